@@ -1,18 +1,23 @@
 PYTHON ?= python3
 PYTHON_313 ?= python3.13
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test test-cloud lint install
+.PHONY: demo test test-airflow test-cloud lint install
 
 demo: install
 	@$(BIN)/headwater demo
 
 test: lint
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(PYTEST)
+
+# The tests under a real scheduler.
+test-airflow: install
+	$(PYTEST) -m 'airflow and not cloud'
 
 # The tests on servers and on stand-ins for Google Cloud. docs/development.md says what they need.
 test-cloud: .venv/installed-cloud .venv-bigquery/installed
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder -m cloud
+	$(PYTEST) -m cloud
 
 lint: install
 	$(BIN)/ruff check .
@@ -34,6 +39,8 @@ install: .venv/installed
 .venv/installed-cloud: .venv/installed
 	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt \
 		--editable '.[gcp,mssql,postgres,receiver,dev-cloud]'
+	@# The Dataflow operator imports this provider, but not Beam itself, which would hold Arrow back.
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps apache-airflow-providers-apache-beam==6.3.1
 	@touch $@
 
 .venv-bigquery/installed: tests/standins/bigquery-requirements.txt

@@ -1,9 +1,13 @@
+# yaml-language-server: $schema=schemas/headwater.json
 # Defaults for every rendered DAG.
 dags:
   owner: data-platform
   start_date: 2026-01-01
   # Transform and serving DAGs also wake on this cron, to heal failed runs and missed events.
   sweep: "0 * * * *"
+  # The DAG watch_freshness alerts on a late source, and on a DAG that is further behind its inputs than max_lag.
+  watch: "*/15 * * * *"
+  max_lag: 6 hours
   retries: 3
   retry_delay_seconds: 30
   task_timeout_minutes: 30
@@ -20,6 +24,8 @@ profiles:
     warehouse: {engine: duckdb, path: data/warehouse.duckdb}
     analytics: {engine: duckdb, path: data/analytics.duckdb}
     documents: {engine: sqlite, path: data/documents.sqlite}
+    # Alerts go to the log and, with this, to the Slack-compatible webhook that the connection holds.
+    # alerts: {connection: headwater_alerts}
 
   # docs/gcp.md sets this up. The variables differ between dev and prod, and the files stay the same.
   gcp:

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from headwater.project import loading
+from headwater.project import draft
 from tests.backends import WAREHOUSES, on, warehouse_on
 from tests.standins.servers import unavailable
+from tests.standins.web import web_site
 from tests.workspace import Workspace
 
 pytest_plugins = ["tests.backends"]
@@ -22,12 +23,12 @@ os.environ |= {"AIRFLOW_HOME": _airflow_home.name, "NO_GCE_CHECK": "true", "GRPC
 
 
 # A test reads its project again for every task. Parsing the same text once saves minutes.
-loading.parse_model, loading.parse_yaml = cache(loading.parse_model), cache(loading.parse_yaml)
+draft.parse_model, draft.parse_yaml = cache(draft.parse_model), cache(draft.parse_yaml)
 
 
 def pytest_ignore_collect(collection_path, config):
     """These import the cloud clients, which `make test` does not install."""
-    return (collection_path.name == "cloud" and config.option.markexpr == "not cloud") or None
+    return (collection_path.name == "cloud" and "not cloud" in config.option.markexpr) or None
 
 
 def pytest_collection_modifyitems(items):
@@ -69,6 +70,20 @@ def stocked(shop):
     shop.stock("apple,north,1.5", "pear,north,2", "plum,south,3")
     shop.run()
     return shop
+
+
+@pytest.fixture
+def site():
+    with web_site() as site:
+        yield site
+
+
+@pytest.fixture
+def webhook(shop, monkeypatch):
+    with web_site() as site:
+        monkeypatch.setenv("AIRFLOW_CONN_CHAT", f"{site.url}/services/T0/secret-token")
+        shop.use(alerts={"connection": "chat"})
+        yield site
 
 
 @pytest.fixture(scope="session")

@@ -94,9 +94,14 @@ class Workspace:
             self.write(path, text)
         return self
 
+    def without(self, domain):
+        for path in self.root.glob(f"include/*/{domain}*"):
+            self.remove(path)
+        return self
+
     def use(self, **roles):
         """Makes `local` the only profile, with these roles changed."""
-        settings = load_settings(self.root).model_dump(mode="json", exclude_none=True)
+        settings = load_settings(self.root).model_dump(mode="json", exclude_none=True, exclude={"dags": {"max_lag"}})
         profile = settings["profiles"]["local"] | {"google": {"project": "test"}} | roles
         self.write("headwater.yaml", json.dumps(settings | {"profiles": {"local": profile}}))
 

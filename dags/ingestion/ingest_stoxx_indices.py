@@ -4,7 +4,13 @@ from datetime import timedelta
 import pendulum
 from airflow.sdk import DAG, CronTriggerTimetable
 
-from headwater.orchestration.operators import RETRY_PASSING_FAULTS, StepOperator, asset
+from headwater.orchestration.operators import (
+    RETRY_PASSING_FAULTS,
+    BranchStepOperator,
+    StepOperator,
+    asset,
+    report_failure,
+)
 
 with DAG(
     dag_id="ingest_stoxx_indices",
@@ -23,11 +29,12 @@ with DAG(
         "retry_exponential_backoff": 2,
         "retry_policy": RETRY_PASSING_FAULTS,
         "execution_timeout": timedelta(minutes=30),
+        "on_failure_callback": report_failure,
     },
 ):
     fetch = StepOperator(task_id="fetch")
     load = StepOperator(task_id="load")
-    validate = StepOperator(task_id="validate")
+    validate = BranchStepOperator(task_id="validate")
     notify = StepOperator(task_id="notify")
     release = StepOperator(
         task_id="release",

@@ -4,7 +4,7 @@ from datetime import timedelta
 import pendulum
 from airflow.sdk import DAG, AssetAny, AssetOrTimeSchedule, CronTriggerTimetable
 
-from headwater.orchestration.operators import RETRY_PASSING_FAULTS, StepOperator, asset
+from headwater.orchestration.operators import RETRY_PASSING_FAULTS, StepOperator, asset, report_failure
 
 with DAG(
     dag_id="serve_stoxx",
@@ -33,6 +33,7 @@ with DAG(
         "retry_exponential_backoff": 2,
         "retry_policy": RETRY_PASSING_FAULTS,
         "execution_timeout": timedelta(minutes=30),
+        "on_failure_callback": report_failure,
     },
 ):
     plan = StepOperator(task_id="plan")

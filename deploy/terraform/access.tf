@@ -32,10 +32,12 @@ resource "google_storage_bucket_iam_member" "step_reads" {
   member = local.member["step"]
 }
 
-resource "google_storage_bucket_iam_member" "step_writes_the_stage" {
-  bucket = google_storage_bucket.data.name
-  role   = "roles/storage.objectUser"
-  member = local.member["step"]
+# Composer notes a finished Dataflow job there, and that it has alerted on a warehouse that is out of reach.
+resource "google_storage_bucket_iam_member" "stage" {
+  for_each = toset(["step", "composer"])
+  bucket   = google_storage_bucket.data.name
+  role     = "roles/storage.objectUser"
+  member   = local.member[each.key]
   condition {
     title      = "only-the-stage"
     expression = "resource.name.startsWith(\"projects/_/buckets/${google_storage_bucket.data.name}/objects/stage/\")"

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../schemas/publication.json
 description: Builds the stoxx marts, publishes them as documents, and updates the control document.
 schema_version: 1
 

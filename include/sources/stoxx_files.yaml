@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../schemas/source.json
 type: files
 description: Prices, fundamentals and exchange rates, from files dropped in the inbox.
 schedule: "15 * * * *"

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../schemas/source.json
 type: python
 description: Index definitions, and the calendars of their members' exchanges.
 schedule: "10 * * * *"

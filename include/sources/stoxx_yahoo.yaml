@@ -1,7 +1,9 @@
+# yaml-language-server: $schema=../../schemas/source.json
 type: python
 description: Prices, dividends, splits, fundamentals and exchange rates of every member, from Yahoo.
 # After the Asian, European and US closes, in summer and in winter. Each run asks only for what has closed.
 schedule: "45 9,17,21 * * 1-5"
+freshness: 5 days
 needs_network: true
 folder: indices
 function: headwater.market.yahoo.source:fetch

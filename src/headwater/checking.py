@@ -1,17 +1,18 @@
 """`headwater check`: every mistake that can be found without data, a connection or a network."""
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 from headwater.errors import Problem, ProjectError, UsageError, suggest
 from headwater.ingest.fetching import Request
 from headwater.project.accepted import accepted_checksums
 from headwater.project.airflow_settings import AIRFLOW_SETTINGS_FILE, load_airflow_settings
+from headwater.project.columns import Columns
+from headwater.project.functions import import_function
 from headwater.project.loading import Project
 from headwater.project.models import Model
 from headwater.project.settings import Profile
-from headwater.project.sources import Columns
-from headwater.project.spec import import_function
-from headwater.project.units import IngestionUnit
+from headwater.project.units import IngestionUnit, unit_name
 from headwater.serve.opening import open_analytics
 from headwater.services import Services
 from headwater.storage import LocalFolder
@@ -42,9 +43,9 @@ def in_each_dialect(project: Project, table: str) -> dict[str, str]:
 
 def dry_run(project: Project, services: Services) -> Iterator[tuple[str, int]]:
     """Has BigQuery check each mart and its checks, and say how many bytes they would read."""
-    analytics = open_analytics(services, task="dry_run")
-    if not hasattr(analytics, "dry_run"):
+    if services.profile.analytics.engine != "bigquery":
         raise UsageError("a dry run needs a profile whose analytics engine is BigQuery.")
+    analytics: Any = open_analytics(services, task="dry_run")
     columns, _ = bind_project(project)
     for model in project.models:
         if model.layer == "marts":
@@ -54,14 +55,16 @@ def dry_run(project: Project, services: Services) -> Iterator[tuple[str, int]]:
 def _queries(model: Model, columns: Mapping[str, Columns]) -> Iterator[Query]:
     inputs = {name: whole(name, columns[name]) for name in model.reads}
     yield Query(model.query, inputs, model.origin.path)
-    yield from check_queries(model, whole(model.table, columns[model.table]), inputs).values()
+    yield from (query for _, query in check_queries(model, whole(model.table, columns[model.table]), inputs))
 
 
 def _portability_problems(project: Project, columns: Mapping[str, Columns]) -> Iterator[Problem]:
     profiles = project.settings.profiles.values()
     for model in project.models:
+        if project.owners[model.table] != unit_name(model.domain, model.layer):
+            continue
         engines = {(each.analytics if model.layer == "marts" else each.warehouse).engine for each in profiles}
-        for engine in sorted(engines - {"duckdb"}) if model.table in columns else ():
+        for engine in sorted(engines - {"duckdb"}) if {model.table, *model.reads} <= columns.keys() else ():
             for query in _queries(model, columns):
                 try:
                     translate(query, DIALECTS[engine])
@@ -70,14 +73,14 @@ def _portability_problems(project: Project, columns: Mapping[str, Columns]) -> I
 
 
 def _source_problems(project: Project, profile: Profile, unit: IngestionUnit) -> list[Problem]:
-    source, path = unit.source, profile.folders[unit.source.folder]
+    source, path = unit.source, profile.folders.get(unit.source.folder, "")
     references: dict[tuple[str, ...], str | None] = {("function",): source.function, ("check",): source.check}
     references |= {("tables", name, "screen"): table.screen for name, table in source.tables.items()}
     references |= {("tables", name, "review"): table.review for name, table in source.tables.items()}
     problems: list[Problem] = []
     for location, reference in references.items():
         try:
-            function = import_function(reference) if reference else None
+            function = import_function(project.root, reference) if reference else None
             if function and location == ("check",) and not path.startswith("gs://"):
                 function(Request(source, LocalFolder(project.root / path), path))
         except ProjectError as error:
@@ -92,9 +95,16 @@ def _pool_problems(project: Project) -> list[Problem]:
         declared = {pool.pool_name for pool in load_airflow_settings(project.root).pools or ()}
     except ProjectError as error:
         return list(error.problems)
+    why = "a task whose pool is missing never starts."
+    declared.add("default_pool")
+    own = [unit for unit in project.sources if unit.source.airflow.pool]
+    usual = {unit.pool for unit in project.units.values() if unit not in own}
     return [
-        Problem(AIRFLOW_SETTINGS_FILE, None, f"add the pool {pool}: a task whose pool is missing never starts.")
-        for pool in sorted({unit.pool for unit in project.units.values()} - declared)
+        Problem(AIRFLOW_SETTINGS_FILE, None, f"add the pool {pool}: {why}") for pool in sorted(usual - declared)
+    ] + [
+        unit.origin.problem(("airflow", "pool"), f"{AIRFLOW_SETTINGS_FILE} has no pool '{unit.pool}', and {why}")
+        for unit in own
+        if unit.pool not in declared
     ]
 
 

@@ -27,6 +27,8 @@ class DatabaseLink:
 
 
 class Connections(Protocol):
+    def get(self, name: str) -> "Connection": ...
+
     def database(self, engine: str, name: str) -> DatabaseLink: ...
 
     def google_credentials(self, name: str) -> Any: ...
@@ -41,6 +43,23 @@ class Connection:
     login: str | None = None
     password: str | None = None
     extra: dict[str, Any] = field(default_factory=dict)
+
+    def url(self) -> str:
+        """Of a web service. Airflow's forms keep its scheme and its path in different fields.
+
+        >>> parse_connection("https://example.com/hooks/1").url()
+        'https://example.com/hooks/1'
+        >>> Connection("http", "example.com", 8443, "https").url()
+        'https://example.com:8443'
+        """
+        scheme, _, host = (self.host or "").rpartition("://")
+        host, _, path = host.partition("/")
+        if self.schema in ("http", "https"):
+            scheme = scheme or self.schema
+        else:
+            path = path or self.schema or ""
+        scheme = scheme or ("http" if self.conn_type == "http" else "https")
+        return f"{scheme}://{host}{f':{self.port}' if self.port else ''}/{path}".removesuffix("/")
 
 
 def parse_connection(text: str) -> Connection:
@@ -71,10 +90,13 @@ def parse_connection(text: str) -> Connection:
 
 
 class EnvironmentConnections:
-    def database(self, engine: str, name: str) -> DatabaseLink:
-        found = _from_environment(name)
-        if found is None:
+    def get(self, name: str) -> Connection:
+        if (found := _from_environment(name)) is None:
             raise UsageError(f"the connection '{name}' is not set. Looked in the variable {_variable(name)}.")
+        return found
+
+    def database(self, engine: str, name: str) -> DatabaseLink:
+        found = self.get(name)
         return DatabaseLink(engine, name, lambda: _connect(engine, found), found.password)
 
     def google_credentials(self, name: str) -> Any:
@@ -130,4 +152,4 @@ def needs_extra(extra: str) -> Iterator[None]:
     try:
         yield
     except ImportError as error:
-        raise UsageError(f"this profile needs {error.name}. Install Headwater with its extra [{extra}].") from error
+        raise UsageError(f"this needs {error.name}. Install Headwater with its extra [{extra}].") from error

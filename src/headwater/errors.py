@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import timedelta
 from difflib import get_close_matches
 
 
@@ -69,7 +70,7 @@ class ProjectError(UsageError):
         return "\n".join(map(str, self.problems))
 
 
-def describe(error: Exception) -> str:
+def describe(error: BaseException) -> str:
     return str(error) if isinstance(error, HeadwaterError) else f"{type(error).__name__}: {error}"
 
 
@@ -93,3 +94,14 @@ def count(number: int, one: str, many: str) -> str:
     ('1 row', '1,200 rows')
     """
     return f"{number:,} {one if number == 1 else many}"
+
+
+def spell_duration(length: timedelta) -> str:
+    """
+    >>> [spell_duration(timedelta(seconds=each)) for each in (5, 5400, 3 * 86400)]
+    ['5 s', '90 min', '3 days']
+    """
+    for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
+        if length.total_seconds() >= 2 * size:
+            return f"{length.total_seconds() // size:.0f} {unit}"
+    return f"{length.total_seconds():.0f} s"

@@ -1,6 +1,10 @@
 """A folder in Cloud Storage."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, ClassVar
 
 from google.api_core.exceptions import NotFound
@@ -26,16 +30,30 @@ class BucketFolder:
         return sorted(files, key=lambda each: each.name)
 
     def read(self, name: str) -> bytes:
+        with self._blob(name) as blob:
+            return bytes(blob.download_as_bytes())
+
+    @contextmanager
+    def local(self, name: str) -> Iterator[Path]:
+        with TemporaryDirectory() as folder:
+            with self._blob(name) as blob:
+                blob.download_to_filename(copy := Path(folder, "copy"))
+            yield copy
+
+    def write(self, name: str, content: bytes | Path) -> None:
+        blob = self.bucket.blob(self.root + name)
+        upload = blob.upload_from_filename if isinstance(content, Path) else blob.upload_from_string
+        with own_errors(f"gs://{self.bucket.name}/{blob.name}"):
+            upload(content, content_type="application/octet-stream")
+
+    @contextmanager
+    def _blob(self, name: str) -> Iterator[Any]:
         place = f"gs://{self.bucket.name}/{self.root}{name}"
         with own_errors(place):
             try:
-                return bytes(self.bucket.blob(self.root + name).download_as_bytes())
+                yield self.bucket.blob(self.root + name)
             except NotFound:
                 raise FileNotFoundError(place) from None
-
-    def write(self, name: str, content: bytes) -> None:
-        with own_errors(f"gs://{self.bucket.name}/{self.root}{name}"):
-            self.bucket.blob(self.root + name).upload_from_string(content, content_type="application/octet-stream")
 
 
 def open_bucket_folder(location: str, **client: Any) -> BucketFolder:

@@ -2,6 +2,7 @@
 
 import logging
 import time
+import traceback
 from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
@@ -9,8 +10,9 @@ from importlib import import_module
 from typing import Any
 from uuid import uuid4
 
-from headwater import handover
+from headwater import alerts, handover
 from headwater.errors import (
+    DataError,
     HeadwaterError,
     InterruptedWork,
     OwnershipError,
@@ -93,12 +95,14 @@ def run_dags(
         reached.add(unit.name)
         run = Run(run_id, "cli", is_forced and unit.name in dags, is_offline)
         passed: set[str] = set()
+        skipped: set[str] = set()
         with _connection_kept(warehouse, unit):
             for task, before in unit.tasks.items():
-                if passed.issuperset(before):
+                if passed.issuperset(before) and task not in skipped:
                     result = _result(Step(project, services, warehouse, unit, task, run))
                     if isinstance(result, Outcome) and not result.is_skipped:
                         passed.add(task)
+                        skipped.update(result.skips)
                     yield Report(unit.name, task, result)
 
 
@@ -108,10 +112,19 @@ def _connection_kept(warehouse: Database, unit: Unit) -> AbstractContextManager[
 
 
 def _result(step: Step[Unit]) -> Outcome | HeadwaterError:
+    """Whatever goes wrong in one DAG, the others go on."""
     try:
-        return run_step(step)
-    except HeadwaterError as error:
-        return error
+        return with_alerts(step, run_step(step))
+    except Exception as error:
+        alerts.report_failure(step.services, step.warehouse, step.unit.name, step.task, describe(error))
+        return error if isinstance(error, HeadwaterError) else DataError("".join(traceback.format_exception(error)))
+
+
+def with_alerts(step: Step[Unit], outcome: Outcome) -> Outcome:
+    """Sends what the step raised. A job leaves that to its worker, which has the webhook's connection."""
+    if outcome.is_warning:
+        alerts.send(step.services, step.warehouse)
+    return outcome
 
 
 def _persevere(step: Step[Unit]) -> Outcome:

@@ -10,6 +10,7 @@ from headwater.connections import Connections, EnvironmentConnections, needs_ext
 from headwater.errors import UsageError
 from headwater.project.loading import Project
 from headwater.project.settings import SETTINGS_FILE, Profile
+from headwater.project.spec import S, Spec
 from headwater.storage import Folder, LocalFolder
 
 
@@ -37,19 +38,25 @@ class Services:
         return {"project": settings.project, "credentials": self.connections.google_credentials(settings.connection)}
 
 
-def variables_of(profile: Profile) -> list[str]:
-    return sorted(Template(profile.model_dump_json()).get_identifiers())
+def variables_of(settings: Spec) -> list[str]:
+    return sorted(Template(settings.model_dump_json()).get_identifiers())
 
 
 def services_for(project: Project, profile: str, connections: Connections | None = None) -> Services:
-    settings = project.profile(profile)
-    if missing := [name for name in variables_of(settings) if not os.environ.get(name)]:
-        raise UsageError(f"the profile '{profile}' in {SETTINGS_FILE} needs these variables set: {', '.join(missing)}.")
-    filled = Profile.model_validate(_filled(settings.model_dump()))
+    filled = fill(project.profile(profile), f"the profile '{profile}' in {SETTINGS_FILE}")
     return Services(project.root, filled, connections or EnvironmentConnections())
+
+
+def fill(settings: S, where: str) -> S:
+    """Puts the environment's value in the place of each ${VARIABLE}."""
+    if missing := [name for name in variables_of(settings) if not os.environ.get(name)]:
+        raise UsageError(f"{where} needs these variables set: {', '.join(missing)}.")
+    return settings.model_validate(_filled(settings.model_dump()))
 
 
 def _filled(value: Any) -> Any:
     if isinstance(value, dict):
         return {name: _filled(each) for name, each in value.items()}
+    if isinstance(value, list):
+        return [_filled(each) for each in value]
     return Template(value).safe_substitute(os.environ) if isinstance(value, str) else value

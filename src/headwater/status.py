@@ -4,10 +4,11 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
+from headwater import alerts
 from headwater.errors import count
+from headwater.freshness import lateness
 from headwater.ingest import deliveries
-from headwater.ingest.fetching import new_files, path_of
-from headwater.ingest.steps import newly_accepted
+from headwater.ingest.fetchers.files import arrivals, newly_accepted, path_of
 from headwater.project.loading import Project
 from headwater.project.units import IngestionUnit, ServingUnit, TransformUnit, Unit
 from headwater.serve.control import last_control
@@ -18,7 +19,7 @@ from headwater.warehouse.engine import Transaction, quote
 from headwater.warehouse.opening import open_warehouse
 from headwater.warehouse.planning import make_plan
 
-State = Literal["fresh", "held", "stale", "building", "waiting", "failed", "broken"]
+State = Literal["fresh", "held", "stale", "late", "building", "waiting", "failed", "broken"]
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,10 @@ def _status(db: Transaction, project: Project, services: Services, unit: Unit) -
     if isinstance(unit, ServingUnit) and (control := last_control(db, unit.name)):
         notices = [f"serving {control['publish_id']}, published at {control['published_at']}"]
 
+    notices += [message for table, message in alerts.open_alerts(db, unit.name, "check") if table in unit.tables]
+    if last and (late := lateness(db, project, unit)):
+        state, reasons = "late", [late, *reasons]
+
     if failures := ledger.open_failures(db, unit.name):
         state, reasons = "failed", [f"{each.task}: {each.message}" for each in failures]
     elif unfinished := ledger.uncommitted(db, unit.name):
@@ -92,20 +97,29 @@ def _inbox_news(
         for each in stored
         if each.name.startswith("quarantine.") and each.rows
     ]
+    history = deliveries.history(db, unit.name)
     if unit.source.type != "files":
-        return notices, []
+        errors = (
+            history.load_of(each).error for each in {each.table_name: each for each in history.deliveries}.values()
+        )
+        return notices + [f"refused {error}" for error in errors if error], []
 
-    loads, known = deliveries.loads(db, unit.name, 1, release), deliveries.recorded(db, unit.name)
+    loads, known = history.loads, history.deliveries
     inbox = services.folder(services.profile.folders[unit.source.folder])
     unread = [each.path for each in known if each.delivery not in loads and each.table_name in unit.source.tables]
-    unread += [delivery.path for delivery, _ in new_files(unit.source, inbox, known, newly_accepted(db, project, unit))]
+    unread += [
+        each.delivery.path for each in arrivals(unit.source, inbox, history, newly_accepted(project.root, history))
+    ]
 
     newest = {each.path: loads.get(each.delivery) for each in known}
-    own = [f"{table.folder}/" for table in unit.source.tables.values()]
-    read = tuple(f"{table.folder}/" for each in project.sources for table in each.source.tables.values())
+    sharers = [
+        each for each in project.sources if each.source.reads_folder and each.source.folder == unit.source.folder
+    ]
+    read = tuple(f"{table.folder}/" for each in sharers for table in each.source.tables.values() if table.folder)
+    first = next(each for each in sharers if each.source.type == "files")
     for path in map(path_of, inbox.entries()):
-        if not path.startswith(read):
-            notices.append(f"{path} is in no folder that a source reads, such as {', '.join(own)}")
+        if not path.startswith(read) and unit is first:
+            notices.append(f"{path} is in no folder that a source reads, such as {', '.join(read[:5])}")
         elif (load := newest.get(path)) and load.error and path not in unread:
             notices.append(f"refused {load.error}")
     waiting = count(len(unread), "file waits", "files wait")

@@ -1,6 +1,6 @@
 """One try of one task: what it is given, how it comes to own a release, and what it reports."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
@@ -33,7 +33,11 @@ class Outcome:
     events: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """The extra of each outlet's event."""
     is_warning: bool = False
+    """There may be alerts to send."""
     has_refusals: bool = False
+    skips: Sequence[str] = ()
+    """The branches not taken."""
+    metrics: Mapping[str, int] = field(default_factory=dict)
 
 
 class NeedsCompute(Exception):
@@ -146,7 +150,11 @@ def commit_tables(step: Step[Unit]) -> Outcome:
         tables.swap_views(db, release)
         written = tables.states(db, release.unit, release.release)
         outlets = {name: written[name] for name in step.unit.outlets}
-        changed = [name for name, state in outlets.items() if state.is_changed]
+        # A source that never ran already reads as empty tables.
+        is_still_empty = (
+            not step.unit.inputs and release.release == 1 and not any(each.rows for each in outlets.values())
+        )
+        changed = [name for name, state in outlets.items() if state.is_changed and not is_still_empty]
         events = {
             name: {
                 "release": release.release,

@@ -1,9 +1,13 @@
 """Folders of files: the inbox and the stage."""
 
+import io
+import shutil
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import ClassVar, Protocol
+from typing import BinaryIO, ClassVar, Protocol, TextIO
 from uuid import uuid4
 
 
@@ -26,7 +30,10 @@ class Folder(Protocol):
     def read(self, name: str) -> bytes:
         """Raises FileNotFoundError."""
 
-    def write(self, name: str, content: bytes) -> None:
+    def local(self, name: str) -> AbstractContextManager[Path]:
+        """The file or a copy of it on this machine, for one too large to `read`. Raises FileNotFoundError."""
+
+    def write(self, name: str, content: bytes | Path) -> None:
         """Replaces the file whole: no reader sees part of it."""
 
 
@@ -59,23 +66,44 @@ class LocalFolder:
     def read(self, name: str) -> bytes:
         return (self.root / name).read_bytes()
 
-    def write(self, name: str, content: bytes) -> None:
+    @contextmanager
+    def local(self, name: str) -> Iterator[Path]:
+        yield (self.root / name).resolve(strict=True)
+
+    def write(self, name: str, content: bytes | Path) -> None:
         path = self.root / name
         path.parent.mkdir(parents=True, exist_ok=True)
         draft = path.with_name(f".{uuid4().hex}.part")
         try:
-            draft.write_bytes(content)
+            if isinstance(content, Path):
+                shutil.copyfile(content, draft)
+            else:
+                draft.write_bytes(content)
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
 
 
-def decode(content: bytes) -> str:
-    r"""Text as people save it: UTF-8, UTF-16 with its mark, or Windows-1252.
+def open_text(file: BinaryIO) -> TextIO:
+    """Text as people save it: UTF-8, UTF-16 with its mark, or Windows-1252. Line ends stay as they are.
 
-    >>> decode(b"Soci\xe9t\xe9") == decode("Société".encode("utf-16")) == "Société"
-    True
+    A file may be larger than memory, so its first block that is not ASCII stands for it.
     """
     from bs4 import UnicodeDammit
 
-    return (content and UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup) or ""
+    blocks = iter(lambda: file.read(2**20) + file.readline(2**20), b"")
+    sample = next((each + b" " * (len(each) % 2) for each in blocks if not each.isascii()), b" ")
+    encoding = UnicodeDammit(sample, user_encodings=["utf-8", "windows-1252"]).original_encoding
+    file.seek(0)
+    text = io.TextIOWrapper(file, encoding, errors="replace", newline="")
+    if text.read(1) != "\N{BYTE ORDER MARK}":
+        text.seek(0)
+    return text
+
+
+def decode(content: bytes) -> str:
+    r"""
+    >>> decode(b"Soci\xe9t\xe9") == decode("Société".encode("utf-16")) == "Société"
+    True
+    """
+    return open_text(io.BytesIO(content)).read()

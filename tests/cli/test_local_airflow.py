@@ -9,9 +9,12 @@ import time
 from contextlib import contextmanager
 
 import psutil
+import pytest
 
 from headwater.orchestration.api import AirflowApi
 from tests.workspace import INGEST, Workspace
+
+pytestmark = pytest.mark.airflow
 
 
 def processes_in(folder):

@@ -7,7 +7,8 @@ from tests.workspace import GOLD, INGEST, SERVE, SILVER, Workspace
 
 def test_init_writes_a_project_that_checks_and_never_overwrites(shop):
     assert shop.command("init", "new").returncode == 0
-    assert len(list(shop.root.glob("new/dags/*/*.py"))) == 6
+    assert len(list(shop.root.glob("new/dags/*/*.py"))) == 11
+    assert (shop.root / "new/schemas/source.json").is_file()
     assert (shop.root / "new/data/inbox/prices").is_dir()
     again = shop.command("init", "new")
     assert (again.returncode, "already has headwater.yaml" in again.stderr) == (2, True)
@@ -17,7 +18,7 @@ def test_a_new_project_runs_with_no_data_and_says_why_nothing_is_served(tmp_path
     workspace = Workspace(tmp_path)
     assert workspace.command("check").returncode == 0
     run = workspace.command("run", "--offline")
-    assert (run.returncode, run.stdout.splitlines()[-1]) == (0, "serve_stoxx: nothing to publish yet")
+    assert (run.returncode, "serve_stoxx: nothing to publish yet" in run.stdout) == (0, True)
     assert "euro_stoxx_50 is held: no prices yet." in workspace.command("status").stdout
 
 

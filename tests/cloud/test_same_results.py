@@ -39,7 +39,10 @@ def assert_same(ours, reference, key):
 def stored(market):
     with open_warehouse(market.services).transaction() as db:
         units = {name: ledger.newest_number(db, name) for name in market.project.units}
-        return {name: (each.key, db.arrow(each.relation())) for name, each in tables.pinned_states(db, units).items()}
+        return {
+            name: (each.key, db.arrow(each.relation()).read_all())
+            for name, each in tables.pinned_states(db, units).items()
+        }
 
 
 @pytest.mark.parametrize("server", SERVERS)

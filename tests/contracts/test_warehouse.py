@@ -21,14 +21,14 @@ def warehouse(shop):
     with warehouse.transaction() as db:
         schema.prepare(db)
         db.create_table("store.sample", COLUMNS, key=["code", "day"], indexed=["quantity"])
-        db.insert_arrow("store.sample", COLUMNS, as_arrow(ROWS))
+        db.insert_arrow("store.sample", COLUMNS, as_arrow(ROWS).to_reader())
     return warehouse
 
 
 def test_every_type_survives_and_text_keys_keep_their_case_and_order(warehouse):
     with warehouse.transaction() as db:
         assert db.records(rows_of(SAMPLE, BY_CODE)) == as_records(ROWS)
-        assert db.arrow(SAMPLE).sort_by("code").to_pylist() == as_records(ROWS)
+        assert db.arrow(SAMPLE).read_all().sort_by("code").to_pylist() == as_records(ROWS)
         assert db.rows("select quantity from store.sample where code = ?", "GBp") == [(-1,)]
 
 
@@ -52,7 +52,7 @@ def test_a_load_of_many_batches_is_whole(warehouse):
     columns = {"n": "integer"}
     with warehouse.transaction() as db:
         db.create_table("pending.many", columns)
-        db.insert_arrow("pending.many", columns, as_arrow([(n,) for n in range(25_000)], columns))
+        db.insert_arrow("pending.many", columns, as_arrow([(n,) for n in range(25_000)], columns).to_reader())
         assert db.rows("select count(distinct n), max(n) from pending.many") == [(25_000, 24_999)]
 
 

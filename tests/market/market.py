@@ -9,6 +9,7 @@ class Market(Workspace):
     def __init__(self, root):
         super().__init__(root)
         self.remove("include/indices")
+        self.without("sales")
 
     def define(self, key, members, currency="USD", **settings):
         lines = [f"name: {key}", f"currency: {currency}", *(f"{name}: {value}" for name, value in settings.items())]

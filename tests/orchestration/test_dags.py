@@ -18,6 +18,10 @@ from headwater.project.loading import load_project
 
 ROOT = Path(__file__).parents[2]
 FOLDERS = {
+    "ingest_sales": "ingestion",
+    "transform_sales_silver": "transform",
+    "transform_sales_gold": "transform",
+    "serve_sales": "serving",
     "ingest_stoxx_files": "ingestion",
     "ingest_stoxx_indices": "ingestion",
     "ingest_stoxx_yahoo": "ingestion",
@@ -39,7 +43,9 @@ def dag(bag, request):
 
 def test_every_file_imports_and_lies_in_its_folder(bag):
     assert bag.import_errors == {}
-    assert {name: Path(dag.fileloc).parent.name for name, dag in bag.dags.items()} == FOLDERS
+    assert {name: Path(dag.fileloc).parent.name for name, dag in bag.dags.items()} == FOLDERS | {
+        "watch_freshness": "monitoring"
+    }
 
 
 def test_dags_equal_a_fresh_render():
@@ -48,7 +54,7 @@ def test_dags_equal_a_fresh_render():
 
 
 def test_there_are_no_sensors_and_no_trigger_operators(dag):
-    assert {type(task) for task in dag.tasks} == {StepOperator}
+    assert all(isinstance(task, StepOperator) for task in dag.tasks)
 
 
 def test_a_dag_meets_the_standards(dag):
@@ -112,7 +118,7 @@ def test_a_broken_unit_keeps_its_file_and_a_deleted_one_loses_it(shop):
     shop.remove("include/publications")
     shop.remove("include/sql/shop/marts")
     assert write_dags(shop.project) == ["dags/serving/serve_shop.py"]
-    assert len(list(shop.root.glob("dags/*/*.py"))) == 4
+    assert len(list(shop.root.glob("dags/*/*.py"))) == 5
     assert own.exists()
 
 
@@ -130,3 +136,21 @@ def test_names_and_descriptions_stay_text_in_a_dag_file(shop):
     bag = DagBag(shop.root / "dags")
     assert bag.import_errors == {}
     assert bag.dags["ingest_shop"].description == description
+
+
+def test_a_source_overrides_airflows_settings_for_its_own_dag(shop):
+    settings = """
+timezone: Europe/Berlin
+airflow:
+  {pool: slow, retries: 0, task_timeout_minutes: 5, run_timeout_minutes: 9, depends_on_past: true,
+   wait_for_downstream: true, catchup: true, start_date: 2026-06-01, end_date: 2027-01-31}
+tables:"""
+    shop.edit("include/sources/shop.yaml", "\ntables:", settings)
+    write_dags(shop.project)
+    dags = DagBag(shop.root / "dags").dags
+    own, other = dags["ingest_shop"], dags["serve_shop"]
+    assert (own.catchup, own.dagrun_timeout, other.catchup) == (True, timedelta(minutes=9), False)
+    assert [str(own.start_date), str(own.end_date)[:19]] == ["2026-05-31 22:00:00+00:00", "2027-01-31 22:59:59"]
+    settings = {(t.pool, t.retries, t.execution_timeout, t.depends_on_past, t.wait_for_downstream) for t in own.tasks}
+    assert settings == {("slow", 0, timedelta(minutes=5), True, True)}
+    assert {(task.retries, task.depends_on_past) for task in other.tasks} == {(3, False)}

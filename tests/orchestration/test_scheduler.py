@@ -11,6 +11,8 @@ from headwater.orchestration.rendering import render_all, write_dags
 from headwater.project.airflow_settings import load_airflow_settings
 from tests.market.market import Market
 
+pytestmark = pytest.mark.airflow
+
 FILES, SILVER, GOLD, SERVE = "ingest_stoxx_files", "transform_stoxx_silver", "transform_stoxx_gold", "serve_stoxx"
 NEVER = "0 0 29 2 *"
 SETTINGS = """

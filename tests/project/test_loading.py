@@ -1,7 +1,14 @@
+import json
+from pathlib import Path
+
+import jsonschema
 import pytest
+from ruamel.yaml import YAML
 
 from headwater.checking import find_problems
 from headwater.errors import ProjectError, UsageError
+from headwater.orchestration.rendering import write_dags
+from headwater.project.schemas import schemas
 from tests.workspace import GOLD, INGEST, SERVE, SILVER, Workspace
 
 SOURCE = "include/sources/shop.yaml"
@@ -43,7 +50,18 @@ def test_models_run_in_parallel_unless_one_reads_another(shop):
     [
         (SOURCE, "required:", "requierd:", f"{SOURCE}:10: unknown key 'requierd'. Did you mean 'required'?"),
         (SOURCE, "0 * * * *", "hourly", f"{SOURCE}:3: 'hourly' is not a cron schedule."),
-        (SOURCE, "key: [item]", "key: [itme]", f"{SOURCE}:5: unknown column 'itme'. Did you mean 'item'?"),
+        (SOURCE, "key: [item]", "key: [itme]", f"{SOURCE}:7: unknown column 'itme'. Did you mean 'item'?"),
+        (SOURCE, "    key: [item]\n", "", f"{SOURCE}:5: give the `key` that identifies a row."),
+        (SOURCE, "type: files", "type: file", f"{SOURCE}:1: unknown type 'file'. Did you mean 'files'?"),
+        (SOURCE, "type: double", "type: dobule", f"{SOURCE}:11: unknown type 'dobule'. Did you mean 'double'?"),
+        (SOURCE, "type: double", "type: decimal(9,2)", f'{SOURCE}:11: put the type in quotes here: "decimal(9,2)".'),
+        (SOURCE, "min: 0", "maximum: 9", f"{SOURCE}:11: unknown key 'maximum'. Did you mean 'max'?"),
+        (SOURCE, "min: 0", "prefix: a", f"{SOURCE}:11: prefix is for text, and this column is double."),
+        (SOURCE, "folder: items", "folder: items\n    query: x", f"{SOURCE}:7: `query` is for sql sources"),
+        (SOURCE, "type: files", "type: files\nfreshness: 26", f"{SOURCE}:2: '26' is not a length of time."),
+        (SOURCE, "type: files", "type: files\nairflow: {pool: slow}", f"{SOURCE}:2: airflow_settings.yaml has no pool"),
+        (SOURCE, "type: files", f"type: files\noptions: {'[' * 60}{']' * 60}", f"{SOURCE}: nests deeper than 50"),
+        (ITEMS, "price from", f"{'(' * 500}price{')' * 500} from", f"{ITEMS}:6: cannot parse the SQL"),
         (SOURCE, "key: [item]", "key: [item", f"{SOURCE}:8: not valid YAML"),
         (SOURCE, "type: files", "type: files\ntype: files", f"{SOURCE}:2: 'type' is given twice."),
         (SOURCE, "folder: items", "folder: items\n    screen: no.such:thing", f"{SOURCE}:7: cannot import"),
@@ -75,12 +93,65 @@ def test_models_that_read_each_other_are_refused(shop):
     shop.edit(ITEMS, "bronze.items", "silver.shops")
     shop.edit("include/sql/shop/silver/shops.sql", "bronze.items", "silver.items")
     [found] = problems(shop)
-    assert "read each other in a circle: items -> shops -> items" in found
+    assert found.startswith(
+        f"{ITEMS}:6: these read each other in a circle: silver.items -> silver.shops -> silver.items"
+    )
 
 
 def test_a_table_has_one_owner(shop):
     shop.write("include/sql/zoo/silver/items.sql", "/* key: [item] */ select item from bronze.items")
-    assert problems(shop) == [f"include/sql/zoo/silver/items.sql: silver.items already belongs to {ITEMS}. Rename one."]
+    assert problems(shop) == [
+        f"include/sql/zoo/silver/items.sql:1: silver.items already belongs to {ITEMS}. Rename one."
+    ]
+
+
+def test_a_newcomer_cannot_take_a_rendered_dags_table_or_control_document(shop):
+    write_dags(shop.project)
+    shop.write("include/sql/arts/silver/items.sql", "/* key: [item] */ select item from bronze.items")
+    shop.write(
+        "include/publications/arts.yaml", "{description: A., collection: arts, id: item, document: {table: gold.items}}"
+    )
+    assert sorted(shop.project.broken) == ["serve_arts", "transform_arts_silver"]
+
+
+def test_mistakes_of_every_kind_are_reported_at_once_even_in_one_domain(shop):
+    shop.edit(SOURCE, "0 * * * *", "hourly")
+    shop.edit(SOURCE, "required:", "requierd:")
+    shop.edit(ITEMS, "price from", "prise from")
+    shop.write("include/sql/shop/silver/a.sql", "/* key: [x] */\nselect x from silver.b")
+    shop.write("include/sql/shop/silver/b.sql", "/* key: [x] */\nselect x from silver.a")
+    shop.write("include/sql/shop/silver/c.sql", "/* key: [x] */\nselect x from bronze.itemz")
+    shop.write("include/sql/zoo/gold/items.sql", "/* key: [shop] */ select shop from silver.shops")
+    assert sorted(each.partition(": ")[0].removeprefix("include/") for each in problems(shop)) == [
+        "sources/shop.yaml:10",
+        "sources/shop.yaml:3",
+        "sql/shop/silver/a.sql:2",
+        "sql/shop/silver/c.sql:2",
+        "sql/shop/silver/items.sql:6",
+        "sql/zoo/gold/items.sql:1",
+    ]
+
+
+def test_dags_that_wait_for_each_other_are_refused(shop):
+    shop.write("include/sql/zoo/silver/pets.sql", "/* key: [item] */ select item from silver.items")
+    shop.write("include/sql/shop/silver/toys.sql", "/* key: [item] */ select item from silver.pets")
+    [found] = problems(shop)
+    assert f"{SILVER} -> transform_zoo_silver -> {SILVER}" in found
+
+
+@pytest.mark.parametrize(
+    ("name", "files"),
+    [("headwater", "headwater.yaml"), ("source", "include/sources/*"), ("publication", "include/publications/*")],
+)
+def test_the_schemas_are_current_and_accept_the_shipped_files_but_no_unknown_key(name, files):
+    root, path = Path(__file__).parents[2], f"schemas/{name}.json"
+    assert (root / path).read_text() == schemas()[path], "run `headwater render`"
+    validator = jsonschema.Draft202012Validator(json.loads(schemas()[path]))
+    documents = [json.loads(json.dumps(YAML(typ="safe").load(file), default=str)) for file in root.glob(files)]
+    assert documents
+    for document in documents:
+        validator.validate(document)
+        assert not validator.is_valid(document | {"shedule": ""})
 
 
 def test_a_broken_file_takes_out_only_its_own_unit(stocked):

@@ -10,7 +10,7 @@ from headwater.project.accepted import ACCEPTED_FILES, accepted_checksums, appen
 from headwater.project.files import read_text
 from headwater.project.loading import Project
 from headwater.services import Services
-from headwater.warehouse import ledger, schema, tables
+from headwater.warehouse import schema, tables
 from headwater.warehouse.opening import open_warehouse
 
 _JUMPS = "silver.suspect_jumps"
@@ -22,8 +22,7 @@ def accept_jumps(project: Project, services: Services, symbol: str, days: list[d
     folder, symbol = services.profile.folders["indices"], symbol.upper()
     with open_warehouse(services).transaction() as db:
         schema.prepare(db)
-        unit = project.owners.get(_JUMPS, "")
-        state = tables.states(db, unit, ledger.newest_number(db, unit)).get(_JUMPS)
+        state = tables.newest_state(db, project.owners.get(_JUMPS, ""), _JUMPS)
         held = (
             {day for (day,) in db.rows(f"select date from ({state.select()}) as t where symbol = ?", symbol)}
             if state
@@ -46,7 +45,7 @@ def accept_file(project: Project, services: Services, path: str) -> None:
     with open_warehouse(services).transaction() as db:
         schema.prepare(db)
         for unit in project.sources:
-            doubted |= {each.path: each.checksum for each in deliveries.doubted(db, unit.name)}
+            doubted |= {each.path: each.checksum for each in deliveries.history(db, unit.name).doubted()}
     name = path.removeprefix(f"{services.profile.folders['inbox']}/")
     if name not in doubted:
         choices = f"These are: {', '.join(doubted)}." if doubted else "None is."

@@ -24,10 +24,13 @@ from headwater.serve.opening import open_documents
 from headwater.services import services_for
 from headwater.status import read_status
 
+_SERVING = "serve_stoxx"
+
 
 def run_demo(project: Project, *, keep: bool, port: int) -> None:
     if project.problems:
         raise ProjectError(*project.problems)
+    project.unit(_SERVING)
     write_dags(project)
     with only_airflow(project, DEMO):
         _simulate(project)
@@ -67,9 +70,13 @@ def _ingest(project: Project, airflow: LocalAirflow) -> None:
     The order only saves time. The sweeps go first, while they have nothing to do, and silver sleeps through
     the index definitions, so that it is built once.
     """
-    definitions = [unit.name for unit in project.sources if unit.source.type != "files"]
-    files = [unit.name for unit in project.sources if unit.source.type == "files"]
-    consumers = [name for name in project.units if name not in definitions + files]
+    needed = {_SERVING}
+    for unit in reversed(project.units.values()):
+        needed.update(project.upstream(unit) if unit.name in needed else ())
+    sources = [unit for unit in project.sources if unit.name in needed]
+    definitions = [unit.name for unit in sources if unit.source.type != "files"]
+    files = [unit.name for unit in sources if unit.source.type == "files"]
+    consumers = [name for name in project.units if name in needed and name not in definitions + files]
     readers = [name for name in consumers if set(project.upstream(project.units[name])) & set(definitions)]
 
     columns = (SpinnerColumn(), TextColumn("{task.description:<24}"), BarColumn(24), MofNCompleteColumn())
@@ -124,7 +131,7 @@ class _Follower:
 
 
 def _print_result(project: Project) -> None:
-    unit = project.unit("serve_stoxx")
+    unit = project.unit(_SERVING)
     assert isinstance(unit, ServingUnit)
     store, path = open_documents(services_for(project, DEMO)), unit.publication.control_path()
     if (control := store.get(path)) is None:

@@ -85,10 +85,12 @@ def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
     from headwater.orchestration.rendering import write_dags
     from headwater.project.loading import load_project
     from headwater.project.scaffold import make_inbox, write_project
+    from headwater.project.schemas import write_schemas
 
     write_project(folder)
     project = load_project(folder)
     write_dags(project)
+    write_schemas(folder)
     make_inbox(project, project.profile("local"))
     say(f"Wrote a project to {folder}. Go there, and try `headwater demo`.")
 
@@ -151,11 +153,11 @@ def step(
     code_version: Annotated[str | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Run one task. It is also the entry point of the Cloud Run job."""
-    from headwater.runner import make_step, run_for_worker, run_step
+    from headwater.runner import make_step, run_for_worker, run_step, with_alerts
     from headwater.step import Run
 
     ready = make_step(*_open(profile), dag, task, Run(run_id, cause, force, offline), try_number)
-    outcome = run_for_worker(ready, code_version) if code_version else run_step(ready)
+    outcome = run_for_worker(ready, code_version) if code_version else with_alerts(ready, run_step(ready))
     say(f"skipped: {outcome.message}" if outcome.is_skipped else outcome.message)
     raise typer.Exit(int(outcome.has_refusals))
 
@@ -200,6 +202,16 @@ def status(profile: ProfileName = "local", as_json: Annotated[bool, typer.Option
 
 
 @app.command()
+def watch(profile: ProfileName = "local", offline: Offline = False) -> None:
+    """Look once for what is late or broken, and alert on it, as the DAG watch_freshness does."""
+    from headwater import freshness
+
+    found = freshness.watch(*_open(profile), is_offline=offline)
+    say("\n".join(f"{unit}: {why}" for unit, why in found.items()) or "Nothing is late.")
+    raise typer.Exit(int(bool(found)))
+
+
+@app.command()
 def check(
     profile: ProfileName = "local",
     show: Annotated[str | None, typer.Option(metavar="MODEL", help="Print it in each engine's dialect.")] = None,
@@ -235,11 +247,12 @@ def accept(
 
 @app.command()
 def render() -> None:
-    """Write dags/ from the project's files."""
+    """Write dags/ from the project's files, and schemas/ for editors."""
     from headwater.orchestration.rendering import write_dags
+    from headwater.project.schemas import write_schemas
 
     project = _project()
-    say("\n".join(write_dags(project)) or "dags/ is up to date.")
+    say("\n".join(write_dags(project) + write_schemas(project.root)) or "dags/ is up to date.")
     if project.problems:
         raise ProjectError(*project.problems)
 

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import textwrap
 from typing import TYPE_CHECKING
 
 from rich.console import Console
@@ -38,6 +39,8 @@ def fail(message: str) -> None:
 
 class LogHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
+        if record.name == "headwater.alerts" and record.levelno == logging.WARNING:
+            return  # the command says the same itself
         note(record.getMessage(), "yellow" if record.levelno >= logging.WARNING else "dim")
 
 
@@ -47,8 +50,8 @@ def print_report(report: "Report", *, is_last: bool) -> None:
     if isinstance(result, HeadwaterError):
         fail(f"{report.dag}: {report.task} failed\n{result}")
     elif result.is_warning:
-        note(result.message, "yellow")
-    elif is_last or (result.is_skipped and report.task != "notify"):
+        note(textwrap.indent(f"{report.task:<18} {result.message}", "  "), "yellow")
+    elif is_last or result.is_skipped:
         say(f"{report.dag}: {result.message}")
-    elif not result.is_skipped:
+    else:
         note(f"  {report.task:<18} {result.message}")

@@ -3,11 +3,11 @@
 import json
 import textwrap
 from dataclasses import asdict
-from datetime import timedelta
 
 from rich.text import Text
 
 from headwater.cli.printing import out, say, text
+from headwater.errors import spell_duration
 from headwater.status import UnitStatus
 from headwater.warehouse.ledger import now
 
@@ -20,7 +20,8 @@ def print_status(units: list[UnitStatus], *, as_json: bool) -> None:
         return
     width = max((len(each.unit) for each in units), default=0)
     for each in units:
-        age = f"release {each.release}, {_age(now() - each.released_at)} ago" if each.released_at else "no release"
+        at = each.released_at
+        age = f"release {each.release}, {spell_duration(now() - at)} ago" if at else "no release"
         state = text(f"{each.state:<8}", _STYLES.get(each.state, "yellow"))
         out.print(Text("  ").join([text(f"{each.unit:<{width}}", "bold"), state, text(age)]), soft_wrap=True)
         for lines, style in ((each.reasons, ""), (each.notices, "dim")):
@@ -34,14 +35,3 @@ def _record(status: UnitStatus) -> dict[str, object]:
         "released_at": f"{at.isoformat(timespec='seconds')}Z" if at else None,
         "age_seconds": round((now() - at).total_seconds()) if at else None,
     }
-
-
-def _age(age: timedelta) -> str:
-    """
-    >>> _age(timedelta(seconds=5)), _age(timedelta(minutes=90)), _age(timedelta(days=3))
-    ('5 s', '90 min', '3 days')
-    """
-    for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
-        if age.total_seconds() >= 2 * size:
-            return f"{age.total_seconds() // size:.0f} {unit}"
-    return f"{age.total_seconds():.0f} s"

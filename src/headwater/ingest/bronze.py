@@ -6,10 +6,9 @@ from typing import Any
 
 from headwater.project.loading import Project
 from headwater.project.queries import parse_select, tables_read
-from headwater.warehouse import ledger, tables
-from headwater.warehouse.binding import declared_columns
+from headwater.warehouse import tables
 from headwater.warehouse.engine import Database
-from headwater.warehouse.query import Query, nothing
+from headwater.warehouse.query import Query
 
 
 @dataclass(frozen=True)
@@ -21,15 +20,15 @@ class Reader:
     _in_use: threading.Lock = field(default_factory=threading.Lock)
 
     def has(self, table: str) -> bool:
-        return table in declared_columns(self.project)
+        return table in self.project.declared
 
     def __call__(self, sql: str) -> list[dict[str, Any]]:
-        tree, declared = parse_select(sql, "a source's query"), declared_columns(self.project)
+        tree, declared = parse_select(sql, "a source's query"), self.project.declared
         with self._in_use, self.warehouse.transaction() as db:
-            owners = {self.project.owners[name] for name in tables_read(tree)}
-            stored = tables.pinned_states(db, {unit: ledger.newest_number(db, unit) for unit in owners})
             inputs = {
-                name: stored[name].relation() if name in stored else nothing(declared[name])
+                name: tables.relation_or_nothing(
+                    tables.newest_state(db, self.project.owners[name], name), declared[name]
+                )
                 for name in tables_read(tree)
             }
             return db.records(Query(tree, inputs))

@@ -6,6 +6,11 @@ from datetime import datetime
 from headwater.warehouse.engine import Transaction, insert_row, quote_all
 from headwater.warehouse.ledger import Release, newest_number
 
+TOO_LARGE = "too-large:"
+"""Starts the checksum of a file that was refused unread."""
+MOVED = "moved"
+"""The checksum of a path whose file went elsewhere, and took its rows along."""
+
 
 @dataclass(frozen=True)
 class Delivery:
@@ -31,18 +36,44 @@ class Load:
     """It could be read, and is refused only until someone accepts it."""
 
 
-def recorded(db: Transaction, unit: str) -> list[Delivery]:
+@dataclass(frozen=True)
+class History:
+    deliveries: list[Delivery]
+    loads: dict[int, Load]
+    """As of the newest committed release."""
+
+    @property
+    def through(self) -> int:
+        return self.deliveries[-1].delivery if self.deliveries else 0
+
+    def current(self) -> dict[tuple[str, str], Delivery]:
+        """The newest for each table and path."""
+        return {(each.table_name, each.path): each for each in self.deliveries}
+
+    def load_of(self, delivery: Delivery) -> Load:
+        return self.loads.get(delivery.delivery) or Load(delivery.delivery)
+
+    def doubted(self) -> list[Delivery]:
+        """Those that wait to be accepted."""
+        return [each for each in self.current().values() if self.load_of(each).is_doubted]
+
+    def cursor(self, table: str) -> str | None:
+        """A refused delivery does not move it, so that its rows are asked for again."""
+        own = (each for each in reversed(self.deliveries) if each.table_name == table and each.source_cursor)
+        return next((each.source_cursor for each in own if not self.load_of(each).error), None)
+
+    def last_good(self) -> Delivery | None:
+        return next((each for each in reversed(self.deliveries) if self.load_of(each).valid_count), None)
+
+
+def history(db: Transaction, unit: str) -> History:
     columns = quote_all(each.name for each in fields(Delivery))
     rows = db.rows(f"select {columns} from ledger.deliveries where unit = ? order by delivery", unit)
-    return [Delivery(*row) for row in rows]
+    return History([Delivery(*row) for row in rows], loads(db, unit, 1, newest_number(db, unit)))
 
 
 def record(db: Transaction, unit: str, delivery: Delivery) -> None:
     insert_row(db, "ledger.deliveries", unit=unit, **asdict(delivery))
-
-
-def newest_at_each_path(deliveries: list[Delivery]) -> dict[tuple[str, str], Delivery]:
-    return {(each.table_name, each.path): each for each in deliveries}
 
 
 def loads(db: Transaction, unit: str, first_release: int, last_release: int) -> dict[int, Load]:
@@ -55,13 +86,6 @@ def loads(db: Transaction, unit: str, first_release: int, last_release: int) -> 
         last_release,
     )
     return {row[0]: Load(*row) for row in rows}
-
-
-def doubted(db: Transaction, unit: str) -> list[Delivery]:
-    """Those that wait to be accepted."""
-    found = loads(db, unit, 1, newest_number(db, unit))
-    current = newest_at_each_path(recorded(db, unit)).values()
-    return [each for each in current if each.delivery in found and found[each.delivery].is_doubted]
 
 
 def record_loads(db: Transaction, release: Release, found: list[Load]) -> None:

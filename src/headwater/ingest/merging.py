@@ -1,16 +1,22 @@
-"""Folds a table's new deliveries into one set of rows and one of rejects, away from the warehouse."""
+"""Folds a table's new deliveries into one set of rows and one of rejects, away from the warehouse.
 
-from collections.abc import Iterator
+The work is done in a DuckDB of its own, which spills to disk.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from tempfile import TemporaryDirectory
+from pathlib import Path
 
 import duckdb
 import pyarrow as pa
 
+from headwater.errors import TransientError, count
 from headwater.ingest.deliveries import Delivery, Load
-from headwater.project.sources import MAX_KEY_LENGTH, Columns, SourceTable
+from headwater.project.columns import Columns
+from headwater.project.sources import MAX_KEY_LENGTH, SourceTable
 from headwater.warehouse.duckdb_engine import DuckDBTransaction, connect
-from headwater.warehouse.engine import quote, quote_all
+from headwater.warehouse.engine import Transaction, quote, quote_all
+from headwater.warehouse.query import Relation
 
 QUARANTINE: Columns = {
     "file": "text",
@@ -24,87 +30,211 @@ QUARANTINE_KEY = ("delivery", "line", "row_key")
 
 
 @contextmanager
-def merging(table: SourceTable) -> Iterator["Merge"]:
-    with TemporaryDirectory() as spill, connect(temp_directory=spill) as connection:
-        yield Merge(connection, table)
+def merging(table: SourceTable, scratch: Path, *, is_fetched: bool) -> Iterator["Merge"]:
+    try:
+        with connect(temp_directory=str(scratch / "spill"), memory_limit="300MB", threads="2") as connection:
+            yield Merge(connection, table, is_fetched)
+    except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
+        raise TransientError(f"no room to sort out the delivery in {scratch.parent}: {error}") from error
+
+
+def unique_sets(table: SourceTable) -> list[list[str]]:
+    """Where a file replaces only its own rows, nothing else would keep a key from coming in two files."""
+    own_key = [table.key] if table.key and table.apply == "replace_file" else []
+    return [[name] for name, column in table.columns.items() if column.unique and [name] != table.key] + own_key
+
+
+def held_columns(table: SourceTable) -> Columns:
+    """What the unique rules need to know of the stored rows."""
+    needed = {*table.stored_key, *(name for each in unique_sets(table) for name in each)}
+    return {name: kind for name, kind in table.types().items() if name in needed}
 
 
 class Merge:
-    def __init__(self, connection: duckdb.DuckDBPyConnection, table: SourceTable) -> None:
+    """For each delivery in turn: `read` it, and then `apply` it, or not. At the end, `finish`."""
+
+    def __init__(self, connection: duckdb.DuckDBPyConnection, table: SourceTable, is_fetched: bool) -> None:
         self._connection = connection
-        self._table = table
-        self._deliveries: list[Delivery] = []
-        self._key = quote_all(table.key)
-        self._columns = quote_all(table.columns)
         self._db = DuckDBTransaction(connection)
-        self._db.create_table("main.delivered", table.types() | {"_reason": "text", "_values": "text"})
+        self._table = table
+        self._is_fetched = is_fetched
+        self._read: list[Delivery] = []
+        self.applied: dict[str, int] = {}
+        """By path, the last delivery that was applied."""
+        self._db.create_table("main.delivered", table.types())
         self._db.create_table("main.rejected", QUARANTINE)
+        self._db.create_table("main.held", held_columns(table))
 
-    def add(self, delivery: Delivery, rows: pa.Table) -> None:
-        self._deliveries.append(delivery)
-        self._connection.register("incoming", rows)
-        sql = f"insert into delivered select {self._columns}, ?, _line, ?, _reason, _values from incoming"
-        self._db.execute(sql, delivery.path, delivery.delivery)
-        self._connection.unregister("incoming")
+    def start_from(self, db: Transaction, rejects: Relation, rows: Relation) -> None:
+        """Copies what it needs of the warehouse's quarantine and bronze."""
+        self._db.insert_arrow("main.rejected", QUARANTINE, db.arrow(rejects))
+        if unique_sets(self._table) and self._table.apply != "replace":
+            columns = held_columns(self._table)
+            held = Relation(columns, f"select {quote_all(columns)} from ({rows.select}) as t")
+            self._db.insert_arrow("main.held", columns, db.arrow(held))
 
-    def finish(self, earlier_rejects: pa.Table | None) -> tuple[pa.Table, pa.Table, list[Load]]:
-        """The rows to apply, the whole new quarantine, and the counts of each delivery."""
+    def read(self, delivery: Delivery, batches: Iterable[pa.RecordBatch]) -> None:
+        self._db.create_table("main.incoming", self._table.types() | {"_reason": "text", "_values": "text"})
+        columns = quote_all(self._table.columns)
+        for batch in batches:
+            self._connection.register("batch", batch)
+            sql = f"insert into incoming select {columns}, ?, _line, ?, _reason, _values from batch"
+            self._db.execute(sql, delivery.path, delivery.delivery)
+            self._connection.unregister("batch")
+
+    def valid_rows(self, columns: Sequence[str] | None) -> pa.Table:
+        listed = quote_all(columns or [*self._table.columns, "_line", "_reason", "_values"])
+        return self._connection.sql(f"select {listed} from incoming where _reason is null").to_arrow_table()
+
+    def apply(self, delivery: Delivery) -> Load:
+        """A delivery that is refused for its rejects, or has nothing else, leaves the earlier rows alone."""
         self._reject_conflicts()
-        counts = self._db.rows(
-            f"select _delivery, count(distinct ({self._columns})) filter (_reason is null), count(_reason) "
-            "from delivered group by _delivery"
-        )
-        loads = {each.delivery: Load(each.delivery) for each in self._deliveries}
-        loads |= {row[0]: Load(*row) for row in counts}
+        self._reject_repeats(delivery)
+        [(valid, invalid)] = self._db.rows("select count(*) - count(_reason), count(_reason) from incoming")
+        self._quarantine(delivery)
+        if invalid and invalid / (valid + invalid) > self._table.max_rejected_share:
+            [(reason,)] = self._db.rows("select mode(_reason) from incoming")
+            error = (
+                f"{delivery.path}: {invalid:,} of its {count(valid + invalid, 'row', 'rows')} break a rule, and "
+                f"max_rejected_share allows {self._table.max_rejected_share * 100:g}%. Most often: {reason}."
+            )
+            return Load(delivery.delivery, 0, invalid, error)
+        if valid or not invalid:
+            self._take(delivery)
+        return Load(delivery.delivery, valid, invalid)
 
-        replaces = self._table.apply == "replace" and self._deliveries
-        first = self._deliveries[-1].delivery if replaces else 0
-        values = ", ".join(
-            f"arg_max({quote(name)}, _delivery) over (partition by {self._key}) as {quote(name)}"
-            if column.keeps_value
-            else quote(name)
-            for name, column in self._table.columns.items()
+    def finish(self, rows: Path, rejects: Path) -> None:
+        """Writes the rows to apply and the whole new quarantine, as Parquet."""
+        self._db.execute("drop table if exists incoming")
+        self._release_rejects()
+        if self._table.apply == "upsert" and len(self._read) > 1:
+            self._keep_newest()
+        for table, file in (("delivered", rows), ("rejected", rejects)):
+            self._connection.table(table).to_parquet(str(file))
+
+    def _reject(self, condition: str, reason: str, *values: object) -> int:
+        """Adds the reason to each row that meets the condition, and lacks it."""
+        as_json = f"to_json(struct_pack({', '.join(f'incoming.{quote(name)}' for name in self._table.columns)}))"
+        return self._db.execute(
+            f"update incoming set _reason = concat_ws('; ', _reason, ?), _values = coalesce(_values, {as_json}) "
+            f"where not contains(coalesce(_reason, ''), ?) and {condition}",
+            reason,
+            reason,
+            *values,
         )
-        rows = self._arrow(
-            f"select {values}, _file, _line, _delivery from delivered "
-            f"where _reason is null and _delivery >= {first} "
-            f"qualify row_number() over (partition by {self._key} order by _delivery desc, _line) = 1 "
-            "order by _delivery, _line"
+
+    def _find_repeated(self, columns: Sequence[str]) -> bool:
+        listed, given = quote_all(columns), " and ".join(f"{quote(name)} is not null" for name in columns)
+        return bool(
+            self._db.execute(
+                f"create or replace table repeated as select {listed} from incoming "
+                f"where _reason is null and {given} group by all having count(*) > 1"
+            )
         )
-        return rows, self._quarantine(earlier_rejects, first), list(loads.values())
 
     def _reject_conflicts(self) -> None:
         """Within a delivery, identical rows count once. Different rows with one key cannot both be right."""
-        same = " and ".join(f"delivered.{quote(name)} = c.{quote(name)}" for name in [*self._table.key, "_delivery"])
-        values = ", ".join(f"delivered.{quote(name)}" for name in self._table.columns)
+        if not (key := self._table.key) or not self._find_repeated(key):
+            return
+        listed, columns = quote_all(key), quote_all(self._table.columns)
+        repeated = f"from incoming semi join repeated using ({listed}) where _reason is null"
+        differing = f"select {listed} from (select distinct {columns} {repeated}) group by all having count(*) > 1"
+        reason = f"another row of this file has the same {' and '.join(key)}, with other values"
+        self._reject(f"_reason is null and {_among(key, f'({differing})')}", reason)
         self._db.execute(
-            f"update delivered set _reason = ?, _values = to_json(struct_pack({values})) "
-            f"from (select {self._key}, _delivery from delivered where _reason is null "
-            f"group by all having count(distinct ({self._columns})) > 1) as c "
-            f"where _reason is null and {same}",
-            f"another row of this file has the same {' and '.join(self._table.key)}, with other values",
+            f"delete from incoming where _reason is null and {_among(key, 'repeated')} "
+            f"and rowid not in (select min(incoming.rowid) {repeated} group by {listed})"
         )
 
-    def _quarantine(self, earlier: pa.Table | None, first: int) -> pa.Table:
-        """A reject leaves when its file is delivered again, or a later valid row has its key."""
-        if earlier is not None:
-            self._db.insert_arrow("main.rejected", QUARANTINE, earlier)
-        row_key = f"left(concat_ws(' ', {self._key}), {MAX_KEY_LENGTH // 2})"  # an emoji counts twice on SQL Server
-        self._db.execute(
-            f"insert into rejected select distinct on (_delivery, _line, {row_key}) "
-            f"_file, _line, _reason, _values, {row_key}, _delivery from delivered where _reason is not null"
-        )
-        self._db.execute(
-            "delete from rejected using (select unnest(?::text[]) as file, unnest(?::bigint[]) as delivery) as d "
-            "where rejected.file = d.file and rejected.delivery < d.delivery",
-            [each.path for each in self._deliveries],
-            [each.delivery for each in self._deliveries],
-        )
-        self._db.execute(
-            f"delete from rejected using (select {row_key} as row_key, _delivery from delivered "
-            "where _reason is null) as d where rejected.row_key = d.row_key and rejected.delivery < d._delivery"
-        )
-        return self._arrow(f"select * from rejected where delivery >= {first}")
+    def _reject_repeats(self, delivery: Delivery) -> None:
+        """Rows of one delivery that share a unique value are all rejected. Against a stored row, the new one is."""
+        reasons = {tuple(each): f"another row has the same {' and '.join(each)}" for each in unique_sets(self._table)}
+        for columns, reason in reasons.items():
+            if self._find_repeated(columns):
+                self._reject(_among(columns, "repeated"), reason)
+        stays, values = self._stays(delivery)
+        others = f"(select * from held where {stays})"
+        # A rejected row does not replace its stored one, whose value may then clash in turn.
+        while sum(self._reject(_among(columns, others), reason, *values) for columns, reason in reasons.items()):
+            pass
 
-    def _arrow(self, sql: str) -> pa.Table:
-        return self._connection.sql(sql).to_arrow_table()
+    def _stays(self, delivery: Delivery) -> tuple[str, list[str]]:
+        """A condition on the held rows that this delivery does not replace."""
+        if self._table.apply == "upsert":
+            return f"not {_among(self._table.key, '(select * from incoming where _reason is null)', 'held')}", []
+        return ("_file <> ?", [delivery.path]) if self._table.apply == "replace_file" else ("false", [])
+
+    def _take(self, delivery: Delivery) -> None:
+        valid = "from incoming where _reason is null"
+        if self._table.apply == "replace":
+            self._db.execute("delete from delivered")
+        elif self._table.apply == "replace_file" and delivery.path in self.applied:
+            self._db.execute("delete from delivered where _file = ?", delivery.path)
+        self._db.execute(f"insert into delivered select * exclude (_reason, _values) {valid}")
+        if unique_sets(self._table):
+            stays, values = self._stays(delivery)
+            self._db.execute(f"delete from held where not ({stays})", *values)
+            self._db.execute(f"insert into held select {quote_all(held_columns(self._table))} {valid}")
+        self.applied[delivery.path] = delivery.delivery
+
+    def _keep_newest(self) -> None:
+        key = quote_all(self._table.key)
+        kept = [quote(name) for name, column in self._table.columns.items() if column.keeps_value]
+        if not self._db.execute(
+            f"create table newest as select {key}, max(_delivery) as _delivery from delivered "
+            "group by all having count(*) > 1"
+        ):
+            return
+        for name in kept:
+            self._db.execute(
+                f"update delivered set {name} = t._value from (select {key}, arg_max({name}, _delivery) as _value "
+                f"from delivered semi join newest using ({key}) group by all) as t "
+                f"where {_same(self._table.key, 'delivered')} and delivered.{name} is null and t._value is not null"
+            )
+        self._db.execute(
+            "delete from delivered using newest as t "
+            f"where {_same(self._table.key, 'delivered')} and delivered._delivery < t._delivery"
+        )
+
+    def _quarantine(self, delivery: Delivery) -> None:
+        """A fetch that overlaps the last one brings the same rejects again, and those are no news."""
+        self._read.append(delivery)
+        rejects = (
+            f"select _file as file, _line as line, _reason as reason, _values as row_values, "
+            f"{self._row_key} as row_key, _delivery as delivery from incoming where _reason is not null"
+        )
+        if self._table.unpivot:
+            rejects = f"select distinct on (line, row_key) * from ({rejects})"
+        if self._is_fetched and self._table.apply == "upsert":
+            rejects = f"select * from ({rejects}) anti join rejected using (row_values, reason)"
+        self._db.execute(f"insert into rejected {rejects}")
+
+    def _release_rejects(self) -> None:
+        """A reject leaves when what it came in is replaced, or a later valid row has its key."""
+        if self._table.apply == "replace" and self._read:
+            self._db.execute("delete from rejected where delivery < ?", self._read[-1].delivery)
+        elif not self._is_fetched:
+            self._db.execute(
+                "delete from rejected using (select unnest(?::text[]) as file, unnest(?::bigint[]) as delivery) as d "
+                "where rejected.file = d.file and rejected.delivery < d.delivery",
+                [each.path for each in self._read],
+                [each.delivery for each in self._read],
+            )
+        if self._table.key:
+            self._db.execute(
+                f"delete from rejected using (select {self._row_key} as row_key, _delivery from delivered) as d "
+                "where rejected.row_key = d.row_key and rejected.delivery < d._delivery"
+            )
+
+    @property
+    def _row_key(self) -> str:
+        """An emoji counts twice on SQL Server."""
+        return f"left(concat_ws(' ', {quote_all(self._table.key)}), {MAX_KEY_LENGTH // 2})" if self._table.key else "''"
+
+
+def _same(columns: Sequence[str], table: str) -> str:
+    return " and ".join(f"{table}.{quote(name)} = t.{quote(name)}" for name in columns)
+
+
+def _among(columns: Sequence[str], others: str, table: str = "incoming") -> str:
+    return f"exists (select 1 from {others} as t where {_same(columns, table)})"

@@ -2,21 +2,26 @@
 
 import hashlib
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass
 from datetime import datetime
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from headwater.errors import DataError
 from headwater.ingest.deliveries import Delivery, Load
+from headwater.project.units import Unit
+from headwater.step import Step
 from headwater.storage import Folder
+from headwater.warehouse.ledger import Release
 from headwater.warehouse.schema import require_format
 
-FORMAT = 1
+FORMAT = 2
 
 
-def checksum(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
+def checksum(file: Path) -> str:
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()
 
 
 @dataclass(frozen=True)
@@ -24,18 +29,27 @@ class Stage:
     folder: Folder
     unit: str
 
-    def keep(self, content: bytes) -> None:
-        self.folder.write(f"{self.unit}/objects/{checksum(content)}", content)
+    def keep(self, file: Path) -> str:
+        """Returns its checksum. Nothing else may be writing to the file."""
+        found = checksum(file)
+        self.folder.write(f"{self.unit}/objects/{found}", file)
+        return found
 
-    def content(self, delivery: Delivery) -> bytes:
+    @contextmanager
+    def content(self, delivery: Delivery) -> Iterator[Path]:
         name = f"{self.unit}/objects/{delivery.checksum}"
-        try:
-            content = self.folder.read(name)
-        except FileNotFoundError:
-            content = None
-        if content is None or checksum(content) != delivery.checksum:
-            raise DataError(f"the stage's copy of {delivery.path} is missing or damaged. Restore {name}.")
-        return content
+        with ExitStack() as stack:
+            try:
+                file = stack.enter_context(self.folder.local(name))
+            except FileNotFoundError:
+                file = None
+            if file is None or checksum(file) != delivery.checksum:
+                raise DataError(f"the stage's copy of {delivery.path} is missing or damaged. Restore {name}.")
+            yield file
+
+    def write_metrics(self, release: Release, metrics: Mapping[str, object]) -> None:
+        name = f"{self.unit}/metrics/{release.opened_at:%Y%m%dT%H%M%S}_{release.release}.json"
+        self.folder.write(name, json.dumps(metrics, indent=2, ensure_ascii=False).encode())
 
     def write_manifest(self, delivery: Delivery, load: Load | None = None) -> None:
         manifest = {"format": FORMAT, **asdict(delivery), "load": asdict(load) if load else None}
@@ -61,3 +75,7 @@ class Stage:
                 times = {name: datetime.fromisoformat(manifest[name]) for name in ("saved_at", "received_at")}
                 found.append(Delivery(**manifest | times))
         return found
+
+
+def open_stage(step: Step[Unit]) -> Stage:
+    return Stage(step.services.folder(step.services.profile.stage), step.unit.name)

@@ -1,6 +1,7 @@
 """Notices a price file whose closes are adjusted for dividends, which is how yfinance saves them by default."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from datetime import date
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 MOST_LOWERED = 20
+_SYMBOLS_A_QUERY = 50
 _A_FEW_PERCENT = (0.001, 0.15)
 _TABLES = ("bronze.yahoo_prices", "bronze.file_prices")
 """In rising order of precedence."""
@@ -20,17 +22,18 @@ _TABLES = ("bronze.yahoo_prices", "bronze.file_prices")
 class Reviewer:
     """Is shown each new file's valid rows in turn, and returns its doubt, if it has one."""
 
+    columns = ("symbol", "date", "close", "stock_splits")
+
     def __init__(self, read: Reader) -> None:
         self._read = read
         self._passed: defaultdict[str, list[pa.Table]] = defaultdict(list)
 
     def __call__(self, rows: "pa.Table") -> str | None:
-        files = _by_symbol(rows.select(["symbol", "date", "close", "stock_splits"]))
-        stored = self._stored(files)
-        for symbol, bars in files.items():
-            if earlier := self._passed.get(symbol):
-                stored[symbol] |= {bar["date"]: bar["close"] for each in earlier for bar in each.to_pylist()}
-            if stored[symbol] and (lowered := _lowered(bars, stored[symbol])) > MOST_LOWERED:
+        files = _by_symbol(rows)
+        for symbol, stored in self._stored(files):
+            for each in self._passed.get(symbol, ()):
+                stored |= dict(zip(each["date"].to_pylist(), each["close"].to_pylist(), strict=True))
+            if stored and (lowered := _lowered(files[symbol], stored)) > MOST_LOWERED:
                 return (
                     f"it lowers {lowered:,} of {symbol}'s stored closes by a few percent, so it is probably adjusted "
                     "for dividends. With yfinance, pass auto_adjust=False."
@@ -39,16 +42,17 @@ class Reviewer:
             self._passed[symbol].append(bars)
         return None
 
-    def _stored(self, files: "dict[str, pa.Table]") -> defaultdict[str, dict[date, float]]:
-        closes: defaultdict[str, dict[date, float]] = defaultdict(dict)
-        if files:
-            symbols = ", ".join(exp.Literal.string(each).sql() for each in files)
-            first = min(each["date"][0].as_py() for each in files.values())
+    def _stored(self, files: "dict[str, pa.Table]") -> Iterator[tuple[str, dict[date, float]]]:
+        names = list(files)
+        for some in (names[at : at + _SYMBOLS_A_QUERY] for at in range(0, len(names), _SYMBOLS_A_QUERY)):
+            closes: dict[str, dict[date, float]] = {symbol: {} for symbol in some}
+            symbols = ", ".join(exp.Literal.string(each).sql() for each in some)
+            first = min(files[each]["date"][0].as_py() for each in some)
             for table in filter(self._read.has, _TABLES):
                 sql = f"select symbol, date, close from {table} where symbol in ({symbols}) and date >= date '{first}'"
                 for row in self._read(sql):
                     closes[row["symbol"]][row["date"]] = row["close"]
-        return closes
+            yield from closes.items()
 
 
 def _by_symbol(rows: "pa.Table") -> "dict[str, pa.Table]":

@@ -16,7 +16,8 @@ from headwater.orchestration.bundle import BUNDLE, PARTS, write_bundle
 from headwater.project.airflow_settings import load_airflow_settings
 from headwater.project.files import read_text
 from headwater.project.loading import Project
-from headwater.services import services_for, variables_of
+from headwater.project.settings import WATCH_DAG
+from headwater.services import fill, services_for, variables_of
 
 _OPTIONAL_VARIABLES = ("FIRESTORE_DATABASE", "FIRESTORE_CONTROL_COLLECTION", "FIRESTORE_CONTROL_DOCUMENT")
 _PARSE_WAIT_SECONDS = 900
@@ -99,7 +100,11 @@ def _update_software(gcloud: _Gcloud, software: Mapping[str, Any], profile: str)
     if changed := [name + rest for name, rest in packages.items() if installed.get(name) != rest]:
         gcloud.composer("update", *(f"--update-pypi-package={each}" for each in changed))
 
-    names = [*variables_of(gcloud.project.profile(profile)), *filter(os.environ.get, _OPTIONAL_VARIABLES)]
+    templates = {unit.path: unit.source.template for unit in gcloud.project.sources if unit.source.template}
+    for path, template in templates.items():
+        fill(template, f"the template in {path}")
+    used = [name for each in (gcloud.project.profile(profile), *templates.values()) for name in variables_of(each)]
+    names = [*used, *filter(os.environ.get, _OPTIONAL_VARIABLES)]
     wanted = {"HEADWATER_PROFILE": profile} | {name: os.environ[name] for name in names}
     if not wanted.items() <= software.get("envVariables", {}).items():
         if commas := [name for name, value in wanted.items() if "," in value]:
@@ -118,9 +123,10 @@ def _requirements(project: Project) -> dict[str, str]:
 
 def _unpause_new(gcloud: _Gcloud, before: dict[str, bool]) -> None:
     """A DAG that was already there and paused stays so: someone may have paused it for a reason."""
-    if paused := [name for name in gcloud.project.units if before.get(name)]:
+    dags = [*gcloud.project.units, WATCH_DAG]
+    if paused := [name for name in dags if before.get(name)]:
         log.warning("Left paused: %s. Unpause them in Airflow when they should run.", ", ".join(paused))
-    new = [name for name in gcloud.project.units if name not in before]
+    new = [name for name in dags if name not in before]
     deadline = time.monotonic() + _PARSE_WAIT_SECONDS
     while new and not gcloud.is_dry_run and (missing := set(new) - gcloud.paused_by_dag().keys()):
         if time.monotonic() > deadline:

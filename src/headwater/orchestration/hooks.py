@@ -2,13 +2,22 @@
 
 from typing import Any
 
+from airflow.sdk import BaseHook
 from airflow.sdk.exceptions import AirflowNotFoundException
 
-from headwater.connections import DatabaseLink, needs_extra
+from headwater.connections import Connection, DatabaseLink, needs_extra
 from headwater.errors import UsageError
 
 
 class HookConnections:
+    def get(self, name: str) -> Connection:
+        try:
+            found = BaseHook.get_connection(name)
+        except AirflowNotFoundException:
+            raise _missing(name) from None
+        login = (found.login, found.password)
+        return Connection(found.conn_type, found.host, found.port, found.schema, *login, found.extra_dejson)
+
     def database(self, engine: str, name: str) -> DatabaseLink:
         hook: Any
         if engine == "postgres":

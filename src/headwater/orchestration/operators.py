@@ -1,10 +1,9 @@
 """What a rendered DAG file imports. Every task parses its file again, so this module loads nothing heavy."""
 
-import os
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
-from airflow.sdk import Asset, BaseOperator, Context, ExceptionRetryPolicy, RetryAction, RetryRule
+from airflow.sdk import Asset, BaseOperator, Context, ExceptionRetryPolicy, RetryAction, RetryRule, SkipMixin
 from airflow.sdk.exceptions import AirflowSkipException
 
 from headwater.errors import TerminalError
@@ -12,8 +11,6 @@ from headwater.errors import TerminalError
 RETRY_PASSING_FAULTS = ExceptionRetryPolicy(
     rules=[RetryRule(TerminalError, RetryAction.FAIL, reason="The same data and code would fail again")]
 )
-
-_BY_HAND = ("manual", "asset_materialization")
 
 
 def asset(name: str) -> Asset:
@@ -27,31 +24,64 @@ class StepOperator(BaseOperator):
     ui_color = "#d7eef2"
 
     def execute(self, context: Context) -> Any:
-        from headwater.orchestration.cloud_run import run_in_job
-        from headwater.orchestration.hooks import HookConnections
-        from headwater.project.loading import load_project
-        from headwater.runner import make_step, run_step
-        from headwater.services import services_for
-        from headwater.step import NeedsCompute, Run
+        from headwater.orchestration.tasks import run_step_of
 
-        dag_run = context["dag_run"]
-        cause = str(getattr(dag_run.run_type, "value", dag_run.run_type))
-        is_forced = cause in _BY_HAND and (dag_run.conf or {}).get("force") is not False
-        run = Run(dag_run.run_id, cause, is_forced, is_offline=bool(os.environ.get("HEADWATER_OFFLINE")))
-        root = os.environ.get("HEADWATER_PROJECT") or Path(self.dag.fileloc).parents[2]
-        profile = os.environ.get("HEADWATER_PROFILE") or "local"
-
-        project = load_project(Path(root))
-        services = services_for(project, profile, HookConnections())
-        step = make_step(project, services, self.dag_id, self.task_id, run, context["ti"].try_number)
-        step.is_ledger_only = services.profile.cloud_run is not None
-        try:
-            outcome = run_step(step)
-        except NeedsCompute:
-            outcome = None
-        outcome = outcome or run_in_job(step, profile, context, self.execution_timeout)
+        outcome = run_step_of(self, context)
         if outcome.is_skipped:
             raise AirflowSkipException(outcome.message)
         (self.log.warning if outcome.is_warning else self.log.info)("%s", outcome.message)
         for outlet in self.outlets:
             context["outlet_events"][outlet].extra = dict(outcome.events.get(outlet.name, {}))
+        if outcome.metrics:
+            context["ti"].xcom_push("metrics", dict(outcome.metrics))
+        self.leave_out(context, outcome.skips)
+
+    def leave_out(self, context: Context, tasks: Sequence[str]) -> None:
+        """A task that is not left out finds by itself that it has nothing to do."""
+
+
+class BranchStepOperator(StepOperator, SkipMixin):
+    """A step that says which of the tasks after it to leave out."""
+
+    inherits_from_skipmixin = True
+
+    def leave_out(self, context: Context, tasks: Sequence[str]) -> None:
+        self.skip(context["ti"], [self.dag.get_task(name) for name in tasks])
+
+
+class DataflowOperator(BaseOperator):
+    """Runs the source's template through DataflowTemplatedJobStartOperator, and waits for it."""
+
+    ui_color = "#d7eef2"
+    _job: BaseOperator | None = None
+
+    def execute(self, context: Context) -> Any:
+        from headwater.orchestration.dataflow import job_of
+
+        with job_of(self, context) as self._job:
+            if self._job:
+                self._job.execute(context)
+
+    def on_kill(self) -> None:
+        if self._job:
+            self._job.on_kill()
+
+
+class WatchOperator(BaseOperator):
+    """Runs `headwater watch`, on the worker."""
+
+    ui_color = "#d7eef2"
+
+    def execute(self, context: Context) -> Any:
+        from headwater.freshness import watch
+        from headwater.orchestration.tasks import is_offline, open_project
+
+        found = watch(*open_project(self), is_offline=is_offline())
+        self.log.info("%s", "\n".join(f"{unit}: {why}" for unit, why in found.items()) or "Nothing is late.")
+
+
+def report_failure(context: Context) -> None:
+    """Airflow calls this after a task's last try, even one that was killed."""
+    from headwater.orchestration.tasks import alert_on_failure
+
+    alert_on_failure(context)

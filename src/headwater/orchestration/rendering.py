@@ -2,11 +2,13 @@
 
 import json
 from collections.abc import Iterable
+from datetime import date
 from pathlib import Path
 
 from headwater.errors import UsageError
 from headwater.project.loading import Project
-from headwater.project.settings import DagDefaults
+from headwater.project.settings import SETTINGS_FILE, WATCH_DAG, DagDefaults
+from headwater.project.sources import AirflowOverrides
 from headwater.project.units import IngestionUnit, ServingUnit, TransformUnit, Unit
 from headwater.storage import LocalFolder
 
@@ -19,14 +21,14 @@ from datetime import timedelta
 import pendulum
 from airflow.sdk import {imports}
 
-from headwater.orchestration.operators import RETRY_PASSING_FAULTS, StepOperator, asset
+from headwater.orchestration.operators import {operators}
 
 with DAG(
     dag_id={name},
     description={description},
     schedule={schedule},
-    start_date=pendulum.datetime({start.year}, {start.month}, {start.day}, tz={timezone}),
-    catchup=False,
+    start_date={start},{end}
+    catchup={catchup},
     max_active_runs=1,
     dagrun_timeout=timedelta(minutes={defaults.run_timeout_minutes}),
     tags=[{tags}],
@@ -38,6 +40,7 @@ with DAG(
         "retry_exponential_backoff": 2,
         "retry_policy": RETRY_PASSING_FAULTS,
         "execution_timeout": timedelta(minutes={defaults.task_timeout_minutes}),
+        "on_failure_callback": report_failure,{switches}
     }},
 ):
 {tasks}
@@ -45,10 +48,47 @@ with DAG(
 {edges}
 """
 
+_WATCH_TEMPLATE = """\
+{mark} from {path}. Edit that, not this.
+from datetime import timedelta
+
+import pendulum
+from airflow.sdk import DAG, CronTriggerTimetable
+
+from headwater.orchestration.operators import WatchOperator
+
+with DAG(
+    dag_id={name},
+    description="Alerts on sources that are late or never ran, DAGs that lag, and project files with mistakes.",
+    schedule={schedule},
+    start_date={start},
+    catchup=False,
+    max_active_runs=1,
+    tags=["headwater", "monitoring"],
+    default_args={{
+        "owner": {owner},
+        "retries": 0,
+        "execution_timeout": timedelta(minutes={defaults.task_timeout_minutes}),
+    }},
+):
+    WatchOperator(task_id="watch")
+"""
+
 
 def render_all(project: Project) -> dict[str, str]:
     """Each sound unit's file, by its path below dags/."""
-    return {f"{unit.kind}/{unit.name}.py": render(unit, project.settings.dags) for unit in project.units.values()}
+    defaults = project.settings.dags
+    watch = _WATCH_TEMPLATE.format(
+        mark=MARK,
+        path=SETTINGS_FILE,
+        name=_literal(WATCH_DAG),
+        schedule=_cron(defaults.watch, "UTC"),
+        start=_day(defaults.start_date, "UTC"),
+        owner=_literal(defaults.owner),
+        defaults=defaults,
+    )
+    files = {f"{unit.kind}/{unit.name}.py": render(unit, defaults) for unit in project.units.values()}
+    return files | {f"monitoring/{WATCH_DAG}.py": watch}
 
 
 def write_dags(project: Project) -> list[str]:
@@ -70,6 +110,16 @@ def write_dags(project: Project) -> list[str]:
 
 
 def render(unit: Unit, defaults: DagDefaults) -> str:
+    own = unit.source.airflow if isinstance(unit, IngestionUnit) else AirflowOverrides()
+    defaults = defaults.model_copy(update=own.model_dump(include=set(DagDefaults.model_fields), exclude_none=True))
+    tasks = {task: _task(unit, task) for task in unit.tasks}
+    edges = [_edge(unit, task) for task, before in unit.tasks.items() if before]
+    operators = {_operator(unit, task) for task in unit.tasks}
+    if isinstance(unit, IngestionUnit) and unit.source.template:
+        tasks = {"start_job": '    start_job = DataflowOperator(task_id="start_job")', **tasks}
+        edges.insert(0, "    start_job >> fetch")
+        operators.add("DataflowOperator")
+
     if isinstance(unit, IngestionUnit):
         timezone, imports = unit.source.timezone, "DAG, CronTriggerTimetable"
         schedule = _cron(unit.source.schedule, timezone)
@@ -90,15 +140,28 @@ def render(unit: Unit, defaults: DagDefaults) -> str:
         name=_literal(unit.name),
         description=_literal(" ".join(unit.description.split())),
         schedule=schedule,
-        start=defaults.start_date,
-        timezone=_literal(timezone),
+        operators=_imports(["RETRY_PASSING_FAULTS", *sorted(operators), "asset", "report_failure"]),
+        start=_day(defaults.start_date, timezone),
+        end=f"\n    end_date={_day(own.end_date, timezone)}.end_of({_literal('day')})," if own.end_date else "",
+        catchup=own.catchup,
+        switches="".join(
+            f'\n        "{name}": True,' for name in ("depends_on_past", "wait_for_downstream") if getattr(own, name)
+        ),
         defaults=defaults,
         tags=", ".join(map(_literal, dict.fromkeys(("headwater", unit.kind, *unit.tags)))),
         owner=_literal(unit.owner or defaults.owner),
         pool=_literal(unit.pool),
-        tasks="\n".join(_task(unit, task) for task in unit.tasks),
-        edges="\n".join(_edge(unit, task) for task, before in unit.tasks.items() if before),
+        tasks="\n".join(tasks.values()),
+        edges="\n".join(edges),
     )
+
+
+def _imports(names: list[str]) -> str:
+    return ", ".join(names) if len(names) <= 4 else f"({_one_a_line(names, indent=4)})"
+
+
+def _operator(unit: Unit, task: str) -> str:
+    return "BranchStepOperator" if isinstance(unit, IngestionUnit) and task == "validate" else "StepOperator"
 
 
 def _task(unit: Unit, task: str) -> str:
@@ -108,7 +171,7 @@ def _task(unit: Unit, task: str) -> str:
     if task == unit.last_task:
         arguments.append(f"outlets=[{_assets(unit.outlets)}]")
     listed = arguments[0] if len(arguments) == 1 else _one_a_line(arguments, indent=8)
-    return f"    {_variable(unit, task)} = StepOperator({listed})"
+    return f"    {_variable(unit, task)} = {_operator(unit, task)}({listed})"
 
 
 def _inlets(unit: Unit, task: str) -> list[str]:
@@ -138,6 +201,10 @@ def _assets(names: Iterable[str]) -> str:
 
 def _one_a_line(items: list[str], indent: int) -> str:
     return "".join(f"\n{' ' * indent}{item}," for item in items) + f"\n{' ' * (indent - 4)}"
+
+
+def _day(day: date, timezone: str) -> str:
+    return f"pendulum.datetime({day.year}, {day.month}, {day.day}, tz={_literal(timezone)})"
 
 
 def _cron(cron: str, timezone: str) -> str:

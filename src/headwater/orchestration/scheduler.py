@@ -6,9 +6,8 @@ from importlib import import_module
 _PRELOADED = (
     "headwater.ingest.loading",
     "headwater.ingest.steps",
-    "headwater.orchestration.cloud_run",
     "headwater.orchestration.operators",
-    "headwater.runner",
+    "headwater.orchestration.tasks",
     "headwater.serve.steps",
     "headwater.transform.steps",
     "sqlglot.dialects.duckdb",

@@ -44,6 +44,8 @@ class Watcher:
         return state == before and state != self._handled.get(name)
 
     def _contents(self, unit: IngestionUnit) -> Hashable:
+        if unit.source.type not in ("files", "python") or not unit.source.reads_folder:
+            return unit.code_hash
         folder = self.services.folder(self.services.profile.folders[unit.source.folder])
         subfolders = sorted({table.folder or "" for table in unit.source.tables.values()})
         return (

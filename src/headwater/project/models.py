@@ -3,30 +3,16 @@
 import re
 from dataclasses import dataclass
 from pathlib import PurePosixPath
-from typing import Self
 
-from pydantic import Field, model_validator
+from pydantic import Field
 from sqlglot import exp
 
 from headwater.errors import Problem, ProjectError
+from headwater.project.checks import Check, CheckSpec, make_check
 from headwater.project.queries import parse_select, tables_read
 from headwater.project.spec import Origin, Spec, check_name, digest, parse_yaml
 
 READABLE_LAYERS = {"silver": ("bronze", "silver"), "gold": ("silver", "gold"), "marts": ("gold", "marts")}
-
-
-class CheckSpec(Spec):
-    name: str | None = None
-    not_null: list[str] | None = Field(None, min_length=1)
-    unique: list[str] | None = Field(None, min_length=1)
-    expect: str | None = None
-    sql: str | None = None
-
-    @model_validator(mode="after")
-    def _is_one_check(self) -> Self:
-        if sum(map(bool, (self.not_null, self.unique, self.expect, self.sql))) != 1:
-            raise ValueError("a check is exactly one of not_null, unique, expect and sql.")
-        return self
 
 
 class Header(Spec):
@@ -34,15 +20,6 @@ class Header(Spec):
     key: list[str] = Field(min_length=1)
     checks: list[CheckSpec] = Field(default_factory=list)
     notice: str | None = None
-
-
-@dataclass(frozen=True)
-class Check:
-    """Passes if its query returns no row."""
-
-    name: str
-    line: int
-    query: exp.Query
 
 
 @dataclass(frozen=True)
@@ -98,31 +75,12 @@ def parse_model(path: str, text: str) -> Model:
     if table in reads:
         raise ProjectError(Problem(path, reads[table], "a model cannot read itself."))
 
-    key_line = origin.lines[("key",)]
+    key_checks = {"the key has no nulls": {"not_null": header.key}, "the key is unique": {"unique": header.key}}
+    specs = [(CheckSpec.model_validate({"name": name, **each}), ("key",)) for name, each in key_checks.items()]
     checks = [
-        _check(CheckSpec(name="the key has no nulls", not_null=header.key), table, path, key_line),
-        _check(CheckSpec(name="the key is unique", unique=header.key), table, path, key_line),
-        *(_check(spec, table, path, origin.lines[("checks", at)]) for at, spec in enumerate(header.checks)),
+        make_check(spec, table, path, origin.lines[location])
+        for spec, location in (*specs, *((spec, ("checks", at)) for at, spec in enumerate(header.checks)))
     ]
     for check in checks:
         reads = {name: check.line for name in tables_read(check.query) if name != table} | reads
     return Model(table, domain, text, header, origin, query, tuple(checks), reads)
-
-
-def _check(spec: CheckSpec, table: str, path: str, line: int) -> Check:
-    columns = [exp.to_identifier(name, quoted=True).sql() for name in spec.not_null or spec.unique or ()]
-    source = exp.to_table(table, quoted=True).sql()
-    if spec.not_null:
-        name = f"not_null: {', '.join(spec.not_null)}"
-        sql = f"select * from {source} where {' or '.join(f'{column} is null' for column in columns)}"
-    elif spec.unique:
-        name, listed = f"unique: {', '.join(spec.unique)}", ", ".join(columns)
-        sql = f"select {listed}, count(*) as copies from {source} group by {listed} having count(*) > 1"
-    elif spec.expect:
-        name, sql = spec.expect, f"select * from {source} where not ({spec.expect})"
-    else:
-        name, sql = "sql", spec.sql or ""
-    try:
-        return Check(spec.name or name, line, parse_select(sql, path))
-    except ProjectError as error:
-        raise ProjectError(*(Problem(path, line, each.message) for each in error.problems)) from None

@@ -26,7 +26,7 @@ class Embedded(Spec):
 
 class RootDocument(Spec):
     table: str
-    as_of: str
+    as_of: str | None = None
     lists: dict[Name, Embedded] = Field(default_factory=dict)
 
 
@@ -56,11 +56,15 @@ class Publication(Spec):
     schema_version: PositiveInt = 1
     collection: Name
     id: str
-    roots: Roots
+    roots: Roots | None = None
     document: RootDocument
     subcollections: dict[Name, Subcollection] = Field(default_factory=dict)
     control: Control = Field(default_factory=Control)
     grace_hours: NonNegativeFloat = 24
+
+    @property
+    def listing(self) -> Roots:
+        return self.roots or Roots(table=self.document.table)
 
     @property
     def control_asset(self) -> str:
@@ -74,8 +78,9 @@ class Publication(Spec):
 
     def uses(self) -> Iterator[tuple[Location, str, list[str]]]:
         """Each place that names a table, with the columns it needs there."""
-        yield ("roots",), self.roots.table, [self.id, *filter(None, [self.roots.held])]
-        yield ("document",), self.document.table, [self.id, self.document.as_of]
+        if self.roots:
+            yield ("roots",), self.roots.table, [self.id, *filter(None, [self.roots.held])]
+        yield ("document",), self.document.table, [self.id, *filter(None, [self.document.as_of])]
         for name, embedded in self.document.lists.items():
             order = [column.removeprefix("-") for column in embedded.order_by]
             yield ("document", "lists", name), embedded.table, [self.id, *embedded.fields, *order]

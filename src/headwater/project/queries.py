@@ -43,6 +43,8 @@ def parse_select(text: str, path: str) -> exp.Query:
         first = error.errors[0] if error.errors else {}
         message = f"cannot parse the SQL near '{first.get('highlight', '')}'."
         raise ProjectError(Problem(path, first.get("line"), message)) from None
+    except RecursionError:
+        raise ProjectError(Problem(path, None, "the SQL nests too deeply to be read. Use `with` steps.")) from None
     except SqlglotError:
         raise ProjectError(Problem(path, None, "a quote or a comment is not closed.")) from None
 

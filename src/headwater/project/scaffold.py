@@ -30,7 +30,7 @@ def write_project(target: Path) -> None:
 
 def make_inbox(project: Project, profile: Profile) -> None:
     """Makes the folders that files are dropped in, so that nobody has to guess their names."""
-    for unit in project.sources:
+    for unit in filter(lambda each: each.source.reads_folder, project.sources):
         inbox = profile.folders[unit.source.folder]
         for table in unit.source.tables.values():
             if table.folder and not inbox.startswith("gs://"):

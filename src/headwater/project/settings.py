@@ -5,9 +5,10 @@ from typing import Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
-from headwater.project.spec import Cron, Name, Spec
+from headwater.project.spec import Cron, Duration, Name, Spec
 
 SETTINGS_FILE = "headwater.yaml"
+WATCH_DAG = "watch_freshness"
 DEMO = "demo"
 DEMO_FOLDER = "data/demo"
 
@@ -16,6 +17,8 @@ class DagDefaults(Spec):
     owner: str
     start_date: date
     sweep: Cron = "0 * * * *"
+    watch: Cron = "*/15 * * * *"
+    max_lag: Duration = Field("6 hours", validate_default=True)
     retries: NonNegativeInt = 3
     retry_delay_seconds: PositiveInt = 30
     task_timeout_minutes: PositiveInt = 30
@@ -58,6 +61,12 @@ class CloudRunJob(Spec):
     region: str
 
 
+class Webhook(Spec):
+    """Its address is a secret, and so is kept in a connection."""
+
+    connection: Name
+
+
 class Profile(Spec):
     """Paths are relative to the project. Any text may hold ${VARIABLE}."""
 
@@ -68,6 +77,7 @@ class Profile(Spec):
     documents: SQLiteFile | FirestoreDatabase = Field(discriminator="engine")
     google: Google | None = None
     cloud_run: CloudRunJob | None = None
+    alerts: Webhook | None = None
 
     @model_validator(mode="after")
     def _roles_fit_together(self) -> Self:

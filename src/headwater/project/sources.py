@@ -1,95 +1,67 @@
 """include/sources/<name>.yaml: where rows come from, and the bronze tables they go to."""
 
-import re
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Iterator
+from datetime import date
+from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, Field, PositiveInt, field_validator, model_validator
+from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, field_validator
 
 from headwater.errors import suggest
-from headwater.project.spec import Cron, Name, Spec
-
-Columns = dict[str, str]
-"""Column names and their types, in order. The types are those of a source column, and two more that
-only a model can have: `timestamp` and `decimal(precision,scale)`."""
+from headwater.project.columns import Column, Columns, Type, regular_expression
+from headwater.project.remote import Cursor, Paging, PasswordAs, Template
+from headwater.project.spec import Cron, Duration, Location, Name, Spec, Text
 
 PROVENANCE: Columns = {"_file": "text", "_line": "integer", "_delivery": "integer"}
 MAX_KEY_LENGTH = 200
 """Of a text in a key. SQL Server cannot index text of any length."""
+_MAX_COLUMN_NAME = 63
+"""In bytes. PostgreSQL cuts a longer name."""
 DateOrder = Literal["day_first", "month_first", "year_first"]
 DecimalMark = Literal["point", "comma"]
+Mistakes = Iterator[tuple[Location, str]]
 
-
-def _regular_expression(pattern: str) -> str:
-    try:
-        re.compile(pattern)
-    except re.error as error:
-        raise ValueError(f"'{pattern}' is not a regular expression: {error}.") from None
-    return pattern
-
-
-class Column(Spec):
-    type: Literal["text", "integer", "double", "date", "boolean"]
-    aliases: list[str] = Field(default_factory=list)
-    required: bool = False
-    min: float | None = None
-    above: float | None = None
-    pattern: str | None = None
-    not_future: bool = False
-    upper_case: bool = False
-    keeps_value: bool = False
-    default: Literal["file_name"] | None = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_type_alone(cls, value: Any) -> Any:
-        return {"type": value} if isinstance(value, str) else value
-
-    @field_validator("pattern")
-    @classmethod
-    def _compiles(cls, pattern: str | None) -> str | None:
-        if re.search(r"\(\?<?[=!]|\\[1-9]", _regular_expression(pattern or "")):
-            raise ValueError("a pattern is matched by RE2, which has no lookaround and no backreferences.")
-        return pattern
-
-    @model_validator(mode="after")
-    def _rules_suit_the_type(self) -> Self:
-        if (self.min is not None or self.above is not None) and self.type not in ("integer", "double"):
-            raise ValueError(f"min and above are for numbers, and this column is {self.type}.")
-        if self.not_future and self.type != "date":
-            raise ValueError(f"not_future is for dates, and this column is {self.type}.")
-        if (self.pattern or self.upper_case) and self.type != "text":
-            raise ValueError(f"pattern and upper_case are for text, and this column is {self.type}.")
-        return self
+# The settings that only some types of source have.
+_SOURCE_SETTINGS = {
+    "function": ("python",),
+    "connection": ("sql", "http"),
+    **dict.fromkeys(("url", "password_as", "max_pages"), ("http",)),
+    "template": ("dataflow",),
+}
+_TABLE_SETTINGS = {
+    **dict.fromkeys(("table", "query"), ("sql",)),
+    **dict.fromkeys(("path", "parameters", "records", "paging"), ("http",)),
+    "cursor": ("sql", "http"),
+}
 
 
 class Unpivot(Spec):
     """For a file with a column a currency, say: each matching header and its cell become one row."""
 
-    headers: Annotated[str, AfterValidator(_regular_expression)]
+    headers: Annotated[str, AfterValidator(regular_expression)]
     name: str
     value: str
 
 
 class SourceTable(Spec):
     folder: str | None = None
-    key: list[str] = Field(min_length=1)
-    apply: Literal["upsert", "replace"] = "upsert"
-    columns: dict[str, Column]
+    key: list[str] = Field(default_factory=list)
+    apply: Literal["upsert", "replace", "replace_file"] = "upsert"
+    columns: dict[str, Column] = Field(min_length=1)
     unpivot: Unpivot | None = None
     screen: str | None = None
     review: str | None = None
     date_order: DateOrder | None = None
     decimal_mark: DecimalMark | None = None
+    max_rejected_share: float = Field(1, ge=0, le=1)
 
-    @model_validator(mode="after")
-    def _names_its_own_columns(self) -> Self:
-        for name in [*self.key, *((self.unpivot.name, self.unpivot.value) if self.unpivot else ())]:
-            if name not in self.columns:
-                raise ValueError(f"unknown column '{name}'.{suggest(name, self.columns)}")
-        if reserved := [name for name in self.columns if name.startswith("_")]:
-            raise ValueError(f"'{reserved[0]}' starts with _, which marks Headwater's own columns.")
-        return self
+    table: str | None = None
+    query: str | None = None
+    path: str | None = None
+    parameters: dict[str, Text] = Field(default_factory=dict)
+    records: str | None = None
+    paging: Paging | None = None
+    cursor: Cursor | None = None
 
     def is_required(self, column: str) -> bool:
         return column in self.key or self.columns[column].required
@@ -97,20 +69,87 @@ class SourceTable(Spec):
     def types(self) -> Columns:
         return {name: column.type for name, column in self.columns.items()} | PROVENANCE
 
+    @property
+    def stored_key(self) -> list[str]:
+        """A row without a key of its own is known by its place in its file."""
+        own = self.key or ["_line"]
+        return ["_file", *own] if self.apply == "replace_file" else own
+
+    def reading(self) -> dict[str, Any]:
+        """The settings that decide what rows a delivery gives, as against those that say where to get one."""
+        return self.model_dump(exclude=set(_TABLE_SETTINGS), exclude_defaults=True)
+
+    def mistakes(self) -> Mistakes:
+        named: list[tuple[Location, str]] = [(("key",), name) for name in self.key]
+        named += [(("unpivot",), name) for name in ((self.unpivot.name, self.unpivot.value) if self.unpivot else ())]
+        named += [(("cursor",), self.cursor.column)] if self.cursor else []
+        for location, name in named:
+            if name not in self.columns:
+                yield location, f"unknown column '{name}'.{suggest(name, self.columns)}"
+        if not self.key and (self.apply == "upsert" or self.unpivot):
+            yield (), "give the `key` that identifies a row. Rows without one need `apply: replace_file` or `replace`."
+        spellings: dict[str, str] = {}
+        for name, column in self.columns.items():
+            if name.startswith("_"):
+                yield ("columns", name), f"'{name}' starts with _, which marks Headwater's own columns."
+            elif not name.strip() or not name.isprintable() or len(name.encode()) > _MAX_COLUMN_NAME:
+                yield ("columns", name), f"a column's name is 1 to {_MAX_COLUMN_NAME} printable bytes. Use `aliases`."
+            elif spellings.setdefault(name.lower(), name) != name:
+                yield ("columns", name), f"'{name}' and '{spellings[name.lower()]}' are one name in SQL. Rename one."
+            for rule, message in sorted(column.misfits()):
+                yield ("columns", name, rule), message
+        if self.cursor and self.cursor.column in self.columns:
+            yield from ((("cursor",), each) for each in self._cursor_mistakes(self.cursor))
+
+    def _cursor_mistakes(self, cursor: Cursor) -> Iterator[str]:
+        kind = self.columns[cursor.column].type
+        if self.apply != "upsert":
+            yield "a cursor fetches only some rows, so it needs `apply: upsert`."
+        if kind not in ("integer", "date", "timestamp"):
+            yield f"a cursor is an integer, a date or a timestamp, and {cursor.column} is {kind}."
+            return
+        try:
+            cursor.overlap_for(kind)
+        except ValueError as error:
+            yield str(error)
+
+
+class AirflowOverrides(Spec):
+    """For this source's DAG, in place of `dags:` in headwater.yaml."""
+
+    pool: str | None = None
+    retries: NonNegativeInt | None = None
+    retry_delay_seconds: PositiveInt | None = None
+    task_timeout_minutes: PositiveInt | None = None
+    run_timeout_minutes: PositiveInt | None = None
+    depends_on_past: bool = False
+    wait_for_downstream: bool = False
+    catchup: bool = False
+    start_date: date | None = None
+    end_date: date | None = None
+
 
 class Source(Spec):
-    type: Literal["files", "python"]
+    type: Literal["files", "sql", "http", "dataflow", "python"]
     description: str
     owner: str | None = None
     schedule: Cron
     timezone: str = "UTC"
+    freshness: Duration | None = None
+    airflow: AirflowOverrides = Field(default_factory=AirflowOverrides)
     folder: Name = "inbox"
-    max_file_megabytes: PositiveInt = 512
+    max_file_megabytes: PositiveInt | None = None
+    needs_network: bool | None = None
+    tables: dict[Name, SourceTable] = Field(min_length=1)
+
     function: str | None = None
     check: str | None = None
     options: dict[str, Any] = Field(default_factory=dict)
-    needs_network: bool = False
-    tables: dict[Name, SourceTable] = Field(min_length=1)
+    connection: Name | None = None
+    url: str | None = None
+    password_as: PasswordAs | None = None
+    max_pages: PositiveInt = 1000
+    template: Template | None = None
 
     @field_validator("timezone")
     @classmethod
@@ -121,11 +160,59 @@ class Source(Spec):
             raise ValueError(f"unknown time zone '{name}'. Write it like Europe/Berlin.") from None
         return name
 
-    @model_validator(mode="after")
-    def _has_what_its_type_needs(self) -> Self:
-        if (self.type == "python") != (self.function is not None):
-            raise ValueError("a source has a `function` if, and only if, its type is python.")
+    @property
+    def is_remote(self) -> bool:
+        """Whether `--offline` leaves it out."""
+        return self.type in ("sql", "http", "dataflow") if self.needs_network is None else self.needs_network
+
+    @property
+    def reads_folder(self) -> bool:
+        return self.type in ("files", "dataflow") or (self.type == "python" and "folder" in self.model_fields_set)
+
+    def mistakes(self) -> Mistakes:
+        yield from _misplaced(self, _SOURCE_SETTINGS, self.type)
+        needed = {"python": "function", "sql": "connection", "dataflow": "template"}.get(self.type)
+        if needed and not getattr(self, needed):
+            yield ("type",), f"a {self.type} source needs a `{needed}`."
+        if self.type == "http" and not (self.url or self.connection):
+            yield ("type",), "an http source needs a `url`, or a `connection` that holds one."
+        if self.url and not self.url.startswith(("http://", "https://")):
+            yield ("url",), "start the url with https:// or http://."
+        if self.type == "dataflow" and len(self.tables) > 1:
+            yield ("tables",), "a template has one output, so a dataflow source has one table."
         for name, table in self.tables.items():
-            if self.type == "files" and not table.folder:
-                raise ValueError(f"table '{name}' needs the `folder` that its files are dropped in.")
-        return self
+            found = (*table.mistakes(), *_misplaced(table, _TABLE_SETTINGS, self.type), *self._misfits(table))
+            yield from ((("tables", name, *location), message) for location, message in found)
+
+    def _misfits(self, table: SourceTable) -> Mistakes:
+        if self.type in ("files", "dataflow") and not table.folder:
+            yield (), "give the `folder` that this table's files are put in."
+        if self.type == "sql" and bool(table.table) == bool(table.query):
+            yield (), "give either the `table` or the `query` to read."
+        if self.type == "http" and table.cursor and not table.cursor.parameter:
+            yield ("cursor",), "give the `parameter` that a request sends the cursor in."
+        if self.type != "files" and table.apply == "replace_file":
+            yield ("apply",), "replace_file is for files. Choose upsert or replace."
+
+
+def _misplaced(spec: Spec, settings: dict[str, tuple[str, ...]], kind: str) -> Mistakes:
+    for name, kinds in settings.items():
+        if name in spec.model_fields_set and kind not in kinds:
+            yield (name,), f"`{name}` is for {' and '.join(kinds)} sources, and this one is {kind}."
+
+
+class _ColumnOutline(Spec, extra="ignore"):
+    type: Type
+
+
+class _TableOutline(Spec, extra="ignore"):
+    columns: dict[str, _ColumnOutline | Type]
+
+    def types(self) -> Columns:
+        return {name: each if isinstance(each, str) else each.type for name, each in self.columns.items()} | PROVENANCE
+
+
+class Outline(Spec, extra="ignore"):
+    """What others need to know of a source that has a mistake."""
+
+    tables: dict[Name, _TableOutline]

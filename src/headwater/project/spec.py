@@ -2,24 +2,31 @@
 
 import hashlib
 import json
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
-from importlib import import_module
-from typing import Annotated, Any, Generic, TypeVar
+from datetime import timedelta
+from typing import Annotated, Any, Generic, TypeVar, get_args, get_origin
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, WithJsonSchema
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
-from headwater.errors import Problem, ProjectError, UsageError, suggest
+from headwater.errors import Problem, ProjectError, suggest
 
 Location = tuple[str | int, ...]
 MAX_VALUES = 200_000
+MAX_NESTING = 50
 
 
 class Spec(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+    def mistakes(self) -> Iterable[tuple[Location, str]]:
+        """Of a whole file: each place where settings that are right by themselves do not fit together."""
+        return ()
 
 
 S = TypeVar("S", bound=Spec)
@@ -55,19 +62,26 @@ def parse_yaml(kind: type[S], text: str, path: str) -> Parsed[S]:
     except MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
         raise ProjectError(Problem(path, line, f"not valid YAML: {error.problem}.")) from None
-    except (YAMLError, RecursionError) as error:
+    except YAMLError as error:
         raise ProjectError(Problem(path, None, f"not valid YAML: {error}.")) from None
+    except RecursionError:
+        raise ProjectError(Problem(path, None, f"nests deeper than {MAX_NESTING} levels.")) from None
     try:
-        return Parsed(kind.model_validate(data), origin)
+        spec = kind.model_validate(data)
     except ValidationError as error:
         problems = (origin.problem(each["loc"], _explain(each, kind)) for each in error.errors())
         raise ProjectError(*problems) from None
+    if mistakes := [origin.problem(*each) for each in spec.mistakes()]:
+        raise ProjectError(*mistakes)
+    return Parsed(spec, origin)
 
 
 def _plain(node: Node, location: Location, origin: Origin) -> Any:
     origin.lines.setdefault(location, node.start_mark.line + 1)
     if len(origin.lines) > MAX_VALUES:
         raise ProjectError(Problem(origin.path, None, f"holds more than {MAX_VALUES:,} values."))
+    if len(location) > MAX_NESTING:
+        raise RecursionError
     if isinstance(node, SequenceNode):
         return [_plain(item, (*location, index), origin) for index, item in enumerate(node.value)]
     if isinstance(node, MappingNode):
@@ -86,10 +100,10 @@ def _explain(error: ErrorDetails, kind: type[Spec]) -> str:
     name = next((part for part in reversed(error["loc"]) if isinstance(part, str) and part != "[key]"), "")
     match error["type"]:
         case "extra_forbidden":
-            schema = kind.model_json_schema()
-            parts = [schema, *schema.get("$defs", {}).values()]
-            known = {key for part in parts for key in part.get("properties", ())} - {name}
-            return f"unknown key '{name}'.{suggest(name, known)}"
+            return f"unknown key '{name}'.{suggest(name, _keys_at(kind, error['loc'][:-1]))}"
+        case "literal_error" if isinstance(error["input"], str):
+            known = re.findall(r"'(.*?)'", error["ctx"]["expected"])
+            return f"unknown {name} '{error['input']}'.{suggest(error['input'], known)}"
         case "missing":
             return f"'{name}' is missing."
         case "value_error":
@@ -103,18 +117,20 @@ def _explain(error: ErrorDetails, kind: type[Spec]) -> str:
     return f"{name}: {error['msg'][0].lower()}{error['msg'][1:]}{found}."
 
 
+def _keys_at(kind: Any, location: Location) -> set[str]:
+    """The keys that may stand at this place of a file."""
+    if get_origin(kind) in (list, dict):
+        return _keys_at(get_args(kind)[-1], location[1:])
+    if not (isinstance(kind, type) and issubclass(kind, Spec)):
+        return {key for each in get_args(kind) for key in _keys_at(each, location)}
+    fields = {field.alias or name: field.annotation for name, field in kind.model_fields.items()}
+    inner = next((at for at, part in enumerate(location) if part in fields), None)
+    return set(fields) if inner is None else _keys_at(fields[str(location[inner])], location[inner + 1 :])
+
+
 def digest(*parts: object) -> str:
     """A short, stable hash of anything that JSON can spell."""
     return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()[:16]
-
-
-def import_function(reference: str) -> Any:
-    """Finds the function that a YAML file names as `package.module:function`."""
-    module, _, name = reference.partition(":")
-    try:
-        return getattr(import_module(module), name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise UsageError(f"cannot import '{reference}': {error}. Write it as module:function.") from error
 
 
 def check_name(name: str) -> str:
@@ -133,5 +149,20 @@ def _check_cron(cron: str) -> str:
     return cron
 
 
+def parse_duration(text: object) -> timedelta:
+    """
+    >>> parse_duration("36 hours") == parse_duration("1.5d") == timedelta(hours=36)
+    True
+    """
+    match = re.fullmatch(r"(\d{1,5}(?:\.\d+)?) ?([a-z]+)", str(text))
+    units = [each for each in ("seconds", "minutes", "hours", "days", "weeks") if match and each.startswith(match[2])]
+    if not match or not units:
+        raise ValueError(f"'{text}' is not a length of time. Write it like 30 minutes, 26 hours or 3 days.")
+    return timedelta(**{units[0]: float(match[1])})
+
+
+Duration = Annotated[timedelta, BeforeValidator(parse_duration), WithJsonSchema({"type": "string"})]
+Text = Annotated[str, WithJsonSchema({"type": ["string", "number", "boolean"]})]
+"""Text that an editor's own YAML reader may take for a number."""
 Name = Annotated[str, AfterValidator(check_name)]
 Cron = Annotated[str, AfterValidator(_check_cron)]

@@ -63,6 +63,10 @@ class IngestionUnit(Unit):
     source: Source
     origin: Origin
 
+    @property
+    def pool(self) -> str:
+        return self.source.airflow.pool or super().pool
+
 
 @dataclass(frozen=True)
 class TransformUnit(Unit):
@@ -99,7 +103,7 @@ def ingestion_unit(name: str, parsed: Parsed[Source]) -> IngestionUnit:
         inputs=(),
         tables=tuple(f"bronze.{table}" for table in source.tables),
         tasks=_chain("fetch", "load", "validate") | {"notify": ("validate",), "release": ("validate",)},
-        code_hash=digest(source.model_dump(include={"tables"}, exclude_defaults=True)),
+        code_hash=digest({"tables": {table: each.reading() for table, each in source.tables.items()}}),
         source=source,
         origin=parsed.origin,
     )

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
-from headwater.project.sources import Columns
+from headwater.project.columns import Columns
 from headwater.warehouse.engine import Database, quote_table
 from headwater.warehouse.query import Query, rows_of, whole
 from headwater.warehouse.tables import pending_name
@@ -55,7 +55,7 @@ class DatabaseAnalytics:
     def load(self, table: str, shape: Shape, rows: "pa.Table") -> None:
         with self.database.transaction() as db:
             db.create_table(pending_name(table), shape.columns)
-            db.insert_arrow(pending_name(table), shape.columns, rows)
+            db.insert_arrow(pending_name(table), shape.columns, rows.to_reader())
 
     def build(self, table: str, shape: Shape, query: Query) -> None:
         with self.database.transaction() as db:

@@ -13,9 +13,10 @@ from google.cloud import bigquery
 from sqlglot import exp
 
 from headwater.google_errors import own_errors
+from headwater.project.columns import decimal_size
 from headwater.project.settings import BigQueryDatasets
 from headwater.serve.analytics import Shape
-from headwater.warehouse.engine import arrow_schema, decimal_size, require_one_query
+from headwater.warehouse.engine import arrow_schema, require_one_query
 from headwater.warehouse.portable.translate import to_sql, translate
 from headwater.warehouse.query import Query, nothing
 from headwater.warehouse.tables import pending_name

@@ -10,8 +10,8 @@ from typing import Any
 from sqlglot import exp
 
 from headwater.errors import DataError
+from headwater.project.columns import Columns
 from headwater.project.publications import Publication, Subcollection
-from headwater.project.sources import Columns
 from headwater.project.spec import digest
 from headwater.serve.analytics import Analytics
 from headwater.serve.store import Document, document_id
@@ -50,7 +50,7 @@ def read_contents(analytics: Analytics, publication: Publication, columns: Mappi
             groups[_id(record, publication.id, table)].append({name: _value(each) for name, each in record.items()})
         return groups
 
-    roots, layout = publication.roots, publication.document
+    roots, layout = publication.listing, publication.document
     declared = by_root(roots.table)
     held = {root for root, rows in declared.items() if roots.held and any(row[roots.held] for row in rows)}
     root_rows = by_root(layout.table)
@@ -64,7 +64,8 @@ def read_contents(analytics: Analytics, publication: Publication, columns: Mappi
     for root in sorted(declared.keys() - held):
         if len(rows := root_rows[root]) != 1:
             raise DataError(f"{layout.table} has {len(rows)} rows for '{root}', not one. Nothing was published.")
-        document = {**rows[0], "as_of": rows[0][layout.as_of], "schema_version": publication.schema_version}
+        as_of = {"as_of": rows[0][layout.as_of]} if layout.as_of else {}
+        document = {**rows[0], **as_of, "schema_version": publication.schema_version}
         for name, embedded in layout.lists.items():
             members = lists[name][root][: embedded.limit]
             document[name] = [{field: row[field] for field in embedded.fields} for row in members]

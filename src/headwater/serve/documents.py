@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass
 from uuid import uuid4
 
+from headwater import alerts
 from headwater.errors import DataError, count
 from headwater.project.units import ServingUnit
 from headwater.serve.content import Content, Contents, read_contents
@@ -13,6 +14,8 @@ from headwater.step import Outcome, Step
 from headwater.warehouse import ledger
 from headwater.warehouse.engine import Transaction
 from headwater.warehouse.ledger import Release
+
+_HELD = "is held, and is left as it was last published, if ever. `headwater status` says why."
 
 
 @dataclass(frozen=True)
@@ -75,12 +78,14 @@ def write_documents(step: Step[ServingUnit]) -> Outcome:
         changed = sorted(strayed | fresh.keys() | (served.keys() - current.keys()))
         draft = Draft(publish_id, dict(sorted(current.items())), changed, sorted(contents.held))
         ledger.finish(db, release, step.task, asdict(draft))
+        held = {root: f"{root} {_HELD}" for root in draft.held}
+        newly_held = alerts.update(db, release.unit, "held", held)
 
     written = sum(map(len, documents.values()))
     message = f"wrote {count(written, 'document', 'documents')} in {count(len(fresh), 'snapshot', 'snapshots')}"
     if damaged:
         message += f"\n{', '.join(damaged)}: documents are missing or altered, and cannot be rebuilt while held"
-    return Outcome(message, is_warning=bool(damaged))
+    return Outcome("\n".join([message, *map(held.__getitem__, newly_held)]), is_warning=bool(damaged or newly_held))
 
 
 def _is_there(snapshots: Snapshots, root: str, snapshot: str) -> bool:
@@ -95,7 +100,7 @@ def _refuse_to_wipe(snapshots: Snapshots, contents: Contents, served: dict[str, 
     """An empty table is far more often a fault than a wish."""
     publication = snapshots.publication
     if served and not contents.ready and not contents.held:
-        raise DataError(f"{publication.roots.table} is empty, which would remove every root. Nothing was published.")
+        raise DataError(f"{publication.listing.table} is empty, which would remove every root. Nothing was published.")
     for root in served.keys() & contents.ready.keys():
         content, path = contents.ready[root], snapshots.path(root, served[root])
         emptied = [

@@ -3,6 +3,7 @@
 Both write to the analytics engine inside a warehouse transaction, so a replaced try cannot write there either.
 """
 
+from headwater import alerts
 from headwater.errors import DataError, ProjectError, count
 from headwater.project.units import ServingUnit
 from headwater.serve.analytics import Shape
@@ -20,7 +21,7 @@ def sync_gold(step: Step[ServingUnit]) -> Outcome:
         pinned = tables.pinned_states(db, ledger.pins(db, release))
         shapes = {name: Shape(pinned[name].columns, pinned[name].key) for name in step.unit.inputs}
         for name, shape in shapes.items():
-            analytics.load(name, shape, db.arrow(pinned[name].relation()))
+            analytics.load(name, shape, db.arrow(pinned[name].relation()).read_all())
         analytics.promote(shapes)
         ledger.finish(db, release, step.task, {})
     return Outcome(
@@ -35,17 +36,32 @@ def build_marts(step: Step[ServingUnit]) -> Outcome:
         pinned = tables.pinned_states(db, ledger.pins(db, release))
         visible = {name: whole(name, pinned[name].columns) for name in step.unit.inputs}
         columns = {name: each.columns for name, each in visible.items()}
-        built = {}
+        last = ledger.newest(db, release.unit)
+        counted = ledger.results(db, last)["build_marts"].get("row_counts", {}) if last else {}
+        built, verdicts = {}, {}
         for model in step.unit.models.values():
             inputs = {name: visible[name] for name in model.reads}
             columns[model.table] = own = bind_model(model, columns)
             built[model.table] = Shape(own, model.header.key)
             analytics.build(model.table, built[model.table], Query(model.query, inputs, model.origin.path))
-            if failures := checks.run_checks(analytics.records, model, own, inputs):
-                raise DataError(checks.explain(model, failures))
+            verdict = checks.run_checks(analytics.records, model, own, inputs, counted.get(model.table) or 0)
+            if verdict.failures:
+                raise DataError(verdict.explain(model))
+            verdicts[model.table] = verdict
+            alerts.update(db, release.unit, "check", verdict.warnings, scope=model.table)
             visible[model.table] = whole(tables.pending_name(model.table), own)
         if problems := publication_problems(step.unit, columns):
             raise ProjectError(*problems)
         analytics.promote(built)
-        ledger.finish(db, release, step.task, {"columns": columns})
-    return Outcome(f"built and checked {count(len(built), 'mart', 'marts')}")
+        warnings = {
+            f"{table}: {name}": text for table, each in verdicts.items() for name, text in each.warnings.items()
+        }
+        result = {
+            "columns": columns,
+            "row_counts": {table: each.row_count for table, each in verdicts.items()},
+            "checks_passed": [f"{table}: {name}" for table, each in verdicts.items() for name in each.passed],
+            "warnings": warnings,
+        }
+        ledger.finish(db, release, step.task, result)
+    message = f"built and checked {count(len(built), 'mart', 'marts')}"
+    return Outcome("\n".join([message, *warnings.values()]), is_warning=bool(warnings))

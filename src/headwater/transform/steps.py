@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 
+from headwater import alerts
 from headwater.errors import DataError
 from headwater.project.spec import digest
 from headwater.project.units import TransformUnit
 from headwater.step import Outcome, Step, commit_tables
 from headwater.warehouse import checks, ledger, tables
-from headwater.warehouse.binding import bind_model, declared_columns
-from headwater.warehouse.query import Query, nothing
+from headwater.warehouse.binding import bind_model
+from headwater.warehouse.query import Query
 
 
 def plan(step: Step[TransformUnit]) -> Outcome:
@@ -34,22 +35,21 @@ def build_model(step: Step[TransformUnit]) -> Outcome:
             return Outcome("its inputs and code are unchanged")
 
         step.needs_compute()
-        types = declared_columns(step.project) | {name: state.columns for name, state in inputs.items()}
-        if unknown := sorted(model.reads.keys() - types.keys()):
-            raise DataError(f"{unknown[0]} has no release, and its source has a mistake. Run `headwater check`.")
-        relations = {name: inputs[name].relation() if name in inputs else nothing(types[name]) for name in model.reads}
+        types = step.project.declared | {name: state.columns for name, state in inputs.items()}
+        relations = {name: tables.relation_or_nothing(inputs.get(name), types[name]) for name in model.reads}
         columns = bind_model(model, types)
         pending = tables.pending_name(model.table)
         db.create_table(pending, columns)
         db.insert_query(pending, Query(model.query, relations, model.origin.path))
 
-        failures = checks.run_checks(db.records, model, columns, relations)
-        if not failures:
+        verdict = checks.run_checks(db.records, model, columns, relations, before.rows if before else 0)
+        if not verdict.failures:
             state = tables.store_difference(db, release, model.table, columns, model.header.key, fingerprint)
-            ledger.finish(db, release, step.task, {"checks_passed": [check.name for check in model.checks]})
-            return Outcome(state.summary())
+            alerts.update(db, release.unit, "check", verdict.warnings, scope=model.table)
+            ledger.finish(db, release, step.task, {"checks_passed": verdict.passed, "warnings": verdict.warnings})
+            return Outcome("\n".join([state.summary(), *verdict.warnings.values()]), is_warning=bool(verdict.warnings))
     # Raised after the commit, which keeps the pending rows for inspection.
-    raise DataError(checks.explain(model, failures))
+    raise DataError(verdict.explain(model))
 
 
 def action(task: str) -> Callable[[Step[TransformUnit]], Outcome]:

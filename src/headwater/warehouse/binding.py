@@ -12,11 +12,11 @@ from functools import cache
 import duckdb
 
 from headwater.errors import Problem, ProjectError, suggest
+from headwater.project.columns import Columns
 from headwater.project.loading import Project
 from headwater.project.models import Model
 from headwater.project.queries import DIALECT
-from headwater.project.sources import Columns
-from headwater.project.units import ServingUnit
+from headwater.project.units import ServingUnit, unit_name
 from headwater.warehouse.duckdb_engine import DuckDBTransaction, connect
 
 _TYPES = {
@@ -49,8 +49,14 @@ def bind_model(model: Model, inputs: Mapping[str, Columns]) -> Columns:
             if problems := [model.origin.problem((setting,), each) for each in _unknown(names, columns)]:
                 raise ProjectError(*problems)
         db.create_table(model.table, columns)
+        problems = []
         for check in model.checks:
-            _describe(db, check.query.sql(DIALECT), model, check.line)
+            try:
+                _describe(db, check.query.sql(DIALECT), model, check.line)
+            except ProjectError as error:
+                problems.extend(error.problems)
+        if problems:
+            raise ProjectError(*problems)
         return columns
 
 
@@ -87,10 +93,6 @@ def _unknown(names: Iterable[str], columns: Columns) -> Iterator[str]:
     return (f"unknown column '{name}'.{suggest(name, columns)}" for name in names if name not in columns)
 
 
-def declared_columns(project: Project) -> dict[str, Columns]:
-    return {f"bronze.{name}": table.types() for unit in project.sources for name, table in unit.source.tables.items()}
-
-
 def publication_problems(unit: ServingUnit, columns: Mapping[str, Columns]) -> list[Problem]:
     return [
         unit.origin.problem(location, f"{table}: {message}")
@@ -102,14 +104,18 @@ def publication_problems(unit: ServingUnit, columns: Mapping[str, Columns]) -> l
 
 def bind_project(project: Project) -> tuple[dict[str, Columns], list[Problem]]:
     """A model below a mistake is passed over: its own mistakes cannot be told from that one's effects."""
-    columns = declared_columns(project)
+    columns, waiting = dict(project.declared), project.models
     problems: list[Problem] = []
-    for model in project.models:
-        try:
-            if all(table in columns for table in model.reads):
-                columns[model.table] = bind_model(model, columns)
-        except ProjectError as error:
-            problems.extend(error.problems)
+    while ready := [model for model in waiting if model.reads.keys() <= columns.keys()]:
+        waiting = [model for model in waiting if not model.reads.keys() <= columns.keys()]
+        for model in ready:
+            try:
+                own = bind_model(model, columns)
+            except ProjectError as error:
+                problems.extend(error.problems)
+            else:
+                if project.owners[model.table] == unit_name(model.domain, model.layer):
+                    columns[model.table] = own
     for unit in project.units.values():
         if isinstance(unit, ServingUnit):
             problems.extend(publication_problems(unit, columns))

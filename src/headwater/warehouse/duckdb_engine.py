@@ -10,8 +10,8 @@ import duckdb
 from filelock import FileLock, Timeout
 
 from headwater.errors import DataError, TransientError, UsageError
+from headwater.project.columns import Columns
 from headwater.project.queries import DIALECT
-from headwater.project.sources import Columns
 from headwater.warehouse.engine import LOCK_WAIT_SECONDS, quote, quote_table
 from headwater.warehouse.query import Query, Relation
 
@@ -45,8 +45,8 @@ class DuckDBTransaction:
         rows = (result if limit is None else result.limit(limit)).fetchall()
         return [dict(zip(result.columns, row, strict=True)) for row in rows]
 
-    def arrow(self, relation: Relation) -> "pa.Table":
-        return self._connection.sql(relation.select).to_arrow_table()
+    def arrow(self, relation: Relation) -> "pa.RecordBatchReader":
+        return self._connection.sql(relation.select).to_arrow_reader(100_000)
 
     def lock(self, name: str, *, is_shared: bool = False) -> None:
         """The lock file already admits nobody else."""
@@ -69,7 +69,7 @@ class DuckDBTransaction:
     def insert_query(self, table: str, query: Query) -> None:
         self.execute(f"insert into {quote_table(table)} {query.as_written().sql(DIALECT)}")
 
-    def insert_arrow(self, table: str, columns: Columns, rows: "pa.Table") -> None:
+    def insert_arrow(self, table: str, columns: Columns, rows: "pa.RecordBatchReader") -> None:
         self._connection.from_arrow(rows).insert_into(quote_table(table))
 
     def update_statistics(self, table: str) -> None:
@@ -97,6 +97,12 @@ class DuckDB:
                 yield self._connection
             finally:
                 self._connection = None
+
+    @contextmanager
+    def frugal(self, memory: str) -> Iterator[None]:
+        with self.session() as connection:
+            connection.execute(f"set memory_limit = '{memory}'; set threads = 2")  # each thread needs its own buffers
+            yield
 
     @contextmanager
     def transaction(self) -> Iterator[DuckDBTransaction]:

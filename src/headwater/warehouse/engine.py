@@ -9,7 +9,7 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from headwater.errors import DataError
-from headwater.project.sources import Columns
+from headwater.project.columns import Columns, decimal_size
 from headwater.warehouse.query import Query, Relation
 
 if TYPE_CHECKING:
@@ -28,7 +28,8 @@ class Transaction(Protocol):
 
     def records(self, query: Query, limit: int | None = None) -> list[dict[str, Any]]: ...
 
-    def arrow(self, relation: Relation) -> "pa.Table": ...
+    def arrow(self, relation: Relation) -> "pa.RecordBatchReader":
+        """Read it to its end before the next statement."""
 
     def lock(self, name: str, *, is_shared: bool = False) -> None:
         """Waits for the named lock, and holds it until the transaction ends."""
@@ -46,7 +47,7 @@ class Transaction(Protocol):
 
     def insert_query(self, table: str, query: Query) -> None: ...
 
-    def insert_arrow(self, table: str, columns: Columns, rows: "pa.Table") -> None: ...
+    def insert_arrow(self, table: str, columns: Columns, rows: "pa.RecordBatchReader") -> None: ...
 
     def update_statistics(self, table: str) -> None:
         """Tells the planner about rows that this transaction wrote."""
@@ -66,6 +67,9 @@ class Database(Protocol):
     def session(self) -> AbstractContextManager[object]:
         """Keeps one connection for all the transactions inside."""
 
+    def frugal(self, memory: str) -> AbstractContextManager[object]:
+        """A session in which an engine that runs in this process spills to disk beyond that much memory."""
+
     def ask(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
         """Column names and rows for a user's own query, which cannot write."""
 
@@ -80,15 +84,6 @@ def quote_all(names: Iterable[str]) -> str:
 
 def quote_table(table: str) -> str:
     return ".".join(map(quote, table.split(".")))
-
-
-def decimal_size(kind: str) -> tuple[int, int]:
-    """
-    >>> decimal_size("decimal(18,2)")
-    (18, 2)
-    """
-    precision, scale = kind.removeprefix("decimal(").removesuffix(")").split(",")
-    return int(precision), int(scale)
 
 
 def arrow_schema(columns: Columns) -> "pa.Schema":

@@ -1,7 +1,7 @@
 """Releases: which are committed, which one is open, and which attempt may write to it."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from datetime import UTC, datetime
 from typing import Any
@@ -60,6 +60,24 @@ def newest(db: Transaction, unit: str) -> Release | None:
 def newest_number(db: Transaction, unit: str) -> int:
     release = newest(db, unit)
     return release.release if release else 0
+
+
+def first_commit(db: Transaction, unit: str) -> datetime | None:
+    [(first,)] = db.rows("select min(committed_at) from ledger.releases where unit = ?", unit)
+    return first  # type: ignore[no-any-return]
+
+
+def changed_since(db: Transaction, unit: str, release: int, tables: Sequence[str]) -> datetime | None:
+    """When one of these tables first changed after that release."""
+    [(first,)] = db.rows(
+        "select min(r.committed_at) from ledger.releases as r "
+        "join ledger.tables as t on t.unit = r.unit and t.release = r.release and t.changed_in = r.release "
+        f"where r.unit = ? and r.release > ? and t.table_name in ({placeholders(tables)})",
+        unit,
+        release,
+        *tables,
+    )
+    return first  # type: ignore[no-any-return]
 
 
 def uncommitted(db: Transaction, unit: str) -> Release | None:
@@ -162,4 +180,6 @@ def open_failures(db: Transaction, unit: str) -> list[Failure]:
 
 
 def resolve_failures(db: Transaction, unit: str) -> None:
-    db.execute("update ledger.failures set resolved_at = ? where unit = ? and resolved_at is null", now(), unit)
+    resolve = "set resolved_at = ? where unit = ? and resolved_at is null"
+    db.execute(f"update ledger.failures {resolve}", now(), unit)
+    db.execute(f"update ledger.alerts {resolve} and kind = 'failure'", now(), unit)

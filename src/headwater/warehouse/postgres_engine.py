@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import psycopg
 
 from headwater.errors import DataError, HeadwaterError, InterruptedWork, TransientError, UsageError
-from headwater.project.sources import Columns
+from headwater.project.columns import Columns
 from headwater.warehouse.engine import LOCK_WAIT_SECONDS, quote_table
-from headwater.warehouse.server import BATCH_ROWS, Server, ServerTransaction
+from headwater.warehouse.server import Server, ServerTransaction
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -32,9 +32,9 @@ class PostgresTransaction(ServerTransaction):
     def lock(self, name: str, *, is_shared: bool = False) -> None:
         self.execute(f"select pg_advisory_xact_lock{'_shared' * is_shared}(hashtextextended(?, 0))", name)
 
-    def insert_arrow(self, table: str, columns: Columns, rows: "pa.Table") -> None:
+    def insert_arrow(self, table: str, columns: Columns, rows: "pa.RecordBatchReader") -> None:
         with self.cursor.copy(f"copy {quote_table(table)} from stdin") as copy:
-            for batch in rows.to_batches(BATCH_ROWS):
+            for batch in rows:
                 for row in zip(*(column.to_pylist() for column in batch.columns), strict=True):
                     copy.write_row(row)
 
@@ -54,6 +54,10 @@ class Postgres(Server):
             f"set default_transaction_isolation = 'read committed'; set lock_timeout = '{LOCK_WAIT_SECONDS}s'"
         )
         connection.commit()
+
+    def reader(self, connection: Any) -> Any:
+        connection.execute("set transaction read only; set local timezone = 'UTC'; set local datestyle = iso")
+        return connection.cursor(name="headwater")
 
     def classify(self, error: Exception) -> tuple[type[HeadwaterError], str]:
         state, message = getattr(error, "sqlstate", None), str(error).strip()

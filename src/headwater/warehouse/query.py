@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
+from headwater.project.columns import Columns
 from headwater.project.queries import redirect
-from headwater.project.sources import Columns
 
 
 @dataclass(frozen=True)

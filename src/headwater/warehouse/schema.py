@@ -1,10 +1,10 @@
 """The ledger's own tables. docs/releases.md says what each one holds."""
 
 from headwater.errors import UsageError
-from headwater.project.sources import Columns
+from headwater.project.columns import Columns
 from headwater.warehouse.engine import Transaction
 
-FORMAT = 1
+FORMAT = 2
 
 _RELEASE: Columns = {"unit": "text", "release": "integer"}
 
@@ -70,6 +70,10 @@ TABLES: dict[str, Columns] = {
     },
     "ledger.snapshots": {"unit": "text", "root_id": "text", "snapshot_id": "text", "retired_at": "timestamp"},
     "ledger.reports": {"unit": "text", "task": "text", "run_id": "text", "try_number": "integer", "report": "text"},
+    "ledger.alerts": {
+        **dict.fromkeys(("unit", "kind", "scope", "subject", "message"), "text"),
+        **dict.fromkeys(("raised_at", "sent_at", "resolved_at"), "timestamp"),
+    },
 }
 KEYS = {
     "ledger.releases": [*_RELEASE],
@@ -83,16 +87,24 @@ SCHEMAS = ("ledger", "store", "pending", "bronze", "quarantine", "silver", "gold
 
 
 def prepare(db: Transaction) -> None:
-    """Makes the ledger in a new warehouse, and refuses one that a later Headwater wrote."""
-    if not db.has_table("ledger.format"):
-        db.lock("ledger")
-        if not db.has_table("ledger.format"):  # still, now that nobody else can be making it
-            for name in SCHEMAS:
-                db.create_schema(name)
-            for table, columns in TABLES.items():
+    """Makes the ledger in a new warehouse, brings an earlier one up to date, and refuses a later one."""
+    if _format(db) == FORMAT:
+        return
+    db.lock("ledger")
+    require_format("the warehouse", found := _format(db), FORMAT)  # again, now that nobody else can be changing it
+    if found < FORMAT:
+        # Each format so far has only added tables.
+        for name in SCHEMAS:
+            db.create_schema(name)
+        for table, columns in TABLES.items():
+            if not db.has_table(table):
                 db.create_table(table, columns, KEYS.get(table, ()))
-            db.execute("insert into ledger.format values (?)", FORMAT)
-    require_format("the warehouse", db.rows("select version from ledger.format")[0][0], FORMAT)
+        db.execute("delete from ledger.format")
+        db.execute("insert into ledger.format values (?)", FORMAT)
+
+
+def _format(db: Transaction) -> int:
+    return int(db.rows("select version from ledger.format")[0][0]) if db.has_table("ledger.format") else 0
 
 
 def require_format(what: str, found: int, known: int) -> None:

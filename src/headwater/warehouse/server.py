@@ -2,14 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from sqlglot import exp
 
 from headwater.connections import DatabaseLink
 from headwater.errors import HeadwaterError
-from headwater.project.sources import Columns
+from headwater.project.columns import Columns
 from headwater.warehouse.engine import arrow_schema, quote, quote_all, quote_table, require_one_query
 from headwater.warehouse.portable.translate import to_sql, translate
 from headwater.warehouse.query import Query, Relation, rows_of
@@ -32,7 +32,7 @@ class ServerTransaction(ABC):
     def lock(self, name: str, *, is_shared: bool = False) -> None: ...
 
     @abstractmethod
-    def insert_arrow(self, table: str, columns: Columns, rows: "pa.Table") -> None: ...
+    def insert_arrow(self, table: str, columns: Columns, rows: "pa.RecordBatchReader") -> None: ...
 
     @abstractmethod
     def send(self, sql: str, values: Sequence[object]) -> None: ...
@@ -53,14 +53,16 @@ class ServerTransaction(ABC):
         names = query.spelled([each[0] for each in self.cursor.description])
         return [dict(zip(names, row, strict=True)) for row in rows]
 
-    def arrow(self, relation: Relation) -> "pa.Table":
+    def arrow(self, relation: Relation) -> "pa.RecordBatchReader":
         import pyarrow as pa
 
-        schema, batches = arrow_schema(relation.columns), []
+        def batches() -> Iterator[pa.RecordBatch]:
+            while rows := self.cursor.fetchmany(BATCH_ROWS):
+                yield pa.record_batch([list(each) for each in zip(*rows, strict=True)], schema=schema)
+
+        schema = arrow_schema(relation.columns)
         self.execute(to_sql(translate(rows_of(relation), self.DIALECT), self.DIALECT))
-        while rows := self.cursor.fetchmany(BATCH_ROWS):
-            batches.append(pa.record_batch([list(each) for each in zip(*rows, strict=True)], schema=schema))
-        return pa.Table.from_batches(batches, schema)
+        return pa.RecordBatchReader.from_batches(schema, batches())
 
     def has_table(self, table: str) -> bool:
         sql = "select 1 from INFORMATION_SCHEMA.TABLES where TABLE_SCHEMA = ? and TABLE_NAME = ?"
@@ -112,6 +114,10 @@ class Server(ABC):
     def set_up(self, connection: Any) -> None: ...
 
     @abstractmethod
+    def reader(self, connection: Any) -> Any:
+        """A cursor that does not hold its whole result in memory."""
+
+    @abstractmethod
     def classify(self, error: Exception) -> tuple[type[HeadwaterError], str]:
         """The one place where the driver's errors become terminal or transient."""
 
@@ -129,21 +135,36 @@ class Server(ABC):
             if not self._sessions:
                 self._disconnect()
 
+    def frugal(self, memory: str) -> AbstractContextManager[object]:
+        return self.session()
+
     @contextmanager
     def transaction(self) -> Iterator[ServerTransaction]:
-        with self.session():
+        with self.session(), self._own_errors():
             try:
                 if self._connection is None:
                     self._connection = self._link.connect()
                     self.set_up(self._connection)
                 yield self.TRANSACTION(self._connection.cursor())
                 self._connection.commit()
-            except BaseException as error:
+            except BaseException:
                 self._disconnect()  # rolls back, and the next transaction starts on a sound connection
-                if isinstance(error, self.DRIVER_ERRORS):
-                    kind, message = self.classify(error)
-                    raise kind(self._link.without_secrets(f"{self.location}: {message}")) from None
                 raise
+
+    @contextmanager
+    def streaming(self, sql: str) -> Iterator[Any]:
+        """A cursor on a query of somebody else's database. Nothing is committed."""
+        with self._own_errors(), closing(self._link.connect()) as connection, self.reader(connection) as cursor:
+            cursor.execute(sql)
+            yield cursor
+
+    @contextmanager
+    def _own_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except self.DRIVER_ERRORS as error:
+            kind, message = self.classify(error)
+            raise kind(self._link.without_secrets(f"{self.location}: {message}")) from None
 
     def ask(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
         require_one_query(sql, self.TRANSACTION.DIALECT)

@@ -4,12 +4,14 @@ import re
 from collections.abc import Sequence
 from datetime import date
 from decimal import Decimal
+from itertools import islice
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import pymssql
 
 from headwater.errors import DataError, HeadwaterError, InterruptedWork, TransientError, UsageError
-from headwater.project.sources import MAX_KEY_LENGTH, Columns
+from headwater.project.columns import Columns
+from headwater.project.sources import MAX_KEY_LENGTH
 from headwater.warehouse.engine import LOCK_WAIT_SECONDS, quote_table
 from headwater.warehouse.portable.tsql import COLLATION
 from headwater.warehouse.server import Server, ServerTransaction
@@ -54,12 +56,12 @@ class SQLServerTransaction(ServerTransaction):
         if code < 0:  # it fails by its return code, and raises nothing
             raise (InterruptedWork if code == -3 else TransientError)(f"could not lock {name} (code {code}).")
 
-    def insert_arrow(self, table: str, columns: Columns, rows: "pa.Table") -> None:
+    def insert_arrow(self, table: str, columns: Columns, rows: "pa.RecordBatchReader") -> None:
         """Bulk copy would be faster, but commits each batch by itself."""
-        for batch in rows.to_batches(_ROWS_A_STATEMENT):
+        for batch in rows:
             listed = (", ".join(map(literal, row)) for row in zip(*batch.to_pydict().values(), strict=True))
-            if batch.num_rows:
-                self.execute(f"insert into {quote_table(table)} values ({'), ('.join(listed)})")
+            while some := list(islice(listed, _ROWS_A_STATEMENT)):
+                self.execute(f"insert into {quote_table(table)} values ({'), ('.join(some)})")
 
 
 def literal(value: object) -> str:
@@ -94,6 +96,10 @@ class SQLServer(Server):
                 f"{self.location}: readers would wait for every build. "
                 f"Run once: ALTER DATABASE [{name}] SET READ_COMMITTED_SNAPSHOT ON"
             )
+
+    def reader(self, connection: Any) -> Any:
+        connection.cursor().execute("set quoted_identifier on")
+        return connection.cursor()
 
     def classify(self, error: Exception) -> tuple[type[HeadwaterError], str]:
         details = error.args[0] if error.args and isinstance(error.args[0], tuple) else error.args

@@ -8,13 +8,14 @@ from uuid import uuid4
 from sqlglot import exp
 
 from headwater.errors import count
-from headwater.project.sources import Columns
+from headwater.project.columns import Columns
 from headwater.warehouse.engine import Transaction, insert_row, quote, quote_all, quote_table
-from headwater.warehouse.ledger import Release
-from headwater.warehouse.query import Relation
+from headwater.warehouse.ledger import Release, newest_number
+from headwater.warehouse.query import Relation, nothing
 
 FLOAT_TOLERANCE = "1e-12"
 """Relative. A parallel sum differs in its last digits from one build to the next, and that is no change."""
+EVERY_ROW = "1 = 1"
 _VERSIONS: Columns = {"_added": "integer", "_closed": "integer"}
 
 
@@ -84,6 +85,14 @@ def pinned_states(db: Transaction, pins: Mapping[str, int]) -> dict[str, TableSt
     return {name: state for unit, number in pins.items() for name, state in states(db, unit, number).items()}
 
 
+def newest_state(db: Transaction, unit: str, name: str) -> TableState | None:
+    return states(db, unit, newest_number(db, unit)).get(name)
+
+
+def relation_or_nothing(state: TableState | None, declared: Columns) -> Relation:
+    return state.relation() if state else nothing(declared)
+
+
 def record(db: Transaction, release: Release, state: TableState) -> None:
     insert_row(
         db,
@@ -139,12 +148,12 @@ def store_difference(
     key: Sequence[str],
     fingerprint: str,
     *,
-    is_complete: bool = True,
+    replaces: str | None = EVERY_ROW,
     uncompared: Collection[str] = (),
 ) -> TableState:
     """Moves the table's pending rows, whose key must be unique, into the open release.
 
-    If they are complete, a stored row that is not among them is closed.
+    A stored row that meets the condition `replaces`, and is not among them, is closed.
     """
     number, pending = release.release, quote_table(pending_name(name))
     before = states(db, release.unit, number - 1).get(name)
@@ -170,9 +179,9 @@ def store_difference(
         close = f"update {stored} set _closed = {number}"
         if differs:
             changed = db.execute(f"{close} from {pending} as p where _closed is null and {same_key} and ({differs})")
-        if is_complete:
+        if replaces:
             is_gone = f"not exists (select 1 from {pending} as p where {same_key})"
-            removed = db.execute(f"{close} where _closed is null and {is_gone}")
+            removed = db.execute(f"{close} where _closed is null and {replaces} and {is_gone}")
         insert += f" where not exists (select 1 from {stored} where _closed is null and {same_key})"
     added = db.execute(insert) - changed
     db.execute(f"drop table {pending}")

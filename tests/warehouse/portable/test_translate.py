@@ -80,7 +80,7 @@ def load(warehouse):
     with warehouse.transaction() as db:
         schema.prepare(db)
         db.create_table("gold.t", COLUMNS)
-        db.insert_arrow("gold.t", COLUMNS, as_arrow(ROWS, COLUMNS))
+        db.insert_arrow("gold.t", COLUMNS, as_arrow(ROWS, COLUMNS).to_reader())
 
     def answer(model, columns):
         with warehouse.transaction() as db:

@@ -4,7 +4,7 @@ import math
 from datetime import UTC, datetime
 from typing import Any
 
-from headwater.ingest.headers import plain
+from headwater.ingest.reading.headers import plain
 from headwater.market.yahoo.client import YahooError
 from headwater.project.sources import SourceTable
 

@@ -8,8 +8,7 @@ from collections.abc import Iterable, Mapping
 from sqlglot import exp
 from sqlglot.optimizer.scope import Scope, traverse_scope
 
-from headwater.project.sources import Columns
-from headwater.warehouse.engine import decimal_size
+from headwater.project.columns import Columns, decimal_size
 
 _T = exp.DataType.Type
 CAST_KINDS = {

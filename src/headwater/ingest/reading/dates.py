@@ -1,8 +1,9 @@
 """Reads a file's dates. A file has one order of day and month, and its own values usually show which."""
 
 import re
-from collections.abc import Mapping
-from datetime import UTC, date, datetime, timedelta
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from datetime import UTC, date, datetime, time, timedelta
 from functools import lru_cache
 
 import pyarrow as pa
@@ -15,30 +16,67 @@ from headwater.project.sources import DateOrder
 _ORDERS: dict[DateOrder, str] = {"day_first": "dmy", "month_first": "mdy", "year_first": "ymd"}
 _TIME = re.compile(r"(?:T|,?\s+)(\d{1,2}):\d\d[\d:.,]*\s*(?:[AP]M)?\s*(Z|[A-Z]{2,5}|[+-]\d\d:?\d?\d?)?$", re.I)
 _NUMERIC = re.compile(r"(\d{1,4})([-/.]) ?(\d{1,2})\2 ?(\d{1,4})\.?", re.ASCII)
+_DAY_NUMBER = re.compile(r"[2-7]\d{4}(\.\d+)?", re.ASCII)
+"""A spreadsheet's, from 1954 to 2119."""
+_UTC = ("Z", "UTC", "GMT", "+00:00", "+0000", "+00")
 _DEFAULTS = (datetime(2000, 1, 1, tzinfo=UTC), datetime(2004, 3, 3, tzinfo=UTC))
 
 Readings = Mapping[DateOrder, date | None]
 
 
-def parse_dates(columns: Mapping[str, pa.ChunkedArray], setting: DateOrder | None) -> dict[str, pa.ChunkedArray]:
-    """Null where the text is no date. The day is taken as written: moving it to UTC puts Tokyo a day back.
-
-    >>> text = pa.chunked_array([["01/02/2024", "31/01/2024", "2024-01-04 00:00:00+09:00", "soon"]])
-    >>> [str(day) for day in parse_dates({"date": text}, None)["date"].to_pylist()]
+def settle_order(texts: Iterable[pa.Array], setting: DateOrder | None) -> DateOrder:
+    """
+    >>> text = pa.array(["01/02/2024", "31/01/2024", "2024-01-04 00:00:00+09:00", "soon"])
+    >>> [str(day) for day in parse_dates(text, settle_order([text], None)).to_pylist()]
     ['2024-02-01', '2024-01-31', '2024-01-04', 'None']
     """
-    distinct = {name: pc.unique(text).drop_null() for name, text in columns.items()}
-    readings = {text: _readings(_day_part(text)) for each in distinct.values() for text in each.to_pylist()}
-    order = _settle_order(readings, setting)
-    return {
-        name: pa.array([readings[text][order] for text in distinct[name].to_pylist()], pa.date32()).take(
-            pc.index_in(column, distinct[name])
-        )
-        for name, column in columns.items()
-    }
+    readings: dict[str, Readings] = {}
+    for column in texts:
+        distinct = pc.unique(column.filter(pc.match_substring_regex(column, r"^\d{1,2}[-/.]")))
+        days = {_split(text)[0] for text in distinct.to_pylist()}
+        readings |= {day: _readings(day) for day in sorted(days) if _NUMERIC.fullmatch(day)}
+    return _order_of(readings, setting)
 
 
-def _settle_order(readings: Mapping[str, Readings], setting: DateOrder | None) -> DateOrder:
+def parse_dates(text: pa.Array, order: DateOrder) -> pa.Array:
+    """Null where the text is no date. The day is taken as written: moving it to UTC puts Tokyo a day back."""
+    encoded = text.dictionary_encode()
+    days = [_readings(_local_day(each))[order] for each in encoded.dictionary.to_pylist()]
+    return pa.array(days, pa.date32()).take(encoded.indices)
+
+
+def parse_timestamps(text: pa.Array, order: DateOrder) -> pa.Array:
+    """A time with an offset is moved to UTC, and one without is kept as written.
+
+    >>> text = pa.array(["31.01.2024 5:30 PM", "2024-01-31T17:30:00+01:00", "2024-01-31 17:30 CST"])
+    >>> [str(each) for each in parse_timestamps(text, "day_first").to_pylist()]
+    ['2024-01-31 17:30:00', '2024-01-31 16:30:00', 'None']
+    """
+    for zone in (None, "UTC"):
+        with suppress(pa.ArrowInvalid):
+            return text.cast(pa.timestamp("us", zone)).cast(pa.timestamp("us"))
+    encoded = text.dictionary_encode()
+    times = [_timestamp(each, order) for each in encoded.dictionary.to_pylist()]
+    return pa.array(times, pa.timestamp("us")).take(encoded.indices)
+
+
+def _timestamp(text: str, order: DateOrder) -> datetime | None:
+    written, clock = _split(text)
+    if not (day := _readings(written)[order]):
+        return None
+    midnight = datetime.combine(day, time())
+    if not clock:
+        return midnight + timedelta(seconds=round(float(text) % 1 * 86400)) if _DAY_NUMBER.fullmatch(text) else midnight
+    if clock[2] and clock[2].isalpha() and clock[2].upper() not in _UTC:
+        return None  # CST is Chicago, Havana or Shanghai
+    try:
+        moment = parser.parse(clock[0].lstrip("Tt, "), default=midnight)
+        return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
+    except (ValueError, OverflowError):
+        return None
+
+
+def _order_of(readings: Mapping[str, Readings], setting: DateOrder | None) -> DateOrder:
     """An order is ruled out only by another that reads all it reads, and more."""
     read = {order: {text for text, each in readings.items() if each[order]} for order in _ORDERS}
     orders = [order for order in _ORDERS if not any(read[order] < other for other in read.values())]
@@ -57,18 +95,24 @@ def _settle_order(readings: Mapping[str, Readings], setting: DateOrder | None) -
     return orders[0]
 
 
-def _day_part(text: str) -> str:
-    time = _TIME.search(text[:64])
-    if not time:
-        return text
-    if (time[2] or "").upper() in ("Z", "UTC", "GMT", "+00:00", "+0000", "+00") and int(time[1]) >= 11:
-        raise DataError(f"'{text}' is in UTC, and further east it is the next day. Save the local date.")
-    return text[: time.start()]
+def _split(text: str) -> tuple[str, re.Match[str] | None]:
+    """The day, and the time after it."""
+    clock = _TIME.search(text[:64])
+    return text[: clock.start()] if clock else text, clock
+
+
+def _local_day(text: str) -> str:
+    day, clock = _split(text)
+    if clock and (clock[2] or "").upper() in _UTC and int(clock[1]) >= 11:
+        raise DataError(
+            f"'{text}' is in UTC, and further east it is the next day. Save the local date, or declare a timestamp."
+        )
+    return day
 
 
 @lru_cache(maxsize=2**16)
 def _readings(text: str) -> Readings:
-    if re.fullmatch(r"[2-7]\d{4}(\.\d+)?", text, re.ASCII):  # a spreadsheet's day number, from 1954 to 2119
+    if _DAY_NUMBER.fullmatch(text):
         return dict.fromkeys(_ORDERS, date(1899, 12, 30) + timedelta(days=int(text[:5])))
     if compact := re.fullmatch(r"(\d{4})(\d\d)(\d\d)", text, re.ASCII):
         text = "-".join(compact.groups())

@@ -1,0 +1,47 @@
+# Rendered by `headwater render` from include/sources/sales.yaml. Edit that, not this.
+from datetime import timedelta
+
+import pendulum
+from airflow.sdk import DAG, CronTriggerTimetable
+
+from headwater.orchestration.operators import (
+    RETRY_PASSING_FAULTS,
+    BranchStepOperator,
+    StepOperator,
+    asset,
+    report_failure,
+)
+
+with DAG(
+    dag_id="ingest_sales",
+    description="Sales, from files dropped in the inbox.",
+    schedule=CronTriggerTimetable("20 * * * *", timezone="UTC"),
+    start_date=pendulum.datetime(2026, 1, 1, tz="UTC"),
+    catchup=False,
+    max_active_runs=1,
+    dagrun_timeout=timedelta(minutes=180),
+    tags=["headwater", "ingestion", "bronze", "sales"],
+    default_args={
+        "owner": "data-platform",
+        "pool": "headwater_ingestion",
+        "retries": 3,
+        "retry_delay": timedelta(seconds=30),
+        "retry_exponential_backoff": 2,
+        "retry_policy": RETRY_PASSING_FAULTS,
+        "execution_timeout": timedelta(minutes=30),
+        "on_failure_callback": report_failure,
+    },
+):
+    fetch = StepOperator(task_id="fetch")
+    load = StepOperator(task_id="load")
+    validate = BranchStepOperator(task_id="validate")
+    notify = StepOperator(task_id="notify")
+    release = StepOperator(
+        task_id="release",
+        outlets=[asset("bronze.sales")],
+    )
+
+    fetch >> load
+    load >> validate
+    validate >> notify
+    validate >> release

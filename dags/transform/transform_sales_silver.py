@@ -1,0 +1,43 @@
+# Rendered by `headwater render` from include/sql/sales/silver. Edit that, not this.
+from datetime import timedelta
+
+import pendulum
+from airflow.sdk import DAG, AssetAny, AssetOrTimeSchedule, CronTriggerTimetable
+
+from headwater.orchestration.operators import RETRY_PASSING_FAULTS, StepOperator, asset, report_failure
+
+with DAG(
+    dag_id="transform_sales_silver",
+    description="Builds and checks the silver tables of sales, and releases them together.",
+    schedule=AssetOrTimeSchedule(
+        assets=AssetAny(asset("bronze.sales")),
+        timetable=CronTriggerTimetable("0 * * * *", timezone="UTC"),
+    ),
+    start_date=pendulum.datetime(2026, 1, 1, tz="UTC"),
+    catchup=False,
+    max_active_runs=1,
+    dagrun_timeout=timedelta(minutes=180),
+    tags=["headwater", "transform", "silver", "sales"],
+    default_args={
+        "owner": "data-platform",
+        "pool": "headwater_transform",
+        "retries": 3,
+        "retry_delay": timedelta(seconds=30),
+        "retry_exponential_backoff": 2,
+        "retry_policy": RETRY_PASSING_FAULTS,
+        "execution_timeout": timedelta(minutes=30),
+        "on_failure_callback": report_failure,
+    },
+):
+    plan = StepOperator(task_id="plan")
+    silver_sales = StepOperator(
+        task_id="sales",
+        inlets=[asset("bronze.sales")],
+    )
+    release = StepOperator(
+        task_id="release",
+        outlets=[asset("silver.sales")],
+    )
+
+    plan >> silver_sales
+    silver_sales >> release

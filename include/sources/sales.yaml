@@ -1,0 +1,18 @@
+# yaml-language-server: $schema=../../schemas/source.json
+type: files
+description: Sales, from files dropped in the inbox.
+schedule: "20 * * * *"
+freshness: 7 days
+
+tables:
+  sales:
+    folder: sales
+    # A sale has no key, so two identical rows are two sales. A corrected file replaces its earlier rows.
+    apply: replace_file
+    columns:
+      product: {type: text, required: true, prefix: Halal}
+      price:
+        type: decimal(12,2)
+        required: true
+        min: 10
+      quantity: {type: integer, required: true, min: 1, max: 100}

@@ -1,0 +1,75 @@
+"""The output of a Dataflow job. Airflow starts the job, and notes in the stage where a finished one wrote."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+from typing import Any
+from uuid import uuid4
+
+from headwater.ingest.deliveries import Delivery
+from headwater.ingest.fetchers.job import Job
+from headwater.project.columns import decimal_size
+from headwater.project.remote import Template
+from headwater.project.sources import SourceTable
+from headwater.storage import Folder
+from headwater.warehouse.ledger import now
+
+_FIELD_TYPES = {"text": "STRING", "double": "FLOAT"}
+
+
+def new_output() -> str:
+    """Each try writes to a folder of its own, so that what a failed job left is never read."""
+    return f"{now():%Y%m%dT%H%M%S%f}-{uuid4().hex[:6]}"
+
+
+def parameters(template: Template, table: SourceTable, folder: str, output: str) -> dict[str, str]:
+    """A template takes only strings."""
+    own: dict[str, Any] = {template.output_parameter: f"{folder.rstrip('/')}/{table.folder}/{output}/part"}
+    if template.schema_parameter:
+        own[template.schema_parameter] = {"fields": [_field(table, name) for name in table.columns]}
+    given = own | template.parameters
+    return {name: value if isinstance(value, str) else json.dumps(value) for name, value in given.items()}
+
+
+def _field(table: SourceTable, name: str) -> dict[str, str]:
+    """In BigQuery's form. No field is required: a row that lacks one must reach the quarantine."""
+    column = table.columns[name]
+    kind = _FIELD_TYPES.get(column.kind, column.kind.upper())
+    if column.kind == "decimal":
+        precision, scale = decimal_size(column.type)
+        kind = "NUMERIC" if scale <= 9 and precision - scale <= 29 else "BIGNUMERIC"
+    return {"name": name, "type": kind, "mode": "NULLABLE"}
+
+
+def note_finished(stage: Folder, unit: str, output: str, job_id: str) -> None:
+    stage.write(f"{unit}/jobs/{output}.json", json.dumps({"job_id": job_id}).encode())
+
+
+def fetch(job: Job) -> Iterator[Delivery]:
+    """A job's shards are one delivery. They are joined unread, so that a bad one is refused as any file is."""
+    [(name, table)] = job.source.tables.items()
+    assert job.source.template is not None
+    loaded = {each.source_cursor for each in job.history.deliveries}
+    for entry in job.stage.folder.entries(f"{job.stage.unit}/jobs"):
+        if (output := PurePosixPath(entry.name).stem) not in loaded:
+            joined = job.scratch / f"{output}.{job.source.template.format}"
+            _join(job.folder, f"{table.folder}/{output}", joined)
+            file = joined if joined.stat().st_size else job.write_rows(name, list(table.columns), [])
+            yield job.delivery(name, file, output)
+
+
+def _join(folder: Folder, output: str, target: Path) -> None:
+    """Beam writes a CSV header at the top of every shard."""
+    header = None
+    with target.open("wb") as joined:
+        for shard in filter(lambda each: each.size, folder.entries(output)):
+            with folder.local(shard.name) as file, file.open("rb") as lines:
+                first = lines.readline()
+                if target.suffix != ".csv" or first != header:
+                    joined.write(first)
+                header = header or first
+                shutil.copyfileobj(lines, joined)
+                lines.seek(-1, os.SEEK_END)
+                joined.write(b"" if lines.read() == b"\n" else b"\n")

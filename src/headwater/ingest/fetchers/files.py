@@ -1,0 +1,94 @@
+"""Files that are dropped in a folder."""
+
+import shutil
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
+
+from headwater.ingest.deliveries import MOVED, TOO_LARGE, Delivery, History
+from headwater.ingest.fetchers.job import MAX_MEGABYTES, Job
+from headwater.ingest.stage import checksum
+from headwater.project.accepted import accepted_checksums
+from headwater.project.sources import Source
+from headwater.storage import Entry, Folder
+from headwater.warehouse.ledger import now
+
+_READ_WHOLE = (".json", ".xlsx", ".xlsm", ".xls", ".ods")
+_MAX_MEGABYTES_READ_WHOLE = 64
+
+
+@dataclass(frozen=True)
+class Arrival:
+    delivery: Delivery
+    """It has no number yet."""
+    file: Path | None = None
+    """Until the next arrival is asked for. None if there is nothing to keep."""
+
+
+def fetch(job: Job) -> Iterator[Delivery]:
+    for arrival in arrivals(job.source, job.folder, job.history, newly_accepted(job.step.project.root, job.history)):
+        if arrival.file is None:
+            yield arrival.delivery
+            continue
+        with suppress(FileNotFoundError):
+            # A copy, since the file in the inbox may be saved again at any moment.
+            copy = shutil.copyfile(arrival.file, job.scratch / "copy")
+            yield replace(arrival.delivery, checksum=job.stage.keep(copy))
+
+
+def newly_accepted(root: Path, history: History) -> list[Delivery]:
+    """Doubted deliveries that have since been accepted. Their files are delivered again, as the newest."""
+    doubted = history.doubted()
+    accepted = accepted_checksums(root) if doubted else frozenset()
+    return [each for each in doubted if each.checksum in accepted]
+
+
+def size_limit(source: Source, path: str) -> int:
+    """In megabytes."""
+    usual = _MAX_MEGABYTES_READ_WHOLE if path.lower().endswith(_READ_WHOLE) else MAX_MEGABYTES
+    return source.max_file_megabytes or usual
+
+
+def arrivals(source: Source, inbox: Folder, history: History, again: Collection[Delivery]) -> Iterator[Arrival]:
+    """Oldest first, so that of two files dropped together the newer one wins. Those in `again` count as new."""
+    last = {place: each for place, each in history.current().items() if each not in again and each.checksum != MOVED}
+    files = [(entry, name) for name, table in source.tables.items() for entry in inbox.entries(table.folder or "")]
+    present = {(table, path_of(entry)) for entry, table in files}
+    gone: dict[tuple[str, str, str], list[Delivery]] = {}
+    for place, each in last.items():
+        if place not in present:
+            gone.setdefault(_identity(source, each), []).append(each)
+
+    for entry, table in sorted(files, key=lambda each: (each[0].saved_at, each[0].name)):
+        seen, saved_at = last.get((table, path_of(entry))), entry.saved_at.replace(tzinfo=None)
+        if inbox.times_every_write and seen and seen.saved_at == saved_at and not seen.checksum.startswith(TOO_LARGE):
+            continue
+        delivery = Delivery(0, table, path_of(entry), f"{TOO_LARGE}{entry.size}", min(saved_at, now()), now())
+        if entry.size > size_limit(source, entry.name) * 2**20:
+            if not seen or seen.checksum != delivery.checksum:
+                yield Arrival(delivery)
+            continue
+        with suppress(FileNotFoundError), inbox.local(entry.name) as file:  # it may have gone since the listing
+            delivery = replace(delivery, checksum=checksum(file))
+            origins = [] if seen else gone.get(_identity(source, delivery), [])
+            if source.tables[table].apply == "replace_file" and origins:
+                # Its rows follow it, so that a correction at the new place replaces them.
+                if history.load_of(origin := origins.pop()).valid_count:
+                    yield Arrival(replace(delivery, path=origin.path, checksum=MOVED))
+                yield Arrival(delivery, file)
+            # Tidying a file into a subfolder must not apply it again, over the corrections that came after it.
+            elif seen.checksum != delivery.checksum if seen else not origins:
+                yield Arrival(delivery, file)
+
+
+def path_of(entry: Entry) -> str:
+    """A name that is not UTF-8 can be opened, but not stored."""
+    return entry.name.encode(errors="backslashreplace").decode()
+
+
+def _identity(source: Source, delivery: Delivery) -> tuple[str, str, str]:
+    """What decides a file's rows: its bytes, its format and, where a column defaults to it, its name."""
+    path, table = PurePosixPath(delivery.path), source.tables.get(delivery.table_name)
+    is_named = table is not None and any(column.default for column in table.columns.values())
+    return delivery.table_name, delivery.checksum, path.name if is_named else path.suffix

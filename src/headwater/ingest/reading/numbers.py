@@ -1,0 +1,134 @@
+"""Reads a file's numbers. A file has one decimal mark, and its own values usually show which."""
+
+import re
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from decimal import Decimal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from headwater.errors import AmbiguityError
+from headwater.project.columns import decimal_size
+from headwater.project.sources import DecimalMark
+
+Marks = tuple[DecimalMark, ...]
+Texts = Callable[[], Iterable[tuple[str, pa.Array]]]
+"""Goes through some columns of a file, piece by piece. It can be called again."""
+
+_MARKS: dict[DecimalMark, tuple[str, str]] = {"point": (".", ","), "comma": (",", ".")}
+_TIDY = (
+    (r"^\((.*)\)$", r"-\1"),
+    ("\N{MINUS SIGN}", "-"),
+    (r"^(.+)-$", r"-\1"),
+    (r"[\s\pZ]*\p{Sc}[\s\pZ]*", ""),
+    (r"(?i)[\s\pZ]*k$", "e3"),
+    (r"(?i)[\s\pZ]*m$", "e6"),
+    (r"(?i)[\s\pZ]*b$", "e9"),
+    (r"(?i)[\s\pZ]*t$", "e12"),
+    (r"[\pZ'\x{2019}]", " "),
+)
+
+
+def settle_marks(texts: Texts, setting: DecimalMark | None, *, is_point_usual: bool) -> Marks:
+    """
+    >>> text = pa.array(["1.234", "1.321,27 €", "2,5M", "n.v."])
+    >>> marks = settle_marks(lambda: [("close", text)], None, is_point_usual=False)
+    >>> doubles(digits(text, marks)).to_pylist()
+    [1234.0, 1321.27, 2500000.0, None]
+    """
+    if is_point_usual and setting != "comma" and not any(_may_hold_commas(text) for _, text in texts()):
+        return ("point",)
+
+    shown: set[DecimalMark] = set()
+    doubt = None
+    for name, column in texts():
+        text = pc.unique(column)
+        tidy = _tidy(text)
+        point, comma = (doubles(_digits(tidy, mark)) for mark in _MARKS)
+        if _has_more(point, comma):
+            shown.add("point")
+        if _has_more(comma, point):
+            shown.add("comma")
+        if not doubt and (at := pc.index(pc.not_equal(point, comma), True).as_py()) >= 0:
+            doubt = f"'{text[at]}' in column {name} could be {point[at].as_py():.15g} or {comma[at].as_py():.15g}."
+    if len(shown) == 1:
+        return (shown.pop(),)
+    if setting:
+        return (setting,)
+    if doubt:
+        raise AmbiguityError(doubt, "decimal_mark")
+    return ("point", "comma")  # no value can be read two ways
+
+
+def digits(text: pa.Array, marks: Marks) -> pa.Array:
+    """Each number as a program writes it, and null for what is no finite number."""
+    if marks == ("point",):
+        with suppress(pa.ArrowInvalid):
+            return _finite(text)
+    encoded = text.dictionary_encode()
+    tidy = _tidy(encoded.dictionary)
+    return _finite(pc.coalesce(*(_digits(tidy, mark) for mark in marks))).take(encoded.indices)
+
+
+def doubles(number: pa.Array) -> pa.Array:
+    return number.cast(pa.float64())
+
+
+def shortest(number: pa.Array) -> pa.Array:
+    """Without an exponent, a plus or a needless zero, so that digits can be counted.
+
+    >>> shortest(pa.array(["2.5e6", "+007.50", ".5", "3.", "1e-2"])).to_pylist()
+    ['2500000', '7.5', '0.5', '3', '0.01']
+    """
+    is_odd = pc.invert(pc.match_substring_regex(number, r"^-?(0|[1-9]\d*)(\.\d+)?$")).fill_null(False)
+    if odd := number.filter(is_odd).to_pylist():
+        # A long exponent would be spelled out in gigabytes.
+        spelled = [None if re.search(r"[eE][+-]?\d{4}", each) else f"{Decimal(each):f}" for each in odd]
+        number = pc.replace_with_mask(number, is_odd, pa.array(spelled, pa.string()))
+    return pc.if_else(pc.match_substring(number, "."), pc.utf8_rtrim(pc.utf8_rtrim(number, "0"), "."), number)
+
+
+def places(short: pa.Array) -> pa.Array:
+    point = pc.find_substring(short, ".")
+    return pc.if_else(pc.less(point, 0), 0, pc.subtract(pc.binary_length(short), pc.add(point, 1)))
+
+
+def exact(short: pa.Array, kind: str) -> pa.Array:
+    """As an integer or a decimal. Null where it does not fit: nothing is rounded."""
+    precision, scale = (19, 0) if kind == "integer" else decimal_size(kind)
+    fraction = rf"(\.\d{{1,{scale}}})?" if scale else ""
+    fits = pc.match_substring_regex(short, rf"^-?\d{{1,{precision - scale}}}{fraction}$")
+    value = pc.if_else(fits, short, None).cast(pa.decimal128(precision, scale))
+    if kind == "integer":
+        return pc.if_else(pc.less(pc.abs(value), Decimal(2**63)), value, None).cast(pa.int64())
+    return value
+
+
+def _may_hold_commas(text: pa.Array) -> bool:
+    """Whether a value has a comma, or is like 1.234.567."""
+    return bool(pc.any(pc.or_(pc.match_substring(text, ","), pc.greater(pc.count_substring(text, "."), 1))).as_py())
+
+
+def _tidy(text: pa.Array) -> pa.Array:
+    is_odd = pc.match_substring_regex(text, r"[^\d.,]").fill_null(False)
+    odd = text.filter(is_odd)
+    for pattern, replacement in _TIDY:
+        odd = pc.replace_substring_regex(odd, pattern, replacement)
+    return pc.replace_with_mask(text, is_odd, odd)
+
+
+def _digits(text: pa.Array, mark: DecimalMark) -> pa.Array:
+    decimal, group = _MARKS[mark]
+    whole = rf"(\d+|[1-9]\d{{0,2}}([{group} ]\d{{3}})+|[1-9]\d?([{group}]\d\d)+[{group}]\d{{3}})"
+    fits = pc.match_substring_regex(text, rf"^[+-]?({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][+-]?\d+)?$")
+    number = pc.replace_substring_regex(pc.if_else(fits, text, None), rf"^\+|[{group} ]", "")
+    return pc.replace_substring(number, decimal, ".")
+
+
+def _finite(number: pa.Array) -> pa.Array:
+    return pc.if_else(pc.is_finite(doubles(number)), number, None)
+
+
+def _has_more(reading: pa.Array, other: pa.Array) -> bool:
+    return bool(pc.any(pc.and_(pc.is_valid(reading), pc.is_null(other))).as_py())

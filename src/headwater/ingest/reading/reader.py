@@ -1,0 +1,113 @@
+"""Reads a file in batches, so that its size does not matter."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial, reduce
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from headwater.ingest.deliveries import Delivery
+from headwater.ingest.reading import dates, headers, numbers
+from headwater.ingest.reading.formats import Grid, read_grid
+from headwater.ingest.reading.rules import Breach, Conventions, convert
+from headwater.project.sources import SourceTable
+from headwater.warehouse.engine import arrow_schema
+
+Screen = Callable[[pa.Table, Delivery], Mapping[int, str]]
+
+_NO_VALUE = ("", "-", "--", "null", "none", "nan", "nat", "na", "n/a", "#n/a", "<na>", "\N{EN DASH}", "\N{EM DASH}")
+
+
+@dataclass(frozen=True)
+class Reading:
+    undeclared: list[str]
+    """The file's other columns."""
+    batches: Iterator[pa.RecordBatch]
+    """The declared columns and `_line`, with `_reason` and `_values` for each row that breaks a rule."""
+
+
+def read_rows(
+    table: SourceTable, delivery: Delivery, file: Path, screen: Screen | None = None, *, is_fetched: bool = False
+) -> Reading:
+    """This, or going through its batches, raises DataError if the file as a whole cannot be read.
+
+    A fetched file is one that Headwater wrote itself, so it has no footer, and its decimal mark is known.
+    """
+    grid = read_grid(delivery.path, file, partial(headers.score, table))
+    return Reading(headers.undeclared(table, grid.header), _batches(table, delivery, grid, screen, is_fetched))
+
+
+def _batches(
+    table: SourceTable, delivery: Delivery, grid: Grid, screen: Screen | None, is_fetched: bool
+) -> Iterator[pa.RecordBatch]:
+    """The last row can show how the first is to be read, so the text is set aside until all of it has been seen."""
+    with TemporaryDirectory() as folder:
+        parts: list[Path] = []
+        for cells in headers.declared_cells(table, delivery.path, grid):
+            parts.append(Path(folder, str(len(parts))))
+            with pa.ipc.new_stream(parts[-1], cells.schema) as writer:
+                writer.write(_data_rows(table, cells, is_fetched))
+
+        def spooled() -> Iterator[pa.RecordBatch]:
+            for part in parts:
+                with pa.OSFile(str(part)) as stream:
+                    yield from pa.ipc.open_stream(stream)
+
+        def texts(*kinds: str) -> Iterator[tuple[str, pa.Array]]:
+            wanted = [name for name, column in table.columns.items() if column.kind in kinds]
+            return ((name, each[name]) for each in spooled() for name in wanted if name in each.schema.names)
+
+        marks: numbers.Marks = (table.decimal_mark or "point",)
+        if not is_fetched or table.decimal_mark:
+            all_numbers = partial(texts, "integer", "double", "decimal")
+            marks = numbers.settle_marks(all_numbers, table.decimal_mark, is_point_usual=grid.is_point_usual)
+        order = dates.settle_order((text for _, text in texts("date", "timestamp")), table.date_order)
+        for cells in spooled():
+            yield _typed(table, cells, Conventions(marks, order, delivery.received_at), delivery, screen)
+
+
+def _data_rows(table: SourceTable, cells: pa.RecordBatch, is_fetched: bool) -> pa.RecordBatch:
+    """Puts nulls for blanks. `NA` is no value in a number, and a ticker in text."""
+    names = [name for name in cells.schema.names if name in table.columns]
+    for name in names:
+        blanks = pa.array([""] if table.columns[name].type == "text" else _NO_VALUE)
+        text = pc.if_else(pc.is_in(pc.ascii_lower(cells[name]), blanks), None, cells[name])
+        cells = cells.set_column(cells.schema.get_field_index(name), name, text)
+    if is_fetched:
+        return cells
+    # In a series by date, a row with nothing but its key is a holiday or a footer.
+    is_series = any(table.columns[name].type == "date" for name in table.key)
+    valued = [name for name in names if not (is_series and name in table.key)] or names
+    return cells.filter(reduce(pc.or_, [pc.is_valid(cells[name]) for name in valued], cells["_is_too_wide"]))
+
+
+def _typed(
+    table: SourceTable, cells: pa.RecordBatch, conventions: Conventions, delivery: Delivery, screen: Screen | None
+) -> pa.RecordBatch:
+    schema = arrow_schema(table.types())
+    values = {name: pa.nulls(len(cells), schema.field(name).type) for name in table.columns}
+    names = [name for name in table.columns if name in cells.schema.names]
+    breaches: list[Breach] = [(cells["_is_too_wide"], "more cells than the header")]
+    for name in names:
+        values[name], own = convert(table, name, cells[name], conventions)
+        breaches += own
+
+    reasons: dict[int, list[str]] = {}
+    for rows, reason in breaches:
+        for at in pc.indices_nonzero(rows).to_pylist():
+            reasons.setdefault(at, []).append(reason)
+    for at, reason in (screen(pa.table(values), delivery) if screen and len(cells) else {}).items():
+        reasons.setdefault(at, []).append(reason)
+
+    rejected = pa.array(sorted(reasons), pa.int64())
+    notes = {
+        "_reason": ["; ".join(reasons[at]) for at in sorted(reasons)],
+        "_values": [json.dumps(row, ensure_ascii=False) for row in cells.select(names).take(rejected).to_pylist()],
+    }
+    position = pc.index_in(pa.arange(0, len(cells)), rejected)
+    noted = {name: pa.array(texts, pa.string()).take(position) for name, texts in notes.items()}
+    return pa.record_batch({**values, "_line": cells["_line"], **noted})

@@ -1,0 +1,47 @@
+"""JSON as Headwater reads it, from a file or from a web service."""
+
+import json
+from typing import Any
+
+from headwater.errors import DataError
+
+MAX_NESTING = 32
+
+
+def parse_json(text: str) -> Any:
+    """Numbers stay text, so that none loses a digit."""
+    try:
+        value = _DECODER.decode(text)
+    except RecursionError:
+        raise DataError(_TOO_DEEP) from None
+    except ValueError as error:
+        raise MalformedJson(f"it is not valid JSON: {error}.") from None
+    if text.count("{") + text.count("[") > MAX_NESTING:
+        level = [value]
+        for _ in range(MAX_NESTING):
+            inner = (each.values() if isinstance(each, dict) else each for each in level if isinstance(each, _NESTS))
+            level = [each for values in inner for each in values if isinstance(each, _NESTS)]
+        if level:
+            raise DataError(_TOO_DEEP)
+    return value
+
+
+def flattened(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """
+    >>> flattened({"id": 1, "buyer": {"name": "Ada"}})
+    {'id': 1, 'buyer': {'name': 'Ada'}, 'buyer.name': 'Ada'}
+    """
+    flat = {prefix + name: value for name, value in record.items()}
+    for name, value in record.items():
+        if isinstance(value, dict):
+            flat |= flattened(value, f"{prefix}{name}.")
+    return flat
+
+
+class MalformedJson(DataError):
+    """From a web service, it is usually a reply that was cut short."""
+
+
+_DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
+_NESTS = (dict, list)
+_TOO_DEEP = f"its JSON nests deeper than {MAX_NESTING} levels."

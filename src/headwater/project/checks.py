@@ -1,0 +1,154 @@
+"""The checks in a model's header. Each becomes a query for the rows that fail it."""
+
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+from sqlglot import exp
+
+from headwater.errors import Problem, ProjectError
+from headwater.project.columns import Bound
+from headwater.project.queries import DIALECT, parse_select
+from headwater.project.spec import Spec, Text
+
+_KINDS = ("not_null", "unique", "range", "allowed", "relationship", "row_count_change", "expect", "sql")
+
+
+class Range(Spec):
+    column: str
+    min: Bound | None = None
+    max: Bound | None = None
+
+    @model_validator(mode="after")
+    def _has_a_bound(self) -> Self:
+        if self.min is None and self.max is None:
+            raise ValueError("a range needs a `min` or a `max`.")
+        return self
+
+
+class Allowed(Spec):
+    column: str
+    values: list[Text] = Field(min_length=1)
+
+
+class Relationship(Spec):
+    """Each row's `columns` must be found in the table `to`, under the same names unless `to_columns` gives others."""
+
+    columns: list[str] = Field(min_length=1)
+    to: str = Field(pattern=r"^\w+\.\w+$")
+    to_columns: list[str] | None = None
+
+    @model_validator(mode="after")
+    def _pairs_up(self) -> Self:
+        if len(self.to_columns or self.columns) != len(self.columns):
+            raise ValueError("give as many `to_columns` as `columns`.")
+        return self
+
+
+class RowCountChange(Spec):
+    """Shares of the rows in the last release."""
+
+    max_drop: float | None = Field(None, ge=0, le=1)
+    max_rise: float | None = Field(None, ge=0)
+
+    @model_validator(mode="after")
+    def _has_a_limit(self) -> Self:
+        if self.max_drop is None and self.max_rise is None:
+            raise ValueError("row_count_change needs a `max_drop` or a `max_rise`.")
+        return self
+
+    def allows(self, before: int, after: int) -> bool:
+        """A table that was empty may grow to any size.
+
+        >>> [RowCountChange(max_drop=0.3).allows(10, after) for after in (6, 7, 1000)]
+        [False, True, True]
+        """
+        limit = self.max_drop if after < before else self.max_rise
+        return not before or limit is None or abs(after - before) / before <= limit
+
+
+class CheckSpec(Spec):
+    name: str | None = None
+    severity: Literal["error", "warning"] = "error"
+    not_null: list[str] | None = Field(None, min_length=1)
+    unique: list[str] | None = Field(None, min_length=1)
+    range: Range | None = None
+    allowed: Allowed | None = None
+    relationship: Relationship | None = None
+    row_count_change: RowCountChange | None = None
+    expect: str | None = None
+    sql: str | None = None
+
+    @model_validator(mode="after")
+    def _is_one_check(self) -> Self:
+        if sum(bool(getattr(self, kind)) for kind in _KINDS) != 1:
+            raise ValueError(f"a check is exactly one of {', '.join(_KINDS)}.")
+        return self
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    line: int
+    query: exp.Query
+    """Gives the rows that fail, or else the count that `row_count` judges."""
+    is_warning: bool = False
+    row_count: RowCountChange | None = None
+    allowed: Allowed | None = None
+
+
+def make_check(spec: CheckSpec, table: str, path: str, line: int) -> Check:
+    name, sql = _spelled_out(spec, _table(table))
+    try:
+        query = parse_select(sql, path)
+    except ProjectError as error:
+        raise ProjectError(*(Problem(path, line, each.message) for each in error.problems)) from None
+    return Check(spec.name or name, line, query, spec.severity == "warning", spec.row_count_change, spec.allowed)
+
+
+def _spelled_out(spec: CheckSpec, own: str) -> tuple[str, str]:
+    rows = f"select * from {own} where"
+    if spec.not_null:
+        nulls = " or ".join(f"{_column(name)} is null" for name in spec.not_null)
+        return f"not_null: {', '.join(spec.not_null)}", f"{rows} {nulls}"
+    if spec.unique:
+        listed = ", ".join(map(_column, spec.unique))
+        sql = f"select {listed}, count(*) as copies from {own} group by {listed} having count(*) > 1"
+        return f"unique: {', '.join(spec.unique)}", sql
+    if spec.range:
+        bounds = {"<": spec.range.min, ">": spec.range.max}
+        column = _column(spec.range.column)
+        outside = [f"{column} {sign} {_bound(bound)}" for sign, bound in bounds.items() if bound is not None]
+        return f"range: {spec.range.column}", f"{rows} {' or '.join(outside)}"
+    if spec.allowed:
+        values = ", ".join(exp.Literal.string(each).sql(DIALECT) for each in spec.allowed.values)
+        return f"allowed: {spec.allowed.column}", f"{rows} {_column(spec.allowed.column)} not in ({values})"
+    if link := spec.relationship:
+        return f"relationship: {', '.join(link.columns)} to {link.to}", _orphans(link, own)
+    if spec.row_count_change:
+        return "row_count_change", f"select count(*) as row_count from {own}"
+    return spec.expect or "sql", f"{rows} not ({spec.expect}\n)" if spec.expect else spec.sql or ""
+
+
+def _orphans(link: Relationship, own: str) -> str:
+    """A join, since BigQuery refuses a correlated subquery. As with a foreign key, a null passes."""
+    ours = [f"child.{_column(name)}" for name in link.columns]
+    theirs = [f"parent.{_column(name)}" for name in link.to_columns or link.columns]
+    same = " and ".join(f"{one} = {other}" for one, other in zip(ours, theirs, strict=True))
+    given = " and ".join(f"{each} is not null" for each in ours)
+    joined = f"{own} as child left join {_table(link.to)} as parent on {same}"
+    return f"select child.* from {joined} where {given} and {theirs[0]} is null"
+
+
+def _bound(value: Bound) -> str:
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0")
+    return f"timestamp '{value}'" if any(value.timetuple()[3:6]) else f"date '{value:%Y-%m-%d}'"
+
+
+def _column(name: str) -> str:
+    return exp.to_identifier(name, quoted=True).sql()
+
+
+def _table(name: str) -> str:
+    return ".".join(map(_column, name.split(".")))

@@ -1,0 +1,62 @@
+"""How a sql, http or dataflow source says where its rows are."""
+
+from datetime import timedelta
+from typing import Any, Literal, Self
+
+from pydantic import Field, NonNegativeInt, model_validator
+
+from headwater.project.spec import Spec, Text, parse_duration
+
+
+class Cursor(Spec):
+    """A column that rises as rows are added or changed. Each fetch asks from its last value, less the overlap."""
+
+    column: str
+    overlap: Text | None = None
+    parameter: str | None = None
+    end_parameter: str | None = None
+
+    def overlap_for(self, kind: str) -> int | timedelta:
+        """Raises ValueError."""
+        if kind != "integer":
+            return parse_duration(self.overlap) if self.overlap else timedelta(0)
+        if not (self.overlap or "0").isdecimal():
+            raise ValueError(f"the overlap of an integer cursor is a whole number, not '{self.overlap}'.")
+        return int(self.overlap or 0)
+
+
+class Paging(Spec):
+    """Without it, pages are linked by the Link header. A path is dotted, like `meta.next`."""
+
+    by: Literal["url", "token", "page", "offset"]
+    path: str | None = None
+    parameter: str | None = None
+    first: NonNegativeInt | None = None
+
+    @model_validator(mode="after")
+    def _has_what_its_kind_needs(self) -> Self:
+        if self.by in ("url", "token") and not self.path:
+            raise ValueError(f"paging by {self.by} needs the `path` at which a reply holds the next {self.by}.")
+        if self.by != "url" and not self.parameter:
+            raise ValueError(f"paging by {self.by} needs the `parameter` that the {self.by} is sent in.")
+        return self
+
+
+class PasswordAs(Spec):
+    """Where a request carries the connection's password, if not in Authorization."""
+
+    header: str | None = None
+    parameter: str | None = None
+
+
+class Template(Spec):
+    """A classic Dataflow template that writes files. Any text may hold ${VARIABLE}."""
+
+    path: str
+    location: str
+    format: Literal["jsonl", "csv"] = "jsonl"
+    output_parameter: str = "output"
+    schema_parameter: str | None = "schema"
+    parameters: dict[str, Any] = Field(default_factory=dict)
+    environment: dict[str, Any] = Field(default_factory=dict)
+    impersonate: list[str] = Field(default_factory=list)

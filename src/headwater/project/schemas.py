@@ -1,0 +1,36 @@
+"""JSON Schemas of the YAML files, for editors."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from headwater.project.columns import TYPE_SCHEMA
+from headwater.project.publications import Publication
+from headwater.project.settings import Settings
+from headwater.project.sources import Source
+from headwater.storage import LocalFolder
+
+
+def schemas() -> dict[str, str]:
+    """Each file's text, by its path in a project."""
+    found: dict[str, dict[str, Any]] = {
+        "headwater": Settings.model_json_schema(),
+        "source": Source.model_json_schema(),
+        "publication": Publication.model_json_schema(),
+    }
+    parts = found["source"]["$defs"]
+    parts["Column"] = {"anyOf": [TYPE_SCHEMA, parts["Column"]]}  # `price: double` is short for `{type: double}`
+    version = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return {f"schemas/{name}.json": json.dumps(version | each, indent=2) + "\n" for name, each in found.items()}
+
+
+def write_schemas(root: Path) -> list[str]:
+    """Returns the files that changed."""
+    stale = {
+        name: text.encode()
+        for name, text in schemas().items()
+        if not (root / name).is_file() or (root / name).read_bytes() != text.encode()
+    }
+    for name, content in stale.items():
+        LocalFolder(root).write(name, content)
+    return list(stale)

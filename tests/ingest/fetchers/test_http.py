@@ -1,0 +1,192 @@
+import gzip
+import json
+from datetime import UTC, datetime, timedelta
+from email.utils import format_datetime
+
+import pytest
+
+from headwater.errors import DataError, TransientError
+from headwater.ingest.fetchers import web
+from tests.standins.web import Reply, web_site
+from tests.workspace import INGEST
+
+SOURCE = "include/sources/shop.yaml"
+
+
+@pytest.fixture(autouse=True)
+def pauses(monkeypatch):
+    taken = []
+    monkeypatch.setattr(web, "time", type("Clock", (), {"sleep": taken.append}))
+    return taken
+
+
+def items(*names, **others):
+    return [{"item": name, "shop": "north", "price": 1, **others} for name in names]
+
+
+@pytest.fixture
+def declare(shop, site, monkeypatch):
+    def declare(source=(), **table):
+        columns = {"item": "text", "shop": "text", "price": {"type": "double", "min": 0}, "changed_at": "timestamp"}
+        table = {"key": ["item"], "columns": columns, "path": "items", **table}
+        settings = {"type": "http", "description": "Items.", "schedule": "0 * * * *", "connection": "api"}
+        shop.write(SOURCE, json.dumps(settings | dict(source) | {"tables": {"items": table}}))
+
+    monkeypatch.setenv("AIRFLOW_CONN_API", site.url.replace("//", "//:s3cret@") + "/v1?X-Team=data")
+    shop.is_offline = False
+    shop.remove("include/sql")
+    shop.remove("include/publications")
+    return declare
+
+
+def loaded(shop):
+    shop.run()
+    return "".join(item for (item,) in shop.rows("select item from bronze.items order by item"))
+
+
+@pytest.mark.parametrize(
+    ("table", "replies", "queries"),
+    [
+        (
+            {},
+            [
+                Reply(items("a", "b"), headers={"Link": '<?p=2>; rel="next"'}),
+                Reply([], headers={"Link": '</v1/items?p=3>; rel="next", <?p=1>; rel="prev"'}),
+                Reply(items("c")),
+            ],
+            [{}, {"p": "2"}, {"p": "3"}],
+        ),
+        (
+            {"records": "data.rows", "paging": {"by": "url", "path": "links.next"}},
+            [
+                {"data": {"rows": items("a", "b")}, "links": {"next": "items?p=2"}},
+                {"data": {"rows": None}, "links": {"next": "items?p=3"}},
+                {"data": {"rows": items("c")}, "links": {"next": None}},
+            ],
+            [{}, {"p": "2"}, {"p": "3"}],
+        ),
+        (
+            {"records": "rows", "paging": {"by": "token", "path": "next", "parameter": "after"}},
+            [{"rows": [], "next": "a&b=%"}, {"rows": items("a", "b", "c")}],
+            [{}, {"after": "a&b=%"}],
+        ),
+        (
+            {"paging": {"by": "page", "parameter": "p"}, "parameters": {"in": "NO {{ ds }}"}},
+            [items("a", "b"), items("c"), []],
+            [{"in": "NO {{ ds }}", "p": page} for page in "123"],
+        ),
+        (
+            {"paging": {"by": "offset", "parameter": "skip"}},
+            [items("a", "b"), items("c"), Reply(status=204)],
+            [{"skip": skip} for skip in "023"],
+        ),
+    ],
+)
+def test_every_page_is_fetched_and_an_empty_one_ends_only_numbered_pages(shop, site, declare, table, replies, queries):
+    declare(**table)
+    site.script = list(replies)
+    assert loaded(shop) == "abc"
+    assert [(each.path, each.query) for each in site.requests] == [("/v1/items", query) for query in queries]
+    assert {(each.headers["Authorization"], each.headers["X-Team"]) for each in site.requests} == {
+        ("Bearer s3cret", "data")
+    }
+
+
+def test_no_rows_and_the_same_rows_wake_nothing(shop, site, declare):
+    declare()
+    site.script = [[], items("a"), items("a"), []]
+    assert [loaded(shop), loaded(shop)] == ["", "a"]
+    assert shop.run()[INGEST, "fetch"].is_skipped
+    assert shop.run()[INGEST, "release"].is_skipped
+
+
+def test_it_waits_as_long_as_the_server_asks(shop, site, declare, pauses):
+    declare()
+    later = format_datetime(datetime.now(UTC) + timedelta(seconds=200), usegmt=True)
+    waits = [Reply(status=429, headers={"Retry-After": each}) for each in ("7", later)]
+    site.script = [*waits, Reply(status=503), items("a")]
+    assert loaded(shop) == "a"
+    assert pauses == [7, pytest.approx(150, abs=50), web.PAUSES_SECONDS[2]]
+
+    site.script = [Reply(status=429, headers={"Retry-After": "3600"})]
+    with pytest.raises(TransientError, match="429 Too Many Requests, and asks to wait 3,600 s"):
+        shop.run()
+
+
+@pytest.mark.parametrize("has_length", [True, False])
+def test_a_reply_cut_short_is_asked_for_again_and_never_half_stored(shop, site, declare, has_length):
+    declare(apply="replace", paging={"by": "page", "parameter": "p"})
+    cut = Reply(items("b", "c"), cut_at=50, has_length=has_length)
+    site.script = [items("a"), cut, items("b", "c"), []]
+    assert loaded(shop) == "abc"
+
+    site.script, site.answer = [items("z")], lambda request: cut
+    with pytest.raises(TransientError, match="cut short"):
+        shop.run()
+    assert shop.rows("select count(*) from bronze.items") == [(3,)]
+    assert len(list(shop.root.glob("data/stage/*/manifests/*"))) == 1
+
+
+def test_a_cursor_asks_from_the_last_change_less_the_overlap(shop, site, declare):
+    declare(cursor={"column": "changed_at", "parameter": "since", "overlap": "10 minutes"})
+    first = [
+        *items("a", changedAt="2024-01-31T13:00:00+01:00"),
+        *items("b", changedAt="2099-01-01T00:00:00Z"),
+        *items("x", changedAt="2024-01-31T11:55:00Z", price=-1),
+    ]
+    site.script = [first, [*first, *items("c", changedAt="2024-01-31T11:59:00Z")]]
+    assert (INGEST, "notify") in shop.run()
+    assert (INGEST, "notify") not in shop.run(), "the same reject is no news"
+    assert [each.query for each in site.requests] == [{}, {"since": "2024-01-31T11:50:00Z"}]
+    site.script = [[]]
+    assert (loaded(shop), shop.rows("select row_key from quarantine.items")) == ("abc", [("x",)])
+
+
+def test_a_refused_fetch_does_not_move_the_cursor(shop, site, declare):
+    declare(cursor={"column": "changed_at", "parameter": "since"})
+    site.script = [items("a", changed_at="2024-01-01"), [{"name": "b", "changed_at": "2024-02-01"}], []]
+    shop.run()
+    assert "it has no column 'item'" in shop.run()[INGEST, "notify"].message
+    assert "refused items.jsonl" in shop.status(INGEST).notices[0]
+    shop.run()
+    assert site.requests[2].query == {"since": "2024-01-01T00:00:00"}
+
+
+@pytest.mark.parametrize(
+    ("answer", "message", "most_requests"),
+    [
+        (lambda request: items(request.query["p"]), "has over 5 pages", 5),
+        (lambda request: items("a"), "gives the same page again", 2),
+        (lambda request: b"[" * 40 + b"]" * 40, "nests deeper than 32", 1),
+        (lambda request: Reply(gzip.compress(b" " * 2**26, 1), headers={"Content-Encoding": "gzip"}), "over 32 MB", 1),
+        (lambda request: items(request.query["p"], note="x" * 2**19), "one fetch is over 1 MB", 2),
+        (lambda request: b"<html>Log in</html>", "not valid JSON", 1),
+        (lambda request: {"rows": []}, "no list of objects at `records: `. The reply has: rows", 1),
+        (lambda request: Reply(status=401), "answered 401 Unauthorized", 1),
+    ],
+)
+def test_what_cannot_end_well_is_refused_at_once(shop, site, declare, answer, message, most_requests):
+    source = {"max_pages": 5, "max_file_megabytes": 1, "password_as": {"parameter": "key"}}
+    declare(source, paging={"by": "page", "parameter": "p"})
+    site.answer = answer
+    with pytest.raises(DataError, match=message) as refusal:
+        shop.run()
+    assert [each.query["key"] for each in site.requests] == ["s3cret"] * most_requests
+    assert "s3cret" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("header", ["Link", "Location"])
+def test_the_password_goes_to_no_other_server(shop, site, declare, header):
+    declare({"password_as": {"header": "X-Key"}})
+    with web_site() as other:
+        link = Reply([], headers={"Link": f'<{other.url}>; rel="next"'})
+        site.script = [link if header == "Link" else Reply(status=302, headers={"Location": other.url})]
+        with pytest.raises(DataError, match="stays with its own scheme and host"):
+            shop.run()
+        assert (site.requests[0].headers["X-Key"], other.requests) == ("s3cret", [])
+
+
+def test_offline_leaves_it_out(shop, site, declare):
+    declare()
+    shop.is_offline = True
+    assert (shop.run()[INGEST, "fetch"].is_skipped, site.requests) == (True, [])

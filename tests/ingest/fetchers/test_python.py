@@ -1,0 +1,45 @@
+import sys
+
+import pytest
+
+from tests.workspace import INGEST, SERVE
+
+
+@pytest.fixture(autouse=True)
+def own_imports(monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    yield
+    for name in ("include", "include.till"):
+        sys.modules.pop(name, None)
+
+
+def declare(shop, body):
+    shop.write("include/till.py", f"from headwater.ingest.fetching import Fetched\ndef fetch(request):\n    {body}")
+    shop.write(
+        "include/sources/till.yaml",
+        """
+        type: python
+        description: The till.
+        schedule: "0 * * * *"
+        function: include.till:fetch
+        tables:
+          till: {key: [id], columns: {id: integer, total: double}}
+        """,
+    )
+
+
+def test_a_function_in_the_project_is_found_and_its_rows_meet_the_rules(shop):
+    rows = "[{'id': 1, 'total': 1.234}, {'id': '2', 'total': 'n.a.', 'tip': 1}]"
+    declare(shop, f"return None if request.cursor else Fetched({{'till': {rows}}}, 'done')")
+    assert "leaves out: 'tip'" in shop.run()["ingest_till", "notify"].message
+    assert shop.rows("select id, total from bronze.till") == [(1, 1.234)]
+    assert shop.rows("select reason from quarantine.till") == [("total is not a number",)]
+    assert shop.run()["ingest_till", "fetch"].is_skipped
+
+
+def test_a_function_that_raises_stops_no_other_dag(shop):
+    declare(shop, "return 1 / 0")
+    shop.stock("apple,north,1")
+    results = shop.attempt()
+    assert 'till.py", line 3' in str(results["ingest_till", "fetch"])
+    assert not any(results[each].is_skipped for each in ((INGEST, "release"), (SERVE, "update_control_document")))
