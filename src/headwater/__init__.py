@@ -1,3 +1,3 @@
 """A data-aware platform on Apache Airflow 3."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

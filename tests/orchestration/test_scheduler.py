@@ -1,20 +1,17 @@
 """The shipped DAGs under a real scheduler. The tests share one Airflow, and each leaves it quiet and fresh."""
 
 import itertools
-from urllib.parse import quote
 
 import psutil
 import pytest
 
-from headwater.orchestration.local import local_airflow
-from headwater.orchestration.rendering import render_all, write_dags
 from headwater.project.airflow_settings import load_airflow_settings
 from tests.market.market import Market
+from tests.orchestration.scheduled import NEVER, Scheduled, summary
 
 pytestmark = pytest.mark.airflow
 
 FILES, SILVER, GOLD, SERVE = "ingest_stoxx_files", "transform_stoxx_silver", "transform_stoxx_gold", "serve_stoxx"
-NEVER = "0 0 29 2 *"
 SETTINGS = """
   connections:
     - {conn_id: lake, conn_uri: "postgresql://reader@127.0.0.1:5433/lake?sslmode=require"}
@@ -23,7 +20,7 @@ SETTINGS = """
 """
 
 
-class Scene(Market):
+class Scene(Market, Scheduled):
     """One index of one share, whose level is its last close."""
 
     closes = itertools.count(101)
@@ -37,46 +34,12 @@ class Scene(Market):
     def served_level(self):
         return self.store.get("stoxx_indices/solo")["level"]
 
-    def mark(self):
-        self.known = {(run["dag_id"], run["dag_run_id"]) for run in self.api.runs()}
-
-    def new_runs(self):
-        return [run for run in self.api.runs() if (run["dag_id"], run["dag_run_id"]) not in self.known]
-
-    def settle(self):
-        self.airflow.wait_until(self.api.is_quiet, "the runs to end")
-        return self.new_runs()
-
-    def trigger(self, dag):
-        self.mark()
-        self.api.trigger(dag)
-        return self.settle()
-
-    def states(self, run):
-        return {name: task["state"] for name, task in self.api.tasks(run).items()}
-
-    def clear(self, run, task):
-        body = {"dry_run": False, "only_failed": False, "dag_run_id": run["dag_run_id"], "task_ids": [task]}
-        self.api.call("POST", f"/dags/{run['dag_id']}/clearTaskInstances", json=body)
-        self.settle()
-
-    def log(self, run, task, try_number):
-        path = f"/dags/{run['dag_id']}/dagRuns/{quote(run['dag_run_id'])}/taskInstances/{task}/logs/{try_number}"
-        return str(self.api.call("GET", path, headers={"Accept": "application/json"}))
-
-    def set_sweep(self, dag, cron):
-        """Edits one rendered file, as a change to `sweep` would edit all."""
-        [file] = self.root.glob(f"dags/*/{dag}.py")
-        text = render_all(self.project)[file.relative_to(self.root / "dags").as_posix()]
-        self.write(file, text.replace(NEVER, cron).encode())
-        self.api.call("PUT", f"/parseDagFile/{self.api.dags()[dag]['file_token']}")
-        self.airflow.wait_until(lambda: cron in self.api.dags()[dag]["timetable_summary"], "the new schedule")
-
 
 @pytest.fixture(scope="module")
 def scene(tmp_path_factory):
     scene = Scene(tmp_path_factory.mktemp("scheduler"))
     scene.edit("headwater.yaml", "0 * * * *", NEVER)
+    scene.edit("headwater.yaml", "*/15 * * * *", NEVER)
     scene.edit("headwater.yaml", "retry_delay_seconds: 30", "retry_delay_seconds: 1")
     scene.edit("include/sources/stoxx_files.yaml", "15 * * * *", NEVER)
     scene.edit("include/sources/stoxx_indices.yaml", "10 * * * *", NEVER)
@@ -87,16 +50,8 @@ def scene(tmp_path_factory):
     scene.define("solo", ["ACME"], weighting="price")
     scene.deliver()
     scene.run()
-    write_dags(scene.project)
-    with local_airflow(scene.project, "local", is_offline=True) as scene.airflow:
-        scene.api = scene.airflow.api
-        scene.mark()
-        scene.settle()
+    with scene.under_airflow():
         yield scene
-
-
-def summary(runs):
-    return [(run["dag_id"], run["run_type"], run["state"]) for run in runs]
 
 
 def test_one_new_file_runs_each_layer_in_turn_and_changes_the_control_document_once(scene):

@@ -1,0 +1,60 @@
+"""A workspace under a real Airflow."""
+
+from contextlib import contextmanager
+from urllib.parse import quote
+
+from headwater.orchestration.local import local_airflow
+from headwater.orchestration.rendering import render_all, write_dags
+from tests.workspace import Workspace
+
+NEVER = "0 0 29 2 *"
+
+
+class Scheduled(Workspace):
+    @contextmanager
+    def under_airflow(self):
+        write_dags(self.project)
+        with local_airflow(self.project, "local", is_offline=True) as self.airflow:
+            self.api = self.airflow.api
+            self.mark()
+            self.settle()
+            yield self
+
+    def mark(self):
+        self.known = {(run["dag_id"], run["dag_run_id"]) for run in self.api.runs()}
+
+    def new_runs(self):
+        return [run for run in self.api.runs() if (run["dag_id"], run["dag_run_id"]) not in self.known]
+
+    def settle(self):
+        self.airflow.wait_until(self.api.is_quiet, "the runs to end")
+        return self.new_runs()
+
+    def trigger(self, dag):
+        self.mark()
+        self.api.trigger(dag)
+        return self.settle()
+
+    def states(self, run):
+        return {name: task["state"] for name, task in self.api.tasks(run).items()}
+
+    def clear(self, run, task):
+        body = {"dry_run": False, "only_failed": False, "dag_run_id": run["dag_run_id"], "task_ids": [task]}
+        self.api.call("POST", f"/dags/{run['dag_id']}/clearTaskInstances", json=body)
+        self.settle()
+
+    def log(self, run, task, try_number):
+        path = f"/dags/{run['dag_id']}/dagRuns/{quote(run['dag_run_id'])}/taskInstances/{task}/logs/{try_number}"
+        return str(self.api.call("GET", path, headers={"Accept": "application/json"}))
+
+    def set_sweep(self, dag, cron):
+        """Edits one rendered file, as a change to `sweep` would edit all."""
+        [file] = self.root.glob(f"dags/*/{dag}.py")
+        text = render_all(self.project)[file.relative_to(self.root / "dags").as_posix()]
+        self.write(file, text.replace(NEVER, cron).encode())
+        self.api.call("PUT", f"/parseDagFile/{self.api.dags()[dag]['file_token']}")
+        self.airflow.wait_until(lambda: cron in self.api.dags()[dag]["timetable_summary"], "the new schedule")
+
+
+def summary(runs):
+    return [(run["dag_id"], run["run_type"], run["state"]) for run in runs]
