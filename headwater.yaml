@@ -13,6 +13,9 @@ dags:
   task_timeout_minutes: 30
   run_timeout_minutes: 180
 
+# Older releases are pruned, unless a kept one was built from them. The stage is kept for good.
+retention: {days: 90, releases: 10}
+
 # Where data lives. Choose a profile with --profile or HEADWATER_PROFILE.
 # The profile `demo` is built in, and keeps all it has under data/demo/.
 profiles:

@@ -1,11 +1,13 @@
 import os
 import tempfile
+from datetime import timedelta
 from functools import cache
 from pathlib import Path
 
 import pytest
 
 from headwater.project import draft
+from headwater.warehouse import ledger
 from tests.backends import WAREHOUSES, on, warehouse_on
 from tests.standins.servers import unavailable
 from tests.standins.web import web_site
@@ -70,6 +72,17 @@ def stocked(shop):
     shop.stock("apple,north,1.5", "pear,north,2", "plum,south,3")
     shop.run()
     return shop
+
+
+@pytest.fixture
+def wait(monkeypatch):
+    """Moves the ledger's clock on."""
+
+    def wait(**length):
+        now = ledger.now
+        monkeypatch.setattr(ledger, "now", lambda: now() + timedelta(**length))
+
+    return wait
 
 
 @pytest.fixture

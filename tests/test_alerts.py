@@ -1,11 +1,9 @@
 import json
-from datetime import timedelta
 
 import pytest
 
 from headwater.errors import TransientError
 from headwater.freshness import watch
-from headwater.warehouse import ledger
 from tests.standins.web import Reply
 from tests.workspace import GOLD, INGEST, SERVE, SILVER
 
@@ -14,15 +12,6 @@ SOURCE = "include/sources/shop.yaml"
 
 def look(shop):
     return watch(shop.project, shop.services, is_offline=True)
-
-
-@pytest.fixture
-def wait(monkeypatch):
-    def wait(**length):
-        now = ledger.now
-        monkeypatch.setattr(ledger, "now", lambda: now() + timedelta(**length))
-
-    return wait
 
 
 @pytest.mark.every_engine

@@ -8,6 +8,7 @@ import textwrap
 import time
 
 from headwater.errors import HeadwaterError
+from headwater.orders import Order
 from headwater.project.loading import Project, load_project, load_settings
 from headwater.project.scaffold import write_project
 from headwater.runner import make_step, run_dags, run_step
@@ -15,8 +16,18 @@ from headwater.serve.opening import open_documents, open_for_query
 from headwater.services import services_for
 from headwater.status import read_status
 from headwater.step import Run
+from headwater.warehouse.opening import open_warehouse
 
 INGEST, SILVER, GOLD, SERVE = "ingest_shop", "transform_shop_silver", "transform_shop_gold", "serve_shop"
+
+LAYERS = {
+    INGEST: (
+        "(select item, shop, price from bronze.items) as t",
+        "(select reason, row_values from quarantine.items) as t",
+    ),
+    SILVER: ("silver.items", "silver.shops"),
+    GOLD: ("gold.items", "gold.shops"),
+}
 
 SHOP = {
     "include/sources/shop.yaml": """
@@ -140,7 +151,7 @@ class Workspace:
         """From the settings alone, since reading every model for each look at a table is slow."""
         return services_for(Project(self.root, load_settings(self.root), {}, {}, {}), self.profile)
 
-    def attempt(self, *dags, force=False):
+    def attempt(self, *dags, force=False, order=None):
         """The result of each task that ran, by DAG and task."""
         project = self.project
         reports = run_dags(
@@ -149,18 +160,23 @@ class Workspace:
             dags or project.units,
             is_forced=force,
             is_offline=self.is_offline,
+            order=order,
         )
         return {(each.dag, each.task): each.result for each in reports}
 
-    def run(self, *dags, force=False):
-        results = self.attempt(*dags, force=force)
+    def order(self, dag, action, **details):
+        return self.run(dag, order=Order(action, **details))
+
+    def run(self, *dags, force=False, order=None):
+        results = self.attempt(*dags, force=force, order=order)
         for result in results.values():
             if isinstance(result, HeadwaterError):
                 raise result
         return results
 
-    def task(self, dag, task, run_id="run", try_number=None, force=False):
-        return run_step(make_step(self.project, self.services, dag, task, Run(run_id, "test", force), try_number))
+    def task(self, dag, task, run_id="run", try_number=None, force=False, order=None):
+        run = Run(run_id, "test", force, order=order)
+        return run_step(make_step(self.project, self.services, dag, task, run, try_number))
 
     def tasks(self, dag, *, stop_before=None, run_id="run", force=False):
         """Runs one DAG alone, a task at a time."""
@@ -181,6 +197,10 @@ class Workspace:
         return pd.DataFrame(rows, columns=columns)
 
     @property
+    def warehouse(self):
+        return open_warehouse(self.services)
+
+    @property
     def store(self):
         return open_documents(self.services)
 
@@ -198,6 +218,14 @@ class Workspace:
             }
             for name, root in store.collection("shops").items()
         }
+
+    def layers(self):
+        """What a reader of each DAG's tables sees."""
+        found = {
+            dag: [sorted(self.rows(f"select * from {table}"), key=repr) for table in tables]
+            for dag, tables in LAYERS.items()
+        }
+        return found | {SERVE: self.served_shops()}
 
     def status(self, unit):
         return next(each for each in read_status(self.project, self.services) if each.unit == unit)

@@ -10,6 +10,7 @@ from headwater.orchestration.operators import (
     StepOperator,
     asset,
     report_failure,
+    trigger_form,
 )
 
 with DAG(
@@ -21,6 +22,7 @@ with DAG(
     max_active_runs=1,
     dagrun_timeout=timedelta(minutes=180),
     tags=["headwater", "ingestion", "bronze", "sales"],
+    params=trigger_form(is_source=True),
     default_args={
         "owner": "data-platform",
         "pool": "headwater_ingestion",

@@ -4,7 +4,13 @@ from datetime import timedelta
 import pendulum
 from airflow.sdk import DAG, AssetAny, AssetOrTimeSchedule, CronTriggerTimetable
 
-from headwater.orchestration.operators import RETRY_PASSING_FAULTS, StepOperator, asset, report_failure
+from headwater.orchestration.operators import (
+    RETRY_PASSING_FAULTS,
+    StepOperator,
+    asset,
+    report_failure,
+    trigger_form,
+)
 
 with DAG(
     dag_id="transform_sales_silver",
@@ -18,6 +24,7 @@ with DAG(
     max_active_runs=1,
     dagrun_timeout=timedelta(minutes=180),
     tags=["headwater", "transform", "silver", "sales"],
+    params=trigger_form(),
     default_args={
         "owner": "data-platform",
         "pool": "headwater_transform",

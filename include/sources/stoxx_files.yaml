@@ -7,6 +7,7 @@ tables:
   file_prices:
     folder: prices
     key: [symbol, date]
+    skip_empty_rows: true        # holidays and footers
     # Where a file leaves it open, a refusal asks for one of these:
     # date_order: day_first      # or month_first, year_first
     # decimal_mark: comma        # or point
@@ -29,6 +30,7 @@ tables:
   file_fundamentals:
     folder: fundamentals
     key: [symbol, date]
+    skip_empty_rows: true
     columns:
       symbol: {type: text, upper_case: true, aliases: [ticker]}
       date: {type: date, not_future: true}

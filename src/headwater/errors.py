@@ -59,6 +59,10 @@ class UsageError(TerminalError):
     """The command or the configuration is wrong."""
 
 
+class OrderError(UsageError):
+    """A rollback, resume, backfill or replay cannot be done as asked. The unit is as well as it was."""
+
+
 class ProjectError(UsageError):
     """Project files have mistakes."""
 

@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 from datetime import datetime
 
-from headwater import alerts
+from headwater import alerts, orders
 from headwater.errors import HeadwaterError, spell_duration
 from headwater.ingest import deliveries
 from headwater.project.loading import Project
@@ -24,7 +24,7 @@ def lateness(db: Transaction, project: Project, unit: Unit) -> str | None:
     if isinstance(unit, IngestionUnit):
         return _source_lateness(db, unit)
     plan, limit = make_plan(db, project, unit), project.settings.dags.max_lag
-    if plan.waits_for or not plan.reason:
+    if plan.waits_for or not plan.reason or orders.hold(db, unit.name):
         return None
     last = ledger.newest(db, unit.name)
     read = ledger.pins(db, last) if last else {}

@@ -7,7 +7,7 @@ import hashlib
 import json
 from pathlib import Path
 
-from headwater.errors import DataError, HeadwaterError, TerminalError, TransientError, describe
+from headwater.errors import HeadwaterError, OrderError, OwnershipError, TerminalError, TransientError, describe
 from headwater.project.settings import SETTINGS_FILE
 from headwater.step import Outcome
 from headwater.storage import LocalFolder
@@ -16,6 +16,7 @@ from headwater.warehouse.engine import Database, insert_row
 from headwater.warehouse.ledger import Attempt
 
 PACKAGE = Path(__file__).parent
+_ERRORS = {"order": OrderError, "ownership": OwnershipError, "terminal": TerminalError, "passing": TransientError}
 
 
 def package_files() -> list[str]:
@@ -51,7 +52,10 @@ def leave_report(warehouse: Database, attempt: Attempt, result: Outcome | Except
     if isinstance(result, Outcome):
         report = {"outcome": vars(result)}
     else:
-        report = {"error": describe(result), "is_terminal": isinstance(result, TerminalError)}
+        report = {
+            "error": describe(result),
+            "kind": next((name for name, each in _ERRORS.items() if isinstance(result, each)), "passing"),
+        }
     with warehouse.transaction() as db:
         schema.prepare(db)
         insert_row(db, "ledger.reports", **vars(attempt), report=json.dumps(report))
@@ -68,4 +72,4 @@ def take_report(warehouse: Database, attempt: Attempt) -> Outcome | HeadwaterErr
     report = json.loads(rows[-1][0])
     if "outcome" in report:
         return Outcome(**report["outcome"])
-    return (DataError if report["is_terminal"] else TransientError)(report["error"])
+    return _ERRORS[report["kind"]](report["error"])

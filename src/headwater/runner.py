@@ -1,5 +1,6 @@
 """Runs one task, or whole DAGs in order. Airflow, the container and `headwater run` all come through here."""
 
+import errno
 import logging
 import time
 import traceback
@@ -15,17 +16,20 @@ from headwater.errors import (
     DataError,
     HeadwaterError,
     InterruptedWork,
+    OrderError,
     OwnershipError,
     TransientError,
     UsageError,
     describe,
     suggest,
 )
+from headwater.orders import Order
 from headwater.project.loading import Project
 from headwater.project.units import IngestionUnit, Unit
+from headwater.releasing import concluded, was_loaded
 from headwater.services import Services
-from headwater.step import NeedsCompute, Outcome, Run, Step, concluded
-from headwater.warehouse import ledger, schema
+from headwater.step import NeedsCompute, Outcome, Run, Step
+from headwater.warehouse import ledger, retention, schema
 from headwater.warehouse.engine import Database
 from headwater.warehouse.opening import open_warehouse
 
@@ -60,13 +64,25 @@ def make_step(
 def run_step(step: Step[Unit]) -> Outcome:
     with _connection_kept(step.warehouse, step.unit):
         try:
-            return _persevere(step)
-        except (OwnershipError, NeedsCompute):
-            raise  # another run or a job has the work now, and this is no failure of theirs
+            outcome = _persevere(step)
+        except (OwnershipError, NeedsCompute, OrderError):
+            raise  # another run or a job has the work now, or there is none, and this is no failure of the unit's
         except Exception as error:
             with suppress(HeadwaterError), step.warehouse.transaction() as db:
                 ledger.record_failure(db, step.unit.name, step.run.id, step.task, describe(error))
             raise
+        if step.task == step.unit.last_task:
+            _prune(step)
+        return outcome
+
+
+def _prune(step: Step[Unit]) -> None:
+    """The release is committed whatever happens here, and its events must go out."""
+    try:
+        with step.transaction() as db:
+            retention.prune(db, step.unit.name, step.project.settings.retention)
+    except HeadwaterError as error:
+        log.warning("Old releases of %s were not pruned: %s", step.unit.name, error)
 
 
 def run_for_worker(step: Step[Unit], code_version: str) -> Outcome:
@@ -83,17 +99,20 @@ def run_for_worker(step: Step[Unit], code_version: str) -> Outcome:
 
 
 def run_dags(
-    project: Project, services: Services, dags: Collection[str], *, is_forced: bool = False, is_offline: bool = False
+    project: Project,
+    services: Services,
+    dags: Collection[str],
+    *,
+    is_forced: bool = False,
+    is_offline: bool = False,
+    order: Order | None = None,
 ) -> Iterator[Report]:
     """Runs these DAGs and all that is downstream, each task under the rules that Airflow would apply."""
     warehouse = open_warehouse(services)
-    reached = {project.unit(name).name for name in dags}
     run_id = f"cli__{ledger.now():%Y-%m-%dT%H:%M:%S}_{uuid4().hex[:6]}"
-    for unit in project.units.values():
-        if unit.name not in reached and reached.isdisjoint(project.upstream(unit)):
-            continue
-        reached.add(unit.name)
-        run = Run(run_id, "cli", is_forced and unit.name in dags, is_offline)
+    for unit in map(project.unit, dags) if order and order.is_dry_run else project.with_downstream(dags):
+        is_named = unit.name in dags
+        run = Run(run_id, "cli", is_forced and is_named, is_offline, order if is_named else None)
         passed: set[str] = set()
         skipped: set[str] = set()
         with _connection_kept(warehouse, unit):
@@ -106,6 +125,14 @@ def run_dags(
                     yield Report(unit.name, task, result)
 
 
+def lost_sources(project: Project, services: Services) -> list[str]:
+    """Those whose rows are in the stage and not in the warehouse. All that reads them waits for them."""
+    with open_warehouse(services).transaction() as db:
+        schema.prepare(db)
+        unreleased = [unit.name for unit in project.sources if not ledger.newest(db, unit.name)]
+    return [name for name in unreleased if was_loaded(services, name)]
+
+
 def _connection_kept(warehouse: Database, unit: Unit) -> AbstractContextManager[object]:
     """Fetching and parsing can be slow, and must not keep others out of the warehouse meanwhile."""
     return nullcontext() if warehouse.is_exclusive and isinstance(unit, IngestionUnit) else warehouse.session()
@@ -115,6 +142,10 @@ def _result(step: Step[Unit]) -> Outcome | HeadwaterError:
     """Whatever goes wrong in one DAG, the others go on."""
     try:
         return with_alerts(step, run_step(step))
+    except OrderError:
+        raise
+    except OwnershipError as error:
+        return error
     except Exception as error:
         alerts.report_failure(step.services, step.warehouse, step.unit.name, step.task, describe(error))
         return error if isinstance(error, HeadwaterError) else DataError("".join(traceback.format_exception(error)))
@@ -149,4 +180,5 @@ def _once(step: Step[Unit]) -> Outcome:
     try:
         return action(step)
     except OSError as error:
-        raise TransientError(str(error)) from error
+        hint = " Make room, and run it again." if error.errno == errno.ENOSPC else ""
+        raise TransientError(f"{error}.{hint}") from error

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
-from headwater import alerts
+from headwater import alerts, orders
 from headwater.errors import count
 from headwater.freshness import lateness
 from headwater.ingest import deliveries
-from headwater.ingest.fetchers.files import arrivals, newly_accepted, path_of
+from headwater.ingest.fetchers.files import arrivals, last_seen, newly_accepted, path_of
 from headwater.project.loading import Project
 from headwater.project.units import IngestionUnit, ServingUnit, TransformUnit, Unit
 from headwater.serve.control import last_control
@@ -37,7 +37,11 @@ class UnitStatus:
 def read_status(project: Project, services: Services) -> list[UnitStatus]:
     with open_warehouse(services).transaction() as db:
         schema.prepare(db)
-        sound = [_status(db, project, services, unit) for unit in project.units.values()]
+        return statuses(db, project, services)
+
+
+def statuses(db: Transaction, project: Project, services: Services) -> list[UnitStatus]:
+    sound = [_status(db, project, services, unit) for unit in project.units.values()]
     broken = [UnitStatus(name, "broken", reasons=list(map(str, each))) for name, each in project.broken.items()]
     return sound + broken
 
@@ -76,6 +80,9 @@ def _status(db: Transaction, project: Project, services: Services, unit: Unit) -
     if last and (late := lateness(db, project, unit)):
         state, reasons = "late", [late, *reasons]
 
+    if hold := orders.hold(db, unit.name):
+        state, reasons = "held", [hold]
+
     if failures := ledger.open_failures(db, unit.name):
         state, reasons = "failed", [f"{each.task}: {each.message}" for each in failures]
     elif unfinished := ledger.uncommitted(db, unit.name):
@@ -105,6 +112,7 @@ def _inbox_news(
         return notices + [f"refused {error}" for error in errors if error], []
 
     loads, known = history.loads, history.deliveries
+    withdrawn = {each.path for each in last_seen(history).values() if each.delivery in history.withdrawn}
     inbox = services.folder(services.profile.folders[unit.source.folder])
     unread = [each.path for each in known if each.delivery not in loads and each.table_name in unit.source.tables]
     unread += [
@@ -120,6 +128,10 @@ def _inbox_news(
     for path in map(path_of, inbox.entries()):
         if not path.startswith(read) and unit is first:
             notices.append(f"{path} is in no folder that a source reads, such as {', '.join(read[:5])}")
+        elif path in withdrawn and path not in unread:
+            notices.append(
+                f"{path} was withdrawn by a rollback. Correct it, remove it, or backfill its day to load it."
+            )
         elif (load := newest.get(path)) and load.error and path not in unread:
             notices.append(f"refused {load.error}")
     waiting = count(len(unread), "file waits", "files wait")

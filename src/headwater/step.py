@@ -3,16 +3,17 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, Generic, TypeVar
 
 from headwater.errors import OwnershipError
+from headwater.orders import Order
 from headwater.project.loading import Project
 from headwater.project.units import Unit
 from headwater.services import Services
 from headwater.warehouse import ledger, tables
 from headwater.warehouse.engine import Database, Transaction
 from headwater.warehouse.ledger import Attempt, Release
-from headwater.warehouse.planning import make_plan
 
 U = TypeVar("U", bound=Unit, covariant=True)
 
@@ -23,6 +24,9 @@ class Run:
     cause: str
     is_forced: bool = False
     is_offline: bool = False
+    order: Order | None = None
+    due_at: datetime | None = None
+    """When the schedule asked for it, if it did."""
 
 
 @dataclass(frozen=True)
@@ -62,45 +66,32 @@ class Step(Generic[U]):
         return Attempt(self.unit.name, self.task, self.run.id, self.try_number or 0)
 
     def open_release(
-        self, db: Transaction, fingerprint: str, pins: Mapping[str, int], *, is_needed: bool
-    ) -> Release | None:
-        """Opens the next release for this run, in place of one that a failed run left. None if idle."""
+        self, db: Transaction, fingerprint: str, pins: Mapping[str, int], order: Order | None, **result: Any
+    ) -> Release:
+        """Opens the next release for this run, in place of one that a failed run left, and finishes the first task."""
         abandoned = ledger.uncommitted(db, self.unit.name)
-        if not (is_needed or abandoned):
-            ledger.resolve_failures(db, self.unit.name)
-            return None
         if abandoned:
             if abandoned.run_id == self.run.id:
                 self._outrank_earlier_tries(db, abandoned)
             written = tables.states(db, abandoned.unit, abandoned.release)
             tables.undo(db, abandoned, {*written, *self.unit.tables})
             ledger.forget(db, abandoned)
+        was_forced = bool(abandoned and abandoned.is_forced)
         release = Release(
             unit=self.unit.name,
             release=ledger.newest_number(db, self.unit.name) + 1,
             run_id=self.run.id,
-            cause=self.run.cause,
+            cause=order.action if order else self.run.cause,
             # The run that heals a failed manual run still owes what that one was asked for.
-            is_forced=self.run.is_forced or bool(abandoned and abandoned.is_forced),
+            is_forced=order.action in ("resume", "replay") if order else self.run.is_forced or was_forced,
             code_hash=self.unit.code_hash,
             fingerprint=fingerprint,
             opened_at=ledger.now(),
         )
         ledger.begin(db, release, pins)
         self._take_task(db, release)
+        ledger.finish(db, release, self.task, {**result, "order": vars(order)} if order else result)
         return release
-
-    def plan(self, db: Transaction, other_reason: str | None = None) -> tuple[Release | None, Outcome]:
-        """Opens a release on the newest committed inputs, if there is a reason to."""
-        plan = make_plan(db, self.project, self.unit)
-        if plan.waits_for:
-            owners = sorted({self.project.owners[table] for table in plan.waits_for})
-            return None, Outcome(f"waiting for {', '.join(owners)}", is_skipped=True)
-        reason = plan.reason or other_reason or ("it was asked for" if self.run.is_forced else None)
-        release = self.open_release(db, plan.fingerprint, plan.pins, is_needed=reason is not None)
-        if release is None:
-            return None, Outcome("up to date", is_skipped=True)
-        return release, Outcome(f"opened release {release.release}: {reason or 'a run was left unfinished'}")
 
     def claim(self, db: Transaction) -> None:
         """Every task after the first starts here."""
@@ -142,43 +133,3 @@ class Step(Generic[U]):
         """A transaction in which this try is known to own the open release."""
         with self.transaction() as db:
             yield db, ledger.verify(db, self.attempt)
-
-
-def commit_tables(step: Step[Unit]) -> Outcome:
-    """The task `release`: all the unit's tables change in one transaction."""
-    with step.writing() as (db, release):
-        tables.swap_views(db, release)
-        written = tables.states(db, release.unit, release.release)
-        outlets = {name: written[name] for name in step.unit.outlets}
-        # A source that never ran already reads as empty tables.
-        is_still_empty = (
-            not step.unit.inputs and release.release == 1 and not any(each.rows for each in outlets.values())
-        )
-        changed = [name for name, state in outlets.items() if state.is_changed and not is_still_empty]
-        events = {
-            name: {
-                "release": release.release,
-                "is_changed": state.is_changed,
-                "rows": state.rows,
-                "location": f"{step.warehouse.location}#{name}",
-            }
-            for name, state in outlets.items()
-        }
-        # A manual ingestion run only fetches again. A manual transform run always wakes what follows.
-        emits = bool(changed) or (release.is_forced and bool(step.unit.inputs))
-        message = f"release {release.release}: {len(changed)} of {len(outlets)} tables changed"
-        return conclude(db, step, release, Outcome(message, is_skipped=not emits, events=events))
-
-
-def conclude(db: Transaction, step: Step[Unit], release: Release, outcome: Outcome, **result: Any) -> Outcome:
-    """Commits, and keeps the outcome: a try that dies before Airflow hears of it is repeated."""
-    ledger.finish(db, release, step.task, {"outcome": vars(outcome), **result})
-    ledger.commit(db, release)
-    return outcome
-
-
-def concluded(db: Transaction, step: Step[Unit]) -> Outcome | None:
-    release = ledger.of_run(db, step.unit.name, step.run.id)
-    if release is None or release.committed_at is None:
-        return None
-    return Outcome(**ledger.results(db, release)[step.unit.last_task]["outcome"])

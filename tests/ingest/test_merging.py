@@ -106,3 +106,28 @@ def test_odd_names_and_values_stay_text_from_the_file_to_the_documents(shop):
     assert [each[name] for each in documents.values()] == values
     [(rejected,)] = shop.rows("select row_values from quarantine.items")
     assert json.loads(rejected)[name] == "other"
+
+
+def test_a_row_that_moves_to_another_file_is_loaded_once_its_old_file_lets_go(shop):
+    shop.edit(SOURCE, "key: [item]", "key: [item]\n    apply: replace_file")
+    load(shop, "a,north,1", "b,north,1", file="old.csv")
+    load(shop, "a,south,1", "c,south,1", file="new.csv")
+    assert (shop.rows(ROWS), len(shop.rows(REJECTS))) == ([("a", "north"), ("b", "north"), ("c", "south")], 1)
+    load(shop, "b,north,1", file="old.csv")
+    assert (shop.rows(ROWS), shop.rows(REJECTS)) == ([("a", "south"), ("b", "north"), ("c", "south")], [])
+
+
+def test_only_a_row_with_the_same_key_releases_a_reject(shop):
+    shop.edit(SOURCE, "key: [item]", "key: [item, shop]")
+    load(shop, "New York,City,x", f"{'a' * 150},1,x")
+    load(shop, "New,York City,1", f"{'a' * 150},2,1", file="later.csv")
+    assert len(shop.rows(REJECTS)) == 2
+    load(shop, "New York,City,1", f"{'a' * 150},1,1", file="last.csv")
+    assert shop.rows(REJECTS) == []
+
+
+def test_a_new_file_may_say_what_one_that_is_gone_said(shop):
+    for day, place in (("mon", "north"), ("tue", "south"), ("wed", "north")):
+        shop.remove("data/inbox")
+        load(shop, f"a,{place},1", file=f"{day}.csv")
+    assert shop.rows(ROWS) == [("a", "north")]

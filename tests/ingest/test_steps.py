@@ -119,9 +119,9 @@ def test_tidying_a_file_away_does_not_undo_its_corrections(stocked):
 
 def test_odd_names_and_characters_stop_no_other_file(shop):
     shop.stock("apple\0\0,north,1", f"{'x' * 500},north,1", file=os.fsdecode(b"Soci\xe9t\xe9.csv"))
-    shop.drop("items/half.json", r'[{"item": "pear", "shop": "north \ud83d"}]')
-    assert "refused items/half.json: it cannot be read" in shop.run()[INGEST, "notify"].message
-    assert shop.rows(PRICES) == [("apple", 1)]
+    shop.drop("items/half.json", r'[{"item": "pear \ud83d\ude00 \ud83d", "shop": "north", "price": 2, "\ud83d": 1}]')
+    shop.run()
+    assert shop.rows(PRICES) == [("apple", 1), ("pear \U0001f600 \ufffd", 2)]
     assert shop.rows("select reason from quarantine.items") == [("item is over 200 bytes long",)]
 
 

@@ -77,6 +77,14 @@ def test_models_run_in_parallel_unless_one_reads_another(shop):
         (ITEMS, "price from", "price, shop from", "two columns are named 'shop'"),
         (ITEMS, "select item,", "select (item,", f"{ITEMS}:6: cannot parse the SQL"),
         (ITEMS, "bronze.items", "bronze.items; drop table x", f"{ITEMS}: write exactly one SELECT."),
+        (ITEMS, "expect: price < 1000", "allowed: {column: price, values: [a]}", f"{ITEMS}:4: 'a' is no value of"),
+        (ITEMS, "expect: price < 1000", "range: {column: price, min: 2, max: 1}", f"{ITEMS}:4: no value is both"),
+        (
+            ITEMS,
+            "expect: price < 1000",
+            "relationship: {columns: [price], to: silver.shops, to_columns: [shop]}",
+            f"{ITEMS}:4: price is double, and silver.shops.shop is text",
+        ),
         (ITEMS, "key: [item]", "key: [id]", f"{ITEMS}:2: unknown column 'id'."),
         (ITEMS, "price < 1000", "cost < 1000", f'{ITEMS}:4: Referenced column "cost" not found'),
         (PUBLICATION, "id: item", "id: itm", f"{PUBLICATION}:7: marts.shelves: unknown column 'itm'."),
@@ -116,15 +124,17 @@ def test_a_newcomer_cannot_take_a_rendered_dags_table_or_control_document(shop):
 
 def test_mistakes_of_every_kind_are_reported_at_once_even_in_one_domain(shop):
     shop.edit(SOURCE, "0 * * * *", "hourly")
-    shop.edit(SOURCE, "required:", "requierd:")
+    shop.edit(SOURCE, "description:", "descr: 1\ndescription:")
+    shop.edit(SOURCE, "key: [item]", "key: [itme]")
     shop.edit(ITEMS, "price from", "prise from")
     shop.write("include/sql/shop/silver/a.sql", "/* key: [x] */\nselect x from silver.b")
     shop.write("include/sql/shop/silver/b.sql", "/* key: [x] */\nselect x from silver.a")
     shop.write("include/sql/shop/silver/c.sql", "/* key: [x] */\nselect x from bronze.itemz")
     shop.write("include/sql/zoo/gold/items.sql", "/* key: [shop] */ select shop from silver.shops")
     assert sorted(each.partition(": ")[0].removeprefix("include/") for each in problems(shop)) == [
-        "sources/shop.yaml:10",
-        "sources/shop.yaml:3",
+        "sources/shop.yaml:2",
+        "sources/shop.yaml:4",
+        "sources/shop.yaml:8",
         "sql/shop/silver/a.sql:2",
         "sql/shop/silver/c.sql:2",
         "sql/shop/silver/items.sql:6",

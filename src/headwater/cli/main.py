@@ -1,4 +1,4 @@
-"""The `headwater` command. Each command imports what it needs, so that the quick ones stay quick."""
+"""The `headwater` command, and those of its commands that are about the project and its runs."""
 
 import io
 import json
@@ -6,35 +6,24 @@ import logging
 import sys
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated
 
 import typer
 
-from headwater.cli.printing import LogHandler, fail, note, say
-from headwater.errors import DataError, HeadwaterError, ProjectError, UsageError, count
-
-if TYPE_CHECKING:
-    from headwater.project.loading import Project
-    from headwater.services import Services
-
-app = typer.Typer(
-    help="Sources in YAML, models in SQL, and Airflow DAGs linked by Assets. Commands work in the current folder.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
+from headwater.cli import looking, operating
+from headwater.cli.app import (
+    Force,
+    Offline,
+    Port,
+    ProfileName,
+    app,
+    checked_project,
+    exit_status,
+    open_project,
+    read_project,
 )
-
-ProfileName = Annotated[
-    str, typer.Option("--profile", envvar="HEADWATER_PROFILE", help="A profile of headwater.yaml, or demo.")
-]
-Offline = Annotated[
-    bool, typer.Option("--offline", envvar="HEADWATER_OFFLINE", help="Leave out sources that need a network.")
-]
-Force = Annotated[
-    bool,
-    typer.Option("--force", help="Act as a manual run in Airflow does: rebuild even if nothing changed."),
-]
-Port = Annotated[int, typer.Option(min=0, max=65535, help="For the UI. 0 takes any free port.")]
+from headwater.cli.printing import LogHandler, fail, say
+from headwater.errors import HeadwaterError, ProjectError, count
 
 
 def main() -> None:
@@ -48,35 +37,6 @@ def main() -> None:
     except (HeadwaterError, OSError) as error:
         fail(str(error))
         sys.exit(exit_status(error))
-
-
-def exit_status(error: Exception) -> int:
-    return 2 if isinstance(error, UsageError) else 1
-
-
-def _project() -> "Project":
-    from headwater.project.loading import load_project
-
-    return load_project(Path.cwd())
-
-
-def _checked(profile: str) -> "Project":
-    from headwater.checking import find_problems
-
-    project = _project()
-    if problems := find_problems(project, project.profile(profile)):
-        raise ProjectError(*problems)
-    return project
-
-
-def _open(profile: str) -> tuple["Project", "Services"]:
-    from headwater.project.settings import DEMO
-    from headwater.services import services_for
-
-    project = _project()
-    if profile == DEMO:
-        note("Profile demo: all this data is simulated.")
-    return project, services_for(project, profile)
 
 
 @app.command()
@@ -103,7 +63,7 @@ def demo(
     """Run a simulated market through a real Airflow, to the control document."""
     from headwater.cli.demo import run_demo
 
-    run_demo(_project(), keep=keep, port=port)
+    run_demo(read_project(), keep=keep, port=port)
 
 
 @app.command()
@@ -111,7 +71,7 @@ def up(profile: ProfileName = "local", offline: Offline = False, port: Port = 0)
     """Run Airflow and its UI until Ctrl-C, and pick up files from the inbox."""
     from headwater.cli.up import run_up
 
-    run_up(*_open(profile), profile, is_offline=offline, port=port)
+    run_up(*open_project(profile), profile, is_offline=offline, port=port)
 
 
 @app.command()
@@ -122,22 +82,10 @@ def run(
     force: Force = False,
 ) -> None:
     """Run these DAGs and what is downstream, without Airflow."""
-    from headwater.cli.printing import print_report
-    from headwater.orchestration.rendering import write_dags
-    from headwater.project.scaffold import make_inbox
-    from headwater.runner import run_dags
+    from headwater.cli.running import run_and_print
 
-    project, services = _open(profile)
-    write_dags(project)
-    make_inbox(project, services.profile)
-    status = 0
-    for report in run_dags(project, services, dags or project.units, is_forced=force, is_offline=offline):
-        print_report(report, is_last=report.task == project.units[report.dag].last_task)
-        result = report.result
-        status = max(status, exit_status(result) if isinstance(result, HeadwaterError) else int(result.has_refusals))
-    if project.problems:
-        raise ProjectError(*project.problems)
-    raise typer.Exit(status)
+    project, services = open_project(profile)
+    run_and_print(project, services, profile, dags or list(project.units), is_forced=force, is_offline=offline)
 
 
 @app.command()
@@ -150,65 +98,23 @@ def step(
     offline: Offline = False,
     force: Force = False,
     cause: Annotated[str, typer.Option(hidden=True)] = "cli",
+    order: Annotated[str | None, typer.Option(hidden=True)] = None,
+    due_at: Annotated[str | None, typer.Option(hidden=True)] = None,
     code_version: Annotated[str | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Run one task. It is also the entry point of the Cloud Run job."""
+    from headwater.cli.running import tell_airflow
+    from headwater.orders import Order
     from headwater.runner import make_step, run_for_worker, run_step, with_alerts
     from headwater.step import Run
 
-    ready = make_step(*_open(profile), dag, task, Run(run_id, cause, force, offline), try_number)
+    asked, due = Order(**json.loads(order)) if order else None, datetime.fromisoformat(due_at) if due_at else None
+    ready = make_step(*open_project(profile), dag, task, Run(run_id, cause, force, offline, asked, due), try_number)
     outcome = run_for_worker(ready, code_version) if code_version else with_alerts(ready, run_step(ready))
     say(f"skipped: {outcome.message}" if outcome.is_skipped else outcome.message)
+    if not code_version:
+        tell_airflow(ready.project, profile, [outcome])
     raise typer.Exit(int(outcome.has_refusals))
-
-
-@app.command()
-def sql(
-    query: str,
-    profile: ProfileName = "local",
-    output: Annotated[Literal["table", "csv", "json"], typer.Option("--format")] = "table",
-) -> None:
-    """Read the warehouse or, if the query names a mart, the analytics engine."""
-    from headwater.cli.rows import print_rows
-    from headwater.serve.opening import open_for_query
-
-    _, services = _open(profile)
-    try:
-        columns, rows = open_for_query(services, query).ask(query)
-    except DataError as error:
-        raise UsageError(str(error)) from error
-    print_rows(columns, rows, output)
-
-
-@app.command()
-def doc(path: str, profile: ProfileName = "local") -> None:
-    """Print a served document as JSON. For a collection, print its documents by id."""
-    from headwater.serve.opening import open_documents
-
-    store, path = open_documents(_open(profile)[1]), path.strip("/")
-    found = store.get(path) if path.count("/") % 2 else store.collection(path)
-    if not found:
-        raise DataError(f"nothing is served at {path}. `headwater status` says what is published.")
-    print(json.dumps(found, indent=2, ensure_ascii=False))
-
-
-@app.command()
-def status(profile: ProfileName = "local", as_json: Annotated[bool, typer.Option("--json")] = False) -> None:
-    """Show each unit's release and age, whether it is stale or held, and why."""
-    from headwater.cli.status import print_status
-    from headwater.status import read_status
-
-    print_status(read_status(*_open(profile)), as_json=as_json)
-
-
-@app.command()
-def watch(profile: ProfileName = "local", offline: Offline = False) -> None:
-    """Look once for what is late or broken, and alert on it, as the DAG watch_freshness does."""
-    from headwater import freshness
-
-    found = freshness.watch(*_open(profile), is_offline=offline)
-    say("\n".join(f"{unit}: {why}" for unit, why in found.items()) or "Nothing is late.")
-    raise typer.Exit(int(bool(found)))
 
 
 @app.command()
@@ -220,11 +126,11 @@ def check(
     """Find the mistakes in the project's files. Only --dry-run needs a network."""
     from headwater import checking
 
-    project = _checked(profile)
+    project = checked_project(profile)
     if show:
         say("\n\n".join(f"-- {engine}\n{sql};" for engine, sql in checking.in_each_dialect(project, show).items()))
         return
-    for table, size in checking.dry_run(*_open(profile)) if dry_run else ():
+    for table, size in checking.dry_run(*open_project(profile)) if dry_run else ():
         say(f"{table}: BigQuery would read {size:,} bytes")
     dags, tables = count(len(project.units), "DAG", "DAGs"), count(len(project.owners), "table", "tables")
     say(f"No problems in {dags} and {tables}.")
@@ -240,9 +146,9 @@ def accept(
     from headwater.cli.accept import accept_file, accept_jumps
 
     if days:
-        accept_jumps(*_open(profile), subject, [each.date() for each in days])
+        accept_jumps(*open_project(profile), subject, [each.date() for each in days])
     else:
-        accept_file(*_open(profile), subject)
+        accept_file(*open_project(profile), subject)
 
 
 @app.command()
@@ -251,7 +157,7 @@ def render() -> None:
     from headwater.orchestration.rendering import write_dags
     from headwater.project.schemas import write_schemas
 
-    project = _project()
+    project = read_project()
     say("\n".join(write_dags(project) + write_schemas(project.root)) or "dags/ is up to date.")
     if project.problems:
         raise ProjectError(*project.problems)
@@ -262,7 +168,7 @@ def bundle(profile: ProfileName = "gcp") -> None:
     """Check the project, and write what deploy/Dockerfile copies into an image."""
     from headwater.orchestration.bundle import write_bundle
 
-    say(f"Wrote {write_bundle(_checked(profile))}.")
+    say(f"Wrote {write_bundle(checked_project(profile))}.")
 
 
 @app.command()
@@ -275,4 +181,8 @@ def deploy(
     """Deploy the package, the project, its pools and its DAGs to Cloud Composer."""
     from headwater.orchestration import composer
 
-    composer.deploy(_checked(profile), profile, environment, image, say, is_dry_run=dry_run)
+    composer.deploy(checked_project(profile), profile, environment, image, say, is_dry_run=dry_run)
+
+
+app.add_typer(looking.commands)
+app.add_typer(operating.commands)

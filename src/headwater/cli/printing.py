@@ -49,7 +49,7 @@ def print_report(report: "Report", *, is_last: bool) -> None:
     result = report.result
     if isinstance(result, HeadwaterError):
         fail(f"{report.dag}: {report.task} failed\n{result}")
-    elif result.is_warning:
+    elif result.is_warning and not is_last:
         note(textwrap.indent(f"{report.task:<18} {result.message}", "  "), "yellow")
     elif is_last or result.is_skipped:
         say(f"{report.dag}: {result.message}")

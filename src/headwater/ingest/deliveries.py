@@ -1,11 +1,15 @@
 """The ledger's record of deliveries, and of what became of each."""
 
 from dataclasses import asdict, dataclass, fields
-from datetime import datetime
+from datetime import datetime, timedelta
+from functools import cached_property
+from itertools import dropwhile
 
+from headwater.warehouse import ledger
 from headwater.warehouse.engine import Transaction, insert_row, quote_all
-from headwater.warehouse.ledger import Release, newest_number
+from headwater.warehouse.ledger import Release
 
+_ALL_DAYS = 36500
 TOO_LARGE = "too-large:"
 """Starts the checksum of a file that was refused unread."""
 MOVED = "moved"
@@ -38,17 +42,28 @@ class Load:
 
 @dataclass(frozen=True)
 class History:
-    deliveries: list[Delivery]
+    received: list[Delivery]
     loads: dict[int, Load]
     """As of the newest committed release."""
+    withdrawn: frozenset[int]
+    """By a rollback. They stay in the stage, and are no part of bronze."""
+
+    @cached_property
+    def deliveries(self) -> list[Delivery]:
+        return [each for each in self.received if each.delivery not in self.withdrawn]
 
     @property
     def through(self) -> int:
-        return self.deliveries[-1].delivery if self.deliveries else 0
+        return self.received[-1].delivery if self.received else 0
 
     def current(self) -> dict[tuple[str, str], Delivery]:
         """The newest for each table and path."""
         return {(each.table_name, each.path): each for each in self.deliveries}
+
+    def since(self, moment: datetime, days: int | None) -> list[Delivery]:
+        """Those of the days before that moment, with all that came after them. None is all days."""
+        start = moment - timedelta(days=min(days or _ALL_DAYS, _ALL_DAYS))
+        return list(dropwhile(lambda each: each.received_at < start, self.deliveries))
 
     def load_of(self, delivery: Delivery) -> Load:
         return self.loads.get(delivery.delivery) or Load(delivery.delivery)
@@ -66,10 +81,19 @@ class History:
         return next((each for each in reversed(self.deliveries) if self.load_of(each).valid_count), None)
 
 
-def history(db: Transaction, unit: str) -> History:
+def history(db: Transaction, unit: str, release: Release | None = None) -> History:
+    """With the withdrawals of that release, or else of the newest."""
     columns = quote_all(each.name for each in fields(Delivery))
     rows = db.rows(f"select {columns} from ledger.deliveries where unit = ? order by delivery", unit)
-    return History([Delivery(*row) for row in rows], loads(db, unit, 1, newest_number(db, unit)))
+    last = ledger.newest(db, unit)
+    withdrawn = extent(db, own)[1] if (own := release or last) else frozenset()
+    return History([Delivery(*row) for row in rows], loads(db, unit, 1, last.release if last else 0), withdrawn)
+
+
+def extent(db: Transaction, release: Release) -> tuple[int, frozenset[int]]:
+    """A release is made of the deliveries through this number, but for these."""
+    fetched = ledger.results(db, release)["fetch"]
+    return fetched["through"], frozenset(fetched.get("withdrawn", ()))
 
 
 def record(db: Transaction, unit: str, delivery: Delivery) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from headwater.orders import Interval
 from headwater.project.sources import Source
 from headwater.storage import Folder
 
@@ -20,6 +21,9 @@ class Request:
     is_forced: bool = False
     cursor: str | None = None
     """What the function returned with the last fetch."""
+    interval: Interval | None = None
+    """The range of a backfill, or the time between a scheduled run and the one before."""
+    is_backfill: bool = False
 
 
 @dataclass(frozen=True)

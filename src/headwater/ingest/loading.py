@@ -9,12 +9,13 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from headwater import orders
 from headwater.errors import AmbiguityError, DataError
 from headwater.ingest import deliveries
 from headwater.ingest.bronze import Reader
 from headwater.ingest.deliveries import MOVED, TOO_LARGE, Delivery, History, Load
 from headwater.ingest.fetchers.files import size_limit
-from headwater.ingest.merging import QUARANTINE, QUARANTINE_KEY, Merge, merging
+from headwater.ingest.merging import QUARANTINE, QUARANTINE_KEY, Merge, merging, unique_sets
 from headwater.ingest.reading.reader import read_rows
 from headwater.ingest.stage import Stage
 from headwater.project.accepted import accepted_checksums
@@ -23,6 +24,7 @@ from headwater.project.functions import import_function
 from headwater.project.sources import MAX_KEY_LENGTH, PROVENANCE, SourceTable
 from headwater.project.spec import digest
 from headwater.project.units import IngestionUnit
+from headwater.releasing import leave_to_release
 from headwater.step import Outcome, Step
 from headwater.warehouse import ledger, tables
 from headwater.warehouse.engine import Transaction, arrow_schema, quote_table
@@ -37,8 +39,8 @@ class _Job:
     table: SourceTable
     deliveries: list[Delivery]
     is_replay: bool
-    """The table is new or its declaration changed, so all its deliveries are read again."""
-    loads: list[Load] = field(default_factory=list)
+    """All its deliveries are read again, and replace all its rows."""
+    loads: dict[int, Load] = field(default_factory=dict)
     applied: list[str] = field(default_factory=list)
     """The paths whose rows it brings."""
     undeclared: dict[str, str] = field(default_factory=dict)
@@ -47,7 +49,9 @@ class _Job:
 
 def load(step: Step[IngestionUnit], stage: Stage) -> Outcome:
     with step.writing() as (db, release):
-        history = deliveries.history(db, release.unit)
+        if release.cause == "rollback":
+            return leave_to_release(step, db, release)
+        history = deliveries.history(db, release.unit, release)
         jobs = _jobs(db, step.unit, release, history)
 
     with TemporaryDirectory(prefix="headwater-") as folder:
@@ -61,21 +65,27 @@ def load(step: Step[IngestionUnit], stage: Stage) -> Outcome:
             for name in step.unit.source.tables.keys() - {job.name for job in jobs}:
                 for layer in ("bronze", "quarantine"):
                     tables.record(db, release, before[f"{layer}.{name}"].carried_to(release))
-            deliveries.record_loads(db, release, [each for job in jobs for each in job.loads])
+            deliveries.record_loads(db, release, [each for job in jobs for each in job.loads.values()])
             ledger.finish(db, release, step.task, {"undeclared": {job.name: job.undeclared for job in jobs}})
     return Outcome("; ".join(summaries) or "no table has new deliveries")
 
 
 def _jobs(db: Transaction, unit: IngestionUnit, release: Release, history: History) -> list[_Job]:
-    through = ledger.results(db, release)["fetch"]["through"]
+    through, withdrawn = deliveries.extent(db, release)
+    last, order = ledger.newest(db, unit.name), orders.order_of(db, release)
+    again = set(history.since(release.opened_at, order.days)) if order and order.action == "replay" else set()
+    is_whole = bool(order and order.action != "backfill" and not order.days)
+    is_whole |= last is not None and deliveries.extent(db, last)[1] != withdrawn
     before = tables.states(db, unit.name, release.release - 1)
     jobs = []
     for name, table in unit.source.tables.items():
         state = before.get(f"bronze.{name}")
         own = [each for each in history.deliveries if each.table_name == name and each.delivery <= through]
-        if state is None or state.fingerprint != digest(table.reading()):
+        # Which row has a unique value depends on all that came before.
+        needs_all = bool(unique_sets(table)) and not again.isdisjoint(own)
+        if is_whole or needs_all or state is None or state.fingerprint != digest(table.reading()):
             jobs.append(_Job(name, table, own, is_replay=True))
-        elif new := [each for each in own if each.delivery not in history.loads]:
+        elif new := [each for each in own if each.delivery not in history.loads or each in again]:
             jobs.append(_Job(name, table, new, is_replay=False))
     return jobs
 
@@ -86,11 +96,13 @@ def _read(step: Step[IngestionUnit], stage: Stage, job: _Job, history: History, 
     current, replaced = set(history.current().values()), _replaced(job, history)
     review = import_function(root, table.review)(Reader(step.project, step.warehouse)) if table.review else None
     accepted = accepted_checksums(root) if review else frozenset()
-    with merging(table, scratch, is_fetched=not is_file) as merge:
+    seen = {each.path for each in history.deliveries if job.deliveries and each.delivery < job.deliveries[0].delivery}
+    with merging(table, scratch, unit.source.type) as merge:
         if not job.is_replay:
             with step.writing() as (db, release):
                 stored = tables.states(db, release.unit, release.release - 1)
-                merge.start_from(db, *(stored[f"{layer}.{job.name}"].relation() for layer in ("quarantine", "bronze")))
+                rejects, rows = (stored[f"{layer}.{job.name}"].relation() for layer in ("quarantine", "bronze"))
+                merge.start_from(db, rejects, rows, before=job.deliveries[0].delivery)
         for delivery in job.deliveries:
             last = stage.last_load(delivery)
             # A doubt rests on what was stored at the time, so it is judged once. And a refused file that its owner
@@ -106,9 +118,27 @@ def _read(step: Step[IngestionUnit], stage: Stage, job: _Job, history: History, 
                 raise DataError(
                     f"{unit.path} now refuses a file that it loaded, whose rows would be lost. {found.error}"
                 )
-            job.loads.append(found)
+            job.loads[delivery.delivery] = found
+            if table.apply == "replace_file" and delivery.path in seen and unique_sets(table):
+                _retry_blocked(step, stage, job, merge, history, delivery)
+            seen.add(delivery.path)
         merge.finish(scratch / f"bronze.{job.name}", scratch / f"quarantine.{job.name}")
         job.applied = list(merge.applied)
+
+
+def _retry_blocked(
+    step: Step[IngestionUnit], stage: Stage, job: _Job, merge: Merge, history: History, correction: Delivery
+) -> None:
+    """A corrected file may have let go of a value that a row of another file was rejected for."""
+    if not (blocked := merge.blocked()):
+        return
+    so_far = (
+        each for each in history.deliveries if each.table_name == job.name and each.delivery <= correction.delivery
+    )
+    for delivery in {each.path: each for each in so_far}.values():
+        is_waiting = delivery.delivery in blocked and delivery != correction
+        if is_waiting and not _read_or_refuse(step, stage, job, delivery, merge):
+            job.loads[delivery.delivery] = merge.apply(delivery)
 
 
 def _replaced(job: _Job, history: History) -> set[Delivery]:

@@ -27,13 +27,14 @@ QUARANTINE: Columns = {
     "delivery": "integer",
 }
 QUARANTINE_KEY = ("delivery", "line", "row_key")
+_TAKEN = "another row has the same"
 
 
 @contextmanager
-def merging(table: SourceTable, scratch: Path, *, is_fetched: bool) -> Iterator["Merge"]:
+def merging(table: SourceTable, scratch: Path, source_type: str) -> Iterator["Merge"]:
     try:
         with connect(temp_directory=str(scratch / "spill"), memory_limit="300MB", threads="2") as connection:
-            yield Merge(connection, table, is_fetched)
+            yield Merge(connection, table, source_type)
     except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
         raise TransientError(f"no room to sort out the delivery in {scratch.parent}: {error}") from error
 
@@ -53,11 +54,12 @@ def held_columns(table: SourceTable) -> Columns:
 class Merge:
     """For each delivery in turn: `read` it, and then `apply` it, or not. At the end, `finish`."""
 
-    def __init__(self, connection: duckdb.DuckDBPyConnection, table: SourceTable, is_fetched: bool) -> None:
+    def __init__(self, connection: duckdb.DuckDBPyConnection, table: SourceTable, source_type: str) -> None:
         self._connection = connection
         self._db = DuckDBTransaction(connection)
         self._table = table
-        self._is_fetched = is_fetched
+        self._is_fetched = source_type != "files"
+        self._gets_every_row = source_type in ("sql", "http") and not table.cursor
         self._read: list[Delivery] = []
         self.applied: dict[str, int] = {}
         """By path, the last delivery that was applied."""
@@ -65,9 +67,10 @@ class Merge:
         self._db.create_table("main.rejected", QUARANTINE)
         self._db.create_table("main.held", held_columns(table))
 
-    def start_from(self, db: Transaction, rejects: Relation, rows: Relation) -> None:
+    def start_from(self, db: Transaction, rejects: Relation, rows: Relation, *, before: int) -> None:
         """Copies what it needs of the warehouse's quarantine and bronze."""
         self._db.insert_arrow("main.rejected", QUARANTINE, db.arrow(rejects))
+        self._db.execute("delete from rejected where delivery >= ?", before)  # those are read again
         if unique_sets(self._table) and self._table.apply != "replace":
             columns = held_columns(self._table)
             held = Relation(columns, f"select {quote_all(columns)} from ({rows.select}) as t")
@@ -102,6 +105,11 @@ class Merge:
         if valid or not invalid:
             self._take(delivery)
         return Load(delivery.delivery, valid, invalid)
+
+    def blocked(self) -> set[int]:
+        """The deliveries with rows whose unique value another row had."""
+        sql = "select distinct delivery from rejected where starts_with(reason, ?)"
+        return {number for (number,) in self._db.rows(sql, _TAKEN)}
 
     def finish(self, rows: Path, rejects: Path) -> None:
         """Writes the rows to apply and the whole new quarantine, as Parquet."""
@@ -148,7 +156,7 @@ class Merge:
 
     def _reject_repeats(self, delivery: Delivery) -> None:
         """Rows of one delivery that share a unique value are all rejected. Against a stored row, the new one is."""
-        reasons = {tuple(each): f"another row has the same {' and '.join(each)}" for each in unique_sets(self._table)}
+        reasons = {tuple(each): f"{_TAKEN} {' and '.join(each)}" for each in unique_sets(self._table)}
         for columns, reason in reasons.items():
             if self._find_repeated(columns):
                 self._reject(_among(columns, "repeated"), reason)
@@ -205,7 +213,13 @@ class Merge:
         )
         if self._table.unpivot:
             rejects = f"select distinct on (line, row_key) * from ({rejects})"
+        if unique_sets(self._table):  # it may have been read before
+            self._db.execute("delete from rejected where delivery = ?", delivery.delivery)
         if self._is_fetched and self._table.apply == "upsert":
+            if self._gets_every_row:
+                self._db.execute(
+                    "delete from rejected where row_values not in (select _values from incoming where _values is not null)"
+                )
             rejects = f"select * from ({rejects}) anti join rejected using (row_values, reason)"
         self._db.execute(f"insert into rejected {rejects}")
 
@@ -228,8 +242,11 @@ class Merge:
 
     @property
     def _row_key(self) -> str:
-        """An emoji counts twice on SQL Server."""
-        return f"left(concat_ws(' ', {quote_all(self._table.key)}), {MAX_KEY_LENGTH // 2})" if self._table.key else "''"
+        """Readable, and yet the same for no two keys. An emoji counts twice on SQL Server."""
+        parts = [f"coalesce({quote(name)}::text, '')" for name in self._table.key] or ["''"]
+        joined = " || ' ' || ".join(rf"replace({each}, ' ', '\ ')" if parts[1:] else each for each in parts)
+        limit = MAX_KEY_LENGTH // 2
+        return f"if(length({joined}) > {limit}, left({joined}, {limit - 32}) || md5({joined}), {joined})"
 
 
 def _same(columns: Sequence[str], table: str) -> str:

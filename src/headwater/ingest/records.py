@@ -1,6 +1,7 @@
 """JSON as Headwater reads it, from a file or from a web service."""
 
 import json
+import re
 from typing import Any
 
 from headwater.errors import DataError
@@ -9,7 +10,9 @@ MAX_NESTING = 32
 
 
 def parse_json(text: str) -> Any:
-    """Numbers stay text, so that none loses a digit."""
+    """A number that a float would spell otherwise stays text, so that none loses a digit."""
+    if "\\u" in text:  # a service that cuts text short can leave half an emoji, which UTF-8 cannot hold
+        text = _ESCAPES.sub(lambda found: r"\ufffd" if found[1] else found[0], text)
     try:
         value = _DECODER.decode(text)
     except RecursionError:
@@ -42,6 +45,11 @@ class MalformedJson(DataError):
     """From a web service, it is usually a reply that was cut short."""
 
 
-_DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
+def _float(text: str) -> float | str:
+    return number if repr(number := float(text)) == text else text
+
+
+_DECODER = json.JSONDecoder(parse_float=_float, parse_constant=str)
+_ESCAPES = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)", re.IGNORECASE)
 _NESTS = (dict, list)
 _TOO_DEEP = f"its JSON nests deeper than {MAX_NESTING} levels."

@@ -1,6 +1,7 @@
 """The tasks `validate` and `notify`: what a run loaded, and who hears of what it could not."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from headwater import alerts
@@ -9,6 +10,7 @@ from headwater.ingest import deliveries
 from headwater.ingest.deliveries import MOVED, Delivery, Load
 from headwater.ingest.stage import open_stage
 from headwater.project.units import IngestionUnit
+from headwater.releasing import leave_to_release
 from headwater.step import Outcome, Step
 from headwater.warehouse import ledger, tables
 from headwater.warehouse.engine import Transaction
@@ -22,12 +24,15 @@ def validate(step: Step[IngestionUnit]) -> Outcome:
     step.needs_compute()
     stage = open_stage(step)
     with step.writing() as (db, release):
+        history = deliveries.history(db, release.unit, release)
+        stage.write_withdrawn(history.withdrawn)
+        if release.cause == "rollback":
+            return replace(leave_to_release(step, db, release), skips=("notify",))
         for state in tables.states(db, release.unit, release.release).values():
             if state.is_changed:
                 [(stored,)] = db.rows(f"select count(*) from ({state.select()}) as t")
                 if stored != state.rows:
                     raise DataError(f"{state.name} holds {stored:,} rows, where its loads add up to {state.rows:,}.")
-        history = deliveries.history(db, release.unit)
         loads = deliveries.loads(db, release.unit, release.release, release.release)
         read = [(each, loads[each.delivery]) for each in history.deliveries if each.delivery in loads]
         for delivery, load in read:
@@ -96,8 +101,12 @@ def _report_loads(
             message = f"{delivery.path}: {count(sum(reasons.values()), 'row', 'rows')} went to {rejects}"
             commonest = list(reasons.items())[:_REASONS_SHOWN]
             found[delivery.checksum] = message + "".join(f"\n    {rows:,} where {why}" for why, rows in commonest)
-        elif unit.source.type == "files" and not (load.valid_count or load.error) and delivery.checksum != MOVED:
-            found[delivery.checksum] = f"{delivery.path}: it has no rows"
+        elif not (load.valid_count or load.invalid_count or load.error) and delivery.checksum != MOVED:
+            is_emptied = (table := stored[f"bronze.{delivery.table_name}"]).removed and not table.rows
+            if unit.source.type == "files" or (is_emptied and unit.source.type != "python"):
+                found[delivery.checksum] = f"{delivery.path}: it has no rows" + f", and emptied {table.name}" * bool(
+                    is_emptied
+                )
         alerts.update(db, unit.name, "rejects", found, scope=place)
         yield from found.values()
 

@@ -47,6 +47,17 @@ class Stage:
                 raise DataError(f"the stage's copy of {delivery.path} is missing or damaged. Restore {name}.")
             yield file
 
+    def withdrawn(self) -> frozenset[int]:
+        """The ledger's copy counts. This one is for a warehouse that is new."""
+        try:
+            return frozenset(json.loads(self.folder.read(f"{self.unit}/withdrawn.json")))
+        except FileNotFoundError:
+            return frozenset()
+
+    def write_withdrawn(self, withdrawn: frozenset[int]) -> None:
+        if withdrawn != self.withdrawn():
+            self.folder.write(f"{self.unit}/withdrawn.json", json.dumps(sorted(withdrawn)).encode())
+
     def write_metrics(self, release: Release, metrics: Mapping[str, object]) -> None:
         name = f"{self.unit}/metrics/{release.opened_at:%Y%m%dT%H%M%S}_{release.release}.json"
         self.folder.write(name, json.dumps(metrics, indent=2, ensure_ascii=False).encode())

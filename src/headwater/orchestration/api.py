@@ -1,6 +1,7 @@
 """The few calls that Headwater makes to Airflow's REST API."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
@@ -21,9 +22,13 @@ class AirflowApi:
     url: str
     username: str
     password: str
+    token: str | None = None
+    """In place of the login."""
 
     def __post_init__(self) -> None:
-        self._client = httpx.Client(base_url=self.url, timeout=60, trust_env=False)
+        self._client = httpx.Client(base_url=self.url, timeout=60, trust_env=bool(self.token))
+        if self.token:
+            self._client.headers["Authorization"] = f"Bearer {self.token}"
 
     def close(self) -> None:
         self._client.close()
@@ -32,7 +37,7 @@ class AirflowApi:
         """None for the tolerated status."""
         try:
             reply = self._client.request(method, f"/api/v2{path}", **options)
-            if reply.status_code in (401, 403):  # the first call, or the token has expired
+            if reply.status_code in (401, 403) and not self.token:  # the first call, or the token has expired
                 login = self._client.post("/auth/token", json={"username": self.username, "password": self.password})
                 self._client.headers["Authorization"] = f"Bearer {login.raise_for_status().json()['access_token']}"
                 reply = self._client.request(method, f"/api/v2{path}", **options)
@@ -58,6 +63,15 @@ class AirflowApi:
 
     def trigger(self, dag: str, **conf: object) -> Record:
         return self.call("POST", f"/dags/{dag}/dagRuns", json={"logical_date": None, "conf": conf}) or {}
+
+    def emit(self, events: Mapping[str, Mapping[str, Any]]) -> None:
+        """An event for each of these Assets that Airflow knows."""
+        known = {each["name"]: each["id"] for each in self.listing("/assets", "assets")}
+        for name in filter(known.get, events):
+            event = {"asset_id": known[name], "extra": events[name]}
+            # On SQLite, the run that the last event started can make this one fail.
+            if self.call("POST", "/assets/events", tolerate=500, json=event) is None:
+                self.call("POST", "/assets/events", json=event)
 
     def runs(self, dag: str = "~", **filters: Any) -> list[Record]:
         return self.listing(f"/dags/{dag}/dagRuns", "dag_runs", order_by="id", **filters)

@@ -1,5 +1,6 @@
 """Runs a step as an execution of the profile's Cloud Run job."""
 
+import json
 from datetime import timedelta
 from typing import Any
 
@@ -58,4 +59,6 @@ def _arguments(step: Step[Unit], profile: str) -> list[str]:
         f"--code-version={handover.code_version(step.project.root)}",
         *(["--force"] if step.run.is_forced else []),
         *(["--offline"] if step.run.is_offline else []),
+        *([f"--order={json.dumps(vars(step.run.order))}"] if step.run.order else []),
+        *([f"--due-at={step.run.due_at.isoformat()}"] if step.run.due_at else []),
     ]

@@ -3,30 +3,40 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 
 from airflow.sdk import BaseOperator, Context
 from airflow.sdk.exceptions import AirflowOptionalProviderFeatureException
 
+from headwater import orders
 from headwater.errors import UsageError
 from headwater.ingest.fetchers import dataflow
-from headwater.orchestration.tasks import is_offline, open_project
+from headwater.orchestration.tasks import open_project, run_of
 from headwater.project.units import IngestionUnit
-from headwater.services import fill
+from headwater.services import Services, fill
+from headwater.step import Run
+from headwater.warehouse import schema
+from headwater.warehouse.opening import open_warehouse
 
 log = logging.getLogger(__name__)
 
 
 @contextmanager
 def job_of(task: BaseOperator, context: Context) -> Iterator[BaseOperator | None]:
-    """The provider's operator, to execute. It is in no DAG, so Jinja never sees its parameters. None if offline."""
+    """The provider's operator, to execute. It is in no DAG, so Jinja never sees its parameters."""
     project, services = open_project(task)
     unit = project.unit(task.dag_id)
     if not isinstance(unit, IngestionUnit) or not unit.source.template:
         raise UsageError(f"{unit.path} is no longer a dataflow source. Run `headwater render`.")
-    if is_offline() and unit.source.is_remote:
-        log.info("Left out, because it needs a network.")
+    run, source = run_of(context, unit), unit.source
+    if reason := _reason_not_to_start(services, unit, run):
+        log.info("No job is started: %s.", reason)
         yield None
         return
+    if run.order and run.order.action == "backfill":
+        interval = run.order.interval(source.timezone)
+    else:
+        interval = orders.scheduled_interval(source.schedule, source.timezone, run.due_at or datetime.now(UTC))
     folder, google = services.profile.folders[unit.source.folder], services.profile.google
     if not google or not folder.startswith("gs://"):
         raise UsageError(
@@ -45,7 +55,7 @@ def job_of(task: BaseOperator, context: Context) -> Iterator[BaseOperator | None
         job_name=unit.name.replace("_", "-"),
         project_id=google.project,
         location=template.location,
-        parameters=dataflow.parameters(template, table, folder, output),
+        parameters=dataflow.parameters(template, table, folder, output, interval),
         environment=template.environment,
         gcp_conn_id=google.connection,
         impersonation_chain=template.impersonate or None,
@@ -54,3 +64,17 @@ def job_of(task: BaseOperator, context: Context) -> Iterator[BaseOperator | None
     )
     yield operator
     dataflow.note_finished(services.folder(services.profile.stage), unit.name, output, operator.job["id"])
+
+
+def _reason_not_to_start(services: Services, unit: IngestionUnit, run: Run) -> str | None:
+    """A job costs money, so none is started whose output `fetch` would not take."""
+    if run.is_offline and unit.source.is_remote:
+        return "it needs a network"
+    with open_warehouse(services).transaction() as db:
+        schema.prepare(db)
+        if not (order := orders.standing(db, unit, run.order)):
+            return orders.hold(db, unit.name)
+    has_range = unit.source.template and unit.source.template.interval_parameters
+    if order.is_dry_run or not (order.action == "resume" or (order.action == "backfill" and has_range)):
+        return f"this {order.action} needs none"
+    return None

@@ -6,7 +6,7 @@ import secrets
 import socket
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,6 +21,7 @@ from headwater.project.settings import airflow_home
 
 HOST = "127.0.0.1"
 _USER = "admin"
+_ADDRESS = "address"
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ def local_airflow(
     with only_airflow(project, profile):
         home.mkdir(exist_ok=True)
         home.chmod(0o700)  # Airflow leaves its password file and keys readable by all
+        (home / _ADDRESS).unlink(missing_ok=True)
         port = _free_port(port)
         url = f"http://{HOST}:{port}"
         environment = _environment(project.root, home, port) | {
@@ -84,7 +86,23 @@ def local_airflow(
             airflow.wait_until(lambda: _is_listening(port), "Airflow's API")
             api.apply(settings)
             airflow.wait_until(lambda: project.units.keys() <= api.dags().keys(), "Airflow to read dags/")
+            (home / _ADDRESS).write_text(url, encoding="utf-8")
             yield airflow
+
+
+def running_airflow(project: Project, profile: str) -> AirflowApi | None:
+    """The one that the environment names, or else the one that `up` or `demo` is running for this profile."""
+    if url := os.environ.get("HEADWATER_AIRFLOW_URL"):
+        if not (token := os.environ.get("HEADWATER_AIRFLOW_TOKEN")):
+            raise UsageError("HEADWATER_AIRFLOW_URL is set, and HEADWATER_AIRFLOW_TOKEN is not.")
+        return AirflowApi(url, "", "", token)
+    home = project.root / airflow_home(profile)
+    if not (home / _ADDRESS).exists():
+        return None
+    # The address outlives its Airflow, and the lock does not.
+    with suppress(Timeout), FileLock(f"{home}.lock", timeout=0):
+        return None
+    return AirflowApi((home / _ADDRESS).read_text(encoding="utf-8"), _USER, _password(home))
 
 
 def _environment(root: Path, home: Path, port: int) -> dict[str, str]:
@@ -102,7 +120,8 @@ def _environment(root: Path, home: Path, port: int) -> dict[str, str]:
         "api": {"host": HOST, "port": port, "base_url": url, "instance_name": "Headwater"},
         "api_auth": {"jwt_secret": secrets.token_urlsafe(64)},
         # The defaults suit a large deployment, and cost a laptop a second for every task.
-        "scheduler": {"scheduler_idle_sleep_time": 0.1},
+        # And after a restart, they would leave its tasks for five minutes.
+        "scheduler": {"scheduler_idle_sleep_time": 0.1, "orphaned_tasks_check_interval": 10},
         "workers": {"min_heartbeat_interval": 1},
         "dag_processor": {"refresh_interval": 5, "parsing_processes": 1},
     }

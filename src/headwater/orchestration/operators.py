@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from airflow.sdk import Asset, BaseOperator, Context, ExceptionRetryPolicy, RetryAction, RetryRule, SkipMixin
+from airflow.sdk import Asset, BaseOperator, Context, ExceptionRetryPolicy, Param, RetryAction, RetryRule, SkipMixin
 from airflow.sdk.exceptions import AirflowSkipException
 
 from headwater.errors import TerminalError
@@ -16,6 +16,22 @@ RETRY_PASSING_FAULTS = ExceptionRetryPolicy(
 def asset(name: str) -> Asset:
     """Has no URI of its own: where a table lives goes in each event, so its history survives a move."""
     return Asset(name, group=name.partition(".")[0] if "/" not in name else "documents")
+
+
+def trigger_form(*, is_source: bool = False) -> dict[str, Param]:
+    """The fields of Airflow's trigger form, which do what the commands of the same names do."""
+    actions = ["run", "rollback", "resume", "replay", *(["backfill"] if is_source else [])]
+    number: dict[str, Any] = {"type": ["null", "integer"], "minimum": 1}
+    form = {
+        "action": Param("run", "A rollback holds the DAG until it is resumed.", title="Action", enum=actions),
+        "to_release": Param(None, "For a rollback. `headwater history` lists them.", title="To release", **number),
+        "days": Param(None, "For a replay. Leave it empty for all.", title="Days", **number),
+    }
+    for name, help_text in (("from", "its first day"), ("to", "its last day")) if is_source else ():
+        form[name] = Param(
+            None, f"For a backfill: {help_text}, like 2024-01-31.", title=name.title(), type=["null", "string"]
+        )
+    return form | {"dry_run": Param(False, "Log what the action would do, and stop.", title="Dry run", type="boolean")}
 
 
 class StepOperator(BaseOperator):

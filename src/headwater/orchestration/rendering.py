@@ -21,7 +21,7 @@ from datetime import timedelta
 import pendulum
 from airflow.sdk import {imports}
 
-from headwater.orchestration.operators import {operators}
+from headwater.orchestration.operators import ({operators})
 
 with DAG(
     dag_id={name},
@@ -32,6 +32,7 @@ with DAG(
     max_active_runs=1,
     dagrun_timeout=timedelta(minutes={defaults.run_timeout_minutes}),
     tags=[{tags}],
+    params=trigger_form({form}),
     default_args={{
         "owner": {owner},
         "pool": {pool},
@@ -140,7 +141,10 @@ def render(unit: Unit, defaults: DagDefaults) -> str:
         name=_literal(unit.name),
         description=_literal(" ".join(unit.description.split())),
         schedule=schedule,
-        operators=_imports(["RETRY_PASSING_FAULTS", *sorted(operators), "asset", "report_failure"]),
+        operators=_one_a_line(
+            ["RETRY_PASSING_FAULTS", *sorted(operators), "asset", "report_failure", "trigger_form"], indent=4
+        ),
+        form="is_source=True" if isinstance(unit, IngestionUnit) else "",
         start=_day(defaults.start_date, timezone),
         end=f"\n    end_date={_day(own.end_date, timezone)}.end_of({_literal('day')})," if own.end_date else "",
         catchup=own.catchup,
@@ -154,10 +158,6 @@ def render(unit: Unit, defaults: DagDefaults) -> str:
         tasks="\n".join(tasks.values()),
         edges="\n".join(edges),
     )
-
-
-def _imports(names: list[str]) -> str:
-    return ", ".join(names) if len(names) <= 4 else f"({_one_a_line(names, indent=4)})"
 
 
 def _operator(unit: Unit, task: str) -> str:

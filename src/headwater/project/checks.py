@@ -1,13 +1,17 @@
 """The checks in a model's header. Each becomes a query for the rows that fail it."""
 
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import date, datetime
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
 from sqlglot import exp
 
 from headwater.errors import Problem, ProjectError
-from headwater.project.columns import Bound
+from headwater.project.columns import BOOLEANS, Bound, Columns
 from headwater.project.queries import DIALECT, parse_select
 from headwater.project.spec import Spec, Text
 
@@ -23,6 +27,12 @@ class Range(Spec):
     def _has_a_bound(self) -> Self:
         if self.min is None and self.max is None:
             raise ValueError("a range needs a `min` or a `max`.")
+        if (
+            self.min is not None
+            and self.max is not None
+            and (type(self.min) is not type(self.max) or self.min > self.max)
+        ):  # type: ignore[operator]
+            raise ValueError("no value is both at least `min` and at most `max`.")
         return self
 
 
@@ -95,6 +105,39 @@ class Check:
     is_warning: bool = False
     row_count: RowCountChange | None = None
     allowed: Allowed | None = None
+    relationship: Relationship | None = None
+
+
+def typed_literal(text: str, kind: str) -> exp.Expr:
+    """Allowed values are read as text, and only DuckDB would compare text with a number. Raises ValueError."""
+    if kind == "text":
+        return exp.Literal.string(text)
+    if kind == "boolean" and text.lower() in BOOLEANS:
+        return exp.Boolean(this=BOOLEANS[text.lower()])
+    if kind in ("date", "timestamp"):
+        with suppress(ValueError):
+            return exp.cast(exp.Literal.string((date if kind == "date" else datetime).fromisoformat(text)), kind)
+    elif kind != "boolean" and re.fullmatch(r"-?\d+(\.\d+)?", text):
+        return exp.Literal.number(text)
+    raise ValueError(f"'{text}' is no value of a column that is {kind}.")
+
+
+def type_mistakes(check: Check, own: Columns, inputs: Mapping[str, Columns]) -> Iterator[str]:
+    """What binding lets pass, and the first row would trip over. Every name is known by now."""
+
+    def kind(columns: Columns, name: str) -> str:
+        return next((each for column, each in columns.items() if column.lower() == name.lower()), "")
+
+    for value in check.allowed.values if check.allowed else ():
+        try:
+            typed_literal(value, kind(own, check.allowed.column if check.allowed else ""))
+        except ValueError as error:
+            yield str(error)
+    if link := check.relationship:
+        for ours, theirs in zip(link.columns, link.to_columns or link.columns, strict=True):
+            one, other = kind(own, ours), kind(inputs.get(link.to.lower(), own), theirs)
+            if (one == "text") != (other == "text"):
+                yield f"{ours} is {one}, and {link.to}.{theirs} is {other}. Cast one of them."
 
 
 def make_check(spec: CheckSpec, table: str, path: str, line: int) -> Check:
@@ -103,7 +146,15 @@ def make_check(spec: CheckSpec, table: str, path: str, line: int) -> Check:
         query = parse_select(sql, path)
     except ProjectError as error:
         raise ProjectError(*(Problem(path, line, each.message) for each in error.problems)) from None
-    return Check(spec.name or name, line, query, spec.severity == "warning", spec.row_count_change, spec.allowed)
+    return Check(
+        spec.name or name,
+        line,
+        query,
+        spec.severity == "warning",
+        spec.row_count_change,
+        spec.allowed,
+        spec.relationship,
+    )
 
 
 def _spelled_out(spec: CheckSpec, own: str) -> tuple[str, str]:

@@ -15,6 +15,7 @@ from headwater.project.spec import Spec, Text
 Columns = dict[str, str]
 """Column names and their types, in order."""
 
+BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _TYPES = ("text", "integer", "double", "date", "timestamp", "boolean")
 _KINDS = {
     "numbers": ("integer", "double", "decimal"),

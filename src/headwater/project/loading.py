@@ -1,5 +1,6 @@
 """Reads a project folder into units. A mistake takes out the unit it is in, and no other."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from graphlib import TopologicalSorter
 from pathlib import Path
@@ -49,6 +50,14 @@ class Project:
         if name not in self.settings.profiles:
             raise UsageError(f"unknown profile '{name}'.{suggest(name, [*self.settings.profiles, DEMO])}")
         return self.settings.profiles[name]
+
+    def with_downstream(self, dags: Collection[str]) -> list[Unit]:
+        """Upstream first."""
+        reached = {self.unit(name).name for name in dags}
+        for unit in self.units.values():
+            if not reached.isdisjoint(self.upstream(unit)):
+                reached.add(unit.name)
+        return [unit for unit in self.units.values() if unit.name in reached]
 
     def upstream(self, unit: Unit) -> list[str]:
         return sorted({self.owners[table] for table in unit.inputs})

@@ -57,6 +57,7 @@ class Template(Spec):
     format: Literal["jsonl", "csv"] = "jsonl"
     output_parameter: str = "output"
     schema_parameter: str | None = "schema"
+    interval_parameters: tuple[str, str] | None = None
     parameters: dict[str, Any] = Field(default_factory=dict)
     environment: dict[str, Any] = Field(default_factory=dict)
     impersonate: list[str] = Field(default_factory=list)

@@ -103,8 +103,16 @@ class Profile(Spec):
         return [*self._state(), *(each for each in self.folders.values() if not each.startswith("gs://"))]
 
 
+class Retention(Spec):
+    """A unit keeps each release that was current in these days, and at least this many."""
+
+    days: NonNegativeInt = Field(90, le=36500)
+    releases: PositiveInt = 10
+
+
 class Settings(Spec):
     dags: DagDefaults
+    retention: Retention = Field(default_factory=Retention)
     profiles: dict[Name, Profile]
 
 

@@ -53,6 +53,7 @@ class SourceTable(Spec):
     review: str | None = None
     date_order: DateOrder | None = None
     decimal_mark: DecimalMark | None = None
+    skip_empty_rows: bool = False
     max_rejected_share: float = Field(1, ge=0, le=1)
 
     table: str | None = None
@@ -128,6 +129,10 @@ class AirflowOverrides(Spec):
     start_date: date | None = None
     end_date: date | None = None
 
+    def mistakes(self) -> Mistakes:
+        if self.start_date and self.end_date and self.end_date < self.start_date:
+            yield ("end_date",), "end_date is before start_date, so the DAG would never run."
+
 
 class Source(Spec):
     type: Literal["files", "sql", "http", "dataflow", "python"]
@@ -181,7 +186,7 @@ class Source(Spec):
         if self.type == "dataflow" and len(self.tables) > 1:
             yield ("tables",), "a template has one output, so a dataflow source has one table."
         for name, table in self.tables.items():
-            found = (*table.mistakes(), *_misplaced(table, _TABLE_SETTINGS, self.type), *self._misfits(table))
+            found = (*_misplaced(table, _TABLE_SETTINGS, self.type), *self._misfits(table))
             yield from ((("tables", name, *location), message) for location, message in found)
 
     def _misfits(self, table: SourceTable) -> Mistakes:

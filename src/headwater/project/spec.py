@@ -6,9 +6,17 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Annotated, Any, Generic, TypeVar, get_args, get_origin
+from typing import Annotated, Any, Generic, Self, TypeVar, get_args, get_origin
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, WithJsonSchema
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    ValidationError,
+    WithJsonSchema,
+    model_validator,
+)
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
@@ -25,8 +33,18 @@ class Spec(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
     def mistakes(self) -> Iterable[tuple[Location, str]]:
-        """Of a whole file: each place where settings that are right by themselves do not fit together."""
+        """Each place where settings that are right by themselves do not fit together."""
         return ()
+
+    @model_validator(mode="after")
+    def _has_no_mistakes(self) -> Self:
+        if mistakes := list(self.mistakes()):
+            raise _Mistakes(*mistakes)
+        return self
+
+
+class _Mistakes(ValueError):
+    """A validator can raise only one error, so this holds several."""
 
 
 S = TypeVar("S", bound=Spec)
@@ -67,13 +85,14 @@ def parse_yaml(kind: type[S], text: str, path: str) -> Parsed[S]:
     except RecursionError:
         raise ProjectError(Problem(path, None, f"nests deeper than {MAX_NESTING} levels.")) from None
     try:
-        spec = kind.model_validate(data)
+        return Parsed(kind.model_validate(data), origin)
     except ValidationError as error:
-        problems = (origin.problem(each["loc"], _explain(each, kind)) for each in error.errors())
+        problems = []
+        for each in error.errors():
+            cause = each.get("ctx", {}).get("error")
+            found = cause.args if isinstance(cause, _Mistakes) else [((), _explain(each, kind))]
+            problems += [origin.problem((*each["loc"], *location), message) for location, message in found]
         raise ProjectError(*problems) from None
-    if mistakes := [origin.problem(*each) for each in spec.mistakes()]:
-        raise ProjectError(*mistakes)
-    return Parsed(spec, origin)
 
 
 def _plain(node: Node, location: Location, origin: Origin) -> Any:

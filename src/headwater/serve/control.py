@@ -2,11 +2,12 @@
 
 from headwater.errors import DataError
 from headwater.project.units import ServingUnit, unit_name
+from headwater.releasing import conclude, rollback_target
 from headwater.serve.documents import Draft
 from headwater.serve.opening import open_analytics
 from headwater.serve.snapshots import Snapshots, clean_up, open_snapshots
 from headwater.serve.store import Document
-from headwater.step import Outcome, Step, conclude
+from headwater.step import Outcome, Step
 from headwater.warehouse import ledger
 from headwater.warehouse.engine import Transaction
 from headwater.warehouse.ledger import Release
@@ -14,7 +15,12 @@ from headwater.warehouse.ledger import Release
 
 def last_control(db: Transaction, unit: str) -> Document | None:
     release = ledger.newest(db, unit)
-    return ledger.results(db, release)["update_control_document"]["control"] if release else None
+    return control_of(db, release) if release else None
+
+
+def control_of(db: Transaction, release: Release) -> Document | None:
+    control: Document | None = ledger.results(db, release)["update_control_document"]["control"]
+    return control
 
 
 def update_control_document(step: Step[ServingUnit]) -> Outcome:
@@ -28,6 +34,7 @@ def update_control_document(step: Step[ServingUnit]) -> Outcome:
             control = _switch(
                 snapshots, draft, _control(db, step, release, draft, snapshots.store.database), base["live_publish_id"]
             )
+            ledger.record_publication(db, release.unit, release.release, control)
             changed = ", ".join(draft.changed) or "nothing"
             outcome = Outcome(
                 f"published {draft.publish_id} to {path}: {changed} changed",
@@ -60,15 +67,16 @@ def _switch(snapshots: Snapshots, draft: Draft, control: Document, expected_publ
 
 def _control(db: Transaction, step: Step[ServingUnit], release: Release, draft: Draft, database: str) -> Document:
     publication, results = step.unit.publication, ledger.results(db, release)
+    earlier = control_of(db, target) if (target := rollback_target(db, release)) else None
     counts = {
-        f"{part.count_as or name}_doc_count": results["validate_serving"][name]
+        f"{part.count_as or name}_doc_count": results["validate_serving"].get(name, 0)
         for name, part in publication.subcollections.items()
     }
     return {
         "publish_id": draft.publish_id,
         "previous_publish_id": (results["plan"]["control"] or {}).get("publish_id"),
         "sequence": results["plan"]["sequence"] + 1,
-        "schema_version": publication.schema_version,
+        "schema_version": earlier["schema_version"] if earlier else publication.schema_version,
         "pipeline": step.unit.domain,
         "publisher": step.unit.name,
         "database": database,

@@ -34,6 +34,10 @@ def held_roots(db: Transaction, release: Release) -> list[str]:
     return Draft(**ledger.results(db, release)["write_documents"]).held
 
 
+def new_publish_id(last_sequence: int) -> str:
+    return f"{last_sequence + 1:06}-{uuid4().hex[:8]}"
+
+
 def write_documents(step: Step[ServingUnit]) -> Outcome:
     step.needs_compute()
     snapshots = open_snapshots(step)
@@ -44,18 +48,18 @@ def write_documents(step: Step[ServingUnit]) -> Outcome:
         contents = _contents(step, db, release)
         _refuse_to_wipe(snapshots, contents, served)
 
-        publish_id = f"{base['sequence'] + 1:06}-{uuid4().hex[:8]}"
+        publish_id = new_publish_id(base["sequence"])
         current = {
             root: snapshot
             for root, snapshot in served.items()
             if root in contents.held and _is_there(snapshots, root, snapshot)
         }
-        damaged = [root for root in current if verifies and not _is_whole(snapshots, root, current[root])]
+        damaged = [root for root in current if verifies and not snapshots.is_whole(root, current[root])]
         fresh = {}
         for root, content in contents.ready.items():
             head = snapshots.head(root, served[root]) if root in served else None
             is_same = head is not None and head.get("content_hash") == content.content_hash()
-            if is_same and (not verifies or _is_whole(snapshots, root, served[root])):
+            if is_same and (not verifies or snapshots.is_whole(root, served[root])):
                 current[root] = served[root]
             else:
                 current[root], fresh[root] = publish_id, content
@@ -90,10 +94,6 @@ def write_documents(step: Step[ServingUnit]) -> Outcome:
 
 def _is_there(snapshots: Snapshots, root: str, snapshot: str) -> bool:
     return bool(snapshots.head(root, snapshot) or snapshots.store.get(snapshots.root_path(root)))
-
-
-def _is_whole(snapshots: Snapshots, root: str, snapshot: str) -> bool:
-    return (snapshots.head(root, snapshot) or {}).get("content_hash") == snapshots.read(root, snapshot).content_hash()
 
 
 def _refuse_to_wipe(snapshots: Snapshots, contents: Contents, served: dict[str, str]) -> None:

@@ -44,24 +44,19 @@ def build_marts(step: Step[ServingUnit]) -> Outcome:
             columns[model.table] = own = bind_model(model, columns)
             built[model.table] = Shape(own, model.header.key)
             analytics.build(model.table, built[model.table], Query(model.query, inputs, model.origin.path))
-            verdict = checks.run_checks(analytics.records, model, own, inputs, counted.get(model.table) or 0)
+            rows_before = 0 if release.cause == "rollback" else counted.get(model.table) or 0
+            verdict = checks.run_checks(analytics.records, model, own, inputs, rows_before)
             if verdict.failures:
                 raise DataError(verdict.explain(model))
+            ledger.record_checks(db, release, model.table, verdict.outcomes)
             verdicts[model.table] = verdict
             alerts.update(db, release.unit, "check", verdict.warnings, scope=model.table)
             visible[model.table] = whole(tables.pending_name(model.table), own)
         if problems := publication_problems(step.unit, columns):
             raise ProjectError(*problems)
         analytics.promote(built)
-        warnings = {
-            f"{table}: {name}": text for table, each in verdicts.items() for name, text in each.warnings.items()
-        }
-        result = {
-            "columns": columns,
-            "row_counts": {table: each.row_count for table, each in verdicts.items()},
-            "checks_passed": [f"{table}: {name}" for table, each in verdicts.items() for name in each.passed],
-            "warnings": warnings,
-        }
-        ledger.finish(db, release, step.task, result)
+        row_counts = {table: each.row_count for table, each in verdicts.items()}
+        ledger.finish(db, release, step.task, {"columns": columns, "row_counts": row_counts})
+    warnings = [text for each in verdicts.values() for text in each.warnings.values()]
     message = f"built and checked {count(len(built), 'mart', 'marts')}"
-    return Outcome("\n".join([message, *warnings.values()]), is_warning=bool(warnings))
+    return Outcome("\n".join([message, *warnings]), is_warning=bool(warnings))

@@ -1,5 +1,6 @@
 """A snapshot is one root's documents, under an id that readers learn only once all of it is there."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -33,15 +34,17 @@ class Snapshots:
         head = {**content.root, "snapshot": snapshot, "content_hash": content.content_hash()}
         return {**content.by_path(path), path: head}
 
-    def read(self, root: str, snapshot: str) -> Content:
+    def read(self, root: str, snapshot: str, subcollections: Iterable[str] | None = None) -> Content:
         head = self.head(root, snapshot) or {}
+        names = self.publication.subcollections if subcollections is None else subcollections
         return Content(
             {name: value for name, value in head.items() if name not in ("snapshot", "content_hash")},
-            {
-                name: self.store.collection(f"{self.path(root, snapshot)}/{name}")
-                for name in self.publication.subcollections
-            },
+            {name: self.store.collection(f"{self.path(root, snapshot)}/{name}") for name in names},
         )
+
+    def is_whole(self, root: str, snapshot: str, subcollections: Iterable[str] | None = None) -> bool:
+        found = self.read(root, snapshot, subcollections).content_hash()
+        return (self.head(root, snapshot) or {}).get("content_hash") == found
 
     def delete(self, root: str, snapshot: str) -> None:
         self.store.write(dict.fromkeys(self.read(root, snapshot).by_path(self.path(root, snapshot))))
@@ -63,8 +66,9 @@ def clean_up(db: Transaction, unit: str, snapshots: Snapshots, served: dict[str,
     sql = "select root_id, snapshot_id, retired_at from ledger.snapshots where unit = ?"
     for root, snapshot, retired_at in db.rows(sql, unit):
         if served.get(root) == snapshot:
-            continue
-        if retired_at is None:
+            if retired_at:  # a rollback has brought it back
+                db.execute(f"update ledger.snapshots set retired_at = null where {one}", unit, root, snapshot)
+        elif retired_at is None:
             db.execute(f"update ledger.snapshots set retired_at = ? where {one}", ledger.now(), unit, root, snapshot)
         elif retired_at <= expired:
             snapshots.delete(root, snapshot)

@@ -12,6 +12,7 @@ from functools import cache
 import duckdb
 
 from headwater.errors import Problem, ProjectError, suggest
+from headwater.project.checks import type_mistakes
 from headwater.project.columns import Columns
 from headwater.project.loading import Project
 from headwater.project.models import Model
@@ -55,6 +56,10 @@ def bind_model(model: Model, inputs: Mapping[str, Columns]) -> Columns:
                 _describe(db, check.query.sql(DIALECT), model, check.line)
             except ProjectError as error:
                 problems.extend(error.problems)
+            else:
+                problems += [
+                    Problem(model.origin.path, check.line, each) for each in type_mistakes(check, columns, inputs)
+                ]
         if problems:
             raise ProjectError(*problems)
         return columns

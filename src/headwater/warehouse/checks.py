@@ -1,13 +1,12 @@
 """Runs a model's checks on its pending rows."""
 
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, cast
 
 from sqlglot import exp
 
-from headwater.project.checks import Check
+from headwater.project.checks import Check, typed_literal
 from headwater.project.columns import Columns
 from headwater.project.models import Model
 from headwater.project.queries import parse_select
@@ -22,7 +21,8 @@ Reader = Callable[[Query, int], list[dict[str, Any]]]
 
 @dataclass(frozen=True)
 class Verdict:
-    passed: list[str] = field(default_factory=list)
+    outcomes: list[tuple[str, str]] = field(default_factory=list)
+    """For `ledger.record_checks`."""
     warnings: dict[str, str] = field(default_factory=dict)
     """By check."""
     failures: list[str] = field(default_factory=list)
@@ -45,7 +45,7 @@ def check_queries(model: Model, own: Relation, inputs: Mapping[str, Relation]) -
 def run_checks(
     read: Reader, model: Model, columns: Columns, inputs: Mapping[str, Relation], rows_before: int
 ) -> Verdict:
-    passed, warnings, failures, row_count = [], {}, [], None
+    outcomes, warnings, failures, row_count = [], {}, [], None
     for check, query in check_queries(model, whole(pending_name(model.table), columns), inputs):
         rows = read(query, SAMPLE_SIZE)
         if check.row_count:
@@ -55,30 +55,21 @@ def run_checks(
         else:
             has_failed, detail = bool(rows), ", for example on" + "".join(f"\n    {_spell(row)}" for row in rows)
         message = f"{model.origin.path}:{check.line}: check '{check.name}' failed{detail}"
-        if not has_failed:
-            passed.append(check.name)
-        elif check.is_warning:
+        outcomes.append((check.name, "passed" if not has_failed else "warned" if check.is_warning else "failed"))
+        if has_failed and check.is_warning:
             warnings[check.name] = message
-        else:
+        elif has_failed:
             failures.append(message)
-    return Verdict(passed, warnings, failures, row_count)
+    return Verdict(outcomes, warnings, failures, row_count)
 
 
 def _typed(check: Check, columns: Columns) -> exp.Query:
-    """Allowed values are read as text, and only DuckDB would compare text with a number."""
-    kinds = {name.lower(): kind for name, kind in columns.items()}
-    if not check.allowed or (kind := kinds[check.allowed.column.lower()]) == "text":
+    if not check.allowed:
         return check.query
-
-    def convert(node: exp.Expr) -> exp.Expr:
-        if not node.is_string:
-            return node
-        if kind == "boolean":
-            return exp.Boolean(this=node.name.lower() == "true")
-        is_number = re.fullmatch(r"-?\d+(\.\d+)?", node.name)
-        return exp.Literal.number(node.name) if is_number else exp.cast(node, kind)
-
-    return cast(exp.Query, check.query.transform(convert))
+    kind = {name.lower(): kind for name, kind in columns.items()}[check.allowed.column.lower()]
+    return cast(
+        exp.Query, check.query.transform(lambda node: typed_literal(node.name, kind) if node.is_string else node)
+    )
 
 
 def _finite(model: Model, columns: Columns) -> list[Check]:

@@ -51,6 +51,9 @@ class DuckDBTransaction:
     def lock(self, name: str, *, is_shared: bool = False) -> None:
         """The lock file already admits nobody else."""
 
+    def seconds_between(self, start: str, end: str) -> str:
+        return f"epoch({end} - {start})"
+
     def has_table(self, table: str) -> bool:
         sql = "select 1 from duckdb_tables() where schema_name = ? and table_name = ?"
         return bool(self.rows(sql, *table.split(".")))
@@ -78,9 +81,11 @@ class DuckDBTransaction:
 
 class DuckDB:
     is_exclusive: ClassVar[bool] = True
+    dialect: ClassVar[str] = DIALECT
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, wait_seconds: float = LOCK_WAIT_SECONDS) -> None:
         self._path = path
+        self._wait_seconds = wait_seconds
         self._connection: duckdb.DuckDBPyConnection | None = None
 
     @property
@@ -132,7 +137,7 @@ class DuckDB:
         except Timeout:
             log.warning("Waiting for %s, which another step is using.", self._path.name)
             try:
-                lock.acquire(timeout=LOCK_WAIT_SECONDS)
+                lock.acquire(timeout=self._wait_seconds)
             except Timeout:
                 raise TransientError(f"{self._path} is still in use by another step. Try again.") from None
         try:

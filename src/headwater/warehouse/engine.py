@@ -34,6 +34,9 @@ class Transaction(Protocol):
     def lock(self, name: str, *, is_shared: bool = False) -> None:
         """Waits for the named lock, and holds it until the transaction ends."""
 
+    def seconds_between(self, start: str, end: str) -> str:
+        """An expression, from two timestamp columns."""
+
     def has_table(self, table: str) -> bool: ...
 
     def create_schema(self, name: str) -> None:
@@ -56,6 +59,9 @@ class Transaction(Protocol):
 class Database(Protocol):
     is_exclusive: ClassVar[bool]
     """Whether one connection keeps all others out."""
+
+    dialect: ClassVar[str]
+    """sqlglot's name for the SQL that `ask` takes."""
 
     @property
     def location(self) -> str:

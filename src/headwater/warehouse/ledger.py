@@ -84,6 +84,22 @@ def uncommitted(db: Transaction, unit: str) -> Release | None:
     return _last(db, "committed_at is null", unit)
 
 
+def retained(db: Transaction, unit: str, number: int) -> Release | None:
+    """A committed release, unless it has been pruned."""
+    release = _last(db, "committed_at is not null and release = ?", unit, number)
+    return release if release and results(db, release) else None
+
+
+def retained_numbers(db: Transaction, unit: str) -> list[int]:
+    rows = db.rows("select distinct release from ledger.steps where unit = ? order by release", unit)
+    newest = newest_number(db, unit)
+    return [number for (number,) in rows if number <= newest]
+
+
+def current_at(db: Transaction, unit: str, moment: datetime) -> Release | None:
+    return _last(db, "committed_at <= ?", unit, moment)
+
+
 def of_run(db: Transaction, unit: str, run_id: str) -> Release | None:
     return _last(db, "run_id = ?", unit, run_id)
 
@@ -107,7 +123,7 @@ def begin(db: Transaction, release: Release, pinned: Mapping[str, int]) -> None:
 
 
 def forget(db: Transaction, release: Release) -> None:
-    for table in ("releases", "pins", "steps", "tables", "loads"):
+    for table in ("releases", "pins", "steps", "tables", "loads", "checks"):
         db.execute(f"delete from ledger.{table} where unit = ? and release = ?", release.unit, release.release)
 
 
@@ -125,8 +141,11 @@ def require_open(db: Transaction, unit: str, run_id: str) -> Release:
         raise OwnershipError(
             f"release {own.release} of {unit} is committed, and one task cannot change it. Rerun the whole DAG."
         )
-    holder = f"it belongs to run '{release.run_id}'" if release else "none is open"
-    raise OwnershipError(f"run '{run_id}' does not own a release of {unit}: {holder}. Rerun the whole DAG.")
+    if release:
+        holder = f"another run has taken over, '{release.run_id}', and does its work too."
+    else:
+        holder = "none is open. Either another run has taken over and finished, or the whole DAG must be rerun."
+    raise OwnershipError(f"run '{run_id}' does not own a release of {unit}: {holder}")
 
 
 def recorded_try(db: Transaction, release: Release, task: str) -> int:
@@ -167,6 +186,20 @@ def results(db: Transaction, release: Release) -> dict[str, Result]:
     """What each finished task left for the next. Nothing passes through Airflow."""
     sql = "select task, result from ledger.steps where unit = ? and release = ? and finished_at is not null"
     return {task: json.loads(result) for task, result in db.rows(sql, release.unit, release.release)}
+
+
+def record_checks(db: Transaction, release: Release, table: str, outcomes: Sequence[tuple[str, str]]) -> None:
+    """Each check's name, and whether it passed, warned or failed."""
+    place = (release.unit, release.release, table)
+    db.execute("delete from ledger.checks where unit = ? and release = ? and table_name = ?", *place)
+    if outcomes:
+        rows = ", ".join(["(?, ?, ?, ?, ?)"] * len(outcomes))
+        db.execute(f"insert into ledger.checks values {rows}", *(each for pair in outcomes for each in (*place, *pair)))
+
+
+def record_publication(db: Transaction, unit: str, release: int, control: Result) -> None:
+    counts = {"root_count": control["root_doc_count"], "changed_count": len(control["changed"])}
+    insert_row(db, "ledger.publications", unit=unit, release=release, publish_id=control["publish_id"], **counts)
 
 
 def record_failure(db: Transaction, unit: str, run_id: str, task: str, message: str) -> None:

@@ -6,16 +6,17 @@ from headwater.connections import DatabaseLink, needs_extra
 from headwater.project.settings import DuckDBFile
 from headwater.services import Services
 from headwater.warehouse.duckdb_engine import DuckDB
-from headwater.warehouse.engine import Database
+from headwater.warehouse.engine import LOCK_WAIT_SECONDS, Database
 
 if TYPE_CHECKING:
     from headwater.warehouse.server import Server
 
 
-def open_warehouse(services: Services) -> Database:
+def open_warehouse(services: Services, wait_seconds: float = LOCK_WAIT_SECONDS) -> Database:
+    """Only DuckDB makes a reader wait."""
     settings = services.profile.warehouse
     if isinstance(settings, DuckDBFile):
-        return DuckDB(services.root / settings.path)
+        return DuckDB(services.root / settings.path, wait_seconds)
     return open_server(services.connections.database(settings.engine, settings.connection))
 
 

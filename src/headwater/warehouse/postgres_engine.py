@@ -32,6 +32,9 @@ class PostgresTransaction(ServerTransaction):
     def lock(self, name: str, *, is_shared: bool = False) -> None:
         self.execute(f"select pg_advisory_xact_lock{'_shared' * is_shared}(hashtextextended(?, 0))", name)
 
+    def seconds_between(self, start: str, end: str) -> str:
+        return f"cast(extract(epoch from {end} - {start}) as double precision)"
+
     def insert_arrow(self, table: str, columns: Columns, rows: "pa.RecordBatchReader") -> None:
         with self.cursor.copy(f"copy {quote_table(table)} from stdin") as copy:
             for batch in rows:
@@ -43,6 +46,7 @@ class PostgresTransaction(ServerTransaction):
 
 
 class Postgres(Server):
+    dialect = PostgresTransaction.DIALECT
     TRANSACTION = PostgresTransaction
     DRIVER_ERRORS = (psycopg.Error,)
 

@@ -1,8 +1,11 @@
 """The ledger's own tables. docs/releases.md says what each one holds."""
 
-from headwater.errors import UsageError
+import json
+
+from headwater.errors import DataError, UsageError
 from headwater.project.columns import Columns
-from headwater.warehouse.engine import Transaction
+from headwater.warehouse import ledger, metrics
+from headwater.warehouse.engine import Database, Transaction, insert_row
 
 FORMAT = 2
 
@@ -70,6 +73,8 @@ TABLES: dict[str, Columns] = {
     },
     "ledger.snapshots": {"unit": "text", "root_id": "text", "snapshot_id": "text", "retired_at": "timestamp"},
     "ledger.reports": {"unit": "text", "task": "text", "run_id": "text", "try_number": "integer", "report": "text"},
+    "ledger.checks": {**_RELEASE, "table_name": "text", "check_name": "text", "outcome": "text"},
+    "ledger.publications": {**_RELEASE, "publish_id": "text", "root_count": "integer", "changed_count": "integer"},
     "ledger.alerts": {
         **dict.fromkeys(("unit", "kind", "scope", "subject", "message"), "text"),
         **dict.fromkeys(("raised_at", "sent_at", "resolved_at"), "timestamp"),
@@ -83,7 +88,7 @@ KEYS = {
     "ledger.deliveries": ["unit", "delivery"],
     "ledger.loads": [*_RELEASE, "delivery"],
 }
-SCHEMAS = ("ledger", "store", "pending", "bronze", "quarantine", "silver", "gold")
+SCHEMAS = ("ledger", "store", "pending", "bronze", "quarantine", "silver", "gold", "metrics")
 
 
 def prepare(db: Transaction) -> None:
@@ -93,14 +98,47 @@ def prepare(db: Transaction) -> None:
     db.lock("ledger")
     require_format("the warehouse", found := _format(db), FORMAT)  # again, now that nobody else can be changing it
     if found < FORMAT:
-        # Each format so far has only added tables.
         for name in SCHEMAS:
             db.create_schema(name)
         for table, columns in TABLES.items():
             if not db.has_table(table):
                 db.create_table(table, columns, KEYS.get(table, ()))
+        if found == 1:
+            _tabulate_results(db)
+        for view, select in metrics.views(db).items():
+            db.create_view(view, select)
         db.execute("delete from ledger.format")
         db.execute("insert into ledger.format values (?)", FORMAT)
+
+
+def prepare_to_read(warehouse: Database) -> None:
+    """Writes only to a warehouse of an earlier format."""
+    try:
+        [(found,)] = warehouse.ask("select version from ledger.format")[1]
+    except (DataError, UsageError):
+        return  # it has no ledger yet, or is out of reach, and the query will say so
+    require_format("the warehouse", found, FORMAT)
+    if found < FORMAT:
+        with warehouse.transaction() as db:
+            prepare(db)
+
+
+def _tabulate_results(db: Transaction) -> None:
+    """Format 1 kept checks and publications only in its steps' results."""
+    published = set()
+    rows = db.rows(
+        "select unit, release, task, result from ledger.steps where result is not null order by unit, release"
+    )
+    for unit, release, task, text in rows:
+        result = json.loads(text)
+        for name in result.get("checks_passed", ()):
+            table = f"{unit.rpartition('_')[2]}.{task}"
+            insert_row(
+                db, "ledger.checks", unit=unit, release=release, table_name=table, check_name=name, outcome="passed"
+            )
+        if (control := result.get("control")) and "outcome" in result and control["publish_id"] not in published:
+            published.add(control["publish_id"])
+            ledger.record_publication(db, unit, release, control)
 
 
 def _format(db: Transaction) -> int:

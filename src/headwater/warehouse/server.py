@@ -32,6 +32,9 @@ class ServerTransaction(ABC):
     def lock(self, name: str, *, is_shared: bool = False) -> None: ...
 
     @abstractmethod
+    def seconds_between(self, start: str, end: str) -> str: ...
+
+    @abstractmethod
     def insert_arrow(self, table: str, columns: Columns, rows: "pa.RecordBatchReader") -> None: ...
 
     @abstractmethod
@@ -102,6 +105,7 @@ class ServerTransaction(ABC):
 
 class Server(ABC):
     is_exclusive: ClassVar[bool] = False
+    dialect: ClassVar[str]
     TRANSACTION: ClassVar[type[ServerTransaction]]
     DRIVER_ERRORS: ClassVar[tuple[type[Exception], ...]]
 
@@ -167,7 +171,7 @@ class Server(ABC):
             raise kind(self._link.without_secrets(f"{self.location}: {message}")) from None
 
     def ask(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
-        require_one_query(sql, self.TRANSACTION.DIALECT)
+        require_one_query(sql, self.dialect)
         with self.transaction() as db:
             rows = db.rows(sql)
             columns = [each[0] for each in db.cursor.description]

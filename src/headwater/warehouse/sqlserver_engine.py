@@ -56,6 +56,9 @@ class SQLServerTransaction(ServerTransaction):
         if code < 0:  # it fails by its return code, and raises nothing
             raise (InterruptedWork if code == -3 else TransientError)(f"could not lock {name} (code {code}).")
 
+    def seconds_between(self, start: str, end: str) -> str:
+        return f"cast(datediff_big(millisecond, {start}, {end}) as float) / 1000"
+
     def insert_arrow(self, table: str, columns: Columns, rows: "pa.RecordBatchReader") -> None:
         """Bulk copy would be faster, but commits each batch by itself."""
         for batch in rows:
@@ -82,6 +85,7 @@ def literal(value: object) -> str:
 
 
 class SQLServer(Server):
+    dialect = SQLServerTransaction.DIALECT
     TRANSACTION = SQLServerTransaction
     DRIVER_ERRORS = (pymssql.Error, pymssql._mssql.MSSQLException)  # commit() lets the second through
 

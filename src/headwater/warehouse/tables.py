@@ -167,8 +167,8 @@ def store_difference(
 
     stored = quote_table(state.stored_as)
     same_key = " and ".join(f"{stored}.{quote(column)} = p.{quote(column)}" for column in key)
-    differs = " or ".join(
-        _differs(f"{stored}.{quote(column)}", f"p.{quote(column)}", kind)
+    is_changed = " or ".join(
+        differs(f"{stored}.{quote(column)}", f"p.{quote(column)}", kind)
         for column, kind in columns.items()
         if column not in key and column not in uncompared
     )
@@ -177,8 +177,8 @@ def store_difference(
     if state.rows:
         db.update_statistics(pending_name(name))
         close = f"update {stored} set _closed = {number}"
-        if differs:
-            changed = db.execute(f"{close} from {pending} as p where _closed is null and {same_key} and ({differs})")
+        if is_changed:
+            changed = db.execute(f"{close} from {pending} as p where _closed is null and {same_key} and ({is_changed})")
         if replaces:
             is_gone = f"not exists (select 1 from {pending} as p where {same_key})"
             removed = db.execute(f"{close} where _closed is null and {replaces} and {is_gone}")
@@ -194,7 +194,7 @@ def store_difference(
     return state
 
 
-def _differs(old: str, new: str, kind: str) -> str:
+def differs(old: str, new: str, kind: str) -> str:
     unequal = f"{old} <> {new}"
     if kind == "double":
         unequal = f"abs({old} - {new}) > {FLOAT_TOLERANCE} * (1 + abs({new}))"

@@ -190,3 +190,37 @@ def test_offline_leaves_it_out(shop, site, declare):
     declare()
     shop.is_offline = True
     assert (shop.run()[INGEST, "fetch"].is_skipped, site.requests) == (True, [])
+
+
+@pytest.mark.parametrize(
+    ("reply", "message"),
+    [
+        ({"rows": None, "errors": [{"message": "internal"}]}, "has no rows, and says"),
+        ({"rows": items("b"), "meta": {"next_page": "2"}}, "Did you mean 'meta.next_page'"),
+    ],
+)
+def test_an_error_in_a_good_reply_or_a_mistyped_path_replaces_no_rows(shop, site, declare, reply, message):
+    declare(apply="replace", records="rows", paging={"by": "token", "path": "meta.nextpage", "parameter": "p"})
+    site.script = [{"rows": items("a")}, reply, {"rows": []}]
+    shop.run()
+    with pytest.raises(DataError, match=message):
+        shop.run()
+    assert shop.rows("select item from bronze.items") == [("a",)]
+    assert "no rows, and emptied bronze.items" in shop.run()[INGEST, "notify"].message
+
+
+def test_a_reject_that_the_service_no_longer_has_leaves_the_quarantine(shop, site, declare):
+    declare()
+    site.script = [items("a") + items("x", price=-1), items("a")]
+    assert [shop.run() and len(shop.rows("select * from quarantine.items")) for _ in range(2)] == [1, 0]
+
+
+def test_a_backfill_sends_both_ends_of_its_range(shop, site, declare):
+    declare({"timezone": "Asia/Tokyo"}, cursor={"column": "changed_at", "parameter": "a", "end_parameter": "b"})
+    site.script = [items("a", changed_at="2024-01-15"), []]
+    shop.order(INGEST, "backfill", start="2024-01-01", end="2024-01-31")
+    shop.run()
+    assert [each.query for each in site.requests] == [
+        {"a": "2024-01-01T00:00:00+09:00", "b": "2024-02-01T00:00:00+09:00"},
+        {},
+    ]

@@ -43,3 +43,25 @@ def test_a_function_that_raises_stops_no_other_dag(shop):
     results = shop.attempt()
     assert 'till.py", line 3' in str(results["ingest_till", "fetch"])
     assert not any(results[each].is_skipped for each in ((INGEST, "release"), (SERVE, "update_control_document")))
+
+
+def test_a_refused_fetch_does_not_move_the_cursor(shop):
+    declare(shop, "return Fetched({'till': [{'id' if not request.cursor else 'di': 1}]}, f'{request.cursor}+')")
+    for _ in range(3):
+        shop.run("ingest_till")
+    assert shop.rows("select source_cursor from ledger.deliveries order by delivery") == [
+        ("None+",),
+        ("None++",),
+        ("None++",),
+    ]
+
+
+def test_a_backfill_gives_the_function_its_range_and_keeps_the_cursor(shop):
+    declare(
+        shop,
+        "return Fetched({'till': [{'id': request.interval[1].day if request.interval else 0}]}, str(request.cursor) + '+')",
+    )
+    shop.run("ingest_till")
+    shop.order("ingest_till", "backfill", start="2024-01-01", end="2024-01-06")
+    assert shop.rows("select id from bronze.till order by id") == [(0,), (7,)]
+    assert shop.rows("select distinct source_cursor from ledger.deliveries") == [("None+",)]

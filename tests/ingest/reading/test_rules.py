@@ -78,6 +78,12 @@ def test_one_bad_cell_does_not_put_a_point_in_doubt():
     assert outcomes("double", "19.999", "invalid") == [19.999, "is not a number"]
 
 
+def test_one_slip_of_a_comma_multiplies_no_other_price():
+    with pytest.raises(AmbiguityError, match=r"'12\.500' in column v could be 12\.5 or 12500"):
+        outcomes("double", "12.500", "19,99")
+    assert outcomes("double", "12.500", "1.019,99") == [12500, 1019.99]
+
+
 def test_the_last_batch_settles_how_the_first_is_read(monkeypatch):
     monkeypatch.setattr(formats, "BATCH_ROWS", 2)
     start = "date;close\n" + "01/02/2024;1.234\n" * 5
@@ -102,8 +108,8 @@ def test_punctuation_tells_columns_apart_only_where_it_must():
 
 def test_nested_json_is_read_by_dotted_names():
     line = '{"id": 12345678901234567.5, "buyer": {"name": "Ada"}, "lines": [{"id": 1}]}'
-    [row] = read(line, "a.jsonl", table(id="text", buyer_name="text"))
-    assert (row["id"], row["buyer_name"]) == ("12345678901234567.5", "Ada")
+    [row] = read(line, "a.jsonl", table(id="text", buyer_name="text", lines="text"))
+    assert (row["id"], row["buyer_name"], row["lines"]) == ("12345678901234567.5", "Ada", '[{"id": 1}]')
 
 
 def test_parquet_columns_that_are_not_declared_may_be_of_any_type():

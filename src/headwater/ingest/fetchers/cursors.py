@@ -1,6 +1,7 @@
 """How far a sql or http table has been fetched."""
 
 import json
+import logging
 import math
 import time
 from collections.abc import Iterable, Sequence
@@ -13,6 +14,8 @@ from headwater.project.spec import digest
 
 Position = int | date | datetime
 
+log = logging.getLogger(__name__)
+
 
 class Progress:
     """Says where to start, and watches the rows go by to learn where the next fetch should."""
@@ -23,6 +26,7 @@ class Progress:
         self.cursor = table.cursor
         self.spellings = [table.cursor.column, *table.columns[table.cursor.column].aliases]
         self._kind = table.columns[table.cursor.column].type
+        self._backfill = job.backfill
         self._zone = ZoneInfo(source.timezone)
         # A position means nothing to another query, and stored rows lack a column that was added since.
         asked = (source.connection, source.url, table.table, table.query, table.path, table.parameters)
@@ -33,15 +37,32 @@ class Progress:
     @property
     def start(self) -> Position | None:
         """Rows at this position are fetched too, since more of them may have come."""
+        if self._backfill:
+            return self._backfill[0].date() if self._kind == "date" else self._backfill[0]
         overlap, position = self.cursor.overlap_for(self._kind), self._position
         if isinstance(position, date) and isinstance(overlap, timedelta):
             return position - overlap
         return position - overlap if isinstance(position, int) and isinstance(overlap, int) else None
 
+    @property
+    def end(self) -> Position | None:
+        """Of a backfill. Rows at this position are left out."""
+        if self._backfill and self._kind == "date":
+            return (self._backfill[1] - timedelta.resolution).date() + timedelta(days=1)
+        return self._backfill[1] if self._backfill else None
+
+    def write_like(self, value: object) -> None:
+        """A column without offsets must be asked for a backfill's range without them too."""
+        if self._backfill and isinstance(sample := self._parse(as_text(value)), datetime) and not sample.tzinfo:
+            self._backfill = self._backfill[0].replace(tzinfo=None), self._backfill[1].replace(tzinfo=None)
+
     def see(self, values: Iterable[object]) -> None:
         """One row dated 2099 must not hide every row until then, so a time in the future is passed over."""
         limit = math.inf if self._kind == "integer" else time.time()
-        seen = [self._position, *map(self._parse, set(map(as_text, values)))]
+        texts = set(filter(None, map(as_text, values)))
+        seen = [self._position, *map(self._parse, texts)]
+        if texts and all(each is None for each in seen):
+            log.warning("The cursor cannot move, since values like '%s' are not in ISO form.", min(texts)[:40])
         past = (each for each in seen if each is not None and self._rank(each) <= limit)
         self._position = max(past, key=self._rank, default=None)
 
@@ -51,7 +72,12 @@ class Progress:
         return next((name for each in self.spellings for name in names if plain(name) == plain(each)), None)
 
     def saved(self) -> str | None:
-        return None if self._position is None else json.dumps({"position": str(self._position), "of": self._of})
+        """A backfill leaves the cursor where it is."""
+        return (
+            None
+            if self._position is None or self._backfill
+            else json.dumps({"position": str(self._position), "of": self._of})
+        )
 
     def _parse(self, text: str | None) -> Position | None:
         with suppress(ValueError):

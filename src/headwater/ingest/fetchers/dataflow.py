@@ -10,6 +10,7 @@ from uuid import uuid4
 
 from headwater.ingest.deliveries import Delivery
 from headwater.ingest.fetchers.job import Job
+from headwater.orders import Interval
 from headwater.project.columns import decimal_size
 from headwater.project.remote import Template
 from headwater.project.sources import SourceTable
@@ -24,11 +25,12 @@ def new_output() -> str:
     return f"{now():%Y%m%dT%H%M%S%f}-{uuid4().hex[:6]}"
 
 
-def parameters(template: Template, table: SourceTable, folder: str, output: str) -> dict[str, str]:
+def parameters(template: Template, table: SourceTable, folder: str, output: str, interval: Interval) -> dict[str, str]:
     """A template takes only strings."""
     own: dict[str, Any] = {template.output_parameter: f"{folder.rstrip('/')}/{table.folder}/{output}/part"}
     if template.schema_parameter:
         own[template.schema_parameter] = {"fields": [_field(table, name) for name in table.columns]}
+    own |= {name: each.isoformat() for name, each in zip(template.interval_parameters or (), interval, strict=False)}
     given = own | template.parameters
     return {name: value if isinstance(value, str) else json.dumps(value) for name, value in given.items()}
 
@@ -51,7 +53,7 @@ def fetch(job: Job) -> Iterator[Delivery]:
     """A job's shards are one delivery. They are joined unread, so that a bad one is refused as any file is."""
     [(name, table)] = job.source.tables.items()
     assert job.source.template is not None
-    loaded = {each.source_cursor for each in job.history.deliveries}
+    loaded = {each.source_cursor for each in job.history.received}
     for entry in job.stage.folder.entries(f"{job.stage.unit}/jobs"):
         if (output := PurePosixPath(entry.name).stem) not in loaded:
             joined = job.scratch / f"{output}.{job.source.template.format}"

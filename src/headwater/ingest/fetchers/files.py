@@ -4,11 +4,13 @@ import shutil
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from pathlib import Path, PurePosixPath
 
 from headwater.ingest.deliveries import MOVED, TOO_LARGE, Delivery, History
 from headwater.ingest.fetchers.job import MAX_MEGABYTES, Job
 from headwater.ingest.stage import checksum
+from headwater.orders import Interval
 from headwater.project.accepted import accepted_checksums
 from headwater.project.sources import Source
 from headwater.storage import Entry, Folder
@@ -27,7 +29,8 @@ class Arrival:
 
 
 def fetch(job: Job) -> Iterator[Delivery]:
-    for arrival in arrivals(job.source, job.folder, job.history, newly_accepted(job.step.project.root, job.history)):
+    again = newly_accepted(job.step.project.root, job.history)
+    for arrival in arrivals(job.source, job.folder, job.history, again, job.backfill):
         if arrival.file is None:
             yield arrival.delivery
             continue
@@ -44,15 +47,38 @@ def newly_accepted(root: Path, history: History) -> list[Delivery]:
     return [each for each in doubted if each.checksum in accepted]
 
 
+def restorable(job: Job) -> list[Delivery]:
+    """Withdrawn files that were saved in a backfill's range, and still lie in the inbox as they were."""
+    found = []
+    for delivery in last_seen(job.history).values():
+        if delivery.delivery in job.history.withdrawn and _is_within(delivery.saved_at, job.backfill):
+            with suppress(FileNotFoundError), job.folder.local(delivery.path) as file:
+                found += [delivery] if checksum(file) == delivery.checksum else []
+    return found
+
+
+def _is_within(saved_at: datetime, interval: Interval | None) -> bool:
+    return interval is None or interval[0] <= saved_at.replace(tzinfo=UTC) < interval[1]
+
+
+def last_seen(history: History) -> dict[tuple[str, str], Delivery]:
+    """A withdrawn file has been seen, and does not come back by itself. A withdrawn move is to be made again."""
+    moves = {each.delivery for each in history.received if each.checksum == MOVED} & history.withdrawn
+    seen = (each for each in history.received if moves.isdisjoint((each.delivery, each.delivery - 1)))
+    return {(each.table_name, each.path): each for each in seen}
+
+
 def size_limit(source: Source, path: str) -> int:
     """In megabytes."""
     usual = _MAX_MEGABYTES_READ_WHOLE if path.lower().endswith(_READ_WHOLE) else MAX_MEGABYTES
     return source.max_file_megabytes or usual
 
 
-def arrivals(source: Source, inbox: Folder, history: History, again: Collection[Delivery]) -> Iterator[Arrival]:
+def arrivals(
+    source: Source, inbox: Folder, history: History, again: Collection[Delivery], saved_in: Interval | None = None
+) -> Iterator[Arrival]:
     """Oldest first, so that of two files dropped together the newer one wins. Those in `again` count as new."""
-    last = {place: each for place, each in history.current().items() if each not in again and each.checksum != MOVED}
+    last = {place: each for place, each in last_seen(history).items() if each not in again and each.checksum != MOVED}
     files = [(entry, name) for name, table in source.tables.items() for entry in inbox.entries(table.folder or "")]
     present = {(table, path_of(entry)) for entry, table in files}
     gone: dict[tuple[str, str, str], list[Delivery]] = {}
@@ -62,6 +88,8 @@ def arrivals(source: Source, inbox: Folder, history: History, again: Collection[
 
     for entry, table in sorted(files, key=lambda each: (each[0].saved_at, each[0].name)):
         seen, saved_at = last.get((table, path_of(entry))), entry.saved_at.replace(tzinfo=None)
+        if not _is_within(saved_at, saved_in):
+            continue
         if inbox.times_every_write and seen and seen.saved_at == saved_at and not seen.checksum.startswith(TOO_LARGE):
             continue
         delivery = Delivery(0, table, path_of(entry), f"{TOO_LARGE}{entry.size}", min(saved_at, now()), now())
@@ -72,14 +100,24 @@ def arrivals(source: Source, inbox: Folder, history: History, again: Collection[
         with suppress(FileNotFoundError), inbox.local(entry.name) as file:  # it may have gone since the listing
             delivery = replace(delivery, checksum=checksum(file))
             origins = [] if seen else gone.get(_identity(source, delivery), [])
-            if source.tables[table].apply == "replace_file" and origins:
+            if source.tables[table].apply != "replace_file":
+                # Tidying a file away must not apply it again, over the corrections that came after it. But a new
+                # file may say what an old one said. Only a bucket gives a renamed file a new time.
+                is_moved = any(inbox.times_every_write or _is_same_file(each, delivery) for each in origins)
+                if seen.checksum != delivery.checksum if seen else not is_moved:
+                    yield Arrival(delivery, file)
+            elif not origins:
+                if not seen or seen.checksum != delivery.checksum:
+                    yield Arrival(delivery, file)
+            elif origins[-1].delivery not in history.withdrawn:
                 # Its rows follow it, so that a correction at the new place replaces them.
                 if history.load_of(origin := origins.pop()).valid_count:
                     yield Arrival(replace(delivery, path=origin.path, checksum=MOVED))
                 yield Arrival(delivery, file)
-            # Tidying a file into a subfolder must not apply it again, over the corrections that came after it.
-            elif seen.checksum != delivery.checksum if seen else not origins:
-                yield Arrival(delivery, file)
+
+
+def _is_same_file(one: Delivery, other: Delivery) -> bool:
+    return one.saved_at == other.saved_at or PurePosixPath(one.path).name == PurePosixPath(other.path).name
 
 
 def path_of(entry: Entry) -> str:

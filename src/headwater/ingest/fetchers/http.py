@@ -1,6 +1,7 @@
 """A web service that answers with pages of JSON. A table is stored only once its last page has come."""
 
 from collections.abc import Iterator
+from difflib import get_close_matches
 from typing import Any
 
 import httpx
@@ -27,7 +28,8 @@ def fetch(job: Job) -> Iterator[Delivery]:
     connection = job.step.services.connections.get(source.connection) if source.connection else Connection()
     base = source.url or connection.url()
     with _client(connection, source.password_as) as client:
-        for name, table in source.tables.items():
+        for name in filter(job.takes_part, source.tables):
+            table = source.tables[name]
             progress = Progress(job, name) if table.cursor else None
             pages = _pages(client, _first_url(base, table, progress), table, source.max_pages)
             file = job.write_records(name, _watched(pages, progress))
@@ -60,6 +62,8 @@ def _first_url(base: str, table: SourceTable, progress: Progress | None) -> http
     parameters = dict(table.parameters)
     if progress and progress.cursor.parameter and (start := progress.start) is not None:
         parameters[progress.cursor.parameter] = _spelled(start)
+    if progress and progress.cursor.end_parameter and (end := progress.end) is not None:
+        parameters[progress.cursor.end_parameter] = _spelled(end)
     if table.paging and table.paging.by in ("page", "offset"):
         first = int(table.paging.by == "page") if table.paging.first is None else table.paging.first
         parameters[table.paging.parameter or ""] = str(first)
@@ -91,6 +95,8 @@ def _records(reply: Reply, path: str | None) -> list[Record]:
     if reply.body is None:
         return []
     found = _fields(reply).get(path, False) if path else reply.body
+    if not found and (errors := _fields(reply).get("errors") or _fields(reply).get("error")):
+        raise DataError(f"{shown(reply.url)}: the reply has no rows, and says {str(errors)[:300]}")
     if found is None:
         return []  # an empty list, as Go writes it
     if isinstance(found, list) and all(isinstance(each, dict) for each in found):
@@ -111,7 +117,13 @@ def _next_url(reply: Reply, paging: Paging | None, count: int) -> httpx.URL | No
     if paging.by in ("page", "offset"):
         step = 1 if paging.by == "page" else count
         return reply.url.copy_set_param(parameter, int(reply.url.params[parameter]) + step) if count else None
-    if not (onward := _fields(reply).get(paging.path or "")):
+    fields, path = _fields(reply), paging.path or ""
+    if not (onward := fields.get(path)):
+        # The last page often lacks the field. But so would the first, if its name were mistyped.
+        filled = [name for name, value in fields.items() if value and isinstance(value, str | int)]
+        alike = [name for name in filled if name.rpartition(".")[2] == path.rpartition(".")[2]]
+        if path not in fields and (near := alike + get_close_matches(path, filled, cutoff=0.85)):
+            raise DataError(f"{shown(reply.url)}: the reply has no '{path}' to page by. Did you mean '{near[0]}'?")
         return None
     return follow(reply.url, str(onward)) if paging.by == "url" else reply.url.copy_set_param(parameter, str(onward))
 

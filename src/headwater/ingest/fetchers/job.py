@@ -10,6 +10,7 @@ from uuid import uuid4
 from headwater.errors import DataError
 from headwater.ingest.deliveries import Delivery, History
 from headwater.ingest.stage import Stage, checksum
+from headwater.orders import Interval
 from headwater.project.sources import Source
 from headwater.project.units import IngestionUnit
 from headwater.step import Step
@@ -29,6 +30,18 @@ class Job:
     @property
     def source(self) -> Source:
         return self.step.unit.source
+
+    @property
+    def backfill(self) -> Interval | None:
+        order = self.step.run.order
+        return order.interval(self.source.timezone) if order and order.action == "backfill" else None
+
+    def takes_part(self, name: str) -> bool:
+        """In a backfill, a sql or http table does only if it can be asked for a range."""
+        table = self.source.tables[name]
+        if not self.backfill or self.source.type not in ("sql", "http"):
+            return True
+        return table.cursor is not None and table.columns[table.cursor.column].type != "integer"
 
     @property
     def folder_path(self) -> str:
@@ -85,6 +98,6 @@ def as_text(value: object) -> str | None:
             return f"{value:f}"
         case bytes():
             return value.hex()
-        case dict() | list():
+        case dict() | list() | bool():
             return json.dumps(value, ensure_ascii=False, default=str)
     return str(value)

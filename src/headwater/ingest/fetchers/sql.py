@@ -23,7 +23,7 @@ def fetch(job: Job) -> Iterator[Delivery]:
     kind = job.step.services.connections.get(name).conn_type or ""
     if kind not in _ENGINES:
         raise UsageError(f"the connection '{name}' is of type '{kind}'. A sql source reads {', '.join(_ENGINES)}.")
-    for table in job.source.tables:
+    for table in filter(job.takes_part, job.source.tables):
         yield from _fetch_table(job, table, _ENGINES[kind])
 
 
@@ -38,9 +38,17 @@ def _fetch_table(job: Job, name: str, engine: str) -> Iterator[Delivery]:
     if progress and not column:
         raise DataError(f"{name} has no column '{progress.cursor.column}' for its cursor. It has: {', '.join(names)}.")
 
+    if progress and column and job.backfill:
+        with _reading(job, engine, f"select max({quote(column)}) from {rows}") as cursor:
+            progress.write_like(cursor.fetchone()[0])
+
     sql = f"select * from {rows}"
     if progress and column and (start := progress.start) is not None:
-        sql += f" where {_compared(engine, quote(column), '>=', start)} or {quote(column)} is null"
+        is_parsed = engine == "sqlite" and not isinstance(start, int)
+        rest = f"or {'julianday' * is_parsed}({quote(column)}) is null"
+        if (end := progress.end) is not None:
+            rest = f"and {_compared(engine, quote(column), '<', end)}"
+        sql += f" where {_compared(engine, quote(column), '>=', start)} {rest}"
     with _reading(job, engine, sql + _order(table, names)) as cursor:
 
         def batches() -> Iterator[Sequence[Sequence[object]]]:
@@ -67,9 +75,8 @@ def _compared(engine: str, column: str, sign: str, position: Position) -> str:
     if engine == "sqlite":
         return f"julianday({column}) {sign} julianday('{position.isoformat()}')"
     if engine == "sqlserver" and isinstance(position, datetime):
-        return (
-            f"{column} {sign} cast('{position.isoformat()}' as {'datetimeoffset' if position.tzinfo else 'datetime2'})"
-        )
+        kind = "datetimeoffset" if position.tzinfo else "datetime2"
+        return f"{column} {sign} cast('{position.isoformat()}' as {kind})"
     return f"{column} {sign} '{position.isoformat()}'"
 
 

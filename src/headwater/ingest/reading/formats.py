@@ -177,7 +177,7 @@ def _json(records: Callable[[], Iterable[dict[str, Any]]]) -> Grid:
 
 
 def _value(value: object) -> str:
-    if isinstance(value, dict | list):
+    if isinstance(value, dict | list | bool):
         return json.dumps(value, ensure_ascii=False)
     return "" if value is None else str(value)
 

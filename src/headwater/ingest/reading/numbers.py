@@ -41,23 +41,30 @@ def settle_marks(texts: Texts, setting: DecimalMark | None, *, is_point_usual: b
         return ("point",)
 
     shown: set[DecimalMark] = set()
-    doubt = None
+    doubts: dict[str, str] = {}
+    has_grouping_points = False
     for name, column in texts():
         text = pc.unique(column)
         tidy = _tidy(text)
         point, comma = (doubles(_digits(tidy, mark)) for mark in _MARKS)
+        has_point = pc.match_substring(tidy, ".")
         if _has_more(point, comma):
             shown.add("point")
         if _has_more(comma, point):
             shown.add("comma")
-        if not doubt and (at := pc.index(pc.not_equal(point, comma), True).as_py()) >= 0:
-            doubt = f"'{text[at]}' in column {name} could be {point[at].as_py():.15g} or {comma[at].as_py():.15g}."
-    if len(shown) == 1:
+            has_grouping_points |= _has_more(comma.filter(has_point), point.filter(has_point))
+        for mark, has_it in ((".", has_point), (",", pc.invert(has_point))):
+            if mark not in doubts and (at := pc.index(pc.and_(has_it, pc.not_equal(point, comma)), True).as_py()) >= 0:
+                readings = f"{point[at].as_py():.15g} or {comma[at].as_py():.15g}"
+                doubts[mark] = f"'{text[at]}' in column {name} could be {readings}."
+    # Between commas, a "19,99" may be a slip, and does not prove that 12.500 is twelve thousand.
+    is_unproven = shown == {"comma"} and is_point_usual and "." in doubts and not has_grouping_points
+    if len(shown) == 1 and not is_unproven:
         return (shown.pop(),)
     if setting:
         return (setting,)
-    if doubt:
-        raise AmbiguityError(doubt, "decimal_mark")
+    if doubts:
+        raise AmbiguityError(min(doubts.values()), "decimal_mark")
     return ("point", "comma")  # no value can be read two ways
 
 

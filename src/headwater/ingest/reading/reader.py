@@ -79,9 +79,8 @@ def _data_rows(table: SourceTable, cells: pa.RecordBatch, is_fetched: bool) -> p
         cells = cells.set_column(cells.schema.get_field_index(name), name, text)
     if is_fetched:
         return cells
-    # In a series by date, a row with nothing but its key is a holiday or a footer.
-    is_series = any(table.columns[name].type == "date" for name in table.key)
-    valued = [name for name in names if not (is_series and name in table.key)] or names
+    skips_keys = table.skip_empty_rows or table.unpivot  # a wide table's empty cell is no row
+    valued = [name for name in names if not (skips_keys and name in table.key)] or names
     return cells.filter(reduce(pc.or_, [pc.is_valid(cells[name]) for name in valued], cells["_is_too_wide"]))
 
 

@@ -9,13 +9,12 @@ import pyarrow.compute as pc
 
 from headwater.errors import count
 from headwater.ingest.reading import dates, numbers
-from headwater.project.columns import Column, decimal_size
+from headwater.project.columns import BOOLEANS, Column, decimal_size
 from headwater.project.sources import MAX_KEY_LENGTH, DateOrder, SourceTable
 
 Breach = tuple[pa.Array, str]
 """Which rows break a rule, and what is then said of the column."""
 
-_BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _NOT_A = {"integer": "a whole number", "date": "a date", "timestamp": "a time", "boolean": "true or false"}
 
 
@@ -110,5 +109,5 @@ def _not_one_of(allowed: list[str]) -> str:
 
 def _time_or_boolean(column: Column, text: pa.Array, order: DateOrder) -> pa.Array:
     if column.type == "boolean":
-        return pa.array(list(_BOOLEANS.values())).take(pc.index_in(pc.ascii_lower(text), pa.array(list(_BOOLEANS))))
+        return pa.array(list(BOOLEANS.values())).take(pc.index_in(pc.ascii_lower(text), pa.array(list(BOOLEANS))))
     return (dates.parse_dates if column.type == "date" else dates.parse_timestamps)(text, order)

@@ -59,7 +59,7 @@ def fetch(request: Request) -> Fetched | None:
     run = _Run(request, options, now())
     if has_mistakes:  # which the definitions' own DAG reports. The members it hides keep their records.
         run.outcomes |= run.earlier
-    members = _members(definitions, options.history_from)
+    members = _members(definitions, min(options.history_from, run.backfill_from or date.max))
     bars = run.prices(members)
     snapshots = run.fundamentals(members)
 
@@ -105,18 +105,22 @@ class _Run:
         }
         self.outcomes: dict[tuple[str, str], dict[str, Any]] = {}
         self.has_asked = False
+        self.backfill_from = request.interval[0].date() if request.interval and request.is_backfill else None
+        """Yahoo gives all bars on today's split basis, so a backfill reaches from its start until today."""
         self._yahoo = Yahoo()
 
     def prices(self, members: dict[str, _Member]) -> Rows:
         last = f"qualify row_number() over (partition by symbol order by date desc) <= {prices.OVERLAP_BARS}"
-        overlaps = self._stored_bars(last)
+        overlaps = self._stored_bars(f"where date < date '{self.backfill_from}' {last}" if self.backfill_from else last)
         closed = {symbol: self._last_close(member) for symbol, member in members.items()}
         reaches = {symbol for symbol, member in members.items() if self._reaches("prices", symbol, member.start)}
         wanted_whole = {each for each in members if each not in reaches or self._is_time_for_whole(each)}
 
         def is_due(symbol: str) -> bool:
             newest = max(overlaps[symbol], default=date.min)
-            return symbol not in reaches or newest < min(closed[symbol], members[symbol].until)
+            return (
+                symbol not in reaches or bool(self.backfill_from) or newest < min(closed[symbol], members[symbol].until)
+            )
 
         def finished(symbol: str, start: date) -> History:
             """Yahoo does not mark the bar of a session that is still open."""
@@ -131,7 +135,7 @@ class _Run:
         def update(symbol: str) -> History:
             overlap = {} if symbol in wanted_whole else overlaps[symbol]
             own = f"where symbol = {exp.Literal.string(symbol).sql()}"
-            stored = (lambda: self._stored_bars(own)[symbol]) if overlaps[symbol] else dict
+            stored = (lambda: self._stored_bars(own)[symbol]) if overlaps[symbol] or self.backfill_from else dict
             return prices.update(partial(finished, symbol), members[symbol].start, overlap, stored)
 
         # Yahoo drops a delisted company's history, so members who have left may fail for ever.
@@ -166,6 +170,7 @@ class _Run:
     def rates(self, currencies: list[str], start: date) -> Rows:
         """A day's rate is final only once the day is over."""
         newest, today = self._newest("yahoo_fx", "currency"), self._at.date()
+        newest = {currency: min(day, self.backfill_from or day) for currency, day in newest.items()}
         starts = {
             each: newest[each] - timedelta(days=7) if each in newest and self._reaches("rates", each, start) else start
             for each in currencies

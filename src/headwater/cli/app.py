@@ -1,0 +1,63 @@
+"""What the commands share. Each imports the rest when it runs, so that the quick ones stay quick."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from headwater.cli.printing import note
+from headwater.errors import ProjectError, UsageError
+
+if TYPE_CHECKING:
+    from headwater.project.loading import Project
+    from headwater.services import Services
+
+app = typer.Typer(
+    help="Sources in YAML, models in SQL, and Airflow DAGs linked by Assets. Commands work in the current folder.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+ProfileName = Annotated[
+    str, typer.Option("--profile", envvar="HEADWATER_PROFILE", help="A profile of headwater.yaml, or demo.")
+]
+Offline = Annotated[
+    bool, typer.Option("--offline", envvar="HEADWATER_OFFLINE", help="Leave out sources that need a network.")
+]
+Force = Annotated[
+    bool,
+    typer.Option("--force", help="Act as a manual run in Airflow does: rebuild even if nothing changed."),
+]
+Port = Annotated[int, typer.Option(min=0, max=65535, help="For the UI. 0 takes any free port.")]
+Output = Annotated[Literal["table", "csv", "json"], typer.Option("--format")]
+AsJson = Annotated[bool, typer.Option("--json")]
+
+
+def exit_status(error: Exception) -> int:
+    return 2 if isinstance(error, UsageError) else 1
+
+
+def read_project() -> "Project":
+    from headwater.project.loading import load_project
+
+    return load_project(Path.cwd())
+
+
+def checked_project(profile: str) -> "Project":
+    from headwater.checking import find_problems
+
+    project = read_project()
+    if problems := find_problems(project, project.profile(profile)):
+        raise ProjectError(*problems)
+    return project
+
+
+def open_project(profile: str) -> tuple["Project", "Services"]:
+    from headwater.project.settings import DEMO
+    from headwater.services import services_for
+
+    project = read_project()
+    if profile == DEMO:
+        note("Profile demo: all this data is simulated.")
+    return project, services_for(project, profile)

@@ -1,0 +1,1 @@
+"""The dashboard: one page, inside Airflow's UI or as a file."""

@@ -1,0 +1,36 @@
+"""The stock indices, read from the served documents as an app would: each root, and then the snapshot it names."""
+
+from typing import Any
+
+from headwater.project.loading import Project
+from headwater.project.units import ServingUnit
+from headwater.serve.opening import open_documents
+from headwater.serve.store import Document, DocumentStore
+from headwater.services import Services
+
+MAX_INDICES = 30
+_PARTS = {"constituents", "sectors", "performance"}
+
+
+def read_market(project: Project, services: Services) -> dict[str, Any]:
+    serving = (unit.publication for unit in project.units.values() if isinstance(unit, ServingUnit))
+    publication = next((each for each in serving if each.subcollections.keys() >= _PARTS), None)
+    if publication is None:
+        return {"is_declared": False, "indices": []}
+    store = open_documents(services)
+    control = store.get(publication.control_path())
+    names = sorted(control["snapshots"]) if control else []
+    paths = (f"{publication.collection}/{name}" for name in names[:MAX_INDICES])
+    return {
+        "is_declared": True,
+        "control": control,
+        "left_out_count": max(len(names) - MAX_INDICES, 0),
+        "indices": [_index(store, path, root) for path in paths if (root := store.get(path))],
+    }
+
+
+def _index(store: DocumentStore, path: str, root: Document) -> Document:
+    parts = {name: list(store.collection(f"{path}/snapshots/{root['snapshot']}/{name}").values()) for name in _PARTS}
+    days = sorted((day for year in parts.pop("performance") for day in year["days"]), key=lambda day: day["date"])
+    series = {name: [day.get(name) for day in days] for name in ("date", "level", "gross_level", "drawdown")}
+    return {"factsheet": root, "series": series, **parts}

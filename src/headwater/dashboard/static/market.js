@@ -1,0 +1,106 @@
+// What an app would show of the served documents.
+
+const PERIODS = { Day: "change_1d", Week: "change_5d", "Year to date": "change_ytd" };
+
+function marketView({ market }) {
+  const alone = (...message) => [el("div", { class: "card" }, empty(...message))];
+  if (market.error) return alone("The served documents could not be read", market.error, "bad");
+  if (!market.is_declared) return alone("No stock indices", "This project has no working publication of indices.");
+  if (!market.indices.length) return alone("No index is published yet", "Operations says what each one is waiting for.");
+  const body = el("div", { style: "display: contents" });
+  const names = market.indices.map((each) => each.factsheet.name);
+  const leftOut = market.left_out_count ? `, and ${market.left_out_count} more that are not shown` : "";
+  const source = el("span", { class: "end soft" }, `Publication ${market.control.publish_id}${leftOut}`);
+  return [el("div", { class: "row" }, choices(names, (at) => show(body, ...indexCards(market.indices[at]))), source), body];
+}
+
+function indexCards({ factsheet: index, series, sectors, constituents }) {
+  const tiles = el(
+    "div",
+    { class: "tiles" },
+    tile(`Level, ${index.currency}`, number(index.level, 2), `as of ${index.as_of}`),
+    tile("Day", change(index.daily_return), plural(index.member_count, "member")),
+    tile("Year to date", change(index.return_ytd), `${signed(index.return_since_start)} since ${index.first_date}`),
+    tile("Volatility", percent(index.volatility_30d), "30 days, annualised"),
+    tile("Drawdown", percent(index.drawdown), `worst ${percent(index.max_drawdown)}`),
+    tile("Forward P/E", number(index.forward_pe, 1), `dividend yield ${percent(index.dividend_yield, 2)}`),
+  );
+  return [tiles, el("div", { class: "pair" }, levelCard(series), sectorCard(sectors)), screenerCard(constituents)];
+}
+
+function levelCard(series) {
+  const line = (name, field, tone, more) => ({ type: "scatter", name, x: series.date, y: series[field], line: { color: colour(tone), width: 1.5 }, yhoverformat: ",.2f", ...more });
+  const traces = [
+    line("Level", "level", "accent"),
+    line("With dividends", "gross_level", "soft", { opacity: 0.6 }),
+    line("Drawdown", "drawdown", "bad", { yaxis: "y2", fill: "tozeroy", yhoverformat: ".1%", line: { color: colour("bad"), width: 0.8 } }),
+  ];
+  const layout = {
+    hovermode: "x unified",
+    hoversubplots: "axis",
+    xaxis: { type: "date", anchor: "y2", showgrid: false },
+    yaxis: { domain: [0.3, 1] },
+    yaxis2: { domain: [0, 0.24], tickformat: ".0%" },
+  };
+  return card("Level and drawdown", "Drag to zoom", chart(340, traces, layout));
+}
+
+function sectorCard(all) {
+  const sectors = all.filter((each) => each.weight > 0);
+  if (!sectors.length) return card("Sectors", null, empty("No sector has a weight", ""));
+  const place = el("div");
+  const draw = (field) => {
+    const reach = Math.max(...sectors.map((each) => Math.abs(each[field] ?? 0)), 1e-9);
+    const tiles = {
+      type: "treemap",
+      ids: sectors.map((_, at) => `sector ${at}`),
+      labels: sectors.map((each) => label(each.sector).replaceAll(" ", "<br>")),
+      parents: sectors.map(() => ""),
+      values: sectors.map((each) => each.weight),
+      text: sectors.map((each) => signed(each[field])),
+      textinfo: "label+text",
+      textposition: "middle center",
+      textfont: { size: 13, color: colour("ink") },
+      hovertemplate: "%{label}<br>weight %{value:.1%}, change %{text}<extra></extra>",
+      tiling: { pad: 0 },
+      pathbar: { visible: false },
+      marker: {
+        colors: sectors.map((each) => each[field] ?? 0),
+        cmin: -reach,
+        cmax: reach,
+        colorscale: [[0, colour("fall")], [0.5, colour("neutral")], [1, colour("rise")]],
+        pad: { t: 0, l: 0, r: 0, b: 0 },
+        line: { color: colour("card"), width: 2 },
+      },
+    };
+    show(place, chart(332, [tiles], { margin: { l: 0, r: 0, t: 0, b: 0 } }));
+  };
+  return card("Sectors by weight", choices(Object.keys(PERIODS), (at) => draw(Object.values(PERIODS)[at])), place);
+}
+
+function screenerCard(constituents) {
+  const score = numeric((value) => number(value, 2));
+  const columns = [
+    ["Symbol", "symbol"],
+    ["Name", "name", PROSE],
+    ["Sector", "sector"],
+    ["Weight", "weight", numeric(percent)],
+    ["Close", "close", { kind: "number", show: (close, member) => `${number(close, 2)} ${member.currency ?? ""}` }],
+    ["Day", "change_1d", numeric(change)],
+    ["YTD", "change_ytd", numeric(change)],
+    ["P/E", "forward_pe", numeric((value) => number(value, 1))],
+    ["Yield", "dividend_yield", numeric(percent)],
+    ["Value", "value_score", score],
+    ["Momentum", "momentum_score", score],
+    ["Quality", "quality_score", score],
+    ["Composite", "composite_score", score],
+  ];
+  const members = constituents.toSorted((a, b) => b.weight - a.weight);
+  const place = el("div", { class: "tall" });
+  const filter = (text) => {
+    const rows = members.filter((each) => [each.symbol, each.name, each.sector, each.country].join(" ").toLowerCase().includes(text.toLowerCase()));
+    show(place, rows.length ? table(columns, rows) : empty("No member matches", "Try a symbol, a name, a sector or a country."));
+  };
+  filter("");
+  return card("Screener", el("input", { type: "search", placeholder: "Filter", "aria-label": "Filter", oninput: (event) => filter(event.target.value) }), place);
+}

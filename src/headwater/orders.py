@@ -1,0 +1,112 @@
+"""What an operator can ask of a unit besides a run. An order travels with a run, and is kept with its release."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
+from typing import Any, Literal
+from zoneinfo import ZoneInfo
+
+from headwater.errors import OrderError, suggest
+from headwater.project.units import IngestionUnit, Unit
+from headwater.warehouse import ledger
+from headwater.warehouse.engine import Transaction
+from headwater.warehouse.ledger import Release
+
+Interval = tuple[datetime, datetime]
+"""From its start until just before its end, in the source's time zone."""
+
+_FIELDS = {"rollback": ("to_release",), "resume": (), "backfill": ("from", "to"), "replay": ("days",)}
+
+
+@dataclass(frozen=True)
+class Order:
+    action: Literal["rollback", "resume", "backfill", "replay"]
+    to_release: int | None = None
+    days: int | None = None
+    start: str | None = None
+    end: str | None = None
+    is_dry_run: bool = False
+
+    def interval(self, zone: str) -> Interval:
+        """A day as the end is included, and a time is not."""
+        start, end = _moment(self.start, zone), _moment(self.end, zone, days_later=1)
+        if start >= end:
+            raise OrderError(f"the range from {self.start} to {self.end} is empty.")
+        return start, end
+
+
+def _moment(text: str | None, zone: str, days_later: int = 0) -> datetime:
+    with suppress(ValueError, OverflowError):
+        return datetime.combine(date.fromisoformat(text or "") + timedelta(days_later), time(), ZoneInfo(zone))
+    with suppress(ValueError, OverflowError):
+        moment = datetime.fromisoformat(text or "")
+        return moment.astimezone(ZoneInfo(zone)) if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(zone))
+    raise OrderError(f"a backfill needs `from` and `to`, like 2024-01-31 or 2024-01-31T17:30, and not '{text or ''}'.")
+
+
+def from_form(form: Mapping[str, Any]) -> Order | None:
+    """From Airflow's trigger form, or a run's configuration. A field that would be ignored is a mistake."""
+    action = form.get("action") or "run"
+    if action != "run" and action not in _FIELDS:
+        raise OrderError(f"unknown action '{action}'.{suggest(str(action), ['run', *_FIELDS])}")
+    given = {name for names in _FIELDS.values() for name in names if form.get(name) not in (None, "")}
+    if stray := sorted(given - set(_FIELDS.get(action, ()))):
+        raise OrderError(f"`{stray[0]}` is not for the action '{action}'. Choose the action, or leave it empty.")
+    is_dry_run = form.get("dry_run") not in (None, False)
+    if action == "run":
+        if is_dry_run:
+            raise OrderError("a dry run needs an action other than 'run'.")
+        return None
+    for name in given & {"to_release", "days"}:
+        if type(form[name]) is not int or form[name] < 1:
+            raise OrderError(f"`{name}` is a whole number from 1, and not {form[name]!r}.")
+    start, end = (str(form[name]) if name in given else None for name in ("from", "to"))
+    return Order(action, form.get("to_release") or None, form.get("days") or None, start, end, is_dry_run)  # type: ignore[arg-type]
+
+
+def order_of(db: Transaction, release: Release) -> Order | None:
+    found = next((each["order"] for each in ledger.results(db, release).values() if "order" in each), None)
+    return Order(**found) if found else None
+
+
+def hold(db: Transaction, unit: str) -> str | None:
+    """A unit is held for as long as its newest release is a rollback."""
+    last = ledger.newest(db, unit)
+    if last is None or last.cause != "rollback" or not (order := order_of(db, last)):
+        return None
+    return f"rolled back to release {order.to_release}, and held until `headwater resume {unit}`"
+
+
+def standing(db: Transaction, unit: Unit, own: Order | None) -> Order | None:
+    """The order that a run is to carry out: its own, or one that an unfinished run still owes."""
+    abandoned = ledger.uncommitted(db, unit.name)
+    owed = order_of(db, abandoned) if abandoned and abandoned.cause != "backfill" else None
+    if own is None:
+        return owed
+    held = hold(db, unit.name) or (owed and owed.action == "rollback" and "being rolled back")
+    if own.action == "resume" and not held and not (owed and owed.action == "resume"):
+        raise OrderError(f"{unit.name} is not held. To rebuild it, use `headwater replay {unit.name}`.")
+    if own.action in ("backfill", "replay") and held:
+        raise OrderError(f"{unit.name} is {held}.")
+    if own.action == "backfill" and not isinstance(unit, IngestionUnit):
+        raise OrderError(f"only a source can be backfilled. To rebuild {unit.name}, replay it.")
+    return own
+
+
+def target(db: Transaction, unit: str, number: int | None) -> Release:
+    if number is None or not (release := ledger.retained(db, unit, number)):
+        numbers = ledger.retained_numbers(db, unit)
+        known = f"It keeps {', '.join(map(str, numbers[-10:]))}{' and earlier ones' * (len(numbers) > 10)}."
+        lacks = "a rollback needs `to_release`" if number is None else f"{unit} has no release {number}"
+        raise OrderError(f"{lacks}. {known if numbers else 'It has none yet.'}")
+    return release
+
+
+def scheduled_interval(cron: str, zone: str, due_at: datetime) -> Interval:
+    """From the tick of the cron before the one at or before that time, until that one."""
+    from croniter import croniter
+
+    ticks = croniter(cron, due_at.astimezone(ZoneInfo(zone)) + timedelta(seconds=1))
+    end = ticks.get_prev(datetime)
+    return ticks.get_prev(datetime), end

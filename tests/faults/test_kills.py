@@ -1,0 +1,106 @@
+"""Kills steps with SIGKILL at seeded moments. HEADWATER_TEST_KILLS sets how many times."""
+
+import multiprocessing
+import os
+import random
+import signal
+import time
+
+import pytest
+
+from headwater.orders import Order
+from tests.workspace import INGEST, Workspace
+
+KILLS = int(os.environ.get("HEADWATER_TEST_KILLS", "51"))
+# A fork of a process that has everything imported spends its short life in the step, and not in starting up.
+FORKS = multiprocessing.get_context("forkserver")
+FORKS.set_forkserver_preload(
+    [
+        "tests.workspace",
+        "headwater.ingest.loading",
+        "headwater.ingest.steps",
+        "headwater.serve.steps",
+        "headwater.transform.steps",
+        "pandas",
+        "bs4",
+    ]
+)
+CHILD = """
+from headwater.runner import make_step, run_step
+from headwater.step import Run
+from headwater.warehouse.binding import bind_project
+
+os.environ.update(environment)
+project, services = shop.project, shop.services
+bind_project(project)
+pipe.send("ready")
+run_step(make_step(project, services, dag, task, Run(run_id, "test", order=order)))
+pipe.send("done")
+"""
+
+
+def run_and_kill(shop, dag, task, run_id, order, seconds):
+    """Returns how long the task took, or None if it was killed first."""
+    ours, pipe = FORKS.Pipe()
+    names = {"shop": shop, "dag": dag, "task": task, "run_id": run_id, "order": order, "pipe": pipe}
+    child = FORKS.Process(target=exec, args=(f"import os\n{CHILD}", names | {"environment": dict(os.environ)}))
+    child.start()
+    pipe.close()
+    assert ours.recv() == "ready"
+    started = time.perf_counter()
+    has_ended = ours.poll(seconds)
+    took = time.perf_counter() - started
+    if has_ended:
+        assert ours.recv() == "done"
+    else:
+        os.kill(child.pid, signal.SIGKILL)
+    child.join()
+    return took if has_ended else None
+
+
+@pytest.mark.every_engine
+def test_readers_see_only_whole_releases_and_the_next_run_ends_as_an_undisturbed_one(shop, tmp_path_factory, capsys):
+    rng, twin = random.Random(6), Workspace(tmp_path_factory.mktemp("twin")).become_shop()
+    tasks = [(unit.name, task) for unit in shop.project.units.values() for task in unit.tasks if task != "notify"]
+    kills, lengths = dict.fromkeys(tasks, 0), dict.fromkeys(tasks, 0.2)
+
+    def deliver(name):
+        rows = [
+            f"item{at},shop{at % 3},{rng.choice([rng.randint(1, 99)] * 9 + [-1])}" for at in range(rng.randint(20, 40))
+        ]
+        for each in (shop, twin):
+            each.stock(*rows, file=f"{name}.csv")
+
+    deliver("first")
+    shop.run()
+    twin.run()
+    for turn in range(KILLS):
+        old = twin.layers()
+        if turn % 5 == 2:
+            order = Order("rollback", to_release=1)
+        else:
+            order = Order("resume") if turn % 5 == 3 else None
+            deliver(turn)
+        twin.run(INGEST, order=order)
+        new = twin.layers()
+
+        for dag, task in tasks:
+            # Some tasks are tried again, as Airflow would. After the others, a whole new run starts.
+            if task == shop.project.unit(dag).first_task:
+                run_id = f"run{turn}"
+            own = order if (dag, task) == (INGEST, "fetch") else None
+            while (took := run_and_kill(shop, dag, task, run_id, own, rng.random() * lengths[dag, task])) is not None:
+                lengths[dag, task] = took  # too late: it is repeated, and so killed as a retry
+            kills[dag, task] += 1
+            seen = shop.layers()
+            assert all(seen[layer] in (old[layer], new[layer]) for layer in seen), (turn, dag, task)
+            if rng.random() < 0.3 and shop.status(dag).state == "building":
+                run_id = f"run{turn}-{task}"
+                shop.tasks(dag, stop_before=task, run_id=run_id)
+            shop.task(dag, task, run_id, order=own)
+        shop.run()
+        assert shop.layers() == new, turn
+        if sum(kills.values()) >= KILLS:
+            break
+    with capsys.disabled():
+        print(f"\n{sum(kills.values())} kills, at least {min(kills.values())} of each of {len(tasks)} tasks")
