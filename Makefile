@@ -11,7 +11,7 @@ demo: install
 test: lint
 	$(PYTEST)
 
-# The tests under a real scheduler.
+# The tests under a real scheduler, or in a real browser.
 test-airflow: install
 	$(PYTEST) -m 'airflow and not cloud'
 

@@ -35,7 +35,14 @@ def pytest_ignore_collect(collection_path, config):
 
 def pytest_collection_modifyitems(items):
     """The longest files go first, or one worker would still be at them when the other has run out."""
-    longest = ("test_scheduler.py", "test_local_airflow.py", "test_same_results.py", "test_source.py")
+    longest = (
+        "test_scheduler.py",
+        "test_operations.py",
+        "test_kills.py",
+        "test_local_airflow.py",
+        "test_same_results.py",
+        "test_source.py",
+    )
     items.sort(key=lambda item: item.path.name not in longest)
 
 

@@ -60,7 +60,8 @@ def test_the_views_tell_a_failed_run_from_one_that_passed_on_a_later_try(stocked
     stocked.tasks(INGEST)
     for task in ("plan", "items", "items", "shops", "release"):
         stocked.task(SILVER, task)
-    sql = f"select run_count, failed_run_count, retried_run_count, failure_rate from metrics.units where unit = '{SILVER}'"
+    columns = "run_count, failed_run_count, retried_run_count, failure_rate"
+    sql = f"select {columns} from metrics.units where unit = '{SILVER}'"
     assert [*map(float, stocked.rows(sql)[0])] == pytest.approx([3, 1, 1, 1 / 3], abs=1e-5)
 
 
@@ -94,7 +95,8 @@ def test_a_diff_pairs_rows_by_key_even_across_a_change_of_columns(twice):
 
 @every_engine
 def test_as_of_reads_each_table_as_readers_saw_it_then(twice):
-    sql = "select silver.items.price, g.price from silver.items join gold.items as g on g.item = silver.items.item where g.item = 'apple'"
+    joined = "silver.items join gold.items as g on g.item = silver.items.item"
+    sql = f"select silver.items.price, g.price from {joined} where g.item = 'apple'"
     assert as_of(twice, sql, committed(twice, SILVER)[1]) == [(7, 1.5)]
     assert as_of(twice, sql, committed(twice, GOLD)[1]) == [(7, 7)]
     with pytest.raises(UsageError, match="did not exist at"):

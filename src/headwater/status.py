@@ -20,6 +20,7 @@ from headwater.warehouse.opening import open_warehouse
 from headwater.warehouse.planning import make_plan
 
 State = Literal["fresh", "held", "stale", "late", "building", "waiting", "failed", "broken"]
+_IF_IT_DIED = "If that run died, the next one starts over."
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,7 @@ def _status(db: Transaction, project: Project, services: Services, unit: Unit) -
         since = f"{unfinished.opened_at:%Y-%m-%d %H:%M:%S} UTC"
         state, reasons = (
             "building",
-            [f"run '{unfinished.run_id}' opened release {unfinished.release} at {since}"],
+            [f"run '{unfinished.run_id}' opened release {unfinished.release} at {since}. {_IF_IT_DIED}"],
         )
     return UnitStatus(unit.name, state, number, last.committed_at if last else None, reasons, notices)
 

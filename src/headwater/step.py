@@ -39,7 +39,7 @@ class Outcome:
     is_warning: bool = False
     """There may be alerts to send."""
     has_refusals: bool = False
-    skips: Sequence[str] = ()
+    skips: Sequence[str] = field(default_factory=list)
     """The branches not taken."""
     metrics: Mapping[str, int] = field(default_factory=dict)
 

@@ -64,6 +64,7 @@ def test_ctrl_c_leaves_no_process_and_the_next_demo_runs_to_the_control_document
     control = json.loads(second.stdout[second.stdout.index("{") : second.stdout.rindex("}") + 1])
     assert (control["sequence"], control["root_doc_count"], control["constituent_doc_count"]) == (1, 3, 150)
     assert "up --profile demo" in second.stdout
+    assert control["publish_id"] in (tmp_path / "data/demo/report.html").read_text()
     assert processes_in(tmp_path) == []
     assert [each.name for each in (tmp_path / "data").iterdir()] == ["demo"]
 

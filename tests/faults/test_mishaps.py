@@ -36,10 +36,8 @@ def test_of_two_runs_at_once_one_may_give_way_and_the_file_is_delivered_once(sto
 
 
 def test_a_load_that_wakes_up_after_a_later_run_cannot_write(stocked):
-    stocked.write(
-        "include/nap.py",
-        "import os, signal\ndef nap(rows, delivery):\n    if os.environ.get('NAP'):\n        os.kill(os.getpid(), signal.SIGSTOP)\n    return {}",
-    )
+    nap = "os.kill(os.getpid(), signal.SIGSTOP) or {} if os.environ.get('NAP') else {}"
+    stocked.write("include/nap.py", f"import os, signal\nnap = lambda rows, delivery: {nap}")
     stocked.edit("include/sources/shop.yaml", "key: [item]", "key: [item]\n    screen: include.nap:nap")
     assert stocked.command("run").returncode == 0
     stocked.stock("apple,north,8")

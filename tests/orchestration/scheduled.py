@@ -30,9 +30,9 @@ class Scheduled(Workspace):
         self.airflow.wait_until(self.api.is_quiet, "the runs to end")
         return self.new_runs()
 
-    def trigger(self, dag):
+    def trigger(self, dag, **conf):
         self.mark()
-        self.api.trigger(dag)
+        self.api.trigger(dag, **conf)
         return self.settle()
 
     def states(self, run):

@@ -36,7 +36,7 @@ def test_a_dry_run_prints_each_command_in_order_and_needs_no_gcloud(shop, monkey
     printed = shop.command("deploy", "main", "--dry-run", "--image", "step:1").stdout
     steps = ["pypi-package", "env-variables", "pools set", "--image=step:1", "rsync", "dags unpause"]
     assert list(dict.fromkeys(re.findall("|".join(steps), printed))) == steps
-    assert printed.count("dags unpause") == 4
+    assert printed.count("dags unpause") == 5
 
 
 def test_the_image_installs_the_tested_versions_and_no_airflow():
@@ -51,5 +51,5 @@ def test_the_image_installs_the_tested_versions_and_no_airflow():
         for group in (project["dependencies"], *extras)
         for each in group
     }
-    on_airflow_only = {name for name in needed if name.startswith("apache-airflow")} | {"pendulum", "psutil"}
+    on_airflow_only = {name for name in needed if name.startswith("apache-airflow")} | {"pendulum", "plotly", "psutil"}
     assert needed - image.keys() == on_airflow_only

@@ -1,8 +1,14 @@
-"""Two small domains under a real scheduler: branches, alerts, and a mistake in one of them."""
+"""Two small domains under a real scheduler: branches, alerts, mistakes, orders and the dashboard."""
 
+import sqlite3
+from contextlib import closing, suppress
+
+import httpx
+import psutil
 import pytest
 
 from headwater.orchestration.rendering import write_dags
+from tests.browser import browser_page
 from tests.orchestration.scheduled import NEVER, Scheduled, summary
 from tests.standins.web import web_site
 from tests.workspace import GOLD, INGEST, SERVE, SHOP, SILVER
@@ -10,6 +16,16 @@ from tests.workspace import GOLD, INGEST, SERVE, SHOP, SILVER
 pytestmark = pytest.mark.airflow
 
 SALES, SALES_SILVER = "ingest_sales", "transform_sales_silver"
+TILL = """
+    type: sql
+    description: The till.
+    schedule: "0 0 * * *"
+    airflow: {start_date: 2024-01-01, end_date: 2024-01-31}
+    connection: till
+    needs_network: false
+    tables:
+      till: {table: days, key: [day], cursor: {column: day}, columns: {day: date}}
+"""
 
 
 @pytest.fixture(scope="module")
@@ -21,10 +37,17 @@ def scene(tmp_path_factory):
     for cron in ("0 * * * *", "*/15 * * * *"):
         scene.edit("headwater.yaml", cron, NEVER)
     scene.edit("headwater.yaml", "retry_delay_seconds: 30", "retry_delay_seconds: 1")
+    scene.write("include/sources/till.yaml", TILL)
+    with closing(sqlite3.connect(scene.root / "till.db")) as till:
+        till.executescript("create table days (day text)")
     scene.use(alerts={"connection": "chat"})
     with web_site() as scene.webhook:
-        chat = f"connections: [{{conn_id: chat, conn_type: slackwebhook, conn_password: '{scene.webhook.url}/hook'}}]"
-        scene.edit("airflow_settings.yaml", "connections: []", chat)
+        chat = f"connections: [{{conn_id: chat, conn_type: slackwebhook, conn_password: '{scene.webhook.url}/hook'}}"
+        scene.edit(
+            "airflow_settings.yaml",
+            "connections: []",
+            f"{chat}, {{conn_id: till, conn_type: sqlite, conn_host: till.db}}]",
+        )
         with scene.under_airflow():
             yield scene
 
@@ -86,3 +109,91 @@ def test_a_broken_source_and_model_fail_their_own_dags_and_the_other_domain_runs
     assert scene.api.listing("/importErrors", "import_errors") == []
     for path, old, new in edits:
         scene.edit(path, new, old)
+
+
+def test_a_rollback_from_the_command_line_reaches_airflow_and_the_trigger_form_resumes(scene):
+    scene.stock("apple,north,2")
+    scene.trigger(INGEST)
+    scene.mark()
+    assert "Told Airflow" in scene.command("rollback", GOLD, "--to", "1").stderr
+    assert set(summary(scene.settle())) == {(SERVE, "asset_triggered", "success")}
+    events = {each["name"]: each["extra"] for each in scene.api.listing("/assets/events", "asset_events")}
+    assert events["serving_control/current"]["publish_id"] == scene.control["publish_id"]
+    assert "held until" in scene.log(scene.trigger(GOLD)[0], "plan", 1)
+    assert scene.served_shops() == {"north": {"apple": 1}}
+
+    with browser_page() as page:
+        log_in(page, scene)
+        page.goto(f"{scene.api.url}/dags/{GOLD}")
+        page.get_by_test_id("trigger-dag-button").click()
+        page.locator("#element_action").fill("resume")
+        page.keyboard.press("Enter")
+        scene.mark()
+        page.get_by_test_id("trigger-dag-submit").click()
+        scene.airflow.wait_until(scene.new_runs, "the run")
+    assert [run["dag_id"] for run in scene.settle()] == [GOLD, SERVE]
+    assert scene.served_shops() == {"north": {"apple": 2}}
+    assert [each.partition(",")[0] for each in alerts(scene)] == [f"{GOLD}: rolled back to release 1"]
+
+
+def test_the_trigger_form_does_dry_runs_and_refuses_a_wrong_order_without_an_alert(scene):
+    [run] = scene.trigger(INGEST, action="rollback", to_release=1, dry_run=True)
+    assert "would go back to release 1" in scene.log(run, "fetch", 1)
+    [run] = scene.trigger(INGEST, action="rollback", to_release=99)
+    assert (run["state"], scene.api.tasks(run)["fetch"]["try_number"]) == ("failed", 1)
+    assert (scene.status(INGEST).state, alerts(scene)) == ("fresh", [])
+
+
+def test_airflows_own_backfill_fetches_each_runs_interval_and_nothing_else(scene):
+    with closing(sqlite3.connect(scene.root / "till.db")) as till, till:
+        till.executemany("insert into days values (?)", [(f"2024-01-{day:02}",) for day in range(1, 31)])
+    scene.mark()
+    span = {"from_date": "2024-01-11T00:00:00Z", "to_date": "2024-01-13T00:00:00Z"}
+    scene.api.call("POST", "/backfills", json={"dag_id": "ingest_till", "max_active_runs": 3, **span})
+    assert summary(scene.settle()) == [("ingest_till", "backfill", "success")] * 3
+    assert [day.day for (day,) in scene.rows("select day from bronze.till order by day")] == [10, 11, 12]
+
+
+def log_in(page, scene):
+    page.goto(scene.api.url)
+    page.fill("input[name=username]", scene.api.username)
+    page.fill("input[name=password]", scene.api.password)
+    page.click("button[type=submit]")
+    page.get_by_role("link", name="Headwater").first.wait_for()
+
+
+def test_the_dashboard_is_in_the_ui_and_no_route_of_it_answers_without_a_login(scene):
+    from headwater.orchestration.dashboard import app
+
+    paths = [f"{scene.api.url}/headwater{route.path}" for route in app.routes]
+    assert len(paths) == 2
+    with browser_page() as page:
+        for path in paths:
+            assert page.goto(path).status == 401
+            assert httpx.get(path, headers={"Authorization": "Bearer wrong"}, trust_env=False).status_code in (401, 403)
+        log_in(page, scene)
+        page.get_by_role("link", name="Headwater").first.click()
+        frame = page.frame_locator("iframe")
+        frame.locator(".main-svg").first.wait_for()
+        assert "fresh" in frame.locator(".unit", has_text=SERVE).inner_text()
+        assert scene.control["publish_id"] in frame.get_by_role("region", name="Publications").inner_text()
+        assert page.faults == []
+
+
+def test_a_scheduler_that_is_killed_in_mid_run_finishes_it_after_a_restart(scene):
+    scene.stock("apple,north,3")
+    before, processes = scene.control, scene.airflow.processes
+    scene.mark()
+    scene.api.trigger(INGEST)
+    scene.airflow.wait_until(lambda: scene.status(SILVER).state == "building", "silver to start")
+    scheduler = psutil.Process(processes._running["scheduler"].pid)
+    for process in [scheduler, *scheduler.children(recursive=True)]:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    processes._running["scheduler"].wait()
+    assert "If that run died, the next one starts over" in scene.status(SILVER).reasons[0]
+    assert scene.served_shops() == {"north": {"apple": 2}}
+
+    processes.start("scheduler", "-m", "headwater.orchestration.scheduler")
+    assert {run["state"] for run in scene.settle()} == {"success"}
+    assert (scene.served_shops(), scene.control["sequence"]) == ({"north": {"apple": 3}}, before["sequence"] + 1)

@@ -8,7 +8,7 @@ import pytest
 
 from headwater.errors import UsageError
 from headwater.warehouse import schema
-from tests.workspace import GOLD, INGEST, SERVE, Workspace
+from tests.workspace import INGEST, SERVE, Workspace
 
 FIRST = {"north": {"apple": 1.5, "pear": 2}, "south": {"plum": 3}}
 SECOND = FIRST | {"north": {"apple": 7, "pear": 2}}
@@ -29,7 +29,8 @@ def test_what_each_format_stored_opens_whole_and_goes_on(saved):
     assert all(each.is_skipped for each in saved.run().values())
     assert (saved.layers(), saved.control) == (before, control)
     assert len(saved.status(INGEST).notices) == 2
-    assert saved.rows(f"select check_count from metrics.releases where unit = '{GOLD}' and release = 1") == [(6,)]
+    checks = "select release, outcome from metrics.checks where check_name = 'price < 1000' order by release"
+    assert saved.rows(checks) == [(1, "passed"), (2, "passed")]
     assert "items/second.csv" in saved.command("history", control["publish_id"]).stdout
 
     saved.order(INGEST, "rollback", to_release=1)

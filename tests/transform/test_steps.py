@@ -186,7 +186,7 @@ def test_a_replaced_try_and_a_replaced_run_cannot_write(stocked):
         with pytest.raises(OwnershipError, match="was replaced by try 2"):
             stocked.task(SILVER, task, "old", 1)
     stocked.task(SILVER, "plan", "new")
-    with pytest.raises(OwnershipError, match="it belongs to run 'new'"):
+    with pytest.raises(OwnershipError, match="another run has taken over, 'new'"):
         stocked.task(SILVER, "shops", "old")
 
 

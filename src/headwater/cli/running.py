@@ -1,7 +1,8 @@
 """Runs DAGs from the command line, and tells a running Airflow what changed."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import closing
+from typing import Any
 
 import typer
 
@@ -54,7 +55,10 @@ def run_and_print(
 
 def tell_airflow(project: Project, profile: str, outcomes: Iterable[Outcome]) -> None:
     """After the whole run, so that the DAGs it wakes find their work done, and take no release from under it."""
-    events = {name: extra for each in outcomes if not each.is_skipped for name, extra in each.events.items()}
+    events: dict[str, Mapping[str, Any]] = {}
+    for outcome in (each for each in outcomes if not each.is_skipped):
+        # Each event is a request, and one may start a run before the next is sent, so they are kept few.
+        events |= {name: extra for name, extra in outcome.events.items() if extra.get("is_changed")} or outcome.events
     if not events:
         return
     from headwater.orchestration.local import running_airflow

@@ -114,14 +114,13 @@ def _read(step: Step[IngestionUnit], stage: Stage, job: _Job, history: History, 
             else:
                 is_settled = (last and not last.error) or delivery.checksum in accepted
                 found = (None if is_settled else _doubt(review, merge, delivery)) or merge.apply(delivery)
-            if found.error and history.load_of(delivery).valid_count and delivery not in replaced:
-                raise DataError(
-                    f"{unit.path} now refuses a file that it loaded, whose rows would be lost. {found.error}"
-                )
             job.loads[delivery.delivery] = found
             if table.apply == "replace_file" and delivery.path in seen and unique_sets(table):
                 _retry_blocked(step, stage, job, merge, history, delivery)
             seen.add(delivery.path)
+        for delivery in (each for each in job.deliveries if each not in replaced):
+            if (error := job.loads[delivery.delivery].error) and history.load_of(delivery).valid_count:
+                raise DataError(f"{unit.path} now refuses a file that it loaded, whose rows would be lost. {error}")
         merge.finish(scratch / f"bronze.{job.name}", scratch / f"quarantine.{job.name}")
         job.applied = list(merge.applied)
 
@@ -137,8 +136,9 @@ def _retry_blocked(
     )
     for delivery in {each.path: each for each in so_far}.values():
         is_waiting = delivery.delivery in blocked and delivery != correction
-        if is_waiting and not _read_or_refuse(step, stage, job, delivery, merge):
-            job.loads[delivery.delivery] = merge.apply(delivery)
+        is_read = is_waiting and not _read_or_refuse(step, stage, job, delivery, merge)
+        if is_read and not (found := merge.apply(delivery)).error:
+            job.loads[delivery.delivery] = found
 
 
 def _replaced(job: _Job, history: History) -> set[Delivery]:

@@ -217,9 +217,7 @@ class Merge:
             self._db.execute("delete from rejected where delivery = ?", delivery.delivery)
         if self._is_fetched and self._table.apply == "upsert":
             if self._gets_every_row:
-                self._db.execute(
-                    "delete from rejected where row_values not in (select _values from incoming where _values is not null)"
-                )
+                self._db.execute(f"delete from rejected where row_values not in (select row_values from ({rejects}))")
             rejects = f"select * from ({rejects}) anti join rejected using (row_values, reason)"
         self._db.execute(f"insert into rejected {rejects}")
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime
-from typing import Literal, Self
+from typing import Any, Literal, Self, cast
 
 from pydantic import Field, model_validator
 from sqlglot import exp
@@ -27,11 +27,8 @@ class Range(Spec):
     def _has_a_bound(self) -> Self:
         if self.min is None and self.max is None:
             raise ValueError("a range needs a `min` or a `max`.")
-        if (
-            self.min is not None
-            and self.max is not None
-            and (type(self.min) is not type(self.max) or self.min > self.max)
-        ):  # type: ignore[operator]
+        low, high = cast(Any, (self.min, self.max))
+        if None not in (low, high) and (type(low) is not type(high) or low > high):
             raise ValueError("no value is both at least `min` and at most `max`.")
         return self
 

@@ -59,9 +59,9 @@ def test_a_refused_fetch_does_not_move_the_cursor(shop):
 def test_a_backfill_gives_the_function_its_range_and_keeps_the_cursor(shop):
     declare(
         shop,
-        "return Fetched({'till': [{'id': request.interval[1].day if request.interval else 0}]}, str(request.cursor) + '+')",
+        "return Fetched({'till': [{'id': request.interval[1].day if request.interval else 0}]}, f'{request.cursor}')",
     )
     shop.run("ingest_till")
     shop.order("ingest_till", "backfill", start="2024-01-01", end="2024-01-06")
     assert shop.rows("select id from bronze.till order by id") == [(0,), (7,)]
-    assert shop.rows("select distinct source_cursor from ledger.deliveries") == [("None+",)]
+    assert shop.rows("select distinct source_cursor from ledger.deliveries") == [("None",)]
