@@ -126,7 +126,7 @@ def test_a_rollback_from_the_command_line_reaches_airflow_and_the_trigger_form_r
         log_in(page, scene)
         page.goto(f"{scene.api.url}/dags/{GOLD}")
         page.get_by_test_id("trigger-dag-button").click()
-        page.locator("#element_action").fill("resume")
+        page.locator("#element_action input").first.fill("resume")
         page.keyboard.press("Enter")
         scene.mark()
         page.get_by_test_id("trigger-dag-submit").click()
