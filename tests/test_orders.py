@@ -217,3 +217,90 @@ def test_the_trigger_form_gives_an_order_and_no_field_is_ignored():
 def test_a_runs_interval_is_the_time_between_two_ticks_of_its_cron():
     interval = scheduled_interval("0 6 * * 1-5", "Europe/Berlin", datetime(2024, 4, 1, 4, tzinfo=UTC))
     assert [each.isoformat() for each in interval] == ["2024-03-29T06:00:00+01:00", "2024-04-01T06:00:00+02:00"]
+
+
+@pytest.mark.parametrize("dag", [INGEST, GOLD, SERVE])
+def test_a_hold_outlasts_the_warehouse(spoiled, dag):
+    spoiled.order(dag, "rollback", to_release=1)
+    spoiled.stock("plum,south,4", file="next.csv")
+    spoiled.remove("data/warehouse.duckdb")
+    for _ in range(2):
+        spoiled.run()
+    assert (spoiled.served_shops(), spoiled.status(dag).state) == (GOOD, "held")
+    spoiled.order(dag, "resume")
+    spoiled.remove("data/warehouse.duckdb")
+    spoiled.run()
+    assert (spoiled.served_shops()["south"], spoiled.status(dag).state) == ({"plum": 4}, "fresh")
+
+
+def test_a_replay_brings_back_deleted_rows_and_one_that_failed_keeps_no_new_data_out(stocked):
+    before = stocked.layers()
+    [(stored,)] = stocked.rows("select distinct stored_as from ledger.tables where table_name = 'bronze.items'")
+    with stocked.warehouse.transaction() as db:
+        db.execute(f"delete from {stored} where item = 'plum'")
+    stocked.order(INGEST, "replay")
+    assert stocked.layers() == before
+
+    stocked.remove(f"data/stage/{INGEST}/objects")
+    assert "missing or damaged" in str(stocked.attempt(INGEST, order=Order("replay"))[INGEST, "load"])
+    stocked.stock("plum,south,4", file="next.csv")
+    stocked.run()
+    assert stocked.served_shops()["south"] == {"plum": 4}
+
+
+def test_a_row_count_check_lets_a_rollback_from_upstream_pass(stocked):
+    for model in ("gold/items", "marts/shelves"):
+        check = "{key: [item], checks: [row_count_change: {max_drop: 0.1}]}"
+        stocked.edit(f"include/sql/shop/{model}.sql", "key: [item]", check)
+    stocked.stock("typo,north,1", file="bad.csv")
+    stocked.run()
+    stocked.order(INGEST, "rollback", to_release=1)
+    assert stocked.served_shops() == GOOD
+
+
+def test_a_backfill_that_is_cut_short_still_restores_its_files(spoiled):
+    spoiled.order(INGEST, "rollback", to_release=1)
+    spoiled.order(INGEST, "resume")
+    spoiled.task(INGEST, "fetch", order=Order("backfill", start="2024-01-01", end="2999-01-01"))
+    spoiled.run()
+    assert spoiled.served_shops() == BAD
+
+
+def test_a_withdrawn_file_stays_withdrawn_under_a_new_name_until_a_backfill(spoiled):
+    spoiled.order(INGEST, "rollback", to_release=1)
+    (spoiled.root / "data/inbox/items/bad.csv").rename(spoiled.root / "data/inbox/items/old.csv")
+    spoiled.order(INGEST, "resume")
+    assert spoiled.served_shops() == GOOD
+    assert "items/old.csv was withdrawn" in spoiled.status(INGEST).notices[0]
+    spoiled.order(INGEST, "backfill", start="2024-01-01", end="2999-01-01")
+    assert spoiled.served_shops() == BAD
+
+
+@pytest.mark.parametrize("story", ["rename bad rollback", "bad rollback rename", "rename rename bad rollback rename"])
+def test_a_file_that_replaces_its_rows_does_so_across_renames_and_a_rollback(shop, story):
+    shop.edit("include/sources/shop.yaml", "key: [item]", "apply: replace_file")
+    name = "a.csv"
+    shop.stock("apple,north,1", file=name)
+    shop.run(INGEST)
+    for event in story.split():
+        if event == "rename":
+            (shop.root / "data/inbox/items" / name).rename(shop.root / "data/inbox/items" / (name := f"a{name}"))
+        elif event == "bad":
+            shop.stock("apple,north,100", file=name)
+        else:
+            shop.order(INGEST, "rollback", to_release=1)
+            shop.order(INGEST, "resume")
+        shop.run(INGEST)
+    assert shop.rows("select price from bronze.items") == [(1,)]
+    shop.stock("apple,north,2", file=name)
+    shop.run(INGEST)
+    assert shop.rows("select price from bronze.items") == [(2,)]
+
+
+def test_an_order_says_where_it_stops(spoiled):
+    spoiled.order(GOLD, "rollback", to_release=1)
+    assert f"flow on to {SILVER}." in spoiled.command("rollback", "shop", "--to", "1", "--dry-run").stdout
+    spoiled.edit("include/sql/shop/silver/items.sql", "select", "selec t")
+    done = spoiled.command("rollback", "shop", "--to", "1")
+    assert (done.returncode, f"No change reaches {SILVER}" in done.stderr) == (2, True)
+    assert f"{INGEST} is rolled back" in spoiled.command("replay").stderr

@@ -18,6 +18,7 @@ with DAG(
     schedule=AssetOrTimeSchedule(
         assets=AssetAny(
             asset("silver.calendar_days"),
+            asset("silver.dividends"),
             asset("silver.fx_rates"),
             asset("silver.indices"),
             asset("silver.members"),
@@ -27,6 +28,7 @@ with DAG(
             asset("silver.shares"),
             asset("silver.signals_daily"),
             asset("silver.signals_quarterly"),
+            asset("silver.spans"),
             asset("silver.suspect_jumps"),
         ),
         timetable=CronTriggerTimetable("0 * * * *", timezone="UTC"),
@@ -49,15 +51,13 @@ with DAG(
     },
 ):
     plan = StepOperator(task_id="plan")
-    gold_member_days = StepOperator(
-        task_id="member_days",
+    gold_index_calendar = StepOperator(
+        task_id="index_calendar",
         inlets=[
             asset("silver.calendar_days"),
-            asset("silver.fx_rates"),
             asset("silver.indices"),
             asset("silver.members"),
-            asset("silver.prices"),
-            asset("silver.shares"),
+            asset("silver.spans"),
             asset("silver.suspect_jumps"),
         ],
     )
@@ -73,9 +73,18 @@ with DAG(
             asset("silver.suspect_jumps"),
         ],
     )
-    gold_index_days = StepOperator(
-        task_id="index_days",
-        inlets=[asset("silver.indices")],
+    gold_member_days = StepOperator(
+        task_id="member_days",
+        inlets=[
+            asset("silver.calendar_days"),
+            asset("silver.dividends"),
+            asset("silver.fx_rates"),
+            asset("silver.indices"),
+            asset("silver.members"),
+            asset("silver.prices"),
+            asset("silver.shares"),
+            asset("silver.spans"),
+        ],
     )
     gold_score_parts = StepOperator(
         task_id="score_parts",
@@ -84,6 +93,17 @@ with DAG(
             asset("silver.signals_quarterly"),
         ],
     )
+    gold_index_tallies = StepOperator(task_id="index_tallies")
+    gold_scores = StepOperator(task_id="scores")
+    gold_index_days = StepOperator(
+        task_id="index_days",
+        inlets=[asset("silver.indices")],
+    )
+    gold_scores_quarterly = StepOperator(
+        task_id="scores_quarterly",
+        inlets=[asset("silver.signals_quarterly")],
+    )
+    gold_counted_days = StepOperator(task_id="counted_days")
     gold_index_status = StepOperator(
         task_id="index_status",
         inlets=[
@@ -96,21 +116,17 @@ with DAG(
         task_id="index_weights",
         inlets=[asset("silver.indices")],
     )
-    gold_scores = StepOperator(task_id="scores")
     gold_indices = StepOperator(
         task_id="indices",
         inlets=[asset("silver.indices")],
     )
+    gold_index_returns = StepOperator(
+        task_id="index_returns",
+        inlets=[asset("silver.signals_daily")],
+    )
     gold_index_performance = StepOperator(
         task_id="index_performance",
-        inlets=[
-            asset("silver.indices"),
-            asset("silver.signals_daily"),
-        ],
-    )
-    gold_scores_quarterly = StepOperator(
-        task_id="scores_quarterly",
-        inlets=[asset("silver.signals_quarterly")],
+        inlets=[asset("silver.indices")],
     )
     gold_constituents = StepOperator(
         task_id="constituents",
@@ -131,10 +147,14 @@ with DAG(
         task_id="release",
         outlets=[
             asset("gold.constituents"),
+            asset("gold.counted_days"),
             asset("gold.country_weights"),
+            asset("gold.index_calendar"),
             asset("gold.index_days"),
             asset("gold.index_performance"),
+            asset("gold.index_returns"),
             asset("gold.index_status"),
+            asset("gold.index_tallies"),
             asset("gold.index_weights"),
             asset("gold.indices"),
             asset("gold.member_days"),
@@ -146,22 +166,26 @@ with DAG(
         ],
     )
 
-    plan >> gold_member_days
+    plan >> gold_index_calendar
     plan >> gold_score_inputs
-    gold_member_days >> gold_index_days
+    gold_index_calendar >> gold_member_days
     gold_score_inputs >> gold_score_parts
-    gold_index_days >> gold_index_status
-    gold_index_days >> gold_index_weights
+    gold_member_days >> gold_index_tallies
     gold_score_parts >> gold_scores
-    gold_index_status >> gold_indices
-    gold_index_weights >> gold_index_performance
+    gold_index_tallies >> gold_index_days
     gold_scores >> gold_scores_quarterly
+    gold_index_days >> gold_counted_days
+    gold_index_days >> gold_index_status
+    gold_counted_days >> gold_index_weights
+    gold_index_status >> gold_indices
+    gold_index_weights >> gold_index_returns
+    gold_index_returns >> gold_index_performance
     gold_index_performance >> gold_constituents
     [gold_index_performance, gold_scores] >> gold_scores_daily
     gold_constituents >> gold_country_weights
     [
-        gold_indices,
         gold_scores_quarterly,
+        gold_indices,
         gold_scores_daily,
         gold_country_weights,
     ] >> release

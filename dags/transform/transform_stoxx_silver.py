@@ -50,8 +50,8 @@ with DAG(
     },
 ):
     plan = StepOperator(task_id="plan")
-    silver_bars = StepOperator(
-        task_id="bars",
+    silver_rebased_bars = StepOperator(
+        task_id="rebased_bars",
         inlets=[
             asset("bronze.file_prices"),
             asset("bronze.yahoo_prices"),
@@ -86,15 +86,23 @@ with DAG(
             asset("bronze.yahoo_fundamentals"),
         ],
     )
-    silver_splits = StepOperator(task_id="splits")
-    silver_symbol_notices = StepOperator(
-        task_id="symbol_notices",
+    silver_bars = StepOperator(
+        task_id="bars",
+        inlets=[
+            asset("bronze.file_prices"),
+            asset("bronze.yahoo_prices"),
+        ],
+    )
+    silver_signals_quarterly = StepOperator(task_id="signals_quarterly")
+    silver_spans = StepOperator(
+        task_id="spans",
         inlets=[
             asset("bronze.calendar_days"),
             asset("bronze.listings"),
-            asset("bronze.yahoo_fetches"),
         ],
     )
+    silver_splits = StepOperator(task_id="splits")
+    silver_gaps = StepOperator(task_id="gaps")
     silver_securities = StepOperator(
         task_id="securities",
         inlets=[
@@ -102,7 +110,15 @@ with DAG(
             asset("bronze.yahoo_fetches"),
         ],
     )
-    silver_signals_quarterly = StepOperator(task_id="signals_quarterly")
+    silver_symbol_notices = StepOperator(
+        task_id="symbol_notices",
+        inlets=[
+            asset("bronze.listings"),
+            asset("bronze.yahoo_fetches"),
+        ],
+    )
+    silver_carried_closes = StepOperator(task_id="carried_closes")
+    silver_signals_daily = StepOperator(task_id="signals_daily")
     silver_prices = StepOperator(
         task_id="prices",
         inlets=[
@@ -110,9 +126,10 @@ with DAG(
             asset("bronze.listings"),
         ],
     )
-    silver_signals_daily = StepOperator(task_id="signals_daily")
-    silver_price_trends = StepOperator(task_id="price_trends")
     silver_shares = StepOperator(task_id="shares")
+    silver_dividends = StepOperator(task_id="dividends")
+    silver_year_ends = StepOperator(task_id="year_ends")
+    silver_price_trends = StepOperator(task_id="price_trends")
     silver_suspect_jumps = StepOperator(
         task_id="suspect_jumps",
         inlets=[asset("bronze.accepted_jumps")],
@@ -122,42 +139,54 @@ with DAG(
         outlets=[
             asset("silver.bars"),
             asset("silver.calendar_days"),
+            asset("silver.carried_closes"),
+            asset("silver.dividends"),
             asset("silver.fx_rates"),
+            asset("silver.gaps"),
             asset("silver.indices"),
             asset("silver.members"),
             asset("silver.price_trends"),
             asset("silver.prices"),
+            asset("silver.rebased_bars"),
             asset("silver.securities"),
             asset("silver.shares"),
             asset("silver.signals_daily"),
             asset("silver.signals_quarterly"),
             asset("silver.snapshots"),
+            asset("silver.spans"),
             asset("silver.splits"),
             asset("silver.suspect_jumps"),
             asset("silver.symbol_notices"),
+            asset("silver.year_ends"),
         ],
     )
 
-    plan >> silver_bars
+    plan >> silver_rebased_bars
     plan >> silver_calendar_days
     plan >> silver_fx_rates
     plan >> silver_indices
     plan >> silver_members
     plan >> silver_snapshots
-    silver_bars >> silver_splits
-    silver_bars >> silver_symbol_notices
-    [silver_bars, silver_snapshots] >> silver_securities
+    silver_rebased_bars >> silver_bars
     silver_snapshots >> silver_signals_quarterly
-    [silver_securities, silver_splits] >> silver_prices
+    silver_bars >> silver_spans
+    silver_bars >> silver_splits
+    [silver_calendar_days, silver_spans] >> silver_gaps
+    [silver_snapshots, silver_spans] >> silver_securities
+    silver_spans >> silver_symbol_notices
+    silver_gaps >> silver_carried_closes
     silver_securities >> silver_signals_daily
-    silver_prices >> silver_price_trends
+    [silver_carried_closes, silver_securities, silver_splits] >> silver_prices
     [silver_signals_daily, silver_splits] >> silver_shares
+    silver_prices >> silver_dividends
+    silver_prices >> silver_year_ends
+    silver_year_ends >> silver_price_trends
     [silver_indices, silver_members, silver_price_trends] >> silver_suspect_jumps
     [
-        silver_calendar_days,
         silver_fx_rates,
-        silver_symbol_notices,
         silver_signals_quarterly,
+        silver_symbol_notices,
         silver_shares,
+        silver_dividends,
         silver_suspect_jumps,
     ] >> release

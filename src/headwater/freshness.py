@@ -20,11 +20,11 @@ _OUTAGE = f"{WATCH_DAG}/outage.json"
 """In the stage, since the ledger cannot record that it is out of reach."""
 
 
-def lateness(db: Transaction, project: Project, unit: Unit) -> str | None:
+def lateness(db: Transaction, project: Project, services: Services, unit: Unit) -> str | None:
     if isinstance(unit, IngestionUnit):
         return _source_lateness(db, unit)
     plan, limit = make_plan(db, project, unit), project.settings.dags.max_lag
-    if plan.waits_for or not plan.reason or orders.hold(db, unit.name):
+    if plan.waits_for or not plan.reason or orders.hold(db, services, unit.name):
         return None
     last = ledger.newest(db, unit.name)
     read = ledger.pins(db, last) if last else {}
@@ -60,7 +60,7 @@ def watch(project: Project, services: Services, *, is_offline: bool) -> dict[str
             schema.prepare(db)
             db.lock("alerts")
             units = (unit for unit in project.units.values() if unit.name not in left_out)
-            late = {unit.name: why for unit in units if (why := lateness(db, project, unit))}
+            late = {unit.name: why for unit in units if (why := lateness(db, project, services, unit))}
             broken = {name: "\n".join(map(str, problems)) for name, problems in project.broken.items()}
             for name in (*project.units, *broken):
                 alerts.update(db, name, "broken", {"": broken[name]} if name in broken else {})

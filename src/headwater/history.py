@@ -50,6 +50,8 @@ def unit_of(db: Transaction, project: Project, subject: str) -> str:
         *project.broken,
         *(unit for (unit,) in db.rows("select distinct unit from ledger.releases")),
     }
+    if subject not in known and f"ingest_{subject}" in known:
+        return f"ingest_{subject}"
     if subject not in known and subject not in owners:
         raise UsageError(f"'{subject}' is no DAG, table or publish_id.{suggest(subject, [*known, *owners])}")
     return owners.get(subject, subject)
@@ -58,7 +60,7 @@ def unit_of(db: Transaction, project: Project, subject: str) -> str:
 def entries(db: Transaction, project: Project, subject: str | None, limit: int) -> list[Entry]:
     """Newest first. For a table, the releases that changed it, with its own counts."""
     unit = unit_of(db, project, subject) if subject else None
-    table = subject if subject and subject != unit and not subject.startswith("marts.") else None
+    table = subject if subject and "." in subject and not subject.startswith("marts.") else None
     sql = "select distinct r.unit, r.release, r.committed_at from ledger.releases as r join ledger.{} as x"
     sql += " on x.unit = r.unit and x.release = r.release where r.committed_at is not null"
     if table:

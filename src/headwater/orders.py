@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 
 from headwater.errors import OrderError, suggest
 from headwater.project.units import IngestionUnit, Unit
+from headwater.services import Services
 from headwater.warehouse import ledger
 from headwater.warehouse.engine import Transaction
 from headwater.warehouse.ledger import Release
@@ -27,6 +28,8 @@ class Order:
     start: str | None = None
     end: str | None = None
     is_dry_run: bool = False
+    stays_held: bool = False
+    """A replay that brings a held source back into a new warehouse."""
 
     def interval(self, zone: str) -> Interval:
         """A day as the end is included, and a time is not."""
@@ -70,21 +73,52 @@ def order_of(db: Transaction, release: Release) -> Order | None:
     return Order(**found) if found else None
 
 
-def hold(db: Transaction, unit: str) -> str | None:
-    """A unit is held for as long as its newest release is a rollback."""
-    last = ledger.newest(db, unit)
-    if last is None or last.cause != "rollback" or not (order := order_of(db, last)):
-        return None
-    return f"rolled back to release {order.to_release}, and held until `headwater resume {unit}`"
+def hold(db: Transaction, services: Services, unit: str) -> str | None:
+    """A unit is held for as long as its newest release is a rollback. The stage remembers that for a new warehouse."""
+    last, until = ledger.newest(db, unit), f"held until `headwater resume {unit}`"
+    order = order_of(db, last) if last and last.cause in ("rollback", "replay") else None
+    if order and order.action == "rollback":
+        return f"rolled back to release {order.to_release}, and {until}"
+    is_remembered = order.stays_held if order else not last and _stage_says_held(services, unit)
+    return f"rolled back before the warehouse was lost, and {until}" if is_remembered else None
 
 
-def standing(db: Transaction, unit: Unit, own: Order | None) -> Order | None:
+def note_hold(services: Services, release: Release) -> None:
+    if release.cause in ("rollback", "resume"):
+        services.folder(services.profile.stage).write(f"holds/{release.unit}", release.cause.encode())
+
+
+def _stage_says_held(services: Services, unit: str) -> bool:
+    with suppress(FileNotFoundError):
+        return services.folder(services.profile.stage).read(f"holds/{unit}") == b"rollback"
+    return False
+
+
+def follows_rollback(db: Transaction, release: Release) -> bool:
+    """Whether an operator's rollback or resume, here or upstream, is why this release differs from the one before."""
+    if release.cause in ("rollback", "resume"):
+        return True
+    last = ledger.retained(db, release.unit, release.release - 1)
+    before = ledger.pins(db, last) if last else {}
+    return any(
+        follows_rollback(db, each)
+        for unit, number in ledger.pins(db, release).items()
+        for since in range(before.get(unit, number), number)
+        if (each := ledger.retained(db, unit, since + 1))
+    )
+
+
+def standing(db: Transaction, services: Services, unit: Unit, own: Order | None) -> Order | None:
     """The order that a run is to carry out: its own, or one that an unfinished run still owes."""
     abandoned = ledger.uncommitted(db, unit.name)
     owed = order_of(db, abandoned) if abandoned and abandoned.cause != "backfill" else None
+    is_lost_source = isinstance(unit, IngestionUnit) and not ledger.newest(db, unit.name)
+    if is_lost_source and (own is None or own.action == "replay") and hold(db, services, unit.name):
+        return Order("replay", is_dry_run=bool(own and own.is_dry_run), stays_held=True)
     if own is None:
-        return owed
-    held = hold(db, unit.name) or (owed and owed.action == "rollback" and "being rolled back")
+        # A replay that failed has said so, and must not keep new data out.
+        return None if owed and owed.action == "replay" and ledger.open_failures(db, unit.name) else owed
+    held = hold(db, services, unit.name) or (owed and owed.action == "rollback" and "being rolled back")
     if own.action == "resume" and not held and not (owed and owed.action == "resume"):
         raise OrderError(f"{unit.name} is not held. To rebuild it, use `headwater replay {unit.name}`.")
     if own.action in ("backfill", "replay") and held:

@@ -25,10 +25,10 @@ def is_idle(step: Step[Unit], db: Transaction, *, is_needed: bool) -> bool:
 
 def plan_release(step: Step[Unit], db: Transaction, other_reason: str | None = None, **result: Any) -> Outcome:
     """Opens a release on the newest committed inputs, if there is a reason to."""
-    order = orders.standing(db, step.unit, step.run.order)
+    order = orders.standing(db, step.services, step.unit, step.run.order)
     if order and order.action == "rollback":
         return plan_rollback(step, db, order, **result)
-    if not order and (held := orders.hold(db, step.unit.name)):
+    if not order and (held := orders.hold(db, step.services, step.unit.name)):
         return Outcome(held, is_skipped=True)
     plan = make_plan(db, step.project, step.unit)
     owners = {step.project.owners[table] for table in plan.waits_for}
@@ -37,7 +37,8 @@ def plan_release(step: Step[Unit], db: Transaction, other_reason: str | None = N
         return Outcome(f"waiting for {', '.join(sorted(owners))}", is_skipped=True)
     if order and order.is_dry_run:
         pins = ", ".join(f"{name} {number}" for name, number in plan.pins.items())
-        return Outcome(f"would rebuild all it has from {pins or 'its SQL'}", is_skipped=True)
+        extent = f"the last {order.days} days of models built by date, and all else," if order.days else "all it has"
+        return Outcome(f"would rebuild {extent} from {pins or 'its SQL'}", is_skipped=True)
     reason = plan.reason or other_reason or ("it was asked for" if step.run.is_forced or order else None)
     if is_idle(step, db, is_needed=reason is not None):
         return Outcome("up to date", is_skipped=True)
@@ -117,7 +118,8 @@ def was_loaded(services: Services, unit: str) -> bool:
 def conclude(db: Transaction, step: Step[Unit], release: Release, outcome: Outcome, **result: Any) -> Outcome:
     """Commits, and keeps the outcome: a try that dies before Airflow hears of it is repeated."""
     ledger.commit(db, release)
-    held = orders.hold(db, release.unit)
+    orders.note_hold(step.services, release)
+    held = orders.hold(db, step.services, release.unit)
     alerts.update(db, release.unit, "held", {str(release.release): held} if held else {}, scope="rollback")
     if held:
         outcome = replace(outcome, message=f"{outcome.message}; {held}", is_warning=True)

@@ -11,7 +11,7 @@ from importlib import import_module
 from typing import Any
 from uuid import uuid4
 
-from headwater import alerts, handover
+from headwater import alerts, handover, orders
 from headwater.errors import (
     DataError,
     HeadwaterError,
@@ -131,6 +131,12 @@ def lost_sources(project: Project, services: Services) -> list[str]:
         schema.prepare(db)
         unreleased = [unit.name for unit in project.sources if not ledger.newest(db, unit.name)]
     return [name for name in unreleased if was_loaded(services, name)]
+
+
+def holds(project: Project, services: Services) -> dict[str, str]:
+    with open_warehouse(services).transaction() as db:
+        schema.prepare(db)
+        return {name: why for name in project.units if (why := orders.hold(db, services, name))}
 
 
 def _connection_kept(warehouse: Database, unit: Unit) -> AbstractContextManager[object]:

@@ -78,14 +78,14 @@ def _status(db: Transaction, project: Project, services: Services, unit: Unit) -
         notices = [f"serving {control['publish_id']}, published at {control['published_at']}"]
 
     notices += [message for table, message in alerts.open_alerts(db, unit.name, "check") if table in unit.tables]
-    if last and (late := lateness(db, project, unit)):
+    if last and (late := lateness(db, project, services, unit)):
         state, reasons = "late", [late, *reasons]
 
-    if hold := orders.hold(db, unit.name):
+    if hold := orders.hold(db, services, unit.name):
         state, reasons = "held", [hold]
 
     if failures := ledger.open_failures(db, unit.name):
-        state, reasons = "failed", [f"{each.task}: {each.message}" for each in failures]
+        state, reasons = "failed", [f"{each.task}: {each.message}" for each in failures] + ([hold] if hold else [])
     elif unfinished := ledger.uncommitted(db, unit.name):
         since = f"{unfinished.opened_at:%Y-%m-%d %H:%M:%S} UTC"
         state, reasons = (
@@ -113,12 +113,11 @@ def _inbox_news(
         return notices + [f"refused {error}" for error in errors if error], []
 
     loads, known = history.loads, history.deliveries
-    withdrawn = {each.path for each in last_seen(history).values() if each.delivery in history.withdrawn}
+    withdrawn = [each.path for each in last_seen(history).values() if each.delivery in history.withdrawn]
     inbox = services.folder(services.profile.folders[unit.source.folder])
     unread = [each.path for each in known if each.delivery not in loads and each.table_name in unit.source.tables]
-    unread += [
-        each.delivery.path for each in arrivals(unit.source, inbox, history, newly_accepted(project.root, history))
-    ]
+    for each in arrivals(unit.source, inbox, history, newly_accepted(project.root, history)):
+        (withdrawn if each.is_withdrawn else unread).append(each.delivery.path)
 
     newest = {each.path: loads.get(each.delivery) for each in known}
     sharers = [

@@ -1,10 +1,12 @@
 """Folders of files: the inbox and the stage."""
 
 import io
+import os
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import BinaryIO, ClassVar, Protocol, TextIO
@@ -16,6 +18,8 @@ class Entry:
     name: str
     size: int
     saved_at: datetime
+    stamp: str | None = field(default=None, compare=False)
+    """If there is one, it changes whenever the content does."""
 
 
 class Folder(Protocol):
@@ -60,7 +64,7 @@ class LocalFolder:
             name = path.relative_to(self.root).as_posix()
             if is_finished_file(name) and path.is_file():
                 stat = path.stat()
-                found.append(Entry(name, stat.st_size, datetime.fromtimestamp(stat.st_mtime, UTC)))
+                found.append(Entry(name, stat.st_size, datetime.fromtimestamp(stat.st_mtime, UTC), _stamp(stat)))
         return found
 
     def read(self, name: str) -> bytes:
@@ -82,6 +86,13 @@ class LocalFolder:
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
+
+
+def _stamp(stat: os.stat_result) -> str | None:
+    """No program can set a file's change time. But two writes within one tick of its clock get the same."""
+    tick_seconds = 0.05 if stat.st_ctime_ns % 10**9 else 2.5
+    is_settled = time.time() - stat.st_ctime > tick_seconds
+    return f"{stat.st_ino}:{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}" if is_settled else None
 
 
 def open_text(file: BinaryIO) -> TextIO:

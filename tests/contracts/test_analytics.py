@@ -29,7 +29,7 @@ def analytics(request, shop):
 
 
 def replace(analytics, rows, shape=SHAPE):
-    analytics.load("gold.sample", shape, as_arrow(rows, shape.columns))
+    analytics.load("gold.sample", shape, as_arrow(rows, shape.columns).to_reader())
     analytics.promote({"gold.sample": shape})
 
 
@@ -46,7 +46,7 @@ def test_every_type_survives_and_a_decimal_keeps_its_scale(analytics):
 def test_readers_see_new_rows_only_once_they_are_promoted_and_a_repeated_load_adds_none(analytics):
     replace(analytics, ROWS)
     for _ in range(2):
-        analytics.load("gold.sample", SHAPE, as_arrow(ROWS[:1]))
+        analytics.load("gold.sample", SHAPE, as_arrow(ROWS[:1]).to_reader())
     assert len(read(analytics)) == len(ROWS)
     analytics.promote({"gold.sample": SHAPE})
     assert read(analytics) == as_records(ROWS[:1])
@@ -78,9 +78,9 @@ def test_a_mart_is_built_with_its_declared_types(analytics):
 def test_tables_are_promoted_together_or_not_at_all(analytics):
     both = {"gold.sample": SHAPE, "gold.second": SHAPE}
     for table in both:
-        analytics.load(table, SHAPE, as_arrow(ROWS))
+        analytics.load(table, SHAPE, as_arrow(ROWS).to_reader())
     analytics.promote(both)
-    analytics.load("gold.sample", SHAPE, as_arrow(ROWS[:1]))
+    analytics.load("gold.sample", SHAPE, as_arrow(ROWS[:1]).to_reader())
     with pytest.raises(HeadwaterError, match="gold_second"):
         analytics.promote(both)
     assert len(read(analytics)) == len(ROWS)
@@ -91,3 +91,15 @@ def test_a_users_query_names_tables_as_models_do_and_cannot_write(analytics):
     with pytest.raises(DataError, match="read-only"):
         analytics.ask("delete from gold.sample where true")
     assert analytics.ask("select count(*) as n from gold.sample") == (["n"], [(len(ROWS),)])
+
+
+def test_changes_replace_and_remove_rows_by_key_and_the_version_moves_with_them(analytics):
+    assert analytics.versions() == {}
+    analytics.load("gold.sample", SHAPE, as_arrow(ROWS).to_reader())
+    analytics.promote({"gold.sample": SHAPE}, {"gold.sample": "a@1"})
+    changed = (*ROWS[1][:2], *ROWS[2][2:])
+    changes = as_arrow([(*ROWS[0], True), (*changed, False)], SHAPE.of_changes.columns)
+    analytics.load("gold.sample", SHAPE.of_changes, changes.to_reader())
+    assert analytics.versions() == {"gold.sample": "a@1"}
+    analytics.promote({"gold.sample": SHAPE}, {"gold.sample": "a@2"}, in_part={"gold.sample"})
+    assert (read(analytics), analytics.versions()) == (as_records([changed, *ROWS[2:]]), {"gold.sample": "a@2"})

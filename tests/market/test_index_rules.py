@@ -189,7 +189,7 @@ def test_definitions_flow_downstream_and_only_deleting_one_unpublishes_it(tmp_pa
     assert [market.command("accept", "a", "2024-07-01").returncode for _ in range(2)] == [0, 0]
     assert accepted.read_text() == "# Checked against the filings.\njumps:\n- symbol: A\n  date: 2024-07-01\n"
     market.edit("include/indices/two.yaml", "equal", "eqaul")
-    with pytest.raises(ProjectError, match=r"include/indices/two\.yaml:3: weighting"):
+    with pytest.raises(ProjectError, match=r"include/indices/two\.yaml:3: unknown weighting"):
         market.run()
     assert market.control["indexes"] == ["one", "two"]
 

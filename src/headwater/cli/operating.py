@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from headwater.cli.app import Offline, ProfileName, open_project
+from headwater.cli.printing import note
 
 if TYPE_CHECKING:
     from headwater.orders import Order
@@ -17,11 +18,14 @@ DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what it would do, a
 
 def _carry_out(dag: str | None, profile: str, order: "Order", *, is_offline: bool = False) -> None:
     from headwater.cli.running import run_and_print
-    from headwater.runner import lost_sources
+    from headwater.runner import holds, lost_sources
 
     project, services = open_project(profile)
     if dag is None:
-        dags = [unit.name for unit in project.sources]
+        held = holds(project, services)
+        dags = [unit.name for unit in project.sources if unit.name not in held]
+        for name in (unit.name for unit in project.sources if unit.name in held):
+            note(f"{name} is {held[name]}.")
     else:
         dags = [f"ingest_{dag}" if f"ingest_{dag}" in (*project.units, *project.broken) else dag]
     if order.action == "replay":

@@ -13,7 +13,7 @@ from headwater.orchestration.rendering import write_dags
 from headwater.orders import Order
 from headwater.project.loading import Project
 from headwater.project.scaffold import make_inbox
-from headwater.runner import run_dags
+from headwater.runner import holds, run_dags
 from headwater.services import Services
 from headwater.step import Outcome
 
@@ -42,13 +42,15 @@ def run_and_print(
                 outcomes.append(result)
     finally:
         tell_airflow(project, profile, outcomes)
-    if (
-        order
-        and order.is_dry_run
-        and (later := [each.name for each in project.with_downstream(dags) if each.name not in dags])
-    ):
-        say(f"A change would flow on to {', '.join(later)}.")
-    if project.problems and not order:
+    if order and order.is_dry_run:
+        reached = project.with_downstream(dags, stopping_at=holds(project, services))
+        if later := [each.name for each in reached if each.name not in dags]:
+            say(f"A change would flow on to {', '.join(later)}.")
+    if project.problems:
+        if order:
+            note(
+                f"No change reaches {', '.join(project.broken)}, or what is downstream, until this is mended:", "yellow"
+            )
         raise ProjectError(*project.problems)
     raise typer.Exit(status)
 

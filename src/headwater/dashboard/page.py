@@ -62,6 +62,8 @@ def write_report(
 ) -> tuple[Path, list[str]]:
     """Returns the file, and why any part of it is missing."""
     file = file or Path(DEMO_FOLDER if profile == DEMO else "data", "report.html")
+    if (project.root / file).is_dir():
+        file /= "report.html"
     data = read_data(lambda: (project, services), profile)
     LocalFolder(project.root).write(str(file), render(data).encode())
     return file, [data[name]["error"] for name in ("operations", "market") if "error" in data[name]]

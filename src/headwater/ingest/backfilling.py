@@ -14,7 +14,8 @@ def prepare(job: Job, *, is_left_out: bool) -> tuple[frozenset[int], str]:
         raise OrderError(f"{job.step.unit.name} needs a network, so it cannot be backfilled offline.")
     if source.type == "files":
         restored = files.restorable(job)
-        new = [each.delivery.path for each in files.arrivals(source, job.folder, job.history, (), job.backfill)]
+        arrivals = files.arrivals(source, job.folder, job.history, (), job.backfill)
+        new = [each.delivery.path for each in arrivals if each.file]
         paths = [each.path for each in restored] + new
         listed = f": {', '.join(paths[:10])}{', …' * (len(paths) > 10)}" if paths else ""
         found = f"{count(len(new), 'new file', 'new files')} and {len(restored)} withdrawn"

@@ -56,6 +56,7 @@ class History:
     def through(self) -> int:
         return self.received[-1].delivery if self.received else 0
 
+    @cached_property
     def current(self) -> dict[tuple[str, str], Delivery]:
         """The newest for each table and path."""
         return {(each.table_name, each.path): each for each in self.deliveries}
@@ -70,7 +71,7 @@ class History:
 
     def doubted(self) -> list[Delivery]:
         """Those that wait to be accepted."""
-        return [each for each in self.current().values() if self.load_of(each).is_doubted]
+        return [each for each in self.current.values() if self.load_of(each).is_doubted]
 
     def cursor(self, table: str) -> str | None:
         """A refused delivery does not move it, so that its rows are asked for again."""

@@ -93,7 +93,7 @@ def _jobs(db: Transaction, unit: IngestionUnit, release: Release, history: Histo
 def _read(step: Step[IngestionUnit], stage: Stage, job: _Job, history: History, scratch: Path) -> None:
     unit, table, root = step.unit, job.table, step.project.root
     is_file = unit.source.type == "files"
-    current, replaced = set(history.current().values()), _replaced(job, history)
+    current, replaced = set(history.current.values()), _replaced(job, history)
     review = import_function(root, table.review)(Reader(step.project, step.warehouse)) if table.review else None
     accepted = accepted_checksums(root) if review else frozenset()
     seen = {each.path for each in history.deliveries if job.deliveries and each.delivery < job.deliveries[0].delivery}
@@ -190,18 +190,27 @@ def _store(db: Transaction, release: Release, job: _Job, scratch: Path) -> str:
 
     _fill_pending(db, bronze, table.types(), scratch)
     files = f"pending.files_{job.name}"
-    if job.is_replay or (table.apply == "replace" and job.applied):
-        replaces: str | None = tables.EVERY_ROW
-    elif table.apply == "replace_file":
+    is_complete = job.is_replay or table.apply == "replace_file" or (table.apply == "replace" and bool(job.applied))
+    within: tables.Condition = tables.every_row
+    if not is_complete:
+        within = tables.near_pending(db, bronze, table.types(), table.stored_key)
+        kept = [name for name, each in table.columns.items() if each.keeps_value]
+        tables.fill_from_stored(db, release, bronze, kept, within)
+    elif table.apply == "replace_file" and not job.is_replay:
         db.create_table(files, {"path": "text"})
         db.insert_arrow(files, {"path": "text"}, pa.table({"path": pa.array(job.applied, pa.string())}).to_reader())
-        replaces = f"_file in (select path from {quote_table(files)})"
-    else:
-        replaces = None
-        tables.fill_from_stored(db, release, bronze, [name for name, each in table.columns.items() if each.keeps_value])
+        within = f"{{}}._file in (select path from {quote_table(files)})".format
     # A row that comes again unchanged keeps the file it first came in, and wakes nothing.
     state = tables.store_difference(
-        db, release, bronze, table.types(), table.stored_key, fingerprint, replaces=replaces, uncompared=PROVENANCE
+        db,
+        release,
+        bronze,
+        table.types(),
+        table.stored_key,
+        fingerprint,
+        within=within,
+        is_complete=is_complete,
+        uncompared=PROVENANCE,
     )
     db.execute(f"drop table if exists {quote_table(files)}")
     return f"{state.name}: {state.summary()}"

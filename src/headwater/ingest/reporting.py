@@ -32,7 +32,8 @@ def validate(step: Step[IngestionUnit]) -> Outcome:
             if state.is_changed:
                 [(stored,)] = db.rows(f"select count(*) from ({state.select()}) as t")
                 if stored != state.rows:
-                    raise DataError(f"{state.name} holds {stored:,} rows, where its loads add up to {state.rows:,}.")
+                    found = f"{state.name} holds {stored:,} rows, where its loads add up to {state.rows:,}."
+                    raise DataError(f"{found} To load it all again: headwater replay {release.unit}")
         loads = deliveries.loads(db, release.unit, release.release, release.release)
         read = [(each, loads[each.delivery]) for each in history.deliveries if each.delivery in loads]
         for delivery, load in read:
@@ -42,7 +43,7 @@ def validate(step: Step[IngestionUnit]) -> Outcome:
         metrics = _metrics(release, read, undeclared)
         stage.write_metrics(release, metrics)
 
-        current = set(history.current().values())
+        current = set(history.current.values())
         standing = [(delivery, load) for delivery, load in read if delivery in current]
         refusals = [f"refused {load.error}" for _, load in standing if load.error]
         news = [

@@ -29,7 +29,7 @@ def fetch(step: Step[IngestionUnit]) -> Outcome:
         if outcome := _without_fetching(step, db, history):
             return outcome
         is_renamed = _require_history(db, step, history)
-        order = orders.standing(db, unit, step.run.order)
+        order = orders.standing(db, step.services, unit, step.run.order)
 
     is_left_out = unit.source.is_remote and step.run.is_offline
     restored: frozenset[int] = frozenset()
@@ -44,7 +44,8 @@ def fetch(step: Step[IngestionUnit]) -> Outcome:
         if is_left_out and not history.received:
             return Outcome("left out, because it needs a network", is_skipped=True)
         fetcher = import_module(f"headwater.ingest.fetchers.{unit.source.type}")
-        new = [] if is_left_out or (order and order.action == "replay") else list(fetcher.fetch(job))
+        is_from_stage = order and order.action == "replay" and (step.run.order or order.stays_held)
+        new = [] if is_left_out or is_from_stage else list(fetcher.fetch(job))
 
     with step.transaction() as db:
         # Under the warehouse's lock, since another run may have landed deliveries, or rolled back, meanwhile.
@@ -52,6 +53,8 @@ def fetch(step: Step[IngestionUnit]) -> Outcome:
         if outcome := _without_fetching(step, db, latest):
             return outcome
         through, withdrawn = latest.through, latest.withdrawn - restored
+        if (abandoned := ledger.uncommitted(db, unit.name)) and abandoned.cause != "rollback":
+            withdrawn &= deliveries.extent(db, abandoned)[1]  # it may have been a backfill that restored some
         meanwhile = {(each.table_name, each.path, each.checksum) for each in latest.received[len(history.received) :]}
         for delivery in (each for each in new if (each.table_name, each.path, each.checksum) not in meanwhile):
             through += 1
@@ -68,9 +71,9 @@ def fetch(step: Step[IngestionUnit]) -> Outcome:
 
 
 def _without_fetching(step: Step[IngestionUnit], db: Transaction, history: History) -> Outcome | None:
-    order = orders.standing(db, step.unit, step.run.order)
+    order = orders.standing(db, step.services, step.unit, step.run.order)
     if order is None:
-        return Outcome(held, is_skipped=True) if (held := orders.hold(db, step.unit.name)) else None
+        return Outcome(held, is_skipped=True) if (held := orders.hold(db, step.services, step.unit.name)) else None
     if order.action == "rollback":
         through, earlier = deliveries.extent(db, orders.target(db, step.unit.name, order.to_release))
         withdrawn = earlier.union(range(through + 1, history.through + 1))

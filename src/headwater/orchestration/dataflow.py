@@ -72,8 +72,10 @@ def _reason_not_to_start(services: Services, unit: IngestionUnit, run: Run) -> s
         return "it needs a network"
     with open_warehouse(services).transaction() as db:
         schema.prepare(db)
-        if not (order := orders.standing(db, unit, run.order)):
-            return orders.hold(db, unit.name)
+        if not (order := orders.standing(db, services, unit, run.order)):
+            return orders.hold(db, services, unit.name)
+        if order.action == "replay" and not (run.order or order.stays_held):
+            return None  # it is only owed, and the run fetches as usual
     has_range = unit.source.template and unit.source.template.interval_parameters
     if order.is_dry_run or not (order.action == "resume" or (order.action == "backfill" and has_range)):
         return f"this {order.action} needs none"

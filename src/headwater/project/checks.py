@@ -77,6 +77,7 @@ class RowCountChange(Spec):
 class CheckSpec(Spec):
     name: str | None = None
     severity: Literal["error", "warning"] = "error"
+    only_changed: bool = False
     not_null: list[str] | None = Field(None, min_length=1)
     unique: list[str] | None = Field(None, min_length=1)
     range: Range | None = None
@@ -100,6 +101,8 @@ class Check:
     query: exp.Query
     """Gives the rows that fail, or else the count that `row_count` judges."""
     is_warning: bool = False
+    is_local: bool = False
+    """Whether, in a build in part, it is enough to check the rows that were built."""
     row_count: RowCountChange | None = None
     allowed: Allowed | None = None
     relationship: Relationship | None = None
@@ -143,14 +146,14 @@ def make_check(spec: CheckSpec, table: str, path: str, line: int) -> Check:
         query = parse_select(sql, path)
     except ProjectError as error:
         raise ProjectError(*(Problem(path, line, each.message) for each in error.problems)) from None
+    is_by_row = bool(spec.not_null or spec.range or spec.allowed or spec.expect) and not query.find(
+        exp.Subquery, exp.Exists
+    )
+    # Rows that failed a warning are stored, so it has to look at them again.
+    is_warning = spec.severity == "warning"
+    is_local = (is_by_row or spec.only_changed) and not is_warning and not spec.row_count_change
     return Check(
-        spec.name or name,
-        line,
-        query,
-        spec.severity == "warning",
-        spec.row_count_change,
-        spec.allowed,
-        spec.relationship,
+        spec.name or name, line, query, is_warning, is_local, spec.row_count_change, spec.allowed, spec.relationship
     )
 
 

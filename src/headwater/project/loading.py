@@ -51,11 +51,11 @@ class Project:
             raise UsageError(f"unknown profile '{name}'.{suggest(name, [*self.settings.profiles, DEMO])}")
         return self.settings.profiles[name]
 
-    def with_downstream(self, dags: Collection[str]) -> list[Unit]:
+    def with_downstream(self, dags: Collection[str], stopping_at: Collection[str] = ()) -> list[Unit]:
         """Upstream first."""
         reached = {self.unit(name).name for name in dags}
         for unit in self.units.values():
-            if not reached.isdisjoint(self.upstream(unit)):
+            if unit.name not in stopping_at and not reached.isdisjoint(self.upstream(unit)):
                 reached.add(unit.name)
         return [unit for unit in self.units.values() if unit.name in reached]
 

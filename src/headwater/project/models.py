@@ -9,6 +9,7 @@ from sqlglot import exp
 
 from headwater.errors import Problem, ProjectError
 from headwater.project.checks import Check, CheckSpec, make_check
+from headwater.project.incremental import Incremental
 from headwater.project.queries import parse_select, tables_read
 from headwater.project.spec import Origin, Spec, check_name, digest, parse_yaml
 
@@ -20,6 +21,7 @@ class Header(Spec):
     key: list[str] = Field(min_length=1)
     checks: list[CheckSpec] = Field(default_factory=list)
     notice: str | None = None
+    incremental: Incremental | None = None
 
 
 @dataclass(frozen=True)
@@ -70,13 +72,19 @@ def parse_model(path: str, text: str) -> Model:
     parsed = parse_yaml(Header, comment[1] + comment[2], path)
     header, origin = parsed.spec, parsed.origin
 
+    if header.incremental and table.startswith("marts."):
+        raise ProjectError(origin.problem(("incremental",), "marts are always built in full. Move this one to gold."))
+
     query = parse_select(text, path)
     reads = tables_read(query)
     if table in reads:
         raise ProjectError(Problem(path, reads[table], "a model cannot read itself."))
 
     key_checks = {"the key has no nulls": {"not_null": header.key}, "the key is unique": {"unique": header.key}}
-    specs = [(CheckSpec.model_validate({"name": name, **each}), ("key",)) for name, each in key_checks.items()]
+    specs = [
+        (CheckSpec.model_validate({"name": name, "only_changed": True, **each}), ("key",))
+        for name, each in key_checks.items()
+    ]
     checks = [
         make_check(spec, table, path, origin.lines[location])
         for spec, location in (*specs, *((spec, ("checks", at)) for at, spec in enumerate(header.checks)))

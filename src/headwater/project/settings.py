@@ -28,6 +28,8 @@ class DagDefaults(Spec):
 class DuckDBFile(Spec):
     engine: Literal["duckdb"]
     path: str
+    memory_limit: str = Field("2GB", pattern=r"^\d+(\.\d+)? ?[MGT]i?B$")
+    """Beyond it, the engine spills to disk."""
 
 
 class DatabaseServer(Spec):

@@ -1,23 +1,32 @@
 """The analytics engine holds a replica of gold, and the marts built on it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
 from headwater.project.columns import Columns
-from headwater.warehouse.engine import Database, quote_table
-from headwater.warehouse.query import Query, rows_of, whole
+from headwater.warehouse.engine import Database, insert_row, quote, quote_all, quote_table
+from headwater.warehouse.query import Query
 from headwater.warehouse.tables import pending_name
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 
+IS_GONE = "_is_gone"
+VERSIONS = "pending.replica_versions"
+VERSION_COLUMNS: Columns = {"table_name": "text", "version": "text"}
+
+
 @dataclass(frozen=True)
 class Shape:
     columns: Columns
     key: Sequence[str]
+
+    @property
+    def of_changes(self) -> "Shape":
+        return Shape(self.columns | {IS_GONE: "boolean"}, self.key)
 
 
 class Analytics(Protocol):
@@ -29,12 +38,20 @@ class Analytics(Protocol):
     def session(self) -> AbstractContextManager[object]:
         """Keeps one connection for all the calls inside."""
 
-    def load(self, table: str, shape: Shape, rows: "pa.Table") -> None: ...
+    def load(self, table: str, shape: Shape, rows: "pa.RecordBatchReader") -> None: ...
 
     def build(self, table: str, shape: Shape, query: Query) -> None: ...
 
-    def promote(self, shapes: Mapping[str, Shape]) -> None:
-        """Replaces these tables together with their pending twins, which are dropped."""
+    def promote(
+        self, shapes: Mapping[str, Shape], versions: Mapping[str, str] = {}, in_part: Collection[str] = ()
+    ) -> None:
+        """Replaces these tables together with their pending twins, which are dropped, and notes their versions.
+
+        The twin of a table `in_part` has the shape `of_changes`, and replaces or removes only the rows with its keys.
+        """
+
+    def versions(self) -> dict[str, str]:
+        """Of the tables that were last promoted with one."""
 
     def records(self, query: Query, limit: int | None = None) -> list[dict[str, Any]]: ...
 
@@ -52,22 +69,40 @@ class DatabaseAnalytics:
     def session(self) -> AbstractContextManager[object]:
         return self.database.session()
 
-    def load(self, table: str, shape: Shape, rows: "pa.Table") -> None:
+    def load(self, table: str, shape: Shape, rows: "pa.RecordBatchReader") -> None:
         with self.database.transaction() as db:
             db.create_table(pending_name(table), shape.columns)
-            db.insert_arrow(pending_name(table), shape.columns, rows.to_reader())
+            db.insert_arrow(pending_name(table), shape.columns, rows)
 
     def build(self, table: str, shape: Shape, query: Query) -> None:
         with self.database.transaction() as db:
             db.create_table(pending_name(table), shape.columns)
             db.insert_query(pending_name(table), query)
 
-    def promote(self, shapes: Mapping[str, Shape]) -> None:
+    def promote(
+        self, shapes: Mapping[str, Shape], versions: Mapping[str, str] = {}, in_part: Collection[str] = ()
+    ) -> None:
         with self.database.transaction() as db:
             for table, shape in shapes.items():
-                db.create_table(table, shape.columns)
-                db.insert_query(table, rows_of(whole(pending_name(table), shape.columns)))
-                db.execute(f"drop table {quote_table(pending_name(table))}")
+                live, pending = quote_table(table), quote_table(pending_name(table))
+                if table in in_part:
+                    same_key = " and ".join(f"{live}.{quote(name)} = p.{quote(name)}" for name in shape.key)
+                    db.execute(f"delete from {live} using {pending} as p where {same_key}")
+                else:
+                    db.create_table(table, shape.columns)
+                kept = f"where not {IS_GONE}" if table in in_part else ""
+                db.execute(f"insert into {live} select {quote_all(shape.columns)} from {pending} {kept}")
+                db.execute(f"drop table {pending}")
+            if versions and not db.has_table(VERSIONS):
+                db.create_table(VERSIONS, VERSION_COLUMNS)
+            for table, version in versions.items():
+                db.execute(f"delete from {VERSIONS} where table_name = ?", table)
+                insert_row(db, VERSIONS, table_name=table, version=version)
+
+    def versions(self) -> dict[str, str]:
+        with self.database.transaction() as db:
+            noted = dict(db.rows(f"select * from {VERSIONS}")) if db.has_table(VERSIONS) else {}
+            return {table: version for table, version in noted.items() if db.has_table(table)}
 
     def records(self, query: Query, limit: int | None = None) -> list[dict[str, Any]]:
         with self.database.transaction() as db:

@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from decimal import Context, Decimal
@@ -15,7 +15,7 @@ from sqlglot import exp
 from headwater.google_errors import own_errors
 from headwater.project.columns import decimal_size
 from headwater.project.settings import BigQueryDatasets
-from headwater.serve.analytics import Shape
+from headwater.serve.analytics import IS_GONE, VERSION_COLUMNS, VERSIONS, Shape
 from headwater.warehouse.engine import arrow_schema, require_one_query
 from headwater.warehouse.portable.translate import to_sql, translate
 from headwater.warehouse.query import Query, nothing
@@ -51,11 +51,13 @@ class BigQuery:
     def session(self) -> AbstractContextManager[object]:
         return nullcontext()
 
-    def load(self, table: str, shape: Shape, rows: "pa.Table") -> None:
+    def load(self, table: str, shape: Shape, rows: "pa.RecordBatchReader") -> None:
         import pyarrow.parquet as pq
 
         file = io.BytesIO()
-        pq.write_table(rows.cast(arrow_schema(shape.columns)), file)
+        with pq.ParquetWriter(file, schema := arrow_schema(shape.columns)) as writer:
+            for batch in rows:
+                writer.write(batch.cast(schema))
         with own_errors(f"BigQuery, loading {table}"):
             pending = self._create(pending_name(table), shape)
             config = bigquery.LoadJobConfig(source_format="PARQUET", schema=pending.schema, **self._job())
@@ -66,12 +68,17 @@ class BigQuery:
             pending = self._create(pending_name(table), shape)
             self._run(f"insert into `{pending.reference}` {self._sql(typed_select(query, shape))}")
 
-    def promote(self, shapes: Mapping[str, Shape]) -> None:
+    def promote(
+        self, shapes: Mapping[str, Shape], versions: Mapping[str, str] = {}, in_part: Collection[str] = ()
+    ) -> None:
         """One transaction. It can only move rows, so a table whose columns changed is replaced on its own."""
         with own_errors("BigQuery, replacing tables"):
-            statements = []
+            statements = self._noting(versions) if versions else []
             for table, shape in shapes.items():
                 target, pending = self._id(table), self._id(pending_name(table))
+                if table in in_part:
+                    statements += _applying_changes(target, pending, shape)
+                    continue
                 live, wanted = self._find(table), self._definition(table, shape)
                 if live and _layout(live) != _layout(wanted):
                     self.client.delete_table(target)  # BigQuery has no way to change a table's partitioning
@@ -89,6 +96,25 @@ class BigQuery:
                 self._run(";\n".join(["begin transaction", *statements, "commit transaction"]))
             for table in shapes:
                 self.client.delete_table(self._id(pending_name(table)), not_found_ok=True)
+
+    def _noting(self, versions: Mapping[str, str]) -> list[str]:
+        """A table may be replaced outside the transaction. Its old version then has another shape, and is not used."""
+        self._require_dataset(VERSIONS)
+        self.client.create_table(self._definition(VERSIONS, Shape(VERSION_COLUMNS, ())), exists_ok=True)
+        text = {
+            table: [exp.Literal.string(each).sql(DIALECT) for each in (table, version)]
+            for table, version in versions.items()
+        }
+        rows = ", ".join(f"({name}, {version})" for name, version in text.values())
+        return [
+            f"delete from `{self._id(VERSIONS)}` where table_name in ({', '.join(name for name, _ in text.values())})",
+            f"insert into `{self._id(VERSIONS)}` values {rows}",
+        ]
+
+    def versions(self) -> dict[str, str]:
+        with own_errors("BigQuery"):
+            noted = dict(self._rows(f"select * from `{self._id(VERSIONS)}`")[1]) if self._find(VERSIONS) else {}
+            return {table: version for table, version in noted.items() if self._find(table)}
 
     def records(self, query: Query, limit: int | None = None) -> list[dict[str, Any]]:
         with own_errors("BigQuery"):
@@ -167,6 +193,15 @@ class BigQuery:
         others = [name for name in shape.key if name != date and shape.columns[name] != "double"]
         definition.clustering_fields = others[:4] or None
         return definition
+
+
+def _applying_changes(target: str, pending: str, shape: Shape) -> list[str]:
+    names = {name: exp.to_identifier(name, quoted=True).sql(DIALECT) for name in shape.columns}
+    same_key = " and ".join(f"t.{names[name]} = p.{names[name]}" for name in shape.key)
+    return [
+        f"delete from `{target}` as t where exists (select 1 from `{pending}` as p where {same_key})",
+        f"insert into `{target}` select {', '.join(names.values())} from `{pending}` where not {IS_GONE}",
+    ]
 
 
 def _type(kind: str) -> str:

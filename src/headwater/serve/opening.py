@@ -21,7 +21,7 @@ from headwater.warehouse.opening import open_warehouse
 def open_analytics(services: Services, dag: str = "none", task: str = "none") -> Analytics:
     settings = services.profile.analytics
     if isinstance(settings, DuckDBFile):
-        return DatabaseAnalytics(DuckDB(services.root / settings.path))
+        return DatabaseAnalytics(DuckDB(services.root / settings.path, settings.memory_limit))
     with needs_extra("gcp"):
         from headwater.serve.bigquery import open_bigquery
     labels = {"app": "headwater", "dag": dag, "task": task}

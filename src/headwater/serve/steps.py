@@ -18,7 +18,7 @@ def plan(step: Step[ServingUnit]) -> Outcome:
     live = open_snapshots(step).store.get(step.unit.publication.control_path())
     with step.transaction() as db:
         last = last_control(db, step.unit.name)
-        order = orders.standing(db, step.unit, step.run.order)
+        order = orders.standing(db, step.services, step.unit, step.run.order)
         notes = rollback.describe(step, db, order, live or last) if order and order.action == "rollback" else []
         # The live document is the truth. The ledger's copy stands in for a deleted one.
         base = {

@@ -16,7 +16,7 @@ from headwater.project.checks import type_mistakes
 from headwater.project.columns import Columns
 from headwater.project.loading import Project
 from headwater.project.models import Model
-from headwater.project.queries import DIALECT
+from headwater.project.queries import DIALECT, tables_read
 from headwater.project.units import ServingUnit, unit_name
 from headwater.warehouse.duckdb_engine import DuckDBTransaction, connect
 
@@ -50,7 +50,11 @@ def bind_model(model: Model, inputs: Mapping[str, Columns]) -> Columns:
             if problems := [model.origin.problem((setting,), each) for each in _unknown(names, columns)]:
                 raise ProjectError(*problems)
         db.create_table(model.table, columns)
-        problems = []
+        selected = {name: inputs[name] for name in tables_read(model.query)}
+        misfits = (
+            model.header.incremental.misfits(model.header.key, columns, selected) if model.header.incremental else ()
+        )
+        problems = [model.origin.problem(("incremental", *location), message) for location, message in misfits]
         for check in model.checks:
             try:
                 _describe(db, check.query.sql(DIALECT), model, check.line)

@@ -11,7 +11,7 @@ from headwater.project.columns import Columns
 from headwater.project.models import Model
 from headwater.project.queries import parse_select
 from headwater.warehouse.engine import quote, quote_table
-from headwater.warehouse.query import Query, Relation, whole
+from headwater.warehouse.query import Query, Relation
 from headwater.warehouse.tables import pending_name
 
 SAMPLE_SIZE = 3
@@ -34,19 +34,20 @@ class Verdict:
         return "\n".join([*self.failures, f"Readers still see the last release. To see the new rows: {look}"])
 
 
-def check_queries(model: Model, own: Relation, inputs: Mapping[str, Relation]) -> list[tuple[Check, Query]]:
-    visible = {**inputs, model.table: own}
-    return [
-        (check, Query(_typed(check, own.columns), visible, model.origin.path, check.line))
-        for check in (*model.checks, *_finite(model, own.columns))
-    ]
+def check_queries(
+    model: Model, own: Relation, inputs: Mapping[str, Relation], built: Relation | None = None
+) -> list[tuple[Check, Query]]:
+    """`own` is the whole table as it would be, and `built` the part of it that is new."""
+    queries = []
+    for check in (*model.checks, *_finite(model, own.columns)):
+        visible = {**inputs, model.table: built if built and check.is_local else own}
+        queries.append((check, Query(_typed(check, own.columns), visible, model.origin.path, check.line)))
+    return queries
 
 
-def run_checks(
-    read: Reader, model: Model, columns: Columns, inputs: Mapping[str, Relation], rows_before: int
-) -> Verdict:
+def run_checks(read: Reader, model: Model, queries: list[tuple[Check, Query]], rows_before: int) -> Verdict:
     outcomes, warnings, failures, row_count = [], {}, [], None
-    for check, query in check_queries(model, whole(pending_name(model.table), columns), inputs):
+    for check, query in queries:
         rows = read(query, SAMPLE_SIZE)
         if check.row_count:
             row_count = rows[0]["row_count"]
@@ -78,7 +79,7 @@ def _finite(model: Model, columns: Columns) -> list[Check]:
     if not tests:
         return []
     sql = f"select * from {quote_table(model.table)} where {' or '.join(tests)}"
-    return [Check("no NaN or infinity", 1, parse_select(sql, model.origin.path))]
+    return [Check("no NaN or infinity", 1, parse_select(sql, model.origin.path), is_local=True)]
 
 
 def _spell(row: Mapping[str, Any]) -> str:

@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 from headwater.errors import DataError, TransientError, UsageError
 from headwater.project.columns import Columns
 from headwater.project.queries import DIALECT
-from headwater.warehouse.engine import LOCK_WAIT_SECONDS, quote, quote_table
+from headwater.warehouse.engine import LOCK_WAIT_SECONDS, quote, quote_table, standard_literal
 from headwater.warehouse.query import Query, Relation
 
 if TYPE_CHECKING:
@@ -30,8 +30,13 @@ def connect(path: str = ":memory:", *, read_only: bool = False, **config: str) -
 
 
 class DuckDBTransaction:
+    enforces_keys: ClassVar[bool] = False
+
     def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
         self._connection = connection
+
+    def literal(self, value: object) -> str:
+        return standard_literal(value)
 
     def execute(self, sql: str, *values: object) -> int:
         result = self.rows(sql, *values)
@@ -83,8 +88,9 @@ class DuckDB:
     is_exclusive: ClassVar[bool] = True
     dialect: ClassVar[str] = DIALECT
 
-    def __init__(self, path: Path, wait_seconds: float = LOCK_WAIT_SECONDS) -> None:
+    def __init__(self, path: Path, memory_limit: str, wait_seconds: float = LOCK_WAIT_SECONDS) -> None:
         self._path = path
+        self._memory_limit = memory_limit
         self._wait_seconds = wait_seconds
         self._connection: duckdb.DuckDBPyConnection | None = None
 
@@ -97,7 +103,12 @@ class DuckDB:
         if self._connection is not None:
             yield self._connection
             return
-        with self._locked(), self._own_errors(), connect(str(self._path)) as self._connection:
+        settings = {"memory_limit": self._memory_limit, "preserve_insertion_order": "false"}
+        with (
+            self._locked(),
+            self._own_errors(),
+            connect(str(self._path), read_only=False, **settings) as self._connection,
+        ):
             try:
                 yield self._connection
             finally:
@@ -124,7 +135,11 @@ class DuckDB:
     def ask(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
         if not self._path.exists():
             raise UsageError("nothing has been built yet. Start with `headwater run`.")
-        with self._locked(), self._own_errors(), connect(str(self._path), read_only=True) as connection:
+        with (
+            self._locked(),
+            self._own_errors(),
+            connect(str(self._path), read_only=True, memory_limit=self._memory_limit) as connection,
+        ):
             result = connection.execute(sql)
             return ([each[0] for each in result.description], result.fetchall()) if result else ([], [])
 
@@ -153,6 +168,9 @@ class DuckDB:
             if isinstance(error, duckdb.IOException) and "lock" in str(error).lower().split():
                 message = f"{self._path} is open in another program. Close it there, and try again.\n{error}"
                 raise TransientError(message) from error
+            if isinstance(error, duckdb.OutOfMemoryException):
+                first = str(error).partition("\n")[0]
+                raise DataError(f"{first}\nRaise the memory_limit of {self._path.name} in headwater.yaml.") from error
             if isinstance(error, duckdb.OperationalError | duckdb.FatalException):
                 raise TransientError(f"{self._path}: {error}") from error
             raise DataError(str(error)) from error

@@ -21,6 +21,11 @@ LOCK_WAIT_SECONDS = 20 * 60
 class Transaction(Protocol):
     """Statements given as text use only SQL that every engine shares, with `?` for a value."""
 
+    enforces_keys: ClassVar[bool]
+
+    def literal(self, value: object) -> str:
+        """Text, an integer or a date, for a statement in which a `?` could be part of a name."""
+
     def execute(self, sql: str, *values: object) -> int:
         """Returns how many rows it changed."""
 
@@ -82,6 +87,11 @@ class Database(Protocol):
 
 def quote(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
+
+
+def standard_literal(value: object) -> str:
+    """Of text, an integer or a date."""
+    return str(value) if isinstance(value, int) else "'" + str(value).replace("'", "''") + "'"
 
 
 def quote_all(names: Iterable[str]) -> str:

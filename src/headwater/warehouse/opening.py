@@ -16,7 +16,7 @@ def open_warehouse(services: Services, wait_seconds: float = LOCK_WAIT_SECONDS) 
     """Only DuckDB makes a reader wait."""
     settings = services.profile.warehouse
     if isinstance(settings, DuckDBFile):
-        return DuckDB(services.root / settings.path, wait_seconds)
+        return DuckDB(services.root / settings.path, settings.memory_limit, wait_seconds)
     return open_server(services.connections.database(settings.engine, settings.connection))
 
 

@@ -10,7 +10,7 @@ from sqlglot import exp
 from headwater.connections import DatabaseLink
 from headwater.errors import HeadwaterError
 from headwater.project.columns import Columns
-from headwater.warehouse.engine import arrow_schema, quote, quote_all, quote_table, require_one_query
+from headwater.warehouse.engine import arrow_schema, quote, quote_all, quote_table, require_one_query, standard_literal
 from headwater.warehouse.portable.translate import to_sql, translate
 from headwater.warehouse.query import Query, Relation, rows_of
 
@@ -24,6 +24,7 @@ class ServerTransaction(ABC):
     DIALECT: ClassVar[str]
     TYPES: ClassVar[dict[str, str]]
     KEY_TEXT: ClassVar[str]
+    enforces_keys: ClassVar[bool] = True
 
     def __init__(self, cursor: Any) -> None:
         self.cursor = cursor
@@ -39,6 +40,9 @@ class ServerTransaction(ABC):
 
     @abstractmethod
     def send(self, sql: str, values: Sequence[object]) -> None: ...
+
+    def literal(self, value: object) -> str:
+        return standard_literal(value)
 
     def execute(self, sql: str, *values: object) -> int:
         self.send(sql, values)

@@ -45,6 +45,9 @@ class SQLServerTransaction(ServerTransaction):
         first, *rest = sql.split("?") if values else [sql]
         self.cursor.execute(first + "".join(literal(value) + after for value, after in zip(values, rest, strict=True)))
 
+    def literal(self, value: object) -> str:
+        return literal(value)
+
     def lock(self, name: str, *, is_shared: bool = False) -> None:
         [(code,)] = self.rows(
             "declare @code int; exec @code = sp_getapplock "

@@ -1,7 +1,7 @@
 """Row-versioned tables: each stored row carries the release that added it and the one that closed it."""
 
 import json
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from uuid import uuid4
 
@@ -15,8 +15,13 @@ from headwater.warehouse.query import Relation, nothing
 
 FLOAT_TOLERANCE = "1e-12"
 """Relative. A parallel sum differs in its last digits from one build to the next, and that is no change."""
-EVERY_ROW = "1 = 1"
+Condition = Callable[[str], str]
+"""On a table's rows, given what the statement calls the table."""
 _VERSIONS: Columns = {"_added": "integer", "_closed": "integer"}
+
+
+def every_row(table: str) -> str:
+    return "1 = 1"
 
 
 @dataclass(frozen=True)
@@ -43,12 +48,22 @@ class TableState:
     def is_changed(self) -> bool:
         return self.changed_in == self.release
 
+    def has_shape(self, columns: Columns, key: Sequence[str]) -> bool:
+        return (list(self.columns.items()), self.key) == (list(columns.items()), list(key))
+
     def select(self, release: str | None = None) -> str:
         at = release or self.release
         return (
             f"select {quote_all(self.columns)} from {quote_table(self.stored_as)} "
             f"where _added <= {at} and (_closed is null or _closed > {at})"
         )
+
+    def only_in(self, other: "TableState") -> str:
+        """Selects the rows that this release has and the other, of the same stored table, has not."""
+        if self.release > other.release:
+            return f"{self.select()} and _added > {other.release}"
+        rows = f"select {quote_all(self.columns)} from {quote_table(self.stored_as)}"
+        return f"{rows} where _added <= {self.release} and _closed > {self.release} and _closed <= {other.release}"
 
     def relation(self) -> Relation:
         return Relation(self.columns, self.select())
@@ -129,15 +144,32 @@ def undo(db: Transaction, release: Release, names: Iterable[str]) -> None:
         db.execute(sql, release.unit, release.release, name)
 
 
-def fill_from_stored(db: Transaction, release: Release, name: str, columns: Sequence[str]) -> None:
+def fill_from_stored(db: Transaction, release: Release, name: str, columns: Sequence[str], near: Condition) -> None:
     """Where a pending row has a null in one of these columns, it takes the value stored under its key."""
     before, pending = states(db, release.unit, release.release - 1)[name], quote_table(pending_name(name))
     same_key = " and ".join(f"{pending}.{quote(column)} = s.{quote(column)}" for column in before.key)
     for column in map(quote, columns):
         db.execute(
             f"update {pending} set {column} = s.{column} from {quote_table(before.stored_as)} as s "
-            f"where s._closed is null and {same_key} and {pending}.{column} is null and s.{column} is not null"
+            f"where s._closed is null and {near('s')} and {same_key} "
+            f"and {pending}.{column} is null and s.{column} is not null"
         )
+
+
+def near_pending(db: Transaction, name: str, columns: Columns, key: Sequence[str]) -> Condition:
+    """Where the key has a date, the stored rows that a pending one can match are no older than the oldest of those."""
+    column = next((quote(each) for each in key if columns[each] == "date"), None)
+    first = column and db.rows(f"select min({column}) from {quote_table(pending_name(name))}")[0][0]
+    return (lambda table: f"{table}.{column} >= cast('{first}' as date)") if first else every_row
+
+
+def new_stored_table(
+    db: Transaction, release: Release, name: str, columns: Columns, key: Sequence[str], fingerprint: str
+) -> TableState:
+    """For new columns or a new key too: altering the old table would change what earlier releases return."""
+    stored_as = f"store.{name.replace('.', '_')}_{uuid4().hex[:6]}"
+    db.create_table(stored_as, columns | _VERSIONS, [*key, "_added"], list(_VERSIONS))
+    return TableState(name, release.release, stored_as, columns, list(key), fingerprint, changed_in=release.release)
 
 
 def store_difference(
@@ -148,22 +180,20 @@ def store_difference(
     key: Sequence[str],
     fingerprint: str,
     *,
-    replaces: str | None = EVERY_ROW,
+    within: Condition = every_row,
+    is_complete: bool = True,
     uncompared: Collection[str] = (),
 ) -> TableState:
     """Moves the table's pending rows, whose key must be unique, into the open release.
 
-    A stored row that meets the condition `replaces`, and is not among them, is closed.
+    They are compared with the stored rows `within`. If they are complete, one of those that they lack is closed.
     """
     number, pending = release.release, quote_table(pending_name(name))
     before = states(db, release.unit, number - 1).get(name)
-    if before and (list(before.columns.items()), before.key) == (list(columns.items()), list(key)):
+    if before and before.has_shape(columns, key):
         state = replace(before.carried_to(release), fingerprint=fingerprint)
     else:
-        # Altering the old table would change what earlier releases return.
-        stored_as = f"store.{name.replace('.', '_')}_{uuid4().hex[:6]}"
-        db.create_table(stored_as, columns | _VERSIONS, [*key, "_added"], list(_VERSIONS))
-        state = TableState(name, number, stored_as, columns, list(key), fingerprint, changed_in=number)
+        state = new_stored_table(db, release, name, columns, key, fingerprint)
 
     stored = quote_table(state.stored_as)
     same_key = " and ".join(f"{stored}.{quote(column)} = p.{quote(column)}" for column in key)
@@ -174,19 +204,25 @@ def store_difference(
     )
     changed = removed = 0
     insert = f"insert into {stored} select {quote_all(columns)}, {number}, null from {pending} as p"
-    if state.rows:
+    current = f"_closed is null and ({within(stored)})"
+    # Most days only add rows, and then there is nothing to compare.
+    if state.rows and (within is every_row or db.rows(f"select count(*) from {stored} where {current}")[0][0]):
         db.update_statistics(pending_name(name))
         close = f"update {stored} set _closed = {number}"
         if is_changed:
-            changed = db.execute(f"{close} from {pending} as p where _closed is null and {same_key} and ({is_changed})")
-        if replaces:
-            is_gone = f"not exists (select 1 from {pending} as p where {same_key})"
-            removed = db.execute(f"{close} where _closed is null and {replaces} and {is_gone}")
-        insert += f" where not exists (select 1 from {stored} where _closed is null and {same_key})"
+            changed = db.execute(f"{close} from {pending} as p where {current} and {same_key} and ({is_changed})")
+        if is_complete:
+            removed = db.execute(
+                f"{close} where {current} and not exists (select 1 from {pending} as p where {same_key})"
+            )
+        insert += f" where not exists (select 1 from {stored} where {current} and {same_key})"
     added = db.execute(insert) - changed
+    # Counted afresh where that is possible, which mends the count of a table that someone has tampered with.
+    is_all = is_complete and within is every_row
+    rows = db.rows(f"select count(*) from {pending}")[0][0] if is_all else state.rows + added - removed
     db.execute(f"drop table {pending}")
 
-    state = replace(state, rows=state.rows + added - removed, added=added, changed=changed, removed=removed)
+    state = replace(state, rows=rows, added=added, changed=changed, removed=removed)
     if added or changed or removed:
         state = replace(state, changed_in=number)
         db.update_statistics(state.stored_as)

@@ -6,7 +6,7 @@ from typing import Any
 import sqlglot
 from sqlglot import exp
 
-from headwater.errors import UsageError, suggest
+from headwater.errors import UsageError, count, suggest
 from headwater.project.queries import DIALECT
 from headwater.warehouse import ledger, tables
 from headwater.warehouse.engine import Transaction, quote, quote_all, quote_table, require_one_query
@@ -63,7 +63,7 @@ def difference(db: Transaction, before: TableState, after: TableState) -> tuple[
 
 def describe_change(db: Transaction, before: TableState | None, after: TableState) -> str:
     if before is None or (before.columns, before.key) != (after.columns, after.key):
-        return f"{after.rows:,} rows, with other columns"
+        return f"{count(after.rows, 'row', 'rows')}, with other columns"
     if before.version == after.version:
         return "unchanged"
     counts = {

@@ -5,21 +5,7 @@ description: >
   It counts if it is complete, and the base date is too.
 key: [index_key, date]
 */
-with tallies as (
-    select
-        index_key,
-        date,
-        count(*) as member_count,
-        count(case when left_out_for is null then 1 end) as weighed_count,
-        count(case when left_out_for = 'no_rate' then 1 end) as no_rate_count,
-        sum(case when left_out_for is null and is_covered then size else 0 end)
-        / sum(case when left_out_for is null then size end) as covered_weight
-    from gold.member_days
-    where is_member
-    group by index_key, date
-),
-
-completeness as (
+with completeness as (
     select
         index_key,
         date,
@@ -31,7 +17,7 @@ completeness as (
             when no_rate_count = 0 and weighed_count * 5 >= member_count * 4 and covered_weight > 0.95 - 1e-9
                 then date
         end as complete_date
-    from tallies
+    from gold.index_tallies
 )
 
 select

@@ -5,38 +5,7 @@ checks:
   - not_null: [level, gross_level]
   - expect: level > 0
 */
-with signals as (
-    select
-        symbol,
-        case when date = min(date) over (partition by symbol) then date '1900-01-01' else date end as from_date,
-        date,
-        next_date,
-        earnings_yield,
-        book_to_price,
-        dividend_yield
-    from silver.signals_daily
-),
-
-days as (
-    select
-        w.index_key,
-        w.date,
-        sum(w.weight * w.price_return) as price_return,
-        sum(w.weight * w.gross_return) as gross_return,
-        count(*) as member_count,
-        count(case when w.is_estimated or s.date > w.date then 1 end) as estimated_count,
-        sum(w.close_weight * s.earnings_yield)
-        / sum(case when s.earnings_yield is not null then w.close_weight end) as earnings_yield,
-        sum(w.close_weight * s.book_to_price)
-        / sum(case when s.book_to_price is not null then w.close_weight end) as book_to_price,
-        sum(w.close_weight * s.dividend_yield)
-        / sum(case when s.dividend_yield is not null then w.close_weight end) as dividend_yield
-    from gold.index_weights as w
-    left join signals as s on w.symbol = s.symbol and w.date >= s.from_date and w.date < s.next_date
-    group by w.index_key, w.date
-),
-
-levels as (
+with levels as (
     select
         d.index_key,
         d.date,
@@ -52,7 +21,7 @@ levels as (
         d.earnings_yield,
         d.book_to_price,
         d.dividend_yield
-    from days as d
+    from gold.index_returns as d
     inner join silver.indices as indices on d.index_key = indices.index_key
 )
 

@@ -3,34 +3,28 @@ description: >
   One row for each index, counted day and member weighed. `weight` is from the previous close, and gives the day's
   return. `close_weight` is where the day's moves left it. The cap is applied on each review, and weights drift between.
 key: [index_key, date, symbol]
+incremental:
+  by: [index_key]
+  date: date
+  look_back:
+    gold.counted_days: gold.counted_days.weighed_from
+    gold.member_days: gold.counted_days.weighed_from
 checks:
   - not_null: [weight, close_weight, price_return, gross_return]
   - name: weights sum to 1
+    only_changed: true
     sql: |
       select index_key, date, sum(weight) as total
       from gold.index_weights
       group by index_key, date
       having abs(sum(weight) - 1) > 1e-9
 */
--- The base day is its own previous day, which gives it weights and no return.
-with days as (
-    select
-        index_key,
-        date,
-        coalesce(previous_date, date) as previous_date,
-        -- Months since year 0, less one until this month's third Friday has passed. 1900-01-06 was a Saturday.
-        year(date) * 12 + month(date)
-        - case when day(date) - date_diff('day', date '1900-01-06', date) % 7 > 15 then 0 else 1 end as months
-    from gold.index_days
-    where is_counted
-),
-
-moves as (
+with moves as (
     select
         days.index_key,
         days.date,
         days.previous_date,
-        days.months - days.months % 3 as review_quarter,
+        days.review_quarter,
         today.symbol,
         indices.weighting,
         coalesce(indices.cap, 1) as cap,
@@ -40,7 +34,7 @@ moves as (
             as gross_return,
         was.is_estimated,
         lag(days.date) over (partition by days.index_key, today.symbol order by days.date) as last_weighed_date
-    from days
+    from gold.counted_days as days
     inner join silver.indices as indices on days.index_key = indices.index_key
     inner join gold.member_days as today on days.index_key = today.index_key and days.date = today.date
     inner join gold.member_days as was

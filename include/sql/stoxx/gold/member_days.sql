@@ -1,21 +1,25 @@
 /*
 description: >
-  One row for each index, day on which a member's exchange is open, and symbol that is ever a member: its last
-  price in the index currency, its size, and why it cannot be weighed. Days end before the first suspect jump.
+  One row for each day of an index and symbol that is ever a member: its last price in the index currency, if that is
+  at most 60 days old, its size, and why it cannot be weighed.
 key: [index_key, date, symbol]
+incremental:
+  by: [index_key, symbol]
+  date: date
+  look_back:
+    gold.index_calendar: 0 days
+    silver.prices: 60 days
+    silver.calendar_days: all
+    silver.spans: all
+  ranges:
+    silver.spans: [first_date, last_date]
+    silver.fx_rates: [date, next_date]
+    silver.shares: [from_date, next_date]
+    silver.dividends: [date, next_date]
 checks:
   - expect: price > 0 and size > 0
 */
-with spans as (
-    select
-        symbol,
-        min(date) as first_date,
-        max(date) as last_date
-    from silver.prices
-    group by symbol
-),
-
-listed as (
+with listed as (
     select distinct
         index_key,
         symbol,
@@ -23,52 +27,8 @@ listed as (
     from silver.members
 ),
 
-reach as (
-    select
-        members.index_key,
-        min(spans.first_date) as first_date,
-        max(case when members.until_date < spans.last_date then members.until_date else spans.last_date end)
-            as last_date
-    from silver.members as members
-    inner join spans on members.symbol = spans.symbol
-    group by members.index_key
-),
-
-first_jumps as (
-    select
-        index_key,
-        min(date) as date
-    from silver.suspect_jumps
-    group by index_key
-),
-
-exchanges as (
-    select distinct
-        index_key,
-        calendar,
-        from_date,
-        until_date
-    from silver.members
-),
-
-days as (
-    select distinct
-        e.index_key,
-        d.date
-    from exchanges as e
-    inner join silver.indices as indices on e.index_key = indices.index_key
-    inner join reach on e.index_key = reach.index_key
-    inner join silver.calendar_days as d
-        on e.calendar = d.calendar and d.date between e.from_date and e.until_date
-    left join first_jumps on e.index_key = first_jumps.index_key
-    where
-        d.is_open
-        and d.date between coalesce(indices.base_date, reach.first_date) and reach.last_date
-        and d.date < coalesce(first_jumps.date, date '9999-12-31')
-),
-
 dates as (
-    select distinct date from days
+    select distinct date from gold.index_calendar
 ),
 
 rates as (
@@ -85,27 +45,18 @@ sessions as (
         days.index_key,
         days.date,
         listed.symbol,
-        case when d.session_date > spans.last_date then spans.last_date else d.session_date end as price_date,
+        case
+            when d.session_date > spans.last_date then spans.last_date
+            when d.session_date >= spans.first_date then d.session_date
+        end as price_date,
         case when d.session_date > spans.last_date then d.session_number - last_day.session_number else 0 end
             as sessions_past_end
-    from days
+    from gold.index_calendar as days
     inner join listed on days.index_key = listed.index_key
     inner join silver.calendar_days as d on listed.calendar = d.calendar and days.date = d.date
-    left join spans on listed.symbol = spans.symbol
+    left join silver.spans as spans on listed.symbol = spans.symbol
     left join silver.calendar_days as last_day
         on listed.calendar = last_day.calendar and spans.last_date = last_day.date
-),
-
-prices as (
-    select
-        symbol,
-        date,
-        close,
-        currency,
-        split_factor,
-        sessions_since_bar,
-        sum(dividends) over (partition by symbol order by date) as dividends_to_date
-    from silver.prices
 ),
 
 quotes as (
@@ -113,11 +64,11 @@ quotes as (
         s.index_key,
         s.date,
         s.symbol,
-        p.date as price_date,
+        s.price_date,
         p.close,
         p.currency,
         p.split_factor,
-        p.dividends_to_date,
+        coalesce(dividends.dividends_to_date, 0) as dividends_to_date,
         p.sessions_since_bar + s.sessions_past_end as sessions_since_bar,
         case when p.currency = indices.currency then 1 else index_rate.per_eur / own_rate.per_eur end as rate,
         indices.weighting,
@@ -129,7 +80,9 @@ quotes as (
         shares.date as shares_date
     from sessions as s
     inner join silver.indices as indices on s.index_key = indices.index_key
-    left join prices as p on s.symbol = p.symbol and s.price_date = p.date
+    left join silver.prices as p on s.symbol = p.symbol and s.price_date = p.date and s.price_date >= s.date - 60
+    left join silver.dividends as dividends
+        on s.symbol = dividends.symbol and s.date >= dividends.date and s.date < dividends.next_date
     left join rates as own_rate on s.date = own_rate.date and p.currency = own_rate.currency
     left join rates as index_rate on s.date = index_rate.date and indices.currency = index_rate.currency
     left join silver.shares as shares
@@ -151,8 +104,8 @@ select
     case when q.sessions_since_bar = 0 then true else false end as is_covered,
     case when q.shares_date > q.date then true else false end as is_estimated,
     case
-        when q.close is null then 'no_bar'
-        when q.sessions_since_bar >= 10 then 'stale'
+        when q.price_date is null then 'no_bar'
+        when q.close is null or q.sessions_since_bar >= 10 then 'stale'
         when q.holding is null then 'no_shares'
         when q.rate is null then 'no_rate'
     end as left_out_for

@@ -3,6 +3,14 @@ description: >
   One row for each index, date on which a member has a fundamentals snapshot, and member: which of its snapshots
   were the newest then, and the figures that need an exchange rate. Dates end before the first suspect jump.
 key: [index_key, symbol, date]
+incremental:
+  by: [index_key]
+  date: date
+  ranges:
+    silver.signals_daily: [date, next_date]
+    silver.signals_quarterly: [known_date, next_date]
+    silver.securities: [from_date, next_date]
+    silver.fx_rates: [date, next_date]
 checks:
   - expect: snapshot_date <= date and quarter_known_date <= date
 */

@@ -3,6 +3,13 @@ description: >
   One row for each part of each score that a member has a value for, with its z-score among its peers: the index or,
   for value and quality, the sector if that has 3 values. Fewer than 3 values, or all equal, give no z-score.
 key: [index_key, symbol, date, part]
+incremental:
+  by: [index_key]
+  date: date
+  look_back: {gold.score_inputs: 0 days}
+  ranges:
+    silver.signals_daily: [date, next_date]
+    silver.signals_quarterly: [known_date, next_date]
 */
 with parts as (
     select

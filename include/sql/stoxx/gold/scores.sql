@@ -3,6 +3,10 @@ description: >
   One row for each score that a member has: the mean of its z-scores, how many there were, and its dense rank in
   the index, where 1 is best. The composite is the mean of the value, momentum and sentiment scores present.
 key: [index_key, symbol, date, score]
+incremental:
+  by: [index_key]
+  date: date
+  look_back: {gold.score_parts: 0 days}
 checks:
   - not_null: [points]
 */

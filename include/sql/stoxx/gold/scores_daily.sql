@@ -3,6 +3,18 @@ description: >
   One row for each index, member and date with a fundamentals snapshot, from what was known on that date.
   Weight and price changes are from the index's newest day by then, if that is within two weeks.
 key: [index_key, symbol, date]
+incremental:
+  by: [index_key, symbol]
+  date: date
+  look_back:
+    gold.score_inputs: 0 days
+    gold.scores: 0 days
+    gold.index_performance: 14 days
+    gold.index_weights: 14 days
+    gold.member_days: 14 days
+    silver.price_trends: all
+  ranges:
+    silver.signals_daily: [date, next_date]
 checks:
   - expect: composite_rank >= 1
 */

@@ -3,6 +3,12 @@ description: >
   One row for each index, member and date with a fundamentals snapshot, from the newest fiscal quarter known
   on that date. A flag is null where its inputs are missing.
 key: [index_key, symbol, date]
+incremental:
+  by: [index_key]
+  date: date
+  look_back: {gold.score_inputs: 0 days, gold.scores: 0 days}
+  ranges:
+    silver.signals_quarterly: [known_date, next_date]
 checks:
   - expect: health in ('healthy', 'watch', 'warning', 'critical', 'unknown')
 */

@@ -3,46 +3,13 @@ description: >
   One row for each symbol and date with a real bar, as quoted. A file's bar beats Yahoo's, so that a file can
   correct it. `delivery` is 0 for Yahoo, whose history is always on one basis.
 key: [symbol, date]
+incremental:
+  by: [symbol]
+  date: date
+  look_back: {bronze.file_prices: 0 days, bronze.yahoo_prices: 0 days, silver.rebased_bars: 0 days}
 checks:
   - expect: close > 0
 */
-with yahoo_splits as (
-    select
-        symbol,
-        date,
-        exp(sum(ln(nullif(stock_splits, 0))) over (partition by symbol order by date desc)) as factor
-    from bronze.yahoo_prices
-    where stock_splits > 0
-),
-
-yahoo_closes as (
-    select
-        symbol,
-        date,
-        close,
-        lead(date) over (partition by symbol order by date) as next_date
-    from bronze.yahoo_prices
-    where symbol in (select yahoo_splits.symbol from yahoo_splits)
-),
-
--- Yahoo rescales its history after a split, and a file's bar from before then stays as it was written. Where it
--- differs from Yahoo's by about the later splits, it follows. A bar that fills a gap or mends a wild tick has only
--- Yahoo's bar before to go by.
-rebased as (
-    select
-        f.symbol,
-        f.date,
-        s.factor
-    from bronze.file_prices as f
-    inner join yahoo_closes as y on f.symbol = y.symbol and f.date between y.date and coalesce(y.next_date, y.date)
-    inner join yahoo_splits as s on f.symbol = s.symbol and f.date < s.date
-    left join bronze.yahoo_prices as same on f.symbol = same.symbol and f.date = same.date
-    where
-        abs(ln(f.close / y.close / s.factor)) < least(ln(1.25), abs(ln(s.factor)) / 4)
-        and abs(ln(f.close / y.close / s.factor)) < coalesce(abs(ln(f.close / same.close)), 1)
-    qualify 1 = row_number() over (partition by f.symbol, f.date order by abs(ln(f.close / y.close / s.factor)), s.date)
-)
-
 select
     f.symbol,
     f.date,
@@ -56,7 +23,7 @@ select
     f._delivery as delivery
 from bronze.file_prices as f
 left join bronze.yahoo_prices as y on f.symbol = y.symbol and f.date = y.date
-left join rebased on f.symbol = rebased.symbol and f.date = rebased.date
+left join silver.rebased_bars as rebased on f.symbol = rebased.symbol and f.date = rebased.date
 
 union all
 

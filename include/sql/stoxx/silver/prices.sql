@@ -3,6 +3,16 @@ description: >
   One row for each session of a symbol's exchange, from its first bar to its last, in whole units of its
   currency and on its newest split basis. A gap carries the last close. close * split_factor is the price as traded.
 key: [symbol, date]
+incremental:
+  by: [symbol]
+  date: date
+  look_back:
+    silver.bars: 0 days
+    silver.carried_closes: 0 days
+    bronze.calendar_days: 0 days
+    silver.securities: all
+  ranges:
+    silver.securities: [from_date, next_date]
 checks:
   - not_null: [close, split_factor]
   - expect: close > 0
@@ -19,82 +29,69 @@ with rescalings as (
 ),
 
 -- A symbol that is in no index has no calendar, and keeps just the bars it has.
-bars as (
+sessions as (
     select
         p.symbol,
         p.date,
-        listings.calendar,
+        p.date as bar_date,
         p.open,
         p.high,
         p.low,
         p.close,
+        p.volume,
         p.dividends,
-        p.volume * coalesce(r.factor, 1) as volume,
-        s.quotes_per_unit * coalesce(r.factor, 1) as divisor,
-        s.currency
+        0 as sessions_since_bar
     from silver.bars as p
-    inner join silver.securities as s on p.symbol = s.symbol and p.date >= s.from_date and p.date < s.next_date
-    left join rescalings as r on p.symbol = r.symbol and p.date >= r.from_date and p.date < r.jump_date
     left join bronze.listings as listings on p.symbol = listings.symbol
     left join bronze.calendar_days as days on listings.calendar = days.calendar and p.date = days.date
     where listings.calendar is null or days.is_open
-),
-
-spans as (
-    select
-        symbol,
-        calendar,
-        min(date) as first_date,
-        max(date) as last_date
-    from bars
-    group by symbol, calendar
-),
-
-sessions as (
-    select
-        spans.symbol,
-        days.date
-    from spans
-    inner join bronze.calendar_days as days
-        on spans.calendar = days.calendar and days.date between spans.first_date and spans.last_date
-    where days.is_open
     union all
     select
         symbol,
-        date
-    from bars
-    where calendar is null
+        date,
+        bar_date,
+        null as open,
+        null as high,
+        null as low,
+        close,
+        null as volume,
+        null as dividends,
+        sessions_since_bar
+    from silver.carried_closes
 ),
 
-runs as (
+scaled as (
     select
-        sessions.symbol,
-        sessions.date,
-        bars.open / bars.divisor as open,
-        bars.high / bars.divisor as high,
-        bars.low / bars.divisor as low,
-        bars.close / bars.divisor as close,
-        bars.volume,
-        coalesce(bars.dividends / bars.divisor, 0) as dividends,
-        bars.currency,
-        count(bars.close) over (partition by sessions.symbol order by sessions.date) as bar_number
-    from sessions
-    left join bars on sessions.symbol = bars.symbol and sessions.date = bars.date
+        p.symbol,
+        p.date,
+        p.open,
+        p.high,
+        p.low,
+        p.close,
+        p.volume,
+        p.dividends,
+        p.sessions_since_bar,
+        s.currency,
+        coalesce(r.factor, 1) as factor,
+        s.quotes_per_unit * coalesce(r.factor, 1) as divisor
+    from sessions as p
+    inner join silver.securities as s on p.symbol = s.symbol and p.bar_date >= s.from_date and p.bar_date < s.next_date
+    left join rescalings as r on p.symbol = r.symbol and p.bar_date >= r.from_date and p.bar_date < r.jump_date
 )
 
 select
-    runs.symbol,
-    runs.date,
-    runs.open,
-    runs.high,
-    runs.low,
-    max(runs.close) over (partition by runs.symbol, runs.bar_number) as close,
-    runs.volume,
-    runs.dividends,
-    max(runs.currency) over (partition by runs.symbol, runs.bar_number) as currency,
+    p.symbol,
+    p.date,
+    p.open / p.divisor as open,
+    p.high / p.divisor as high,
+    p.low / p.divisor as low,
+    p.close / p.divisor as close,
+    p.volume * p.factor as volume,
+    coalesce(p.dividends / p.divisor, 0) as dividends,
+    p.currency,
     coalesce(splits.factor, 1) as split_factor,
-    case when runs.close is null then true else false end as is_filled,
-    row_number() over (partition by runs.symbol, runs.bar_number order by runs.date) - 1 as sessions_since_bar
-from runs
+    case when p.sessions_since_bar > 0 then true else false end as is_filled,
+    p.sessions_since_bar
+from scaled as p
 left join silver.splits as splits
-    on runs.symbol = splits.symbol and runs.date >= splits.previous_date and runs.date < splits.date
+    on p.symbol = splits.symbol and p.date >= splits.previous_date and p.date < splits.date

@@ -3,13 +3,14 @@ description: >
   One row for each version of a symbol's name, sector, country and currency. A version holds from
   from_date to the day before next_date, and the first one also stands for all earlier days.
 key: [symbol, from_date]
+incremental: {by: [symbol]}
 checks:
   - expect: from_date < next_date
 */
 with symbols as (
     select symbol from bronze.listings
     union distinct
-    select symbol from silver.bars
+    select symbol from silver.spans
     union distinct
     select symbol from silver.snapshots
 ),

@@ -3,6 +3,7 @@ description: >
   One row for each snapshot that gives a share count, on the newest split basis. It holds from from_date
   to the day before next_date, and the first one also stands, as an estimate, for all earlier days.
 key: [symbol, date]
+incremental: {by: [symbol]}
 checks:
   - expect: shares > 0 and float_factor between 0.1 and 1
 */

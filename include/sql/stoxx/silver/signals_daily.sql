@@ -1,8 +1,9 @@
 /*
 description: >
   One row for each fundamentals snapshot, with what moves daily. Ratios are fractions, not percents.
-  It is the newest snapshot until the day before next_date.
+  It is the newest snapshot until the day before next_date. From from_date, the first also stands for earlier days.
 key: [symbol, date]
+incremental: {by: [symbol]}
 checks:
   - expect: dividend_yield >= 0
 */
@@ -36,6 +37,7 @@ with snapshots as (
 select
     symbol,
     date,
+    case when date = min(date) over (partition by symbol) then date '1900-01-01' else date end as from_date,
     coalesce(lead(date) over (partition by symbol order by date), date '9999-12-31') as next_date,
     currency,
     price,

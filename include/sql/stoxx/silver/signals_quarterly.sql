@@ -3,6 +3,7 @@ description: >
   One row for each fiscal quarter, from the date it became known, and another if a later snapshot revises it.
   It is the newest until the day before next_date. Ratios are fractions, not percents.
 key: [symbol, known_date]
+incremental: {by: [symbol]}
 */
 with snapshots as (
     select

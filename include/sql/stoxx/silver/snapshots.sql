@@ -1,6 +1,10 @@
 /*
 description: One row for each symbol and date with fundamentals, in Yahoo's units. A file's value beats Yahoo's.
 key: [symbol, date]
+incremental:
+  by: [symbol]
+  date: date
+  look_back: {bronze.file_fundamentals: 0 days, bronze.yahoo_fundamentals: 0 days}
 */
 select
     coalesce(f.symbol, y.symbol) as symbol,

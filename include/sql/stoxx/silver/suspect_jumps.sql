@@ -3,6 +3,10 @@ description: >
   One row for each close of an index's member that nobody has accepted, and that is over 1.8 or under 0.55 times
   the one before, or that a split on its day explains only in part.
 key: [index_key, symbol, date]
+incremental:
+  by: [index_key, symbol]
+  date: date
+  look_back: {silver.price_trends: 0 days, silver.splits: 0 days, bronze.accepted_jumps: 0 days}
 */
 select
     members.index_key,

@@ -4,13 +4,11 @@ key: [symbol, kind]
 notice: message
 */
 select
-    p.symbol,
+    symbol,
     'no_index' as kind,
-    concat(p.symbol, ' has prices, and is in no index.') as message
-from silver.bars as p
-left join bronze.listings as listings on p.symbol = listings.symbol
-where listings.symbol is null
-group by p.symbol
+    concat(symbol, ' has prices, and is in no index.') as message
+from silver.spans
+where calendar is null
 
 union all
 
@@ -24,17 +22,14 @@ where calendar = 'weekdays'
 union all
 
 select
-    p.symbol,
+    symbol,
     'closed_day' as kind,
     concat(
-        p.symbol, ' has ', count(*), ' bar(s) on days with no session of ', listings.calendar,
-        ', from ', min(p.date), ' to ', max(p.date), '. They are left out.'
+        symbol, ' has ', unused_count, ' bar(s) on days with no session of ', calendar,
+        ', from ', first_unused_date, ' to ', last_unused_date, '. They are left out.'
     ) as message
-from silver.bars as p
-inner join bronze.listings as listings on p.symbol = listings.symbol
-left join bronze.calendar_days as days on listings.calendar = days.calendar and p.date = days.date
-where days.date is null or not days.is_open
-group by p.symbol, listings.calendar
+from silver.spans
+where unused_count > 0
 
 union all
 

@@ -4,7 +4,8 @@ import shutil
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from datetime import UTC
+from itertools import pairwise
 from pathlib import Path, PurePosixPath
 
 from headwater.ingest.deliveries import MOVED, TOO_LARGE, Delivery, History
@@ -18,6 +19,8 @@ from headwater.warehouse.ledger import now
 
 _READ_WHOLE = (".json", ".xlsx", ".xlsm", ".xls", ".ods")
 _MAX_MEGABYTES_READ_WHOLE = 64
+_COVERS = "covers:"
+"""Starts the cursor of earlier rows that followed a withdrawn file to its new name. Its checksum comes next."""
 
 
 @dataclass(frozen=True)
@@ -26,11 +29,15 @@ class Arrival:
     """It has no number yet."""
     file: Path | None = None
     """Until the next arrival is asked for. None if there is nothing to keep."""
+    is_withdrawn: bool = False
+    """It is a withdrawn file under a new name, and only a backfill delivers it."""
 
 
 def fetch(job: Job) -> Iterator[Delivery]:
     again = newly_accepted(job.step.project.root, job.history)
     for arrival in arrivals(job.source, job.folder, job.history, again, job.backfill):
+        if arrival.is_withdrawn:
+            continue
         if arrival.file is None:
             yield arrival.delivery
             continue
@@ -49,16 +56,13 @@ def newly_accepted(root: Path, history: History) -> list[Delivery]:
 
 def restorable(job: Job) -> list[Delivery]:
     """Withdrawn files that were saved in a backfill's range, and still lie in the inbox as they were."""
-    found = []
+    assert job.backfill is not None
+    found, (start, end) = [], job.backfill
     for delivery in last_seen(job.history).values():
-        if delivery.delivery in job.history.withdrawn and _is_within(delivery.saved_at, job.backfill):
+        if delivery.delivery in job.history.withdrawn and start <= delivery.saved_at.replace(tzinfo=UTC) < end:
             with suppress(FileNotFoundError), job.folder.local(delivery.path) as file:
                 found += [delivery] if checksum(file) == delivery.checksum else []
     return found
-
-
-def _is_within(saved_at: datetime, interval: Interval | None) -> bool:
-    return interval is None or interval[0] <= saved_at.replace(tzinfo=UTC) < interval[1]
 
 
 def last_seen(history: History) -> dict[tuple[str, str], Delivery]:
@@ -75,9 +79,12 @@ def size_limit(source: Source, path: str) -> int:
 
 
 def arrivals(
-    source: Source, inbox: Folder, history: History, again: Collection[Delivery], saved_in: Interval | None = None
+    source: Source, inbox: Folder, history: History, again: Collection[Delivery], backfill: Interval | None = None
 ) -> Iterator[Arrival]:
-    """Oldest first, so that of two files dropped together the newer one wins. Those in `again` count as new."""
+    """Oldest first, so that of two files dropped together the newer one wins. Those in `again` count as new.
+
+    A backfill takes the new files from before its range too: coming later, they would win over newer ones.
+    """
     last = {place: each for place, each in last_seen(history).items() if each not in again and each.checksum != MOVED}
     files = [(entry, name) for name, table in source.tables.items() for entry in inbox.entries(table.folder or "")]
     present = {(table, path_of(entry)) for entry, table in files}
@@ -88,11 +95,15 @@ def arrivals(
 
     for entry, table in sorted(files, key=lambda each: (each[0].saved_at, each[0].name)):
         seen, saved_at = last.get((table, path_of(entry))), entry.saved_at.replace(tzinfo=None)
-        if not _is_within(saved_at, saved_in):
+        if backfill and entry.saved_at >= backfill[1]:
             continue
-        if inbox.times_every_write and seen and seen.saved_at == saved_at and not seen.checksum.startswith(TOO_LARGE):
-            continue
-        delivery = Delivery(0, table, path_of(entry), f"{TOO_LARGE}{entry.size}", min(saved_at, now()), now())
+        if seen and not seen.checksum.startswith(TOO_LARGE):
+            is_untouched = seen.saved_at == saved_at if inbox.times_every_write else seen.source_cursor == entry.stamp
+            if is_untouched and (inbox.times_every_write or entry.stamp):
+                continue
+        delivery = Delivery(
+            0, table, path_of(entry), f"{TOO_LARGE}{entry.size}", min(saved_at, now()), now(), entry.stamp
+        )
         if entry.size > size_limit(source, entry.name) * 2**20:
             if not seen or seen.checksum != delivery.checksum:
                 yield Arrival(delivery)
@@ -100,20 +111,35 @@ def arrivals(
         with suppress(FileNotFoundError), inbox.local(entry.name) as file:  # it may have gone since the listing
             delivery = replace(delivery, checksum=checksum(file))
             origins = [] if seen else gone.get(_identity(source, delivery), [])
-            if source.tables[table].apply != "replace_file":
+            replaces_file = source.tables[table].apply == "replace_file"
+            if not replaces_file:
                 # Tidying a file away must not apply it again, over the corrections that came after it. But a new
                 # file may say what an old one said. Only a bucket gives a renamed file a new time.
-                is_moved = any(inbox.times_every_write or _is_same_file(each, delivery) for each in origins)
-                if seen.checksum != delivery.checksum if seen else not is_moved:
-                    yield Arrival(delivery, file)
-            elif not origins:
-                if not seen or seen.checksum != delivery.checksum:
-                    yield Arrival(delivery, file)
-            elif origins[-1].delivery not in history.withdrawn:
-                # Its rows follow it, so that a correction at the new place replaces them.
-                if history.load_of(origin := origins.pop()).valid_count:
-                    yield Arrival(replace(delivery, path=origin.path, checksum=MOVED))
-                yield Arrival(delivery, file)
+                origins = [each for each in origins if inbox.times_every_write or _is_same_file(each, delivery)]
+            origin = (origins.pop() if replaces_file else origins[-1]) if origins else None
+            covered = _COVERS + delivery.checksum
+            is_withdrawn = origin.delivery in history.withdrawn if origin else seen and seen.source_cursor == covered
+            # Its rows follow it, so that a correction at the new place replaces them.
+            left = _rows_under_names(history, origin or delivery) if replaces_file else []
+            left = [each for each in left if (table, each.path) not in present]
+            moves = [Arrival(replace(delivery, path=each.path, checksum=MOVED)) for each in left]
+            if is_withdrawn and not (backfill and entry.saved_at >= backfill[0]):
+                yield Arrival(delivery, is_withdrawn=True)
+                if left:
+                    yield from (*moves, Arrival(replace(delivery, checksum=left[0].checksum, source_cursor=covered)))
+            elif seen.checksum != delivery.checksum if seen else replaces_file or is_withdrawn or not origin:
+                yield from (*moves, Arrival(delivery, file))
+
+
+def _rows_under_names(history: History, file: Delivery) -> list[Delivery]:
+    """The deliveries whose rows stand under a file's name, or under an earlier one that a rollback has brought back."""
+    names = {file.path: history.through + 1}
+    for move, arrival in reversed(list(pairwise(history.received))) if history.withdrawn else ():
+        is_undone = move.checksum == MOVED and move.delivery in history.withdrawn
+        if is_undone and arrival.table_name == file.table_name and arrival.path in names:
+            names.setdefault(move.path, move.delivery)
+    standing = ((history.current.get((file.table_name, name)), until) for name, until in names.items())
+    return [each for each, until in standing if each and each.delivery < until and history.load_of(each).valid_count]
 
 
 def _is_same_file(one: Delivery, other: Delivery) -> bool:

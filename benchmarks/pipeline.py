@@ -1,0 +1,134 @@
+"""One size of the market without Airflow: its first build, new days and idle runs, and the same by other means."""
+
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from benchmarks import baselines
+from benchmarks.market import NEW_DAYS, deliver
+from benchmarks.timing import headwater, timed
+from headwater.ingest.stage import checksum
+from headwater.project.loading import load_project
+from headwater.warehouse.duckdb_engine import connect
+
+SILVER = "transform_stoxx_silver"
+
+
+@dataclass(frozen=True)
+class Figures:
+    """Times are seconds."""
+
+    bars: int
+    first_run: float
+    peak_megabytes: float
+    first_build: float
+    first_checks: float
+    bare_build: float
+    day: float
+    day_with_fundamentals: float
+    day_of_layers: float
+    idle: float
+    is_idle_silent: bool
+    dbt_build: float
+    document_writes: int
+    plain_documents: int
+    slowest_tasks: dict[str, float]
+    """Of the last day without fundamentals."""
+
+
+def measure(project: Path, dbt: Path, repeats: int) -> Figures:
+    first = headwater(project, "run")
+    layers = "release = 1 and unit like 'transform%'"
+    [(built,)] = _ask(project, f"select sum(epoch(committed_at - opened_at)) from ledger.releases where {layers}")
+    results = _ask(project, f"select result from ledger.steps where {layers}")
+    checks = sum(json.loads(result).get("check_seconds", 0) for (result,) in results)
+
+    sources_only, no_serving = _without(project, "sql", "publications"), _without(project, "publications")
+    layer_days = []
+    for day in NEW_DAYS[:3]:
+        deliver(project, day)
+        headwater(sources_only, "run")
+        layer_days.append(headwater(no_serving, "run", SILVER).seconds)
+    headwater(project, "run")
+
+    days = []
+    for day in NEW_DAYS[3:-1]:
+        deliver(project, day)
+        _count_writes(project)
+        days.append(headwater(project, "run").seconds)
+    writes, slowest = _count_writes(project), _slowest_tasks(project)
+    deliver(project, NEW_DAYS[-1])
+    with_fundamentals = headwater(project, "run").seconds
+
+    before = _stored(project)
+    idle = median(headwater(project, "run").seconds for _ in range(3))
+    is_idle_silent = _stored(project) == before
+
+    plain, loaded = project / "plain.duckdb", load_project(project)
+    baselines.copy_bronze(loaded, plain)
+    bare = baselines.create_tables(loaded, plain)
+    baselines.copy_bronze(loaded, plain)
+    baselines.write_dbt_project(loaded, project / "dbt", plain)
+    timed(project / "dbt", dbt, "parse")
+    dbt_build = min(timed(project / "dbt", dbt, "build").seconds for _ in range(repeats))
+
+    marts = ("index_factsheet", "constituent_screener", "sector_heatmap", "index_history")
+    return Figures(
+        bars=_ask(project, "select count(*) from bronze.file_prices")[0][0],
+        first_run=first.seconds,
+        peak_megabytes=first.peak_megabytes,
+        first_build=built - checks,
+        first_checks=checks,
+        bare_build=bare,
+        day=median(days),
+        day_with_fundamentals=with_fundamentals,
+        day_of_layers=median(layer_days),
+        idle=idle,
+        is_idle_silent=is_idle_silent,
+        dbt_build=dbt_build,
+        document_writes=writes,
+        plain_documents=sum(_ask(project, f"select count(*) from marts.{each}", "analytics")[0][0] for each in marts),
+        slowest_tasks=slowest,
+    )
+
+
+def _ask(project: Path, sql: str, database: str = "warehouse") -> list[tuple[Any, ...]]:
+    with connect(str(project / f"data/{database}.duckdb"), read_only=True) as db:
+        return db.sql(sql).fetchall()
+
+
+def _without(project: Path, *parts: str) -> Path:
+    """The same data, in a project that stops early."""
+    other = project / f"without_{parts[0]}"
+    shutil.copytree(project / "include", other / "include", ignore=shutil.ignore_patterns(*parts, "marts"))
+    for name in ("data", "headwater.yaml", "airflow_settings.yaml"):
+        (other / name).symlink_to(project / name)
+    return other
+
+
+def _count_writes(project: Path) -> int:
+    """Since the last call, as the store itself saw them."""
+    with closing(sqlite3.connect(project / "data/documents.sqlite", isolation_level=None)) as db:
+        db.execute("create table if not exists writes (one)")
+        db.execute("create trigger if not exists t after insert on documents begin insert into writes values (1); end")
+        return db.execute("delete from writes where one").rowcount
+
+
+def _stored(project: Path) -> dict[str, str]:
+    return {file.name: checksum(file) for file in (project / "data").iterdir() if file.is_file()}
+
+
+def _slowest_tasks(project: Path) -> dict[str, float]:
+    newest = "(select arg_max(run_id, opened_at) from ledger.releases)"
+    return dict(
+        _ask(
+            project,
+            "select unit || '.' || task, epoch(finished_at - started_at) from ledger.steps "
+            f"join ledger.releases using (unit, release) where run_id = {newest} order by 2 desc limit 12",
+        )
+    )

@@ -1,0 +1,47 @@
+/*
+description: >
+  One row for each index and day on which a member's exchange is open, as far as its members have prices. Days end
+  before the first suspect jump.
+key: [index_key, date]
+*/
+with reach as (
+    select
+        members.index_key,
+        min(spans.first_date) as first_date,
+        max(case when members.until_date < spans.last_date then members.until_date else spans.last_date end)
+            as last_date
+    from silver.members as members
+    inner join silver.spans as spans on members.symbol = spans.symbol
+    group by members.index_key
+),
+
+first_jumps as (
+    select
+        index_key,
+        min(date) as date
+    from silver.suspect_jumps
+    group by index_key
+),
+
+exchanges as (
+    select distinct
+        index_key,
+        calendar,
+        from_date,
+        until_date
+    from silver.members
+)
+
+select distinct
+    e.index_key,
+    d.date
+from exchanges as e
+inner join silver.indices as indices on e.index_key = indices.index_key
+inner join reach on e.index_key = reach.index_key
+inner join silver.calendar_days as d
+    on e.calendar = d.calendar and d.date between e.from_date and e.until_date
+left join first_jumps on e.index_key = first_jumps.index_key
+where
+    d.is_open
+    and d.date between coalesce(indices.base_date, reach.first_date) and reach.last_date
+    and d.date < coalesce(first_jumps.date, date '9999-12-31')

@@ -1,0 +1,12 @@
+/*
+description: One row for each symbol and year with a price in the second half of December, with the last of those.
+key: [symbol, year]
+*/
+select
+    symbol,
+    year(date) as year,
+    date,
+    close
+from silver.prices
+where month(date) = 12 and day(date) > 15
+qualify row_number() over (partition by symbol, year(date) order by date desc) = 1

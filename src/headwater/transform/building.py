@@ -1,0 +1,125 @@
+"""The three ways to get a model's rows: run, have them checked, and then store them or keep them for inspection."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+
+from sqlglot import exp
+
+from headwater.errors import count
+from headwater.project.checks import Check
+from headwater.project.columns import Columns
+from headwater.project.models import Model
+from headwater.transform.parts import Part, narrowed
+from headwater.warehouse import checks, tables
+from headwater.warehouse.engine import Transaction, quote_all, quote_table, standard_literal
+from headwater.warehouse.ledger import Release
+from headwater.warehouse.query import Query, Relation, whole
+from headwater.warehouse.tables import TableState
+
+
+@dataclass
+class InFull:
+    """Into a pending table, whose difference from the stored one is kept."""
+
+    db: Transaction
+    release: Release
+    model: Model
+    columns: Columns
+    relations: Mapping[str, Relation]
+
+    @property
+    def extent(self) -> str:
+        return ""
+
+    @property
+    def _pending(self) -> str:
+        return tables.pending_name(self.model.table)
+
+    def run(self) -> None:
+        self.db.create_table(self._pending, self.columns)
+        self.db.insert_query(self._pending, Query(self.model.query, self.relations, self.model.origin.path))
+
+    def check_queries(self) -> list[tuple[Check, Query]]:
+        return checks.check_queries(self.model, whole(self._pending, self.columns), self.relations)
+
+    def store(self, fingerprint: str) -> TableState:
+        model = self.model
+        return tables.store_difference(self.db, self.release, model.table, self.columns, model.header.key, fingerprint)
+
+    def keep_for_inspection(self) -> None:
+        """They are in the pending table already."""
+
+
+@dataclass
+class InPlace(InFull):
+    """Straight into a new stored table, which no view knows yet. A repeated key must get as far as its check."""
+
+    _state: TableState = field(init=False)
+
+    def run(self) -> None:
+        model, versions = self.model, (exp.convert(self.release.release), exp.null())
+        self._state = tables.new_stored_table(self.db, self.release, model.table, self.columns, model.header.key, "")
+        tree = exp.select("*", *versions).from_(model.query.subquery("built"), copy=False)
+        self.db.insert_query(self._state.stored_as, Query(tree, self.relations, model.origin.path))
+
+    def check_queries(self) -> list[tuple[Check, Query]]:
+        return checks.check_queries(self.model, self._state.relation(), self.relations)
+
+    def store(self, fingerprint: str) -> TableState:
+        [(rows,)] = self.db.rows(f"select count(*) from {quote_table(self._state.stored_as)}")
+        state = replace(self._state, fingerprint=fingerprint, rows=rows, added=rows)
+        tables.record(self.db, self.release, state)
+        return state
+
+    def keep_for_inspection(self) -> None:
+        self.db.create_table(self._pending, self.columns)
+        self.db.execute(f"insert into {quote_table(self._pending)} {self._state.select()}")
+        self.db.execute(f"drop table {quote_table(self._state.stored_as)}")
+
+
+@dataclass
+class InPart(InFull):
+    """Only the parts that changes can reach, each from the input rows that it can depend on."""
+
+    before: TableState
+    inputs: Mapping[str, TableState]
+    parts: list[Part]
+
+    @property
+    def extent(self) -> str:
+        def spelled(part: Part) -> str:
+            keys = f"for {count(len(part.values), 'value', 'values')} of {part.column}" if part.column else ""
+            return " ".join(filter(None, [keys, f"from {part.since}" if part.since.year > 1 else ""]))
+
+        return f" (built {' and '.join(map(spelled, self.parts))})" if self.parts else " (no change reaches it)"
+
+    @property
+    def _date(self) -> str | None:
+        return self.model.header.incremental.date if self.model.header.incremental else None
+
+    def run(self) -> None:
+        spec = self.model.header.incremental
+        assert spec is not None
+        self.db.create_table(self._pending, self.columns)
+        for at, part in enumerate(self.parts):
+            done = (f"not ({each.condition(self._date, 'built')})" for each in self.parts[:at])
+            tree = exp.select("*").from_(self.model.query.subquery("built"), copy=False)
+            tree = tree.where(part.condition(self._date, "built"), *done, copy=False)
+            relations = {**self.relations, **narrowed(self.db, spec, part, self.before, self.inputs)}
+            self.db.insert_query(self._pending, Query(tree, relations, self.model.origin.path))
+
+    def check_queries(self) -> list[tuple[Check, Query]]:
+        rest = f"select * from ({self.before.select()}) as t where not ({self._within('t', standard_literal)})"
+        own = Relation(
+            self.columns, f"{rest} union all select {quote_all(self.columns)} from {quote_table(self._pending)}"
+        )
+        return checks.check_queries(self.model, own, self.relations, whole(self._pending, self.columns))
+
+    def store(self, fingerprint: str) -> TableState:
+        model, within = self.model, lambda table: self._within(table, self.db.literal)
+        return tables.store_difference(
+            self.db, self.release, model.table, self.columns, model.header.key, fingerprint, within=within
+        )
+
+    def _within(self, table: str, literal: Callable[[object], str]) -> str:
+        return " or ".join(f"({part.condition(self._date, table, literal)})" for part in self.parts) or "1 = 0"
