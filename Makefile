@@ -3,7 +3,7 @@ PYTHON_313 ?= python3.13
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test test-airflow test-cloud lint install
+.PHONY: demo test test-airflow test-cloud benchmark lint install
 
 demo: install
 	@$(BIN)/headwater demo
@@ -18,6 +18,9 @@ test-airflow: install
 # The tests on servers and on stand-ins for Google Cloud. docs/development.md says what they need.
 test-cloud: .venv/installed-cloud .venv-bigquery/installed
 	$(PYTEST) -m cloud
+
+benchmark: install .venv-dbt/installed
+	$(BIN)/python -m benchmarks $(PARTS)
 
 lint: install
 	$(BIN)/ruff check .
@@ -46,4 +49,9 @@ install: .venv/installed
 .venv-bigquery/installed: tests/standins/bigquery-requirements.txt
 	$(PYTHON_313) -m venv .venv-bigquery
 	.venv-bigquery/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	@touch $@
+
+.venv-dbt/installed: tests/dbt/requirements.txt
+	$(PYTHON) -m venv .venv-dbt
+	.venv-dbt/bin/pip install --quiet --disable-pip-version-check --requirement $<
 	@touch $@

@@ -1,16 +1,13 @@
-"""Loads ever larger sales files, and prints the time and the peak memory of each load.
+"""Loads ever larger sales files, for the time and the peak memory of each load."""
 
-python benchmarks/large_file.py [ROWS...]
-"""
-
-import os
-import subprocess
-import sys
-import time
+from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from benchmarks.timing import headwater
 from headwater.project.scaffold import write_project
+
+HEADER = ("Rows", "File, MB", "First load, s", "Peak, MB", "Corrected file, s", "Peak, MB")
 
 
 def write_sales(file: Path, rows: int, *, is_corrected: bool) -> None:
@@ -24,20 +21,13 @@ def write_sales(file: Path, rows: int, *, is_corrected: bool) -> None:
 
 def ingest(project: Path, run: str) -> tuple[float, float]:
     """Seconds for all the tasks, and the megabytes of the one that took most."""
-    started, peak = time.perf_counter(), 0.0
-    for task in ("fetch", "load", "validate", "release"):
-        command = [sys.executable, "-m", "headwater", "step", "ingest_sales", task, "--run-id", run]
-        with subprocess.Popen(command, cwd=project, stdout=subprocess.DEVNULL) as process:
-            _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            sys.exit(f"{task} failed")
-        peak = max(peak, usage.ru_maxrss / 1024)
-    return time.perf_counter() - started, peak
+    tasks = ("fetch", "load", "validate", "release")
+    steps = [headwater(project, "step", "ingest_sales", task, "--run-id", run) for task in tasks]
+    return sum(each.seconds for each in steps), max(each.peak_megabytes for each in steps)
 
 
-def main(sizes: list[int]) -> None:
-    print("| Rows | File, MB | First load, s | Peak, MB | Corrected file, s | Peak, MB |\n|---|---|---|---|---|---|")
-    for rows in sizes:
+def measure() -> Iterator[tuple[str, ...]]:
+    for rows in (1_000_000, 2_500_000, 5_000_000, 10_000_000):
         with TemporaryDirectory() as folder:
             write_project(project := Path(folder))
             file = project / "data/inbox/sales/sales.csv"
@@ -46,8 +36,4 @@ def main(sizes: list[int]) -> None:
             for run in ("first", "corrected"):
                 write_sales(file, rows, is_corrected=run == "corrected")
                 figures += ingest(project, run)
-            print(f"| {rows:,} | {' | '.join(f'{each:.0f}' for each in (file.stat().st_size / 2**20, *figures))} |")
-
-
-if __name__ == "__main__":
-    main([int(each) for each in sys.argv[1:]] or [1_000_000, 2_500_000, 5_000_000, 10_000_000])
+            yield f"{rows:,}", *(f"{each:.0f}" for each in (file.stat().st_size / 2**20, *figures))

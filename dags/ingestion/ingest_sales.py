@@ -22,7 +22,6 @@ with DAG(
     max_active_runs=1,
     dagrun_timeout=timedelta(minutes=180),
     tags=["headwater", "ingestion", "bronze", "sales"],
-    params=trigger_form(is_source=True),
     default_args={
         "owner": "data-platform",
         "pool": "headwater_ingestion",
@@ -33,7 +32,7 @@ with DAG(
         "execution_timeout": timedelta(minutes=30),
         "on_failure_callback": report_failure,
     },
-):
+) as dag:
     fetch = StepOperator(task_id="fetch")
     load = StepOperator(task_id="load")
     validate = BranchStepOperator(task_id="validate")
@@ -47,3 +46,6 @@ with DAG(
     load >> validate
     validate >> notify
     validate >> release
+
+# After the tasks, or each would get a copy of the form for Airflow to validate at every parse.
+dag.params.update(trigger_form(is_source=True))

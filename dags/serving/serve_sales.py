@@ -24,7 +24,6 @@ with DAG(
     max_active_runs=1,
     dagrun_timeout=timedelta(minutes=180),
     tags=["headwater", "serving", "sales"],
-    params=trigger_form(),
     default_args={
         "owner": "data-platform",
         "pool": "headwater_serving",
@@ -35,7 +34,7 @@ with DAG(
         "execution_timeout": timedelta(minutes=30),
         "on_failure_callback": report_failure,
     },
-):
+) as dag:
     plan = StepOperator(task_id="plan")
     sync_gold = StepOperator(
         task_id="sync_gold",
@@ -58,3 +57,6 @@ with DAG(
     build_marts >> write_documents
     write_documents >> validate_serving
     validate_serving >> update_control_document
+
+# After the tasks, or each would get a copy of the form for Airflow to validate at every parse.
+dag.params.update(trigger_form())

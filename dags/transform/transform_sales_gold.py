@@ -24,7 +24,6 @@ with DAG(
     max_active_runs=1,
     dagrun_timeout=timedelta(minutes=180),
     tags=["headwater", "transform", "gold", "sales"],
-    params=trigger_form(),
     default_args={
         "owner": "data-platform",
         "pool": "headwater_transform",
@@ -35,7 +34,7 @@ with DAG(
         "execution_timeout": timedelta(minutes=30),
         "on_failure_callback": report_failure,
     },
-):
+) as dag:
     plan = StepOperator(task_id="plan")
     gold_product_totals = StepOperator(
         task_id="product_totals",
@@ -48,3 +47,6 @@ with DAG(
 
     plan >> gold_product_totals
     gold_product_totals >> release
+
+# After the tasks, or each would get a copy of the form for Airflow to validate at every parse.
+dag.params.update(trigger_form())

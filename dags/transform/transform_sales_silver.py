@@ -24,7 +24,6 @@ with DAG(
     max_active_runs=1,
     dagrun_timeout=timedelta(minutes=180),
     tags=["headwater", "transform", "silver", "sales"],
-    params=trigger_form(),
     default_args={
         "owner": "data-platform",
         "pool": "headwater_transform",
@@ -35,7 +34,7 @@ with DAG(
         "execution_timeout": timedelta(minutes=30),
         "on_failure_callback": report_failure,
     },
-):
+) as dag:
     plan = StepOperator(task_id="plan")
     silver_sales = StepOperator(
         task_id="sales",
@@ -48,3 +47,6 @@ with DAG(
 
     plan >> silver_sales
     silver_sales >> release
+
+# After the tasks, or each would get a copy of the form for Airflow to validate at every parse.
+dag.params.update(trigger_form())

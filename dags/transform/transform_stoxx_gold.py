@@ -38,7 +38,6 @@ with DAG(
     max_active_runs=1,
     dagrun_timeout=timedelta(minutes=180),
     tags=["headwater", "transform", "gold", "stoxx"],
-    params=trigger_form(),
     default_args={
         "owner": "data-platform",
         "pool": "headwater_transform",
@@ -49,7 +48,7 @@ with DAG(
         "execution_timeout": timedelta(minutes=30),
         "on_failure_callback": report_failure,
     },
-):
+) as dag:
     plan = StepOperator(task_id="plan")
     gold_index_calendar = StepOperator(
         task_id="index_calendar",
@@ -189,3 +188,6 @@ with DAG(
         gold_scores_daily,
         gold_country_weights,
     ] >> release
+
+# After the tasks, or each would get a copy of the form for Airflow to validate at every parse.
+dag.params.update(trigger_form())

@@ -37,7 +37,6 @@ with DAG(
     max_active_runs=1,
     dagrun_timeout=timedelta(minutes=180),
     tags=["headwater", "transform", "silver", "stoxx"],
-    params=trigger_form(),
     default_args={
         "owner": "data-platform",
         "pool": "headwater_transform",
@@ -48,7 +47,7 @@ with DAG(
         "execution_timeout": timedelta(minutes=30),
         "on_failure_callback": report_failure,
     },
-):
+) as dag:
     plan = StepOperator(task_id="plan")
     silver_rebased_bars = StepOperator(
         task_id="rebased_bars",
@@ -190,3 +189,6 @@ with DAG(
         silver_dividends,
         silver_suspect_jumps,
     ] >> release
+
+# After the tasks, or each would get a copy of the form for Airflow to validate at every parse.
+dag.params.update(trigger_form())

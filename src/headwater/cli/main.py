@@ -1,5 +1,6 @@
 """The `headwater` command, and those of its commands that are about the project and its runs."""
 
+import gc
 import io
 import json
 import logging
@@ -27,6 +28,7 @@ from headwater.errors import HeadwaterError, ProjectError, count
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # syntax trees and documents are many small objects, and nearly all of them stay in use
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # whatever the locale: JSON and CSV must keep every name
     logger = logging.getLogger("headwater")
@@ -37,6 +39,8 @@ def main() -> None:
     except (HeadwaterError, OSError) as error:
         fail(str(error))
         sys.exit(exit_status(error))
+    finally:
+        gc.freeze()  # or Python would search them all for cycles before it exits
 
 
 @app.command()

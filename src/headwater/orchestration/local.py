@@ -56,7 +56,13 @@ def only_airflow(project: Project, profile: str) -> Iterator[None]:
 
 @contextmanager
 def local_airflow(
-    project: Project, profile: str, *, port: int = 0, is_offline: bool = False, starts_paused: bool = False
+    project: Project,
+    profile: str,
+    *,
+    port: int = 0,
+    is_offline: bool = False,
+    starts_paused: bool = False,
+    slots: int = 3,
 ) -> Iterator[LocalAirflow]:
     """Yields once Airflow knows every DAG and has the settings of airflow_settings.yaml. Port 0 is any free one."""
     settings = load_airflow_settings(project.root)
@@ -71,6 +77,7 @@ def local_airflow(
             "HEADWATER_PROFILE": profile,
             "HEADWATER_OFFLINE": "1" if is_offline else "",
             "AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION": str(starts_paused),
+            "AIRFLOW__CORE__PARALLELISM": str(slots),
         }
         with (
             supervised(home, environment) as processes,
@@ -114,7 +121,6 @@ def _environment(root: Path, home: Path, port: int) -> dict[str, str]:
             "load_examples": False,
             "execution_api_server_url": f"{url}/execution/",
             "hostname_callable": "socket.gethostname",  # the default asks DNS, and stalls with no network
-            "parallelism": 3,
             "min_serialized_dag_update_interval": 0,
         },
         "api": {"host": HOST, "port": port, "base_url": url, "instance_name": "Headwater"},

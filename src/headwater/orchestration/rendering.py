@@ -32,7 +32,6 @@ with DAG(
     max_active_runs=1,
     dagrun_timeout=timedelta(minutes={defaults.run_timeout_minutes}),
     tags=[{tags}],
-    params=trigger_form({form}),
     default_args={{
         "owner": {owner},
         "pool": {pool},
@@ -43,10 +42,13 @@ with DAG(
         "execution_timeout": timedelta(minutes={defaults.task_timeout_minutes}),
         "on_failure_callback": report_failure,{switches}
     }},
-):
+) as dag:
 {tasks}
 
 {edges}
+
+# After the tasks, or each would get a copy of the form for Airflow to validate at every parse.
+dag.params.update(trigger_form({form}))
 """
 
 _WATCH_TEMPLATE = """\

@@ -97,11 +97,11 @@ def tables_read(query: exp.Query) -> dict[str, int]:
     return {_name(table): line_of(table) or 1 for table in query.find_all(exp.Table) if table.db}
 
 
-def redirect(query: exp.Query, selects: Mapping[str, str]) -> exp.Query:
+def redirect(query: exp.Query, selects: Mapping[str, exp.Expr]) -> exp.Query:
     """A copy of the query that reads each given SELECT in place of the table of that name.
 
     >>> query = parse_select("select p.close from silver.prices as p", "x.sql")
-    >>> redirect(query, {"silver.prices": "select 1 as close"}).sql()
+    >>> redirect(query, {"silver.prices": exp.select("1 as close")}).sql()
     'SELECT p.close FROM (SELECT 1 AS close) AS p'
     """
     query = query.copy()
@@ -111,7 +111,7 @@ def redirect(query: exp.Query, selects: Mapping[str, str]) -> exp.Query:
     for table in list(query.find_all(exp.Table)):
         if _name(table) in selects:
             # The table node stays, with whatever alias, joins and pivots hang on it.
-            select = sqlglot.parse_one(selects[_name(table)], read=DIALECT)
+            select = selects[_name(table)].copy()
             table.set("alias", table.args.get("alias") or exp.TableAlias(this=table.this))
             table.set("this", exp.Subquery(this=select))
             table.set("db", None)

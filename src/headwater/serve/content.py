@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
+from functools import cached_property
 from typing import Any
 
 from sqlglot import exp
@@ -25,6 +26,7 @@ class Content:
     root: Document
     subcollections: dict[str, dict[str, Document]]
 
+    @cached_property
     def content_hash(self) -> str:
         return digest(_canonical(self.root), _canonical(self.subcollections))
 
@@ -46,8 +48,11 @@ class Contents:
 def read_contents(analytics: Analytics, publication: Publication, columns: Mapping[str, Columns]) -> Contents:
     def by_root(table: str, order_by: Iterable[str] = ()) -> Mapping[str, list[Document]]:
         groups = defaultdict(list)
+        as_text = [name for name, kind in columns[table].items() if kind.startswith(("date", "timestamp", "decimal"))]
         for record in analytics.records(rows_of(whole(table, columns[table]), *map(_sort_key, order_by))):
-            groups[_id(record, publication.id, table)].append({name: _value(each) for name, each in record.items()})
+            for name in as_text:
+                record[name] = _value(record[name])
+            groups[_id(record, publication.id, table)].append(record)
         return groups
 
     roots, layout = publication.listing, publication.document
@@ -94,7 +99,7 @@ def _documents(rows: list[Document], part: Subcollection, root_column: str) -> d
 def _id(row: Mapping[str, Any], column: str, table: str) -> str:
     if row[column] is None or row[column] == "":
         raise DataError(f"{table} has a row with no {column}, which must name its document.")
-    return document_id(_value(row[column]))
+    return document_id(str(row[column]))
 
 
 def _sort_key(text: str) -> exp.Ordered:
@@ -109,10 +114,10 @@ def _value(value: object) -> object:
     return format(value, "f") if isinstance(value, Decimal) else value
 
 
-def _canonical(value: object) -> object:
+def _canonical(value: Any) -> object:
     """Blind to the order of fields, and to the last digits of a float, which differ from build to build."""
-    if isinstance(value, dict):
+    if (kind := type(value)) is float:
+        return float(f"{value:.12g}") + 0.0
+    if kind is dict:
         return {name: _canonical(value[name]) for name in sorted(value)}
-    if isinstance(value, list):
-        return [_canonical(each) for each in value]
-    return float(f"{value:.12g}") + 0.0 if isinstance(value, float) else value
+    return list(map(_canonical, value)) if kind is list else value

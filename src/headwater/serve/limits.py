@@ -1,6 +1,7 @@
 """Firestore's limits. They hold on every store, so that a laptop finds what production would refuse."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from typing import Any
 
 from headwater.errors import DataError
 from headwater.serve.store import Document
@@ -21,17 +22,19 @@ def size_of(path: str, document: Document) -> int:
     >>> size_of("users/jeff/tasks/my_task_id", task)
     147
     """
-    return sum(map(_size, path.split("/"))) + 16 + _size(document)
+    return _size(path.split("/")) + 16 + _size(document)
 
 
-def _size(value: object) -> int:
-    if isinstance(value, dict):
-        return 32 + sum(_size(name) + _size(each) for name, each in value.items())
-    if isinstance(value, list):
-        return sum(map(_size, value))
-    if isinstance(value, str):
+def _size(value: Any) -> int:
+    if (kind := type(value)) is float:
+        return 8
+    if kind is str:
         return len(value.encode()) + 1
-    return 1 if value is None or isinstance(value, bool) else 8
+    if kind is dict:
+        return 32 + len("".join(value).encode()) + len(value) + sum(map(_size, value.values()))
+    if kind is list:
+        return sum(map(_size, value))
+    return 1 if value is None or kind is bool else 8
 
 
 def _index_entries(value: object) -> int:
@@ -40,11 +43,9 @@ def _index_entries(value: object) -> int:
     return len(value) + 2 if isinstance(value, list) else 2
 
 
-def _field_names(value: object) -> Iterator[str]:
-    if isinstance(value, dict):
-        yield from value
-    for each in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
-        yield from _field_names(each)
+def _field_names(value: dict[str, Any] | list[Any]) -> set[str]:
+    names, inner = (set(value), value.values()) if isinstance(value, dict) else (set(), value)
+    return names.union(*[_field_names(each) for each in inner if type(each) in (dict, list)])
 
 
 def require_within_limits(documents: Mapping[str, Document]) -> None:
@@ -62,7 +63,7 @@ def _fault(path: str, document: Document) -> str | None:
     if (entries := _index_entries(document)) > INDEX_ENTRIES:
         return f"needs {entries:,} index entries, and Firestore allows {INDEX_ENTRIES:,}. Shorten its lists."
     if reserved := [name for name in _field_names(document) if name.startswith("__") and name.endswith("__")]:
-        return f"has a field named {reserved[0]}, which Firestore reserves. Rename the column."
+        return f"has a field named {min(reserved)}, which Firestore reserves. Rename the column."
     return None
 
 

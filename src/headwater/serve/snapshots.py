@@ -31,7 +31,7 @@ class Snapshots:
 
     def documents(self, root: str, snapshot: str, content: Content) -> dict[str, Document]:
         path = self.path(root, snapshot)
-        head = {**content.root, "snapshot": snapshot, "content_hash": content.content_hash()}
+        head = {**content.root, "snapshot": snapshot, "content_hash": content.content_hash}
         return {**content.by_path(path), path: head}
 
     def read(self, root: str, snapshot: str, subcollections: Iterable[str] | None = None) -> Content:
@@ -43,7 +43,7 @@ class Snapshots:
         )
 
     def is_whole(self, root: str, snapshot: str, subcollections: Iterable[str] | None = None) -> bool:
-        found = self.read(root, snapshot, subcollections).content_hash()
+        found = self.read(root, snapshot, subcollections).content_hash
         return (self.head(root, snapshot) or {}).get("content_hash") == found
 
     def delete(self, root: str, snapshot: str) -> None:

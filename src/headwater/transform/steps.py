@@ -60,7 +60,7 @@ def build_model(step: Step[TransformUnit]) -> Outcome:
 
 
 def _inputs(db: Transaction, model: Model, release: Release) -> dict[str, TableState]:
-    visible = tables.pinned_states(db, ledger.pins(db, release) | {release.unit: release.release})
+    visible = tables.pinned_states(db, ledger.pins(db, release) | {release.unit: release.release}, model.reads)
     return {name: visible[name] for name in sorted(model.reads) if name in visible}
 
 

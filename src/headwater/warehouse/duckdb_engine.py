@@ -46,7 +46,7 @@ class DuckDBTransaction:
         return self._connection.execute(sql, values).fetchall()
 
     def records(self, query: Query, limit: int | None = None) -> list[dict[str, Any]]:
-        result = self._connection.sql(query.as_written().sql(DIALECT))
+        result = self._connection.sql(query.as_written())
         rows = (result if limit is None else result.limit(limit)).fetchall()
         return [dict(zip(result.columns, row, strict=True)) for row in rows]
 
@@ -75,7 +75,7 @@ class DuckDBTransaction:
         self.execute(f"create or replace view {quote_table(view)} as {select}")
 
     def insert_query(self, table: str, query: Query) -> None:
-        self.execute(f"insert into {quote_table(table)} {query.as_written().sql(DIALECT)}")
+        self.execute(f"insert into {quote_table(table)} {query.as_written()}")
 
     def insert_arrow(self, table: str, columns: Columns, rows: "pa.RecordBatchReader") -> None:
         self._connection.from_arrow(rows).insert_into(quote_table(table))

@@ -46,11 +46,15 @@ def now() -> datetime:
     return datetime.now(UTC).replace(tzinfo=None)
 
 
-def _last(db: Transaction, condition: str, *values: object) -> Release | None:
-    where = f"from ledger.releases where unit = ? and {condition}"
+def _only(db: Transaction, condition: str, *values: object) -> Release | None:
     columns = quote_all(each.name for each in fields(Release))
-    rows = db.rows(f"select {columns} {where} and release = (select max(release) {where})", *values, *values)
+    rows = db.rows(f"select {columns} from ledger.releases where unit = ? and {condition}", *values)
     return Release(*rows[0]) if rows else None
+
+
+def _last(db: Transaction, condition: str, unit: str, *values: object) -> Release | None:
+    newest = f"select max(release) from ledger.releases where unit = ? and {condition}"
+    return _only(db, f"release = ({newest})", unit, unit, *values)
 
 
 def newest(db: Transaction, unit: str) -> Release | None:
@@ -81,12 +85,12 @@ def changed_since(db: Transaction, unit: str, release: int, tables: Sequence[str
 
 
 def uncommitted(db: Transaction, unit: str) -> Release | None:
-    return _last(db, "committed_at is null", unit)
+    return _only(db, "committed_at is null", unit)
 
 
 def retained(db: Transaction, unit: str, number: int) -> Release | None:
     """A committed release, unless it has been pruned."""
-    release = _last(db, "committed_at is not null and release = ?", unit, number)
+    release = _only(db, "committed_at is not null and release = ?", unit, number)
     return release if release and results(db, release) else None
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from headwater.project.columns import Columns
-from headwater.project.queries import redirect
+from headwater.project.queries import DIALECT, redirect
 
 
 @dataclass(frozen=True)
@@ -23,8 +23,10 @@ class Query:
     line: int | None = None
     """Where to report a problem, for a query that has no lines of its own in the file."""
 
-    def as_written(self) -> exp.Query:
-        return redirect(self.tree, {name: each.select for name, each in self.inputs.items()})
+    def as_written(self) -> str:
+        """For DuckDB, which takes each input's SELECT as it is."""
+        selects = {name: exp.var(each.select) for name, each in self.inputs.items()}
+        return redirect(self.tree, selects).sql(DIALECT, copy=False, comments=False)
 
     def spelled(self, names: list[str]) -> list[str]:
         """Result columns as their tables spell them: translation puts names in lower case."""

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from uuid import uuid4
 
 from sqlglot import exp
@@ -83,21 +84,23 @@ def pending_name(table: str) -> str:
 
 
 def states(db: Transaction, unit: str, release: int) -> dict[str, TableState]:
+    return pinned_states(db, {unit: release})
+
+
+def pinned_states(db: Transaction, pins: Mapping[str, int], names: Collection[str] = ()) -> dict[str, TableState]:
+    """Of all their tables, unless some are named."""
+    releases = " or ".join(["unit = ? and release = ?"] * len(pins)) or "1 = 0"
     rows = db.rows(
-        "select table_name, stored_as, column_types, key_columns, fingerprint, changed_in, "
-        "row_count, added_count, changed_count, removed_count "
-        "from ledger.tables where unit = ? and release = ? order by table_name",
-        unit,
-        release,
+        "select unit, table_name, stored_as, column_types, key_columns, fingerprint, changed_in, "
+        f"row_count, added_count, changed_count, removed_count from ledger.tables where {releases}",
+        *chain.from_iterable(pins.items()),
     )
+    places = {unit: at for at, unit in enumerate(pins)}
     return {
-        name: TableState(name, release, stored_as, json.loads(columns), json.loads(key), *rest)
-        for name, stored_as, columns, key, *rest in rows
+        name: TableState(name, pins[unit], stored_as, json.loads(columns), json.loads(key), *rest)
+        for unit, name, stored_as, columns, key, *rest in sorted(rows, key=lambda row: (places[row[0]], row[1]))
+        if not names or name in names
     }
-
-
-def pinned_states(db: Transaction, pins: Mapping[str, int]) -> dict[str, TableState]:
-    return {name: state for unit, number in pins.items() for name, state in states(db, unit, number).items()}
 
 
 def newest_state(db: Transaction, unit: str, name: str) -> TableState | None:
@@ -129,12 +132,12 @@ def record(db: Transaction, release: Release, state: TableState) -> None:
 
 def undo(db: Transaction, release: Release, names: Iterable[str]) -> None:
     """Takes back all that the open release did to these tables. Committed rows are never touched."""
-    before, written = states(db, release.unit, release.release - 1), states(db, release.unit, release.release)
+    written = states(db, release.unit, release.release)
     for name in names:
         db.execute(f"drop table if exists {quote_table(pending_name(name))}")
         if (state := written.get(name)) is None:
             continue
-        stored = quote_table(state.stored_as)
+        stored, before = quote_table(state.stored_as), states(db, release.unit, release.release - 1)
         if name not in before or before[name].stored_as != state.stored_as:
             db.execute(f"drop table {stored}")
         elif state.is_changed:

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 
-from sqlglot import exp
+from sqlglot import exp, parse_one
 from sqlglot.errors import SqlglotError
 from sqlglot.optimizer.qualify import qualify
 from sqlglot.transforms import eliminate_window_clause
 
 from headwater.errors import Problem, ProjectError
-from headwater.project.queries import DIALECT, line_of, redirect
+from headwater.project.queries import DIALECT, line_of, redirect, tables_read
 from headwater.warehouse.portable import subset, tsql
 from headwater.warehouse.portable.kinds import mark_kinds
 from headwater.warehouse.portable.rewrites import rewrite
@@ -39,7 +39,8 @@ def translate(query: Query, dialect: str) -> exp.Query:
     for inner in tree.find_all(exp.Select, exp.SetOperation):
         if inner is not tree and not inner.args.get("limit"):
             inner.set("order", None)  # it means nothing there, and T-SQL refuses it
-    tree = redirect(rewrite(tree, dialect), {name: _in_lower_case(each) for name, each in query.inputs.items()})
+    selects = {name: parse_one(_in_lower_case(query.inputs[name]), read=DIALECT) for name in tables_read(tree)}
+    tree = redirect(rewrite(tree, dialect), selects)
     return tsql.adapt(tree) if dialect == "tsql" else tree
 
 

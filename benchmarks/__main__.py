@@ -1,0 +1,113 @@
+"""Runs the benchmarks, and prints the tables of docs/performance.md. All of them take about an hour on two cores."""
+
+import argparse
+import compileall
+import sys
+import sysconfig
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks import large_file, parsing, pipeline, scheduling
+from benchmarks.market import SIZES, write_history
+
+ROOT = Path(__file__).parents[1]
+PARTS = (*SIZES, "airflow", "parsing", "files")
+Row = tuple[str, str, str, str]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"Of {', '.join(PARTS)}. Default: all.")
+    parts = parser.parse_args().parts or PARTS
+    if unknown := set(parts) - set(PARTS):
+        parser.error(f"unknown part: {', '.join(unknown)}")
+    for folder in (ROOT / "src", ROOT / ".venv-dbt", sysconfig.get_path("purelib")):
+        compileall.compile_dir(folder, quiet=2, workers=0)
+
+    sizes: dict[str, pipeline.Figures] = {}
+    rows: list[Row] = []
+    for part in (each for each in PARTS[:-1] if each in parts):
+        print(f"Measuring {part}...", file=sys.stderr)
+        with TemporaryDirectory() as temporary:
+            project = Path(temporary)
+            if part == "parsing":
+                found = parsing.measure(project)
+                rows.append(
+                    _at_most("Parsing 300 DAGs, against empty operators", found["rendered"], found["empty"], 1.5)
+                )
+                continue
+            write_history(project, SIZES.get(part, SIZES["default"]))
+            if part == "airflow":
+                found = scheduling.measure(project)
+                rows.append(_at_most("Under Airflow, against one DAG", found["assets"], found["one_dag"], 1.25))
+                rows.append(_faster("Under Airflow, against sensors", found["assets"], found["sensors"], None))
+            else:
+                sizes[part] = pipeline.measure(project, ROOT / ".venv-dbt/bin/dbt", 1 if part == "largest" else 3)
+                print(sizes[part], file=sys.stderr)
+
+    _print_table(("Measure", "Figures", "Ratio", "Target"), [*_ratios(sizes), *rows])
+    _print_table(("", *sizes), list(_by_size(list(sizes.values()))) if sizes else [])
+    if "files" in parts:
+        _print_table(large_file.HEADER, list(large_file.measure()))
+
+
+def _ratios(sizes: dict[str, pipeline.Figures]) -> Iterator[Row]:
+    default, tenfold, largest = map(sizes.get, SIZES)
+    if default and tenfold:
+        yield _at_most("A new day at tenfold, against the default size", tenfold.day, default.day, 2)
+    if largest:
+        yield _faster("A new day at the largest, against its first run", largest.day, largest.first_run, 15)
+        yield _at_most("First build at the largest, against bare SQL", largest.first_build, largest.bare_build, 1.6)
+    for name, figures, target in (("default size", default, 3), ("largest", largest, 10)):
+        if figures:
+            label = f"A day of silver and gold at the {name}, against dbt"
+            yield _faster(label, figures.day_of_layers, figures.dbt_build, target)
+    if default:
+        yield _faster("Nothing changed, against dbt", default.idle, default.dbt_build, 3)
+        ours, plain = default.document_writes, default.plain_documents
+        ratio, target_text = f"{plain / ours:.1f}x fewer", _target("15x", plain / ours >= 15)
+        yield "Document writes of a day, against one for each row", f"{ours:,} and {plain:,}", ratio, target_text
+    if largest:
+        peak = largest.peak_megabytes / 1024
+        yield "Peak memory at the largest, engine limit 2 GB", f"{peak:.1f} GB", "", _target("under 4 GB", peak < 4)
+
+
+def _by_size(sizes: list[pipeline.Figures]) -> Iterator[tuple[str, ...]]:
+    yield "Bars", *(f"{each.bars:,}" for each in sizes)
+    for name, label in {
+        "first_run": "First `run`, s",
+        "first_build": "Its silver and gold, without checks, s",
+        "first_checks": "Their checks, s",
+        "bare_build": "The same as bare SQL, s",
+        "dbt_build": "`dbt build`, s",
+        "day": "`run` for a new day, s",
+        "day_with_fundamentals": "With new fundamentals too, s",
+        "day_of_layers": "Silver and gold alone for a new day, s",
+        "idle": "`run` with nothing new, s",
+    }.items():
+        yield label, *(f"{getattr(each, name):.1f}" for each in sizes)
+    yield "Files that it changed", *("none" if each.is_idle_silent else "some" for each in sizes)
+    yield "Peak of the first `run`, MB", *(f"{each.peak_megabytes:,.0f}" for each in sizes)
+
+
+def _at_most(label: str, ours: float, theirs: float, limit: float) -> Row:
+    target = _target(f"at most {limit}x", ours / theirs <= limit)
+    return label, f"{ours:.1f} s and {theirs:.1f} s", f"{ours / theirs:.2f}x", target
+
+
+def _faster(label: str, ours: float, theirs: float, least: float | None) -> Row:
+    target = _target(f"{least}x", theirs / ours >= least) if least else ""
+    return label, f"{ours:.1f} s and {theirs:.1f} s", f"{theirs / ours:.1f}x faster", target
+
+
+def _target(text: str, is_met: bool) -> str:
+    return text if is_met else f"{text}: **missed**"
+
+
+def _print_table(header: tuple[str, ...], rows: list[Row] | list[tuple[str, ...]]) -> None:
+    if rows:
+        print("\n".join(f"| {' | '.join(row)} |" for row in (header, ("---",) * len(header), *rows)), end="\n\n")
+
+
+main()

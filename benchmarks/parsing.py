@@ -1,0 +1,55 @@
+"""300 rendered DAG files, and 300 with the same tasks and edges as empty operators, through Airflow's parser."""
+
+import re
+import sys
+from dataclasses import replace
+from itertools import cycle
+from pathlib import Path
+
+from benchmarks.timing import timed
+from headwater.orchestration.rendering import render
+from headwater.project.loading import load_project
+from headwater.project.scaffold import write_project
+from headwater.project.units import Unit
+
+COUNT = 300
+_PARSE = """
+import sys, time
+from pathlib import Path
+from airflow.dag_processing.dagbag import DagBag
+from airflow.serialization.serialized_objects import DagSerialization
+
+started = time.perf_counter()
+bag = DagBag(sys.argv[1])
+assert len([DagSerialization.to_dict(dag) for dag in bag.dags.values()]) == int(sys.argv[2]), bag.import_errors
+Path("seconds").write_text(str(time.perf_counter() - started))
+"""
+
+
+def measure(root: Path) -> dict[str, float]:
+    """The best of three, in seconds, without starting Python and Airflow."""
+    write_project(root)
+    project = load_project(root)
+    for number, unit in zip(range(COUNT), cycle(project.units.values())):
+        unit, domain = replace(unit, name=f"{unit.name}_{number}"), number // len(project.units)
+        rendered = re.sub(r'(asset\("[^"]+)', rf"\1_{domain}", render(unit, project.settings.dags))
+        for kind, text in (("rendered", rendered), ("empty", _empty(unit))):
+            (root / kind).mkdir(exist_ok=True)
+            (root / kind / f"{unit.name}.py").write_text(text, "utf-8")
+
+    def seconds(kind: str) -> float:
+        timed(root, sys.executable, "-c", _PARSE, root / kind, str(COUNT), AIRFLOW_HOME=str(root / "airflow"))
+        return float((root / "seconds").read_text())
+
+    return {kind: min(seconds(kind) for _ in range(3)) for kind in ("rendered", "empty")}
+
+
+def _empty(unit: Unit) -> str:
+    lines = [
+        "from airflow.providers.standard.operators.empty import EmptyOperator",
+        "from airflow.sdk import DAG",
+        f"with DAG({unit.name!r}):",
+        *(f"    t_{task} = EmptyOperator(task_id={task!r})" for task in unit.tasks),
+        *(f"    t_{each} >> t_{task}" for task, before in unit.tasks.items() for each in before),
+    ]
+    return "\n".join(lines)
