@@ -1,13 +1,16 @@
 """Turns the marts into documents, as a publication lays them out."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
 from functools import cached_property
+from itertools import product
 from typing import Any
 
+import msgspec
 from sqlglot import exp
 
 from headwater.errors import DataError
@@ -28,6 +31,10 @@ class Content:
 
     @cached_property
     def content_hash(self) -> str:
+        return hashlib.sha256(msgspec.json.encode([self.root, self.subcollections], order="sorted")).hexdigest()[:32]
+
+    def rounded_hash(self) -> str:
+        """Blind to the last digits of a float, which differ from build to build, and slow."""
         return digest(_canonical(self.root), _canonical(self.subcollections))
 
     def by_path(self, path: str) -> dict[str, Document]:
@@ -52,8 +59,8 @@ def read_contents(analytics: Analytics, publication: Publication, columns: Mappi
         for record in analytics.records(rows_of(whole(table, columns[table]), *map(_sort_key, order_by))):
             for name in as_text:
                 record[name] = _value(record[name])
-            groups[_id(record, publication.id, table)].append(record)
-        return groups
+            groups[record[publication.id]].append(record)
+        return defaultdict(list, {_id(rows[0], publication.id, table): rows for rows in groups.values()})
 
     roots, layout = publication.listing, publication.document
     declared = by_root(roots.table)
@@ -85,14 +92,21 @@ def read_contents(analytics: Analytics, publication: Publication, columns: Mappi
 
 
 def _documents(rows: list[Document], part: Subcollection, root_column: str) -> dict[str, Document]:
-    documents: dict[str, Document] = {}
+    groups = defaultdict(list)
     for row in rows:
-        name = _id(row, part.id, part.table)
+        groups[row[part.id]].append(row)
+    documents: dict[str, Document] = {}
+    for first, *others in groups.values():
+        name = _id(first, part.id, part.table)
         if part.rows:
-            shared = {column: row.pop(column) for column in (root_column, part.id)}
-            documents.setdefault(name, {**shared, part.rows.name: []})[part.rows.name].append(row)
-        elif documents.setdefault(name, row) is not row:
-            raise DataError(f"{part.table} has two rows for {row[root_column]} with {part.id} '{row[part.id]}'.")
+            shared = {column: first[column] for column in (root_column, part.id)}
+            documents[name] = {**shared, part.rows.name: [first, *others]}
+            for row, column in product((first, *others), shared):
+                del row[column]
+        elif others:
+            raise DataError(f"{part.table} has two rows for {first[root_column]} with {part.id} '{first[part.id]}'.")
+        else:
+            documents[name] = first
     return documents
 
 
@@ -115,9 +129,9 @@ def _value(value: object) -> object:
 
 
 def _canonical(value: Any) -> object:
-    """Blind to the order of fields, and to the last digits of a float, which differ from build to build."""
-    if (kind := type(value)) is float:
-        return float(f"{value:.12g}") + 0.0
-    if kind is dict:
-        return {name: _canonical(value[name]) for name in sorted(value)}
-    return list(map(_canonical, value)) if kind is list else value
+    if type(value) is dict:
+        return {
+            name: float(f"{each:.12g}") + 0.0 if type(each) is float else _canonical(each)
+            for name, each in sorted(value.items())
+        }
+    return list(map(_canonical, value)) if type(value) is list else value

@@ -57,8 +57,7 @@ def write_documents(step: Step[ServingUnit]) -> Outcome:
         damaged = [root for root in current if verifies and not snapshots.is_whole(root, current[root])]
         fresh = {}
         for root, content in contents.ready.items():
-            head = snapshots.head(root, served[root]) if root in served else None
-            is_same = head is not None and head.get("content_hash") == content.content_hash
+            is_same = root in served and snapshots.has(root, served[root], content)
             if is_same and (not verifies or snapshots.is_whole(root, served[root])):
                 current[root] = served[root]
             else:

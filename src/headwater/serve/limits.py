@@ -26,12 +26,11 @@ def size_of(path: str, document: Document) -> int:
 
 
 def _size(value: Any) -> int:
-    if (kind := type(value)) is float:
-        return 8
-    if kind is str:
+    if (kind := type(value)) is str:
         return len(value.encode()) + 1
     if kind is dict:
-        return 32 + len("".join(value).encode()) + len(value) + sum(map(_size, value.values()))
+        values = [8 if type(each) is float else _size(each) for each in value.values()]
+        return 32 + len("".join(value).encode()) + len(value) + sum(values)
     if kind is list:
         return sum(map(_size, value))
     return 1 if value is None or kind is bool else 8
@@ -43,9 +42,10 @@ def _index_entries(value: object) -> int:
     return len(value) + 2 if isinstance(value, list) else 2
 
 
-def _field_names(value: dict[str, Any] | list[Any]) -> set[str]:
-    names, inner = (set(value), value.values()) if isinstance(value, dict) else (set(), value)
-    return names.union(*[_field_names(each) for each in inner if type(each) in (dict, list)])
+def _field_names(document: Document) -> set[str]:
+    """A document nests only by its lists of rows."""
+    lists = (each for each in document.values() if isinstance(each, list))
+    return set(document).union(*(row for rows in lists for row in rows if isinstance(row, dict)))
 
 
 def require_within_limits(documents: Mapping[str, Document]) -> None:

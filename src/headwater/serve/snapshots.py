@@ -43,8 +43,16 @@ class Snapshots:
         )
 
     def is_whole(self, root: str, snapshot: str, subcollections: Iterable[str] | None = None) -> bool:
-        found = self.read(root, snapshot, subcollections).content_hash
-        return (self.head(root, snapshot) or {}).get("content_hash") == found
+        found, noted = self.read(root, snapshot, subcollections), (self.head(root, snapshot) or {}).get("content_hash")
+        return noted == found.content_hash or noted == found.rounded_hash()  # which is the one that 0.1.0 stored
+
+    def has(self, root: str, snapshot: str, content: Content) -> bool:
+        """Whether the snapshot says the same. Its documents are read only if nothing quicker can tell."""
+        if (head := self.head(root, snapshot)) is None or head.get("content_hash") == content.content_hash:
+            return head is not None
+        if self.read(root, snapshot, ()).rounded_hash() != Content(content.root, {}).rounded_hash():
+            return False
+        return self.is_whole(root, snapshot) and self.read(root, snapshot).rounded_hash() == content.rounded_hash()
 
     def delete(self, root: str, snapshot: str) -> None:
         self.store.write(dict.fromkeys(self.read(root, snapshot).by_path(self.path(root, snapshot))))

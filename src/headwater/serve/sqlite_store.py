@@ -7,6 +7,8 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
+
 from headwater.connections import needs_extra
 from headwater.errors import TransientError
 from headwater.serve.store import Changes, Document
@@ -41,7 +43,7 @@ class SQLiteStore:
     def collection(self, path: str) -> dict[str, Document]:
         with self._transaction() as connection:
             sql = "select id, body from documents where database = ? and collection = ? order by id"
-            return {name: json.loads(body) for name, body in connection.execute(sql, (self.database, path))}
+            return {name: msgspec.json.decode(body) for name, body in connection.execute(sql, (self.database, path))}
 
     def write(self, changes: Changes) -> None:
         with self._transaction("immediate") as connection:
@@ -85,7 +87,7 @@ class SQLiteStore:
     def _get(self, connection: sqlite3.Connection, path: str) -> Document | None:
         sql = "select body from documents where database = ? and collection = ? and id = ?"
         row = connection.execute(sql, self._key(path)).fetchone()
-        return json.loads(row[0]) if row else None
+        return msgspec.json.decode(row[0]) if row else None
 
     def _apply(self, connection: sqlite3.Connection, changes: Changes) -> None:
         for path, document in changes.items():
@@ -93,7 +95,7 @@ class SQLiteStore:
                 sql = "delete from documents where database = ? and collection = ? and id = ?"
                 connection.execute(sql, self._key(path))
             else:
-                body = json.dumps(document, ensure_ascii=False, allow_nan=False)
+                body = msgspec.json.encode(document).decode()
                 connection.execute("replace into documents values (?, ?, ?, ?)", (*self._key(path), body))
 
     @contextmanager

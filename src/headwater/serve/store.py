@@ -1,7 +1,6 @@
 """What Headwater needs from a document store. Paths alternate collection and id, as Firestore's do."""
 
 from collections.abc import Mapping
-from functools import lru_cache
 from typing import Any, Protocol
 from urllib.parse import quote
 
@@ -32,7 +31,6 @@ class DocumentStore(Protocol):
         """Sends an event for each switch that has had none, unless the store sees to that itself."""
 
 
-@lru_cache(maxsize=4096, typed=True)
 def document_id(value: object) -> str:
     """A value as an id. What Firestore forbids in one is percent-encoded, and nothing else is.
 

@@ -48,7 +48,8 @@ class DuckDBTransaction:
     def records(self, query: Query, limit: int | None = None) -> list[dict[str, Any]]:
         result = self._connection.sql(query.as_written())
         rows = (result if limit is None else result.limit(limit)).fetchall()
-        return [dict(zip(result.columns, row, strict=True)) for row in rows]
+        names = result.columns
+        return [dict(zip(names, row, strict=True)) for row in rows]
 
     def arrow(self, relation: Relation) -> "pa.RecordBatchReader":
         return self._connection.sql(relation.select).to_arrow_reader(100_000)
