@@ -16,7 +16,7 @@ test-airflow: install
 	$(PYTEST) -m 'airflow and not cloud'
 
 # The tests on servers and on stand-ins for Google Cloud. docs/development.md says what they need.
-test-cloud: .venv/installed-cloud .venv-bigquery/installed
+test-cloud: .venv/installed-cloud .venv-bigquery/installed .venv-dbt/installed
 	$(PYTEST) -m cloud
 
 benchmark: install .venv-dbt/installed
@@ -41,7 +41,7 @@ install: .venv/installed
 
 .venv/installed-cloud: .venv/installed
 	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt \
-		--editable '.[gcp,mssql,postgres,receiver,dev-cloud]'
+		--editable '.[dbt,gcp,mssql,postgres,receiver,dev-cloud]'
 	@# The Dataflow operator imports this provider, but not Beam itself, which would hold Arrow back.
 	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps apache-airflow-providers-apache-beam==6.3.1
 	@touch $@

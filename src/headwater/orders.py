@@ -8,7 +8,7 @@ from typing import Any, Literal
 from zoneinfo import ZoneInfo
 
 from headwater.errors import OrderError, suggest
-from headwater.project.units import IngestionUnit, Unit
+from headwater.project.units import DbtUnit, IngestionUnit, Unit
 from headwater.services import Services
 from headwater.warehouse import ledger
 from headwater.warehouse.engine import Transaction
@@ -28,6 +28,8 @@ class Order:
     start: str | None = None
     end: str | None = None
     is_dry_run: bool = False
+    is_full_refresh: bool = False
+    """A replay in which dbt builds its incremental models anew."""
     stays_held: bool = False
     """A replay that brings a held source back into a new warehouse."""
 
@@ -57,6 +59,10 @@ def from_form(form: Mapping[str, Any]) -> Order | None:
     if stray := sorted(given - set(_FIELDS.get(action, ()))):
         raise OrderError(f"`{stray[0]}` is not for the action '{action}'. Choose the action, or leave it empty.")
     is_dry_run = form.get("dry_run") not in (None, False)
+    if form.get("full_refresh") not in (None, False):
+        if action not in ("run", "replay"):
+            raise OrderError(f"`full_refresh` is not for the action '{action}'.")
+        return Order("replay", is_dry_run=is_dry_run, is_full_refresh=True)
     if action == "run":
         if is_dry_run:
             raise OrderError("a dry run needs an action other than 'run'.")
@@ -125,6 +131,8 @@ def standing(db: Transaction, services: Services, unit: Unit, own: Order | None)
         raise OrderError(f"{unit.name} is {held}.")
     if own.action == "backfill" and not isinstance(unit, IngestionUnit):
         raise OrderError(f"only a source can be backfilled. To rebuild {unit.name}, replay it.")
+    if own.is_full_refresh and not isinstance(unit, DbtUnit):
+        raise OrderError(f"a full refresh is for dbt. To rebuild {unit.name}, replay it.")
     return own
 
 

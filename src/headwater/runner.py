@@ -25,7 +25,7 @@ from headwater.errors import (
 )
 from headwater.orders import Order
 from headwater.project.loading import Project
-from headwater.project.units import IngestionUnit, Unit
+from headwater.project.units import DbtUnit, IngestionUnit, Unit
 from headwater.releasing import concluded, was_loaded
 from headwater.services import Services
 from headwater.step import NeedsCompute, Outcome, Run, Step
@@ -33,12 +33,6 @@ from headwater.warehouse import ledger, retention, schema
 from headwater.warehouse.engine import Database
 from headwater.warehouse.opening import open_warehouse
 
-# Imported on use: a transform task should not wait for Arrow to load.
-_STEPS = {
-    "ingestion": "headwater.ingest.steps",
-    "transform": "headwater.transform.steps",
-    "serving": "headwater.serve.steps",
-}
 PAUSES_SECONDS = (0.2, 1, 4)
 """Before each repeat of a step that met a deadlock or lost its connection."""
 
@@ -140,8 +134,10 @@ def holds(project: Project, services: Services) -> dict[str, str]:
 
 
 def _connection_kept(warehouse: Database, unit: Unit) -> AbstractContextManager[object]:
-    """Fetching and parsing can be slow, and must not keep others out of the warehouse meanwhile."""
-    return nullcontext() if warehouse.is_exclusive and isinstance(unit, IngestionUnit) else warehouse.session()
+    """Fetching and parsing can be slow, and must not keep others out of the warehouse meanwhile. Nor must dbt be."""
+    return (
+        nullcontext() if warehouse.is_exclusive and isinstance(unit, IngestionUnit | DbtUnit) else warehouse.session()
+    )
 
 
 def _result(step: Step[Unit]) -> Outcome | HeadwaterError:
@@ -176,7 +172,8 @@ def _persevere(step: Step[Unit]) -> Outcome:
 
 
 def _once(step: Step[Unit]) -> Outcome:
-    action: Callable[[Step[Any]], Outcome] = import_module(_STEPS[step.unit.kind]).action(step.task)
+    # Imported on use: a transform task should not wait for Arrow to load.
+    action: Callable[[Step[Any]], Outcome] = import_module(f"headwater.{step.unit.steps}.steps").action(step.task)
     with step.transaction() as db:
         schema.prepare(db)
         if step.task == step.unit.last_task and (outcome := concluded(db, step)):

@@ -19,6 +19,7 @@ class Services:
     root: Path
     profile: Profile
     connections: Connections
+    profile_name: str
 
     def folder(self, location: str) -> Folder:
         if not location.startswith("gs://"):
@@ -44,7 +45,7 @@ def variables_of(settings: Spec) -> list[str]:
 
 def services_for(project: Project, profile: str, connections: Connections | None = None) -> Services:
     filled = fill(project.profile(profile), f"the profile '{profile}' in {SETTINGS_FILE}")
-    return Services(project.root, filled, connections or EnvironmentConnections())
+    return Services(project.root, filled, connections or EnvironmentConnections(), profile)
 
 
 def fill(settings: S, where: str) -> S:

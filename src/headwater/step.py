@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from headwater.errors import OwnershipError
@@ -60,6 +61,8 @@ class Step(Generic[U]):
     """Airflow numbers its tries. Without it, a try takes the next number when it claims its task."""
     is_ledger_only: bool = False
     """On a worker whose profile has a Cloud Run job."""
+    listing: Path | None = None
+    """Of what Airflow's own tasks had dbt build before this one, if they did."""
 
     @property
     def attempt(self) -> Attempt:

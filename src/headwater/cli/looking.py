@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -152,3 +152,17 @@ def report(
     say(f"Wrote {written}.")
     if errors:
         raise DataError("\n".join(["Part of it could not be read:", *errors]))
+
+
+@commands.command()
+def inventory(
+    folder: Annotated[Path, typer.Argument(metavar="DAGS_FOLDER")],
+    output: Annotated[Literal["table", "json", "mermaid"], typer.Option("--format")] = "table",
+    strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 if there are findings.")] = False,
+) -> None:
+    """Map the links between the DAGs of any Airflow folder, and their faults, without running its code."""
+    from headwater.cli.inventory import print_inventory
+    from headwater.inventory.report import take_inventory
+
+    print_inventory(found := take_inventory(folder), output)
+    raise typer.Exit(int(strict and bool(found.findings)))

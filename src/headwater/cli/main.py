@@ -156,15 +156,16 @@ def accept(
 
 
 @app.command()
-def render() -> None:
+def render(profile: ProfileName = "local") -> None:
     """Write dags/ from the project's files, and schemas/ for editors."""
-    from headwater.orchestration.rendering import write_dags
+    from headwater.orchestration.rendering import write_dags, write_listings
     from headwater.project.schemas import write_schemas
 
     project = read_project()
-    say("\n".join(write_dags(project) + write_schemas(project.root)) or "dags/ is up to date.")
-    if project.problems:
-        raise ProjectError(*project.problems)
+    listings, problems = write_listings(project, profile)
+    say("\n".join(listings + write_dags(project) + write_schemas(project.root)) or "dags/ is up to date.")
+    if problems := project.problems + problems:
+        raise ProjectError(*problems)
 
 
 @app.command()

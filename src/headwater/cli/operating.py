@@ -73,10 +73,11 @@ def backfill(
 def replay(
     dag: Annotated[str | None, typer.Argument(metavar="[DAG]", help="Default: every source.")] = None,
     days: Annotated[int | None, typer.Option(metavar="N", min=1, help="Default: all.")] = None,
+    full_refresh: Annotated[bool, typer.Option("--full-refresh", help="For a dbt project.")] = False,
     profile: ProfileName = "local",
     dry_run: DryRun = False,
 ) -> None:
     """Load the last days again from the stage, or rebuild them. It fetches nothing, and deletes no history."""
     from headwater.orders import Order
 
-    _carry_out(dag, profile, Order("replay", days=days, is_dry_run=dry_run))
+    _carry_out(dag, profile, Order("replay", days=days, is_dry_run=dry_run, is_full_refresh=full_refresh))

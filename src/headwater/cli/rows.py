@@ -4,7 +4,7 @@ import csv
 import json
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import date, time
 from decimal import Decimal
 from typing import Any
@@ -21,11 +21,12 @@ Rows = Sequence[Sequence[Any]]
 
 
 def print_rows(columns: list[str], rows: Rows, output: str) -> None:
-    {"table": _table, "csv": _csv, "json": _json}[output](columns, rows)
+    printers: dict[str, Callable[[list[str], Rows], None]] = {"table": print_table, "csv": _csv, "json": _json}
+    printers[output](columns, rows)
 
 
-def _table(columns: list[str], rows: Rows) -> None:
-    shown = rows[:TABLE_ROWS]
+def print_table(columns: list[str], rows: Rows, /, limit: int | None = TABLE_ROWS) -> None:
+    shown = rows[:limit]
     is_number = [any(_is_number(row[at]) for row in shown) for at in range(len(columns))]
     headers = (Column(text(name), justify="right" if is_number[at] else "left") for at, name in enumerate(columns))
     table = Table(*headers, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)

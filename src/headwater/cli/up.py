@@ -4,8 +4,9 @@ import time
 from contextlib import suppress
 
 from headwater.cli.printing import note, say
+from headwater.errors import ProjectError
 from headwater.orchestration.local import LocalAirflow, local_airflow
-from headwater.orchestration.rendering import write_dags
+from headwater.orchestration.rendering import write_dags, write_listings
 from headwater.orchestration.watching import Watcher
 from headwater.project.loading import Project
 from headwater.project.scaffold import make_inbox
@@ -13,6 +14,8 @@ from headwater.services import Services
 
 
 def run_up(project: Project, services: Services, profile: str, *, is_offline: bool, port: int) -> None:
+    if problems := write_listings(project, profile)[1]:
+        raise ProjectError(*problems)
     write_dags(project)
     make_inbox(project, services.profile)
     note("Starting Airflow...")

@@ -3,8 +3,10 @@
 import shutil
 from pathlib import Path
 
+from headwater.dbt.listings import exploded_units, listing_path
 from headwater.handover import PACKAGE, package_files, project_files
 from headwater.orchestration.rendering import render_all
+from headwater.project.files import read_text
 from headwater.project.loading import Project
 from headwater.storage import LocalFolder
 
@@ -25,4 +27,6 @@ def write_bundle(project: Project) -> Path:
         files.write(name, (project.root / name).read_bytes())
     for name, text in render_all(project).items():
         files.write(f"dags/{name}", text.encode())
+    for name in map(listing_path, exploded_units(project)):
+        files.write(name, read_text(project.root, name).encode() + b"\n")
     return target

@@ -135,6 +135,7 @@ def _environment(root: Path, home: Path, port: int) -> dict[str, str]:
         name: value for name, value in os.environ.items() if not name.startswith(("AIRFLOW__", "AIRFLOW_CONFIG"))
     }
     return {
+        "DO_NOT_TRACK": "1",  # for Cosmos
         **inherited,
         **{f"AIRFLOW__{part}__{key}".upper(): str(value) for part in config for key, value in config[part].items()},
         "AIRFLOW_HOME": str(home),

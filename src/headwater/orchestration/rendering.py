@@ -5,11 +5,12 @@ from collections.abc import Iterable
 from datetime import date
 from pathlib import Path
 
-from headwater.errors import UsageError
+from headwater.dbt.listings import exploded_units, write_listing
+from headwater.errors import HeadwaterError, Problem, ProjectError, UsageError
 from headwater.project.loading import Project
 from headwater.project.settings import SETTINGS_FILE, WATCH_DAG, DagDefaults
 from headwater.project.sources import AirflowOverrides
-from headwater.project.units import IngestionUnit, ServingUnit, TransformUnit, Unit
+from headwater.project.units import DbtUnit, IngestionUnit, TransformUnit, Unit
 from headwater.storage import LocalFolder
 
 MARK = "# Rendered by `headwater render`"
@@ -21,7 +22,7 @@ from datetime import timedelta
 import pendulum
 from airflow.sdk import {imports}
 
-from headwater.orchestration.operators import ({operators})
+{dbt_import}from headwater.orchestration.operators import ({operators})
 
 with DAG(
     dag_id={name},
@@ -109,7 +110,22 @@ def write_dags(project: Project) -> list[str]:
     gone = [name for name in sorted(ours - wanted.keys()) if Path(name).stem not in project.broken]
     for name in gone:
         (folder.root / name).unlink(missing_ok=True)
+        (folder.root / name).with_suffix(".jsonl").unlink(missing_ok=True)
     return [f"dags/{name}" for name in stale + gone]
+
+
+def write_listings(project: Project, profile: str) -> tuple[list[str], list[Problem]]:
+    """Runs `dbt ls` for each exploded unit. Returns the files that changed, and why any could not be written."""
+    written: list[str] = []
+    problems: list[Problem] = []
+    for unit in exploded_units(project):
+        try:
+            written += write_listing(project, unit, profile)
+        except ProjectError as error:
+            problems += error.problems
+        except HeadwaterError as error:
+            problems.append(Problem(unit.path, None, str(error)))
+    return written, problems
 
 
 def render(unit: Unit, defaults: DagDefaults) -> str:
@@ -122,6 +138,9 @@ def render(unit: Unit, defaults: DagDefaults) -> str:
         tasks = {"start_job": '    start_job = DataflowOperator(task_id="start_job")', **tasks}
         edges.insert(0, "    start_job >> fetch")
         operators.add("DataflowOperator")
+    if isinstance(unit, DbtUnit) and unit.dbt.mode == "exploded":
+        tasks = {"plan": tasks.pop("plan"), "dbt": _dbt_tasks(unit), **tasks}
+        edges.insert(0, "    plan >> dbt >> collect")
 
     if isinstance(unit, IngestionUnit):
         timezone, imports = unit.source.timezone, "DAG, CronTriggerTimetable"
@@ -146,7 +165,8 @@ def render(unit: Unit, defaults: DagDefaults) -> str:
         operators=_one_a_line(
             ["RETRY_PASSING_FAULTS", *sorted(operators), "asset", "report_failure", "trigger_form"], indent=4
         ),
-        form="is_source=True" if isinstance(unit, IngestionUnit) else "",
+        dbt_import="from headwater.orchestration.dbt import dbt_tasks\n" * ("    plan >> dbt >> collect" in edges),
+        form={IngestionUnit: "is_source=True", DbtUnit: "is_dbt=True"}.get(type(unit), ""),
         start=_day(defaults.start_date, timezone),
         end=f"\n    end_date={_day(own.end_date, timezone)}.end_of({_literal('day')})," if own.end_date else "",
         catchup=own.catchup,
@@ -162,6 +182,18 @@ def render(unit: Unit, defaults: DagDefaults) -> str:
     )
 
 
+def _dbt_tasks(unit: DbtUnit) -> str:
+    dbt = unit.dbt
+    settings = {
+        "project": dbt.project,
+        "profiles_dir": dbt.profiles_dir or dbt.project,
+        "profile": unit.dbt_profile,
+        "targets": dbt.targets,
+    }
+    arguments = ["dag", *(f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in settings.items())]
+    return f"    dbt = dbt_tasks({_one_a_line(arguments, indent=8)})"
+
+
 def _operator(unit: Unit, task: str) -> str:
     return "BranchStepOperator" if isinstance(unit, IngestionUnit) and task == "validate" else "StepOperator"
 
@@ -170,6 +202,8 @@ def _task(unit: Unit, task: str) -> str:
     arguments = [f"task_id={_literal(task)}"]
     if inlets := _inlets(unit, task):
         arguments.append(f"inlets=[{_assets(inlets)}]")
+    if isinstance(unit, DbtUnit) and task == "collect":  # a rollback skips dbt's tasks, and an idle plan skips all
+        arguments.append('trigger_rule="none_failed_min_one_success"')
     if task == unit.last_task:
         arguments.append(f"outlets=[{_assets(unit.outlets)}]")
     listed = arguments[0] if len(arguments) == 1 else _one_a_line(arguments, indent=8)
@@ -180,7 +214,7 @@ def _inlets(unit: Unit, task: str) -> list[str]:
     """Tables from other units. What a task reads from its own unit shows as an edge."""
     if isinstance(unit, TransformUnit) and task in unit.models:
         return [table for table in unit.inputs if table in unit.models[task].reads]
-    return list(unit.inputs) if isinstance(unit, ServingUnit) and task == "sync_gold" else []
+    return list(unit.inputs) if task in ("sync_gold", "dbt_build", "collect") else []
 
 
 def _edge(unit: Unit, task: str) -> str:

@@ -17,6 +17,7 @@ from headwater.project.units import IngestionUnit, Unit
 from headwater.runner import make_step, run_step, with_alerts
 from headwater.services import Services, services_for
 from headwater.step import NeedsCompute, Outcome, Run, Step
+from headwater.warehouse import ledger
 from headwater.warehouse.opening import open_warehouse
 
 _BY_HAND = ("manual", "asset_materialization")
@@ -57,6 +58,8 @@ def run_step_of(task: BaseOperator, context: Context) -> Outcome:
     run = run_of(context, project.unit(task.dag_id))
     step = make_step(project, services, task.dag_id, task.task_id, run, context["ti"].try_number)
     step.is_ledger_only = services.profile.cloud_run is not None
+    if "dbt" in task.dag.task_group_dict:
+        step.listing = Path(task.dag.fileloc).with_suffix(".jsonl")
     try:
         return with_alerts(step, _here_or_in_job(step, task, context))
     except OwnershipError:
@@ -79,3 +82,11 @@ def alert_on_failure(context: Context) -> None:
     _, services = open_project(task)
     why = describe(error) if isinstance(error, BaseException) else str(error or "it was stopped, or its process died.")
     alerts.report_failure(services, open_warehouse(services), task.dag_id, task.task_id, why)
+
+
+def record_failure(context: Context) -> None:
+    """For `headwater status`, of a task that is no step and so has not said so itself."""
+    task = context["task"]
+    if not isinstance(context.get("exception"), OwnershipError):
+        with open_warehouse(open_project(task)[1]).transaction() as db:
+            ledger.record_failure(db, task.dag_id, context["run_id"], task.task_id, "its log in Airflow says why.")

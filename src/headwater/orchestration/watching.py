@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from headwater.errors import HeadwaterError
 from headwater.orchestration.api import AirflowApi
-from headwater.orchestration.rendering import write_dags
+from headwater.orchestration.rendering import write_dags, write_listings
 from headwater.project.accepted import accepted_checksums
 from headwater.project.loading import Project, load_project
 from headwater.project.settings import SETTINGS_FILE
@@ -65,7 +65,8 @@ class Watcher:
 
     def _reload(self) -> None:
         self.project = load_project(self.project.root)
-        for problem in self.project.problems:
+        listings, problems = write_listings(self.project, self.services.profile_name)
+        for problem in self.project.problems + problems:
             log.warning("%s", problem)
-        for path in write_dags(self.project):
+        for path in listings + write_dags(self.project):
             log.info("Rendered %s.", path)

@@ -157,6 +157,14 @@ def make_check(spec: CheckSpec, table: str, path: str, line: int) -> Check:
     )
 
 
+def key_checks(table: str, key: list[str], path: str, line: int) -> list[Check]:
+    specs = (
+        CheckSpec(name="the key has no nulls", only_changed=True, not_null=key),
+        CheckSpec(name="the key is unique", only_changed=True, unique=key),
+    )
+    return [make_check(each, table, path, line) for each in specs]
+
+
 def _spelled_out(spec: CheckSpec, own: str) -> tuple[str, str]:
     rows = f"select * from {own} where"
     if spec.not_null:

@@ -12,13 +12,14 @@ from pathlib import Path, PurePosixPath
 from headwater.errors import Problem, ProjectError, suggest
 from headwater.project import units
 from headwater.project.columns import Columns
+from headwater.project.dbt import Dbt, DbtFolder
 from headwater.project.files import YAML_SUFFIXES, find_files, read_text
 from headwater.project.models import READABLE_LAYERS, Model, parse_model, place_of
 from headwater.project.publications import Publication
 from headwater.project.settings import Settings
 from headwater.project.sources import Outline, Source
 from headwater.project.spec import Parsed, check_name, parse_yaml
-from headwater.project.units import ServingUnit, Unit
+from headwater.project.units import DbtUnit, ServingUnit, Unit
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,19 @@ class _Claim:
     unit: str
     path: str
     line: int | None = None
+
+
+@dataclass(frozen=True)
+class _Read:
+    unit: str
+    reader: str
+    table: str
+    path: str
+    line: int
+
+    @property
+    def is_within_layer(self) -> bool:
+        return self.reader.partition(".")[0] == self.table.partition(".")[0]
 
 
 @dataclass
@@ -38,7 +52,7 @@ class Draft:
     owners: dict[str, str] = field(default_factory=dict)
     declared: dict[str, Columns] = field(default_factory=dict)
     columns: dict[tuple[str, str], Columns] = field(default_factory=dict)
-    """By source and table."""
+    """By unit and table."""
     models: list[Model] = field(default_factory=list)
     unread_sources: list[Problem] = field(default_factory=list)
 
@@ -110,6 +124,28 @@ class Draft:
                     raise ProjectError(Problem(str(PurePosixPath(models[0].origin.path).parent), None, message))
                 self.units[name] = units.transform_unit(models)
 
+    def add_dbt_projects(self) -> None:
+        for file in sorted(each for suffix in YAML_SUFFIXES for each in self.root.glob(f"include/dbt/[!.]*{suffix}")):
+            path = file.relative_to(self.root).as_posix()
+            rendered = (
+                each.stem for each in self.root.glob("dags/transform/*.py") if f" {path}. " in each.read_text("utf-8")
+            )
+            try:
+                parsed = parse_yaml(Dbt, read_text(self.root, path), path)
+            except ProjectError as error:
+                self.broken[next(rendered, units.unit_name(file.stem, "gold"))].extend(error.problems)
+                continue
+            name = units.unit_name(file.stem, parsed.spec.layer)
+            if name in self.units or name in self.broken:
+                self.broken[path].append(Problem(path, None, f"there already is a DAG {name}. Rename this file."))
+                continue
+            for table, output in parsed.spec.outputs.items():
+                asset = f"{parsed.spec.layer}.{table}"
+                self.claims[asset].append(_Claim(name, path, parsed.origin.lines["outputs", table]))
+                self.columns[name, asset] = dict(output.columns)
+            with self.blaming(name):
+                self.units[name] = units.dbt_unit(_checked(file.stem, path), parsed, DbtFolder(self.root, parsed))
+
     def settle_claims(self) -> None:
         for name, claims in self.claims.items():
             first, *others = sorted(claims, key=lambda each: self._seniority(each.unit, name)) if claims[1:] else claims
@@ -128,11 +164,22 @@ class Draft:
         rendered = "".join(each.read_text("utf-8") for each in self.root.glob(f"dags/*/{glob.escape(unit)}.py"))
         return f'asset("{asset}")' not in rendered.rpartition("outlets=")[2], not rendered
 
-    def check_references(self) -> None:
-        references = [
-            (units.unit_name(model.domain, model.layer), model.layer, table, model.origin.path, line)
+    def _reads(self) -> list[_Read]:
+        """By models, and by dbt projects."""
+        return [
+            _Read(_unit_of(model), model.table, table, model.origin.path, line)
             for model in self.models
             for table, line in model.reads.items()
+        ] + [
+            _Read(unit.name, unit.tables[0], table, *place)
+            for unit in self.units.values()
+            if isinstance(unit, DbtUnit)
+            for table, place in unit.reads.items()
+        ]
+
+    def check_references(self) -> None:
+        references = [
+            (each.unit, each.reader.partition(".")[0], each.table, each.path, each.line) for each in self._reads()
         ] + [
             (unit.name, "marts", table, unit.path, unit.origin.lines[(*location, "table")])
             for unit in self.units.values()
@@ -154,21 +201,17 @@ class Draft:
 
     def find_circles(self) -> None:
         """Of models, and then of the sound DAGs, which can wait for each other even if their models do not."""
-        models = {model.table: model for model in self.models if self.owners[model.table] == _unit_of(model)}
-        edges = {(model.table, table): (model, table) for model in models.values() for table in model.reads}
-        edges = {edge: each for edge, each in edges.items() if edge[1].partition(".")[0] == each[0].layer}
-        for edge in _circles(edges):
-            self._report_circle(edge, edges)
-        sound = [model for model in models.values() if _unit_of(model) not in self.broken]
-        edges = {(_unit_of(model), self.owners[table]): (model, table) for model in sound for table in model.reads}
-        for edge in _circles({(reader, owner) for reader, owner in edges if reader != owner}):
-            self._report_circle(edge, edges)
+        reads = [each for each in self._reads() if self.owners[each.reader] == each.unit]
+        self._report_circles({(each.reader, each.table): each for each in reads if each.is_within_layer})
+        sound = [each for each in reads if each.unit not in self.broken and self.owners[each.table] != each.unit]
+        self._report_circles({(each.unit, self.owners[each.table]): each for each in sound})
 
-    def _report_circle(self, circle: list[str], edges: Mapping[tuple[str, str], tuple[Model, str]]) -> None:
-        model, table = edges[circle[0], circle[1]]
-        message = f"these read each other in a circle: {' -> '.join(circle)}. Remove one of the reads."
-        for edge in pairwise(circle):
-            self.broken[_unit_of(edges[edge][0])].append(Problem(model.origin.path, model.reads[table], message))
+    def _report_circles(self, edges: Mapping[tuple[str, str], _Read]) -> None:
+        for circle in _circles(edges):
+            first = edges[circle[0], circle[1]]
+            message = f"these read each other in a circle: {' -> '.join(circle)}. Remove one of the reads."
+            for edge in pairwise(circle):
+                self.broken[edges[edge].unit].append(Problem(first.path, first.line, message))
 
 
 def _unit_of(model: Model) -> str:

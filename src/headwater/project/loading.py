@@ -25,7 +25,7 @@ class Project:
     owners: dict[str, str]
     """The unit that owns each table."""
     declared: dict[str, Columns] = field(default_factory=dict)
-    """Each bronze table's columns, as far as they can be made out."""
+    """The columns of each bronze table and each output of dbt, as far as they can be made out."""
     models: list[Model] = field(default_factory=list)
     """Every model that could be parsed, in a sound unit or not."""
 
@@ -68,6 +68,7 @@ def load_project(root: Path) -> Project:
     draft = Draft(root, load_settings(root))
     draft.add_sources()
     draft.add_models()
+    draft.add_dbt_projects()
     draft.settle_claims()
     draft.check_references()
     draft.find_circles()

@@ -8,7 +8,7 @@ from pydantic import Field
 from sqlglot import exp
 
 from headwater.errors import Problem, ProjectError
-from headwater.project.checks import Check, CheckSpec, make_check
+from headwater.project.checks import Check, CheckSpec, key_checks, make_check
 from headwater.project.incremental import Incremental
 from headwater.project.queries import parse_select, tables_read
 from headwater.project.spec import Origin, Spec, check_name, digest, parse_yaml
@@ -80,14 +80,8 @@ def parse_model(path: str, text: str) -> Model:
     if table in reads:
         raise ProjectError(Problem(path, reads[table], "a model cannot read itself."))
 
-    key_checks = {"the key has no nulls": {"not_null": header.key}, "the key is unique": {"unique": header.key}}
-    specs = [
-        (CheckSpec.model_validate({"name": name, "only_changed": True, **each}), ("key",))
-        for name, each in key_checks.items()
-    ]
-    checks = [
-        make_check(spec, table, path, origin.lines[location])
-        for spec, location in (*specs, *((spec, ("checks", at)) for at, spec in enumerate(header.checks)))
+    checks = key_checks(table, header.key, path, origin.lines["key",]) + [
+        make_check(spec, table, path, origin.lines["checks", at]) for at, spec in enumerate(header.checks)
     ]
     for check in checks:
         reads = {name: check.line for name in tables_read(check.query) if name != table} | reads

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from headwater.project.columns import TYPE_SCHEMA
+from headwater.project.dbt import Dbt
 from headwater.project.publications import Publication
 from headwater.project.settings import Settings
 from headwater.project.sources import Source
@@ -16,6 +17,7 @@ def schemas() -> dict[str, str]:
     found: dict[str, dict[str, Any]] = {
         "headwater": Settings.model_json_schema(),
         "source": Source.model_json_schema(),
+        "dbt": Dbt.model_json_schema(),
         "publication": Publication.model_json_schema(),
     }
     parts = found["source"]["$defs"]

@@ -111,6 +111,9 @@ def _plain(node: Node, location: Location, origin: Origin) -> Any:
                 raise ProjectError(Problem(origin.path, line, f"'{name}' is given twice. Keep one."))
             origin.lines[(*location, name)] = line
             mapping[name] = _plain(value, (*location, name), origin)
+        merged = mapping.pop("<<", [])
+        for each in merged if isinstance(merged, list) else [merged]:
+            mapping = (each if isinstance(each, dict) else {"<<": each}) | mapping
         return mapping
     return None if node.value in ("", "~", "null") and not getattr(node, "style", None) else node.value
 

@@ -6,6 +6,7 @@ from itertools import pairwise
 from pathlib import PurePosixPath
 from typing import ClassVar
 
+from headwater.project.dbt import Dbt, DbtFolder
 from headwater.project.models import Model
 from headwater.project.publications import Publication
 from headwater.project.sources import Source
@@ -18,6 +19,8 @@ Tasks = dict[str, tuple[str, ...]]
 @dataclass(frozen=True)
 class Unit:
     kind: ClassVar[str]
+    steps: ClassVar[str]
+    """The package that has them."""
     name: str
     path: str
     description: str
@@ -60,6 +63,7 @@ class Unit:
 @dataclass(frozen=True)
 class IngestionUnit(Unit):
     kind = "ingestion"
+    steps = "ingest"
     source: Source
     origin: Origin
 
@@ -71,13 +75,30 @@ class IngestionUnit(Unit):
 @dataclass(frozen=True)
 class TransformUnit(Unit):
     kind = "transform"
+    steps = "transform"
     models: dict[str, Model]
     """By task, in an order they can be built in."""
 
 
 @dataclass(frozen=True)
+class DbtUnit(Unit):
+    kind = "transform"
+    steps = "dbt"
+    dbt: Dbt
+    dbt_profile: str
+    origin: Origin
+    reads: dict[str, tuple[str, int]]
+    """Each input, and the file and line that name it."""
+
+    @property
+    def build_task(self) -> str:
+        return list(self.tasks)[1]
+
+
+@dataclass(frozen=True)
 class ServingUnit(Unit):
     kind = "serving"
+    steps = "serve"
     domain: str
     models: dict[str, Model]
     publication: Publication
@@ -126,6 +147,27 @@ def transform_unit(models: list[Model]) -> TransformUnit:
         tasks={"plan": (), **{name: each or ("plan",) for name, each in before.items()}, "release": last},
         code_hash=digest({model.table: model.code_hash for model in models}),
         models={name: by_name[name] for name in before},
+    )
+
+
+def dbt_unit(domain: str, parsed: Parsed[Dbt], folder: DbtFolder) -> DbtUnit:
+    dbt = parsed.spec
+    tables = tuple(sorted(f"{dbt.layer}.{name}" for name in dbt.outputs))
+    reads = {name: place for name, place in folder.reads().items() if name not in tables}
+    return DbtUnit(
+        name=unit_name(domain, dbt.layer),
+        path=parsed.origin.path,
+        description=dbt.description,
+        owner=dbt.owner,
+        tags=(dbt.layer, domain, "dbt"),
+        inputs=tuple(sorted(reads)),
+        tables=tables,
+        tasks=_chain("plan", "dbt_build" if dbt.mode == "compact" else "collect", "release"),
+        code_hash=digest(folder.code_hash(), dbt.model_dump(exclude={"description", "owner"}, exclude_defaults=True)),
+        dbt=dbt,
+        dbt_profile=folder.settings.profile,
+        origin=parsed.origin,
+        reads=reads,
     )
 
 

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -120,6 +120,9 @@ class DuckDB:
         with self.session() as connection:
             connection.execute(f"set memory_limit = '{memory}'; set threads = 2")  # each thread needs its own buffers
             yield
+
+    def lent(self, name: str, *, is_shared: bool = False) -> AbstractContextManager[object]:
+        return self._locked()
 
     @contextmanager
     def transaction(self) -> Iterator[DuckDBTransaction]:

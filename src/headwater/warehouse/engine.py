@@ -81,6 +81,9 @@ class Database(Protocol):
     def frugal(self, memory: str) -> AbstractContextManager[object]:
         """A session in which an engine that runs in this process spills to disk beyond that much memory."""
 
+    def lent(self, name: str, *, is_shared: bool = False) -> AbstractContextManager[object]:
+        """While another program works in the database. Whoever else asks by this name waits. Open no session inside."""
+
     def ask(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
         """Column names and rows for a user's own query, which cannot write."""
 

@@ -196,9 +196,9 @@ def record_checks(db: Transaction, release: Release, table: str, outcomes: Seque
     """Each check's name, and whether it passed, warned or failed."""
     place = (release.unit, release.release, table)
     db.execute("delete from ledger.checks where unit = ? and release = ? and table_name = ?", *place)
-    if outcomes:
-        rows = ", ".join(["(?, ?, ?, ?, ?)"] * len(outcomes))
-        db.execute(f"insert into ledger.checks values {rows}", *(each for pair in outcomes for each in (*place, *pair)))
+    for some in (outcomes[at : at + 400] for at in range(0, len(outcomes), 400)):  # SQL Server takes 2,100 values
+        rows = ", ".join(["(?, ?, ?, ?, ?)"] * len(some))
+        db.execute(f"insert into ledger.checks values {rows}", *(each for pair in some for each in (*place, *pair)))
 
 
 def record_publication(db: Transaction, unit: str, release: int, control: Result) -> None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from headwater.project.loading import Project
 from headwater.project.spec import digest
-from headwater.project.units import Unit
+from headwater.project.units import DbtUnit, Unit
 from headwater.warehouse import ledger, tables
 from headwater.warehouse.engine import Transaction
 
@@ -31,7 +31,8 @@ def make_plan(db: Transaction, project: Project, unit: Unit) -> Plan:
     # A source that never ran is an empty table, so that one source cannot hold up the rest. An unbuilt model is
     # not, nor is a table whose source was renamed: reading those as empty would give wrong rows.
     unbuilt = [name for name in unit.inputs if name not in pinned]
-    waits_for = [name for name in unbuilt if not versions or name in read or not name.startswith("bronze.")]
+    can_do_without = bool(versions) and not isinstance(unit, DbtUnit)  # dbt needs a view
+    waits_for = [name for name in unbuilt if not can_do_without or name in read or not name.startswith("bronze.")]
     writers = tables.last_writers(db)
     waits_for += [name for name in versions if writers[name] != project.owners[name]]
 

@@ -160,6 +160,12 @@ class Server(ABC):
                 raise
 
     @contextmanager
+    def lent(self, name: str, *, is_shared: bool = False) -> Iterator[None]:
+        with self.transaction() as db:
+            db.lock(f"{name} lent", is_shared=is_shared)
+            yield
+
+    @contextmanager
     def streaming(self, sql: str) -> Iterator[Any]:
         """A cursor on a query of somebody else's database. Nothing is committed."""
         with self._own_errors(), closing(self._link.connect()) as connection, self.reader(connection) as cursor:

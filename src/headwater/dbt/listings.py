@@ -1,0 +1,62 @@
+"""An exploded unit's models are listed beside its DAG file, so that parsing the file runs no dbt."""
+
+import json
+from pathlib import Path
+
+from headwater.dbt.program import Node, program
+from headwater.project.loading import Project
+from headwater.project.units import DbtUnit
+from headwater.storage import LocalFolder
+
+_BUILT = ("model", "seed", "snapshot")
+
+
+def listing_path(unit: DbtUnit) -> str:
+    return f"dags/{unit.kind}/{unit.name}.jsonl"
+
+
+def listing_of(nodes: list[Node]) -> str:
+    """As `dbt ls` prints it for Cosmos, less all that depends on the target. One test stands for all of a model's."""
+    tested, lines = set(tests_with_task(nodes).values()), []
+    for node in (each for each in nodes if each["resource_type"] in _BUILT):
+        line = {name: node[name] for name in ("name", "unique_id", "resource_type", "original_file_path", "fqn")}
+        config = {} if is_table(node) else {"materialized": "ephemeral"}
+        lines.append(line | {"depends_on": {"nodes": _parents(node)}, "config": config})
+        if (own := node["unique_id"]) in tested:
+            test = {"unique_id": f"test.{own.partition('.')[2]}", "resource_type": "test"}
+            lines.append(line | test | {"depends_on": {"nodes": [own]}})
+    return "".join(f"{json.dumps(each)}\n" for each in lines)
+
+
+def is_table(node: Node) -> bool:
+    """Or a view."""
+    return node["resource_type"] in _BUILT and node["config"].get("materialized") != "ephemeral"
+
+
+def tests_with_task(nodes: list[Node]) -> dict[str, str]:
+    """Those that read one built model and nothing else, with that model. They run right after it."""
+    built = {each["unique_id"] for each in filter(is_table, nodes)}
+    tests = ((each["unique_id"], _parents(each)) for each in nodes if each["resource_type"] == "test")
+    return {test: parents[0] for test, parents in tests if len(parents) == 1 and parents[0] in built}
+
+
+def _parents(node: Node) -> list[str]:
+    return sorted(set(node.get("depends_on", {}).get("nodes", ())))
+
+
+def is_current(file: Path, nodes: list[Node]) -> bool:
+    return file.is_file() and file.read_text("utf-8") == listing_of(nodes)
+
+
+def exploded_units(project: Project) -> list[DbtUnit]:
+    return [each for each in project.units.values() if isinstance(each, DbtUnit) and each.dbt.mode == "exploded"]
+
+
+def write_listing(project: Project, unit: DbtUnit, profile: str) -> list[str]:
+    """Returns the file, if it changed."""
+    with program(project.root, unit, profile, project.profile(profile)) as dbt:
+        nodes = dbt.nodes()
+    if is_current(project.root / listing_path(unit), nodes):
+        return []
+    LocalFolder(project.root).write(listing_path(unit), listing_of(nodes).encode())
+    return [listing_path(unit)]

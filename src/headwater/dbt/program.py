@@ -1,0 +1,113 @@
+"""Runs dbt for a unit, and reads what it prints."""
+
+import json
+import logging
+import os
+import shutil
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from string import Template
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from headwater.errors import DataError, ProjectError, TransientError
+from headwater.project.settings import DuckDBFile, Profile
+from headwater.project.units import DbtUnit
+
+Node = dict[str, Any]
+_KEYS = ("name", "unique_id", "resource_type", "depends_on", "original_file_path", "fqn", "config", "schema", "alias")
+_ERRORS_SHOWN = 20
+
+log = logging.getLogger(__name__)
+
+
+def executable(root: Path, unit: DbtUnit) -> str:
+    name = Template(unit.dbt.executable).safe_substitute(os.environ)
+    if not (found := shutil.which(root / name if "/" in name else name)):
+        raise ProjectError(
+            unit.origin.problem(("executable",), f"cannot run '{name}'. Install dbt, and give its path.")
+        )
+    return str(found)
+
+
+def environment(root: Path, profile: Profile) -> dict[str, str]:
+    """What dbt gets on top of the task's own."""
+    path = {"HEADWATER_DUCKDB": str(root / profile.warehouse.path)} if isinstance(profile.warehouse, DuckDBFile) else {}
+    return {"DO_NOT_TRACK": os.environ.get("DO_NOT_TRACK", "1"), **path}
+
+
+@dataclass(frozen=True)
+class Program:
+    root: Path
+    unit: DbtUnit
+    profile_name: str
+    profile: Profile
+    scratch: Path
+
+    def nodes(self) -> list[Node]:
+        """The selected ones. It opens no database."""
+        kept = ("--output=json", *(f"--output-keys={each}" for each in _KEYS))
+        printed = (
+            each["data"]["msg"]
+            for each in self._events("ls", *self.unit.dbt.selection, *kept)
+            if each["info"]["name"] in ("PrintEvent", "ListCmdOut")
+        )
+        return sorted(map(json.loads, printed), key=lambda node: node["unique_id"])
+
+    def run(self, *arguments: str) -> dict[str, str]:
+        """Returns the status of each node."""
+        infos = (each["data"].get("node_info") for each in self._events(*arguments))
+        return {
+            each["unique_id"]: each["node_status"]
+            for each in infos
+            if each and each.get("node_status") not in (None, "None")
+        }
+
+    def _events(self, *arguments: str) -> Iterator[dict[str, Any]]:
+        dbt = self.unit.dbt
+        command = [
+            *(executable(self.root, self.unit), *arguments),
+            f"--project-dir={self.root / dbt.project}",
+            f"--profiles-dir={self.root / (dbt.profiles_dir or dbt.project)}",
+            f"--target={dbt.targets.get(self.profile_name, self.profile_name)}",
+            f"--target-path={self.scratch}",
+            f"--log-path={self.scratch}",
+            *("--log-format=json", "--no-use-colors"),
+        ]
+        errors, env = [], os.environ | environment(self.root, self.profile)
+        with subprocess.Popen(
+            command,
+            cwd=self.root / dbt.project,
+            env=env,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            errors="replace",
+        ) as process:
+            try:
+                for line in process.stdout or ():
+                    if not line.startswith('{"'):
+                        errors.append(line.rstrip())
+                        continue
+                    info = (event := json.loads(line))["info"]
+                    errors += [info["msg"]] if info["level"] == "error" else []
+                    if arguments[0] != "ls" and info["msg"].strip():
+                        log.info("%s", info["msg"])
+                    yield event
+            except BaseException:
+                process.kill()  # or a task that timed out would leave it writing
+                raise
+        if process.returncode:
+            # With 1, dbt ran and a model or a test failed. Otherwise it could not start, or could not connect.
+            kind = DataError if process.returncode == 1 else TransientError
+            raise kind("\n".join([f"dbt {arguments[0]} failed, and nothing was released.", *errors[-_ERRORS_SHOWN:]]))
+
+
+@contextmanager
+def program(root: Path, unit: DbtUnit, profile_name: str, profile: Profile) -> Iterator[Program]:
+    """dbt's own artifacts go to a temporary folder, so that a run changes no file of the project."""
+    with TemporaryDirectory(prefix="headwater-") as scratch:
+        yield Program(root, unit, profile_name, profile, Path(scratch))

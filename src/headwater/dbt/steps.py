@@ -1,0 +1,122 @@
+"""plan → dbt_build, or else Cosmos's tasks and collect → release."""
+
+from collections.abc import Callable
+
+from sqlglot import exp
+
+from headwater import alerts, orders
+from headwater.dbt.listings import is_current, is_table, tests_with_task
+from headwater.dbt.program import Node, program
+from headwater.errors import DataError, ProjectError, UsageError, count, suggest
+from headwater.project.checks import key_checks
+from headwater.project.models import Header, Model
+from headwater.project.units import DbtUnit
+from headwater.releasing import commit_tables, leave_to_release, plan_release
+from headwater.step import Outcome, Step
+from headwater.warehouse import checks, ledger, tables
+from headwater.warehouse.engine import Transaction, quote_all, quote_table
+from headwater.warehouse.ledger import Release
+from headwater.warehouse.planning import make_plan
+from headwater.warehouse.query import whole
+from headwater.warehouse.schema import SCHEMAS
+
+_TESTS = ("test", "unit_test")
+
+
+def plan(step: Step[DbtUnit]) -> Outcome:
+    with step.transaction() as db:
+        return plan_release(step, db)
+
+
+def is_full_refresh(db: Transaction, release: Release) -> bool:
+    """An incremental model would keep the rows that a rollback took out of its sources."""
+    order = orders.order_of(db, release)
+    return bool(order and order.is_full_refresh) or orders.follows_rollback(db, release)
+
+
+def build(step: Step[DbtUnit]) -> Outcome:
+    unit, services = step.unit, step.services
+    with step.writing() as (db, release):
+        if release.cause == "rollback":
+            return leave_to_release(step, db, release)
+        command = ["build", *unit.dbt.selection, *(["--full-refresh"] if is_full_refresh(db, release) else [])]
+
+    with program(services.root, unit, services.profile_name, services.profile) as dbt:
+        nodes = dbt.nodes()
+        tests = [each for each in nodes if each["resource_type"] in _TESTS]
+        relations = {name: _relation(unit, name, nodes) for name in unit.dbt.outputs}
+        done = tests_with_task(nodes) if step.listing else {}
+        if step.listing:
+            if not is_current(step.listing, nodes):
+                raise UsageError(f"{unit.name} has other models or tests than its DAG. Run `headwater render`.")
+            others = [f"--select=fqn:{'.'.join(each['fqn'])}" for each in tests if each["unique_id"] not in done]
+            command = ["test", *others] if others else []
+        with step.warehouse.lent(unit.name):
+            statuses = dbt.run(*command) if command else {}
+        # dbt is content with a selector that matches nothing.
+        seen = statuses.keys() | done.keys()
+        if skipped := [each["name"] for each in tests if each["unique_id"] not in seen]:
+            raise DataError(f"dbt did not run the test {skipped[0]}, so nothing was released.")
+
+    with step.writing() as (db, release):
+        if moved := _moved_inputs(step, db, release):
+            return moved
+        tables.undo(db, release, unit.tables)
+        summaries = [_store(db, release, unit, name, relation) for name, relation in relations.items()]
+        outcomes = [
+            (each["name"], "warned" if statuses.get(each["unique_id"]) == "warn" else "passed") for each in tests
+        ]
+        warnings = {name: f"dbt's test {name} warned." for name, outcome in outcomes if outcome == "warned"}
+        ledger.record_checks(db, release, "dbt", outcomes)
+        alerts.update(db, unit.name, "check", warnings, scope=unit.tables[0])
+        ledger.finish(db, release, step.task, {})
+    message = "; ".join([f"dbt passed {count(len(tests) - len(warnings), 'test', 'tests')}", *summaries])
+    return Outcome("\n".join([message, *warnings.values()]), is_warning=bool(warnings))
+
+
+def _moved_inputs(step: Step[DbtUnit], db: Transaction, release: Release) -> Outcome | None:
+    """dbt read the live views. If they are still as pinned, they were so all along, since a version never returns."""
+    if make_plan(db, step.project, step.unit).fingerprint == release.fingerprint:
+        return None
+    return Outcome("an input changed while dbt ran. Nothing is released, and the next run starts over", is_skipped=True)
+
+
+def _relation(unit: DbtUnit, name: str, nodes: list[Node]) -> str:
+    wanted = unit.dbt.outputs[name].model or name
+    built = list(filter(is_table, nodes))
+    if ours := [each for each in built if each["schema"].lower() in SCHEMAS]:
+        message = (
+            f"dbt would build {ours[0]['name']} in {ours[0]['schema']}, which is Headwater's. Choose another schema."
+        )
+        raise ProjectError(unit.origin.problem(("project",), message))
+    found = [f"{each['schema']}.{each['alias']}" for each in built if wanted in (each["name"], each["alias"])]
+    if len(found) != 1:
+        hint = " Give the alias of one." if found else suggest(wanted, (each["name"] for each in built))
+        raise ProjectError(
+            unit.origin.problem(("outputs", name), f"dbt builds {len(found)} models '{wanted}' here.{hint}")
+        )
+    return found[0]
+
+
+def _store(db: Transaction, release: Release, unit: DbtUnit, name: str, relation: str) -> str:
+    output, table = unit.dbt.outputs[name], f"{unit.dbt.layer}.{name}"
+    pending, line = tables.pending_name(table), unit.origin.lines["outputs", name]
+    rows = f"select {quote_all(output.columns)} from {quote_table(relation)} as t"
+    db.create_table(pending, output.columns)
+    db.execute(f"insert into {quote_table(pending)} {rows}")
+    if db.rows(f"select count(*) from ({rows} except select * from {quote_table(pending)}) as altered")[0][0]:
+        raise DataError(f"{unit.path}:{line}: {relation} has values that these types would alter. Declare dbt's own.")
+
+    own = tuple(key_checks(table, output.key, unit.path, line))
+    model = Model(table, "", "", Header(key=output.key), unit.origin, exp.Select(), own, {})
+    verdict = checks.run_checks(db.records, model, checks.check_queries(model, whole(pending, output.columns), {}), 0)
+    if verdict.failures:
+        raise DataError(
+            "\n".join([*verdict.failures, f"Readers still see the last release. dbt's rows are in {relation}."])
+        )
+    state = tables.store_difference(db, release, table, output.columns, output.key, release.fingerprint)
+    return f"{table}: {state.summary()}"
+
+
+def action(task: str) -> Callable[[Step[DbtUnit]], Outcome]:
+    return {"plan": plan, "release": commit_tables}.get(task, build)

@@ -1,0 +1,128 @@
+"""What is wrong with a folder's DAGs, and what would mend it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from headwater.errors import count, suggest
+from headwater.inventory.estate import read_estate
+from headwater.inventory.links import (
+    Edge,
+    Links,
+    assets_in,
+    link_of,
+    longest_chain,
+    name_of,
+    schedule_of,
+    setting,
+    spelled,
+)
+from headwater.inventory.values import Dag, Made, Place, Task, Unknown, inside, reads_clock
+
+
+@dataclass(frozen=True, order=True)
+class Finding:
+    place: Place
+    kind: str
+    dag: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Report:
+    dags: dict[str, Place]
+    edges: list[Edge]
+    longest_chain: list[str]
+    findings: list[Finding]
+    unresolved: list[tuple[Place, str]]
+
+
+def take_inventory(folder: Path) -> Report:
+    estate = read_estate(folder)
+    links = Links(estate)
+    named: dict[str, Dag] = {}
+    findings = []
+    for dag in estate.dags:
+        label = spelled(dag.get("dag_id"))
+        if (name := name_of(dag)) and (first := named.setdefault(name, dag)).place.file != dag.place.file:
+            findings.append(Finding(dag.place, "duplicate_dag", name, f"{first.place} has the same DAG id."))
+        findings += [Finding(dag.place, kind, label, message) for kind, message in _dag_faults(dag)]
+        if not isinstance(shared := dag.get("default_args") or {}, dict) or "**" in shared:
+            links.unresolved.append((dag.place, f"the default_args of {label} are not known, nor what they settle."))
+    is_complete = all(map(name_of, estate.dags)) and not estate.unresolved
+    for task in estate.tasks:
+        label = spelled(task.dag.get("dag_id")) if task.dag else ""
+        findings += [Finding(task.place, kind, label, text) for kind, text in _task_faults(task, named, is_complete)]
+
+    edges = sorted(links.edges)
+    chain, circles = longest_chain(edges)
+    findings += [
+        Finding(edge.place, "circle", edge.downstream, f"these lead back to the first: {' -> '.join(circle)}.")
+        for circle, edge in circles
+    ]
+    unresolved = sorted({*estate.unresolved, *links.unresolved})
+    return Report({name: named[name].place for name in sorted(named)}, edges, chain, sorted(set(findings)), unresolved)
+
+
+def _dag_faults(dag: Dag) -> Iterator[tuple[str, str]]:
+    shared = dag.get("default_args")
+    shared = shared if isinstance(shared, dict) else {}
+    starts = [dag.get("start_date"), shared.get("start_date"), *(each.get("start_date") for each in dag.tasks)]
+    if moving := next((each for each in inside(starts) if isinstance(each, Unknown) and reads_clock(each)), None):
+        yield "moving_start_date", f"its start_date moves at every parse: {moving.source}. Give a fixed day."
+
+    schedule = schedule_of(dag, None if dag.is_airflow_3 else "@daily")
+    is_timed = schedule not in ("@once", "@continuous") if isinstance(schedule, str) else _is_timetable(schedule)
+    if is_timed and dag.get("catchup") is None:
+        if "catchup" in shared and not (dag.is_airflow_3 and shared["catchup"] is False):
+            yield "accidental_catchup", "`catchup` does nothing in default_args. Give it to the DAG."
+        elif not dag.is_airflow_3:
+            why = "so Airflow 2 runs every interval since its start_date"
+            yield "accidental_catchup", f"`catchup` is not given, {why}. Say catchup=False, or True if that is meant."
+
+    working = [each for each in dag.tasks if each.maker.last not in ("EmptyOperator", "DummyOperator")]
+    for kind, name, tasks in (("no_retries", "retries", working), ("no_owner", "owner", dag.tasks)):
+        if lacking := [each for each in tasks if setting(each, name) in (None, "", "airflow")]:
+            which = f"{count(len(lacking), 'task has', 'tasks have')} no `{name}`"
+            yield kind, f"{which}, such as {spelled(lacking[0].get('task_id'))}. Set it in default_args."
+
+
+def _is_timetable(schedule: object) -> bool:
+    return isinstance(schedule, Made) and not any(isinstance(each, list) for each in assets_in(schedule))
+
+
+def _task_faults(task: Task, dags: dict[str, Dag], is_complete: bool) -> Iterator[tuple[str, str]]:
+    name, kind = spelled(task.get("task_id")), task.maker.last
+    if kind.lower().endswith("sensor") and setting(task, "mode", "poke") == "poke":
+        if setting(task, "deferrable", False) is False:
+            yield "poke_mode", f'{name} holds a worker slot while it waits. Give it mode="reschedule", or defer it.'
+    elif setting(task, "wait_for_completion") is True and link_of(task) and setting(task, "deferrable", False) is False:
+        yield "poke_mode", f"{name} holds a worker slot until the DAG that it starts is done. Give it deferrable=True."
+
+    if not (link := link_of(task)) or not isinstance(other := link[1], str) or "{{" in other:
+        return
+    if other not in dags:
+        verb = "waits for" if link[0] == "sensor" else "triggers"
+        doubt = "" if is_complete else ", unless it is one of the unresolved"
+        hint = suggest(other, dags)
+        yield "missing_dag", f"{name} {verb} {other}, which does not exist{doubt}.{hint if 'mean' in hint else ''}"
+    elif link[0] == "sensor":
+        yield "sensor", f"{name} waits for {other}. {_proposal(task, other, dags[other])}"
+
+
+def _proposal(sensor: Task, name: str, upstream: Dag) -> str:
+    awaited = sensor.get("external_task_id", "external_task_ids", "external_task_group_id")
+    awaited = [each for each in (awaited if isinstance(awaited, list | tuple) else [awaited]) if isinstance(each, str)]
+    by_id = {spelled(each.get("task_id")): each for each in upstream.tasks}
+    word = "Asset" if upstream.is_airflow_3 else "Dataset"
+    steps, assets = [], []
+    for task_id in awaited or [""]:
+        task = by_id.get(task_id) or by_id.get(task_id.rpartition(".")[2])
+        known = [each[0] for each in assets_in(task.kwargs.get("outlets")) if isinstance(each, list)] if task else []
+        asset = known[0] if known else f"{name}.{task_id}".rstrip(".")
+        assets.append(f'{word}("{asset}")')
+        if not known:
+            where = f"{task_id} ({task.place})" if task else f"the last task of {task_id or name} ({upstream.place})"
+            steps.append(f"give {where} outlets=[{assets[-1]}]")
+    steps.append(f"schedule this DAG on {' and '.join(assets)}")
+    return f"In its place, {', and '.join(steps)}."

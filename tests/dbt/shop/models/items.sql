@@ -1,0 +1,1 @@
+select item, shop, price from {{ source('silver', 'stock') }}

@@ -1,0 +1,195 @@
+"""Each line that should be reported says so in its comment."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from headwater.inventory.report import take_inventory
+from tests.workspace import Workspace
+
+FILES = {
+    "common/settings.py": """
+        from datetime import datetime
+        from airflow.sensors.external_task import ExternalTaskSensor
+
+        DEFAULTS = {"owner": "data", "retries": 2, "start_date": datetime(2024, 1, 1)}
+
+        class Wait(ExternalTaskSensor):
+            def __init__(self, upstream, **kwargs):
+                super().__init__(task_id=f"wait_{upstream}", external_dag_id=upstream, mode="reschedule", **kwargs)
+    """,
+    "classic.py": """
+        from datetime import datetime, timedelta
+        from airflow import DAG, Dataset
+        from airflow.operators.bash import BashOperator
+        from airflow.operators.trigger_dagrun import TriggerDagRunOperator as Start
+        from airflow.sensors import external_task
+        from common.settings import DEFAULTS
+
+        raise SystemExit(open("ran.txt", "w"))
+
+        with DAG("extract", schedule_interval="@daily", default_args=DEFAULTS) as extract:  # accidental_catchup
+            BashOperator(task_id="pull", bash_command="true")
+
+        args = {"start_date": datetime.now() - timedelta(days=1)}
+        dag = DAG(dag_id="clean", default_args=args, catchup=False)  # moving_start_date no_owner no_retries
+        wait = external_task.ExternalTaskSensor(  # poke_mode sensor
+            task_id="wait", external_dag_id=extract.dag_id, external_task_id="pull", dag=dag
+        )
+        done = BashOperator(task_id="done", outlets=[Dataset("s3://lake/clean")], dag=dag)
+        wait >> done >> Start(task_id="tell", trigger_dag_id="mail", dag=dag)
+        Start(task_id="gone", trigger_dag_id="retired", wait_for_completion=True, dag=dag)  # missing_dag poke_mode
+    """,
+    "team/decorated.py": """
+        import pendulum
+        from airflow.sdk import Asset, AssetOrTimeSchedule, asset, dag, task, task_group
+        from airflow.providers.standard.sensors.external_task import ExternalTaskSensor
+        from airflow.timetables.trigger import CronTriggerTimetable
+        from common import settings
+
+        CLEAN, SCORES = Asset(uri="s3://lake/clean/"), Asset("scores")
+
+        @dag(schedule=[CLEAN], default_args=settings.DEFAULTS)
+        def score():
+            @task(outlets=[SCORES])
+            def compute(): ...
+
+            @task.sensor(poke_interval=5)  # poke_mode
+            def is_ready(): ...
+
+            @task_group
+            def waits():
+                ExternalTaskSensor(task_id="typo", external_dag_id="extrct", deferrable=True)  # missing_dag
+
+            is_ready() >> waits() >> compute()
+
+        score()
+
+        @asset(schedule="@daily")  # no_owner no_retries
+        def rates(): ...
+
+        either = AssetOrTimeSchedule(assets=SCORES | rates, timetable=CronTriggerTimetable("0 0 * * *"))
+
+        @dag("mail", schedule=either, start_date=pendulum.today().add(days=-1))  # moving_start_date
+        def send(): ...
+
+        send()
+    """,
+    "factory.py": """
+        import yaml
+        from airflow.models import DAG, Variable
+        from airflow.operators.python import PythonOperator
+        from airflow.operators.trigger_dagrun import TriggerDagRunOperator
+        from company.platform import build_dag
+        from common.settings import DEFAULTS, Wait
+
+        REGIONS = {"eu": {"after": ["mail"]}, "us": {"after": ["report_eu"]}, "old": {"is_off": True}}
+
+        def make(name, after=(), **others):
+            dag = DAG("report_%s" % name, schedule=None, default_args={**DEFAULTS, "retries": 1})
+            with dag:
+                for upstream in after:
+                    Wait(upstream)  # sensor
+            return dag
+
+        for region, options in REGIONS.items():
+            if options.get("is_off"):
+                continue
+            globals()["report_{}".format(region)] = make(region, **options)
+
+        for client in yaml.safe_load(open("clients.yaml")):
+            globals()[client] = DAG(f"client_{client}", schedule=None)  # unresolved
+
+        def start_later(**context):
+            TriggerDagRunOperator(task_id="later", trigger_dag_id="mail").execute(context)  # unresolved
+
+        if Variable.get("stage") == "live":
+            chosen = "mail"
+        else:
+            chosen = "score"
+
+        with DAG("loop", schedule=None, default_args=DEFAULTS):
+            Wait(chosen)  # unresolved
+            PythonOperator(task_id="call", python_callable=start_later)
+            TriggerDagRunOperator(task_id="ping", trigger_dag_id="pong")  # circle
+        with DAG("pong", schedule=None, default_args=DEFAULTS):
+            TriggerDagRunOperator(task_id="back", trigger_dag_id="loop")
+
+        build_dag("elsewhere")  # unresolved
+    """,
+    "broken.py": "print 'two'  # unresolved",
+    "retired/old.py": "from airflow import DAG\nDAG('retired')",
+    ".airflowignore": "retired/  # no longer run",
+}
+
+
+@pytest.fixture
+def estate(tmp_path):
+    workspace = Workspace(tmp_path)
+    for path, text in FILES.items():
+        workspace.write(f"estate/{path}", text)
+    return workspace
+
+
+def test_every_planted_edge_and_fault_is_found_and_nothing_else(estate):
+    report = json.loads(estate.command("inventory", "estate", "--format", "json").stdout)
+    assert {(each["upstream"], each["downstream"], each["kind"]) for each in report["edges"]} == {
+        ("extract", "clean", "sensor"),
+        ("clean", "mail", "trigger"),
+        ("clean", "retired", "trigger"),
+        ("clean", "score", "asset"),
+        ("extrct", "score", "sensor"),
+        ("score", "mail", "asset"),
+        ("rates", "mail", "asset"),
+        ("mail", "report_eu", "sensor"),
+        ("report_eu", "report_us", "sensor"),
+        ("loop", "pong", "trigger"),
+        ("pong", "loop", "trigger"),
+    }
+    assert report["longest_chain"] == ["extract", "clean", "score", "mail", "report_eu", "report_us"]
+    planted = {
+        (path, number, kind)
+        for path in FILES
+        if path.endswith(".py")
+        for number, line in enumerate((estate.root / "estate" / path).read_text().splitlines(), 1)
+        for kind in line.partition("  # ")[2].split()
+    }
+    found = [*report["findings"], *report["unresolved"]]
+    assert {(each["file"], each["line"], each.get("kind", "unresolved")) for each in found} == planted
+    assert not list(estate.root.rglob("ran.txt"))
+
+
+def test_it_proposes_assets_draws_the_graph_and_fails_only_when_asked(estate):
+    plain, strict = estate.command("inventory", "estate"), estate.command("inventory", "estate", "--strict")
+    assert (plain.returncode, strict.returncode) == (0, 1)
+    assert 'give pull (classic.py:11) outlets=[Dataset("extract.pull")], and schedule this DAG on' in plain.stdout
+    assert "waits for extrct, which does not exist, unless it is one of the unresolved. Did you mean" in plain.stdout
+    drawn = estate.command("inventory", "estate", "--format", "mermaid").stdout
+    ids = {name: node for node, name in re.findall(r'(d\d+)\["(.*)"\]', drawn)}
+    assert f'{ids["extrct (missing)"]} -.->|"sensor: typo"| {ids["score"]}' in drawn
+    assert estate.command("inventory", "nowhere").returncode == 2
+
+
+def test_headwaters_own_dags_are_clean_chains():
+    report = take_inventory(Path(__file__).parents[1] / "dags")
+    assert (report.findings, report.unresolved, {each.kind for each in report.edges}) == ([], [], {"asset"})
+    assert [name.partition("_")[0] for name in report.longest_chain] == ["ingest", "transform", "transform", "serve"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "def f(): f()\nf()",
+        "for a in range(9999):\n  for b in range(9999): pass",
+        "x = " + "(" * 500 + ")" * 500,
+        "#" * 3 * 2**20,
+    ],
+    ids=["recursion", "loops", "nesting", "size"],
+)
+def test_a_file_beyond_the_limits_is_unresolved_and_the_rest_is_read(tmp_path, text):
+    (tmp_path / "a.py").write_text(text)
+    (tmp_path / "b.py").write_bytes("from airflow.sdk import DAG\r\nDAG('é')".encode("utf-8-sig"))
+    report = take_inventory(tmp_path)
+    assert ([place.file for place, _ in report.unresolved], list(report.dags)) == (["a.py"], ["é"])
