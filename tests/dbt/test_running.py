@@ -2,8 +2,8 @@
 
 import pytest
 
+from headwater.dbt.listings import write_listings
 from headwater.errors import HeadwaterError
-from headwater.orchestration.rendering import write_listings
 from tests.orchestration.scheduled import summary
 from tests.workspace import GOLD, INGEST, SERVE, SILVER
 

@@ -158,7 +158,8 @@ def accept(
 @app.command()
 def render(profile: ProfileName = "local") -> None:
     """Write dags/ from the project's files, and schemas/ for editors."""
-    from headwater.orchestration.rendering import write_dags, write_listings
+    from headwater.dbt.listings import write_listings
+    from headwater.orchestration.rendering import write_dags
     from headwater.project.schemas import write_schemas
 
     project = read_project()

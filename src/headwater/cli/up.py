@@ -4,9 +4,10 @@ import time
 from contextlib import suppress
 
 from headwater.cli.printing import note, say
+from headwater.dbt.listings import write_listings
 from headwater.errors import ProjectError
 from headwater.orchestration.local import LocalAirflow, local_airflow
-from headwater.orchestration.rendering import write_dags, write_listings
+from headwater.orchestration.rendering import write_dags
 from headwater.orchestration.watching import Watcher
 from headwater.project.loading import Project
 from headwater.project.scaffold import make_inbox

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 from headwater.dbt.program import Node, program
+from headwater.errors import HeadwaterError, Problem, ProjectError
 from headwater.project.loading import Project
 from headwater.project.units import DbtUnit
 from headwater.storage import LocalFolder
@@ -52,7 +53,7 @@ def exploded_units(project: Project) -> list[DbtUnit]:
     return [each for each in project.units.values() if isinstance(each, DbtUnit) and each.dbt.mode == "exploded"]
 
 
-def write_listing(project: Project, unit: DbtUnit, profile: str) -> list[str]:
+def _write_listing(project: Project, unit: DbtUnit, profile: str) -> list[str]:
     """Returns the file, if it changed."""
     with program(project.root, unit, profile, project.profile(profile)) as dbt:
         nodes = dbt.nodes()
@@ -60,3 +61,17 @@ def write_listing(project: Project, unit: DbtUnit, profile: str) -> list[str]:
         return []
     LocalFolder(project.root).write(listing_path(unit), listing_of(nodes).encode())
     return [listing_path(unit)]
+
+
+def write_listings(project: Project, profile: str) -> tuple[list[str], list[Problem]]:
+    """Runs `dbt ls` for each exploded unit. Returns the files that changed, and why any could not be written."""
+    written: list[str] = []
+    problems: list[Problem] = []
+    for unit in exploded_units(project):
+        try:
+            written += _write_listing(project, unit, profile)
+        except ProjectError as error:
+            problems += error.problems
+        except HeadwaterError as error:
+            problems.append(Problem(unit.path, None, str(error)))
+    return written, problems

@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from datetime import date
 from pathlib import Path
 
-from headwater.dbt.listings import exploded_units, write_listing
-from headwater.errors import HeadwaterError, Problem, ProjectError, UsageError
+from headwater.errors import UsageError
 from headwater.project.loading import Project
 from headwater.project.settings import SETTINGS_FILE, WATCH_DAG, DagDefaults
 from headwater.project.sources import AirflowOverrides
@@ -112,20 +111,6 @@ def write_dags(project: Project) -> list[str]:
         (folder.root / name).unlink(missing_ok=True)
         (folder.root / name).with_suffix(".jsonl").unlink(missing_ok=True)
     return [f"dags/{name}" for name in stale + gone]
-
-
-def write_listings(project: Project, profile: str) -> tuple[list[str], list[Problem]]:
-    """Runs `dbt ls` for each exploded unit. Returns the files that changed, and why any could not be written."""
-    written: list[str] = []
-    problems: list[Problem] = []
-    for unit in exploded_units(project):
-        try:
-            written += write_listing(project, unit, profile)
-        except ProjectError as error:
-            problems += error.problems
-        except HeadwaterError as error:
-            problems.append(Problem(unit.path, None, str(error)))
-    return written, problems
 
 
 def render(unit: Unit, defaults: DagDefaults) -> str:

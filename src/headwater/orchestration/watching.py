@@ -4,9 +4,10 @@ import logging
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
+from headwater.dbt.listings import write_listings
 from headwater.errors import HeadwaterError
 from headwater.orchestration.api import AirflowApi
-from headwater.orchestration.rendering import write_dags, write_listings
+from headwater.orchestration.rendering import write_dags
 from headwater.project.accepted import accepted_checksums
 from headwater.project.loading import Project, load_project
 from headwater.project.settings import SETTINGS_FILE

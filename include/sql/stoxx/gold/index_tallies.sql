@@ -1,5 +1,5 @@
 /*
-description: One row for each day of an index, with how many of its members can be weighed, and how much weight has a bar.
+description: One row for each day of an index, with how many members can be weighed, and how much weight has a bar.
 key: [index_key, date]
 incremental:
   by: [index_key]
