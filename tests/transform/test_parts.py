@@ -77,3 +77,12 @@ def test_a_promise_that_cannot_be_kept_is_a_mistake(till, old, new, message):
     till.edit(MODEL, old, new)
     [problem] = find_problems(till.project, till.project.profile("local"))
     assert (problem.line, message in problem.message) == (3, True)
+
+
+def test_a_null_key_beside_a_new_day_fails_its_check(till):
+    till.edit("include/sources/till.yaml", "key: [shop, date]", "apply: replace_file")
+    till.write(MODEL, WEEKS.partition("select")[0] + "select shop, date, sold as total from bronze.till")
+    till.run()
+    till.drop("till/more.csv", "shop,date,sold,remark\na,,1,\nb,2024-02-01,1,")
+    with pytest.raises(DataError, match="the key has no nulls"):
+        till.run()

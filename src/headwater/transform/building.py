@@ -102,7 +102,8 @@ class InPart(InFull):
         assert spec is not None
         self.db.create_table(self._pending, self.columns)
         for at, part in enumerate(self.parts):
-            done = (f"not ({each.condition(self._date, 'built')})" for each in self.parts[:at])
+            earlier = (each.condition(self._date, "built") for each in self.parts[:at])
+            done = (f"case when {each} then 1 else 0 end = 0" for each in earlier)  # `not` would lose a null key
             tree = exp.select("*").from_(self.model.query.subquery("built"), copy=False)
             tree = tree.where(part.condition(self._date, "built"), *done, copy=False)
             relations = {**self.relations, **narrowed(self.db, spec, part, self.before, self.inputs)}

@@ -93,11 +93,16 @@ def _changes(
 
 
 def _named_columns(model: Model, state: TableState) -> set[str | None]:
-    takes_all = any(not isinstance(each.parent, exp.Count) for each in model.query.find_all(exp.Star))
-    takes_all |= any(join.method for join in model.query.find_all(exp.Join)) or bool(
-        model.query.find(exp.Columns, exp.Pivot)
+    """All, if the SELECT has any way to use a column without its name."""
+    query, tables = model.query, list(model.query.find_all(exp.Table))
+    row_names = {each.alias_or_name.lower() for each in tables if each.db} - {name.lower() for name in state.columns}
+    takes_all = (
+        any(not isinstance(each.parent, exp.Count) for each in query.find_all(exp.Star))
+        or any(join.method for join in query.find_all(exp.Join))
+        or query.find(exp.Columns, exp.Pivot, exp.PositionalColumn) is not None
+        or any(each.alias_column_names for each in tables)
+        or any(not each.table and each.name.lower() in row_names for each in query.find_all(exp.Column))
     )
-    takes_all |= any(table.alias_column_names for table in model.query.find_all(exp.Table))
     words = {each.name.lower() for each in model.query.find_all(exp.Identifier)}
     return {name for name in state.columns if takes_all or name.lower() in words}
 

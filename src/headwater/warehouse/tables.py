@@ -15,7 +15,7 @@ from headwater.warehouse.ledger import Release, newest_number
 from headwater.warehouse.query import Relation, nothing
 
 FLOAT_TOLERANCE = "1e-12"
-"""Relative. A parallel sum differs in its last digits from one build to the next, and that is no change."""
+"""Times 1 + |value|. A parallel sum differs in its last digits from one build to the next, and that is no change."""
 Condition = Callable[[str], str]
 """On a table's rows, given what the statement calls the table."""
 _VERSIONS: Columns = {"_added": "integer", "_closed": "integer"}
