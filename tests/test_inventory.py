@@ -119,6 +119,62 @@ FILES = {
 
         build_dag("elsewhere")  # unresolved
     """,
+    "objects.py": """
+        import os
+        from dataclasses import dataclass, field
+        from enum import Enum
+        from functools import partial
+        from airflow import DAG
+        from airflow.sensors.base import BaseSensorOperator
+        from airflow.sensors.external_task import ExternalTaskSensor
+        from airflow.utils.task_group import TaskGroup
+        from company import make_pipeline, wait_for
+
+        team = partial(DAG, schedule=None)
+
+        class Shop(Enum):
+            NORTH = "north"
+
+        class Ready(BaseSensorOperator): ...
+
+        class Patient(Ready):
+            def __init__(self, **kwargs):
+                super().__init__(**kwargs)
+                self.mode = "reschedule"
+
+        @dataclass
+        class Load:
+            name: str
+            after: str | None = None
+            others: list = field(default_factory=list)
+
+            @classmethod
+            def of(cls, shop):
+                return cls(shop.value, "rates")
+
+            @property
+            def dag_id(self):
+                return "load_" + self.name
+
+            def build(self):
+                with team(self.dag_id), TaskGroup("all", default_args={"owner": "shops", "retries": 1}):
+                    if self.after is not None:
+                        wait_for(task_id="wait", external_dag_id=self.after)  # sensor
+                    Patient(task_id="patient")
+                    Ready(task_id="ready")  # poke_mode
+
+        loads = [Load.of(each) for each in Shop]
+        loads.insert(0, Load("alone"))
+        for load in loads:
+            load.build()
+
+        UP = {"id": "rates"}
+        if os.getenv("LIVE"):
+            UP["id"] = "mail"
+        with team("either", default_args={"owner": "shops", "retries": 1, "mode": "reschedule"}):
+            ExternalTaskSensor(task_id="wait", external_dag_id=UP["id"])  # unresolved
+        globals()["other"] = make_pipeline("other")  # unresolved
+    """,
     "broken.py": "print 'two'  # unresolved",
     "retired/old.py": "from airflow import DAG\nDAG('retired')",
     ".airflowignore": "retired/  # no longer run",
@@ -145,6 +201,7 @@ def test_every_planted_edge_and_fault_is_found_and_nothing_else(estate):
         ("rates", "mail", "asset"),
         ("mail", "report_eu", "sensor"),
         ("report_eu", "report_us", "sensor"),
+        ("rates", "load_north", "sensor"),
         ("loop", "pong", "trigger"),
         ("pong", "loop", "trigger"),
     }

@@ -9,7 +9,7 @@ from tests.workspace import GOLD, INGEST, SERVE, SILVER
 
 pytestmark = pytest.mark.cloud
 
-UNIT = "include/dbt/shop.yaml"
+UNIT, ITEMS = "include/dbt/shop.yaml", "include/dbt/shop/models/items.sql"
 FIRST = {"north": {"apple": 1.5, "pear": 2}, "south": {"plum": 3}}
 
 
@@ -90,11 +90,14 @@ def test_an_input_that_changes_while_dbt_runs_releases_nothing_and_a_rollback_re
     [
         (UNIT, "outputs:", "select: +shop_totals\noutputs:", "dbt builds 0 models 'prices_seen'"),
         (UNIT, "total: double", "total: integer", "dbt.shop_totals has values that these types would alter"),
+        (UNIT, "{price: double}}", "{price: double, prise: double}}", "no column 'prise'. Did you mean 'price'?"),
+        (UNIT, "outputs:", "sources: []\noutputs:", "dbt reads silver.items, which would wake nothing"),
+        (ITEMS, "select", "{{ print('{') }}{{ config(database='other') }} select", "items in the database other"),
         (UNIT, "key: [item]", "key: [shop]", "check 'the key is unique' failed"),
         ("include/dbt/shop/profiles.yml", "schema: dbt", "schema: gold", "in gold, which is Headwater's"),
-        ("include/dbt/shop/models/items.sql", "source(", "sorce(", "'sorce' is undefined"),
+        (ITEMS, "source(", "sorce(", "'sorce' is undefined"),
     ],
-    ids=["unselected", "type", "key", "schema", "jinja"],
+    ids=["unselected", "type", "column", "source", "database", "key", "schema", "jinja"],
 )
 def test_an_output_that_is_not_as_declared_is_not_released(with_dbt, path, old, new, message):
     with_dbt.edit(path, old, new)

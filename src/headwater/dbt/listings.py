@@ -56,7 +56,7 @@ def exploded_units(project: Project) -> list[DbtUnit]:
 def _write_listing(project: Project, unit: DbtUnit, profile: str) -> list[str]:
     """Returns the file, if it changed."""
     with program(project.root, unit, profile, project.profile(profile)) as dbt:
-        nodes = dbt.nodes()
+        nodes = dbt.nodes(*unit.dbt.selection)
     if is_current(project.root / listing_path(unit), nodes):
         return []
     LocalFolder(project.root).write(listing_path(unit), listing_of(nodes).encode())

@@ -18,7 +18,10 @@ from headwater.project.settings import DuckDBFile, Profile
 from headwater.project.units import DbtUnit
 
 Node = dict[str, Any]
-_KEYS = ("name", "unique_id", "resource_type", "depends_on", "original_file_path", "fqn", "config", "schema", "alias")
+_KEYS = (
+    *("name", "unique_id", "resource_type", "depends_on", "original_file_path", "fqn", "config"),
+    *("database", "schema", "alias", "identifier"),
+)
 _ERRORS_SHOWN = 20
 
 log = logging.getLogger(__name__)
@@ -47,15 +50,12 @@ class Program:
     profile: Profile
     scratch: Path
 
-    def nodes(self) -> list[Node]:
-        """The selected ones. It opens no database."""
-        kept = ("--output=json", *(f"--output-keys={each}" for each in _KEYS))
-        printed = (
-            each["data"]["msg"]
-            for each in self._events("ls", *self.unit.dbt.selection, *kept)
-            if each["info"]["name"] in ("PrintEvent", "ListCmdOut")
-        )
-        return sorted(map(json.loads, printed), key=lambda node: node["unique_id"])
+    def nodes(self, *selection: str) -> list[Node]:
+        """It opens no database."""
+        events = self._events("ls", *selection, "--output=json", *(f"--output-keys={each}" for each in _KEYS))
+        printed = (each["info"]["msg"] for each in events)  # a project's macros may print too
+        found = (json.loads(each) for each in printed if each.startswith('{"') and '"unique_id": ' in each)
+        return sorted(found, key=lambda node: node["unique_id"])
 
     def run(self, *arguments: str) -> dict[str, str]:
         """Returns the status of each node."""

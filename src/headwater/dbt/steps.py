@@ -9,6 +9,7 @@ from headwater.dbt.listings import is_current, is_table, tests_with_task
 from headwater.dbt.program import Node, program
 from headwater.errors import DataError, ProjectError, UsageError, count, suggest
 from headwater.project.checks import key_checks
+from headwater.project.dbt import LAYERS
 from headwater.project.models import Header, Model
 from headwater.project.units import DbtUnit
 from headwater.releasing import commit_tables, leave_to_release, plan_release
@@ -39,12 +40,14 @@ def build(step: Step[DbtUnit]) -> Outcome:
     with step.writing() as (db, release):
         if release.cause == "rollback":
             return leave_to_release(step, db, release)
+        [(database,)] = db.rows(f"select {'db_name' if step.warehouse.dialect == 'tsql' else 'current_database'}()")
         command = ["build", *unit.dbt.selection, *(["--full-refresh"] if is_full_refresh(db, release) else [])]
 
     with program(services.root, unit, services.profile_name, services.profile) as dbt:
-        nodes = dbt.nodes()
+        nodes = dbt.nodes(*unit.dbt.selection)
+        _require_watched(unit, nodes, dbt.nodes("--resource-type=source"))
         tests = [each for each in nodes if each["resource_type"] in _TESTS]
-        relations = {name: _relation(unit, name, nodes) for name in unit.dbt.outputs}
+        relations = {name: _relation(unit, name, nodes, database) for name in unit.dbt.outputs}
         done = tests_with_task(nodes) if step.listing else {}
         if step.listing:
             if not is_current(step.listing, nodes):
@@ -62,7 +65,7 @@ def build(step: Step[DbtUnit]) -> Outcome:
         if moved := _moved_inputs(step, db, release):
             return moved
         tables.undo(db, release, unit.tables)
-        summaries = [_store(db, release, unit, name, relation) for name, relation in relations.items()]
+        summaries = [_store(db, release, unit, name, relation, database) for name, relation in relations.items()]
         outcomes = [
             (each["name"], "warned" if statuses.get(each["unique_id"]) == "warn" else "passed") for each in tests
         ]
@@ -81,7 +84,15 @@ def _moved_inputs(step: Step[DbtUnit], db: Transaction, release: Release) -> Out
     return Outcome("an input changed while dbt ran. Nothing is released, and the next run starts over", is_skipped=True)
 
 
-def _relation(unit: DbtUnit, name: str, nodes: list[Node]) -> str:
+def _require_watched(unit: DbtUnit, nodes: list[Node], sources: list[Node]) -> None:
+    read = {parent for each in nodes for parent in each.get("depends_on", {}).get("nodes", ())}
+    for source in (each for each in sources if each["unique_id"] in read and each["schema"].lower() in LAYERS):
+        if (table := f"{source['schema']}.{source['identifier']}".lower()) not in (*unit.inputs, *unit.tables):
+            fix = "Name it in a source in the dbt project's own files, and do not leave that out of `sources`."
+            raise ProjectError(unit.origin.problem(("sources",), f"dbt reads {table}, which would wake nothing. {fix}"))
+
+
+def _relation(unit: DbtUnit, name: str, nodes: list[Node], database: str) -> str:
     wanted = unit.dbt.outputs[name].model or name
     built = list(filter(is_table, nodes))
     if ours := [each for each in built if each["schema"].lower() in SCHEMAS]:
@@ -89,19 +100,29 @@ def _relation(unit: DbtUnit, name: str, nodes: list[Node]) -> str:
             f"dbt would build {ours[0]['name']} in {ours[0]['schema']}, which is Headwater's. Choose another schema."
         )
         raise ProjectError(unit.origin.problem(("project",), message))
-    found = [f"{each['schema']}.{each['alias']}" for each in built if wanted in (each["name"], each["alias"])]
+    found = [each for each in built if wanted in (each["name"], each["alias"])]
     if len(found) != 1:
         hint = " Give the alias of one." if found else suggest(wanted, (each["name"] for each in built))
         raise ProjectError(
             unit.origin.problem(("outputs", name), f"dbt builds {len(found)} models '{wanted}' here.{hint}")
         )
-    return found[0]
+    if (other := found[0]["database"] or database).lower() != database.lower():
+        message = f"dbt builds {wanted} in the database {other}, and the warehouse is {database}."
+        raise ProjectError(unit.origin.problem(("outputs", name), message))
+    return f"{found[0]['schema']}.{found[0]['alias']}"
 
 
-def _store(db: Transaction, release: Release, unit: DbtUnit, name: str, relation: str) -> str:
+def _store(db: Transaction, release: Release, unit: DbtUnit, name: str, relation: str, database: str) -> str:
     output, table = unit.dbt.outputs[name], f"{unit.dbt.layer}.{name}"
     pending, line = tables.pending_name(table), unit.origin.lines["outputs", name]
-    rows = f"select {quote_all(output.columns)} from {quote_table(relation)} as t"
+    listed = "select column_name from information_schema.columns where table_schema = ? and table_name = ?"
+    found = {
+        each.lower(): each for (each,) in db.rows(f"{listed} and table_catalog = ?", *relation.split("."), database)
+    }
+    for column in (each for each in output.columns if each not in found):
+        message = f"{relation} has no column '{column}'.{suggest(column, found)}"
+        raise ProjectError(unit.origin.problem(("outputs", name, "columns", column), message))
+    rows = f"select {quote_all(map(found.__getitem__, output.columns))} from {quote_table(relation)} as t"
     db.create_table(pending, output.columns)
     db.execute(f"insert into {quote_table(pending)} {rows}")
     if db.rows(f"select count(*) from ({rows} except select * from {quote_table(pending)}) as altered")[0][0]:

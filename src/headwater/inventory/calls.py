@@ -10,10 +10,13 @@ from typing import Any
 
 from headwater.inventory.expressions import MAX_LENGTH, has_wide_format, is_plain, items_of
 from headwater.inventory.statements import Statements
-from headwater.inventory.values import Class, Dag, Foreign, Function, Made, Method, Scope, Task, Unknown
+from headwater.inventory.values import Class, Dag, Foreign, Function, Made, Method, Partial, Scope, Task, Unknown
 
 _CLOCK = ("now", "utcnow", "today", "yesterday", "tomorrow", "days_ago")
+_BINDINGS = ("classmethod", "staticmethod", "property", "cached_property")
 _CHANGERS = ("append", "extend", "update", "setdefault", "pop")
+_AS_LIST = {"add": "append", "discard": "remove", "update": "extend"}
+"""A set is kept as a list."""
 _METHODS: dict[type, tuple[str, ...]] = {
     str: (
         "format",
@@ -30,11 +33,13 @@ _METHODS: dict[type, tuple[str, ...]] = {
         "removesuffix",
     ),
     dict: ("get", "items", "keys", "values", "copy", "update", "setdefault", "pop"),
-    list: ("append", "extend", "copy", "pop"),
+    list: ("append", "extend", "copy", "pop", "insert", "remove", "clear"),
 }
 _ON_ANY: dict[str, Callable[..., Any]] = {
     "dict": dict,
     "list": lambda items=(): items_of(items),
+    "set": lambda items=(): items_of(items),
+    "functools.partial": lambda callee, /, *args, **kwargs: Partial(callee, list(args), kwargs),
     "tuple": lambda items=(): tuple(items_of(items)),
     "enumerate": lambda items, start=0: list(enumerate(items, start)),
     "zip": lambda *lists, strict=False: list(zip(*lists, strict=False)),
@@ -77,7 +82,7 @@ class Reader(Statements):
         if callee == Foreign("globals"):
             return scope.maps[-1]
         if callee == Foreign("super"):
-            return Method(scope[" bases"], "super")
+            return Method((scope[" bases"], scope[" own"]), "super")
         return self._call(callee, args, kwargs, node)
 
     def _call(self, callee: Any, args: list[Any], kwargs: dict[str, Any], node: ast.expr) -> Any:
@@ -86,6 +91,8 @@ class Reader(Statements):
                 return self.enter(callee, args, kwargs)
             case Class():
                 return self._instance(callee, args, kwargs, node)
+            case Partial():
+                return self._call(callee.callee, [*callee.args, *args], callee.kwargs | kwargs, node)
             case _Decorated():
                 return self._call_decorated(callee, args, kwargs)
             case Method():
@@ -100,6 +107,8 @@ class Reader(Statements):
         name, place = callee.last, self.place(node)
         if name in _CLOCK:
             return Unknown(ast.unparse(node), reads_clock=True)
+        if callee.name == "dataclasses.field" and kwargs.keys() & {"default", "default_factory"}:
+            return kwargs["default"] if "default" in kwargs else self._call(kwargs["default_factory"], [], {}, node)
         if callee.name in _ON_ANY:
             return _ON_ANY[callee.name](*args, **kwargs)
         if callee.name in _ON_PLAIN:
@@ -110,9 +119,11 @@ class Reader(Statements):
             )
         if name in ("DAG", "DbtDag"):
             return self._dag(Made(callee, args[1:], {"dag_id": args[0], **kwargs} if args else kwargs, place))
-        if maker := re.fullmatch(r"(.*(?:Operator|Sensor)(?:Async)?)(?:\.partial)?", callee.name):
+        if maker := re.fullmatch(r"(.*(?:Operator|Sensor|Marker)(?:Async)?)(?:\.partial)?", callee.name):
             return self._task(Made(Foreign(maker[1]), args, kwargs, place))
         made = Made(callee, args, kwargs, place)
+        if kwargs.keys() & {"external_dag_id", "trigger_dag_id", "outlets"} and not _is_airflow(callee):
+            return self._task(made)
         if (
             _is_airflow(callee)
             or name == "asset"
@@ -133,33 +144,45 @@ class Reader(Statements):
         return self.dags[-1]
 
     def _task(self, made: Made) -> Task:
-        dags = (each for each in (made.get("dag"), *reversed(self.within)) if isinstance(each, Dag))
-        self.tasks.append(task := Task(made.maker, made.args, made.kwargs, made.place, next(dags, None)))
+        around = [made.get("dag"), made.get("task_group"), *reversed(self.within)]
+        kwargs, dag = made.kwargs, next((each for each in around if isinstance(each, Dag)), None)
+        for group in (each for each in around if type(each) is Made):
+            kwargs = (shared if isinstance(shared := group.get("default_args"), dict) else {}) | kwargs
+        self.tasks.append(task := Task(made.maker, made.args, kwargs, made.place, dag=dag))
         if task.dag:
             task.dag.tasks.append(task)
         return task
 
     def _instance(self, kind: Class, args: list[Any], kwargs: dict[str, Any], node: ast.expr) -> Any:
         """Of a subclass of an operator or of DAG, what it hands to its base. Of any other class, its attributes."""
-        made = len(self.tasks), len(self.dags)
-        if isinstance(start := kind.members.get("__init__"), Function):
-            own = Made(Foreign(kind.name), [], {}, self.place(node))
-            self.enter(start, [own, *args], kwargs, **{" bases": kind.bases})
-            found = next(iter([*self.dags[made[1] :], *self.tasks[made[0] :]]), own)
-            found.place = self.place(node)
-            return found
-        return self._of_bases(kind.bases, args, kwargs, node) or Made(
-            Foreign(kind.name), args, kwargs, self.place(node)
-        )
+        own, before = Made(Foreign(kind.name), [], {}, self.place(node), kind), (len(self.dags), len(self.tasks))
+        self._initialise([kind], own, args, kwargs, node)
+        made = [*self.dags[before[0] :], *self.tasks[before[1] :]]
+        bases = {each.name for ancestor in kind.lineage() for each in ancestor.bases if isinstance(each, Foreign)}
+        if not (found := next((each for each in made if each.maker.name in bases), None)):
+            return own
+        found.kwargs, found.place, found.kind = found.kwargs | own.kwargs, own.place, kind
+        return found
 
-    def _of_bases(self, bases: list[Any], args: list[Any], kwargs: dict[str, Any], node: ast.expr) -> Made | None:
-        made = (self._call(each, args, kwargs, node) for each in bases)
-        return next((each for each in made if isinstance(each, Dag | Task)), None)
+    def _initialise(self, bases: list[Any], own: Made, args: list[Any], kwargs: dict[str, Any], node: ast.expr) -> None:
+        for base in bases:
+            if not isinstance(base, Class):
+                if isinstance(self._call(base, args, kwargs, node), Dag | Task):
+                    return
+            elif isinstance(start := base.members.get("__init__"), Function):
+                self.enter(start, [own, *args], kwargs, **{" bases": base.bases, " own": own})
+                return
+            else:
+                fields = [name for each in reversed(base.lineage()) for name in each.fields]
+                own.kwargs |= dict(zip(fields, args, strict=False)) | {k: v for k, v in kwargs.items() if k in fields}
+                self._initialise(base.bases, own, args, kwargs, node)
 
     def _method(self, method: Method, args: list[Any], kwargs: dict[str, Any], node: ast.expr) -> Any:
         owner, name = method.owner, method.name
         if isinstance(owner, Method) and owner.name == "super":
-            return self._of_bases(owner.owner, args, kwargs, node) if name == "__init__" else None
+            if name == "__init__":
+                self._initialise(owner.owner[0], owner.owner[1], args, kwargs, node)
+            return None
         if isinstance(owner, _Decorated):
             if name == "override":
                 return replace(owner, settings=replace(owner.settings, kwargs=owner.settings.kwargs | kwargs))
@@ -169,6 +192,7 @@ class Reader(Statements):
         if isinstance(owner, Task) and name in ("expand", "expand_kwargs"):
             owner.kwargs |= {each: self.unknown(node) for each in kwargs or ["**"]}
             return owner
+        name = _AS_LIST.get(name, name) if isinstance(owner, list) else name
         if name not in _METHODS.get(type(owner), ()):
             return self.unknown(node, owner, args)
         if isinstance(owner, str) and not (
@@ -190,6 +214,8 @@ class Reader(Statements):
     def decorate(self, decorator: Any, function: Any, node: ast.expr) -> Any:
         """A decorator that is not Airflow's is taken to leave its function as it is."""
         settings = Made(decorator, [], {}, self.place(node)) if isinstance(decorator, Foreign) else decorator
+        if isinstance(function, Function) and isinstance(decorator, Foreign) and decorator.last in _BINDINGS:
+            return replace(function, binding=decorator.last.removeprefix("cached_"))
         if type(settings) is not Made or not _is_airflow(settings.maker) or not isinstance(function, Function):
             return function
         kind = next(
@@ -214,7 +240,8 @@ class Reader(Statements):
         if callee.kind == "task":
             return self._task(replace(settings, kwargs={"task_id": name} | settings.kwargs))
         if callee.kind == "task_group":
-            return self.enter(callee.function, args, kwargs)
+            with self.inside(settings):
+                return self.enter(callee.function, args, kwargs)
         dag_id = settings.get("dag_id", position=0, default=name)
         dag = self._dag(replace(settings, args=[], kwargs=settings.kwargs | {"dag_id": dag_id}))
         with self.inside(dag):

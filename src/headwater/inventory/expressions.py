@@ -15,6 +15,7 @@ from headwater.inventory.values import (
     Made,
     Method,
     Module,
+    Partial,
     Place,
     Scope,
     Unknown,
@@ -66,6 +67,8 @@ def items_of(value: Any) -> list[Any]:
     """One unknown item stands for those of something unknown, so that a loop over it is still read once."""
     if isinstance(value, list | tuple | str):
         return list(value)
+    if isinstance(value, Class) and value.is_enum:
+        return [each for each in value.members.values() if isinstance(each, Made)]
     if isinstance(value, dict):
         return [value[each] if each == "**" else each for each in value]
     return [Unknown(value.source if isinstance(value, Unknown) else "an item")]
@@ -87,6 +90,9 @@ class Expressions(ABC):
 
     @abstractmethod
     def member(self, module: Module, name: str) -> Any: ...
+
+    @abstractmethod
+    def enter(self, function: Function, args: list[Any], kwargs: dict[str, Any], **extra: Any) -> Any: ...
 
     def place(self, node: ast.expr | ast.stmt) -> Place:
         return Place(self.file, node.lineno)
@@ -171,7 +177,7 @@ class Expressions(ABC):
                 return _OPERATORS[type(node.op)](self.value(node.operand, scope))
             case ast.Compare():
                 sides = self.values([node.left, *node.comparators], scope)
-                is_none_test = sides[-1] is None and not isinstance(sides[0], Unknown)
+                is_none_test = sides[-1] is None and not isinstance(sides[0], Unknown | Foreign | Method)
                 is_key_test = isinstance(sides[-1], dict) and is_plain([sides[0], *sides[-1]]) and "**" not in sides[-1]
                 if is_plain(sides) or is_none_test or is_key_test:
                     return all(_OPERATORS[type(op)](*pair) for op, pair in zip(node.ops, pairwise(sides), strict=True))
@@ -208,11 +214,24 @@ class Expressions(ABC):
                 return Foreign(f"{owner.name}.{node.attr}")
             case Module():
                 return self.member(owner, node.attr)
-            case Class() if node.attr in owner.members:
-                return owner.members[node.attr]
             case Made() if node.attr in owner.kwargs:
                 return owner.kwargs[node.attr]
-        return self.unknown(node, owner) if isinstance(owner, Unknown) else Method(owner, node.attr)
+            case Unknown():
+                return self.unknown(node, owner)
+        kind = owner.kind if isinstance(owner, Made) else owner
+        for each in kind.lineage() if isinstance(kind, Class) else ():
+            if node.attr in each.members:
+                return self._bound(each.members[node.attr], owner, kind)
+        return Method(owner, node.attr)
+
+    def _bound(self, member: Any, owner: Any, kind: Any) -> Any:
+        if not isinstance(member, Function) or member.binding == "staticmethod":
+            return member
+        if member.binding == "classmethod":
+            return Partial(member, [kind])
+        if owner is kind:
+            return member
+        return self.enter(member, [owner], {}) if member.binding == "property" else Partial(member, [owner])
 
     def _binary(self, node: ast.BinOp, left: Any, right: Any) -> Any:
         if isinstance(node.op, ast.BitOr | ast.BitAnd) and not isinstance(left, PLAIN):

@@ -28,6 +28,8 @@ def spelled(value: Any) -> str:
             return value.source
         case Foreign():
             return value.name
+        case Method():
+            return f"its attribute {value.name}"
     return value if isinstance(value, str) else "an expression"
 
 
@@ -50,9 +52,11 @@ def setting(task: Task, name: str, default: Any = None) -> Any:
 
 def link_of(task: Task) -> tuple[Literal["sensor", "trigger"], Any] | None:
     """How it is tied to another DAG, and that DAG's id."""
-    if "ExternalTaskSensor" in task.maker.last:
+    if "ExternalTaskSensor" in task.maker.last or (
+        "external_dag_id" in task.kwargs and "Marker" not in task.maker.last
+    ):
         return "sensor", setting(task, "external_dag_id")
-    if task.maker.last == "TriggerDagRunOperator":
+    if task.maker.last == "TriggerDagRunOperator" or "trigger_dag_id" in task.kwargs:
         return "trigger", setting(task, "trigger_dag_id")
     return None
 

@@ -93,7 +93,9 @@ def _is_timetable(schedule: object) -> bool:
 
 def _task_faults(task: Task, dags: dict[str, Dag], is_complete: bool) -> Iterator[tuple[str, str]]:
     name, kind = spelled(task.get("task_id")), task.maker.last
-    if kind.lower().endswith("sensor") and setting(task, "mode", "poke") == "poke":
+    # What another package's sensor does by default is not known.
+    is_sensor = kind.lower().endswith(("sensor", "sensoroperator")) and task.maker.name.startswith("airflow.")
+    if (is_sensor or "mode" in task.kwargs) and setting(task, "mode", "poke") == "poke":
         if setting(task, "deferrable", False) is False:
             yield "poke_mode", f'{name} holds a worker slot while it waits. Give it mode="reschedule", or defer it.'
     elif setting(task, "wait_for_completion") is True and link_of(task) and setting(task, "deferrable", False) is False:
@@ -122,7 +124,10 @@ def _proposal(sensor: Task, name: str, upstream: Dag) -> str:
         asset = known[0] if known else f"{name}.{task_id}".rstrip(".")
         assets.append(f'{word}("{asset}")')
         if not known:
-            where = f"{task_id} ({task.place})" if task else f"the last task of {task_id or name} ({upstream.place})"
+            last = task_id if task_id and sensor.get("external_task_group_id") else name
+            where = f"{task_id} ({task.place})" if task else f"the last task of {last} ({upstream.place})"
             steps.append(f"give {where} outlets=[{assets[-1]}]")
     steps.append(f"schedule this DAG on {' and '.join(assets)}")
-    return f"In its place, {', and '.join(steps)}."
+    unseen = [each for each in awaited if each.rpartition(".")[2] not in by_id and each not in by_id]
+    doubt = f"No task {unseen[0]} was found there. " if unseen and not sensor.get("external_task_group_id") else ""
+    return f"{doubt}In its place, {', and '.join(steps)}."

@@ -28,6 +28,8 @@ class Statements(Expressions):
         self.within: list[Any] = []
         """What the enclosing `with` blocks entered."""
         self.entered: set[ast.AST] = set()
+        self._doubts = 0
+        """How many unknown conditions enclose the statement."""
         self._modules: dict[str, Module] = {}
 
     @abstractmethod
@@ -94,6 +96,10 @@ class Statements(Expressions):
                     self.assign(each, value[at] if fits else self.unknown(each), scope)
             case ast.Subscript() if isinstance(owner := self.value(target.value, scope), dict):
                 key = self.value(target.slice, scope)
+                if owner is scope.maps[-1] and isinstance(value, Unknown):
+                    self.give_up(self.place(target), f"{value.source} may be a DAG, and is known only when it runs.")
+                elif self._doubts and isinstance(key, str | int) and key in owner:
+                    value = self._either([owner[key], value], ast.unparse(target))
                 owner |= {key: value} if isinstance(key, str | int) else {"**": self.unknown(target)}
             case ast.Attribute() if isinstance(owner := self.value(target.value, scope), Made):
                 owner.kwargs[target.attr] = value
@@ -139,8 +145,7 @@ class Statements(Expressions):
                 for each in reversed(node.decorator_list):
                     scope[node.name] = self.decorate(self.value(each, scope), scope[node.name], each)
             case ast.ClassDef():
-                self._run(node.body, inner := scope.new_child())
-                scope[node.name] = Class(node.name, self.values(node.bases, scope), dict(inner.maps[0]))
+                scope[node.name] = self._class(node, scope)
             case ast.With():
                 entered = [self.value(each.context_expr, scope) for each in node.items]
                 for item, value in zip(node.items, entered, strict=True):
@@ -167,6 +172,17 @@ class Statements(Expressions):
             case ast.Break() | ast.Continue():
                 raise _Leave(node)
 
+    def _class(self, node: ast.ClassDef, scope: Scope) -> Class:
+        self._run(node.body, inner := scope.new_child())
+        fields = [ast.unparse(each.target) for each in node.body if isinstance(each, ast.AnnAssign)]
+        kind = Class(node.name, self.values(node.bases, scope), dict(inner.maps[0]), fields)
+        for name, value in kind.members.items() if kind.is_enum else ():
+            if not isinstance(value, Function):
+                kind.members[name] = Made(
+                    Foreign(kind.name), [], {"name": name, "value": value}, self.place(node), kind
+                )
+        return kind
+
     def _loop(self, node: ast.For, scope: Scope) -> None:
         for item in items_of(self.value(node.iter, scope)):
             self.assign(node.target, item, scope)
@@ -185,11 +201,14 @@ class Statements(Expressions):
         before = dict(own)
         for branch in branches:
             own.update(before)
+            self._doubts += 1
             try:
                 self._run(branch, scope)
             except _Leave as leave:
                 if isinstance(leave.by, ast.Return):
                     before[" returns"] = own[" returns"] = [*own.get(" returns", []), leave.value]
+            finally:
+                self._doubts -= 1
             ends.append(dict(own))
         for name in own.keys() - {" returns"}:
             own[name] = self._either([each[name] for each in ends if name in each], name)
@@ -197,7 +216,7 @@ class Statements(Expressions):
     def _either(self, values: list[Any], name: str) -> Any:
         first, *others = values
         is_same = all(each is first or (is_plain([each, first]) and each == first) for each in others)
-        is_import = all(isinstance(each, Foreign) and each.last == first.last for each in values)
+        is_import = all(isinstance(each, Foreign) for each in values) and len({each.last for each in values}) == 1
         return first if is_same or is_import else self.unknown(ast.Name(name), values)
 
     def _import(self, node: ast.Import | ast.ImportFrom, scope: Scope) -> None:

@@ -45,6 +45,8 @@ class Made:
     args: list[Any]
     kwargs: dict[str, Any]
     place: Place
+    kind: "Class | None" = None
+    """If it is an instance of one of the folder's own classes. `kwargs` then has its attributes."""
 
     def get(self, *names: str, position: int | None = None, default: Any = None) -> Any:
         if position is not None and position < len(self.args):
@@ -75,6 +77,15 @@ class Function:
     scope: Scope
     file: str
     defaults: dict[str, Any]
+    binding: str = "method"
+    """Or `classmethod`, `staticmethod` or `property`."""
+
+
+@dataclass(eq=False)
+class Partial:
+    callee: Any
+    args: list[Any]
+    kwargs: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(eq=False)
@@ -82,6 +93,15 @@ class Class:
     name: str
     bases: list[Any]
     members: dict[str, Any]
+    fields: list[str]
+    """The annotated names, which a dataclass takes in this order."""
+
+    def lineage(self) -> list["Class"]:
+        return [self, *(each for base in self.bases if isinstance(base, Class) for each in base.lineage())]
+
+    @property
+    def is_enum(self) -> bool:
+        return any(isinstance(each, Foreign) and each.last.endswith("Enum") for each in self.bases)
 
 
 @dataclass(frozen=True)

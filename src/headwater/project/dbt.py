@@ -13,7 +13,7 @@ from headwater.project.files import YAML_SUFFIXES, read_text
 from headwater.project.spec import Location, Name, Parsed, Spec, parse_yaml
 from headwater.storage import is_finished_file
 
-_LAYERS = ("bronze", "silver", "gold")
+LAYERS = ("bronze", "silver", "gold")
 
 
 class Output(Spec):
@@ -95,7 +95,7 @@ class DbtFolder:
         return sorted(filter(is_finished_file, names))
 
     def code_hash(self) -> str:
-        """Of all that people write, and nothing that dbt or a virtual environment does."""
+        """Of all that people write, local packages too, and nothing that dbt or a virtual environment does."""
         top, total = self._root / self._path, hashlib.sha256()
         written = (self.settings.packages, self.settings.target, "logs")
         folders = [
@@ -105,6 +105,9 @@ class DbtFolder:
             and is_finished_file(each.name)
             and each.name not in written
             and not (each / "pyvenv.cfg").exists()
+        ]
+        folders += [
+            str(each.relative_to(top)) for each in (top / self.settings.packages).glob("*") if each.is_symlink()
         ]
         for name in sorted([*self._files(*folders), *(each.name for each in top.glob("[!.]*.y*ml"))]):
             if name.endswith((".sql", ".py", ".csv", *YAML_SUFFIXES)):
@@ -128,7 +131,7 @@ class DbtFolder:
                     if "{" in schema:
                         why = f"Write it out, or leave it out of `sources` in {self._parsed.origin.path}."
                         raise ProjectError(Problem(path, line, f"only dbt can tell the schema of {source.name}. {why}"))
-                    if schema in _LAYERS:
+                    if schema in LAYERS:
                         found[asset] = (path, line)
         for name in set(wanted or ()) - names:
             raise ProjectError(

@@ -76,7 +76,7 @@ def parse_yaml(kind: type[S], text: str, path: str) -> Parsed[S]:
     origin = Origin(path, {})
     try:
         node = YAML(typ="safe", pure=True).compose(text)
-        data = {} if node is None else _plain(node, (), origin)
+        data = {} if node is None else _plain(node, (), origin, kind.model_config["extra"] == "forbid")
     except MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
         raise ProjectError(Problem(path, line, f"not valid YAML: {error.problem}.")) from None
@@ -95,22 +95,22 @@ def parse_yaml(kind: type[S], text: str, path: str) -> Parsed[S]:
         raise ProjectError(*problems) from None
 
 
-def _plain(node: Node, location: Location, origin: Origin) -> Any:
+def _plain(node: Node, location: Location, origin: Origin, is_strict: bool) -> Any:
     origin.lines.setdefault(location, node.start_mark.line + 1)
     if len(origin.lines) > MAX_VALUES:
         raise ProjectError(Problem(origin.path, None, f"holds more than {MAX_VALUES:,} values."))
     if len(location) > MAX_NESTING:
         raise RecursionError
     if isinstance(node, SequenceNode):
-        return [_plain(item, (*location, index), origin) for index, item in enumerate(node.value)]
+        return [_plain(item, (*location, index), origin, is_strict) for index, item in enumerate(node.value)]
     if isinstance(node, MappingNode):
         mapping = {}
         for key, value in node.value:
             name, line = str(key.value), key.start_mark.line + 1
-            if name in mapping:
+            if is_strict and name in mapping:
                 raise ProjectError(Problem(origin.path, line, f"'{name}' is given twice. Keep one."))
             origin.lines[(*location, name)] = line
-            mapping[name] = _plain(value, (*location, name), origin)
+            mapping[name] = _plain(value, (*location, name), origin, is_strict)
         merged = mapping.pop("<<", [])
         for each in merged if isinstance(merged, list) else [merged]:
             mapping = (each if isinstance(each, dict) else {"<<": each}) | mapping
