@@ -38,6 +38,8 @@ def pytest_collection_modifyitems(items):
     longest = (
         "test_scheduler.py",
         "test_operations.py",
+        "test_running.py",
+        "test_increments.py",
         "test_kills.py",
         "test_local_airflow.py",
         "test_same_results.py",

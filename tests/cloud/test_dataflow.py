@@ -54,7 +54,8 @@ def start_job(shop, site, bucket, monkeypatch):
         dag = DagBag(shop.root / "dags").dags[INGEST]
         assert dag.get_task("fetch").upstream_task_ids == {"start_job"}
         task, instance = dag.get_task("start_job"), MagicMock()
-        task.execute({"task": task, "ti": instance, "task_instance": instance})
+        run = MagicMock(run_type="manual", run_id="by_hand", conf={})
+        task.execute({"task": task, "dag_run": run, "ti": instance, "task_instance": instance})
         assert chains[-1] == ["runner@test.iam.gserviceaccount.com"]
 
     return start_job

@@ -72,7 +72,9 @@ def test_a_deploy_leaves_airflow_ready_and_a_second_changes_only_files(shop, tmp
     airflow("db", "migrate")
     first = shop.command("deploy", "main")
     assert first.returncode == 0, first.stderr
-    assert {each["dag_id"]: each["is_paused"] for each in listed("dags")} == dict.fromkeys(shop.project.units, "False")
+    assert {each["dag_id"]: each["is_paused"] for each in listed("dags")} == dict.fromkeys(
+        [*shop.project.units, "watch_freshness"], "False"
+    )
     assert {unit.pool for unit in shop.project.units.values()} < {each["pool"] for each in listed("pools")}
     assert code_version(home / "dags/headwater_project") == code_version(shop.root)
     software = json.loads((home / "software.json").read_text())
