@@ -39,5 +39,5 @@ def test_a_file_in_the_bucket_ends_as_a_decoded_event_at_the_receiver(
         assert market.store.get("stoxx_indices/sim_europe_10")["level"] == market.levels("sim_europe_10").iloc[-1]
         assert not (tmp_path / "data").exists()
 
-        monkeypatch.setattr(type(inbox), "read", lambda *_: pytest.fail("an idle run downloaded a file"))
+        monkeypatch.setattr(type(inbox), "local", lambda *_: pytest.fail("an idle run downloaded a file"))
         assert all(each.is_skipped for each in market.run().values())

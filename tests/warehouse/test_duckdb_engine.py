@@ -24,7 +24,7 @@ def test_a_users_query_cannot_write(stocked):
 
 
 def test_a_warehouse_of_a_later_format_is_refused(stocked):
-    with DuckDB(stocked.root / "data/warehouse.duckdb").transaction() as db:
+    with DuckDB(stocked.root / "data/warehouse.duckdb", "1GB").transaction() as db:
         db.execute("update ledger.format set version = 99")
     with pytest.raises(UsageError, match=r"format 99.*Upgrade Headwater"):
         stocked.run()

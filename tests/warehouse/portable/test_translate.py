@@ -93,7 +93,7 @@ def load(warehouse):
 
 @pytest.fixture(scope="module")
 def reference(tmp_path_factory):
-    warehouse = DuckDB(tmp_path_factory.mktemp("reference") / "reference.duckdb")
+    warehouse = DuckDB(tmp_path_factory.mktemp("reference") / "reference.duckdb", "1GB")
     with warehouse.session():
         yield load(warehouse)
 
