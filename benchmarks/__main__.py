@@ -33,9 +33,9 @@ def main() -> None:
             project = Path(temporary)
             if part == "parsing":
                 found = parsing.measure(project)
-                rows.append(
-                    _at_most("Parsing 300 DAGs, against empty operators", found["rendered"], found["empty"], 1.5)
-                )
+                for label, way in (("in one process", ""), ("by the DAG processor", "processor_")):
+                    label = f"Parsing 300 DAGs {label}, against empty operators"
+                    rows.append(_at_most(label, found[f"{way}rendered"], found[f"{way}empty"], 1.5))
                 continue
             write_history(project, SIZES.get(part, SIZES["default"]))
             if part == "airflow":

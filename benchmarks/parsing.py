@@ -1,7 +1,9 @@
 """300 rendered DAG files, and 300 with the same tasks and edges as empty operators, through Airflow's parser."""
 
 import re
+import sqlite3
 import sys
+from contextlib import closing
 from dataclasses import replace
 from itertools import cycle
 from pathlib import Path
@@ -27,7 +29,7 @@ Path("seconds").write_text(str(time.perf_counter() - started))
 
 
 def measure(root: Path) -> dict[str, float]:
-    """The best of three, in seconds, without starting Python and Airflow."""
+    """Seconds to load and serialize them in one process, at best of three, and for a pass of the DAG processor."""
     write_project(root)
     project = load_project(root)
     for number, unit in zip(range(COUNT), cycle(project.units.values())):
@@ -41,7 +43,20 @@ def measure(root: Path) -> dict[str, float]:
         timed(root, sys.executable, "-c", _PARSE, root / kind, str(COUNT), AIRFLOW_HOME=str(root / "airflow"))
         return float((root / "seconds").read_text())
 
-    return {kind: min(seconds(kind) for _ in range(3)) for kind in ("rendered", "empty")}
+    kinds = ("rendered", "empty")
+    loaded = {kind: min(seconds(kind) for _ in range(3)) for kind in kinds}
+    return loaded | {f"processor_{kind}": _processor_pass(root, kind) for kind in kinds}
+
+
+def _processor_pass(root: Path, kind: str) -> float:
+    """The first, which also writes every DAG and Asset to Airflow's database."""
+    home, airflow = root / f"airflow_{kind}", (sys.executable, "-m", "airflow")
+    settings = {"AIRFLOW__CORE__DAGS_FOLDER": str(root / kind), "AIRFLOW__CORE__LOAD_EXAMPLES": "false"}
+    timed(root, *airflow, "db", "migrate", AIRFLOW_HOME=str(home), **settings)
+    seconds = timed(root, *airflow, "dag-processor", "--num-runs=1", AIRFLOW_HOME=str(home), **settings).seconds
+    with closing(sqlite3.connect(home / "airflow.db")) as db:
+        assert db.execute("select count(*) from serialized_dag").fetchall() == [(COUNT,)]
+    return seconds
 
 
 def _empty(unit: Unit) -> str:

@@ -121,6 +121,8 @@ def test_a_rollback_from_the_command_line_reaches_airflow_and_the_trigger_form_r
     assert events["serving_control/current"]["publish_id"] == scene.control["publish_id"]
     assert "held until" in scene.log(scene.trigger(GOLD)[0], "plan", 1)
     assert scene.served_shops() == {"north": {"apple": 1}}
+    scene.trigger("watch_freshness")  # only Airflow has the webhook's connection
+    assert [each.partition(",")[0] for each in alerts(scene)] == [f"{GOLD}: rolled back to release 1"]
 
     with browser_page() as page:
         log_in(page, scene)
@@ -133,7 +135,6 @@ def test_a_rollback_from_the_command_line_reaches_airflow_and_the_trigger_form_r
         scene.airflow.wait_until(scene.new_runs, "the run")
     assert [run["dag_id"] for run in scene.settle()] == [GOLD, SERVE]
     assert scene.served_shops() == {"north": {"apple": 2}}
-    assert [each.partition(",")[0] for each in alerts(scene)] == [f"{GOLD}: rolled back to release 1"]
 
 
 def test_the_trigger_form_does_dry_runs_and_refuses_a_wrong_order_without_an_alert(scene):
