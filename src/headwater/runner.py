@@ -112,7 +112,7 @@ def run_dags(
         with _connection_kept(warehouse, unit):
             for task, before in unit.tasks.items():
                 if passed.issuperset(before) and task not in skipped:
-                    result = _result(Step(project, services, warehouse, unit, task, run))
+                    result = _result(Step(project, services, warehouse, unit, task, run, is_prepared=bool(passed)))
                     if isinstance(result, Outcome) and not result.is_skipped:
                         passed.add(task)
                         skipped.update(result.skips)
@@ -175,7 +175,8 @@ def _once(step: Step[Unit]) -> Outcome:
     # Imported on use: a transform task should not wait for Arrow to load.
     action: Callable[[Step[Any]], Outcome] = import_module(f"headwater.{step.unit.steps}.steps").action(step.task)
     with step.transaction() as db:
-        schema.prepare(db)
+        if not step.is_prepared:
+            schema.prepare(db)
         if step.task == step.unit.last_task and (outcome := concluded(db, step)):
             return outcome
         if step.unit.needs_claim(step.task):

@@ -61,6 +61,8 @@ class Step(Generic[U]):
     """Airflow numbers its tries. Without it, a try takes the next number when it claims its task."""
     is_ledger_only: bool = False
     """On a worker whose profile has a Cloud Run job."""
+    is_prepared: bool = False
+    """This process has just found the ledger in its own format."""
     listing: Path | None = None
     """Of what Airflow's own tasks had dbt build before this one, if they did."""
 

@@ -57,8 +57,9 @@ def parse_select(text: str, path: str) -> exp.Query:
 
 
 def _outside_inputs(query: exp.Query) -> Iterator[tuple[exp.Expr, str]]:
-    steps = {cte.alias.lower() for cte in query.find_all(exp.CTE)}
-    for node in query.walk():
+    nodes = list(query.walk())
+    steps = {each.alias.lower() for each in nodes if isinstance(each, exp.CTE)}
+    for node in nodes:
         if isinstance(node, _VOLATILE_NODES) or (
             isinstance(node, exp.Anonymous) and node.name.lower() in _VOLATILE_FUNCTIONS
         ):
@@ -105,11 +106,10 @@ def redirect(query: exp.Query, selects: Mapping[str, exp.Expr]) -> exp.Query:
     'SELECT p.close FROM (SELECT 1 AS close) AS p'
     """
     query = query.copy()
-    for column in query.find_all(exp.Column):
-        if f"{column.db}.{column.table}".lower() in selects:
-            column.set("db", None)
-    for table in list(query.find_all(exp.Table)):
-        if _name(table) in selects:
+    for node in list(query.find_all(exp.Column, exp.Table)):
+        if isinstance(node, exp.Column) and f"{node.db}.{node.table}".lower() in selects:
+            node.set("db", None)
+        elif isinstance(table := node, exp.Table) and _name(table) in selects:
             # The table node stays, with whatever alias, joins and pivots hang on it.
             select = selects[_name(table)].copy()
             table.set("alias", table.args.get("alias") or exp.TableAlias(this=table.this))

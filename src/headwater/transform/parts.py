@@ -49,9 +49,10 @@ def find_parts(
     last = _as_date(db.rows(f"select max({quote(spec.date)}) from ({own.select()}) as t")[0][0]) if spec.date else None
     everyone = _earlier(last or date.min, timedelta(days=days - 1)) if days else date.max
     listed: defaultdict[str, dict[object, date]] = defaultdict(dict)
+    used = _names_used(model.query)
     for name, (before, after) in changed.items():
         column = next((each for each in reversed(spec.by) if after.columns.get(each) == own.columns[each]), None)
-        for value, since in _changes(db, model, name, before, after, column):
+        for value, since in _changes(db, spec, used, name, before, after, column):
             if column is None or value is None or (last and since > _earlier(last, _RECENT)):
                 everyone = min(everyone, since)
             else:
@@ -70,17 +71,21 @@ def find_parts(
 
 
 def _changes(
-    db: Transaction, model: Model, name: str, before: TableState, after: TableState, column: str | None
+    db: Transaction,
+    spec: Incremental,
+    used: set[str] | None,
+    name: str,
+    before: TableState,
+    after: TableState,
+    column: str | None,
 ) -> Iterator[tuple[object, date]]:
     """For each value of the column, the first date that a change reaches.
 
     A row whose columns changed only where the model does not look is no change. A range that only ends elsewhere
     is one from the earlier of its two ends.
     """
-    spec = model.header.incremental
-    assert spec is not None
     start, end = spec.start_of(name), spec.end_of(name) if name in spec.ranges else None
-    named = _named_columns(model, after) | {column, start}
+    named = {column, start, *(each for each in after.columns if used is None or each.lower() in used)}
     alike = quote_all(each for each in after.columns if each in after.key or (each in named and each != end))
     value, first = quote(column) if column else "0", quote(start) if start else "null"
     ends = f"min({quote(end)}) <> max({quote(end)}) or count({quote(end)}) = 1" if end else "1 = 0"
@@ -92,19 +97,24 @@ def _changes(
         yield found, date.min if undated else _as_date(day) or date.min
 
 
-def _named_columns(model: Model, state: TableState) -> set[str | None]:
-    """All, if the SELECT has any way to use a column without its name."""
-    query, tables = model.query, list(model.query.find_all(exp.Table))
-    row_names = {each.alias_or_name.lower() for each in tables if each.db} - {name.lower() for name in state.columns}
-    takes_all = (
-        any(not isinstance(each.parent, exp.Count) for each in query.find_all(exp.Star))
-        or any(join.method for join in query.find_all(exp.Join))
-        or query.find(exp.Columns, exp.Pivot, exp.PositionalColumn) is not None
-        or any(each.alias_column_names for each in tables)
-        or any(not each.table and each.name.lower() in row_names for each in query.find_all(exp.Column))
-    )
-    words = {each.name.lower() for each in model.query.find_all(exp.Identifier)}
-    return {name for name in state.columns if takes_all or name.lower() in words}
+def _names_used(query: exp.Query) -> set[str] | None:
+    """None if the SELECT has any way to use a column without its name."""
+    names, rows, bare = set(), set(), set()
+    for node in query.walk():
+        if isinstance(node, exp.Identifier):
+            names.add(node.name.lower())
+        elif isinstance(node, exp.Column):
+            bare.add("" if node.table else node.name.lower())
+        elif isinstance(node, exp.Table) and node.db and not node.alias_column_names:
+            rows.add(node.alias_or_name.lower())
+        elif (
+            isinstance(node, exp.Columns | exp.Pivot | exp.PositionalColumn)
+            or (isinstance(node, exp.Table) and node.db)
+            or (isinstance(node, exp.Star) and not isinstance(node.parent, exp.Count))
+            or (isinstance(node, exp.Join) and node.method)
+        ):
+            return None
+    return None if rows & bare else names
 
 
 def narrowed(

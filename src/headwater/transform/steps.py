@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 from headwater import alerts, orders
 from headwater.errors import DataError
@@ -33,7 +34,7 @@ def build_model(step: Step[TransformUnit]) -> Outcome:
         tables.undo(db, release, [model.table])
         inputs = _inputs(db, model, release)
         fingerprint = _fingerprint(model, inputs)
-        before = tables.states(db, release.unit, release.release - 1).get(model.table)
+        before = tables.pinned_states(db, {release.unit: release.release - 1}, [model.table]).get(model.table)
         if before and before.fingerprint == fingerprint and not release.is_forced:
             tables.record(db, release, before.carried_to(release))
             ledger.finish(db, release, step.task, {})
@@ -78,8 +79,7 @@ def _choose(
     model = step.unit.models[step.task]
     types = step.project.declared | {name: state.columns for name, state in inputs.items()}
     relations = {name: tables.relation_or_nothing(inputs.get(name), types[name]) for name in model.reads}
-    last = ledger.newest(db, release.unit)
-    earlier = _inputs(db, model, last) if last else {}
+    earlier = _inputs(db, model, replace(release, release=before.release)) if before else {}
     # The same code, last built from other rows of the same stored tables.
     is_continued = (
         before is not None

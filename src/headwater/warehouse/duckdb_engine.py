@@ -46,10 +46,10 @@ class DuckDBTransaction:
         return self._connection.execute(sql, values).fetchall()
 
     def records(self, query: Query, limit: int | None = None) -> list[dict[str, Any]]:
-        result = self._connection.sql(query.as_written())
-        rows = (result if limit is None else result.limit(limit)).fetchall()
-        names = result.columns
-        return [dict(zip(names, row, strict=True)) for row in rows]
+        sql = query.as_written()
+        result = self._connection.execute(sql if limit is None else f"select * from ({sql}) limit {limit}")
+        names = [each[0] for each in result.description]
+        return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
 
     def arrow(self, relation: Relation) -> "pa.RecordBatchReader":
         return self._connection.sql(relation.select).to_arrow_reader(100_000)
