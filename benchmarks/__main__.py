@@ -1,10 +1,11 @@
-"""Runs the benchmarks, and prints the tables of docs/performance.md. All of them take about an hour on two cores."""
+"""Runs the benchmarks, and prints the tables of docs/performance.md. All of them take about 40 minutes on two cores."""
 
 import argparse
 import compileall
 import sys
 import sysconfig
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -43,7 +44,10 @@ def main() -> None:
                 rows.append(_at_most("Under Airflow, against one DAG", found["assets"], found["one_dag"], 1.25))
                 rows.append(_faster("Under Airflow, against sensors", found["assets"], found["sensors"], None))
             else:
-                sizes[part] = pipeline.measure(project, ROOT / ".venv-dbt/bin/dbt", 1 if part == "largest" else 3)
+                # In a process of its own: a child's peak memory starts at its parent's, which bare SQL would raise.
+                with ProcessPoolExecutor(1) as pool:
+                    dbt, repeats = ROOT / ".venv-dbt/bin/dbt", 1 if part == "largest" else 3
+                    sizes[part] = pool.submit(pipeline.measure, project, dbt, repeats).result()
                 print(sizes[part], file=sys.stderr)
 
     _print_table(("Measure", "Figures", "Ratio", "Target"), [*_ratios(sizes), *rows])
@@ -110,4 +114,5 @@ def _print_table(header: tuple[str, ...], rows: list[Row] | list[tuple[str, ...]
         print("\n".join(f"| {' | '.join(row)} |" for row in (header, ("---",) * len(header), *rows)), end="\n\n")
 
 
-main()
+if __name__ == "__main__":
+    main()
