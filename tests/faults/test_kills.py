@@ -102,5 +102,6 @@ def test_readers_see_only_whole_releases_and_the_next_run_ends_as_an_undisturbed
         assert shop.layers() == new, turn
         if sum(kills.values()) >= KILLS:
             break
+    assert sum(kills.values()) >= KILLS
     with capsys.disabled():
         print(f"\n{sum(kills.values())} kills, at least {min(kills.values())} of each of {len(tasks)} tasks")
