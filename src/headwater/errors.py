@@ -1,6 +1,6 @@
 """Errors are terminal, which no retry can mend, or transient."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from difflib import get_close_matches
@@ -98,6 +98,14 @@ def count(number: int, one: str, many: str) -> str:
     ('1 row', '1,200 rows')
     """
     return f"{number:,} {one if number == 1 else many}"
+
+
+def first_few(names: Sequence[str], limit: int) -> str:
+    """
+    >>> first_few(["a", "b", "c"], 2), first_few(["a", "b"], 2)
+    ('a, b, …', 'a, b')
+    """
+    return ", ".join(names[:limit]) + ", …" * (len(names) > limit)
 
 
 def spell_duration(length: timedelta) -> str:

@@ -23,6 +23,12 @@ def is_idle(step: Step[Unit], db: Transaction, *, is_needed: bool) -> bool:
     return True
 
 
+def plan_tables(step: Step[Unit]) -> Outcome:
+    """The task `plan` of a layer."""
+    with step.transaction() as db:
+        return plan_release(step, db)
+
+
 def plan_release(step: Step[Unit], db: Transaction, other_reason: str | None = None, **result: Any) -> Outcome:
     """Opens a release on the newest committed inputs, if there is a reason to."""
     order = orders.standing(db, step.services, step.unit, step.run.order)

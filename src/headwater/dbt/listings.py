@@ -22,7 +22,7 @@ def listing_of(nodes: list[Node]) -> str:
     for node in (each for each in nodes if each["resource_type"] in _BUILT):
         line = {name: node[name] for name in ("name", "unique_id", "resource_type", "original_file_path", "fqn")}
         config = {} if is_table(node) else {"materialized": "ephemeral"}
-        lines.append(line | {"depends_on": {"nodes": _parents(node)}, "config": config})
+        lines.append(line | {"depends_on": {"nodes": parents_of(node)}, "config": config})
         if (own := node["unique_id"]) in tested:
             test = {"unique_id": f"test.{own.partition('.')[2]}", "resource_type": "test"}
             lines.append(line | test | {"depends_on": {"nodes": [own]}})
@@ -37,11 +37,11 @@ def is_table(node: Node) -> bool:
 def tests_with_task(nodes: list[Node]) -> dict[str, str]:
     """Those that read one built model and nothing else, with that model. They run right after it."""
     built = {each["unique_id"] for each in filter(is_table, nodes)}
-    tests = ((each["unique_id"], _parents(each)) for each in nodes if each["resource_type"] == "test")
+    tests = ((each["unique_id"], parents_of(each)) for each in nodes if each["resource_type"] == "test")
     return {test: parents[0] for test, parents in tests if len(parents) == 1 and parents[0] in built}
 
 
-def _parents(node: Node) -> list[str]:
+def parents_of(node: Node) -> list[str]:
     return sorted(set(node.get("depends_on", {}).get("nodes", ())))
 
 

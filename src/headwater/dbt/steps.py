@@ -5,14 +5,14 @@ from collections.abc import Callable
 from sqlglot import exp
 
 from headwater import alerts, orders
-from headwater.dbt.listings import is_current, is_table, tests_with_task
+from headwater.dbt.listings import is_current, is_table, parents_of, tests_with_task
 from headwater.dbt.program import Node, program
 from headwater.errors import DataError, ProjectError, UsageError, count, suggest
 from headwater.project.checks import key_checks
 from headwater.project.dbt import LAYERS
 from headwater.project.models import Header, Model
 from headwater.project.units import DbtUnit
-from headwater.releasing import commit_tables, leave_to_release, plan_release
+from headwater.releasing import commit_tables, leave_to_release, plan_tables
 from headwater.step import Outcome, Step
 from headwater.warehouse import checks, ledger, tables
 from headwater.warehouse.engine import Transaction, quote_all, quote_table
@@ -22,11 +22,6 @@ from headwater.warehouse.query import whole
 from headwater.warehouse.schema import SCHEMAS
 
 _TESTS = ("test", "unit_test")
-
-
-def plan(step: Step[DbtUnit]) -> Outcome:
-    with step.transaction() as db:
-        return plan_release(step, db)
 
 
 def is_full_refresh(db: Transaction, release: Release) -> bool:
@@ -85,7 +80,7 @@ def _moved_inputs(step: Step[DbtUnit], db: Transaction, release: Release) -> Out
 
 
 def _require_watched(unit: DbtUnit, nodes: list[Node], sources: list[Node]) -> None:
-    read = {parent for each in nodes for parent in each.get("depends_on", {}).get("nodes", ())}
+    read = {parent for each in nodes for parent in parents_of(each)}
     for source in (each for each in sources if each["unique_id"] in read and each["schema"].lower() in LAYERS):
         if (table := f"{source['schema']}.{source['identifier']}".lower()) not in (*unit.inputs, *unit.tables):
             fix = "Name it in a source in the dbt project's own files, and do not leave that out of `sources`."
@@ -140,4 +135,4 @@ def _store(db: Transaction, release: Release, unit: DbtUnit, name: str, relation
 
 
 def action(task: str) -> Callable[[Step[DbtUnit]], Outcome]:
-    return {"plan": plan, "release": commit_tables}.get(task, build)
+    return {"plan": plan_tables, "release": commit_tables}.get(task, build)

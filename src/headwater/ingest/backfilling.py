@@ -1,6 +1,6 @@
 """What a backfill means to each type of source."""
 
-from headwater.errors import OrderError, count
+from headwater.errors import OrderError, count, first_few
 from headwater.ingest.fetchers import files
 from headwater.ingest.fetchers.job import Job
 
@@ -17,7 +17,7 @@ def prepare(job: Job, *, is_left_out: bool) -> tuple[frozenset[int], str]:
         arrivals = files.arrivals(source, job.folder, job.history, (), job.backfill)
         new = [each.delivery.path for each in arrivals if each.file]
         paths = [each.path for each in restored] + new
-        listed = f": {', '.join(paths[:10])}{', …' * (len(paths) > 10)}" if paths else ""
+        listed = f": {first_few(paths, 10)}" if paths else ""
         found = f"{count(len(new), 'new file', 'new files')} and {len(restored)} withdrawn"
         return frozenset(each.delivery for each in restored), f"load {found}, saved {span}{listed}"
     tables = [name for name in source.tables if job.takes_part(name)]

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from headwater import alerts
-from headwater.errors import DataError, count
+from headwater.errors import DataError, count, first_few
 from headwater.ingest import deliveries
 from headwater.ingest.deliveries import MOVED, Delivery, Load
 from headwater.ingest.stage import open_stage
@@ -124,7 +124,7 @@ def _report_columns(db: Transaction, unit: IngestionUnit, undeclared: dict[str, 
     for table, found in undeclared.items():
         messages = {name: f"{path} has a new column, '{name[:80]}'" for name, path in found.items()}
         if new := alerts.update(db, unit.name, "column", messages, scope=table, resolves_others=False):
-            listed = ", ".join(f"'{name[:80]}'" for name in new[:20]) + ", …" * (len(new) > 20)
+            listed = first_few([f"'{name[:80]}'" for name in new], 20)
             yield (
                 f"{found[new[0]]} has {count(len(new), 'column', 'columns')} that bronze.{table} leaves out: {listed}. "
                 f"To load one, declare it in {unit.path}."

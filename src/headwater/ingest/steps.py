@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from headwater import orders
-from headwater.errors import DataError, count
+from headwater.errors import DataError, count, first_few
 from headwater.ingest import backfilling, deliveries
 from headwater.ingest.deliveries import Delivery, History
 from headwater.ingest.fetchers.job import Job
@@ -95,7 +95,7 @@ def _without_fetching(step: Step[IngestionUnit], db: Transaction, history: Histo
 
 def _listed(some: list[Delivery]) -> str:
     paths = list(dict.fromkeys(each.path for each in some))
-    named = f": {', '.join(paths[:10])}{', …' * (len(paths) > 10)}" if paths else ""
+    named = f": {first_few(paths, 10)}" if paths else ""
     return count(len(some), "delivery", "deliveries") + named
 
 

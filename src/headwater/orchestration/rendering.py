@@ -123,7 +123,9 @@ def render(unit: Unit, defaults: DagDefaults) -> str:
         tasks = {"start_job": '    start_job = DataflowOperator(task_id="start_job")', **tasks}
         edges.insert(0, "    start_job >> fetch")
         operators.add("DataflowOperator")
+    dbt_import = ""
     if isinstance(unit, DbtUnit) and unit.dbt.mode == "exploded":
+        dbt_import = "from headwater.orchestration.dbt import dbt_tasks\n"
         tasks = {"plan": tasks.pop("plan"), "dbt": _dbt_tasks(unit), **tasks}
         edges.insert(0, "    plan >> dbt >> collect")
 
@@ -150,7 +152,7 @@ def render(unit: Unit, defaults: DagDefaults) -> str:
         operators=_one_a_line(
             ["RETRY_PASSING_FAULTS", *sorted(operators), "asset", "report_failure", "trigger_form"], indent=4
         ),
-        dbt_import="from headwater.orchestration.dbt import dbt_tasks\n" * ("    plan >> dbt >> collect" in edges),
+        dbt_import=dbt_import,
         form={IngestionUnit: "is_source=True", DbtUnit: "is_dbt=True"}.get(type(unit), ""),
         start=_day(defaults.start_date, timezone),
         end=f"\n    end_date={_day(own.end_date, timezone)}.end_of({_literal('day')})," if own.end_date else "",

@@ -90,10 +90,6 @@ class DbtUnit(Unit):
     reads: dict[str, tuple[str, int]]
     """Each input, and the file and line that name it."""
 
-    @property
-    def build_task(self) -> str:
-        return list(self.tasks)[1]
-
 
 @dataclass(frozen=True)
 class ServingUnit(Unit):

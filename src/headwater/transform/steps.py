@@ -10,7 +10,7 @@ from headwater.project.models import Model
 from headwater.project.queries import tables_read
 from headwater.project.spec import digest
 from headwater.project.units import TransformUnit
-from headwater.releasing import commit_tables, leave_to_release, plan_release
+from headwater.releasing import commit_tables, leave_to_release, plan_tables
 from headwater.step import Outcome, Step
 from headwater.transform.building import InFull, InPart, InPlace
 from headwater.transform.parts import find_parts
@@ -21,11 +21,6 @@ from headwater.warehouse.ledger import Release
 from headwater.warehouse.tables import TableState
 
 
-def plan(step: Step[TransformUnit]) -> Outcome:
-    with step.transaction() as db:
-        return plan_release(step, db)
-
-
 def build_model(step: Step[TransformUnit]) -> Outcome:
     model = step.unit.models[step.task]
     with step.writing() as (db, release):
@@ -34,7 +29,7 @@ def build_model(step: Step[TransformUnit]) -> Outcome:
         tables.undo(db, release, [model.table])
         inputs = _inputs(db, model, release)
         fingerprint = _fingerprint(model, inputs)
-        before = tables.pinned_states(db, {release.unit: release.release - 1}, [model.table]).get(model.table)
+        before = tables.states(db, release.unit, release.release - 1).get(model.table)
         if before and before.fingerprint == fingerprint and not release.is_forced:
             tables.record(db, release, before.carried_to(release))
             ledger.finish(db, release, step.task, {})
@@ -110,4 +105,4 @@ def _drift(model: Model, before: TableState | None, after: TableState) -> dict[s
 
 
 def action(task: str) -> Callable[[Step[TransformUnit]], Outcome]:
-    return {"plan": plan, "release": commit_tables}.get(task, build_model)
+    return {"plan": plan_tables, "release": commit_tables}.get(task, build_model)
