@@ -9,6 +9,7 @@ import pytest
 from headwater.project import draft
 from headwater.warehouse import ledger
 from tests.backends import WAREHOUSES, on, warehouse_on
+from tests.backups import backups_of
 from tests.standins.servers import unavailable
 from tests.standins.web import web_site
 from tests.workspace import Workspace
@@ -81,6 +82,23 @@ def stocked(shop):
     shop.stock("apple,north,1.5", "pear,north,2", "plum,south,3")
     shop.run()
     return shop
+
+
+@pytest.fixture
+def spoiled(stocked):
+    """Release 2 of every DAG has a bad delivery. `good` is what release 1 held."""
+    stocked.good = stocked.layers()
+    stocked.stock("apple,north,150", "typo,west,1", "fig,north,x", file="bad.csv")
+    stocked.run()
+    return stocked
+
+
+@pytest.fixture
+def backups(shop, engine, request, tmp_path_factory):
+    if engine == "sqlserver":
+        pytest.skip("no test backs SQL Server up")
+    with backups_of(shop, request, tmp_path_factory.mktemp("backups")) as backups:
+        yield backups
 
 
 @pytest.fixture

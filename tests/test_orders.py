@@ -7,20 +7,9 @@ import pytest
 from headwater.errors import OrderError
 from headwater.orders import Order, from_form, scheduled_interval
 from headwater.warehouse import ledger
-from tests.workspace import GOLD, INGEST, SERVE, SILVER
+from tests.workspace import BAD, GOLD, GOOD, INGEST, SERVE, SILVER
 
 every_engine = pytest.mark.every_engine
-GOOD = {"north": {"apple": 1.5, "pear": 2}, "south": {"plum": 3}}
-BAD = {"north": {"apple": 150, "pear": 2}, "south": {"plum": 3}, "west": {"typo": 1}}
-
-
-@pytest.fixture
-def spoiled(stocked):
-    """Release 2 of every DAG has a bad delivery. `good` is what release 1 held."""
-    stocked.good = stocked.layers()
-    stocked.stock("apple,north,150", "typo,west,1", "fig,north,x", file="bad.csv")
-    stocked.run()
-    return stocked
 
 
 def ledger_of(shop):

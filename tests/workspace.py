@@ -8,6 +8,7 @@ import textwrap
 import time
 
 from headwater.errors import HeadwaterError
+from headwater.freshness import watch
 from headwater.orders import Order
 from headwater.project.loading import Project, load_project, load_settings
 from headwater.project.scaffold import write_project
@@ -19,6 +20,9 @@ from headwater.step import Run
 from headwater.warehouse.opening import open_warehouse
 
 INGEST, SILVER, GOLD, SERVE = "ingest_shop", "transform_shop_silver", "transform_shop_gold", "serve_shop"
+
+GOOD = {"north": {"apple": 1.5, "pear": 2}, "south": {"plum": 3}}
+BAD = {"north": {"apple": 150, "pear": 2}, "south": {"plum": 3}, "west": {"typo": 1}}
 
 LAYERS = {
     INGEST: (
@@ -136,6 +140,10 @@ class Workspace:
             if file.is_file():
                 file.unlink()
 
+    def move(self, old, new):
+        (self.root / new).parent.mkdir(parents=True, exist_ok=True)
+        (self.root / old).rename(self.root / new)
+
     def drop(self, name, content):
         return self.write(f"data/inbox/{name}", content)
 
@@ -186,6 +194,21 @@ class Workspace:
                 break
             outcome = self.task(dag, task, run_id, force=force)
         return outcome
+
+    def dag_run(self, dag, run_id, action=None, stop_before=None, **details):
+        """One run of one DAG, as Airflow makes it, or makes it again once it is cleared."""
+        order = Order(action, **details) if action else None
+        tasks = [each for each in self.project.unit(dag).tasks if each != "notify"]
+        for task in tasks[: tasks.index(stop_before) if stop_before else None]:
+            if (outcome := self.task(dag, task, run_id, order=order)).is_skipped:
+                break
+        return outcome
+
+    def watch(self):
+        return watch(self.project, self.services, is_offline=True)
+
+    def states(self):
+        return {each.unit: each.state for each in read_status(self.project, self.services)}
 
     def rows(self, sql):
         return open_for_query(self.services, sql).ask(sql)[1]

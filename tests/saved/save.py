@@ -1,20 +1,56 @@
-"""Saves a small project with two publications, a reject and a refused file."""
+"""Saves a small project after each of these stories, in the format that the command line names."""
 
 import sys
 import tarfile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tests.workspace import Workspace
+from tests.workspace import GOLD, INGEST, Workspace
+
+TILL = """
+    type: files
+    description: Sales, a file a day.
+    schedule: "0 * * * *"
+    max_file_megabytes: 1
+    tables:
+      till: {folder: till, apply: replace_file, columns: {item: text, sold: integer}}
+"""
+
+
+def plain(shop):
+    """Two publications, a reject and a refused file."""
+    shop.stock("apple,north,1.5", "pear,north,2", "plum,south,3", "fig,south,-1")
+    shop.run()
+    shop.stock("apple,north,7", file="second.csv")
+    shop.drop("items/odd.csv", "a,b\n1,2")
+    shop.run()
+
+
+def held(shop):
+    """Gold and a source are held. Another source has a moved, a withdrawn and renamed, and an oversized file."""
+    shop.write("include/sources/till.yaml", TILL)
+    shop.drop("till/a.csv", "item,sold\napple,1")
+    shop.drop("till/huge.csv", "item,sold\n" + "apple,1\n" * 200_000)
+    plain(shop)
+    shop.move("data/inbox/till/a.csv", "data/inbox/till/b.csv")
+    shop.run()
+    shop.drop("till/b.csv", "item,sold\napple,100")
+    shop.stock("plum,south,300", file="third.csv")
+    shop.run()
+    shop.order("ingest_till", "rollback", to_release=2)
+    shop.move("data/inbox/till/b.csv", "data/inbox/till/c.csv")
+    shop.order("ingest_till", "resume")
+    shop.order(GOLD, "rollback", to_release=1)
+    shop.order(INGEST, "rollback", to_release=2)
+
 
 if __name__ == "__main__":
-    with TemporaryDirectory() as folder:
-        shop = Workspace(Path(folder)).become_shop()
-        shop.stock("apple,north,1.5", "pear,north,2", "plum,south,3", "fig,south,-1")
-        shop.run()
-        shop.stock("apple,north,7", file="second.csv")
-        shop.drop("items/odd.csv", "a,b\n1,2")
-        shop.run()
-        with tarfile.open(f"tests/saved/format-{sys.argv[1]}.tar.xz", "x:xz") as archive:
+    for story, suffix in ((plain, ""), (held, "-held")):
+        file = Path(f"tests/saved/format-{sys.argv[1]}{suffix}.tar.xz")
+        if file.exists():
+            continue
+        with TemporaryDirectory() as folder, tarfile.open(file, "x:xz") as archive:
+            shop = Workspace(Path(folder)).become_shop()
+            story(shop)
             for name in ("headwater.yaml", "airflow_settings.yaml", "include", "data"):
                 archive.add(shop.root / name, name)
