@@ -55,7 +55,9 @@ def write_dbt_project(project: Project, folder: Path, database: Path) -> None:
     for model in models_of(project):
         name = model.table.replace(".", "_")
         files[f"models/{name}.sql"] = _with_refs(model.query)
-        for at, (_, query) in enumerate(check_queries(model, whole(model.table, columns[model.table]), {})):
+        for at, (_, query) in enumerate(
+            check_queries(model.table_checks, whole(model.table, columns[model.table]), {})
+        ):
             files[f"tests/{name}_{at}.sql"] = _with_refs(query.tree)
     for path, text in files.items():
         (folder / path).parent.mkdir(parents=True, exist_ok=True)

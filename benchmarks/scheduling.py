@@ -13,7 +13,7 @@ from headwater.orchestration.local import LocalAirflow, local_airflow
 from headwater.project.loading import load_project
 from headwater.serve.opening import open_documents
 from headwater.serve.store import DocumentStore
-from headwater.services import services_for
+from headwater.services.profile import services_for
 
 CHAIN = ("ingest_stoxx_files", "transform_stoxx_silver", "transform_stoxx_gold", "serve_stoxx")
 SENSED = tuple(f"sensed_{name}" for name in CHAIN)

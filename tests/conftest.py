@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from headwater.project import draft
-from headwater.warehouse import ledger
+from headwater.project import reading
+from headwater.releases import ledger
 from tests.backends import WAREHOUSES, on, warehouse_on
 from tests.backups import backups_of
 from tests.standins.servers import unavailable
@@ -26,7 +26,7 @@ os.environ |= {"AIRFLOW_HOME": _airflow_home.name, "NO_GCE_CHECK": "true", "GRPC
 
 
 # A test reads its project again for every task. Parsing the same text once saves minutes.
-draft.parse_model, draft.parse_yaml = cache(draft.parse_model), cache(draft.parse_yaml)
+reading.parse_model, reading.parse_yaml = cache(reading.parse_model), cache(reading.parse_yaml)
 
 
 def pytest_ignore_collect(collection_path, config):

@@ -8,19 +8,19 @@ import textwrap
 import time
 
 from headwater.errors import HeadwaterError
-from headwater.freshness import watch
-from headwater.orders import Order
 from headwater.project.loading import Project, load_project, load_settings
 from headwater.project.scaffold import write_project
-from headwater.runner import make_step, run_dags, run_step
+from headwater.releases.intent import Backfill, Build, Replay, Resume, Rollback, Run
+from headwater.reports.status import read_status
+from headwater.reports.watch import watch
+from headwater.running.runner import make_step, run_dags, run_step
 from headwater.serve.opening import open_documents, open_for_query
-from headwater.services import services_for
-from headwater.status import read_status
-from headwater.step import Run
+from headwater.services.profile import services_for
 from headwater.warehouse.opening import open_warehouse
 
 INGEST, SILVER, GOLD, SERVE = "ingest_shop", "transform_shop_silver", "transform_shop_gold", "serve_shop"
 
+ACTIONS = {"rollback": Rollback, "resume": Resume, "replay": Replay, "backfill": Backfill}
 GOOD = {"north": {"apple": 1.5, "pear": 2}, "south": {"plum": 3}}
 BAD = {"north": {"apple": 150, "pear": 2}, "south": {"plum": 3}, "west": {"typo": 1}}
 
@@ -159,31 +159,31 @@ class Workspace:
         """From the settings alone, since reading every model for each look at a table is slow."""
         return services_for(Project(self.root, load_settings(self.root), {}, {}, {}), self.profile)
 
-    def attempt(self, *dags, force=False, order=None):
+    def attempt(self, *dags, force=False, intent=None, is_dry_run=False):
         """The result of each task that ran, by DAG and task."""
         project = self.project
         reports = run_dags(
             project,
             services_for(project, self.profile),
             dags or project.units,
-            is_forced=force,
+            intent or Build(force),
+            is_dry_run=is_dry_run,
             is_offline=self.is_offline,
-            order=order,
         )
         return {(each.dag, each.task): each.result for each in reports}
 
-    def order(self, dag, action, **details):
-        return self.run(dag, order=Order(action, **details))
+    def act(self, dag, action, is_dry_run=False, **details):
+        return self.run(dag, intent=ACTIONS[action](**details), is_dry_run=is_dry_run)
 
-    def run(self, *dags, force=False, order=None):
-        results = self.attempt(*dags, force=force, order=order)
+    def run(self, *dags, **options):
+        results = self.attempt(*dags, **options)
         for result in results.values():
             if isinstance(result, HeadwaterError):
                 raise result
         return results
 
-    def task(self, dag, task, run_id="run", try_number=None, force=False, order=None):
-        run = Run(run_id, "test", force, order=order)
+    def task(self, dag, task, run_id="run", try_number=None, force=False, intent=None):
+        run = Run(run_id, "test", intent or Build(force))
         return run_step(make_step(self.project, self.services, dag, task, run, try_number))
 
     def tasks(self, dag, *, stop_before=None, run_id="run", force=False):
@@ -197,10 +197,10 @@ class Workspace:
 
     def dag_run(self, dag, run_id, action=None, stop_before=None, **details):
         """One run of one DAG, as Airflow makes it, or makes it again once it is cleared."""
-        order = Order(action, **details) if action else None
+        intent = ACTIONS[action](**details) if action else None
         tasks = [each for each in self.project.unit(dag).tasks if each != "notify"]
         for task in tasks[: tasks.index(stop_before) if stop_before else None]:
-            if (outcome := self.task(dag, task, run_id, order=order)).is_skipped:
+            if (outcome := self.task(dag, task, run_id, intent=intent)).is_skipped:
                 break
         return outcome
 

@@ -15,7 +15,7 @@ class TransientError(HeadwaterError):
 
 
 class InterruptedWork(TransientError):
-    """A deadlock or a dropped connection, after which it is worth trying again at once."""
+    """A deadlock, a dropped connection or a change of plan, after which it is worth trying again at once."""
 
 
 class TerminalError(HeadwaterError):
@@ -59,7 +59,7 @@ class UsageError(TerminalError):
     """The command or the configuration is wrong."""
 
 
-class OrderError(UsageError):
+class ActionError(UsageError):
     """A rollback, resume, backfill or replay cannot be done as asked. The unit is as well as it was."""
 
 

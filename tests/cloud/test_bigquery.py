@@ -2,9 +2,9 @@
 
 import pytest
 
-from headwater.checking import dry_run
 from headwater.errors import DataError
 from headwater.project.queries import parse_select
+from headwater.reports.check import dry_run
 from headwater.serve.opening import open_analytics
 from headwater.warehouse.query import Query
 from tests.workspace import SERVE

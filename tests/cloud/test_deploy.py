@@ -10,9 +10,9 @@ from pathlib import Path
 import hcl2
 import pytest
 
-from headwater.handover import code_version
 from headwater.project.loading import load_project
-from headwater.services import variables_of
+from headwater.running.jobs import code_version
+from headwater.services.profile import variables_of
 
 pytestmark = pytest.mark.cloud
 

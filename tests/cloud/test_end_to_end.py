@@ -3,7 +3,7 @@
 import pytest
 
 from headwater.market.simulation import Size, write_market
-from headwater.storage import LocalFolder
+from headwater.services.folders import LocalFolder
 from tests.backends import warehouse_on
 from tests.market.market import Market
 

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from headwater.market.simulation import Size, write_market
-from headwater.warehouse import ledger, tables
+from headwater.releases import ledger
 from headwater.warehouse.binding import bind_project
 from headwater.warehouse.opening import open_warehouse
 from tests.backends import SERVERS, warehouse_on
@@ -40,8 +40,7 @@ def stored(market):
     with open_warehouse(market.services).transaction() as db:
         units = {name: ledger.newest_number(db, name) for name in market.project.units}
         return {
-            name: (each.key, db.arrow(each.relation()).read_all())
-            for name, each in tables.pinned_states(db, units).items()
+            name: (each.key, db.arrow(each.relation()).read_all()) for name, each in states.pinned(db, units).items()
         }
 
 

@@ -4,7 +4,7 @@ import pytest
 from sqlglot import exp
 
 from headwater.errors import DataError
-from headwater.warehouse import schema
+from headwater.migrations.upgrading import prepare
 from headwater.warehouse.opening import open_warehouse
 from headwater.warehouse.query import nothing, rows_of, whole
 from tests.contracts.samples import COLUMNS, ROWS, as_arrow, as_records
@@ -19,8 +19,9 @@ BY_CODE = exp.Ordered(this=exp.column("code"))
 def warehouse(shop):
     warehouse = open_warehouse(shop.services)
     with warehouse.transaction() as db:
-        schema.prepare(db)
-        db.create_table("store.sample", COLUMNS, key=["code", "day"], indexed=["quantity"])
+        prepare(db, shop.project, shop.services)
+        db.create_table("store.sample", COLUMNS, key=["code", "day"])
+        db.create_index("store.sample", ["quantity"])
         db.insert_arrow("store.sample", COLUMNS, as_arrow(ROWS).to_reader())
     return warehouse
 

@@ -49,7 +49,7 @@ def test_both_views_draw_what_is_served_and_names_stay_text(page, tmp_path):
     csv.writer(text := io.StringIO()).writerows(rows)
     market.drop("fundamentals/a.csv", text.getvalue().encode())
     market.run()
-    market.order("transform_stoxx_gold", "rollback", to_release=1)
+    market.act("transform_stoxx_gold", "rollback", to_release=1)
     assert open_report(page, market) == []
 
     assert page.locator(".tile strong").first.inner_text() == "1 to look at"

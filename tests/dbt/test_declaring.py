@@ -2,7 +2,7 @@
 
 import pytest
 
-from headwater.checking import find_problems
+from headwater.reports.check import find_problems
 from tests.workspace import GOLD, SERVE, SILVER
 
 UNIT, PROPERTIES = "include/dbt/shop.yaml", "include/dbt/shop/models/properties.yml"

@@ -81,7 +81,7 @@ def test_an_input_that_changes_while_dbt_runs_releases_nothing_and_a_rollback_re
 
     shop.run()
     assert (shop.served_shops()["south"], prices_seen(shop)) == ({"plum": 4}, [1.5, 2, 3, 4])
-    shop.order(INGEST, "rollback", to_release=1)
+    shop.act(INGEST, "rollback", to_release=1)
     assert (shop.served_shops(), prices_seen(shop)) == (FIRST, [1.5, 2, 3])
 
 

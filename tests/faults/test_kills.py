@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from headwater.orders import Order
+from headwater.releases.intent import Build, Resume, Rollback
 from tests.workspace import INGEST, Workspace
 
 KILLS = int(os.environ.get("HEADWATER_TEST_KILLS", "51"))
@@ -26,23 +26,23 @@ FORKS.set_forkserver_preload(
     ]
 )
 CHILD = """
-from headwater.runner import make_step, run_step
-from headwater.step import Run
+from headwater.running.runner import make_step, run_step
+from headwater.releases.intent import Run
 from headwater.warehouse.binding import bind_project
 
 os.environ.update(environment)
 project, services = shop.project, shop.services
 bind_project(project)
 pipe.send("ready")
-run_step(make_step(project, services, dag, task, Run(run_id, "test", order=order)))
+run_step(make_step(project, services, dag, task, Run(run_id, "test", intent)))
 pipe.send("done")
 """
 
 
-def run_and_kill(shop, dag, task, run_id, order, seconds):
+def run_and_kill(shop, dag, task, run_id, intent, seconds):
     """Returns how long the task took, or None if it was killed first."""
     ours, pipe = FORKS.Pipe()
-    names = {"shop": shop, "dag": dag, "task": task, "run_id": run_id, "order": order, "pipe": pipe}
+    names = {"shop": shop, "dag": dag, "task": task, "run_id": run_id, "intent": intent, "pipe": pipe}
     child = FORKS.Process(target=exec, args=(f"import os\n{CHILD}", names | {"environment": dict(os.environ)}))
     child.start()
     pipe.close()
@@ -77,18 +77,18 @@ def test_readers_see_only_whole_releases_and_the_next_run_ends_as_an_undisturbed
     for turn in range(KILLS):
         old = twin.layers()
         if turn % 5 == 2:
-            order = Order("rollback", to_release=1)
+            intent = Rollback(1)
         else:
-            order = Order("resume") if turn % 5 == 3 else None
+            intent = Resume() if turn % 5 == 3 else Build()
             deliver(turn)
-        twin.run(INGEST, order=order)
+        twin.run(INGEST, intent=intent)
         new = twin.layers()
 
         for dag, task in tasks:
             # Some tasks are tried again, as Airflow would. After the others, a whole new run starts.
             if task == shop.project.unit(dag).first_task:
                 run_id = f"run{turn}"
-            own = order if (dag, task) == (INGEST, "fetch") else None
+            own = intent if (dag, task) == (INGEST, "fetch") else Build()
             while (took := run_and_kill(shop, dag, task, run_id, own, rng.random() * lengths[dag, task])) is not None:
                 lengths[dag, task] = took  # too late: it is repeated, and so killed as a retry
             kills[dag, task] += 1
@@ -97,7 +97,7 @@ def test_readers_see_only_whole_releases_and_the_next_run_ends_as_an_undisturbed
             if rng.random() < 0.3 and shop.status(dag).state == "building":
                 run_id = f"run{turn}-{task}"
                 shop.tasks(dag, stop_before=task, run_id=run_id)
-            shop.task(dag, task, run_id, order=own)
+            shop.task(dag, task, run_id, intent=own)
         shop.run()
         assert shop.layers() == new, turn
         if sum(kills.values()) >= KILLS:

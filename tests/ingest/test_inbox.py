@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from headwater.ingest.fetchers import files
+from headwater.ingest import inbox
 from tests.workspace import GOOD, INGEST
 
 ITEMS = "data/inbox/items"
@@ -14,7 +14,7 @@ def test_a_file_whose_permissions_changed_is_read_once_more_and_not_again(stocke
     (stocked.root / ITEMS / "items.csv").chmod(0o600)
     time.sleep(0.1)  # until its change time can be trusted
     assert stocked.run()[INGEST, "fetch"].is_skipped
-    monkeypatch.setattr(files, "checksum", lambda file: pytest.fail(f"{file} was read again"))
+    monkeypatch.setattr(inbox, "checksum", lambda file: pytest.fail(f"{file} was read again"))
     assert stocked.run()[INGEST, "fetch"].is_skipped
 
 
@@ -37,8 +37,8 @@ def test_a_withdrawn_file_that_is_set_aside_for_its_correction_stays_withdrawn(s
     shop.run()
     shop.stock("typo,west,1", file="monday.csv")
     shop.run()
-    shop.order(INGEST, "rollback", to_release=1)
+    shop.act(INGEST, "rollback", to_release=1)
     shop.move(f"{ITEMS}/monday.csv", f"{ITEMS}/monday.old.csv")
     shop.stock("fig,west,1", file="monday.csv")
-    shop.order(INGEST, "resume")
+    shop.act(INGEST, "resume")
     assert shop.served_shops() == GOOD | {"west": {"fig": 1}}

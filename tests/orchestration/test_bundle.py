@@ -4,7 +4,7 @@ import sys
 import tomllib
 from pathlib import Path
 
-from headwater.handover import code_version
+from headwater.running.jobs import code_version
 
 ROOT = Path(__file__).parents[2]
 

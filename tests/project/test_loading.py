@@ -5,10 +5,10 @@ import jsonschema
 import pytest
 from ruamel.yaml import YAML
 
-from headwater.checking import find_problems
 from headwater.errors import ProjectError, UsageError
 from headwater.orchestration.rendering import write_dags
 from headwater.project.schemas import schemas
+from headwater.reports.check import find_problems
 from tests.workspace import GOLD, INGEST, SERVE, SILVER, Workspace
 
 SOURCE = "include/sources/shop.yaml"

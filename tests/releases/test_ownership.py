@@ -29,7 +29,7 @@ RENAMES = {
 @every_engine
 @pytest.mark.parametrize("dag", RENAMES)
 def test_a_hold_follows_its_tables_to_another_dag(spoiled, dag):
-    spoiled.order(dag, "rollback", to_release=1)
+    spoiled.act(dag, "rollback", to_release=1)
     renamed, moves = RENAMES[dag]
     for old, new in moves:
         spoiled.move(old, new)
@@ -37,16 +37,16 @@ def test_a_hold_follows_its_tables_to_another_dag(spoiled, dag):
         spoiled.run(force=force)
         assert (spoiled.served_shops(), spoiled.status(renamed).state) == (GOOD, "held")
     spoiled.stock("plum,south,4", file="next.csv")
-    spoiled.order(renamed, "resume")
+    spoiled.act(renamed, "resume")
     spoiled.run()
     assert spoiled.served_shops() == (GOOD if dag == INGEST else BAD) | {"south": {"plum": 4}}
     assert set(spoiled.states().values()) == {"fresh"}
 
 
 def test_one_held_model_holds_the_dag_that_it_moves_to(spoiled):
-    spoiled.order(SILVER, "rollback", to_release=1)
+    spoiled.act(SILVER, "rollback", to_release=1)
     spoiled.move("include/sql/shop/silver/items.sql", "include/sql/other/silver/items.sql")
-    spoiled.order(SILVER, "resume")
+    spoiled.act(SILVER, "resume")
     spoiled.run()
     assert (spoiled.status(SILVER).state, spoiled.status(MOVED).state) == ("fresh", "held")
     assert spoiled.served_shops() == GOOD

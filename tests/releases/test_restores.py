@@ -44,7 +44,7 @@ def test_a_restored_warehouse_is_not_fresh_and_takes_no_served_row_away(stocked,
 @pytest.mark.parametrize("dag", [INGEST, SILVER, SERVE])
 def test_a_rollback_that_the_backup_lacks_is_made_again(spoiled, backups, dag):
     backup = backups.take()
-    spoiled.order(dag, "rollback", to_release=1)
+    spoiled.act(dag, "rollback", to_release=1)
     backups.restore(backup)
     spoiled.run(GOLD, force=True)
     assert spoiled.served_shops() == GOOD
@@ -55,10 +55,10 @@ def test_a_rollback_that_the_backup_lacks_is_made_again(spoiled, backups, dag):
 
 def test_withdrawn_deliveries_and_a_resume_outlast_a_restore(spoiled, backups):
     unheld = backups.take()
-    spoiled.order(INGEST, "rollback", to_release=1)
+    spoiled.act(INGEST, "rollback", to_release=1)
     held = backups.take()
     spoiled.stock("plum,south,4", file="next.csv")
-    spoiled.order(INGEST, "resume")
+    spoiled.act(INGEST, "resume")
     for backup in (unheld, held):
         backups.restore(backup)
         spoiled.run()
@@ -68,7 +68,7 @@ def test_withdrawn_deliveries_and_a_resume_outlast_a_restore(spoiled, backups):
 def test_a_source_that_was_rolled_back_for_its_declaration_is_not_rebuilt_with_it(stocked, backups):
     stocked.edit("include/sources/shop.yaml", "min: 0", "min: 1.75")
     stocked.run()
-    stocked.order(INGEST, "rollback", to_release=1)
+    stocked.act(INGEST, "rollback", to_release=1)
     backups.lose()
     stocked.run()
     assert (stocked.served_shops(), stocked.status(INGEST).state) == (GOOD, "held")
@@ -90,7 +90,7 @@ def test_a_stage_with_a_hole_publishes_nothing_until_it_is_mended(thrice, backup
     thrice.remove(manifest) if content is None else thrice.write(manifest, content)
     backups.lose()
     with pytest.raises(DataError, match=f"{manifest} is (missing|damaged)"):
-        thrice.order(INGEST, "replay")
+        thrice.act(INGEST, "replay")
     assert isinstance(thrice.attempt()[INGEST, "fetch"], DataError)
     assert (thrice.served_shops(), thrice.control) == before
 
@@ -113,7 +113,7 @@ def test_a_delivery_that_is_gone_for_good_can_be_given_up(thrice, backups):
 def test_a_replay_writes_a_lost_manifest_again_from_the_ledger(thrice, backups):
     before = thrice.layers()
     thrice.remove(f"{STAGE}/manifests/00000002.json")
-    thrice.order(INGEST, "replay")
+    thrice.act(INGEST, "replay")
     backups.lose()
     thrice.run()
     assert thrice.layers() == before

@@ -37,11 +37,11 @@ def held(shop):
     shop.drop("till/b.csv", "item,sold\napple,100")
     shop.stock("plum,south,300", file="third.csv")
     shop.run()
-    shop.order("ingest_till", "rollback", to_release=2)
+    shop.act("ingest_till", "rollback", to_release=2)
     shop.move("data/inbox/till/b.csv", "data/inbox/till/c.csv")
-    shop.order("ingest_till", "resume")
-    shop.order(GOLD, "rollback", to_release=1)
-    shop.order(INGEST, "rollback", to_release=2)
+    shop.act("ingest_till", "resume")
+    shop.act(GOLD, "rollback", to_release=1)
+    shop.act(INGEST, "rollback", to_release=2)
 
 
 if __name__ == "__main__":

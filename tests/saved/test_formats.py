@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from headwater.errors import UsageError
-from headwater.warehouse import schema
+from headwater.releases import schema
 from tests.workspace import INGEST, SERVE, Workspace
 
 FIRST = {"north": {"apple": 1.5, "pear": 2}, "south": {"plum": 3}}
@@ -33,10 +33,10 @@ def test_what_each_format_stored_opens_whole_and_goes_on(saved):
     assert saved.rows(checks) == [(1, "passed"), (2, "passed")]
     assert "items/second.csv" in saved.command("history", control["publish_id"]).stdout
 
-    saved.order(INGEST, "rollback", to_release=1)
+    saved.act(INGEST, "rollback", to_release=1)
     assert saved.served_shops() == FIRST
     saved.stock("plum,south,4", file="third.csv")
-    saved.order(INGEST, "resume")
+    saved.act(INGEST, "resume")
     assert saved.served_shops() == FIRST | {"south": {"plum": 4}}
 
 

@@ -26,7 +26,7 @@ def test_a_publication_serves_one_release_whatever_another_does_to_the_replica(s
     stocked.run(INGEST)
     stocked.tasks("serve_twin", stop_before="write_documents", force=True)
     if meanwhile == "rolls back":
-        stocked.order(SERVE, "rollback", to_release=1)
+        stocked.act(SERVE, "rollback", to_release=1)
     else:
         stocked.stock("apple,north,20")
         for dag in (INGEST, SILVER, GOLD, SERVE):
@@ -105,7 +105,7 @@ def test_documents_that_are_restored_from_a_backup_are_published_again(stocked):
 
 
 def test_lost_documents_of_a_held_dag_are_reported_too(spoiled):
-    spoiled.order(SERVE, "rollback", to_release=1)
+    spoiled.act(SERVE, "rollback", to_release=1)
     spoiled.remove("data/documents.sqlite")
     assert "is gone" in " ".join(spoiled.status(SERVE).reasons)
     assert list(spoiled.watch()) == [SERVE]

@@ -1,4 +1,4 @@
-"""Firestore's three calls that Headwater makes, over gRPC, on the client's own messages.
+"""Firestore's four calls that Headwater makes, over gRPC, on the client's own messages.
 
 Commits are atomic, and their preconditions hold.
 """
@@ -77,6 +77,17 @@ class FirestoreStandIn:
             found = [each for name, each in sorted(self.documents.items()) if name.rpartition("/")[0] == collection]
         return iter([types.RunQueryResponse.pb()(document=each) for each in found])
 
+    def count(self, request, context):
+        query = request.structured_aggregation_query
+        [aggregation] = query.aggregations
+        assert aggregation.HasField("count")
+        listing = types.RunQueryRequest.pb()(parent=request.parent, structured_query=query.structured_query)
+        reply = types.RunAggregationQueryResponse.pb()()
+        reply.result.aggregate_fields[aggregation.alias or "field_1"].integer_value = len(
+            [*self.run_query(listing, context)]
+        )
+        return iter([reply])
+
 
 def _event_body(new, old):
     """The event's Document has the same wire format as Firestore's, so nothing of Headwater's encodes this."""
@@ -94,6 +105,7 @@ def firestore_stand_in():
         "Commit": (grpc.unary_unary_rpc_method_handler, stand_in.commit, types.CommitRequest),
         "BatchGetDocuments": (grpc.unary_stream_rpc_method_handler, stand_in.batch_get, types.BatchGetDocumentsRequest),
         "RunQuery": (grpc.unary_stream_rpc_method_handler, stand_in.run_query, types.RunQueryRequest),
+        "RunAggregationQuery": (grpc.unary_stream_rpc_method_handler, stand_in.count, types.RunAggregationQueryRequest),
     }
     handlers = {
         name: kind(call, request.pb().FromString, lambda reply: reply.SerializeToString())

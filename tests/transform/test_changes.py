@@ -15,7 +15,7 @@ def test_the_smallest_correction_of_a_delivered_number_is_served(shop, wrong, ri
         shop.stock(f"apple,north,{price}")
         shop.run()
         assert shop.served_shops() == {"north": {"apple": price}}
-    shop.order(SILVER, "rollback", to_release=1)
+    shop.act(SILVER, "rollback", to_release=1)
     assert shop.served_shops() == {"north": {"apple": wrong}}
 
 

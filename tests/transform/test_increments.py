@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from headwater.project.units import TransformUnit
-from headwater.warehouse import ledger, tables
+from headwater.releases import ledger, states
 from headwater.warehouse.engine import arrow_schema
 from tests.backends import warehouse_on
 from tests.market.market import Market
@@ -133,8 +133,8 @@ class Story:
         """Returns the models that were built in part."""
         results, project = self.market.run(), self.market.project
         with self.market.warehouse.transaction() as db:
-            states = tables.pinned_states(db, {name: ledger.newest_number(db, name) for name in project.units})
-            stored = {name: db.arrow(each.relation()).read_all() for name, each in states.items()}
+            newest = states.pinned(db, ledger.newest_numbers(db, project.units))
+            stored = {name: db.arrow(each.relation()).read_all() for name, each in newest.items()}
         scratch = duckdb.connect()
         scratch.execute("create schema bronze; create schema silver; create schema gold")
         for name, columns in project.declared.items():
@@ -144,10 +144,10 @@ class Story:
                 scratch.execute(f"create table {model.table} as {model.text}")
                 expected = scratch.table(model.table).to_arrow_table().cast(stored[model.table].schema)
                 assert_same(stored[model.table], expected, model.header.key, model.table)
-                assert states[model.table].rows == len(expected)
+                assert newest[model.table].rows == len(expected)
         with duckdb.connect(self.market.root / "data/analytics.duckdb", read_only=True) as replica:
             for name in project.units["serve_stoxx"].inputs:
-                assert_same(replica.table(name).to_arrow_table(), stored[name], states[name].key, f"the copy of {name}")
+                assert_same(replica.table(name).to_arrow_table(), stored[name], newest[name].key, f"the copy of {name}")
         return [task for (_, task), result in results.items() if "(built " in result.message]
 
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from headwater.checking import find_problems
 from headwater.errors import DataError
+from headwater.reports.check import find_problems
 
 DAG, MODEL = "transform_till_silver", "include/sql/till/silver/weeks.sql"
 WEEKS = """
@@ -45,7 +45,7 @@ def test_only_what_a_change_reaches_is_built(till):
     assert deliver(till, "a,2024-02-01,1,") == "63 rows, 1 added (built from 2024-02-01)"
     assert deliver(till, "o'b?%,2024-01-10,2,") == "63 rows, 7 changed (built for 1 value of shop from 2024-01-10)"
     assert deliver(till, "a,2024-01-02,1,unread") == "63 rows, unchanged (no change reaches it)"
-    assert till.order(DAG, "replay", days=3)[DAG, "weeks"].message == "63 rows, unchanged (built from 2024-01-30)"
+    assert till.act(DAG, "replay", days=3)[DAG, "weeks"].message == "63 rows, unchanged (built from 2024-01-30)"
     assert till.run(DAG, force=True)[DAG, "weeks"].message == "63 rows, unchanged"
 
 

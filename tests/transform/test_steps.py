@@ -1,7 +1,7 @@
 import pytest
 
 from headwater.errors import DataError, OwnershipError
-from headwater.warehouse import tables
+from headwater.releases import states
 from headwater.warehouse.opening import open_warehouse
 from tests.workspace import GOLD, INGEST, SERVE, SILVER
 
@@ -15,7 +15,7 @@ FIRST = [("apple", 1.5), ("pear", 2), ("plum", 3)]
 
 def at_release(workspace, unit, release, table):
     with open_warehouse(workspace.services).transaction() as db:
-        state = tables.states(db, unit, release)[table]
+        state = states.of_table(db, unit, release, table)
         return state, sorted(db.rows(state.select()))
 
 

@@ -1,7 +1,7 @@
 import pytest
 
-from headwater.checking import find_problems
 from headwater.errors import DataError
+from headwater.reports.check import find_problems
 from tests.workspace import SERVE, SILVER
 
 pytestmark = pytest.mark.every_engine

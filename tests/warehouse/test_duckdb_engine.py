@@ -4,7 +4,6 @@ import sys
 import pytest
 
 from headwater.errors import DataError, TransientError, UsageError
-from headwater.warehouse.duckdb_engine import DuckDB
 
 
 def test_a_warehouse_open_in_another_program_is_a_passing_fault(stocked):
@@ -24,7 +23,7 @@ def test_a_users_query_cannot_write(stocked):
 
 
 def test_a_warehouse_of_a_later_format_is_refused(stocked):
-    with DuckDB(stocked.root / "data/warehouse.duckdb", "1GB").transaction() as db:
+    with stocked.warehouse.transaction() as db:
         db.execute("update ledger.format set version = 99")
     with pytest.raises(UsageError, match=r"format 99.*Upgrade Headwater"):
         stocked.run()

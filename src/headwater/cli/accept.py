@@ -4,14 +4,14 @@ from datetime import date
 
 from headwater.cli.printing import say
 from headwater.errors import UsageError
-from headwater.ingest import deliveries
+from headwater.ingest import delivery_log
 from headwater.market.index_source import ACCEPTED_JUMPS, accepted_jumps
 from headwater.project.accepted import ACCEPTED_FILES, accepted_checksums, append_entries
 from headwater.project.files import read_text
 from headwater.project.loading import Project
-from headwater.services import Services
-from headwater.warehouse import schema, tables
-from headwater.warehouse.opening import open_warehouse
+from headwater.releases import states
+from headwater.running.opening import open_ledger
+from headwater.services.profile import Services
 
 _JUMPS = "silver.suspect_jumps"
 _NEXT = "The next run takes it up. Commit that file."
@@ -20,9 +20,8 @@ _NEXT = "The next run takes it up. Commit that file."
 def accept_jumps(project: Project, services: Services, symbol: str, days: list[date]) -> None:
     """Only a jump that is held now, so that a slip of the finger cannot wave a later fault through."""
     folder, symbol = services.profile.folders["indices"], symbol.upper()
-    with open_warehouse(services).transaction() as db:
-        schema.prepare(db)
-        state = tables.newest_state(db, project.owners.get(_JUMPS, ""), _JUMPS)
+    with open_ledger(project, services) as db:
+        state = states.newest(db, project.owners.get(_JUMPS, ""), _JUMPS)
         held = (
             {day for (day,) in db.rows(f"select date from ({state.select()}) as t where symbol = ?", symbol)}
             if state
@@ -42,10 +41,9 @@ def accept_jumps(project: Project, services: Services, symbol: str, days: list[d
 
 def accept_file(project: Project, services: Services, path: str) -> None:
     doubted: dict[str, str] = {}
-    with open_warehouse(services).transaction() as db:
-        schema.prepare(db)
+    with open_ledger(project, services) as db:
         for unit in project.sources:
-            doubted |= {each.path: each.checksum for each in deliveries.history(db, unit.name).doubted()}
+            doubted |= {each.path: each.checksum or "" for each in delivery_log.as_released(db, unit.name).doubted()}
     name = path.removeprefix(f"{services.profile.folders['inbox']}/")
     if name not in doubted:
         choices = f"These are: {', '.join(doubted)}." if doubted else "None is."

@@ -10,7 +10,7 @@ from headwater.errors import ProjectError, UsageError
 
 if TYPE_CHECKING:
     from headwater.project.loading import Project
-    from headwater.services import Services
+    from headwater.services.profile import Services
 
 app = typer.Typer(
     help="Sources in YAML, models in SQL, and Airflow DAGs linked by Assets. Commands work in the current folder.",
@@ -45,7 +45,7 @@ def read_project() -> "Project":
 
 
 def checked_project(profile: str) -> "Project":
-    from headwater.checking import find_problems
+    from headwater.reports.check import find_problems
 
     project = read_project()
     if problems := find_problems(project, project.profile(profile)):
@@ -55,7 +55,7 @@ def checked_project(profile: str) -> "Project":
 
 def open_project(profile: str) -> tuple["Project", "Services"]:
     from headwater.project.settings import DEMO
-    from headwater.services import services_for
+    from headwater.services.profile import services_for
 
     project = read_project()
     if profile == DEMO:

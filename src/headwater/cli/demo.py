@@ -21,9 +21,9 @@ from headwater.orchestration.rendering import write_dags
 from headwater.project.loading import Project
 from headwater.project.settings import DEMO, DEMO_FOLDER
 from headwater.project.units import ServingUnit
+from headwater.reports.status import read_status
 from headwater.serve.opening import open_documents
-from headwater.services import services_for
-from headwater.status import read_status
+from headwater.services.profile import services_for
 
 _SERVING = "serve_stoxx"
 

@@ -7,7 +7,7 @@ from datetime import datetime
 from headwater.cli.printing import note, say
 from headwater.cli.rows import print_rows
 from headwater.errors import count
-from headwater.history import Entry, Trace
+from headwater.reports.history import Entry, Trace
 
 
 def print_entries(entries: list[Entry], *, as_json: bool) -> None:
@@ -61,7 +61,7 @@ def print_trace(trace: Trace, limit: int, *, as_json: bool, indent: str = "") ->
     for file in trace.files[:limit]:
         rows = "refused" if file["error"] else f"{count(file['valid_count'], 'row', 'rows')} to {file['table']}"
         say(f"{indent}  {file['path']}, received {file['received_at']:%Y-%m-%d %H:%M:%S}: {rows}")
-        say(f"{indent}    {file['stored_at']}", "dim")
+        say(f"{indent}    {file['stored_at'] or 'not kept'}", "dim")
     if len(trace.files) > limit:
         say(f"{indent}  and {len(trace.files) - limit:,} earlier. Use --limit or --json for all.", "dim")
 

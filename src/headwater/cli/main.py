@@ -2,7 +2,6 @@
 
 import gc
 import io
-import json
 import logging
 import sys
 from datetime import datetime
@@ -11,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from headwater.cli import looking, operating
+from headwater.cli import operating, reports
 from headwater.cli.app import (
     Force,
     Offline,
@@ -87,9 +86,10 @@ def run(
 ) -> None:
     """Run these DAGs and what is downstream, without Airflow."""
     from headwater.cli.running import run_and_print
+    from headwater.releases.intent import Build
 
     project, services = open_project(profile)
-    run_and_print(project, services, profile, dags or list(project.units), is_forced=force, is_offline=offline)
+    run_and_print(project, services, dags or list(project.units), Build(force), is_offline=offline)
 
 
 @app.command()
@@ -102,18 +102,20 @@ def step(
     offline: Offline = False,
     force: Force = False,
     cause: Annotated[str, typer.Option(hidden=True)] = "cli",
-    order: Annotated[str | None, typer.Option(hidden=True)] = None,
+    intent: Annotated[str | None, typer.Option(hidden=True)] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", hidden=True)] = False,
     due_at: Annotated[str | None, typer.Option(hidden=True)] = None,
     code_version: Annotated[str | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Run one task. It is also the entry point of the Cloud Run job."""
-    from headwater.cli.running import tell_airflow
-    from headwater.orders import Order
-    from headwater.runner import make_step, run_for_worker, run_step, with_alerts
-    from headwater.step import Run
+    from headwater.cli.running import die_on_interrupt_if_needed, tell_airflow
+    from headwater.releases.intent import Build, Run, decode
+    from headwater.running.jobs import run_for_worker
+    from headwater.running.runner import make_step, run_step, with_alerts
 
-    asked, due = Order(**json.loads(order)) if order else None, datetime.fromisoformat(due_at) if due_at else None
-    ready = make_step(*open_project(profile), dag, task, Run(run_id, cause, force, offline, asked, due), try_number)
+    asked, due = decode(intent) if intent else Build(force), datetime.fromisoformat(due_at) if due_at else None
+    ready = make_step(*open_project(profile), dag, task, Run(run_id, cause, asked, dry_run, offline, due), try_number)
+    die_on_interrupt_if_needed(ready.services)
     outcome = run_for_worker(ready, code_version) if code_version else with_alerts(ready, run_step(ready))
     say(f"skipped: {outcome.message}" if outcome.is_skipped else outcome.message)
     if not code_version:
@@ -128,7 +130,7 @@ def check(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Also have BigQuery check every query.")] = False,
 ) -> None:
     """Find the mistakes in the project's files. Only --dry-run needs a network."""
-    from headwater import checking
+    from headwater.reports import check as checking
 
     project = checked_project(profile)
     if show:
@@ -190,5 +192,5 @@ def deploy(
     composer.deploy(checked_project(profile), profile, environment, image, say, is_dry_run=dry_run)
 
 
-app.add_typer(looking.commands)
+app.add_typer(reports.commands)
 app.add_typer(operating.commands)

@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from headwater.cli.app import Offline, ProfileName, open_project
-from headwater.cli.printing import note
+from headwater.cli.printing import note, say
 
 if TYPE_CHECKING:
-    from headwater.orders import Order
+    from headwater.project.loading import Project
+    from headwater.releases.intent import Intent
+    from headwater.services.profile import Services
 
 commands = typer.Typer(rich_help_panel="Mend")
 
@@ -16,21 +18,33 @@ Dag = Annotated[str, typer.Argument(metavar="DAG")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what it would do, and change nothing.")]
 
 
-def _carry_out(dag: str | None, profile: str, order: "Order", *, is_offline: bool = False) -> None:
+def _carry_out(dag: str, profile: str, intent: "Intent", *, is_dry_run: bool, is_offline: bool = False) -> None:
     from headwater.cli.running import run_and_print
-    from headwater.runner import holds, lost_sources
 
     project, services = open_project(profile)
-    if dag is None:
-        held = holds(project, services)
-        dags = [unit.name for unit in project.sources if unit.name not in held]
-        for name in (unit.name for unit in project.sources if unit.name in held):
-            note(f"{name} is {held[name]}.")
-    else:
-        dags = [f"ingest_{dag}" if f"ingest_{dag}" in (*project.units, *project.broken) else dag]
-    if order.action == "replay":
-        dags += [name for name in lost_sources(project, services) if name not in dags]
-    run_and_print(project, services, profile, dags, is_offline=is_offline, order=order)
+    run_and_print(project, services, [_full_name(project, dag)], intent, is_dry_run=is_dry_run, is_offline=is_offline)
+
+
+def _full_name(project: "Project", dag: str) -> str:
+    return f"ingest_{dag}" if f"ingest_{dag}" in (*project.units, *project.broken) else dag
+
+
+def _to_replay(project: "Project", services: "Services", dag: str | None) -> list[str]:
+    """With every source that the warehouse has lost, since all that reads those waits for them."""
+    from headwater.releases import extents, holds
+    from headwater.releases.resolving import Declined, while_held
+    from headwater.running.opening import open_current_ledger
+
+    dags = [_full_name(project, dag)] if dag else []
+    with open_current_ledger(project, services) as db:
+        for unit in (each for each in project.sources if each.name not in dags):
+            hold = holds.of_unit(db, unit)
+            if hold and isinstance(while_held(db, unit, hold), Declined):
+                if dag is None:
+                    note(f"{unit.name} is {hold.describe(unit.name)}.")
+            elif dag is None or extents.is_behind_stage(db, services.stage, unit.name):
+                dags.append(unit.name)
+    return dags
 
 
 @commands.command()
@@ -41,17 +55,17 @@ def rollback(
     dry_run: DryRun = False,
 ) -> None:
     """Make a new release equal to an earlier one, and hold the DAG until it is resumed."""
-    from headwater.orders import Order
+    from headwater.releases.intent import Rollback
 
-    _carry_out(dag, profile, Order("rollback", to_release=to, is_dry_run=dry_run))
+    _carry_out(dag, profile, Rollback(to), is_dry_run=dry_run)
 
 
 @commands.command()
 def resume(dag: Dag, profile: ProfileName = "local", offline: Offline = False, dry_run: DryRun = False) -> None:
     """End a hold, and rebuild the DAG's tables in full from the newest inputs."""
-    from headwater.orders import Order
+    from headwater.releases.intent import Resume
 
-    _carry_out(dag, profile, Order("resume", is_dry_run=dry_run), is_offline=offline)
+    _carry_out(dag, profile, Resume(), is_dry_run=dry_run, is_offline=offline)
 
 
 @commands.command()
@@ -64,9 +78,9 @@ def backfill(
     dry_run: DryRun = False,
 ) -> None:
     """Fetch a range of time from a source, into one release."""
-    from headwater.orders import Order
+    from headwater.releases.intent import Backfill
 
-    _carry_out(source, profile, Order("backfill", start=start, end=end, is_dry_run=dry_run), is_offline=offline)
+    _carry_out(source, profile, Backfill(start, end), is_dry_run=dry_run, is_offline=offline)
 
 
 @commands.command()
@@ -78,6 +92,25 @@ def replay(
     dry_run: DryRun = False,
 ) -> None:
     """Load the last days again from the stage, or rebuild them. It fetches nothing, and deletes no history."""
-    from headwater.orders import Order
+    from headwater.cli.running import run_and_print
+    from headwater.releases.intent import Replay
 
-    _carry_out(dag, profile, Order("replay", days=days, is_dry_run=dry_run, is_full_refresh=full_refresh))
+    project, services = open_project(profile)
+    dags = _to_replay(project, services, dag)
+    run_and_print(project, services, dags, Replay(days, full_refresh), is_dry_run=dry_run)
+
+
+@commands.command()
+def unpublish(
+    names: Annotated[list[str], typer.Argument(metavar="NAME...", help="As `headwater status` lists them.")],
+    profile: ProfileName = "local",
+    dry_run: DryRun = False,
+) -> None:
+    """Remove the collection, control document or marts that a deleted or renamed publication left."""
+    from headwater.running.opening import open_current_ledger
+    from headwater.serve import unpublishing
+
+    project, services = open_project(profile)
+    with open_current_ledger(project, services) as db:
+        for removed in unpublishing.unpublish(db, project, services, names, is_dry_run=dry_run):
+            say(f"{'Would remove' if dry_run else 'Removed'} {removed}.")

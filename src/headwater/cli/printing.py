@@ -11,7 +11,7 @@ from rich.text import Text
 from headwater.errors import HeadwaterError
 
 if TYPE_CHECKING:
-    from headwater.runner import Report
+    from headwater.running.runner import Report
 
 out = Console(highlight=False, markup=False, emoji=False)
 err = Console(highlight=False, markup=False, emoji=False, stderr=True)
@@ -39,7 +39,7 @@ def fail(message: str) -> None:
 
 class LogHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        if record.name == "headwater.alerts" and record.levelno == logging.WARNING:
+        if record.name == "headwater.running.alerts" and record.levelno == logging.WARNING:
             return  # the command says the same itself
         note(record.getMessage(), "yellow" if record.levelno >= logging.WARNING else "dim")
 

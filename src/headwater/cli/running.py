@@ -1,5 +1,6 @@
 """Runs DAGs from the command line, and tells a running Airflow what changed."""
 
+import signal
 from collections.abc import Iterable, Mapping
 from contextlib import closing
 from typing import Any
@@ -10,49 +11,65 @@ from headwater.cli.app import exit_status
 from headwater.cli.printing import note, print_report, say
 from headwater.errors import HeadwaterError, ProjectError
 from headwater.orchestration.rendering import write_dags
-from headwater.orders import Order
 from headwater.project.loading import Project
 from headwater.project.scaffold import make_inbox
-from headwater.runner import holds, run_dags
-from headwater.services import Services
-from headwater.step import Outcome
+from headwater.releases import holds
+from headwater.releases.intent import Build, Intent
+from headwater.releases.step import Outcome
+from headwater.running.opening import open_current_ledger
+from headwater.running.runner import run_dags
+from headwater.services.profile import Services
 
 
 def run_and_print(
     project: Project,
     services: Services,
-    profile: str,
     dags: list[str],
+    intent: Intent,
     *,
-    is_forced: bool = False,
+    is_dry_run: bool = False,
     is_offline: bool = False,
-    order: Order | None = None,
 ) -> None:
-    if not order:
+    is_action = not isinstance(intent, Build)
+    if not is_action:
         write_dags(project)
         make_inbox(project, services.profile)
+    die_on_interrupt_if_needed(services)
     status, outcomes = 0, []
     try:
-        for report in run_dags(project, services, dags, is_forced=is_forced, is_offline=is_offline, order=order):
-            print_report(report, is_last=report.task == project.units[report.dag].last_task)
-            if isinstance(result := report.result, HeadwaterError):
-                status = max(status, exit_status(result))
-            else:
-                status = max(status, int(result.has_refusals))
-                outcomes.append(result)
+        with closing(
+            run_dags(project, services, dags, intent, is_dry_run=is_dry_run, is_offline=is_offline)
+        ) as reports:
+            for report in reports:
+                print_report(report, is_last=report.task == project.units[report.dag].last_task)
+                if isinstance(result := report.result, HeadwaterError):
+                    status = max(status, exit_status(result))
+                else:
+                    status = max(status, int(result.has_refusals))
+                    outcomes.append(result)
     finally:
-        tell_airflow(project, profile, outcomes)
-    if order and order.is_dry_run:
-        reached = project.with_downstream(dags, stopping_at=holds(project, services))
-        if later := [each.name for each in reached if each.name not in dags]:
-            say(f"A change would flow on to {', '.join(later)}.")
+        tell_airflow(project, services.profile_name, outcomes)
+    if is_dry_run:
+        _say_what_follows(project, services, dags)
     if project.problems:
-        if order:
-            note(
-                f"No change reaches {', '.join(project.broken)}, or what is downstream, until this is mended:", "yellow"
-            )
+        if is_action:
+            broken = ", ".join(project.broken)
+            note(f"No change reaches {broken}, or what is downstream, until this is mended:", "yellow")
         raise ProjectError(*project.problems)
     raise typer.Exit(status)
+
+
+def die_on_interrupt_if_needed(services: Services) -> None:
+    """pymssql hears no signal while a statement runs. Any step may be killed, and the server then cancels it."""
+    if services.profile.warehouse.engine == "sqlserver":
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
+def _say_what_follows(project: Project, services: Services, dags: list[str]) -> None:
+    with open_current_ledger(project, services) as db:
+        held = [unit.name for unit in project.units.values() if holds.of_unit(db, unit)]
+    if later := [each.name for each in project.with_downstream(dags, stopping_at=held) if each.name not in dags]:
+        say(f"A change would flow on to {', '.join(later)}.")
 
 
 def tell_airflow(project: Project, profile: str, outcomes: Iterable[Outcome]) -> None:

@@ -8,8 +8,8 @@ from rich.text import Text
 
 from headwater.cli.printing import out, say, text
 from headwater.errors import spell_duration
-from headwater.status import UnitStatus
-from headwater.warehouse.ledger import now
+from headwater.releases.ledger import now
+from headwater.reports.status import UnitStatus
 
 _STYLES = {"fresh": "green", "failed": "red", "broken": "red"}
 

@@ -11,7 +11,7 @@ from headwater.orchestration.rendering import write_dags
 from headwater.orchestration.watching import Watcher
 from headwater.project.loading import Project
 from headwater.project.scaffold import make_inbox
-from headwater.services import Services
+from headwater.services.profile import Services
 
 
 def run_up(project: Project, services: Services, profile: str, *, is_offline: bool, port: int) -> None:

@@ -5,11 +5,11 @@ from typing import Any
 
 from headwater.project.loading import Project
 from headwater.project.units import IngestionUnit, Unit
-from headwater.services import Services
-from headwater.status import statuses
-from headwater.warehouse import ledger, schema, tables
+from headwater.releases import ledger, states
+from headwater.reports.status import statuses
+from headwater.running.opening import open_current_ledger
+from headwater.services.profile import Services
 from headwater.warehouse.engine import Transaction, quote_all
-from headwater.warehouse.opening import open_warehouse
 
 Record = dict[str, Any]
 _WAIT_SECONDS = 15
@@ -23,8 +23,7 @@ _NEWEST_CHECKS = """
 
 
 def read_operations(project: Project, services: Services) -> Record:
-    with open_warehouse(services, _WAIT_SECONDS).transaction() as db:
-        schema.prepare(db)
+    with open_current_ledger(project, services, _WAIT_SECONDS) as db:
         releases = "unit release committed_at cause duration_seconds row_count added_count changed_count removed_count"
         checks = _records(db, "unit table_name check_name outcome", f"metrics.checks {_NEWEST_CHECKS}")
         return {
@@ -46,7 +45,7 @@ def read_operations(project: Project, services: Services) -> Record:
 
 
 def _place(project: Project, name: str) -> Record:
-    """Where the unit stands in the lineage. A broken one is known by its name alone."""
+    """Where the unit stands in the lineage. A broken or retired one is known by its name alone."""
     unit: Unit | None = project.units.get(name)
     layers = {"ingest_": "bronze", "serve_": "serving"}
     layer = next((layer for start, layer in layers.items() if name.startswith(start)), name.rpartition("_")[2])
@@ -64,7 +63,7 @@ def _newest(db: Transaction, columns: str, source: str, window: str, limit: int 
 
 
 def _quarantine(db: Transaction, unit: IngestionUnit) -> list[Record]:
-    stored = tables.states(db, unit.name, ledger.newest_number(db, unit.name)).values()
+    stored = states.of_release(db, unit.name, ledger.newest_number(db, unit.name)).values()
     columns, order = "file line reason row_values", "order by delivery desc, line"
     return [
         {"table": each.name, "count": each.rows, "rows": _newest(db, columns, f"({each.select()})", order)}

@@ -13,11 +13,11 @@ from typing import Any
 from headwater.dashboard.operations import read_operations
 from headwater.dashboard.served import read_market
 from headwater.errors import describe
+from headwater.files import write_whole
 from headwater.project.loading import Project
 from headwater.project.settings import DEMO, DEMO_FOLDER
-from headwater.services import Services
-from headwater.storage import LocalFolder
-from headwater.warehouse.ledger import now
+from headwater.releases.ledger import now
+from headwater.services.profile import Services
 
 _SCRIPTS = ("elements.js", "operations.js", "market.js", "main.js")
 
@@ -65,5 +65,5 @@ def write_report(
     if (project.root / file).is_dir():
         file /= "report.html"
     data = read_data(lambda: (project, services), profile)
-    LocalFolder(project.root).write(str(file), render(data).encode())
+    write_whole(project.root / file, render(data).encode())
     return file, [data[name]["error"] for name in ("operations", "market") if "error" in data[name]]

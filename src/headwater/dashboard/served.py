@@ -6,7 +6,7 @@ from headwater.project.loading import Project
 from headwater.project.units import ServingUnit
 from headwater.serve.opening import open_documents
 from headwater.serve.store import Document, DocumentStore
-from headwater.services import Services
+from headwater.services.profile import Services
 
 MAX_INDICES = 30
 _PARTS = {"constituents", "sectors", "performance"}

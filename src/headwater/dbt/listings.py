@@ -5,9 +5,9 @@ from pathlib import Path
 
 from headwater.dbt.program import Node, program
 from headwater.errors import HeadwaterError, Problem, ProjectError
+from headwater.files import write_whole
 from headwater.project.loading import Project
 from headwater.project.units import DbtUnit
-from headwater.storage import LocalFolder
 
 _BUILT = ("model", "seed", "snapshot")
 
@@ -59,7 +59,7 @@ def _write_listing(project: Project, unit: DbtUnit, profile: str) -> list[str]:
         nodes = dbt.nodes(*unit.dbt.selection)
     if is_current(project.root / listing_path(unit), nodes):
         return []
-    LocalFolder(project.root).write(listing_path(unit), listing_of(nodes).encode())
+    write_whole(project.root / listing_path(unit), listing_of(nodes).encode())
     return [listing_path(unit)]
 
 

@@ -1,46 +1,48 @@
 """plan → dbt_build, or else Cosmos's tasks and collect → release."""
 
-from collections.abc import Callable
-
-from sqlglot import exp
-
-from headwater import alerts, orders
 from headwater.dbt.listings import is_current, is_table, parents_of, tests_with_task
-from headwater.dbt.program import Node, program
+from headwater.dbt.program import Node, Program, program
 from headwater.errors import DataError, ProjectError, UsageError, count, suggest
-from headwater.project.checks import key_checks
+from headwater.project.checks import TableChecks, key_checks
 from headwater.project.dbt import LAYERS
-from headwater.project.models import Header, Model
 from headwater.project.units import DbtUnit
-from headwater.releasing import commit_tables, leave_to_release, plan_tables
-from headwater.step import Outcome, Step
-from headwater.warehouse import checks, ledger, tables
+from headwater.releases import incidents, ledger, states
+from headwater.releases.intent import Intent, Replay
+from headwater.releases.ledger import Release
+from headwater.releases.lifecycle import Opening, Procedure, UnitKind, open_release, starting
+from headwater.releases.planning import plan_from_inputs
+from headwater.releases.schema import SCHEMAS
+from headwater.releases.shared_tasks import ROLLBACK_OF_TABLES, commit_tables, opening_for
+from headwater.releases.step import Outcome, Step
+from headwater.warehouse import checks, tables
 from headwater.warehouse.engine import Transaction, quote_all, quote_table
-from headwater.warehouse.ledger import Release
-from headwater.warehouse.planning import make_plan
 from headwater.warehouse.query import whole
-from headwater.warehouse.schema import SCHEMAS
+from headwater.warehouse.tables import Target
 
 _TESTS = ("test", "unit_test")
 
 
-def is_full_refresh(db: Transaction, release: Release) -> bool:
+def is_full_refresh(release: Release) -> bool:
     """An incremental model would keep the rows that a rollback took out of its sources."""
-    order = orders.order_of(db, release)
-    return bool(order and order.is_full_refresh) or orders.follows_rollback(db, release)
+    return release.follows_rollback or (isinstance(release.intent, Replay) and release.intent.is_full_refresh)
+
+
+def start(step: Step[DbtUnit], intent: Intent) -> Outcome:
+    with starting(step, intent) as db:
+        opening = opening_for(db, step, intent, plan_from_inputs(db, step.project, step.services, step.unit))
+        return open_release(db, step, intent, opening) if isinstance(opening, Opening) else opening
 
 
 def build(step: Step[DbtUnit]) -> Outcome:
     unit, services = step.unit, step.services
     with step.writing() as (db, release):
-        if release.cause == "rollback":
-            return leave_to_release(step, db, release)
         [(database,)] = db.rows(f"select {'db_name' if step.warehouse.dialect == 'tsql' else 'current_database'}()")
-        command = ["build", *unit.dbt.selection, *(["--full-refresh"] if is_full_refresh(db, release) else [])]
+        command = ["build", *unit.dbt.selection, *(["--full-refresh"] if is_full_refresh(release) else [])]
 
     with program(services.root, unit, services.profile_name, services.profile) as dbt:
-        nodes = dbt.nodes(*unit.dbt.selection)
-        _require_watched(unit, nodes, dbt.nodes("--resource-type=source"))
+        with step.warehouse.left_free():
+            nodes = dbt.nodes(*unit.dbt.selection)
+            _require_watched(unit, nodes, dbt)
         tests = [each for each in nodes if each["resource_type"] in _TESTS]
         relations = {name: _relation(unit, name, nodes, database) for name in unit.dbt.outputs}
         done = tests_with_task(nodes) if step.listing else {}
@@ -59,28 +61,31 @@ def build(step: Step[DbtUnit]) -> Outcome:
     with step.writing() as (db, release):
         if moved := _moved_inputs(step, db, release):
             return moved
-        tables.undo(db, release, unit.tables)
+        states.undo(db, release)
         summaries = [_store(db, release, unit, name, relation, database) for name, relation in relations.items()]
         outcomes = [
             (each["name"], "warned" if statuses.get(each["unique_id"]) == "warn" else "passed") for each in tests
         ]
         warnings = {name: f"dbt's test {name} warned." for name, outcome in outcomes if outcome == "warned"}
         ledger.record_checks(db, release, "dbt", outcomes)
-        alerts.update(db, unit.name, "check", warnings, scope=unit.tables[0])
-        ledger.finish(db, release, step.task, {})
+        incidents.update(db, unit.name, "check", warnings, scope=unit.tables[0])
+        ledger.finish(db, release, step.task)
     message = "; ".join([f"dbt passed {count(len(tests) - len(warnings), 'test', 'tests')}", *summaries])
     return Outcome("\n".join([message, *warnings.values()]), is_warning=bool(warnings))
 
 
 def _moved_inputs(step: Step[DbtUnit], db: Transaction, release: Release) -> Outcome | None:
     """dbt read the live views. If they are still as pinned, they were so all along, since a version never returns."""
-    if make_plan(db, step.project, step.unit).fingerprint == release.fingerprint:
+    if plan_from_inputs(db, step.project, step.services, step.unit).fingerprint == release.fingerprint:
         return None
     return Outcome("an input changed while dbt ran. Nothing is released, and the next run starts over", is_skipped=True)
 
 
-def _require_watched(unit: DbtUnit, nodes: list[Node], sources: list[Node]) -> None:
-    read = {parent for each in nodes for parent in parents_of(each)}
+def _require_watched(unit: DbtUnit, nodes: list[Node], dbt: Program) -> None:
+    read = {parent for each in nodes for parent in parents_of(each) if parent.startswith("source.")}
+    sources = [each for each in nodes if each["unique_id"] in read]
+    if len(sources) < len(read):  # a selection can leave out the sources of its models
+        sources = dbt.nodes("--resource-type=source")
     for source in (each for each in sources if each["unique_id"] in read and each["schema"].lower() in LAYERS):
         if (table := f"{source['schema']}.{source['identifier']}".lower()) not in (*unit.inputs, *unit.tables):
             fix = "Name it in a source in the dbt project's own files, and do not leave that out of `sources`."
@@ -123,16 +128,17 @@ def _store(db: Transaction, release: Release, unit: DbtUnit, name: str, relation
     if db.rows(f"select count(*) from ({rows} except select * from {quote_table(pending)}) as altered")[0][0]:
         raise DataError(f"{unit.path}:{line}: {relation} has values that these types would alter. Declare dbt's own.")
 
-    own = tuple(key_checks(table, output.key, unit.path, line))
-    model = Model(table, "", "", Header(key=output.key), unit.origin, exp.Select(), own, {})
-    verdict = checks.run_checks(db.records, model, checks.check_queries(model, whole(pending, output.columns), {}), 0)
+    own = TableChecks(table, unit.path, key_checks(table, output.key, unit.path, line))
+    verdict = checks.run_checks(db.records, checks.check_queries(own, whole(pending, output.columns), {}), 0)
     if verdict.failures:
         raise DataError(
             "\n".join([*verdict.failures, f"Readers still see the last release. dbt's rows are in {relation}."])
         )
-    state = tables.store_difference(db, release, table, output.columns, output.key, release.fingerprint)
+    before = states.of_table(db, unit.name, release.release - 1, table)
+    target = Target(table, release.release, output.columns, output.key, release.fingerprint, before)
+    state = tables.store_difference(db, target, noisy=output.columns)  # only dbt knows which are sums
+    states.record(db, unit.name, state)
     return f"{table}: {state.summary()}"
 
 
-def action(task: str) -> Callable[[Step[DbtUnit]], Outcome]:
-    return {"plan": plan_tables, "release": commit_tables}.get(task, build)
+KIND = UnitKind(plan_from_inputs, build=Procedure(start, commit_tables, any_other=build), rollback=ROLLBACK_OF_TABLES)

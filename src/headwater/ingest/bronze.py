@@ -6,6 +6,7 @@ from typing import Any
 
 from headwater.project.loading import Project
 from headwater.project.queries import parse_select, tables_read
+from headwater.releases import states
 from headwater.warehouse import tables
 from headwater.warehouse.engine import Database
 from headwater.warehouse.query import Query
@@ -26,9 +27,7 @@ class Reader:
         tree, declared = parse_select(sql, "a source's query"), self.project.declared
         with self._in_use, self.warehouse.transaction() as db:
             inputs = {
-                name: tables.relation_or_nothing(
-                    tables.newest_state(db, self.project.owners[name], name), declared[name]
-                )
+                name: tables.relation_or_nothing(states.newest(db, self.project.owners[name], name), declared[name])
                 for name in tables_read(tree)
             }
             return db.records(Query(tree, inputs))

@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from headwater.orders import Interval
 from headwater.project.sources import Source
-from headwater.storage import Folder
+from headwater.releases.intent import Interval
+from headwater.services.folders import Folder
 
 
 @dataclass(frozen=True)

@@ -9,36 +9,40 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from headwater import orders
 from headwater.errors import AmbiguityError, DataError
-from headwater.ingest import deliveries
+from headwater.ingest import delivery_log
 from headwater.ingest.bronze import Reader
-from headwater.ingest.deliveries import MOVED, TOO_LARGE, Delivery, History, Load
-from headwater.ingest.fetchers.files import size_limit
+from headwater.ingest.deliveries import Delivery, History, Load
+from headwater.ingest.inbox import size_limit
 from headwater.ingest.merging import QUARANTINE, QUARANTINE_KEY, Merge, merging, unique_sets
 from headwater.ingest.reading.reader import read_rows
-from headwater.ingest.stage import Stage
+from headwater.ingest.reporting import Loaded
+from headwater.ingest.stage import Stage, open_stage
 from headwater.project.accepted import accepted_checksums
 from headwater.project.columns import Columns
 from headwater.project.functions import import_function
 from headwater.project.sources import MAX_KEY_LENGTH, PROVENANCE, SourceTable
 from headwater.project.spec import digest
 from headwater.project.units import IngestionUnit
-from headwater.releasing import leave_to_release
-from headwater.step import Outcome, Step
-from headwater.warehouse import ledger, tables
+from headwater.releases import ledger, states
+from headwater.releases.intent import Replay, Resume
+from headwater.releases.ledger import Release
+from headwater.releases.step import Outcome, Step
+from headwater.warehouse import tables
 from headwater.warehouse.engine import Transaction, arrow_schema, quote_table
-from headwater.warehouse.ledger import Release
+from headwater.warehouse.tables import TableState, Target
 
 _MEMORY_LIMIT = "400MB"
 
 
 @dataclass
-class _Job:
+class TableLoad:
     name: str
     table: SourceTable
     deliveries: list[Delivery]
-    is_replay: bool
+    history: History
+    """The table's log, from the first of those deliveries on at least."""
+    is_whole: bool
     """All its deliveries are read again, and replace all its rows."""
     loads: dict[int, Load] = field(default_factory=dict)
     applied: list[str] = field(default_factory=list)
@@ -47,115 +51,141 @@ class _Job:
     """Each column that the table does not declare, and a file that has it."""
 
 
-def load(step: Step[IngestionUnit], stage: Stage) -> Outcome:
+def load(step: Step[IngestionUnit]) -> Outcome:
+    stage = open_stage(step.services, step.unit)
     with step.writing() as (db, release):
-        if release.cause == "rollback":
-            return leave_to_release(step, db, release)
-        history = deliveries.history(db, release.unit, release)
-        jobs = _jobs(db, step.unit, release, history)
+        before = states.of_release(db, release.unit, release.release - 1)
+        work = _what_to_load(db, step.unit, release, before)
 
     with TemporaryDirectory(prefix="headwater-") as folder:
-        for job in jobs:
-            _read(step, stage, job, history, Path(folder))
+        with step.warehouse.left_free():
+            for each in work:
+                _read(step, stage, each, before, Path(folder))
         pa.default_memory_pool().release_unused()
         with step.warehouse.frugal(_MEMORY_LIMIT), step.writing() as (db, release):
-            tables.undo(db, release, tables.states(db, release.unit, release.release))
-            before = tables.states(db, release.unit, release.release - 1)
-            summaries = [_store(db, release, job, Path(folder)) for job in jobs]
-            for name in step.unit.source.tables.keys() - {job.name for job in jobs}:
-                for layer in ("bronze", "quarantine"):
-                    tables.record(db, release, before[f"{layer}.{name}"].carried_to(release))
-            deliveries.record_loads(db, release, [each for job in jobs for each in job.loads.values()])
-            ledger.finish(db, release, step.task, {"undeclared": {job.name: job.undeclared for job in jobs}})
+            states.undo(db, release)
+            summaries = [_store(db, release, each, before, Path(folder)) for each in work]
+            untouched = step.unit.source.tables.keys() - {each.name for each in work}
+            states.carry_over(
+                db, release, [f"{layer}.{name}" for name in untouched for layer in ("bronze", "quarantine")]
+            )
+            delivery_log.record_loads(db, release, [found for each in work for found in each.loads.values()])
+            ledger.finish(db, release, step.task, Loaded({each.name: each.undeclared for each in work}))
     return Outcome("; ".join(summaries) or "no table has new deliveries")
 
 
-def _jobs(db: Transaction, unit: IngestionUnit, release: Release, history: History) -> list[_Job]:
-    through, withdrawn = deliveries.extent(db, release)
-    last, order = ledger.newest(db, unit.name), orders.order_of(db, release)
-    again = set(history.since(release.opened_at, order.days)) if order and order.action == "replay" else set()
-    is_whole = bool(order and order.action != "backfill" and not order.days)
-    is_whole |= last is not None and deliveries.extent(db, last)[1] != withdrawn
-    before = tables.states(db, unit.name, release.release - 1)
-    jobs = []
+def _what_to_load(
+    db: Transaction, unit: IngestionUnit, release: Release, before: dict[str, TableState]
+) -> list[TableLoad]:
+    log, intent = delivery_log.as_of(db, release), release.intent
+    days = intent.days if isinstance(intent, Replay) else None
+    loads_all = isinstance(intent, Resume | Replay) and not days
+    loads_all |= log.withdrawn != delivery_log.as_released(db, unit.name).withdrawn
+    again = log.history(since=log.first_of_last_days(release.opened_at, days)).deliveries if days else []
+    due = sorted({*log.waiting(), *again}, key=lambda each: each.delivery)
+
+    work = []
     for name, table in unit.source.tables.items():
-        state = before.get(f"bronze.{name}")
-        own = [each for each in history.deliveries if each.table_name == name and each.delivery <= through]
+        state, own = before.get(f"bronze.{name}"), [each for each in due if each.table_name == name]
         # Which row has a unique value depends on all that came before.
-        needs_all = bool(unique_sets(table)) and not again.isdisjoint(own)
-        if is_whole or needs_all or state is None or state.fingerprint != digest(table.reading()):
-            jobs.append(_Job(name, table, own, is_replay=True))
-        elif new := [each for each in own if each.delivery not in history.loads or each in again]:
-            jobs.append(_Job(name, table, new, is_replay=False))
-    return jobs
+        depends_on_all = bool(unique_sets(table)) and any(each.table_name == name for each in again)
+        if loads_all or depends_on_all or state is None or state.fingerprint != digest(table.reading()):
+            history = log.history(table=name)
+            work.append(TableLoad(name, table, history.deliveries, history, is_whole=True))
+        elif own:
+            history = log.history(since=1 if _can_block(table) else own[0].delivery, table=name)
+            work.append(TableLoad(name, table, own, history, is_whole=False))
+    return work
 
 
-def _read(step: Step[IngestionUnit], stage: Stage, job: _Job, history: History, scratch: Path) -> None:
-    unit, table, root = step.unit, job.table, step.project.root
-    is_file = unit.source.type == "files"
-    current, replaced = set(history.current.values()), _replaced(job, history)
+def _can_block(table: SourceTable) -> bool:
+    """Whether one file can have a unique value that keeps out a row of another, until it is corrected."""
+    return table.apply == "replace_file" and bool(unique_sets(table))
+
+
+def _read(
+    step: Step[IngestionUnit], stage: Stage, work: TableLoad, before: dict[str, TableState], scratch: Path
+) -> None:
+    table, root = work.table, step.project.root
     review = import_function(root, table.review)(Reader(step.project, step.warehouse)) if table.review else None
     accepted = accepted_checksums(root) if review else frozenset()
-    seen = {each.path for each in history.deliveries if job.deliveries and each.delivery < job.deliveries[0].delivery}
-    with merging(table, scratch, unit.source.type) as merge:
-        if not job.is_replay:
-            with step.writing() as (db, release):
-                stored = tables.states(db, release.unit, release.release - 1)
-                rejects, rows = (stored[f"{layer}.{job.name}"].relation() for layer in ("quarantine", "bronze"))
-                merge.start_from(db, rejects, rows, before=job.deliveries[0].delivery)
-        for delivery in job.deliveries:
-            last = stage.last_load(delivery)
-            # A doubt rests on what was stored at the time, so it is judged once. And a refused file that its owner
-            # has since replaced must not come back when a setting changes.
-            if last and (last.is_doubted or (last.error and is_file and delivery not in current)):
+    first = work.deliveries[0].delivery if work.deliveries else 0
+    seen_paths = {each.path for each in work.history.deliveries if each.delivery < first}
+    earlier = {each.delivery: _last_load(stage, work.history, each) for each in work.deliveries}
+    with merging(table, scratch, step.unit.source.type) as merge:
+        if not work.is_whole:
+            with step.writing() as (db, _):
+                rejects, rows = (before[f"{layer}.{work.name}"].relation() for layer in ("quarantine", "bronze"))
+                merge.start_from(db, rejects, rows, before=first)
+        for delivery in work.deliveries:
+            last = earlier[delivery.delivery]
+            if last and _stays_refused(step.unit, work.history, delivery, last):
                 found = last
-            elif refusal := _read_or_refuse(step, stage, job, delivery, merge):
+            elif refusal := _read_or_refuse(step, stage, work, delivery, merge):
                 found = Load(delivery.delivery, error=f"{delivery.path}: {refusal}")
             else:
                 is_settled = (last and not last.error) or delivery.checksum in accepted
                 found = (None if is_settled else _doubt(review, merge, delivery)) or merge.apply(delivery)
-            job.loads[delivery.delivery] = found
-            if table.apply == "replace_file" and delivery.path in seen and unique_sets(table):
-                _retry_blocked(step, stage, job, merge, history, delivery)
-            seen.add(delivery.path)
-        for delivery in (each for each in job.deliveries if each not in replaced):
-            if (error := job.loads[delivery.delivery].error) and history.load_of(delivery).valid_count:
-                raise DataError(f"{unit.path} now refuses a file that it loaded, whose rows would be lost. {error}")
-        merge.finish(scratch / f"bronze.{job.name}", scratch / f"quarantine.{job.name}")
-        job.applied = list(merge.applied)
+            work.loads[delivery.delivery] = found
+            if _can_block(table) and delivery.path in seen_paths:
+                _retry_blocked(step, stage, work, merge, delivery)
+            seen_paths.add(delivery.path)
+        _require_no_loss(step.unit, work, earlier)
+        merge.finish(scratch / f"bronze.{work.name}", scratch / f"quarantine.{work.name}")
+        work.applied = list(merge.applied)
+
+
+def _last_load(stage: Stage, history: History, delivery: Delivery) -> Load | None:
+    if found := history.loads.get(delivery.delivery):
+        return found
+    manifest = stage.manifest(delivery.delivery)
+    return manifest.load if manifest else None
+
+
+def _stays_refused(unit: IngestionUnit, history: History, delivery: Delivery, last: Load) -> bool:
+    """A doubt rests on what was stored at the time, so it is judged once.
+
+    And a refused file that its owner has since replaced must not come back when a setting changes.
+    """
+    is_replaced = unit.source.type == "files" and history.current[delivery.place] != delivery
+    return last.is_doubted or (last.error is not None and is_replaced)
 
 
 def _retry_blocked(
-    step: Step[IngestionUnit], stage: Stage, job: _Job, merge: Merge, history: History, correction: Delivery
+    step: Step[IngestionUnit], stage: Stage, work: TableLoad, merge: Merge, correction: Delivery
 ) -> None:
     """A corrected file may have let go of a value that a row of another file was rejected for."""
     if not (blocked := merge.blocked()):
         return
-    so_far = (
-        each for each in history.deliveries if each.table_name == job.name and each.delivery <= correction.delivery
-    )
+    so_far = (each for each in work.history.deliveries if each.delivery <= correction.delivery)
     for delivery in {each.path: each for each in so_far}.values():
         is_waiting = delivery.delivery in blocked and delivery != correction
-        is_read = is_waiting and not _read_or_refuse(step, stage, job, delivery, merge)
+        is_read = is_waiting and not _read_or_refuse(step, stage, work, delivery, merge)
         if is_read and not (found := merge.apply(delivery)).error:
-            job.loads[delivery.delivery] = found
+            work.loads[delivery.delivery] = found
 
 
-def _replaced(job: _Job, history: History) -> set[Delivery]:
-    """The deliveries of which a later one has left nothing."""
-    if job.table.apply == "upsert":
-        return set()
-    loaded = [each for each in job.deliveries if history.load_of(each).valid_count or each.checksum == MOVED]
-    newest = {each.path if job.table.apply == "replace_file" else "": each for each in loaded}
-    return set(loaded) - set(newest.values())
+def _require_no_loss(unit: IngestionUnit, work: TableLoad, earlier: dict[int, Load | None]) -> None:
+    """Of the deliveries that had rows, those of which a later one has left nothing may be refused now."""
+    lasting: dict[object, Delivery] = {}
+    for delivery in work.deliveries:
+        last = earlier[delivery.delivery]
+        if (last and last.valid_count) or delivery.kind == "vacated":
+            replaces = {"upsert": delivery.delivery, "replace_file": delivery.path, "replace": None}[work.table.apply]
+            lasting[replaces] = delivery
+    for delivery in lasting.values():
+        if error := work.loads[delivery.delivery].error:
+            raise DataError(f"{unit.path} now refuses a file that it loaded, whose rows would be lost. {error}")
 
 
-def _read_or_refuse(step: Step[IngestionUnit], stage: Stage, job: _Job, delivery: Delivery, merge: Merge) -> str | None:
-    unit, table = step.unit, job.table
-    if delivery.checksum == MOVED:
+def _read_or_refuse(
+    step: Step[IngestionUnit], stage: Stage, work: TableLoad, delivery: Delivery, merge: Merge
+) -> str | None:
+    unit, table = step.unit, work.table
+    if delivery.kind == "vacated":
         merge.read(delivery, [])
         return None
-    if delivery.checksum.startswith(TOO_LARGE):
+    if delivery.kind == "too_large":
         limit = size_limit(unit.source, delivery.path)
         return f"it is over {limit} MB. Split it, or raise max_file_megabytes in {unit.path}."
     if table.apply == "replace_file" and len(delivery.path.encode()) > MAX_KEY_LENGTH:
@@ -171,7 +201,7 @@ def _read_or_refuse(step: Step[IngestionUnit], stage: Stage, job: _Job, delivery
             return str(error)
         except (ValueError, OverflowError) as error:  # or one odd file would stop every other, for good
             return f"it cannot be read: {ascii(str(error))[1:-1]}"
-    job.undeclared |= dict.fromkeys(reading.undeclared, delivery.path)
+    work.undeclared |= dict.fromkeys(reading.undeclared, delivery.path)
     return None
 
 
@@ -182,36 +212,29 @@ def _doubt(review: Any, merge: Merge, delivery: Delivery) -> Load | None:
     return Load(delivery.delivery, error=f"{delivery.path}: {doubt} {way_out}", is_doubted=True)
 
 
-def _store(db: Transaction, release: Release, job: _Job, scratch: Path) -> str:
-    table, fingerprint = job.table, digest(job.table.reading())
-    quarantine, bronze = f"quarantine.{job.name}", f"bronze.{job.name}"
+def _store(db: Transaction, release: Release, work: TableLoad, before: dict[str, TableState], scratch: Path) -> str:
+    table, fingerprint = work.table, digest(work.table.reading())
+    quarantine, bronze = f"quarantine.{work.name}", f"bronze.{work.name}"
     _fill_pending(db, quarantine, QUARANTINE, scratch)
-    tables.store_difference(db, release, quarantine, QUARANTINE, QUARANTINE_KEY, fingerprint)
+    rejects = Target(quarantine, release.release, QUARANTINE, QUARANTINE_KEY, fingerprint, before.get(quarantine))
+    states.record(db, release.unit, tables.store_difference(db, rejects))
 
     _fill_pending(db, bronze, table.types(), scratch)
-    files = f"pending.files_{job.name}"
-    is_complete = job.is_replay or table.apply == "replace_file" or (table.apply == "replace" and bool(job.applied))
+    target = Target(bronze, release.release, table.types(), table.stored_key, fingerprint, before.get(bronze))
+    files = f"pending.files_{work.name}"
+    is_complete = work.is_whole or table.apply == "replace_file" or (table.apply == "replace" and bool(work.applied))
     within: tables.Condition = tables.every_row
     if not is_complete:
-        within = tables.near_pending(db, bronze, table.types(), table.stored_key)
+        within = tables.near_pending(db, target)
         kept = [name for name, each in table.columns.items() if each.keeps_value]
-        tables.fill_from_stored(db, release, bronze, kept, within)
-    elif table.apply == "replace_file" and not job.is_replay:
+        tables.fill_from_stored(db, before[bronze], kept, within)
+    elif table.apply == "replace_file" and not work.is_whole:
         db.create_table(files, {"path": "text"})
-        db.insert_arrow(files, {"path": "text"}, pa.table({"path": pa.array(job.applied, pa.string())}).to_reader())
+        db.insert_arrow(files, {"path": "text"}, pa.table({"path": pa.array(work.applied, pa.string())}).to_reader())
         within = f"{{}}._file in (select path from {quote_table(files)})".format
     # A row that comes again unchanged keeps the file it first came in, and wakes nothing.
-    state = tables.store_difference(
-        db,
-        release,
-        bronze,
-        table.types(),
-        table.stored_key,
-        fingerprint,
-        within=within,
-        is_complete=is_complete,
-        uncompared=PROVENANCE,
-    )
+    state = tables.store_difference(db, target, within=within, is_complete=is_complete, uncompared=PROVENANCE)
+    states.record(db, release.unit, state)
     db.execute(f"drop table if exists {quote_table(files)}")
     return f"{state.name}: {state.summary()}"
 

@@ -45,7 +45,7 @@ def unique_sets(table: SourceTable) -> list[list[str]]:
     return [[name] for name, column in table.columns.items() if column.unique and [name] != table.key] + own_key
 
 
-def held_columns(table: SourceTable) -> Columns:
+def taken_columns(table: SourceTable) -> Columns:
     """What the unique rules need to know of the stored rows."""
     needed = {*table.stored_key, *(name for each in unique_sets(table) for name in each)}
     return {name: kind for name, kind in table.types().items() if name in needed}
@@ -65,16 +65,16 @@ class Merge:
         """By path, the last delivery that was applied."""
         self._db.create_table("main.delivered", table.types())
         self._db.create_table("main.rejected", QUARANTINE)
-        self._db.create_table("main.held", held_columns(table))
+        self._db.create_table("main.taken", taken_columns(table))
 
     def start_from(self, db: Transaction, rejects: Relation, rows: Relation, *, before: int) -> None:
         """Copies what it needs of the warehouse's quarantine and bronze."""
         self._db.insert_arrow("main.rejected", QUARANTINE, db.arrow(rejects))
         self._db.execute("delete from rejected where delivery >= ?", before)  # those are read again
         if unique_sets(self._table) and self._table.apply != "replace":
-            columns = held_columns(self._table)
-            held = Relation(columns, f"select {quote_all(columns)} from ({rows.select}) as t")
-            self._db.insert_arrow("main.held", columns, db.arrow(held))
+            columns = taken_columns(self._table)
+            taken = Relation(columns, f"select {quote_all(columns)} from ({rows.select}) as t")
+            self._db.insert_arrow("main.taken", columns, db.arrow(taken))
 
     def read(self, delivery: Delivery, batches: Iterable[pa.RecordBatch]) -> None:
         self._db.create_table("main.incoming", self._table.types() | {"_reason": "text", "_values": "text"})
@@ -161,15 +161,15 @@ class Merge:
             if self._find_repeated(columns):
                 self._reject(_among(columns, "repeated"), reason)
         stays, values = self._stays(delivery)
-        others = f"(select * from held where {stays})"
+        others = f"(select * from taken where {stays})"
         # A rejected row does not replace its stored one, whose value may then clash in turn.
         while sum(self._reject(_among(columns, others), reason, *values) for columns, reason in reasons.items()):
             pass
 
     def _stays(self, delivery: Delivery) -> tuple[str, list[str]]:
-        """A condition on the held rows that this delivery does not replace."""
+        """A condition on the stored rows that this delivery does not replace."""
         if self._table.apply == "upsert":
-            return f"not {_among(self._table.key, '(select * from incoming where _reason is null)', 'held')}", []
+            return f"not {_among(self._table.key, '(select * from incoming where _reason is null)', 'taken')}", []
         return ("_file <> ?", [delivery.path]) if self._table.apply == "replace_file" else ("false", [])
 
     def _take(self, delivery: Delivery) -> None:
@@ -181,8 +181,8 @@ class Merge:
         self._db.execute(f"insert into delivered select * exclude (_reason, _values) {valid}")
         if unique_sets(self._table):
             stays, values = self._stays(delivery)
-            self._db.execute(f"delete from held where not ({stays})", *values)
-            self._db.execute(f"insert into held select {quote_all(held_columns(self._table))} {valid}")
+            self._db.execute(f"delete from taken where not ({stays})", *values)
+            self._db.execute(f"insert into taken select {quote_all(taken_columns(self._table))} {valid}")
         self.applied[delivery.path] = delivery.delivery
 
     def _keep_newest(self) -> None:

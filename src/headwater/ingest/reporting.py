@@ -1,58 +1,62 @@
 """The tasks `validate` and `notify`: what a run loaded, and who hears of what it could not."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from headwater import alerts
 from headwater.errors import DataError, count, first_few
-from headwater.ingest import deliveries
-from headwater.ingest.deliveries import MOVED, Delivery, Load
+from headwater.ingest import delivery_log
+from headwater.ingest.deliveries import Delivery, Load
 from headwater.ingest.stage import open_stage
 from headwater.project.units import IngestionUnit
-from headwater.releasing import leave_to_release
-from headwater.step import Outcome, Step
-from headwater.warehouse import ledger, tables
+from headwater.releases import incidents, ledger, states
+from headwater.releases.ledger import Release
+from headwater.releases.step import Outcome, Step
+from headwater.warehouse import tables
 from headwater.warehouse.engine import Transaction
-from headwater.warehouse.ledger import Release
 
 _REASONS_SHOWN = 3
+_KINDS_OF_LOADS: tuple[incidents.Kind, ...] = ("refused", "rejects")
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """The result of `load`."""
+
+    undeclared: dict[str, dict[str, str]]
+    """By table, each column that it does not declare, and a file that has it."""
+
+
+@dataclass(frozen=True)
+class Validated:
+    news: list[str] = field(default_factory=list)
+    has_refusals: bool = False
 
 
 def validate(step: Step[IngestionUnit]) -> Outcome:
     """Counts what was stored against what was loaded, writes the run's metrics, and branches."""
     step.needs_compute()
-    stage = open_stage(step)
+    stage = open_stage(step.services, step.unit)
     with step.writing() as (db, release):
-        history = deliveries.history(db, release.unit, release)
-        stage.write_withdrawn(history.withdrawn)
-        if release.cause == "rollback":
-            return replace(leave_to_release(step, db, release), skips=("notify",))
-        for state in tables.states(db, release.unit, release.release).values():
-            if state.is_changed:
-                [(stored,)] = db.rows(f"select count(*) from ({state.select()}) as t")
-                if stored != state.rows:
-                    found = f"{state.name} holds {stored:,} rows, where its loads add up to {state.rows:,}."
-                    raise DataError(f"{found} To load it all again: headwater replay {release.unit}")
-        loads = deliveries.loads(db, release.unit, release.release, release.release)
+        _require_counts_agree(db, release)
+        loads = delivery_log.loads(db, release.unit, release.release, release.release)
+        log = delivery_log.as_of(db, release)
+        history = log.history(since=min(loads, default=log.last_number() + 1))
         read = [(each, loads[each.delivery]) for each in history.deliveries if each.delivery in loads]
         for delivery, load in read:
             stage.write_manifest(delivery, load)
+        if (head := stage.head()) and not head.was_released:
+            stage.write_head(replace(head, was_released=True))
 
-        undeclared: dict[str, dict[str, str]] = ledger.results(db, release)["load"]["undeclared"]
+        undeclared = ledger.result(db, release, "load", Loaded).undeclared
         metrics = _metrics(release, read, undeclared)
         stage.write_metrics(release, metrics)
 
-        current = set(history.current.values())
-        standing = [(delivery, load) for delivery, load in read if delivery in current]
-        refusals = [f"refused {load.error}" for _, load in standing if load.error]
-        news = [
-            *refusals,
-            *_report_loads(db, step.unit, release, standing),
-            *_report_columns(db, step.unit, undeclared),
-        ]
-        counts = {name: value for name, value in metrics.items() if name.endswith("_count")}
-        ledger.finish(db, release, step.task, {**counts, "news": news, "has_refusals": bool(refusals)})
+        current = [(delivery, load) for delivery, load in read if history.current[delivery.place] == delivery]
+        refusals = [f"refused {load.error}" for _, load in current if load.error]
+        news = [*refusals, *_report_loads(db, step.unit, release, current), *_report_columns(db, step.unit, undeclared)]
+        ledger.finish(db, release, step.task, Validated(news, has_refusals=bool(refusals)))
+    counts = {name: value for name, value in metrics.items() if name.endswith("_count")}
     rows, files = count(counts["valid_count"], "row", "rows"), count(counts["refused_count"], "file", "files")
     message = f"{rows} valid, {counts['invalid_count']:,} quarantined, {files} refused"
     return Outcome(message, skips=() if news else ("notify",), metrics=counts)
@@ -62,10 +66,19 @@ def notify(step: Step[IngestionUnit]) -> Outcome:
     """Says what `validate` found. Whoever runs the step then sends its alerts."""
     with step.warehouse.transaction() as db:
         release = ledger.of_run(db, step.unit.name, step.run.id)
-        found = ledger.results(db, release).get("validate", {}) if release else {}
-    if not found.get("news"):
+        found = release and ledger.result_if_any(db, release, "validate", Validated)
+    if not found or not found.news:
         return Outcome("nothing to report", is_skipped=True)
-    return Outcome("\n".join(found["news"]), is_warning=True, has_refusals=found["has_refusals"])
+    return Outcome("\n".join(found.news), is_warning=True, has_refusals=found.has_refusals)
+
+
+def _require_counts_agree(db: Transaction, release: Release) -> None:
+    for state in states.of_release(db, release.unit, release.release).values():
+        if state.is_changed:
+            [(stored,)] = db.rows(f"select count(*) from ({state.select()}) as t")
+            if stored != state.rows:
+                found = f"{state.name} holds {stored:,} rows, where its loads add up to {state.rows:,}."
+                raise DataError(f"{found} To load it all again: headwater replay {release.unit}")
 
 
 def _metrics(
@@ -85,31 +98,37 @@ def _metrics(
 
 
 def _report_loads(
-    db: Transaction, unit: IngestionUnit, release: Release, standing: list[tuple[Delivery, Load]]
+    db: Transaction, unit: IngestionUnit, release: Release, current: list[tuple[Delivery, Load]]
 ) -> Iterator[str]:
     """Raises an alert for each delivery that was refused or has rejects, and says what became of the rejects."""
-    stored = tables.states(db, release.unit, release.release)
-    for delivery, load in standing:
-        place = f"{delivery.table_name} {delivery.path}"
-        # A service that keeps sending what cannot be read is one incident. Each bad file is its own.
-        subject = delivery.checksum if unit.source.type == "files" else ""
-        alerts.update(db, unit.name, "refused", {subject: f"refused {load.error}"} if load.error else {}, scope=place)
+    stored = states.of_release(db, release.unit, release.release)
+    alerted = {scope for kind in _KINDS_OF_LOADS for scope, _ in incidents.unresolved(db, unit.name, kind)}
+    for delivery, load in current:
+        scope, content = " ".join(delivery.place), delivery.checksum or str(delivery.size)
+        news = None if load.error else _news_of(db, unit, stored, delivery, load)
+        if load.error or news or scope in alerted:
+            # A service that keeps sending what cannot be read is one incident. Each bad file is its own.
+            subject = content if unit.source.type == "files" else ""
+            refused = {subject: f"refused {load.error}"} if load.error else {}
+            incidents.update(db, unit.name, "refused", refused, scope=scope)
+            incidents.update(db, unit.name, "rejects", {content: news} if news else {}, scope=scope)
+        if news:
+            yield news
 
-        rejects = f"quarantine.{delivery.table_name}"
-        reasons = _reasons(db, stored[rejects], delivery) if load.invalid_count and not load.error else {}
-        found = {}
-        if reasons:
-            message = f"{delivery.path}: {count(sum(reasons.values()), 'row', 'rows')} went to {rejects}"
-            commonest = list(reasons.items())[:_REASONS_SHOWN]
-            found[delivery.checksum] = message + "".join(f"\n    {rows:,} where {why}" for why, rows in commonest)
-        elif not (load.valid_count or load.invalid_count or load.error) and delivery.checksum != MOVED:
-            is_emptied = (table := stored[f"bronze.{delivery.table_name}"]).removed and not table.rows
-            if unit.source.type == "files" or (is_emptied and unit.source.type != "python"):
-                found[delivery.checksum] = f"{delivery.path}: it has no rows" + f", and emptied {table.name}" * bool(
-                    is_emptied
-                )
-        alerts.update(db, unit.name, "rejects", found, scope=place)
-        yield from found.values()
+
+def _news_of(
+    db: Transaction, unit: IngestionUnit, stored: dict[str, tables.TableState], delivery: Delivery, load: Load
+) -> str | None:
+    rejects, table = (stored[f"{layer}.{delivery.table_name}"] for layer in ("quarantine", "bronze"))
+    if load.invalid_count and (reasons := _reasons(db, rejects, delivery)):
+        message = f"{delivery.path}: {count(sum(reasons.values()), 'row', 'rows')} went to {rejects.name}"
+        commonest = list(reasons.items())[:_REASONS_SHOWN]
+        return message + "".join(f"\n    {rows:,} where {why}" for why, rows in commonest)
+    if load.valid_count or load.invalid_count or delivery.kind == "vacated" or unit.source.type == "python":
+        return None
+    if table.removed and not table.rows:
+        return f"{delivery.path}: it has no rows, and emptied {table.name}"
+    return f"{delivery.path}: it has no rows" if unit.source.type == "files" else None
 
 
 def _reasons(db: Transaction, rejects: tables.TableState, delivery: Delivery) -> dict[str, int]:
@@ -123,7 +142,7 @@ def _report_columns(db: Transaction, unit: IngestionUnit, undeclared: dict[str, 
     """Each new column is reported once, ever."""
     for table, found in undeclared.items():
         messages = {name: f"{path} has a new column, '{name[:80]}'" for name, path in found.items()}
-        if new := alerts.update(db, unit.name, "column", messages, scope=table, resolves_others=False):
+        if new := incidents.update(db, unit.name, "column", messages, scope=table, resolves_others=False):
             listed = first_few([f"'{name[:80]}'" for name in new], 20)
             yield (
                 f"{found[new[0]]} has {count(len(new), 'column', 'columns')} that bronze.{table} leaves out: {listed}. "

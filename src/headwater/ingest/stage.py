@@ -2,21 +2,25 @@
 
 import hashlib
 import json
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from pathlib import Path, PurePosixPath
+from typing import Any
+
+import msgspec
 
 from headwater.errors import DataError
+from headwater.ingest import earlier_stages
 from headwater.ingest.deliveries import Delivery, Load
-from headwater.project.units import Unit
-from headwater.step import Step
-from headwater.storage import Folder
-from headwater.warehouse.ledger import Release
-from headwater.warehouse.schema import require_format
-
-FORMAT = 2
+from headwater.project.units import IngestionUnit
+from headwater.releases import extents
+from headwater.releases.extents import LogHead
+from headwater.releases.ledger import Release
+from headwater.releases.schema import STAGE_FORMAT, require_format
+from headwater.services.folders import Folder
+from headwater.services.profile import Services
 
 
 def checksum(file: Path) -> str:
@@ -25,19 +29,30 @@ def checksum(file: Path) -> str:
 
 
 @dataclass(frozen=True)
+class Manifest:
+    format: int
+    delivery: Delivery
+    load: Load | None
+    """What came of the delivery when it was last read. The stage knows even if the warehouse is new."""
+
+
+@dataclass(frozen=True)
 class Stage:
+    """One source's part of it."""
+
     folder: Folder
-    unit: str
+    location: str
+    unit: IngestionUnit
 
     def keep(self, file: Path) -> str:
         """Returns its checksum. Nothing else may be writing to the file."""
         found = checksum(file)
-        self.folder.write(f"{self.unit}/objects/{found}", file)
+        self.folder.write(f"{self.unit.name}/objects/{found}", file)
         return found
 
     @contextmanager
     def content(self, delivery: Delivery) -> Iterator[Path]:
-        name = f"{self.unit}/objects/{delivery.checksum}"
+        name = f"{self.unit.name}/objects/{delivery.checksum}"
         with ExitStack() as stack:
             try:
                 file = stack.enter_context(self.folder.local(name))
@@ -47,46 +62,42 @@ class Stage:
                 raise DataError(f"the stage's copy of {delivery.path} is missing or damaged. Restore {name}.")
             yield file
 
-    def withdrawn(self) -> frozenset[int]:
-        """The ledger's copy counts. This one is for a warehouse that is new."""
-        try:
-            return frozenset(json.loads(self.folder.read(f"{self.unit}/withdrawn.json")))
-        except FileNotFoundError:
-            return frozenset()
+    def head(self) -> LogHead | None:
+        return extents.read_head(self.folder, self.unit.name)
 
-    def write_withdrawn(self, withdrawn: frozenset[int]) -> None:
-        if withdrawn != self.withdrawn():
-            self.folder.write(f"{self.unit}/withdrawn.json", json.dumps(sorted(withdrawn)).encode())
+    def write_head(self, head: LogHead) -> None:
+        self.folder.write(extents.head_path(self.unit.name), msgspec.json.encode(head))
 
     def write_metrics(self, release: Release, metrics: Mapping[str, object]) -> None:
-        name = f"{self.unit}/metrics/{release.opened_at:%Y%m%dT%H%M%S}_{release.release}.json"
+        name = f"{self.unit.name}/metrics/{release.opened_at:%Y%m%dT%H%M%S}_{release.release}.json"
         self.folder.write(name, json.dumps(metrics, indent=2, ensure_ascii=False).encode())
 
     def write_manifest(self, delivery: Delivery, load: Load | None = None) -> None:
-        manifest = {"format": FORMAT, **asdict(delivery), "load": asdict(load) if load else None}
+        manifest = {"format": STAGE_FORMAT, **asdict(delivery), "load": asdict(load) if load else None}
         text = json.dumps(manifest, indent=2, default=datetime.isoformat)
-        self.folder.write(self._manifest(delivery), text.encode())
+        self.folder.write(self.manifest_path(delivery.delivery), text.encode())
 
-    def last_load(self, delivery: Delivery) -> Load | None:
-        """What came of the delivery when it was last read. The manifest knows even if the warehouse is new."""
-        load = json.loads(self.folder.read(self._manifest(delivery)))["load"]
-        return Load(**load) if load else None
+    def manifest(self, number: int) -> Manifest | None:
+        """None if it is missing or damaged."""
+        with suppress(FileNotFoundError, msgspec.DecodeError):
+            fields = msgspec.json.decode(self.folder.read(self.manifest_path(number)), type=dict[str, Any])
+            found = msgspec.convert(fields.get("format"), int)
+            require_format("the stage", found, STAGE_FORMAT)
+            delivery = msgspec.convert(fields, Delivery)
+            if found < STAGE_FORMAT:
+                delivery = earlier_stages.typed(delivery, is_file=self.unit.source.type == "files")
+            if delivery.delivery == number:
+                return Manifest(found, delivery, msgspec.convert(fields.get("load"), Load | None))
+        return None
 
-    def _manifest(self, delivery: Delivery) -> str:
-        return f"{self.unit}/manifests/{delivery.delivery:08}.json"
+    def last_listed(self) -> int:
+        """The highest number that a manifest has. Listing them takes as long as the log is."""
+        stems = (PurePosixPath(each.name).stem for each in self.folder.entries(f"{self.unit.name}/manifests"))
+        return max((int(stem) for stem in stems if stem.isdecimal()), default=0)
 
-    def deliveries_besides(self, known: Collection[int]) -> list[Delivery]:
-        """Those that a killed fetch did not get to record, or all of them if the warehouse is new."""
-        found = []
-        for entry in self.folder.entries(f"{self.unit}/manifests"):
-            if int(PurePosixPath(entry.name).stem) not in known:
-                manifest = json.loads(self.folder.read(entry.name))
-                require_format("the stage", manifest.pop("format"), FORMAT)
-                del manifest["load"]
-                times = {name: datetime.fromisoformat(manifest[name]) for name in ("saved_at", "received_at")}
-                found.append(Delivery(**manifest | times))
-        return found
+    def manifest_path(self, number: int) -> str:
+        return f"{self.unit.name}/manifests/{number:08}.json"
 
 
-def open_stage(step: Step[Unit]) -> Stage:
-    return Stage(step.services.folder(step.services.profile.stage), step.unit.name)
+def open_stage(services: Services, unit: IngestionUnit) -> Stage:
+    return Stage(services.stage, services.profile.stage, unit)

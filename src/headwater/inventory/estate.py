@@ -10,9 +10,9 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from headwater.errors import UsageError
+from headwater.files import decode
 from headwater.inventory.calls import Reader
 from headwater.inventory.values import Dag, Place, Task
-from headwater.storage import decode
 
 _LINKING = ("DAG", "dag", "ExternalTaskSensor", "TriggerDagRunOperator", "trigger_dag")
 

@@ -9,13 +9,13 @@ from typing import Any, Self
 
 from headwater import __version__
 from headwater.errors import Problem, ProjectError
+from headwater.files import decode
 from headwater.ingest.fetching import Fetched, Request
 from headwater.market.definitions import Accepted, Definition
 from headwater.market.exchanges import exchange_of, open_days
 from headwater.project.files import YAML_SUFFIXES
 from headwater.project.spec import Parsed, check_name, digest, parse_yaml
-from headwater.storage import decode
-from headwater.warehouse.ledger import now
+from headwater.releases.ledger import now
 
 ACCEPTED_JUMPS = "_accepted.yaml"
 FIRST_DAY = date(1990, 1, 1)

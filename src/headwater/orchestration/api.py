@@ -8,9 +8,9 @@ from urllib.parse import quote
 
 import httpx
 
-from headwater.connections import parse_connection
 from headwater.errors import TransientError, UsageError
 from headwater.project.airflow_settings import AirflowSettings, Connection
+from headwater.services.connections import parse_connection
 
 Record = dict[str, Any]
 _PAGE = 100

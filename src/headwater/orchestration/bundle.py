@@ -4,11 +4,11 @@ import shutil
 from pathlib import Path
 
 from headwater.dbt.listings import exploded_units, listing_path
-from headwater.handover import PACKAGE, package_files, project_files
 from headwater.orchestration.rendering import render_all
 from headwater.project.files import read_text
 from headwater.project.loading import Project
-from headwater.storage import LocalFolder
+from headwater.running.jobs import PACKAGE, package_files, project_files
+from headwater.services.folders import LocalFolder
 
 BUNDLE = "build/bundle"
 PARTS = ("headwater", "headwater_project")

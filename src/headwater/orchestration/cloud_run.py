@@ -1,16 +1,16 @@
 """Runs a step as an execution of the profile's Cloud Run job."""
 
-import json
 from datetime import timedelta
 from typing import Any
 
 from airflow.sdk import Context
 
-from headwater import handover
-from headwater.connections import needs_extra
 from headwater.errors import HeadwaterError, TransientError
 from headwater.project.units import Unit
-from headwater.step import Outcome, Step
+from headwater.releases import intent
+from headwater.releases.step import Outcome, Step
+from headwater.running import jobs
+from headwater.services.connections import needs_extra
 
 
 def run_in_job(step: Step[Unit], profile: str, context: Context, timeout: timedelta | None) -> Outcome:
@@ -38,7 +38,7 @@ def run_in_job(step: Step[Unit], profile: str, context: Context, timeout: timede
         operator.execute(context)  # returns the job's definition, which must stay out of XCom
     except Exception as error:
         failure = error
-    match report := handover.take_report(step.warehouse, step.attempt):
+    match report := jobs.take_report(step):
         case Outcome():
             return report
         case HeadwaterError():
@@ -56,9 +56,9 @@ def _arguments(step: Step[Unit], profile: str) -> list[str]:
         f"--run-id={step.run.id}",
         f"--try={step.try_number}",
         f"--cause={step.run.cause}",
-        f"--code-version={handover.code_version(step.project.root)}",
-        *(["--force"] if step.run.is_forced else []),
+        f"--code-version={jobs.code_version(step.project.root)}",
+        f"--intent={intent.encode(step.run.asked)}",
+        *(["--dry-run"] if step.run.is_dry_run else []),
         *(["--offline"] if step.run.is_offline else []),
-        *([f"--order={json.dumps(vars(step.run.order))}"] if step.run.order else []),
         *([f"--due-at={step.run.due_at.isoformat()}"] if step.run.due_at else []),
     ]

@@ -17,7 +17,7 @@ from headwater.project.airflow_settings import load_airflow_settings
 from headwater.project.files import read_text
 from headwater.project.loading import Project
 from headwater.project.settings import WATCH_DAG
-from headwater.services import fill, services_for, variables_of
+from headwater.services.profile import fill, services_for, variables_of
 
 _OPTIONAL_VARIABLES = ("FIRESTORE_DATABASE", "FIRESTORE_CONTROL_COLLECTION", "FIRESTORE_CONTROL_DOCUMENT")
 _PARSE_WAIT_SECONDS = 900

@@ -9,7 +9,8 @@ from fastapi import Depends, FastAPI
 from fastapi.responses import HTMLResponse, Response
 
 from headwater.dashboard import page
-from headwater.orchestration.tasks import open_project_at, profile_name
+from headwater.orchestration.environment import profile_name
+from headwater.orchestration.tasks import open_project_of
 from headwater.project.settings import WATCH_DAG
 
 # The page shows rows of every unit, so it is for those who may see the DAG that watches them all.
@@ -18,8 +19,8 @@ app = FastAPI(dependencies=[Depends(requires_access_dag("GET", param_dag_id=WATC
 
 @app.get("/")
 def dashboard() -> HTMLResponse:
-    root = Path(conf.get("core", "dags_folder")).parent
-    data = page.read_data(cache(lambda: open_project_at(root)), profile_name())
+    dags_folder = Path(conf.get("core", "dags_folder"))
+    data = page.read_data(cache(lambda: open_project_of(dags_folder)), profile_name())
     return HTMLResponse(page.render(data, "plotly.js"), headers={"Cache-Control": "no-store"})
 
 

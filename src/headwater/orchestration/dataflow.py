@@ -8,15 +8,15 @@ from datetime import UTC, datetime
 from airflow.sdk import BaseOperator, Context
 from airflow.sdk.exceptions import AirflowOptionalProviderFeatureException
 
-from headwater import orders
 from headwater.errors import UsageError
 from headwater.ingest.fetchers import dataflow
 from headwater.orchestration.tasks import open_project, run_of
+from headwater.project.loading import Project
 from headwater.project.units import IngestionUnit
-from headwater.services import Services, fill
-from headwater.step import Run
-from headwater.warehouse import schema
-from headwater.warehouse.opening import open_warehouse
+from headwater.releases.intent import Backfill, Build, Replay, Resume, Run, scheduled_interval
+from headwater.releases.resolving import Declined, resolve
+from headwater.running.opening import open_current_ledger
+from headwater.services.profile import Services, fill
 
 log = logging.getLogger(__name__)
 
@@ -29,14 +29,14 @@ def job_of(task: BaseOperator, context: Context) -> Iterator[BaseOperator | None
     if not isinstance(unit, IngestionUnit) or not unit.source.template:
         raise UsageError(f"{unit.path} is no longer a dataflow source. Run `headwater render`.")
     run, source = run_of(context, unit), unit.source
-    if reason := _reason_not_to_start(services, unit, run):
+    if reason := _reason_not_to_start(project, services, unit, run):
         log.info("No job is started: %s.", reason)
         yield None
         return
-    if run.order and run.order.action == "backfill":
-        interval = run.order.interval(source.timezone)
+    if isinstance(run.asked, Backfill):
+        interval = run.asked.interval(source.timezone)
     else:
-        interval = orders.scheduled_interval(source.schedule, source.timezone, run.due_at or datetime.now(UTC))
+        interval = scheduled_interval(source.schedule, source.timezone, run.due_at or datetime.now(UTC))
     folder, google = services.profile.folders[unit.source.folder], services.profile.google
     if not google or not folder.startswith("gs://"):
         raise UsageError(
@@ -63,20 +63,22 @@ def job_of(task: BaseOperator, context: Context) -> Iterator[BaseOperator | None
         deferrable=False,
     )
     yield operator
-    dataflow.note_finished(services.folder(services.profile.stage), unit.name, output, operator.job["id"])
+    dataflow.note_finished(services.stage, unit.name, output, operator.job["id"])
 
 
-def _reason_not_to_start(services: Services, unit: IngestionUnit, run: Run) -> str | None:
+def _reason_not_to_start(project: Project, services: Services, unit: IngestionUnit, run: Run) -> str | None:
     """A job costs money, so none is started whose output `fetch` would not take."""
     if run.is_offline and unit.source.is_remote:
         return "it needs a network"
-    with open_warehouse(services).transaction() as db:
-        schema.prepare(db)
-        if not (order := orders.standing(db, services, unit, run.order)):
-            return orders.hold(db, services, unit.name)
-        if order.action == "replay" and not (run.order or order.stays_held):
-            return None  # it is only owed, and the run fetches as usual
-    has_range = unit.source.template and unit.source.template.interval_parameters
-    if order.is_dry_run or not (order.action == "resume" or (order.action == "backfill" and has_range)):
-        return f"this {order.action} needs none"
-    return None
+    if run.is_dry_run:
+        return "this is a dry run"
+    with open_current_ledger(project, services) as db:
+        intent = resolve(db, unit, run)
+    match intent:
+        case Declined(reason=reason):
+            return reason
+        case Build() | Resume() | Replay(also_fetches=True):
+            return None
+        case Backfill() if unit.source.template and unit.source.template.interval_parameters:
+            return None
+    return f"this {intent.action} needs none"

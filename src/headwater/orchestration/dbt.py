@@ -1,6 +1,5 @@
 """A task for each model of an exploded dbt unit, through Cosmos. Only its DAG file imports this."""
 
-import os
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -8,8 +7,9 @@ from typing import Any
 from airflow.sdk import DAG, Context, TaskGroup
 from airflow.sdk.exceptions import AirflowSkipException
 
-from headwater.connections import needs_extra
+from headwater.orchestration.environment import dags_folder_of, profile_name, project_root
 from headwater.orchestration.operators import report_failure
+from headwater.services.connections import needs_extra
 
 with needs_extra("dbt"):
     from cosmos import DbtTaskGroup, ExecutionConfig, ProfileConfig, ProjectConfig, RenderConfig
@@ -20,15 +20,14 @@ _turn = ExitStack()
 
 
 def dbt_tasks(dag: DAG, *, project: str, profiles_dir: str, profile: str, targets: dict[str, str]) -> TaskGroup:
-    listing, profile_name = Path(dag.fileloc).with_suffix(".jsonl"), os.environ.get("HEADWATER_PROFILE") or "local"
-    root = Path(os.environ.get("HEADWATER_PROJECT") or listing.parents[2])
+    listing, root = Path(dag.fileloc).with_suffix(".jsonl"), project_root(dags_folder_of(dag.fileloc))
     if not listing.is_file():
         raise FileNotFoundError(f"{listing} is missing. Run `headwater render`.")
     group: TaskGroup = DbtTaskGroup(
         group_id="dbt",
         project_config=ProjectConfig(root / project, install_dbt_deps=False),
         profile_config=ProfileConfig(
-            profile, targets.get(profile_name, profile_name), root / profiles_dir / "profiles.yml"
+            profile, targets.get(profile_name(), profile_name()), root / profiles_dir / "profiles.yml"
         ),
         execution_config=ExecutionConfig(invocation_mode=InvocationMode.SUBPROCESS),
         render_config=RenderConfig(load_method=LoadMode.DBT_LS_FILE, dbt_ls_path=listing, emit_datasets=False),
@@ -50,7 +49,7 @@ def _begin(context: Context) -> None:
     from headwater.dbt.steps import is_full_refresh
     from headwater.orchestration.tasks import open_project
     from headwater.project.units import DbtUnit
-    from headwater.warehouse import ledger
+    from headwater.releases import fencing
     from headwater.warehouse.opening import open_warehouse
 
     task: Any = context["task"]
@@ -58,10 +57,10 @@ def _begin(context: Context) -> None:
     unit, warehouse = project.unit(task.dag_id), open_warehouse(services)
     assert isinstance(unit, DbtUnit)
     with warehouse.transaction() as db:
-        release = ledger.require_open(db, unit.name, context["run_id"])
-        if release.cause == "rollback":
+        release = fencing.require_open(db, unit.name, context["run_id"])
+        if not release.has_work_for("collect"):
             raise AirflowSkipException("nothing to do in a rollback")
-        task.full_refresh = is_full_refresh(db, release)
+        task.full_refresh = is_full_refresh(release)
     task.dbt_executable_path = program.executable(project.root, unit)
     task.env = program.environment(project.root, services.profile)
     if hasattr(task, "on_warning_callback"):

@@ -5,8 +5,8 @@ from typing import Any
 from airflow.sdk import BaseHook
 from airflow.sdk.exceptions import AirflowNotFoundException
 
-from headwater.connections import Connection, DatabaseLink, needs_extra
 from headwater.errors import UsageError
+from headwater.services.connections import Connection, DatabaseLink, needs_extra
 
 
 class HookConnections:

@@ -7,6 +7,7 @@ from airflow.sdk import Asset, BaseOperator, Context, ExceptionRetryPolicy, Para
 from airflow.sdk.exceptions import AirflowSkipException
 
 from headwater.errors import TerminalError
+from headwater.orchestration.environment import is_offline
 
 RETRY_PASSING_FAULTS = ExceptionRetryPolicy(
     rules=[RetryRule(TerminalError, RetryAction.FAIL, reason="The same data and code would fail again")]
@@ -91,11 +92,11 @@ class WatchOperator(BaseOperator):
     ui_color = "#d7eef2"
 
     def execute(self, context: Context) -> Any:
-        from headwater.freshness import watch
-        from headwater.orchestration.tasks import is_offline, open_project
+        from headwater.orchestration.tasks import open_project
+        from headwater.reports.watch import watch
 
         found = watch(*open_project(self), is_offline=is_offline())
-        self.log.info("%s", "\n".join(f"{unit}: {why}" for unit, why in found.items()) or "Nothing is late.")
+        self.log.info("%s", "\n".join(f"{unit}: {why}" for unit, why in found.items()) or "Nothing is late or lost.")
 
 
 def report_failure(context: Context) -> None:

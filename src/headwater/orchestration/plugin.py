@@ -6,6 +6,8 @@ from urllib.parse import urlsplit
 from airflow.plugins_manager import AirflowPlugin
 from airflow.sdk.configuration import conf
 
+from headwater.orchestration.backfill_form import RequireBackfillFields
+
 PREFIX = "/headwater"
 
 
@@ -19,6 +21,7 @@ class Dashboard:
 class HeadwaterPlugin(AirflowPlugin):
     name = "headwater"
     fastapi_apps = [{"name": "Headwater", "app": Dashboard(), "url_prefix": PREFIX}]  # noqa: RUF012
+    fastapi_root_middlewares = [{"name": "Headwater", "middleware": RequireBackfillFields}]  # noqa: RUF012
     external_views = [  # noqa: RUF012
         {
             "name": "Headwater",

@@ -10,7 +10,7 @@ from headwater.project.loading import Project
 from headwater.project.settings import SETTINGS_FILE, WATCH_DAG, DagDefaults
 from headwater.project.sources import AirflowOverrides
 from headwater.project.units import DbtUnit, IngestionUnit, TransformUnit, Unit
-from headwater.storage import LocalFolder
+from headwater.services.folders import LocalFolder
 
 MARK = "# Rendered by `headwater render`"
 

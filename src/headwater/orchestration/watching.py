@@ -12,10 +12,14 @@ from headwater.project.accepted import accepted_checksums
 from headwater.project.loading import Project, load_project
 from headwater.project.settings import SETTINGS_FILE
 from headwater.project.units import IngestionUnit
-from headwater.services import Services
-from headwater.storage import LocalFolder
+from headwater.services.folders import Folder, LocalFolder
+from headwater.services.profile import Services
 
 log = logging.getLogger(__name__)
+
+
+def _as_saved(folder: Folder, prefix: str) -> Hashable:
+    return tuple((each.name, each.size, each.saved_at) for each in folder.entries(prefix))
 
 
 @dataclass
@@ -30,7 +34,7 @@ class Watcher:
         """Call every second or so. The first calls start each source once, for what came while `up` was down."""
         try:
             code = (self.project.root / SETTINGS_FILE).stat().st_mtime_ns
-            if self._has_settled("project", (code, *LocalFolder(self.project.root).entries("include"))):
+            if self._has_settled("project", (code, _as_saved(LocalFolder(self.project.root), "include"))):
                 self._handled["project"] = self._seen["project"]
                 self._reload()
             for unit in self.project.sources:
@@ -52,7 +56,7 @@ class Watcher:
         return (
             unit.code_hash,
             accepted_checksums(self.project.root),
-            *(entry for each in subfolders for entry in folder.entries(each)),
+            *(_as_saved(folder, each) for each in subfolders),
         )
 
     def _start(self, unit: IngestionUnit) -> None:

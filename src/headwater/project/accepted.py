@@ -5,9 +5,9 @@ from pathlib import Path
 
 from ruamel.yaml import YAML
 
+from headwater.files import write_whole
 from headwater.project.files import read_text
 from headwater.project.spec import Spec, parse_yaml
-from headwater.storage import LocalFolder
 
 ACCEPTED_FILES = "include/accepted.yaml"
 
@@ -41,4 +41,4 @@ def append_entries(root: Path, path: str, key: str, entries: list[dict[str, obje
     document[key] = document.get(key) or []
     document[key].extend(entries)
     yaml.dump(document, written)
-    LocalFolder(root).write(path, written.getvalue().encode())
+    write_whole(root / path, written.getvalue().encode())

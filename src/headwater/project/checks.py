@@ -1,11 +1,11 @@
 """The checks in a model's header. Each becomes a query for the rows that fail it."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime
-from typing import Any, Literal, Self, cast
+from typing import Any, Literal, NamedTuple, Self, cast
 
 from pydantic import Field, model_validator
 from sqlglot import exp
@@ -106,6 +106,18 @@ class Check:
     row_count: RowCountChange | None = None
     allowed: Allowed | None = None
     relationship: Relationship | None = None
+
+    @property
+    def meaning(self) -> tuple[object, ...]:
+        limits = self.row_count.model_dump() if self.row_count else None
+        return self.name, self.query.sql(DIALECT, comments=False), self.is_warning, self.is_local, limits
+
+
+class TableChecks(NamedTuple):
+    table: str
+    path: str
+    """The file that declares them."""
+    checks: Sequence[Check]
 
 
 def typed_literal(text: str, kind: str) -> exp.Expr:

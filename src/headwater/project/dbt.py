@@ -8,10 +8,10 @@ from typing import Literal
 from pydantic import ConfigDict, Field
 
 from headwater.errors import Problem, ProjectError, suggest
+from headwater.files import is_finished_file
 from headwater.project.columns import Type
 from headwater.project.files import YAML_SUFFIXES, read_text
 from headwater.project.spec import Location, Name, Parsed, Spec, parse_yaml
-from headwater.storage import is_finished_file
 
 LAYERS = ("bronze", "silver", "gold")
 

@@ -3,13 +3,13 @@
 from pathlib import Path
 
 from headwater.errors import Problem, ProjectError
-from headwater.storage import LocalFolder, decode
+from headwater.files import decode, finished_files
 
 YAML_SUFFIXES = (".yaml", ".yml")
 
 
 def find_files(root: Path, folder: str, suffixes: tuple[str, ...]) -> list[str]:
-    return [each.name for each in LocalFolder(root).entries(folder) if each.name.lower().endswith(suffixes)]
+    return sorted(name for name, _ in finished_files(root, folder) if name.lower().endswith(suffixes))
 
 
 def read_text(root: Path, path: str) -> str:

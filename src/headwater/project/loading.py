@@ -2,16 +2,17 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import cached_property
 from graphlib import TopologicalSorter
 from pathlib import Path
 
 from headwater.errors import Problem, ProjectError, UsageError, suggest
 from headwater.project.columns import Columns
-from headwater.project.draft import Draft
 from headwater.project.files import read_text
 from headwater.project.models import Model
+from headwater.project.reading import ProjectReader
 from headwater.project.settings import DEMO, DEMO_FOLDER, SETTINGS_FILE, Profile, Settings, demo_profile
-from headwater.project.spec import parse_yaml
+from headwater.project.spec import Parsed, parse_yaml
 from headwater.project.units import IngestionUnit, Unit
 
 
@@ -36,6 +37,11 @@ class Project:
     @property
     def sources(self) -> list[IngestionUnit]:
         return [unit for unit in self.units.values() if isinstance(unit, IngestionUnit)]
+
+    @cached_property
+    def claims(self) -> dict[str, str]:
+        """The unit that declares each table, collection and control document."""
+        return self.owners | {name: unit.name for unit in self.units.values() for name in unit.owns}
 
     def unit(self, name: str) -> Unit:
         if name in self.broken:
@@ -62,26 +68,38 @@ class Project:
     def upstream(self, unit: Unit) -> list[str]:
         return sorted({self.owners[table] for table in unit.inputs})
 
+    def ancestors(self, unit: Unit) -> set[str]:
+        """All that is upstream, however far."""
+        found = set(self.upstream(unit))
+        for other in reversed(self.units.values()):
+            if other.name in found:
+                found.update(self.upstream(other))
+        return found
+
 
 def load_project(root: Path) -> Project:
     root = root.resolve()
-    draft = Draft(root, load_settings(root))
-    draft.add_sources()
-    draft.add_models()
-    draft.add_dbt_projects()
-    draft.settle_claims()
-    draft.check_references()
-    draft.find_circles()
+    reader = ProjectReader(root, load_settings(root))
+    reader.add_sources()
+    reader.add_models()
+    reader.add_dbt_projects()
+    reader.settle_claims()
+    reader.check_references()
+    reader.find_circles()
     graph = {
-        name: sorted({draft.owners[table] for table in unit.inputs})
-        for name, unit in draft.units.items()
-        if name not in draft.broken
+        name: sorted({reader.owners[table] for table in unit.inputs})
+        for name, unit in reader.units.items()
+        if name not in reader.broken
     }
-    sound = {name: draft.units[name] for name in TopologicalSorter(graph).static_order() if name in graph}
-    return Project(root, draft.settings, sound, dict(draft.broken), draft.owners, draft.declared, draft.models)
+    sound = {name: reader.units[name] for name in TopologicalSorter(graph).static_order() if name in graph}
+    return Project(root, reader.settings, sound, dict(reader.broken), reader.owners, reader.declared, reader.models)
 
 
 def load_settings(root: Path) -> Settings:
+    return parse_settings(root).spec
+
+
+def parse_settings(root: Path) -> Parsed[Settings]:
     if not (root / SETTINGS_FILE).is_file():
         raise UsageError(f"no {SETTINGS_FILE} in {root}. Go to a project, or make one with `headwater init DIR`.")
     parsed = parse_yaml(Settings, read_text(root, SETTINGS_FILE), SETTINGS_FILE)
@@ -91,4 +109,4 @@ def load_settings(root: Path) -> Settings:
         if name == DEMO or any(demo.is_relative_to(place) or place.is_relative_to(demo) for place in places):
             message = f"the name '{DEMO}' and the folder {DEMO_FOLDER} are kept for simulated data. Use others."
             raise ProjectError(parsed.origin.problem(("profiles", name), message))
-    return parsed.spec
+    return parsed

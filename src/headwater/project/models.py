@@ -2,15 +2,16 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import PurePosixPath
 
 from pydantic import Field
 from sqlglot import exp
 
 from headwater.errors import Problem, ProjectError
-from headwater.project.checks import Check, CheckSpec, key_checks, make_check
+from headwater.project.checks import Check, CheckSpec, TableChecks, key_checks, make_check
 from headwater.project.incremental import Incremental
-from headwater.project.queries import parse_select, tables_read
+from headwater.project.queries import DIALECT, parse_select, tables_read
 from headwater.project.spec import Origin, Spec, check_name, digest, parse_yaml
 
 READABLE_LAYERS = {"silver": ("bronze", "silver"), "gold": ("silver", "gold"), "marts": ("gold", "marts")}
@@ -44,9 +45,22 @@ class Model:
     def name(self) -> str:
         return self.table.partition(".")[2]
 
-    @property
+    @cached_property
     def code_hash(self) -> str:
-        return digest(self.text)
+        """Of what decides its rows and whether they pass. Comments, descriptions and layout do not."""
+        settings = self.header.model_dump(include={"key", "incremental"}, exclude_defaults=True)
+        return digest(
+            self.query.sql(DIALECT, comments=False), settings, [each.meaning for each in self.declared_checks]
+        )
+
+    @property
+    def table_checks(self) -> TableChecks:
+        return TableChecks(self.table, self.origin.path, self.checks)
+
+    @property
+    def declared_checks(self) -> tuple[Check, ...]:
+        """Those of its header, which follow those of its key."""
+        return self.checks[len(self.checks) - len(self.header.checks) :]
 
 
 def place_of(path: str) -> tuple[str, str]:

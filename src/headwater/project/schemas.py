@@ -4,12 +4,12 @@ import json
 from pathlib import Path
 from typing import Any
 
+from headwater.files import write_whole
 from headwater.project.columns import TYPE_SCHEMA
 from headwater.project.dbt import Dbt
 from headwater.project.publications import Publication
 from headwater.project.settings import Settings
 from headwater.project.sources import Source
-from headwater.storage import LocalFolder
 
 
 def schemas() -> dict[str, str]:
@@ -34,5 +34,5 @@ def write_schemas(root: Path) -> list[str]:
         if not (root / name).is_file() or (root / name).read_bytes() != text.encode()
     }
     for name, content in stale.items():
-        LocalFolder(root).write(name, content)
+        write_whole(root / name, content)
     return list(stale)

@@ -11,6 +11,7 @@ SETTINGS_FILE = "headwater.yaml"
 WATCH_DAG = "watch_freshness"
 DEMO = "demo"
 DEMO_FOLDER = "data/demo"
+_SIZE = r"^\d+(\.\d+)? ?[MGT]i?B$"
 
 
 class DagDefaults(Spec):
@@ -28,8 +29,10 @@ class DagDefaults(Spec):
 class DuckDBFile(Spec):
     engine: Literal["duckdb"]
     path: str
-    memory_limit: str = Field("2GB", pattern=r"^\d+(\.\d+)? ?[MGT]i?B$")
+    memory_limit: str = Field("2GB", pattern=_SIZE)
     """Beyond it, the engine spills to disk."""
+    disk_limit: str = Field("10GB", pattern=_SIZE)
+    """A statement that spills or writes more than this is stopped."""
 
 
 class DatabaseServer(Spec):

@@ -1,6 +1,7 @@
 """A unit is one DAG and the tables it owns."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from graphlib import TopologicalSorter
 from itertools import pairwise
 from pathlib import PurePosixPath
@@ -14,6 +15,7 @@ from headwater.project.spec import Origin, Parsed, digest
 
 Tasks = dict[str, tuple[str, ...]]
 """Each task and the tasks right before it, in an order they can run in."""
+_PROSE = {"description", "owner"}
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,19 @@ class Unit:
     inputs: tuple[str, ...]
     tables: tuple[str, ...]
     tasks: Tasks
-    code_hash: str
+
+    @cached_property
+    def code_hash(self) -> str:
+        return digest(*self._code())
+
+    def _code(self) -> tuple[object, ...]:
+        """All that decides what it builds."""
+        raise NotImplementedError
+
+    @property
+    def owns(self) -> tuple[str, ...]:
+        """All that it writes for others to read, by name."""
+        return self.tables
 
     @property
     def outlets(self) -> tuple[str, ...]:
@@ -48,16 +62,20 @@ class Unit:
         """The one that commits the release, and the only one with outlets."""
         return next(reversed(self.tasks))
 
-    def needs_claim(self, task: str) -> bool:
-        """The first task opens the release, and a side branch, which may outlast the commit, only reads."""
-        return task != self.first_task and self.last_task in (task, *self.tasks_after(task))
+    def is_side_branch(self, task: str) -> bool:
+        """Such a task may outlast the commit, and only reads."""
+        return task != self.last_task and task not in self._awaited_tasks
+
+    @cached_property
+    def _awaited_tasks(self) -> set[str]:
+        return {task for before in self.tasks.values() for task in before}
 
     def tasks_after(self, task: str) -> list[str]:
-        reached = [task]
+        reached = {task}
         for name, before in self.tasks.items():
-            if any(each in reached for each in before):
-                reached.append(name)
-        return reached[1:]
+            if not reached.isdisjoint(before):
+                reached.add(name)
+        return sorted(reached - {task})
 
 
 @dataclass(frozen=True)
@@ -66,6 +84,13 @@ class IngestionUnit(Unit):
     steps = "ingest"
     source: Source
     origin: Origin
+
+    def _code(self) -> tuple[object, ...]:
+        return ({"tables": {name: table.reading() for name, table in self.source.tables.items()}},)
+
+    @property
+    def owns(self) -> tuple[str, ...]:
+        return (*self.tables, *(f"quarantine.{name}" for name in self.source.tables))
 
     @property
     def pool(self) -> str:
@@ -79,6 +104,9 @@ class TransformUnit(Unit):
     models: dict[str, Model]
     """By task, in an order they can be built in."""
 
+    def _code(self) -> tuple[object, ...]:
+        return ({model.table: model.code_hash for model in self.models.values()},)
+
 
 @dataclass(frozen=True)
 class DbtUnit(Unit):
@@ -89,6 +117,10 @@ class DbtUnit(Unit):
     origin: Origin
     reads: dict[str, tuple[str, int]]
     """Each input, and the file and line that name it."""
+    files_hash: str
+
+    def _code(self) -> tuple[object, ...]:
+        return self.files_hash, self.dbt.model_dump(exclude=_PROSE, exclude_defaults=True)
 
 
 @dataclass(frozen=True)
@@ -99,6 +131,14 @@ class ServingUnit(Unit):
     models: dict[str, Model]
     publication: Publication
     origin: Origin
+
+    def _code(self) -> tuple[object, ...]:
+        marts = {model.table: model.code_hash for model in self.models.values()}
+        return marts, self.publication.model_dump(exclude=_PROSE, exclude_defaults=True)
+
+    @property
+    def owns(self) -> tuple[str, ...]:
+        return (self.publication.collection, self.publication.control_path(), *self.tables)
 
     @property
     def outlets(self) -> tuple[str, ...]:
@@ -120,7 +160,6 @@ def ingestion_unit(name: str, parsed: Parsed[Source]) -> IngestionUnit:
         inputs=(),
         tables=tuple(f"bronze.{table}" for table in source.tables),
         tasks=_chain("fetch", "load", "validate") | {"notify": ("validate",), "release": ("validate",)},
-        code_hash=digest({"tables": {table: each.reading() for table, each in source.tables.items()}}),
         source=source,
         origin=parsed.origin,
     )
@@ -130,7 +169,8 @@ def transform_unit(models: list[Model]) -> TransformUnit:
     """Raises graphlib.CycleError."""
     domain, layer = models[0].domain, models[0].layer
     before = _order(models)
-    last = tuple(name for name in before if not any(name in each for each in before.values()))
+    awaited = {name for each in before.values() for name in each}
+    last = tuple(name for name in before if name not in awaited)
     by_name = {model.name: model for model in models}
     return TransformUnit(
         name=unit_name(domain, layer),
@@ -141,7 +181,6 @@ def transform_unit(models: list[Model]) -> TransformUnit:
         inputs=_inputs(models),
         tables=tuple(sorted(model.table for model in models)),
         tasks={"plan": (), **{name: each or ("plan",) for name, each in before.items()}, "release": last},
-        code_hash=digest({model.table: model.code_hash for model in models}),
         models={name: by_name[name] for name in before},
     )
 
@@ -159,7 +198,7 @@ def dbt_unit(domain: str, parsed: Parsed[Dbt], folder: DbtFolder) -> DbtUnit:
         inputs=tuple(sorted(reads)),
         tables=tables,
         tasks=_chain("plan", "dbt_build" if dbt.mode == "compact" else "collect", "release"),
-        code_hash=digest(folder.code_hash(), dbt.model_dump(exclude={"description", "owner"}, exclude_defaults=True)),
+        files_hash=folder.code_hash(),
         dbt=dbt,
         dbt_profile=folder.settings.profile,
         origin=parsed.origin,
@@ -186,10 +225,6 @@ def serving_unit(domain: str, models: list[Model], parsed: Parsed[Publication]) 
             "write_documents",
             "validate_serving",
             "update_control_document",
-        ),
-        code_hash=digest(
-            {model.table: model.code_hash for model in models},
-            publication.model_dump(exclude={"description", "owner"}, exclude_defaults=True),
         ),
         domain=domain,
         models={name: by_name[name] for name in _order(models)},

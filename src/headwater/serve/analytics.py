@@ -51,7 +51,12 @@ class Analytics(Protocol):
         """
 
     def versions(self) -> dict[str, str]:
-        """Of the tables that were last promoted with one."""
+        """Of the tables that are there, and were last promoted with one: the id of the release that each is from."""
+
+    def has(self, table: str) -> bool: ...
+
+    def drop(self, table: str) -> None:
+        """If it is there."""
 
     def records(self, query: Query, limit: int | None = None) -> list[dict[str, Any]]: ...
 
@@ -103,6 +108,16 @@ class DatabaseAnalytics:
         with self.database.transaction() as db:
             noted = dict(db.rows(f"select * from {VERSIONS}")) if db.has_table(VERSIONS) else {}
             return {table: version for table, version in noted.items() if db.has_table(table)}
+
+    def has(self, table: str) -> bool:
+        with self.database.transaction() as db:
+            return db.has_table(table)
+
+    def drop(self, table: str) -> None:
+        with self.database.transaction() as db:
+            db.execute(f"drop table if exists {quote_table(table)}")
+            if db.has_table(VERSIONS):
+                db.execute(f"delete from {VERSIONS} where table_name = ?", table)
 
     def records(self, query: Query, limit: int | None = None) -> list[dict[str, Any]]:
         with self.database.transaction() as db:

@@ -12,10 +12,10 @@ from google.api_core.exceptions import NotFound
 from google.cloud import bigquery
 from sqlglot import exp
 
-from headwater.google_errors import own_errors
 from headwater.project.columns import decimal_size
 from headwater.project.settings import BigQueryDatasets
 from headwater.serve.analytics import IS_GONE, VERSION_COLUMNS, VERSIONS, Shape
+from headwater.services.google_errors import own_errors
 from headwater.warehouse.engine import arrow_schema, require_one_query
 from headwater.warehouse.portable.translate import to_sql, translate
 from headwater.warehouse.query import Query, nothing
@@ -80,6 +80,9 @@ class BigQuery:
                     statements += _applying_changes(target, pending, shape)
                     continue
                 live, wanted = self._find(table), self._definition(table, shape)
+                is_refilled = live and _layout(live) == _layout(wanted) and _fields(live) == _fields(wanted)
+                if table in versions and not is_refilled:
+                    self._run(self._forgetting([table]))  # or, after a crash, it would pass for its old version
                 if live and _layout(live) != _layout(wanted):
                     self.client.delete_table(target)  # BigQuery has no way to change a table's partitioning
                     live = None
@@ -98,23 +101,30 @@ class BigQuery:
                 self.client.delete_table(self._id(pending_name(table)), not_found_ok=True)
 
     def _noting(self, versions: Mapping[str, str]) -> list[str]:
-        """A table may be replaced outside the transaction. Its old version then has another shape, and is not used."""
         self._require_dataset(VERSIONS)
         self.client.create_table(self._definition(VERSIONS, Shape(VERSION_COLUMNS, ())), exists_ok=True)
-        text = {
-            table: [exp.Literal.string(each).sql(DIALECT) for each in (table, version)]
-            for table, version in versions.items()
-        }
-        rows = ", ".join(f"({name}, {version})" for name, version in text.values())
-        return [
-            f"delete from `{self._id(VERSIONS)}` where table_name in ({', '.join(name for name, _ in text.values())})",
-            f"insert into `{self._id(VERSIONS)}` values {rows}",
-        ]
+        rows = ", ".join(f"({_text(table)}, {_text(version)})" for table, version in versions.items())
+        return [self._forgetting(versions), f"insert into `{self._id(VERSIONS)}` values {rows}"]
+
+    def _forgetting(self, tables: Collection[str]) -> str:
+        return f"delete from `{self._id(VERSIONS)}` where table_name in ({', '.join(map(_text, tables))})"
 
     def versions(self) -> dict[str, str]:
+        """Without a query, which would be billed, and which Composer may not run."""
         with own_errors("BigQuery"):
-            noted = dict(self._rows(f"select * from `{self._id(VERSIONS)}`")[1]) if self._find(VERSIONS) else {}
+            notes = self._find(VERSIONS)
+            noted = dict(row.values() for row in self.client.list_rows(notes)) if notes else {}
             return {table: version for table, version in noted.items() if self._find(table)}
+
+    def has(self, table: str) -> bool:
+        with own_errors("BigQuery"):
+            return self._find(table) is not None
+
+    def drop(self, table: str) -> None:
+        with own_errors(f"BigQuery, dropping {table}"):
+            if self._find(VERSIONS):
+                self._run(self._forgetting([table]))
+            self.client.delete_table(self._id(table), not_found_ok=True)
 
     def records(self, query: Query, limit: int | None = None) -> list[dict[str, Any]]:
         with own_errors("BigQuery"):
@@ -202,6 +212,10 @@ def _applying_changes(target: str, pending: str, shape: Shape) -> list[str]:
         f"delete from `{target}` as t where exists (select 1 from `{pending}` as p where {same_key})",
         f"insert into `{target}` select {', '.join(names.values())} from `{pending}` where not {IS_GONE}",
     ]
+
+
+def _text(value: str) -> str:
+    return exp.Literal.string(value).sql(DIALECT)
 
 
 def _type(kind: str) -> str:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
@@ -17,9 +17,8 @@ from headwater.errors import DataError
 from headwater.project.columns import Columns
 from headwater.project.publications import Publication, Subcollection
 from headwater.project.spec import digest
-from headwater.serve.analytics import Analytics
 from headwater.serve.store import Document, document_id
-from headwater.warehouse.query import rows_of, whole
+from headwater.warehouse.noise import is_noise
 
 
 @dataclass(frozen=True)
@@ -34,8 +33,12 @@ class Content:
         return hashlib.sha256(msgspec.json.encode([self.root, self.subcollections], order="sorted")).hexdigest()[:32]
 
     def rounded_hash(self) -> str:
-        """Blind to the last digits of a float, which differ from build to build, and slow."""
+        """The hash that 0.1.0 stored."""
         return digest(_canonical(self.root), _canonical(self.subcollections))
+
+    def says_the_same(self, other: "Content", noisy_fields: Collection[str]) -> bool:
+        """But for the last digits of those fields."""
+        return _is_same([self.root, self.subcollections], [other.root, other.subcollections], noisy_fields)
 
     def by_path(self, path: str) -> dict[str, Document]:
         below = {
@@ -52,11 +55,15 @@ class Contents:
     held: set[str]
 
 
-def read_contents(analytics: Analytics, publication: Publication, columns: Mapping[str, Columns]) -> Contents:
+RowReader = Callable[[str, list[exp.Ordered]], list[Document]]
+"""Gives a table's rows, in that order."""
+
+
+def read_contents(read: RowReader, publication: Publication, columns: Mapping[str, Columns]) -> Contents:
     def by_root(table: str, order_by: Iterable[str] = ()) -> Mapping[str, list[Document]]:
         groups = defaultdict(list)
         as_text = [name for name, kind in columns[table].items() if kind.startswith(("date", "timestamp", "decimal"))]
-        for record in analytics.records(rows_of(whole(table, columns[table]), *map(_sort_key, order_by))):
+        for record in read(table, list(map(_sort_key, order_by))):
             for name in as_text:
                 record[name] = _value(record[name])
             groups[record[publication.id]].append(record)
@@ -126,6 +133,16 @@ def _value(value: object) -> object:
     if isinstance(value, date):
         return value.isoformat()
     return format(value, "f") if isinstance(value, Decimal) else value
+
+
+def _is_same(old: Any, new: Any, noisy_fields: Collection[str], field: str = "") -> bool:
+    if type(old) is not type(new):
+        return False
+    if type(new) is dict:
+        return old.keys() == new.keys() and all(_is_same(old[name], new[name], noisy_fields, name) for name in new)
+    if type(new) is list:
+        return len(old) == len(new) and all(_is_same(*pair, noisy_fields) for pair in zip(old, new, strict=True))
+    return old == new or (type(new) is float and field in noisy_fields and is_noise(old, new))
 
 
 def _canonical(value: Any) -> object:

@@ -1,100 +1,129 @@
 """The task `update_control_document`: the one commit in which readers move to the new snapshots."""
 
+from datetime import timedelta
+
 from headwater.errors import DataError
 from headwater.project.units import ServingUnit, unit_name
-from headwater.releasing import conclude, rollback_target
-from headwater.serve.documents import Draft
-from headwater.serve.opening import open_analytics
-from headwater.serve.snapshots import Snapshots, clean_up, open_snapshots
+from headwater.releases import ledger, ownership
+from headwater.releases.ledger import Release
+from headwater.releases.lifecycle import Conclusion, commit_release
+from headwater.releases.step import Outcome, Step
+from headwater.serve.opening import open_analytics, open_documents
+from headwater.serve.results import Baseline, Prepared, baseline_of, control_of, counts_of, prepared_by
+from headwater.serve.snapshot_register import clean_up
+from headwater.serve.snapshots import Snapshots, open_snapshots
 from headwater.serve.store import Document
-from headwater.step import Outcome, Step
-from headwater.warehouse import ledger
 from headwater.warehouse.engine import Transaction
-from headwater.warehouse.ledger import Release
-
-
-def last_control(db: Transaction, unit: str) -> Document | None:
-    release = ledger.newest(db, unit)
-    return control_of(db, release) if release else None
-
-
-def control_of(db: Transaction, release: Release) -> Document | None:
-    control: Document | None = ledger.results(db, release)["update_control_document"]["control"]
-    return control
 
 
 def update_control_document(step: Step[ServingUnit]) -> Outcome:
+    return publish(step, step.unit.publication.schema_version)
+
+
+def publish(step: Step[ServingUnit], schema_version: int) -> Outcome:
     step.needs_compute()
-    snapshots, path = open_snapshots(step), step.unit.publication.control_path()
+    snapshots, publication = open_snapshots(step.services, step.unit), step.unit.publication
     with step.writing() as (db, release):
-        results = ledger.results(db, release)
-        base, draft = results["plan"], Draft(**results["write_documents"])
-        is_owed = bool(draft.snapshots) and (release.is_forced or base["live_publish_id"] is None)
-        if draft.changed or is_owed:
-            control = _switch(
-                snapshots, draft, _control(db, step, release, draft, snapshots.store.database), base["live_publish_id"]
-            )
-            ledger.record_publication(db, release.unit, release.release, control)
-            changed = ", ".join(draft.changed) or "nothing"
-            outcome = Outcome(
-                f"published {draft.publish_id} to {path}: {changed} changed",
-                events=_events(step, release, control),
-            )
-        else:
-            control = base["control"]
-            outcome = Outcome("no document changed" if control else "nothing to publish yet", is_skipped=True)
-        snapshots.store.announce()
-        clean_up(db, release.unit, snapshots, draft.snapshots)
-        return conclude(db, step, release, outcome, control=control)
+        baseline, prepared = baseline_of(db, release), prepared_by(db, release)
+        is_owed = bool(prepared.snapshots) and (release.intent.rebuilds or baseline.is_control_behind)
+        if not prepared.changed and not is_owed:
+            clean_up(db, snapshots, prepared.snapshots, baseline.served, timedelta(hours=publication.grace_hours))
+            return _commit_unchanged(db, step.unit, release, baseline.control)
+        ledger.note_pending_publication(db, release, prepared.publish_id)
+
+    with step.writing() as (db, release):
+        control = _control(db, step.unit, release, schema_version, snapshots.store.database)
+        control = _switch(snapshots, publication.control_path(), control, prepared, baseline)
+        clean_up(db, snapshots, prepared.snapshots, baseline.served, timedelta(hours=publication.grace_hours))
+        return _commit_published(db, step, release, control)
 
 
-def _switch(snapshots: Snapshots, draft: Draft, control: Document, expected_publish_id: str | None) -> Document:
-    path = snapshots.publication.control_path()
+def reconcile(db: Transaction, step: Step[ServingUnit]) -> None:
+    """A run that switched the control document has published, though it died before it could commit."""
+    release = ledger.uncommitted(db, step.unit.name)
+    if release and release.publish_id:
+        live = open_documents(step.services).get(step.unit.publication.control_path())
+        if live and live.get("publish_id") == release.publish_id:
+            _commit_published(db, step, release, live)
+
+
+def announce(step: Step[ServingUnit]) -> None:
+    open_documents(step.services).announce()
+
+
+def _switch(snapshots: Snapshots, path: str, control: Document, prepared: Prepared, baseline: Baseline) -> Document:
     roots: dict[str, Document | None] = {}
-    for root in draft.changed:
-        roots[snapshots.root_path(root)] = head = (
-            snapshots.head(root, draft.snapshots[root]) if root in draft.snapshots else None
-        )
-        if head is None and root in draft.snapshots:
+    for root in prepared.changed:
+        head = snapshots.head(root, prepared.snapshots[root]) if root in prepared.snapshots else None
+        if head or root not in prepared.snapshots:
+            roots[snapshots.root_path(root)] = head
+        elif root not in prepared.held:
             raise DataError(f"the snapshot of '{root}' vanished after validation. Rerun the DAG.")
-    if snapshots.store.switch({**roots, path: control}, path, expected_publish_id):
+    if snapshots.store.switch({**roots, path: control}, path, baseline.live_publish_id):
         return control
     live = snapshots.store.get(path) or {}
-    if live.get("publish_id") == draft.publish_id:
+    if live.get("publish_id") == prepared.publish_id:
         return live  # an earlier try switched, and died before it could say so
     raise DataError(f"{path} was changed by another publisher during this run. Nothing was published. Rerun the DAG.")
 
 
-def _control(db: Transaction, step: Step[ServingUnit], release: Release, draft: Draft, database: str) -> Document:
-    publication, results = step.unit.publication, ledger.results(db, release)
-    earlier = control_of(db, target) if (target := rollback_target(db, release)) else None
+def _control(db: Transaction, unit: ServingUnit, release: Release, schema_version: int, database: str) -> Document:
+    baseline, prepared, counted = baseline_of(db, release), prepared_by(db, release), counts_of(db, release)
     counts = {
-        f"{part.count_as or name}_doc_count": results["validate_serving"].get(name, 0)
-        for name, part in publication.subcollections.items()
+        f"{part.count_as or name}_doc_count": counted.get(name, 0)
+        for name, part in unit.publication.subcollections.items()
     }
     return {
-        "publish_id": draft.publish_id,
-        "previous_publish_id": (results["plan"]["control"] or {}).get("publish_id"),
-        "sequence": results["plan"]["sequence"] + 1,
-        "schema_version": earlier["schema_version"] if earlier else publication.schema_version,
-        "pipeline": step.unit.domain,
-        "publisher": step.unit.name,
+        "publish_id": prepared.publish_id,
+        "previous_publish_id": (baseline.control or {}).get("publish_id"),
+        "sequence": baseline.sequence + 1,
+        "schema_version": schema_version,
+        "pipeline": unit.domain,
+        "publisher": unit.name,
         "database": database,
-        publication.control.roots_as: list(draft.snapshots),
-        "snapshots": draft.snapshots,
-        "changed": draft.changed,
-        "root_doc_count": len(draft.snapshots),
+        unit.publication.control.roots_as: list(prepared.snapshots),
+        "snapshots": prepared.snapshots,
+        "changed": prepared.changed,
+        "root_doc_count": len(prepared.snapshots),
         **counts,
-        "gold_release": ledger.pins(db, release).get(unit_name(step.unit.domain, "gold")),
+        "gold_release": ledger.pins(db, release).get(unit_name(unit.domain, "gold")),
         "published_at": f"{ledger.now().isoformat(timespec='seconds')}Z",
     }
+
+
+def _commit_published(db: Transaction, step: Step[ServingUnit], release: Release, control: Document) -> Outcome:
+    _record(db, release, control)
+    path, changed = step.unit.publication.control_path(), ", ".join(control["changed"]) or "nothing"
+    message = f"published {control['publish_id']} to {path}: {changed} changed"
+    return _commit(
+        db, step.unit, release, Conclusion(Outcome(message, events=_events(step, release, control)), control)
+    )
+
+
+def _commit_unchanged(db: Transaction, unit: ServingUnit, release: Release, control: Document | None) -> Outcome:
+    """If a lost or restored warehouse has not heard of the live publication, this release now stands for it."""
+    is_news = control != control_of(db, ledger.newest(db, unit.name))
+    sql = "select count(*) from ledger.publications where publish_id = ?"
+    if control and is_news and not db.rows(sql, control["publish_id"])[0][0]:
+        _record(db, release, control)
+    outcome = Outcome("no document changed" if control else "nothing to publish yet", is_skipped=True)
+    return _commit(db, unit, release, Conclusion(outcome, control))
+
+
+def _record(db: Transaction, release: Release, control: Document) -> None:
+    ledger.record_publication(db, release, control["publish_id"], control["root_doc_count"], len(control["changed"]))
+
+
+def _commit(db: Transaction, unit: ServingUnit, release: Release, conclusion: Conclusion) -> Outcome:
+    ownership.take(db, unit.name, set(unit.owns) - ownership.owned_by(db, unit.name))
+    return commit_release(db, unit, release, conclusion)
 
 
 def _events(step: Step[ServingUnit], release: Release, control: Document) -> dict[str, Document]:
     publication = step.unit.publication
     analytics = open_analytics(step.services).location
     locations = {model.table: f"{analytics}#{model.table}" for model in step.unit.models.values()}
-    locations[publication.control_asset] = f"{open_snapshots(step).store.location}#{publication.control_path()}"
+    locations[publication.control_asset] = f"{open_documents(step.services).location}#{publication.control_path()}"
     return {
         name: {"release": release.release, "publish_id": control["publish_id"], "location": location}
         for name, location in locations.items()

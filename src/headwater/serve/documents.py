@@ -1,103 +1,63 @@
 """The tasks `write_documents` and `validate_serving`: new snapshots, which no reader knows yet."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Collection
 from uuid import uuid4
 
-from headwater import alerts
+from sqlglot import exp
+
 from headwater.errors import DataError, count
+from headwater.project.publications import Publication
 from headwater.project.units import ServingUnit
+from headwater.releases import incidents, ledger, planning
+from headwater.releases.ledger import Release
+from headwater.releases.step import Outcome, Step
 from headwater.serve.content import Content, Contents, read_contents
 from headwater.serve.limits import require_one_commit, require_within_limits
+from headwater.serve.marts import require_versions
 from headwater.serve.opening import open_analytics
-from headwater.serve.snapshots import Snapshots, open_snapshots, register
-from headwater.step import Outcome, Step
-from headwater.warehouse import ledger
+from headwater.serve.results import Baseline, Prepared, baseline_of, marts_of, prepared_by
+from headwater.serve.snapshot_register import register
+from headwater.serve.snapshots import Snapshots, open_snapshots
+from headwater.serve.store import Document
 from headwater.warehouse.engine import Transaction
-from headwater.warehouse.ledger import Release
+from headwater.warehouse.noise import noisy_columns
+from headwater.warehouse.query import rows_of, whole
 
 _HELD = "is held, and is left as it was last published, if ever. `headwater status` says why."
 
 
-@dataclass(frozen=True)
-class Draft:
-    """What `write_documents` leaves for the tasks after it."""
-
-    publish_id: str
-    snapshots: dict[str, str]
-    """Every root's snapshot, once this is published."""
-    changed: list[str]
-    """The roots to switch, restore or remove."""
-    held: list[str]
-
-
-def held_roots(db: Transaction, release: Release) -> list[str]:
-    return Draft(**ledger.results(db, release)["write_documents"]).held
-
-
-def new_publish_id(last_sequence: int) -> str:
-    return f"{last_sequence + 1:06}-{uuid4().hex[:8]}"
+def new_publish_id(baseline: Baseline) -> str:
+    return f"{baseline.sequence + 1:06}-{uuid4().hex[:8]}"
 
 
 def write_documents(step: Step[ServingUnit]) -> Outcome:
     step.needs_compute()
-    snapshots = open_snapshots(step)
+    snapshots = open_snapshots(step.services, step.unit)
     with step.writing() as (db, release):
-        base = ledger.results(db, release)["plan"]
-        served: dict[str, str] = (base["control"] or {}).get("snapshots", {})
-        verifies = release.is_forced or base["live_publish_id"] is None
-        contents = _contents(step, db, release)
-        _refuse_to_wipe(snapshots, contents, served)
-
-        publish_id = new_publish_id(base["sequence"])
-        current = {
-            root: snapshot
-            for root, snapshot in served.items()
-            if root in contents.held and _is_there(snapshots, root, snapshot)
-        }
-        damaged = [root for root in current if verifies and not snapshots.is_whole(root, current[root])]
-        fresh = {}
-        for root, content in contents.ready.items():
-            is_same = root in served and snapshots.has(root, served[root], content)
-            if is_same and (not verifies or snapshots.is_whole(root, served[root])):
-                current[root] = served[root]
-            else:
-                current[root], fresh[root] = publish_id, content
-                register(db, release.unit, root, publish_id)
-        documents = {root: snapshots.documents(root, publish_id, content) for root, content in fresh.items()}
-        for each in documents.values():
-            require_within_limits(each)
-        require_one_commit(
-            {snapshots.root_path(root): each.root for root, each in fresh.items()}, publish_id, [*current]
-        )
+        baseline, contents = baseline_of(db, release), _contents(step, db, release)
+        _refuse_to_wipe(snapshots, step.unit.publication, contents, baseline.served)
+        held = _held_snapshots(snapshots, contents.held, baseline.served)
+        unchanged = _unchanged_snapshots(snapshots, contents, baseline, _noisy_fields(db, step.unit, release))
+        new = {root: content for root, content in contents.ready.items() if root not in unchanged}
+        publish_id = new_publish_id(baseline)
+        wanted = dict(sorted((held | unchanged | dict.fromkeys(new, publish_id)).items()))
+        documents = _documents_within_limits(snapshots, new, publish_id, wanted)
+        register(db, snapshots.collection, snapshots.subcollections, [(root, publish_id) for root in new])
 
     with step.writing() as (db, release):
-        for each in documents.values():
+        for each in documents:
             snapshots.store.write(each)
-        strayed = {
-            root
-            for root, snapshot in current.items()
-            if (head := snapshots.head(root, snapshot)) and head != snapshots.store.get(snapshots.root_path(root))
-        }
-        changed = sorted(strayed | fresh.keys() | (served.keys() - current.keys()))
-        draft = Draft(publish_id, dict(sorted(current.items())), changed, sorted(contents.held))
-        ledger.finish(db, release, step.task, asdict(draft))
-        held = {root: f"{root} {_HELD}" for root in draft.held}
-        newly_held = alerts.update(db, release.unit, "held", held)
+        changed = snapshots.roots_to_switch(wanted, baseline.served)
+        ledger.finish(db, release, step.task, Prepared(publish_id, wanted, changed, sorted(contents.held)))
+        warnings = _warn_of_held(db, step.unit, snapshots, contents.held, held if baseline.verifies else {})
 
-    written = sum(map(len, documents.values()))
-    message = f"wrote {count(written, 'document', 'documents')} in {count(len(fresh), 'snapshot', 'snapshots')}"
-    if damaged:
-        message += f"\n{', '.join(damaged)}: documents are missing or altered, and cannot be rebuilt while held"
-    return Outcome("\n".join([message, *map(held.__getitem__, newly_held)]), is_warning=bool(damaged or newly_held))
+    written = count(sum(map(len, documents)), "document", "documents")
+    message = f"wrote {written} in {count(len(new), 'snapshot', 'snapshots')}"
+    return Outcome("\n".join([message, *warnings]), is_warning=bool(warnings))
 
 
-def _is_there(snapshots: Snapshots, root: str, snapshot: str) -> bool:
-    return bool(snapshots.head(root, snapshot) or snapshots.store.get(snapshots.root_path(root)))
-
-
-def _refuse_to_wipe(snapshots: Snapshots, contents: Contents, served: dict[str, str]) -> None:
+def _refuse_to_wipe(snapshots: Snapshots, publication: Publication, contents: Contents, served: dict[str, str]) -> None:
     """An empty table is far more often a fault than a wish."""
-    publication = snapshots.publication
     if served and not contents.ready and not contents.held:
         raise DataError(f"{publication.listing.table} is empty, which would remove every root. Nothing was published.")
     for root in served.keys() & contents.ready.keys():
@@ -105,7 +65,7 @@ def _refuse_to_wipe(snapshots: Snapshots, contents: Contents, served: dict[str, 
         emptied = [
             part.table
             for name, part in publication.subcollections.items()
-            if not content.subcollections[name] and snapshots.store.collection(f"{path}/{name}")
+            if not content.subcollections[name] and snapshots.store.count([f"{path}/{name}"])
         ] + [
             embedded.table
             for name, embedded in publication.document.lists.items()
@@ -115,18 +75,69 @@ def _refuse_to_wipe(snapshots: Snapshots, contents: Contents, served: dict[str, 
             raise DataError(f"{emptied[0]} has no rows for '{root}', which is served with some. Nothing was published.")
 
 
+def _held_snapshots(snapshots: Snapshots, held: Collection[str], served: dict[str, str]) -> dict[str, str]:
+    """Each held root keeps what it was last published with, as far as that is still there."""
+    found = {}
+    for root in served.keys() & held:
+        if snapshots.head(root, served[root]):
+            found[root] = served[root]
+        elif live := snapshots.store.get(snapshots.root_path(root)):
+            found[root] = live.get("snapshot", served[root])
+    return found
+
+
+def _unchanged_snapshots(
+    snapshots: Snapshots, contents: Contents, baseline: Baseline, noisy_fields: Collection[str]
+) -> dict[str, str]:
+    def is_good(root: str, snapshot: str) -> bool:
+        if root not in contents.ready or not snapshots.has(root, snapshot, contents.ready[root], noisy_fields):
+            return False
+        return not baseline.verifies or snapshots.is_whole(root, snapshot)
+
+    return {root: snapshot for root, snapshot in baseline.served.items() if is_good(root, snapshot)}
+
+
+def _noisy_fields(db: Transaction, unit: ServingUnit, release: Release) -> set[str]:
+    """Marts are built in full each time, so their sums differ in the last digits. Gold's stay as they were stored."""
+    columns, found = marts_of(db, release).columns, set[str]()
+    for model in unit.models.values():
+        found |= noisy_columns(model.query, columns[model.table], found)
+    return found
+
+
+def _documents_within_limits(
+    snapshots: Snapshots, new: dict[str, Content], publish_id: str, every_root: Collection[str]
+) -> list[dict[str, Document]]:
+    """Those of each new snapshot, by path."""
+    documents = [snapshots.documents(root, publish_id, content) for root, content in new.items()]
+    for each in documents:
+        require_within_limits(each)
+    roots = {snapshots.root_path(root): content.root for root, content in new.items()}
+    require_one_commit(roots, publish_id, list(every_root))
+    return documents
+
+
+def _warn_of_held(
+    db: Transaction, unit: ServingUnit, snapshots: Snapshots, held: Collection[str], to_verify: dict[str, str]
+) -> list[str]:
+    messages = {root: f"{root} {_HELD}" for root in sorted(held)}
+    warnings = [messages[root] for root in incidents.update(db, unit.name, "held", messages)]
+    if damaged := sorted(root for root, snapshot in to_verify.items() if not snapshots.is_whole(root, snapshot)):
+        warnings.insert(0, f"{', '.join(damaged)}: documents are missing or altered, and cannot be rebuilt while held")
+    return warnings
+
+
 def validate_serving(step: Step[ServingUnit]) -> Outcome:
     """Reads each new snapshot back, and compares it with the marts."""
     step.needs_compute()
-    snapshots = open_snapshots(step)
+    snapshots = open_snapshots(step.services, step.unit)
     with step.writing() as (db, release):
-        draft = Draft(**ledger.results(db, release)["write_documents"])
-        contents = _contents(step, db, release)
+        prepared, contents = prepared_by(db, release), _contents(step, db, release)
         counts = dict.fromkeys(step.unit.publication.subcollections, 0)
         compared = 0
-        for root, snapshot in draft.snapshots.items():
+        for root, snapshot in prepared.snapshots.items():
             content = contents.ready.get(root) or snapshots.read(root, snapshot)
-            if snapshot == draft.publish_id:
+            if snapshot == prepared.publish_id:
                 compared += _compare(snapshots.path(root, snapshot), snapshots.read(root, snapshot), content)
             for name in counts:
                 counts[name] += len(content.subcollections[name])
@@ -145,6 +156,18 @@ def _compare(path: str, stored: Content, wanted: Content) -> int:
 
 
 def _contents(step: Step[ServingUnit], db: Transaction, release: Release) -> Contents:
+    """Gold is read from the warehouse, at the pins: by now, another publication may have moved its copy."""
     analytics = open_analytics(step.services, step.unit.name, step.task)
+    gold = planning.input_states(db, step.project, step.unit, ledger.pins(db, release))
+    columns = marts_of(db, release).columns
+
+    def read(table: str, order_by: list[exp.Ordered]) -> list[Document]:
+        if table in gold:
+            return db.records(rows_of(gold[table].relation(), *order_by))
+        return analytics.records(rows_of(whole(table, columns[table]), *order_by))
+
     with analytics.session():
-        return read_contents(analytics, step.unit.publication, ledger.results(db, release)["build_marts"]["columns"])
+        try:
+            return read_contents(read, step.unit.publication, columns)
+        finally:
+            require_versions(analytics, dict.fromkeys(step.unit.tables, release.release_id))

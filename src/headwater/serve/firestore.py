@@ -1,6 +1,7 @@
 """Firestore as the document store."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,11 +9,12 @@ from google.api_core.exceptions import AlreadyExists, FailedPrecondition, NotFou
 from google.cloud import firestore
 from google.cloud.firestore_v1.field_path import FieldPath
 
-from headwater.google_errors import own_errors
 from headwater.serve.limits import REQUEST_BYTES, size_of
 from headwater.serve.store import Changes, Document
+from headwater.services.google_errors import own_errors
 
 _BATCH_WRITES = 500
+_COUNTS_AT_ONCE = 16
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,16 @@ class Firestore:
     def collection(self, path: str) -> dict[str, Document]:
         with own_errors(self.location):
             return {each.id: each.to_dict() for each in self.client.collection(path).stream()}
+
+    def count(self, paths: Collection[str]) -> int:
+        """Firestore bills a count as one read for each thousand documents."""
+
+        def count_one(path: str) -> int:
+            [[result]] = self.client.collection(path).count().get()
+            return int(result.value)
+
+        with own_errors(self.location), ThreadPoolExecutor(_COUNTS_AT_ONCE) as threads:
+            return sum(threads.map(count_one, paths))
 
     def write(self, changes: Changes) -> None:
         """In plain batches: BulkWriter can drop a failed write without raising."""

@@ -3,15 +3,20 @@
 Both write to the analytics engine inside a warehouse transaction, so a replaced try cannot write there either.
 """
 
-from headwater import alerts, orders
 from headwater.errors import DataError, ProjectError, count
+from headwater.project.columns import Columns
+from headwater.project.models import Model
 from headwater.project.units import ServingUnit
+from headwater.releases import incidents, ledger, ownership, planning
+from headwater.releases.step import Outcome, Step
 from headwater.serve import replica
-from headwater.serve.analytics import Shape
+from headwater.serve.analytics import Analytics, Shape
 from headwater.serve.opening import open_analytics
-from headwater.step import Outcome, Step
-from headwater.warehouse import checks, ledger, tables
+from headwater.serve.results import BuiltMarts, marts_of
+from headwater.warehouse import checks, tables
 from headwater.warehouse.binding import bind_model, publication_problems
+from headwater.warehouse.checks import Verdict
+from headwater.warehouse.engine import Transaction
 from headwater.warehouse.query import Query, whole
 
 
@@ -19,44 +24,71 @@ def sync_gold(step: Step[ServingUnit]) -> Outcome:
     step.needs_compute()
     analytics = open_analytics(step.services, step.unit.name, step.task)
     with step.writing() as (db, release), analytics.session():
-        moved = replica.sync(db, analytics, release, step.unit.inputs, in_full=release.is_forced)
-        ledger.finish(db, release, step.task, {"moved": moved})
+        moved = replica.sync(db, analytics, step.project, step.unit, release, in_full=release.intent.rebuilds)
+        replica.drop_unread(db, analytics, step.project)
+        ledger.finish(db, release, step.task)
     return Outcome(f"copied {count(sum(moved.values()), 'row', 'rows')} of {count(len(moved), 'table', 'tables')}")
 
 
 def build_marts(step: Step[ServingUnit]) -> Outcome:
     step.needs_compute()
-    analytics = open_analytics(step.services, step.unit.name, step.task)
+    unit, analytics = step.unit, open_analytics(step.services, step.unit.name, step.task)
     with step.writing() as (db, release), analytics.session():
         # Another domain's DAG may have moved a table that both read to its own pins.
-        replica.sync(db, analytics, release, step.unit.inputs, in_full=False)
-        pinned = tables.pinned_states(db, ledger.pins(db, release))
-        visible = {name: whole(name, pinned[name].columns) for name in step.unit.inputs}
-        columns = {name: each.columns for name, each in visible.items()}
-        last = ledger.newest(db, release.unit)
-        counted = ledger.results(db, last)["build_marts"].get("row_counts", {}) if last else {}
-        if any(counted.values()) and orders.follows_rollback(db, release):
-            counted = {}
-        built, verdicts = {}, {}
-        for model in step.unit.models.values():
-            inputs = {name: visible[name] for name in model.reads}
-            columns[model.table] = own = bind_model(model, columns)
-            built[model.table] = Shape(own, model.header.key)
-            analytics.build(model.table, built[model.table], Query(model.query, inputs, model.origin.path))
-            rows_before = counted.get(model.table) or 0
-            visible[model.table] = whole(tables.pending_name(model.table), own)
-            queries = checks.check_queries(model, visible[model.table], inputs)
-            verdict = checks.run_checks(analytics.records, model, queries, rows_before)
-            if verdict.failures:
-                raise DataError(verdict.explain(model))
+        replica.sync(db, analytics, step.project, unit, release, in_full=False)
+        copies = analytics.versions()
+        inputs = planning.input_states(db, step.project, unit, ledger.pins(db, release))
+        columns = {name: state.columns for name, state in inputs.items()}
+        counted = {} if release.follows_rollback else marts_of(db, ledger.newest(db, unit.name)).row_counts
+        verdicts = {}
+        for model in unit.models.values():
+            columns[model.table] = bind_model(model, columns)
+            verdicts[model.table] = verdict = _build(analytics, model, columns, counted.get(model.table) or 0)
             ledger.record_checks(db, release, model.table, verdict.outcomes)
-            verdicts[model.table] = verdict
-            alerts.update(db, release.unit, "check", verdict.warnings, scope=model.table)
-        if problems := publication_problems(step.unit, columns):
+            incidents.update(db, unit.name, "check", verdict.warnings, scope=model.table)
+        if problems := publication_problems(unit, columns):
             raise ProjectError(*problems)
-        analytics.promote(built)
+        require_versions(analytics, {name: copies[name] for name in unit.inputs})
+
+        shapes = {model.table: Shape(columns[model.table], model.header.key) for model in unit.models.values()}
+        analytics.promote(shapes, dict.fromkeys(shapes, release.release_id))
+        _drop_deleted(db, analytics, step)
         row_counts = {table: each.row_count for table, each in verdicts.items()}
-        ledger.finish(db, release, step.task, {"columns": columns, "row_counts": row_counts})
+        ledger.finish(db, release, step.task, BuiltMarts(columns, row_counts, are_noted=True))
     warnings = [text for each in verdicts.values() for text in each.warnings.values()]
-    message = f"built and checked {count(len(built), 'mart', 'marts')}"
+    message = f"built and checked {count(len(shapes), 'mart', 'marts')}"
     return Outcome("\n".join([message, *warnings]), is_warning=bool(warnings))
+
+
+def require_versions(analytics: Analytics, expected: dict[str, str]) -> None:
+    """After reading these tables: they are still from those releases."""
+    noted = analytics.versions() if expected else {}
+    for table, release_id in expected.items():
+        if noted.get(table) != release_id:
+            raise DataError(
+                f"{table} in {analytics.location} is not what this run built. Nothing was published. Rerun the DAG."
+            )
+
+
+def _build(analytics: Analytics, model: Model, columns: dict[str, Columns], rows_before: int) -> Verdict:
+    """Into its pending twin, which is also where it reads the other marts."""
+
+    def place_of(table: str) -> str:
+        return tables.pending_name(table) if table.startswith("marts.") else table
+
+    inputs = {name: whole(place_of(name), columns[name]) for name in model.reads}
+    shape = Shape(columns[model.table], model.header.key)
+    analytics.build(model.table, shape, Query(model.query, inputs, model.origin.path))
+    queries = checks.check_queries(model.table_checks, whole(place_of(model.table), shape.columns), inputs)
+    verdict = checks.run_checks(analytics.records, queries, rows_before)
+    if verdict.failures:
+        raise DataError(verdict.explain(model.table))
+    return verdict
+
+
+def _drop_deleted(db: Transaction, analytics: Analytics, step: Step[ServingUnit]) -> None:
+    owned = ownership.owned_by(db, step.unit.name)
+    deleted = [name for name in owned if name.startswith("marts.") and name not in step.project.claims]
+    for name in deleted:
+        analytics.drop(name)
+    ownership.give_up(db, deleted)

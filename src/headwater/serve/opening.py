@@ -6,13 +6,13 @@ import sqlglot
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
-from headwater.connections import needs_extra
 from headwater.project.queries import DIALECT
 from headwater.project.settings import DuckDBFile, SQLiteFile
 from headwater.serve.analytics import Analytics, DatabaseAnalytics
 from headwater.serve.sqlite_store import SQLiteStore
 from headwater.serve.store import DocumentStore
-from headwater.services import Services
+from headwater.services.connections import needs_extra
+from headwater.services.profile import Services
 from headwater.warehouse.duckdb_engine import DuckDB
 from headwater.warehouse.engine import Database
 from headwater.warehouse.opening import open_warehouse
@@ -21,7 +21,7 @@ from headwater.warehouse.opening import open_warehouse
 def open_analytics(services: Services, dag: str = "none", task: str = "none") -> Analytics:
     settings = services.profile.analytics
     if isinstance(settings, DuckDBFile):
-        return DatabaseAnalytics(DuckDB(services.root / settings.path, settings.memory_limit))
+        return DatabaseAnalytics(DuckDB(services.root, settings))
     with needs_extra("gcp"):
         from headwater.serve.bigquery import open_bigquery
     labels = {"app": "headwater", "dag": dag, "task": task}

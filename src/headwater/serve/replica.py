@@ -1,11 +1,17 @@
-"""Keeps the analytics engine's copy of gold at a release's pins, by moving the rows that changed."""
+"""Keeps the analytics engine's copy of gold at a release's pins, by moving the rows that changed.
 
+Each copy notes the id of its release. All publications share the copies, so one may be anywhere at any time.
+"""
+
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from headwater.project.loading import Project
+from headwater.project.units import ServingUnit
+from headwater.releases import ledger, planning, states
+from headwater.releases.ledger import Release
 from headwater.serve.analytics import IS_GONE, Analytics, Shape
-from headwater.warehouse import ledger, tables
-from headwater.warehouse.engine import Transaction, arrow_schema, quote
-from headwater.warehouse.ledger import Release
+from headwater.warehouse.engine import Transaction, quote
 from headwater.warehouse.query import Relation
 from headwater.warehouse.tables import TableState
 
@@ -14,48 +20,66 @@ if TYPE_CHECKING:
 
 
 def sync(
-    db: Transaction, analytics: Analytics, release: Release, names: tuple[str, ...], *, in_full: bool
+    db: Transaction, analytics: Analytics, project: Project, unit: ServingUnit, release: Release, *, in_full: bool
 ) -> dict[str, int]:
-    """Returns how many rows it moved, for each table that was not up to date."""
+    """Returns how many rows it moved, for each table that was behind. None moves again until the transaction ends."""
+    for name in unit.inputs:
+        db.lock(f"copy of {name}")
+    pins = ledger.pins(db, release)
     noted = {} if in_full else analytics.versions()
     shapes, versions, in_part, moved = {}, {}, set(), {}
-    for unit, number in ledger.pins(db, release).items():
-        for name, state in tables.states(db, unit, number).items():
-            if name not in names:
-                continue
-            copied = _copied(db, unit, state, noted.get(name))
-            if copied and copied.version == state.version:
-                continue
-            shapes[name], versions[name] = Shape(state.columns, state.key), f"{state.stored_as}@{state.release}"
-            if copied:
-                changes = _changes(db, copied, state)
-                analytics.load(name, shapes[name].of_changes, changes.to_reader())
-                in_part.add(name)
-                moved[name] = len(changes)
-            else:
-                analytics.load(name, shapes[name], db.arrow(state.relation()))
-                moved[name] = state.rows
+    for name, state in planning.input_states(db, project, unit, pins).items():
+        copied = _copied(db, state, noted.get(name))
+        if copied and copied.version == state.version:
+            continue
+        shapes[name] = Shape(state.columns, state.key)
+        versions[name] = ledger.require_kept(db, project.owners[name], state.release).release_id
+        if copied:
+            in_part.add(name)
+            moved[name] = _load(analytics, name, shapes[name].of_changes, db.arrow(_changes(copied, state)))
+        else:
+            moved[name] = _load(analytics, name, shapes[name], db.arrow(state.relation()))
     if shapes:
         analytics.promote(shapes, versions, in_part)
     return moved
 
 
-def _copied(db: Transaction, unit: str, wanted: TableState, version: str | None) -> TableState | None:
-    """The release that the copy is at, if it is of the same stored table and is still kept."""
-    stored_as, _, number = (version or "").partition("@")
-    state = tables.states(db, unit, int(number)).get(wanted.name) if stored_as == wanted.stored_as else None
-    return state if state and state.stored_as == stored_as else None
+def drop_unread(db: Transaction, analytics: Analytics, project: Project) -> None:
+    """A copy that no publication reads would stay as it is, and pass for gold."""
+    if project.problems:
+        return
+    read = {name for unit in project.units.values() if isinstance(unit, ServingUnit) for name in unit.inputs}
+    for name, release_id in analytics.versions().items():
+        if name.startswith("gold.") and name not in read and ledger.kept_by_id(db, release_id):
+            analytics.drop(name)
 
 
-def _changes(db: Transaction, before: TableState, after: TableState) -> "pa.Table":
+def _copied(db: Transaction, wanted: TableState, release_id: str | None) -> TableState | None:
+    """The state that the copy is in, if this warehouse has that release, and it is of the same stored table."""
+    release = ledger.kept_by_id(db, release_id) if release_id else None
+    state = states.of_table(db, release.unit, release.release, wanted.name) if release else None
+    return state if state and state.stored_as == wanted.stored_as else None
+
+
+def _changes(before: TableState, after: TableState) -> Relation:
+    new, same_key = after.only_in(before), " and ".join(f"n.{quote(name)} = t.{quote(name)}" for name in after.key)
+    added = f"select t.*, cast(0 as boolean) as {IS_GONE} from ({new}) as t"
+    gone = (
+        f"select t.*, cast(1 as boolean) as {IS_GONE} from ({before.only_in(after)}) as t "
+        f"where not exists (select 1 from ({new}) as n where {same_key})"
+    )
+    return Relation(after.columns | {IS_GONE: "boolean"}, f"select * from ({added} union all {gone}) as changes")
+
+
+def _load(analytics: Analytics, name: str, shape: Shape, rows: "pa.RecordBatchReader") -> int:
     import pyarrow as pa
 
-    new, same_key = after.only_in(before), " and ".join(f"n.{quote(name)} = t.{quote(name)}" for name in after.key)
-    gone = (
-        f"select * from ({before.only_in(after)}) as t where not exists (select 1 from ({new}) as n where {same_key})"
-    )
-    parts = []
-    for select, is_gone in ((new, False), (gone, True)):
-        rows = db.arrow(Relation(after.columns, select)).read_all().cast(arrow_schema(after.columns))
-        parts.append(rows.append_column(IS_GONE, pa.repeat(is_gone, len(rows))))
-    return pa.concat_tables(parts)
+    sizes = []
+
+    def counted() -> Iterator[pa.RecordBatch]:
+        for batch in rows:
+            sizes.append(len(batch))
+            yield batch
+
+    analytics.load(name, shape, pa.RecordBatchReader.from_batches(rows.schema, counted()))
+    return sum(sizes)

@@ -1,67 +1,86 @@
 """A serving DAG's tasks in a rollback. They write no snapshot, and point the roots at earlier ones."""
 
-from dataclasses import asdict
+from dataclasses import replace
 
-from headwater import orders
-from headwater.errors import DataError, OrderError, count
-from headwater.orders import Order
+from headwater.errors import ActionError, DataError, count
 from headwater.project.units import ServingUnit
-from headwater.releasing import rollback_target
-from headwater.serve.control import control_of
-from headwater.serve.documents import Draft, held_roots, new_publish_id
-from headwater.serve.snapshots import open_snapshots
+from headwater.releases import ledger, planning
+from headwater.releases.intent import Rollback
+from headwater.releases.ledger import Release
+from headwater.releases.lifecycle import starting
+from headwater.releases.shared_tasks import open_rollback, rollback_target
+from headwater.releases.step import Outcome, Step
+from headwater.serve.control import publish
+from headwater.serve.documents import new_publish_id
+from headwater.serve.planning import read_baseline
+from headwater.serve.results import Prepared, baseline_of, control_of, counts_of, marts_of, prepared_by
+from headwater.serve.snapshots import Snapshots, open_snapshots
 from headwater.serve.store import Document
-from headwater.step import Outcome, Step
-from headwater.warehouse import ledger
 from headwater.warehouse.engine import Transaction
-from headwater.warehouse.ledger import Release
 
 
-def describe(step: Step[ServingUnit], db: Transaction, order: Order, served: Document | None) -> list[str]:
+def start(step: Step[ServingUnit], intent: Rollback) -> Outcome:
+    snapshots = open_snapshots(step.services, step.unit)
+    with starting(step, intent) as db:
+        target = ledger.require_kept(db, step.unit.name, intent.to_release)
+        control = _require_servable(db, snapshots, target)
+        baseline = read_baseline(db, step.services, step.unit, verifies=False)
+        changed = snapshots.roots_to_switch(control["snapshots"], baseline.served)
+        notes = [f"switches {', '.join(changed) or 'no root'} to the snapshots of {control['publish_id']}"]
+        tasks = ["write_documents", "validate_serving"]
+        if _can_build_marts(db, step, target):
+            tasks += ["sync_gold", "build_marts"]
+        else:
+            notes.append(
+                f"the marts stay as they are, since their SQL or inputs are not those of release {target.release}"
+            )
+        return open_rollback(db, step, intent, tasks=tasks, notes=notes, result=baseline)
+
+
+def _require_servable(db: Transaction, snapshots: Snapshots, target: Release) -> Document:
     """Refuses before a release is opened, which every later run would try to finish."""
-    target = orders.target(db, step.unit.name, order.to_release)
     if not (control := control_of(db, target)):
-        raise OrderError(f"nothing was served at release {target.release} of {target.unit}.")
-    snapshots = open_snapshots(step)
+        raise ActionError(f"nothing was served at release {target.release} of {target.unit}.")
     if gone := [root for root, snapshot in control["snapshots"].items() if not snapshots.head(root, snapshot)]:
         inputs = " and ".join(f"{unit} --to {number}" for unit, number in ledger.pins(db, target).items())
-        raise OrderError(
-            f"the snapshot of '{gone[0]}' in release {target.release} was deleted after grace_hours. "
-            f"To build it again, roll back {inputs}."
+        raise ActionError(
+            f"the snapshot of '{gone[0]}' in release {target.release} is not in {snapshots.collection}. It was in "
+            f"another collection, or was deleted after grace_hours. To build it again, roll back {inputs}."
         )
-    changed = _changed(control["snapshots"], (served or {}).get("snapshots", {}))
-    return [f"switches {', '.join(changed) or 'no root'} to the snapshots of {control['publish_id']}"]
+    return control
 
 
-def _changed(wanted: dict[str, str], served: dict[str, str]) -> list[str]:
-    return sorted(root for root in wanted.keys() | served.keys() if wanted.get(root) != served.get(root))
-
-
-def _target(db: Transaction, release: Release) -> tuple[Release, Document]:
-    target = rollback_target(db, release)
-    assert target is not None
-    return target, control_of(db, target) or {}
+def _can_build_marts(db: Transaction, step: Step[ServingUnit], target: Release) -> bool:
+    inputs = planning.input_states(db, step.project, step.unit, ledger.pins(db, target))
+    has_same_sql = target.code_hash == step.unit.code_hash and bool(marts_of(db, target).columns)
+    return has_same_sql and inputs.keys() == set(step.unit.inputs)
 
 
 def write_documents(step: Step[ServingUnit]) -> Outcome:
+    snapshots = open_snapshots(step.services, step.unit)
     with step.writing() as (db, release):
-        (target, control), base = _target(db, release), ledger.results(db, release)["plan"]
-        served = base["control"]["snapshots"] if base["live_publish_id"] else {}
-        changed = _changed(control["snapshots"], served)
-        draft = Draft(new_publish_id(base["sequence"]), control["snapshots"], changed, held_roots(db, target))
-        ledger.finish(db, release, step.task, asdict(draft))
+        target, baseline = rollback_target(db, release), baseline_of(db, release)
+        control = control_of(db, target) or {}
+        changed = snapshots.roots_to_switch(control["snapshots"], baseline.served)
+        prepared = Prepared(new_publish_id(baseline), control["snapshots"], changed, prepared_by(db, target).held)
+        ledger.finish(db, release, step.task, prepared)
     return Outcome(f"the snapshots of {control['publish_id']} are written already")
 
 
 def validate_serving(step: Step[ServingUnit]) -> Outcome:
-    snapshots = open_snapshots(step)
     with step.writing() as (db, release):
-        target, control = _target(db, release)
-        counts = ledger.results(db, target)["validate_serving"]
-        for root in Draft(**ledger.results(db, release)["write_documents"]).changed:
-            if root in control["snapshots"] and not snapshots.is_whole(root, control["snapshots"][root], list(counts)):
+        prepared, counts = prepared_by(db, release), counts_of(db, rollback_target(db, release))
+        snapshots = replace(open_snapshots(step.services, step.unit), subcollections=list(counts))
+        for root in prepared.snapshots.keys() & prepared.changed:
+            if not snapshots.is_whole(root, prepared.snapshots[root]):
                 raise DataError(
                     f"the snapshot of '{root}' has lost documents. Roll back to another release, or resume."
                 )
         ledger.finish(db, release, step.task, counts)
-    return Outcome(f"checked {count(len(control['snapshots']), 'snapshot', 'snapshots')}")
+    return Outcome(f"checked {count(len(prepared.snapshots), 'snapshot', 'snapshots')}")
+
+
+def update_control_document(step: Step[ServingUnit]) -> Outcome:
+    with step.writing() as (db, release):
+        control = control_of(db, rollback_target(db, release)) or {}
+    return publish(step, control["schema_version"])

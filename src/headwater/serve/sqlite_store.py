@@ -2,17 +2,17 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
-from headwater.connections import needs_extra
 from headwater.errors import TransientError
+from headwater.releases.schema import require_format
 from headwater.serve.store import Changes, Document
-from headwater.warehouse.schema import require_format
+from headwater.services.connections import needs_extra
 
 FORMAT = 1
 _SCHEMA = f"""
@@ -44,6 +44,11 @@ class SQLiteStore:
         with self._transaction() as connection:
             sql = "select id, body from documents where database = ? and collection = ? order by id"
             return {name: msgspec.json.decode(body) for name, body in connection.execute(sql, (self.database, path))}
+
+    def count(self, paths: Collection[str]) -> int:
+        with self._transaction() as connection:
+            sql = "select count(*) from documents where database = ? and collection = ?"
+            return sum(connection.execute(sql, (self.database, path)).fetchone()[0] for path in paths)
 
     def write(self, changes: Changes) -> None:
         with self._transaction("immediate") as connection:

@@ -1,6 +1,6 @@
 """What Headwater needs from a document store. Paths alternate collection and id, as Firestore's do."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, Protocol
 from urllib.parse import quote
 
@@ -20,6 +20,9 @@ class DocumentStore(Protocol):
 
     def collection(self, path: str) -> dict[str, Document]:
         """The documents directly in a collection, by id."""
+
+    def count(self, paths: Collection[str]) -> int:
+        """Of the documents directly in these collections, without reading them."""
 
     def write(self, changes: Changes) -> None:
         """May stop half way: for documents that no reader knows."""

@@ -1,20 +1,19 @@
 """The three ways to get a model's rows: run, have them checked, and then store them or keep them for inspection."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from sqlglot import exp
 
 from headwater.errors import count
 from headwater.project.checks import Check
-from headwater.project.columns import Columns
 from headwater.project.models import Model
 from headwater.transform.parts import Part, narrowed
 from headwater.warehouse import checks, tables
 from headwater.warehouse.engine import Transaction, quote_all, quote_table, standard_literal
-from headwater.warehouse.ledger import Release
 from headwater.warehouse.query import Query, Relation, whole
-from headwater.warehouse.tables import TableState
+from headwater.warehouse.tables import TableState, Target
 
 
 @dataclass
@@ -22,9 +21,8 @@ class InFull:
     """Into a pending table, whose difference from the stored one is kept."""
 
     db: Transaction
-    release: Release
     model: Model
-    columns: Columns
+    target: Target
     relations: Mapping[str, Relation]
 
     @property
@@ -36,15 +34,14 @@ class InFull:
         return tables.pending_name(self.model.table)
 
     def run(self) -> None:
-        self.db.create_table(self._pending, self.columns)
+        self.db.create_table(self._pending, self.target.columns)
         self.db.insert_query(self._pending, Query(self.model.query, self.relations, self.model.origin.path))
 
     def check_queries(self) -> list[tuple[Check, Query]]:
-        return checks.check_queries(self.model, whole(self._pending, self.columns), self.relations)
+        return checks.check_queries(self.model.table_checks, whole(self._pending, self.target.columns), self.relations)
 
-    def store(self, fingerprint: str) -> TableState:
-        model = self.model
-        return tables.store_difference(self.db, self.release, model.table, self.columns, model.header.key, fingerprint)
+    def store(self, noisy: Collection[str]) -> TableState:
+        return tables.store_difference(self.db, self.target, noisy=noisy)
 
     def keep_for_inspection(self) -> None:
         """They are in the pending table already."""
@@ -57,22 +54,20 @@ class InPlace(InFull):
     _state: TableState = field(init=False)
 
     def run(self) -> None:
-        model, versions = self.model, (exp.convert(self.release.release), exp.null())
-        self._state = tables.new_stored_table(self.db, self.release, model.table, self.columns, model.header.key, "")
+        model, versions = self.model, (exp.convert(self.target.release), exp.null())
+        self._state = tables.new_stored_table(self.db, self.target)
         tree = exp.select("*", *versions).from_(model.query.subquery("built"), copy=False)
         self.db.insert_query(self._state.stored_as, Query(tree, self.relations, model.origin.path))
 
     def check_queries(self) -> list[tuple[Check, Query]]:
-        return checks.check_queries(self.model, self._state.relation(), self.relations)
+        return checks.check_queries(self.model.table_checks, self._state.relation(), self.relations)
 
-    def store(self, fingerprint: str) -> TableState:
+    def store(self, noisy: Collection[str]) -> TableState:
         [(rows,)] = self.db.rows(f"select count(*) from {quote_table(self._state.stored_as)}")
-        state = replace(self._state, fingerprint=fingerprint, rows=rows, added=rows)
-        tables.record(self.db, self.release, state)
-        return state
+        return replace(self._state, rows=rows, added=rows)
 
     def keep_for_inspection(self) -> None:
-        self.db.create_table(self._pending, self.columns)
+        self.db.create_table(self._pending, self.target.columns)
         self.db.execute(f"insert into {quote_table(self._pending)} {self._state.select()}")
         self.db.execute(f"drop table {quote_table(self._state.stored_as)}")
 
@@ -100,7 +95,7 @@ class InPart(InFull):
     def run(self) -> None:
         spec = self.model.header.incremental
         assert spec is not None
-        self.db.create_table(self._pending, self.columns)
+        self.db.create_table(self._pending, self.target.columns)
         for at, part in enumerate(self.parts):
             earlier = (each.condition(self._date, "built") for each in self.parts[:at])
             done = (f"case when {each} then 1 else 0 end = 0" for each in earlier)  # `not` would lose a null key
@@ -112,15 +107,16 @@ class InPart(InFull):
     def check_queries(self) -> list[tuple[Check, Query]]:
         rest = f"select * from ({self.before.select()}) as t where not ({self._within('t', standard_literal)})"
         own = Relation(
-            self.columns, f"{rest} union all select {quote_all(self.columns)} from {quote_table(self._pending)}"
+            self.target.columns,
+            f"{rest} union all select {quote_all(self.target.columns)} from {quote_table(self._pending)}",
         )
-        return checks.check_queries(self.model, own, self.relations, whole(self._pending, self.columns))
+        return checks.check_queries(
+            self.model.table_checks, own, self.relations, whole(self._pending, self.target.columns)
+        )
 
-    def store(self, fingerprint: str) -> TableState:
-        model, within = self.model, lambda table: self._within(table, self.db.literal)
-        return tables.store_difference(
-            self.db, self.release, model.table, self.columns, model.header.key, fingerprint, within=within
-        )
+    def store(self, noisy: Collection[str]) -> TableState:
+        within = partial(self._within, literal=self.db.literal)
+        return tables.store_difference(self.db, self.target, within=within, noisy=noisy)
 
     def _within(self, table: str, literal: Callable[[object], str]) -> str:
         return " or ".join(f"({part.condition(self._date, table, literal)})" for part in self.parts) or "1 = 0"

@@ -1,1 +1,1 @@
-"""The ledger and the row-versioned tables, on any engine."""
+"""SQL engines, row-versioned tables and portable SQL. Nothing here knows the ledger."""

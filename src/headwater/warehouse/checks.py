@@ -1,4 +1,4 @@
-"""Runs a model's checks on its pending rows."""
+"""Runs a table's checks on its pending rows."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -6,9 +6,8 @@ from typing import Any, cast
 
 from sqlglot import exp
 
-from headwater.project.checks import Check, typed_literal
+from headwater.project.checks import Check, TableChecks, typed_literal
 from headwater.project.columns import Columns
-from headwater.project.models import Model
 from headwater.project.queries import parse_select
 from headwater.warehouse.engine import quote, quote_table
 from headwater.warehouse.query import Query, Relation
@@ -29,23 +28,23 @@ class Verdict:
     row_count: int | None = None
     """If a check counted them."""
 
-    def explain(self, model: Model) -> str:
-        look = f'headwater sql "select * from {pending_name(model.table)}"'
+    def explain(self, table: str) -> str:
+        look = f'headwater sql "select * from {pending_name(table)}"'
         return "\n".join([*self.failures, f"Readers still see the last release. To see the new rows: {look}"])
 
 
 def check_queries(
-    model: Model, own: Relation, inputs: Mapping[str, Relation], built: Relation | None = None
+    checks: TableChecks, own: Relation, inputs: Mapping[str, Relation], built: Relation | None = None
 ) -> list[tuple[Check, Query]]:
     """`own` is the whole table as it would be, and `built` the part of it that is new."""
     queries = []
-    for check in (*model.checks, *_finite(model, own.columns)):
-        visible = {**inputs, model.table: built if built and check.is_local else own}
-        queries.append((check, Query(_typed(check, own.columns), visible, model.origin.path, check.line)))
+    for check in (*checks.checks, *_finite(checks, own.columns)):
+        visible = {**inputs, checks.table: built if built and check.is_local else own}
+        queries.append((check, Query(_typed(check, own.columns), visible, checks.path, check.line)))
     return queries
 
 
-def run_checks(read: Reader, model: Model, queries: list[tuple[Check, Query]], rows_before: int) -> Verdict:
+def run_checks(read: Reader, queries: list[tuple[Check, Query]], rows_before: int) -> Verdict:
     outcomes, warnings, failures, row_count = [], {}, [], None
     for check, query in queries:
         rows = read(query, SAMPLE_SIZE)
@@ -55,7 +54,7 @@ def run_checks(read: Reader, model: Model, queries: list[tuple[Check, Query]], r
             detail = f": {rows_before:,} rows became {row_count:,}. If that is right, loosen the check for one run."
         else:
             has_failed, detail = bool(rows), ", for example on" + "".join(f"\n    {_spell(row)}" for row in rows)
-        message = f"{model.origin.path}:{check.line}: check '{check.name}' failed{detail}"
+        message = f"{query.path}:{check.line}: check '{check.name}' failed{detail}"
         outcomes.append((check.name, "passed" if not has_failed else "warned" if check.is_warning else "failed"))
         if has_failed and check.is_warning:
             warnings[check.name] = message
@@ -73,13 +72,13 @@ def _typed(check: Check, columns: Columns) -> exp.Query:
     )
 
 
-def _finite(model: Model, columns: Columns) -> list[Check]:
+def _finite(checks: TableChecks, columns: Columns) -> list[Check]:
     """DuckDB gives infinity for 1/0 and sorts NaN above it, where other engines raise."""
     tests = [f"abs({quote(name)}) > 1.7e308" for name, kind in columns.items() if kind == "double"]
     if not tests:
         return []
-    sql = f"select * from {quote_table(model.table)} where {' or '.join(tests)}"
-    return [Check("no NaN or infinity", 1, parse_select(sql, model.origin.path), is_local=True)]
+    sql = f"select * from {quote_table(checks.table)} where {' or '.join(tests)}"
+    return [Check("no NaN or infinity", 1, parse_select(sql, checks.path), is_local=True)]
 
 
 def _spell(row: Mapping[str, Any]) -> str:

@@ -1,26 +1,25 @@
 """DuckDB admits one process at a time, so every connection queues on a lock file."""
 
-import logging
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import duckdb
-from filelock import FileLock, Timeout
 
-from headwater.errors import DataError, TransientError, UsageError
+from headwater.errors import DataError, HeadwaterError, TransientError, UsageError
 from headwater.project.columns import Columns
 from headwater.project.queries import DIALECT
+from headwater.project.settings import DuckDBFile
+from headwater.warehouse.duckdb_lock import QueueLock
+from headwater.warehouse.duckdb_watchdog import Watchdog
 from headwater.warehouse.engine import LOCK_WAIT_SECONDS, quote, quote_table, standard_literal
 from headwater.warehouse.query import Query, Relation
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-TYPES = {"text": "varchar", "integer": "bigint"}
-
-log = logging.getLogger(__name__)
+TYPES = {"text": "varchar", "label": "varchar", "integer": "bigint"}
 
 
 def connect(path: str = ":memory:", *, read_only: bool = False, **config: str) -> duckdb.DuckDBPyConnection:
@@ -31,9 +30,20 @@ def connect(path: str = ":memory:", *, read_only: bool = False, **config: str) -
 
 class DuckDBTransaction:
     enforces_keys: ClassVar[bool] = False
+    adds_keys_in_place: ClassVar[bool] = True
 
-    def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
+    def __init__(self, connection: duckdb.DuckDBPyConnection, watchdog: Watchdog | None = None) -> None:
         self._connection = connection
+        self._watchdog = watchdog
+
+    def answer(self, sql: str, values: Sequence[object] = ()) -> tuple[list[str], list[tuple[Any, ...]]]:
+        """Column names and rows."""
+
+        def run() -> tuple[list[str], list[tuple[Any, ...]]]:
+            result = self._connection.execute(sql, values)
+            return ([each[0] for each in result.description], result.fetchall()) if result else ([], [])
+
+        return self._watchdog.run(run) if self._watchdog else run()
 
     def literal(self, value: object) -> str:
         return standard_literal(value)
@@ -43,13 +53,12 @@ class DuckDBTransaction:
         return int(result[0][0]) if result else 0
 
     def rows(self, sql: str, *values: object) -> list[tuple[Any, ...]]:
-        return self._connection.execute(sql, values).fetchall()
+        return self.answer(sql, values)[1]
 
     def records(self, query: Query, limit: int | None = None) -> list[dict[str, Any]]:
         sql = query.as_written()
-        result = self._connection.execute(sql if limit is None else f"select * from ({sql}) limit {limit}")
-        names = [each[0] for each in result.description]
-        return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
+        names, rows = self.answer(sql if limit is None else f"select * from ({sql}) limit {limit}")
+        return [dict(zip(names, row, strict=True)) for row in rows]
 
     def arrow(self, relation: Relation) -> "pa.RecordBatchReader":
         return self._connection.sql(relation.select).to_arrow_reader(100_000)
@@ -67,10 +76,19 @@ class DuckDBTransaction:
     def create_schema(self, name: str) -> None:
         self.execute(f"create schema if not exists {quote(name)}")
 
-    def create_table(self, table: str, columns: Columns, key: Sequence[str] = (), indexed: Sequence[str] = ()) -> None:
+    def create_table(self, table: str, columns: Columns, key: Sequence[str] = ()) -> None:
         listed = ", ".join(f"{quote(name)} {TYPES.get(kind, kind)}" for name, kind in columns.items())
         self.create_schema(table.partition(".")[0])
         self.execute(f"create or replace table {quote_table(table)} ({listed})")
+
+    def create_index(self, table: str, columns: Sequence[str]) -> None:
+        """DuckDB scans faster."""
+
+    def add_column(self, table: str, name: str, kind: str) -> None:
+        self.execute(f"alter table {quote_table(table)} add {quote(name)} {TYPES.get(kind, kind)}")
+
+    def add_key(self, table: str, columns: Columns, key: Sequence[str]) -> None:
+        """It keeps none."""
 
     def create_view(self, view: str, select: str) -> None:
         self.execute(f"create or replace view {quote_table(view)} as {select}")
@@ -89,80 +107,99 @@ class DuckDB:
     is_exclusive: ClassVar[bool] = True
     dialect: ClassVar[str] = DIALECT
 
-    def __init__(self, path: Path, memory_limit: str, wait_seconds: float = LOCK_WAIT_SECONDS) -> None:
-        self._path = path
-        self._memory_limit = memory_limit
-        self._wait_seconds = wait_seconds
-        self._connection: duckdb.DuckDBPyConnection | None = None
+    def __init__(self, root: Path, settings: DuckDBFile, wait_seconds: float = LOCK_WAIT_SECONDS) -> None:
+        self._path = root / settings.path
+        self._settings = settings
+        self._lock = QueueLock(self._path, wait_seconds)
+        self._sessions = 0
+        self._connected: tuple[duckdb.DuckDBPyConnection, DuckDBTransaction] | None = None
+        self._closing = ExitStack()
 
     @property
     def location(self) -> str:
         return f"duckdb://{self._path}"
 
     @contextmanager
-    def session(self) -> Iterator[duckdb.DuckDBPyConnection]:
-        if self._connection is not None:
-            yield self._connection
-            return
-        settings = {"memory_limit": self._memory_limit, "preserve_insertion_order": "false"}
-        with (
-            self._locked(),
-            self._own_errors(),
-            connect(str(self._path), read_only=False, **settings) as self._connection,
-        ):
-            try:
-                yield self._connection
-            finally:
-                self._connection = None
+    def session(self) -> Iterator[None]:
+        self._sessions += 1
+        try:
+            yield
+        finally:
+            self._sessions -= 1
+            if not self._sessions:
+                self._disconnect()
+
+    def give_way(self) -> None:
+        if self._connected and self._lock.is_wanted():
+            self._disconnect()
+
+    @contextmanager
+    def left_free(self) -> Iterator[None]:
+        sessions, self._sessions = self._sessions, 0
+        try:
+            self._disconnect()
+            yield
+        finally:
+            self._sessions = sessions
 
     @contextmanager
     def frugal(self, memory: str) -> Iterator[None]:
-        with self.session() as connection:
-            connection.execute(f"set memory_limit = '{memory}'; set threads = 2")  # each thread needs its own buffers
-            yield
+        with self.session():
+            _, db = self._connect()
+            db.execute(f"set memory_limit = '{memory}'; set threads = 2")  # each thread needs its own buffers
+            try:
+                yield
+            finally:
+                if self._connected:
+                    db.execute(f"set memory_limit = '{self._settings.memory_limit}'; reset threads")
 
-    def lent(self, name: str, *, is_shared: bool = False) -> AbstractContextManager[object]:
-        return self._locked()
+    @contextmanager
+    def lent(self, name: str, *, is_shared: bool = False) -> Iterator[None]:
+        with self.left_free(), self._lock.held():
+            yield
 
     @contextmanager
     def transaction(self) -> Iterator[DuckDBTransaction]:
-        with self.session() as connection, self._own_errors():
-            connection.begin()
+        with self.session(), self._own_errors():
+            connection, db = self._connect()
             try:
-                yield DuckDBTransaction(connection)
+                connection.begin()
+                yield db
+                connection.commit()
             except BaseException:
                 with suppress(duckdb.Error):  # the first error is the one that explains
                     connection.rollback()
+                with suppress(HeadwaterError):
+                    self._disconnect()  # after some errors, DuckDB refuses everything until it is opened again
                 raise
-            connection.commit()
 
     def ask(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
         if not self._path.exists():
             raise UsageError("nothing has been built yet. Start with `headwater run`.")
-        with (
-            self._locked(),
-            self._own_errors(),
-            connect(str(self._path), read_only=True, memory_limit=self._memory_limit) as connection,
-        ):
-            result = connection.execute(sql)
-            return ([each[0] for each in result.description], result.fetchall()) if result else ([], [])
+        with self._opened(read_only=True) as (_, db):
+            return db.answer(sql)
+
+    def _connect(self) -> tuple[duckdb.DuckDBPyConnection, DuckDBTransaction]:
+        if not self._connected:
+            self._connected = self._closing.enter_context(self._opened(preserve_insertion_order="false"))
+        return self._connected
+
+    def _disconnect(self) -> None:
+        self._connected = None
+        self._closing.close()
 
     @contextmanager
-    def _locked(self) -> Iterator[None]:
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(f"{self._path}.lock")
-        try:
-            lock.acquire(timeout=2, poll_interval=0.01)
-        except Timeout:
-            log.warning("Waiting for %s, which another step is using.", self._path.name)
-            try:
-                lock.acquire(timeout=self._wait_seconds)
-            except Timeout:
-                raise TransientError(f"{self._path} is still in use by another step. Try again.") from None
-        try:
-            yield
-        finally:
-            lock.release()
+    def _opened(
+        self, *, read_only: bool = False, **config: str
+    ) -> Iterator[tuple[duckdb.DuckDBPyConnection, DuckDBTransaction]]:
+        memory_limit = self._settings.memory_limit
+        with (
+            self._lock.held(),
+            self._own_errors(),
+            connect(str(self._path), read_only=read_only, memory_limit=memory_limit, **config) as connection,
+            closing(Watchdog(connection, self._path, self._settings.disk_limit)) as watchdog,
+        ):
+            yield connection, DuckDBTransaction(connection, watchdog)
 
     @contextmanager
     def _own_errors(self) -> Iterator[None]:

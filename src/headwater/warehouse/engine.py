@@ -1,8 +1,8 @@
 """What Headwater needs from a SQL database. Each engine is one file beside this one."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar
 
 import sqlglot
 from sqlglot import exp
@@ -16,28 +16,34 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 LOCK_WAIT_SECONDS = 20 * 60
+_VALUES_A_STATEMENT = 1000
+T = TypeVar("T")
 
 
-class Transaction(Protocol):
-    """Statements given as text use only SQL that every engine shares, with `?` for a value."""
-
-    enforces_keys: ClassVar[bool]
-
-    def literal(self, value: object) -> str:
-        """Text, an integer or a date, for a statement in which a `?` could be part of a name."""
+class Statements(Protocol):
+    """All that the ledger needs of a transaction. Its SQL is what every engine shares, with `?` for a value."""
 
     def execute(self, sql: str, *values: object) -> int:
         """Returns how many rows it changed."""
 
     def rows(self, sql: str, *values: object) -> list[tuple[Any, ...]]: ...
 
+    def lock(self, name: str, *, is_shared: bool = False) -> None:
+        """Waits for the named lock, and holds it until the transaction ends."""
+
+
+class Transaction(Statements, Protocol):
+    enforces_keys: ClassVar[bool]
+    adds_keys_in_place: ClassVar[bool]
+    """If not, `add_key` replaces the table, and no view may be reading it."""
+
+    def literal(self, value: object) -> str:
+        """Text, an integer or a date, for a statement in which a `?` could be part of a name."""
+
     def records(self, query: Query, limit: int | None = None) -> list[dict[str, Any]]: ...
 
     def arrow(self, relation: Relation) -> "pa.RecordBatchReader":
         """Read it to its end before the next statement."""
-
-    def lock(self, name: str, *, is_shared: bool = False) -> None:
-        """Waits for the named lock, and holds it until the transaction ends."""
 
     def seconds_between(self, start: str, end: str) -> str:
         """An expression, from two timestamp columns."""
@@ -47,8 +53,16 @@ class Transaction(Protocol):
     def create_schema(self, name: str) -> None:
         """Unless it exists."""
 
-    def create_table(self, table: str, columns: Columns, key: Sequence[str] = (), indexed: Sequence[str] = ()) -> None:
-        """Replaces a table of that name. An engine that scans faster than it seeks may ignore key and indexes."""
+    def create_table(self, table: str, columns: Columns, key: Sequence[str] = ()) -> None:
+        """Replaces a table of that name. Besides a model's types there is `label`, short text that can be indexed."""
+
+    def create_index(self, table: str, columns: Sequence[str]) -> None:
+        """An engine that scans faster than it seeks may ignore indexes, and keys too."""
+
+    def add_column(self, table: str, name: str, kind: str) -> None: ...
+
+    def add_key(self, table: str, columns: Columns, key: Sequence[str]) -> None:
+        """To a table that has these columns, and no rows."""
 
     def create_view(self, view: str, select: str) -> None:
         """Replaces a view of that name."""
@@ -78,11 +92,17 @@ class Database(Protocol):
     def session(self) -> AbstractContextManager[object]:
         """Keeps one connection for all the transactions inside."""
 
+    def give_way(self) -> None:
+        """Between two transactions of a session: lets in whoever it is keeping out."""
+
+    def left_free(self) -> AbstractContextManager[object]:
+        """For slow work within a session. Meanwhile, only a transaction keeps others out."""
+
     def frugal(self, memory: str) -> AbstractContextManager[object]:
         """A session in which an engine that runs in this process spills to disk beyond that much memory."""
 
     def lent(self, name: str, *, is_shared: bool = False) -> AbstractContextManager[object]:
-        """While another program works in the database. Whoever else asks by this name waits. Open no session inside."""
+        """While another program works in the database. Whoever else asks by this name waits."""
 
     def ask(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
         """Column names and rows for a user's own query, which cannot write."""
@@ -110,6 +130,7 @@ def arrow_schema(columns: Columns) -> "pa.Schema":
 
     plain = {
         "text": pa.string(),
+        "label": pa.string(),
         "integer": pa.int64(),
         "double": pa.float64(),
         "date": pa.date32(),
@@ -131,8 +152,23 @@ def require_one_query(sql: str, dialect: str) -> exp.Query:
     return query
 
 
-def insert_row(db: Transaction, table: str, **row: object) -> None:
-    db.execute(f"insert into {table} ({quote_all(row)}) values ({placeholders(list(row))})", *row.values())
+def insert_row(db: Statements, table: str, **row: object) -> None:
+    insert_rows(db, table, [row])
+
+
+def insert_rows(db: Statements, table: str, rows: Sequence[Mapping[str, object]]) -> None:
+    """All must have the same columns."""
+    names = list(rows[0]) if rows else []
+    for some in in_batches(rows, len(names)):
+        listed = ", ".join([f"({placeholders(names)})"] * len(some))
+        values = (row[name] for row in some for name in names)
+        db.execute(f"insert into {table} ({quote_all(names)}) values {listed}", *values)
+
+
+def in_batches(items: Iterable[T], values_each: int = 1) -> Iterator[list[T]]:
+    """As many at a time as one statement takes on every engine."""
+    listed, size = list(items), _VALUES_A_STATEMENT // max(values_each, 1)
+    return (listed[at : at + size] for at in range(0, len(listed), size))
 
 
 def placeholders(values: Sequence[object]) -> str:

@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING
 
-from headwater.connections import DatabaseLink, needs_extra
 from headwater.project.settings import DuckDBFile
-from headwater.services import Services
+from headwater.services.connections import DatabaseLink, needs_extra
+from headwater.services.profile import Services
 from headwater.warehouse.duckdb_engine import DuckDB
 from headwater.warehouse.engine import LOCK_WAIT_SECONDS, Database
 
@@ -16,7 +16,7 @@ def open_warehouse(services: Services, wait_seconds: float = LOCK_WAIT_SECONDS) 
     """Only DuckDB makes a reader wait."""
     settings = services.profile.warehouse
     if isinstance(settings, DuckDBFile):
-        return DuckDB(services.root / settings.path, settings.memory_limit, wait_seconds)
+        return DuckDB(services.root, settings, wait_seconds)
     return open_server(services.connections.database(settings.engine, settings.connection))
 
 

@@ -35,6 +35,14 @@ class PostgresTransaction(ServerTransaction):
     def seconds_between(self, start: str, end: str) -> str:
         return f"cast(extract(epoch from {end} - {start}) as double precision)"
 
+    def create_view(self, view: str, select: str) -> None:
+        """Dropping a view would drop its grants, and fail if someone has a view on it."""
+        try:
+            with self.cursor.connection.transaction():
+                self.execute(f"create or replace view {quote_table(view)} as {select}")
+        except psycopg.errors.InvalidTableDefinition:  # its columns changed
+            super().create_view(view, select)
+
     def insert_arrow(self, table: str, columns: Columns, rows: "pa.RecordBatchReader") -> None:
         with self.cursor.copy(f"copy {quote_table(table)} from stdin") as copy:
             for batch in rows:

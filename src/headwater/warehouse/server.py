@@ -2,14 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from sqlglot import exp
 
-from headwater.connections import DatabaseLink
 from headwater.errors import HeadwaterError
 from headwater.project.columns import Columns
+from headwater.project.spec import digest
+from headwater.services.connections import DatabaseLink
 from headwater.warehouse.engine import arrow_schema, quote, quote_all, quote_table, require_one_query, standard_literal
 from headwater.warehouse.portable.translate import to_sql, translate
 from headwater.warehouse.query import Query, Relation, rows_of
@@ -25,6 +26,7 @@ class ServerTransaction(ABC):
     TYPES: ClassVar[dict[str, str]]
     KEY_TEXT: ClassVar[str]
     enforces_keys: ClassVar[bool] = True
+    adds_keys_in_place: ClassVar[bool] = True
 
     def __init__(self, cursor: Any) -> None:
         self.cursor = cursor
@@ -79,19 +81,30 @@ class ServerTransaction(ABC):
         if not self.rows("select 1 from INFORMATION_SCHEMA.SCHEMATA where SCHEMA_NAME = ?", name):
             self.execute(f"create schema {quote(name)}")
 
-    def create_table(self, table: str, columns: Columns, key: Sequence[str] = (), indexed: Sequence[str] = ()) -> None:
-        parts = [
-            f"{quote(name)} {self.KEY_TEXT if kind == 'text' and name in key else self.TYPES.get(kind, kind)} "
-            f"{'not null' if name in key else 'null'}"
-            for name, kind in columns.items()
-        ]
+    def create_table(self, table: str, columns: Columns, key: Sequence[str] = ()) -> None:
+        parts = [self._column(name, kind, is_in_key=name in key) for name, kind in columns.items()]
         if key:
             parts.append(f"primary key ({quote_all(key)})")
         self.execute(f"drop table if exists {quote_table(table)}")
         self.execute(f"create table {quote_table(table)} ({', '.join(parts)})")
-        for position, column in enumerate(indexed):
-            name = quote(f"{table.partition('.')[2]}_{position}")
-            self.execute(f"create index {name} on {quote_table(table)} ({quote(column)})")
+
+    def create_index(self, table: str, columns: Sequence[str]) -> None:
+        name = f"index_{digest(table, columns)}"  # PostgreSQL would cut a longer name
+        self.execute(f"create index {name} on {quote_table(table)} ({quote_all(columns)})")
+
+    def add_column(self, table: str, name: str, kind: str) -> None:
+        self.execute(f"alter table {quote_table(table)} add {self._column(name, kind, is_in_key=False)}")
+
+    def add_key(self, table: str, columns: Columns, key: Sequence[str]) -> None:
+        if self.adds_keys_in_place:
+            self.execute(f"alter table {quote_table(table)} add primary key ({quote_all(key)})")
+        else:
+            self.create_table(table, columns, key)
+
+    def _column(self, name: str, kind: str, *, is_in_key: bool) -> str:
+        is_indexed_text = kind == "label" or (kind == "text" and is_in_key)
+        own_type = self.KEY_TEXT if is_indexed_text else self.TYPES.get(kind, kind)
+        return f"{quote(name)} {own_type} {'not null' if is_in_key else 'null'}"
 
     def create_view(self, view: str, select: str) -> None:
         self.execute(f"drop view if exists {quote_table(view)}")
@@ -142,6 +155,12 @@ class Server(ABC):
             self._sessions -= 1
             if not self._sessions:
                 self._disconnect()
+
+    def give_way(self) -> None:  # noqa: B027 - a connection keeps nobody out
+        pass
+
+    def left_free(self) -> AbstractContextManager[object]:
+        return nullcontext()
 
     def frugal(self, memory: str) -> AbstractContextManager[object]:
         return self.session()

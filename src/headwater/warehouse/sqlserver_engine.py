@@ -39,6 +39,7 @@ class SQLServerTransaction(ServerTransaction):
         "boolean": "bit",
         "timestamp": "datetime2(6)",
     }
+    adds_keys_in_place = False  # nvarchar(max) cannot be in a key
 
     def send(self, sql: str, values: Sequence[object]) -> None:
         """pymssql would also write values into the text, but drops microseconds and rounds doubles as decimals."""

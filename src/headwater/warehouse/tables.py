@@ -1,21 +1,15 @@
 """Row-versioned tables: each stored row carries the release that added it and the one that closed it."""
 
-import json
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
 from uuid import uuid4
-
-from sqlglot import exp
 
 from headwater.errors import count
 from headwater.project.columns import Columns
-from headwater.warehouse.engine import Transaction, insert_row, quote, quote_all, quote_table
-from headwater.warehouse.ledger import Release, newest_number
+from headwater.warehouse import noise
+from headwater.warehouse.engine import Transaction, quote, quote_all, quote_table
 from headwater.warehouse.query import Relation, nothing
 
-FLOAT_TOLERANCE = "1e-12"
-"""Times 1 + |value|. A parallel sum differs in its last digits from one build to the next, and that is no change."""
 Condition = Callable[[str], str]
 """On a table's rows, given what the statement calls the table."""
 _VERSIONS: Columns = {"_added": "integer", "_closed": "integer"}
@@ -69,8 +63,8 @@ class TableState:
     def relation(self) -> Relation:
         return Relation(self.columns, self.select())
 
-    def carried_to(self, release: Release) -> "TableState":
-        return replace(self, release=release.release, added=0, changed=0, removed=0)
+    def carried_to(self, release: int) -> "TableState":
+        return replace(self, release=release, added=0, changed=0, removed=0)
 
     def summary(self) -> str:
         parts = {"added": self.added, "changed": self.changed, "removed": self.removed}
@@ -78,78 +72,41 @@ class TableState:
         return f"{count(self.rows, 'row', 'rows')}, {change or ('new table' if self.is_changed else 'unchanged')}"
 
 
+@dataclass(frozen=True)
+class Target:
+    """A table as an open release is to have it."""
+
+    name: str
+    release: int
+    columns: Columns
+    key: Sequence[str]
+    fingerprint: str
+    before: TableState | None
+    """As the release before has it."""
+
+
 def pending_name(table: str) -> str:
     """Where new rows wait for their checks, and stay for inspection if they fail."""
     return f"pending.{table.replace('.', '_')}"
-
-
-def states(db: Transaction, unit: str, release: int) -> dict[str, TableState]:
-    return pinned_states(db, {unit: release})
-
-
-def pinned_states(db: Transaction, pins: Mapping[str, int], names: Collection[str] = ()) -> dict[str, TableState]:
-    """Of all their tables, unless some are named."""
-    releases = " or ".join(["unit = ? and release = ?"] * len(pins)) or "1 = 0"
-    rows = db.rows(
-        "select unit, table_name, stored_as, column_types, key_columns, fingerprint, changed_in, "
-        f"row_count, added_count, changed_count, removed_count from ledger.tables where {releases}",
-        *chain.from_iterable(pins.items()),
-    )
-    places = {unit: at for at, unit in enumerate(pins)}
-    return {
-        name: TableState(name, pins[unit], stored_as, json.loads(columns), json.loads(key), *rest)
-        for unit, name, stored_as, columns, key, *rest in sorted(rows, key=lambda row: (places[row[0]], row[1]))
-        if not names or name in names
-    }
-
-
-def newest_state(db: Transaction, unit: str, name: str) -> TableState | None:
-    return states(db, unit, newest_number(db, unit)).get(name)
 
 
 def relation_or_nothing(state: TableState | None, declared: Columns) -> Relation:
     return state.relation() if state else nothing(declared)
 
 
-def record(db: Transaction, release: Release, state: TableState) -> None:
-    insert_row(
-        db,
-        "ledger.tables",
-        unit=release.unit,
-        release=release.release,
-        table_name=state.name,
-        stored_as=state.stored_as,
-        column_types=json.dumps(state.columns),
-        key_columns=json.dumps(state.key),
-        fingerprint=state.fingerprint,
-        changed_in=state.changed_in,
-        row_count=state.rows,
-        added_count=state.added,
-        changed_count=state.changed,
-        removed_count=state.removed,
-    )
+def take_back(db: Transaction, state: TableState, before: TableState | None) -> None:
+    """Removes what an open release stored. Committed rows are never touched."""
+    stored = quote_table(state.stored_as)
+    if before is None or before.stored_as != state.stored_as:
+        db.execute(f"drop table {stored}")
+    elif state.is_changed:
+        db.execute(f"delete from {stored} where _added = ?", state.release)
+        db.execute(f"update {stored} set _closed = null where _closed = ?", state.release)
 
 
-def undo(db: Transaction, release: Release, names: Iterable[str]) -> None:
-    """Takes back all that the open release did to these tables. Committed rows are never touched."""
-    written = states(db, release.unit, release.release)
-    for name in names:
-        db.execute(f"drop table if exists {quote_table(pending_name(name))}")
-        if (state := written.get(name)) is None:
-            continue
-        stored, before = quote_table(state.stored_as), states(db, release.unit, release.release - 1)
-        if name not in before or before[name].stored_as != state.stored_as:
-            db.execute(f"drop table {stored}")
-        elif state.is_changed:
-            db.execute(f"delete from {stored} where _added = ?", release.release)
-            db.execute(f"update {stored} set _closed = null where _closed = ?", release.release)
-        sql = "delete from ledger.tables where unit = ? and release = ? and table_name = ?"
-        db.execute(sql, release.unit, release.release, name)
-
-
-def fill_from_stored(db: Transaction, release: Release, name: str, columns: Sequence[str], near: Condition) -> None:
+def fill_from_stored(db: Transaction, before: TableState, columns: Sequence[str], near: Condition) -> None:
     """Where a pending row has a null in one of these columns, it takes the value stored under its key."""
-    before, pending = states(db, release.unit, release.release - 1)[name], quote_table(pending_name(name))
+    pending = quote_table(pending_name(before.name))
     same_key = " and ".join(f"{pending}.{quote(column)} = s.{quote(column)}" for column in before.key)
     for column in map(quote, columns):
         db.execute(
@@ -159,58 +116,55 @@ def fill_from_stored(db: Transaction, release: Release, name: str, columns: Sequ
         )
 
 
-def near_pending(db: Transaction, name: str, columns: Columns, key: Sequence[str]) -> Condition:
+def near_pending(db: Transaction, target: Target) -> Condition:
     """Where the key has a date, the stored rows that a pending one can match are no older than the oldest of those."""
-    column = next((quote(each) for each in key if columns[each] == "date"), None)
-    first = column and db.rows(f"select min({column}) from {quote_table(pending_name(name))}")[0][0]
+    column = next((quote(each) for each in target.key if target.columns[each] == "date"), None)
+    first = column and db.rows(f"select min({column}) from {quote_table(pending_name(target.name))}")[0][0]
     return (lambda table: f"{table}.{column} >= cast('{first}' as date)") if first else every_row
 
 
-def new_stored_table(
-    db: Transaction, release: Release, name: str, columns: Columns, key: Sequence[str], fingerprint: str
-) -> TableState:
+def new_stored_table(db: Transaction, target: Target) -> TableState:
     """For new columns or a new key too: altering the old table would change what earlier releases return."""
-    stored_as = f"store.{name.replace('.', '_')}_{uuid4().hex[:6]}"
-    db.create_table(stored_as, columns | _VERSIONS, [*key, "_added"], list(_VERSIONS))
-    return TableState(name, release.release, stored_as, columns, list(key), fingerprint, changed_in=release.release)
+    stored_as, number = f"store.{target.name.replace('.', '_')}_{uuid4().hex[:6]}", target.release
+    db.create_table(stored_as, target.columns | _VERSIONS, [*target.key, "_added"])
+    for column in _VERSIONS:
+        db.create_index(stored_as, [column])
+    return TableState(target.name, number, stored_as, target.columns, list(target.key), target.fingerprint, number)
 
 
 def store_difference(
     db: Transaction,
-    release: Release,
-    name: str,
-    columns: Columns,
-    key: Sequence[str],
-    fingerprint: str,
+    target: Target,
     *,
     within: Condition = every_row,
     is_complete: bool = True,
     uncompared: Collection[str] = (),
+    noisy: Collection[str] = (),
 ) -> TableState:
     """Moves the table's pending rows, whose key must be unique, into the open release.
 
     They are compared with the stored rows `within`. If they are complete, one of those that they lack is closed.
+    Values are compared exactly, but for the last digits of the `noisy` columns.
     """
-    number, pending = release.release, quote_table(pending_name(name))
-    before = states(db, release.unit, number - 1).get(name)
-    if before and before.has_shape(columns, key):
-        state = replace(before.carried_to(release), fingerprint=fingerprint)
+    number, pending = target.release, quote_table(pending_name(target.name))
+    if target.before and target.before.has_shape(target.columns, target.key):
+        state = replace(target.before.carried_to(number), fingerprint=target.fingerprint)
     else:
-        state = new_stored_table(db, release, name, columns, key, fingerprint)
+        state = new_stored_table(db, target)
 
     stored = quote_table(state.stored_as)
-    same_key = " and ".join(f"{stored}.{quote(column)} = p.{quote(column)}" for column in key)
+    same_key = " and ".join(f"{stored}.{quote(column)} = p.{quote(column)}" for column in target.key)
     is_changed = " or ".join(
-        differs(f"{stored}.{quote(column)}", f"p.{quote(column)}", kind)
-        for column, kind in columns.items()
-        if column not in key and column not in uncompared
+        differs(f"{stored}.{quote(column)}", f"p.{quote(column)}", is_noisy=kind == "double" and column in noisy)
+        for column, kind in target.columns.items()
+        if column not in target.key and column not in uncompared
     )
     changed = removed = 0
-    insert = f"insert into {stored} select {quote_all(columns)}, {number}, null from {pending} as p"
+    insert = f"insert into {stored} select {quote_all(target.columns)}, {number}, null from {pending} as p"
     current = f"_closed is null and ({within(stored)})"
     # Most days only add rows, and then there is nothing to compare.
     if state.rows and (within is every_row or db.rows(f"select count(*) from {stored} where {current}")[0][0]):
-        db.update_statistics(pending_name(name))
+        db.update_statistics(pending_name(target.name))
         close = f"update {stored} set _closed = {number}"
         if is_changed:
             changed = db.execute(f"{close} from {pending} as p where {current} and {same_key} and ({is_changed})")
@@ -229,36 +183,21 @@ def store_difference(
     if added or changed or removed:
         state = replace(state, changed_in=number)
         db.update_statistics(state.stored_as)
-    record(db, release, state)
     return state
 
 
-def differs(old: str, new: str, kind: str) -> str:
-    unequal = f"{old} <> {new}"
-    if kind == "double":
-        unequal = f"abs({old} - {new}) > {FLOAT_TOLERANCE} * (1 + abs({new}))"
-    return f"{unequal} or ({old} is null and {new} is not null) or ({old} is not null and {new} is null)"
-
-
-def swap_views(db: Transaction, release: Release) -> None:
-    """A view follows its unit's newest committed release, so only a new stored table needs a new view."""
-    before, after = states(db, release.unit, release.release - 1), states(db, release.unit, release.release)
-    unit = exp.Literal.string(release.unit).sql()
-    newest = f"(select max(release) from ledger.releases where unit = {unit} and committed_at is not null)"
-    others = {name for name, writer in last_writers(db).items() if writer != release.unit}
-    for name, state in after.items():
-        if name not in before or before[name].stored_as != state.stored_as or name in others:
-            db.create_view(name, state.select(newest))
-    for name in before.keys() - after.keys() - others:
-        db.execute(f"drop view if exists {quote_table(name)}")
-
-
-def last_writers(db: Transaction) -> dict[str, str]:
-    """The unit that last released each table. A rename or a move leaves the old unit in the ledger too."""
-    rows = db.rows(
-        "select t.table_name, r.unit from ledger.tables as t "
-        "join ledger.releases as r on r.unit = t.unit and r.release = t.release "
-        "join (select unit, max(release) as newest from ledger.releases where committed_at is not null group by unit) "
-        "as n on n.unit = r.unit and n.newest = r.release order by r.committed_at"
+def store_again(db: Transaction, earlier: TableState, release: int, before: TableState | None) -> TableState:
+    """Gives the open release an earlier state of a table, as a difference like any other."""
+    if before and before.version == earlier.version:
+        return replace(before.carried_to(release), fingerprint=earlier.fingerprint)
+    pending = pending_name(earlier.name)
+    db.create_table(pending, earlier.columns)
+    db.execute(f"insert into {quote_table(pending)} ({quote_all(earlier.columns)}) {earlier.select()}")
+    return store_difference(
+        db, Target(earlier.name, release, earlier.columns, earlier.key, earlier.fingerprint, before)
     )
-    return dict(rows)
+
+
+def differs(old: str, new: str, *, is_noisy: bool = False) -> str:
+    unequal = noise.exceeds_noise(old, new) if is_noisy else f"{old} <> {new}"
+    return f"{unequal} or ({old} is null and {new} is not null) or ({old} is not null and {new} is null)"

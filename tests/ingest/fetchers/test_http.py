@@ -218,7 +218,7 @@ def test_a_reject_that_the_service_no_longer_has_leaves_the_quarantine(shop, sit
 def test_a_backfill_sends_both_ends_of_its_range(shop, site, declare):
     declare({"timezone": "Asia/Tokyo"}, cursor={"column": "changed_at", "parameter": "a", "end_parameter": "b"})
     site.script = [items("a", changed_at="2024-01-15"), []]
-    shop.order(INGEST, "backfill", start="2024-01-01", end="2024-01-31")
+    shop.act(INGEST, "backfill", start="2024-01-01", end="2024-01-31")
     shop.run()
     assert [each.query for each in site.requests] == [
         {"a": "2024-01-01T00:00:00+09:00", "b": "2024-02-01T00:00:00+09:00"},

@@ -62,6 +62,6 @@ def test_a_backfill_gives_the_function_its_range_and_keeps_the_cursor(shop):
         "return Fetched({'till': [{'id': request.interval[1].day if request.interval else 0}]}, f'{request.cursor}')",
     )
     shop.run("ingest_till")
-    shop.order("ingest_till", "backfill", start="2024-01-01", end="2024-01-06")
+    shop.act("ingest_till", "backfill", start="2024-01-01", end="2024-01-06")
     assert shop.rows("select id from bronze.till order by id") == [(0,), (7,)]
     assert shop.rows("select distinct source_cursor from ledger.deliveries") == [("None",)]

@@ -5,8 +5,8 @@ from decimal import Decimal
 
 import pytest
 
-from headwater.connections import EnvironmentConnections
 from headwater.errors import DataError, UsageError
+from headwater.services.connections import EnvironmentConnections
 from tests.backends import SERVERS, on, scratch_database
 from tests.workspace import INGEST
 
@@ -114,8 +114,8 @@ def test_a_backfill_is_one_release_for_its_range_and_leaves_the_cursor(shop, exe
     for number, time in enumerate(("08:59", "09:00", "10:59", "11:00")):
         order(execute, number, 1, time)
     span = {"start": "2024-01-31T09:00", "end": "2024-01-31T11:00"}
-    assert "would fetch orders from" in shop.order(INGEST, "backfill", **span, is_dry_run=True)[INGEST, "fetch"].message
-    shop.order(INGEST, "backfill", **span)
+    assert "would fetch orders from" in shop.act(INGEST, "backfill", **span, is_dry_run=True)[INGEST, "fetch"].message
+    shop.act(INGEST, "backfill", **span)
     assert shop.status(INGEST).release == 2
     shop.run()
     assert [number for number, _ in shop.rows(ORDERS)] == [1, 2, 9]
@@ -126,7 +126,7 @@ def test_after_a_rollback_a_resume_fetches_what_was_withdrawn_again(shop, execut
     for number, time in ((1, "09:00"), (2, "10:00"), (3, "11:00")):
         order(execute, number, 999, time)
         shop.run()
-    shop.order(INGEST, "rollback", to_release=1)
+    shop.act(INGEST, "rollback", to_release=1)
     execute("update orders set total = 5 where id > 1")
-    shop.order(INGEST, "resume")
+    shop.act(INGEST, "resume")
     assert shop.rows(ORDERS) == [(1, 999), (2, 5), (3, 5)]

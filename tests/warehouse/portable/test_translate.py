@@ -5,9 +5,10 @@ from decimal import Decimal
 
 import pytest
 
-from headwater.checking import find_problems, in_each_dialect
 from headwater.project.models import parse_model
-from headwater.warehouse import schema
+from headwater.project.settings import DuckDBFile
+from headwater.releases import schema
+from headwater.reports.check import find_problems, in_each_dialect
 from headwater.warehouse.binding import bind_model
 from headwater.warehouse.duckdb_engine import DuckDB
 from headwater.warehouse.opening import open_warehouse
@@ -78,7 +79,8 @@ QUERIES = [
 
 def load(warehouse):
     with warehouse.transaction() as db:
-        schema.prepare(db)
+        for name in schema.SCHEMAS:
+            db.create_schema(name)
         db.create_table("gold.t", COLUMNS)
         db.insert_arrow("gold.t", COLUMNS, as_arrow(ROWS, COLUMNS).to_reader())
 
@@ -93,7 +95,7 @@ def load(warehouse):
 
 @pytest.fixture(scope="module")
 def reference(tmp_path_factory):
-    warehouse = DuckDB(tmp_path_factory.mktemp("reference") / "reference.duckdb", "1GB")
+    warehouse = DuckDB(tmp_path_factory.mktemp("reference"), DuckDBFile(engine="duckdb", path="reference.duckdb"))
     with warehouse.session():
         yield load(warehouse)
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
-from headwater.ingest.fetchers.job import Job, as_text
+from headwater.ingest.fetchers.fetch import Fetch, as_text
 from headwater.project.spec import digest
 
 Position = int | date | datetime
@@ -20,18 +20,19 @@ log = logging.getLogger(__name__)
 class Progress:
     """Says where to start, and watches the rows go by to learn where the next fetch should."""
 
-    def __init__(self, job: Job, name: str) -> None:
-        source, table = job.source, job.source.tables[name]
+    def __init__(self, fetch: Fetch, name: str) -> None:
+        source, table = fetch.source, fetch.source.tables[name]
         assert table.cursor is not None
         self.cursor = table.cursor
         self.spellings = [table.cursor.column, *table.columns[table.cursor.column].aliases]
         self._kind = table.columns[table.cursor.column].type
-        self._backfill = job.backfill
+        self._backfill = fetch.interval
         self._zone = ZoneInfo(source.timezone)
         # A position means nothing to another query, and stored rows lack a column that was added since.
         asked = (source.connection, source.url, table.table, table.query, table.path, table.parameters)
         self._of = digest(asked, table.cursor.column, self._kind, sorted(table.columns))
-        stored = json.loads(job.history.cursor(name) or "{}")
+        with fetch.reader.log() as delivered:
+            stored = json.loads(delivered.cursor(name) or "{}")
         self._position = self._parse(stored["position"]) if stored.get("of") == self._of else None
 
     @property

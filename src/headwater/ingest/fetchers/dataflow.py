@@ -9,13 +9,13 @@ from typing import Any
 from uuid import uuid4
 
 from headwater.ingest.deliveries import Delivery
-from headwater.ingest.fetchers.job import Job
-from headwater.orders import Interval
+from headwater.ingest.fetchers.fetch import Fetch
 from headwater.project.columns import decimal_size
 from headwater.project.remote import Template
 from headwater.project.sources import SourceTable
-from headwater.storage import Folder
-from headwater.warehouse.ledger import now
+from headwater.releases.intent import Interval
+from headwater.releases.ledger import now
+from headwater.services.folders import Folder
 
 _FIELD_TYPES = {"text": "STRING", "double": "FLOAT"}
 
@@ -49,17 +49,18 @@ def note_finished(stage: Folder, unit: str, output: str, job_id: str) -> None:
     stage.write(f"{unit}/jobs/{output}.json", json.dumps({"job_id": job_id}).encode())
 
 
-def fetch(job: Job) -> Iterator[Delivery]:
+def deliveries(fetch: Fetch) -> Iterator[Delivery]:
     """A job's shards are one delivery. They are joined unread, so that a bad one is refused as any file is."""
-    [(name, table)] = job.source.tables.items()
-    assert job.source.template is not None
-    loaded = {each.source_cursor for each in job.history.received}
-    for entry in job.stage.folder.entries(f"{job.stage.unit}/jobs"):
+    [(name, table)] = fetch.source.tables.items()
+    assert fetch.source.template is not None
+    with fetch.reader.log() as log:
+        loaded = log.every_cursor()
+    for entry in fetch.stage.folder.entries(f"{fetch.stage.unit.name}/jobs"):
         if (output := PurePosixPath(entry.name).stem) not in loaded:
-            joined = job.scratch / f"{output}.{job.source.template.format}"
-            _join(job.folder, f"{table.folder}/{output}", joined)
-            file = joined if joined.stat().st_size else job.write_rows(name, list(table.columns), [])
-            yield job.delivery(name, file, output)
+            joined = fetch.scratch / f"{output}.{fetch.source.template.format}"
+            _join(fetch.reader.folder, f"{table.folder}/{output}", joined)
+            file = joined if joined.stat().st_size else fetch.write_rows(name, list(table.columns), [])
+            yield fetch.delivery(name, file, output)
 
 
 def _join(folder: Folder, output: str, target: Path) -> None:

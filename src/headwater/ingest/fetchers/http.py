@@ -7,33 +7,33 @@ from typing import Any
 import httpx
 
 from headwater import __version__
-from headwater.connections import Connection
 from headwater.errors import DataError, UsageError
 from headwater.ingest.deliveries import Delivery
 from headwater.ingest.fetchers.cursors import Position, Progress
-from headwater.ingest.fetchers.job import Job
+from headwater.ingest.fetchers.fetch import Fetch
 from headwater.ingest.fetchers.web import Reply, follow, get_json, shown
 from headwater.ingest.records import flattened
 from headwater.project.remote import Paging, PasswordAs
 from headwater.project.sources import SourceTable
 from headwater.project.spec import digest
+from headwater.services.connections import Connection
 
 Record = dict[str, Any]
 _NOT_HEADERS = ("timeout", "verify", "proxies", "stream", "cert", "max_redirects", "trust_env", "check_response")
 """Extras that Airflow's own HTTP hook takes for settings."""
 
 
-def fetch(job: Job) -> Iterator[Delivery]:
-    source = job.source
-    connection = job.step.services.connections.get(source.connection) if source.connection else Connection()
+def deliveries(fetch: Fetch) -> Iterator[Delivery]:
+    source = fetch.source
+    connection = fetch.step.services.connections.get(source.connection) if source.connection else Connection()
     base = source.url or connection.url()
     with _client(connection, source.password_as) as client:
-        for name in filter(job.takes_part, source.tables):
+        for name in filter(fetch.takes_part, source.tables):
             table = source.tables[name]
-            progress = Progress(job, name) if table.cursor else None
+            progress = Progress(fetch, name) if table.cursor else None
             pages = _pages(client, _first_url(base, table, progress), table, source.max_pages)
-            file = job.write_records(name, _watched(pages, progress))
-            yield from job.deliver(name, file, progress.saved() if progress else None)
+            file = fetch.write_records(name, _watched(pages, progress))
+            yield from fetch.deliver(name, file, progress.saved() if progress else None)
 
 
 def _client(connection: Connection, password_as: PasswordAs | None) -> httpx.Client:

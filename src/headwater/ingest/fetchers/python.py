@@ -5,21 +5,23 @@ from dataclasses import replace
 
 from headwater.errors import DataError
 from headwater.ingest.bronze import Reader
-from headwater.ingest.deliveries import Delivery, History
-from headwater.ingest.fetchers.job import Job
+from headwater.ingest.deliveries import Delivery
+from headwater.ingest.fetchers.fetch import Fetch
 from headwater.ingest.fetching import Fetched, Request
-from headwater.orders import scheduled_interval
 from headwater.project.functions import import_function
+from headwater.releases.intent import Build, scheduled_interval
 
 
-def fetch(job: Job) -> Iterator[Delivery]:
-    source, step = job.source, job.step
-    read, cursor = Reader(step.project, step.warehouse), _cursor(job.history)
+def deliveries(fetch: Fetch) -> Iterator[Delivery]:
+    source, step = fetch.source, fetch.step
+    with fetch.reader.log() as log:
+        cursor = log.shared_cursor()
     function = import_function(step.project.root, source.function or "")
     due = scheduled_interval(source.schedule, source.timezone, step.run.due_at) if step.run.due_at else None
-    request = Request(source, job.folder, job.folder_path, read, step.run.is_forced, cursor, due)
+    read, is_forced = Reader(step.project, step.warehouse), step.run.asked == Build(is_forced=True)
+    request = Request(source, fetch.reader.folder, fetch.reader.folder_path, read, is_forced, cursor, due)
     fetched = function(
-        replace(request, cursor=None, interval=job.backfill, is_backfill=True) if job.backfill else request
+        replace(request, cursor=None, interval=fetch.interval, is_backfill=True) if fetch.backfill else request
     )
     if fetched is None:
         return
@@ -34,18 +36,8 @@ def fetch(job: Job) -> Iterator[Delivery]:
         if not all(isinstance(row, Mapping) for row in rows):
             raise DataError(f"{source.function} returned a row of {table} that is not a dict of its columns.")
         names = list(dict.fromkeys(name for row in rows for name in row) or source.tables[table].columns)
-        file = job.write_rows(table, names, [[[row.get(name) for name in names] for row in rows]])
+        file = fetch.write_rows(table, names, [[[row.get(name) for name in names] for row in rows]])
         # Only the last table moves the cursor, so a fetch that was cut short is made again.
-        yield job.delivery(
-            table, file, (cursor if job.backfill else fetched.cursor) if position == len(fetched.tables) else None
+        yield fetch.delivery(
+            table, file, (cursor if fetch.backfill else fetched.cursor) if position == len(fetched.tables) else None
         )
-
-
-def _cursor(history: History) -> str | None:
-    """Of the last fetch that had no table refused. None if the last one gave none, or was cut short."""
-    cursor, is_refused = None, False
-    for delivery in history.deliveries:
-        is_refused |= history.load_of(delivery).error is not None
-        if delivery.source_cursor:
-            cursor, is_refused = cursor if is_refused else delivery.source_cursor, False
-    return cursor if history.deliveries and history.deliveries[-1].source_cursor else None

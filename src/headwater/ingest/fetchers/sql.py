@@ -9,7 +9,7 @@ from typing import Any
 from headwater.errors import DataError, TransientError, UsageError
 from headwater.ingest.deliveries import Delivery
 from headwater.ingest.fetchers.cursors import Position, Progress
-from headwater.ingest.fetchers.job import Job
+from headwater.ingest.fetchers.fetch import Fetch
 from headwater.project.sources import SourceTable
 from headwater.warehouse.engine import quote, quote_all, quote_table
 from headwater.warehouse.opening import open_server
@@ -18,28 +18,28 @@ _ENGINES = {"postgres": "postgres", "mssql": "sqlserver", "sqlite": "sqlite"}
 _BATCH_ROWS = 20_000
 
 
-def fetch(job: Job) -> Iterator[Delivery]:
-    name = job.source.connection or ""
-    kind = job.step.services.connections.get(name).conn_type or ""
+def deliveries(fetch: Fetch) -> Iterator[Delivery]:
+    name = fetch.source.connection or ""
+    kind = fetch.step.services.connections.get(name).conn_type or ""
     if kind not in _ENGINES:
         raise UsageError(f"the connection '{name}' is of type '{kind}'. A sql source reads {', '.join(_ENGINES)}.")
-    for table in filter(job.takes_part, job.source.tables):
-        yield from _fetch_table(job, table, _ENGINES[kind])
+    for table in filter(fetch.takes_part, fetch.source.tables):
+        yield from _fetch_table(fetch, table, _ENGINES[kind])
 
 
-def _fetch_table(job: Job, name: str, engine: str) -> Iterator[Delivery]:
-    table = job.source.tables[name]
-    progress = Progress(job, name) if table.cursor else None
+def _fetch_table(fetch: Fetch, name: str, engine: str) -> Iterator[Delivery]:
+    table = fetch.source.tables[name]
+    progress = Progress(fetch, name) if table.cursor else None
     # On lines of its own, in case it ends in a comment.
     rows = quote_table(table.table) if table.table else f"(\n{(table.query or '').strip().rstrip(';')}\n) as t"
-    with _reading(job, engine, f"select * from {rows} where 1 = 0") as cursor:
+    with _reading(fetch, engine, f"select * from {rows} where 1 = 0") as cursor:
         names = [each[0] for each in cursor.description]
     column = progress.column_in(names) if progress else None
     if progress and not column:
         raise DataError(f"{name} has no column '{progress.cursor.column}' for its cursor. It has: {', '.join(names)}.")
 
-    if progress and column and job.backfill:
-        with _reading(job, engine, f"select max({quote(column)}) from {rows}") as cursor:
+    if progress and column and fetch.backfill:
+        with _reading(fetch, engine, f"select max({quote(column)}) from {rows}") as cursor:
             progress.write_like(cursor.fetchone()[0])
 
     sql = f"select * from {rows}"
@@ -49,7 +49,7 @@ def _fetch_table(job: Job, name: str, engine: str) -> Iterator[Delivery]:
         if (end := progress.end) is not None:
             rest = f"and {_compared(engine, quote(column), '<', end)}"
         sql += f" where {_compared(engine, quote(column), '>=', start)} {rest}"
-    with _reading(job, engine, sql + _order(table, names)) as cursor:
+    with _reading(fetch, engine, sql + _order(table, names)) as cursor:
 
         def batches() -> Iterator[Sequence[Sequence[object]]]:
             while batch := cursor.fetchmany(_BATCH_ROWS):
@@ -58,8 +58,8 @@ def _fetch_table(job: Job, name: str, engine: str) -> Iterator[Delivery]:
                     progress.see(row[at] for row in batch)
                 yield batch
 
-        file = job.write_rows(name, names, batches())
-    yield from job.deliver(name, file, progress.saved() if progress else None)
+        file = fetch.write_rows(name, names, batches())
+    yield from fetch.deliver(name, file, progress.saved() if progress else None)
 
 
 def _order(table: SourceTable, names: list[str]) -> str:
@@ -81,15 +81,15 @@ def _compared(engine: str, column: str, sign: str, position: Position) -> str:
 
 
 @contextmanager
-def _reading(job: Job, engine: str, sql: str) -> Iterator[Any]:
+def _reading(fetch: Fetch, engine: str, sql: str) -> Iterator[Any]:
     """A DB-API cursor on the query's rows, which it fetches as they are asked for."""
-    connections, name = job.step.services.connections, job.source.connection or ""
+    connections, name = fetch.step.services.connections, fetch.source.connection or ""
     if engine != "sqlite":
         with open_server(connections.database(engine, name)).streaming(sql) as cursor:
             yield cursor
         return
     found = connections.get(name)
-    path = job.step.project.root / (found.host or found.schema or "")
+    path = fetch.step.project.root / (found.host or found.schema or "")
     try:
         with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, timeout=60)) as connection:
             yield connection.execute(sql)

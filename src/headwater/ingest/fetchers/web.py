@@ -11,8 +11,8 @@ from typing import Any
 import httpx
 
 from headwater.errors import DataError, TransientError, UsageError
+from headwater.files import decode
 from headwater.ingest.records import MalformedJson, parse_json
-from headwater.storage import decode
 
 MAX_REPLY_MEGABYTES = 32
 MAX_WAIT_SECONDS = 300

@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from headwater.errors import DataError
+from headwater.files import open_text
 from headwater.ingest.records import flattened, parse_json
-from headwater.storage import open_text
 
 HEADER_WITHIN_LINES = 50
 COMPLETE = 1_000_000

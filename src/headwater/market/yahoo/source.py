@@ -20,7 +20,7 @@ from headwater.market.index_source import read_definitions
 from headwater.market.yahoo import fundamentals, prices
 from headwater.market.yahoo.client import Bar, History, Yahoo, YahooError, ask_all
 from headwater.project.spec import Spec
-from headwater.warehouse.ledger import now
+from headwater.releases.ledger import now
 
 T = TypeVar("T")
 Rows = list[dict[str, Any]]

@@ -1,0 +1,156 @@
+"""The commands that only look."""
+
+import json
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from headwater.cli.app import AsJson, Offline, Output, ProfileName, open_project
+from headwater.cli.printing import note, say
+from headwater.errors import DataError, UsageError
+
+commands = typer.Typer(rich_help_panel="Look")
+
+
+def _utc(text: str) -> datetime:
+    try:
+        moment = datetime.fromisoformat(text.removesuffix(" UTC"))
+        return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
+    except (ValueError, OverflowError):
+        raise UsageError(f"'{text}' is not a time like 2024-01-31 17:30, or 2024-01-31T17:30+01:00.") from None
+
+
+@commands.command()
+def sql(
+    query: str,
+    profile: ProfileName = "local",
+    output: Output = "table",
+    as_of: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Read what readers saw then. Default zone: UTC.")
+    ] = None,
+) -> None:
+    """Read the warehouse or, if the query names a mart, the analytics engine."""
+    from headwater.cli.rows import print_rows
+    from headwater.migrations.upgrading import prepare_to_read
+    from headwater.releases import time_travel
+    from headwater.running.opening import open_ledger
+    from headwater.serve.opening import open_for_query
+    from headwater.warehouse.opening import open_warehouse
+
+    project, services = open_project(profile)
+    try:
+        warehouse = open_warehouse(services)
+        if as_of is not None:
+            moment = _utc(as_of)
+            with open_ledger(project, services) as db:
+                query = time_travel.as_of(db, query, warehouse.dialect, moment)
+        else:
+            prepare_to_read(warehouse, project, services)
+        columns, rows = open_for_query(services, query).ask(query)
+    except DataError as error:
+        raise UsageError(str(error)) from error
+    print_rows(columns, rows, output)
+
+
+@commands.command()
+def doc(path: str, profile: ProfileName = "local") -> None:
+    """Print a served document as JSON. For a collection, print its documents by id."""
+    from headwater.serve.opening import open_documents
+
+    store, path = open_documents(open_project(profile)[1]), path.strip("/")
+    found = store.get(path) if path.count("/") % 2 else store.collection(path)
+    if not found:
+        raise DataError(f"nothing is served at {path}. `headwater status` says what is published.")
+    print(json.dumps(found, indent=2, ensure_ascii=False))
+
+
+@commands.command()
+def status(profile: ProfileName = "local", as_json: AsJson = False) -> None:
+    """Show each unit's release and age, whether it is stale or held, and why."""
+    from headwater.cli.status import print_status
+    from headwater.reports.status import read_status
+
+    print_status(read_status(*open_project(profile)), as_json=as_json)
+
+
+@commands.command()
+def watch(profile: ProfileName = "local", offline: Offline = False) -> None:
+    """Look once for what is late, broken or lost, and alert on it, as the DAG watch_freshness does."""
+    from headwater.reports.watch import watch as look
+
+    found = look(*open_project(profile), is_offline=offline)
+    say("\n".join(f"{unit}: {why}" for unit, why in found.items()) or "Nothing is late or lost.")
+    raise typer.Exit(int(bool(found)))
+
+
+@commands.command()
+def history(
+    subject: Annotated[str | None, typer.Argument(metavar="[DAG|TABLE|PUBLISH_ID]")] = None,
+    limit: Annotated[int, typer.Option(min=1, help="Releases, or in a trace, files of each source.")] = 20,
+    profile: ProfileName = "local",
+    as_json: AsJson = False,
+) -> None:
+    """List releases, or trace a publication back to its raw files."""
+    from headwater.cli.history import print_entries, print_trace
+    from headwater.reports import history as past
+    from headwater.running.opening import open_ledger
+
+    project, services = open_project(profile)
+    with open_ledger(project, services) as db:
+        trace = past.trace(db, services, subject) if subject else None
+        entries = [] if trace else past.entries(db, project, subject, limit)
+    if trace:
+        print_trace(trace, limit, as_json=as_json)
+    else:
+        print_entries(entries, as_json=as_json)
+
+
+@commands.command()
+def diff(
+    table: str,
+    before: Annotated[int, typer.Argument(metavar="A")],
+    after: Annotated[int, typer.Argument(metavar="B")],
+    profile: ProfileName = "local",
+    output: Output = "table",
+) -> None:
+    """Show the rows that differ between two releases of a table."""
+    from headwater.cli.rows import print_rows
+    from headwater.reports import history as past
+    from headwater.running.opening import open_ledger
+
+    project, services = open_project(profile)
+    with open_ledger(project, services) as db:
+        columns, rows = past.diff(db, project, table, before, after)
+    print_rows(columns, rows, output)
+    changes = [row[0] for row in rows]
+    note(f"{changes.count('added'):,} added, {changes.count('now'):,} changed, {changes.count('removed'):,} removed")
+
+
+@commands.command()
+def report(
+    file: Annotated[Path | None, typer.Argument(help="Default: data/report.html.")] = None,
+    profile: ProfileName = "local",
+) -> None:
+    """Write the dashboard as one file, which needs no server and no network."""
+    from headwater.dashboard.page import write_report
+
+    written, errors = write_report(*open_project(profile), profile, file)
+    say(f"Wrote {written}.")
+    if errors:
+        raise DataError("\n".join(["Part of it could not be read:", *errors]))
+
+
+@commands.command()
+def inventory(
+    folder: Annotated[Path, typer.Argument(metavar="DAGS_FOLDER")],
+    output: Annotated[Literal["table", "json", "mermaid"], typer.Option("--format")] = "table",
+    strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 if there are findings.")] = False,
+) -> None:
+    """Map the links between the DAGs of any Airflow folder, and their faults, without running its code."""
+    from headwater.cli.inventory import print_inventory
+    from headwater.inventory.report import take_inventory
+
+    print_inventory(found := take_inventory(folder), output)
+    raise typer.Exit(int(strict and bool(found.findings)))

@@ -1,0 +1,193 @@
+"""Tells a new file in the inbox from one that is known, was only moved, or was withdrawn by a rollback."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from datetime import datetime
+from itertools import pairwise
+from pathlib import PurePosixPath
+from typing import Literal
+
+from headwater.ingest.deliveries import Delivery, History, Place
+from headwater.ingest.delivery_log import DeliveryLog
+from headwater.ingest.inbox import InboxFile, Listing
+from headwater.project.sources import Source
+from headwater.releases import ledger
+
+
+@dataclass(frozen=True)
+class Arrival:
+    file: InboxFile
+    verdict: Literal["known", "new", "withdrawn", "restored"]
+    entries: tuple[Delivery, ...] = ()
+    """For the log. If the file is new, the last one is its own."""
+    restores: int | None = None
+    """The withdrawn delivery that comes back in its old place."""
+
+
+def history_for(log: DeliveryLog, source: Source, listing: Listing) -> History:
+    """As much of the log as it takes to judge the unsettled files."""
+    if listing.unsettled and log.withdrawn and any(each.apply == "replace_file" for each in source.tables.values()):
+        return log.history()  # a move that was rolled back can only be followed through the whole log
+    places = [each.place for each in listing.unsettled]
+    newest = log.newest_at(places)
+    seen = {each.place for each in newest.received if each.kind != "vacated"}
+    unseen = [(each.place[0], each.checksum) for each in listing.unsettled if each.checksum and each.place not in seen]
+    return log.around_contents(places, unseen) if unseen else newest
+
+
+class Judge:
+    def __init__(
+        self, source: Source, listing: Listing, history: History, accepted: Collection[int], *, is_bucket: bool
+    ) -> None:
+        """`accepted` are doubted deliveries whose files now count as new."""
+        self._source, self._history, self._is_bucket = source, history, is_bucket
+        self._present = listing.present
+        self._checksums = {each.place: each.checksum for each in listing.unsettled}
+        self._undone_moves = [
+            (move, arrival)
+            for move, arrival in pairwise(history.received)
+            if move.kind == "vacated" and move.delivery in history.withdrawn
+        ]
+        entries = self._entries_in_force()
+        self._last_seen = {each.place: each for each in entries}
+        self._accepted = accepted
+        self._alike: defaultdict[tuple[str, str | None, str], list[Delivery]] = defaultdict(list)
+        for entry in entries:
+            if entry.file_checksum and _rows_of(entry) not in accepted:
+                self._alike[self._identity(entry.place, entry.file_checksum)].append(entry)
+
+    def judge(self, file: InboxFile, *, restores: bool = False) -> Arrival:
+        """With `restores`, a withdrawn file comes back."""
+        seen = self._last_seen.get(file.place)
+        if file.is_too_large:
+            return self._too_large(file, seen)
+        if seen is None or seen.kind == "vacated":
+            return self._at_new_place(file, restores=restores)
+        if seen.file_checksum != file.checksum or _rows_of(seen) in self._accepted:
+            return self._new(file, file.place)
+        if not self._is_withdrawn(seen):
+            return Arrival(file, "known")
+        if not restores:
+            return Arrival(file, "withdrawn")
+        if seen.checksum == file.checksum:
+            return Arrival(file, "restored", restores=seen.delivery)
+        return self._new(file, file.place)
+
+    def _too_large(self, file: InboxFile, seen: Delivery | None) -> Arrival:
+        if seen and seen.kind == "too_large" and seen.size == file.entry.size:
+            return Arrival(file, "known")
+        return Arrival(file, "new", (replace(_entry_for(file), kind="too_large"),))
+
+    def _at_new_place(self, file: InboxFile, *, restores: bool) -> Arrival:
+        origin = self._origin_of(file)
+        if origin is None:
+            return self._new(file, file.place)
+        left = origin.place if self._last_seen[origin.place] is origin else file.place
+        renamed = replace(_entry_for(file), kind="renamed", checksum=None, origin=_rows_of(origin))
+        if not self._is_withdrawn(origin):
+            # Tidying a file away must not apply it again, over the corrections that came after it.
+            return self._new(file, left) if self._replaces_file(file.place) else Arrival(file, "known", (renamed,))
+        if restores:
+            return self._new(file, left)
+        if older := self._rows_left_at(left):
+            covering = replace(_entry_for(file), checksum=older[0].checksum)
+            return Arrival(file, "withdrawn", (*_vacating(file, older), covering))
+        return Arrival(file, "withdrawn", (renamed,))
+
+    def _new(self, file: InboxFile, earlier_place: Place) -> Arrival:
+        """Where a file replaces its own rows, they follow it, so that a correction at the new place replaces them."""
+        return Arrival(file, "new", (*_vacating(file, self._rows_left_at(earlier_place)), _entry_for(file)))
+
+    def _origin_of(self, file: InboxFile) -> Delivery | None:
+        """The entry for this same file, under a name that it no longer has."""
+        alike = self._alike[self._identity(file.place, file.checksum)]
+        origin = next((each for each in reversed(alike) if self._has_moved(each, file)), None)
+        if origin and self._replaces_file(file.place):
+            alike.remove(origin)  # its rows can follow only one file
+        return origin
+
+    def _has_moved(self, entry: Delivery, file: InboxFile) -> bool:
+        """A new file may say what an old one said, so the same bytes are not always enough."""
+        has_same_time = entry.saved_at == min(_saved_at(file), entry.received_at)
+        if entry.place not in self._present and self._last_seen[entry.place] is entry:
+            has_same_name = PurePosixPath(entry.path).name == PurePosixPath(file.place[1]).name
+            # A bucket gives a renamed file a new time.
+            return has_same_time or has_same_name or self._is_bucket or self._replaces_file(file.place)
+        if self._checksum_at(entry.place) == entry.file_checksum:
+            return False
+        # Another file has taken its name. If that replaced its rows, only a withdrawal keeps them from coming back.
+        return has_same_time and (not self._replaces_file(file.place) or self._is_withdrawn(entry))
+
+    def _checksum_at(self, place: Place) -> str | None:
+        return self._checksums.get(place, self._last_seen[place].file_checksum) if place in self._present else None
+
+    def _rows_left_at(self, place: Place) -> list[Delivery]:
+        """The deliveries whose rows stand under a name that has gone: this, or one that a rollback brought back."""
+        if not self._replaces_file(place):
+            return []
+        standing = [(self._history.current.get(name), until) for name, until in self._names_of(place).items()]
+        return [
+            each
+            for each, until in standing
+            if each
+            and each.place not in self._present
+            and (until is None or each.delivery < until)
+            and self._may_have_rows(each)
+        ]
+
+    def _may_have_rows(self, delivery: Delivery) -> bool:
+        load = self._history.loads.get(delivery.delivery)
+        return delivery.kind == "delivered" and (load is None or load.valid_count > 0)
+
+    def _names_of(self, place: Place) -> dict[Place, int | None]:
+        """This one and, through each move that was rolled back, the one before, with the number of that move."""
+        names: dict[Place, int | None] = {place: None}
+        for move, arrival in reversed(self._undone_moves):
+            if arrival.place in names:
+                names.setdefault(move.place, move.delivery)
+        return names
+
+    def _entries_in_force(self) -> list[Delivery]:
+        """A withdrawn file has been seen, and does not come back by itself. A withdrawn move is to be made again."""
+        history = self._history
+        undone = {each.delivery for pair in self._undone_moves for each in pair}
+        undone.update(
+            each.delivery
+            for each in history.received
+            if each.kind == "renamed" and each.delivery in history.withdrawn and self._replaces_file(each.place)
+        )
+        return [each for each in history.received if each.delivery not in undone]
+
+    def _is_withdrawn(self, entry: Delivery) -> bool:
+        return entry.covers_withdrawn_file or _rows_of(entry) in self._history.withdrawn
+
+    def _replaces_file(self, place: Place) -> bool:
+        table = self._source.tables.get(place[0])
+        return table is not None and table.apply == "replace_file"
+
+    def _identity(self, place: Place, checksum: str | None) -> tuple[str, str | None, str]:
+        """What decides a file's rows: its bytes, its format and, where a column defaults to it, its name."""
+        path, table = PurePosixPath(place[1]), self._source.tables.get(place[0])
+        is_named = table is not None and any(column.default for column in table.columns.values())
+        return place[0], checksum, path.name if is_named else path.suffix
+
+
+def _rows_of(entry: Delivery) -> int:
+    """The number of the delivery that brought the file."""
+    return entry.origin or entry.delivery
+
+
+def _saved_at(file: InboxFile) -> datetime:
+    return file.entry.saved_at.replace(tzinfo=None)
+
+
+def _entry_for(file: InboxFile) -> Delivery:
+    now = ledger.now()
+    saved_at = min(_saved_at(file), now)
+    return Delivery(0, *file.place, file.checksum, saved_at, now, size=file.entry.size, file_checksum=file.checksum)
+
+
+def _vacating(file: InboxFile, deliveries: list[Delivery]) -> list[Delivery]:
+    empty = replace(_entry_for(file), kind="vacated", checksum=None, file_checksum=None, size=None)
+    return [replace(empty, path=each.path) for each in deliveries]

@@ -1,0 +1,198 @@
+"""The ledger's copy of a source's log. It grows for ever, so a run asks for the entries that it needs, by key."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, fields
+from datetime import datetime, timedelta
+
+from headwater.ingest.deliveries import LOADED_KINDS, Delivery, History, Load, Place
+from headwater.project.spec import digest
+from headwater.releases import extents, ledger
+from headwater.releases.ledger import Release
+from headwater.warehouse.engine import Statements, in_batches, insert_rows, placeholders, quote_all
+
+_COLUMNS = quote_all(each.name for each in fields(Delivery))
+_IS_REFUSED = "state in ('refused', 'doubted')"
+_ALL_DAYS = 36500
+
+
+@dataclass(frozen=True)
+class DeliveryLog:
+    db: Statements
+    unit: str
+    withdrawn: frozenset[int]
+
+    def last_number(self) -> int:
+        return self._number("max", "1 = 1") or 0
+
+    def append(self, deliveries: Sequence[Delivery]) -> None:
+        insert_rows(self.db, "ledger.deliveries", [as_row(self.unit, each, None) for each in deliveries])
+
+    def history(self, since: int = 1, table: str | None = None) -> History:
+        if table is None:
+            return self._history([("delivery >= ?", [since])])
+        return self._history([("delivery >= ? and table_name = ?", [since, table])])
+
+    def waiting(self) -> list[Delivery]:
+        """Those that no committed release has read."""
+        return self._history([("state = 'waiting'", [])]).deliveries
+
+    def newest_at(self, places: Collection[Place]) -> History:
+        return self._numbered(self._newest_numbers_at(places))
+
+    def around_contents(self, places: Collection[Place], contents: Collection[tuple[str, str]]) -> History:
+        """Those with these tables and file checksums, and the newest at their places and at the given ones."""
+        keys = in_batches(digest(*each) for each in contents)
+        alike = self._history((f"content_key in ({placeholders(some)})", some) for some in keys).received
+        newest = self._newest_numbers_at({*places, *(each.place for each in alike)})
+        return self._numbered({*newest, *(each.delivery for each in alike)})
+
+    def refusals(self) -> list[tuple[Delivery, Load]]:
+        """Those that nothing has replaced at their place."""
+        sql = f"select max(delivery) from ledger.deliveries where unit = ? and {_IS_REFUSED} and {self._stands}"
+        refused = self._numbered([number for (number,) in self.db.rows(f"{sql} group by path_key", self.unit)])
+        newest = self._newest_numbers_at(refused.current, self._stands)
+        return [(each, refused.load_of(each)) for each in refused.received if each.delivery in newest]
+
+    def doubted(self) -> list[Delivery]:
+        """Those that wait to be accepted."""
+        return [delivery for delivery, load in self.refusals() if load.is_doubted]
+
+    def first_of_last_days(self, moment: datetime, days: int | None) -> int:
+        """All that came after it counts as of those days too, whatever its time. None is all days."""
+        start = moment - timedelta(days=min(days or _ALL_DAYS, _ALL_DAYS))
+        return self._number("min", "received_at >= ?", start) or self.last_number() + 1
+
+    def last_good(self) -> Delivery | None:
+        return self._last("valid_count > 0")
+
+    def last_of(self, table: str) -> tuple[Delivery, Load] | None:
+        found = self._numbered([self._number("max", f"table_name = ? and {self._stands}", table) or 0])
+        return next(((each, found.load_of(each)) for each in found.received), None)
+
+    def cursor(self, table: str) -> str | None:
+        """A refused delivery does not move it, so that its rows are asked for again."""
+        last = self._last(f"table_name = ? and source_cursor is not null and not {_IS_REFUSED}", table)
+        return last.source_cursor if last else None
+
+    def shared_cursor(self) -> str | None:
+        """Of the last fetch that had no table refused. None if the last one gave none, or was cut short.
+
+        Only a fetch's last delivery has the cursor.
+        """
+        end = self._last("1 = 1")
+        while end and end.source_cursor:
+            before = self._last("source_cursor is not null and delivery < ?", end.delivery)
+            span = (before.delivery if before else 0, end.delivery)
+            if not self._last(f"{_IS_REFUSED} and delivery > ? and delivery <= ?", *span):
+                return end.source_cursor
+            end = before
+        return None
+
+    def every_cursor(self) -> set[str]:
+        sql = "select distinct source_cursor from ledger.deliveries where unit = ? and source_cursor is not null"
+        return {cursor for (cursor,) in self.db.rows(sql, self.unit)}
+
+    @property
+    def _stands(self) -> str:
+        """The condition for a delivery that bronze is made of."""
+        runs = (f"delivery not between {first} and {last}" for first, last in extents.as_runs(self.withdrawn))
+        return " and ".join(["state <> 'noted'", *runs])
+
+    def _number(self, function: str, condition: str, *values: object) -> int | None:
+        sql = f"select {function}(delivery) from ledger.deliveries where unit = ? and {condition}"
+        number: int | None = self.db.rows(sql, self.unit, *values)[0][0]
+        return number
+
+    def _last(self, condition: str, *values: object) -> Delivery | None:
+        number = self._number("max", f"{condition} and {self._stands}", *values)
+        return self._numbered([number]).received[0] if number else None
+
+    def _newest_numbers_at(self, places: Iterable[Place], condition: str = "1 = 1") -> set[int]:
+        found: set[int] = set()
+        for some in in_batches(map(path_key, places)):
+            these = f"unit = ? and path_key in ({placeholders(some)}) and {condition}"
+            sql = f"select max(delivery) from ledger.deliveries where {these} group by path_key"
+            found.update(number for (number,) in self.db.rows(sql, self.unit, *some))
+        return found
+
+    def _numbered(self, numbers: Iterable[int]) -> History:
+        return self._history((f"delivery in ({placeholders(some)})", some) for some in in_batches(numbers))
+
+    def _history(self, conditions: Iterable[tuple[str, Sequence[object]]]) -> History:
+        received, loads = [], {}
+        sql = f"select state, valid_count, invalid_count, error, {_COLUMNS} from ledger.deliveries where unit = ?"
+        for condition, values in conditions:
+            for state, valid, invalid, error, *own in self.db.rows(f"{sql} and {condition}", self.unit, *values):
+                received.append(delivery := Delivery(*own))
+                if valid is not None:
+                    loads[delivery.delivery] = Load(delivery.delivery, valid, invalid, error, state == "doubted")
+        return History(sorted(received, key=lambda each: each.delivery), loads, self.withdrawn)
+
+
+def as_of(db: Statements, release: Release) -> DeliveryLog:
+    return DeliveryLog(db, release.unit, extents.of_release(db, release).withdrawn_numbers)
+
+
+def as_released(db: Statements, unit: str) -> DeliveryLog:
+    return DeliveryLog(db, unit, extents.of_release(db, ledger.newest(db, unit)).withdrawn_numbers)
+
+
+def path_key(place: Place) -> str:
+    """A path can be too long for an index."""
+    return digest(*place)
+
+
+def as_row(unit: str, delivery: Delivery, load: Load | None) -> dict[str, object]:
+    return {
+        "unit": unit,
+        **vars(delivery),
+        "path_key": path_key(delivery.place),
+        "content_key": digest(delivery.table_name, delivery.file_checksum) if delivery.file_checksum else None,
+        "state": _state(delivery, load),
+        **{name: getattr(load, name, None) for name in ("valid_count", "invalid_count", "error")},
+    }
+
+
+def _state(delivery: Delivery, load: Load | None) -> str:
+    if delivery.kind not in LOADED_KINDS:
+        return "noted"
+    if load is None:
+        return "waiting"
+    if load.is_doubted:
+        return "doubted"
+    return "refused" if load.error else "loaded"
+
+
+def loads(db: Statements, unit: str, first_release: int, last_release: int) -> dict[int, Load]:
+    """By delivery, as the newest of these releases that read it found it."""
+    rows = db.rows(
+        "select delivery, valid_count, invalid_count, error, is_doubted from ledger.loads "
+        "where unit = ? and release between ? and ? order by release, delivery",
+        unit,
+        first_release,
+        last_release,
+    )
+    return {row[0]: Load(*row) for row in rows}
+
+
+def record_loads(db: Statements, release: Release, found: list[Load]) -> None:
+    db.execute("delete from ledger.loads where unit = ? and release = ?", release.unit, release.release)
+    insert_rows(
+        db, "ledger.loads", [{"unit": release.unit, "release": release.release, **vars(each)} for each in found]
+    )
+
+
+def commit_loads(db: Statements, release: Release) -> None:
+    """Each delivery that the release has read takes on what came of that."""
+    own, place = "from ledger.loads where unit = ? and release = ?", (release.unit, release.release)
+    [(first,)] = db.rows(f"select min(delivery) {own}", *place)
+    state = "case when is_doubted = ? then 'doubted' when error is not null then 'refused' else 'loaded' end"
+    read = f"select delivery as n, valid_count as v, invalid_count as i, error as e, {state} as s {own}"
+    db.execute(
+        "update ledger.deliveries set state = r.s, valid_count = r.v, invalid_count = r.i, error = r.e "
+        f"from ({read}) as r where unit = ? and delivery >= ? and delivery = r.n",
+        True,
+        *place,
+        release.unit,
+        first or 0,
+    )

@@ -1,0 +1,42 @@
+"""Reads what formats 1 and 2 left in a stage. A stage is kept for good, so its manifests are never converted."""
+
+import json
+from contextlib import suppress
+from dataclasses import replace
+
+import msgspec
+
+from headwater.errors import DataError
+from headwater.ingest.deliveries import Delivery
+from headwater.releases.extents import Spans
+from headwater.services.folders import Folder
+
+
+def typed(delivery: Delivery, *, is_file: bool) -> Delivery:
+    """Those formats wrote a file's kind into its checksum or its cursor."""
+    if not is_file:
+        return delivery
+    checksum, cursor = delivery.checksum or "", delivery.source_cursor or ""
+    plain = replace(delivery, source_cursor=None)
+    if checksum == "moved":
+        return replace(plain, kind="vacated", checksum=None)
+    if checksum.startswith("too-large:"):
+        return replace(plain, kind="too_large", checksum=None, size=int(checksum.partition(":")[2]))
+    return replace(plain, file_checksum=cursor.removeprefix("covers:") if cursor.startswith("covers:") else checksum)
+
+
+def withdrawn(stage: Folder, unit: str) -> Spans:
+    try:
+        return list(msgspec.json.decode(stage.read(f"{unit}/withdrawn.json"), type=list[int]))
+    except FileNotFoundError:
+        return []
+    except msgspec.DecodeError:
+        raise DataError(f"the stage's {unit}/withdrawn.json is damaged. Restore it.") from None
+
+
+def last_loaded(stage: Folder, unit: str) -> int:
+    """Those formats did not note where the log ends, but the last run's metrics name what it read."""
+    for entry in stage.entries(f"{unit}/metrics")[-1:]:
+        with suppress(ValueError, KeyError):
+            return int(max(each["delivery"] for each in json.loads(stage.read(entry.name))["deliveries"]))
+    return 0

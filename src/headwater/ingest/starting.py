@@ -1,0 +1,166 @@
+"""The task `fetch`: gets what is new into the stage and the log, and opens a release if there is reason to."""
+
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from headwater.errors import DataError, InterruptedWork, count, first_few
+from headwater.ingest import backfilling, catching_up, delivery_log, inbox
+from headwater.ingest.deliveries import LOADED_KINDS, Delivery
+from headwater.ingest.delivery_log import DeliveryLog
+from headwater.ingest.fetchers import files
+from headwater.ingest.fetchers.fetch import Fetch, SourceReader
+from headwater.ingest.fetchers.files import Gathered
+from headwater.ingest.planning import plan
+from headwater.ingest.stage import Stage, open_stage
+from headwater.project.units import IngestionUnit
+from headwater.releases import extents, ledger, ownership
+from headwater.releases.extents import Extent, LogHead
+from headwater.releases.intent import Backfill, Build, Intent, Replay, Resume, Rollback
+from headwater.releases.lifecycle import Opening, open_release, starting, take_action
+from headwater.releases.shared_tasks import open_rollback
+from headwater.releases.step import Outcome, Step, idle
+from headwater.warehouse.engine import Transaction
+
+_NOTHING = Gathered([], frozenset(), {})
+
+
+def fetch(step: Step[IngestionUnit], intent: Intent) -> Outcome:
+    step.needs_compute()
+    stage = open_stage(step.services, step.unit)
+    with step.transaction() as db:
+        head = catching_up.catch_up(db, stage)
+        _require_history(db, step)
+        if outcome := _without_fetching(db, step, intent, head):
+            return outcome
+
+    reader = SourceReader(step.services, step.unit, head, step.warehouse.transaction, step.warehouse.left_free)
+    with TemporaryDirectory(prefix="headwater-") as scratch:
+        fetching = Fetch(step, stage, reader, intent if isinstance(intent, Backfill) else None, Path(scratch))
+        if fetching.backfill:
+            backfilling.require_possible(fetching, is_left_out=_is_left_out(step))
+            if step.run.is_dry_run:
+                return Outcome(f"would {backfilling.describe(fetching)}", is_skipped=True)
+        gathered = _gather(fetching) if _fetches(step, intent) else _NOTHING
+
+    with starting(step, intent) as db:
+        head, new = _log(db, stage, head, gathered)
+        return _open(db, step, intent, head, new)
+
+
+def start_rollback(step: Step[IngestionUnit], intent: Rollback) -> Outcome:
+    """Withdraws every delivery after the release, and restores those that had not been withdrawn then."""
+    stage = open_stage(step.services, step.unit)
+    with starting(step, intent) as db:
+        head = catching_up.catch_up(db, stage)
+        target = extents.of_release(db, ledger.require_kept(db, step.unit.name, intent.to_release))
+        withdrawn = target.withdrawn_numbers.union(range(target.through + 1, head.through + 1))
+        notes = _changes_of_withdrawal(db, step.unit, withdrawn)
+        outcome = open_rollback(db, step, intent, tasks=[], notes=notes, result=head.withdrawing(withdrawn))
+        if not step.run.is_dry_run:
+            catching_up.withdraw(stage, head, withdrawn)
+        return outcome
+
+
+def _is_left_out(step: Step[IngestionUnit]) -> bool:
+    return step.unit.source.is_remote and step.run.is_offline
+
+
+def _fetches(step: Step[IngestionUnit], intent: Intent) -> bool:
+    is_from_stage = isinstance(intent, Replay) and not intent.also_fetches
+    return not is_from_stage and not _is_left_out(step)
+
+
+def _without_fetching(db: Transaction, step: Step[IngestionUnit], intent: Intent, head: LogHead) -> Outcome | None:
+    if step.run.is_dry_run and isinstance(intent, Resume | Replay):
+        log = DeliveryLog(db, step.unit.name, head.withdrawn_numbers)
+        first = log.first_of_last_days(ledger.now(), intent.days if isinstance(intent, Replay) else None)
+        also = "fetch, and " if isinstance(intent, Resume) else ""
+        return Outcome(
+            f"would {also}load again from the stage {_listed(log.history(first).deliveries)}", is_skipped=True
+        )
+    if isinstance(intent, Replay) and not head.through and not head.was_released:
+        return Outcome("the stage has nothing of it", is_skipped=True)
+    if isinstance(intent, Build) and not head.through and _is_left_out(step):
+        return Outcome("left out, because it needs a network", is_skipped=True)
+    return None
+
+
+def _gather(fetching: Fetch) -> Gathered:
+    if fetching.source.type == "files":
+        return files.gather(fetching)
+    fetcher = import_module(f"headwater.ingest.fetchers.{fetching.source.type}")
+    with fetching.reader.left_free():
+        return replace(_NOTHING, deliveries=list(fetcher.deliveries(fetching)))
+
+
+def _log(db: Transaction, stage: Stage, head_before: LogHead, gathered: Gathered) -> tuple[LogHead, list[Delivery]]:
+    """Returns the log's end, and what is new to load. Another run may have logged some of it during this fetch."""
+    head = catching_up.catch_up(db, stage)
+    if head.revision != head_before.revision:
+        raise InterruptedWork(f"deliveries of {stage.unit.name} were withdrawn or restored during this fetch.")
+    new = gathered.deliveries
+    if new and head.through > head_before.through:
+        log = DeliveryLog(db, stage.unit.name, head.withdrawn_numbers)
+        meanwhile = set(map(_what_it_says, log.history(since=head_before.through + 1).received))
+        new = [each for each in new if _what_it_says(each) not in meanwhile]
+    head = catching_up.append(db, stage, head, new)
+    head = catching_up.withdraw(stage, head, head.withdrawn_numbers - gathered.restored)
+    inbox.write_notes(db, stage.unit.name, gathered.notes)
+    return head, [each for each in new if each.kind in LOADED_KINDS]
+
+
+def _what_it_says(delivery: Delivery) -> tuple[object, ...]:
+    return delivery.place, delivery.kind, delivery.checksum, delivery.file_checksum
+
+
+def _open(db: Transaction, step: Step[IngestionUnit], intent: Intent, head: LogHead, new: list[Delivery]) -> Outcome:
+    unit = step.unit
+    is_asked_for = isinstance(intent, Resume | Replay)
+    is_stale = bool(new) or plan(db, step.project, step.services, unit).reason is not None
+    if not (is_asked_for or is_stale or ledger.uncommitted(db, unit.name)):
+        take_action(db, step, intent)
+        return idle("nothing new")
+    opening = Opening(
+        count(len(new), "new delivery", "new deliveries"),
+        result=Extent(head.through, head.withdrawn, head.revision),
+        withdraws_rows=bool(head.withdrawn_numbers - delivery_log.as_released(db, unit.name).withdrawn),
+    )
+    return open_release(db, step, intent, opening)
+
+
+def _changes_of_withdrawal(db: Transaction, unit: IngestionUnit, withdrawn: frozenset[int]) -> list[str]:
+    log = delivery_log.as_released(db, unit.name)
+    notes = []
+    for verb, numbers in (("withdraws", withdrawn - log.withdrawn), ("restores", log.withdrawn - withdrawn)):
+        entries = log.history(since=min(numbers)).received if numbers else []
+        if deliveries := [each for each in entries if each.delivery in numbers and each.kind in LOADED_KINDS]:
+            notes.append(f"{verb} {_listed(deliveries)}")
+    return notes
+
+
+def _listed(some: list[Delivery]) -> str:
+    paths = list(dict.fromkeys(each.path for each in some))
+    named = f": {first_few(paths, 10)}" if paths else ""
+    return count(len(some), "delivery", "deliveries") + named
+
+
+def _require_history(db: Transaction, step: Step[IngestionUnit]) -> None:
+    """If a source of another name last filled one of these tables, its deliveries must have come along."""
+    for name, other in ownership.owners(db, step.unit.tables).items():
+        if other == step.unit.name:
+            continue
+        theirs, ours = (
+            {
+                each.checksum
+                for each in delivery_log.as_released(db, unit).history(table=name.partition(".")[2]).received
+            }
+            for unit in (other, step.unit.name)
+        )
+        if theirs - ours:
+            stage = step.services.profile.stage
+            raise DataError(
+                f"{name} was filled by {other}, and would lose those rows. "
+                f"If you renamed the source, rename {stage}/{other} to {stage}/{step.unit.name} too."
+            )

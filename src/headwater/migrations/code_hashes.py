@@ -1,0 +1,52 @@
+"""Formats 1 and 2 hashed a model's whole file. What was up to date under those hashes stays so under today's."""
+
+from headwater.project.loading import Project
+from headwater.project.models import Model
+from headwater.project.spec import digest
+from headwater.project.units import IngestionUnit, ServingUnit, TransformUnit, Unit
+from headwater.releases import ledger, planning, states
+from headwater.releases.ledger import Release
+from headwater.services.profile import Services
+from headwater.transform.steps import model_fingerprint
+from headwater.warehouse.engine import Transaction
+from headwater.warehouse.tables import TableState
+
+
+def translate_code_hashes(db: Transaction, project: Project, services: Services) -> None:
+    for unit in project.units.values():
+        if isinstance(unit, IngestionUnit) or not (last := ledger.newest(db, unit.name)):
+            continue
+        earlier_hash = _earlier_code_hash(unit)
+        sql = "update ledger.releases set code_hash = ? where unit = ? and code_hash = ?"
+        db.execute(sql, unit.code_hash, unit.name, earlier_hash)
+        inputs = planning.input_states(db, project, unit, ledger.pins(db, last))
+        if last.fingerprint == digest(earlier_hash, {name: state.version for name, state in inputs.items()}):
+            sql = "update ledger.releases set fingerprint = ? where unit = ? and release = ?"
+            db.execute(sql, planning.fingerprint(services, unit, inputs), unit.name, last.release)
+        if isinstance(unit, TransformUnit):
+            _translate_models(db, unit, last, planning.translation(services, unit), inputs)
+
+
+def _earlier_code_hash(unit: Unit) -> str:
+    if not isinstance(unit, TransformUnit | ServingUnit):
+        return unit.code_hash
+    by_file = sorted(unit.models.values(), key=lambda model: model.origin.path)
+    models = {model.table: digest(model.text) for model in by_file}
+    if isinstance(unit, TransformUnit):
+        return digest(models)
+    return digest(models, unit.publication.model_dump(exclude={"description", "owner"}, exclude_defaults=True))
+
+
+def _translate_models(
+    db: Transaction, unit: TransformUnit, last: Release, translated_by: str, inputs: dict[str, TableState]
+) -> None:
+    own = states.of_release(db, unit.name, last.release)
+    visible = own | inputs
+    for model in unit.models.values():
+        if model.table in own and own[model.table].fingerprint == _earlier_fingerprint(model, visible):
+            sql = "update ledger.tables set fingerprint = ? where unit = ? and release = ? and table_name = ?"
+            db.execute(sql, model_fingerprint(model, translated_by, visible), unit.name, last.release, model.table)
+
+
+def _earlier_fingerprint(model: Model, visible: dict[str, TableState]) -> str:
+    return digest(digest(model.text), {name: visible[name].version for name in sorted(model.reads) if name in visible})

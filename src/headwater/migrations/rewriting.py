@@ -1,0 +1,51 @@
+"""Reads a ledger table of an earlier format, and writes its rows back in today's shape."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from headwater.releases import schema
+from headwater.warehouse.engine import Transaction, arrow_schema, quote_all
+
+Row = dict[str, Any]
+
+
+def read(db: Transaction, table: str, columns: str, condition: str = "1 = 1") -> list[Row]:
+    """No rows if that format had no such table."""
+    names = columns.split()
+    if not db.has_table(table):
+        return []
+    return [
+        dict(zip(names, row, strict=True))
+        for row in db.rows(f"select {quote_all(names)} from {table} where {condition}")
+    ]
+
+
+def replace(db: Transaction, table: str, rows: Sequence[Mapping[str, object]]) -> None:
+    """For a table that no view reads."""
+    schema.create_table(db, table)
+    _insert(db, table, rows)
+
+
+def reshape(
+    db: Transaction, table: str, rows: Sequence[Mapping[str, object]], *, first_new: str, has_key: bool
+) -> None:
+    """In place, where the engine can, so that the views on it and their grants stay."""
+    if not db.has_table(table):
+        replace(db, table, rows)
+        return
+    wanted = schema.TABLES[table]
+    names = list(wanted.columns)
+    for name in names[names.index(first_new) :] if first_new else ():
+        db.add_column(table, name, wanted.columns[name])
+    db.execute(f"delete from {table}")
+    if not has_key:
+        db.add_key(table, wanted.columns, wanted.key)
+    _insert(db, table, rows)
+    schema.create_indexes(db, table)
+
+
+def _insert(db: Transaction, table: str, rows: Sequence[Mapping[str, object]]) -> None:
+    import pyarrow as pa
+
+    columns = schema.TABLES[table].columns
+    db.insert_arrow(table, columns, pa.Table.from_pylist(list(rows), arrow_schema(columns)).to_reader())

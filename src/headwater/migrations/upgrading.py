@@ -1,0 +1,49 @@
+"""Every use of a warehouse starts here."""
+
+from uuid import uuid4
+
+from headwater.errors import DataError, UsageError
+from headwater.project.loading import Project
+from headwater.releases import metrics, schema
+from headwater.releases.schema import FORMAT, require_format
+from headwater.services.profile import Services
+from headwater.warehouse.engine import Database, Transaction, insert_row
+
+
+def prepare(db: Transaction, project: Project, services: Services) -> None:
+    """All in the caller's transaction, so an upgrade that is cut short leaves the earlier format."""
+    if _format(db) == FORMAT:
+        return
+    db.lock("ledger")
+    require_format("the warehouse", found := _format(db), FORMAT)  # again, now that nobody else can be changing it
+    if found == FORMAT:
+        return
+    for name in schema.SCHEMAS:
+        db.create_schema(name)
+    if found:
+        from headwater.migrations import format_3
+
+        warehouse_id = format_3.migrate(db, project, services, found)
+    else:
+        warehouse_id = uuid4().hex
+        for table in schema.TABLES:
+            schema.create_table(db, table)
+    for view, select in metrics.views(db).items():
+        db.create_view(view, select)
+    insert_row(db, "ledger.format", version=FORMAT, warehouse_id=warehouse_id)
+
+
+def prepare_to_read(warehouse: Database, project: Project, services: Services) -> None:
+    """Writes only to a warehouse of an earlier format."""
+    try:
+        [(found,)] = warehouse.ask("select version from ledger.format")[1]
+    except (DataError, UsageError):
+        return  # it has no ledger yet, or is out of reach, and the query will say so
+    require_format("the warehouse", found, FORMAT)
+    if found < FORMAT:
+        with warehouse.transaction() as db:
+            prepare(db, project, services)
+
+
+def _format(db: Transaction) -> int:
+    return int(db.rows("select version from ledger.format")[0][0]) if db.has_table("ledger.format") else 0

@@ -1,0 +1,241 @@
+"""A project while it is being read: its units, and the mistakes that take some of them out."""
+
+import glob
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
+from pathlib import Path, PurePosixPath
+
+from headwater.errors import Problem, ProjectError, suggest
+from headwater.project import units
+from headwater.project.columns import Columns
+from headwater.project.dbt import Dbt, DbtFolder
+from headwater.project.files import YAML_SUFFIXES, find_files, read_text
+from headwater.project.models import READABLE_LAYERS, Model, parse_model, place_of
+from headwater.project.publications import Publication
+from headwater.project.settings import Settings
+from headwater.project.sources import Outline, Source
+from headwater.project.spec import Parsed, check_name, parse_yaml
+from headwater.project.units import DbtUnit, ServingUnit, Unit
+
+
+@dataclass(frozen=True)
+class _Claim:
+    unit: str
+    path: str
+    line: int | None = None
+
+
+@dataclass(frozen=True)
+class _Read:
+    unit: str
+    reader: str
+    table: str
+    path: str
+    line: int
+
+    @property
+    def is_within_layer(self) -> bool:
+        return self.reader.partition(".")[0] == self.table.partition(".")[0]
+
+
+@dataclass
+class ProjectReader:
+    root: Path
+    settings: Settings
+    units: dict[str, Unit] = field(default_factory=dict)
+    broken: defaultdict[str, list[Problem]] = field(default_factory=lambda: defaultdict(list))
+    claims: defaultdict[str, list[_Claim]] = field(default_factory=lambda: defaultdict(list))
+    owners: dict[str, str] = field(default_factory=dict)
+    declared: dict[str, Columns] = field(default_factory=dict)
+    columns: dict[tuple[str, str], Columns] = field(default_factory=dict)
+    """By unit and table."""
+    models: list[Model] = field(default_factory=list)
+    unread_sources: list[Problem] = field(default_factory=list)
+
+    @contextmanager
+    def blaming(self, unit: str) -> Iterator[None]:
+        try:
+            yield
+        except ProjectError as error:
+            self.broken[unit].extend(error.problems)
+        except CycleError:
+            self.broken.setdefault(unit, [])  # find_circles says where
+
+    def add_sources(self) -> None:
+        for path in find_files(self.root, "include/sources", YAML_SUFFIXES):
+            name = f"ingest_{PurePosixPath(path).stem}"
+            with self.blaming(name):
+                self.claims[f"the DAG {name}"].append(_Claim(name, path))
+                parsed = parse_yaml(Source, read_text(self.root, path), path)
+                unit = units.ingestion_unit(_checked(name.removeprefix("ingest_"), path), parsed)
+                for profile_name, profile in self.settings.profiles.items():
+                    if unit.source.reads_folder and unit.source.folder not in profile.folders:
+                        message = f"profile '{profile_name}' has no folder '{unit.source.folder}'."
+                        raise ProjectError(unit.origin.problem(("folder",), message))
+                self.units[name] = unit
+                self._declare(name, parsed)
+            if name in self.broken:
+                # With the names and types of its tables, what reads them can still be checked, and can still run.
+                try:
+                    self._declare(name, parse_yaml(Outline, read_text(self.root, path), path))
+                except ProjectError:
+                    self.unread_sources.extend(self.broken[name])
+
+    def _declare(self, unit: str, parsed: Parsed[Source] | Parsed[Outline]) -> None:
+        for name, table in parsed.spec.tables.items():
+            claim = _Claim(unit, parsed.origin.path, parsed.origin.lines["tables", name])
+            self.claims[f"bronze.{name}"].append(claim)
+            self.columns[unit, f"bronze.{name}"] = table.types()
+
+    def add_models(self) -> None:
+        groups: defaultdict[str, list[Model]] = defaultdict(list)
+        for path in find_files(self.root, "include/sql", (".sql",)):
+            with self.blaming(path):
+                domain, table = place_of(path)
+                name = units.unit_name(domain, table.partition(".")[0])
+                self.claims[table].append(_Claim(name, path, 1))
+                with self.blaming(name):
+                    model = parse_model(path, read_text(self.root, path))
+                    if model.name in ("plan", "release"):
+                        raise ProjectError(Problem(path, None, f"'{model.name}' names a task. Rename the file."))
+                    groups[name].append(model)
+                    self.models.append(model)
+
+        for path in find_files(self.root, "include/publications", YAML_SUFFIXES):
+            domain = PurePosixPath(path).stem
+            name = units.unit_name(domain, "marts")
+            marts = groups.pop(name, [])
+            with self.blaming(name):
+                self.claims[f"the DAG serve_{_checked(domain, path)}"].append(_Claim(name, path))
+                parsed = parse_yaml(Publication, read_text(self.root, path), path)
+                places = {"collection": parsed.spec.collection, "control": parsed.spec.control_asset}
+                for setting, place in places.items():
+                    self.claims[place].append(_Claim(name, path, parsed.origin.lines.get((setting,), 1)))
+                self.units[name] = units.serving_unit(domain, marts, parsed)
+
+        for name, models in groups.items():
+            with self.blaming(name):
+                if models[0].layer == "marts":
+                    message = f"nothing publishes these. Add include/publications/{models[0].domain}.yaml."
+                    raise ProjectError(Problem(str(PurePosixPath(models[0].origin.path).parent), None, message))
+                self.units[name] = units.transform_unit(models)
+
+    def add_dbt_projects(self) -> None:
+        for file in sorted(each for suffix in YAML_SUFFIXES for each in self.root.glob(f"include/dbt/[!.]*{suffix}")):
+            path = file.relative_to(self.root).as_posix()
+            rendered = (
+                each.stem for each in self.root.glob("dags/transform/*.py") if f" {path}. " in each.read_text("utf-8")
+            )
+            try:
+                parsed = parse_yaml(Dbt, read_text(self.root, path), path)
+            except ProjectError as error:
+                self.broken[next(rendered, units.unit_name(file.stem, "gold"))].extend(error.problems)
+                continue
+            name = units.unit_name(file.stem, parsed.spec.layer)
+            if name in self.units or name in self.broken:
+                self.broken[path].append(Problem(path, None, f"there already is a DAG {name}. Rename this file."))
+                continue
+            for table, output in parsed.spec.outputs.items():
+                asset = f"{parsed.spec.layer}.{table}"
+                self.claims[asset].append(_Claim(name, path, parsed.origin.lines["outputs", table]))
+                self.columns[name, asset] = dict(output.columns)
+            with self.blaming(name):
+                self.units[name] = units.dbt_unit(_checked(file.stem, path), parsed, DbtFolder(self.root, parsed))
+
+    def settle_claims(self) -> None:
+        for name, claims in self.claims.items():
+            first, *others = sorted(claims, key=lambda each: self._seniority(each.unit, name)) if claims[1:] else claims
+            if "." in name:
+                self.owners[name] = first.unit
+            if (first.unit, name) in self.columns:
+                self.declared[name] = self.columns[first.unit, name]
+            fix = "Give this one its own, like `control: {document: mine}`." if "/" in name else "Rename one."
+            for each in others:
+                self.broken[each.unit].append(
+                    Problem(each.path, each.line, f"{name} already belongs to {first.path}. {fix}")
+                )
+
+    def _seniority(self, unit: str, asset: str) -> tuple[bool, bool]:
+        """A newcomer must not take a working DAG's table away, and the rendered files show who had it."""
+        rendered = "".join(each.read_text("utf-8") for each in self.root.glob(f"dags/*/{glob.escape(unit)}.py"))
+        return f'asset("{asset}")' not in rendered.rpartition("outlets=")[2], not rendered
+
+    def _reads(self) -> list[_Read]:
+        """By models, and by dbt projects."""
+        return [
+            _Read(_unit_of(model), model.table, table, model.origin.path, line)
+            for model in self.models
+            for table, line in model.reads.items()
+        ] + [
+            _Read(unit.name, unit.tables[0], table, *place)
+            for unit in self.units.values()
+            if isinstance(unit, DbtUnit)
+            for table, place in unit.reads.items()
+        ]
+
+    def check_references(self) -> None:
+        references = [
+            (each.unit, each.reader.partition(".")[0], each.table, each.path, each.line) for each in self._reads()
+        ] + [
+            (unit.name, "marts", table, unit.path, unit.origin.lines[(*location, "table")])
+            for unit in self.units.values()
+            if isinstance(unit, ServingUnit)
+            for location, table, _ in unit.publication.uses()
+        ]
+        for name, layer, table, path, line in references:
+            if table not in self.owners:
+                # It may be a table of a source that cannot be read at all, and then this is no mistake of its own.
+                unknown = Problem(path, line, f"unknown table '{table}'.{suggest(table, self.owners)}")
+                self.broken[name].extend((table.startswith("bronze.") and self.unread_sources) or [unknown])
+            elif table.partition(".")[0] not in READABLE_LAYERS[layer]:
+                message = f"{layer} reads only {' and '.join(READABLE_LAYERS[layer])}, not {table}."
+                self.broken[name].append(Problem(path, line, message))
+            elif table.startswith("marts.") and self.owners[table] != name:
+                self.broken[name].append(
+                    Problem(path, line, f"{table} is another domain's mart. Read its gold tables.")
+                )
+
+    def find_circles(self) -> None:
+        """Of models, and then of the sound DAGs, which can wait for each other even if their models do not."""
+        reads = [each for each in self._reads() if self.owners[each.reader] == each.unit]
+        self._report_circles({(each.reader, each.table): each for each in reads if each.is_within_layer})
+        sound = [each for each in reads if each.unit not in self.broken and self.owners[each.table] != each.unit]
+        self._report_circles({(each.unit, self.owners[each.table]): each for each in sound})
+
+    def _report_circles(self, edges: Mapping[tuple[str, str], _Read]) -> None:
+        for circle in _circles(edges):
+            first = edges[circle[0], circle[1]]
+            message = f"these read each other in a circle: {' -> '.join(circle)}. Remove one of the reads."
+            for edge in pairwise(circle):
+                self.broken[edges[edge].unit].append(Problem(first.path, first.line, message))
+
+
+def _unit_of(model: Model) -> str:
+    return units.unit_name(model.domain, model.layer)
+
+
+def _circles(edges: Iterable[tuple[str, str]]) -> Iterator[list[str]]:
+    """Each edge is from a reader to what it reads, and so is each circle."""
+    graph: defaultdict[str, set[str]] = defaultdict(set)
+    for reader, read in edges:
+        graph[reader].add(read)
+    while True:
+        try:
+            TopologicalSorter({name: sorted(graph[name]) for name in sorted(graph)}).prepare()
+        except CycleError as error:
+            circle = error.args[1][::-1]
+            graph[circle[0]].remove(circle[1])
+            yield circle
+        else:
+            return
+
+
+def _checked(name: str, path: str) -> str:
+    try:
+        return check_name(name)
+    except ValueError as error:
+        raise ProjectError(Problem(path, None, str(error))) from None

@@ -1,0 +1,114 @@
+"""What operators have decided. The stage has the list, so that no lost or restored warehouse can take one back."""
+
+from dataclasses import dataclass, field
+
+import msgspec
+
+from headwater.errors import DataError
+from headwater.project.loading import Project
+from headwater.project.units import Unit
+from headwater.releases import holds, ledger
+from headwater.releases.holds import Hold
+from headwater.releases.intent import Intent, Resume, Rollback
+from headwater.services.profile import Services
+from headwater.warehouse.engine import Statements, insert_row
+
+ACTIONS_FILE = "actions.json"
+FORMAT_2_RUN = "format 2"
+"""In place of the run's id, which a stage of that format did not keep."""
+
+
+@dataclass(frozen=True)
+class Action:
+    unit: str
+    run_id: str
+    action: str
+    names: list[str] = field(default_factory=list)
+    """What a rollback holds, or a resume lets go."""
+    to_release: int | None = None
+    release_id: str | None = None
+    code_hash: str | None = None
+
+
+def has_been_taken(db: Statements, unit: str, run_id: str) -> bool:
+    return bool(db.rows("select 1 from ledger.actions where unit = ? and run_key = ?", unit, ledger.run_key(run_id)))
+
+
+def take(db: Statements, project: Project, services: Services, unit: Unit, run_id: str, intent: Intent) -> None:
+    """From here on it stands: if this run dies, the next one finishes it."""
+    db.lock("actions")
+    catch_up(db, project, services)
+    if has_been_taken(db, unit.name, run_id):
+        return
+    if isinstance(intent, Rollback):
+        target = ledger.require_kept(db, unit.name, intent.to_release)
+        names = [unit.name, *unit.owns]
+        action = Action(unit.name, run_id, intent.action, names, target.release, target.release_id, target.code_hash)
+    elif isinstance(intent, Resume):
+        action = Action(unit.name, run_id, intent.action, _let_go_by(db, project, unit))
+    else:
+        action = Action(unit.name, run_id, intent.action)
+    _write(services, [*_read(project, services), action])
+    _enter(db, action)
+
+
+def catch_up(db: Statements, project: Project, services: Services) -> None:
+    """Enters the actions that the stage has and the ledger lacks."""
+    listed = _read(project, services)
+    if listed and _missed(db, listed):
+        db.lock("actions")  # whoever is taking one has committed it after this
+        for action in _missed(db, listed):
+            _enter(db, action)
+
+
+def start_list(project: Project, services: Services) -> None:
+    _write(services, _read(project, services))
+
+
+def _missed(db: Statements, listed: list[Action]) -> list[Action]:
+    entered = set(db.rows("select unit, run_id from ledger.actions"))
+    return [each for each in listed if (each.unit, each.run_id) not in entered]
+
+
+def _enter(db: Statements, action: Action) -> None:
+    key = ledger.run_key(action.run_id)
+    insert_row(db, "ledger.actions", unit=action.unit, run_key=key, run_id=action.run_id, action=action.action)
+    if action.action == "rollback":
+        target = (action.to_release, action.release_id, action.code_hash)
+        holds.place(db, [Hold(name, action.unit, action.run_id, *target, is_applied=False) for name in action.names])
+    elif action.action == "resume":
+        holds.lift(db, action.names)
+
+
+def _let_go_by(db: Statements, project: Project, unit: Unit) -> list[str]:
+    """All that the unit's rollbacks hold, but for what is now another unit's."""
+    rollbacks = {(each.unit, each.run_id) for each in holds.on_unit(db, unit)}
+    claims = project.claims | {name: name for name in (*project.units, *project.broken)}
+    return [
+        each.name
+        for each in holds.every_hold(db)
+        if (each.unit, each.run_id) in rollbacks and claims.get(each.name, unit.name) == unit.name
+    ]
+
+
+def _read(project: Project, services: Services) -> list[Action]:
+    try:
+        return msgspec.json.decode(services.stage.read(ACTIONS_FILE), type=list[Action])
+    except FileNotFoundError:
+        return _holds_of_format_2(project, services)
+    except msgspec.DecodeError as error:
+        raise DataError(
+            f"{services.profile.stage}/{ACTIONS_FILE} is damaged ({error}), and says which DAGs are held. "
+            "Restore it or, if `headwater status` last showed none as held, write [] to it."
+        ) from None
+
+
+def _write(services: Services, listed: list[Action]) -> None:
+    services.stage.write(ACTIONS_FILE, msgspec.json.format(msgspec.json.encode(listed)))
+
+
+def _holds_of_format_2(project: Project, services: Services) -> list[Action]:
+    files = [each.name for each in services.stage.entries("holds")]
+    held = [name.removeprefix("holds/") for name in files if services.stage.read(name) == b"rollback"]
+    owned = {name: project.units[name].owns if name in project.units else () for name in held}
+    return [Action(name, FORMAT_2_RUN, "rollback", [name, *owned[name]]) for name in held]

@@ -1,0 +1,96 @@
+"""Which deliveries a source's release is made of, and how far its log in the stage has come."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import msgspec
+
+from headwater.releases import ledger
+from headwater.releases.ledger import Release
+from headwater.releases.schema import STAGE_FORMAT, require_format
+from headwater.services.folders import Folder
+from headwater.warehouse.engine import Statements
+
+Spans = list[int | tuple[int, int]]
+"""Numbers, alone or as the first and the last of a run."""
+
+
+@dataclass(frozen=True)
+class Extent:
+    """The result of `fetch`: the deliveries through this number, but for the withdrawn."""
+
+    through: int = 0
+    withdrawn: Spans = field(default_factory=list)
+    revision: int = 1
+    """Rises whenever other deliveries are withdrawn."""
+
+    @property
+    def withdrawn_numbers(self) -> frozenset[int]:
+        runs = ((each, each) if isinstance(each, int) else each for each in self.withdrawn)
+        return frozenset(number for first, last in runs for number in range(first, last + 1))
+
+    def withdrawing(self, numbers: frozenset[int]) -> "Extent":
+        if numbers == self.withdrawn_numbers:
+            return Extent(self.through, self.withdrawn, self.revision)
+        return Extent(self.through, list(as_runs(numbers)), self.revision + 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogHead(Extent):
+    """The end of a source's log. Without it, a missing last manifest could not be told from none."""
+
+    format: int
+    loads_through: int = 0
+    """The last delivery that has anything to load."""
+    was_released: bool = False
+    """If so, a warehouse without a release of the source has lost it, and its tables are not empty."""
+
+
+def as_runs(numbers: Iterable[int]) -> list[tuple[int, int]]:
+    """
+    >>> as_runs({2, 3, 4, 7})
+    [(2, 4), (7, 7)]
+    """
+    runs: list[tuple[int, int]] = []
+    for number in sorted(numbers):
+        first = runs.pop()[0] if runs and runs[-1][1] == number - 1 else number
+        runs.append((first, number))
+    return runs
+
+
+def of_release(db: Statements, release: Release | None) -> Extent:
+    return ledger.result(db, release, "fetch", Extent) if release else Extent(revision=0)
+
+
+def read_head(stage: Folder, unit: str) -> LogHead | None:
+    """None if it is missing or damaged, or the stage is of an earlier format."""
+    try:
+        head = msgspec.json.decode(stage.read(head_path(unit)), type=LogHead)
+    except (FileNotFoundError, msgspec.DecodeError):
+        return None
+    require_format("the stage", head.format, STAGE_FORMAT)
+    return head
+
+
+def head_path(unit: str) -> str:
+    return f"{unit}/log.json"
+
+
+def withdrawn_now(released: Extent, head: Extent | None) -> Extent:
+    """The stage hears of a withdrawal first, and is right unless it has been restored from an older copy."""
+    return head if head and head.revision >= released.revision else released
+
+
+def is_unsafe_to_read(db: Statements, stage: Folder, unit: str) -> bool:
+    """Whether the warehouse has lost the source's rows, or has rows of it that have since been withdrawn."""
+    last, head = ledger.newest(db, unit), read_head(stage, unit)
+    if last is None:
+        return head.was_released if head else bool(stage.entries(f"{unit}/manifests"))
+    released = of_release(db, last)
+    return withdrawn_now(released, head).withdrawn_numbers != released.withdrawn_numbers
+
+
+def is_behind_stage(db: Statements, stage: Folder, unit: str) -> bool:
+    head = read_head(stage, unit)
+    has_more = head is not None and head.loads_through > of_release(db, ledger.newest(db, unit)).through
+    return has_more or is_unsafe_to_read(db, stage, unit)

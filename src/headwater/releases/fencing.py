@@ -1,0 +1,85 @@
+"""Only one try of one run may write to an open release. Each write proves that in its own transaction."""
+
+from dataclasses import dataclass
+
+from headwater.errors import OwnershipError
+from headwater.project.units import Unit
+from headwater.releases import ledger
+from headwater.releases.ledger import Release
+from headwater.warehouse.engine import Statements, in_batches, insert_row, placeholders
+
+
+@dataclass(frozen=True)
+class Attempt:
+    unit: str
+    task: str
+    run_id: str
+    try_number: int
+
+
+def require_open(db: Statements, unit: str, run_id: str) -> Release:
+    release = ledger.uncommitted(db, unit)
+    if release and release.run_id == run_id:
+        return release
+    if own := ledger.of_run(db, unit, run_id):
+        raise OwnershipError(
+            f"release {own.release} of {unit} is committed, and one task cannot change it. Rerun the whole DAG."
+        )
+    if release:
+        holder = f"another run has taken over, '{release.run_id}', and does its work too."
+    else:
+        holder = "none is open. Either another run has taken over and finished, or the whole DAG must be rerun."
+    raise OwnershipError(f"run '{run_id}' does not own a release of {unit}: {holder}")
+
+
+def require_ready(db: Statements, release: Release, unit: Unit, task: str) -> None:
+    """For every task after the first."""
+    if release.code_hash != unit.code_hash:
+        raise OwnershipError(f"the code of {unit.name} changed during this run. Rerun the whole DAG.")
+    if release.publish_id and task != unit.last_task:
+        raise OwnershipError(f"release {release.release} of {unit.name} may be published already. Rerun the whole DAG.")
+    awaited = set(filter(release.has_work_for, unit.tasks[task])) - {unit.first_task}
+    for some in in_batches(awaited):
+        sql = "select task from ledger.steps where unit = ? and release = ? and finished_at is not null and task in"
+        passed = db.rows(f"{sql} ({placeholders(some)})", release.unit, release.release, *some)
+        awaited.difference_update(name for (name,) in passed)
+    if awaited:
+        raise OwnershipError(f"{task} cannot run, because {', '.join(sorted(awaited))} has not passed.")
+
+
+def next_try(db: Statements, release: Release, task: str, try_number: int | None) -> int:
+    """Airflow numbers its tries. Without it, a try takes the next number."""
+    recorded = _recorded_try(db, release, task)
+    if try_number is not None and try_number < recorded:
+        raise OwnershipError(f"try {try_number} of {task} was replaced by try {recorded}.")
+    return recorded + 1 if try_number is None else try_number
+
+
+def claim(db: Statements, release: Release, unit: Unit, attempt: Attempt) -> None:
+    """Takes a task over from its earlier tries. What ran after it no longer counts as done."""
+    if _recorded_try(db, release, attempt.task):
+        for some in in_batches([attempt.task, *unit.tasks_after(attempt.task)]):
+            sql = f"delete from ledger.steps where unit = ? and release = ? and task in ({placeholders(some)})"
+            db.execute(sql, release.unit, release.release, *some)
+    insert_row(
+        db,
+        "ledger.steps",
+        unit=release.unit,
+        release=release.release,
+        task=attempt.task,
+        try_number=attempt.try_number,
+        started_at=ledger.now(),
+    )
+
+
+def verify(db: Statements, attempt: Attempt) -> Release:
+    release = require_open(db, attempt.unit, attempt.run_id)
+    if _recorded_try(db, release, attempt.task) != attempt.try_number:
+        raise OwnershipError(f"try {attempt.try_number} of {attempt.task} was replaced, and may not write.")
+    return release
+
+
+def _recorded_try(db: Statements, release: Release, task: str) -> int:
+    sql = "select try_number from ledger.steps where unit = ? and release = ? and task = ?"
+    rows = db.rows(sql, release.unit, release.release, task)
+    return int(rows[0][0]) if rows else 0

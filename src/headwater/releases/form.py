@@ -1,0 +1,79 @@
+"""Reads a run's configuration, as Airflow's trigger form sends it. A field that would be ignored is a mistake."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from headwater.errors import ActionError, suggest
+from headwater.releases.intent import Backfill, Build, Intent, Interval, Replay, Resume, Rollback
+
+Form = Mapping[str, Any]
+_FIELDS = {"run": (), "rollback": ("to_release",), "resume": (), "backfill": ("from", "to"), "replay": ("days",)}
+
+
+def is_dry_run(form: Form) -> bool:
+    return _is_ticked(form, "dry_run")
+
+
+def intent_of(form: Form, *, is_by_hand: bool) -> Intent:
+    action = _action(form)
+    if stray := sorted(_given(form) - set(_FIELDS[action])):
+        raise ActionError(f"`{stray[0]}` is not for the action '{action}'. Choose the action, or leave it empty.")
+    if _is_ticked(form, "full_refresh"):
+        if action not in ("run", "replay"):
+            raise ActionError(f"`full_refresh` is not for the action '{action}'.")
+        if "days" in _given(form):
+            raise ActionError("a full refresh builds everything. Leave `days` empty.")
+        return Replay(is_full_refresh=True)
+    match action:
+        case "rollback":
+            return Rollback(_number(form, "to_release"))
+        case "resume":
+            return Resume()
+        case "replay":
+            return Replay(_number(form, "days"))
+        case "backfill":
+            return Backfill(_text(form, "from"), _text(form, "to"))
+    if is_dry_run(form):
+        raise ActionError("a dry run needs an action other than 'run'.")
+    return Build(is_forced=is_by_hand and form.get("force") is not False)
+
+
+def intent_in_backfill(form: Form, interval: Interval | None) -> Intent:
+    """Of one run of Airflow's own backfill. Only a source has an interval."""
+    elsewhere = "Trigger a single run for that."
+    if (action := _action(form)) not in ("run", "backfill") or _is_ticked(form, "full_refresh"):
+        raise ActionError(
+            f"each run of this backfill would make the {action.replace('run', 'full refresh')}. {elsewhere}"
+        )
+    if given := sorted(_given(form)):
+        raise ActionError(f"`{given[0]}` is not for Airflow's own backfill, which has its own range. {elsewhere}")
+    if interval is None:
+        return intent_of(form, is_by_hand=False)
+    return Backfill(interval[0].isoformat(), interval[1].isoformat(), restores_withdrawn=False)
+
+
+def _action(form: Form) -> str:
+    action = str(form.get("action") or "run")
+    if action not in _FIELDS:
+        raise ActionError(f"unknown action '{action}'.{suggest(action, _FIELDS)}")
+    return action
+
+
+def _given(form: Form) -> set[str]:
+    return {name for names in _FIELDS.values() for name in names if form.get(name) not in (None, "")}
+
+
+def _is_ticked(form: Form, name: str) -> bool:
+    return form.get(name) not in (None, False)
+
+
+def _text(form: Form, name: str) -> str | None:
+    return str(form[name]) if name in _given(form) else None
+
+
+def _number(form: Form, name: str) -> int | None:
+    if name not in _given(form):
+        return None
+    if type(form[name]) is not int or form[name] < 1:
+        raise ActionError(f"`{name}` is a whole number from 1, and not {form[name]!r}.")
+    return int(form[name])

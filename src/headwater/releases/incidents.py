@@ -1,0 +1,66 @@
+"""Failed tries, and the incidents that alerts are sent for. The ledger knows when each is over."""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal
+from uuid import uuid4
+
+from headwater.releases import ledger
+from headwater.warehouse.engine import Statements, insert_row, placeholders
+
+Kind = Literal["failure", "refused", "rejects", "column", "check", "held", "late", "broken", "damaged", "leftover"]
+
+
+def update(
+    db: Statements, unit: str, kind: Kind, found: Mapping[str, str], *, scope: str = "", resolves_others: bool = True
+) -> list[str]:
+    """`found` has a message for each subject that is wrong now. Returns those that were not known to be."""
+    sql = (
+        "select alert_id, subject from ledger.alerts where unit = ? and kind = ? and scope = ? and resolved_at is null"
+    )
+    known = dict(db.rows(sql, unit, kind, scope))
+    for alert_id, subject in known.items():
+        if resolves_others and subject not in found:
+            sql = "update ledger.alerts set resolved_at = ? where unit = ? and alert_id = ?"
+            db.execute(sql, ledger.now(), unit, alert_id)
+    subjects = set(known.values())
+    new = [subject for subject in found if subject not in subjects]
+    for subject in new:
+        row = {"unit": unit, "kind": kind, "scope": scope, "subject": subject, "message": found[subject]}
+        insert_row(db, "ledger.alerts", **row, raised_at=ledger.now(), alert_id=uuid4().hex)
+    return new
+
+
+def unresolved(db: Statements, unit: str, kind: Kind) -> list[tuple[str, str]]:
+    """The scope and message of each."""
+    sql = "select scope, message from ledger.alerts where unit = ? and kind = ? and resolved_at is null"
+    return [(scope, message) for scope, message in db.rows(f"{sql} order by raised_at", unit, kind)]
+
+
+def units_with(db: Statements, kinds: Sequence[Kind]) -> list[tuple[str, Kind]]:
+    """Each unit that has an unresolved incident of one of these kinds, and the kind."""
+    sql = f"select distinct unit, kind from ledger.alerts where resolved_at is null and kind in ({placeholders(kinds)})"
+    return [(unit, kind) for unit, kind in db.rows(sql, *kinds)]
+
+
+def record_failure(db: Statements, unit: str, run_id: str, task: str, message: str) -> None:
+    db.lock(f"{unit} failures")
+    [(number,)] = db.rows("select coalesce(max(failure_number), 0) + 1 from ledger.failures where unit = ?", unit)
+    row = {"unit": unit, "run_id": run_id, "task": task, "message": message}
+    insert_row(db, "ledger.failures", **row, failed_at=ledger.now(), failure_number=number)
+
+
+def open_failures(db: Statements, unit: str) -> dict[str, str]:
+    """The newest message of each task that has failed since the unit last ran well."""
+    sql = "select task, message from ledger.failures where unit = ? and resolved_at is null order by failure_number"
+    return dict(db.rows(sql, unit))
+
+
+def resolve_failures(db: Statements, unit: str) -> None:
+    db.execute("update ledger.failures set resolved_at = ? where unit = ? and resolved_at is null", ledger.now(), unit)
+    update(db, unit, "failure", {})
+
+
+def resolve_all(db: Statements, unit: str) -> None:
+    for table in ("failures", "alerts"):
+        sql = f"update ledger.{table} set resolved_at = ? where unit = ? and resolved_at is null"
+        db.execute(sql, ledger.now(), unit)

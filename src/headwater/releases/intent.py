@@ -1,0 +1,124 @@
+"""What a run is for. It is resolved once, by the run's first task, and kept with its release."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import date, datetime, time, timedelta
+from zoneinfo import ZoneInfo
+
+import msgspec
+
+from headwater.errors import ActionError
+
+Interval = tuple[datetime, datetime]
+"""From its start until just before its end, in the source's time zone."""
+
+
+class _Intent(msgspec.Struct, frozen=True, tag_field="action", tag=str.lower):
+    @property
+    def action(self) -> str:
+        return type(self).__name__.lower()
+
+    @property
+    def rebuilds(self) -> bool:
+        """Whether a model is built though its inputs and code are unchanged."""
+        return False
+
+
+class Build(_Intent, frozen=True):
+    """Catches up with the inputs and the code. Every other intent is an operator's action."""
+
+    is_forced: bool = False
+
+    @property
+    def rebuilds(self) -> bool:
+        return self.is_forced
+
+
+class Rollback(_Intent, frozen=True):
+    """Makes an earlier release the newest again, and holds its tables."""
+
+    to_release: int | None = None
+
+
+class Resume(_Intent, frozen=True):
+    """Ends a hold, and builds everything again."""
+
+    @property
+    def rebuilds(self) -> bool:
+        return True
+
+
+class Replay(_Intent, frozen=True):
+    """Loads again from the stage, or builds again."""
+
+    days: int | None = None
+    is_full_refresh: bool = False
+    """dbt builds its incremental models anew."""
+    also_fetches: bool = False
+    """It was cut short, and an ordinary run is finishing it."""
+
+    @property
+    def rebuilds(self) -> bool:
+        return True
+
+
+class Backfill(_Intent, frozen=True):
+    """Fetches a range of time."""
+
+    start: str | None = None
+    end: str | None = None
+    restores_withdrawn: bool = True
+    """Airflow's own backfill does not: nobody who starts one is shown which files it would bring back."""
+
+    def interval(self, zone: str) -> Interval:
+        """A day as the end is included, and a time is not."""
+        start, end = _moment(self.start, zone), _moment(self.end, zone, days_later=1)
+        if start >= end:
+            raise ActionError(f"the range from {self.start} to {self.end} is empty.")
+        return start, end
+
+
+Intent = Build | Rollback | Resume | Replay | Backfill
+_DECODER: msgspec.json.Decoder[Intent] = msgspec.json.Decoder(Intent)
+
+
+@dataclass(frozen=True)
+class Run:
+    id: str
+    cause: str
+    asked: Intent = field(default_factory=Build)
+    """What it was started for. A hold, or work that an earlier run left, can change what it does."""
+    is_dry_run: bool = False
+    is_offline: bool = False
+    due_at: datetime | None = None
+    """When the schedule asked for it, if it did."""
+
+
+def encode(intent: Intent) -> str:
+    return msgspec.json.encode(intent).decode()
+
+
+def decode(text: str) -> Intent:
+    """
+    >>> decode(encode(Rollback(3)))
+    Rollback(to_release=3)
+    """
+    return _DECODER.decode(text)
+
+
+def scheduled_interval(cron: str, zone: str, due_at: datetime) -> Interval:
+    """From the tick of the cron before the one at or before that time, until that one."""
+    from croniter import croniter
+
+    ticks = croniter(cron, due_at.astimezone(ZoneInfo(zone)) + timedelta(seconds=1))
+    end = ticks.get_prev(datetime)
+    return ticks.get_prev(datetime), end
+
+
+def _moment(text: str | None, zone: str, days_later: int = 0) -> datetime:
+    with suppress(ValueError, OverflowError):
+        return datetime.combine(date.fromisoformat(text or "") + timedelta(days_later), time(), ZoneInfo(zone))
+    with suppress(ValueError, OverflowError):
+        moment = datetime.fromisoformat(text or "")
+        return moment.astimezone(ZoneInfo(zone)) if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(zone))
+    raise ActionError(f"a backfill needs `from` and `to`, like 2024-01-31 or 2024-01-31T17:30, and not '{text or ''}'.")

@@ -1,0 +1,204 @@
+"""The life of a release, the same for every kind of unit: reconcile, resolve, open, work, commit, announce."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any, Generic, TypeVar
+from uuid import uuid4
+
+from headwater.errors import InterruptedWork
+from headwater.project.loading import Project
+from headwater.project.units import Unit
+from headwater.releases import actions, fencing, holds, incidents, ledger, stage_claim, states
+from headwater.releases.intent import Build, Intent, Replay, Resume, Rollback
+from headwater.releases.ledger import Pins, Release
+from headwater.releases.planning import Plan
+from headwater.releases.resolving import Declined, is_remembered_in_stage, resolve
+from headwater.releases.step import Outcome, Step, idle
+from headwater.services.profile import Services
+from headwater.warehouse.engine import Transaction
+
+U = TypeVar("U", bound=Unit)
+Task = Callable[[Step[U]], Outcome]
+UNCHANGED = "its inputs and code are unchanged"
+
+
+@dataclass(frozen=True)
+class Procedure(Generic[U]):
+    """The tasks of a run, for one intent or several."""
+
+    start: Callable[[Step[U], Any], Outcome]
+    """Is given the intent, and opens a release or is skipped."""
+    commit: Task[U]
+    between: Mapping[str, Task[U]] = field(default_factory=dict)
+    any_other: Task[U] | None = None
+    """For the tasks that the project names, such as models."""
+
+
+@dataclass(frozen=True)
+class UnitKind(Generic[U]):
+    """All that a kind of unit supplies. None of its tasks asks which intent it serves."""
+
+    plan: Callable[[Transaction, Project, Services, U], Plan]
+    build: Procedure[U]
+    rollback: Procedure[U]
+    reconcile: Callable[[Transaction, Step[U]], None] = lambda db, step: None
+    """Settles what a dead run did outside the warehouse."""
+    announce: Callable[[Step[U]], None] = lambda step: None
+    """Tells the outside of what is committed. It can be repeated."""
+
+    def procedure_for(self, intent: Intent) -> Procedure[U]:
+        return self.rollback if isinstance(intent, Rollback) else self.build
+
+
+@dataclass(frozen=True)
+class Opening:
+    """What a first task has found out about the release that it opens."""
+
+    reason: str
+    fingerprint: str = ""
+    pins: Pins = field(default_factory=dict)
+    tasks: list[str] | None = None
+    """Those between the first and the last that have work to do. None is all."""
+    carried: list[str] = field(default_factory=list)
+    """The tables that stay as they are."""
+    result: object = None
+    withdraws_rows: bool = False
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    """The result of a last task. A try that dies before Airflow hears of it is repeated, and says the same."""
+
+    outcome: Outcome
+    control: dict[str, Any] | None = None
+    """The control document, for a serving unit that has published."""
+
+
+def run_task(step: Step[U], kind: UnitKind[U]) -> Outcome:
+    if step.task == step.unit.first_task:
+        return _run_first_task(step, kind)
+    if step.unit.is_side_branch(step.task):
+        return kind.build.between[step.task](step)
+    if step.task == step.unit.last_task:
+        return _run_last_task(step, kind)
+    with step.transaction() as db:
+        release = fencing.require_open(db, step.unit.name, step.run.id)
+        if not release.has_work_for(step.task):
+            return Outcome(_why_spared(release))
+        _claim(db, step, release)
+    procedure = kind.procedure_for(release.intent)
+    task = procedure.between.get(step.task, procedure.any_other)
+    assert task is not None
+    return task(step)
+
+
+def _run_first_task(step: Step[U], kind: UnitKind[U]) -> Outcome:
+    with step.transaction() as db:
+        stage_claim.claim(db, step.project, step.services)
+        actions.catch_up(db, step.project, step.services)
+        kind.reconcile(db, step)
+        intent = resolve(db, step.unit, step.run)
+    outcome = idle(intent.reason) if isinstance(intent, Declined) else kind.procedure_for(intent).start(step, intent)
+    if outcome.is_idle and not step.run.is_dry_run:
+        kind.announce(step)
+        with step.transaction() as db:
+            if not ledger.uncommitted(db, step.unit.name):
+                incidents.resolve_failures(db, step.unit.name)
+    return outcome
+
+
+def _run_last_task(step: Step[U], kind: UnitKind[U]) -> Outcome:
+    with step.transaction() as db:
+        own = ledger.of_run(db, step.unit.name, step.run.id)
+        concluded = own and ledger.result_if_any(db, own, step.task, Conclusion)
+        if not concluded:
+            release = fencing.require_open(db, step.unit.name, step.run.id)
+            _claim(db, step, release)
+    outcome = concluded.outcome if concluded else kind.procedure_for(release.intent).commit(step)
+    kind.announce(step)
+    return outcome
+
+
+def _claim(db: Transaction, step: Step[Unit], release: Release) -> None:
+    fencing.require_ready(db, release, step.unit, step.task)
+    step.try_number = fencing.next_try(db, release, step.task, step.try_number)
+    fencing.claim(db, release, step.unit, step.attempt)
+
+
+def _why_spared(release: Release) -> str:
+    return "nothing to do in a rollback" if isinstance(release.intent, Rollback) else UNCHANGED
+
+
+@contextmanager
+def starting(step: Step[Unit], intent: Intent) -> Iterator[Transaction]:
+    """The transaction in which a first task opens its release. If the intent no longer holds, it starts over."""
+    with step.transaction() as db:
+        if resolve(db, step.unit, step.run) != intent:
+            raise InterruptedWork(f"another run has changed what {step.unit.name} is to do.")
+        yield db
+
+
+def take_action(db: Transaction, step: Step[Unit], intent: Intent) -> None:
+    """Notes that this run has made the action that it was started for, if it was."""
+    if intent == step.run.asked and is_remembered_in_stage(intent):
+        actions.take(db, step.project, step.services, step.unit, step.run.id, intent)
+
+
+def open_release(db: Transaction, step: Step[Unit], intent: Intent, opening: Opening) -> Outcome:
+    """Opens the next release for this run, in place of one that a failed run left, and finishes the first task."""
+    unit = step.unit
+    if abandoned := ledger.uncommitted(db, unit.name):
+        if abandoned.run_id == step.run.id:
+            step.try_number = fencing.next_try(db, abandoned, step.task, step.try_number)
+        states.discard(db, abandoned, unit.tables)
+    take_action(db, step, intent)
+    last = ledger.newest(db, unit.name)
+    is_going_back = isinstance(intent, Rollback | Resume) or opening.withdraws_rows
+    release = Release(
+        unit=unit.name,
+        release=last.release + 1 if last else 1,
+        release_id=uuid4().hex,
+        run_id=step.run.id,
+        cause=step.run.cause if isinstance(intent, Build) else intent.action,
+        intent=intent,
+        code_hash=unit.code_hash,
+        fingerprint=opening.fingerprint,
+        follows_rollback=is_going_back or _inputs_went_back(db, last, opening.pins),
+        opened_at=ledger.now(),
+        tasks=opening.tasks,
+    )
+    ledger.begin(db, release, opening.pins)
+    states.carry_over(db, release, opening.carried)
+    step.try_number = step.try_number or 1
+    fencing.claim(db, release, unit, step.attempt)
+    ledger.finish(db, release, step.task, opening.result)
+    between = (task for task in unit.tasks if task not in (unit.first_task, unit.last_task))
+    spared = [task for task in between if not release.has_work_for(task) and not unit.is_side_branch(task)]
+    message = f"opened release {release.release}: {opening.reason}"
+    return Outcome(message, spared=dict.fromkeys(spared, _why_spared(release)))
+
+
+def _inputs_went_back(db: Transaction, last: Release | None, pins: Pins) -> bool:
+    before = ledger.pins(db, last) if last else {}
+    return any(
+        ledger.any_follows_rollback(db, unit, after=before.get(unit, number - 1), through=number)
+        for unit, number in pins.items()
+    )
+
+
+def commit_release(db: Transaction, unit: Unit, release: Release, conclusion: Conclusion) -> Outcome:
+    ledger.commit(db, release)
+    incidents.resolve_failures(db, unit.name)
+    match release.intent:  # these two are all that a held unit runs
+        case Rollback(to_release=number):
+            holds.mark_applied(db, unit, number)
+        case Replay():
+            holds.mark_applied(db, unit, None)
+    outcome, found = conclusion.outcome, {}
+    if hold := holds.of_unit(db, unit):
+        found[hold.run_id] = hold.describe(unit.name)
+        outcome = replace(outcome, message=f"{outcome.message}; {hold.describe(unit.name)}", is_warning=True)
+    incidents.update(db, unit.name, "held", found, scope="rollback")
+    ledger.finish(db, release, unit.last_task, replace(conclusion, outcome=outcome))
+    return outcome

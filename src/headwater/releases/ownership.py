@@ -1,0 +1,88 @@
+"""Which unit's release readers see under each name, and what becomes of the names that leave the project."""
+
+from collections.abc import Collection
+
+from sqlglot import exp
+
+from headwater.project.loading import Project
+from headwater.releases import incidents, retention, states
+from headwater.releases.ledger import Release
+from headwater.warehouse.engine import Statements, Transaction, in_batches, insert_rows, placeholders, quote_table
+from headwater.warehouse.tables import TableState
+
+VIEW_LAYERS = ("bronze", "quarantine", "silver", "gold")
+
+
+def is_view(name: str) -> bool:
+    """The other names are those of marts, collections and control documents."""
+    return "." in name and name.partition(".")[0] in VIEW_LAYERS
+
+
+def owners(db: Statements, names: Collection[str] | None = None) -> dict[str, str]:
+    if names is None:
+        return dict(db.rows("select name, unit from ledger.owners"))
+    found: dict[str, str] = {}
+    for some in in_batches(names):
+        found.update(db.rows(f"select name, unit from ledger.owners where name in ({placeholders(some)})", *some))
+    return found
+
+
+def owned_by(db: Statements, unit: str) -> set[str]:
+    return {name for (name,) in db.rows("select name from ledger.owners where unit = ?", unit)}
+
+
+def take(db: Statements, unit: str, names: Collection[str]) -> None:
+    give_up(db, names)
+    insert_rows(db, "ledger.owners", [{"name": name, "unit": unit} for name in names])
+
+
+def give_up(db: Statements, names: Collection[str]) -> None:
+    for some in in_batches(names):
+        db.lock("owners")
+        db.execute(f"delete from ledger.owners where name in ({placeholders(some)})", *some)
+
+
+def swap_views(db: Transaction, release: Release, after: dict[str, TableState]) -> None:
+    """A view follows its unit's newest committed release, so only a new stored table needs a new view."""
+    before, owned = states.of_release(db, release.unit, release.release - 1), owned_by(db, release.unit)
+    take(db, release.unit, after.keys() - owned)
+    unit = exp.Literal.string(release.unit).sql()
+    newest = f"(select max(release) from ledger.releases where unit = {unit} and committed_at is not null)"
+    for name, state in after.items():
+        if name not in owned or before[name].stored_as != state.stored_as:
+            db.create_view(name, state.select(newest))
+    _drop_views(db, owned - after.keys())
+
+
+def unclaimed(db: Statements, project: Project) -> dict[str, list[str]]:
+    """By their last owner, the names that readers can still see, and that the project no longer has."""
+    found: dict[str, list[str]] = {}
+    for name, unit in sorted(owners(db).items()):
+        if name not in project.claims and unit not in project.broken:
+            found.setdefault(unit, []).append(name)
+    return found
+
+
+def retire_departed(db: Transaction, project: Project) -> list[str]:
+    """Drops the views of the units that have left the project, and returns them. Their newest rows stay stored."""
+    if project.problems:  # a mistyped folder must not take a layer away from its readers
+        return []
+    dropped = []
+    for unit, is_retired in sorted(db.rows("select unit, is_retired from ledger.units")):
+        has_departed = unit not in project.units
+        if has_departed != is_retired:
+            db.execute("update ledger.units set is_retired = ? where unit = ?", has_departed, unit)
+            incidents.resolve_all(db, unit)
+        if has_departed:
+            db.lock(unit)
+            views = sorted(name for name in owned_by(db, unit) if is_view(name) and name not in project.claims)
+            _drop_views(db, views)
+            dropped += views
+            retention.prune(db, unit, project.settings.retention.model_copy(update={"releases": 1}))
+    return dropped
+
+
+def _drop_views(db: Transaction, names: Collection[str]) -> None:
+    give_up(db, names)
+    for name in names:
+        db.execute(f"drop view if exists {quote_table(name)}")

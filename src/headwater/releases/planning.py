@@ -1,0 +1,121 @@
+"""Whether a unit is stale, and what it would be built from. Its first task, `status` and the watch all ask here."""
+
+from dataclasses import dataclass, field
+
+from headwater.errors import first_few
+from headwater.project.loading import Project
+from headwater.project.spec import digest
+from headwater.project.units import DbtUnit, ServingUnit, TransformUnit, Unit
+from headwater.releases import extents, holds, ledger, ownership, states
+from headwater.releases.ledger import Pins, Release
+from headwater.services.profile import Services
+from headwater.warehouse.engine import Statements
+from headwater.warehouse.portable.version import translation_for
+from headwater.warehouse.tables import TableState
+
+
+@dataclass(frozen=True)
+class Plan:
+    reason: str | None
+    """Why the unit is stale, or None if it is not."""
+    waits_for: list[str] = field(default_factory=list)
+    """The units that must run first."""
+    pins: Pins = field(default_factory=dict)
+    inputs: dict[str, TableState] = field(default_factory=dict)
+    fingerprint: str = ""
+    damage: str | None = None
+    """How a copy of its newest release, outside the warehouse, differs from it."""
+    needs_verifying: bool = False
+    """The documents that are served cannot be taken to be those that the ledger knows."""
+
+
+def plan_from_inputs(db: Statements, project: Project, services: Services, unit: Unit) -> Plan:
+    pins = ledger.newest_numbers(db, project.upstream(unit))
+    inputs = input_states(db, project, unit, pins)
+    last = ledger.newest(db, unit.name)
+    last_read = states.pinned(db, ledger.pins(db, last), unit.inputs) if last else {}
+    own = fingerprint(services, unit, inputs)
+    waits_for = {project.owners[name] for name in _unreadable(db, project, unit, inputs, last_read)}
+    waits_for |= {name for name in pins if _is_source(name) and extents.is_unsafe_to_read(db, services.stage, name)}
+    return Plan(_reason(db, unit, last, own, inputs, last_read), sorted(waits_for), pins, inputs, own)
+
+
+def input_states(db: Statements, project: Project, unit: Unit, pins: Pins) -> dict[str, TableState]:
+    return states.of_inputs(db, pins, {name: project.owners[name] for name in unit.inputs})
+
+
+def fingerprint(services: Services, unit: Unit, inputs: dict[str, TableState]) -> str:
+    return digest(unit.code_hash, translation(services, unit), {name: each.version for name, each in inputs.items()})
+
+
+def translation(services: Services, unit: Unit) -> str:
+    if isinstance(unit, TransformUnit):
+        return translation_for(services.profile.warehouse.engine)
+    if isinstance(unit, ServingUnit) and unit.models:
+        return translation_for(services.profile.analytics.engine)
+    return ""
+
+
+def has_all_it_owns(db: Statements, unit: Unit) -> bool:
+    return ownership.owned_by(db, unit.name).issuperset(unit.owns)
+
+
+def unsettled_ancestors(db: Statements, project: Project, services: Services, unit: Unit) -> list[str]:
+    """Those that have yet to catch up, however far upstream. A held unit has nothing to catch up with."""
+
+    def is_settled(name: str) -> bool:
+        if name not in project.units:
+            return False
+        if hold := holds.of_unit(db, project.units[name]):
+            return hold.is_applied
+        if _is_source(name):
+            return not extents.is_behind_stage(db, services.stage, name)
+        return plan_from_inputs(db, project, services, project.units[name]).reason is None
+
+    return sorted(name for name in project.ancestors(unit) if not is_settled(name))
+
+
+def _is_source(unit: str) -> bool:
+    """By name, since a broken one still has its tables."""
+    return unit.startswith("ingest_")
+
+
+def _unreadable(
+    db: Statements, project: Project, unit: Unit, inputs: dict[str, TableState], last_read: dict[str, TableState]
+) -> list[str]:
+    owners = ownership.owners(db, unit.inputs)
+    being_rolled_back = {each.name for each in holds.every_hold(db) if not each.is_applied}
+
+    def may_read_as_empty(name: str) -> bool:
+        """So that a source which never ran cannot hold up the rest. dbt needs a view, though."""
+        never_had_rows = name.startswith("bronze.") and name not in last_read and name not in owners
+        return never_had_rows and bool(inputs) and not isinstance(unit, DbtUnit)
+
+    def is_readable(name: str) -> bool:
+        if name in being_rolled_back:
+            return False
+        return owners.get(name) == project.owners[name] if name in inputs else may_read_as_empty(name)
+
+    return [name for name in unit.inputs if not is_readable(name)]
+
+
+def _reason(
+    db: Statements,
+    unit: Unit,
+    last: Release | None,
+    own_fingerprint: str,
+    inputs: dict[str, TableState],
+    last_read: dict[str, TableState],
+) -> str | None:
+    if last is None:
+        return "it has never been built"
+    if last.code_hash != unit.code_hash:
+        return "its code changed"
+    if last.fingerprint != own_fingerprint:
+        changed = [
+            name for name, each in inputs.items() if name not in last_read or last_read[name].version != each.version
+        ]
+        return f"{first_few(changed, 10)} changed" if changed else "its code, or how that is translated, changed"
+    if not has_all_it_owns(db, unit):
+        return "what it writes was last released elsewhere"
+    return None

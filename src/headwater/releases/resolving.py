@@ -1,0 +1,83 @@
+"""Decides what a run does, from what it was asked, the unit's hold, and what earlier runs left unfinished."""
+
+from dataclasses import dataclass
+
+from headwater.errors import ActionError
+from headwater.project.units import DbtUnit, IngestionUnit, Unit
+from headwater.releases import actions, holds, incidents, ledger, planning
+from headwater.releases.holds import Hold
+from headwater.releases.intent import Backfill, Build, Intent, Replay, Resume, Rollback, Run
+from headwater.releases.ledger import Release
+from headwater.warehouse.engine import Statements
+
+
+@dataclass(frozen=True)
+class Declined:
+    """The run has nothing to do, and that is as it should be."""
+
+    reason: str
+
+
+def resolve(db: Statements, unit: Unit, run: Run) -> Intent | Declined:
+    hold, unfinished = holds.of_unit(db, unit), ledger.uncommitted(db, unit.name)
+    if isinstance(run.asked, Build):
+        return while_held(db, unit, hold) if hold else _with_unfinished(db, run.asked, unfinished)
+    if not _has_acted(db, unit, run):
+        return _permitted(db, unit, run.asked, hold, unfinished)
+    if unfinished and unfinished.run_id == run.id:
+        return unfinished.intent
+    if hold and hold.run_id == run.id and not hold.is_applied:
+        return while_held(db, unit, hold)
+    return Declined(f"this run has made its {run.asked.action}, and does not repeat it. For another, start a new run")
+
+
+def is_remembered_in_stage(intent: Intent) -> bool:
+    """The actions that would do harm if a cleared run made them again, after the warehouse had forgotten them."""
+    return isinstance(intent, Rollback | Resume) or (isinstance(intent, Backfill) and intent.restores_withdrawn)
+
+
+def _has_acted(db: Statements, unit: Unit, run: Run) -> bool:
+    """Clearing a run of Airflow's own backfill asks for its interval again, as it does anywhere."""
+    if isinstance(run.asked, Replay):
+        own = ledger.of_run(db, unit.name, run.id)
+        return own is not None and own.committed_at is not None
+    return is_remembered_in_stage(run.asked) and actions.has_been_taken(db, unit.name, run.id)
+
+
+def _permitted(db: Statements, unit: Unit, asked: Intent, hold: Hold | None, unfinished: Release | None) -> Intent:
+    if isinstance(asked, Resume) and not hold and not (unfinished and isinstance(unfinished.intent, Resume)):
+        raise ActionError(f"{unit.name} is not held. To rebuild it, use `headwater replay {unit.name}`.")
+    if isinstance(asked, Replay) and hold and isinstance(owed := while_held(db, unit, hold), Replay | Rollback):
+        return owed
+    if isinstance(asked, Backfill | Replay) and hold:
+        raise ActionError(f"{unit.name} is {hold.describe(unit.name)}.")
+    if isinstance(asked, Backfill) and not isinstance(unit, IngestionUnit):
+        raise ActionError(f"only a source can be backfilled. To rebuild {unit.name}, replay it.")
+    if isinstance(asked, Backfill) and isinstance(unit, IngestionUnit):
+        asked.interval(unit.source.timezone)  # refuses a range that makes no sense
+    if isinstance(asked, Replay) and asked.is_full_refresh and not isinstance(unit, DbtUnit):
+        raise ActionError(f"a full refresh is for dbt. To rebuild {unit.name}, replay it.")
+    return asked
+
+
+def while_held(db: Statements, unit: Unit, hold: Hold) -> Intent | Declined:
+    """A held unit does only what gives it the tables that it was rolled back to."""
+    target = None if hold.is_applied else ledger.kept_by_id(db, hold.release_id or "")
+    if target and target.unit == unit.name:
+        return Rollback(target.release)
+    # Its withdrawn deliveries are known, so the stage gives the same rows, unless the declaration was at fault.
+    can_load_again = isinstance(unit, IngestionUnit) and hold.code_hash in (None, unit.code_hash)
+    if can_load_again and not (hold.is_applied and planning.has_all_it_owns(db, unit)):
+        return Replay()
+    return Declined(hold.describe(unit.name))
+
+
+def _with_unfinished(db: Statements, asked: Build, unfinished: Release | None) -> Intent:
+    """The run that heals a failed one still owes what that one was for."""
+    match unfinished.intent if unfinished else None:
+        case Resume() | Build(is_forced=True) as owed:
+            return owed
+        case Replay() as owed if unfinished and not incidents.open_failures(db, unfinished.unit):
+            # One that failed has said so, and must not keep new data out.
+            return Replay(owed.days, owed.is_full_refresh, also_fetches=True)
+    return asked

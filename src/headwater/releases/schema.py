@@ -1,0 +1,207 @@
+"""The ledger's own tables. docs/releases.md says what each one holds.
+
+Every table has a key, and every UPDATE and DELETE names the start of it. On SQL Server, a statement that scans would
+wait for the uncommitted rows of every other DAG. A later format adds its columns at the end.
+"""
+
+from dataclasses import dataclass
+
+from headwater.errors import UsageError
+from headwater.project.columns import Columns
+from headwater.warehouse.engine import Transaction
+
+FORMAT = 3
+STAGE_FORMAT = 3
+SCHEMAS = ("ledger", "store", "pending", "bronze", "quarantine", "silver", "gold", "metrics")
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: Columns
+    key: tuple[str, ...]
+    indexes: tuple[tuple[str, ...], ...] = ()
+
+
+_RELEASE: Columns = {"unit": "text", "release": "integer"}
+
+TABLES = {
+    "ledger.format": Table({"version": "integer", "warehouse_id": "text"}, key=("version",)),
+    "ledger.units": Table(
+        {"unit": "text", "newest": "integer", "sequence": "integer", "is_retired": "boolean"}, key=("unit",)
+    ),
+    "ledger.releases": Table(
+        {
+            **_RELEASE,
+            "run_id": "text",
+            "cause": "text",
+            "code_hash": "text",
+            "fingerprint": "text",
+            "opened_at": "timestamp",
+            "committed_at": "timestamp",
+            "release_id": "label",
+            "run_key": "label",
+            "intent": "text",
+            "follows_rollback": "boolean",
+            "tasks": "text",
+            "publish_id": "text",
+            "sequence": "integer",
+            "is_kept": "boolean",
+        },
+        key=(*_RELEASE,),
+        indexes=(("release_id",), ("unit", "run_key"), ("unit", "is_kept", "release")),
+    ),
+    "ledger.pins": Table(
+        {**_RELEASE, "input_unit": "text", "input_release": "integer"},
+        key=(*_RELEASE, "input_unit"),
+        indexes=(("input_unit", "input_release"),),
+    ),
+    "ledger.steps": Table(
+        {
+            **_RELEASE,
+            "task": "text",
+            "try_number": "integer",
+            "started_at": "timestamp",
+            "finished_at": "timestamp",
+            "result": "text",
+        },
+        key=(*_RELEASE, "task"),
+    ),
+    "ledger.tables": Table(
+        {
+            **_RELEASE,
+            "table_name": "text",
+            "stored_as": "text",
+            "column_types": "text",
+            "key_columns": "text",
+            "fingerprint": "text",
+            "changed_in": "integer",
+            "row_count": "integer",
+            "added_count": "integer",
+            "changed_count": "integer",
+            "removed_count": "integer",
+        },
+        key=(*_RELEASE, "table_name"),
+    ),
+    "ledger.owners": Table({"name": "text", "unit": "label"}, key=("name",), indexes=(("unit",),)),
+    "ledger.holds": Table(
+        {
+            "name": "text",
+            "unit": "text",
+            "run_id": "text",
+            "to_release": "integer",
+            "release_id": "text",
+            "code_hash": "text",
+            "is_applied": "boolean",
+        },
+        key=("name",),
+    ),
+    "ledger.actions": Table(
+        {"unit": "text", "run_key": "text", "run_id": "text", "action": "text"}, key=("unit", "run_key")
+    ),
+    "ledger.checks": Table(
+        {**_RELEASE, "table_name": "text", "check_name": "text", "outcome": "text", "check_number": "integer"},
+        key=(*_RELEASE, "table_name", "check_number"),
+    ),
+    "ledger.deliveries": Table(
+        {
+            "unit": "text",
+            "delivery": "integer",
+            "table_name": "text",
+            "path": "text",
+            "checksum": "text",
+            "saved_at": "timestamp",
+            "received_at": "timestamp",
+            "source_cursor": "text",
+            "kind": "text",
+            "size": "integer",
+            "file_checksum": "text",
+            "origin": "integer",
+            "path_key": "label",
+            "content_key": "label",
+            "state": "label",
+            "valid_count": "integer",
+            "invalid_count": "integer",
+            "error": "text",
+        },
+        key=("unit", "delivery"),
+        indexes=(("unit", "path_key", "delivery"), ("unit", "content_key"), ("unit", "state")),
+    ),
+    "ledger.loads": Table(
+        {
+            **_RELEASE,
+            "delivery": "integer",
+            "valid_count": "integer",
+            "invalid_count": "integer",
+            "error": "text",
+            "is_doubted": "boolean",
+        },
+        key=(*_RELEASE, "delivery"),
+    ),
+    "ledger.inbox": Table(
+        {
+            "unit": "text",
+            "path_key": "text",
+            "table_name": "text",
+            "path": "text",
+            "stamp": "text",
+            "checksum": "text",
+            "settled_in": "integer",
+        },
+        key=("unit", "path_key"),
+    ),
+    "ledger.publications": Table(
+        {**_RELEASE, "publish_id": "text", "root_count": "integer", "changed_count": "integer"},
+        key=(*_RELEASE,),
+    ),
+    "ledger.snapshots": Table(
+        {
+            "collection": "text",
+            "snapshot_key": "text",
+            "root_id": "text",
+            "snapshot_id": "text",
+            "subcollections": "text",
+            "retired_at": "timestamp",
+        },
+        key=("collection", "snapshot_key"),
+    ),
+    "ledger.failures": Table(
+        {
+            "unit": "text",
+            "run_id": "text",
+            "task": "text",
+            "message": "text",
+            "failed_at": "timestamp",
+            "resolved_at": "timestamp",
+            "failure_number": "integer",
+        },
+        key=("unit", "failure_number"),
+    ),
+    "ledger.alerts": Table(
+        {
+            **dict.fromkeys(("unit", "kind", "scope", "subject", "message"), "text"),
+            **dict.fromkeys(("raised_at", "sent_at", "resolved_at"), "timestamp"),
+            "alert_id": "text",
+        },
+        key=("unit", "alert_id"),
+        indexes=(("sent_at",),),
+    ),
+    "ledger.reports": Table(
+        {"unit": "text", "task": "text", "run_key": "text", "try_number": "integer", "report": "text"},
+        key=("unit", "task", "run_key", "try_number"),
+    ),
+}
+
+
+def create_table(db: Transaction, name: str) -> None:
+    db.create_table(name, TABLES[name].columns, TABLES[name].key)
+    create_indexes(db, name)
+
+
+def create_indexes(db: Transaction, name: str) -> None:
+    for columns in TABLES[name].indexes:
+        db.create_index(name, columns)
+
+
+def require_format(what: str, found: int, known: int) -> None:
+    if found > known:
+        raise UsageError(f"{what} has format {found}, and this Headwater reads up to {known}. Upgrade Headwater.")

@@ -1,0 +1,115 @@
+"""What the first and last tasks of several kinds of unit have in common."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from headwater.project.units import Unit
+from headwater.releases import ledger, ownership, states
+from headwater.releases.intent import Intent, Replay, Rollback
+from headwater.releases.ledger import Release
+from headwater.releases.lifecycle import Conclusion, Opening, Procedure, commit_release, open_release, starting
+from headwater.releases.planning import Plan
+from headwater.releases.step import Outcome, Step, idle
+from headwater.warehouse import tables
+from headwater.warehouse.differences import describe_change
+from headwater.warehouse.engine import Transaction
+from headwater.warehouse.tables import TableState
+
+
+def opening_for(db: Transaction, step: Step[Unit], intent: Intent, plan: Plan) -> Opening | Outcome:
+    """For a unit with inputs: the release to open, or why there is none."""
+    if plan.waits_for:
+        return Outcome(f"waiting for {', '.join(plan.waits_for)}", is_skipped=True)
+    if step.run.is_dry_run:
+        pins = ", ".join(f"{name} {number}" for name, number in plan.pins.items())
+        days = intent.days if isinstance(intent, Replay) else None
+        extent = f"the last {days} days of models built by date, and all else," if days else "all it has"
+        return Outcome(f"would rebuild {extent} from {pins or 'its SQL'}", is_skipped=True)
+    reason = plan.reason or plan.damage or other_reason(db, step.unit, intent)
+    return Opening(reason, plan.fingerprint, plan.pins) if reason else idle("up to date")
+
+
+def other_reason(db: Transaction, unit: Unit, intent: Intent) -> str | None:
+    """To open a release though nothing is stale."""
+    if intent.rebuilds:
+        return "it was asked for"
+    return "a run was left unfinished" if ledger.uncommitted(db, unit.name) else None
+
+
+def commit_tables(step: Step[Unit]) -> Outcome:
+    """The task `release`: all the unit's tables change in one transaction."""
+    with step.writing() as (db, release):
+        return release_tables(db, step, release)
+
+
+def release_tables(db: Transaction, step: Step[Unit], release: Release) -> Outcome:
+    written = states.of_release(db, release.unit, release.release)
+    ownership.swap_views(db, release, written)
+    outlets = {name: written[name] for name in step.unit.outlets if name in written}
+    # A source that never ran already reads as empty tables.
+    is_still_empty = not step.unit.inputs and release.release == 1 and not any(each.rows for each in outlets.values())
+    changed = [name for name, state in outlets.items() if state.is_changed and not is_still_empty]
+    events = {
+        name: {
+            "release": release.release,
+            "is_changed": state.is_changed,
+            "rows": state.rows,
+            "location": f"{step.warehouse.location}#{name}",
+        }
+        for name, state in outlets.items()
+    }
+    # A manual ingestion run only fetches again. A manual transform run always wakes what follows.
+    emits = bool(changed) or (release.intent.rebuilds and bool(step.unit.inputs))
+    message = f"release {release.release}: {len(changed)} of {len(outlets)} tables changed"
+    return commit_release(db, step.unit, release, Conclusion(Outcome(message, is_skipped=not emits, events=events)))
+
+
+def start_rollback(step: Step[Unit], intent: Rollback) -> Outcome:
+    with starting(step, intent) as db:
+        return open_rollback(db, step, intent, tasks=[])
+
+
+def open_rollback(
+    db: Transaction,
+    step: Step[Unit],
+    intent: Rollback,
+    *,
+    tasks: list[str],
+    notes: Sequence[str] = (),
+    result: object = None,
+) -> Outcome:
+    target = ledger.require_kept(db, step.unit.name, intent.to_release)
+    if step.run.is_dry_run:
+        lines = [f"would go back to release {target.release}, and be held", *notes, *_changes(db, step, target)]
+        return Outcome("\n    ".join(lines), is_skipped=True)
+    reason = "; ".join([f"back to release {target.release}", *notes])
+    opening = Opening(reason, target.fingerprint, ledger.pins(db, target), tasks, result=result)
+    return open_release(db, step, intent, opening)
+
+
+def commit_rollback(step: Step[Unit]) -> Outcome:
+    with step.writing() as (db, release):
+        before = states.of_release(db, release.unit, release.release - 1)
+        for name, earlier in _restorable(db, step, rollback_target(db, release)).items():
+            states.record(db, release.unit, tables.store_again(db, earlier, release.release, before.get(name)))
+        return release_tables(db, step, release)
+
+
+def rollback_target(db: Transaction, release: Release) -> Release:
+    assert isinstance(release.intent, Rollback)
+    return ledger.require_kept(db, release.unit, release.intent.to_release)
+
+
+def _changes(db: Transaction, step: Step[Unit], target: Release) -> list[str]:
+    now = states.of_release(db, target.unit, ledger.newest_number(db, target.unit))
+    changes = {name: describe_change(db, now.get(name), each) for name, each in _restorable(db, step, target).items()}
+    return [f"{name}: {change}" for name, change in changes.items() if change != "unchanged"]
+
+
+def _restorable(db: Transaction, step: Step[Unit], target: Release) -> dict[str, TableState]:
+    """A table that has since moved to another unit is that unit's."""
+    found = states.of_release(db, target.unit, target.release)
+    return {name: each for name, each in found.items() if step.project.claims.get(name, target.unit) == target.unit}
+
+
+ROLLBACK_OF_TABLES: Procedure[Any] = Procedure(start_rollback, commit_rollback)

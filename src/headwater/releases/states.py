@@ -1,0 +1,119 @@
+"""The ledger's record of each table in each release."""
+
+import json
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from datetime import datetime
+from itertools import chain
+
+from headwater.releases import ledger
+from headwater.releases.ledger import Release
+from headwater.warehouse import tables
+from headwater.warehouse.engine import Statements, Transaction, in_batches, insert_row, placeholders, quote_table
+from headwater.warehouse.tables import TableState
+
+_LASTING = "table_name, stored_as, column_types, key_columns, fingerprint, changed_in, row_count"
+_CHANGES = "added_count, changed_count, removed_count"
+
+
+def pinned(db: Statements, pins: Mapping[str, int], names: Collection[str] | None = None) -> dict[str, TableState]:
+    """Of all the tables in these releases, unless some are named."""
+    releases = " or ".join(["unit = ? and release = ?"] * len(pins)) or "1 = 0"
+    sql = f"select unit, {_LASTING}, {_CHANGES} from ledger.tables where ({releases})"
+    values = list(chain.from_iterable(pins.items()))
+    if names is None:
+        rows = db.rows(sql, *values)
+    else:
+        rows = []
+        for some in in_batches(names):
+            rows += db.rows(f"{sql} and table_name in ({placeholders(some)})", *values, *some)
+    return {
+        name: TableState(name, pins[unit], stored_as, json.loads(columns), json.loads(key), *rest)
+        for unit, name, stored_as, columns, key, *rest in sorted(rows)
+    }
+
+
+def of_inputs(db: Statements, pins: Mapping[str, int], owners: Mapping[str, str]) -> dict[str, TableState]:
+    """Each table as its own unit has it. One that has moved may still be in a release of the unit that it left."""
+    found: dict[str, TableState] = {}
+    by_unit: dict[str, list[str]] = {}
+    for name, unit in owners.items():
+        by_unit.setdefault(unit, []).append(name)
+    for unit in filter(pins.get, by_unit):
+        found |= pinned(db, {unit: pins[unit]}, by_unit[unit])
+    return dict(sorted(found.items()))
+
+
+def of_release(db: Statements, unit: str, number: int) -> dict[str, TableState]:
+    return pinned(db, {unit: number})
+
+
+def of_table(db: Statements, unit: str, number: int, name: str) -> TableState | None:
+    return pinned(db, {unit: number}, [name]).get(name)
+
+
+def newest(db: Statements, unit: str, name: str) -> TableState | None:
+    return of_table(db, unit, ledger.newest_number(db, unit), name)
+
+
+def changed_since(db: Statements, unit: str, number: int, names: Sequence[str]) -> datetime | None:
+    """When one of these tables first changed after that release."""
+    [(first,)] = db.rows(
+        "select min(r.committed_at) from ledger.releases as r "
+        "join ledger.tables as t on t.unit = r.unit and t.release = r.release and t.changed_in = r.release "
+        f"where r.unit = ? and r.release > ? and t.table_name in ({placeholders(names)})",
+        unit,
+        number,
+        *names,
+    )
+    return first  # type: ignore[no-any-return]
+
+
+def record(db: Statements, unit: str, state: TableState) -> None:
+    insert_row(
+        db,
+        "ledger.tables",
+        unit=unit,
+        release=state.release,
+        table_name=state.name,
+        stored_as=state.stored_as,
+        column_types=json.dumps(state.columns),
+        key_columns=json.dumps(state.key),
+        fingerprint=state.fingerprint,
+        changed_in=state.changed_in,
+        row_count=state.rows,
+        added_count=state.added,
+        changed_count=state.changed,
+        removed_count=state.removed,
+    )
+
+
+def carry_over(db: Statements, release: Release, names: Iterable[str]) -> None:
+    """Gives the open release these tables as the one before has them."""
+    for some in in_batches(names):
+        db.execute(
+            f"insert into ledger.tables (unit, release, {_LASTING}, {_CHANGES}) "
+            f"select unit, release + 1, {_LASTING}, 0, 0, 0 from ledger.tables "
+            f"where unit = ? and release = ? and table_name in ({placeholders(some)})",
+            release.unit,
+            release.release - 1,
+            *some,
+        )
+
+
+def undo(db: Transaction, release: Release, names: Collection[str] | None = None) -> None:
+    """Takes back all that the open release did to its tables, or to these."""
+    written = pinned(db, {release.unit: release.release}, names)
+    before = pinned(db, {release.unit: release.release - 1}, written)
+    for name, state in written.items():
+        tables.take_back(db, state, before.get(name))
+    for some in in_batches(written):
+        sql = f"delete from ledger.tables where unit = ? and release = ? and table_name in ({placeholders(some)})"
+        db.execute(sql, release.unit, release.release, *some)
+
+
+def discard(db: Transaction, release: Release, declared: Iterable[str]) -> None:
+    """Forgets a release that a failed run left open, with the rows that failed their checks."""
+    undo(db, release)
+    for name in declared:
+        db.execute(f"drop table if exists {quote_table(tables.pending_name(name))}")
+    ledger.forget(db, release)

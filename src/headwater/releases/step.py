@@ -1,0 +1,85 @@
+"""One try of one task: what it is given, and what it reports."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from headwater.project.loading import Project
+from headwater.project.units import Unit
+from headwater.releases import fencing
+from headwater.releases.fencing import Attempt
+from headwater.releases.intent import Run
+from headwater.releases.ledger import Release
+from headwater.services.profile import Services
+from headwater.warehouse.engine import Database, Transaction
+
+U = TypeVar("U", bound=Unit, covariant=True)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    message: str
+    is_skipped: bool = False
+    """Skips the tasks after it. A last task that is skipped emits no Asset event."""
+    is_idle: bool = False
+    """It was skipped because the unit is as it should be."""
+    events: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """The extra of each outlet's event."""
+    is_warning: bool = False
+    """There may be alerts to send."""
+    has_refusals: bool = False
+    skips: Sequence[str] = field(default_factory=list)
+    """The branches not taken."""
+    spared: Mapping[str, str] = field(default_factory=dict)
+    """Of a first task: those that would find nothing to do, and why."""
+    metrics: Mapping[str, int] = field(default_factory=dict)
+
+
+def idle(message: str) -> Outcome:
+    return Outcome(message, is_skipped=True, is_idle=True)
+
+
+class NeedsCompute(Exception):
+    """The step has work beyond the ledger, which is the job's to do."""
+
+
+@dataclass
+class Step(Generic[U]):
+    project: Project
+    services: Services
+    warehouse: Database
+    unit: U
+    task: str
+    run: Run
+    try_number: int | None = None
+    """None until it claims its task, unless Airflow has numbered it."""
+    is_ledger_only: bool = False
+    """On a worker whose profile has a Cloud Run job."""
+    listing: Path | None = None
+    """Of what Airflow's own tasks had dbt build before this one, if they did."""
+
+    @property
+    def attempt(self) -> Attempt:
+        return Attempt(self.unit.name, self.task, self.run.id, self.try_number or 0)
+
+    def needs_compute(self) -> None:
+        if self.is_ledger_only:
+            raise NeedsCompute
+
+    @contextmanager
+    def transaction(self) -> Iterator[Transaction]:
+        """The tasks that open and commit a release have the unit to themselves. Those between run side by side."""
+        with self.warehouse.transaction() as db:
+            is_between = self.task not in (self.unit.first_task, self.unit.last_task)
+            db.lock(self.unit.name, is_shared=is_between)
+            if is_between:
+                db.lock(f"{self.unit.name}.{self.task}")
+            yield db
+
+    @contextmanager
+    def writing(self) -> Iterator[tuple[Transaction, Release]]:
+        """A transaction in which this try is known to own the open release."""
+        with self.transaction() as db:
+            yield db, fencing.verify(db, self.attempt)

@@ -1,0 +1,47 @@
+"""Reads tables as readers saw them at an earlier time."""
+
+from datetime import datetime, timedelta
+
+import sqlglot
+from sqlglot import exp
+
+from headwater.errors import UsageError, suggest
+from headwater.project.queries import DIALECT
+from headwater.releases import ledger, ownership, states
+from headwater.releases.ownership import VIEW_LAYERS
+from headwater.warehouse.engine import Transaction, require_one_query
+from headwater.warehouse.tables import TableState
+
+
+def as_of(db: Transaction, sql: str, dialect: str, moment: datetime) -> str:
+    """The query, with each table that it names in the release that readers saw at that time."""
+    if not moment.microsecond:  # `history` shows whole seconds, and the time it shows must give that release
+        moment += timedelta(microseconds=999_999)
+    tree = require_one_query(sql, dialect)
+    for column in tree.find_all(exp.Column):
+        if column.db.lower() in VIEW_LAYERS:
+            column.set("db", None)
+    for table in [each for each in tree.find_all(exp.Table) if each.db]:
+        name = f"{table.db}.{table.name}".lower()
+        if table.db.lower() not in VIEW_LAYERS:
+            raise UsageError(f"{name} keeps no history. Only {', '.join(VIEW_LAYERS)} can be read as of a time.")
+        select = sqlglot.parse_one(_state_at(db, name, moment).select(), read=DIALECT)
+        table.set("alias", table.args.get("alias") or exp.TableAlias(this=table.this))
+        table.set("this", exp.Subquery(this=select))
+        table.set("db", None)
+        table.set("catalog", None)
+    return tree.sql(dialect)
+
+
+def _state_at(db: Transaction, name: str, moment: datetime) -> TableState:
+    owners = [unit for (unit,) in db.rows("select distinct unit from ledger.tables where table_name = ?", name)]
+    if not owners:
+        raise UsageError(f"unknown table '{name}'.{suggest(name, ownership.owners(db))}")
+    when = f"{moment:%Y-%m-%d %H:%M:%S} UTC"
+    releases = [each for unit in owners if (each := ledger.current_at(db, unit, moment))]
+    release = max(releases, key=lambda each: each.sequence or 0, default=None)
+    if release and not release.is_kept:
+        raise UsageError(f"at {when}, {name} was in release {release.release}, which is no longer kept.")
+    if not release or not (state := states.of_table(db, release.unit, release.release, name)):
+        raise UsageError(f"{name} did not exist at {when}. `headwater history {name}` lists its releases.")
+    return state

@@ -1,0 +1,121 @@
+"""`headwater check`: every mistake that can be found without data, a connection or a network."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from headwater.errors import Problem, ProjectError, UsageError, suggest
+from headwater.ingest.fetching import Request
+from headwater.project.accepted import accepted_checksums
+from headwater.project.airflow_settings import AIRFLOW_SETTINGS_FILE, load_airflow_settings
+from headwater.project.columns import Columns
+from headwater.project.functions import import_function
+from headwater.project.loading import Project, parse_settings
+from headwater.project.models import Model
+from headwater.project.settings import Profile
+from headwater.project.sharing import sharing_problems
+from headwater.project.units import IngestionUnit, unit_name
+from headwater.serve.opening import open_analytics
+from headwater.services.folders import LocalFolder
+from headwater.services.profile import Services
+from headwater.warehouse.binding import bind_project
+from headwater.warehouse.checks import check_queries
+from headwater.warehouse.portable.translate import DIALECTS, to_sql, translate
+from headwater.warehouse.query import Query, whole
+
+
+def find_problems(project: Project, profile: Profile) -> list[Problem]:
+    """Models are held to the engines of every profile: what passes on a laptop must run in production."""
+    sources = [problem for unit in project.sources for problem in _source_problems(project, profile, unit)]
+    columns, unbound = bind_project(project)
+    unportable = dict.fromkeys(_portability_problems(project, columns))
+    shared = sharing_problems(project.root, project.settings, parse_settings(project.root).origin)
+    settings = [*shared, *_pool_problems(project), *_accepted_problems(project)]
+    return [*project.problems, *sources, *unbound, *unportable, *settings]
+
+
+def in_each_dialect(project: Project, table: str) -> dict[str, str]:
+    """The model's SELECT as each engine that could build it is sent it."""
+    models = {model.table: model for model in project.models}
+    if table not in models:
+        raise UsageError(f"unknown model '{table}'.{suggest(table, models)}")
+    query = next(_queries(models[table], bind_project(project)[0]))
+    engines = ("bigquery",) if models[table].layer == "marts" else ("postgres", "sqlserver")
+    translated = {each: to_sql(translate(query, DIALECTS[each]), DIALECTS[each], pretty=True) for each in engines}
+    return {"duckdb": models[table].query.sql(DIALECTS["duckdb"], pretty=True, comments=False), **translated}
+
+
+def dry_run(project: Project, services: Services) -> Iterator[tuple[str, int]]:
+    """Has BigQuery check each mart and its checks, and say how many bytes they would read."""
+    if services.profile.analytics.engine != "bigquery":
+        raise UsageError("a dry run needs a profile whose analytics engine is BigQuery.")
+    analytics: Any = open_analytics(services, task="dry_run")
+    columns, _ = bind_project(project)
+    for model in project.models:
+        if model.layer == "marts":
+            yield model.table, sum(map(analytics.dry_run, _queries(model, columns)))
+
+
+def _queries(model: Model, columns: Mapping[str, Columns]) -> Iterator[Query]:
+    inputs = {name: whole(name, columns[name]) for name in model.reads}
+    yield Query(model.query, inputs, model.origin.path)
+    yield from (
+        query for _, query in check_queries(model.table_checks, whole(model.table, columns[model.table]), inputs)
+    )
+
+
+def _portability_problems(project: Project, columns: Mapping[str, Columns]) -> Iterator[Problem]:
+    profiles = project.settings.profiles.values()
+    for model in project.models:
+        if project.owners[model.table] != unit_name(model.domain, model.layer):
+            continue
+        engines = {(each.analytics if model.layer == "marts" else each.warehouse).engine for each in profiles}
+        for engine in sorted(engines - {"duckdb"}) if {model.table, *model.reads} <= columns.keys() else ():
+            for query in _queries(model, columns):
+                try:
+                    translate(query, DIALECTS[engine])
+                except ProjectError as error:
+                    yield from error.problems
+
+
+def _source_problems(project: Project, profile: Profile, unit: IngestionUnit) -> list[Problem]:
+    source, path = unit.source, profile.folders.get(unit.source.folder, "")
+    references: dict[tuple[str, ...], str | None] = {("function",): source.function, ("check",): source.check}
+    references |= {("tables", name, "screen"): table.screen for name, table in source.tables.items()}
+    references |= {("tables", name, "review"): table.review for name, table in source.tables.items()}
+    problems: list[Problem] = []
+    for location, reference in references.items():
+        try:
+            function = import_function(project.root, reference) if reference else None
+            if function and location == ("check",) and not path.startswith("gs://"):
+                function(Request(source, LocalFolder(project.root / path), path))
+        except ProjectError as error:
+            problems.extend(error.problems)
+        except UsageError as error:
+            problems.append(unit.origin.problem(location, str(error)))
+    return problems
+
+
+def _pool_problems(project: Project) -> list[Problem]:
+    try:
+        declared = {pool.pool_name for pool in load_airflow_settings(project.root).pools or ()}
+    except ProjectError as error:
+        return list(error.problems)
+    why = "a task whose pool is missing never starts."
+    declared.add("default_pool")
+    own = [unit for unit in project.sources if unit.source.airflow.pool]
+    usual = {unit.pool for unit in project.units.values() if unit not in own}
+    return [
+        Problem(AIRFLOW_SETTINGS_FILE, None, f"add the pool {pool}: {why}") for pool in sorted(usual - declared)
+    ] + [
+        unit.origin.problem(("airflow", "pool"), f"{AIRFLOW_SETTINGS_FILE} has no pool '{unit.pool}', and {why}")
+        for unit in own
+        if unit.pool not in declared
+    ]
+
+
+def _accepted_problems(project: Project) -> tuple[Problem, ...]:
+    try:
+        accepted_checksums(project.root)
+    except ProjectError as error:
+        return error.problems
+    return ()

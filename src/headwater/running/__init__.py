@@ -1,0 +1,1 @@
+"""Runs tasks, here or as jobs, and sends their alerts."""

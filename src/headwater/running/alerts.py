@@ -1,0 +1,76 @@
+"""Sends an alert for each incident, once. The ledger keeps it until it has been sent."""
+
+import html
+import logging
+from contextlib import suppress
+
+from headwater.errors import HeadwaterError, TransientError
+from headwater.migrations.upgrading import prepare
+from headwater.project.loading import Project
+from headwater.releases import incidents, ledger
+from headwater.services.profile import Services
+from headwater.warehouse.engine import Database
+
+_MAX_LENGTH = 3000
+"""Of a message to the webhook. The log has all of it."""
+
+log = logging.getLogger(__name__)
+
+
+def report_failure(
+    project: Project, services: Services, warehouse: Database, dag: str, task: str, message: str
+) -> None:
+    """For a task that will not be tried again. If the warehouse is what failed, the watch says so."""
+    with suppress(HeadwaterError):
+        with warehouse.transaction() as db:
+            prepare(db, project, services)
+            db.lock("alerts")
+            incidents.update(db, dag, "failure", {"": f"{task} failed: {message}"})
+        send(services, warehouse)
+
+
+def send(services: Services, warehouse: Database) -> None:
+    """A webhook that is down fails no task. What it did not take is sent by the next call."""
+    with warehouse.transaction() as db:
+        db.lock("alerts")
+        groups: dict[tuple[str, str], dict[str, str]] = {}
+        unsent = "select unit, kind, alert_id, message from ledger.alerts where sent_at is null order by raised_at"
+        for unit, kind, alert_id, message in db.rows(unsent):
+            groups.setdefault((unit, kind), {})[alert_id] = message
+        for (unit, _), messages in groups.items():
+            if not announce(services, f"{unit}: " + "\n".join(messages.values())):
+                return
+            for alert_id in messages:
+                sql = "update ledger.alerts set sent_at = ? where unit = ? and alert_id = ?"
+                db.execute(sql, ledger.now(), unit, alert_id)
+
+
+def announce(services: Services, message: str) -> bool:
+    log.warning("Alert from %s", message)
+    try:
+        if services.profile.alerts:
+            _post(services, services.profile.alerts.connection, message)
+    except HeadwaterError as error:
+        log.error("An alert was not sent, and will be tried again: %s", error)
+        return False
+    return True
+
+
+def _post(services: Services, name: str, message: str) -> None:
+    import httpx
+
+    connection = services.connections.get(name)
+    url = password = connection.password or ""
+    if not password.startswith(("https://", "http://")):
+        # Airflow's Slack provider keeps the end of the address as the password.
+        base = connection.url() if connection.host else "https://hooks.slack.com/services"
+        url = f"{base}/{password.lstrip('/')}" if password else base
+    # Slack would make a mention of <!channel>, and a link of <https://…|text>.
+    text = html.escape(message if len(message) <= _MAX_LENGTH else f"{message[:_MAX_LENGTH]}…", quote=False)
+    body = {"text": text, "mrkdwn": False, "link_names": False, "unfurl_links": False, "unfurl_media": False}
+    logging.getLogger("httpx").setLevel(logging.WARNING)  # it logs each address, and this one is a secret
+    try:
+        httpx.post(url, json=body, timeout=10).raise_for_status()
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        why = error.response.status_code if isinstance(error, httpx.HTTPStatusError) else type(error).__name__
+        raise TransientError(f"the webhook of the connection '{name}' did not take it ({why}).") from None

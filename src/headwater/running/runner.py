@@ -1,0 +1,180 @@
+"""Runs one task, or whole DAGs in order. Airflow, the container and `headwater run` all come through here."""
+
+import errno
+import logging
+import time
+import traceback
+from collections.abc import Collection, Generator, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from uuid import uuid4
+
+from headwater.errors import (
+    ActionError,
+    DataError,
+    HeadwaterError,
+    InterruptedWork,
+    OwnershipError,
+    TransientError,
+    UsageError,
+    describe,
+    suggest,
+)
+from headwater.migrations.upgrading import prepare
+from headwater.project.loading import Project
+from headwater.project.units import Unit
+from headwater.releases import incidents, ledger, lifecycle, ownership, retention
+from headwater.releases.intent import Build, Intent, Run
+from headwater.releases.step import NeedsCompute, Outcome, Step
+from headwater.running import alerts
+from headwater.running.kinds import kind_of
+from headwater.services.profile import Services
+from headwater.warehouse.engine import Database
+from headwater.warehouse.opening import open_warehouse
+
+PAUSES_SECONDS = (0.2, 1, 4)
+"""Before each repeat of a step that was interrupted."""
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Report:
+    dag: str
+    task: str
+    result: Outcome | HeadwaterError
+
+
+def make_step(
+    project: Project, services: Services, dag: str, task: str, run: Run, try_number: int | None = None
+) -> Step[Unit]:
+    unit = project.unit(dag)
+    if task not in unit.tasks:
+        raise UsageError(f"{dag} has no task '{task}'.{suggest(task, unit.tasks)}")
+    return Step(project, services, open_warehouse(services), unit, task, run, try_number)
+
+
+def run_step(step: Step[Unit], *, is_prepared: bool = False) -> Outcome:
+    """`is_prepared` says that this process has just found the ledger in its own format."""
+    with step.warehouse.session():
+        try:
+            outcome = _persevere(step, is_prepared)
+        except (OwnershipError, NeedsCompute, ActionError):
+            raise  # another run or a job has the work now, or there is none, and this is no failure of the unit's
+        except Exception as error:
+            with suppress(HeadwaterError), step.warehouse.transaction() as db:
+                incidents.record_failure(db, step.unit.name, step.run.id, step.task, describe(error))
+            raise
+        if step.task == step.unit.last_task:
+            _prune(step)
+        return outcome
+
+
+def run_dags(
+    project: Project,
+    services: Services,
+    dags: Collection[str],
+    intent: Intent,
+    *,
+    is_dry_run: bool = False,
+    is_offline: bool = False,
+) -> Generator[Report, None, None]:
+    """Runs these DAGs with the intent, and has all that is downstream catch up."""
+    warehouse = open_warehouse(services)
+    named = Run(f"cli__{ledger.now():%Y-%m-%dT%H:%M:%S}_{uuid4().hex[:6]}", "cli", intent, is_dry_run, is_offline)
+    is_prepared = False
+    with warehouse.session():
+        for unit in map(project.unit, dags) if is_dry_run else project.with_downstream(dags):
+            run = named if unit.name in dags else replace(named, asked=Build())
+            for report in _run_dag(Step(project, services, warehouse, unit, unit.first_task, run), is_prepared):
+                is_prepared |= isinstance(report.result, Outcome)
+                yield report
+            warehouse.give_way()
+        if is_prepared and not is_dry_run:
+            retire_departed(project, warehouse)
+
+
+def retire_departed(project: Project, warehouse: Database) -> None:
+    """It fails no run. What it could not do stays in `headwater status`."""
+    try:
+        with warehouse.transaction() as db:
+            dropped = ownership.retire_departed(db, project)
+    except HeadwaterError as error:
+        log.warning("The views of DAGs that have left the project were not dropped: %s", error)
+    else:
+        for name in dropped:
+            log.info("Dropped the view %s, which has left the project.", name)
+
+
+def with_alerts(step: Step[Unit], outcome: Outcome) -> Outcome:
+    """Sends what the step raised. A job leaves that to its worker, which has the webhook's connection."""
+    if outcome.is_warning:
+        alerts.send(step.services, step.warehouse)
+    return outcome
+
+
+def _run_dag(first: Step[Unit], is_prepared: bool) -> Iterator[Report]:
+    """Each task under the rules that Airflow would apply."""
+    passed: set[str] = set()
+    skipped: set[str] = set()
+    spared: dict[str, str] = {}
+    for task, before in first.unit.tasks.items():
+        if not passed.issuperset(before) or task in skipped:
+            continue
+        if task in spared:
+            result: Outcome | HeadwaterError = Outcome(spared[task])
+        else:
+            result = _result(replace(first, task=task), is_prepared or bool(passed))
+        if isinstance(result, Outcome) and not result.is_skipped:
+            passed.add(task)
+            skipped.update(result.skips)
+            spared.update(result.spared)
+        yield Report(first.unit.name, task, result)
+
+
+def _result(step: Step[Unit], is_prepared: bool) -> Outcome | HeadwaterError:
+    """Whatever goes wrong in one DAG, the others go on."""
+    try:
+        return with_alerts(step, run_step(step, is_prepared=is_prepared))
+    except ActionError:
+        raise
+    except OwnershipError as error:
+        return error
+    except Exception as error:
+        alerts.report_failure(step.project, step.services, step.warehouse, step.unit.name, step.task, describe(error))
+        return error if isinstance(error, HeadwaterError) else DataError("".join(traceback.format_exception(error)))
+
+
+def _persevere(step: Step[Unit], is_prepared: bool) -> Outcome:
+    """Any step can run twice, so the whole of it is repeated, and not just the transaction that was lost."""
+    for pause in PAUSES_SECONDS:
+        try:
+            return _once(step, is_prepared)
+        except InterruptedWork as error:
+            log.warning("Repeating %s: %s", step.task, error)
+            time.sleep(pause)
+    return _once(step, is_prepared)
+
+
+def _once(step: Step[Unit], is_prepared: bool) -> Outcome:
+    if not is_prepared:
+        with step.warehouse.transaction() as db:
+            prepare(db, step.project, step.services)
+    try:
+        return lifecycle.run_task(step, kind_of(step.unit))
+    except OSError as error:
+        hint = " Make room, and run it again." if error.errno == errno.ENOSPC else ""
+        raise TransientError(f"{error}.{hint}") from error
+    except ActionError as error:
+        if isinstance(step.run.asked, Build):  # nobody is there to be told: it is finishing an earlier run's action
+            raise DataError(str(error)) from error
+        raise
+
+
+def _prune(step: Step[Unit]) -> None:
+    """The release is committed whatever happens here, and its events must go out."""
+    try:
+        with step.transaction() as db:
+            retention.prune(db, step.unit.name, step.project.settings.retention)
+    except HeadwaterError as error:
+        log.warning("Old releases of %s were not pruned: %s", step.unit.name, error)

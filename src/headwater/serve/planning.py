@@ -1,0 +1,97 @@
+"""Whether a serving unit is stale: against its inputs, and against the documents and the marts as they really are."""
+
+from dataclasses import replace
+
+from headwater.errors import count, first_few
+from headwater.project.loading import Project
+from headwater.project.units import ServingUnit
+from headwater.releases import ledger, ownership
+from headwater.releases.ledger import Release
+from headwater.releases.planning import Plan, plan_from_inputs, unsettled_ancestors
+from headwater.serve.opening import open_analytics, open_documents
+from headwater.serve.results import Baseline, control_of, counts_of, marts_of
+from headwater.serve.snapshots import Snapshots, open_snapshots
+from headwater.serve.store import Document
+from headwater.services.profile import Services
+from headwater.warehouse.engine import Statements
+
+
+def plan(db: Statements, project: Project, services: Services, unit: ServingUnit) -> Plan:
+    db.lock(unit.name, is_shared=True)  # or a publication could come between the look at the store and at the ledger
+    found = plan_from_inputs(db, project, services, unit)
+    last, unfinished = ledger.newest(db, unit.name), ledger.uncommitted(db, unit.name)
+    live, noted = open_documents(services).get(unit.publication.control_path()), control_of(db, last)
+    if live and unfinished and live.get("publish_id") == unfinished.publish_id:
+        return found
+    if live and _is_ahead(live, noted):
+        # The warehouse was lost or restored. Publishing from it before it has caught up would take rows away.
+        waits_for = sorted({*found.waits_for, *unsettled_ancestors(db, project, services, unit)})
+        reason = found.reason or f"this warehouse has not heard of {live.get('publish_id')}, which is served"
+        return replace(found, reason=reason, waits_for=waits_for, needs_verifying=True)
+    if last is None:
+        return found
+    damage = _damage_to_documents(db, open_snapshots(services, unit), unit, last, live, noted)
+    needs_verifying = damage is not None
+    if not damage and not unfinished:  # an open release may have replaced the marts
+        damage = _damage_to_analytics(db, services, unit, last)
+    return replace(found, damage=damage, needs_verifying=needs_verifying)
+
+
+def read_baseline(db: Statements, services: Services, unit: ServingUnit, *, verifies: bool) -> Baseline:
+    live = open_documents(services).get(unit.publication.control_path())
+    noted = control_of(db, ledger.newest(db, unit.name))
+    is_behind = live is None or _sequence(live) < _sequence(noted)
+    return Baseline(
+        live_publish_id=(live or {}).get("publish_id"),
+        control=live or noted,
+        sequence=max(_sequence(live), _sequence(noted)),
+        is_control_behind=is_behind,
+        verifies=verifies or is_behind,
+    )
+
+
+def _sequence(control: Document | None) -> int:
+    return int((control or {}).get("sequence", 0))
+
+
+def _is_ahead(live: Document, noted: Document | None) -> bool:
+    return noted is None or (live.get("publish_id") != noted["publish_id"] and _sequence(live) >= _sequence(noted))
+
+
+def _damage_to_documents(
+    db: Statements,
+    snapshots: Snapshots,
+    unit: ServingUnit,
+    last: Release,
+    live: Document | None,
+    noted: Document | None,
+) -> str | None:
+    """It counts the documents below the roots, and does not read them."""
+    path = unit.publication.control_path()
+    if noted is None or not ownership.owned_by(db, unit.name).issuperset([path, snapshots.collection]):
+        return None  # nothing has been published there yet
+    if live is None:
+        return f"its control document {path} is gone"
+    if live.get("publish_id") != noted["publish_id"]:
+        return f"{path} names {live.get('publish_id')}, which is older than the last publication"
+    wanted, found = noted["snapshots"], {root: each["snapshot"] for root, each in snapshots.roots().items()}
+    if wrong := sorted(root for root in {*wanted, *found} if wanted.get(root) != found.get(root)):
+        return f"roots of {snapshots.collection} are missing, or not as published: {first_few(wrong, 5)}"
+    for name, published in counts_of(db, last).items():
+        served = snapshots.store.count([f"{snapshots.path(*each)}/{name}" for each in wanted.items()])
+        if served != published:
+            return f"{name} has {count(served, 'document', 'documents')}, where {published:,} were published"
+    return None
+
+
+def _damage_to_analytics(db: Statements, services: Services, unit: ServingUnit, last: Release) -> str | None:
+    built, analytics = marts_of(db, last), open_analytics(services, unit.name, "plan")
+    tables = [name for name in (*unit.tables, *unit.inputs) if name in built.columns]
+    with analytics.session():
+        noted = analytics.versions() if built.are_noted else dict.fromkeys(filter(analytics.has, tables), "")
+    if missing := [name for name in tables if name not in noted]:
+        return f"the analytics engine has lost {first_few(missing, 5)}"
+    marts = [name for name in tables if name in unit.tables and built.are_noted]
+    if other := [name for name in marts if noted[name] != last.release_id]:
+        return f"the analytics engine has {first_few(other, 5)} from another release"
+    return None

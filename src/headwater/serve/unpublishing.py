@@ -1,0 +1,87 @@
+"""What a deleted or renamed publication has left for readers to see, and its removal. Only a person removes it."""
+
+from collections.abc import Iterator, Sequence
+
+from headwater.errors import ProjectError, UsageError, count, suggest
+from headwater.project.loading import Project
+from headwater.releases import ownership
+from headwater.serve import replica, snapshot_register
+from headwater.serve.opening import open_analytics, open_documents
+from headwater.serve.snapshots import Snapshots
+from headwater.services.profile import Services
+from headwater.warehouse.engine import Transaction
+
+
+def leftovers(db: Transaction, project: Project, services: Services) -> dict[str, list[str]]:
+    """By the unit that published them: collections, control documents and marts."""
+    found = {
+        unit: [name for name in names if not ownership.is_view(name) and _is_there(services, name)]
+        for unit, names in ownership.unclaimed(db, project).items()
+    }
+    return {unit: names for unit, names in found.items() if names}
+
+
+def describe(names: Sequence[str]) -> str:
+    command = f"headwater unpublish {' '.join(names)}"
+    return f"still served, and no longer updated: {', '.join(names)}. To remove that, run `{command}`"
+
+
+def unpublish(
+    db: Transaction, project: Project, services: Services, names: Sequence[str], *, is_dry_run: bool
+) -> Iterator[str]:
+    """Says what it removes. It can be stopped and run again, since the ledger forgets them last."""
+    if project.problems:  # a publication with a mistake may be the one that has them now
+        raise ProjectError(*project.problems)
+    unclaimed = [name for each in ownership.unclaimed(db, project).values() for name in each]
+    removable = [name for name in unclaimed if not ownership.is_view(name)]
+    for name in names:
+        if name in project.claims:
+            raise UsageError(f"{name} belongs to {project.claims[name]}. Delete or rename it there first.")
+        if name not in removable:
+            raise UsageError(f"no publication has left '{name}' behind.{suggest(name, removable)}")
+    for unit in sorted(set(ownership.owners(db, names).values())):
+        db.lock(unit)
+    for name in names:
+        yield _remove(db, services, name, is_dry_run=is_dry_run)
+    if not is_dry_run:
+        replica.drop_unread(db, open_analytics(services, task="unpublish"), project)
+        ownership.give_up(db, names)
+
+
+def _is_there(services: Services, name: str) -> bool:
+    if "/" in name:
+        return open_documents(services).get(name) is not None
+    if name.startswith("marts."):
+        return open_analytics(services, task="status").has(name)
+    return bool(Snapshots(open_documents(services), name, ()).roots())
+
+
+def _remove(db: Transaction, services: Services, name: str, *, is_dry_run: bool) -> str:
+    if "/" in name:
+        if not is_dry_run:
+            open_documents(services).write({name: None})
+        return f"the control document {name}"
+    if name.startswith("marts."):
+        if not is_dry_run:
+            open_analytics(services, task="unpublish").drop(name)
+        return f"the table {name}"
+    return _remove_collection(db, services, name, is_dry_run=is_dry_run)
+
+
+def _remove_collection(db: Transaction, services: Services, collection: str, *, is_dry_run: bool) -> str:
+    registered = snapshot_register.registered(db, collection)
+    subcollections = {name for entry in registered.values() for name in entry.subcollections}
+    snapshots = Snapshots(open_documents(services), collection, subcollections)
+    roots = snapshots.roots()
+    found = {
+        (root, snapshot)
+        for root in {*roots, *(root for root, _ in registered)}
+        for snapshot in snapshots.store.collection(f"{snapshots.root_path(root)}/snapshots")
+    }
+    if not is_dry_run:
+        # The roots go first, so that no reader is led to a snapshot that is half gone.
+        snapshots.store.write(dict.fromkeys(map(snapshots.root_path, roots)))
+        for root, snapshot in sorted({*found, *registered}):
+            snapshots.delete(root, snapshot)
+        snapshot_register.forget_collection(db, collection)
+    return f"{collection}: {count(len(roots), 'root', 'roots')} and {count(len(found), 'snapshot', 'snapshots')}"

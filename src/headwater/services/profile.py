@@ -1,0 +1,68 @@
+"""A profile, made ready for use: its variables filled in, and a way to get its connections."""
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from string import Template
+from typing import Any
+
+from headwater.errors import UsageError
+from headwater.project.loading import Project
+from headwater.project.settings import SETTINGS_FILE, Profile
+from headwater.project.spec import S, Spec
+from headwater.services.connections import Connections, EnvironmentConnections, needs_extra
+from headwater.services.folders import Folder, LocalFolder
+
+
+@dataclass(frozen=True)
+class Services:
+    root: Path
+    profile: Profile
+    connections: Connections
+    profile_name: str
+
+    @cached_property
+    def stage(self) -> Folder:
+        return self.folder(self.profile.stage)
+
+    def folder(self, location: str) -> Folder:
+        if not location.startswith("gs://"):
+            return LocalFolder(self.root / location)
+        with needs_extra("gcp"):
+            from headwater.services.gcs import open_bucket_folder
+        return open_bucket_folder(location, **self.google("STORAGE_EMULATOR_HOST"))
+
+    def google(self, emulator_variable: str) -> dict[str, Any]:
+        """The arguments of a Google client. One that is pointed at an emulator is given no credentials."""
+        from google.auth.credentials import AnonymousCredentials
+
+        settings = self.profile.google
+        assert settings is not None, "a profile that uses Google is refused without this section"
+        if os.environ.get(emulator_variable):
+            return {"project": settings.project, "credentials": AnonymousCredentials()}
+        return {"project": settings.project, "credentials": self.connections.google_credentials(settings.connection)}
+
+
+def variables_of(settings: Spec) -> list[str]:
+    return sorted(Template(settings.model_dump_json()).get_identifiers())
+
+
+def services_for(project: Project, profile: str, connections: Connections | None = None) -> Services:
+    filled = fill(project.profile(profile), f"the profile '{profile}' in {SETTINGS_FILE}")
+    return Services(project.root, filled, connections or EnvironmentConnections(), profile)
+
+
+def fill(settings: S, where: str) -> S:
+    """Puts the environment's value in the place of each ${VARIABLE}."""
+    if missing := [name for name in variables_of(settings) if not os.environ.get(name)]:
+        raise UsageError(f"{where} needs these variables set: {', '.join(missing)}.")
+    return settings.model_validate(_filled(settings.model_dump()))
+
+
+def _filled(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _filled(each) for name, each in value.items()}
+    if isinstance(value, list):
+        return [_filled(each) for each in value]
+    return Template(value).safe_substitute(os.environ) if isinstance(value, str) else value

@@ -1,0 +1,107 @@
+import json
+
+import pytest
+
+from headwater.errors import TransientError
+from headwater.reports.watch import watch
+from tests.standins.web import Reply
+from tests.workspace import GOLD, INGEST, SERVE, SILVER
+
+SOURCE = "include/sources/shop.yaml"
+
+
+def look(shop):
+    return watch(shop.project, shop.services, is_offline=True)
+
+
+@pytest.mark.every_engine
+def test_a_failure_is_one_alert_until_the_unit_has_been_well(shop, webhook, caplog):
+    for price, alerts in ((5000, 1), (6000, 1), (1, 1), (7000, 2)):
+        shop.stock(f"apple,north,{price}")
+        shop.attempt()
+        assert len(webhook.texts) == len([each for each in caplog.messages if each.startswith("Alert")]) == alerts
+    assert webhook.texts[0].startswith(f"{SILVER}: items failed: include/sql/shop/silver/items.sql:4: check")
+    assert webhook.requests[0].path == "/services/T0/secret-token"
+
+
+@pytest.mark.every_engine
+def test_rejects_refusals_and_new_columns_are_each_one_alert_even_after_a_replay(shop, webhook):
+    shop.drop("items/a.csv", "item,shop,price,colour\napple,north,1,red\npear,north,-1,green")
+    shop.drop("items/b.csv", "thing\nplum")
+    shop.run()
+    shop.edit(SOURCE, "min: 0", "min: 0.5")
+    shop.run()
+    assert sorted(each.splitlines()[0][:55] for each in webhook.texts) == [
+        "ingest_shop: items/a.csv has a new column, 'colour'",
+        "ingest_shop: items/a.csv: 1 row went to quarantine.item",
+        "ingest_shop: refused items/b.csv: it has no column 'ite",
+    ]
+
+
+def test_held_data_is_one_alert_for_as_long_as_it_is_held(shop, webhook):
+    for north, south, alerts in ((1, 1, 0), (0, 2, 1), (0, 3, 1), (1, 3, 1), (0, 3, 2)):
+        shop.stock(f"apple,north,{north}", f"plum,south,{south}")
+        shop.run()
+        assert len(webhook.texts) == alerts
+    assert webhook.texts[0].startswith(f"{SERVE}: north is held")
+
+
+def test_a_source_that_never_ran_or_went_quiet_is_noticed_by_the_watch(shop, webhook, wait):
+    shop.edit(SOURCE, "type: files", "type: files\nfreshness: 26 hours")
+    assert look(shop) == look(shop) == {INGEST: "it has never run. Is its DAG paused?"}
+    shop.stock("apple,north,1")
+    shop.run()
+    assert (look(shop), len(webhook.texts)) == ({}, 1)
+
+    wait(hours=27)
+    shop.stock("pear,north,x", file="rejects.csv")
+    shop.run()
+    look(shop)
+    look(shop)
+    assert webhook.texts[2:] == [f"{INGEST}: its last rows came 27 h ago, and its freshness limit is 26 h."]
+    assert shop.status(INGEST).state == "late"
+
+
+def test_the_watch_notices_a_dag_that_lags_and_a_broken_file(stocked, webhook, wait):
+    stocked.stock("apple,north,9")
+    for dag in (INGEST, SILVER):
+        stocked.tasks(dag)
+    assert look(stocked) == {}
+    wait(hours=7)
+    stocked.write("include/sources/other.yaml", "[")
+    assert list(look(stocked)) == list(look(stocked)) == [GOLD, "ingest_other"]
+    assert sorted(each.partition(":")[0] for each in webhook.texts) == ["ingest_other", GOLD]
+
+
+def test_a_warehouse_out_of_reach_is_one_alert(shop, webhook):
+    blocker = shop.root / "data/warehouse.duckdb"
+    for outage in (1, 2):
+        blocker.mkdir(parents=True)
+        for _ in range(2):
+            with pytest.raises(TransientError):
+                look(shop)
+        assert len(webhook.texts) == outage
+        blocker.rmdir()
+        look(shop)
+        blocker.unlink()
+
+
+def test_a_webhook_that_is_down_fails_nothing_and_gets_the_alert_later(shop, webhook, caplog):
+    caplog.set_level("INFO")
+    webhook.script = [Reply(status=500)]
+    shop.stock("apple,north,1", "pear,north,x")
+    shop.run()
+    assert "did not take it (500)" in caplog.text
+    assert "secret-token" not in caplog.text
+    look(shop)
+    look(shop)
+    assert len(webhook.texts) == 2
+    assert len(set(webhook.texts)) == 1
+
+
+def test_data_in_an_alert_is_no_mention_link_or_template(shop, webhook):
+    shop.stock("<!channel> <http://x|y> {{ ds }} 100%s & *b*,north,5000")
+    shop.attempt()
+    [body] = [json.loads(each.body) for each in webhook.requests]
+    assert "item=&lt;!channel&gt; &lt;http://x|y&gt; {{ ds }} 100%s &amp; *b*," in body["text"]
+    assert (body["mrkdwn"], body["link_names"], body["unfurl_links"]) == (False, False, False)
