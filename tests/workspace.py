@@ -114,9 +114,10 @@ class Workspace:
             self.remove(path)
         return self
 
-    def use(self, **roles):
+    def use(self, retention=None, **roles):
         """Makes `local` the only profile, with these roles changed."""
         settings = load_settings(self.root).model_dump(mode="json", exclude_none=True, exclude={"dags": {"max_lag"}})
+        settings["retention"] = retention or settings["retention"]
         profile = settings["profiles"]["local"] | {"google": {"project": "test"}} | roles
         self.write("headwater.yaml", json.dumps(settings | {"profiles": {"local": profile}}))
 
@@ -207,8 +208,11 @@ class Workspace:
     def watch(self):
         return watch(self.project, self.services, is_offline=True)
 
+    def statuses(self):
+        return read_status(self.project, self.services)
+
     def states(self):
-        return {each.unit: each.state for each in read_status(self.project, self.services)}
+        return {each.unit: each.state for each in self.statuses()}
 
     def rows(self, sql):
         return open_for_query(self.services, sql).ask(sql)[1]
@@ -251,7 +255,7 @@ class Workspace:
         return found | {SERVE: self.served_shops()}
 
     def status(self, unit):
-        return next(each for each in read_status(self.project, self.services) if each.unit == unit)
+        return next(each for each in self.statuses() if each.unit == unit)
 
     def command(self, *arguments):
         return subprocess.run(

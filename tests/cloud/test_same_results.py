@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from headwater.market.simulation import Size, write_market
-from headwater.releases import ledger
+from headwater.releases import ledger, states
 from headwater.warehouse.binding import bind_project
 from headwater.warehouse.opening import open_warehouse
 from tests.backends import SERVERS, warehouse_on

@@ -1,63 +1,18 @@
 """Kills steps with SIGKILL at seeded moments. HEADWATER_TEST_KILLS sets how many times."""
 
-import multiprocessing
 import os
 import random
-import signal
-import time
 
 import pytest
 
 from headwater.releases.intent import Build, Resume, Rollback
+from tests.faults.killing import kill_after
 from tests.workspace import INGEST, Workspace
 
 KILLS = int(os.environ.get("HEADWATER_TEST_KILLS", "51"))
-# A fork of a process that has everything imported spends its short life in the step, and not in starting up.
-FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(
-    [
-        "tests.workspace",
-        "headwater.ingest.loading",
-        "headwater.ingest.steps",
-        "headwater.serve.steps",
-        "headwater.transform.steps",
-        "pandas",
-        "bs4",
-    ]
-)
-CHILD = """
-from headwater.running.runner import make_step, run_step
-from headwater.releases.intent import Run
-from headwater.warehouse.binding import bind_project
-
-os.environ.update(environment)
-project, services = shop.project, shop.services
-bind_project(project)
-pipe.send("ready")
-run_step(make_step(project, services, dag, task, Run(run_id, "test", intent)))
-pipe.send("done")
-"""
 
 
-def run_and_kill(shop, dag, task, run_id, intent, seconds):
-    """Returns how long the task took, or None if it was killed first."""
-    ours, pipe = FORKS.Pipe()
-    names = {"shop": shop, "dag": dag, "task": task, "run_id": run_id, "intent": intent, "pipe": pipe}
-    child = FORKS.Process(target=exec, args=(f"import os\n{CHILD}", names | {"environment": dict(os.environ)}))
-    child.start()
-    pipe.close()
-    assert ours.recv() == "ready"
-    started = time.perf_counter()
-    has_ended = ours.poll(seconds)
-    took = time.perf_counter() - started
-    if has_ended:
-        assert ours.recv() == "done"
-    else:
-        os.kill(child.pid, signal.SIGKILL)
-    child.join()
-    return took if has_ended else None
-
-
+@pytest.mark.long
 @pytest.mark.every_engine
 def test_readers_see_only_whole_releases_and_the_next_run_ends_as_an_undisturbed_one(shop, tmp_path_factory, capsys):
     rng, twin = random.Random(6), Workspace(tmp_path_factory.mktemp("twin")).become_shop()
@@ -89,7 +44,7 @@ def test_readers_see_only_whole_releases_and_the_next_run_ends_as_an_undisturbed
             if task == shop.project.unit(dag).first_task:
                 run_id = f"run{turn}"
             own = intent if (dag, task) == (INGEST, "fetch") else Build()
-            while (took := run_and_kill(shop, dag, task, run_id, own, rng.random() * lengths[dag, task])) is not None:
+            while took := kill_after(rng.random() * lengths[dag, task], shop, "task", dag, task, run_id, intent=own):
                 lengths[dag, task] = took  # too late: it is repeated, and so killed as a retry
             kills[dag, task] += 1
             seen = shop.layers()

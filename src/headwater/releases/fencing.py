@@ -57,10 +57,10 @@ def next_try(db: Statements, release: Release, task: str, try_number: int | None
 
 def claim(db: Statements, release: Release, unit: Unit, attempt: Attempt) -> None:
     """Takes a task over from its earlier tries. What ran after it no longer counts as done."""
-    if _recorded_try(db, release, attempt.task):
-        for some in in_batches([attempt.task, *unit.tasks_after(attempt.task)]):
-            sql = f"delete from ledger.steps where unit = ? and release = ? and task in ({placeholders(some)})"
-            db.execute(sql, release.unit, release.release, *some)
+    sql = "delete from ledger.steps where unit = ? and release = ? and task"
+    if db.execute(f"{sql} = ?", release.unit, release.release, attempt.task):
+        for some in in_batches(unit.tasks_after(attempt.task)):
+            db.execute(f"{sql} in ({placeholders(some)})", release.unit, release.release, *some)
     insert_row(
         db,
         "ledger.steps",

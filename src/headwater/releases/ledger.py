@@ -50,6 +50,7 @@ class Release:
 
 
 _COLUMNS = [each.name for each in fields(Release)]
+_NEWEST = "(select coalesce(max(newest), 0) from ledger.units where unit = ?)"
 
 
 def now() -> datetime:
@@ -87,12 +88,11 @@ def newest_number(db: Statements, unit: str) -> int:
 
 
 def newest(db: Statements, unit: str) -> Release | None:
-    return _numbered(db, unit, newest_number(db, unit))
+    return next(iter(_select(db, f"unit = ? and release = {_NEWEST}", unit, unit)), None)
 
 
 def uncommitted(db: Statements, unit: str) -> Release | None:
-    release = _numbered(db, unit, newest_number(db, unit) + 1)
-    return release if release and not release.committed_at else None
+    return next(iter(_select(db, f"unit = ? and release = {_NEWEST} + 1", unit, unit)), None)
 
 
 def kept(db: Statements, unit: str, number: int) -> Release | None:

@@ -1,0 +1,353 @@
+"""A project, and all that its team might do to it. Each move is made on the project and on the oracle alike."""
+
+import copy
+from collections import Counter
+from dataclasses import dataclass
+from datetime import timedelta
+from itertools import count
+
+from headwater.errors import ActionError
+from headwater.releases.intent import Build, Replay, Resume, Rollback
+from tests.faults.killing import kill_after
+from tests.faults.oracle import File, Oracle, Publication, Release
+
+SOURCE = """
+    type: files
+    description: A source.
+    schedule: "0 * * * *"
+    tables:
+"""
+FILES = {
+    "include/sources/shop.yaml": f"""{SOURCE}
+      items: {{folder: items, key: [item], columns: {{item: text, shop: text, price: {{type: integer, min: 0}}}}}}""",
+    "include/sources/till.yaml": f"""{SOURCE}
+      till: {{folder: till, apply: replace_file, columns: {{item: text, sold: integer}}}}""",
+    "include/sql/shop/silver/sales.sql": """
+        /* key: [item] */ select item, sum(sold) as sold from bronze.till group by item""",
+    "include/sql/shop/silver/items.sql": """
+        /* key: [item] */
+        select i.item, i.shop, i.price + 0 as price, coalesce(s.sold, 0) as sold
+        from bronze.items as i left join silver.sales as s on i.item = s.item""",
+    "include/sql/shop/gold/items.sql": """
+        /*
+        key: [item]
+        incremental: {by: [item]}
+        */
+        select item, shop, price * 1 + 1000 * sold as worth from silver.items""",
+    "include/sql/shop/marts/fronts.sql": "/* key: [shop] */ select distinct shop from gold.items",
+    "include/publications/shop.yaml": """
+        description: A document for each shop, with its items below it.
+        collection: shops
+        id: shop
+        document: {table: marts.fronts}
+        subcollections: {items: {table: gold.items, id: item}}""",
+}
+TAGS = """
+    description: A document for each item.
+    collection: {collection}
+    id: item
+    document: {{table: gold.items}}
+    control: {{document: tags}}"""
+COLLECTIONS = (["shops"], ["tags", "tags2", "tags3"])
+
+
+@dataclass
+class Backup:
+    copy: object
+    layers: list
+    releases: dict
+
+
+class Walk:
+    def __init__(self, workspace, backups, lose_documents, rng, kill_share):
+        self.lose_documents = lose_documents
+        self.workspace, self.backups, self.rng, self.kill_share = workspace, backups, rng, kill_share
+        self.oracle, self.backup, self.ahead = Oracle(), None, timedelta()
+        self.releases = {}
+        """The oracle's state of each unit's releases, by the numbers that Headwater gave them."""
+        self.numbers, self.made, self.kills, self.usual_seconds = count(1), Counter(), 0, {}
+
+    def start(self):
+        self.workspace.remove("include")
+        self.workspace.use(retention={"days": 2, "releases": 3})
+        for path, text in FILES.items():
+            self.workspace.write(path, text)
+        self._write_tags()
+        self._save(self.oracle.items, "first.csv", rows=[("item0", "shop0", 1)])
+        self._save(self.oracle.till, "first.csv")
+        self.run()
+        self.check()
+
+    def step(self):
+        """Returns the name of the move that it made."""
+        moves = {
+            self.deliver: 14,
+            self.correct_file: 8,
+            self.rename_file: 6,
+            self.delete_file: 4,
+            self.edit_model: 6,
+            self.move_layer: 4,
+            self.rename_source: 3,
+            self.rename_collection: 3,
+            self.delete_or_add_publication: 2,
+            self.delete_a_copy: 3,
+            self.roll_back: 8,
+            self.resume: 14,
+            self.replay: 3,
+            self.back_up: 4,
+            self.restore: 5,
+            self.lose_warehouse: 1,
+            self.let_days_pass: 5,
+        }
+        while True:
+            [self.move] = self.rng.choices(list(moves), list(moves.values()))
+            if self.move() is not NotImplemented:
+                break
+        self.made[self.move.__name__] += 1
+        print(self.move.__name__)
+        self.check()
+
+    # Files
+
+    def deliver(self):
+        for _ in range(self.rng.choice([1, 1, 2])):
+            self._save(self.rng.choice(self.oracle.sources), f"{next(self.numbers)}.csv")
+        self.run()
+
+    def correct_file(self):
+        source, name = self._some_file()
+        if not name:
+            return NotImplemented
+        self._save(source, name)
+        return self.run()
+
+    def rename_file(self):
+        source, name = self._some_file()
+        if not name:
+            return NotImplemented
+        new = f"{next(self.numbers)}.csv"
+        self.workspace.move(self._path(source, name), self._path(source, new))
+        source.inbox = {new if each == name else each: file for each, file in source.inbox.items()}
+        return self.run()
+
+    def delete_file(self):
+        source, name = self._some_file()
+        if not name:
+            return NotImplemented
+        self.workspace.remove(self._path(source, name))
+        del source.inbox[name]
+        return self.run()
+
+    def _some_file(self):
+        source = self.rng.choice(self.oracle.sources)
+        return source, self.rng.choice(list(source.inbox) or [None])
+
+    def _path(self, source, name):
+        return f"data/inbox/{'till' if source.replaces_file else 'items'}/{name}"
+
+    def _save(self, source, name, rows=()):
+        items = [f"item{number}" for number in self.rng.sample(range(8), self.rng.randint(1, 3))]
+        if source.replaces_file:
+            header, rows = "item,sold", [(item, self.rng.randint(1, 9)) for item in items]
+        else:
+            header = "item,shop,price"
+            rows = rows or [(item, f"shop{self.rng.randrange(3)}", self.rng.randint(-10, 99)) for item in items]
+        blank_lines = "\n" * next(self.numbers)  # so that no two files have the same bytes
+        text = "\n".join([header, *(",".join(map(str, row)) for row in rows)]) + blank_lines
+        self.workspace.write(self._path(source, name), text)
+        source.inbox.pop(name, None)
+        source.inbox[name] = File(tuple(rows))
+
+    # The project
+
+    def edit_model(self):
+        layer, new = self.rng.choice(self.oracle.layers), self.rng.randint(1, 4)
+        formula = "price + {} " if layer is self.oracle.silver else "price * {} "
+        self.workspace.edit(f"{_folder(layer.unit)}/items.sql", formula.format(layer.setting), formula.format(new))
+        layer.setting = new
+        self.run()
+
+    def move_layer(self):
+        layer = self.rng.choice(self.oracle.layers)
+        old, layer.unit = layer.unit, self._renamed(layer.unit)
+        (self.workspace.root / _folder(layer.unit)).parent.mkdir(exist_ok=True)
+        self.workspace.move(_folder(old), _folder(layer.unit))
+        self.run()
+
+    def rename_source(self):
+        source = self.rng.choice(self.oracle.sources)
+        old, source.unit = source.unit, self._renamed(source.unit)
+        self.workspace.move(*(f"include/sources/{each.removeprefix('ingest_')}.yaml" for each in (old, source.unit)))
+        self.workspace.move(f"data/stage/{old}", f"data/stage/{source.unit}")
+        self.run()
+
+    def rename_collection(self):
+        if not self.oracle.tags.exists:
+            return NotImplemented
+        self.oracle.tags.collection = self._renamed(self.oracle.tags.collection)
+        self._write_tags()
+        return self.run()
+
+    def delete_or_add_publication(self):
+        tags = self.oracle.tags
+        tags.exists = not tags.exists
+        self._write_tags() if tags.exists else self.workspace.remove("include/publications/tags.yaml")
+        self.run()
+
+    def _write_tags(self):
+        self.workspace.write("include/publications/tags.yaml", TAGS.format(collection=self.oracle.tags.collection))
+
+    def _renamed(self, name):
+        """To one of three names, so that it often comes back to one that it had."""
+        parts = name.split("_")
+        at = min(1, len(parts) - 1)
+        stem = parts[at].rstrip("23")
+        parts[at] = self.rng.choice([each for each in (stem, f"{stem}2", f"{stem}3") if each != parts[at]])
+        return "_".join(parts)
+
+    # Operators
+
+    def roll_back(self):
+        part = self.rng.choice(self.oracle.parts)
+        kept = self.workspace.rows(f"select release from ledger.releases where unit = '{part.unit}' and is_kept")
+        known = sorted(number for (number,) in kept if (part.unit, number) in self.releases)
+        if not known:
+            return NotImplemented
+        number = self.rng.choice(known[-6:])
+        try:
+            self.workspace.attempt(part.unit, intent=Rollback(number), is_dry_run=True)
+        except ActionError as error:
+            assert isinstance(part, Publication), error
+            assert "was deleted after grace_hours" in str(error)
+            return NotImplemented
+        part.roll_back(self.releases[part.unit, number])
+        return self.run(part.unit, intent=Rollback(number))
+
+    def resume(self):
+        held = [each for each in self.oracle.parts if each.hold and not self.oracle.waits(each)]
+        if not held:
+            return NotImplemented
+        part = self.rng.choice(held)
+        part.hold = None
+        return self.run(part.unit, intent=Resume())
+
+    def replay(self):
+        part = self.rng.choice(self.oracle.parts)
+        return NotImplemented if part.hold else self.run(part.unit, intent=Replay(self.rng.choice([None, 1])))
+
+    def let_days_pass(self):
+        """The next release of each unit then prunes. The clock may go back too."""
+        self.ahead += timedelta(days=self.rng.choice([1, 3, 3, -2]))
+        self.deliver()
+
+    # Accidents
+
+    def delete_a_copy(self):
+        if self.rng.random() < 0.5:
+            self.workspace.remove("data/analytics.duckdb")
+        else:
+            self.lose_documents()
+            for publication in self.oracle.publications:
+                publication.collections.clear()
+        self.run()
+
+    def back_up(self):
+        if self.backup:
+            self.backups.discard(self.backup.copy)
+        self.backup = Backup(self.backups.take(), list(map(copy.copy, self.oracle.layers)), dict(self.releases))
+        self.deliver()
+
+    def restore(self):
+        if not self.backup:
+            return NotImplemented
+        self.backups.restore(self.backup.copy)
+        return self._go_on_from(self.backup)
+
+    def lose_warehouse(self):
+        self.backups.lose()
+        self._go_on_from(Backup(None, Oracle().layers, {}))
+
+    def _go_on_from(self, backup):
+        """A held layer whose rows the warehouse now lacks can only be resumed. Until then, the documents stay."""
+        self.releases = dict(backup.releases)
+        for layer, saved in zip(self.oracle.layers, backup.layers, strict=True):
+            layer.go_back_to(saved, backup.releases.values())
+        lacking = [layer for layer in self.oracle.layers if layer.hold and not layer.is_readable]
+        if lacking:
+            served = self.served()
+            self._carry_out()
+            assert self.served() == served
+        for layer in lacking:
+            layer.hold = None
+            self._carry_out(layer.unit, intent=Resume())
+        self.oracle.run()
+        self._carry_out()
+
+    # Running and checking
+
+    def run(self, *dags, intent=None):
+        before = self.expected()
+        self.oracle.run()
+        self._carry_out(*dags, intent=intent, whole_states=(before, self.expected()))
+
+    def _carry_out(self, *dags, intent=None, whole_states=None):
+        intent, name = intent or Build(), self.move.__name__ if self.made else "start"
+        is_killed = False
+        while self.rng.random() < self.kill_share:
+            seconds = self.rng.random() * self.usual_seconds.get(name, 0.5)
+            took = kill_after(seconds, self.workspace, "run", *dags, intent=intent, ahead=self.ahead)
+            is_killed = True
+            if took is not None:
+                self.usual_seconds[name] = took
+                break
+            self.kills += 1
+            self.usual_seconds[name] = self.usual_seconds.get(name, 0.5) * 1.1
+            if whole_states and name not in ("start", "delete_a_copy"):
+                seen = self.seen()
+                assert all(seen[part] in [each[part] for each in whole_states] for part in seen)
+            if isinstance(intent, Resume):
+                break
+        if is_killed and isinstance(intent, Resume):
+            self.workspace.run()
+            if self.workspace.status(dags[0]).state != "held":
+                return
+        self.workspace.run(*dags, intent=intent)
+
+    def expected(self):
+        gold = {"gold": self.oracle.gold.state or {}}
+        return gold | {
+            name: publication.collections.get(name, {})
+            for publication, names in zip(self.oracle.publications, COLLECTIONS, strict=True)
+            for name in names
+        }
+
+    def seen(self):
+        gold = {item: (shop, worth) for item, shop, worth in self.workspace.rows("select * from gold.items")}
+        return {"gold": gold} | self.served()
+
+    def served(self):
+        store = self.workspace.store
+        shops = {
+            shop: {
+                item: each["worth"]
+                for item, each in store.collection(f"shops/{shop}/snapshots/{root['snapshot']}/items").items()
+            }
+            for shop, root in store.collection("shops").items()
+        }
+        return {"shops": shops} | {
+            name: {item: each["worth"] for item, each in store.collection(name).items()} for name in COLLECTIONS[1]
+        }
+
+    def check(self):
+        assert self.seen() == self.expected()
+        statuses = {each.unit: each for each in self.workspace.statuses()}
+        for part in self.oracle.parts:
+            status = statuses[part.unit]
+            assert status.state == ("held" if part.hold else "waiting" if self.oracle.waits(part) else "fresh")
+            if status.state == "fresh":
+                self.releases.setdefault((part.unit, status.release), Release(part.unit, part.state))
+
+
+def _folder(unit):
+    _, domain, layer = unit.split("_")
+    return f"include/sql/{domain}/{layer}"
