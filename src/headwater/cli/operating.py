@@ -42,7 +42,7 @@ def _to_replay(project: "Project", services: "Services", dag: str | None) -> lis
             if hold and isinstance(while_held(db, unit, hold), Declined):
                 if dag is None:
                     note(f"{unit.name} is {hold.describe(unit.name)}.")
-            elif dag is None or extents.is_behind_stage(db, services.stage, unit.name):
+            elif dag is None or extents.progress(db, services.stage, unit.name).is_behind:
                 dags.append(unit.name)
     return dags
 

@@ -33,7 +33,8 @@ class Model:
     header: Header
     origin: Origin
     query: exp.Query
-    checks: tuple[Check, ...]
+    declared_checks: tuple[Check, ...]
+    """Those of its header."""
     reads: dict[str, int]
     """The other tables that the query and its checks name, and on which line."""
 
@@ -57,10 +58,11 @@ class Model:
     def table_checks(self) -> TableChecks:
         return TableChecks(self.table, self.origin.path, self.checks)
 
-    @property
-    def declared_checks(self) -> tuple[Check, ...]:
-        """Those of its header, which follow those of its key."""
-        return self.checks[len(self.checks) - len(self.header.checks) :]
+    @cached_property
+    def checks(self) -> tuple[Check, ...]:
+        """Those of its key come first. They are parsed only for a model that is built."""
+        of_key = key_checks(self.table, self.header.key, self.origin.path, self.origin.lines["key",])
+        return (*of_key, *self.declared_checks)
 
 
 def place_of(path: str) -> tuple[str, str]:
@@ -94,9 +96,7 @@ def parse_model(path: str, text: str) -> Model:
     if table in reads:
         raise ProjectError(Problem(path, reads[table], "a model cannot read itself."))
 
-    checks = key_checks(table, header.key, path, origin.lines["key",]) + [
-        make_check(spec, table, path, origin.lines["checks", at]) for at, spec in enumerate(header.checks)
-    ]
+    checks = [make_check(spec, table, path, origin.lines["checks", at]) for at, spec in enumerate(header.checks)]
     for check in checks:
         reads = {name: check.line for name in tables_read(check.query) if name != table} | reads
     return Model(table, domain, text, header, origin, query, tuple(checks), reads)

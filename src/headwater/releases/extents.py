@@ -81,16 +81,27 @@ def withdrawn_now(released: Extent, head: Extent | None) -> Extent:
     return head if head and head.revision >= released.revision else released
 
 
-def is_unsafe_to_read(db: Statements, stage: Folder, unit: str) -> bool:
-    """Whether the warehouse has lost the source's rows, or has rows of it that have since been withdrawn."""
-    last, head = ledger.newest(db, unit), read_head(stage, unit)
-    if last is None:
-        return head.was_released if head else bool(stage.entries(f"{unit}/manifests"))
-    released = of_release(db, last)
-    return withdrawn_now(released, head).withdrawn_numbers != released.withdrawn_numbers
+@dataclass(frozen=True)
+class Progress:
+    """How a source's newest release compares with its log in the stage."""
+
+    release: int
+    released: Extent
+    is_unsafe_to_read: bool
+    """The warehouse has lost the source's rows, or has rows of it that have since been withdrawn."""
+    has_more: bool
+
+    @property
+    def is_behind(self) -> bool:
+        return self.is_unsafe_to_read or self.has_more
 
 
-def is_behind_stage(db: Statements, stage: Folder, unit: str) -> bool:
-    head = read_head(stage, unit)
-    has_more = head is not None and head.loads_through > of_release(db, ledger.newest(db, unit)).through
-    return has_more or is_unsafe_to_read(db, stage, unit)
+def progress(db: Statements, stage: Folder, unit: str) -> Progress:
+    last = ledger.newest(db, unit)
+    released, head = of_release(db, last), read_head(stage, unit)
+    if last:
+        is_unsafe = withdrawn_now(released, head).withdrawn_numbers != released.withdrawn_numbers
+    else:
+        is_unsafe = head.was_released if head else bool(stage.entries(f"{unit}/manifests"))
+    has_more = head is not None and head.loads_through > released.through
+    return Progress(last.release if last else 0, released, is_unsafe, has_more)

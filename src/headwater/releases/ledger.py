@@ -50,7 +50,6 @@ class Release:
 
 
 _COLUMNS = [each.name for each in fields(Release)]
-_NEWEST = "(select coalesce(max(newest), 0) from ledger.units where unit = ?)"
 
 
 def now() -> datetime:
@@ -88,11 +87,11 @@ def newest_number(db: Statements, unit: str) -> int:
 
 
 def newest(db: Statements, unit: str) -> Release | None:
-    return next(iter(_select(db, f"unit = ? and release = {_NEWEST}", unit, unit)), None)
+    return _numbered(db, unit, newest_number(db, unit))
 
 
 def uncommitted(db: Statements, unit: str) -> Release | None:
-    return next(iter(_select(db, f"unit = ? and release = {_NEWEST} + 1", unit, unit)), None)
+    return next(iter(_select(db, "unit = ? and committed_at is null", unit)), None)
 
 
 def kept(db: Statements, unit: str, number: int) -> Release | None:

@@ -36,7 +36,9 @@ def plan_from_inputs(db: Statements, project: Project, services: Services, unit:
     last_read = states.pinned(db, ledger.pins(db, last), unit.inputs) if last else {}
     own = fingerprint(services, unit, inputs)
     waits_for = {project.owners[name] for name in _unreadable(db, project, unit, inputs, last_read)}
-    waits_for |= {name for name in pins if _is_source(name) and extents.is_unsafe_to_read(db, services.stage, name)}
+    waits_for |= {
+        source for source in filter(_is_source, pins) if extents.progress(db, services.stage, source).is_unsafe_to_read
+    }
     return Plan(_reason(db, unit, last, own, inputs, last_read), sorted(waits_for), pins, inputs, own)
 
 
@@ -69,7 +71,7 @@ def unsettled_ancestors(db: Statements, project: Project, services: Services, un
         if hold := holds.of_unit(db, project.units[name]):
             return hold.is_applied
         if _is_source(name):
-            return not extents.is_behind_stage(db, services.stage, name)
+            return not extents.progress(db, services.stage, name).is_behind
         return plan_from_inputs(db, project, services, project.units[name]).reason is None
 
     return sorted(name for name in project.ancestors(unit) if not is_settled(name))

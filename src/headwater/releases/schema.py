@@ -48,7 +48,7 @@ TABLES = {
             "is_kept": "boolean",
         },
         key=(*_RELEASE,),
-        indexes=(("release_id",), ("unit", "run_key"), ("unit", "is_kept", "release")),
+        indexes=(("release_id",), ("unit", "run_key"), ("unit", "committed_at"), ("unit", "is_kept", "release")),
     ),
     "ledger.pins": Table(
         {**_RELEASE, "input_unit": "text", "input_release": "integer"},
