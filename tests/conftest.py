@@ -76,20 +76,50 @@ def shop(tmp_path, engine, request, monkeypatch):
         yield workspace
 
 
-@pytest.fixture
-def stocked(shop):
-    """Two shops, published once."""
+def stock(shop):
     shop.stock("apple,north,1.5", "pear,north,2", "plum,south,3")
     shop.run()
+
+
+def spoil(shop):
+    shop.stock("apple,north,150", "typo,west,1", "fig,north,x", file="bad.csv")
+    shop.run()
+
+
+@pytest.fixture(scope="session")
+def stocked_once(tmp_path_factory):
+    shop = Workspace(tmp_path_factory.mktemp("stocked")).become_shop()
+    stock(shop)
+    shop.good = shop.layers()
+    return shop
+
+
+@pytest.fixture(scope="session")
+def spoiled_once(stocked_once, tmp_path_factory):
+    shop = Workspace(tmp_path_factory.mktemp("spoiled")).become_shop()
+    shop.copy_data_of(stocked_once)
+    spoil(shop)
     return shop
 
 
 @pytest.fixture
-def spoiled(stocked):
-    """Release 2 of every DAG has a bad delivery. `good` is what release 1 held."""
-    stocked.good = stocked.layers()
-    stocked.stock("apple,north,150", "typo,west,1", "fig,north,x", file="bad.csv")
-    stocked.run()
+def stocked(shop, engine, stocked_once):
+    """Two shops, published once. `good` is what readers see."""
+    if engine == "duckdb":
+        shop.copy_data_of(stocked_once)
+    else:
+        stock(shop)
+    shop.good = stocked_once.good
+    return shop
+
+
+@pytest.fixture
+def spoiled(stocked, engine, spoiled_once):
+    """Release 2 of every DAG has a bad delivery."""
+    if engine == "duckdb":
+        stocked.copy_data_of(spoiled_once)
+    else:
+        spoil(stocked)
     return stocked
 
 

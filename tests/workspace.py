@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -108,6 +109,9 @@ class Workspace:
         for path, text in SHOP.items():
             self.write(path, text)
         return self
+
+    def copy_data_of(self, other):
+        shutil.copytree(other.root / "data", self.root / "data", dirs_exist_ok=True)
 
     def without(self, domain):
         for path in self.root.glob(f"include/*/{domain}*"):

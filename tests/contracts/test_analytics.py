@@ -93,6 +93,16 @@ def test_a_users_query_names_tables_as_models_do_and_cannot_write(analytics):
     assert analytics.ask("select count(*) as n from gold.sample") == (["n"], [(len(ROWS),)])
 
 
+def test_a_dropped_table_is_gone_with_its_version(analytics):
+    analytics.load("gold.sample", SHAPE, as_arrow(ROWS).to_reader())
+    assert not analytics.has("gold.sample")
+    analytics.promote({"gold.sample": SHAPE}, {"gold.sample": "a@1"})
+    assert analytics.has("gold.sample")
+    for _ in range(2):
+        analytics.drop("gold.sample")
+    assert (analytics.has("gold.sample"), analytics.versions()) == (False, {})
+
+
 def test_changes_replace_and_remove_rows_by_key_and_the_version_moves_with_them(analytics):
     assert analytics.versions() == {}
     analytics.load("gold.sample", SHAPE, as_arrow(ROWS).to_reader())

@@ -59,6 +59,14 @@ def test_a_collection_holds_its_own_documents_and_outlives_its_parent(store, top
     store.write({f"{top}/a/below/b": None})
 
 
+def test_a_count_is_of_the_documents_directly_in_the_collections(store, top):
+    documents = {f"{top}/a": {"n": 1}, f"{top}/b": {"n": 2}, f"{top}/a/below/c": {"n": 3}}
+    store.write(documents)
+    counts = [store.count(paths) for paths in ([], [f"{top}/b/below"], [top], [top, f"{top}/a/below"])]
+    store.write(dict.fromkeys(documents))
+    assert counts == [0, 0, 2, 3]
+
+
 def test_more_documents_than_fit_one_request_are_all_written(store, top):
     small = {f"{top}/{n}": {"n": n} for n in range(600)}
     store.write(small | {f"{top}/big{n}": {"text": "x" * 900_000} for n in range(13)})

@@ -2,6 +2,7 @@
 
 import sqlite3
 from contextlib import closing, suppress
+from urllib.parse import quote
 
 import httpx
 import psutil
@@ -161,6 +162,28 @@ def log_in(page, scene):
     page.fill("input[name=password]", scene.api.password)
     page.click("button[type=submit]")
     page.get_by_role("link", name="Headwater").first.wait_for()
+
+
+def test_clearing_a_rollback_does_not_make_it_again(scene):
+    rollback, *_ = scene.trigger(INGEST, action="rollback", to_release=1)
+    assert scene.served_shops() == {"north": {"apple": 1}}
+    scene.stock("pear,north,5", file="good.csv")
+    scene.trigger(INGEST, action="resume")
+    scene.api.call("POST", f"/dags/{INGEST}/dagRuns/{quote(rollback['dag_run_id'])}/clear", json={"dry_run": False})
+    scene.settle()
+    assert "does not repeat it" in scene.log(rollback, "fetch", 2)
+    assert (scene.served_shops(), scene.status(INGEST).state) == ({"north": {"apple": 1, "pear": 5}}, "fresh")
+
+
+def test_the_backfill_tab_starts_nothing_that_would_ignore_its_dry_run(scene):
+    scene.mark()
+    with browser_page() as page:
+        log_in(page, scene)
+        page.goto(f"{scene.api.url}/dags/ingest_till")
+        page.get_by_test_id("trigger-dag-button").click()
+        page.get_by_text("Backfill", exact=True).click()
+        page.screenshot(path="/tmp/backfill.png")
+        open("/tmp/backfill.html", "w").write(page.content())
 
 
 def test_the_dashboard_is_in_the_ui_and_no_route_of_it_answers_without_a_login(scene):

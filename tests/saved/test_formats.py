@@ -8,19 +8,37 @@ import pytest
 
 from headwater.errors import UsageError
 from headwater.releases import schema
-from tests.workspace import INGEST, SERVE, Workspace
+from tests.workspace import GOLD, INGEST, SERVE, Workspace
 
 FIRST = {"north": {"apple": 1.5, "pear": 2}, "south": {"plum": 3}}
 SECOND = FIRST | {"north": {"apple": 7, "pear": 2}}
 
 
+def unpack(name, folder):
+    shop = Workspace(folder)
+    shop.remove("include")
+    with tarfile.open(Path(__file__).with_name(f"{name}.tar.xz")) as archive:
+        archive.extractall(folder, filter="data")
+    return shop
+
+
 @pytest.fixture(params=range(1, schema.FORMAT + 1))
 def saved(request, tmp_path):
-    shop = Workspace(tmp_path)
-    shop.remove("include")
-    with tarfile.open(Path(__file__).with_name(f"format-{request.param}.tar.xz")) as archive:
-        archive.extractall(tmp_path, filter="data")
-    return shop
+    return unpack(f"format-{request.param}", tmp_path)
+
+
+@pytest.fixture(params=range(2, schema.FORMAT + 1))
+def held(request, tmp_path):
+    """Format 1 had no rollbacks."""
+    return unpack(f"format-{request.param}-held", tmp_path)
+
+
+def till(shop):
+    return shop.rows("select item, sold from bronze.till")
+
+
+def held_units(shop):
+    return {unit for unit, state in shop.states().items() if state == "held"}
 
 
 def test_what_each_format_stored_opens_whole_and_goes_on(saved):
@@ -46,6 +64,52 @@ def test_each_formats_stage_rebuilds_a_lost_warehouse(saved):
         saved.remove(lost)
     saved.run()
     assert saved.layers() == before
+
+
+def test_holds_and_withdrawals_outlast_an_upgrade(held):
+    before, control = held.layers(), held.control
+    assert held_units(held) == {INGEST, GOLD}
+    assert all(each.is_skipped for each in held.run().values())
+    assert (held.layers(), held.control, till(held)) == (before, control, [("apple", 1)])
+    assert before[SERVE] == FIRST
+    assert [each.split()[0] for each in held.status("ingest_till").notices] == ["till/c.csv", "refused"]
+
+    for dag in (INGEST, GOLD):
+        held.act(dag, "resume")
+    assert held.served_shops() == SECOND
+    held.drop("till/c.csv", "item,sold\napple,2")
+    held.run()
+    assert till(held) == [("apple", 2)]
+
+
+@pytest.mark.parametrize("was_upgraded", [False, True])
+def test_they_outlast_the_warehouse_too(held, was_upgraded):
+    if was_upgraded:
+        held.run()
+    control = held.control
+    held.remove("data/warehouse.duckdb")
+    held.run()
+    assert (held_units(held), held.control, till(held)) == ({INGEST, GOLD}, control, [("apple", 1)])
+    for dag in (INGEST, GOLD):
+        held.act(dag, "resume")
+    assert held.served_shops() == SECOND
+
+
+def test_a_rollback_from_before_the_upgrade_is_not_made_again_when_it_is_cleared(held):
+    [(run_id,)] = held.rows("select run_id from ledger.releases where unit = 'ingest_till' and cause = 'rollback'")
+    assert "does not repeat" in held.dag_run("ingest_till", run_id, "rollback", to_release=2).message
+    assert held.status("ingest_till").state == "fresh"
+
+
+def test_a_backup_from_before_the_upgrade_can_be_restored(saved):
+    warehouse = saved.root / "data/warehouse.duckdb"
+    backup = warehouse.read_bytes()
+    saved.stock("plum,south,4", file="third.csv")
+    saved.run()
+    control = saved.control
+    warehouse.write_bytes(backup)
+    saved.run()
+    assert (saved.served_shops(), saved.control) == (SECOND | {"south": {"plum": 4}}, control)
 
 
 def test_a_later_format_of_any_store_is_refused(stocked):

@@ -1,9 +1,22 @@
+import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
 from headwater.errors import DataError, TransientError, UsageError
+from tests.workspace import GOOD, SILVER
+
+DIGITS = "/* key: [n] */ " + " union all ".join(f"select {n} as n" for n in range(10))
+RUNAWAY = """
+    /* key: [code] */
+    with thousand as (
+        select 100 * a.n + 10 * b.n + c.n as n from silver.digits as a, silver.digits as b, silver.digits as c
+    )
+    select md5(concat_ws(' ', a.n, b.n, c.n, d.n)) as code
+    from thousand as a, thousand as b, thousand as c, thousand as d
+"""
 
 
 def test_a_warehouse_open_in_another_program_is_a_passing_fault(stocked):
@@ -15,6 +28,39 @@ def test_a_warehouse_open_in_another_program_is_a_passing_fault(stocked):
             stocked.run()
         other.communicate(b"\n")
     assert stocked.run()
+
+
+@pytest.fixture
+def runaway(stocked):
+    stocked.write("include/sql/shop/silver/digits.sql", DIGITS)
+    stocked.write("include/sql/shop/silver/runaway.sql", RUNAWAY)
+    return stocked
+
+
+def disk_used(shop):
+    return sum(each.stat().st_size for each in (shop.root / "data").rglob("*") if each.is_file())
+
+
+def test_ctrl_c_stops_a_runaway_join_and_frees_the_warehouse(runaway):
+    command = [sys.executable, "-m", "headwater", "run"]
+    with subprocess.Popen(command, cwd=runaway.root, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            while disk_used(runaway) < 30 * 2**20:
+                assert process.poll() is None
+                time.sleep(0.05)
+            process.send_signal(signal.SIGINT)
+            assert process.wait(60) == 130
+        finally:
+            process.kill()
+    runaway.remove("include/sql/shop/silver/runaway.sql")
+    runaway.run()
+    assert (runaway.served_shops(), runaway.status(SILVER).state) == (GOOD, "fresh")
+
+
+def test_a_runaway_join_is_stopped_at_the_disk_limit(runaway):
+    runaway.use(warehouse={"engine": "duckdb", "path": "data/warehouse.duckdb", "disk_limit": "20MB"})
+    assert "a query took over 20MB of disk" in str(runaway.attempt()[SILVER, "runaway"])
+    assert (runaway.served_shops(), runaway.status(SILVER).state) == (GOOD, "failed")
 
 
 def test_a_users_query_cannot_write(stocked):
