@@ -51,6 +51,14 @@ resource "google_bigquery_dataset_iam_member" "step" {
   member     = local.member["step"]
 }
 
+# `plan` and the watch list the tables, and read which release each is from.
+resource "google_bigquery_dataset_iam_member" "composer" {
+  for_each   = google_bigquery_dataset.layer
+  dataset_id = each.value.dataset_id
+  role       = "roles/bigquery.dataViewer"
+  member     = local.member["composer"]
+}
+
 resource "google_secret_manager_secret_iam_member" "warehouse" {
   for_each  = toset(["step", "composer"])
   secret_id = google_secret_manager_secret.warehouse.id

@@ -1,3 +1,3 @@
 """A data-aware platform on Apache Airflow 3."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

@@ -25,7 +25,7 @@ def test_gold_and_the_documents_are_as_an_independent_computation_says_after_eve
         else:
             request.getfixturevalue("firestore").documents.clear()
 
-    walk = Walk(shop, backups, lose_documents, random.Random(seed), kill_share=0.15)
+    walk = Walk(shop, backups, lose_documents, random.Random(seed), kill_share=0.18)
     monkeypatch.setattr(ledger, "now", lambda now=ledger.now: now() + walk.ahead)
     walk.start()
     for _ in range(STEPS):
