@@ -167,12 +167,13 @@ def log_in(page, scene):
 def test_clearing_a_rollback_does_not_make_it_again(scene):
     rollback, *_ = scene.trigger(INGEST, action="rollback", to_release=1)
     assert scene.served_shops() == {"north": {"apple": 1}}
-    scene.stock("pear,north,5", file="good.csv")
+    assert scene.states(rollback)["notify"] == "skipped"
+    scene.stock("apple,north,2", file="good.csv")
     scene.trigger(INGEST, action="resume")
     scene.api.call("POST", f"/dags/{INGEST}/dagRuns/{quote(rollback['dag_run_id'])}/clear", json={"dry_run": False})
     scene.settle()
     assert "does not repeat it" in scene.log(rollback, "fetch", 2)
-    assert (scene.served_shops(), scene.status(INGEST).state) == ({"north": {"apple": 1, "pear": 5}}, "fresh")
+    assert (scene.served_shops(), scene.status(INGEST).state) == ({"north": {"apple": 2}}, "fresh")
 
 
 def test_the_backfill_tab_starts_nothing_that_would_ignore_its_dry_run(scene):
@@ -182,8 +183,21 @@ def test_the_backfill_tab_starts_nothing_that_would_ignore_its_dry_run(scene):
         page.goto(f"{scene.api.url}/dags/ingest_till")
         page.get_by_test_id("trigger-dag-button").click()
         page.get_by_text("Backfill", exact=True).click()
-        page.screenshot(path="/tmp/backfill.png")
-        open("/tmp/backfill.html", "w").write(page.content())
+        for day in ("2024/01/21", "2024/01/22"):
+            page.get_by_text("Select date and time").first.click()
+            field = page.locator("input[placeholder='YYYY/MM/DD']:visible")
+            field.fill(day)
+            page.get_by_text("Date Range").click()
+            field.wait_for(state="hidden")
+        page.locator("[id='switch:element_dry_run']").click()
+        page.get_by_role("button", name="Run Backfill").click()
+        page.get_by_text("Nothing was started").wait_for()
+        assert scene.new_runs() == []
+        page.get_by_text("Override parameters on existing runs", exact=True).click()
+        page.get_by_role("button", name="Run Backfill").click()
+        scene.airflow.wait_until(scene.new_runs, "the runs")
+    assert ["would fetch" in scene.log(run, "fetch", 1) for run in scene.settle()] == [True, True]
+    assert len(scene.rows("select day from bronze.till")) == 3
 
 
 def test_the_dashboard_is_in_the_ui_and_no_route_of_it_answers_without_a_login(scene):

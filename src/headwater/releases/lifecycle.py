@@ -85,7 +85,7 @@ def run_task(step: Step[U], kind: UnitKind[U]) -> Outcome:
     with step.transaction() as db:
         release = fencing.require_open(db, step.unit.name, step.run.id)
         if not release.has_work_for(step.task):
-            return Outcome(_why_spared(release))
+            return _spared(step.unit, release)
         _claim(db, step, release)
     procedure = kind.procedure_for(release.intent)
     task = procedure.between.get(step.task, procedure.any_other)
@@ -126,8 +126,9 @@ def _claim(db: Transaction, step: Step[Unit], release: Release) -> None:
     fencing.claim(db, release, step.unit, step.attempt)
 
 
-def _why_spared(release: Release) -> str:
-    return "nothing to do in a rollback" if isinstance(release.intent, Rollback) else UNCHANGED
+def _spared(unit: Unit, release: Release) -> Outcome:
+    reason = "nothing to do in a rollback" if isinstance(release.intent, Rollback) else UNCHANGED
+    return Outcome(reason, skips=list(filter(unit.is_side_branch, unit.tasks)))
 
 
 @contextmanager
@@ -176,7 +177,7 @@ def open_release(db: Transaction, step: Step[Unit], intent: Intent, opening: Ope
     between = (task for task in unit.tasks if task not in (unit.first_task, unit.last_task))
     spared = [task for task in between if not release.has_work_for(task) and not unit.is_side_branch(task)]
     message = f"opened release {release.release}: {opening.reason}"
-    return Outcome(message, spared=dict.fromkeys(spared, _why_spared(release)))
+    return Outcome(message, spared=dict.fromkeys(spared, _spared(unit, release)))
 
 
 def _inputs_went_back(db: Transaction, last: Release | None, pins: Pins) -> bool:

@@ -32,8 +32,8 @@ class Outcome:
     has_refusals: bool = False
     skips: Sequence[str] = field(default_factory=list)
     """The branches not taken."""
-    spared: Mapping[str, str] = field(default_factory=dict)
-    """Of a first task: those that would find nothing to do, and why."""
+    spared: Mapping[str, "Outcome"] = field(default_factory=dict)
+    """Of a first task: those that would find nothing to do, and what they would say."""
     metrics: Mapping[str, int] = field(default_factory=dict)
 
 

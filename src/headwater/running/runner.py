@@ -117,12 +117,12 @@ def _run_dag(first: Step[Unit], is_prepared: bool) -> Iterator[Report]:
     """Each task under the rules that Airflow would apply."""
     passed: set[str] = set()
     skipped: set[str] = set()
-    spared: dict[str, str] = {}
+    spared: dict[str, Outcome] = {}
     for task, before in first.unit.tasks.items():
         if not passed.issuperset(before) or task in skipped:
             continue
         if task in spared:
-            result: Outcome | HeadwaterError = Outcome(spared[task])
+            result: Outcome | HeadwaterError = spared[task]
         else:
             result = _result(replace(first, task=task), is_prepared or bool(passed))
         if isinstance(result, Outcome) and not result.is_skipped:
