@@ -3,13 +3,17 @@ PYTHON_313 ?= python3.13
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test test-airflow test-cloud benchmark lint install
+.PHONY: demo test test-long test-airflow test-cloud benchmark lint install
 
 demo: install
 	@$(BIN)/headwater demo
 
 test: lint
 	$(PYTEST)
+
+# The tests that take too long for `test`.
+test-long: install
+	$(PYTEST) -m 'long and not cloud'
 
 # The tests under a real scheduler, or in a real browser.
 test-airflow: install

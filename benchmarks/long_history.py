@@ -95,12 +95,16 @@ def _deliver(project: Path, number: int, *, keeps_files: bool) -> Path:
 def _copy_second_release(db: Transaction, last: int) -> None:
     numbers = f"(select range as n from range(3, {last + 1}))"
     for table, changes in _COPIES.items():
-        copies = f"select t.* replace ({changes.format(last=last)}) from ledger.{table} as t, {numbers} where release = 2"
+        copies = (
+            f"select t.* replace ({changes.format(last=last)}) from ledger.{table} as t, {numbers} where release = 2"
+        )
         db.execute(f"insert into ledger.{table} {copies} order by n")
     for (stored,) in db.rows("select stored_as from ledger.tables where release = 2 and changed_in = 2"):
         db.execute(f"update {stored} set _closed = 3 where _added = 2")
         versions = f"n as reading, n as _added, nullif(n + 1, {last + 1}) as _closed"
-        db.execute(f"insert into {stored} select t.* replace ({versions}) from {stored} as t, {numbers} where _added = 2")
+        db.execute(
+            f"insert into {stored} select t.* replace ({versions}) from {stored} as t, {numbers} where _added = 2"
+        )
     db.execute("update ledger.releases set committed_at = committed_at - to_minutes(10 * ?) where release <= 2", last)
     db.execute("update ledger.deliveries set state = 'loaded', valid_count = 1, invalid_count = 0")
     db.execute("update ledger.units set newest = ?, sequence = ?", last, last)

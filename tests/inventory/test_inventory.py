@@ -230,7 +230,7 @@ def test_it_proposes_assets_draws_the_graph_and_fails_only_when_asked(estate):
 
 
 def test_headwaters_own_dags_are_clean_chains():
-    report = take_inventory(Path(__file__).parents[1] / "dags")
+    report = take_inventory(Path(__file__).parents[2] / "dags")
     assert (report.findings, report.unresolved, {each.kind for each in report.edges}) == ([], [], {"asset"})
     assert [name.partition("_")[0] for name in report.longest_chain] == ["ingest", "transform", "transform", "serve"]
 

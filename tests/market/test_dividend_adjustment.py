@@ -3,6 +3,8 @@ import pytest
 
 from tests.market.market import Market
 
+pytestmark = pytest.mark.long
+
 FILES = "ingest_stoxx_files"
 
 

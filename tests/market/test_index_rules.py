@@ -8,6 +8,8 @@ import pytest
 from headwater.errors import ProjectError
 from tests.market.market import Market
 
+pytestmark = pytest.mark.long
+
 DAYS = exchange_calendars.get_calendar("XNYS", start="2024-03-01", end="2024-06-28").sessions
 RNG = np.random.default_rng(1)
 WALKS = pd.DataFrame(100 * np.exp(RNG.normal(0, 0.02, (len(DAYS), 5)).cumsum(axis=0)), DAYS, list("ABCDE"))

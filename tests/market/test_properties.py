@@ -7,6 +7,8 @@ import pytest
 
 from tests.market.market import Market
 
+pytestmark = pytest.mark.long
+
 START, MIDDLE, END = "2024-02-01", "2024-06-18", "2024-10-15"
 EXCHANGES = {"": "XNYS", ".DE": "XETR", ".L": "XLON", ".T": "XTKS"}
 LEVELS = "select index_key, date, level, gross_level, member_count from gold.index_performance order by 1, 2"

@@ -6,6 +6,8 @@ import pytest
 
 from tests.market.market import Market, load_real
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(scope="module")
 def us_in_one_delivery(market_data, tmp_path_factory):

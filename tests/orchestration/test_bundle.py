@@ -19,9 +19,9 @@ def test_a_bundle_runs_without_airflow_has_the_same_code_and_holds_no_data(stock
     ]
     code = (
         "import sys; sys.modules['airflow'] = None\n"
-        "from headwater import handover, runner\n"
+        "from headwater.running import jobs, runner\n"
         "from headwater.cli import main\n"
-        "print(handover.PACKAGE, handover.code_version(handover.Path('headwater_project')))"
+        "print(jobs.PACKAGE, jobs.code_version(jobs.Path('headwater_project')))"
     )
     said = subprocess.check_output([sys.executable, "-c", code], cwd=bundle, text=True).split()
     assert said == [str(bundle / "headwater"), code_version(stocked.root)]

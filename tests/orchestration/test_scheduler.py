@@ -143,7 +143,7 @@ def test_a_passing_fault_is_retried(scene):
     scene.airflow.wait_until(lambda: scene.status(SERVE).state == "failed", "the first try to fail")
     blocker.rmdir()
     assert summary(scene.settle()) == [(SERVE, "manual", "success")]
-    assert scene.api.tasks(run)["sync_gold"]["try_number"] > 1
+    assert scene.api.tasks(run)["plan"]["try_number"] > 1
 
 
 def test_a_burst_of_five_deliveries_ends_on_the_last(scene):

@@ -94,6 +94,16 @@ def test_so_is_one_deleted_document(stocked, path):
     assert (stocked.served_shops(), stocked.status(SERVE).state) == (GOOD, "fresh")
 
 
+def test_a_store_that_cannot_be_read_is_reported_and_hides_no_other_dag(stocked):
+    for file in ("data/analytics.duckdb", "data/documents.sqlite"):
+        stocked.write(file, b"no database " * 1000)
+        assert [unit for unit, state in stocked.states().items() if state != "fresh"] == [SERVE]
+        assert file in stocked.watch()[SERVE]
+        stocked.remove(file)
+        stocked.run()
+    assert (stocked.served_shops(), stocked.watch()) == (GOOD, {})
+
+
 def test_documents_that_are_restored_from_a_backup_are_published_again(stocked):
     older = (stocked.root / "data/documents.sqlite").read_bytes()
     stocked.stock("apple,north,10")

@@ -15,6 +15,8 @@ from headwater.warehouse.engine import arrow_schema
 from tests.backends import warehouse_on
 from tests.market.market import Market
 
+pytestmark = pytest.mark.long
+
 SEEDS = range(int(os.environ.get("HEADWATER_TEST_SEEDS", "1")))
 START, FIRST_END = "2023-03-01", "2023-12-12"
 """Longer than the longest look-back, and new days soon cross a review and a year's end."""

@@ -11,7 +11,7 @@ from headwater.releases.ledger import Release
 from headwater.releases.planning import Plan
 from headwater.reports.inbox import inbox_news
 from headwater.reports.lateness import lateness
-from headwater.running.kinds import kind_of
+from headwater.reports.plans import plan_of
 from headwater.running.opening import open_current_ledger
 from headwater.serve import unpublishing
 from headwater.serve.results import control_of, prepared_by
@@ -47,7 +47,7 @@ def statuses(db: Transaction, project: Project, services: Services) -> list[Unit
 
 
 def _status(db: Transaction, project: Project, services: Services, unit: Unit, leftovers: list[str]) -> UnitStatus:
-    last, plan = ledger.newest(db, unit.name), kind_of(unit).plan(db, project, services, unit)
+    last, plan = ledger.newest(db, unit.name), plan_of(db, project, services, unit)
     stale = list(filter(None, [plan.reason, plan.damage]))
     notices: list[str] = []
     if isinstance(unit, IngestionUnit):

@@ -9,8 +9,8 @@ from headwater.project.settings import WATCH_DAG
 from headwater.releases import incidents
 from headwater.releases.incidents import Kind
 from headwater.reports.lateness import lateness
+from headwater.reports.plans import plan_of
 from headwater.running import alerts
-from headwater.running.kinds import kind_of
 from headwater.running.opening import open_current_ledger
 from headwater.running.runner import retire_departed
 from headwater.serve import unpublishing
@@ -51,7 +51,7 @@ def _look(db: Transaction, project: Project, services: Services, *, is_offline: 
     left_out = {unit.name for unit in project.sources if is_offline and unit.source.is_remote}
     found: Findings = {}
     for unit in (each for each in project.units.values() if each.name not in left_out):
-        plan = kind_of(unit).plan(db, project, services, unit)
+        plan = plan_of(db, project, services, unit)
         if late := lateness(db, project, unit, plan):
             found[unit.name, "late"] = late
         if plan.damage:

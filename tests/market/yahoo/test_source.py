@@ -12,6 +12,8 @@ from tests.backends import SERVERS, on, warehouse_on
 from tests.market.market import Market
 from tests.standins.yahoo import Replay
 
+pytestmark = pytest.mark.long
+
 YAHOO = "ingest_stoxx_yahoo"
 END = "2022-01-28 23:00"
 
