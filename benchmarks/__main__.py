@@ -9,11 +9,11 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import large_file, parsing, pipeline, scheduling
+from benchmarks import large_file, long_history, parsing, pipeline, scheduling, wide_project
 from benchmarks.market import SIZES, write_history
 
 ROOT = Path(__file__).parents[1]
-PARTS = (*SIZES, "airflow", "parsing", "files")
+PARTS = (*SIZES, "airflow", "parsing", "history", "width", "files")
 Row = tuple[str, str, str, str]
 
 
@@ -32,28 +32,58 @@ def main() -> None:
         print(f"Measuring {part}...", file=sys.stderr)
         with TemporaryDirectory() as temporary:
             project = Path(temporary)
-            if part == "parsing":
-                found = parsing.measure(project)
-                for label, way in (("in one process", ""), ("by the DAG processor", "processor_")):
-                    label = f"Parsing 300 DAGs {label}, against empty operators"
-                    rows.append(_at_most(label, found[f"{way}rendered"], found[f"{way}empty"], 1.5))
-                continue
-            write_history(project, SIZES.get(part, SIZES["default"]))
-            if part == "airflow":
-                found = scheduling.measure(project)
-                rows.append(_at_most("Under Airflow, against one DAG", found["assets"], found["one_dag"], 1.25))
-                rows.append(_faster("Under Airflow, against sensors", found["assets"], found["sensors"], None))
+            if part in SIZES:
+                sizes[part] = _measure_size(project, part)
             else:
-                # In a process of its own: a child's peak memory starts at its parent's, which bare SQL would raise.
-                with ProcessPoolExecutor(1) as pool:
-                    dbt, repeats = ROOT / ".venv-dbt/bin/dbt", 1 if part == "largest" else 3
-                    sizes[part] = pool.submit(pipeline.measure, project, dbt, repeats).result()
-                print(sizes[part], file=sys.stderr)
+                rows += _COMPARISONS[part](project)
 
     _print_table(("Measure", "Figures", "Ratio", "Target"), [*_ratios(sizes), *rows])
     _print_table(("", *sizes), list(_by_size(list(sizes.values()))) if sizes else [])
     if "files" in parts:
         _print_table(large_file.HEADER, list(large_file.measure()))
+
+
+def _measure_size(project: Path, size: str) -> pipeline.Figures:
+    write_history(project, SIZES[size])
+    dbt, repeats = ROOT / ".venv-dbt/bin/dbt", 1 if size == "largest" else 3
+    # In a process of its own: a child's peak memory starts at its parent's, which bare SQL would raise.
+    with ProcessPoolExecutor(1) as pool:
+        figures = pool.submit(pipeline.measure, project, dbt, repeats).result()
+    print(figures, file=sys.stderr)
+    return figures
+
+
+def _airflow(project: Path) -> Iterator[Row]:
+    write_history(project, SIZES["default"])
+    found = scheduling.measure(project)
+    yield _at_most("Under Airflow, against one DAG", found["assets"], found["one_dag"], 1.25)
+    yield _faster("Under Airflow, against sensors", found["assets"], found["sensors"], None)
+
+
+def _parsing(project: Path) -> Iterator[Row]:
+    found = parsing.measure(project)
+    for label, way in (("in one process", ""), ("by the DAG processor", "processor_")):
+        label = f"Parsing 300 DAGs {label}, against empty operators"
+        yield _at_most(label, found[f"{way}rendered"], found[f"{way}empty"], 1.5)
+
+
+def _history(folder: Path) -> Iterator[Row]:
+    for label, keeps_files in (("", False), (", with every file still in the inbox", True)):
+        young, old = (
+            long_history.measure(folder / f"{releases}_{keeps_files}", releases, keeps_files=keeps_files)
+            for releases in (100, 50_000)
+        )
+        yield _at_most(f"One row at 50,000 releases, against 100{label}", old.one_row, young.one_row, 1.5)
+        yield _at_most(f"Nothing changed at 50,000 releases, against 100{label}", old.idle, young.idle, None)
+
+
+def _width(folder: Path) -> Iterator[Row]:
+    ours, earlier = wide_project.measure(folder / "ours"), wide_project.idle_under_0_2(folder / "earlier")
+    yield _faster("Nothing changed at 1,000 models, against 0.2.0", ours.idle, earlier, 5)
+    yield _faster("A change that reaches 10 of them, against the first run", ours.small_change, ours.first_build, 5)
+
+
+_COMPARISONS = {"airflow": _airflow, "parsing": _parsing, "history": _history, "width": _width}
 
 
 def _ratios(sizes: dict[str, pipeline.Figures]) -> Iterator[Row]:
@@ -95,8 +125,8 @@ def _by_size(sizes: list[pipeline.Figures]) -> Iterator[tuple[str, ...]]:
     yield "Peak of the first `run`, MB", *(f"{each.peak_megabytes:,.0f}" for each in sizes)
 
 
-def _at_most(label: str, ours: float, theirs: float, limit: float) -> Row:
-    target = _target(f"at most {limit}x", ours / theirs <= limit)
+def _at_most(label: str, ours: float, theirs: float, limit: float | None) -> Row:
+    target = _target(f"at most {limit}x", ours / theirs <= limit) if limit else ""
     return label, f"{ours:.1f} s and {theirs:.1f} s", f"{ours / theirs:.2f}x", target
 
 

@@ -30,7 +30,12 @@ tables:
 """,
     "include/sql/meters/silver/readings.sql": "/* key: [meter] */ select meter, reading from bronze.readings",
     "include/sql/meters/gold/meters.sql": "/* key: [meter] */ select meter, reading from silver.readings",
-    "include/publications/meters.yaml": "{description: Meters., collection: meters, id: meter, document: {table: gold.meters}}",
+    "include/publications/meters.yaml": """\
+description: Meters.
+collection: meters
+id: meter
+document: {table: gold.meters}
+""",
 }
 _MINUTES_AGO = "now()::timestamp - to_minutes(10 * ({last} - n))"
 _COPIES = {

@@ -16,7 +16,7 @@ from headwater.ingest.stage import checksum
 from headwater.project.loading import load_project
 from headwater.warehouse.duckdb_engine import connect
 
-SILVER = "transform_stoxx_silver"
+FILES, SILVER = "ingest_stoxx_files", "transform_stoxx_silver"
 
 
 @dataclass(frozen=True)
@@ -48,11 +48,12 @@ def measure(project: Path, dbt: Path, repeats: int) -> Figures:
     results = _ask(project, f"select result from ledger.steps where {layers}")
     checks = sum(json.loads(result).get("check_seconds", 0) for (result,) in results)
 
-    sources_only, no_serving = _without(project, "sql", "publications"), _without(project, "publications")
+    no_serving = _without_serving(project)
     layer_days = []
     for day in NEW_DAYS[:3]:
         deliver(project, day)
-        headwater(sources_only, "run")
+        for task in ("fetch", "load", "validate", "release"):
+            headwater(project, "step", FILES, task, "--run-id", str(day))
         layer_days.append(headwater(no_serving, "run", SILVER).seconds)
     headwater(project, "run")
 
@@ -102,10 +103,10 @@ def _ask(project: Path, sql: str, database: str = "warehouse") -> list[tuple[Any
         return db.sql(sql).fetchall()
 
 
-def _without(project: Path, *parts: str) -> Path:
+def _without_serving(project: Path) -> Path:
     """The same data, in a project that stops early."""
-    other = project / f"without_{parts[0]}"
-    shutil.copytree(project / "include", other / "include", ignore=shutil.ignore_patterns(*parts, "marts"))
+    other = project / "without_serving"
+    shutil.copytree(project / "include", other / "include", ignore=shutil.ignore_patterns("publications", "marts"))
     for name in ("data", "headwater.yaml", "airflow_settings.yaml"):
         (other / name).symlink_to(project / name)
     return other

@@ -13,7 +13,7 @@ from benchmarks.timing import timed
 from headwater.files import write_whole
 
 ROOT = Path(__file__).parents[1]
-SOURCES, MODELS_A_LAYER = 100, 5
+SOURCES, DOMAINS, MODELS_A_LAYER = 100, 10, 5
 VERSION_0_2 = "43e78b2"
 
 _SOURCE = """\
@@ -34,22 +34,29 @@ class Figures:
     small_change: float
 
 
-def measure(folder: Path, domains: int, *, version: str | None = None) -> Figures:
-    """With the code of that commit, if one is given."""
-    project, environment = folder / "project", {"PYTHONPATH": str(_checkout(folder, version))} if version else {}
-    write_project(project, domains)
-
-    def run() -> float:
-        return timed(project, sys.executable, "-m", "headwater", "run", **environment).seconds
+def measure(project: Path) -> Figures:
+    write_project(project)
 
     def change(amount: int) -> float:
         write_whole(project / "data/inbox/s0/correction.csv", f"id,amount\n1,{amount}\n".encode())
-        return run()
+        return _run(project)
 
-    return Figures(run(), median(run() for _ in range(3)), median(change(amount) for amount in (1001, 1002, 1003)))
+    return Figures(_run(project), median(_run(project) for _ in range(3)), median(map(change, (1001, 1002, 1003))))
 
 
-def write_project(project: Path, domains: int) -> None:
+def idle_under_0_2(project: Path) -> float:
+    """It needs a checkout with that version's commit."""
+    write_project(project)
+    code = str(_checkout(project / "code", VERSION_0_2))
+    _run(project, PYTHONPATH=code)
+    return median(_run(project, PYTHONPATH=code) for _ in range(3))
+
+
+def _run(project: Path, **environment: str) -> float:
+    return timed(project, sys.executable, "-m", "headwater", "run", **environment).seconds
+
+
+def write_project(project: Path) -> None:
     """Each source feeds a chain of five silver and five gold models."""
     project.mkdir(parents=True)
     for name in ("headwater.yaml", "airflow_settings.yaml"):
@@ -62,7 +69,7 @@ def write_project(project: Path, domains: int) -> None:
         for layer in ("silver", "gold"):
             for model in (f"{source}_m{at}" for at in range(MODELS_A_LAYER)):
                 sql = f"/* key: [id] */\nselect id, amount + 1 as amount from {table}\n"
-                write_whole(project / f"include/sql/d{number % domains}/{layer}/{model}.sql", sql.encode())
+                write_whole(project / f"include/sql/d{number % DOMAINS}/{layer}/{model}.sql", sql.encode())
                 table = f"{layer}.{model}"
 
 

@@ -45,6 +45,9 @@ def pytest_collection_modifyitems(items):
         "test_local_airflow.py",
         "test_same_results.py",
         "test_source.py",
+        "test_walk.py",
+        "test_intents.py",
+        "test_restores.py",
     )
     items.sort(key=lambda item: item.path.name not in longest)
 

@@ -4,7 +4,7 @@ import pytest
 
 from headwater.errors import DataError
 from headwater.project.queries import parse_select
-from headwater.reports.check import dry_run
+from headwater.reports.check import check_project, dry_run
 from headwater.serve.opening import open_analytics
 from headwater.warehouse.query import Query
 from tests.workspace import SERVE
@@ -44,7 +44,8 @@ def test_retried_tasks_give_the_same_tables(stocked):
 
 def test_a_dry_run_checks_every_mart_with_or_without_tables_and_writes_nothing(shop, bigquery):
     analytics = open_analytics(shop.services)
-    assert [table for table, _ in dry_run(shop.project, shop.services)] == ["marts.fronts", "marts.shelves"]
+    checked = check_project(shop.project, shop.project.profile("local"))
+    assert [table for table, _ in dry_run(checked, shop.services)] == ["marts.fronts", "marts.shelves"]
     assert not [each for each in analytics.client.list_datasets() if bigquery["dataset_prefix"] in each.dataset_id]
     shop.stock("apple,north,1")
     shop.run()

@@ -2,14 +2,14 @@
 
 import pytest
 
-from headwater.reports.check import find_problems
+from headwater.reports.check import check_project
 from tests.workspace import GOLD, SERVE, SILVER
 
 UNIT, PROPERTIES = "include/dbt/shop.yaml", "include/dbt/shop/models/properties.yml"
 
 
 def problems(shop):
-    return "\n".join(map(str, find_problems(shop.project, shop.project.profile("local"))))
+    return "\n".join(map(str, check_project(shop.project, shop.project.profile("local")).problems))
 
 
 def test_it_is_woken_by_what_its_sources_name_and_its_outputs_can_be_read(declared):

@@ -11,6 +11,8 @@ import pytest
 
 from tests.workspace import INGEST, Workspace
 
+pytestmark = pytest.mark.long
+
 
 @contextmanager
 def started(shop, *arguments):

@@ -79,7 +79,7 @@ class Walk:
         self.check()
 
     def step(self):
-        """Returns the name of the move that it made."""
+        """A move that cannot be made now returns NotImplemented."""
         moves = {
             self.deliver: 14,
             self.correct_file: 8,
@@ -104,7 +104,7 @@ class Walk:
             if self.move() is not NotImplemented:
                 break
         self.made[self.move.__name__] += 1
-        print(self.move.__name__)
+        print(self.move.__name__)  # pytest shows the moves of a walk that fails
         self.check()
 
     # Files
@@ -217,9 +217,9 @@ class Walk:
         try:
             self.workspace.attempt(part.unit, intent=Rollback(number), is_dry_run=True)
         except ActionError as error:
-            assert isinstance(part, Publication), error
-            assert "was deleted after grace_hours" in str(error)
-            return NotImplemented
+            if isinstance(part, Publication) and "was deleted after grace_hours" in str(error):
+                return NotImplemented
+            raise
         part.roll_back(self.releases[part.unit, number])
         return self.run(part.unit, intent=Rollback(number))
 

@@ -36,6 +36,7 @@ def test_a_unique_value_belongs_to_the_row_that_has_it_until_that_row_lets_go(sh
     assert shop.rows(ROWS) == [("a", "south"), ("b", "north"), ("e", None), ("f", None)]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("apply", ["upsert", "replace", "replace_file"])
 def test_deliveries_one_by_one_give_what_a_replay_of_them_all_does(shop, apply):
     shop.edit(SOURCE, "required: true", "unique: true")

@@ -1,10 +1,12 @@
+import re
 from datetime import date
+from pathlib import Path
 
 import pytest
 
 from headwater.errors import ProjectError
 from headwater.market.definitions import Definition
-from headwater.market.exchanges import _SUFFIXES, calendar_names, open_days
+from headwater.market.exchanges import _SUFFIXES, WHOLE_UNITS, calendar_names, open_days
 from headwater.project.spec import parse_yaml
 
 
@@ -38,3 +40,10 @@ def test_every_suffix_names_a_real_calendar():
 def test_past_a_calendars_last_known_day_weekdays_are_sessions():
     days = open_days("XSES", date(2026, 12, 1), date(2100, 1, 2))
     assert [days[day] for day in (date(2026, 12, 25), date(2100, 1, 1), date(2100, 1, 2))] == [False, True, False]
+
+
+def test_the_sql_and_the_sources_know_the_same_currencies_as_hundredths():
+    sql = (Path(__file__).parents[2] / "include/sql/stoxx/silver/securities.sql").read_text()
+    branches = re.findall(r"when quote_currency (.+?) then '?(\w+)", sql)
+    found = {(quoted, result) for condition, result in branches for quoted in re.findall(r"'(\w+)'", condition)}
+    assert found == {*WHOLE_UNITS.items(), *((quoted, "100") for quoted in WHOLE_UNITS)}

@@ -8,7 +8,7 @@ from ruamel.yaml import YAML
 from headwater.errors import ProjectError, UsageError
 from headwater.orchestration.rendering import write_dags
 from headwater.project.schemas import schemas
-from headwater.reports.check import find_problems
+from headwater.reports.check import check_project
 from tests.workspace import GOLD, INGEST, SERVE, SILVER, Workspace
 
 SOURCE = "include/sources/shop.yaml"
@@ -18,7 +18,7 @@ PUBLICATION = "include/publications/shop.yaml"
 
 def problems(workspace):
     project = workspace.project
-    return [str(each) for each in find_problems(project, project.profile("local"))]
+    return [str(each) for each in check_project(project, project.profile("local")).problems]
 
 
 def test_the_shipped_project_has_no_problems(tmp_path):

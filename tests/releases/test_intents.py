@@ -277,6 +277,7 @@ def test_a_withdrawn_file_stays_withdrawn_under_a_new_name_until_a_backfill(spoi
     assert spoiled.served_shops() == BAD
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("story", ["rename bad rollback", "bad rollback rename", "rename rename bad rollback rename"])
 def test_a_file_that_replaces_its_rows_does_so_across_renames_and_a_rollback(shop, story):
     shop.edit("include/sources/shop.yaml", "key: [item]", "apply: replace_file")

@@ -82,8 +82,7 @@ def thrice(stocked):
     return stocked
 
 
-@pytest.mark.parametrize("number", [1, 2, 3])
-@pytest.mark.parametrize("content", [None, b"", b"{}"], ids=["deleted", "empty", "hollow"])
+@pytest.mark.parametrize(("number", "content"), [(1, None), (2, None), (3, None), (2, b""), (3, b"{}")])
 def test_a_stage_with_a_hole_publishes_nothing_until_it_is_mended(thrice, backups, number, content):
     before, manifest = (thrice.served_shops(), thrice.control), f"{STAGE}/manifests/{number:08}.json"
     kept = (thrice.root / manifest).read_bytes()

@@ -3,7 +3,7 @@
 import pytest
 
 from headwater.errors import DataError
-from headwater.reports.check import find_problems
+from headwater.reports.check import check_project
 
 DAG, MODEL = "transform_till_silver", "include/sql/till/silver/weeks.sql"
 WEEKS = """
@@ -75,7 +75,7 @@ def test_a_full_build_mends_and_reports_a_promise_that_is_not_true(till):
 )
 def test_a_promise_that_cannot_be_kept_is_a_mistake(till, old, new, message):
     till.edit(MODEL, old, new)
-    [problem] = find_problems(till.project, till.project.profile("local"))
+    [problem] = check_project(till.project, till.project.profile("local")).problems
     assert (problem.line, message in problem.message) == (3, True)
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from headwater.errors import DataError
-from headwater.reports.check import find_problems
+from headwater.reports.check import check_project
 from tests.workspace import SERVE, SILVER
 
 pytestmark = pytest.mark.every_engine
@@ -31,7 +31,7 @@ CHECKS = {
 def test_each_kind_of_check_passes_good_rows_and_names_its_own_bad_ones(shop):
     add_checks(shop, ITEMS, *CHECKS)
     shop.write("include/sql/shop/silver/known.sql", "/* key: [name] */ select 'north' as name union all select 'south'")
-    assert find_problems(shop.project, shop.project.profile("local")) == []
+    assert check_project(shop.project, shop.project.profile("local")).problems == []
     shop.edit("include/sources/shop.yaml", "key: [item]", "key: [item]\n    apply: replace")
     good = ["apple,north,1.5", "pear,north,2", "plum,south,3"]
     shop.stock(*good)

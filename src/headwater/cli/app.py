@@ -10,6 +10,7 @@ from headwater.errors import ProjectError, UsageError
 
 if TYPE_CHECKING:
     from headwater.project.loading import Project
+    from headwater.reports.check import Checked
     from headwater.services.profile import Services
 
 app = typer.Typer(
@@ -44,13 +45,14 @@ def read_project() -> "Project":
     return load_project(Path.cwd())
 
 
-def checked_project(profile: str) -> "Project":
-    from headwater.reports.check import find_problems
+def require_no_problems(profile: str) -> "Checked":
+    from headwater.reports.check import check_project
 
     project = read_project()
-    if problems := find_problems(project, project.profile(profile)):
-        raise ProjectError(*problems)
-    return project
+    checked = check_project(project, project.profile(profile))
+    if checked.problems:
+        raise ProjectError(*checked.problems)
+    return checked
 
 
 def open_project(profile: str) -> tuple["Project", "Services"]:

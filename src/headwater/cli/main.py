@@ -17,10 +17,10 @@ from headwater.cli.app import (
     Port,
     ProfileName,
     app,
-    checked_project,
     exit_status,
     open_project,
     read_project,
+    require_no_problems,
 )
 from headwater.cli.printing import LogHandler, fail, say
 from headwater.errors import HeadwaterError, ProjectError, count
@@ -131,12 +131,14 @@ def check(
 ) -> None:
     """Find the mistakes in the project's files. Only --dry-run needs a network."""
     from headwater.reports import check as checking
+    from headwater.services.profile import services_for
 
-    project = checked_project(profile)
+    checked = require_no_problems(profile)
+    project = checked.project
     if show:
-        say("\n\n".join(f"-- {engine}\n{sql};" for engine, sql in checking.in_each_dialect(project, show).items()))
+        say("\n\n".join(f"-- {engine}\n{sql};" for engine, sql in checking.in_each_dialect(checked, show).items()))
         return
-    for table, size in checking.dry_run(*open_project(profile)) if dry_run else ():
+    for table, size in checking.dry_run(checked, services_for(project, profile)) if dry_run else ():
         say(f"{table}: BigQuery would read {size:,} bytes")
     dags, tables = count(len(project.units), "DAG", "DAGs"), count(len(project.owners), "table", "tables")
     say(f"No problems in {dags} and {tables}.")
@@ -176,7 +178,7 @@ def bundle(profile: ProfileName = "gcp") -> None:
     """Check the project, and write what deploy/Dockerfile copies into an image."""
     from headwater.orchestration.bundle import write_bundle
 
-    say(f"Wrote {write_bundle(checked_project(profile))}.")
+    say(f"Wrote {write_bundle(require_no_problems(profile).project)}.")
 
 
 @app.command()
@@ -189,7 +191,7 @@ def deploy(
     """Deploy the package, the project, its pools and its DAGs to Cloud Composer."""
     from headwater.orchestration import composer
 
-    composer.deploy(checked_project(profile), profile, environment, image, say, is_dry_run=dry_run)
+    composer.deploy(require_no_problems(profile).project, profile, environment, image, say, is_dry_run=dry_run)
 
 
 app.add_typer(reports.commands)

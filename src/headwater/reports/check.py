@@ -1,6 +1,7 @@
 """`headwater check`: every mistake that can be found without data, a connection or a network."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from headwater.errors import Problem, ProjectError, UsageError, suggest
@@ -23,36 +24,43 @@ from headwater.warehouse.portable.translate import DIALECTS, to_sql, translate
 from headwater.warehouse.query import Query, whole
 
 
-def find_problems(project: Project, profile: Profile) -> list[Problem]:
+@dataclass(frozen=True)
+class Checked:
+    project: Project
+    problems: list[Problem]
+    columns: dict[str, Columns]
+    """Of each table that is not below a mistake."""
+
+
+def check_project(project: Project, profile: Profile) -> Checked:
     """Models are held to the engines of every profile: what passes on a laptop must run in production."""
     sources = [problem for unit in project.sources for problem in _source_problems(project, profile, unit)]
     columns, unbound = bind_project(project)
     unportable = dict.fromkeys(_portability_problems(project, columns))
     shared = sharing_problems(project.root, project.settings, parse_settings(project.root).origin)
     settings = [*shared, *_pool_problems(project), *_accepted_problems(project)]
-    return [*project.problems, *sources, *unbound, *unportable, *settings]
+    return Checked(project, [*project.problems, *sources, *unbound, *unportable, *settings], columns)
 
 
-def in_each_dialect(project: Project, table: str) -> dict[str, str]:
+def in_each_dialect(checked: Checked, table: str) -> dict[str, str]:
     """The model's SELECT as each engine that could build it is sent it."""
-    models = {model.table: model for model in project.models}
+    models = {model.table: model for model in checked.project.models}
     if table not in models:
         raise UsageError(f"unknown model '{table}'.{suggest(table, models)}")
-    query = next(_queries(models[table], bind_project(project)[0]))
+    query = next(_queries(models[table], checked.columns))
     engines = ("bigquery",) if models[table].layer == "marts" else ("postgres", "sqlserver")
     translated = {each: to_sql(translate(query, DIALECTS[each]), DIALECTS[each], pretty=True) for each in engines}
     return {"duckdb": models[table].query.sql(DIALECTS["duckdb"], pretty=True, comments=False), **translated}
 
 
-def dry_run(project: Project, services: Services) -> Iterator[tuple[str, int]]:
+def dry_run(checked: Checked, services: Services) -> Iterator[tuple[str, int]]:
     """Has BigQuery check each mart and its checks, and say how many bytes they would read."""
     if services.profile.analytics.engine != "bigquery":
         raise UsageError("a dry run needs a profile whose analytics engine is BigQuery.")
     analytics: Any = open_analytics(services, task="dry_run")
-    columns, _ = bind_project(project)
-    for model in project.models:
+    for model in checked.project.models:
         if model.layer == "marts":
-            yield model.table, sum(map(analytics.dry_run, _queries(model, columns)))
+            yield model.table, sum(map(analytics.dry_run, _queries(model, checked.columns)))
 
 
 def _queries(model: Model, columns: Mapping[str, Columns]) -> Iterator[Query]:

@@ -106,8 +106,9 @@ class DatabaseAnalytics:
 
     def versions(self) -> dict[str, str]:
         with self.database.transaction() as db:
-            noted = dict(db.rows(f"select * from {VERSIONS}")) if db.has_table(VERSIONS) else {}
-            return {table: version for table, version in noted.items() if db.has_table(table)}
+            present = {".".join(row) for row in db.rows("select schema_name, table_name from duckdb_tables()")}
+            noted = db.rows(f"select * from {VERSIONS}") if VERSIONS in present else []
+            return {table: version for table, version in noted if table in present}
 
     def has(self, table: str) -> bool:
         with self.database.transaction() as db:

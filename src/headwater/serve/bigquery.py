@@ -114,7 +114,8 @@ class BigQuery:
         with own_errors("BigQuery"):
             notes = self._find(VERSIONS)
             noted = dict(row.values() for row in self.client.list_rows(notes)) if notes else {}
-            return {table: version for table, version in noted.items() if self._find(table)}
+            present = {name for layer in {each.partition(".")[0] for each in noted} for name in self._tables_of(layer)}
+            return {table: version for table, version in noted.items() if table in present}
 
     def has(self, table: str) -> bool:
         with own_errors("BigQuery"):
@@ -178,6 +179,12 @@ class BigQuery:
             return self.client.get_table(self._id(table))
         except NotFound:
             return None
+
+    def _tables_of(self, layer: str) -> list[str]:
+        try:
+            return [f"{layer}.{each.table_id}" for each in self.client.list_tables(self._id(layer))]
+        except NotFound:
+            return []
 
     def _require_dataset(self, table: str) -> None:
         """Asks first: an account that may only write tables is refused even a dataset that exists."""

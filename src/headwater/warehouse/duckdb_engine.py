@@ -43,7 +43,8 @@ class DuckDBTransaction:
             result = self._connection.execute(sql, values)
             return ([each[0] for each in result.description], result.fetchall()) if result else ([], [])
 
-        return self._watchdog.run(run) if self._watchdog else run()
+        # Only a user's SQL can run away, and that takes no values. Watching doubles the cost of a small statement.
+        return self._watchdog.run(run) if self._watchdog and not values else run()
 
     def literal(self, value: object) -> str:
         return standard_literal(value)

@@ -8,7 +8,7 @@ import pytest
 from headwater.project.models import parse_model
 from headwater.project.settings import DuckDBFile
 from headwater.releases import schema
-from headwater.reports.check import find_problems, in_each_dialect
+from headwater.reports.check import check_project, in_each_dialect
 from headwater.warehouse.binding import bind_model
 from headwater.warehouse.duckdb_engine import DuckDB
 from headwater.warehouse.opening import open_warehouse
@@ -165,7 +165,7 @@ def test_a_probe_gives_duckdbs_answer(reference, answer, sql):
 def test_what_is_outside_the_subset_is_refused_with_its_line(shop, expression, rest, reason):
     path = "include/sql/shop/silver/items.sql"
     shop.edit(path, "price from bronze.items", f"price,\n{expression} as v from bronze.items{rest}")
-    [problem] = find_problems(shop.project, shop.project.profile("local"))
+    [problem] = check_project(shop.project, shop.project.profile("local")).problems
     assert (problem.path, reason in problem.message) == (path, True)
     assert problem.line == 7 or rest
 
@@ -173,15 +173,16 @@ def test_what_is_outside_the_subset_is_refused_with_its_line(shop, expression, r
 def test_only_the_engines_that_a_profile_uses_restrict_a_model(shop):
     correlated = "(select max(o.price) from gold.items as o where o.shop = i.shop) as top from gold.items as i"
     shop.edit("include/sql/shop/marts/shelves.sql", "price from gold.items", f"price, {correlated}")
-    [problem] = find_problems(shop.project, shop.project.profile("gcp"))
+    [problem] = check_project(shop.project, shop.project.profile("gcp")).problems
     assert "BigQuery refuses most correlated subqueries" in problem.message
     shop.use()
-    assert find_problems(shop.project, shop.project.profile("local")) == []
+    assert check_project(shop.project, shop.project.profile("local")).problems == []
 
 
 def test_a_model_is_shown_in_each_dialect(shop):
     shop.edit("include/sql/shop/silver/items.sql", "price from", "price, shop = 'é' as is_odd from")
-    shown = in_each_dialect(shop.project, "silver.items")
+    checked = check_project(shop.project, shop.project.profile("local"))
+    shown = in_each_dialect(checked, "silver.items")
     assert list(shown) == ["duckdb", "postgres", "sqlserver"]
     assert "N'é'" in shown["sqlserver"]
-    assert list(in_each_dialect(shop.project, "marts.fronts")) == ["duckdb", "bigquery"]
+    assert list(in_each_dialect(checked, "marts.fronts")) == ["duckdb", "bigquery"]
