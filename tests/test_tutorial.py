@@ -4,6 +4,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
+pytestmark = pytest.mark.long
+
 
 def test_the_tutorials_commands_print_what_its_comments_say(tmp_path):
     page = (Path(__file__).parents[1] / "docs/tutorial.md").read_text()

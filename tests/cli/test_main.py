@@ -14,6 +14,7 @@ def test_init_writes_a_project_that_checks_and_never_overwrites(shop):
     assert (again.returncode, "already has headwater.yaml" in again.stderr) == (2, True)
 
 
+@pytest.mark.long
 def test_a_new_project_runs_with_no_data_and_says_why_nothing_is_served(tmp_path):
     workspace = Workspace(tmp_path)
     assert workspace.command("check").returncode == 0

@@ -30,6 +30,7 @@ def test_a_file_that_was_tidied_away_is_not_new_when_its_old_name_is_used_again(
     assert stocked.served_shops() == {"north": {"apple": 7, "pear": 2}, "south": {"plum": 4}}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("apply", ["key: [item]", "apply: replace_file"])
 def test_a_withdrawn_file_that_is_set_aside_for_its_correction_stays_withdrawn(shop, apply):
     shop.edit("include/sources/shop.yaml", "key: [item]", apply)

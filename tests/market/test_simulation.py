@@ -1,5 +1,9 @@
+import pytest
+
 from headwater.market.simulation import Size, write_market
 from tests.market.market import Market
+
+pytestmark = pytest.mark.long
 
 SMALL = Size(members=12, years=1)
 

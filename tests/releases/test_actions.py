@@ -7,6 +7,7 @@ from tests.workspace import BAD, GOLD, GOOD, INGEST, SERVE
 ALWAYS = {"start": "2024-01-01", "end": "2999-01-01"}
 
 
+@pytest.mark.long
 @pytest.mark.every_engine
 @pytest.mark.parametrize("dag", [INGEST, GOLD, SERVE])
 def test_a_rollback_that_is_cleared_later_does_not_roll_back_again(spoiled, dag):

@@ -57,6 +57,7 @@ def test_a_rollback_flows_downstream_and_holds_until_a_resume_catches_up(spoiled
     assert (spoiled.served_shops(), spoiled.status(dag).state) == (BAD | {"south": {"plum": 4}}, "fresh")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("dag", [INGEST, SILVER, SERVE])
 def test_a_rollback_can_itself_be_rolled_back(spoiled, dag):
     before = spoiled.layers()
@@ -169,6 +170,7 @@ def test_a_replay_reads_only_its_window_and_mends_rows_without_deleting_history(
     assert spoiled.rows(f"select count(*) from metrics.releases where unit = '{INGEST}'") == [(4,)]
 
 
+@pytest.mark.long
 def test_after_the_warehouse_is_deleted_a_replay_restores_the_same_gold_without_what_was_withdrawn(spoiled):
     spoiled.write(
         "include/sources/more.yaml", (spoiled.root / "include/sources/shop.yaml").read_text().replace("items", "more")
@@ -220,6 +222,7 @@ def test_a_runs_interval_is_the_time_between_two_ticks_of_its_cron():
     assert [each.isoformat() for each in interval] == ["2024-03-29T06:00:00+01:00", "2024-04-01T06:00:00+02:00"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("dag", [INGEST, GOLD, SERVE])
 def test_a_hold_outlasts_the_warehouse(spoiled, dag):
     spoiled.act(dag, "rollback", to_release=1)

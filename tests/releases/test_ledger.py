@@ -10,6 +10,8 @@ from headwater.releases import schema
 from headwater.warehouse.duckdb_engine import DuckDBTransaction
 from tests.workspace import GOLD, INGEST, SERVE, SILVER
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture
 def asked(monkeypatch):

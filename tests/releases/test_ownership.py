@@ -26,6 +26,7 @@ RENAMES = {
 }
 
 
+@pytest.mark.long
 @every_engine
 @pytest.mark.parametrize("dag", RENAMES)
 def test_a_hold_follows_its_tables_to_another_dag(spoiled, dag):

@@ -7,6 +7,8 @@ import pytest
 from headwater.errors import DataError
 from tests.workspace import GOLD, GOOD, INGEST, SERVE, SILVER
 
+pytestmark = pytest.mark.long
+
 every_engine = pytest.mark.every_engine
 STAGE = f"data/stage/{INGEST}"
 

@@ -10,6 +10,8 @@ from headwater.errors import UsageError
 from headwater.releases import schema
 from tests.workspace import GOLD, INGEST, SERVE, Workspace
 
+pytestmark = pytest.mark.long
+
 FIRST = {"north": {"apple": 1.5, "pear": 2}, "south": {"plum": 3}}
 SECOND = FIRST | {"north": {"apple": 7, "pear": 2}}
 
