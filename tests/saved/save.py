@@ -1,10 +1,15 @@
 """Saves a small project after each of these stories, in the format that the command line names."""
 
+import os
+import re
+import subprocess
 import sys
 import tarfile
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from urllib.parse import quote
 
+from tests.standins import servers
 from tests.workspace import GOLD, INGEST, Workspace
 
 TILL = """
@@ -44,8 +49,20 @@ def held(shop):
     shop.act(INGEST, "rollback", to_release=2)
 
 
+def held_on_postgres(shop):
+    """The warehouse is saved as warehouse.sql."""
+    with servers.postgres() as port:
+        uri = f"postgres://headwater:{quote(servers.PASSWORD, safe='')}@{servers.HOST}:{port}/postgres"
+        os.environ["AIRFLOW_CONN_HEADWATER_WAREHOUSE"] = uri
+        shop.use(warehouse={"engine": "postgres", "connection": "headwater_warehouse"})
+        held(shop)
+        dump = subprocess.check_output(["pg_dump", "--inserts", "--no-owner", uri])
+    is_for_psql = re.compile(rb"^\\.*", re.MULTILINE)
+    shop.write("data/warehouse.sql", is_for_psql.sub(b"", dump))
+
+
 if __name__ == "__main__":
-    for story, suffix in ((plain, ""), (held, "-held")):
+    for story, suffix in ((plain, ""), (held, "-held"), (held_on_postgres, "-held-postgres")):
         file = Path(f"tests/saved/format-{sys.argv[1]}{suffix}.tar.xz")
         if file.exists():
             continue

@@ -8,6 +8,9 @@ import pytest
 
 from headwater.errors import UsageError
 from headwater.releases import schema
+from headwater.services.connections import EnvironmentConnections
+from tests.backends import on, warehouse_on
+from tests.backups import backups_of
 from tests.workspace import GOLD, INGEST, SERVE, Workspace
 
 pytestmark = pytest.mark.long
@@ -29,10 +32,29 @@ def saved(request, tmp_path):
     return unpack(f"format-{request.param}", tmp_path)
 
 
+@pytest.fixture(params=on("duckdb", "postgres"))
+def held_on(request):
+    return request.param
+
+
 @pytest.fixture(params=range(2, schema.FORMAT + 1))
-def held(request, tmp_path):
+def held(request, held_on, tmp_path, monkeypatch):
     """Format 1 had no rollbacks."""
-    return unpack(f"format-{request.param}-held", tmp_path)
+    with warehouse_on(held_on, request, monkeypatch):
+        if held_on == "duckdb":
+            yield unpack(f"format-{request.param}-held", tmp_path)
+            return
+        shop = unpack(f"format-{request.param}-held-postgres", tmp_path)
+        with closing(EnvironmentConnections().database(held_on, "headwater_warehouse").connect()) as connection:
+            connection.execute((tmp_path / "data/warehouse.sql").read_text())
+            connection.commit()
+        yield shop
+
+
+@pytest.fixture
+def backups(held, request, tmp_path_factory):
+    with backups_of(held, request, tmp_path_factory.mktemp("backups")) as backups:
+        yield backups
 
 
 def till(shop):
@@ -85,11 +107,11 @@ def test_holds_and_withdrawals_outlast_an_upgrade(held):
 
 
 @pytest.mark.parametrize("was_upgraded", [False, True])
-def test_they_outlast_the_warehouse_too(held, was_upgraded):
+def test_they_outlast_the_warehouse_too(held, backups, was_upgraded):
     if was_upgraded:
         held.run()
     control = held.control
-    held.remove("data/warehouse.duckdb")
+    backups.lose()
     held.run()
     assert (held_units(held), held.control, till(held)) == ({INGEST, GOLD}, control, [("apple", 1)])
     for dag in (INGEST, GOLD):
