@@ -7,6 +7,7 @@ freshness: 7 days
 tables:
   sales:
     folder: sales
+    encoding: windows-1252   # of the files that are not Unicode
     # A sale has no key, so two identical rows are two sales. A corrected file replaces its earlier rows.
     apply: replace_file
     columns:

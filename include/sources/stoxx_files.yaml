@@ -6,6 +6,7 @@ schedule: "15 * * * *"
 tables:
   file_prices:
     folder: prices
+    encoding: windows-1252       # of the files that are not Unicode
     key: [symbol, date]
     skip_empty_rows: true        # holidays and footers
     # Where a file leaves it open, a refusal asks for one of these:
@@ -29,6 +30,7 @@ tables:
   # Yahoo's `info` keys, in Yahoo's units. Case and underscores do not matter, so forward_pe is forwardPE.
   file_fundamentals:
     folder: fundamentals
+    encoding: windows-1252
     key: [symbol, date]
     skip_empty_rows: true
     columns:
@@ -75,6 +77,7 @@ tables:
   # The ECB's layout: a date, then units per euro, in a column for each currency.
   file_fx:
     folder: fx
+    encoding: windows-1252
     key: [currency, date]
     unpivot: {headers: "[A-Za-z]{3}", name: currency, value: per_eur}
     columns:

@@ -1,11 +1,10 @@
-"""Files on this machine: which to pass over, how to read their text, and how to replace one."""
+"""Files on this machine: which to pass over, which form of Unicode they have, and how to replace one."""
 
-import io
+import json
 import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO, TextIO
 from uuid import uuid4
 
 _HIDDEN = (".", "~$")
@@ -52,26 +51,6 @@ def write_whole(path: Path, content: bytes | Path) -> None:
         partial.unlink(missing_ok=True)
 
 
-def open_text(file: BinaryIO) -> TextIO:
-    """Text as people save it: UTF-8, UTF-16 with its mark, or Windows-1252. Line ends stay as they are.
-
-    A file may be larger than memory, so its first block that is not ASCII stands for it.
-    """
-    from bs4 import UnicodeDammit
-
-    blocks = iter(lambda: file.read(2**20) + file.readline(2**20), b"")
-    sample = next((each + b" " * (len(each) % 2) for each in blocks if not each.isascii()), b" ")
-    encoding = UnicodeDammit(sample, user_encodings=["utf-8", "windows-1252"]).original_encoding
-    file.seek(0)
-    text = io.TextIOWrapper(file, encoding, errors="replace", newline="")
-    if text.read(1) != "\N{BYTE ORDER MARK}":
-        text.seek(0)
-    return text
-
-
-def decode(content: bytes) -> str:
-    r"""
-    >>> decode(b"Soci\xe9t\xe9") == decode("Société".encode("utf-16")) == "Société"
-    True
-    """
-    return open_text(io.BytesIO(content)).read()
+def unicode_form(start: bytes) -> str:
+    """UTF-8, unless a file's first four bytes are those of UTF-16 or UTF-32."""
+    return json.detect_encoding(start)

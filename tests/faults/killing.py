@@ -8,7 +8,7 @@ from datetime import timedelta
 
 # A fork of a process that has everything imported spends its short life in the work, and not in starting up.
 FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(["tests.workspace", "headwater.ingest.loading", "pandas", "bs4"])
+FORKS.set_forkserver_preload(["tests.workspace", "headwater.ingest.loading", "pandas"])
 CHILD = """
 import os
 from headwater.releases import ledger

@@ -39,6 +39,8 @@ def print_entries(entries: list[Entry], *, as_json: bool) -> None:
 
 
 def _cause(entry: Entry) -> str:
+    if entry.accepted_by:
+        return f"accepted by {entry.accepted_by}"
     return f"rollback to {entry.rolled_back_to}" if entry.rolled_back_to else entry.cause
 
 

@@ -23,7 +23,7 @@ from headwater.cli.app import (
     require_no_problems,
 )
 from headwater.cli.printing import LogHandler, fail, say
-from headwater.errors import HeadwaterError, ProjectError, count
+from headwater.errors import HeadwaterError, ProjectError, UsageError, count
 
 
 def main() -> None:
@@ -146,17 +146,20 @@ def check(
 
 @app.command()
 def accept(
-    subject: Annotated[str, typer.Argument(metavar="SYMBOL|FILE")],
+    subject: Annotated[str, typer.Argument(metavar="DELIVERY|SYMBOL")],
     days: Annotated[list[datetime] | None, typer.Argument(metavar="[DATE]...", formats=["%Y-%m-%d"])] = None,
     profile: ProfileName = "local",
+    dry_run: operating.DryRun = False,
 ) -> None:
-    """Record that a symbol's suspect jump was real, or that a doubted file is right."""
-    from headwater.cli.accept import accept_file, accept_jumps
+    """Load a delivery that was doubted, or record that a symbol's suspect jump was real."""
+    from headwater.cli.accept import accept_delivery, accept_jumps
 
+    if days and dry_run:
+        raise UsageError("--dry-run is for a delivery. A jump is only written to a file.")
     if days:
         accept_jumps(*open_project(profile), subject, [each.date() for each in days])
     else:
-        accept_file(*open_project(profile), subject)
+        accept_delivery(*open_project(profile), subject, is_dry_run=dry_run)
 
 
 @app.command()

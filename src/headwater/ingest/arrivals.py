@@ -1,7 +1,6 @@
 """Tells a new file in the inbox from one that is known, was only moved, or was withdrawn by a rollback."""
 
 from collections import defaultdict
-from collections.abc import Collection
 from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import pairwise
@@ -23,6 +22,8 @@ class Arrival:
     """For the log. If the file is new, the last one is its own."""
     restores: int | None = None
     """The withdrawn delivery that comes back in its old place."""
+    follows: Delivery | None = None
+    """Of a new file: what was last delivered under its name."""
 
 
 def history_for(log: DeliveryLog, source: Source, listing: Listing) -> History:
@@ -37,10 +38,7 @@ def history_for(log: DeliveryLog, source: Source, listing: Listing) -> History:
 
 
 class Judge:
-    def __init__(
-        self, source: Source, listing: Listing, history: History, accepted: Collection[int], *, is_bucket: bool
-    ) -> None:
-        """`accepted` are doubted deliveries whose files now count as new."""
+    def __init__(self, source: Source, listing: Listing, history: History, *, is_bucket: bool) -> None:
         self._source, self._history, self._is_bucket = source, history, is_bucket
         self._present = listing.present
         self._checksums = {each.place: each.checksum for each in listing.unsettled}
@@ -51,10 +49,9 @@ class Judge:
         ]
         entries = self._entries_in_force()
         self._last_seen = {each.place: each for each in entries}
-        self._accepted = accepted
         self._alike: defaultdict[tuple[str, str | None, str], list[Delivery]] = defaultdict(list)
         for entry in entries:
-            if entry.file_checksum and _rows_of(entry) not in accepted:
+            if entry.file_checksum:
                 self._alike[self._identity(entry.place, entry.file_checksum)].append(entry)
 
     def judge(self, file: InboxFile, *, restores: bool = False) -> Arrival:
@@ -64,8 +61,8 @@ class Judge:
             return self._too_large(file, seen)
         if seen is None or seen.kind == "vacated":
             return self._at_new_place(file, restores=restores)
-        if seen.file_checksum != file.checksum or _rows_of(seen) in self._accepted:
-            return self._new(file, file.place)
+        if seen.file_checksum != file.checksum:
+            return replace(self._new(file, file.place), follows=seen)
         if not self._is_withdrawn(seen):
             return Arrival(file, "known")
         if not restores:
@@ -87,17 +84,27 @@ class Judge:
         renamed = replace(_entry_for(file), kind="renamed", checksum=None, origin=_rows_of(origin))
         if not self._is_withdrawn(origin):
             # Tidying a file away must not apply it again, over the corrections that came after it.
-            return self._new(file, left) if self._replaces_file(file.place) else Arrival(file, "known", (renamed,))
+            return (
+                self._moved(file, left, origin)
+                if self._replaces_file(file.place)
+                else Arrival(file, "known", (renamed,))
+            )
         if restores:
-            return self._new(file, left)
+            return self._moved(file, left, origin)
         if older := self._rows_left_at(left):
-            covering = replace(_entry_for(file), checksum=older[0].checksum)
+            covering = replace(_entry_for(file), checksum=older[0].checksum, is_from_0_2=older[0].is_from_0_2)
             return Arrival(file, "withdrawn", (*_vacating(file, older), covering))
         return Arrival(file, "withdrawn", (renamed,))
 
     def _new(self, file: InboxFile, earlier_place: Place) -> Arrival:
         """Where a file replaces its own rows, they follow it, so that a correction at the new place replaces them."""
         return Arrival(file, "new", (*_vacating(file, self._rows_left_at(earlier_place)), _entry_for(file)))
+
+    def _moved(self, file: InboxFile, earlier_place: Place, origin: Delivery) -> Arrival:
+        """Its bytes are loaded again under the new name, and must give the rows that they gave."""
+        *vacating, own = self._new(file, earlier_place).entries
+        as_before = replace(own, is_from_0_2=origin.is_from_0_2, accepted_by=origin.accepted_by)
+        return Arrival(file, "new", (*vacating, as_before))
 
     def _origin_of(self, file: InboxFile) -> Delivery | None:
         """The entry for this same file, under a name that it no longer has."""
@@ -175,7 +182,7 @@ class Judge:
 
 def _rows_of(entry: Delivery) -> int:
     """The number of the delivery that brought the file."""
-    return entry.origin or entry.delivery
+    return entry.origin if entry.kind == "renamed" and entry.origin else entry.delivery
 
 
 def _saved_at(file: InboxFile) -> datetime:

@@ -35,7 +35,10 @@ class Delivery:
     file_checksum: str | None = None
     """Of the file that lay at its path in the inbox."""
     origin: int | None = None
-    """Of a renamed file: the delivery that brought it."""
+    """Of a renamed or an accepted one: the delivery that brought its bytes."""
+    accepted_by: str | None = None
+    is_from_0_2: bool = False
+    """It was logged under an earlier format, and is read as it was then."""
 
     @property
     def place(self) -> Place:
@@ -56,6 +59,10 @@ class Load:
     """Why the delivery was refused whole."""
     is_doubted: bool = False
     """It could be read, and is refused only until someone accepts it."""
+
+    @property
+    def refusal(self) -> str:
+        return f"{'doubted' if self.is_doubted else 'refused'} {self.error}"
 
 
 @dataclass(frozen=True)

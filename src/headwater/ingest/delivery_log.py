@@ -53,10 +53,6 @@ class DeliveryLog:
         newest = self._newest_numbers_at(refused.current, self._stands)
         return [(each, refused.load_of(each)) for each in refused.received if each.delivery in newest]
 
-    def doubted(self) -> list[Delivery]:
-        """Those that wait to be accepted."""
-        return [delivery for delivery, load in self.refusals() if load.is_doubted]
-
     def first_of_last_days(self, moment: datetime, days: int | None) -> int:
         """All that came after it counts as of those days too, whatever its time. None is all days."""
         start = moment - timedelta(days=min(days or _ALL_DAYS, _ALL_DAYS))

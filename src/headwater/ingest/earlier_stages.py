@@ -14,6 +14,7 @@ from headwater.services.folders import Folder
 
 def typed(delivery: Delivery, *, is_file: bool) -> Delivery:
     """Those formats wrote a file's kind into its checksum or its cursor."""
+    delivery = replace(delivery, is_from_0_2=True)
     if not is_file:
         return delivery
     checksum, cursor = delivery.checksum or "", delivery.source_cursor or ""

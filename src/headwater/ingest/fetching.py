@@ -1,6 +1,6 @@
 """What the function of a python source is given, and what it returns."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,5 +30,6 @@ class Request:
 class Fetched:
     """What a python source's function returns, unless it has nothing new and returns None."""
 
-    tables: Mapping[str, list[dict[str, Any]]]
+    tables: Mapping[str, Iterable[Any]]
+    """Each table's rows as dicts, lists of dicts or Arrow batches. What is yielded is streamed."""
     cursor: str | None = None

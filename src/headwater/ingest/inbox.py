@@ -73,9 +73,7 @@ def write_notes(db: Statements, unit: str, changes: dict[Place, Note | None]) ->
     insert_rows(db, "ledger.inbox", rows)
 
 
-def list_files(
-    source: Source, inbox: Folder, notes: dict[Place, Note], revision: int, accepted: Collection[str | None]
-) -> Listing:
+def list_files(source: Source, inbox: Folder, notes: dict[Place, Note], revision: int) -> Listing:
     """The unsettled files come oldest first, so that of two dropped together the newer one wins."""
     entries = {
         (name, path_of(entry)): entry
@@ -88,7 +86,7 @@ def list_files(
         if note is None or note.stamp != entry.stamp:
             is_too_large = entry.size > size_limit(source, entry.name) * 2**20
             unsettled.append(InboxFile(place, entry, is_too_large, checksum=None))
-        elif note.settled_in != revision or note.checksum in accepted:
+        elif note.settled_in != revision:
             unsettled.append(InboxFile(place, entry, is_too_large=False, checksum=note.checksum))
     unsettled.sort(key=lambda each: (each.entry.saved_at, each.entry.name))
     return Listing(entries.keys(), unsettled, notes)

@@ -1,7 +1,7 @@
 """The task `load`: reads staged deliveries into the open release of bronze and quarantine."""
 
-import shlex
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -10,11 +10,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from headwater.errors import AmbiguityError, DataError
-from headwater.ingest import delivery_log
+from headwater.ingest import delivery_log, doubts
 from headwater.ingest.bronze import Reader
 from headwater.ingest.deliveries import Delivery, History, Load
 from headwater.ingest.inbox import size_limit
 from headwater.ingest.merging import QUARANTINE, QUARANTINE_KEY, Merge, merging, unique_sets
+from headwater.ingest.reading.archives import unpacked
 from headwater.ingest.reading.reader import read_rows
 from headwater.ingest.reporting import Loaded
 from headwater.ingest.stage import Stage, open_stage
@@ -108,7 +109,7 @@ def _read(
 ) -> None:
     table, root = work.table, step.project.root
     review = import_function(root, table.review)(Reader(step.project, step.warehouse)) if table.review else None
-    accepted = accepted_checksums(root) if review else frozenset()
+    accepted = accepted_checksums(root)
     first = work.deliveries[0].delivery if work.deliveries else 0
     seen_paths = {each.path for each in work.history.deliveries if each.delivery < first}
     earlier = {each.delivery: _last_load(stage, work.history, each) for each in work.deliveries}
@@ -124,8 +125,9 @@ def _read(
             elif refusal := _read_or_refuse(step, stage, work, delivery, merge):
                 found = Load(delivery.delivery, error=f"{delivery.path}: {refusal}")
             else:
-                is_settled = (last and not last.error) or delivery.checksum in accepted
-                found = (None if is_settled else _doubt(review, merge, delivery)) or merge.apply(delivery)
+                is_trusted = (last and not last.error) or delivery.accepted_by or delivery.checksum in accepted
+                evidence = None if is_trusted else _evidence_against(review, merge)
+                found = doubts.doubt(step.unit, delivery, evidence) if evidence else merge.apply(delivery)
             work.loads[delivery.delivery] = found
             if _can_block(table) and delivery.path in seen_paths:
                 _retry_blocked(step, stage, work, merge, delivery)
@@ -193,8 +195,9 @@ def _read_or_refuse(
     screen = import_function(step.project.root, table.screen) if table.screen else None
     with stage.content(delivery) as file:
         try:
-            reading = read_rows(table, delivery, file, screen, is_fetched=unit.source.type != "files")
-            merge.read(delivery, reading.batches)
+            with unpacked(delivery.path, file, partial(size_limit, unit.source)) as (name, content):
+                reading = read_rows(table, delivery, content, screen, name=name, source_type=unit.source.type)
+                merge.read(delivery, reading.batches)
         except AmbiguityError as error:
             return f"{error} Set {error.setting} in {unit.path}."
         except DataError as error:
@@ -205,11 +208,10 @@ def _read_or_refuse(
     return None
 
 
-def _doubt(review: Any, merge: Merge, delivery: Delivery) -> Load | None:
-    if not review or not (doubt := review(merge.valid_rows(getattr(review, "columns", None)))):
-        return None
-    way_out = f"If it is right, run: headwater accept {shlex.quote(delivery.path)}"
-    return Load(delivery.delivery, error=f"{delivery.path}: {doubt} {way_out}", is_doubted=True)
+def _evidence_against(review: Any, merge: Merge) -> str | None:
+    if review and (found := review(merge.valid_rows(getattr(review, "columns", None)))):
+        return str(found)
+    return merge.mass_removal()
 
 
 def _store(db: Transaction, release: Release, work: TableLoad, before: dict[str, TableState], scratch: Path) -> str:

@@ -27,6 +27,7 @@ QUARANTINE: Columns = {
     "delivery": "integer",
 }
 QUARANTINE_KEY = ("delivery", "line", "row_key")
+_FEWEST_ROWS_GUARDED = 100
 _TAKEN = "another row has the same"
 
 
@@ -60,12 +61,15 @@ class Merge:
         self._table = table
         self._is_fetched = source_type != "files"
         self._gets_every_row = source_type in ("sql", "http") and not table.cursor
+        self._is_guarded = table.apply == "replace" and table.max_removed_share < 1 and source_type != "python"
+        self._stored_key = {name: table.types()[name] for name in table.stored_key}
         self._read: list[Delivery] = []
         self.applied: dict[str, int] = {}
         """By path, the last delivery that was applied."""
         self._db.create_table("main.delivered", table.types())
         self._db.create_table("main.rejected", QUARANTINE)
         self._db.create_table("main.taken", taken_columns(table))
+        self._db.create_table("main.stored", self._stored_key)
 
     def start_from(self, db: Transaction, rejects: Relation, rows: Relation, *, before: int) -> None:
         """Copies what it needs of the warehouse's quarantine and bronze."""
@@ -75,6 +79,9 @@ class Merge:
             columns = taken_columns(self._table)
             taken = Relation(columns, f"select {quote_all(columns)} from ({rows.select}) as t")
             self._db.insert_arrow("main.taken", columns, db.arrow(taken))
+        if self._is_guarded:
+            keys = Relation(self._stored_key, f"select {quote_all(self._stored_key)} from ({rows.select}) as t")
+            self._db.insert_arrow("main.stored", self._stored_key, db.arrow(keys))
 
     def read(self, delivery: Delivery, batches: Iterable[pa.RecordBatch]) -> None:
         self._db.create_table("main.incoming", self._table.types() | {"_reason": "text", "_values": "text"})
@@ -84,18 +91,37 @@ class Merge:
             sql = f"insert into incoming select {columns}, ?, _line, ?, _reason, _values from batch"
             self._db.execute(sql, delivery.path, delivery.delivery)
             self._connection.unregister("batch")
+        self._reject_conflicts()
+        self._reject_repeats(delivery)
 
     def valid_rows(self, columns: Sequence[str] | None) -> pa.Table:
         listed = quote_all(columns or [*self._table.columns, "_line", "_reason", "_values"])
         return self._connection.sql(f"select {listed} from incoming where _reason is null").to_arrow_table()
 
+    def mass_removal(self) -> str | None:
+        """The evidence, if the delivery would remove more than its table allows. Rows with no key are only counted."""
+        valid, invalid = self._counts()
+        if not self._is_guarded or (invalid and not valid) or self._has_too_many_rejects(valid, invalid):
+            return None
+        standing = "delivered" if self.applied else "stored"
+        [(rows,)] = self._db.rows(f"select count(*) from {standing}")
+        removed = rows - valid
+        if key := quote_all(self._table.key):
+            sql = f"select count(*) from {standing} anti join (from incoming where _reason is null) using ({key})"
+            [(removed,)] = self._db.rows(sql)
+        if rows < _FEWEST_ROWS_GUARDED or removed / rows <= self._table.max_removed_share:
+            return None
+        rejects = f", and {invalid:,} of its own break a rule" if invalid else ""
+        return (
+            f"it would remove {removed:,} of the table's {rows:,} rows{rejects}. "
+            f"max_removed_share allows {self._table.max_removed_share * 100:g}%."
+        )
+
     def apply(self, delivery: Delivery) -> Load:
         """A delivery that is refused for its rejects, or has nothing else, leaves the earlier rows alone."""
-        self._reject_conflicts()
-        self._reject_repeats(delivery)
-        [(valid, invalid)] = self._db.rows("select count(*) - count(_reason), count(_reason) from incoming")
+        valid, invalid = self._counts()
         self._quarantine(delivery)
-        if invalid and invalid / (valid + invalid) > self._table.max_rejected_share:
+        if self._has_too_many_rejects(valid, invalid):
             [(reason,)] = self._db.rows("select mode(_reason) from incoming")
             error = (
                 f"{delivery.path}: {invalid:,} of its {count(valid + invalid, 'row', 'rows')} break a rule, and "
@@ -119,6 +145,14 @@ class Merge:
             self._keep_newest()
         for table, file in (("delivered", rows), ("rejected", rejects)):
             self._connection.table(table).to_parquet(str(file))
+
+    def _counts(self) -> tuple[int, int]:
+        """Of the valid rows that were read, and the others."""
+        [(valid, invalid)] = self._db.rows("select count(*) - count(_reason), count(_reason) from incoming")
+        return valid, invalid
+
+    def _has_too_many_rejects(self, valid: int, invalid: int) -> bool:
+        return bool(invalid) and invalid / (valid + invalid) > self._table.max_rejected_share
 
     def _reject(self, condition: str, reason: str, *values: object) -> int:
         """Adds the reason to each row that meets the condition, and lacks it."""

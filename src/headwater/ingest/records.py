@@ -2,7 +2,10 @@
 
 import json
 import re
+from decimal import Decimal
 from typing import Any
+
+import msgspec
 
 from headwater.errors import DataError
 
@@ -10,7 +13,7 @@ MAX_NESTING = 32
 
 
 def parse_json(text: str) -> Any:
-    """A number that a float would spell otherwise stays text, so that none loses a digit."""
+    """A number with a point stays as it was written, so that none loses a digit."""
     if "\\u" in text:  # a service that cuts text short can leave half an emoji, which UTF-8 cannot hold
         text = _ESCAPES.sub(lambda found: r"\ufffd" if found[1] else found[0], text)
     try:
@@ -41,15 +44,35 @@ def flattened(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
+def to_json(value: object) -> bytes:
+    return _ENCODER.encode(value)
+
+
+def as_text(value: object) -> str | None:
+    """
+    >>> as_text(parse_json('{"p": 1.10, "q": [2.5, "1.10"]}')), as_text(parse_json("1.10"))
+    ('{"p": 1.10, "q": [2.5, "1.10"]}', '1.10')
+    """
+    match value:
+        case None | str():
+            return value
+        case msgspec.Raw():
+            return bytes(value).decode()
+        case Decimal():
+            return f"{value:f}"
+        case bytes():
+            return value.hex()
+        case dict() | list() | bool():
+            return msgspec.json.format(to_json(value), indent=0).decode()
+    return str(value)
+
+
 class MalformedJson(DataError):
     """From a web service, it is usually a reply that was cut short."""
 
 
-def _float(text: str) -> float | str:
-    return number if repr(number := float(text)) == text else text
-
-
-_DECODER = json.JSONDecoder(parse_float=_float, parse_constant=str)
+_DECODER = json.JSONDecoder(parse_float=msgspec.Raw, parse_constant=str)
+_ENCODER = msgspec.json.Encoder(enc_hook=str, decimal_format="number")
 _ESCAPES = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)", re.IGNORECASE)
 _NESTS = (dict, list)
 _TOO_DEEP = f"its JSON nests deeper than {MAX_NESTING} levels."

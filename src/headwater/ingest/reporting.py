@@ -53,7 +53,7 @@ def validate(step: Step[IngestionUnit]) -> Outcome:
         stage.write_metrics(release, metrics)
 
         current = [(delivery, load) for delivery, load in read if history.current[delivery.place] == delivery]
-        refusals = [f"refused {load.error}" for _, load in current if load.error]
+        refusals = [load.refusal for _, load in current if load.error]
         news = [*refusals, *_report_loads(db, step.unit, release, current), *_report_columns(db, step.unit, undeclared)]
         ledger.finish(db, release, step.task, Validated(news, has_refusals=bool(refusals)))
     counts = {name: value for name, value in metrics.items() if name.endswith("_count")}
@@ -109,7 +109,7 @@ def _report_loads(
         if load.error or news or scope in alerted:
             # A service that keeps sending what cannot be read is one incident. Each bad file is its own.
             subject = content if unit.source.type == "files" else ""
-            refused = {subject: f"refused {load.error}"} if load.error else {}
+            refused = {subject: load.refusal} if load.error else {}
             incidents.update(db, unit.name, "refused", refused, scope=scope)
             incidents.update(db, unit.name, "rejects", {content: news} if news else {}, scope=scope)
         if news:

@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from headwater.errors import DataError, InterruptedWork, count, first_few
-from headwater.ingest import backfilling, catching_up, delivery_log, inbox
+from headwater.ingest import backfilling, catching_up, delivery_log, doubts, inbox
 from headwater.ingest.deliveries import LOADED_KINDS, Delivery
 from headwater.ingest.delivery_log import DeliveryLog
 from headwater.ingest.fetchers import files
@@ -17,7 +17,7 @@ from headwater.ingest.stage import Stage, open_stage
 from headwater.project.units import IngestionUnit
 from headwater.releases import extents, ledger, ownership
 from headwater.releases.extents import Extent, LogHead
-from headwater.releases.intent import Backfill, Build, Intent, Replay, Resume, Rollback
+from headwater.releases.intent import Accept, Backfill, Build, Intent, Replay, Resume, Rollback
 from headwater.releases.lifecycle import Opening, open_release, starting, take_action
 from headwater.releases.shared_tasks import open_rollback
 from headwater.releases.step import Outcome, Step, idle
@@ -29,9 +29,11 @@ _NOTHING = Gathered([], frozenset(), {})
 def fetch(step: Step[IngestionUnit], intent: Intent) -> Outcome:
     step.needs_compute()
     stage = open_stage(step.services, step.unit)
-    with step.transaction() as db:
+    with starting(step, intent) if isinstance(intent, Accept) else step.transaction() as db:
         head = catching_up.catch_up(db, stage)
         _require_history(db, step)
+        if isinstance(intent, Accept):
+            return _accept(db, step, intent, stage, head)
         if outcome := _without_fetching(db, step, intent, head):
             return outcome
 
@@ -47,6 +49,13 @@ def fetch(step: Step[IngestionUnit], intent: Intent) -> Outcome:
     with starting(step, intent) as db:
         head, new = _log(db, stage, head, gathered)
         return _open(db, step, intent, head, new)
+
+
+def _accept(db: Transaction, step: Step[IngestionUnit], intent: Accept, stage: Stage, head: LogHead) -> Outcome:
+    accepted = doubts.accept(DeliveryLog(db, step.unit.name, head.withdrawn_numbers), step.unit, intent)
+    if step.run.is_dry_run:
+        return Outcome(f"would load {_listed(accepted)}", is_skipped=True)
+    return _open(db, step, intent, catching_up.append(db, stage, head, accepted), accepted)
 
 
 def start_rollback(step: Step[IngestionUnit], intent: Rollback) -> Outcome:
@@ -105,6 +114,8 @@ def _log(db: Transaction, stage: Stage, head_before: LogHead, gathered: Gathered
         log = DeliveryLog(db, stage.unit.name, head.withdrawn_numbers)
         meanwhile = set(map(_what_it_says, log.history(since=head_before.through + 1).received))
         new = [each for each in new if _what_it_says(each) not in meanwhile]
+    # First: if the run died after logging the whole file, no later one would see that it had been cut.
+    head = catching_up.withdraw(stage, head, head.withdrawn_numbers | gathered.cut)
     head = catching_up.append(db, stage, head, new)
     head = catching_up.withdraw(stage, head, head.withdrawn_numbers - gathered.restored)
     inbox.write_notes(db, stage.unit.name, gathered.notes)
@@ -112,7 +123,7 @@ def _log(db: Transaction, stage: Stage, head_before: LogHead, gathered: Gathered
 
 
 def _what_it_says(delivery: Delivery) -> tuple[object, ...]:
-    return delivery.place, delivery.kind, delivery.checksum, delivery.file_checksum
+    return delivery.place, delivery.kind, delivery.checksum, delivery.file_checksum, delivery.accepted_by
 
 
 def _open(db: Transaction, step: Step[IngestionUnit], intent: Intent, head: LogHead, new: list[Delivery]) -> Outcome:

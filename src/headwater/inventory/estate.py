@@ -10,7 +10,6 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from headwater.errors import UsageError
-from headwater.files import decode
 from headwater.inventory.calls import Reader
 from headwater.inventory.values import Dag, Place, Task
 
@@ -45,7 +44,7 @@ def read_estate(folder: Path) -> Estate:
 def _files(folder: Path, ignored: list[tuple[Path, str]], seen: set[Path]) -> Iterator[Path]:
     seen.add(folder.resolve())
     if (own := folder / ".airflowignore").is_file():
-        lines = (each.partition("#")[0].strip() for each in decode(own.read_bytes()).splitlines())
+        lines = (each.partition("#")[0].strip() for each in own.read_text("utf-8-sig", "replace").splitlines())
         ignored = [*ignored, *((folder, each) for each in lines if each)]
     for path in sorted(folder.iterdir()):
         if path.name.startswith(".") or any(_matches(path.relative_to(base), each) for base, each in ignored):

@@ -9,11 +9,10 @@ from typing import Any, Self
 
 from headwater import __version__
 from headwater.errors import Problem, ProjectError
-from headwater.files import decode
 from headwater.ingest.fetching import Fetched, Request
 from headwater.market.definitions import Accepted, Definition
 from headwater.market.exchanges import exchange_of, open_days
-from headwater.project.files import YAML_SUFFIXES
+from headwater.project.files import YAML_SUFFIXES, decode
 from headwater.project.spec import Parsed, check_name, digest, parse_yaml
 from headwater.releases.ledger import now
 
@@ -25,12 +24,12 @@ Rows = list[dict[str, Any]]
 
 def fetch(request: Request) -> Fetched | None:
     """A mistake in any file fails the fetch: leaving that index out would unpublish it."""
-    texts = _texts(request)
+    contents = _contents(request)
     last_day = date(now().year + 1, 12, 31)
-    cursor = digest(texts, last_day, version("exchange_calendars"), __version__)
+    cursor = digest(contents, last_day, version("exchange_calendars"), __version__)
     if cursor == request.cursor:
         return None
-    tables = _tables(_parse(texts).sound())
+    tables = _tables(_parse(contents).sound())
     tables["calendar_days"] = [
         {"calendar": calendar, "date": day, "is_open": is_open}
         for calendar in sorted({each["calendar"] for each in tables["listings"]})
@@ -40,12 +39,12 @@ def fetch(request: Request) -> Fetched | None:
 
 
 def check(request: Request) -> None:
-    _parse(_texts(request)).sound()
+    _parse(_contents(request)).sound()
 
 
-def _texts(request: Request) -> dict[str, str]:
+def _contents(request: Request) -> dict[str, bytes]:
     return {
-        f"{request.folder_path}/{entry.name}": decode(request.folder.read(entry.name))
+        f"{request.folder_path}/{entry.name}": request.folder.read(entry.name)
         for entry in request.folder.entries()
         if entry.name.lower().endswith(YAML_SUFFIXES)
     }
@@ -53,7 +52,7 @@ def _texts(request: Request) -> dict[str, str]:
 
 def read_definitions(request: Request) -> tuple[list[Definition], bool]:
     """Those that can be read, and whether any file has a mistake."""
-    folder = _parse(_texts(request))
+    folder = _parse(_contents(request))
     return [each.spec for each in folder.definitions.values()], bool(folder.problems)
 
 
@@ -74,11 +73,12 @@ class _Folder:
         return self
 
 
-def _parse(texts: dict[str, str]) -> _Folder:
+def _parse(contents: dict[str, bytes]) -> _Folder:
     folder = _Folder()
-    for path, text in texts.items():
+    for path, content in contents.items():
         file = PurePosixPath(path)
         try:
+            text = decode(content, path)
             if file.name == ACCEPTED_JUMPS:
                 folder.jumps.extend(accepted_jumps(text, path))
             elif check_name(file.stem) in folder.definitions:

@@ -21,7 +21,7 @@ def asset(name: str) -> Asset:
 
 def trigger_form(*, is_source: bool = False, is_dbt: bool = False) -> dict[str, Param]:
     """The fields of Airflow's trigger form, which do what the commands of the same names do."""
-    actions = ["run", "rollback", "resume", "replay", *(["backfill"] if is_source else [])]
+    actions = ["run", "rollback", "resume", "replay", *(["backfill", "accept"] if is_source else [])]
     number: dict[str, Any] = {"type": ["null", "integer"], "minimum": 1}
     form = {
         "action": Param("run", "A rollback holds the DAG until it is resumed.", title="Action", enum=actions),
@@ -32,6 +32,8 @@ def trigger_form(*, is_source: bool = False, is_dbt: bool = False) -> dict[str, 
         form[name] = Param(
             None, f"For a backfill: {help_text}, like 2024-01-31.", title=name.title(), type=["null", "string"]
         )
+    if is_source:
+        form["delivery"] = Param(None, "To accept: the number in the doubt's message.", title="Delivery", **number)
     if is_dbt:
         form["full_refresh"] = Param(False, "Build incremental models anew.", title="Full refresh", type="boolean")
     return form | {"dry_run": Param(False, "Log what the action would do, and stop.", title="Dry run", type="boolean")}

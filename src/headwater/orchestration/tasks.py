@@ -38,7 +38,7 @@ def run_of(context: Context, unit: Unit) -> Run:
     cause, fields = str(getattr(dag_run.run_type, "value", dag_run.run_type)), dag_run.conf or {}
     due_at = dag_run.logical_date if cause in ("scheduled", "backfill") else None
     if cause != "backfill":
-        asked = form.intent_of(fields, is_by_hand=cause in _BY_HAND)
+        asked = form.intent_of(fields, is_by_hand=cause in _BY_HAND, user=dag_run.triggering_user_name)
     elif due_at and isinstance(unit, IngestionUnit):
         asked = form.intent_in_backfill(fields, scheduled_interval(unit.source.schedule, unit.source.timezone, due_at))
     else:

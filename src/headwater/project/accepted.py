@@ -1,4 +1,4 @@
-"""include/accepted.yaml: files that a source doubted, and that someone has looked at and found right."""
+"""What people have accepted in the project's own files. Version 0.2 listed doubted files in include/accepted.yaml."""
 
 import io
 from pathlib import Path

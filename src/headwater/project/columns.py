@@ -16,17 +16,21 @@ Columns = dict[str, str]
 """Column names and their types, in order."""
 
 BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+EpochUnit = Literal["seconds", "milliseconds", "microseconds"]
+PER_SECOND: dict[EpochUnit, int] = {"seconds": 1, "milliseconds": 10**3, "microseconds": 10**6}
 _TYPES = ("text", "integer", "double", "date", "timestamp", "boolean")
 _KINDS = {
     "numbers": ("integer", "double", "decimal"),
     "times": ("date", "timestamp"),
     "text": ("text",),
+    "timestamps": ("timestamp",),
 }
 _RULES_FOR = {
     **dict.fromkeys(("min", "max"), ("numbers", "times")),
     **dict.fromkeys(("above", "decimals"), ("numbers",)),
-    **dict.fromkeys(("pattern", "prefix", "upper_case", "default"), ("text",)),
+    **dict.fromkeys(("pattern", "prefix", "upper_case", "trim", "default"), ("text",)),
     "not_future": ("times",),
+    "epoch": ("timestamps",),
     "allowed": ("text", "numbers"),
 }
 
@@ -85,6 +89,8 @@ class Column(Spec):
     unique: bool = False
     not_future: bool = False
     upper_case: bool = False
+    trim: bool | None = None
+    epoch: EpochUnit | None = None
     keeps_value: bool = False
     default: Literal["file_name"] | None = None
 

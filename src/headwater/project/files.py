@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from headwater.errors import Problem, ProjectError
-from headwater.files import decode, finished_files
+from headwater.files import finished_files, unicode_form
 
 YAML_SUFFIXES = (".yaml", ".yml")
 
@@ -15,6 +15,14 @@ def find_files(root: Path, folder: str, suffixes: tuple[str, ...]) -> list[str]:
 def read_text(root: Path, path: str) -> str:
     """Line ends are made uniform, so that a checkout on another system has the same code hash."""
     try:
-        return "\n".join(decode((root / path).read_bytes()).splitlines())
+        return "\n".join(decode((root / path).read_bytes(), path).splitlines())
     except OSError as error:
         raise ProjectError(Problem(path, None, f"cannot be read: {error.strerror}.")) from None
+
+
+def decode(content: bytes, path: str) -> str:
+    try:
+        return content.decode(unicode_form(content[:4]))
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise ProjectError(Problem(path, line, "this line is not UTF-8. Save the file as UTF-8.")) from None

@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, model_validator
 
+from headwater.project.columns import EpochUnit
 from headwater.project.spec import Spec, Text, parse_duration
 
 
@@ -15,6 +16,7 @@ class Cursor(Spec):
     overlap: Text | None = None
     parameter: str | None = None
     end_parameter: str | None = None
+    epoch: EpochUnit | None = None
 
     def overlap_for(self, kind: str) -> int | timedelta:
         """Raises ValueError."""
@@ -47,6 +49,14 @@ class PasswordAs(Spec):
 
     header: str | None = None
     parameter: str | None = None
+
+
+class OAuth2(Spec):
+    """Client credentials. The connection's login and password are the client's id and secret."""
+
+    token_url: str = Field(pattern="^https?://")
+    parameters: dict[str, Text] = Field(default_factory=dict)
+    login_in: Literal["header", "body"] = "header"
 
 
 class Template(Spec):

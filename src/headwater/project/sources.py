@@ -1,7 +1,8 @@
 """include/sources/<name>.yaml: where rows come from, and the bronze tables they go to."""
 
+import json
 from collections.abc import Iterator
-from datetime import date
+from datetime import date, timedelta
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
@@ -9,7 +10,7 @@ from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, field_v
 
 from headwater.errors import suggest
 from headwater.project.columns import Column, Columns, Type, regular_expression
-from headwater.project.remote import Cursor, Paging, PasswordAs, Template
+from headwater.project.remote import Cursor, OAuth2, Paging, PasswordAs, Template
 from headwater.project.spec import Cron, Duration, Location, Name, Spec, Text
 
 PROVENANCE: Columns = {"_file": "text", "_line": "integer", "_delivery": "integer"}
@@ -25,14 +26,34 @@ Mistakes = Iterator[tuple[Location, str]]
 _SOURCE_SETTINGS = {
     "function": ("python",),
     "connection": ("sql", "http"),
-    **dict.fromkeys(("url", "password_as", "max_pages"), ("http",)),
+    **dict.fromkeys(("url", "password_as", "oauth2", "max_pages"), ("http",)),
+    "settle": ("files",),
     "template": ("dataflow",),
 }
 _TABLE_SETTINGS = {
     **dict.fromkeys(("table", "query"), ("sql",)),
-    **dict.fromkeys(("path", "parameters", "records", "paging"), ("http",)),
+    **dict.fromkeys(("path", "parameters", "body", "records", "paging", "ignore_fields"), ("http",)),
     "cursor": ("sql", "http"),
 }
+
+
+def _code_page(name: str) -> str:
+    try:
+        b"".decode(name)
+        "a".encode(name)
+    except (LookupError, ValueError):
+        raise ValueError(f"unknown encoding '{name}'. Write it like windows-1252, iso-8859-2 or shift_jis.") from None
+    return name
+
+
+def _json_object(text: str) -> str:
+    try:
+        is_object = isinstance(json.loads(text), dict)
+    except ValueError as error:
+        raise ValueError(f"the body is not valid JSON: {error}.") from None
+    if not is_object:
+        raise ValueError("the body is a JSON object, in quotes, like '{\"limit\": 100}'.")
+    return text
 
 
 class Unpivot(Spec):
@@ -51,16 +72,26 @@ class SourceTable(Spec):
     unpivot: Unpivot | None = None
     screen: str | None = None
     review: str | None = None
+    encoding: Annotated[str, AfterValidator(_code_page)] | None = None
+    header: list[Text] | None = Field(None, min_length=1)
+    quoted: bool | None = None
+    allow_short_rows: bool = False
+    total_rows: Literal["skip", "keep"] | None = None
+    sheet: Text | None = None
+    merged_numbers: Literal["each_row", "first_row"] | None = None
     date_order: DateOrder | None = None
     decimal_mark: DecimalMark | None = None
     skip_empty_rows: bool = False
     max_rejected_share: float = Field(1, ge=0, le=1)
+    max_removed_share: float = Field(0.5, ge=0, le=1)
 
     table: str | None = None
     query: str | None = None
     path: str | None = None
     parameters: dict[str, Text] = Field(default_factory=dict)
+    body: Annotated[str, AfterValidator(_json_object)] | None = None
     records: str | None = None
+    ignore_fields: list[str] = Field(default_factory=list)
     paging: Paging | None = None
     cursor: Cursor | None = None
 
@@ -78,7 +109,7 @@ class SourceTable(Spec):
 
     def reading(self) -> dict[str, Any]:
         """The settings that decide what rows a delivery gives, as against those that say where to get one."""
-        return self.model_dump(exclude=set(_TABLE_SETTINGS), exclude_defaults=True)
+        return self.model_dump(exclude={*_TABLE_SETTINGS, "max_removed_share"}, exclude_defaults=True)
 
     def mistakes(self) -> Mistakes:
         named: list[tuple[Location, str]] = [(("key",), name) for name in self.key]
@@ -109,6 +140,8 @@ class SourceTable(Spec):
         if kind not in ("integer", "date", "timestamp"):
             yield f"a cursor is an integer, a date or a timestamp, and {cursor.column} is {kind}."
             return
+        if cursor.epoch and kind != "timestamp":
+            yield f"`epoch` is for a cursor on a timestamp, and {cursor.column} is {kind}."
         try:
             cursor.overlap_for(kind)
         except ValueError as error:
@@ -144,6 +177,7 @@ class Source(Spec):
     airflow: AirflowOverrides = Field(default_factory=AirflowOverrides)
     folder: Name = "inbox"
     max_file_megabytes: PositiveInt | None = None
+    settle: Duration = timedelta(seconds=1)
     needs_network: bool | None = None
     tables: dict[Name, SourceTable] = Field(min_length=1)
 
@@ -153,6 +187,7 @@ class Source(Spec):
     connection: Name | None = None
     url: str | None = None
     password_as: PasswordAs | None = None
+    oauth2: OAuth2 | None = None
     max_pages: PositiveInt = 1000
     template: Template | None = None
 
@@ -181,6 +216,8 @@ class Source(Spec):
             yield ("type",), f"a {self.type} source needs a `{needed}`."
         if self.type == "http" and not (self.url or self.connection):
             yield ("type",), "an http source needs a `url`, or a `connection` that holds one."
+        if self.oauth2 and (self.password_as or not self.connection):
+            yield ("oauth2",), "oauth2 needs a `connection` with the client's id and secret, and no `password_as`."
         if self.url and not self.url.startswith(("http://", "https://")):
             yield ("url",), "start the url with https:// or http://."
         if self.type == "dataflow" and len(self.tables) > 1:
@@ -196,6 +233,13 @@ class Source(Spec):
             yield (), "give either the `table` or the `query` to read."
         if self.type == "http" and table.cursor and not table.cursor.parameter:
             yield ("cursor",), "give the `parameter` that a request sends the cursor in."
+        for name, column in table.columns.items():
+            if column.trim is not None and self.type != "sql":
+                yield ("columns", name, "trim"), "`trim` is for sql sources. Other text is always trimmed."
+        if self.type == "python" and "max_removed_share" in table.model_fields_set:
+            yield ("max_removed_share",), "a python source decides itself what it removes."
+        if table.apply != "replace" and "max_removed_share" in table.model_fields_set:
+            yield ("max_removed_share",), "max_removed_share is for `apply: replace`."
         if self.type != "files" and table.apply == "replace_file":
             yield ("apply",), "replace_file is for files. Choose upsert or replace."
 

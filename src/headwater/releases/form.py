@@ -4,17 +4,24 @@ from collections.abc import Mapping
 from typing import Any
 
 from headwater.errors import ActionError, suggest
-from headwater.releases.intent import Backfill, Build, Intent, Interval, Replay, Resume, Rollback
+from headwater.releases.intent import Accept, Backfill, Build, Intent, Interval, Replay, Resume, Rollback
 
 Form = Mapping[str, Any]
-_FIELDS = {"run": (), "rollback": ("to_release",), "resume": (), "backfill": ("from", "to"), "replay": ("days",)}
+_FIELDS = {
+    "run": (),
+    "rollback": ("to_release",),
+    "resume": (),
+    "backfill": ("from", "to"),
+    "replay": ("days",),
+    "accept": ("delivery",),
+}
 
 
 def is_dry_run(form: Form) -> bool:
     return _is_ticked(form, "dry_run")
 
 
-def intent_of(form: Form, *, is_by_hand: bool) -> Intent:
+def intent_of(form: Form, *, is_by_hand: bool, user: str | None = None) -> Intent:
     action = _action(form)
     if stray := sorted(_given(form) - set(_FIELDS[action])):
         raise ActionError(f"`{stray[0]}` is not for the action '{action}'. Choose the action, or leave it empty.")
@@ -31,6 +38,8 @@ def intent_of(form: Form, *, is_by_hand: bool) -> Intent:
             return Resume()
         case "replay":
             return Replay(_number(form, "days"))
+        case "accept":
+            return Accept(_number(form, "delivery"), user or "someone in Airflow")
         case "backfill":
             return Backfill(_text(form, "from"), _text(form, "to"))
     if is_dry_run(form):

@@ -78,7 +78,14 @@ class Backfill(_Intent, frozen=True):
         return start, end
 
 
-Intent = Build | Rollback | Resume | Replay | Backfill
+class Accept(_Intent, frozen=True):
+    """Loads a delivery that was doubted."""
+
+    delivery: int | None = None
+    by: str = "someone"
+
+
+Intent = Build | Rollback | Resume | Replay | Backfill | Accept
 _DECODER: msgspec.json.Decoder[Intent] = msgspec.json.Decoder(Intent)
 
 

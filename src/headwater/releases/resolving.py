@@ -6,7 +6,7 @@ from headwater.errors import ActionError
 from headwater.project.units import DbtUnit, IngestionUnit, Unit
 from headwater.releases import actions, holds, incidents, ledger, planning
 from headwater.releases.holds import Hold
-from headwater.releases.intent import Backfill, Build, Intent, Replay, Resume, Rollback, Run
+from headwater.releases.intent import Accept, Backfill, Build, Intent, Replay, Resume, Rollback, Run
 from headwater.releases.ledger import Release
 from headwater.warehouse.engine import Statements
 
@@ -33,7 +33,7 @@ def resolve(db: Statements, unit: Unit, run: Run) -> Intent | Declined:
 
 def is_remembered_in_stage(intent: Intent) -> bool:
     """The actions that would do harm if a cleared run made them again, after the warehouse had forgotten them."""
-    return isinstance(intent, Rollback | Resume) or (isinstance(intent, Backfill) and intent.restores_withdrawn)
+    return intent.restores_withdrawn if isinstance(intent, Backfill) else isinstance(intent, Rollback | Resume | Accept)
 
 
 def _has_acted(db: Statements, unit: Unit, run: Run) -> bool:
@@ -49,8 +49,10 @@ def _permitted(db: Statements, unit: Unit, asked: Intent, hold: Hold | None, unf
         raise ActionError(f"{unit.name} is not held. To rebuild it, use `headwater replay {unit.name}`.")
     if isinstance(asked, Replay) and hold and isinstance(owed := while_held(db, unit, hold), Replay | Rollback):
         return owed
-    if isinstance(asked, Backfill | Replay) and hold:
+    if isinstance(asked, Accept | Backfill | Replay) and hold:
         raise ActionError(f"{unit.name} is {hold.describe(unit.name)}.")
+    if isinstance(asked, Accept) and not isinstance(unit, IngestionUnit):
+        raise ActionError(f"only a source's delivery can be accepted, and {unit.name} is no source.")
     if isinstance(asked, Backfill) and not isinstance(unit, IngestionUnit):
         raise ActionError(f"only a source can be backfilled. To rebuild {unit.name}, replay it.")
     if isinstance(asked, Backfill) and isinstance(unit, IngestionUnit):

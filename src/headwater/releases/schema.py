@@ -116,6 +116,8 @@ TABLES = {
             "size": "integer",
             "file_checksum": "text",
             "origin": "integer",
+            "accepted_by": "text",
+            "is_from_0_2": "boolean",
             "path_key": "label",
             "content_key": "label",
             "state": "label",

@@ -8,7 +8,7 @@ from headwater.errors import UsageError, suggest
 from headwater.ingest import delivery_log
 from headwater.project.loading import Project
 from headwater.releases import extents, ledger, ownership, states
-from headwater.releases.intent import Rollback
+from headwater.releases.intent import Accept, Rollback
 from headwater.releases.ledger import Release
 from headwater.services.profile import Services
 from headwater.warehouse.differences import difference
@@ -31,6 +31,7 @@ class Entry:
     check_count: int
     warning_count: int
     rolled_back_to: int | None
+    accepted_by: str | None
     publish_id: str | None
 
 
@@ -97,6 +98,7 @@ def _entry(db: Transaction, release: Release, table: str | None = None) -> Entry
         check_count=len(outcomes),
         warning_count=outcomes.count("warned"),
         rolled_back_to=release.intent.to_release if isinstance(release.intent, Rollback) else None,
+        accepted_by=release.intent.by if isinstance(release.intent, Accept) else None,
         publish_id=next(
             (each for (each,) in db.rows(f"select publish_id from ledger.publications where {own}", *place)), None
         ),

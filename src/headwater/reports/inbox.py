@@ -4,6 +4,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 
 from headwater.errors import count
+from headwater.ingest import doubts
 from headwater.ingest.delivery_log import DeliveryLog
 from headwater.ingest.fetchers import files
 from headwater.ingest.fetchers.fetch import SourceReader
@@ -23,6 +24,7 @@ class InboxNews:
     waiting: list[str]
     """Why the unit is stale, if files wait."""
     notices: list[str]
+    doubts: list[str]
 
 
 def inbox_news(db: Transaction, project: Project, services: Services, unit: IngestionUnit) -> InboxNews:
@@ -36,7 +38,8 @@ def inbox_news(db: Transaction, project: Project, services: Services, unit: Inge
     log = DeliveryLog(db, unit.name, extent.withdrawn_numbers)
     if unit.source.type != "files":
         newest = filter(None, map(log.last_of, unit.source.tables))
-        return InboxNews([], notices + [f"refused {load.error}" for _, load in newest if load.error])
+        notices += [load.refusal for _, load in newest if load.error and not load.is_doubted]
+        return InboxNews([], notices, [load.refusal for _, load in doubts.waiting(log, unit)])
 
     reader = SourceReader(services, unit, extent, lambda: nullcontext(db), nullcontext)
     look = files.look(reader)
@@ -44,10 +47,12 @@ def inbox_news(db: Transaction, project: Project, services: Services, unit: Inge
     withdrawn = [each.file.place for each in look.arrivals if each.verdict == "withdrawn"]
     unchanged = set(look.listing.present).difference(new, withdrawn)
     notices += [f"{path} {_WITHDRAWN}" for _, path in withdrawn]
-    notices += [f"refused {load.error}" for delivery, load in log.refusals() if delivery.place in unchanged]
+    refused = [load for delivery, load in log.refusals() if delivery.place in unchanged]
+    notices += [load.refusal for load in refused if not load.is_doubted]
+    doubted = [load.refusal for _, load in doubts.waiting(log, unit) if load in refused] if refused else []
     notices += _misplaced(project, unit, reader.folder)
     waiting = [f"{count(len(new), 'file waits', 'files wait')} in the inbox, such as {new[0][1]}"] if new else []
-    return InboxNews(waiting, notices)
+    return InboxNews(waiting, notices, doubted)
 
 
 def _misplaced(project: Project, unit: IngestionUnit, inbox: Folder) -> list[str]:

@@ -18,7 +18,7 @@ from headwater.serve.results import control_of, prepared_by
 from headwater.services.profile import Services
 from headwater.warehouse.engine import Transaction, quote
 
-State = Literal["fresh", "held", "stale", "late", "building", "waiting", "failed", "broken", "retired"]
+State = Literal["fresh", "held", "doubted", "stale", "late", "building", "waiting", "failed", "broken", "retired"]
 _IF_IT_DIED = "If that run died, the next one starts over."
 
 
@@ -50,9 +50,10 @@ def _status(db: Transaction, project: Project, services: Services, unit: Unit, l
     last, plan = ledger.newest(db, unit.name), plan_of(db, project, services, unit)
     stale = list(filter(None, [plan.reason, plan.damage]))
     notices: list[str] = []
+    doubts: list[str] = []
     if isinstance(unit, IngestionUnit):
         news = inbox_news(db, project, services, unit)
-        stale, notices = news.waiting + stale, news.notices
+        stale, notices, doubts = news.waiting + stale, news.notices, news.doubts
     elif isinstance(unit, TransformUnit) and last:
         notices = _model_notices(db, unit, last)
     elif isinstance(unit, ServingUnit):
@@ -62,6 +63,8 @@ def _status(db: Transaction, project: Project, services: Services, unit: Unit, l
     state, reasons = _progress(db, unit, last, plan, stale)
     if last and (late := lateness(db, project, unit, plan)):
         state, reasons = "late", [late, *reasons]
+    if doubts:
+        state, reasons = "doubted", [*doubts, *reasons]
     state, reasons = _interruption(db, unit, plan) or (state, reasons)
     return UnitStatus(
         unit.name, state, last.release if last else 0, last.committed_at if last else None, reasons, notices

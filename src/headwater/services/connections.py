@@ -21,9 +21,13 @@ class DatabaseLink:
     password: str | None = field(repr=False)
 
     def without_secrets(self, text: str) -> str:
-        for secret in (self.password, quote(self.password, safe="")) if self.password else ():
-            text = text.replace(secret, "***")
-        return text
+        return without_password(text, self.password)
+
+
+def without_password(text: str, password: str | None) -> str:
+    for secret in (password, quote(password, safe="")) if password else ():
+        text = text.replace(secret, "***")
+    return text
 
 
 class Connections(Protocol):

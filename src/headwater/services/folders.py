@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import ClassVar, NamedTuple, Protocol
 
 from headwater.files import finished_files, write_whole
+from headwater.services.writers import being_written
 
 
 class Entry(NamedTuple):
@@ -38,6 +39,9 @@ class Folder(Protocol):
     def write(self, name: str, content: bytes | Path) -> None:
         """Replaces the file whole: no reader sees part of it."""
 
+    def being_written(self, names: Collection[str], quiet_seconds: float) -> set[str]:
+        """It may wait that long to tell."""
+
 
 @dataclass(frozen=True)
 class LocalFolder:
@@ -62,6 +66,10 @@ class LocalFolder:
 
     def write(self, name: str, content: bytes | Path) -> None:
         write_whole(self.root / name, content)
+
+    def being_written(self, names: Collection[str], quiet_seconds: float) -> set[str]:
+        busy = being_written([self.root / name for name in names], quiet_seconds)
+        return {name for name in names if self.root / name in busy}
 
 
 def _stamp(stat: os.stat_result, now: float) -> str | None:

@@ -1,6 +1,6 @@
 """A folder in Cloud Storage."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,6 +49,10 @@ class BucketFolder:
         upload = blob.upload_from_filename if isinstance(content, Path) else blob.upload_from_string
         with own_errors(f"gs://{self.bucket.name}/{blob.name}"):
             upload(content, content_type="application/octet-stream")
+
+    def being_written(self, names: Collection[str], quiet_seconds: float) -> set[str]:
+        """An object appears whole."""
+        return set()
 
     @contextmanager
     def _blob(self, name: str) -> Iterator[Any]:

@@ -67,10 +67,6 @@ class Postgres(Server):
         )
         connection.commit()
 
-    def reader(self, connection: Any) -> Any:
-        connection.execute("set transaction read only; set local timezone = 'UTC'; set local datestyle = iso")
-        return connection.cursor(name="headwater")
-
     def classify(self, error: Exception) -> tuple[type[HeadwaterError], str]:
         state, message = getattr(error, "sqlstate", None), str(error).strip()
         if state is None and isinstance(error, psycopg.OperationalError | psycopg.InterfaceError):

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from sqlglot import exp
@@ -135,10 +135,6 @@ class Server(ABC):
     def set_up(self, connection: Any) -> None: ...
 
     @abstractmethod
-    def reader(self, connection: Any) -> Any:
-        """A cursor that does not hold its whole result in memory."""
-
-    @abstractmethod
     def classify(self, error: Exception) -> tuple[type[HeadwaterError], str]:
         """The one place where the driver's errors become terminal or transient."""
 
@@ -183,13 +179,6 @@ class Server(ABC):
         with self.transaction() as db:
             db.lock(f"{name} lent", is_shared=is_shared)
             yield
-
-    @contextmanager
-    def streaming(self, sql: str) -> Iterator[Any]:
-        """A cursor on a query of somebody else's database. Nothing is committed."""
-        with self._own_errors(), closing(self._link.connect()) as connection, self.reader(connection) as cursor:
-            cursor.execute(sql)
-            yield cursor
 
     @contextmanager
     def _own_errors(self) -> Iterator[None]:

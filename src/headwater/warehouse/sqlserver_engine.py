@@ -105,10 +105,6 @@ class SQLServer(Server):
                 f"Run once: ALTER DATABASE [{name}] SET READ_COMMITTED_SNAPSHOT ON"
             )
 
-    def reader(self, connection: Any) -> Any:
-        connection.cursor().execute("set quoted_identifier on")
-        return connection.cursor()
-
     def classify(self, error: Exception) -> tuple[type[HeadwaterError], str]:
         details = error.args[0] if error.args and isinstance(error.args[0], tuple) else error.args
         if len(details) != 2:

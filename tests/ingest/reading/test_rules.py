@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from headwater.errors import AmbiguityError, DataError
-from headwater.ingest.reading import formats
+from headwater.ingest.reading import grid
 from headwater.project.sources import SourceTable
 from headwater.project.spec import parse_yaml
 from tests.ingest.reading.shipped import read
@@ -85,7 +85,7 @@ def test_one_slip_of_a_comma_multiplies_no_other_price():
 
 
 def test_the_last_batch_settles_how_the_first_is_read(monkeypatch):
-    monkeypatch.setattr(formats, "BATCH_ROWS", 2)
+    monkeypatch.setattr(grid, "BATCH_ROWS", 2)
     start = "date;close\n" + "01/02/2024;1.234\n" * 5
     with pytest.raises(AmbiguityError):
         read(start)
@@ -96,7 +96,7 @@ def test_the_last_batch_settles_how_the_first_is_read(monkeypatch):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
 def test_an_accent_after_megabytes_of_ascii_is_read(encoding):
     text = "v\n" + f"{'x' * 999}\n" * 2500 + "Société"
-    assert read(text.encode(encoding), table=table(v="text"))[-1]["v"] == "Société"
+    assert read(text.encode(encoding), table=table(v="text"), encoding="cp1252")[-1]["v"] == "Société"
 
 
 def test_punctuation_tells_columns_apart_only_where_it_must():

@@ -1,6 +1,5 @@
 """What a fetcher is given, and how it hands over rows."""
 
-import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from headwater.errors import DataError
 from headwater.ingest.deliveries import Delivery
 from headwater.ingest.delivery_log import DeliveryLog
 from headwater.ingest.inbox import MAX_MEGABYTES
+from headwater.ingest.records import as_text, to_json
 from headwater.ingest.stage import Stage, checksum
 from headwater.project.sources import Source
 from headwater.project.units import IngestionUnit
@@ -89,9 +89,9 @@ class Fetch:
     def write_records(self, table: str, records: Iterable[Mapping[str, object]]) -> Path:
         """As JSON Lines, since each may have other fields."""
         file, size = self.scratch / f"{uuid4().hex}.jsonl", 0
-        with file.open("w", encoding="ascii") as lines:
+        with file.open("wb") as lines:
             for record in records:
-                size += lines.write(json.dumps(record) + "\n")
+                size += lines.write(to_json(_plain(record)) + b"\n")
                 self._require_small(table, size)
         return file if size else self.write_rows(table, list(self.source.tables[table].columns), [])
 
@@ -114,14 +114,8 @@ class Fetch:
             )
 
 
-def as_text(value: object) -> str | None:
-    match value:
-        case None | str():
-            return value
-        case Decimal():
-            return f"{value:f}"
-        case bytes():
-            return value.hex()
-        case dict() | list() | bool():
-            return json.dumps(value, ensure_ascii=False, default=str)
-    return str(value)
+def _plain(record: Mapping[str, object]) -> dict[str, object]:
+    """JSON has no NaN, and would spell bytes otherwise than a database's are."""
+    return {
+        name: as_text(value) if isinstance(value, float | Decimal | bytes) else value for name, value in record.items()
+    }

@@ -1,97 +1,120 @@
 """A table or a query of a database. It is only read."""
 
-import sqlite3
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
+from operator import ge, lt
 from typing import Any
 
-from headwater.errors import DataError, TransientError, UsageError
+import sqlalchemy as sa
+
+from headwater.errors import DataError
 from headwater.ingest.deliveries import Delivery
 from headwater.ingest.fetchers.cursors import Position, Progress
+from headwater.ingest.fetchers.databases import reading
 from headwater.ingest.fetchers.fetch import Fetch
+from headwater.ingest.reading import headers
 from headwater.project.sources import SourceTable
-from headwater.warehouse.engine import quote, quote_all, quote_table
-from headwater.warehouse.opening import open_server
+from headwater.releases import states
+from headwater.warehouse.engine import quote
 
-_ENGINES = {"postgres": "postgres", "mssql": "sqlserver", "sqlite": "sqlite"}
 _BATCH_ROWS = 20_000
+
+Rows = Sequence[Sequence[object]]
+Condition = sa.ColumnElement[bool]
 
 
 def deliveries(fetch: Fetch) -> Iterator[Delivery]:
-    name = fetch.source.connection or ""
-    kind = fetch.step.services.connections.get(name).conn_type or ""
-    if kind not in _ENGINES:
-        raise UsageError(f"the connection '{name}' is of type '{kind}'. A sql source reads {', '.join(_ENGINES)}.")
-    for table in filter(fetch.takes_part, fetch.source.tables):
-        yield from _fetch_table(fetch, table, _ENGINES[kind])
+    for name in filter(fetch.takes_part, fetch.source.tables):
+        with reading(fetch.step.services, fetch.source.connection or "") as database:
+            yield from _fetch_table(fetch, name, database)
 
 
-def _fetch_table(fetch: Fetch, name: str, engine: str) -> Iterator[Delivery]:
+def _fetch_table(fetch: Fetch, name: str, database: sa.Connection) -> Iterator[Delivery]:
     table = fetch.source.tables[name]
+    query = sa.select(sa.text("*")).select_from(_relation(table))
+    with database.execute(query.where(sa.text("1 = 0"))) as nothing:
+        names = list(nothing.keys())
+    _require_stored_columns(fetch, name, names)
     progress = Progress(fetch, name) if table.cursor else None
-    # On lines of its own, in case it ends in a comment.
-    rows = quote_table(table.table) if table.table else f"(\n{(table.query or '').strip().rstrip(';')}\n) as t"
-    with _reading(fetch, engine, f"select * from {rows} where 1 = 0") as cursor:
-        names = [each[0] for each in cursor.description]
-    column = progress.column_in(names) if progress else None
-    if progress and not column:
-        raise DataError(f"{name} has no column '{progress.cursor.column}' for its cursor. It has: {', '.join(names)}.")
+    column = _cursor_column(name, progress, names) if progress else None
+    if progress and column:
+        if fetch.backfill:
+            progress.write_like(database.scalar(query.with_only_columns(sa.func.max(sa.column(column)))))
+        query = query.where(*_from_cursor(database.dialect.name, sa.column(column), progress))
+    # The same rows must give the same file.
+    query = query.order_by(*(sa.column(each) for each in names if each.lower() in map(str.lower, table.key)))
 
-    if progress and column and fetch.backfill:
-        with _reading(fetch, engine, f"select max({quote(column)}) from {rows}") as cursor:
-            progress.write_like(cursor.fetchone()[0])
-
-    sql = f"select * from {rows}"
-    if progress and column and (start := progress.start) is not None:
-        is_parsed = engine == "sqlite" and not isinstance(start, int)
-        rest = f"or {'julianday' * is_parsed}({quote(column)}) is null"
-        if (end := progress.end) is not None:
-            rest = f"and {_compared(engine, quote(column), '<', end)}"
-        sql += f" where {_compared(engine, quote(column), '>=', start)} {rest}"
-    with _reading(fetch, engine, sql + _order(table, names)) as cursor:
-
-        def batches() -> Iterator[Sequence[Sequence[object]]]:
-            while batch := cursor.fetchmany(_BATCH_ROWS):
+    def batches() -> Iterator[Rows]:
+        with database.execute(query.execution_options(yield_per=_BATCH_ROWS)) as result:
+            for batch in result.partitions():
                 if progress and column:
                     at = names.index(column)
                     progress.see(row[at] for row in batch)
-                yield batch
+                yield _unpadded(batch) if database.dialect.name == "mssql" else batch
 
-        file = fetch.write_rows(name, names, batches())
+    file = fetch.write_rows(name, names, batches())
     yield from fetch.deliver(name, file, progress.saved() if progress else None)
 
 
-def _order(table: SourceTable, names: list[str]) -> str:
-    """The same rows must give the same file."""
-    key = [name for name in names if name.lower() in map(str.lower, table.key)]
-    return f" order by {quote_all(key)}" if key else ""
+def _relation(table: SourceTable) -> sa.FromClause:
+    if table.table:
+        schema, _, name = table.table.rpartition(".")
+        return sa.table(name, schema=schema or None)
+    # A colon would start a parameter. The line break ends a comment.
+    query = (table.query or "").strip().rstrip(";").replace(":", r"\:")
+    return sa.text(f"{query}\n").columns().subquery("t")
 
 
-def _compared(engine: str, column: str, sign: str, position: Position) -> str:
-    """The position is a number or a time, never text. Sent as a parameter, it would make a user's `%` special."""
-    if isinstance(position, int):
-        return f"{column} {sign} {position}"
-    if engine == "sqlite":
-        return f"julianday({column}) {sign} julianday('{position.isoformat()}')"
-    if engine == "sqlserver" and isinstance(position, datetime):
-        kind = "datetimeoffset" if position.tzinfo else "datetime2"
-        return f"{column} {sign} cast('{position.isoformat()}' as {kind})"
-    return f"{column} {sign} '{position.isoformat()}'"
+def _cursor_column(name: str, progress: Progress, names: list[str]) -> str:
+    if not (column := progress.column_in(names)):
+        raise DataError(f"{name} has no column '{progress.cursor.column}' for its cursor. It has: {', '.join(names)}.")
+    return column
 
 
-@contextmanager
-def _reading(fetch: Fetch, engine: str, sql: str) -> Iterator[Any]:
-    """A DB-API cursor on the query's rows, which it fetches as they are asked for."""
-    connections, name = fetch.step.services.connections, fetch.source.connection or ""
-    if engine != "sqlite":
-        with open_server(connections.database(engine, name)).streaming(sql) as cursor:
-            yield cursor
+def _require_stored_columns(fetch: Fetch, name: str, names: list[str]) -> None:
+    """A declared column may be yet to come. One that has gone would take its stored values along."""
+    table, unit = fetch.source.tables[name], fetch.step.unit
+    kept = [each for each, column in table.columns.items() if column.keeps_value and table.apply == "upsert"]
+    lacking = [each for each in headers.lacking(table, names) if each not in kept and not table.is_required(each)]
+    if not lacking:
         return
-    found = connections.get(name)
-    path = fetch.step.project.root / (found.host or found.schema or "")
-    try:
-        with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, timeout=60)) as connection:
-            yield connection.execute(sql)
-    except sqlite3.Error as error:
-        raise (TransientError if "locked" in str(error) else DataError)(f"{path}: {error}") from None
+    with fetch.reader.transaction() as db:
+        stored = states.newest(db, unit.name, f"bronze.{name}")
+        for column in filter(stored.columns.get, lacking) if stored else ():
+            assert stored is not None
+            if db.rows(f"select count({quote(column)}) from ({stored.select()}) as t")[0][0]:
+                raise DataError(
+                    f"{name} no longer has the column '{column}', whose stored values would be erased. If it was "
+                    f"renamed, list its new name under `aliases` in {unit.path}. If it is gone, remove it there."
+                )
+
+
+def _from_cursor(dialect: str, column: sa.ColumnElement[Any], progress: Progress) -> list[Condition]:
+    if (start := progress.start) is None:
+        return []
+    if dialect == "sqlite" and not isinstance(start, int):
+        column = sa.func.julianday(column)
+
+    def compared(sign: Callable[[Any, Any], Condition], position: Position) -> Condition:
+        return sign(column, _value(dialect, position))
+
+    if (end := progress.end) is not None:
+        return [compared(ge, start), compared(lt, end)]
+    return [sa.or_(compared(ge, start), column.is_(None))]
+
+
+def _value(dialect: str, position: Position) -> sa.ColumnElement[Any]:
+    """PostgreSQL takes an untyped literal for the column's type. SQL Server's driver would round a time."""
+    if isinstance(position, int):
+        return sa.literal_column(str(position))
+    spelled = f"'{position.isoformat()}'"
+    if dialect == "sqlite":
+        return sa.literal_column(f"julianday({spelled})")
+    if dialect == "mssql" and isinstance(position, datetime):
+        return sa.literal_column(f"cast({spelled} as {'datetimeoffset' if position.tzinfo else 'datetime2'})")
+    return sa.literal_column(spelled) if dialect in ("postgresql", "mssql") else sa.literal(position)
+
+
+def _unpadded(rows: Rows) -> Rows:
+    """SQL Server pads char(n), and tells no two texts apart by the spaces at their end."""
+    return [[value.rstrip(" ") if isinstance(value, str) else value for value in row] for row in rows]

@@ -1,5 +1,7 @@
-"""One GET of JSON, tried again for as long as the server's answer gives hope."""
+"""One request for JSON, tried again for as long as the server's answer gives hope."""
 
+import codecs
+import io
 import logging
 import time
 from contextlib import suppress
@@ -10,9 +12,9 @@ from typing import Any
 
 import httpx
 
-from headwater.errors import DataError, TransientError, UsageError
-from headwater.files import decode
-from headwater.ingest.records import MalformedJson, parse_json
+from headwater.errors import AmbiguityError, DataError, TransientError, UsageError
+from headwater.ingest.reading.text import text_of
+from headwater.ingest.records import MalformedJson, as_text, parse_json, to_json
 
 MAX_REPLY_MEGABYTES = 32
 MAX_WAIT_SECONDS = 300
@@ -21,6 +23,24 @@ PAUSES_SECONDS = (0.5, 2, 8, 30)
 _MAX_REDIRECTS = 5
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Question:
+    url: httpx.URL
+    body: str | None = None
+    """JSON. With one, it is a POST."""
+
+    def with_parameter(self, name: str, value: object) -> "Question":
+        """A name like `body.page.after` is a place in the body."""
+        if self.body is None or not name.startswith("body."):
+            return Question(self.url.copy_set_param(name, as_text(value)), self.body)
+        *path, last = name.split(".")[1:]
+        inner = body = parse_json(self.body)
+        for part in path:
+            inner = inner.setdefault(part, {})
+        inner[last] = value
+        return Question(self.url, to_json(body).decode())
 
 
 @dataclass(frozen=True)
@@ -37,12 +57,12 @@ class _TryAgain(Exception):
         self.seconds = seconds
 
 
-def get_json(client: httpx.Client, url: httpx.URL) -> Reply:
+def ask(client: httpx.Client, question: Question, code_page: str | None) -> Reply:
     logging.getLogger("httpx").setLevel(logging.WARNING)  # it logs each address, with its query
-    pauses = iter(PAUSES_SECONDS)
+    pauses, url = iter(PAUSES_SECONDS), question.url
     while True:
         try:
-            return _get(client, url)
+            return _ask_once(client, question, code_page)
         except _TryAgain as fault:
             if (pause := next(pauses, None)) is None:
                 raise TransientError(f"{shown(url)}: {fault}, on every try. Nothing was stored.") from None
@@ -69,12 +89,14 @@ def follow(url: httpx.URL, link: str) -> httpx.URL:
     return target
 
 
-def _get(client: httpx.Client, url: httpx.URL) -> Reply:
+def _ask_once(client: httpx.Client, question: Question, code_page: str | None) -> Reply:
+    url = question.url
+    method, headers = ("GET", {}) if question.body is None else ("POST", {"Content-Type": "application/json"})
     for _ in range(_MAX_REDIRECTS):
         try:
-            with client.stream("GET", url) as reply:
+            with client.stream(method, url, content=question.body, headers=headers) as reply:
                 if not reply.has_redirect_location:
-                    return Reply(url, _body(reply, url), reply.links.get("next", {}).get("url"))
+                    return Reply(url, _body(reply, url, code_page), reply.links.get("next", {}).get("url"))
                 url = follow(url, reply.headers["location"])
         except httpx.LocalProtocolError:
             raise UsageError("the connection's password or one of its extras cannot be sent as a header.") from None
@@ -85,7 +107,7 @@ def _get(client: httpx.Client, url: httpx.URL) -> Reply:
     raise DataError(f"{shown(url)} redirects more than {_MAX_REDIRECTS} times.")
 
 
-def _body(reply: httpx.Response, url: httpx.URL) -> Any:
+def _body(reply: httpx.Response, url: httpx.URL, code_page: str | None) -> Any:
     status = f"the server answered {reply.status_code} {httpx.codes.get_reason_phrase(reply.status_code)}"
     if reply.status_code in (408, 425, 429) or reply.is_server_error:
         raise _TryAgain(status, _seconds_asked_for(reply.headers.get("retry-after", "")))
@@ -98,12 +120,29 @@ def _body(reply: httpx.Response, url: httpx.URL) -> Any:
         content += chunk
         if len(content) > MAX_REPLY_MEGABYTES * 2**20:
             raise DataError(f"{shown(url)}: a reply is over {MAX_REPLY_MEGABYTES} MB. Ask for smaller pages.")
-    text = decode(bytes(content))
+    text = _text(bytes(content), url, code_page or _declared_page(reply))
     try:
         return parse_json(text)
     except DataError as error:
         if isinstance(error, MalformedJson) and text.lstrip()[:1] in "[{":
             raise _TryAgain("the reply was cut short, or its JSON is broken") from None
+        raise DataError(f"{shown(url)}: {error}") from None
+
+
+def _declared_page(reply: httpx.Response) -> str | None:
+    """Latin-1 means Windows-1252 on the web."""
+    with suppress(LookupError):
+        name = codecs.lookup(reply.charset_encoding or "utf-8").name
+        return {"utf-8": None, "iso8859-1": "windows-1252"}.get(name, name)
+    return None
+
+
+def _text(content: bytes, url: httpx.URL, code_page: str | None) -> str:
+    try:
+        return text_of(lambda: io.BytesIO(content), code_page).read()
+    except AmbiguityError as error:
+        raise DataError(f"{shown(url)}: {error} Set the table's `encoding`.") from None
+    except DataError as error:
         raise DataError(f"{shown(url)}: {error}") from None
 
 

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from dateutil import parser
 
 from headwater.errors import AmbiguityError, DataError
+from headwater.project.columns import PER_SECOND, EpochUnit
 from headwater.project.sources import DateOrder
 
 _ORDERS: dict[DateOrder, str] = {"day_first": "dmy", "month_first": "mdy", "year_first": "ymd"}
@@ -58,6 +59,23 @@ def parse_timestamps(text: pa.Array, order: DateOrder) -> pa.Array:
     encoded = text.dictionary_encode()
     times = [_timestamp(each, order) for each in encoded.dictionary.to_pylist()]
     return pa.array(times, pa.timestamp("us")).take(encoded.indices)
+
+
+def parse_epochs(text: pa.Array, unit: EpochUnit) -> pa.Array:
+    """Null beyond the years 1900 to 2200, which is where milliseconds end up if they are taken for seconds.
+
+    >>> [str(each) for each in parse_epochs(pa.array(["1706722200.5", "1706722200500"]), "seconds").to_pylist()]
+    ['2024-01-31 17:30:00.500000', 'None']
+    """
+    counts = pc.if_else(pc.match_substring_regex(text, r"^-?\d{1,17}(\.\d+)?$"), text, None).cast(pa.float64())
+    seconds = pc.divide(counts, float(PER_SECOND[unit]))
+    is_plausible = pc.and_(pc.greater(seconds, -2.2e9), pc.less(seconds, 7.3e9))
+    microseconds = pc.round(pc.multiply(pc.if_else(is_plausible, counts, None), 1e6 / PER_SECOND[unit]))
+    return microseconds.cast(pa.int64()).cast(pa.timestamp("us"))
+
+
+def look_like_epochs(text: pa.Array) -> bool:
+    return bool(pc.any(pc.match_substring_regex(text, r"^\d{9,16}(\.\d+)?$")).as_py())
 
 
 def _timestamp(text: str, order: DateOrder) -> datetime | None:

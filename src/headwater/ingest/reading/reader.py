@@ -1,7 +1,8 @@
 """Reads a file in batches, so that its size does not matter."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial, reduce
 from pathlib import Path
@@ -12,13 +13,16 @@ import pyarrow.compute as pc
 
 from headwater.ingest.deliveries import Delivery
 from headwater.ingest.reading import dates, headers, numbers
-from headwater.ingest.reading.formats import Grid, read_grid
+from headwater.ingest.reading.formats import read_grid
+from headwater.ingest.reading.grid import Grid
 from headwater.ingest.reading.rules import Breach, Conventions, convert
+from headwater.ingest.reading.totals import total_lines
 from headwater.project.sources import SourceTable
 from headwater.warehouse.engine import arrow_schema
 
 Screen = Callable[[pa.Table, Delivery], Mapping[int, str]]
 
+_TOTAL = "it looks like a total of other rows (set total_rows to skip or keep)"
 _NO_VALUE = ("", "-", "--", "null", "none", "nan", "nat", "na", "n/a", "#n/a", "<na>", "\N{EN DASH}", "\N{EM DASH}")
 
 
@@ -31,31 +35,43 @@ class Reading:
 
 
 def read_rows(
-    table: SourceTable, delivery: Delivery, file: Path, screen: Screen | None = None, *, is_fetched: bool = False
+    table: SourceTable,
+    delivery: Delivery,
+    file: Path,
+    screen: Screen | None = None,
+    *,
+    name: str | None = None,
+    source_type: str = "files",
 ) -> Reading:
     """This, or going through its batches, raises DataError if the file as a whole cannot be read.
 
-    A fetched file is one that Headwater wrote itself, so it has no footer, and its decimal mark is known.
+    `name` is that of the file in an archive.
     """
-    grid = read_grid(delivery.path, file, partial(headers.score, table))
-    return Reading(headers.undeclared(table, grid.header), _batches(table, delivery, grid, screen, is_fetched))
+    grid = read_grid(name or delivery.path, file, table, is_from_0_2=delivery.is_from_0_2)
+    untrimmed = _untrimmed(table, is_from_database=source_type == "sql" and not delivery.is_from_0_2)
+    cells = headers.declared_cells(table, name or delivery.path, grid, untrimmed)
+    # Headwater wrote a fetched file itself, so it has no footer, and its decimal mark is known.
+    is_fetched = source_type != "files"
+    rows = (_data_rows(table, each, untrimmed, is_fetched) for each in cells)
+    return Reading(headers.undeclared(table, grid.header), _batches(table, delivery, grid, rows, screen, is_fetched))
+
+
+def _untrimmed(table: SourceTable, *, is_from_database: bool) -> list[str]:
+    """Nobody typed a stray space around a database's text, and there an empty text is not a null."""
+    texts = {name: column for name, column in table.columns.items() if column.type == "text"}
+    return [name for name, column in texts.items() if column.trim is False or (is_from_database and not column.trim)]
 
 
 def _batches(
-    table: SourceTable, delivery: Delivery, grid: Grid, screen: Screen | None, is_fetched: bool
+    table: SourceTable,
+    delivery: Delivery,
+    grid: Grid,
+    rows: Iterator[pa.RecordBatch],
+    screen: Screen | None,
+    is_fetched: bool,
 ) -> Iterator[pa.RecordBatch]:
     """The last row can show how the first is to be read, so the text is set aside until all of it has been seen."""
-    with TemporaryDirectory() as folder:
-        parts: list[Path] = []
-        for cells in headers.declared_cells(table, delivery.path, grid):
-            parts.append(Path(folder, str(len(parts))))
-            with pa.ipc.new_stream(parts[-1], cells.schema) as writer:
-                writer.write(_data_rows(table, cells, is_fetched))
-
-        def spooled() -> Iterator[pa.RecordBatch]:
-            for part in parts:
-                with pa.OSFile(str(part)) as stream:
-                    yield from pa.ipc.open_stream(stream)
+    with _spooled(rows) as spooled:
 
         def texts(*kinds: str) -> Iterator[tuple[str, pa.Array]]:
             wanted = [name for name, column in table.columns.items() if column.kind in kinds]
@@ -66,17 +82,52 @@ def _batches(
             all_numbers = partial(texts, "integer", "double", "decimal")
             marks = numbers.settle_marks(all_numbers, table.decimal_mark, is_point_usual=grid.is_point_usual)
         order = dates.settle_order((text for _, text in texts("date", "timestamp")), table.date_order)
+        looks_for_totals = grid.may_have_totals and not is_fetched and table.total_rows != "keep"
+        totals = pa.array(total_lines(table, spooled, marks) if looks_for_totals else [], pa.int64())
+        conventions = Conventions(marks, order, delivery.received_at)
         for cells in spooled():
-            yield _typed(table, cells, Conventions(marks, order, delivery.received_at), delivery, screen)
+            yield _typed(table, _with_totals_judged(table, cells, totals), conventions, delivery, screen)
 
 
-def _data_rows(table: SourceTable, cells: pa.RecordBatch, is_fetched: bool) -> pa.RecordBatch:
+@contextmanager
+def _spooled(rows: Iterator[pa.RecordBatch]) -> Iterator[Callable[[], Iterator[pa.RecordBatch]]]:
+    """Gives them any number of times."""
+    with TemporaryDirectory() as folder:
+        parts: list[Path] = []
+        for cells in rows:
+            parts.append(Path(folder, str(len(parts))))
+            with pa.ipc.new_stream(parts[-1], cells.schema) as writer:
+                writer.write(cells)
+
+        def again() -> Iterator[pa.RecordBatch]:
+            for part in parts:
+                with pa.OSFile(str(part)) as stream:
+                    yield from pa.ipc.open_stream(stream)
+
+        yield again
+
+
+def _with_totals_judged(table: SourceTable, cells: pa.RecordBatch, totals: pa.Array) -> pa.RecordBatch:
+    if not len(totals):
+        return cells
+    is_total = pc.is_in(cells["_line"], totals)
+    if table.total_rows == "skip":
+        return cells.filter(pc.invert(is_total))
+    return _with_column(cells, "_flaw", pc.if_else(is_total, _TOTAL, cells["_flaw"]))
+
+
+def _with_column(cells: pa.RecordBatch, name: str, values: pa.Array) -> pa.RecordBatch:
+    return cells.set_column(cells.schema.get_field_index(name), name, values)
+
+
+def _data_rows(
+    table: SourceTable, cells: pa.RecordBatch, untrimmed: Collection[str], is_fetched: bool
+) -> pa.RecordBatch:
     """Puts nulls for blanks. `NA` is no value in a number, and a ticker in text."""
     names = [name for name in cells.schema.names if name in table.columns]
-    for name in names:
+    for name in (each for each in names if each not in untrimmed or table.is_required(each)):
         blanks = pa.array([""] if table.columns[name].type == "text" else _NO_VALUE)
-        text = pc.if_else(pc.is_in(pc.ascii_lower(cells[name]), blanks), None, cells[name])
-        cells = cells.set_column(cells.schema.get_field_index(name), name, text)
+        cells = _with_column(cells, name, pc.if_else(pc.is_in(pc.ascii_lower(cells[name]), blanks), None, cells[name]))
     if is_fetched:
         return cells
     skips_keys = table.skip_empty_rows or table.unpivot  # a wide table's empty cell is no row
@@ -95,7 +146,9 @@ def _typed(
         values[name], own = convert(table, name, cells[name], conventions)
         breaches += own
 
-    reasons: dict[int, list[str]] = {}
+    # Version 0.2 knew no flaws, and what it loaded must load again.
+    flawed = [] if delivery.is_from_0_2 else pc.indices_nonzero(cells["_flaw"].is_valid()).to_pylist()
+    reasons: dict[int, list[str]] = {at: [cells["_flaw"][at].as_py()] for at in flawed}
     for rows, reason in breaches:
         for at in pc.indices_nonzero(rows).to_pylist():
             reasons.setdefault(at, []).append(reason)

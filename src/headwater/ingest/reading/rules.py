@@ -16,6 +16,7 @@ Breach = tuple[pa.Array, str]
 """Which rows break a rule, and what is then said of the column."""
 
 _NOT_A = {"integer": "a whole number", "date": "a date", "timestamp": "a time", "boolean": "true or false"}
+_PADDED_KEY = "starts or ends with a space (set its trim: true if that makes no other key, and false if it does)"
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,11 @@ def convert(table: SourceTable, name: str, text: pa.Array, conventions: Conventi
 
 
 def _unreadable(column: Column, text: pa.Array, value: pa.Array) -> Breach:
-    return pc.and_(pc.is_valid(text), pc.is_null(value)), f"is not {_NOT_A.get(column.type, 'a number')}"
+    is_unread = pc.and_(pc.is_valid(text), pc.is_null(value))
+    what = f"a time in {column.epoch} since 1970" if column.epoch else _NOT_A.get(column.type, "a number")
+    if column.type == "timestamp" and not column.epoch and dates.look_like_epochs(text.filter(is_unread)):
+        what += " (if it counts from 1970, set its epoch)"
+    return is_unread, f"is not {what}"
 
 
 def _number(column: Column, text: pa.Array, marks: numbers.Marks) -> tuple[pa.Array, list[Breach]]:
@@ -94,6 +99,8 @@ def _text(column: Column, text: pa.Array) -> pa.Array:
 def _text_breaches(column: Column, value: pa.Array, *, is_key: bool) -> Iterator[Breach]:
     if is_key:
         yield pc.greater(pc.binary_length(value), MAX_KEY_LENGTH), f"is over {MAX_KEY_LENGTH} bytes long"
+    if is_key and column.trim is None:  # only a database's text has kept its spaces
+        yield pc.not_equal(value, pc.utf8_trim_whitespace(value)), _PADDED_KEY
     if column.prefix:
         yield pc.invert(pc.starts_with(value, column.prefix)), f"does not start with '{column.prefix}'"
     if column.pattern:
@@ -110,4 +117,6 @@ def _not_one_of(allowed: list[str]) -> str:
 def _time_or_boolean(column: Column, text: pa.Array, order: DateOrder) -> pa.Array:
     if column.type == "boolean":
         return pa.array(list(BOOLEANS.values())).take(pc.index_in(pc.ascii_lower(text), pa.array(list(BOOLEANS))))
+    if column.epoch:
+        return dates.parse_epochs(text, column.epoch)
     return (dates.parse_dates if column.type == "date" else dates.parse_timestamps)(text, order)

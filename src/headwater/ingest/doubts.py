@@ -1,0 +1,56 @@
+"""A delivery that is well-formed but looks wrong waits for a person. Accepting it logs its bytes again, as theirs."""
+
+import shlex
+from dataclasses import replace
+
+from headwater.errors import ActionError
+from headwater.ingest.deliveries import Delivery, Load
+from headwater.ingest.delivery_log import DeliveryLog
+from headwater.project.units import IngestionUnit
+from headwater.releases import ledger
+from headwater.releases.intent import Accept
+
+
+def doubt(unit: IngestionUnit, delivery: Delivery, evidence: str) -> Load:
+    ways_out = (
+        f"Deliver it corrected or, if it is right, run: headwater accept {shlex.quote(name_of(unit, delivery))}\n"
+        f"In Airflow, trigger {unit.name} with the action 'accept' and the delivery {delivery.delivery}."
+    )
+    return Load(delivery.delivery, error=f"{delivery.path}: {evidence} {ways_out}", is_doubted=True)
+
+
+def name_of(unit: IngestionUnit, delivery: Delivery) -> str:
+    """A fetch goes by its number, since the next one may have come before anyone has looked."""
+    return delivery.path if unit.source.type == "files" else f"{unit.name}/{delivery.delivery}"
+
+
+def waiting(log: DeliveryLog, unit: IngestionUnit) -> list[tuple[Delivery, Load]]:
+    doubted = [(delivery, load) for delivery, load in log.refusals() if load.is_doubted]
+    return [(delivery, load) for delivery, load in doubted if not _is_overtaken(log, unit, delivery)]
+
+
+def accept(log: DeliveryLog, unit: IngestionUnit, intent: Accept) -> list[Delivery]:
+    """What to add to the log."""
+    doubted = {delivery.delivery: delivery for delivery, _ in waiting(log, unit)}
+    if intent.delivery in doubted:
+        return [accepted(unit, doubted[intent.delivery], intent.by)]
+    if any(each.accepted_by and each.origin == intent.delivery for each in log.waiting()):
+        return []  # an earlier try has logged it
+    lacks = "accepting needs `delivery`" if intent.delivery is None else f"delivery {intent.delivery} is not doubted"
+    listed = ", ".join(f"{number} ({each.path})" for number, each in doubted.items())
+    raise ActionError(f"{lacks}. Waiting in {unit.name}: {listed or 'none'}.")
+
+
+def accepted(unit: IngestionUnit, doubted: Delivery, by: str) -> Delivery:
+    # A python source's cursor stands for all tables of a fetch, and this is only one.
+    cursor = None if unit.source.type == "python" else doubted.source_cursor
+    return replace(doubted, received_at=ledger.now(), source_cursor=cursor, origin=doubted.delivery, accepted_by=by)
+
+
+def _is_overtaken(log: DeliveryLog, unit: IngestionUnit, doubted: Delivery) -> bool:
+    """Accepting it would replace newer rows."""
+    table = unit.source.tables.get(doubted.table_name)
+    if table is None:
+        return True
+    later = log.history(since=doubted.delivery + 1, table=doubted.table_name) if table.apply == "replace" else None
+    return later is not None and any(later.load_of(each).valid_count for each in later.deliveries)

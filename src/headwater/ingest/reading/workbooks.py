@@ -1,0 +1,156 @@
+"""One sheet of a workbook, read as a person sees it."""
+
+import zipfile
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, MergedCellsNotSupported
+
+from headwater.errors import AmbiguityError, DataError
+from headwater.ingest.reading import headers
+from headwater.ingest.reading.grid import Batch, Grid, Row, Wanted, batches
+from headwater.ingest.reading.sheet_details import Range, details_of
+from headwater.project.sources import SourceTable
+
+MAX_UNPACKED_MEGABYTES = 1024
+_MERGED_NUMBER = "is merged over several rows (set merged_numbers to each_row or first_row)"
+
+
+def read_workbook(file: Path, table: SourceTable, *, is_from_0_2: bool) -> Grid:
+    try:
+        _require_small(file)
+        with file.open("rb") as content:
+            book = CalamineWorkbook.from_filelike(content)
+        sheet, header = _choose(book, table)
+        cells = _Cells(file, sheet, table, header.line, is_from_0_2)
+    except (CalamineError, zipfile.BadZipFile, SyntaxError) as error:
+        raise DataError(f"it is not a workbook that can be opened: {error}.") from None
+
+    def read(wanted: Wanted) -> Iterator[Batch]:
+        rows = cells.rows(wanted)
+        for batch in batches(rows, len(header.cells), list(wanted)):
+            yield replace(batch, flaws=cells.take_flaws())
+
+    return Grid(header.cells, read, may_have_totals=True)
+
+
+def _require_small(file: Path) -> None:
+    if zipfile.is_zipfile(file):
+        with zipfile.ZipFile(file) as packed:
+            if sum(each.file_size for each in packed.infolist()) > MAX_UNPACKED_MEGABYTES * 2**20:
+                raise DataError(f"it unpacks to over {MAX_UNPACKED_MEGABYTES:,} MB. Save it as CSV.")
+
+
+def _choose(book: CalamineWorkbook, table: SourceTable) -> tuple[CalamineSheet, headers.Header]:
+    """Notes have none of the columns, and a sheet to look things up in has only the key."""
+    names = book.sheet_names
+    if table.sheet is not None:
+        names = [each for each in names if each.strip().casefold() == table.sheet.strip().casefold()]
+        if not names:
+            raise DataError(f"it has no sheet '{table.sheet}', only {', '.join(book.sheet_names)}.")
+    sheets = {name: book.get_sheet_by_name(name) for name in names}
+    found = {name: headers.find(table, _top(sheet)) for name, sheet in sheets.items()}
+    best = max(found, key=lambda name: found[name].score)
+    if not found[best].cells:
+        raise DataError("it is empty.")
+    if len(rivals := [name for name in found if headers.could_hold_rows(table, found[name].cells)]) > 1:
+        raise AmbiguityError(f"the sheets {', '.join(rivals)} all hold such rows, and only one is read.", "sheet")
+    chosen = rivals[0] if rivals else best
+    return sheets[chosen], found[chosen]
+
+
+def _top(sheet: CalamineSheet) -> Iterator[Row]:
+    rows = sheet.to_python(skip_empty_area=False, nrows=headers.HEADER_WITHIN_LINES)
+    return ((line, list(map(_text, cells))) for line, cells in enumerate(rows, 1))
+
+
+def _text(value: object) -> str:
+    """A sheet keeps the ticker 7203 as 7203.0, and 3 * 0.1 as 0.30000000000000004."""
+    if isinstance(value, float):
+        return str(int(value)) if value.is_integer() else f"{value:.15g}"
+    return str(value)
+
+
+@dataclass(frozen=True)
+class _Covered:
+    """A cell below or beside the first of a merged range."""
+
+    first: tuple[int, int]
+
+
+class _Cells:
+    def __init__(
+        self, file: Path, sheet: CalamineSheet, table: SourceTable, header_line: int, is_from_0_2: bool
+    ) -> None:
+        self._table, self._header_line, self._is_from_0_2 = table, header_line, is_from_0_2
+        self._values: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+        self._details = details_of(file, sheet.name)
+        self._flaws: defaultdict[int | None, dict[int, str]] = defaultdict(dict)
+        try:
+            merged = sheet.merged_cell_ranges
+        except MergedCellsNotSupported:
+            merged = self._details.merged
+        for each in merged:
+            self._mark_covered(each)
+
+    def rows(self, wanted: Wanted) -> Iterator[Row]:
+        self._require_calculated(wanted)
+        for row in range(self._header_line, len(self._values)):
+            values = self._values[row]
+            cells = [
+                self._read(row, at, wanted[at]) if at in wanted else "" if isinstance(value, _Covered) else _text(value)
+                for at, value in enumerate(values)
+            ]
+            yield row + 1, cells
+
+    def take_flaws(self) -> dict[int | None, dict[int, str]]:
+        flaws, self._flaws = self._flaws, defaultdict(dict)
+        return flaws
+
+    def _mark_covered(self, merged: Range) -> None:
+        (top, left), (bottom, right) = merged
+        if not self._header_line <= top < len(self._values) or left >= len(self._values[top]):
+            return
+        for row in range(top, min(bottom + 1, len(self._values))) if self._values[top][left] != "" else ():
+            for column in range(left, min(right + 1, len(self._values[row]))):
+                if (row, column) != (top, left):
+                    self._values[row][column] = _Covered((top, left))
+
+    def _require_calculated(self, wanted: Wanted) -> None:
+        lacking = [(row, at) for row, at in self._details.uncalculated if at in wanted and row >= self._header_line]
+        if lacking and not self._is_from_0_2:
+            row, at = min(lacking)
+            raise DataError(
+                f"its formulas have no saved values, such as that of {wanted[at]} in row {row + 1}. "
+                "Open it in a spreadsheet, and save it again."
+            )
+
+    def _read(self, row: int, at: int, name: str) -> str:
+        value = self._values[row][at]
+        if isinstance(value, _Covered):
+            return self._read_covered(row, at, name, value)
+        if error := value.value if isinstance(value, CellError) else self._details.errors.get((row, at)):
+            self._flaws[at][row + 1] = f"{name} is the error {error}"
+            return "" if self._is_from_0_2 else error
+        if self._table.columns[name].type == "text" and (shown := self._details.shown.get((row, at))):
+            return shown
+        return _text(value)
+
+    def _read_covered(self, row: int, at: int, name: str, covered: _Covered) -> str:
+        """A name that is merged over some rows is that of each. An amount may be theirs together."""
+        top, left = covered.first
+        if at != left:
+            self._flaws[at][row + 1] = f"{name} is merged with another column"
+            return ""
+        is_amount = self._table.columns[name].is_number and name not in self._table.key
+        if is_amount and self._table.merged_numbers is None:
+            self._flaws[at][row + 1] = f"{name} {_MERGED_NUMBER}"
+        if is_amount and self._table.merged_numbers != "each_row":
+            return ""
+        text = self._read(top, left, name)
+        if flaw := self._flaws[at].get(top + 1):
+            self._flaws[at][row + 1] = flaw
+        return text
