@@ -11,7 +11,7 @@ import time
 from headwater.errors import HeadwaterError
 from headwater.project.loading import Project, load_project, load_settings
 from headwater.project.scaffold import write_project
-from headwater.releases.intent import Backfill, Build, Replay, Resume, Rollback, Run
+from headwater.releases.intent import Accept, Backfill, Build, Replay, Resume, Rollback, Run
 from headwater.reports.status import read_status
 from headwater.reports.watch import watch
 from headwater.running.runner import make_step, run_dags, run_step
@@ -21,7 +21,7 @@ from headwater.warehouse.opening import open_warehouse
 
 INGEST, SILVER, GOLD, SERVE = "ingest_shop", "transform_shop_silver", "transform_shop_gold", "serve_shop"
 
-ACTIONS = {"rollback": Rollback, "resume": Resume, "replay": Replay, "backfill": Backfill}
+ACTIONS = {"rollback": Rollback, "resume": Resume, "replay": Replay, "backfill": Backfill, "accept": Accept}
 GOOD = {"north": {"apple": 1.5, "pear": 2}, "south": {"plum": 3}}
 BAD = {"north": {"apple": 150, "pear": 2}, "south": {"plum": 3}, "west": {"typo": 1}}
 

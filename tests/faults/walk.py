@@ -84,6 +84,7 @@ class Walk:
             self.deliver: 14,
             self.correct_file: 8,
             self.rename_file: 6,
+            self.rotate_files: 3,
             self.delete_file: 4,
             self.edit_model: 6,
             self.move_layer: 4,
@@ -125,10 +126,22 @@ class Walk:
         source, name = self._some_file()
         if not name:
             return NotImplemented
-        new = f"{next(self.numbers)}.csv"
-        self.workspace.move(self._path(source, name), self._path(source, new))
-        source.inbox = {new if each == name else each: file for each, file in source.inbox.items()}
+        self._rename(source, name, f"{next(self.numbers)}.csv")
         return self.run()
+
+    def rotate_files(self):
+        source = self.oracle.items
+        if len(source.inbox) < 2:
+            return NotImplemented
+        older, newer = self.rng.sample(list(source.inbox), 2)
+        self._rename(source, older, f"{next(self.numbers)}.csv")
+        self._rename(source, newer, older)
+        self._save(source, newer)
+        return self.run()
+
+    def _rename(self, source, old, new):
+        self.workspace.move(self._path(source, old), self._path(source, new))
+        source.inbox = {new if each == old else each: file for each, file in source.inbox.items()}
 
     def delete_file(self):
         source, name = self._some_file()

@@ -7,7 +7,7 @@ import pytest
 from headwater.ingest import inbox
 from tests.workspace import GOOD, INGEST
 
-ITEMS = "data/inbox/items"
+ITEMS, SOURCE = "data/inbox/items", "include/sources/shop.yaml"
 
 
 def test_a_file_whose_permissions_changed_is_read_once_more_and_not_again(stocked, monkeypatch):
@@ -43,3 +43,45 @@ def test_a_withdrawn_file_that_is_set_aside_for_its_correction_stays_withdrawn(s
     shop.stock("fig,west,1", file="monday.csv")
     shop.act(INGEST, "resume")
     assert shop.served_shops() == GOOD | {"west": {"fig": 1}}
+
+
+def test_rotated_exports_are_not_applied_again(stocked):
+    stocked.move(f"{ITEMS}/items.csv", f"{ITEMS}/items.1.csv")
+    stocked.stock("apple,north,100")
+    stocked.stock("apple,north,1.5", file="fix.csv")
+    stocked.run()
+    stocked.move(f"{ITEMS}/items.1.csv", f"{ITEMS}/items.2.csv")
+    stocked.move(f"{ITEMS}/items.csv", f"{ITEMS}/items.1.csv")
+    stocked.stock("plum,south,4")
+    stocked.run()
+    assert stocked.served_shops() == GOOD | {"south": {"plum": 4}}
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("between", ["item,shop,price\napple,north,-1", "no,such\ncolumns,here", None])
+def test_a_correction_replaces_the_rows_that_its_file_had_under_another_name(stocked, between):
+    """The file was renamed while it could not be loaded, or before its table replaced by file."""
+    for step in ("declare", "rename") if between else ("rename", "declare"):
+        if step == "declare":
+            stocked.edit(SOURCE, "key: [item]", "apply: replace_file")
+            stocked.drop("items/items.csv", between) if between else None
+        else:
+            stocked.move(f"{ITEMS}/items.csv", f"{ITEMS}/january.csv")
+        stocked.run(INGEST)
+        assert stocked.served_shops() == GOOD
+    stocked.stock("apple,north,7", file="january.csv")
+    stocked.run()
+    assert stocked.rows("select item, price from bronze.items") == [("apple", 7)]
+
+
+@pytest.mark.long
+def test_a_refused_file_that_was_renamed_and_replaced_does_not_come_back_with_a_new_alias(stocked):
+    stocked.drop("items/odd.csv", "item,store,price\nfig,north,900")
+    stocked.run()
+    stocked.move(f"{ITEMS}/odd.csv", f"{ITEMS}/new.csv")
+    stocked.run()
+    stocked.stock("plum,south,4", file="new.csv")
+    stocked.run()
+    stocked.edit(SOURCE, "required: true", "required: true, aliases: [store]")
+    stocked.run()
+    assert stocked.served_shops() == GOOD | {"south": {"plum": 4}}

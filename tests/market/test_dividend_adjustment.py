@@ -49,8 +49,6 @@ def test_adjusted_closes_are_refused_until_accepted(tmp_path, bars, runs_between
 
     assert "These are: prices/my download.csv" in market.command("accept", "prices/raw.csv").stderr
     assert market.command("accept", "data/inbox/prices/my download.csv").returncode == 0
-    assert market.status(FILES).state == "stale"
-    assert not ingest(market, "accepted").has_refusals
     assert (first_close(market), market.status(FILES).notices) == (bars["Adj Close"].iloc[0], [])
     assert ingest(market, "again") is None
 

@@ -1,6 +1,7 @@
 """The warehouse goes back to a backup, or is lost, while the stage, the copies and the documents stay."""
 
 import json
+import shutil
 
 import pytest
 
@@ -118,3 +119,66 @@ def test_a_replay_writes_a_lost_manifest_again_from_the_ledger(thrice, backups):
     backups.lose()
     thrice.run()
     assert thrice.layers() == before
+
+
+def copy_of(shop, path, tmp_path_factory):
+    """Returns what puts it back."""
+    copy = shutil.copytree(shop.root / path, tmp_path_factory.mktemp("copy") / "folder")
+
+    def restore():
+        shutil.rmtree(shop.root / path)
+        shutil.copytree(copy, shop.root / path)
+
+    return restore
+
+
+def test_an_older_stage_gets_its_deliveries_back_from_the_inbox_or_says_which_it_lacks(
+    stocked, backups, tmp_path_factory
+):
+    restore_stage = copy_of(stocked, "data/stage", tmp_path_factory)
+    stocked.stock("plum,south,4", file="kept.csv")
+    stocked.stock("fig,south,5", file="gone.csv")
+    stocked.run()
+    stocked.move("data/inbox/items/gone.csv", "gone.csv")
+    restore_stage()
+    stocked.stock("pear,north,6", file="next.csv")
+    stocked.run()
+    served = {"north": {"apple": 1.5, "pear": 6}, "south": {"plum": 4, "fig": 5}}
+    assert (stocked.served_shops(), stocked.status(INGEST).state) == (served, "stale")
+    assert "lacks the bytes of 1 delivery (3)" in stocked.watch()[INGEST]
+
+    stocked.move("gone.csv", "data/inbox/items/gone.csv")
+    stocked.run()
+    assert stocked.watch() == {}
+    backups.lose()
+    stocked.remove("data/inbox")
+    stocked.run()
+    assert stocked.served_shops() == served
+
+
+def test_an_older_stage_learns_the_holds_and_resumes_that_it_missed(spoiled, backups, tmp_path_factory):
+    spoiled.act(INGEST, "rollback", to_release=2)
+    restore_stage, backup = copy_of(spoiled, "data/stage", tmp_path_factory), backups.take()
+    spoiled.act(INGEST, "resume")
+    spoiled.act(GOLD, "rollback", to_release=1)
+    restore_stage()
+    spoiled.run()
+    backups.restore(backup)
+    spoiled.run()
+    assert [unit for unit, state in spoiled.states().items() if state == "held"] == [GOLD]
+    assert spoiled.served_shops() == GOOD
+
+
+def test_a_stage_that_went_another_way_is_refused_and_left_as_it_is(stocked, tmp_path_factory):
+    restore_monday = copy_of(stocked, "data", tmp_path_factory)
+    stocked.stock("plum,south,4", file="day.csv")
+    stocked.run()
+    restore_other_stage = copy_of(stocked, "data/stage", tmp_path_factory)
+    restore_monday()
+    stocked.stock("fig,south,5", file="day.csv")
+    stocked.stock("fig,south,6", file="next.csv")
+    stocked.run()
+    restore_other_stage()
+    head = (stocked.root / STAGE / "log.json").read_text()
+    assert "is not what this warehouse was loaded from" in str(stocked.attempt()[INGEST, "fetch"])
+    assert (stocked.root / STAGE / "log.json").read_text() == head

@@ -154,3 +154,26 @@ def test_a_later_format_of_any_store_is_refused(stocked):
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format": 99}))
     with pytest.raises(UsageError, match=f"the stage {later}"):
         stocked.run()
+
+
+def test_a_hold_follows_a_layer_that_was_moved_before_the_upgrade(held):
+    held.move("include/sql/shop/gold", "include/sql/retail/gold")
+    held.run()
+    assert (held.status("transform_retail_gold").state, held.served_shops()) == ("held", FIRST)
+
+
+def test_a_rollback_that_only_a_stage_of_format_2_knows_is_made_again(tmp_path):
+    shop = unpack("format-2", tmp_path)
+    shop.write("data/stage/ingest_shop/withdrawn.json", "[2, 3]")
+    assert shop.status("transform_shop_silver").state == "waiting"
+    shop.run()
+    assert shop.served_shops() == FIRST
+
+
+def test_a_file_that_was_renamed_under_format_2_is_not_applied_again_in_a_copy_of_the_project(tmp_path):
+    shop = unpack("format-2", tmp_path)
+    shop.move("data/inbox/items/items.csv", "data/inbox/items/done.csv")
+    for name in ("second.csv", "done.csv"):
+        shop.drop(f"items/{name}", (shop.root / "data/inbox/items" / name).read_bytes())
+    shop.run()
+    assert shop.served_shops() == SECOND

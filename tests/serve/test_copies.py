@@ -119,3 +119,18 @@ def test_lost_documents_of_a_held_dag_are_reported_too(spoiled):
     spoiled.remove("data/documents.sqlite")
     assert "is gone" in " ".join(spoiled.status(SERVE).reasons)
     assert list(spoiled.watch()) == [SERVE]
+
+
+def test_a_held_dag_makes_its_rollback_again_on_documents_from_before_it(spoiled):
+    backup = (spoiled.root / "data/documents.sqlite").read_bytes()
+    spoiled.act(SERVE, "rollback", to_release=1)
+    spoiled.write("data/documents.sqlite", backup)
+    assert spoiled.served_shops() != GOOD
+    spoiled.run()
+    assert (spoiled.served_shops(), spoiled.status(SERVE).state, spoiled.watch()) == (GOOD, "held", {})
+
+
+def test_a_new_name_for_a_field_of_the_control_document_is_published(stocked):
+    stocked.edit("include/publications/shop.yaml", "id: shop\n", "id: shop\ncontrol: {roots_as: stores}\n")
+    stocked.run()
+    assert (stocked.control["stores"], "roots" in stocked.control) == (["north", "south"], False)

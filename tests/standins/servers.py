@@ -1,5 +1,6 @@
 """Starts real servers and emulators on loopback ports, and stops them."""
 
+import getpass
 import os
 import shutil
 import socket
@@ -71,6 +72,19 @@ def postgres():
         with serving(command, port, stop_signal=2, **options):
             is_ready = [programs / "pg_isready", "-q", "-h", HOST, "-p", str(port)]
             wait_for(lambda: subprocess.run(is_ready, check=False).returncode == 0, "PostgreSQL")
+            yield port
+
+
+@contextmanager
+def mariadb():
+    """Yields the port. Any login is let in."""
+    if not (program := shutil.which("mariadbd", path=f"{os.environ['PATH']}:/usr/sbin")):
+        unavailable("MariaDB's server is not installed")
+    port = free_port()
+    with tempfile.TemporaryDirectory() as folder:
+        places = [f"--datadir={folder}", f"--socket={folder}/socket", f"--bind-address={HOST}", f"--port={port}"]
+        settings = ["--skip-grant-tables", "--character-set-server=utf8mb4", f"--user={getpass.getuser()}"]
+        with serving([program, "--no-defaults", *places, *settings], port):
             yield port
 
 

@@ -24,6 +24,7 @@ class Request:
     query: dict
     headers: object
     body: bytes
+    method: str
 
 
 @dataclass
@@ -44,7 +45,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         site, url = self.server.site, urlsplit(self.path)
         sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        site.requests.append(request := Request(url.path, dict(parse_qsl(url.query)), self.headers, sent))
+        site.requests.append(request := Request(url.path, dict(parse_qsl(url.query)), self.headers, sent, self.command))
         reply = site.script.pop(0) if site.script else site.answer(request)
         reply = reply if isinstance(reply, Reply) else Reply(reply)
         body = reply.body if isinstance(reply.body, bytes) else json.dumps(reply.body).encode()

@@ -28,19 +28,31 @@ class Arrival:
 
 def history_for(log: DeliveryLog, source: Source, listing: Listing) -> History:
     """As much of the log as it takes to judge the unsettled files."""
-    if listing.unsettled and log.withdrawn and any(each.apply == "replace_file" for each in source.tables.values()):
-        return log.history()  # a move that was rolled back can only be followed through the whole log
     places = [each.place for each in listing.unsettled]
     newest = log.newest_at(places)
-    seen = {each.place for each in newest.received if each.kind != "vacated"}
-    unseen = [(each.place[0], each.checksum) for each in listing.unsettled if each.checksum and each.place not in seen]
-    return log.around_contents(places, unseen) if unseen else newest
+    known = {(each.place, each.file_checksum) for each in newest.received}
+    changed = [each for each in listing.unsettled if each.checksum and (each.place, each.checksum) not in known]
+    near = (
+        log.around_contents(places, [(each.place[0], each.checksum or "") for each in changed]) if changed else newest
+    )
+
+    def has_rows_elsewhere(entry: Delivery) -> bool:
+        """Then only the whole log tells which delivery's rows stand for its file, and under which name."""
+        load = near.loads.get(entry.delivery)
+        is_unusual = (
+            bool(log.withdrawn) or entry.kind in ("renamed", "too_large") or bool(load and not load.valid_count)
+        )
+        return is_unusual and _replaces_file(source, entry.place)
+
+    return log.history() if any(map(has_rows_elsewhere, near.received)) else near
 
 
 class Judge:
     def __init__(self, source: Source, listing: Listing, history: History, *, is_bucket: bool) -> None:
         self._source, self._history, self._is_bucket = source, history, is_bucket
         self._present = listing.present
+        self._by_number = {each.delivery: each for each in history.received}
+        self._with_rows = {each.place: each for each in history.deliveries if self._decides_rows(each)}
         self._checksums = {each.place: each.checksum for each in listing.unsettled}
         self._undone_moves = [
             (move, arrival)
@@ -49,6 +61,7 @@ class Judge:
         ]
         entries = self._entries_in_force()
         self._last_seen = {each.place: each for each in entries}
+        self._was_copied = not listing.notes and any(map(self._has_new_time, listing.unsettled))
         self._alike: defaultdict[tuple[str, str | None, str], list[Delivery]] = defaultdict(list)
         for entry in entries:
             if entry.file_checksum:
@@ -60,9 +73,10 @@ class Judge:
         if file.is_too_large:
             return self._too_large(file, seen)
         if seen is None or seen.kind == "vacated":
-            return self._at_new_place(file, restores=restores)
+            origin = self._origin_of(file)
+            return self._renamed(file, origin, restores=restores) if origin else self._new(file, file.place)
         if seen.file_checksum != file.checksum:
-            return replace(self._new(file, file.place), follows=seen)
+            return self._in_place_of(seen, file, restores=restores)
         if not self._is_withdrawn(seen):
             return Arrival(file, "known")
         if not restores:
@@ -76,10 +90,15 @@ class Judge:
             return Arrival(file, "known")
         return Arrival(file, "new", (replace(_entry_for(file), kind="too_large"),))
 
-    def _at_new_place(self, file: InboxFile, *, restores: bool) -> Arrival:
-        origin = self._origin_of(file)
-        if origin is None:
-            return self._new(file, file.place)
+    def _in_place_of(self, seen: Delivery, file: InboxFile, *, restores: bool) -> Arrival:
+        """It is a correction, unless it is an older file that took this name, as when exports are rotated."""
+        if origin := self._origin_of(file):
+            return self._renamed(file, origin, restores=restores)
+        # Its table has come to replace by file since it was renamed, so its rows still have the earlier name.
+        first_name = self._by_number.get(_rows_of(seen), seen).place
+        return replace(self._new(file, first_name), follows=seen)
+
+    def _renamed(self, file: InboxFile, origin: Delivery, *, restores: bool) -> Arrival:
         left = origin.place if self._last_seen[origin.place] is origin else file.place
         renamed = replace(_entry_for(file), kind="renamed", checksum=None, origin=_rows_of(origin))
         if not self._is_withdrawn(origin):
@@ -92,8 +111,7 @@ class Judge:
         if restores:
             return self._moved(file, left, origin)
         if older := self._rows_left_at(left):
-            covering = replace(_entry_for(file), checksum=older[0].checksum, is_from_0_2=older[0].is_from_0_2)
-            return Arrival(file, "withdrawn", (*_vacating(file, older), covering))
+            return Arrival(file, "withdrawn", (*_vacating(file, older), _again(file, older[0])))
         return Arrival(file, "withdrawn", (renamed,))
 
     def _new(self, file: InboxFile, earlier_place: Place) -> Arrival:
@@ -102,9 +120,11 @@ class Judge:
 
     def _moved(self, file: InboxFile, earlier_place: Place, origin: Delivery) -> Arrival:
         """Its bytes are loaded again under the new name, and must give the rows that they gave."""
-        *vacating, own = self._new(file, earlier_place).entries
-        as_before = replace(own, is_from_0_2=origin.is_from_0_2, accepted_by=origin.accepted_by)
-        return Arrival(file, "new", (*vacating, as_before))
+        brought = self._by_number.get(_rows_of(origin), origin)
+        standing = self._rows_left_at(earlier_place if brought is origin else brought.place)
+        # If this file was refused, the rows are those of the one that it was to correct.
+        earlier = [] if self._decides_rows(brought) else [_again(file, each) for each in standing[:1]]
+        return Arrival(file, "new", (*_vacating(file, standing), *earlier, _again(file, brought, file.checksum)))
 
     def _origin_of(self, file: InboxFile) -> Delivery | None:
         """The entry for this same file, under a name that it no longer has."""
@@ -119,12 +139,17 @@ class Judge:
         has_same_time = entry.saved_at == min(_saved_at(file), entry.received_at)
         if entry.place not in self._present and self._last_seen[entry.place] is entry:
             has_same_name = PurePosixPath(entry.path).name == PurePosixPath(file.place[1]).name
-            # A bucket gives a renamed file a new time.
-            return has_same_time or has_same_name or self._is_bucket or self._replaces_file(file.place)
+            # A bucket gives a renamed file a new time. Version 0.2 logged no renames, and went by times too.
+            has_lost_time = self._is_bucket or (entry.is_from_0_2 and self._was_copied)
+            return has_same_time or has_same_name or has_lost_time or self._replaces_file(file.place)
         if self._checksum_at(entry.place) == entry.file_checksum:
             return False
         # Another file has taken its name. If that replaced its rows, only a withdrawal keeps them from coming back.
         return has_same_time and (not self._replaces_file(file.place) or self._is_withdrawn(entry))
+
+    def _has_new_time(self, file: InboxFile) -> bool:
+        seen = self._last_seen.get(file.place)
+        return seen is not None and seen.file_checksum == file.checksum and _saved_at(file) > seen.received_at
 
     def _checksum_at(self, place: Place) -> str | None:
         return self._checksums.get(place, self._last_seen[place].file_checksum) if place in self._present else None
@@ -133,7 +158,7 @@ class Judge:
         """The deliveries whose rows stand under a name that has gone: this, or one that a rollback brought back."""
         if not self._replaces_file(place):
             return []
-        standing = [(self._history.current.get(name), until) for name, until in self._names_of(place).items()]
+        standing = [(self._with_rows.get(name), until) for name, until in self._names_of(place).items()]
         return [
             each
             for each, until in standing
@@ -142,6 +167,11 @@ class Judge:
             and (until is None or each.delivery < until)
             and self._may_have_rows(each)
         ]
+
+    def _decides_rows(self, delivery: Delivery) -> bool:
+        """One that was refused, or has nothing but rejects, leaves the earlier rows."""
+        load = self._history.load_of(delivery)
+        return delivery.kind != "too_large" and not load.error and not (load.invalid_count and not load.valid_count)
 
     def _may_have_rows(self, delivery: Delivery) -> bool:
         load = self._history.loads.get(delivery.delivery)
@@ -170,14 +200,26 @@ class Judge:
         return entry.covers_withdrawn_file or _rows_of(entry) in self._history.withdrawn
 
     def _replaces_file(self, place: Place) -> bool:
-        table = self._source.tables.get(place[0])
-        return table is not None and table.apply == "replace_file"
+        return _replaces_file(self._source, place)
 
     def _identity(self, place: Place, checksum: str | None) -> tuple[str, str | None, str]:
         """What decides a file's rows: its bytes, its format and, where a column defaults to it, its name."""
         path, table = PurePosixPath(place[1]), self._source.tables.get(place[0])
         is_named = table is not None and any(column.default for column in table.columns.values())
         return place[0], checksum, path.name if is_named else path.suffix
+
+
+def _replaces_file(source: Source, place: Place) -> bool:
+    table = source.tables.get(place[0])
+    return table is not None and table.apply == "replace_file"
+
+
+def _again(file: InboxFile, earlier: Delivery, checksum: str | None = None) -> Delivery:
+    """An earlier delivery's bytes under this file's name, to be read as they were."""
+    bytes_of = checksum or earlier.checksum
+    return replace(
+        _entry_for(file), checksum=bytes_of, is_from_0_2=earlier.is_from_0_2, accepted_by=earlier.accepted_by
+    )
 
 
 def _rows_of(entry: Delivery) -> int:

@@ -21,6 +21,7 @@ def catch_up(db: Statements, stage: Stage) -> LogHead:
     withdrawals = extents.withdrawn_now(released, head)
     log = DeliveryLog(db, stage.unit.name, withdrawals.withdrawn_numbers)
     recorded = log.last_number()
+    _require_same_log(stage, log, min(recorded, head.through))
     missed = _entries_after(stage, recorded, max(head.through, 0 if recorded else stage.last_listed()), log.withdrawn)
     log.append(missed)
 
@@ -31,6 +32,7 @@ def catch_up(db: Statements, stage: Stage) -> LogHead:
         withdrawn=withdrawals.withdrawn,
         revision=withdrawals.revision,
         was_released=head.was_released or last is not None,
+        lacking=[*head.lacking, (head.through + 1, recorded)] if head.through < recorded else head.lacking,
     )
     current = _extended(as_recorded, missed)
     # A source with nothing in the stage gets no folder there: it may be about to be given that of its old name.
@@ -60,6 +62,21 @@ def withdraw(stage: Stage, head: LogHead, numbers: frozenset[int]) -> LogHead:
     if extent.revision != head.revision:
         stage.write_head(head := replace(head, withdrawn=extent.withdrawn, revision=extent.revision))
     return head
+
+
+def _require_same_log(stage: Stage, log: DeliveryLog, number: int) -> None:
+    """Two logs that went their own ways from one backup have other deliveries under the same numbers."""
+    manifest = stage.manifest(number) if number else None
+    if not manifest or (recorded := log.entry(number)).kind == "lost":
+        return
+    staged = manifest.delivery
+    if (staged.path, staged.checksum, staged.received_at) != (recorded.path, recorded.checksum, recorded.received_at):
+        there, here = (f"{each.path} of {each.received_at:%Y-%m-%d %H:%M:%S}" for each in (staged, recorded))
+        raise DataError(
+            f"{stage.location}/{stage.unit.name} is not what this warehouse was loaded from: its delivery {number} is "
+            f"{there}, and the warehouse's is {here}. Put the right folder back or, to go by this one, delete the "
+            "warehouse or restore a backup from before they differ."
+        )
 
 
 def _extended(head: LogHead, entries: list[Delivery]) -> LogHead:
@@ -95,11 +112,12 @@ def _head_from_manifests(stage: Stage, *, is_in_ledger: bool) -> LogHead:
             f"{stage.location}/{extents.head_path(unit)} is missing or damaged, and says which deliveries were "
             f'withdrawn. Restore it or, if none were, write {{"format": {STAGE_FORMAT}}} to it.'
         )
+    earlier = extents.withdrawn_under_format_2(stage.folder, unit)
     head = LogHead(
         format=STAGE_FORMAT,
         through=max(listed, earlier_stages.last_loaded(stage.folder, unit)),
-        withdrawn=earlier_stages.withdrawn(stage.folder, unit),
-        revision=0,
+        withdrawn=earlier.withdrawn,
+        revision=earlier.revision,
         was_released=bool(listed),
     )
     if head.through and not is_in_ledger:

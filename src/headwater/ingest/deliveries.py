@@ -85,5 +85,18 @@ class History:
         """The newest of those at each place."""
         return {each.place: each for each in self.deliveries}
 
+    def is_replaced(self, delivery: Delivery) -> bool:
+        """By a later one under its name, or under one that it was given since."""
+        renamed = self._renames.get(delivery.delivery, [])
+        return any(self.current.get(each.place, each).delivery > each.delivery for each in (delivery, *renamed))
+
+    @cached_property
+    def _renames(self) -> dict[int | None, list[Delivery]]:
+        found: dict[int | None, list[Delivery]] = {}
+        for entry in self.received:
+            if entry.kind == "renamed":
+                found.setdefault(entry.origin, []).append(entry)
+        return found
+
     def load_of(self, delivery: Delivery) -> Load:
         return self.loads.get(delivery.delivery) or Load(delivery.delivery)

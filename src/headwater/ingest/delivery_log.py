@@ -1,6 +1,6 @@
 """The ledger's copy of a source's log. It grows for ever, so a run asks for the entries that it needs, by key."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime, timedelta
 
@@ -26,6 +26,16 @@ class DeliveryLog:
 
     def append(self, deliveries: Sequence[Delivery]) -> None:
         insert_rows(self.db, "ledger.deliveries", [as_row(self.unit, each, None) for each in deliveries])
+
+    def rewrite(self, deliveries: Sequence[Delivery], loads: Mapping[int, Load]) -> None:
+        for some in in_batches(each.delivery for each in deliveries):
+            sql = f"delete from ledger.deliveries where unit = ? and delivery in ({placeholders(some)})"
+            self.db.execute(sql, self.unit, *some)
+        rows = [as_row(self.unit, each, loads.get(each.delivery)) for each in deliveries]
+        insert_rows(self.db, "ledger.deliveries", rows)
+
+    def entry(self, number: int) -> Delivery:
+        return self._numbered([number]).received[0]
 
     def history(self, since: int = 1, table: str | None = None) -> History:
         if table is None:

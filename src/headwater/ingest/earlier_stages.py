@@ -4,11 +4,7 @@ import json
 from contextlib import suppress
 from dataclasses import replace
 
-import msgspec
-
-from headwater.errors import DataError
 from headwater.ingest.deliveries import Delivery
-from headwater.releases.extents import Spans
 from headwater.services.folders import Folder
 
 
@@ -24,15 +20,6 @@ def typed(delivery: Delivery, *, is_file: bool) -> Delivery:
     if checksum.startswith("too-large:"):
         return replace(plain, kind="too_large", checksum=None, size=int(checksum.partition(":")[2]))
     return replace(plain, file_checksum=cursor.removeprefix("covers:") if cursor.startswith("covers:") else checksum)
-
-
-def withdrawn(stage: Folder, unit: str) -> Spans:
-    try:
-        return list(msgspec.json.decode(stage.read(f"{unit}/withdrawn.json"), type=list[int]))
-    except FileNotFoundError:
-        return []
-    except msgspec.DecodeError:
-        raise DataError(f"the stage's {unit}/withdrawn.json is damaged. Restore it.") from None
 
 
 def last_loaded(stage: Folder, unit: str) -> int:

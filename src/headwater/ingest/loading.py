@@ -149,7 +149,7 @@ def _stays_refused(unit: IngestionUnit, history: History, delivery: Delivery, la
 
     And a refused file that its owner has since replaced must not come back when a setting changes.
     """
-    is_replaced = unit.source.type == "files" and history.current[delivery.place] != delivery
+    is_replaced = unit.source.type == "files" and history.is_replaced(delivery)
     return last.is_doubted or (last.error is not None and is_replaced)
 
 

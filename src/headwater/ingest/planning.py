@@ -1,6 +1,7 @@
 """Whether a source's tables are behind what has been fetched. Only a fetch can tell whether there is more."""
 
 from headwater.errors import count
+from headwater.ingest import mending
 from headwater.ingest.delivery_log import DeliveryLog
 from headwater.project.loading import Project
 from headwater.project.spec import digest
@@ -12,11 +13,12 @@ from headwater.warehouse.engine import Statements
 
 
 def plan(db: Statements, project: Project, services: Services, unit: IngestionUnit) -> Plan:
-    return Plan(_reason(db, services, unit))
-
-
-def _reason(db: Statements, services: Services, unit: IngestionUnit) -> str | None:
     progress = extents.progress(db, services.stage, unit.name)
+    damage = mending.describe(services.profile.stage, unit.name, progress.lacking) if progress.lacking else None
+    return Plan(_reason(db, unit, progress), damage=damage)
+
+
+def _reason(db: Statements, unit: IngestionUnit, progress: extents.Progress) -> str | None:
     if not progress.release:
         return "it has never run"
     stored = states.of_release(db, unit.name, progress.release)

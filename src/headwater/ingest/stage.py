@@ -59,7 +59,11 @@ class Stage:
             except FileNotFoundError:
                 file = None
             if file is None or checksum(file) != delivery.checksum:
-                raise DataError(f"the stage's copy of {delivery.path} is missing or damaged. Restore {name}.")
+                head = f"{self.location}/{extents.head_path(self.unit.name)}"
+                raise DataError(
+                    f"the stage's copy of {delivery.path} is missing or damaged. Restore {name}. To go on without its "
+                    f'rows, add {delivery.delivery} to "withdrawn" in {head}.'
+                )
             yield file
 
     def head(self) -> LogHead | None:

@@ -5,8 +5,8 @@ from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from headwater.errors import DataError, InterruptedWork, count, first_few
-from headwater.ingest import backfilling, catching_up, delivery_log, doubts, inbox
+from headwater.errors import InterruptedWork, count, first_few
+from headwater.ingest import backfilling, catching_up, delivery_log, doubts, inbox, inheriting, mending
 from headwater.ingest.deliveries import LOADED_KINDS, Delivery
 from headwater.ingest.delivery_log import DeliveryLog
 from headwater.ingest.fetchers import files
@@ -15,12 +15,13 @@ from headwater.ingest.fetchers.files import Gathered
 from headwater.ingest.planning import plan
 from headwater.ingest.stage import Stage, open_stage
 from headwater.project.units import IngestionUnit
-from headwater.releases import extents, ledger, ownership
+from headwater.releases import extents, ledger
 from headwater.releases.extents import Extent, LogHead
 from headwater.releases.intent import Accept, Backfill, Build, Intent, Replay, Resume, Rollback
 from headwater.releases.lifecycle import Opening, open_release, starting, take_action
 from headwater.releases.shared_tasks import open_rollback
 from headwater.releases.step import Outcome, Step, idle
+from headwater.services.folders import Folder
 from headwater.warehouse.engine import Transaction
 
 _NOTHING = Gathered([], frozenset(), {})
@@ -31,7 +32,8 @@ def fetch(step: Step[IngestionUnit], intent: Intent) -> Outcome:
     stage = open_stage(step.services, step.unit)
     with starting(step, intent) if isinstance(intent, Accept) else step.transaction() as db:
         head = catching_up.catch_up(db, stage)
-        _require_history(db, step)
+        inheriting.inherit(db, stage, is_dry_run=step.run.is_dry_run)
+        head = mending.mend(db, stage, head, _inbox(step))
         if isinstance(intent, Accept):
             return _accept(db, step, intent, stage, head)
         if outcome := _without_fetching(db, step, intent, head):
@@ -70,6 +72,11 @@ def start_rollback(step: Step[IngestionUnit], intent: Rollback) -> Outcome:
         if not step.run.is_dry_run:
             catching_up.withdraw(stage, head, withdrawn)
         return outcome
+
+
+def _inbox(step: Step[IngestionUnit]) -> Folder | None:
+    source = step.unit.source
+    return step.services.folder(step.services.profile.folders[source.folder]) if source.type == "files" else None
 
 
 def _is_left_out(step: Step[IngestionUnit]) -> bool:
@@ -155,23 +162,3 @@ def _listed(some: list[Delivery]) -> str:
     paths = list(dict.fromkeys(each.path for each in some))
     named = f": {first_few(paths, 10)}" if paths else ""
     return count(len(some), "delivery", "deliveries") + named
-
-
-def _require_history(db: Transaction, step: Step[IngestionUnit]) -> None:
-    """If a source of another name last filled one of these tables, its deliveries must have come along."""
-    for name, other in ownership.owners(db, step.unit.tables).items():
-        if other == step.unit.name:
-            continue
-        theirs, ours = (
-            {
-                each.checksum
-                for each in delivery_log.as_released(db, unit).history(table=name.partition(".")[2]).received
-            }
-            for unit in (other, step.unit.name)
-        )
-        if theirs - ours:
-            stage = step.services.profile.stage
-            raise DataError(
-                f"{name} was filled by {other}, and would lose those rows. "
-                f"If you renamed the source, rename {stage}/{other} to {stage}/{step.unit.name} too."
-            )

@@ -14,7 +14,7 @@ from headwater.project.loading import Project
 from headwater.project.spec import digest
 from headwater.project.units import ServingUnit
 from headwater.releases import intent, ledger, metrics, schema
-from headwater.releases.actions import FORMAT_2_RUN
+from headwater.releases.actions import FORMAT_2_RUN, held_under_format_2
 from headwater.releases.holds import Hold
 from headwater.releases.intent import Backfill, Build, Intent, Replay, Resume, Rollback
 from headwater.services.profile import Services
@@ -44,7 +44,7 @@ def migrate(db: Transaction, project: Project, services: Services, found: int) -
     ]
     rewriting.replace(db, "ledger.units", units)
     rewriting.replace(db, "ledger.owners", _owners(db, project, newest))
-    holds = _holds(project, releases, orders)
+    holds = _holds(db, project, releases, orders)
     rewriting.replace(db, "ledger.holds", list(map(vars, holds)))
     rewriting.replace(db, "ledger.actions", _actions(releases, holds))
     rewriting.replace(db, "ledger.snapshots", _snapshots(db, project))
@@ -95,7 +95,7 @@ def _intent(release: Row, order: Row) -> Intent:
     return Build(release["is_forced"])
 
 
-def _holds(project: Project, releases: list[Row], orders: dict[Key, Row]) -> list[Hold]:
+def _holds(db: Transaction, project: Project, releases: list[Row], orders: dict[Key, Row]) -> list[Hold]:
     """A unit was held while its newest release was a rollback, or a replay that brought a held source back."""
     by_key = {(row["unit"], row["release"]): row for row in releases}
     last = {row["unit"]: row for row in sorted(releases, key=lambda row: row["release"]) if _decides_hold(row)}
@@ -106,7 +106,7 @@ def _holds(project: Project, releases: list[Row], orders: dict[Key, Row]) -> lis
             continue
         target = by_key.get((unit, order.get("to_release", 0)), {})
         known = (target.get("release"), target.get("release_id"), target.get("code_hash"))
-        for name in (unit, *(project.units[unit].owns if unit in project.units else ())):
+        for name in held_under_format_2(db, project, unit):
             holds[name] = Hold(name, unit, FORMAT_2_RUN, *known, is_applied=row["committed_at"] is not None)
     return list(holds.values())
 

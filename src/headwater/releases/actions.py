@@ -7,7 +7,7 @@ import msgspec
 from headwater.errors import DataError
 from headwater.project.loading import Project
 from headwater.project.units import Unit
-from headwater.releases import holds, ledger
+from headwater.releases import holds, ledger, ownership
 from headwater.releases.holds import Hold
 from headwater.releases.intent import Intent, Resume, Rollback
 from headwater.services.profile import Services
@@ -16,6 +16,8 @@ from headwater.warehouse.engine import Statements, insert_row
 ACTIONS_FILE = "actions.json"
 FORMAT_2_RUN = "format 2"
 """In place of the run's id, which a stage of that format did not keep."""
+Key = tuple[str, str]
+"""A unit, and the id of one of its runs."""
 
 
 @dataclass(frozen=True)
@@ -48,26 +50,51 @@ def take(db: Statements, project: Project, services: Services, unit: Unit, run_i
         action = Action(unit.name, run_id, intent.action, _let_go_by(db, project, unit))
     else:
         action = Action(unit.name, run_id, intent.action)
-    _write(services, [*_read(project, services), action])
+    _write(services, [*_read(db, project, services), action])
     _enter(db, action)
 
 
 def catch_up(db: Statements, project: Project, services: Services) -> None:
-    """Enters the actions that the stage has and the ledger lacks."""
-    listed = _read(project, services)
-    if listed and _missed(db, listed):
-        db.lock("actions")  # whoever is taking one has committed it after this
-        for action in _missed(db, listed):
+    """Whichever of the stage and the ledger was restored from a backup learns what it has missed from the other."""
+    if {_key(each) for each in _read(db, project, services)} == _entered(db).keys():
+        return
+    db.lock("actions")  # whoever is taking one has committed it after this
+    listed, entered = _read(db, project, services), _entered(db)
+    if unlisted := entered.keys() - set(map(_key, listed)):
+        _write(services, [*listed, *_as_actions(db, {key: entered[key] for key in sorted(unlisted)}, listed)])
+    for action in listed:
+        if _key(action) not in entered:
             _enter(db, action)
 
 
-def start_list(project: Project, services: Services) -> None:
-    _write(services, _read(project, services))
+def start_list(db: Statements, project: Project, services: Services) -> None:
+    _write(services, _read(db, project, services))
 
 
-def _missed(db: Statements, listed: list[Action]) -> list[Action]:
-    entered = set(db.rows("select unit, run_id from ledger.actions"))
-    return [each for each in listed if (each.unit, each.run_id) not in entered]
+def _key(action: Action) -> Key:
+    return action.unit, action.run_id
+
+
+def _entered(db: Statements) -> dict[Key, str]:
+    return {
+        (unit, run_id): action for unit, run_id, action in db.rows("select unit, run_id, action from ledger.actions")
+    }
+
+
+def _as_actions(db: Statements, unlisted: dict[Key, str], listed: list[Action]) -> list[Action]:
+    """The ledger keeps only what came of them. Resumes go first, so that they lift no hold that stands."""
+    standing = holds.every_hold(db)
+    rolled_back = {name for each in listed if each.action == "rollback" for name in each.names}
+    actions = []
+    for (unit, run_id), action in sorted(unlisted.items(), key=lambda each: each[1] == "rollback"):
+        own = [each for each in standing if (each.unit, each.run_id) == (unit, run_id)]
+        if own:
+            target = (own[0].to_release, own[0].release_id, own[0].code_hash)
+            actions.append(Action(unit, run_id, action, [each.name for each in own], *target))
+        else:
+            lifted = sorted(rolled_back - {each.name for each in standing}) if action == "resume" else []
+            actions.append(Action(unit, run_id, action, lifted))
+    return actions
 
 
 def _enter(db: Statements, action: Action) -> None:
@@ -91,11 +118,11 @@ def _let_go_by(db: Statements, project: Project, unit: Unit) -> list[str]:
     ]
 
 
-def _read(project: Project, services: Services) -> list[Action]:
+def _read(db: Statements, project: Project, services: Services) -> list[Action]:
     try:
         return msgspec.json.decode(services.stage.read(ACTIONS_FILE), type=list[Action])
     except FileNotFoundError:
-        return _holds_of_format_2(project, services)
+        return _holds_of_format_2(db, project, services)
     except msgspec.DecodeError as error:
         raise DataError(
             f"{services.profile.stage}/{ACTIONS_FILE} is damaged ({error}), and says which DAGs are held. "
@@ -107,8 +134,13 @@ def _write(services: Services, listed: list[Action]) -> None:
     services.stage.write(ACTIONS_FILE, msgspec.json.format(msgspec.json.encode(listed)))
 
 
-def _holds_of_format_2(project: Project, services: Services) -> list[Action]:
+def _holds_of_format_2(db: Statements, project: Project, services: Services) -> list[Action]:
     files = [each.name for each in services.stage.entries("holds")]
     held = [name.removeprefix("holds/") for name in files if services.stage.read(name) == b"rollback"]
-    owned = {name: project.units[name].owns if name in project.units else () for name in held}
-    return [Action(name, FORMAT_2_RUN, "rollback", [name, *owned[name]]) for name in held]
+    return [Action(unit, FORMAT_2_RUN, "rollback", held_under_format_2(db, project, unit)) for unit in held]
+
+
+def held_under_format_2(db: Statements, project: Project, unit: str) -> list[str]:
+    """That format held a unit by its name. Its tables may have moved since."""
+    declared = project.units[unit].owns if unit in project.units else ()
+    return sorted({unit, *declared, *ownership.owned_by(db, unit)})

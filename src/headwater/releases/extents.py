@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
+from headwater.errors import DataError
 from headwater.releases import ledger
 from headwater.releases.ledger import Release
 from headwater.releases.schema import STAGE_FORMAT, require_format
@@ -26,8 +27,7 @@ class Extent:
 
     @property
     def withdrawn_numbers(self) -> frozenset[int]:
-        runs = ((each, each) if isinstance(each, int) else each for each in self.withdrawn)
-        return frozenset(number for first, last in runs for number in range(first, last + 1))
+        return as_numbers(self.withdrawn)
 
     def withdrawing(self, numbers: frozenset[int]) -> "Extent":
         if numbers == self.withdrawn_numbers:
@@ -44,6 +44,13 @@ class LogHead(Extent):
     """The last delivery that has anything to load."""
     was_released: bool = False
     """If so, a warehouse without a release of the source has lost it, and its tables are not empty."""
+    lacking: Spans = field(default_factory=list)
+    """Deliveries that the warehouse had loaded when this stage was found not to have them."""
+
+
+def as_numbers(spans: Spans) -> frozenset[int]:
+    runs = ((each, each) if isinstance(each, int) else each for each in spans)
+    return frozenset(number for first, last in runs for number in range(first, last + 1))
 
 
 def as_runs(numbers: Iterable[int]) -> list[tuple[int, int]]:
@@ -72,6 +79,16 @@ def read_head(stage: Folder, unit: str) -> LogHead | None:
     return head
 
 
+def withdrawn_under_format_2(stage: Folder, unit: str) -> Extent:
+    """For a source that has no head yet."""
+    try:
+        return Extent(withdrawn=list(msgspec.json.decode(stage.read(f"{unit}/withdrawn.json"), type=list[int])))
+    except FileNotFoundError:
+        return Extent(revision=0)
+    except msgspec.DecodeError:
+        raise DataError(f"the stage's {unit}/withdrawn.json is damaged. Restore it.") from None
+
+
 def head_path(unit: str) -> str:
     return f"{unit}/log.json"
 
@@ -90,6 +107,8 @@ class Progress:
     is_unsafe_to_read: bool
     """The warehouse has lost the source's rows, or has rows of it that have since been withdrawn."""
     has_more: bool
+    lacking: frozenset[int]
+    """The deliveries whose bytes the stage does not have."""
 
     @property
     def is_behind(self) -> bool:
@@ -100,8 +119,10 @@ def progress(db: Statements, stage: Folder, unit: str) -> Progress:
     last = ledger.newest(db, unit)
     released, head = of_release(db, last), read_head(stage, unit)
     if last:
-        is_unsafe = withdrawn_now(released, head).withdrawn_numbers != released.withdrawn_numbers
+        in_stage = head or withdrawn_under_format_2(stage, unit)
+        is_unsafe = withdrawn_now(released, in_stage).withdrawn_numbers != released.withdrawn_numbers
     else:
         is_unsafe = head.was_released if head else bool(stage.entries(f"{unit}/manifests"))
     has_more = head is not None and head.loads_through > released.through
-    return Progress(last.release if last else 0, released, is_unsafe, has_more)
+    lacking = as_numbers(head.lacking if head else [])
+    return Progress(last.release if last else 0, released, is_unsafe, has_more, lacking)

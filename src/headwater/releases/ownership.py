@@ -42,16 +42,19 @@ def give_up(db: Statements, names: Collection[str]) -> None:
         db.execute(f"delete from ledger.owners where name in ({placeholders(some)})", *some)
 
 
-def swap_views(db: Transaction, release: Release, after: dict[str, TableState]) -> None:
+def swap_views(db: Transaction, project: Project, release: Release, after: dict[str, TableState]) -> None:
     """A view follows its unit's newest committed release, so only a new stored table needs a new view."""
     before, owned = states.of_release(db, release.unit, release.release - 1), owned_by(db, release.unit)
     take(db, release.unit, after.keys() - owned)
     unit = exp.Literal.string(release.unit).sql()
     newest = f"(select max(release) from ledger.releases where unit = {unit} and committed_at is not null)"
     for name, state in after.items():
-        if name not in owned or before[name].stored_as != state.stored_as:
+        if name not in owned or name not in before or before[name].stored_as != state.stored_as:
             db.create_view(name, state.select(newest))
-    _drop_views(db, owned - after.keys())
+    gone = owned - after.keys()
+    _drop_views(db, gone)
+    # The source that a table has moved to asks who had it, to see whether its deliveries have come along.
+    take(db, release.unit, [name for name in gone if name.startswith("bronze.") and name in project.claims])
 
 
 def unclaimed(db: Statements, project: Project) -> dict[str, list[str]]:

@@ -35,7 +35,7 @@ def plan_from_inputs(db: Statements, project: Project, services: Services, unit:
     last = ledger.newest(db, unit.name)
     last_read = states.pinned(db, ledger.pins(db, last), unit.inputs) if last else {}
     own = fingerprint(services, unit, inputs)
-    waits_for = {project.owners[name] for name in _unreadable(db, project, unit, inputs, last_read)}
+    waits_for = {project.owners[name] for name in _unreadable(db, project, unit, pins, inputs, last_read)}
     waits_for |= {
         source for source in filter(_is_source, pins) if extents.progress(db, services.stage, source).is_unsafe_to_read
     }
@@ -83,14 +83,20 @@ def _is_source(unit: str) -> bool:
 
 
 def _unreadable(
-    db: Statements, project: Project, unit: Unit, inputs: dict[str, TableState], last_read: dict[str, TableState]
+    db: Statements,
+    project: Project,
+    unit: Unit,
+    pins: Pins,
+    inputs: dict[str, TableState],
+    last_read: dict[str, TableState],
 ) -> list[str]:
     owners = ownership.owners(db, unit.inputs)
     being_rolled_back = {each.name for each in holds.every_hold(db) if not each.is_applied}
 
     def may_read_as_empty(name: str) -> bool:
         """So that a source which never ran cannot hold up the rest. dbt needs a view, though."""
-        never_had_rows = name.startswith("bronze.") and name not in last_read and name not in owners
+        never_ran = not pins[project.owners[name]]
+        never_had_rows = name.startswith("bronze.") and never_ran and name not in last_read and name not in owners
         return never_had_rows and bool(inputs) and not isinstance(unit, DbtUnit)
 
     def is_readable(name: str) -> bool:

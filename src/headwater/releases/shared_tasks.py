@@ -44,7 +44,7 @@ def commit_tables(step: Step[Unit]) -> Outcome:
 
 def release_tables(db: Transaction, step: Step[Unit], release: Release) -> Outcome:
     written = states.of_release(db, release.unit, release.release)
-    ownership.swap_views(db, release, written)
+    ownership.swap_views(db, step.project, release, written)
     outlets = {name: written[name] for name in step.unit.outlets if name in written}
     # A source that never ran already reads as empty tables.
     is_still_empty = not step.unit.inputs and release.release == 1 and not any(each.rows for each in outlets.values())

@@ -44,7 +44,7 @@ def claim(db: Statements, project: Project, services: Services) -> None:
         # The file was moved, or copied. If the original is still there, it must not go on too.
         own = replace(own, warehouse_id=uuid4().hex)
         db.execute("update ledger.format set warehouse_id = ?", own.warehouse_id)
-    actions.start_list(project, services)
+    actions.start_list(db, project, services)
     services.stage.write(CLAIM_FILE, msgspec.json.format(msgspec.json.encode(own)))
 
 

@@ -25,14 +25,15 @@ def publish(step: Step[ServingUnit], schema_version: int) -> Outcome:
     snapshots, publication = open_snapshots(step.services, step.unit), step.unit.publication
     with step.writing() as (db, release):
         baseline, prepared = baseline_of(db, release), prepared_by(db, release)
-        is_owed = bool(prepared.snapshots) and (release.intent.rebuilds or baseline.is_control_behind)
+        control = _control(db, step.unit, release, schema_version, snapshots.store.database)
+        is_outdated = baseline.is_control_behind or _form(control) != _form(baseline.control or control)
+        is_owed = bool(prepared.snapshots) and (release.intent.rebuilds or is_outdated)
         if not prepared.changed and not is_owed:
             clean_up(db, snapshots, prepared.snapshots, baseline.served, timedelta(hours=publication.grace_hours))
             return _commit_unchanged(db, step.unit, release, baseline.control)
         ledger.note_pending_publication(db, release, prepared.publish_id)
 
     with step.writing() as (db, release):
-        control = _control(db, step.unit, release, schema_version, snapshots.store.database)
         control = _switch(snapshots, publication.control_path(), control, prepared, baseline)
         clean_up(db, snapshots, prepared.snapshots, baseline.served, timedelta(hours=publication.grace_hours))
         return _commit_published(db, step, release, control)
@@ -86,9 +87,20 @@ def _control(db: Transaction, unit: ServingUnit, release: Release, schema_versio
         "changed": prepared.changed,
         "root_doc_count": len(prepared.snapshots),
         **counts,
-        "gold_release": ledger.pins(db, release).get(unit_name(unit.domain, "gold")),
+        "gold_release": _gold_release(ledger.pins(db, release), unit),
         "published_at": f"{ledger.now().isoformat(timespec='seconds')}Z",
     }
+
+
+def _gold_release(pins: ledger.Pins, unit: ServingUnit) -> int | None:
+    """Of its own domain, or of the only one that it reads."""
+    only = next(iter(pins.values())) if len(pins) == 1 else None
+    return pins.get(unit_name(unit.domain, "gold"), only)
+
+
+def _form(control: Document) -> object:
+    """What the publication's settings decide."""
+    return control.keys(), control.get("schema_version")
 
 
 def _commit_published(db: Transaction, step: Step[ServingUnit], release: Release, control: Document) -> Outcome:

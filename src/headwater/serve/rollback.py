@@ -1,10 +1,11 @@
 """A serving DAG's tasks in a rollback. They write no snapshot, and point the roots at earlier ones."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 from headwater.errors import ActionError, DataError, count
 from headwater.project.units import ServingUnit
-from headwater.releases import ledger, planning
+from headwater.releases import holds, ledger, planning
 from headwater.releases.intent import Rollback
 from headwater.releases.ledger import Release
 from headwater.releases.lifecycle import starting
@@ -35,6 +36,18 @@ def start(step: Step[ServingUnit], intent: Rollback) -> Outcome:
                 f"the marts stay as they are, since their SQL or inputs are not those of release {target.release}"
             )
         return open_rollback(db, step, intent, tasks=tasks, notes=notes, result=baseline)
+
+
+def repeat_if_undone(db: Transaction, step: Step[ServingUnit]) -> None:
+    """Documents that were restored from a backup may serve what was rolled back."""
+    hold = holds.of_unit(db, step.unit)
+    target = ledger.kept_by_id(db, hold.release_id or "") if hold and hold.is_applied else None
+    if not target or target.unit != step.unit.name or step.run.is_dry_run:
+        return
+    if read_baseline(db, step.services, step.unit, verifies=False).is_control_behind:
+        with suppress(ActionError):  # without its snapshots, only a resume can repair it
+            _require_servable(db, open_snapshots(step.services, step.unit), target)
+            holds.place(db, [replace(each, is_applied=False) for each in holds.on_unit(db, step.unit)])
 
 
 def _require_servable(db: Transaction, snapshots: Snapshots, target: Release) -> Document:

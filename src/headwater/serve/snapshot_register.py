@@ -64,10 +64,6 @@ def clean_up(
             db.execute(sql, snapshots.collection, digest(*snapshot))
 
 
-def forget_collection(db: Statements, collection: str) -> None:
-    db.execute("delete from ledger.snapshots where collection = ?", collection)
-
-
 def _set_retired(db: Statements, collection: str, snapshots: Iterable[Snapshot], moment: datetime | None) -> None:
     for some in in_batches(digest(*each) for each in snapshots):
         these = f"collection = ? and snapshot_key in ({placeholders(some)})"

@@ -10,6 +10,7 @@ from headwater.releases.step import Outcome, Step
 from headwater.serve import control, documents, rollback
 from headwater.serve.marts import build_marts, sync_gold
 from headwater.serve.planning import plan, read_baseline
+from headwater.warehouse.engine import Transaction
 
 
 def start(step: Step[ServingUnit], intent: Intent) -> Outcome:
@@ -20,6 +21,11 @@ def start(step: Step[ServingUnit], intent: Intent) -> Outcome:
             return opening
         baseline = read_baseline(db, step.services, step.unit, verifies=intent.rebuilds or found.needs_verifying)
         return open_release(db, step, intent, replace(opening, result=baseline))
+
+
+def reconcile(db: Transaction, step: Step[ServingUnit]) -> None:
+    control.reconcile(db, step)
+    rollback.repeat_if_undone(db, step)
 
 
 _MARTS = {"sync_gold": sync_gold, "build_marts": build_marts}
@@ -35,6 +41,6 @@ KIND = UnitKind(
         rollback.update_control_document,
         _MARTS | {"write_documents": rollback.write_documents, "validate_serving": rollback.validate_serving},
     ),
-    reconcile=control.reconcile,
+    reconcile=reconcile,
     announce=control.announce,
 )

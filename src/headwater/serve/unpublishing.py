@@ -29,7 +29,7 @@ def describe(names: Sequence[str]) -> str:
 def unpublish(
     db: Transaction, project: Project, services: Services, names: Sequence[str], *, is_dry_run: bool
 ) -> Iterator[str]:
-    """Says what it removes. It can be stopped and run again, since the ledger forgets them last."""
+    """Says what it removes. The ledger keeps their names, so it can be run again, and a restore is noticed."""
     if project.problems:  # a publication with a mistake may be the one that has them now
         raise ProjectError(*project.problems)
     unclaimed = [name for each in ownership.unclaimed(db, project).values() for name in each]
@@ -45,7 +45,6 @@ def unpublish(
         yield _remove(db, services, name, is_dry_run=is_dry_run)
     if not is_dry_run:
         replica.drop_unread(db, open_analytics(services, task="unpublish"), project)
-        ownership.give_up(db, names)
 
 
 def _is_there(services: Services, name: str) -> bool:
@@ -83,5 +82,4 @@ def _remove_collection(db: Transaction, services: Services, collection: str, *, 
         snapshots.store.write(dict.fromkeys(map(snapshots.root_path, roots)))
         for root, snapshot in sorted({*found, *registered}):
             snapshots.delete(root, snapshot)
-        snapshot_register.forget_collection(db, collection)
     return f"{collection}: {count(len(roots), 'root', 'roots')} and {count(len(found), 'snapshot', 'snapshots')}"

@@ -1,11 +1,13 @@
 import gzip
 import json
+from base64 import b64encode
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
+from urllib.parse import parse_qs
 
 import pytest
 
-from headwater.errors import DataError, TransientError
+from headwater.errors import DataError, TransientError, UsageError
 from headwater.ingest.fetchers import web
 from tests.standins.web import Reply, web_site
 from tests.workspace import INGEST
@@ -195,7 +197,7 @@ def test_offline_leaves_it_out(shop, site, declare):
 @pytest.mark.parametrize(
     ("reply", "message"),
     [
-        ({"rows": None, "errors": [{"message": "internal"}]}, "has no rows, and says"),
+        ({"rows": None, "errors": [{"message": "internal"}]}, "the reply says errors"),
         ({"rows": items("b"), "meta": {"next_page": "2"}}, "Did you mean 'meta.next_page'"),
     ],
 )
@@ -224,3 +226,147 @@ def test_a_backfill_sends_both_ends_of_its_range(shop, site, declare):
         {"a": "2024-01-01T00:00:00+09:00", "b": "2024-02-01T00:00:00+09:00"},
         {},
     ]
+
+
+@pytest.mark.parametrize(
+    "beside",
+    [
+        {"errors": [{"message": "shard 2 timed out"}]},
+        {"success": False, "message": "quota exceeded"},
+        {"meta": {"status": "ERROR"}},
+        {"error": {"code": 7}},
+        {"incomplete_results": True},
+        {"next": "/items?page=2"},
+        {"pageInfo": {"hasNextPage": True}},
+        {"@odata.nextLink": "/items?skip=1"},
+        {"meta": {"total_count": 3}},
+        {"total_pages": 2},
+    ],
+    ids=str,
+)
+def test_a_reply_that_says_it_failed_or_has_more_replaces_no_rows_unless_that_is_ignored(shop, site, declare, beside):
+    declare(records="data", apply="replace")
+    site.answer = lambda _: {"data": items("a")} | beside
+    with pytest.raises(DataError, match=r"the reply says .* Nothing was stored.*ignore_fields"):
+        shop.run()
+    declare(records="data", apply="replace", ignore_fields=list(beside))
+    assert loaded(shop) == "a"
+
+
+def test_the_same_fields_may_say_that_all_is_well(shop, site, declare):
+    declare(records="data", paging={"by": "page", "parameter": "p"})
+    well = {"errors": [], "error": {"code": 0, "message": "OK"}, "success": True, "status": "ok", "total": 2}
+    pages = [items("a", errors="its own"), items("b"), []]
+    site.script = [{"data": each, "count": len(each), "next": "always"} | well for each in pages]
+    assert loaded(shop) == "ab"
+
+
+def test_an_empty_page_that_reports_a_failure_is_not_the_last(shop, site, declare):
+    declare(records="data", apply="replace", paging={"by": "page", "parameter": "p"})
+    site.script = [{"data": items("a")}, {"data": [], "success": False, "message": "quota exceeded"}]
+    with pytest.raises(DataError, match="quota exceeded"):
+        shop.run()
+
+
+@pytest.mark.parametrize("says_when_done", [True, False])
+def test_pages_can_go_by_the_last_rows_id(shop, site, declare, says_when_done):
+    declare(records="data", paging={"by": "token", "path": "data.-1.item", "parameter": "after"})
+    last = [{"data": items("c"), "has_more": False}] if says_when_done else [{"data": items("c")}, {"data": []}]
+    site.script = [{"data": items("a", "b"), "has_more": True}, *last]
+    assert loaded(shop) == "abc"
+    assert [each.query.get("after") for each in site.requests] == [None, "b", "c"][: len(last) + 1]
+
+
+@pytest.mark.parametrize("change", ["update", "delete"])
+def test_a_row_that_slides_onto_a_page_that_was_read_comes_with_the_next_fetch(shop, site, declare, change):
+    paging = {"records": "data", "paging": {"by": "offset", "parameter": "offset"}}
+    declare(**paging, cursor={"column": "changed_at", "parameter": "since"})
+    hours = {"a": 1, "b": 2, "c": 3, "d": 4, "e": 5}
+
+    def answer(request):
+        rows = [items(name, changed_at=f"2024-05-01T0{hours[name]}:00:00Z")[0] for name in sorted(hours, key=hours.get)]
+        rows = [each for each in rows if each["changed_at"] >= request.query.get("since", "")]
+        if len(site.requests) == 1:
+            hours.update(a=7) if change == "update" else hours.pop("a")
+        return {"data": rows[int(request.query["offset"]) :][:2], "total": len(rows)}
+
+    site.answer = answer
+    assert (loaded(shop), shop.rows("select * from quarantine.items")) == ("abde", [])
+    assert loaded(shop) == "abcde"
+
+    hours["a"] = 1
+    site.requests.clear()
+    declare(**paging, apply="replace")
+    with pytest.raises(TransientError, match="rows moved between its pages"):
+        shop.run()
+
+
+def test_a_number_in_a_nested_object_keeps_its_type_and_digits(shop, site, declare):
+    declare(columns={"item": "text", "o": "text"})
+    site.script = [Reply(b'[{"item": "a", "o": {"p": 1.10, "q": 2.5, "r": "1.10"}}]')]
+    shop.run()
+    assert shop.rows("select o from bronze.items") == [('{"p": 1.10, "q": 2.5, "r": "1.10"}',)]
+
+
+def test_a_reply_in_a_code_page_is_read_only_if_the_server_or_the_table_names_it(shop, site, declare):
+    declare()
+    polish = json.dumps(items("Łódź"), ensure_ascii=False).encode("windows-1250")
+    site.script = [Reply(polish), Reply(polish, headers={"Content-Type": "application/json; charset=windows-1250"})]
+    with pytest.raises(DataError, match=r"'Łódź' in windows-1250.*`encoding`"):
+        shop.run()
+    assert loaded(shop) == "Łódź"
+
+
+def test_a_body_is_posted_with_the_page_and_a_cursor_that_counts_from_1970(shop, site, declare):
+    columns = {"item": "text", "changed_at": {"type": "timestamp", "epoch": "milliseconds"}}
+    cursor = {"column": "changed_at", "parameter": "body.filter.since", "epoch": "seconds", "overlap": "1 minute"}
+    paging = {"by": "page", "parameter": "body.page"}
+    declare(body='{"size": 1.50, "filter": {"paid": true}}', columns=columns, cursor=cursor, paging=paging)
+    site.script = [items("a", changed_at=1706722200500), [], []]
+    for _ in range(2):
+        shop.run()
+    assert [str(each) for (each,) in shop.rows("select changed_at from bronze.items")] == ["2024-01-31 17:30:00.500000"]
+    assert [each.body for each in site.requests[1:]] == [
+        b'{"size":1.50,"filter":{"paid":true},"page":2}',
+        b'{"size":1.50,"filter":{"paid":true,"since":1706722140},"page":1}',
+    ]
+    assert {each.method for each in site.requests} == {"POST"}
+
+
+@pytest.mark.parametrize("login_in", ["header", "body"])
+def test_a_token_that_expires_in_mid_fetch_is_renewed(shop, site, declare, monkeypatch, login_in):
+    monkeypatch.setenv("AIRFLOW_CONN_API", site.url.replace("//", "//client:s3cret@"))
+    oauth2 = {"token_url": f"{site.url}/token", "parameters": {"scope": "read"}, "login_in": login_in}
+    declare({"oauth2": oauth2}, paging={"by": "page", "parameter": "p"})
+    uses = []
+
+    def answer(request):
+        if request.path == "/token":
+            form, basic = parse_qs(request.body.decode()), request.headers["Authorization"]
+            is_known = (
+                form.get("client_secret") == ["s3cret"] or basic == f"Basic {b64encode(b'client:s3cret').decode()}"
+            )
+            assert (is_known, form["scope"], form["grant_type"]) == (True, ["read"], ["client_credentials"])
+            uses.append(2)
+            return {"access_token": f"t{len(uses)}", "expires_in": 3600}
+        if request.headers["Authorization"] != f"Bearer t{len(uses)}" or not uses[-1]:
+            return Reply(status=401)
+        uses[-1] -= 1
+        return items(*"abcd"[int(request.query["p"]) - 1 :][:1])
+
+    site.answer = answer
+    assert (loaded(shop), len(uses)) == ("abcd", 3)
+    site.answer = lambda _: Reply({"error": "invalid_client s3cret"}, status=401)
+    with pytest.raises(UsageError, match="answered 401, and gave no token") as raised:
+        shop.run()
+    assert "s3cret" not in str(raised.value)
+
+
+def test_a_fetch_that_would_remove_most_rows_is_accepted_by_its_number(shop, site, declare):
+    declare(apply="replace")
+    site.script, site.answer = [items(*map(str, range(100)))], lambda _: items("a")
+    for _ in range(3):
+        shop.run()
+    assert "headwater accept ingest_shop/2" in shop.status(INGEST).reasons[0]
+    assert shop.command("accept", "ingest_shop/2").returncode == 0
+    assert (loaded(shop), shop.status(INGEST).state) == ("a", "fresh")

@@ -1,7 +1,10 @@
+import re
 import sys
+from pathlib import Path
 
 import pytest
 
+from headwater.errors import DataError
 from tests.workspace import INGEST, SERVE
 
 
@@ -9,12 +12,15 @@ from tests.workspace import INGEST, SERVE
 def own_imports(monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     yield
-    for name in ("include", "include.till"):
+    for name in ("include", "include.till", "include.tickets"):
         sys.modules.pop(name, None)
 
 
 def declare(shop, body):
-    shop.write("include/till.py", f"from headwater.ingest.fetching import Fetched\ndef fetch(request):\n    {body}")
+    shop.write(
+        "include/till.py",
+        f"import pandas, pyarrow\nfrom headwater.ingest.fetching import Fetched\ndef fetch(request):\n    {body}",
+    )
     shop.write(
         "include/sources/till.yaml",
         """
@@ -65,3 +71,43 @@ def test_a_backfill_gives_the_function_its_range_and_keeps_the_cursor(shop):
     shop.act("ingest_till", "backfill", start="2024-01-01", end="2024-01-06")
     assert shop.rows("select id from bronze.till order by id") == [(0,), (7,)]
     assert shop.rows("select distinct source_cursor from ledger.deliveries") == [("None",)]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "yield {'id': 1}; yield [{'id': 2, 'total': 0.1}]",
+        "yield pyarrow.record_batch({'id': [1]}); yield pyarrow.table({'id': [2], 'total': [0.1]})",
+        "return pandas.DataFrame({'id': [1, 2], 'total': [None, 0.1]})",
+        "return Fetched({'till': (row for row in [{'id': 1}, {'id': 2, 'total': 0.1}])})",
+    ],
+)
+def test_a_function_may_yield_rows_or_batches(shop, body):
+    declare(shop, body)
+    shop.run("ingest_till")
+    assert shop.rows("select id, total from bronze.till order by id") == [(1, None), (2, 0.1)]
+
+
+def test_a_stream_is_not_gathered_first_and_stores_nothing_if_it_fails_half_way(shop):
+    declare(shop, "while True: yield {'id': 1, 'note': 'x' * 1000}")
+    shop.edit("include/sources/till.yaml", "tables:", "max_file_megabytes: 1\ntables:")
+    with pytest.raises(DataError, match="over 1 MB, and nothing was stored"):
+        shop.run("ingest_till")
+    assert shop.rows("select count(*) from ledger.deliveries") == [(0,)]
+
+
+@pytest.mark.cloud
+def test_the_dlt_resource_of_the_docs_works_as_it_is(shop, site, monkeypatch, tmp_path_factory):
+    page = (Path(__file__).parents[3] / "docs/remote-sources.md").read_text().partition("### A dlt resource")[2]
+    code, source = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)
+    monkeypatch.setenv("RUNTIME__DLTHUB_TELEMETRY", "false")
+    monkeypatch.setenv("DLT_DATA_DIR", str(tmp_path_factory.mktemp("dlt")))
+    shop.write("include/tickets.py", code.replace("https://support.example.com", site.url))
+    shop.write("include/sources/support.yaml", source)
+    shop.is_offline = False
+    first = {"tickets": [{"id": 1, "requester": {"name": "Ada"}}], "next": f"{site.url}/api/tickets?page=2"}
+    site.answer = lambda request: {"tickets": [{"id": 2}], "next": None} if request.query else first
+    for _ in range(2):
+        shop.run("ingest_support")
+        assert shop.rows("select id, requester_name from bronze.tickets order by id") == [(1, "Ada"), (2, None)]
+    assert len(site.requests) == 4

@@ -5,16 +5,49 @@ from decimal import Decimal
 
 import pytest
 
-from headwater.errors import DataError, UsageError
+from headwater.errors import DataError, TransientError, UsageError
 from headwater.services.connections import EnvironmentConnections
-from tests.backends import SERVERS, on, scratch_database
+from tests.backends import SERVERS, on, scratch_database, unique
+from tests.standins import servers
 from tests.workspace import INGEST
 
 ORDERS = "select id, total from bronze.orders order by id"
+LOCAL_TIMES = {"sqlite": "text", "postgres": "timestamp", "sqlserver": "datetime2", "mysql": "datetime"}
 
 
-@pytest.fixture(params=on("sqlite", *SERVERS))
-def execute(request, shop, monkeypatch):
+@pytest.fixture(scope="module")
+def mariadb_port():
+    with servers.mariadb() as port:
+        yield port
+
+
+@pytest.fixture(params=on("sqlite", "mysql", *SERVERS))
+def database(request):
+    return request.param
+
+
+@pytest.fixture
+def connect(database, request, shop, monkeypatch):
+    if database == "sqlite":
+        monkeypatch.setenv("AIRFLOW_CONN_TILL", '{"conn_type": "sqlite", "host": "till.db"}')
+        yield lambda: sqlite3.connect(shop.root / "till.db")
+    elif database == "mysql":
+        import pymysql
+
+        port, name = request.getfixturevalue("mariadb_port"), unique()
+        login = {"host": servers.HOST, "port": port, "user": "till", "sql_mode": "ANSI_QUOTES"}
+        with pymysql.connect(**login) as connection:
+            connection.cursor().execute(f"create database {name}")
+        monkeypatch.setenv("AIRFLOW_CONN_TILL", f"mysql://till@{servers.HOST}:{port}/{name}?sql_mode=ANSI_QUOTES")
+        yield lambda: pymysql.connect(**login, database=name)
+    else:
+        with scratch_database(database, request, monkeypatch) as connection:
+            monkeypatch.setenv("AIRFLOW_CONN_TILL", connection)
+            yield EnvironmentConnections().database(database, "till").connect
+
+
+@pytest.fixture
+def execute(database, connect, shop):
     """Runs a statement on a database of the shop's, which has a table of orders."""
     shop.is_offline = False
     shop.remove("include")
@@ -24,25 +57,21 @@ def execute(request, shop, monkeypatch):
             connection.cursor().execute(sql)
             connection.commit()
 
-    times = {"sqlite": "text", "postgres": "timestamptz", "sqlserver": "datetime2"}[request.param]
-    create = f'create table orders (id bigint, total decimal(12,2), "Note %s?" varchar(99), changed_at {times})'
-    if request.param == "sqlite":
-        monkeypatch.setenv("AIRFLOW_CONN_TILL", '{"conn_type": "sqlite", "host": "till.db"}')
-        connect = lambda: sqlite3.connect(shop.root / "till.db")  # noqa: E731
-        execute(create)
-        yield execute
-        return
-    with scratch_database(request.param, request, monkeypatch) as connection:
-        monkeypatch.setenv("AIRFLOW_CONN_TILL", connection)
-        connect = EnvironmentConnections().database(request.param, "till").connect
-        execute(create)
-        yield execute
+    times = "timestamptz" if database == "postgres" else LOCAL_TIMES[database]
+    execute(f'create table orders (id bigint, total decimal(12,2), "Note %s?" varchar(99), changed_at {times})')
+    return execute
 
 
-def declare(shop, **table):
+def declare(shop, timezone="UTC", **table):
     columns = {"id": "integer", "total": {"type": "decimal(12,2)", "min": 0}, "changed_at": "timestamp"}
     table = {"key": ["id"], "columns": columns | table.pop("columns", {}), **table}
-    source = {"type": "sql", "description": "Orders.", "schedule": "0 * * * *", "connection": "till"}
+    source = {
+        "type": "sql",
+        "description": "Orders.",
+        "schedule": "0 * * * *",
+        "connection": "till",
+        "timezone": timezone,
+    }
     shop.write("include/sources/shop.yaml", json.dumps(source | {"tables": {"orders": table}}))
 
 
@@ -70,7 +99,7 @@ def test_a_cursor_fetches_changes_and_late_rows_within_its_overlap_and_nothing_o
 def test_a_query_is_sent_as_written_and_starts_over_when_it_changes(shop, execute):
     order(execute, 9007199254740993, 1, "09:00")
     order(execute, 1, 200, "09:00")
-    query = """select * from orders where "Note %s?" like '100%' and total < {} -- or 'what?'"""
+    query = """select * from orders where "Note %s?" like '100%' and total < {} and ':a' = ':a' -- or 'what?'"""
     for limit, expected in ((100, [9007199254740993]), (300, [1, 9007199254740993])):
         declare(shop, query=query.format(limit), cursor={"column": "id"}, columns={"Note %s?": "text"})
         shop.run()
@@ -130,3 +159,82 @@ def test_after_a_rollback_a_resume_fetches_what_was_withdrawn_again(shop, execut
     execute("update orders set total = 5 where id > 1")
     shop.act(INGEST, "resume")
     assert shop.rows(ORDERS) == [(1, 999), (2, 5), (3, 5)]
+
+
+def test_a_column_that_vanishes_erases_nothing_and_one_that_is_yet_to_come_is_no_fault(shop, execute):
+    declare(shop, table="orders", columns={"coupon": "text"})
+    order(execute, 1, 5, "09:00")
+    for _ in range(2):
+        shop.run()
+    execute("alter table orders drop column total")
+    with pytest.raises(DataError, match="no longer has the column 'total'"):
+        shop.run()
+    assert shop.rows(ORDERS) == [(1, 5)]
+
+
+@pytest.mark.parametrize(
+    ("seen", "later"),
+    [("2024-11-03T01:45:00", "2024-11-03T01:10:00"), ("2024-03-10T03:05:00", "2024-03-10T01:55:00")],
+    ids=["the hour that repeats", "an overlap across the hour that is skipped"],
+)
+def test_a_change_of_summer_time_loses_no_row(shop, database, execute, seen, later):
+    execute(f"create table visits (id bigint, changed_at {LOCAL_TIMES[database]})")
+    declare(shop, "America/New_York", table="visits", cursor={"column": "changed_at", "overlap": "15 minutes"})
+    for number, time in enumerate((seen, later)):
+        execute(f"insert into visits values ({number}, '{time}')")
+        shop.run()
+    assert [number for number, _ in shop.rows(ORDERS)] == [0, 1]
+
+
+def test_text_is_kept_as_it_is_and_a_key_with_a_stray_space_waits_for_a_setting(shop, database, execute):
+    execute("create table codes (code varchar(9), note varchar(9), fixed char(5))")
+    execute("insert into codes values ('A', '', 'x'), (' A', ' b', 'y'), ('B', null, 'z')")
+
+    def loaded(**code):
+        columns = {"code": {"type": "text", **code}, "note": "text", "fixed": "text"}
+        declare(shop, table="codes", key=["code"], columns=columns)
+        shop.run()
+        return shop.rows("select code, note, fixed from bronze.orders order by fixed")
+
+    assert loaded() == [("A", "", "x"), ("B", None, "z")]
+    assert "set its trim" in shop.rows("select reason from quarantine.orders")[0][0]
+    assert loaded(trim=False) == [("A", "", "x"), (" A", " b", "y"), ("B", None, "z")]
+
+
+@pytest.mark.parametrize("database", on("postgres"))
+def test_json_keeps_its_digits_and_a_time_that_python_lacks_rejects_only_its_row(shop, execute):
+    execute("create table odd (id int, j jsonb, until timestamp, day date, zoned timestamptz)")
+    text = '{"rate": 0.123456789012345678901, "amount": 12345678901234567.89}'
+    execute(f"insert into odd values (1, '{text}', '2026-01-01', null, null), (2, null, 'infinity', null, null)")
+    execute("insert into odd values (3, null, null, '-infinity', null), (4, null, null, null, '10000-01-01')")
+    columns = {"j": "text", "until": "timestamp", "day": "date", "zoned": "timestamp"}
+    declare(shop, table="odd", columns=columns, cursor={"column": "until"})
+    shop.run()
+    assert shop.rows("select id, j from bronze.orders") == [(1, text)]
+    reasons = [each for (each,) in shop.rows("select reason from quarantine.orders order by line")]
+    assert reasons == ["until is not a time", "day is not a date", "zoned is not a time"]
+
+
+@pytest.mark.parametrize("database", on("postgres", "mysql"))
+def test_a_query_cannot_write(shop, database, execute):
+    execute("create sequence numbers")
+    declare(shop, query="select nextval(numbers) as id" if database == "mysql" else "select nextval('numbers') as id")
+    with pytest.raises(DataError, match=r"(?i)read.only"):
+        shop.run()
+
+
+@pytest.mark.parametrize(
+    ("uri", "error", "message"),
+    [
+        ("nosuchdb://host/base", UsageError, "SQLAlchemy has no dialect 'nosuchdb'"),
+        ("oracle+cx-oracle://host/base", UsageError, "needs its driver. Install cx_Oracle"),
+        pytest.param("mysql://ada:s3cret@127.0.0.1:{port}/base", TransientError, "connect", marks=pytest.mark.cloud),
+    ],
+)
+def test_a_database_that_cannot_be_reached_says_why(shop, monkeypatch, uri, error, message):
+    shop.is_offline = False
+    monkeypatch.setenv("AIRFLOW_CONN_TILL", uri.format(port=servers.free_port()))
+    declare(shop, table="orders")
+    with pytest.raises(error, match=message) as raised:
+        shop.run()
+    assert "s3cret" not in str(raised.value)

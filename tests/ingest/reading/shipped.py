@@ -5,21 +5,26 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 
 from headwater.ingest.deliveries import Delivery
+from headwater.ingest.reading.archives import unpacked
 from headwater.ingest.reading.reader import read_rows
 from headwater.project.functions import import_function
 from headwater.project.loading import load_project
 
 ROOT = Path(__file__).parents[3]
 TABLES = {name: table for unit in load_project(ROOT).sources for name, table in unit.source.tables.items()}
+LIMIT_MEGABYTES = 2
 SAVED = datetime.fromisoformat("2026-01-01")
 
 
-def read(content, name="prices/SAP.DE.csv", table="file_prices", saved_at=SAVED, **settings):
+def read(content, name="prices/SAP.DE.csv", table="file_prices", saved_at=SAVED, is_from_0_2=False, **settings):
     table = (TABLES[table] if isinstance(table, str) else table).model_copy(update=settings)
-    delivery = Delivery(1, "table", name, "", saved_at, max(saved_at, SAVED))
+    delivery = Delivery(1, "table", name, "", saved_at, max(saved_at, SAVED), is_from_0_2=is_from_0_2)
     screen = import_function(ROOT, table.screen) if table.screen else None
     with NamedTemporaryFile() as file:
         Path(file.name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return [
-            row for batch in read_rows(table, delivery, Path(file.name), screen).batches for row in batch.to_pylist()
-        ]
+        with unpacked(name, Path(file.name), lambda _: LIMIT_MEGABYTES) as (inner, path):
+            return [
+                row
+                for batch in read_rows(table, delivery, path, screen, name=inner).batches
+                for row in batch.to_pylist()
+            ]

@@ -64,7 +64,7 @@ def _engine(services: Services, name: str, found: Connection) -> sqlalchemy.Engi
         with needs_extra(kind):
             return sqlalchemy.create_engine(f"{_DRIVERS[kind]}://", creator=link.connect, poolclass=NullPool)
     options = {key: str(value) for key, value in found.extra.items()}
-    driver = options.pop("sqlalchemy_scheme", _DRIVERS.get(kind, kind))
+    driver = options.pop("sqlalchemy_scheme", _DRIVERS.get(kind, kind.replace("postgres+", "postgresql+")))
     url = sqlalchemy.URL.create(driver, found.login, found.password, found.host, found.port, found.schema, options)
     try:
         return sqlalchemy.create_engine(url, poolclass=NullPool)

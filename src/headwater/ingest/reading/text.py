@@ -64,7 +64,8 @@ def text_of(open_bytes: Opener, code_page: str | None) -> Text:
     if unicode.is_valid():
         return unicode
     if unicode.encoding != "utf-8":
-        raise DataError(f"it starts as {unicode.encoding.removesuffix('-sig')}, but {_first_fault(unicode)} is not.")
+        form = unicode.encoding.removesuffix("-sig").upper()
+        raise DataError(f"it starts like {form}, but {_first_fault(unicode)} is not. It is damaged, or no text.")
     stray = _require_one_encoding(open_bytes, code_page or _USUAL_PAGES[0])
     if code_page is None:
         readings = {stray.as_in(page): page for page in reversed(_USUAL_PAGES)}

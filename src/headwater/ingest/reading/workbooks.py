@@ -51,7 +51,7 @@ def _choose(book: CalamineWorkbook, table: SourceTable) -> tuple[CalamineSheet, 
         names = [each for each in names if each.strip().casefold() == table.sheet.strip().casefold()]
         if not names:
             raise DataError(f"it has no sheet '{table.sheet}', only {', '.join(book.sheet_names)}.")
-    sheets = {name: book.get_sheet_by_name(name) for name in names}
+    sheets = {name: book.get_sheet_by_name(name, load_merged_cells=True) for name in names}
     found = {name: headers.find(table, _top(sheet)) for name, sheet in sheets.items()}
     best = max(found, key=lambda name: found[name].score)
     if not found[best].cells:

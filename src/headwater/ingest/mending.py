@@ -1,0 +1,48 @@
+"""A stage that was restored from an older copy, or lost, lacks deliveries that the warehouse has loaded."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+from headwater.errors import count, first_few
+from headwater.ingest.deliveries import Delivery
+from headwater.ingest.delivery_log import DeliveryLog
+from headwater.ingest.stage import Stage, checksum
+from headwater.releases import extents
+from headwater.releases.extents import LogHead
+from headwater.services.folders import Folder
+from headwater.warehouse.engine import Statements
+
+
+def mend(db: Statements, stage: Stage, head: LogHead, inbox: Folder | None) -> LogHead:
+    """The ledger has their manifests, and the inbox may still have their bytes."""
+    if not (numbers := extents.as_numbers(head.lacking)):
+        return head
+    history = DeliveryLog(db, stage.unit.name, head.withdrawn_numbers).history(since=min(numbers))
+    kept = {PurePosixPath(each.name).name for each in stage.folder.entries(f"{stage.unit.name}/objects")}
+    still_lacking = []
+    for delivery in (each for each in history.received if each.delivery in numbers):
+        if not stage.manifest(delivery.delivery):
+            stage.write_manifest(delivery, history.loads.get(delivery.delivery))
+        is_needed = delivery.checksum and delivery.delivery not in history.withdrawn
+        if is_needed and delivery.checksum not in kept and not (inbox and _keep_again(stage, inbox, delivery)):
+            still_lacking.append(delivery.delivery)
+    mended = replace(head, lacking=list(extents.as_runs(still_lacking)))
+    if mended != stage.head():
+        stage.write_head(mended)
+    return mended
+
+
+def describe(location: str, unit: str, numbers: Collection[int]) -> str:
+    listed = first_few(list(map(str, sorted(numbers))), 10)
+    return (
+        f"the stage lacks the bytes of {count(len(numbers), 'delivery', 'deliveries')} ({listed}), so bronze could not "
+        f"be loaded again. Restore {location}/{unit}/objects, or put the files back in the inbox"
+    )
+
+
+def _keep_again(stage: Stage, inbox: Folder, delivery: Delivery) -> bool:
+    with suppress(FileNotFoundError), inbox.local(delivery.path) as file:
+        return checksum(file) == delivery.checksum and stage.keep(file) == delivery.checksum
+    return False

@@ -1,0 +1,57 @@
+import pytest
+
+from headwater.ingest.reading import grid
+from tests.ingest.reading.tables import rows
+
+COLUMNS, HEADER = "product:text price:double quantity:integer", "product,price,quantity\n"
+SALES = "Tea,12.50,3\nRice,20.00,1\n"
+
+
+def totals_in(text, columns=COLUMNS, **settings):
+    """The places of the rows that are taken for totals."""
+    return [at for at, row in enumerate(rows(text, columns, **settings)) if "total_rows" in str(row)]
+
+
+@pytest.mark.parametrize(
+    "footer",
+    [
+        "Total,32.50,4",
+        "TOTAL:,,4",
+        "Grand Total,16.25,4",
+        "Summe,32.5,4",
+        "合計,32.5,4",
+        "Total sales (EUR),32.50,4",
+        "Total,32.51,",
+        ",32.50,4",
+    ],
+)
+def test_a_last_row_that_adds_up_the_others_is_rejected(footer):
+    assert totals_in(HEADER + SALES + footer) == [2]
+
+
+def test_so_are_subtotals_and_a_total_on_top_in_any_batch(monkeypatch):
+    monkeypatch.setattr(grid, "BATCH_ROWS", 2)
+    text = f"{HEADER}Total,37.5,6\n{SALES}North Total,32.5,4\nJam,5,2\nSubtotal,5,2\nGrand total,37.5,6"
+    assert totals_in(text) == [0, 3, 5, 6]
+
+
+@pytest.mark.parametrize("row", ["Total,1.80,40", "Colgate Total,3,4", "Totally Nuts,32.50,4", ",7,", "SUM,20.00,9"])
+def test_a_name_alone_is_no_evidence(row):
+    assert totals_in(HEADER + SALES + row) == totals_in(f"{HEADER}Tea,12.50,3\n{row}\nRice,20.00,1") == []
+
+
+def test_a_setting_skips_them_or_keeps_them_and_what_version_0_2_loaded_stays():
+    text = f"{HEADER}{SALES}Total,32.50,4"
+    assert rows(text, COLUMNS, total_rows="skip") == [("Tea", 12.5, 3), ("Rice", 20, 1)]
+    for settings in ({"total_rows": "keep"}, {"is_from_0_2": True}):
+        assert rows(text, COLUMNS, **settings)[2] == ("Total", 32.5, 4)
+
+
+def test_they_are_skipped_where_the_label_is_in_a_column_of_another_type():
+    assert rows("id,n\n1,5\n2,6\nTotal,11", "id:integer n:integer", total_rows="skip") == [(1, 5), (2, 6)]
+
+
+def test_a_total_under_a_column_for_each_year_is_found_in_each():
+    wide = {"unpivot": {"headers": r"\d+", "name": "year", "value": "n"}, "key": ["city", "year"]}
+    text = "city,2023,2024\nOslo,1,2\nRome,3,4\nTotal,4,6"
+    assert totals_in(text, "city:text year:integer n:integer", **wide) == [2, 5]
