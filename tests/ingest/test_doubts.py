@@ -74,7 +74,7 @@ def test_a_correction_ends_the_doubt_and_the_older_file_can_no_longer_be_accepte
     stock(full, range(3), file="cut.csv")
     stock(full, range(101), file="whole.csv")
     assert (count(full), full.status(INGEST).state) == (101, "fresh")
-    with pytest.raises(ActionError, match="delivery 2 is not doubted. Waiting in ingest_shop: none"):
+    with pytest.raises(ActionError, match=r"delivery 2 is not doubted\. Waiting in ingest_shop: none"):
         full.act(INGEST, "accept", delivery=2)
 
 

@@ -278,27 +278,32 @@ def test_pages_can_go_by_the_last_rows_id(shop, site, declare, says_when_done):
 
 
 @pytest.mark.parametrize("change", ["update", "delete"])
-def test_a_row_that_slides_onto_a_page_that_was_read_comes_with_the_next_fetch(shop, site, declare, change):
-    paging = {"records": "data", "paging": {"by": "offset", "parameter": "offset"}}
-    declare(**paging, cursor={"column": "changed_at", "parameter": "since"})
-    hours = {"a": 1, "b": 2, "c": 3, "d": 4, "e": 5}
+def test_a_row_that_slides_onto_a_page_that_was_read_is_fetched_all_the_same(shop, site, declare, change):
+    declare(records="data", paging={"by": "offset", "parameter": "offset"}, apply="replace")
+    listed = items(*"abcde")
 
     def answer(request):
-        rows = [items(name, changed_at=f"2024-05-01T0{hours[name]}:00:00Z")[0] for name in sorted(hours, key=hours.get)]
-        rows = [each for each in rows if each["changed_at"] >= request.query.get("since", "")]
+        page = {"data": listed[int(request.query["offset"]) :][:2], "total": len(listed)}
         if len(site.requests) == 1:
-            hours.update(a=7) if change == "update" else hours.pop("a")
-        return {"data": rows[int(request.query["offset"]) :][:2], "total": len(rows)}
+            first = listed.pop(0)
+            listed.extend([first | {"price": 2}] if change == "update" else [])
+        return page
 
     site.answer = answer
-    assert (loaded(shop), shop.rows("select * from quarantine.items")) == ("abde", [])
-    assert loaded(shop) == "abcde"
+    assert loaded(shop) == ("abcde" if change == "update" else "bcde")
 
-    hours["a"] = 1
-    site.requests.clear()
+
+def test_while_rows_keep_moving_the_cursor_stays_and_nothing_is_replaced(shop, site, declare):
+    paging = {"paging": {"by": "page", "parameter": "p"}}
+    pages = [items("a", "b", changed_at="2024-05-01T01:00:00Z"), items("d", "a", changed_at="2024-05-01T07:00:00Z"), []]
+    site.answer = lambda request: pages[int(request.query["p"]) - 1]
     declare(**paging, apply="replace")
     with pytest.raises(TransientError, match="rows moved between its pages"):
         shop.run()
+    declare(**paging, cursor={"column": "changed_at", "parameter": "since"})
+    assert (loaded(shop), shop.rows("select * from quarantine.items")) == ("abd", [])
+    pages[0] = items("b", "c", changed_at="2024-05-01T01:00:00Z")
+    assert (loaded(shop), [each for each in site.requests if "since" in each.query]) == ("abcd", [])
 
 
 def test_a_number_in_a_nested_object_keeps_its_type_and_digits(shop, site, declare):

@@ -47,7 +47,7 @@ def test_a_function_that_raises_stops_no_other_dag(shop):
     declare(shop, "return 1 / 0")
     shop.stock("apple,north,1")
     results = shop.attempt()
-    assert 'till.py", line 3' in str(results["ingest_till", "fetch"])
+    assert 'till.py", line 4' in str(results["ingest_till", "fetch"])
     assert not any(results[each].is_skipped for each in ((INGEST, "release"), (SERVE, "update_control_document")))
 
 

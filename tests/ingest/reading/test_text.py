@@ -6,7 +6,7 @@ from tests.ingest.reading.tables import rows
 COLUMNS = "id:integer v:text"
 WORDS = {
     "windows-1250": "Łódź, Plzeň",
-    "windows-1251": "РІВНЕ, Рёв",
+    "windows-1251": "РІВНЕ, Рёв",  # noqa: RUF001
     "windows-1252": "JOSÉ’S „Fuß“",  # noqa: RUF001
     "shift_jis": "東京、表示",
     "gbk": "联通 1路 北京市",

@@ -20,6 +20,9 @@ from headwater.ingest.records import as_text, flattened
 from headwater.project.sources import SourceTable
 from headwater.services.connections import Connection
 
+_PASSES = 3
+"""Through all the pages, until no row moves between them."""
+
 log = logging.getLogger(__name__)
 
 
@@ -33,21 +36,26 @@ def deliveries(fetch: Fetch) -> Iterator[Delivery]:
 
 def _fetch_table(fetch: Fetch, name: str, client: httpx.Client, base: str) -> Iterator[Delivery]:
     table = fetch.source.tables[name]
-    progress, keys = Progress(fetch, name) if table.cursor else None, _Keys(table)
-    pages = Pages(client, _first_question(base, table, progress), table, fetch.source.max_pages)
-    file = fetch.write_records(name, _watched(pages, keys, progress))
-    pages.require_all()
-    cursor = progress.saved() if progress else None
     is_by_position = table.paging is None or table.paging.by != "token"
-    if is_by_position and (keys.outdated or pages.has_shrunk):
+    for _ in range(_PASSES):
+        progress, keys = Progress(fetch, name) if table.cursor else None, _Keys(table)
+        pages = Pages(client, _first_question(base, table, progress), table, fetch.source.max_pages)
+        file = fetch.write_records(name, _watched(pages, keys, progress))
+        have_rows_moved = is_by_position and bool(keys.outdated or pages.has_shrunk)
+        if not have_rows_moved:
+            break
+    pages.require_all()
+    if have_rows_moved:
         _report_moved_rows(pages)
-        cursor = None
+    cursor = progress.saved() if progress and not have_rows_moved else None
     yield from fetch.deliver(name, _without_lines(file, keys.outdated), cursor)
 
 
 def _report_moved_rows(pages: Pages) -> None:
     """One may have slid onto a page that had been read. The next fetch asks for it again, if the cursor stays."""
-    moved = f"{shown(pages.first.url)}: rows moved between its pages during the fetch, so one may be missing."
+    moved = (
+        f"{shown(pages.first.url)}: rows moved between its pages in each of {_PASSES} passes, so one may be missing."
+    )
     advice = "If that happens often, ask for an order that does not change, such as by id."
     if pages.has_shrunk:
         advice += f" If '{pages.totals[0][0]}' is no count of all rows, list it under `ignore_fields`."

@@ -1,5 +1,6 @@
 """What calamine does not tell of a sheet: numbers shown with leading zeros, and formulas that were never worked out."""
 
+import io
 import re
 import zipfile
 from collections.abc import Iterator
@@ -7,6 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
+
+from headwater.errors import DataError
 
 Cell = tuple[int, int]
 """Its row and its column, from 0."""
@@ -59,7 +62,13 @@ def _of_xls(file: Path, name: str) -> Details:
     import xlrd
 
     details = Details()
-    with xlrd.open_workbook(str(file), formatting_info=True, on_demand=True, ignore_workbook_corruption=True) as book:
+    try:
+        book = xlrd.open_workbook(
+            str(file), logfile=io.StringIO(), formatting_info=True, ignore_workbook_corruption=True
+        )
+    except (xlrd.XLRDError, xlrd.compdoc.CompDocError) as error:
+        raise DataError(f"its number formats cannot be read: {error}. Save it as .xlsx.") from None
+    with book:
         formats = [book.format_map[style.format_key].format_str for style in book.xf_list]
         if not any(map(_pads, formats)):
             return details

@@ -3,6 +3,7 @@
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Cell
 from headwater.errors import AmbiguityError, DataError
 from headwater.ingest.reading import headers
 from headwater.ingest.reading.grid import Batch, Grid, Row, Wanted, batches
-from headwater.ingest.reading.sheet_details import Range, details_of
+from headwater.ingest.reading.sheet_details import Details, Range, details_of
 from headwater.project.sources import SourceTable
 
 MAX_UNPACKED_MEGABYTES = 1024
@@ -25,8 +26,8 @@ def read_workbook(file: Path, table: SourceTable, *, is_from_0_2: bool) -> Grid:
         with file.open("rb") as content:
             book = CalamineWorkbook.from_filelike(content)
         sheet, header = _choose(book, table)
-        cells = _Cells(file, sheet, table, header.line, is_from_0_2)
-    except (CalamineError, zipfile.BadZipFile, SyntaxError) as error:
+        cells = _Cells(sheet, _details(file, book, sheet.name), table, header.line, is_from_0_2)
+    except (CalamineError, zipfile.BadZipFile, SyntaxError, LookupError) as error:
         raise DataError(f"it is not a workbook that can be opened: {error}.") from None
 
     def read(wanted: Wanted) -> Iterator[Batch]:
@@ -51,7 +52,7 @@ def _choose(book: CalamineWorkbook, table: SourceTable) -> tuple[CalamineSheet, 
         names = [each for each in names if each.strip().casefold() == table.sheet.strip().casefold()]
         if not names:
             raise DataError(f"it has no sheet '{table.sheet}', only {', '.join(book.sheet_names)}.")
-    sheets = {name: book.get_sheet_by_name(name, load_merged_cells=True) for name in names}
+    sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in names}
     found = {name: headers.find(table, _top(sheet)) for name, sheet in sheets.items()}
     best = max(found, key=lambda name: found[name].score)
     if not found[best].cells:
@@ -60,6 +61,13 @@ def _choose(book: CalamineWorkbook, table: SourceTable) -> tuple[CalamineSheet, 
         raise AmbiguityError(f"the sheets {', '.join(rivals)} all hold such rows, and only one is read.", "sheet")
     chosen = rivals[0] if rivals else best
     return sheets[chosen], found[chosen]
+
+
+def _details(file: Path, book: CalamineWorkbook, sheet: str) -> Details:
+    details = details_of(file, sheet)
+    with suppress(MergedCellsNotSupported):
+        details.merged = book.get_sheet_by_name(sheet, load_merged_cells=True).merged_cell_ranges
+    return details
 
 
 def _top(sheet: CalamineSheet) -> Iterator[Row]:
@@ -83,18 +91,14 @@ class _Covered:
 
 class _Cells:
     def __init__(
-        self, file: Path, sheet: CalamineSheet, table: SourceTable, header_line: int, is_from_0_2: bool
+        self, sheet: CalamineSheet, details: Details, table: SourceTable, header_line: int, is_from_0_2: bool
     ) -> None:
         self._table, self._header_line, self._is_from_0_2 = table, header_line, is_from_0_2
         self._values: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
-        self._details = details_of(file, sheet.name)
+        self._details = details
         self._flaws: defaultdict[int | None, dict[int, str]] = defaultdict(dict)
-        try:
-            merged = sheet.merged_cell_ranges
-        except MergedCellsNotSupported:
-            merged = self._details.merged
-        for each in merged:
-            self._mark_covered(each)
+        for merged in details.merged:
+            self._mark_covered(merged)
 
     def rows(self, wanted: Wanted) -> Iterator[Row]:
         self._require_calculated(wanted)
