@@ -61,8 +61,10 @@ def _engine(services: Services, name: str, found: Connection) -> sqlalchemy.Engi
         )
     if kind in _WITH_HOOKS:
         link = services.connections.database(_WITH_HOOKS[kind], name)
+        # A T-SQL subquery cannot write, and not every server takes SQLAlchemy's first questions within a transaction.
+        level = {"isolation_level": "AUTOCOMMIT"} if kind == "mssql" else {}
         with needs_extra(kind):
-            return sqlalchemy.create_engine(f"{_DRIVERS[kind]}://", creator=link.connect, poolclass=NullPool)
+            return sqlalchemy.create_engine(f"{_DRIVERS[kind]}://", creator=link.connect, poolclass=NullPool, **level)
     options = {key: str(value) for key, value in found.extra.items()}
     driver = options.pop("sqlalchemy_scheme", _DRIVERS.get(kind, kind.replace("postgres+", "postgresql+")))
     url = sqlalchemy.URL.create(driver, found.login, found.password, found.host, found.port, found.schema, options)
