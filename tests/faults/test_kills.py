@@ -49,7 +49,8 @@ def test_readers_see_only_whole_releases_and_the_next_run_ends_as_an_undisturbed
             kills[dag, task] += 1
             seen = shop.layers()
             assert all(seen[layer] in (old[layer], new[layer]) for layer in seen), (turn, dag, task)
-            if rng.random() < 0.3 and shop.status(dag).state == "building":
+            may_have_published = task == "update_control_document"  # then a new run would only note that
+            if rng.random() < 0.3 and not may_have_published and shop.status(dag).state == "building":
                 run_id = f"run{turn}-{task}"
                 shop.tasks(dag, stop_before=task, run_id=run_id)
             shop.task(dag, task, run_id, intent=own)

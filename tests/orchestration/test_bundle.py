@@ -51,5 +51,5 @@ def test_the_image_installs_the_tested_versions_and_no_airflow():
         for group in (project["dependencies"], *extras)
         for each in group
     }
-    on_airflow_only = {name for name in needed if name.startswith("apache-airflow")} | {"pendulum", "plotly", "psutil"}
+    on_airflow_only = {name for name in needed if name.startswith("apache-airflow")} | {"pendulum", "plotly"}
     assert needed - image.keys() == on_airflow_only

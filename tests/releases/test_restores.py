@@ -135,6 +135,7 @@ def copy_of(shop, path, tmp_path_factory):
 def test_an_older_stage_gets_its_deliveries_back_from_the_inbox_or_says_which_it_lacks(
     stocked, backups, tmp_path_factory
 ):
+    stocked.run()
     restore_stage = copy_of(stocked, "data/stage", tmp_path_factory)
     stocked.stock("plum,south,4", file="kept.csv")
     stocked.stock("fig,south,5", file="gone.csv")
