@@ -16,7 +16,7 @@ STEPS = 50
 @pytest.mark.every_engine
 @pytest.mark.parametrize("seed", range(int(FIRST_SEED), int(LAST_SEED or FIRST_SEED) + 1))
 def test_gold_and_the_documents_are_as_an_independent_computation_says_after_every_step(
-    shop, engine, backups, seed, request, monkeypatch, capsys
+    shop, engine, backups, seed, request, monkeypatch
 ):
     def lose_documents():
         if engine == "duckdb":
@@ -30,5 +30,4 @@ def test_gold_and_the_documents_are_as_an_independent_computation_says_after_eve
     walk.start()
     for _ in range(STEPS):
         walk.step()
-    with capsys.disabled():
-        print(f"\nwalk {seed}: {STEPS} steps, {walk.kills} kills")
+    print(f"walk {seed}: {STEPS} steps, {walk.kills} kills")

@@ -204,7 +204,8 @@ def test_definitions_flow_downstream_and_only_deleting_one_unpublishes_it(tmp_pa
 def test_splits_that_are_small_repeated_corrected_or_beside_a_real_fall(tmp_path):
     def bars(*closes, first=5):
         """From Monday 5 January 2026. A close may carry its split: '100,1.5'."""
-        return "\n".join(["date,close,splits", *(f"2026-01-{day:02},{each}" for day, each in enumerate(closes, first))])
+        cells = (each if isinstance(each, str) else f"{each}," for each in closes)
+        return "\n".join(["date,close,splits", *(f"2026-01-{day:02},{each}" for day, each in enumerate(cells, first))])
 
     cases = {
         "FALL": ([bars(100, "100,1.5", 100, 80)], 80),
