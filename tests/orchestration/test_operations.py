@@ -29,6 +29,15 @@ TILL = """
 """
 
 
+STAFF = f"""
+    type: files
+    description: Everyone who works here.
+    schedule: "{NEVER}"
+    tables:
+      staff: {{folder: staff, apply: replace, key: [id], columns: {{id: integer}}}}
+"""
+
+
 @pytest.fixture(scope="module")
 def scene(tmp_path_factory):
     scene = Scheduled(tmp_path_factory.mktemp("operations")).without("stoxx")
@@ -39,6 +48,7 @@ def scene(tmp_path_factory):
         scene.edit("headwater.yaml", cron, NEVER)
     scene.edit("headwater.yaml", "retry_delay_seconds: 30", "retry_delay_seconds: 1")
     scene.write("include/sources/till.yaml", TILL)
+    scene.write("include/sources/staff.yaml", STAFF)
     with closing(sqlite3.connect(scene.root / "till.db")) as till:
         till.executescript("create table days (day text)")
     scene.use(alerts={"connection": "chat"})
@@ -198,6 +208,20 @@ def test_the_backfill_tab_starts_nothing_that_would_ignore_its_dry_run(scene):
         scene.airflow.wait_until(scene.new_runs, "the runs")
     assert ["would fetch" in scene.log(run, "fetch", 1) for run in scene.settle()] == [True, True]
     assert len(scene.rows("select day from bronze.till")) == 3
+
+
+def test_a_doubted_delivery_is_accepted_in_the_name_of_whoever_triggers_it(scene):
+    alerts(scene)
+    for count in (100, 3):
+        scene.drop("staff/all.csv", "\n".join(["id", *map(str, range(count))]))
+        scene.trigger("ingest_staff")
+    assert "with the action 'accept' and the delivery 2" in alerts(scene)[0]
+    assert scene.rows("select count(*) from bronze.staff") == [(100,)]
+    assert summary(scene.trigger("ingest_staff", action="accept", delivery=2)) == [
+        ("ingest_staff", "manual", "success")
+    ]
+    assert scene.rows("select count(*) from bronze.staff") == [(3,)]
+    assert f"accepted by {scene.api.username}" in scene.command("history", "ingest_staff").stdout
 
 
 def test_the_dashboard_is_in_the_ui_and_no_route_of_it_answers_without_a_login(scene):
