@@ -96,3 +96,9 @@ def test_a_file_that_is_listed_in_accepted_yaml_stays_accepted(full):
     full.write("include/accepted.yaml", json.dumps({"files": [entry]}))
     full.run()
     assert (count(full), full.run()[INGEST, "fetch"].is_skipped) == (3, True)
+
+
+def test_a_replacement_that_lacks_a_filled_column_is_doubted_too(full):
+    full.drop("items/items.csv", "item,shop,cost\n" + "\n".join(f"item{number},north,1" for number in range(100)))
+    assert "it has no column 'price'" in full.run()[INGEST, "notify"].message
+    assert full.rows("select count(price) from bronze.items") == [(100,)]

@@ -32,17 +32,16 @@ def history_for(log: DeliveryLog, source: Source, listing: Listing) -> History:
     newest = log.newest_at(places)
     known = {(each.place, each.file_checksum) for each in newest.received}
     changed = [each for each in listing.unsettled if each.checksum and (each.place, each.checksum) not in known]
-    near = (
-        log.around_contents(places, [(each.place[0], each.checksum or "") for each in changed]) if changed else newest
-    )
+    contents = [(each.place[0], each.checksum or "") for each in changed]
+    near = log.around_contents(places, contents) if contents else newest
 
     def has_rows_elsewhere(entry: Delivery) -> bool:
         """Then only the whole log tells which delivery's rows stand for its file, and under which name."""
+        if not _replaces_file(source, entry.place):
+            return False
         load = near.loads.get(entry.delivery)
-        is_unusual = (
-            bool(log.withdrawn) or entry.kind in ("renamed", "too_large") or bool(load and not load.valid_count)
-        )
-        return is_unusual and _replaces_file(source, entry.place)
+        brought_none = entry.kind == "renamed" or (load is not None and not load.valid_count)
+        return brought_none or bool(log.withdrawn)
 
     return log.history() if any(map(has_rows_elsewhere, near.received)) else near
 
@@ -101,14 +100,11 @@ class Judge:
     def _renamed(self, file: InboxFile, origin: Delivery, *, restores: bool) -> Arrival:
         left = origin.place if self._last_seen[origin.place] is origin else file.place
         renamed = replace(_entry_for(file), kind="renamed", checksum=None, origin=_rows_of(origin))
-        if not self._is_withdrawn(origin):
+        is_withdrawn = self._is_withdrawn(origin)
+        if not is_withdrawn and not self._replaces_file(file.place):
             # Tidying a file away must not apply it again, over the corrections that came after it.
-            return (
-                self._moved(file, left, origin)
-                if self._replaces_file(file.place)
-                else Arrival(file, "known", (renamed,))
-            )
-        if restores:
+            return Arrival(file, "known", (renamed,))
+        if restores or not is_withdrawn:
             return self._moved(file, left, origin)
         if older := self._rows_left_at(left):
             return Arrival(file, "withdrawn", (*_vacating(file, older), _again(file, older[0])))

@@ -1,14 +1,25 @@
 """A delivery that is well-formed but looks wrong waits for a person. Accepting it logs its bytes again, as theirs."""
 
 import shlex
+from collections.abc import Sequence
 from dataclasses import replace
+from difflib import get_close_matches
+from typing import TYPE_CHECKING
 
 from headwater.errors import ActionError
 from headwater.ingest.deliveries import Delivery, Load
 from headwater.ingest.delivery_log import DeliveryLog
+from headwater.project.sources import SourceTable
 from headwater.project.units import IngestionUnit
 from headwater.releases import ledger
 from headwater.releases.intent import Accept
+from headwater.warehouse.engine import Statements, quote
+from headwater.warehouse.tables import TableState
+
+if TYPE_CHECKING:
+    from headwater.ingest.reading.reader import Reading
+
+_MANY_ROWS = 20
 
 
 def doubt(unit: IngestionUnit, delivery: Delivery, evidence: str) -> Load:
@@ -45,6 +56,30 @@ def accepted(unit: IngestionUnit, doubted: Delivery, by: str) -> Delivery:
     # A python source's cursor stands for all tables of a fetch, and this is only one.
     cursor = None if unit.source.type == "python" else doubted.source_cursor
     return replace(doubted, received_at=ledger.now(), source_cursor=cursor, origin=doubted.delivery, accepted_by=by)
+
+
+def suspect_columns(unit: IngestionUnit, table: SourceTable, reading: "Reading", valid_count: int) -> list[str]:
+    """Those that a delivery would erase. A file of corrections, or a few sparse records, may well lack some."""
+    if not valid_count or unit.source.type == "python":
+        return []
+    if table.apply == "replace":
+        return reading.lacking
+    erased = [name for name in reading.lacking if not table.columns[name].keeps_value and unit.source.type == "http"]
+    return [
+        name for name in erased if valid_count >= _MANY_ROWS or get_close_matches(name, reading.undeclared, cutoff=0.8)
+    ]
+
+
+def erasure(db: Statements, stored: TableState, lacking: Sequence[str]) -> str | None:
+    """The evidence, if most stored rows have a value in one of these columns."""
+    for name in filter(stored.columns.get, lacking):
+        [(filled,)] = db.rows(f"select count({quote(name)}) from ({stored.select()}) as t")
+        if filled > stored.rows / 2:
+            return (
+                f"it has no column '{name}', in which {filled:,} of the table's {stored.rows:,} rows have a value. "
+                "If it was renamed, list its new name under `aliases` first."
+            )
+    return None
 
 
 def _is_overtaken(log: DeliveryLog, unit: IngestionUnit, doubted: Delivery) -> bool:

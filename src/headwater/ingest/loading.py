@@ -16,7 +16,7 @@ from headwater.ingest.deliveries import Delivery, History, Load
 from headwater.ingest.inbox import size_limit
 from headwater.ingest.merging import QUARANTINE, QUARANTINE_KEY, Merge, merging, unique_sets
 from headwater.ingest.reading.archives import unpacked
-from headwater.ingest.reading.reader import read_rows
+from headwater.ingest.reading.reader import Reading, read_rows
 from headwater.ingest.reporting import Loaded
 from headwater.ingest.stage import Stage, open_stage
 from headwater.project.accepted import accepted_checksums
@@ -50,6 +50,7 @@ class TableLoad:
     """The paths whose rows it brings."""
     undeclared: dict[str, str] = field(default_factory=dict)
     """Each column that the table does not declare, and a file that has it."""
+    last_read: Reading | None = None
 
 
 def load(step: Step[IngestionUnit]) -> Outcome:
@@ -126,7 +127,9 @@ def _read(
                 found = Load(delivery.delivery, error=f"{delivery.path}: {refusal}")
             else:
                 is_trusted = (last and not last.error) or delivery.accepted_by or delivery.checksum in accepted
-                evidence = None if is_trusted else _evidence_against(review, merge)
+                evidence = (
+                    None if is_trusted else _evidence_against(review, merge) or _erasure(step, work, before, merge)
+                )
                 found = doubts.doubt(step.unit, delivery, evidence) if evidence else merge.apply(delivery)
             work.loads[delivery.delivery] = found
             if _can_block(table) and delivery.path in seen_paths:
@@ -205,6 +208,7 @@ def _read_or_refuse(
         except (ValueError, OverflowError) as error:  # or one odd file would stop every other, for good
             return f"it cannot be read: {ascii(str(error))[1:-1]}"
     work.undeclared |= dict.fromkeys(reading.undeclared, delivery.path)
+    work.last_read = reading
     return None
 
 
@@ -212,6 +216,18 @@ def _evidence_against(review: Any, merge: Merge) -> str | None:
     if review and (found := review(merge.valid_rows(getattr(review, "columns", None)))):
         return str(found)
     return merge.mass_removal()
+
+
+def _erasure(step: Step[IngestionUnit], work: TableLoad, before: dict[str, TableState], merge: Merge) -> str | None:
+    stored, reading = before.get(f"bronze.{work.name}"), work.last_read
+    if (
+        not stored
+        or not reading
+        or not (gone := doubts.suspect_columns(step.unit, work.table, reading, merge.counts()[0]))
+    ):
+        return None
+    with step.writing() as (db, _):
+        return doubts.erasure(db, stored, gone)
 
 
 def _store(db: Transaction, release: Release, work: TableLoad, before: dict[str, TableState], scratch: Path) -> str:

@@ -100,7 +100,7 @@ class Merge:
 
     def mass_removal(self) -> str | None:
         """The evidence, if the delivery would remove more than its table allows. Rows with no key are only counted."""
-        valid, invalid = self._counts()
+        valid, invalid = self.counts()
         if not self._is_guarded or (invalid and not valid) or self._has_too_many_rejects(valid, invalid):
             return None
         standing = "delivered" if self.applied else "stored"
@@ -119,7 +119,7 @@ class Merge:
 
     def apply(self, delivery: Delivery) -> Load:
         """A delivery that is refused for its rejects, or has nothing else, leaves the earlier rows alone."""
-        valid, invalid = self._counts()
+        valid, invalid = self.counts()
         self._quarantine(delivery)
         if self._has_too_many_rejects(valid, invalid):
             [(reason,)] = self._db.rows("select mode(_reason) from incoming")
@@ -146,7 +146,7 @@ class Merge:
         for table, file in (("delivered", rows), ("rejected", rejects)):
             self._connection.table(table).to_parquet(str(file))
 
-    def _counts(self) -> tuple[int, int]:
+    def counts(self) -> tuple[int, int]:
         """Of the valid rows that were read, and the others."""
         [(valid, invalid)] = self._db.rows("select count(*) - count(_reason), count(_reason) from incoming")
         return valid, invalid

@@ -1,6 +1,7 @@
 """JSON as Headwater reads it, from a file or from a web service."""
 
 import json
+import math
 import re
 from decimal import Decimal
 from typing import Any
@@ -58,6 +59,8 @@ def as_text(value: object) -> str | None:
             return value
         case msgspec.Raw():
             return bytes(value).decode()
+        case float() if math.isnan(value):
+            return None
         case Decimal():
             return f"{value:f}"
         case bytes():

@@ -241,6 +241,12 @@ def test_a_backfill_sends_both_ends_of_its_range(shop, site, declare):
         {"@odata.nextLink": "/items?skip=1"},
         {"meta": {"total_count": 3}},
         {"total_pages": 2},
+        {"paging": {"next": {"after": "2"}}},
+        {"links": [{"rel": "next", "href": "/2"}]},
+        {"offset": "itr123/rec1"},
+        {"hits": {"total": {"value": 50}}},
+        {"code": 500},
+        {"status": "ERROR_RATE_LIMIT"},
     ],
     ids=str,
 )
@@ -375,3 +381,31 @@ def test_a_fetch_that_would_remove_most_rows_is_accepted_by_its_number(shop, sit
     assert "headwater accept ingest_shop/2" in shop.status(INGEST).reasons[0]
     assert shop.command("accept", "ingest_shop/2").returncode == 0
     assert (loaded(shop), shop.status(INGEST).state) == ("a", "fresh")
+
+
+def test_a_header_can_say_that_there_is_more(shop, site, declare):
+    declare()
+    site.script = [Reply(items("a"), headers={"X-Total-Count": 6})]
+    with pytest.raises(DataError, match="X-Total-Count: 6"):
+        shop.run()
+
+
+@pytest.mark.parametrize("beyond", [Reply(status=404), {}, {"data": items("b")}], ids=["404", "empty", "again"])
+def test_the_page_after_one_that_says_it_is_the_last_need_not_be_there(shop, site, declare, beyond):
+    declare(records="data", paging={"by": "page", "parameter": "p"})
+    site.script = [{"data": items("a"), "count": 2}, {"data": items("b"), "count": 2}, beyond]
+    assert loaded(shop) == "ab"
+    site.script = [{"data": items("a")}, {"data": items("b")}, beyond]
+    with pytest.raises(DataError):
+        shop.run()
+
+
+def test_a_field_that_is_renamed_erases_nothing_until_it_is_accepted(shop, site, declare):
+    declare()
+    site.script = [items("a"), [{"item": "a", "price": 2, "shops": "south"}]]
+    for _ in range(2):
+        shop.run()
+    assert "it has no column 'shop', in which 1 of" in shop.status(INGEST).reasons[0]
+    declare(columns={"item": "text", "shop": {"type": "text", "aliases": ["shops"]}})
+    shop.act(INGEST, "accept", delivery=2)
+    assert shop.rows("select shop from bronze.items") == [("south",)]

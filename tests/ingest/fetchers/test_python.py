@@ -79,6 +79,8 @@ def test_a_backfill_gives_the_function_its_range_and_keeps_the_cursor(shop):
         "yield {'id': 1}; yield [{'id': 2, 'total': 0.1}]",
         "yield pyarrow.record_batch({'id': [1]}); yield pyarrow.table({'id': [2], 'total': [0.1]})",
         "return pandas.DataFrame({'id': [1, 2], 'total': [None, 0.1]})",
+        "return pandas.DataFrame({'id': [1, 2], 'total': [None, 0.1], 'mixed': ['a', 5]}).set_index('id')",
+        "return pyarrow.table({'id': [1, 2], 'total': pyarrow.array([None, 0.1], 'float32')})",
         "return Fetched({'till': (row for row in [{'id': 1}, {'id': 2, 'total': 0.1}])})",
     ],
 )

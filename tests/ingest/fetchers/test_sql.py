@@ -238,3 +238,12 @@ def test_a_database_that_cannot_be_reached_says_why(shop, monkeypatch, uri, erro
     with pytest.raises(error, match=message) as raised:
         shop.run()
     assert "s3cret" not in str(raised.value)
+
+
+def test_a_cursor_on_numbers_that_are_stored_as_text_counts_on(shop, execute):
+    execute("create table counted (id bigint, n varchar(9))")
+    declare(shop, table="counted", columns={"n": "integer"}, cursor={"column": "n"})
+    for number in (9, 10):
+        execute(f"insert into counted values ({number}, '{number}')")
+        shop.run()
+    assert [number for number, _ in shop.rows(ORDERS)] == [9, 10]

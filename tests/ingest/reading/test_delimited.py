@@ -91,3 +91,50 @@ def test_text_that_is_named_like_a_workbook_is_read_and_a_web_page_is_named():
 def test_a_number_in_nested_json_keeps_its_type_and_its_digits():
     nested = '{"p": 1.10, "q": 2.5, "r": [12345678901234567.89, 1e400, "1.10"], "s": 123456789012345678901234567890}'
     assert rows(f'[{{"id": 1, "v": {nested}}}]', TEXT, "a.json") == [(1, nested)]
+
+
+def test_a_row_that_is_shifted_onto_its_empty_last_cell_is_rejected_unless_all_rows_end_so():
+    columns, text = "id:integer name:text city:text", "id,name,city\n1,Ann,{0}\n2,Smith, John,\n3,Bo,Oslo{0}"
+    assert "more cells than the header" in rows(text.format(""), columns)[1]
+    assert rows(text.format(","), columns)[1] == (2, "Smith", "John")
+
+
+@pytest.mark.parametrize(
+    "text",
+    ['1,"Bolt,3\n2,Nut, small,4\n3,Pipe 5",5', '1,"Bolt,3\n\n2,Nut,4\n3,Pipe 5",5', 'a,"Bolt,3\n2,b\nc,Pipe 5",5'],
+)
+def test_swallowed_rows_need_not_be_regular(text):
+    assert "set quoted" in rows(f"code,v,n\n{text}", "code:text v:text n:integer")[0]
+
+
+def test_a_quoted_note_may_hold_a_tab():
+    assert rows('id\tv\n1\t"steps:\n\tdo this"\n2\tok', TEXT) == [(1, "steps:\n\tdo this"), (2, "ok")]
+
+
+def test_the_header_and_the_mark_of_a_file_that_was_joined_on_are_no_data():
+    assert rows("\ufeffa,b\n1,x\n\ufeffa,b\n2,y", "a:text b:text") == [("1", "x"), ("2", "y")]
+    assert rows("b,a\nx,1", "a:text b:text", header=["a", "b"]) == [("1", "x")]
+
+
+def test_a_letter_that_may_be_a_unit_is_no_magnitude():
+    *units, million = rows("n\n5 m\n2t\n512 B\n2.5M", "n:double")
+    assert (["may be a unit" in each for each in units], million) == ([True] * 3, (2_500_000,))
+
+
+@pytest.mark.parametrize(
+    ("text", "setting"),
+    [
+        ("d;n\n01/02/2024;\n03/04/2024;\n01/13/2024;", {"date_order": "day_first"}),
+        ("d;n\n;1.234\n;2.500\n;1.5", {"decimal_mark": "comma"}),
+    ],
+)
+def test_one_stray_value_does_not_overturn_a_setting(text, setting):
+    with pytest.raises(DataError, match=r"only '(01/13/2024|1\.5)' goes against"):
+        rows(text, "d:date n:double", **setting)
+
+
+def test_the_rows_of_a_json_object_are_the_one_part_that_has_the_columns():
+    assert rows('{"data": [{"id": 1, "v": "a"}], "errors": [], "links": [{"rel": "x"}]}', TEXT, "a.json") == [(1, "a")]
+    assert rows('{"id": 1, "v": "order", "lines": [{"n": 7}]}', TEXT, "a.json") == [(1, "order")]
+    with pytest.raises(DataError, match="'lines' and the object itself could each be the rows"):
+        rows('{"id": 1, "v": "order", "lines": [{"id": 7, "v": "bolt"}]}', TEXT, "a.json")

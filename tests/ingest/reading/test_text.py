@@ -44,7 +44,7 @@ def test_a_file_in_two_encodings_is_refused_whatever_is_declared(encoding, paddi
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b"id;v\n1;\x81", "line 2 is neither UTF-8 nor windows-1252"),
+        (b"id;v\n1;\x81", "line 2 is not windows-1252"),
         (b"\xef\xbb\xbfid;v\n1;\xe8", "starts like UTF-8, but line 2 is not"),
     ],
 )

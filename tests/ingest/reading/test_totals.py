@@ -55,3 +55,27 @@ def test_a_total_under_a_column_for_each_year_is_found_in_each():
     wide = {"unpivot": {"headers": r"\d+", "name": "year", "value": "n"}, "key": ["city", "year"]}
     text = "city,2023,2024\nOslo,1,2\nRome,3,4\nTotal,4,6"
     assert totals_in(text, "city:text year:integer n:integer", **wide) == [2, 5]
+
+
+@pytest.mark.parametrize(
+    ("lines", "totals"),
+    [
+        ("Aquafresh,1/Colgate Total,5/Oral-B,7/Total,13", [3]),
+        ("a,33.3/b,33.3/c,33.3/Total,100.0", [3]),
+        (
+            "a,1/b,2/A total,3/c,4/d,5/B total,9/Europe total,12/e,10/f,20/C total,30/Asia total,30/Total,42",
+            [2, 5, 6, 9, 10, 11],
+        ),
+        ("a,1/b,2/All,3", [2]),
+        ("a,1/b,2/N Ergebnis,3/Gesamtergebnis,3", [2, 3]),
+        ("a,1/b,2/,3/c,4/d,5/,9/Printed by Bob,", [2, 5]),
+    ],
+)
+def test_totals_of_totals_and_rounded_ones_are_found_beside_names_that_have_the_word(lines, totals):
+    assert totals_in("name,n\n" + lines.replace("/", "\n"), "name:text n:double") == totals
+
+
+def test_a_name_that_adds_up_by_chance_is_never_skipped_unseen():
+    text = "name,n\nAquafresh,1\nColgate Max,1\nColgate Total,2\nOral-B,7\nTotal,11"
+    *_, doubted, last = rows(text, "name:text n:integer", total_rows="skip")
+    assert ("total_rows" in doubted, last) == (True, ("Oral-B", 7))

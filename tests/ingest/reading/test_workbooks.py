@@ -1,7 +1,9 @@
 import io
+import json
 import zipfile
 
 import openpyxl
+import pandas as pd
 import pytest
 import xlsxwriter
 import xlwt
@@ -140,3 +142,22 @@ def test_of_several_sheets_with_rows_the_table_must_name_one():
     assert read(content, sheet="february") == [(2, "February")]
     with pytest.raises(DataError, match="no sheet 'March', only Sheet, February"):
         read(content, sheet="March")
+
+
+@pytest.mark.parametrize("settings", [{}, {"decimal_mark": "comma"}])
+def test_a_stored_number_is_never_taken_for_thousands(settings):
+    cells = [[1, 1.234], [2, 2.125], [3, "1.200,50"]]
+    expected = [(1, 1.234), (2, 2.125), (3, 1200.5)]
+    assert read(xlsx(["id", "v"], *cells), NUMBER, **settings) == expected
+    as_json = json.dumps([{"id": number, "v": value} for number, value in cells])
+    assert rows(as_json, NUMBER, "a.json", **settings) == expected
+    as_parquet = pd.DataFrame(cells[:2], columns=["id", "v"]).to_parquet()
+    assert rows(as_parquet, NUMBER, "a.parquet", **settings) == expected[:2]
+
+
+def test_a_hidden_sheet_is_not_read_in_place_of_the_one_that_shows():
+    book = openpyxl.load_workbook(io.BytesIO(xlsx(["id", "value"], [2, "new"], Old=[["id", "v"], [1, "old"]])))
+    book["Old"].sheet_state = "hidden"
+    book.save(content := io.BytesIO())
+    with pytest.raises(AmbiguityError, match="only the hidden sheet Old"):
+        read(content.getvalue())

@@ -36,12 +36,16 @@ class Pages:
                     f"{self._shown} has over {self.max_pages:,} pages. Ask for larger ones, or raise max_pages."
                 )
             asked.add(question)
-            page = Page(ask(self.client, question, self.table.encoding), self.table)
-            is_repeated = bool(page.records and self.last and as_text(page.records) == as_text(self.last.records))
+            try:
+                page = self._read(question)
+            except DataError:
+                if not self._seems_at_end:
+                    raise
+                return
             self._note(page)
             question = self._next(question, page)
-            if is_repeated or question in asked:
-                raise DataError(f"{self._shown} gives the same page again, and would never end. Check `paging`.")
+            if question and question in asked:
+                raise self._endless()
             yield page.records
 
     @property
@@ -65,6 +69,24 @@ class Pages:
     @property
     def _shown(self) -> str:
         return shown(self.first.url)
+
+    @property
+    def _seems_at_end(self) -> bool:
+        """One more page is asked for all the same, since a total may be capped. But then it need not be there."""
+        if self.last is None or self.table.paging is None or self.table.paging.by not in ("page", "offset"):
+            return False
+        has_all_rows = bool(self.totals) and self.rows >= self.totals[-1][1]
+        has_all_pages = self.last.page_total is not None and self.count >= self.last.page_total[1]
+        return has_all_rows or has_all_pages or self.last.says_no_more or self.last.has_empty_link
+
+    def _read(self, question: Question) -> Page:
+        page = Page(ask(self.client, question, self.table.encoding), self.table)
+        if page.records and self.last and as_text(page.records) == as_text(self.last.records):
+            raise self._endless()
+        return page
+
+    def _endless(self) -> DataError:
+        return DataError(f"{self._shown} gives the same page again, and would never end. Check `paging`.")
 
     def _note(self, page: Page) -> None:
         self.count, self.rows, self.last = self.count + 1, self.rows + len(page.records), page

@@ -63,10 +63,14 @@ def _as_fetched(source: Source, result: Any) -> Fetched:
 def _write(fetch: Fetch, table: str, rows: Any) -> Path:
     """A list's columns can be known first, so it is stored in a form that is quicker to read."""
     records = _records(rows, f"{fetch.source.function} returned a row of {table}")
-    if not (isinstance(rows, list) and all(isinstance(row, Mapping) for row in rows)):
+    if not (isinstance(rows, list) and all(map(_is_flat, rows))):
         return fetch.write_records(table, records)
     names = list(dict.fromkeys(name for row in rows for name in row) or fetch.source.tables[table].columns)
     return fetch.write_rows(table, names, [[[row.get(name) for name in names] for row in rows]])
+
+
+def _is_flat(row: object) -> bool:
+    return isinstance(row, Mapping) and dict not in map(type, row.values())
 
 
 def _records(rows: Any, what: str) -> Iterator[Mapping[str, object]]:
@@ -85,7 +89,14 @@ def _is_arrow(value: object) -> bool:
 def _arrow_records(value: Any) -> Iterator[dict[str, object]]:
     import pyarrow as pa
 
+    if hasattr(value, "reset_index"):  # pandas, whose index may be a column, and whose columns may mix types
+        frame = value.reset_index(drop=not any(value.index.names))
+        yield from frame.astype(object).where(frame.notna(), None).to_dict("records")
+        return
     is_stream = hasattr(value, "__arrow_c_stream__")
     for batch in pa.RecordBatchReader.from_stream(value) if is_stream else [pa.record_batch(value)]:
+        # As a Python float, a float32's 0.1 would gain digits.
+        fields = [each.with_type(pa.string()) if each.type == pa.float32() else each for each in batch.schema]
+        batch = batch.cast(pa.schema(fields))
         for start in range(0, len(batch), _BATCH_ROWS):
             yield from batch.slice(start, _BATCH_ROWS).to_pylist()

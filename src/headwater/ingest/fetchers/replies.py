@@ -18,8 +18,8 @@ _ERRORS = re.compile(r"errors?|error(message|msg|code|description)|err(msg|code)
 _NO_ERROR = ("0", "200", "ok", "none", "null", "false", "success")
 _WELL_IF_TRUE = re.compile(r"(is)?(success(ful)?|succeeded|ok)")
 _ILL_IF_TRUE = re.compile(r"(is)?(failed|partial(results?)?|incomplete(results)?|timedout)|haserrors?")
-_STATES = re.compile(r"status|state|result|stat")
-_ILL_STATES = re.compile(r"error|fail(ed|ure)?|partial\w*|timeout|over_\w+|\w+_(error|denied)|[45]\d\d")
+_STATES = re.compile(r"status|state|result|stat|(status|http)?code")
+_ILL_STATES = re.compile(r"error\w*|fail(ed|ure)?\w*|partial\w*|timeout|over_\w+|\w+_(error|denied)|[45]\d\d")
 _MORE_IF_TRUE = re.compile(
     r"(has)?more(pages|results|records|data|items|available)?|hasnext(page)?|(is)?truncated|exceededtransferlimit"
 )
@@ -27,6 +27,7 @@ _MORE_IF_FALSE = re.compile(r"(is)?last(page)?|done")
 _ONWARD = re.compile(r"(odata)?next(page|records)?(url|uri|link|token|cursor|offset)?|continuation(token)?")
 _TOTALS = re.compile(r"(odata)?count|total(count|results|records|rows|items|elements|entries|size|hits)?|numfound")
 _PAGE_TOTALS = re.compile(r"totalpages|pagecount|numpages|pages|lastpage")
+_HEADERS = ("X-Total-Count", "X-Total", "X-Total-Pages", "X-Next-Page")
 
 
 @dataclass(frozen=True)
@@ -70,14 +71,17 @@ class Page:
     def says_more(self) -> tuple[str, Any] | None:
         """The field that says so. Some services link from an empty last page on to another."""
         for path, name, value in self._signals():
-            is_onward = bool(_ONWARD.fullmatch(name) and self.records and value and not isinstance(value, dict | list))
-            if is_onward or self._more_by_flag(name, value):
+            if (self.records and _points_on(name, value)) or _more_by_flag(path, name, value):
                 return path, value
         return None
 
     @property
     def says_no_more(self) -> bool:
-        return any(self._more_by_flag(name, value) is False for _, name, value in self._signals())
+        return any(_more_by_flag(*signal) is False for signal in self._signals())
+
+    @property
+    def has_empty_link(self) -> bool:
+        return any(_ONWARD.fullmatch(name) and not value for _, name, value in self._signals())
 
     @property
     def total(self) -> tuple[str, int] | None:
@@ -111,11 +115,6 @@ class Page:
             if is_failure:
                 yield path, value
 
-    def _more_by_flag(self, name: str, value: object) -> bool | None:
-        if not isinstance(value, bool):
-            return None
-        return value if _MORE_IF_TRUE.fullmatch(name) else not value if _MORE_IF_FALSE.fullmatch(name) else None
-
     def _largest(self, names: re.Pattern[str]) -> tuple[str, int] | None:
         counts = ((path, str(value)) for path, name, value in self._signals() if names.fullmatch(name))
         return max(
@@ -124,12 +123,31 @@ class Page:
 
     def _signals(self) -> Iterator[tuple[str, str, Any]]:
         """The path, plain name and value of each field that may be about the fetch."""
-        ignored = tuple(f"{each}." for each in (*self.table.ignore_fields, self.table.records or ""))
-        for path, value in self.fields.items():
+        ignored = tuple(f"{each}." for each in (*self.table.ignore_fields, self.table.records or "", "_shards.total"))
+        headers = {name: self.reply.headers[name] for name in _HEADERS if name in self.reply.headers}
+        for path, value in (self.fields | headers).items():
             if not f"{path}.".startswith(ignored) and self.table.parameters.get(path.rpartition(".")[2]) != as_text(
                 value
             ):
-                yield path, re.sub(r"[\W_]", "", path.rpartition(".")[2].lower()), value
+                name = path.removesuffix(".value").rpartition(".")[2].removeprefix("X-")
+                yield path, re.sub(r"[\W_]", "", name.lower()), value
+
+
+def _points_on(name: str, value: Any) -> bool:
+    if name == "links" and isinstance(value, list):
+        return any(isinstance(link, dict) and link.get("rel") == "next" for link in value)
+    if name == "offset":  # a number says where this page starts
+        return isinstance(value, str) and bool(value) and not value.isdecimal()
+    return bool(_ONWARD.fullmatch(name)) and (any(value.values()) if isinstance(value, dict) else bool(value))
+
+
+def _more_by_flag(path: str, name: str, value: object) -> bool | None:
+    """Deeper in a reply, `done` or `last` may be about anything."""
+    if not isinstance(value, bool):
+        return None
+    if _MORE_IF_TRUE.fullmatch(name):
+        return value
+    return not value if _MORE_IF_FALSE.fullmatch(name) and "." not in path else None
 
 
 def _is_an_error(value: object) -> bool:

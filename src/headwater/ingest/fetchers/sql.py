@@ -40,7 +40,7 @@ def _fetch_table(fetch: Fetch, name: str, database: sa.Connection) -> Iterator[D
     if progress and column:
         if fetch.backfill:
             progress.write_like(database.scalar(query.with_only_columns(sa.func.max(sa.column(column)))))
-        query = query.where(*_from_cursor(database.dialect.name, sa.column(column), progress))
+        query = query.where(*_from_cursor(database, query, sa.column(column), progress))
     # The same rows must give the same file.
     query = query.order_by(*(sa.column(each) for each in names if each.lower() in map(str.lower, table.key)))
 
@@ -89,11 +89,16 @@ def _require_stored_columns(fetch: Fetch, name: str, names: list[str]) -> None:
                 )
 
 
-def _from_cursor(dialect: str, column: sa.ColumnElement[Any], progress: Progress) -> list[Condition]:
+def _from_cursor(
+    database: sa.Connection, query: sa.Select[Any], column: sa.ColumnElement[Any], progress: Progress
+) -> list[Condition]:
     if (start := progress.start) is None:
         return []
+    dialect = database.dialect.name
     if dialect == "sqlite" and not isinstance(start, int):
         column = sa.func.julianday(column)
+    elif isinstance(start, int) and isinstance(database.scalar(query.with_only_columns(sa.func.max(column))), str):
+        column = sa.cast(column, sa.BigInteger)  # as text, 10 is below 9
 
     def compared(sign: Callable[[Any, Any], Condition], position: Position) -> Condition:
         return sign(column, _value(dialect, position))

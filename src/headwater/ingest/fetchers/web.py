@@ -49,6 +49,7 @@ class Reply:
     body: Any
     """None if there is none."""
     next_link: str | None
+    headers: httpx.Headers
 
 
 class _TryAgain(Exception):
@@ -96,7 +97,9 @@ def _ask_once(client: httpx.Client, question: Question, code_page: str | None) -
         try:
             with client.stream(method, url, content=question.body, headers=headers) as reply:
                 if not reply.has_redirect_location:
-                    return Reply(url, _body(reply, url, code_page), reply.links.get("next", {}).get("url"))
+                    return Reply(
+                        url, _body(reply, url, code_page), reply.links.get("next", {}).get("url"), reply.headers
+                    )
                 url = follow(url, reply.headers["location"])
         except httpx.LocalProtocolError:
             raise UsageError("the connection's password or one of its extras cannot be sent as a header.") from None

@@ -65,7 +65,7 @@ def _data_file(archive: zipfile.ZipFile) -> zipfile.ZipInfo:
 
 def _is_about_the_data(name: str) -> bool:
     path = PurePosixPath(name.lower())
-    return path.stem in _NOTES or path.suffix in _DOCUMENTS
+    return (path.stem in _NOTES and path.suffix in ("", ".txt")) or path.suffix in _DOCUMENTS
 
 
 def _copy(content: IO[bytes], target: Path, megabytes: int) -> None:

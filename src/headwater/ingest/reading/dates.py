@@ -25,7 +25,7 @@ _DEFAULTS = (datetime(2000, 1, 1, tzinfo=UTC), datetime(2004, 3, 3, tzinfo=UTC))
 Readings = Mapping[DateOrder, date | None]
 
 
-def settle_order(texts: Iterable[pa.Array], setting: DateOrder | None) -> DateOrder:
+def settle_order(texts: Iterable[pa.Array], setting: DateOrder | None, *, is_from_0_2: bool = False) -> DateOrder:
     """
     >>> text = pa.array(["01/02/2024", "31/01/2024", "2024-01-04 00:00:00+09:00", "soon"])
     >>> [str(day) for day in parse_dates(text, settle_order([text], None)).to_pylist()]
@@ -36,7 +36,12 @@ def settle_order(texts: Iterable[pa.Array], setting: DateOrder | None) -> DateOr
         distinct = pc.unique(column.filter(pc.match_substring_regex(column, r"^\d{1,2}[-/.]")))
         days = {_split(text)[0] for text in distinct.to_pylist()}
         readings |= {day: _readings(day) for day in sorted(days) if _NUMERIC.fullmatch(day)}
-    return _order_of(readings, setting)
+    order = _order_of(readings, setting)
+    if setting and order != setting and not is_from_0_2:
+        against = [text for text, each in readings.items() if each[order] and not each[setting]]
+        if len(against) == 1 < len(readings) - 1:
+            raise DataError(f"only '{against[0]}' goes against date_order: {setting}. Correct it, or the setting.")
+    return order
 
 
 def parse_dates(text: pa.Array, order: DateOrder) -> pa.Array:

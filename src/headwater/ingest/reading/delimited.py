@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, islice
+from statistics import multimode
 
 from headwater.errors import AmbiguityError, DataError
 from headwater.ingest.reading import headers
@@ -18,6 +19,7 @@ csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_LENGTH))
 _SEPARATORS = ",;\t|"
 _SELDOM_QUOTED = "\t|"
 _SHORT = "fewer cells than the header (if only empty ones are left off its end, set allow_short_rows)"
+_SHIFTED = "more cells than the header and the other rows"
 _SWALLOWS = "a quoted cell holds lines that look like rows (set quoted to true or false)"
 
 
@@ -27,7 +29,7 @@ def read_delimited(text: Text, table: SourceTable) -> Grid:
     header = found[separator]
     if not header.cells:
         raise DataError("it is empty.")
-    splitter = _Splitter(text, separator, table, header)
+    splitter = _Splitter(text, separator, table, header, _usual_surplus(text, separator, table, header))
 
     def read(wanted: Wanted) -> Iterator[Batch]:
         rows = (row for row in _one_header(splitter.rows()) if row[0] > header.line)
@@ -48,6 +50,13 @@ def _roughly(text: Text, separator: str, table: SourceTable) -> Iterator[Row]:
             line = reader.line_num + 1
 
 
+def _usual_surplus(text: Text, separator: str, table: SourceTable, header: headers.Header) -> int:
+    """Some programs end every row with a separator, but not the header."""
+    top = islice(_one_header(_roughly(text, separator, table)), 2 * headers.HEADER_WITHIN_LINES)
+    widths = [len(cells) for line, cells in top if line > header.line and any(cells)]
+    return max(max(multimode(widths), default=0) - len(header.cells), 0)
+
+
 def _one_header(rows: Iterator[Row]) -> Iterator[Row]:
     """pandas saves two levels of headers as three lines: `Price,Close`, `Ticker,7203.T`, `Date,`.
 
@@ -64,11 +73,12 @@ def _one_header(rows: Iterator[Row]) -> Iterator[Row]:
 
 
 class _Splitter:
-    def __init__(self, text: Text, separator: str, table: SourceTable, header: headers.Header) -> None:
+    def __init__(self, text: Text, separator: str, table: SourceTable, header: headers.Header, surplus: int) -> None:
         self._lines = enumerate(text.lines(), 1)
         self._put_back: list[tuple[int, str]] = []
         self._separator, self._table, self._header = separator, table, header
         self._width = self._least_width = 0
+        self._surplus, self._most_width = surplus, MAX_LINE_LENGTH
         self._flaws: dict[int, str] = {}
         padding, between = "[ ]*+" if separator == "\t" else "[ \t]*+", re.escape(separator)
         cell = rf'(?:[ ]*+"(?:[^"]|"")*+"{padding}|[ ]*+(?!")[^{between}\r\n]*+)'
@@ -80,11 +90,12 @@ class _Splitter:
             self._expect(self._header.cells)
         while found := self._put_back.pop() if self._put_back else next(self._lines, None):
             number, line = found
-            cells = (
-                self._quoted_row(number, line) if '"' in line and heeds_quotes else line.rstrip("\r\n").split(separator)
-            )
+            is_plain = '"' not in line or not heeds_quotes
+            cells = line.rstrip("\r\n").split(separator) if is_plain else self._quoted_row(number, line)
             if len(cells) < self._least_width and line.strip():
                 self._flaws[number] = _SHORT
+            elif len(cells) > self._most_width and self._only_blanks_are_too_many(cells):
+                self._flaws[number] = _SHIFTED
             elif number == self._header.line:
                 self._expect(cells)
             yield number, cells
@@ -95,10 +106,14 @@ class _Splitter:
 
     def _expect(self, header: Sequence[str]) -> None:
         """A separator at the end of the header makes no column."""
-        self._width = len(header)
+        self._width, self._most_width = len(header), len(header) + self._surplus
         named = [at for at, name in enumerate(self._header.cells, 1) if name.strip()]
         unnamed_at_end = len(self._header.cells) - max(named, default=0)
         self._least_width = 0 if self._table.allow_short_rows else len(header) - unnamed_at_end
+
+    def _only_blanks_are_too_many(self, cells: Sequence[str]) -> bool:
+        """They may have been pushed there by a separator within a cell."""
+        return bool(cells[self._width - 1].strip()) and not "".join(cells[self._width :]).strip()
 
     def _quoted_row(self, number: int, line: str) -> list[str]:
         taken: list[tuple[int, str]] = []
@@ -110,16 +125,13 @@ class _Splitter:
             return cells
         if self._is_unquoted(line, taken):
             return self._unquoted(line, taken)
-        if taken and self._are_rows([line, *(each for _, each in taken)]):
+        if self._has_swallowed_rows(line, taken):
             self._flaws[number] = _SWALLOWS
         return cells
 
     def _irregular_row(self, number: int, line: str, taken: list[tuple[int, str]], error: csv.Error) -> list[str]:
-        if (
-            not self._table.quoted
-            and self._is_unquoted(line, taken)
-            and (taken or not self._padded_row.fullmatch(line))
-        ):
+        is_only_padded = not taken and self._padded_row.fullmatch(line)
+        if not self._table.quoted and not is_only_padded and self._is_unquoted(line, taken):
             return self._unquoted(line, taken)
         self._put_back += reversed(taken)
         taken = []
@@ -128,7 +140,9 @@ class _Splitter:
             if self._padded_row.fullmatch("".join([line, *(each for _, each in taken)])):
                 return cells  # with spaces after a closing quote
         raise AmbiguityError(
-            f"line {number} cannot be read: {error}. Check its quotes, unless no cell is quoted.", "quoted: false"
+            f"line {number} cannot be read: {error}. Check its quotes, and double those inside a cell, "
+            "unless no cell is quoted.",
+            "quoted: false",
         )
 
     def _parse(self, line: str, taken: list[tuple[int, str]], *, is_strict: bool) -> list[str]:
@@ -145,16 +159,23 @@ class _Splitter:
     def _is_unquoted(self, line: str, taken: list[tuple[int, str]]) -> bool:
         """Databases write tabs and bars with no quoting. Then this line is a whole row, and so is the next."""
         following = [each for _, each in taken if each.strip()][:1]
-        return self._separator in _SELDOM_QUOTED and all(map(self._is_as_wide, [line, *following]))
+        is_a_row = self._is_as_wide(line) and all(self._is_like_a_row(each, line) for each in following)
+        return self._separator in _SELDOM_QUOTED and is_a_row
 
     def _unquoted(self, line: str, taken: list[tuple[int, str]]) -> list[str]:
         self._put_back += reversed(taken)
         return line.rstrip("\r\n").split(self._separator)
 
-    def _are_rows(self, lines: list[str]) -> bool:
-        """As against the lines of an address, which may have as many commas."""
-        starts_with_digit = {line.lstrip('" ')[:1].isdigit() for line in lines}
-        return self._width > 1 and len(starts_with_digit) == 1 and all(map(self._is_as_wide, lines))
+    def _has_swallowed_rows(self, line: str, taken: list[tuple[int, str]]) -> bool:
+        following = [each for _, each in taken if each.strip()]
+        rows = sum(self._is_like_a_row(each, line) for each in following)
+        return self._width > 1 and self._is_as_wide(line) and 2 * rows >= len(following) > 0
+
+    def _is_like_a_row(self, line: str, first: str) -> bool:
+        """As against a line of an address or a note, which may have as many separators."""
+        start = line.lstrip('" ')[:1]
+        starts_alike = start.isdigit() if first.lstrip('" ')[:1].isdigit() else start != self._separator
+        return starts_alike and line.count(self._separator) + 1 >= self._width
 
     def _is_as_wide(self, line: str) -> bool:
         return line.count(self._separator) + 1 == self._width

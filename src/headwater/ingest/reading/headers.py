@@ -32,9 +32,9 @@ def find(table: SourceTable, rows: Iterable[Row]) -> Header:
     top = [(line, cells) for line, cells in islice(rows, HEADER_WITHIN_LINES) if any(cells)]
     if table.header and top:
         line, first = top[0]
-        is_in_file = list(map(plain, first)) == list(map(plain, table.header))
         fitting = sum(len(cells) == len(table.header) for _, cells in top)
-        return Header(fitting, line if is_in_file else 0, table.header)
+        is_in_file = sorted(map(plain, first)) == sorted(map(plain, table.header))
+        return Header(fitting, line, first) if is_in_file else Header(fitting, 0, table.header)
     candidates = (Header(_score(table, cells[:MAX_COLUMNS]), line, cells) for line, cells in top)
     return max(candidates, key=lambda each: each.score, default=Header(-1, 0, ()))
 
@@ -142,13 +142,23 @@ def declared_cells(table: SourceTable, path: str, grid: Grid, untrimmed: Collect
         cells = {name: _tidy(batch.columns[at], trims=name not in untrimmed) for at, name in wanted.items()}
         cells |= {name: _tidy(pa.repeat(stem, count)) for name in defaults}
         cells |= {"_line": batch.lines, "_is_too_wide": batch.is_too_wide}
+        is_data = pc.invert(_repeats_header(batch, header))
         if table.unpivot and wide:
             for at in wide:
                 cells[table.unpivot.name] = pa.repeat(header[at].strip(), count)
                 cells[table.unpivot.value] = _tidy(batch.columns[at])
-                yield pa.record_batch(cells | {"_flaw": _flaws(batch, [*wanted, at])})
+                yield pa.record_batch(cells | {"_flaw": _flaws(batch, [*wanted, at])}).filter(is_data)
         else:
-            yield pa.record_batch(cells | {"_flaw": _flaws(batch, wanted)})
+            yield pa.record_batch(cells | {"_flaw": _flaws(batch, wanted)}).filter(is_data)
+
+
+def _repeats_header(batch: Batch, header: Sequence[str]) -> pa.Array:
+    """As joined exports and printed pages do. One column could say its own name by chance."""
+    repeats = pa.repeat(len(batch.columns) > 1, len(batch.lines))
+    for at, text in batch.columns.items():
+        if repeats.true_count:
+            repeats = pc.and_(repeats, pc.equal(text, header[at]).fill_null(False))
+    return repeats
 
 
 def _flaws(batch: Batch, positions: Iterable[int]) -> pa.Array:

@@ -8,7 +8,7 @@ from decimal import Decimal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from headwater.errors import AmbiguityError
+from headwater.errors import AmbiguityError, DataError
 from headwater.project.columns import decimal_size
 from headwater.project.sources import DecimalMark
 
@@ -28,9 +28,21 @@ _TIDY = (
     (r"(?i)[\s\pZ]*t$", "e12"),
     (r"[\pZ'\x{2019}]", " "),
 )
+LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 
-def settle_marks(texts: Texts, setting: DecimalMark | None, *, is_point_usual: bool) -> Marks:
+def unmistakable(number: str) -> str:
+    """For a number that its file stores as one. Whatever the text beside it shows, its point is no thousands mark.
+
+    >>> unmistakable("1.234"), unmistakable("1.5")
+    ('1.2340', '1.5')
+    """
+    return f"{number}0" if LIKE_THOUSANDS.fullmatch(number) else number
+
+
+def settle_marks(
+    texts: Texts, setting: DecimalMark | None, *, is_point_usual: bool, is_from_0_2: bool = False
+) -> Marks:
     """
     >>> text = pa.array(["1.234", "1.321,27 €", "2,5M", "n.v."])
     >>> marks = settle_marks(lambda: [("close", text)], None, is_point_usual=False)
@@ -40,7 +52,8 @@ def settle_marks(texts: Texts, setting: DecimalMark | None, *, is_point_usual: b
     if is_point_usual and setting != "comma" and not any(_may_hold_commas(text) for _, text in texts()):
         return ("point",)
 
-    shown: set[DecimalMark] = set()
+    proofs: dict[DecimalMark, set[str]] = {"point": set(), "comma": set()}
+    open_count = 0
     doubts: dict[str, str] = {}
     has_grouping_points = False
     for name, column in texts():
@@ -48,21 +61,24 @@ def settle_marks(texts: Texts, setting: DecimalMark | None, *, is_point_usual: b
         tidy = _tidy(text)
         point, comma = (doubles(_digits(tidy, mark)) for mark in _MARKS)
         has_point = pc.match_substring(tidy, ".")
-        if _has_more(point, comma):
-            shown.add("point")
-        if _has_more(comma, point):
-            shown.add("comma")
-            has_grouping_points |= _has_more(comma.filter(has_point), point.filter(has_point))
+        proofs["point"].update(text.filter(_only(point, comma))[:2].to_pylist())
+        proofs["comma"].update(text.filter(_only(comma, point))[:2].to_pylist())
+        has_grouping_points |= bool(pc.any(pc.and_(has_point, _only(comma, point))).as_py())
+        open_count += pc.sum(pc.not_equal(point, comma)).as_py() or 0
         for mark, has_it in ((".", has_point), (",", pc.invert(has_point))):
             if mark not in doubts and (at := pc.index(pc.and_(has_it, pc.not_equal(point, comma)), True).as_py()) >= 0:
                 readings = f"{point[at].as_py():.15g} or {comma[at].as_py():.15g}"
                 doubts[mark] = f"'{text[at]}' in column {name} could be {readings}."
+    shown = {mark for mark, values in proofs.items() if values}
+    against = proofs["comma" if setting == "point" else "point"]
+    if setting and setting not in shown and len(against) == 1 < open_count and not is_from_0_2:
+        raise DataError(f"only '{min(against)}' goes against decimal_mark: {setting}. Correct it, or the setting.")
     # Between commas, a "19,99" may be a slip, and does not prove that 12.500 is twelve thousand.
     is_unproven = shown == {"comma"} and is_point_usual and "." in doubts and not has_grouping_points
     if len(shown) == 1 and not is_unproven:
         return (shown.pop(),)
     if setting:
-        return (setting,)
+        return (setting, *shown - {setting})
     if doubts:
         raise AmbiguityError(min(doubts.values()), "decimal_mark")
     return ("point", "comma")  # no value can be read two ways
@@ -137,5 +153,5 @@ def _finite(number: pa.Array) -> pa.Array:
     return pc.if_else(pc.is_finite(doubles(number)), number, None)
 
 
-def _has_more(reading: pa.Array, other: pa.Array) -> bool:
-    return bool(pc.any(pc.and_(pc.is_valid(reading), pc.is_null(other))).as_py())
+def _only(reading: pa.Array, other: pa.Array) -> pa.Array:
+    return pc.and_(pc.is_valid(reading), pc.is_null(other))

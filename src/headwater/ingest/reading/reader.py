@@ -1,7 +1,7 @@
 """Reads a file in batches, so that its size does not matter."""
 
 import json
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -16,7 +16,7 @@ from headwater.ingest.reading import dates, headers, numbers
 from headwater.ingest.reading.formats import read_grid
 from headwater.ingest.reading.grid import Grid
 from headwater.ingest.reading.rules import Breach, Conventions, convert
-from headwater.ingest.reading.totals import total_lines
+from headwater.ingest.reading.totals import Total, find_totals
 from headwater.project.sources import SourceTable
 from headwater.warehouse.engine import arrow_schema
 
@@ -30,6 +30,8 @@ _NO_VALUE = ("", "-", "--", "null", "none", "nan", "nat", "na", "n/a", "#n/a", "
 class Reading:
     undeclared: list[str]
     """The file's other columns."""
+    lacking: list[str]
+    """The declared columns that it does not have."""
     batches: Iterator[pa.RecordBatch]
     """The declared columns and `_line`, with `_reason` and `_values` for each row that breaks a rule."""
 
@@ -53,7 +55,8 @@ def read_rows(
     # Headwater wrote a fetched file itself, so it has no footer, and its decimal mark is known.
     is_fetched = source_type != "files"
     rows = (_data_rows(table, each, untrimmed, is_fetched) for each in cells)
-    return Reading(headers.undeclared(table, grid.header), _batches(table, delivery, grid, rows, screen, is_fetched))
+    batches = _batches(table, delivery, grid, rows, screen, is_fetched)
+    return Reading(headers.undeclared(table, grid.header), headers.lacking(table, grid.header), batches)
 
 
 def _untrimmed(table: SourceTable, *, is_from_database: bool) -> list[str]:
@@ -80,11 +83,14 @@ def _batches(
         marks: numbers.Marks = (table.decimal_mark or "point",)
         if not is_fetched or table.decimal_mark:
             all_numbers = partial(texts, "integer", "double", "decimal")
-            marks = numbers.settle_marks(all_numbers, table.decimal_mark, is_point_usual=grid.is_point_usual)
-        order = dates.settle_order((text for _, text in texts("date", "timestamp")), table.date_order)
+            marks = numbers.settle_marks(
+                all_numbers, table.decimal_mark, is_point_usual=grid.is_point_usual, is_from_0_2=delivery.is_from_0_2
+            )
+        all_dates = (text for _, text in texts("date", "timestamp"))
+        order = dates.settle_order(all_dates, table.date_order, is_from_0_2=delivery.is_from_0_2)
         looks_for_totals = grid.may_have_totals and not is_fetched and table.total_rows != "keep"
-        totals = pa.array(total_lines(table, spooled, marks) if looks_for_totals else [], pa.int64())
-        conventions = Conventions(marks, order, delivery.received_at)
+        totals = find_totals(table, spooled, marks) if looks_for_totals else []
+        conventions = Conventions(marks, order, delivery.received_at, delivery.is_from_0_2)
         for cells in spooled():
             yield _typed(table, _with_totals_judged(table, cells, totals), conventions, delivery, screen)
 
@@ -107,13 +113,17 @@ def _spooled(rows: Iterator[pa.RecordBatch]) -> Iterator[Callable[[], Iterator[p
         yield again
 
 
-def _with_totals_judged(table: SourceTable, cells: pa.RecordBatch, totals: pa.Array) -> pa.RecordBatch:
-    if not len(totals):
+def _with_totals_judged(table: SourceTable, cells: pa.RecordBatch, totals: list[Total]) -> pa.RecordBatch:
+    if not totals:
         return cells
-    is_total = pc.is_in(cells["_line"], totals)
-    if table.total_rows == "skip":
-        return cells.filter(pc.invert(is_total))
-    return _with_column(cells, "_flaw", pc.if_else(is_total, _TOTAL, cells["_flaw"]))
+
+    def among(lines: Iterable[int]) -> pa.Array:
+        return pc.is_in(cells["_line"], pa.array(lines, pa.int64()))
+
+    flawed = _with_column(cells, "_flaw", pc.if_else(among(each.line for each in totals), _TOTAL, cells["_flaw"]))
+    if table.total_rows != "skip":
+        return flawed
+    return flawed.filter(pc.invert(among(each.line for each in totals if each.is_sure)))
 
 
 def _with_column(cells: pa.RecordBatch, name: str, values: pa.Array) -> pa.RecordBatch:

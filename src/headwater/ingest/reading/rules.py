@@ -16,7 +16,9 @@ Breach = tuple[pa.Array, str]
 """Which rows break a rule, and what is then said of the column."""
 
 _NOT_A = {"integer": "a whole number", "date": "a date", "timestamp": "a time", "boolean": "true or false"}
+_UNIT = "ends in a letter that may be a unit (a million is written like 5M)"
 _PADDED_KEY = "starts or ends with a space (set its trim: true if that makes no other key, and false if it does)"
+_ENDINGS_OF_UNITS = pa.array([*(before + unit for before in "0123456789 " for unit in "mbt"), " B", " K", " T"])
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class Conventions:
     marks: numbers.Marks
     date_order: DateOrder
     received_at: datetime
+    is_from_0_2: bool
 
 
 def convert(table: SourceTable, name: str, text: pa.Array, conventions: Conventions) -> tuple[pa.Array, list[Breach]]:
@@ -33,6 +36,8 @@ def convert(table: SourceTable, name: str, text: pa.Array, conventions: Conventi
     breaches = [(pc.is_null(text), "is missing")] if table.is_required(name) else []
     if column.is_number:
         value, own = _number(column, text, conventions.marks)
+        if not conventions.is_from_0_2:
+            own.append((pc.and_(_may_end_in_unit(text), pc.is_valid(value)), _UNIT))
     elif column.type == "text":
         value = _text(column, text)
         own = list(_text_breaches(column, value, is_key=name in table.key))
@@ -75,6 +80,11 @@ def _number(column: Column, text: pa.Array, marks: numbers.Marks) -> tuple[pa.Ar
         own = [_unreadable(column, text, short), (pc.greater(places, most), too_precise)]
     own.append((pc.and_(pc.less_equal(places, scale), pc.is_null(value)), f"is too large for {column.type}"))
     return value, own + breaches
+
+
+def _may_end_in_unit(text: pa.Array) -> pa.Array:
+    """Such as metres, tonnes or bytes."""
+    return pc.is_in(pc.utf8_slice_codeunits(text, -2), _ENDINGS_OF_UNITS)
 
 
 def _out_of_range(column: Column, value: pa.Array) -> Iterator[Breach]:

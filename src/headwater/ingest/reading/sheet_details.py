@@ -45,28 +45,35 @@ def padded(number: float, number_format: str) -> str | None:
     """
     if not _pads(number_format) or number < 0 or not float(number).is_integer():
         return None
-    parts = _PARTS.findall(number_format.partition(";")[0])
+    parts = _PARTS.findall(_for_positive(number_format))
     places = sum(plain == "0" for _, _, plain in parts)
     digits = f"{int(number):0{places}}"
     filling = iter([digits[: len(digits) - places + 1], *digits[len(digits) - places + 1 :]])
     return "".join(next(filling) if part[2] == "0" else "".join(part) for part in parts)
 
 
+def _for_positive(number_format: str) -> str:
+    """Without a locale or a colour in front."""
+    return re.sub(r"^(\[[^]]*])+", "", number_format.partition(";")[0])
+
+
 def _pads(number_format: str) -> bool:
-    positive = number_format.partition(";")[0]
+    positive = _for_positive(number_format)
     places = sum(plain == "0" for _, _, plain in _PARTS.findall(positive))
     return bool(_PADDING_FORMAT.fullmatch(positive)) and places > 1
 
 
 def _of_xls(file: Path, name: str) -> Details:
     import xlrd
+    from xlrd.biffh import XLRDError
+    from xlrd.compdoc import CompDocError
 
     details = Details()
     try:
         book = xlrd.open_workbook(
             str(file), logfile=io.StringIO(), formatting_info=True, ignore_workbook_corruption=True
         )
-    except (xlrd.XLRDError, xlrd.compdoc.CompDocError) as error:
+    except (XLRDError, CompDocError) as error:
         raise DataError(f"its number formats cannot be read: {error}. Save it as .xlsx.") from None
     with book:
         formats = [book.format_map[style.format_key].format_str for style in book.xf_list]

@@ -37,7 +37,7 @@ class Text:
             for line in iter(partial(text.readline, MAX_LINE_LENGTH), ""):
                 if len(line) == MAX_LINE_LENGTH:
                     raise DataError(f"it has a line of over {MAX_LINE_LENGTH:,} characters.")
-                yield line
+                yield line.removeprefix("\N{BYTE ORDER MARK}")  # files that were joined each bring one
 
     def is_valid(self) -> bool:
         try:
@@ -73,7 +73,9 @@ def text_of(open_bytes: Opener, code_page: str | None) -> Text:
         raise AmbiguityError(f"line {stray.line} is not UTF-8. It would read {listed}.", "encoding")
     declared = Text(open_bytes, code_page)
     if not declared.is_valid():
-        raise AmbiguityError(f"{_first_fault(declared)} is neither UTF-8 nor {code_page}.", "another encoding")
+        raise AmbiguityError(
+            f"{_first_fault(declared)} is not {code_page}, and line {stray.line} is not UTF-8.", "another encoding"
+        )
     return declared
 
 
@@ -114,11 +116,15 @@ def _require_one_encoding(open_bytes: Opener, code_page: str) -> _Word:
         sound = first[True]
         raise DataError(
             f"line {stray.line} is not UTF-8, and would read {stray.as_in(code_page)} in {code_page}. But line "
-            f"{sound.line} is UTF-8, and reads {sound.as_in('utf-8')}. Save all of it in one encoding."
+            f"{sound.line} is UTF-8, and reads {sound.as_in('utf-8')}. "
+            "Unless it was cut short, save all of it in one encoding."
         )
     return stray
 
 
 def _is_no_accident(letters: str, code_page: str) -> bool:
-    """Bytes of a code page can happen to be UTF-8, but hardly for letters that the page has a byte for."""
-    return len(letters.encode(code_page, "ignore")) == len(letters)
+    """Bytes of a code page can happen to be UTF-8, but hardly for Latin letters, or those that it has a byte for."""
+    is_single_byte = len("\N{IDEOGRAPHIC SPACE}".encode(code_page, "ignore")) == 0
+    return (is_single_byte and all("\xc0" <= each <= "\u017f" for each in letters)) or len(
+        letters.encode(code_page, "ignore")
+    ) == len(letters)

@@ -3,8 +3,10 @@
 A label alone is no evidence: Total is also a company. The row's numbers or its gaps must agree.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,37 +16,47 @@ from headwater.ingest.reading import numbers
 from headwater.project.sources import SourceTable
 
 _WORDS = (
-    "(sub-?)?total[set]?|totaal|totaux|sum|suma|(zwischen|gesamt)?summe|(ins)?gesamt|razem|celkem|toplam|"
+    "(sub-?)?total[set]?|totaal|totaux|sum|suma|(zwischen|gesamt)?summe|(ins)?gesamt|(teil|gesamt)?ergebnis|razem|celkem|toplam|"
     "итого|всего|[合小総][計]|[合小总]计"
 )
-_BARE_LABEL = rf"(?i)^\PL*((grand|sub) )?({_WORDS})( général| general)?\PL*$"
-_LABEL = rf"(?i)^\PL*({_WORDS})(\PL|$)|\s({_WORDS})\PL*$"
+_BARE_LABEL = rf"(?i)^\PL*((grand|sub) )?({_WORDS}|all|overall)( général| general)?\PL*$"
+_LABEL = rf"(?i)^\PL*({_WORDS})(\PL|$)|\s({_WORDS})\PL*$|^(over)?all$"
+
+_LEVELS = 50
+"""How many totals back a total of subtotals may start."""
+_ROUNDING = 0.005
 
 Batches = Callable[[], Iterator[pa.RecordBatch]]
 
 
-def total_lines(table: SourceTable, batches: Batches, marks: numbers.Marks) -> list[int]:
-    candidates = _candidates(table, batches)
-    if not len(candidates):
+class Total(NamedTuple):
+    line: int
+    is_sure: bool
+    """If not, it is one name among others that has the word in it, and may add up by chance."""
+
+
+def find_totals(table: SourceTable, batches: Batches, marks: numbers.Marks) -> list[Total]:
+    labelled, unlabelled = _candidates(table, batches)
+    if not len(candidates := np.union1d(labelled, unlabelled)):
         return []
-    tally = _Tally(table, candidates)
+    tally = _Tally(table, candidates, np.isin(candidates, labelled))
     for batch in batches():
         tally.add(batch, marks)
-    return [int(line) for line in candidates[tally.are_totals()]]
+    found = list(tally.totals())
+    is_a_pattern = sum(not each.is_sure for each in found) > 1
+    return [Total(each.line, each.is_sure or is_a_pattern) for each in found]
 
 
-def _candidates(table: SourceTable, batches: Batches) -> np.ndarray:
-    """The lines with a label, and the last one if it has only numbers."""
-    lines, last = [], None
-    for batch in filter(len, batches()):
-        lines.append(batch["_line"].filter(_has_label(table, batch, _LABEL)).to_numpy())
-        last = batch.slice(len(batch) - 1)
-    if last is None:
-        return np.array([])
-    describing = [name for name in _present(table, last) if name not in _amounts(table)]
-    if describing and all(last[name].null_count for name in describing):
-        lines.append(last["_line"].to_numpy())
-    return np.unique(np.concatenate(lines))
+def _candidates(table: SourceTable, batches: Batches) -> tuple[np.ndarray, np.ndarray]:
+    """The lines with a label, and those with nothing but numbers. Where the latter are common, only the last."""
+    labelled, unlabelled, count = [np.array([], int)], [np.array([], int)], 0
+    for batch in batches():
+        count += len(batch)
+        labelled.append(batch["_line"].filter(_has_label(table, batch, _LABEL)).to_numpy())
+        if blanks := [batch[name].is_null() for name in _present(table, batch) if name not in _amounts(table)]:
+            unlabelled.append(batch["_line"].filter(reduce(pc.and_, blanks)).to_numpy())
+    only_numbers = np.concatenate(unlabelled)
+    return np.concatenate(labelled), only_numbers if 3 * len(only_numbers) <= count else only_numbers[-1:]
 
 
 def _present(table: SourceTable, batch: pa.RecordBatch) -> list[str]:
@@ -67,12 +79,12 @@ def _has_label(table: SourceTable, batch: pa.RecordBatch, pattern: str) -> pa.Ar
 class _Tally:
     """The candidates cut the other rows into sections: one before each, and one after the last."""
 
-    def __init__(self, table: SourceTable, candidates: np.ndarray) -> None:
+    def __init__(self, table: SourceTable, candidates: np.ndarray, is_labelled: np.ndarray) -> None:
         self._table, self._candidates, self._amounts = table, candidates, _amounts(table)
         count, width = len(candidates), len(self._amounts)
         self._own, self._is_filled = np.zeros((count, width)), np.zeros((count, width), bool)
         self._section_sums, self._section_sizes = np.zeros((count + 1, width)), np.zeros(count + 1)
-        self._is_bare = np.zeros(count, bool)
+        self._is_labelled, self._is_bare = is_labelled, np.zeros(count, bool)
         self._is_blank = {name: np.zeros(count, bool) for name in table.columns}
         self._sometimes_blank: set[str] = set()
 
@@ -94,27 +106,46 @@ class _Tally:
                 self._own[own, at] += amounts[is_candidate]
                 np.add.at(self._section_sums[:, at], others, amounts[~is_candidate])
 
-    def are_totals(self) -> np.ndarray:
-        sums, sizes = self._section_sums, self._section_sizes
-        has_gap = _any([blank for name, blank in self._is_blank.items() if name not in self._sometimes_blank])
-        rows_above = np.cumsum(sizes)[:-1]
-        is_at_an_end = (rows_above == 0) | (rows_above == sizes.sum())
-        above, below, everything = (sums[:-1], sizes[:-1]), (sums[1:], sizes[1:]), (sums.sum(0), sizes.sum())
-        adds_up = _any([self._adds_up(total, size, has_gap) for total, size in (above, below, everything)])
-        return np.asarray(adds_up | (self._is_bare & has_gap & is_at_an_end & (sizes.sum() > 0)))
+    def totals(self) -> Iterator[Total]:
+        """In order, since a candidate that is no total is a row for those after it. The last column counts the rows."""
+        sections = np.column_stack([self._section_sums, self._section_sizes])
+        everything, so_far = sections.sum(0), np.zeros(sections.shape[1])
+        last_with_rows = max(np.flatnonzero(self._section_sizes), default=0)
+        starts, unsure = deque([so_far], _LEVELS), so_far
+        for at, line in enumerate(self._candidates):
+            so_far, as_row = so_far + sections[at], np.append(self._own[at], 1)
+            above = [so_far, so_far + unsure, *(so_far - start for start in starts)]
+            is_at_an_end = not so_far[-1] or at >= last_with_rows
+            if self._adds_up(at, np.array([*above, sections[at + 1], everything])) or (
+                is_at_an_end and self._is_footer(at)
+            ):
+                is_sure = bool(self._is_bare[at] or self._has_gap(at) or self._is_filled[at].sum() > 1)
+                yield Total(int(line), is_sure)
+                starts.append(so_far)
+                unsure = unsure if is_sure else unsure + as_row
+            else:
+                so_far = so_far + as_row
 
-    def _adds_up(self, sums: np.ndarray, sizes: np.ndarray, has_gap: np.ndarray) -> np.ndarray:
+    def _adds_up(self, at: int, groups: np.ndarray) -> bool:
         """The weaker the label, or the fewer the rows, the more must agree. A price may be an average."""
-        agrees = np.isclose(self._own, sums, rtol=1e-9, atol=0) & self._is_filled
+        sums, sizes, is_filled = groups[:, :-1], groups[:, -1], self._is_filled[at]
+        tolerance = _ROUNDING if self._is_bare[at] else 1e-9
+        agrees = (np.abs(sums - self._own[at]) <= tolerance * np.abs(sums)) & is_filled
         some_agree = agrees.any(axis=1)
-        all_agree = some_agree & (agrees == self._is_filled).all(axis=1)
-        is_marked = self._is_bare | has_gap
-        return np.asarray(np.where(sizes >= 2, all_agree | (some_agree & is_marked), all_agree & is_marked))
+        all_agree = some_agree & (agrees == is_filled).all(axis=1)
+        is_marked = self._is_bare[at] or self._has_gap(at)
+        of_several = (sizes >= 2) & (all_agree | (some_agree & is_marked))
+        return bool(of_several.any() or (all_agree.any() and is_marked and self._is_labelled[at]))
+
+    def _is_footer(self, at: int) -> bool:
+        """Of the first or the last row, if its numbers do not add up."""
+        return bool(self._is_bare[at] and self._section_sizes.any()) and (
+            self._has_gap(at) or self._table.total_rows == "skip"
+        )
+
+    def _has_gap(self, at: int) -> bool:
+        return any(blank[at] for name, blank in self._is_blank.items() if name not in self._sometimes_blank)
 
 
 def _flags(mask: pa.Array) -> np.ndarray:
     return np.asarray(mask)
-
-
-def _any(masks: Sequence[np.ndarray]) -> np.ndarray:
-    return np.asarray(np.any(masks, axis=0))

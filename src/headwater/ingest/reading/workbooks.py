@@ -8,11 +8,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, MergedCellsNotSupported
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    CellError,
+    MergedCellsNotSupported,
+    SheetVisibleEnum,
+)
 
 from headwater.errors import AmbiguityError, DataError
 from headwater.ingest.reading import headers
 from headwater.ingest.reading.grid import Batch, Grid, Row, Wanted, batches
+from headwater.ingest.reading.numbers import unmistakable
 from headwater.ingest.reading.sheet_details import Details, Range, details_of
 from headwater.project.sources import SourceTable
 
@@ -25,7 +33,7 @@ def read_workbook(file: Path, table: SourceTable, *, is_from_0_2: bool) -> Grid:
         _require_small(file)
         with file.open("rb") as content:
             book = CalamineWorkbook.from_filelike(content)
-        sheet, header = _choose(book, table)
+        sheet, header = _choose(book, table, is_from_0_2)
         cells = _Cells(sheet, _details(file, book, sheet.name), table, header.line, is_from_0_2)
     except (CalamineError, zipfile.BadZipFile, SyntaxError, LookupError) as error:
         raise DataError(f"it is not a workbook that can be opened: {error}.") from None
@@ -45,7 +53,7 @@ def _require_small(file: Path) -> None:
                 raise DataError(f"it unpacks to over {MAX_UNPACKED_MEGABYTES:,} MB. Save it as CSV.")
 
 
-def _choose(book: CalamineWorkbook, table: SourceTable) -> tuple[CalamineSheet, headers.Header]:
+def _choose(book: CalamineWorkbook, table: SourceTable, is_from_0_2: bool) -> tuple[CalamineSheet, headers.Header]:
     """Notes have none of the columns, and a sheet to look things up in has only the key."""
     names = book.sheet_names
     if table.sheet is not None:
@@ -60,6 +68,9 @@ def _choose(book: CalamineWorkbook, table: SourceTable) -> tuple[CalamineSheet, 
     if len(rivals := [name for name in found if headers.could_hold_rows(table, found[name].cells)]) > 1:
         raise AmbiguityError(f"the sheets {', '.join(rivals)} all hold such rows, and only one is read.", "sheet")
     chosen = rivals[0] if rivals else best
+    visible = [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
+    if chosen not in visible and not is_from_0_2 and any(found[name].cells for name in found.keys() & visible):
+        raise AmbiguityError(f"only the hidden sheet {chosen} has the table's columns.", "sheet")
     return sheets[chosen], found[chosen]
 
 
@@ -141,7 +152,8 @@ class _Cells:
             return "" if self._is_from_0_2 else error
         if self._table.columns[name].type == "text" and (shown := self._details.shown.get((row, at))):
             return shown
-        return _text(value)
+        is_amount = isinstance(value, float) and self._table.columns[name].is_number
+        return unmistakable(_text(value)) if is_amount else _text(value)
 
     def _read_covered(self, row: int, at: int, name: str, covered: _Covered) -> str:
         """A name that is merged over some rows is that of each. An amount may be theirs together."""
