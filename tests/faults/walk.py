@@ -62,7 +62,7 @@ class Walk:
     def __init__(self, workspace, backups, lose_documents, rng, kill_share):
         self.lose_documents = lose_documents
         self.workspace, self.backups, self.rng, self.kill_share = workspace, backups, rng, kill_share
-        self.oracle, self.backup, self.ahead = Oracle(), None, timedelta()
+        self.oracle, self.backup, self.ahead, self.last_seen = Oracle(), None, timedelta(), None
         self.releases = {}
         """The oracle's state of each unit's releases, by the numbers that Headwater gave them."""
         self.numbers, self.made, self.kills, self.usual_seconds = count(1), Counter(), 0, {}
@@ -299,9 +299,8 @@ class Walk:
     # Running and checking
 
     def run(self, *dags, intent=None):
-        before = self.expected()
         self.oracle.run()
-        self._carry_out(*dags, intent=intent, whole_states=(before, self.expected()))
+        self._carry_out(*dags, intent=intent, whole_states=(self.last_seen, self.expected()))
 
     def _carry_out(self, *dags, intent=None, whole_states=None):
         intent, name = intent or Build(), self.move.__name__ if self.made else "start"
@@ -352,7 +351,8 @@ class Walk:
         }
 
     def check(self):
-        assert self.seen() == self.expected()
+        self.last_seen = self.seen()
+        assert self.last_seen == self.expected()
         statuses = {each.unit: each for each in self.workspace.statuses()}
         for part in self.oracle.parts:
             status = statuses[part.unit]
