@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -12,6 +13,7 @@ from headwater.project.columns import Columns
 from headwater.project.queries import DIALECT
 from headwater.project.settings import DuckDBFile
 from headwater.warehouse.duckdb_lock import QueueLock
+from headwater.warehouse.duckdb_recovery import recover
 from headwater.warehouse.duckdb_watchdog import Watchdog
 from headwater.warehouse.engine import LOCK_WAIT_SECONDS, quote, quote_table, standard_literal
 from headwater.warehouse.query import Query, Relation
@@ -193,14 +195,14 @@ class DuckDB:
     def _opened(
         self, *, read_only: bool = False, **config: str
     ) -> Iterator[tuple[duckdb.DuckDBPyConnection, DuckDBTransaction]]:
-        memory_limit = self._settings.memory_limit
-        with (
-            self._lock.held(),
-            self._own_errors(),
-            connect(str(self._path), read_only=read_only, memory_limit=memory_limit, **config) as connection,
-            closing(Watchdog(connection, self._path, self._settings.disk_limit)) as watchdog,
-        ):
-            yield connection, DuckDBTransaction(connection, watchdog)
+        open_file = partial(connect, str(self._path), memory_limit=self._settings.memory_limit, **config)
+        with self._lock.held(), self._own_errors():
+            recover(self._path, partial(open_file, read_only=True))
+            with (
+                open_file(read_only=read_only) as connection,
+                closing(Watchdog(connection, self._path, self._settings.disk_limit)) as watchdog,
+            ):
+                yield connection, DuckDBTransaction(connection, watchdog)
 
     @contextmanager
     def _own_errors(self) -> Iterator[None]:
