@@ -195,7 +195,9 @@ class DuckDB:
     def _opened(
         self, *, read_only: bool = False, **config: str
     ) -> Iterator[tuple[duckdb.DuckDBPyConnection, DuckDBTransaction]]:
-        open_file = partial(connect, str(self._path), memory_limit=self._settings.memory_limit, **config)
+        def open_file(*, read_only: bool) -> duckdb.DuckDBPyConnection:
+            return connect(str(self._path), read_only=read_only, memory_limit=self._settings.memory_limit, **config)
+
         with self._lock.held(), self._own_errors():
             recover(self._path, partial(open_file, read_only=True))
             with (
