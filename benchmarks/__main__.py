@@ -1,4 +1,4 @@
-"""Runs the benchmarks, and prints the tables of docs/performance.md. All of them take about 40 minutes on two cores."""
+"""Runs the benchmarks, and prints the tables of docs/performance.md. All of them take about 50 minutes on two cores."""
 
 import argparse
 import compileall
