@@ -97,9 +97,9 @@ def test_the_documents_of_a_renamed_collection_are_reported_until_they_are_remov
     assert stocked.command("unpublish", "stores").returncode == 2
     assert stocked.command("unpublish", "shops", "--dry-run").returncode == 0
     assert stocked.served_shops() == GOOD
-    backup = (stocked.root / "data/documents.sqlite").read_bytes()
+    backup = {f"shops/{name}": root for name, root in stocked.store.collection("shops").items()}
     assert stocked.command("unpublish", "shops").returncode == 0
-    stocked.write("data/documents.sqlite", backup)
+    stocked.store.write(backup)
     assert list(stocked.watch()) == [SERVE]
     assert stocked.command("unpublish", "shops").returncode == 0
     assert (stocked.served_shops(), stocked.store.collection(f"{snapshot}/items")) == ({}, {})
