@@ -1,6 +1,7 @@
 """Two small domains under a real scheduler: branches, alerts, mistakes, orders and the dashboard."""
 
 import sqlite3
+import time
 from contextlib import closing, suppress
 from urllib.parse import quote
 
@@ -8,6 +9,7 @@ import httpx
 import psutil
 import pytest
 
+from headwater.errors import TransientError
 from headwater.orchestration.rendering import write_dags
 from tests.browser import browser_page
 from tests.orchestration.scheduled import NEVER, Scheduled, summary
@@ -156,12 +158,27 @@ def test_the_trigger_form_does_dry_runs_and_refuses_a_wrong_order_without_an_ale
     assert (scene.status(INGEST).state, alerts(scene)) == ("fresh", [])
 
 
+def insist(scene, start, runs):
+    """On SQLite, Airflow may answer a new backfill with 503, whether or not it has made the runs."""
+    for _ in range(30):
+        start()
+        time.sleep(2)
+        if len(scene.new_runs()) >= runs:
+            return
+    pytest.fail("the backfill was not started")
+
+
 def test_airflows_own_backfill_fetches_each_runs_interval_and_nothing_else(scene):
     with closing(sqlite3.connect(scene.root / "till.db")) as till, till:
         till.executemany("insert into days values (?)", [(f"2024-01-{day:02}",) for day in range(1, 31)])
     scene.mark()
     span = {"from_date": "2024-01-11T00:00:00Z", "to_date": "2024-01-13T00:00:00Z"}
-    scene.api.call("POST", "/backfills", json={"dag_id": "ingest_till", "max_active_runs": 3, **span})
+
+    def start():
+        with suppress(TransientError):
+            scene.api.call("POST", "/backfills", json={"dag_id": "ingest_till", "max_active_runs": 3, **span})
+
+    insist(scene, start, runs=3)
     assert summary(scene.settle()) == [("ingest_till", "backfill", "success")] * 3
     assert [day.day for (day,) in scene.rows("select day from bronze.till order by day")] == [10, 11, 12]
 
@@ -204,8 +221,8 @@ def test_the_backfill_tab_starts_nothing_that_would_ignore_its_dry_run(scene):
         page.get_by_text("Nothing was started").wait_for()
         assert scene.new_runs() == []
         page.get_by_text("Override parameters on existing runs", exact=True).click()
-        page.get_by_role("button", name="Run Backfill").click()
-        scene.airflow.wait_until(scene.new_runs, "the runs")
+        button = page.get_by_role("button", name="Run Backfill")
+        insist(scene, lambda: button.is_visible() and button.click(), runs=2)
     assert ["would fetch" in scene.log(run, "fetch", 1) for run in scene.settle()] == [True, True]
     assert len(scene.rows("select day from bronze.till")) == 3
 
