@@ -317,13 +317,19 @@ class Walk:
             if whole_states and name not in ("start", "delete_a_copy"):
                 seen = self.seen()
                 assert all(seen[part] in [each[part] for each in whole_states] for part in seen)
-            if isinstance(intent, Resume):
+            if not isinstance(intent, Build | Replay):
                 break
+        if is_killed and isinstance(intent, Rollback) and not self._is_kept(dags[0], intent.to_release):
+            intent = Build()  # it was committed, and its own pruning took the release that it went back to
         if is_killed and isinstance(intent, Resume):
             self.workspace.run()
             if self.workspace.status(dags[0]).state != "held":
                 return
         self.workspace.run(*dags, intent=intent)
+
+    def _is_kept(self, unit, number):
+        sql = f"select count(*) from ledger.releases where unit = '{unit}' and release = {number} and is_kept"
+        return bool(self.workspace.rows(sql)[0][0])
 
     def expected(self):
         gold = {"gold": self.oracle.gold.state or {}}
