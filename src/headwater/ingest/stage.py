@@ -47,8 +47,18 @@ class Stage:
     def keep(self, file: Path) -> str:
         """Returns its checksum. Nothing else may be writing to the file."""
         found = checksum(file)
-        self.folder.write(f"{self.unit.name}/objects/{found}", file)
+        self._write_object(found, file)
         return found
+
+    def keep_if_it_is(self, file: Path, expected: str | None) -> bool:
+        """Keeps the file only if it has that checksum."""
+        if (found := checksum(file)) != expected:
+            return False
+        self._write_object(found, file)
+        return True
+
+    def _write_object(self, found: str, file: Path) -> None:
+        self.folder.write(f"{self.unit.name}/objects/{found}", file)
 
     @contextmanager
     def content(self, delivery: Delivery) -> Iterator[Path]:

@@ -106,8 +106,13 @@ class Progress:
             if text and self._counted_in and text.replace(".", "", 1).isdecimal():
                 return datetime.fromtimestamp(float(text) / PER_SECOND[self._counted_in], UTC)
             if text and (moment := datetime.fromisoformat(text)).year > 100:
-                return moment.date() if self._kind == "date" else moment.astimezone(UTC) if moment.tzinfo else moment
+                return self._as_position(moment)
         return None
+
+    def _as_position(self, moment: datetime) -> Position:
+        if self._kind == "date":
+            return moment.date()
+        return moment.astimezone(UTC) if moment.tzinfo else moment
 
     def _rank(self, position: Position) -> float:
         if isinstance(position, int):

@@ -14,7 +14,6 @@ from headwater.ingest.arrivals import Arrival, Judge, history_for
 from headwater.ingest.deliveries import Delivery, Place
 from headwater.ingest.fetchers.fetch import Fetch, SourceReader
 from headwater.ingest.inbox import InboxFile, Listing, Note
-from headwater.ingest.stage import checksum
 from headwater.project.accepted import ACCEPTED_FILES, accepted_checksums
 from headwater.releases.intent import Backfill
 
@@ -117,10 +116,9 @@ def _keep(fetch: Fetch, file: InboxFile) -> Path | None:
             copy = shutil.copyfile(local, fetch.scratch / "copy")
     except FileNotFoundError:
         return None
-    if checksum(copy) != file.checksum:
+    if not fetch.stage.keep_if_it_is(copy, file.checksum):
         log.warning("Changed while it was read, and left for the next run: %s", file.place[1])
         return None
-    fetch.stage.keep(copy)
     return copy
 
 

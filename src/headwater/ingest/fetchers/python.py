@@ -22,11 +22,12 @@ def deliveries(fetch: Fetch) -> Iterator[Delivery]:
     with fetch.reader.log() as log:
         cursor = log.shared_cursor()
     fetched = _as_fetched(fetch.source, _call(fetch, cursor))
+    next_cursor = cursor if fetch.backfill else fetched.cursor
     for position, (table, rows) in enumerate(fetched.tables.items(), 1):
         file = _write(fetch, table, rows)
         # Only the last table moves the cursor, so a fetch that was cut short is made again.
         is_last = position == len(fetched.tables)
-        yield fetch.delivery(table, file, (cursor if fetch.backfill else fetched.cursor) if is_last else None)
+        yield fetch.delivery(table, file, next_cursor if is_last else None)
 
 
 def _call(fetch: Fetch, cursor: str | None) -> object:
@@ -75,10 +76,16 @@ def _is_flat(row: object) -> bool:
 
 def _records(rows: Any, what: str) -> Iterator[Mapping[str, object]]:
     for item in [rows] if _is_arrow(rows) else rows:
-        for record in _arrow_records(item) if _is_arrow(item) else item if isinstance(item, list) else [item]:
+        for record in _records_in(item):
             if not isinstance(record, Mapping):
                 raise DataError(f"{what} that is not a dict of its columns.")
             yield record
+
+
+def _records_in(item: object) -> Iterable[object]:
+    if _is_arrow(item):
+        return _arrow_records(item)
+    return item if isinstance(item, list) else [item]
 
 
 def _is_arrow(value: object) -> bool:

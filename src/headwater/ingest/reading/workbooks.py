@@ -100,6 +100,10 @@ class _Covered:
     first: tuple[int, int]
 
 
+def _undeclared_text(value: object) -> str:
+    return "" if isinstance(value, _Covered) else _text(value)
+
+
 class _Cells:
     def __init__(
         self, sheet: CalamineSheet, details: Details, table: SourceTable, header_line: int, is_from_0_2: bool
@@ -116,7 +120,7 @@ class _Cells:
         for row in range(self._header_line, len(self._values)):
             values = self._values[row]
             cells = [
-                self._read(row, at, wanted[at]) if at in wanted else "" if isinstance(value, _Covered) else _text(value)
+                self._read(row, at, wanted[at]) if at in wanted else _undeclared_text(value)
                 for at, value in enumerate(values)
             ]
             yield row + 1, cells
@@ -147,13 +151,17 @@ class _Cells:
         value = self._values[row][at]
         if isinstance(value, _Covered):
             return self._read_covered(row, at, name, value)
-        if error := value.value if isinstance(value, CellError) else self._details.errors.get((row, at)):
+        if error := self._error_at(row, at):
             self._flaws[at][row + 1] = f"{name} is the error {error}"
             return "" if self._is_from_0_2 else error
         if self._table.columns[name].type == "text" and (shown := self._details.shown.get((row, at))):
             return shown
         is_amount = isinstance(value, float) and self._table.columns[name].is_number
         return unmistakable(_text(value)) if is_amount else _text(value)
+
+    def _error_at(self, row: int, at: int) -> str | None:
+        value = self._values[row][at]
+        return value.value if isinstance(value, CellError) else self._details.errors.get((row, at))
 
     def _read_covered(self, row: int, at: int, name: str, covered: _Covered) -> str:
         """A name that is merged over some rows is that of each. An amount may be theirs together."""
