@@ -15,7 +15,7 @@ from headwater.orchestration.operators import (
 
 with DAG(
     dag_id="ingest_stoxx_indices",
-    description="Index definitions, and the calendars of their members' exchanges.",
+    description="Index definitions, corporate actions, and the calendars of the members' exchanges.",
     schedule=CronTriggerTimetable("10 * * * *", timezone="UTC"),
     start_date=pendulum.datetime(2026, 1, 1, tz="UTC"),
     catchup=False,
@@ -45,6 +45,8 @@ with DAG(
             asset("bronze.listings"),
             asset("bronze.calendar_days"),
             asset("bronze.accepted_jumps"),
+            asset("bronze.corporate_actions"),
+            asset("bronze.ticker_changes"),
         ],
     )
 

@@ -17,9 +17,12 @@ with DAG(
     description="Builds the stoxx marts, publishes them as documents, and updates the control document.",
     schedule=AssetOrTimeSchedule(
         assets=AssetAny(
+            asset("gold.attribution"),
+            asset("gold.benchmark_days"),
             asset("gold.constituents"),
             asset("gold.country_weights"),
             asset("gold.index_performance"),
+            asset("gold.index_status"),
             asset("gold.indices"),
             asset("gold.scores_daily"),
             asset("gold.scores_quarterly"),
@@ -46,9 +49,12 @@ with DAG(
     sync_gold = StepOperator(
         task_id="sync_gold",
         inlets=[
+            asset("gold.attribution"),
+            asset("gold.benchmark_days"),
             asset("gold.constituents"),
             asset("gold.country_weights"),
             asset("gold.index_performance"),
+            asset("gold.index_status"),
             asset("gold.indices"),
             asset("gold.scores_daily"),
             asset("gold.scores_quarterly"),

@@ -17,14 +17,18 @@ with DAG(
     description="Builds and checks the gold tables of stoxx, and releases them together.",
     schedule=AssetOrTimeSchedule(
         assets=AssetAny(
+            asset("silver.actions"),
             asset("silver.calendar_days"),
+            asset("silver.carried_closes"),
             asset("silver.dividends"),
             asset("silver.fx_rates"),
+            asset("silver.holdings"),
             asset("silver.indices"),
             asset("silver.members"),
             asset("silver.price_trends"),
             asset("silver.prices"),
             asset("silver.securities"),
+            asset("silver.share_counts"),
             asset("silver.shares"),
             asset("silver.signals_daily"),
             asset("silver.signals_quarterly"),
@@ -75,9 +79,11 @@ with DAG(
     gold_member_days = StepOperator(
         task_id="member_days",
         inlets=[
+            asset("silver.actions"),
             asset("silver.calendar_days"),
             asset("silver.dividends"),
             asset("silver.fx_rates"),
+            asset("silver.holdings"),
             asset("silver.indices"),
             asset("silver.members"),
             asset("silver.prices"),
@@ -102,21 +108,24 @@ with DAG(
         task_id="scores_quarterly",
         inlets=[asset("silver.signals_quarterly")],
     )
-    gold_counted_days = StepOperator(task_id="counted_days")
-    gold_index_status = StepOperator(
-        task_id="index_status",
+    gold_counted_days = StepOperator(
+        task_id="counted_days",
+        inlets=[asset("silver.indices")],
+    )
+    gold_member_findings = StepOperator(
+        task_id="member_findings",
         inlets=[
-            asset("silver.fx_rates"),
+            asset("silver.calendar_days"),
+            asset("silver.carried_closes"),
+            asset("silver.holdings"),
             asset("silver.indices"),
-            asset("silver.suspect_jumps"),
+            asset("silver.members"),
+            asset("silver.share_counts"),
+            asset("silver.spans"),
         ],
     )
     gold_index_weights = StepOperator(
         task_id="index_weights",
-        inlets=[asset("silver.indices")],
-    )
-    gold_indices = StepOperator(
-        task_id="indices",
         inlets=[asset("silver.indices")],
     )
     gold_index_returns = StepOperator(
@@ -127,6 +136,13 @@ with DAG(
         task_id="index_performance",
         inlets=[asset("silver.indices")],
     )
+    gold_benchmark_days = StepOperator(
+        task_id="benchmark_days",
+        inlets=[
+            asset("silver.indices"),
+            asset("silver.prices"),
+        ],
+    )
     gold_constituents = StepOperator(
         task_id="constituents",
         inlets=[
@@ -134,6 +150,7 @@ with DAG(
             asset("silver.securities"),
         ],
     )
+    gold_member_years = StepOperator(task_id="member_years")
     gold_scores_daily = StepOperator(
         task_id="scores_daily",
         inlets=[
@@ -141,10 +158,31 @@ with DAG(
             asset("silver.signals_daily"),
         ],
     )
+    gold_index_status = StepOperator(
+        task_id="index_status",
+        inlets=[
+            asset("silver.fx_rates"),
+            asset("silver.indices"),
+            asset("silver.suspect_jumps"),
+        ],
+    )
     gold_country_weights = StepOperator(task_id="country_weights")
+    gold_attribution = StepOperator(
+        task_id="attribution",
+        inlets=[
+            asset("silver.indices"),
+            asset("silver.securities"),
+        ],
+    )
+    gold_indices = StepOperator(
+        task_id="indices",
+        inlets=[asset("silver.indices")],
+    )
     release = StepOperator(
         task_id="release",
         outlets=[
+            asset("gold.attribution"),
+            asset("gold.benchmark_days"),
             asset("gold.constituents"),
             asset("gold.counted_days"),
             asset("gold.country_weights"),
@@ -157,6 +195,8 @@ with DAG(
             asset("gold.index_weights"),
             asset("gold.indices"),
             asset("gold.member_days"),
+            asset("gold.member_findings"),
+            asset("gold.member_years"),
             asset("gold.score_inputs"),
             asset("gold.score_parts"),
             asset("gold.scores"),
@@ -174,19 +214,24 @@ with DAG(
     gold_index_tallies >> gold_index_days
     gold_scores >> gold_scores_quarterly
     gold_index_days >> gold_counted_days
-    gold_index_days >> gold_index_status
+    gold_index_days >> gold_member_findings
     gold_counted_days >> gold_index_weights
-    gold_index_status >> gold_indices
     gold_index_weights >> gold_index_returns
     gold_index_returns >> gold_index_performance
+    gold_index_performance >> gold_benchmark_days
     gold_index_performance >> gold_constituents
+    gold_index_performance >> gold_member_years
     [gold_index_performance, gold_scores] >> gold_scores_daily
+    [gold_benchmark_days, gold_member_findings] >> gold_index_status
     gold_constituents >> gold_country_weights
+    gold_member_years >> gold_attribution
+    gold_index_status >> gold_indices
     [
         gold_scores_quarterly,
-        gold_indices,
         gold_scores_daily,
         gold_country_weights,
+        gold_attribution,
+        gold_indices,
     ] >> release
 
 # After the tasks, or each would get a copy of the form for Airflow to validate at every parse.

@@ -19,12 +19,14 @@ with DAG(
         assets=AssetAny(
             asset("bronze.accepted_jumps"),
             asset("bronze.calendar_days"),
+            asset("bronze.corporate_actions"),
             asset("bronze.file_fundamentals"),
             asset("bronze.file_fx"),
             asset("bronze.file_prices"),
             asset("bronze.indices"),
             asset("bronze.listings"),
             asset("bronze.members"),
+            asset("bronze.ticker_changes"),
             asset("bronze.yahoo_fetches"),
             asset("bronze.yahoo_fundamentals"),
             asset("bronze.yahoo_fx"),
@@ -49,6 +51,17 @@ with DAG(
     },
 ) as dag:
     plan = StepOperator(task_id="plan")
+    silver_calendar_days = StepOperator(
+        task_id="calendar_days",
+        inlets=[asset("bronze.calendar_days")],
+    )
+    silver_moved_events = StepOperator(
+        task_id="moved_events",
+        inlets=[
+            asset("bronze.file_prices"),
+            asset("bronze.yahoo_prices"),
+        ],
+    )
     silver_rebased_bars = StepOperator(
         task_id="rebased_bars",
         inlets=[
@@ -56,9 +69,13 @@ with DAG(
             asset("bronze.yahoo_prices"),
         ],
     )
-    silver_calendar_days = StepOperator(
-        task_id="calendar_days",
-        inlets=[asset("bronze.calendar_days")],
+    silver_renamed_bars = StepOperator(
+        task_id="renamed_bars",
+        inlets=[
+            asset("bronze.file_prices"),
+            asset("bronze.ticker_changes"),
+            asset("bronze.yahoo_prices"),
+        ],
     )
     silver_fx_rates = StepOperator(
         task_id="fx_rates",
@@ -67,10 +84,6 @@ with DAG(
             asset("bronze.yahoo_fx"),
         ],
     )
-    silver_indices = StepOperator(
-        task_id="indices",
-        inlets=[asset("bronze.indices")],
-    )
     silver_members = StepOperator(
         task_id="members",
         inlets=[
@@ -78,10 +91,15 @@ with DAG(
             asset("bronze.members"),
         ],
     )
+    silver_indices = StepOperator(
+        task_id="indices",
+        inlets=[asset("bronze.indices")],
+    )
     silver_snapshots = StepOperator(
         task_id="snapshots",
         inlets=[
             asset("bronze.file_fundamentals"),
+            asset("bronze.ticker_changes"),
             asset("bronze.yahoo_fundamentals"),
         ],
     )
@@ -109,15 +127,8 @@ with DAG(
             asset("bronze.yahoo_fetches"),
         ],
     )
-    silver_symbol_notices = StepOperator(
-        task_id="symbol_notices",
-        inlets=[
-            asset("bronze.listings"),
-            asset("bronze.yahoo_fetches"),
-        ],
-    )
     silver_carried_closes = StepOperator(task_id="carried_closes")
-    silver_signals_daily = StepOperator(task_id="signals_daily")
+    silver_mixed_multiples = StepOperator(task_id="mixed_multiples")
     silver_prices = StepOperator(
         task_id="prices",
         inlets=[
@@ -125,10 +136,30 @@ with DAG(
             asset("bronze.listings"),
         ],
     )
-    silver_shares = StepOperator(task_id="shares")
-    silver_dividends = StepOperator(task_id="dividends")
+    silver_actions = StepOperator(
+        task_id="actions",
+        inlets=[
+            asset("bronze.corporate_actions"),
+            asset("bronze.listings"),
+        ],
+    )
     silver_year_ends = StepOperator(task_id="year_ends")
+    silver_dividends = StepOperator(task_id="dividends")
     silver_price_trends = StepOperator(task_id="price_trends")
+    silver_signals_daily = StepOperator(task_id="signals_daily")
+    silver_holdings = StepOperator(task_id="holdings")
+    silver_share_counts = StepOperator(task_id="share_counts")
+    silver_shares = StepOperator(task_id="shares")
+    silver_suspect_moves = StepOperator(task_id="suspect_moves")
+    silver_symbol_notices = StepOperator(
+        task_id="symbol_notices",
+        inlets=[
+            asset("bronze.corporate_actions"),
+            asset("bronze.listings"),
+            asset("bronze.ticker_changes"),
+            asset("bronze.yahoo_fetches"),
+        ],
+    )
     silver_suspect_jumps = StepOperator(
         task_id="suspect_jumps",
         inlets=[asset("bronze.accepted_jumps")],
@@ -136,18 +167,24 @@ with DAG(
     release = StepOperator(
         task_id="release",
         outlets=[
+            asset("silver.actions"),
             asset("silver.bars"),
             asset("silver.calendar_days"),
             asset("silver.carried_closes"),
             asset("silver.dividends"),
             asset("silver.fx_rates"),
             asset("silver.gaps"),
+            asset("silver.holdings"),
             asset("silver.indices"),
             asset("silver.members"),
+            asset("silver.mixed_multiples"),
+            asset("silver.moved_events"),
             asset("silver.price_trends"),
             asset("silver.prices"),
             asset("silver.rebased_bars"),
+            asset("silver.renamed_bars"),
             asset("silver.securities"),
+            asset("silver.share_counts"),
             asset("silver.shares"),
             asset("silver.signals_daily"),
             asset("silver.signals_quarterly"),
@@ -155,38 +192,44 @@ with DAG(
             asset("silver.spans"),
             asset("silver.splits"),
             asset("silver.suspect_jumps"),
+            asset("silver.suspect_moves"),
             asset("silver.symbol_notices"),
             asset("silver.year_ends"),
         ],
     )
 
-    plan >> silver_rebased_bars
     plan >> silver_calendar_days
+    plan >> silver_moved_events
+    plan >> silver_rebased_bars
+    plan >> silver_renamed_bars
     plan >> silver_fx_rates
-    plan >> silver_indices
     plan >> silver_members
+    plan >> silver_indices
     plan >> silver_snapshots
-    silver_rebased_bars >> silver_bars
+    [silver_moved_events, silver_rebased_bars, silver_renamed_bars] >> silver_bars
     silver_snapshots >> silver_signals_quarterly
     silver_bars >> silver_spans
     silver_bars >> silver_splits
     [silver_calendar_days, silver_spans] >> silver_gaps
     [silver_snapshots, silver_spans] >> silver_securities
-    silver_spans >> silver_symbol_notices
     silver_gaps >> silver_carried_closes
-    silver_securities >> silver_signals_daily
+    [silver_fx_rates, silver_securities] >> silver_mixed_multiples
     [silver_carried_closes, silver_securities, silver_splits] >> silver_prices
-    [silver_signals_daily, silver_splits] >> silver_shares
-    silver_prices >> silver_dividends
+    silver_prices >> silver_actions
     silver_prices >> silver_year_ends
-    silver_year_ends >> silver_price_trends
-    [silver_indices, silver_members, silver_price_trends] >> silver_suspect_jumps
+    silver_actions >> silver_dividends
+    [silver_actions, silver_year_ends] >> silver_price_trends
+    [silver_dividends, silver_mixed_multiples] >> silver_signals_daily
+    [silver_members, silver_signals_daily] >> silver_holdings
+    silver_signals_daily >> silver_share_counts
+    silver_share_counts >> silver_shares
+    [silver_price_trends, silver_share_counts] >> silver_suspect_moves
+    [silver_indices, silver_shares] >> silver_symbol_notices
+    [silver_indices, silver_members, silver_suspect_moves] >> silver_suspect_jumps
     [
-        silver_fx_rates,
         silver_signals_quarterly,
+        silver_holdings,
         silver_symbol_notices,
-        silver_shares,
-        silver_dividends,
         silver_suspect_jumps,
     ] >> release
 

@@ -5,8 +5,8 @@ schema_version: 1
 collection: stoxx_indices
 id: index_key
 
-# An index is removed only when it leaves this table. A held index is left as it was last published.
-roots: {table: gold.indices, held: is_held}
+# An index is removed only when it leaves this table. A held index keeps its last snapshot, and its root says why.
+roots: {table: gold.indices, held: is_held, while_held: [is_old, held_because]}
 
 document:
   table: marts.index_factsheet
@@ -25,6 +25,13 @@ document:
       table: gold.country_weights
       fields: [country, weight]
       order_by: [-weight, country]
+    # `effect` sorts what concerns the newest level before what is past.
+    notices:
+      table: gold.index_status
+      fields: [effect, kind, subject, finding]
+      order_by: [effect, -date, kind, subject]
+      limit: 20
+      may_be_empty: true
 
 subcollections:
   constituents: {table: marts.constituent_screener, id: symbol, count_as: constituent}
@@ -33,6 +40,10 @@ subcollections:
     table: marts.index_history
     id: year
     rows: {name: days, order_by: [date]}
+  attribution:
+    table: gold.attribution
+    id: period
+    rows: {name: contributions, order_by: [dimension, -contribution, name]}
 
 control: {roots_as: indexes}
 grace_hours: 24

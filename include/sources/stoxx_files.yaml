@@ -12,7 +12,8 @@ tables:
     # Where a file leaves it open, a refusal asks for one of these:
     # date_order: day_first      # or month_first, year_first
     # decimal_mark: comma        # or point
-    screen: headwater.market.exchanges:unfinished_bars
+    screen: headwater.market.price_files:screen
+    correct: headwater.market.price_files:correct
     review: headwater.market.dividend_adjustment:Reviewer
     columns:
       symbol: {type: text, upper_case: true, default: file_name, aliases: [ticker]}
@@ -20,12 +21,15 @@ tables:
       open: {type: double, min: 0, aliases: [erster]}
       high: {type: double, min: 0, aliases: [hoch]}
       low: {type: double, min: 0, aliases: [tief]}
-      close: {type: double, required: true, above: 0, aliases: [close/last, price, schlusskurs]}
+      # It is null where a row was rejected for its prices, and its dividend or split was kept.
+      close: {type: double, required: true, above: 0, keeps_value: true, aliases: [close/last, price, schlusskurs, level]}
       adj_close: double
       volume: {type: double, min: 0, aliases: [vol, stuecke]}
       # A corrected close must not erase its day's dividend or split. To erase one, deliver a 0.
       dividends: {type: double, min: 0, keeps_value: true, aliases: [dividend]}
       stock_splits: {type: double, min: 0, keeps_value: true, aliases: [splits]}
+      # Worked out from adj_close, in a file that has no dividends.
+      implied_dividends: {type: double, min: 0, keeps_value: true}
 
   # Yahoo's `info` keys, in Yahoo's units. Case and underscores do not matter, so forward_pe is forwardPE.
   file_fundamentals:

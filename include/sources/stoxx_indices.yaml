@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=../../schemas/source.json
 type: python
-description: Index definitions, and the calendars of their members' exchanges.
+description: Index definitions, corporate actions, and the calendars of the members' exchanges.
 schedule: "10 * * * *"
 folder: indices
 function: headwater.market.index_source:fetch
@@ -16,8 +16,10 @@ tables:
       currency: {type: text, required: true}
       weighting: {type: text, required: true}
       cap: double
+      rebalance: text
       base_date: date
       base_level: {type: double, required: true}
+      benchmark: text
       is_simulated: {type: boolean, required: true}
 
   members:
@@ -28,6 +30,10 @@ tables:
       symbol: text
       from_date: date
       until_date: {type: date, required: true}
+      weight: double
+      shares: double
+      shares_date: date
+      float_factor: double
 
   listings:
     key: [symbol]
@@ -52,3 +58,24 @@ tables:
     columns:
       symbol: text
       date: date
+
+  # Amounts are for one share, as quoted on that day.
+  corporate_actions:
+    key: [symbol, date]
+    apply: replace
+    columns:
+      symbol: text
+      date: date
+      special_dividend: double
+      spun_off_value: double
+      rights_ratio: double
+      rights_price: double
+
+  # `date` is the first day without the old ticker, and `symbol` is the company's today.
+  ticker_changes:
+    key: [old_symbol]
+    apply: replace
+    columns:
+      old_symbol: text
+      date: {type: date, required: true}
+      symbol: {type: text, required: true}

@@ -87,6 +87,7 @@ tables:
       symbol: text
       is_failing: {type: boolean, required: true}
       error: text
+      doubt: text
       history_from: date
       whole_on: date
       currency: text

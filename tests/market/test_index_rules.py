@@ -139,10 +139,13 @@ def test_a_small_gap_carries_the_last_close(market):
     assert [str(day) for (day,) in market.rows("select date from silver.prices where is_filled")] == ["2024-05-01"]
 
 
-def test_a_member_with_no_bar_for_ten_sessions_is_left_out_and_named(market):
-    counts = market.levels("gone", "member_count")
-    assert (counts["2024-05-14"], counts["2024-05-15"]) == (5, 4)
-    assert market.findings("gone") == [("left_out", "GONE")]
+def test_a_member_with_no_bar_for_ten_sessions_stays_at_its_last_price_and_is_named(market):
+    carried = WALKS["A"].mask(DAYS > "2024-05-01").ffill()
+    assert_levels(market, "gone", chained((carried * 1e5 + WALKS[list("BCDE")] @ SHARES[list("BCDE")]).pct_change()))
+    assert market.findings("gone") == [("halted", "GONE")]
+    factsheet = market.store.get("stoxx_indices/gone")
+    assert (factsheet["is_old"], factsheet["is_incomplete"]) == (False, True)
+    assert factsheet["notices"][0]["finding"] == "GONE has had no bar since 2024-05-01, and stays at that price."
 
 
 def test_pence_yen_and_holidays_meet_in_the_index_currency(market):
@@ -158,8 +161,9 @@ def test_an_index_that_cannot_be_computed_says_why(market):
     assert "its base date 2024-03-29 is not a complete trading day" in message
 
 
-def test_days_before_the_first_rate_are_left_out_and_an_old_rate_is_reported(market):
-    assert str(market.levels("in_pounds").index[0].date()) == "2024-05-01"
+def test_days_before_the_first_rate_and_a_week_after_the_last_are_left_out(market):
+    assert [str(day.date()) for day in market.levels("in_pounds").index[[0, -1]]] == ["2024-05-01", "2024-05-10"]
+    assert market.store.get("stoxx_indices/in_pounds")["is_old"]
     assert market.findings("in_pounds") == [("missing_rate", "USD"), ("old_rate", "GBP"), ("old_rate", "USD")]
 
 
@@ -183,7 +187,8 @@ def test_definitions_flow_downstream_and_only_deleting_one_unpublishes_it(tmp_pa
 
     market.drop("prices/A.csv", "date,close\n2024-07-01,1000")
     market.run()
-    assert market.store.get("stoxx_indices/one") == first
+    why = "A moved by 1020% on 2024-07-01, and no split explains it."
+    assert market.store.get("stoxx_indices/one") == first | {"is_old": True, "held_because": why}
 
     assert "run: headwater accept A 2024-07-01" in market.command("status").stdout
     assert "It has one on 2024-07-01" in market.command("accept", "A", "2024-07-02").stderr
@@ -198,7 +203,8 @@ def test_definitions_flow_downstream_and_only_deleting_one_unpublishes_it(tmp_pa
     market.remove("include/indices/two.yaml")
     market.run()
     assert market.control["indexes"] == ["one"]
-    assert market.store.get("stoxx_indices/one")["as_of"] == "2024-07-01"
+    factsheet = market.store.get("stoxx_indices/one")
+    assert (factsheet["as_of"], factsheet["is_old"], factsheet["held_because"]) == ("2024-07-01", False, None)
 
 
 def test_splits_that_are_small_repeated_corrected_or_beside_a_real_fall(tmp_path):
@@ -232,11 +238,13 @@ def test_a_day_with_a_quarter_of_its_bars_is_published_once_the_rest_arrive(tmp_
     market.define("four", "ABCD", weighting="price")
     market.drop_closes(closes[:-1])
     market.run()
-    before = market.control
+    before = market.store.get("stoxx_indices/four")
 
     market.drop_closes(closes[-1:][["A"]], "early.csv")
     market.run()
-    assert (market.control, market.findings("four")) == (before, [("incomplete", "2024-06-28")])
+    waiting = market.store.get("stoxx_indices/four")
+    assert (waiting["as_of"], waiting["level"], waiting["is_old"]) == (before["as_of"], before["level"], True)
+    assert [each["finding"] for each in waiting["notices"]] == ["2024-06-28 is left out until more of its bars come."]
 
     market.drop_closes(closes[-1:][list("BCD")], "late.csv")
     market.run()
@@ -245,7 +253,7 @@ def test_a_day_with_a_quarter_of_its_bars_is_published_once_the_rest_arrive(tmp_
         "2024-06-28",
         pytest.approx(100 * total.iloc[-1] / total.iloc[0]),
     )
-    assert market.findings("four") == []
+    assert (market.findings("four"), factsheet["notices"], factsheet["is_old"]) == ([], [], False)
 
 
 def test_scores_use_only_what_was_known_on_their_date(tmp_path):

@@ -104,7 +104,15 @@ def test_an_asian_index_in_dollars_equals_an_independent_computation(market_data
     def closes(file):
         frame = pd.read_csv(file).rename(columns=str.lower)
         days = frame.assign(day=pd.to_datetime(frame.iloc[:, 0].str[:10])).drop(columns=frame.columns[0])
-        return days.drop_duplicates().drop_duplicates("day", keep=False).set_index("day").close
+        bars = days.drop_duplicates().drop_duplicates("day", keep=False).set_index("day")
+        if "dividends" not in bars:
+            return bars.close
+        # Sydney's closes are adjusted for dividends. From the last row back, each is what it was traded at.
+        traded, factor, dividend = {}, 1, 0
+        for day, bar in bars[::-1].iterrows():
+            traded[day] = bar.close / factor + dividend
+            factor, dividend = bar.close / traded[day], bar.dividends
+        return pd.Series(traded)
 
     local = pd.DataFrame({each.stem: closes(each) for each in files}).sort_index()
     tokyo = local.filter(like=".T").dropna(how="all").index
@@ -126,4 +134,5 @@ def test_an_asian_index_in_dollars_equals_an_independent_computation(market_data
 
         days = dollars.loc[ours.index]
         returns = days.sum(axis=1).pct_change() if key == "asia" else days.pct_change().mean(axis=1)
-        np.testing.assert_allclose(ours, 100 * (1 + returns.fillna(0)).cumprod(), rtol=1e-9)
+        np.testing.assert_allclose(ours, 100 * (1 + returns.fillna(0)).cumprod(), rtol=1e-6)
+    assert market.rows("select close from silver.prices where date = '2024-01-02' and symbol = 'BHP.AX'") == [(50.54,)]

@@ -23,9 +23,9 @@ START, FIRST_END = "2023-03-01", "2023-12-12"
 CALENDARS = {"": "XNYS", ".DE": "XETR", ".L": "XLON", ".T": "XTKS"}
 SYMBOLS = {f"S{n}{suffix}": calendar for n in range(3) for suffix, calendar in CALENDARS.items()}
 EDITS = (
-    ("silver/price_trends", "lag(close, 5)", "lag(close, 4)"),
+    ("silver/price_trends", "lag(worth, 5)", "lag(worth, 4)"),
     ("silver/bars", "y.volume) as volume", "y.volume, 7) as volume"),
-    ("gold/member_days", ">= 10 then", ">= 3 then"),
+    ("gold/member_days", ">= 10 then true", ">= 3 then true"),
     ("gold/index_tallies", "    date,\n    count(*)", "    date,\n    max(size) as largest,\n    count(*)"),
 )
 

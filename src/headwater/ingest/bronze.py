@@ -1,4 +1,4 @@
-"""Lets a source's own functions look at what bronze already holds."""
+"""Lets a source's own functions look at what the warehouse already holds."""
 
 import threading
 from dataclasses import dataclass, field
@@ -7,14 +7,16 @@ from typing import Any
 from headwater.project.loading import Project
 from headwater.project.queries import parse_select, tables_read
 from headwater.releases import states
-from headwater.warehouse import tables
 from headwater.warehouse.engine import Database
-from headwater.warehouse.query import Query
+from headwater.warehouse.query import Query, nothing
 
 
 @dataclass(frozen=True)
 class Reader:
-    """Call it with a portable SELECT. It reads the newest release, and a table that has none as empty."""
+    """Call it with a portable SELECT. It reads the newest release, and a table that has none as empty.
+
+    A model that has not been built has no columns to go by, so a SELECT that names it gives no rows.
+    """
 
     project: Project
     warehouse: Database
@@ -26,8 +28,13 @@ class Reader:
     def __call__(self, sql: str) -> list[dict[str, Any]]:
         tree, declared = parse_select(sql, "a source's query"), self.project.declared
         with self._in_use, self.warehouse.transaction() as db:
-            inputs = {
-                name: tables.relation_or_nothing(states.newest(db, self.project.owners[name], name), declared[name])
-                for name in tables_read(tree)
-            }
+            inputs = {}
+            for name in tables_read(tree):
+                state = states.newest(db, self.project.owners.get(name, ""), name)
+                if state:
+                    inputs[name] = state.relation()
+                elif name.startswith("bronze.") or name in declared:
+                    inputs[name] = nothing(declared[name])
+                else:
+                    return []
             return db.records(Query(tree, inputs))

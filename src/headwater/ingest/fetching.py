@@ -17,7 +17,7 @@ class Request:
     folder: Folder
     folder_path: str
     read: Callable[[str], list[dict[str, Any]]] = lambda sql: []
-    """Runs a SELECT on bronze. Under `headwater check` it finds no rows."""
+    """Runs a SELECT on the warehouse. Under `headwater check` it finds no rows."""
     is_forced: bool = False
     cursor: str | None = None
     """What the function returned with the last fetch."""

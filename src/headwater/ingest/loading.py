@@ -1,5 +1,6 @@
 """The task `load`: reads staged deliveries into the open release of bronze and quarantine."""
 
+import logging
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -12,6 +13,7 @@ import pyarrow.parquet as pq
 from headwater.errors import AmbiguityError, DataError
 from headwater.ingest import delivery_log, doubts
 from headwater.ingest.bronze import Reader
+from headwater.ingest.correcting import Corrected
 from headwater.ingest.deliveries import Delivery, History, Load
 from headwater.ingest.inbox import size_limit
 from headwater.ingest.merging import QUARANTINE, QUARANTINE_KEY, Merge, merging, unique_sets
@@ -35,6 +37,8 @@ from headwater.warehouse.tables import TableState, Target
 
 _MEMORY_LIMIT = "400MB"
 
+logger = logging.getLogger(__name__)
+
 
 @dataclass
 class TableLoad:
@@ -50,7 +54,15 @@ class TableLoad:
     """The paths whose rows it brings."""
     undeclared: dict[str, str] = field(default_factory=dict)
     """Each column that the table does not declare, and a file that has it."""
-    last_read: Reading | None = None
+
+
+@dataclass(frozen=True)
+class _Read:
+    """What came of reading one delivery."""
+
+    refusal: str | None = None
+    reading: Reading | None = None
+    doubt: str | None = None
 
 
 def load(step: Step[IngestionUnit]) -> Outcome:
@@ -123,13 +135,16 @@ def _read(
             last = earlier[delivery.delivery]
             if last and _stays_refused(step.unit, work.history, delivery, last):
                 found = last
-            elif refusal := _read_or_refuse(step, stage, work, delivery, merge):
-                found = Load(delivery.delivery, error=f"{delivery.path}: {refusal}")
+            elif (read := _read_delivery(step, stage, work, delivery, merge)).refusal:
+                found = Load(delivery.delivery, error=f"{delivery.path}: {read.refusal}")
+            elif delivery.accepted_by or delivery.checksum in accepted:
+                found = merge.apply(delivery)
+            elif last and not last.error:
+                if read.doubt:
+                    logger.warning("%s stays, since it was loaded before, but %s", delivery.path, read.doubt)
+                found = merge.apply(delivery)
             else:
-                is_trusted = (last and not last.error) or delivery.accepted_by or delivery.checksum in accepted
-                evidence = (
-                    None if is_trusted else _evidence_against(review, merge) or _erasure(step, work, before, merge)
-                )
+                evidence = read.doubt or _evidence_against(review, merge) or _erasure(step, work, before, merge, read)
                 found = doubts.doubt(step.unit, delivery, evidence) if evidence else merge.apply(delivery)
             work.loads[delivery.delivery] = found
             if _can_block(table) and delivery.path in seen_paths:
@@ -165,7 +180,7 @@ def _retry_blocked(
     so_far = (each for each in work.history.deliveries if each.delivery <= correction.delivery)
     for delivery in {each.path: each for each in so_far}.values():
         is_waiting = delivery.delivery in blocked and delivery != correction
-        is_read = is_waiting and not _read_or_refuse(step, stage, work, delivery, merge)
+        is_read = is_waiting and not _read_delivery(step, stage, work, delivery, merge).refusal
         if is_read and not (found := merge.apply(delivery)).error:
             work.loads[delivery.delivery] = found
 
@@ -183,18 +198,16 @@ def _require_no_loss(unit: IngestionUnit, work: TableLoad, earlier: dict[int, Lo
             raise DataError(f"{unit.path} now refuses a file that it loaded, whose rows would be lost. {error}")
 
 
-def _read_or_refuse(
-    step: Step[IngestionUnit], stage: Stage, work: TableLoad, delivery: Delivery, merge: Merge
-) -> str | None:
+def _read_delivery(step: Step[IngestionUnit], stage: Stage, work: TableLoad, delivery: Delivery, merge: Merge) -> _Read:
     unit, table = step.unit, work.table
     if delivery.kind == "vacated":
         merge.read(delivery, [])
-        return None
+        return _Read()
     if delivery.kind == "too_large":
         limit = size_limit(unit.source, delivery.path)
-        return f"it is over {limit} MB. Split it, or raise max_file_megabytes in {unit.path}."
+        return _Read(f"it is over {limit} MB. Split it, or raise max_file_megabytes in {unit.path}.")
     if table.apply == "replace_file" and len(delivery.path.encode()) > MAX_KEY_LENGTH:
-        return f"its path is over {MAX_KEY_LENGTH} bytes long. Shorten it."
+        return _Read(f"its path is over {MAX_KEY_LENGTH} bytes long. Shorten it.")
     screen = import_function(step.project.root, table.screen) if table.screen else None
     with stage.content(delivery) as file:
         try:
@@ -202,14 +215,18 @@ def _read_or_refuse(
                 reading = read_rows(table, delivery, content, screen, name=name, source_type=unit.source.type)
                 merge.read(delivery, reading.batches)
         except AmbiguityError as error:
-            return f"{error} Set {error.setting} in {unit.path}."
+            return _Read(f"{error} Set {error.setting} in {unit.path}.")
         except DataError as error:
-            return str(error)
+            return _Read(str(error))
         except (ValueError, OverflowError) as error:  # or one odd file would stop every other, for good
-            return f"it cannot be read: {ascii(str(error))[1:-1]}"
+            return _Read(f"it cannot be read: {ascii(str(error))[1:-1]}")
     work.undeclared |= dict.fromkeys(reading.undeclared, delivery.path)
-    work.last_read = reading
-    return None
+    if not table.correct:
+        return _Read(reading=reading)
+    corrected: Corrected = import_function(step.project.root, table.correct)(merge.all_rows(), reading.layout)
+    if corrected.rows is not None:
+        merge.read(delivery, corrected.rows.to_batches())
+    return _Read(reading=reading, doubt=corrected.doubt)
 
 
 def _evidence_against(review: Any, merge: Merge) -> str | None:
@@ -218,13 +235,13 @@ def _evidence_against(review: Any, merge: Merge) -> str | None:
     return merge.mass_removal()
 
 
-def _erasure(step: Step[IngestionUnit], work: TableLoad, before: dict[str, TableState], merge: Merge) -> str | None:
-    stored, reading = before.get(f"bronze.{work.name}"), work.last_read
-    if (
-        not stored
-        or not reading
-        or not (gone := doubts.suspect_columns(step.unit, work.table, reading, merge.counts()[0]))
-    ):
+def _erasure(
+    step: Step[IngestionUnit], work: TableLoad, before: dict[str, TableState], merge: Merge, read: _Read
+) -> str | None:
+    stored = before.get(f"bronze.{work.name}")
+    if not stored or not read.reading:
+        return None
+    if not (gone := doubts.suspect_columns(step.unit, work.table, read.reading, merge.counts()[0])):
         return None
     with step.writing() as (db, _):
         return doubts.erasure(db, stored, gone)

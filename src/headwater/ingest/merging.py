@@ -94,6 +94,11 @@ class Merge:
         self._reject_conflicts()
         self._reject_repeats(delivery)
 
+    def all_rows(self) -> pa.Table:
+        """As `read` takes them."""
+        listed = quote_all([*self._table.columns, "_line", "_reason", "_values"])
+        return self._connection.sql(f"select {listed} from incoming").to_arrow_table()
+
     def valid_rows(self, columns: Sequence[str] | None) -> pa.Table:
         listed = quote_all(columns or [*self._table.columns, "_line", "_reason", "_values"])
         return self._connection.sql(f"select {listed} from incoming where _reason is null").to_arrow_table()

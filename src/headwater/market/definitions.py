@@ -1,6 +1,7 @@
 """include/indices/<key>.yaml: an index's currency, weighting and members."""
 
 from collections import Counter
+from collections.abc import Iterator
 from datetime import date, timedelta
 from itertools import accumulate, pairwise
 from typing import Annotated, Any, Literal, Self
@@ -9,7 +10,7 @@ from pydantic import AfterValidator, Field, PositiveFloat, ValidationInfo, field
 
 from headwater.errors import suggest
 from headwater.market.exchanges import calendar_names
-from headwater.project.spec import Spec
+from headwater.project.spec import Location, Spec
 
 ALWAYS = date(1900, 1, 1)
 FOREVER = date(9999, 12, 31)
@@ -17,17 +18,38 @@ FOREVER = date(9999, 12, 31)
 Symbol = Annotated[str, Field(min_length=1, pattern=r"^[^\s,]+$"), AfterValidator(str.upper)]
 
 
-class Member(Spec):
+class Shares(Spec):
+    count: PositiveFloat
+    day: date | None = Field(None, alias="date")
+    """On which the count was right, so that it can follow later splits and rights issues."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_count_alone(cls, value: Any) -> Any:
+        return {"count": value} if isinstance(value, str) else value
+
+
+class Listed(Spec):
     symbol: Symbol
-    from_date: date = Field(ALWAYS, alias="from")
-    until_date: date = Field(FOREVER, alias="until")
-    calendar: str | None = None
-    currency: str | None = Field(None, pattern="^([A-Z]{3}|GBp|ZAc)$")
 
     @model_validator(mode="before")
     @classmethod
     def _from_symbol_alone(cls, value: Any) -> Any:
         return {"symbol": value} if isinstance(value, str) else value
+
+
+class Benchmark(Listed):
+    yahoo: bool = True
+
+
+class Member(Listed):
+    from_date: date = Field(ALWAYS, alias="from")
+    until_date: date = Field(FOREVER, alias="until")
+    calendar: str | None = None
+    currency: str | None = Field(None, pattern="^([A-Z]{3}|GBp|ZAc)$")
+    weight: PositiveFloat | None = None
+    shares: Shares | None = None
+    float_factor: float | None = Field(None, alias="float", gt=0, le=1)
 
     @field_validator("calendar")
     @classmethod
@@ -51,12 +73,29 @@ class Base(Spec):
 class Definition(Spec):
     name: str = Field(min_length=1)
     currency: str = Field(pattern="^[A-Z]{3}$")
-    weighting: Literal["float_cap", "cap", "price", "equal"] = "float_cap"
+    weighting: Literal["float_cap", "cap", "price", "equal", "custom"] = "float_cap"
+    rebalance: Literal["daily", "monthly", "quarterly"] | None = None
+    benchmark: Benchmark | None = None
     base: Base | None = None
     yahoo: bool = True
     simulated: bool = False
     members: list[Member] = Field(min_length=1)
     cap: float | None = Field(None, gt=0, le=1)
+
+    def mistakes(self) -> Iterator[tuple[Location, str]]:
+        """A setting that the weighting would pass over is one."""
+        if self.rebalance and self.weighting not in ("equal", "custom"):
+            yield ("rebalance",), f"rebalance is for equal and custom weights, and these are {self.weighting}."
+        for position, member in enumerate(self.members):
+            place = ("members", position)
+            if self.weighting == "custom" and member.weight is None:
+                yield place, f"give {member.symbol} a weight, like {{symbol: {member.symbol}, weight: 0.25}}."
+            if self.weighting != "custom" and member.weight is not None:
+                yield place, "a member's weight needs `weighting: custom`."
+            if member.shares and self.weighting not in ("cap", "float_cap"):
+                yield place, "a member's shares need `weighting: cap` or `float_cap`."
+            if member.float_factor and self.weighting != "float_cap":
+                yield place, "a member's float needs `weighting: float_cap`."
 
     @field_validator("members")
     @classmethod

@@ -15,6 +15,8 @@ WEEKDAYS = "weekdays"
 
 WHOLE_UNITS = {"GBp": "GBP", "GBX": "GBP", "ZAc": "ZAR", "ZAC": "ZAR", "ILA": "ILS"}
 
+UNFINISHED = "its session had not closed when the file was saved"
+
 _DAY = timedelta(days=1)
 
 
@@ -130,7 +132,7 @@ def unfinished_bars(rows: "pa.Table", delivery: Delivery) -> dict[int, str]:
         # A file cannot have been saved days before its own bars: an archive has reset its time.
         cutoff = saved if bar["date"] <= saved.date() + _DAY else delivery.received_at
         if _is_unfinished(exchange_of(bar["symbol"] or "").calendar, bar["date"], cutoff):
-            reasons[at] = "its session had not closed when the file was saved"
+            reasons[at] = UNFINISHED
     return reasons
 
 

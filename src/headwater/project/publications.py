@@ -13,6 +13,14 @@ class Roots(Spec):
 
     table: str
     held: str | None = None
+    while_held: list[str] = Field(default_factory=list)
+    """The columns that a held root shows on top of its snapshot, so that readers learn why it is old."""
+
+    def mistakes(self) -> Iterator[tuple[Location, str]]:
+        if self.while_held and not self.held:
+            yield ("while_held",), "while_held needs the column that says whether a root is `held`."
+        if taken := sorted({"snapshot", "content_hash"}.intersection(self.while_held)):
+            yield ("while_held",), f"Headwater writes a root's {taken[0]} itself. Rename the column."
 
 
 class Embedded(Spec):
@@ -22,6 +30,7 @@ class Embedded(Spec):
     fields: list[str] = Field(min_length=1)
     order_by: list[str] = Field(min_length=1)
     limit: PositiveInt | None = None
+    may_be_empty: bool = False
 
 
 class RootDocument(Spec):
@@ -79,7 +88,7 @@ class Publication(Spec):
     def uses(self) -> Iterator[tuple[Location, str, list[str]]]:
         """Each place that names a table, with the columns it needs there."""
         if self.roots:
-            yield ("roots",), self.roots.table, [self.id, *filter(None, [self.roots.held])]
+            yield ("roots",), self.roots.table, [self.id, *filter(None, [self.roots.held]), *self.roots.while_held]
         yield ("document",), self.document.table, [self.id, *filter(None, [self.document.as_of])]
         for name, embedded in self.document.lists.items():
             order = [column.removeprefix("-") for column in embedded.order_by]

@@ -71,6 +71,7 @@ class SourceTable(Spec):
     columns: dict[str, Column] = Field(min_length=1)
     unpivot: Unpivot | None = None
     screen: str | None = None
+    correct: str | None = None
     review: str | None = None
     encoding: Annotated[str, AfterValidator(_code_page)] | None = None
     header: list[Text] | None = Field(None, min_length=1)

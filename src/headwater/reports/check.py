@@ -88,8 +88,8 @@ def _portability_problems(project: Project, columns: Mapping[str, Columns]) -> I
 def _source_problems(project: Project, profile: Profile, unit: IngestionUnit) -> list[Problem]:
     source, path = unit.source, profile.folders.get(unit.source.folder, "")
     references: dict[tuple[str, ...], str | None] = {("function",): source.function, ("check",): source.check}
-    references |= {("tables", name, "screen"): table.screen for name, table in source.tables.items()}
-    references |= {("tables", name, "review"): table.review for name, table in source.tables.items()}
+    for name, table in source.tables.items():
+        references |= {("tables", name, hook): getattr(table, hook) for hook in ("screen", "correct", "review")}
     problems: list[Problem] = []
     for location, reference in references.items():
         try:

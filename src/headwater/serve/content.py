@@ -52,7 +52,8 @@ class Content:
 @dataclass(frozen=True)
 class Contents:
     ready: dict[str, Content]
-    held: set[str]
+    held: dict[str, Document]
+    """With the fields that each shows meanwhile."""
 
 
 RowReader = Callable[[str, list[exp.Ordered]], list[Document]]
@@ -71,7 +72,12 @@ def read_contents(read: RowReader, publication: Publication, columns: Mapping[st
 
     roots, layout = publication.listing, publication.document
     declared = by_root(roots.table)
-    held = {root for root, rows in declared.items() if roots.held and any(row[roots.held] for row in rows)}
+    held = {
+        root: {name: row[name] for name in roots.while_held}
+        for root, rows in declared.items()
+        for row in rows
+        if roots.held and row[roots.held]
+    }
     root_rows = by_root(layout.table)
     lists = {name: by_root(each.table, each.order_by) for name, each in layout.lists.items()}
     parts = {
@@ -80,7 +86,7 @@ def read_contents(read: RowReader, publication: Publication, columns: Mapping[st
     }
 
     ready = {}
-    for root in sorted(declared.keys() - held):
+    for root in sorted(declared.keys() - held.keys()):
         if len(rows := root_rows[root]) != 1:
             raise DataError(f"{layout.table} has {len(rows)} rows for '{root}', not one. Nothing was published.")
         as_of = {"as_of": rows[0][layout.as_of]} if layout.as_of else {}

@@ -55,9 +55,10 @@ def announce(step: Step[ServingUnit]) -> None:
 def _switch(snapshots: Snapshots, path: str, control: Document, prepared: Prepared, baseline: Baseline) -> Document:
     roots: dict[str, Document | None] = {}
     for root in prepared.changed:
-        head = snapshots.head(root, prepared.snapshots[root]) if root in prepared.snapshots else None
-        if head or root not in prepared.snapshots:
-            roots[snapshots.root_path(root)] = head
+        if root not in prepared.snapshots:
+            roots[snapshots.root_path(root)] = None
+        elif document := snapshots.root_for(root, prepared.snapshots[root], prepared.notes):
+            roots[snapshots.root_path(root)] = document
         elif root not in prepared.held:
             raise DataError(f"the snapshot of '{root}' vanished after validation. Rerun the DAG.")
     if snapshots.store.switch({**roots, path: control}, path, baseline.live_publish_id):

@@ -47,8 +47,9 @@ def write_documents(step: Step[ServingUnit]) -> Outcome:
     with step.writing() as (db, release):
         for each in documents:
             snapshots.store.write(each)
-        changed = snapshots.roots_to_switch(wanted, baseline.served)
-        ledger.finish(db, release, step.task, Prepared(publish_id, wanted, changed, sorted(contents.held)))
+        changed = snapshots.roots_to_switch(wanted, baseline.served, contents.held)
+        prepared = Prepared(publish_id, wanted, changed, sorted(contents.held), notes=contents.held)
+        ledger.finish(db, release, step.task, prepared)
         warnings = _warn_of_held(db, step.unit, snapshots, contents.held, held if baseline.verifies else {})
 
     written = count(sum(map(len, documents)), "document", "documents")
@@ -69,7 +70,9 @@ def _refuse_to_wipe(snapshots: Snapshots, publication: Publication, contents: Co
         ] + [
             embedded.table
             for name, embedded in publication.document.lists.items()
-            if not content.root[name] and (snapshots.head(root, served[root]) or {}).get(name)
+            if not embedded.may_be_empty
+            and not content.root[name]
+            and (snapshots.head(root, served[root]) or {}).get(name)
         ]
         if emptied:
             raise DataError(f"{emptied[0]} has no rows for '{root}', which is served with some. Nothing was published.")

@@ -51,6 +51,8 @@ class Prepared:
     changed: list[str]
     """The roots to switch, restore or remove."""
     held: list[str]
+    notes: dict[str, Document] = field(default_factory=dict)
+    """By held root, the fields that it shows on top of its snapshot."""
 
 
 def baseline_of(db: Statements, release: Release) -> Baseline:

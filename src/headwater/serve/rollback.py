@@ -26,7 +26,7 @@ def start(step: Step[ServingUnit], intent: Rollback) -> Outcome:
         target = ledger.require_kept(db, step.unit.name, intent.to_release)
         control = _require_servable(db, snapshots, target)
         baseline = read_baseline(db, step.services, step.unit, verifies=False)
-        changed = snapshots.roots_to_switch(control["snapshots"], baseline.served)
+        changed = snapshots.roots_to_switch(control["snapshots"], baseline.served, prepared_by(db, target).notes)
         notes = [f"switches {', '.join(changed) or 'no root'} to the snapshots of {control['publish_id']}"]
         tasks = ["write_documents", "validate_serving"]
         if _can_build_marts(db, step, target):
@@ -73,9 +73,9 @@ def write_documents(step: Step[ServingUnit]) -> Outcome:
     snapshots = open_snapshots(step.services, step.unit)
     with step.writing() as (db, release):
         target, baseline = rollback_target(db, release), baseline_of(db, release)
-        control = control_of(db, target) or {}
-        changed = snapshots.roots_to_switch(control["snapshots"], baseline.served)
-        prepared = Prepared(new_publish_id(baseline), control["snapshots"], changed, prepared_by(db, target).held)
+        control, then = control_of(db, target) or {}, prepared_by(db, target)
+        changed = snapshots.roots_to_switch(control["snapshots"], baseline.served, then.notes)
+        prepared = Prepared(new_publish_id(baseline), control["snapshots"], changed, then.held, then.notes)
         ledger.finish(db, release, step.task, prepared)
     return Outcome(f"the snapshots of {control['publish_id']} are written already")
 

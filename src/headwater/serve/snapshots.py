@@ -57,15 +57,21 @@ class Snapshots:
             return False
         return self.read(root, snapshot).says_the_same(content, noisy_fields) and self.is_whole(root, snapshot)
 
-    def roots_to_switch(self, wanted: Mapping[str, str], served: Mapping[str, str]) -> list[str]:
+    def root_for(self, root: str, snapshot: str, notes: Mapping[str, Document]) -> Document | None:
+        head = self.head(root, snapshot)
+        return head and head | notes.get(root, {})
+
+    def roots_to_switch(
+        self, wanted: Mapping[str, str], served: Mapping[str, str], notes: Mapping[str, Document]
+    ) -> list[str]:
         """Those for which the control document, or the root itself, says anything else than is wanted."""
         live = self.roots()
 
         def is_right(root: str) -> bool:
             if root not in wanted or wanted[root] != served.get(root):
                 return False
-            head = self.head(root, wanted[root])
-            return head is None or head == live.get(root)
+            right = self.root_for(root, wanted[root], notes)
+            return right is None or right == live.get(root)
 
         return sorted(root for root in {*wanted, *served, *live} if not is_right(root))
 

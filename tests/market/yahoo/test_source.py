@@ -10,7 +10,7 @@ from headwater.errors import TransientError
 from headwater.market.yahoo import client, source
 from tests.backends import SERVERS, on, warehouse_on
 from tests.market.market import Market
-from tests.standins.yahoo import Replay
+from tests.standins.yahoo import PRICES, Replay
 
 pytestmark = pytest.mark.long
 
@@ -126,7 +126,7 @@ def test_an_overlap_that_disagrees_refetches_and_a_session_that_vanished_is_resc
     market.at("2022-01-14 23:00")
     kept = market.closes("MSFT")[date(2021, 3, 1)]
     quote = market.yahoo.chart("MSFT")["indicators"]["quote"][0]
-    quote["close"] = [each / 2 for each in quote["close"]]
+    quote |= {name: [each / 2 for each in quote[name]] for name in PRICES}
     market.yahoo.blank("MSFT", "2021-03-01")
     market.at(END)
     closes = market.closes("MSFT")
@@ -171,9 +171,9 @@ def test_a_dividend_counts_once_when_yahoo_drops_its_session(market, force):
 
 def test_a_manual_run_finds_an_old_bar_that_yahoo_has_mended(market):
     market.at(END)
-    market.yahoo.chart("MSFT")["indicators"]["quote"][0]["close"][3] = 200
+    market.yahoo.chart("MSFT")["indicators"]["quote"][0]["close"][3] = 241
     market.at(END, force=True)
-    assert market.closes("MSFT")[date(2021, 2, 4)] == 200
+    assert market.closes("MSFT")[date(2021, 2, 4)] == 241
 
 
 def test_delisted_former_members_and_a_broken_definition_stop_nothing(market):

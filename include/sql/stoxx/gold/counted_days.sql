@@ -1,26 +1,28 @@
 /*
 description: >
-  One row for each counted day of an index, with its review quarter. Each quarter starts with a review, so a day's
-  weights depend on nothing before weighed_from.
+  One row for each counted day of an index, with its review period: a quarter, or a month. Each starts with a review,
+  so a day's weights depend on nothing before weighed_from.
 key: [index_key, date]
 */
 -- The base day is its own previous day, which gives it weights and no return.
 with days as (
     select
-        index_key,
-        date,
-        coalesce(previous_date, date) as previous_date,
+        d.index_key,
+        d.date,
+        coalesce(d.previous_date, d.date) as previous_date,
         -- Months since year 0, less one until this month's third Friday has passed. 1900-01-06 was a Saturday.
-        year(date) * 12 + month(date)
-        - case when day(date) - date_diff('day', date '1900-01-06', date) % 7 > 15 then 0 else 1 end as months
-    from gold.index_days
-    where is_counted
+        year(d.date) * 12 + month(d.date)
+        - case when day(d.date) - date_diff('day', date '1900-01-06', d.date) % 7 > 15 then 0 else 1 end as months,
+        case when indices.rebalance = 'monthly' then 1 else 3 end as months_a_period
+    from gold.index_days as d
+    inner join silver.indices as indices on d.index_key = indices.index_key
+    where d.is_counted
 )
 
 select
     index_key,
     date,
     previous_date,
-    months - months % 3 as review_quarter,
-    min(previous_date) over (partition by index_key, months - months % 3) as weighed_from
+    months - months % months_a_period as review_period,
+    min(previous_date) over (partition by index_key, months - months % months_a_period) as weighed_from
 from days

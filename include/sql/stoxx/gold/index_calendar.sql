@@ -1,7 +1,7 @@
 /*
 description: >
   One row for each index and day on which a member's exchange is open, as far as its members have prices. Days end
-  before the first suspect jump.
+  before the first suspect jump. No member's last price on a day is from before prices_from.
 key: [index_key, date]
 */
 with reach as (
@@ -24,17 +24,21 @@ first_jumps as (
 ),
 
 exchanges as (
-    select distinct
-        index_key,
-        calendar,
-        from_date,
-        until_date
-    from silver.members
+    select
+        members.index_key,
+        members.calendar,
+        members.from_date,
+        members.until_date,
+        min(spans.last_date) as earliest_end
+    from silver.members as members
+    left join silver.spans as spans on members.symbol = spans.symbol
+    group by members.index_key, members.calendar, members.from_date, members.until_date
 )
 
-select distinct
+select
     e.index_key,
-    d.date
+    d.date,
+    least(d.date - 60, min(e.earliest_end)) as prices_from
 from exchanges as e
 inner join silver.indices as indices on e.index_key = indices.index_key
 inner join reach on e.index_key = reach.index_key
@@ -42,6 +46,7 @@ inner join silver.calendar_days as d
     on e.calendar = d.calendar and d.date between e.from_date and e.until_date
 left join first_jumps on e.index_key = first_jumps.index_key
 where
-    d.is_open
-    and d.date between coalesce(indices.base_date, reach.first_date) and reach.last_date
+    d.date between coalesce(indices.base_date, reach.first_date) and reach.last_date
     and d.date < coalesce(first_jumps.date, date '9999-12-31')
+group by e.index_key, d.date
+having count(case when d.is_open then 1 end) > 0

@@ -10,7 +10,6 @@ with levels as (
         d.index_key,
         d.date,
         row_number() over (partition by d.index_key order by d.date) as day_number,
-        lag(d.date) over (partition by d.index_key order by d.date) as previous_date,
         indices.base_level * exp(sum(ln(1 + d.price_return)) over (partition by d.index_key order by d.date))
             as level,
         indices.base_level * exp(sum(ln(1 + d.gross_return)) over (partition by d.index_key order by d.date))
@@ -20,31 +19,49 @@ with levels as (
         d.estimated_count,
         d.earnings_yield,
         d.book_to_price,
+        d.unclear_book_weight,
         d.dividend_yield
     from gold.index_returns as d
     inner join silver.indices as indices on d.index_key = indices.index_key
+),
+
+last_days as (
+    select
+        index_key,
+        max(date) as date
+    from gold.index_days
+    group by index_key, year(date)
+),
+
+-- Where a year's last day does not count, the next year has no start.
+year_ends as (
+    select
+        levels.index_key,
+        year(levels.date) as year,
+        levels.level
+    from levels
+    inner join last_days on levels.index_key = last_days.index_key and levels.date = last_days.date
 )
 
 select
-    index_key,
-    date,
-    level,
-    gross_level,
-    case when day_number > 1 then price_return end as daily_return,
-    level / lag(level, 30) over (partition by index_key order by date) - 1 as return_30d,
-    level / lag(level, 90) over (partition by index_key order by date) - 1 as return_90d,
-    level / max(case when year(previous_date) < year(date) then level / (1 + price_return) end)
-        over (partition by index_key, year(date))
-    - 1 as return_ytd,
+    l.index_key,
+    l.date,
+    l.level,
+    l.gross_level,
+    case when l.day_number > 1 then l.price_return end as daily_return,
+    l.level / lag(l.level, 30) over (partition by l.index_key order by l.date) - 1 as return_30d,
+    l.level / lag(l.level, 90) over (partition by l.index_key order by l.date) - 1 as return_90d,
+    l.level / year_ends.level - 1 as return_ytd,
     case
-        when day_number > 30
-            then sqrt(252.0) * stddev(price_return) over (
-                    partition by index_key order by date rows between 29 preceding and current row
+        when l.day_number > 30
+            then sqrt(252.0) * stddev(l.price_return) over (
+                    partition by l.index_key order by l.date rows between 29 preceding and current row
                 )
     end as volatility_30d,
-    member_count,
-    case when earnings_yield > 0 then 1 / earnings_yield end as forward_pe,
-    case when book_to_price > 0 then 1 / book_to_price end as price_to_book,
-    dividend_yield,
-    case when estimated_count > 0 then true else false end as is_estimated
-from levels
+    l.member_count,
+    case when l.earnings_yield > 0 then 1 / l.earnings_yield end as forward_pe,
+    case when l.book_to_price > 0 and l.unclear_book_weight < 0.1 then 1 / l.book_to_price end as price_to_book,
+    l.dividend_yield,
+    case when l.estimated_count > 0 then true else false end as is_estimated
+from levels as l
+left join year_ends on l.index_key = year_ends.index_key and year(l.date) - 1 = year_ends.year

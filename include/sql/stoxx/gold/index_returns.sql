@@ -19,6 +19,7 @@ select
     / sum(case when s.earnings_yield is not null then w.close_weight end) as earnings_yield,
     sum(w.close_weight * s.book_to_price)
     / sum(case when s.book_to_price is not null then w.close_weight end) as book_to_price,
+    sum(case when s.is_book_unclear then w.close_weight else 0 end) as unclear_book_weight,
     sum(w.close_weight * s.dividend_yield)
     / sum(case when s.dividend_yield is not null then w.close_weight end) as dividend_yield
 from gold.index_weights as w

@@ -1,7 +1,8 @@
 /*
 description: >
-  One row for each thing that keeps an index from being whole and current. None of them fails a run,
-  or touches another index. A held index keeps its last published snapshot.
+  One row for each thing that keeps an index from being whole and current. None of them fails a run, or touches another
+  index. Its effect is that the index is `held` at its last published snapshot, that its level is `old`, that its newest
+  level is `incomplete`, or that something is missing in its `past`. The finding is for readers, the remedy for you.
 key: [index_key, kind, subject]
 notice: message
 */
@@ -10,12 +11,13 @@ with extents as (
         indices.index_key,
         indices.currency,
         indices.base_date,
+        indices.benchmark,
         min(case when d.is_counted then d.date end) as first_counted_date,
         max(case when d.is_counted then d.date end) as last_counted_date,
         max(d.date) as last_date
     from silver.indices as indices
     left join gold.index_days as d on indices.index_key = d.index_key
-    group by indices.index_key, indices.currency, indices.base_date
+    group by indices.index_key, indices.currency, indices.base_date, indices.benchmark
 ),
 
 rates_in_use as (
@@ -37,12 +39,13 @@ findings as (
         'no_data' as kind,
         index_key as subject,
         base_date as date,
-        true as is_held,
+        'held' as effect,
         case
             when last_date is null and base_date is null then 'no prices yet.'
             when base_date is null then 'no day is complete yet.'
             else concat('its base date ', base_date, ' is not a complete trading day.')
-        end as finding
+        end as finding,
+        cast(null as text) as remedy
     from extents
     where last_counted_date is null
 
@@ -53,12 +56,11 @@ findings as (
         'suspect_jump' as kind,
         concat(symbol, ' ', date) as subject,
         date,
-        true as is_held,
+        'held' as effect,
         concat(
-            symbol, ' moved by ', cast(floor(change_1d * 100 + 0.5) as bigint), '% on ', date,
-            case when split_ratio is null then ', and no split explains it.' else ', which may be its split.' end,
-            ' Correct the prices or, if it was real, run: headwater accept ', symbol, ' ', date
-        ) as finding
+            symbol, ' moved by ', cast(floor(change_1d * 100 + 0.5) as bigint), '% on ', date, ', and ', evidence, '.'
+        ) as finding,
+        concat(remedy, '. If it was real, run: headwater accept ', symbol, ' ', date) as remedy
     from silver.suspect_jumps
 
     union all
@@ -68,18 +70,19 @@ findings as (
         'missing_rate' as kind,
         coalesce(m.currency, m.symbol) as subject,
         max(m.date) as date,
-        false as is_held,
+        case when max(m.date) > e.last_counted_date then 'old' else 'past' end as effect,
         case
-            when m.currency is null then concat(min(m.symbol), ' has no known currency. Give the member one.')
+            when m.currency is null then concat(min(m.symbol), ' has no known currency.')
             else concat(
-                    'no rate from ', m.currency, ' to ', e.currency, ', so days from ', min(m.date), ' to ',
-                    max(m.date), ' are left out. Add rates to the fx folder.'
+                    'no rate from ', m.currency, ' to ', e.currency, ', so ', count(distinct m.date), ' day(s) from ',
+                    min(m.date), ' to ', max(m.date), ' are left out.'
                 )
-        end as finding
+        end as finding,
+        case when m.currency is null then 'Give the member one.' else 'Add rates to the fx folder.' end as remedy
     from gold.member_days as m
     inner join extents as e on m.index_key = e.index_key
     where m.is_member and m.left_out_for = 'no_rate'
-    group by m.index_key, coalesce(m.currency, m.symbol), m.currency, e.currency
+    group by m.index_key, coalesce(m.currency, m.symbol), m.currency, e.currency, e.last_counted_date
 
     union all
 
@@ -88,10 +91,11 @@ findings as (
         'old_rate' as kind,
         currency as subject,
         rate_date as date,
-        false as is_held,
-        concat(date, ' uses the ', currency, ' rate of ', rate_date, '. Add newer rates to the fx folder.') as finding
+        'incomplete' as effect,
+        concat(date, ' uses the ', currency, ' rate of ', rate_date, '.') as finding,
+        'Add newer rates to the fx folder.' as remedy
     from rates_in_use
-    where date_diff('day', rate_date, date) > 7
+    where rate_date < date - 4
 
     union all
 
@@ -100,35 +104,59 @@ findings as (
         'incomplete' as kind,
         cast(min(d.date) as text) as subject,
         min(d.date) as date,
-        false as is_held,
+        case when d.previous_date = e.last_counted_date then 'old' else 'past' end as effect,
         case
             when count(*) = 1 then concat(min(d.date), ' is left out until more of its bars come.')
             else concat(
                     count(*), ' days from ', min(d.date), ' to ', max(d.date),
                     ' are left out until more of their bars come.'
                 )
-        end as finding
+        end as finding,
+        cast(null as text) as remedy
     from gold.index_days as d
     inner join extents as e on d.index_key = e.index_key
-    where not d.is_complete and d.date > e.first_counted_date
-    group by d.index_key, d.previous_date
+    where not d.is_counted and d.no_rate_count = 0 and d.date > e.first_counted_date
+    group by d.index_key, d.previous_date, e.last_counted_date
 
     union all
 
     select
-        m.index_key,
-        'left_out' as kind,
-        m.symbol as subject,
-        m.date,
-        false as is_held,
-        case m.left_out_for
-            when 'no_bar' then concat(m.symbol, ' is left out: it has no bar yet.')
-            when 'stale' then concat(m.symbol, ' is left out: it has had no bar for ten sessions.')
-            else concat(m.symbol, ' is left out: no fundamentals give its shares.')
-        end as finding
-    from gold.member_days as m
-    inner join extents as e on m.index_key = e.index_key and m.date = e.last_date
-    where m.is_member and m.left_out_for <> 'no_rate'
+        index_key,
+        'partial_year_end' as kind,
+        cast(date as text) as subject,
+        date,
+        'past' as effect,
+        concat(date, ' ends its year, so it counts with the last closes of the members that lack a bar.') as finding,
+        cast(null as text) as remedy
+    from gold.index_days
+    where is_counted and not is_complete
+
+    union all
+
+    select
+        e.index_key,
+        'benchmark' as kind,
+        e.benchmark as subject,
+        newest.date,
+        'past' as effect,
+        concat('its benchmark ', e.benchmark, ' has no level after ', coalesce(newest.date, e.first_counted_date), '.')
+            as finding,
+        'Deliver its levels like prices, under that symbol.' as remedy
+    from extents as e
+    left join gold.benchmark_days as newest on e.index_key = newest.index_key and newest.is_newest
+    where e.benchmark is not null and coalesce(newest.date, date '1900-01-01') < e.last_counted_date - 7
+
+    union all
+
+    select
+        index_key,
+        kind,
+        subject,
+        date,
+        effect,
+        finding,
+        remedy
+    from gold.member_findings
 )
 
 select
@@ -136,6 +164,8 @@ select
     kind,
     subject,
     date,
-    is_held,
-    concat(index_key, case when is_held then ' is held: ' else ': ' end, finding) as message
+    effect,
+    case when effect = 'held' then true else false end as is_held,
+    finding,
+    concat(index_key, case when effect = 'held' then ' is held: ' else ': ' end, finding, ' ' || remedy) as message
 from findings

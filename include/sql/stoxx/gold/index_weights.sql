@@ -1,7 +1,8 @@
 /*
 description: >
   One row for each index, counted day and member weighed. `weight` is from the previous close, and gives the day's
-  return. `close_weight` is where the day's moves left it. The cap is applied on each review, and weights drift between.
+  return. `close_weight` is where the day's moves left it. Each review sets the weights to their targets, within
+  the cap, and they drift between.
 key: [index_key, date, symbol]
 incremental:
   by: [index_key]
@@ -19,44 +20,75 @@ checks:
       group by index_key, date
       having abs(sum(weight) - 1) > 1e-9
 */
-with moves as (
+-- As index providers do, a corporate action lowers the previous close, so that it is no return.
+with pairs as (
     select
         days.index_key,
         days.date,
         days.previous_date,
-        days.review_quarter,
+        days.review_period,
         today.symbol,
-        indices.weighting,
-        coalesce(indices.cap, 1) as cap,
-        case when indices.weighting = 'price' then was.price * today.split_factor else was.size end as size,
-        today.price / was.price - 1 as price_return,
-        (today.price + (today.dividends_to_date - was.dividends_to_date) * today.rate) / was.price - 1
-            as gross_return,
-        was.is_estimated,
-        lag(days.date) over (partition by days.index_key, today.symbol order by days.date) as last_weighed_date
+        today.price,
+        was.price * today.price_factor_to_date / was.price_factor_to_date as previous_price,
+        (today.dividends_to_date - was.dividends_to_date) * today.rate as dividends,
+        today.rate / was.rate as rate_ratio,
+        today.size as size_today,
+        was.size as size_before,
+        was.size / was.price * today.share_factor_to_date / was.share_factor_to_date as shares,
+        today.split_factor,
+        today.price_factor_to_date,
+        was.is_estimated
     from gold.counted_days as days
-    inner join silver.indices as indices on days.index_key = indices.index_key
     inner join gold.member_days as today on days.index_key = today.index_key and days.date = today.date
     inner join gold.member_days as was
         on days.index_key = was.index_key and days.previous_date = was.date and today.symbol = was.symbol
     where today.is_member and today.left_out_for is null and was.left_out_for is null
 ),
 
--- A review comes with each quarter, and whenever a member joins or leaves those that are weighed.
+-- A weight moves with `size`. Only equal and custom weights have a target of their own.
+moves as (
+    select
+        p.index_key,
+        p.date,
+        p.previous_date,
+        p.review_period,
+        p.symbol,
+        indices.rebalance,
+        coalesce(indices.cap, 1) as cap,
+        case
+            when indices.rebalance = 'daily' then p.size_today
+            when indices.rebalance is not null then p.previous_price / p.price_factor_to_date
+            when indices.weighting = 'price' then p.previous_price * p.split_factor
+            else p.previous_price * p.shares
+        end as size,
+        case when indices.rebalance is not null then p.size_today end as own_target,
+        p.price / p.previous_price - 1 as price_return,
+        (p.price + p.dividends) / p.previous_price - 1 as gross_return,
+        p.price / p.previous_price * (1 - 1 / p.rate_ratio) as currency_effect,
+        p.is_estimated,
+        case
+            when indices.rebalance is not null and p.size_today <> p.size_before then null
+            else lag(p.date) over (partition by p.index_key, p.symbol order by p.date)
+        end as last_weighed_alike
+    from pairs as p
+    inner join silver.indices as indices on p.index_key = indices.index_key
+),
+
+-- A review comes with each period, and whenever a member joins or leaves those that are weighed, or gets a new target.
 reviews as (
     select
         index_key,
         date,
         case
             when
-                count(case when last_weighed_date = previous_date then 1 end) = count(*)
+                count(case when last_weighed_alike = previous_date then 1 end) = count(*)
                 and lag(count(*)) over (partition by index_key order by date) = count(*)
-                and lag(review_quarter) over (partition by index_key order by date) = review_quarter
+                and lag(review_period) over (partition by index_key order by date) = review_period
                 then null
             else date
         end as review_date
     from moves
-    group by index_key, date, review_quarter
+    group by index_key, date, review_period
 ),
 
 periods as (
@@ -67,30 +99,42 @@ periods as (
     from reviews
 ),
 
--- Capping the k largest leaves the rest to share 1 - k * cap in proportion to their size. Capping again and
--- again until no weight exceeds the cap ends at the k that gives the rest the most weight for their size.
-candidates as (
+targets as (
     select
         m.index_key,
         m.date,
         m.symbol,
         m.size,
         m.cap,
-        (1 - m.cap * (row_number() over (partition by m.index_key, m.date order by m.size desc, m.symbol asc) - 1))
-        / sum(m.size) over (
-            partition by m.index_key, m.date order by m.size asc, m.symbol desc
-            rows between unbounded preceding and current row
-        ) as weight_per_size
+        coalesce(m.own_target, m.size) as target
     from moves as m
     inner join reviews on m.index_key = reviews.index_key and m.date = reviews.review_date
 ),
 
-cap_factors as (
+-- Capping the k largest leaves the rest to share 1 - k * cap in proportion to their target. Capping again and
+-- again until no weight exceeds the cap ends at the k that gives the rest the most weight for their target.
+candidates as (
+    select
+        index_key,
+        date,
+        symbol,
+        size,
+        cap,
+        target,
+        (1 - cap * (row_number() over (partition by index_key, date order by target desc, symbol asc) - 1))
+        / sum(target) over (
+            partition by index_key, date order by target asc, symbol desc
+            rows between unbounded preceding and current row
+        ) as weight_per_target
+    from targets
+),
+
+factors as (
     select
         index_key,
         date as review_date,
         symbol,
-        least(1, cap / size / max(weight_per_size) over (partition by index_key, date)) as cap_factor
+        least(target, cap / max(weight_per_target) over (partition by index_key, date)) / size as factor
     from candidates
 ),
 
@@ -99,16 +143,16 @@ weights as (
         m.index_key,
         m.date,
         m.symbol,
-        m.weighting,
-        m.size * f.cap_factor / sum(m.size * f.cap_factor) over (partition by m.index_key, m.date) as weight,
+        m.rebalance,
+        m.size * f.factor / sum(m.size * f.factor) over (partition by m.index_key, m.date) as weight,
         m.price_return,
         m.gross_return,
+        m.currency_effect,
         m.is_estimated,
         periods.review_date
     from moves as m
     inner join periods on m.index_key = periods.index_key and m.date = periods.date
-    inner join cap_factors as f
-        on m.index_key = f.index_key and periods.review_date = f.review_date and m.symbol = f.symbol
+    inner join factors as f on m.index_key = f.index_key and periods.review_date = f.review_date and m.symbol = f.symbol
 )
 
 select
@@ -117,11 +161,12 @@ select
     symbol,
     weight,
     case
-        when weighting = 'equal' then weight
+        when rebalance = 'daily' then weight
         else weight * (1 + price_return) / sum(weight * (1 + price_return)) over (partition by index_key, date)
     end as close_weight,
     price_return,
     gross_return,
+    currency_effect,
     case when date = review_date then true else false end as is_review,
     is_estimated
 from weights

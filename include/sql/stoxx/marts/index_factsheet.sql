@@ -1,5 +1,5 @@
 /*
-description: One row for each index, on its newest day. The publication adds its top ten and its weights.
+description: One row for each index, on its newest day. The publication adds its top ten, weights and notices.
 key: [index_key]
 checks:
   - not_null: [name, date, level]
@@ -19,6 +19,7 @@ select
     indices.name,
     indices.currency,
     indices.weighting,
+    indices.rebalance,
     indices.cap,
     indices.is_simulated,
     extents.first_date,
@@ -38,8 +39,16 @@ select
     p.forward_pe,
     p.price_to_book,
     p.dividend_yield,
-    p.is_estimated
+    p.is_estimated,
+    indices.is_old,
+    indices.is_incomplete,
+    indices.held_because,
+    indices.benchmark,
+    tracking.date as benchmark_date,
+    tracking.gap as benchmark_gap,
+    tracking.tracking_error
 from gold.indices as indices
 inner join extents on indices.index_key = extents.index_key
 inner join gold.index_performance as p on extents.index_key = p.index_key and extents.last_date = p.date
 inner join marts.index_history as h on p.index_key = h.index_key and p.date = h.date
+left join gold.benchmark_days as tracking on indices.index_key = tracking.index_key and tracking.is_newest

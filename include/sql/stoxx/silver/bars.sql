@@ -1,43 +1,86 @@
 /*
 description: >
   One row for each symbol and date with a real bar, as quoted. A file's bar beats Yahoo's, so that a file can
-  correct it. `delivery` is 0 for Yahoo, whose history is always on one basis.
+  correct it. `delivery` is 0 for Yahoo, whose history is always on one basis, and -1 for an earlier ticker.
 key: [symbol, date]
 incremental:
   by: [symbol]
   date: date
-  look_back: {bronze.file_prices: 0 days, bronze.yahoo_prices: 0 days, silver.rebased_bars: 0 days}
+  look_back:
+    bronze.file_prices: 0 days
+    bronze.yahoo_prices: 0 days
+    silver.rebased_bars: 0 days
+    silver.renamed_bars: 0 days
+    silver.moved_events: 0 days
 checks:
   - expect: close > 0
 */
-select
-    f.symbol,
-    f.date,
-    f.open / coalesce(rebased.factor, 1) as open,
-    f.high / coalesce(rebased.factor, 1) as high,
-    f.low / coalesce(rebased.factor, 1) as low,
-    f.close / coalesce(rebased.factor, 1) as close,
-    coalesce(f.volume * coalesce(rebased.factor, 1), y.volume) as volume,
-    coalesce(f.dividends / coalesce(rebased.factor, 1), y.dividends) as dividends,
-    coalesce(f.stock_splits, y.stock_splits) as stock_splits,
-    f._delivery as delivery
-from bronze.file_prices as f
-left join bronze.yahoo_prices as y on f.symbol = y.symbol and f.date = y.date
-left join silver.rebased_bars as rebased on f.symbol = rebased.symbol and f.date = rebased.date
+with bars as (
+    select
+        f.symbol,
+        f.date,
+        f.open,
+        f.high,
+        f.low,
+        f.close,
+        coalesce(f.volume * coalesce(rebased.factor, 1), y.volume) as volume,
+        coalesce(
+            f.dividends / coalesce(rebased.factor, 1), y.dividends, f.implied_dividends / coalesce(rebased.factor, 1)
+        ) as dividends,
+        coalesce(f.stock_splits, y.stock_splits) as stock_splits,
+        coalesce(rebased.factor, 1) as factor,
+        f._delivery as delivery
+    from bronze.file_prices as f
+    left join bronze.yahoo_prices as y on f.symbol = y.symbol and f.date = y.date
+    left join silver.rebased_bars as rebased on f.symbol = rebased.symbol and f.date = rebased.date
+    where f.close is not null
 
-union all
+    union all
+
+    select
+        y.symbol,
+        y.date,
+        y.open,
+        y.high,
+        y.low,
+        y.close,
+        y.volume,
+        y.dividends,
+        y.stock_splits,
+        1 as factor,
+        0 as delivery
+    from bronze.yahoo_prices as y
+    left join bronze.file_prices as f on y.symbol = f.symbol and y.date = f.date
+    where f.close is null
+
+    union all
+
+    select
+        symbol,
+        date,
+        open,
+        high,
+        low,
+        close,
+        volume,
+        dividends,
+        stock_splits,
+        1 as factor,
+        -1 as delivery
+    from silver.renamed_bars
+)
 
 select
-    y.symbol,
-    y.date,
-    y.open,
-    y.high,
-    y.low,
-    y.close,
-    y.volume,
-    y.dividends,
-    y.stock_splits,
-    0 as delivery
-from bronze.yahoo_prices as y
-left join bronze.file_prices as f on y.symbol = f.symbol and y.date = f.date
-where f.symbol is null
+    bars.symbol,
+    bars.date,
+    bars.open / bars.factor as open,
+    bars.high / bars.factor as high,
+    bars.low / bars.factor as low,
+    bars.close / bars.factor as close,
+    bars.volume,
+    -- Not their sum: the vendor may have moved the same dividend already.
+    greatest(bars.dividends, moved.dividends) as dividends,
+    coalesce(moved.stock_splits, bars.stock_splits) as stock_splits,
+    bars.delivery
+from bars
+left join silver.moved_events as moved on bars.symbol = moved.symbol and bars.date = moved.date

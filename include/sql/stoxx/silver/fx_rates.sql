@@ -1,5 +1,7 @@
 /*
-description: One row for each currency and rate, which holds until the day before next_date. A file's beats Yahoo's.
+description: >
+  One row for each currency and rate. A file's beats Yahoo's. It is the newest until the day before next_date, and
+  good enough for a level until the day before expiry_date: for a week, but not into a longer hole.
 key: [currency, date]
 checks:
   - expect: per_eur > 0
@@ -17,11 +19,35 @@ with rates as (
         'EUR' as currency,
         date '1900-01-01' as date,
         cast(1 as double) as per_eur
+),
+
+neighbours as (
+    select
+        currency,
+        date,
+        per_eur,
+        lead(date) over days as next_date,
+        per_eur / lag(per_eur) over days as step,
+        lead(per_eur) over days / per_eur as next_step
+    from rates
+    window days as (partition by currency order by date)
 )
 
 select
     currency,
     date,
     per_eur,
-    coalesce(lead(date) over (partition by currency order by date), date '9999-12-31') as next_date
-from rates
+    coalesce(next_date, date '9999-12-31') as next_date,
+    case
+        when currency = 'EUR' then date '9999-12-31'
+        when next_date is null then date + 8
+        when next_date <= date + 7 then next_date
+        else date + 1
+    end as expiry_date,
+    step - 1 as change,
+    case
+        when abs(ln(step)) > ln(1.4) then true
+        when (step > 1.15 and next_step < 1 / 1.15) or (step < 1 / 1.15 and next_step > 1.15) then true
+        else false
+    end as is_suspect
+from neighbours

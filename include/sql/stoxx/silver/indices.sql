@@ -2,7 +2,7 @@
 description: One row for each index definition.
 key: [index_key]
 checks:
-  - expect: weighting in ('float_cap', 'cap', 'price', 'equal')
+  - expect: weighting in ('float_cap', 'cap', 'price', 'equal', 'custom')
 */
 select
     index_key,
@@ -10,7 +10,9 @@ select
     currency,
     weighting,
     cap,
+    case when weighting in ('equal', 'custom') then coalesce(rebalance, 'daily') end as rebalance,
     base_date,
     base_level,
+    benchmark,
     is_simulated
 from bronze.indices

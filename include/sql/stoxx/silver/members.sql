@@ -10,6 +10,10 @@ select
     members.symbol,
     members.from_date,
     members.until_date,
-    listings.calendar
+    listings.calendar,
+    coalesce(members.weight, 1) as set_weight,
+    members.shares,
+    members.shares_date,
+    members.float_factor
 from bronze.members as members
 left join bronze.listings as listings on members.symbol = listings.symbol

@@ -1,38 +1,65 @@
 /*
 description: >
   One row for each row of silver.prices, with its changes and means. Each needs its whole window, within 180 days.
+  Earlier closes are reduced by what corporate actions have handed out since.
 key: [symbol, date]
 incremental:
   by: [symbol]
   date: date
-  look_back: {silver.prices: 180 days, silver.year_ends: all}
+  look_back: {silver.prices: 180 days, silver.year_ends: all, silver.actions: all}
+  ranges:
+    silver.actions: [date, next_date]
 */
-with windows as (
+with closes as (
+    select
+        p.symbol,
+        p.date,
+        p.close,
+        coalesce(actions.price_factor_to_date, 1) as factor,
+        p.close / coalesce(actions.price_factor_to_date, 1) as worth
+    from silver.prices as p
+    left join silver.actions as actions
+        on p.symbol = actions.symbol and p.date >= actions.date and p.date < actions.next_date
+),
+
+windows as (
     select
         symbol,
         date,
         close,
+        factor,
+        worth,
         date - 180 as horizon,
         lag(date) over sessions as date_1d,
         lag(date, 5) over sessions as date_5d,
         lag(date, 29) over sessions as start_30,
         lag(date, 89) over sessions as start_90,
-        lag(close) over sessions as close_1d,
-        lag(close, 5) over sessions as close_5d,
-        avg(close) over (partition by symbol order by date rows between 29 preceding and current row) as mean_30,
-        avg(close) over (partition by symbol order by date rows between 89 preceding and current row) as mean_90
-    from silver.prices
+        lag(worth) over sessions as worth_1d,
+        lag(worth, 5) over sessions as worth_5d,
+        avg(worth) over (partition by symbol order by date rows between 29 preceding and current row) as mean_30,
+        avg(worth) over (partition by symbol order by date rows between 89 preceding and current row) as mean_90
+    from closes
     window sessions as (partition by symbol order by date)
+),
+
+year_ends as (
+    select
+        y.symbol,
+        y.year,
+        y.close / coalesce(actions.price_factor_to_date, 1) as worth
+    from silver.year_ends as y
+    left join silver.actions as actions
+        on y.symbol = actions.symbol and y.date >= actions.date and y.date < actions.next_date
 )
 
 select
     w.symbol,
     w.date,
     w.close,
-    case when w.date_1d >= w.horizon then w.close / w.close_1d - 1 end as change_1d,
-    case when w.date_5d >= w.horizon then w.close / w.close_5d - 1 end as change_5d,
-    w.close / year_ends.close - 1 as change_ytd,
-    case when w.start_30 >= w.horizon then w.mean_30 end as mean_close_30,
-    case when w.start_90 >= w.horizon then w.mean_90 end as mean_close_90
+    case when w.date_1d >= w.horizon then w.worth / w.worth_1d - 1 end as change_1d,
+    case when w.date_5d >= w.horizon then w.worth / w.worth_5d - 1 end as change_5d,
+    w.worth / year_ends.worth - 1 as change_ytd,
+    case when w.start_30 >= w.horizon then w.mean_30 * w.factor end as mean_close_30,
+    case when w.start_90 >= w.horizon then w.mean_90 * w.factor end as mean_close_90
 from windows as w
-left join silver.year_ends as year_ends on w.symbol = year_ends.symbol and year(w.date) - 1 = year_ends.year
+left join year_ends on w.symbol = year_ends.symbol and year(w.date) - 1 = year_ends.year

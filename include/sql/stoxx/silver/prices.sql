@@ -22,7 +22,7 @@ with rescalings as (
         symbol,
         jump_date,
         coalesce(lag(jump_date) over (partition by symbol order by jump_date), date '1900-01-01') as from_date,
-        exp(sum(sum(ln(ratio))) over (partition by symbol order by jump_date desc)) as factor
+        exp(sum(sum(ln(jump_ratio))) over (partition by symbol order by jump_date desc)) as factor
     from silver.splits
     where jump_date is not null
     group by symbol, jump_date
@@ -64,6 +64,7 @@ scaled as (
     select
         p.symbol,
         p.date,
+        p.bar_date,
         p.open,
         p.high,
         p.low,
@@ -91,6 +92,7 @@ select
     p.currency,
     coalesce(splits.factor, 1) as split_factor,
     case when p.sessions_since_bar > 0 then true else false end as is_filled,
+    p.bar_date,
     p.sessions_since_bar
 from scaled as p
 left join silver.splits as splits

@@ -17,11 +17,14 @@ with snapshots as (
         nullif(f.market_cap, 0) as market_cap,
         nullif(f.shares_outstanding, 0) as shares_outstanding,
         f.float_shares,
-        -- A multiple this close to zero is a vendor's error, and would invert to a huge yield.
-        case when abs(f.forward_pe) > 0.05 then f.forward_pe end as forward_pe,
-        case when abs(f.price_to_book) > 0.05 then f.price_to_book end as price_to_book,
-        case when abs(f.enterprise_to_ebitda) > 0.05 then f.enterprise_to_ebitda end as ev_to_ebitda,
-        coalesce(f.dividend_yield / 100, case when f.current_price is not null then 0 end) as dividend_yield,
+        case when mixed.symbol is null then f.forward_pe else mixed.forward_pe end as forward_pe,
+        case when mixed.symbol is null then f.price_to_book else mixed.price_to_book end as price_to_book,
+        case when mixed.symbol is null then f.enterprise_to_ebitda else mixed.ev_to_ebitda end as ev_to_ebitda,
+        case when mixed.symbol is not null and mixed.price_to_book is null then f.price_to_book end as unclear_book,
+        case
+            when f.dividend_yield is not null then f.dividend_yield / 100
+            when f.gives_yields and f.current_price is not null and paid.symbol is null then 0
+        end as dividend_yield,
         f.beta,
         f.change_52_weeks,
         f.sp_change_52_weeks,
@@ -32,6 +35,9 @@ with snapshots as (
         f.recommendation_mean
     from silver.snapshots as f
     inner join silver.securities as s on f.symbol = s.symbol and f.date >= s.from_date and f.date < s.next_date
+    left join silver.mixed_multiples as mixed on f.symbol = mixed.symbol and f.date = mixed.date
+    left join silver.dividends as paid
+        on f.symbol = paid.symbol and f.date between paid.date and paid.date + 370 and f.date < paid.next_date
 )
 
 select
@@ -44,12 +50,15 @@ select
     market_cap,
     -- sharesOutstanding counts one class only, so it is the last resort.
     coalesce(market_cap / price, shares_outstanding) as shares,
+    shares_outstanding / (market_cap / price) as class_share,
     float_shares,
-    forward_pe,
-    price_to_book,
-    1 / forward_pe as earnings_yield,
-    1 / price_to_book as book_to_price,
-    1 / ev_to_ebitda as ebitda_to_ev,
+    -- A multiple this close to zero is a vendor's error, and would invert to a huge yield.
+    case when abs(forward_pe) > 0.05 then forward_pe end as forward_pe,
+    case when abs(price_to_book) > 0.05 then price_to_book end as price_to_book,
+    case when abs(forward_pe) > 0.05 then 1 / forward_pe end as earnings_yield,
+    case when abs(price_to_book) > 0.05 then 1 / price_to_book end as book_to_price,
+    case when abs(ev_to_ebitda) > 0.05 then 1 / ev_to_ebitda end as ebitda_to_ev,
+    case when unclear_book is null then false else true end as is_book_unclear,
     dividend_yield,
     beta,
     change_52_weeks,

@@ -1,13 +1,14 @@
 /*
-description: One row for each symbol and date with fundamentals, in Yahoo's units. A file's value beats Yahoo's.
+description: >
+  One row for each symbol and date with fundamentals, in Yahoo's units and under today's ticker. A file's value beats
+  Yahoo's.
 key: [symbol, date]
 incremental:
-  by: [symbol]
   date: date
   look_back: {bronze.file_fundamentals: 0 days, bronze.yahoo_fundamentals: 0 days}
 */
 select
-    coalesce(f.symbol, y.symbol) as symbol,
+    coalesce(changes.symbol, f.symbol, y.symbol) as symbol,
     coalesce(f.date, y.date) as date,
     coalesce(f.long_name, y.long_name) as long_name,
     coalesce(f.short_name, y.short_name) as short_name,
@@ -24,6 +25,11 @@ select
     coalesce(f.price_to_book, y.price_to_book) as price_to_book,
     coalesce(f.enterprise_to_ebitda, y.enterprise_to_ebitda) as enterprise_to_ebitda,
     coalesce(f.dividend_yield, y.dividend_yield) as dividend_yield,
+    -- Yahoo leaves the yield out where there is no dividend. So may a file, if it gives any yields at all.
+    case
+        when y.symbol is not null or count(f.dividend_yield) over (partition by f._file, f.date) > 0 then true
+        else false
+    end as gives_yields,
     coalesce(f.beta, y.beta) as beta,
     coalesce(f.change_52_weeks, y.change_52_weeks) as change_52_weeks,
     coalesce(f.sp_change_52_weeks, y.sp_change_52_weeks) as sp_change_52_weeks,
@@ -48,3 +54,9 @@ select
     coalesce(f.share_holder_rights_risk, y.share_holder_rights_risk) as share_holder_rights_risk
 from bronze.file_fundamentals as f
 full outer join bronze.yahoo_fundamentals as y on f.symbol = y.symbol and f.date = y.date
+left join bronze.ticker_changes as changes
+    on coalesce(f.symbol, y.symbol) = changes.old_symbol and coalesce(f.date, y.date) < changes.date
+qualify 1 = row_number() over (
+        partition by coalesce(changes.symbol, f.symbol, y.symbol), coalesce(f.date, y.date)
+        order by changes.date nulls first
+    )

@@ -1,8 +1,9 @@
 /*
 description: >
   One row for each reported split. jump_date is set where the closes still jump by about its ratio, so that the rows
-  before are on the old basis. It is unclear if its own day's move could be either that or a real one. For a day from
-  previous_date to the day before the split, `factor` is how many of today's shares one share has become.
+  before are on the old basis, or jump the other way, so that it was applied twice. Dividing those rows by jump_ratio
+  mends them. It is unclear if its own day's move could be either that or a real one. For a day from previous_date to
+  the day before the split, `factor` is how many of today's shares one share has become.
 key: [symbol, date]
 checks:
   - expect: ratio > 0 and factor > 0
@@ -37,7 +38,8 @@ reported as (
         bar_number,
         delivery,
         stock_splits as ratio,
-        ln(nullif(stock_splits, 0)) as log_ratio
+        ln(nullif(stock_splits, 0)) as log_ratio,
+        abs(log_change - ln(nullif(stock_splits, 0))) as residual_if_doubled
     from bars
     where stock_splits not in (0, 1)
     qualify bar_number - lag(bar_number, 1, -99) over (partition by symbol, stock_splits order by date) > 10
@@ -92,15 +94,30 @@ best_fits as (
             partition by symbol, date
             order by fit desc, case when jump_date = date then 0 else residual end asc, jump_date asc
         )
+),
+
+-- A share can really fall by half on the day of its reverse split, so the ratio must be met closely.
+doubled as (
+    select
+        symbol,
+        date,
+        case when abs(log_ratio) > 0.2 and residual_if_doubled < 0.05 then 1 else 0 end as fit
+    from reported
+    where abs(log_ratio) > 0.09 and residual_if_doubled < abs(log_ratio) / 2
 )
 
 select
     r.symbol,
     r.date,
     r.ratio,
-    case when best_fits.fit = 1 then best_fits.jump_date end as jump_date,
-    case when best_fits.fit = 0 then true else false end as is_unclear,
+    case
+        when best_fits.fit = 1 then best_fits.jump_date
+        when doubled.fit = 1 then r.date
+    end as jump_date,
+    case when best_fits.fit is null and doubled.fit = 1 then 1 / r.ratio else r.ratio end as jump_ratio,
+    case when coalesce(best_fits.fit, doubled.fit) = 0 then true else false end as is_unclear,
     coalesce(lag(r.date) over (partition by r.symbol order by r.date), date '1900-01-01') as previous_date,
     exp(sum(r.log_ratio) over (partition by r.symbol order by r.date desc)) as factor
 from reported as r
 left join best_fits on r.symbol = best_fits.symbol and r.date = best_fits.date
+left join doubled on r.symbol = doubled.symbol and r.date = doubled.date

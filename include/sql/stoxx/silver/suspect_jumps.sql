@@ -1,26 +1,45 @@
 /*
 description: >
-  One row for each close of an index's member that nobody has accepted, and that is over 1.8 or under 0.55 times
-  the one before, or that a split on its day explains only in part.
+  One row for each suspect close or exchange rate that an index's level would count, and that nobody has accepted.
+  The symbol of a rate is its currency.
 key: [index_key, symbol, date]
-incremental:
-  by: [index_key, symbol]
-  date: date
-  look_back: {silver.price_trends: 0 days, silver.splits: 0 days, bronze.accepted_jumps: 0 days}
 */
+with suspects as (
+    select
+        members.index_key,
+        moves.symbol,
+        moves.date,
+        moves.change_1d,
+        moves.evidence,
+        moves.remedy
+    from silver.suspect_moves as moves
+    inner join silver.members as members
+        on moves.symbol = members.symbol and moves.date between members.from_date and members.until_date
+    union all
+    select
+        members.index_key,
+        fx.currency as symbol,
+        fx.date,
+        fx.change as change_1d,
+        'that is too much for an exchange rate' as evidence,
+        'Deliver the right rate to the fx folder' as remedy
+    from silver.fx_rates as fx
+    inner join silver.members as members on fx.date between members.from_date and members.until_date
+    inner join silver.indices as indices on members.index_key = indices.index_key
+    inner join silver.securities as s on members.symbol = s.symbol and fx.date >= s.from_date and fx.date < s.next_date
+    inner join silver.spans as spans on members.symbol = spans.symbol and fx.date > spans.first_date
+    where fx.is_suspect and s.currency <> indices.currency and fx.currency in (s.currency, indices.currency)
+)
+
 select
-    members.index_key,
-    t.symbol,
-    t.date,
-    t.change_1d,
-    splits.ratio as split_ratio
-from silver.price_trends as t
-inner join silver.members as members
-    on t.symbol = members.symbol and t.date between members.from_date and members.until_date
-inner join silver.indices as indices on members.index_key = indices.index_key
-left join silver.splits as splits on t.symbol = splits.symbol and t.date = splits.date and splits.is_unclear
-left join bronze.accepted_jumps as accepted on t.symbol = accepted.symbol and t.date = accepted.date
-where
-    (1 + t.change_1d > 1.8 or 1 + t.change_1d < 0.55 or splits.ratio is not null)
-    and accepted.symbol is null
-    and (indices.base_date is null or t.date > indices.base_date)
+    s.index_key,
+    s.symbol,
+    s.date,
+    s.change_1d,
+    s.evidence,
+    s.remedy
+from suspects as s
+inner join silver.indices as indices on s.index_key = indices.index_key
+left join bronze.accepted_jumps as accepted on s.symbol = accepted.symbol and s.date = accepted.date
+where accepted.symbol is null and (indices.base_date is null or s.date > indices.base_date)
+qualify row_number() over (partition by s.index_key, s.symbol, s.date order by s.evidence) = 1

@@ -8,7 +8,19 @@ select
     'no_index' as kind,
     concat(symbol, ' has prices, and is in no index.') as message
 from silver.spans
-where calendar is null
+where
+    calendar is null
+    and symbol not in (select changes.old_symbol from bronze.ticker_changes as changes)
+    and symbol not in (select coalesce(indices.benchmark, '') from silver.indices as indices)
+
+union all
+
+select distinct
+    symbol,
+    'unused_action' as kind,
+    concat(symbol, ' has a corporate action in _actions.yaml, and is in no index.') as message
+from bronze.corporate_actions
+where symbol not in (select listings.symbol from bronze.listings as listings)
 
 union all
 
@@ -39,3 +51,37 @@ select
     concat(symbol, ' keeps the ', kind, ' that it has: ', error, '.') as message
 from bronze.yahoo_fetches
 where is_failing
+
+union all
+
+select
+    symbol,
+    concat('yahoo_doubt_', kind) as kind,
+    concat(symbol, ' is fetched in full until Yahoo mends it: ', doubt, '.') as message
+from bronze.yahoo_fetches
+where doubt is not null
+
+union all
+
+select
+    symbol,
+    'ignored_float' as kind,
+    concat(symbol, ' has a floatShares on ', date, ' that cannot be right. Give the member a `float`.') as message
+from silver.shares
+where is_float_ignored and next_date = date '9999-12-31'
+
+union all
+
+select
+    mixed.symbol,
+    'unclear_multiple' as kind,
+    concat(
+        mixed.symbol, ' has its price and its accounts in different units, and ', mixed.unclear_count,
+        ' multiple(s) of ', mixed.date, ' could be in either, and are left out.',
+        ' Rates for both currencies may settle it.'
+    ) as message
+from silver.mixed_multiples as mixed
+where mixed.unclear_count > 0 and mixed.date = (
+        select max(s.date) from silver.mixed_multiples as s
+        where s.symbol = mixed.symbol
+    )

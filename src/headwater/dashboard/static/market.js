@@ -24,8 +24,20 @@ function indexCards({ factsheet: index, series, sectors, constituents }) {
     tile("Volatility", percent(index.volatility_30d), "30 days, annualised"),
     tile("Drawdown", percent(index.drawdown), `worst ${percent(index.max_drawdown)}`),
     tile("Forward P/E", number(index.forward_pe, 1), `dividend yield ${percent(index.dividend_yield, 2)}`),
+    index.benchmark ? tile("Tracking error", percent(index.tracking_error), `${number(index.benchmark_gap, 2)} points from ${index.benchmark}`) : null,
   );
-  return [tiles, el("div", { class: "pair" }, levelCard(series), sectorCard(sectors)), screenerCard(constituents)];
+  return [...noticeCards(index), tiles, el("div", { class: "pair" }, levelCard(series), sectorCard(sectors)), screenerCard(constituents)];
+}
+
+function noticeCards(index) {
+  const current = (index.notices ?? []).filter((each) => each.effect !== "past");
+  const notices = index.held_because ? [{ effect: "held", finding: index.held_because }, ...current] : current;
+  if (!notices.length) return [];
+  const columns = [
+    ["It is", "effect", { show: (effect) => pill(effect, "warn") }],
+    ["Because", "finding", PROSE],
+  ];
+  return [card(`As of ${index.as_of}`, null, table(columns, notices))];
 }
 
 function levelCard(series) {

@@ -5,12 +5,14 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial, reduce
+from itertools import chain, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from headwater.ingest.correcting import Layout
 from headwater.ingest.deliveries import Delivery
 from headwater.ingest.reading import dates, headers, numbers
 from headwater.ingest.reading.formats import read_grid
@@ -32,6 +34,7 @@ class Reading:
     """The file's other columns."""
     lacking: list[str]
     """The declared columns that it does not have."""
+    layout: Layout
     batches: Iterator[pa.RecordBatch]
     """The declared columns and `_line`, with `_reason` and `_values` for each row that breaks a rule."""
 
@@ -55,8 +58,11 @@ def read_rows(
     # Headwater wrote a fetched file itself, so it has no footer, and its decimal mark is known.
     is_fetched = source_type != "files"
     rows = (_data_rows(table, each, untrimmed, is_fetched) for each in cells)
-    batches = _batches(table, delivery, grid, rows, screen, is_fetched)
-    return Reading(headers.undeclared(table, grid.header), headers.lacking(table, grid.header), batches)
+    first = list(islice(rows, 1))
+    first_row: dict[str, str | None] = next((row for each in first for row in each.slice(0, 1).to_pylist()), {})
+    layout = Layout(grid.header, {name: text for name, text in first_row.items() if name in table.columns})
+    batches = _batches(table, delivery, grid, chain(first, rows), screen, is_fetched)
+    return Reading(headers.undeclared(table, grid.header), headers.lacking(table, grid.header), layout, batches)
 
 
 def _untrimmed(table: SourceTable, *, is_from_database: bool) -> list[str]:

@@ -4,7 +4,8 @@ import math
 import threading
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from datetime import date
 from functools import cache
 from tempfile import TemporaryDirectory
@@ -23,15 +24,9 @@ Bar = dict[str, Any]
 
 RETRY_PAUSES_SECONDS = (1.0, 4.0)
 RATE_LIMIT_PAUSES_SECONDS = (5.0, 20.0, 60.0)
-_COLUMNS = {
-    "Open": "open",
-    "High": "high",
-    "Low": "low",
-    "Close": "close",
-    "Volume": "volume",
-    "Dividends": "dividends",
-    "Stock Splits": "stock_splits",
-}
+_COLUMNS = {"Open": "open", "High": "high", "Low": "low", "Close": "close", "Volume": "volume"}
+_NO_BAR: Bar = dict.fromkeys(_COLUMNS.values()) | {"dividends": 0.0, "stock_splits": 0.0}
+_HOST = "https://query2.finance.yahoo.com"
 
 
 class YahooError(Exception):
@@ -47,6 +42,8 @@ class History:
     currency: str | None
     bars: dict[date, Bar]
     """Closes are adjusted for splits and not for dividends. A bar can have a dividend or split, and no close."""
+    dividend_currencies: dict[date, str] = field(default_factory=dict)
+    """Of the dividends that are in another currency than the prices."""
 
 
 def new_session() -> Any:
@@ -73,7 +70,7 @@ class Yahoo:
     def require_network(self) -> None:
         """Any reply will do. Without this, every symbol would wait out its own timeouts."""
         try:
-            self._session.head("https://query2.finance.yahoo.com/", timeout=5)
+            self._session.head(f"{_HOST}/", timeout=5)
         except requests.exceptions.RequestException as error:
             raise TransientError(
                 f"cannot reach Yahoo ({type(error).__name__}). With no network, use `--offline` to leave it out, "
@@ -81,19 +78,10 @@ class Yahoo:
             ) from None
 
     def history(self, symbol: str, start: date) -> History:
-        def ask(ticker: Any) -> History:
-            frame = ticker.history(start=start.isoformat(), auto_adjust=False)
-            rows = frame[list(_COLUMNS)].rename(columns=_COLUMNS).to_dict("index") if len(frame) else {}
-            # The day at the exchange. In UTC, Tokyo's would be the day before.
-            bars = {at.date(): {name: _finite(value) for name, value in row.items()} for at, row in rows.items()}
-            if not any(bar["close"] for bar in bars.values()):
-                raise YahooError("Yahoo has no prices for it")
-            return History(ticker.get_history_metadata().get("currency"), bars)
-
-        return self._persevere(symbol, ask)
+        return self._persevere(symbol, lambda ticker: _history(ticker, start))
 
     def info(self, symbol: str) -> dict[str, Any]:
-        return self._persevere(symbol, lambda ticker: dict(ticker.info))
+        return self._persevere(symbol, _info)
 
     def _persevere(self, symbol: str, ask: Callable[[Any], T]) -> T:
         retries, slowdowns = iter(RETRY_PAUSES_SECONDS), iter(RATE_LIMIT_PAUSES_SECONDS)
@@ -109,8 +97,55 @@ class Yahoo:
                     sleep(pause)
             except Exception as error:  # an odd reply can raise anything from inside yfinance
                 if (pause := next(retries, None)) is None:
-                    raise YahooError(_explained(error)) from None
+                    raise YahooError(self._outage(symbol, error) or _explained(error)) from None
                 sleep(pause)
+
+    def _outage(self, symbol: str, error: Exception) -> str | None:
+        """yfinance never looks at the status of a chart's reply, so a server's error reads like a delisting."""
+        if isinstance(error, YFTickerMissingError):
+            with suppress(YFRateLimitError, requests.exceptions.RequestException):
+                chart = f"{_HOST}/v8/finance/chart/{symbol}"
+                status = YfData(session=self._session).get(chart, params={"range": "1d", "interval": "1d"}).status_code
+                return None if status in (200, 400, 404) else f"Yahoo answered {status}"
+        return None
+
+
+def _history(ticker: Any, start: date) -> History:
+    frame = ticker.history(start=start.isoformat(), auto_adjust=False)
+    rows = frame[list(_COLUMNS)].rename(columns=_COLUMNS).to_dict("index") if len(frame) else {}
+    # The day at the exchange. In UTC, Tokyo's would be the day before.
+    bars: dict[date, Bar] = {
+        at.date(): _NO_BAR | {name: _finite(value) for name, value in row.items()} for at, row in rows.items()
+    }
+    if not any(bar["close"] for bar in bars.values()):
+        raise YahooError("Yahoo has no prices for it")
+    history = History(ticker.get_history_metadata().get("currency"), bars)
+
+    # In the frame, an event in a hole is on the bar before it, and a dividend has lost its currency.
+    events, first_day = ticker._price_history, min(bars)
+    for at, ratio in events._splits.items():
+        if at.date() >= first_day:
+            bars.setdefault(at.date(), dict(_NO_BAR))["stock_splits"] = float(ratio)
+    dividends = events._dividends if events._dividends.ndim == 2 else events._dividends.to_frame("Dividends")
+    for at, dividend in dividends.iterrows():
+        if at.date() >= first_day:
+            bars.setdefault(at.date(), dict(_NO_BAR))["dividends"] += float(dividend["Dividends"])
+            currency = dividend.get("currency")
+            if isinstance(currency, str) and currency not in ("", history.currency):
+                history.dividend_currencies[at.date()] = currency
+    return history
+
+
+def _info(ticker: Any) -> dict[str, Any]:
+    try:
+        info = ticker.info
+    except Exception:
+        # Its last request is for the PEG ratio alone. If only that failed, the rest is there at a second look.
+        if (info := ticker.info) is None:
+            raise
+    if not info.get("currentPrice"):  # the summary was empty, and what is left would replace a whole snapshot
+        raise YahooError("Yahoo has no fundamentals for it")
+    return dict(info)
 
 
 def ask_all(

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from headwater.ingest.reading.headers import plain
-from headwater.market.yahoo.client import YahooError
+from headwater.market.exchanges import WHOLE_UNITS
 from headwater.project.sources import SourceTable
 
 
@@ -19,6 +19,16 @@ def snapshot(info: dict[str, Any], table: SourceTable) -> dict[str, Any]:
             row[name] = value if isinstance(value, str) else None
         elif isinstance(value, int | float) and math.isfinite(value):
             row[name] = datetime.fromtimestamp(value, UTC).date() if column.type == "date" else float(value)
-    if not row.get("current_price") and not row.get("market_cap"):
-        raise YahooError("Yahoo has no fundamentals for it")
+    if row.get("dividend_yield") and _is_yield_a_fraction(info):
+        row["dividend_yield"] *= 100
     return row
+
+
+def _is_yield_a_fraction(info: dict[str, Any]) -> bool:
+    """`info` is two replies in one. The quote's yield is a percent, and covers the summary's, which is a fraction."""
+    if "regularMarketPrice" not in info:
+        return True
+    rate = info.get("dividendRate")
+    if not isinstance(rate, int | float) or info.get("currency") in WHOLE_UNITS:
+        return False
+    return bool(0.5 < rate / info["currentPrice"] / info["dividendYield"] < 2)

@@ -3,41 +3,67 @@
 import math
 from bisect import bisect_left
 from collections.abc import Callable, Mapping
-from dataclasses import replace
-from datetime import date
+from dataclasses import dataclass
+from datetime import date, timedelta
+from itertools import pairwise
 
+from headwater.market.ticks import is_outside_range
 from headwater.market.yahoo.client import Bar, History, YahooError
 
 Bars = Mapping[date, Bar]
 
 OVERLAP_BARS = 6
 _PRICES = ("open", "high", "low", "close", "dividends")
+_NEARBY = timedelta(days=14)
 
 
-def update(fetch: Callable[[date], History], start: date, overlap: Bars, all_stored: Callable[[], Bars]) -> History:
-    """The bars to store. Starting from what is stored, and not from the clock, heals an outage of any length."""
+@dataclass(frozen=True)
+class Update:
+    currency: str | None
+    bars: dict[date, Bar]
+    """To store."""
+    doubt: str | None
+    """What was not taken as Yahoo gave it."""
+
+
+def update(fetch: Callable[[date], History], start: date, overlap: Bars, all_stored: Callable[[], Bars]) -> Update:
+    """Starting from what is stored, and not from the clock, heals an outage of any length."""
     if overlap:
         anchor = min(overlap)
-        recent = _without_strays(fetch(anchor), overlap)
-        if _agrees(recent.bars, overlap):
+        recent = fetch(anchor)
+        if not _outside_range(recent.bars) and _agrees(recent.bars, overlap):
             # The first bar is only compared: it may hold a dividend that was moved to it from an earlier day.
             later = {day: bar for day, bar in recent.bars.items() if day > anchor}
-            return replace(recent, bars=_with_closes(later, overlap))
-    stored = all_stored()
-    whole = _without_strays(fetch(start), stored)
-    fresh = _with_closes(whole.bars, stored)
-    return replace(whole, bars=_rescaled_leftovers(stored, fresh) | fresh)
+            return Update(recent.currency, _with_closes(later, overlap), None)
+
+    stored, whole = all_stored(), fetch(start)
+    impossible = _outside_range(whole.bars)
+    fresh = _with_closes(whole.bars | {day: whole.bars[day] | {"close": None} for day in impossible}, stored)
+    withdrawn = _withdrawn_splits(stored, fresh)
+    fresh |= {day: fresh[day] | {"stock_splits": stored[day]["stock_splits"]} for day in withdrawn}
+    doubts = [f"its close of {day} is outside the day's high and low, and is left out" for day in impossible]
+    doubts += [f"its split of {day} is gone, and is kept" for day in withdrawn]
+    return Update(whole.currency, _rescaled_leftovers(stored, fresh) | fresh, doubts[-1] if doubts else None)
 
 
-def _without_strays(history: History, stored: Bars) -> History:
-    """When Yahoo leaves a session out, yfinance puts its dividend or split on the bar before. Ours has it already."""
-    days, bars = sorted(history.bars), dict(history.bars)
-    for missing in stored.keys() - bars.keys():
-        if before := bisect_left(days, missing):
-            bar = bars[days[before - 1]]
-            strays = {name: 0.0 for name in ("dividends", "stock_splits") if bar[name] == stored[missing][name]}
-            bars[days[before - 1]] = bar | strays
-    return replace(history, bars=bars)
+def _outside_range(bars: Bars) -> list[date]:
+    return sorted(
+        day for day, bar in bars.items() if is_outside_range(*(bar[each] or 0 for each in ("close", "high", "low")))
+    )
+
+
+def _withdrawn_splits(stored: Bars, fresh: Bars) -> list[date]:
+    """Yahoo now and then loses a split. One that never happened goes with the jump that it had put in the closes."""
+    shared = sorted(stored.keys() & fresh.keys())
+    withdrawn = []
+    for before, day in pairwise(shared):
+        if not (ratio := stored[day]["stock_splits"]):
+            continue
+        is_reported = any(bar["stock_splits"] for other, bar in fresh.items() if abs(other - day) <= _NEARBY)
+        was_a_jump = abs(math.log(stored[day]["close"] / stored[before]["close"] / ratio)) < abs(math.log(ratio)) / 2
+        if not is_reported and not was_a_jump:
+            withdrawn.append(day)
+    return withdrawn
 
 
 def _agrees(fetched: Bars, stored: Bars) -> bool:
@@ -47,8 +73,9 @@ def _agrees(fetched: Bars, stored: Bars) -> bool:
         bar["stock_splits"] and bar["stock_splits"] != stored.get(day, {}).get("stock_splits")
         for day, bar in fetched.items()
     )
+    has_lost_split = any(stored[day]["stock_splits"] and not fetched[day]["stock_splits"] for day in shared)
     is_same = all(math.isclose(fetched[day]["close"], stored[day]["close"], rel_tol=1e-4) for day in shared)
-    return bool(shared) and is_same and not has_new_split
+    return bool(shared) and is_same and not has_new_split and not has_lost_split
 
 
 def _with_closes(bars: Bars, stored: Bars) -> dict[date, Bar]:

@@ -14,10 +14,10 @@ from sqlglot import exp
 
 from headwater.errors import TransientError, UsageError
 from headwater.ingest.fetching import Fetched, Request
-from headwater.market.definitions import Definition
-from headwater.market.exchanges import WHOLE_UNITS, exchange_of, last_closed_session, local_date
+from headwater.market.definitions import FOREVER, Definition
+from headwater.market.exchanges import WEEKDAYS, WHOLE_UNITS, exchange_of, last_closed_session, local_date
 from headwater.market.index_source import read_definitions
-from headwater.market.yahoo import fundamentals, prices
+from headwater.market.yahoo import dividends, fundamentals, prices
 from headwater.market.yahoo.client import Bar, History, Yahoo, YahooError, ask_all
 from headwater.project.spec import Spec
 from headwater.releases.ledger import now
@@ -44,6 +44,7 @@ class _Member:
     calendar: str
     start: date
     until: date
+    is_benchmark: bool = False
 
 
 def check(request: Request) -> None:
@@ -52,7 +53,7 @@ def check(request: Request) -> None:
 
 def fetch(request: Request) -> Fetched | None:
     options = _options(request)
-    sound, has_mistakes = read_definitions(request)
+    sound, has_mistakes = read_definitions(request, now().date())
     definitions = [each for each in sound if each.yahoo and not each.simulated]
     if not definitions:
         return None
@@ -61,7 +62,7 @@ def fetch(request: Request) -> Fetched | None:
         run.outcomes |= run.earlier
     members = _members(definitions, min(options.history_from, run.backfill_from or date.max))
     bars = run.prices(members)
-    snapshots = run.fundamentals(members)
+    snapshots = run.fundamentals({symbol: each for symbol, each in members.items() if not each.is_benchmark})
 
     currencies = {
         "USD",
@@ -74,8 +75,11 @@ def fetch(request: Request) -> Fetched | None:
     wanted = {WHOLE_UNITS.get(each, each) for each in currencies if each} - {"EUR"}
     rates = run.rates(sorted(wanted), min(each.start for each in members.values()) - timedelta(days=7))
 
-    tables = {"yahoo_prices": bars, "yahoo_fundamentals": snapshots, "yahoo_fx": rates}
-    return Fetched(tables | {"yahoo_fetches": list(run.outcomes.values())}) if run.has_asked else None
+    # A project's own copy of the source may not declare every column.
+    declared = request.source.tables["yahoo_fetches"].columns
+    fetches = [{name: outcome.get(name) for name in declared} for outcome in run.outcomes.values()]
+    tables = {"yahoo_prices": bars, "yahoo_fundamentals": snapshots, "yahoo_fx": rates, "yahoo_fetches": fetches}
+    return Fetched(tables) if run.has_asked else None
 
 
 def _options(request: Request) -> Options:
@@ -87,6 +91,7 @@ def _options(request: Request) -> Options:
 
 def _members(definitions: Iterable[Definition], history_from: date) -> dict[str, _Member]:
     members: dict[str, _Member] = {}
+    benchmarks: dict[str, _Member] = {}
     for index in definitions:
         start = min(history_from, index.base.day - timedelta(days=14)) if index.base else history_from
         for each in index.members:
@@ -94,7 +99,11 @@ def _members(definitions: Iterable[Definition], history_from: date) -> dict[str,
             members[each.symbol] = _Member(
                 each.calendar or known.calendar, min(start, known.start), max(each.until_date, known.until)
             )
-    return members
+        if index.benchmark and index.benchmark.yahoo:
+            # Its symbol names no exchange, so its day is taken to end at midnight UTC.
+            known = benchmarks.get(index.benchmark.symbol) or _Member(WEEKDAYS, start, FOREVER, is_benchmark=True)
+            benchmarks[index.benchmark.symbol] = replace(known, start=min(start, known.start))
+    return benchmarks | members
 
 
 class _Run:
@@ -103,6 +112,9 @@ class _Run:
         self.earlier = {
             (each["kind"], each["symbol"]): each for each in request.read("select * from bronze.yahoo_fetches")
         }
+        self._in_doubt = {each["symbol"] for each in request.read("select symbol from silver.suspect_jumps")}
+        self._in_doubt |= {symbol for (_, symbol), each in self.earlier.items() if each.get("doubt")}
+        """The symbols and currencies that are fetched in full at each run, so that they heal when Yahoo does."""
         self.outcomes: dict[tuple[str, str], dict[str, Any]] = {}
         self.has_asked = False
         self.backfill_from = request.interval[0].date() if request.interval and request.is_backfill else None
@@ -118,9 +130,9 @@ class _Run:
 
         def is_due(symbol: str) -> bool:
             newest = max(overlaps[symbol], default=date.min)
-            return (
-                symbol not in reaches or bool(self.backfill_from) or newest < min(closed[symbol], members[symbol].until)
-            )
+            if symbol not in reaches or symbol in self._in_doubt or self.backfill_from:
+                return True
+            return newest < min(closed[symbol], members[symbol].until)
 
         def finished(symbol: str, start: date) -> History:
             """Yahoo does not mark the bar of a session that is still open."""
@@ -130,21 +142,27 @@ class _Run:
             if any(bar["stock_splits"] for day, bar in history.bars.items() if day > newest):
                 # The older closes are already rescaled. Stored now, they would be out of step with the shares.
                 raise YahooError("it has split, and is fetched once there is a close after that")
-            return replace(history, bars=bars)
+            return dividends.in_own_currency(replace(history, bars=bars), self._yahoo.history)
 
-        def update(symbol: str) -> History:
+        def update(symbol: str) -> prices.Update:
             overlap = {} if symbol in wanted_whole else overlaps[symbol]
             own = f"where symbol = {exp.Literal.string(symbol).sql()}"
             stored = (lambda: self._stored_bars(own)[symbol]) if overlaps[symbol] or self.backfill_from else dict
             return prices.update(partial(finished, symbol), members[symbol].start, overlap, stored)
 
         # Yahoo drops a delisted company's history, so members who have left may fail for ever.
-        current = [symbol for symbol, member in members.items() if member.until >= closed[symbol]]
+        current = [
+            symbol for symbol, member in members.items() if member.until >= closed[symbol] and not member.is_benchmark
+        ]
         histories = self._each("prices", members, is_due, update, essential=current)
         for symbol in wanted_whole & histories.keys():
             self.outcomes["prices", symbol]["whole_on"] = self._at.date()
         for symbol, history in histories.items():
-            self.outcomes["prices", symbol] |= {"history_from": members[symbol].start, "currency": history.currency}
+            self.outcomes["prices", symbol] |= {
+                "history_from": members[symbol].start,
+                "currency": history.currency,
+                "doubt": history.doubt,
+            }
         return [
             {"symbol": symbol, "date": day, **bar}
             for symbol, each in histories.items()
@@ -171,10 +189,10 @@ class _Run:
         """A day's rate is final only once the day is over."""
         newest, today = self._newest("yahoo_fx", "currency"), self._at.date()
         newest = {currency: min(day, self.backfill_from or day) for currency, day in newest.items()}
-        starts = {
-            each: newest[each] - timedelta(days=7) if each in newest and self._reaches("rates", each, start) else start
-            for each in currencies
-        }
+        are_whole = (
+            {each for each in newest if self._reaches("rates", each, start)} - self._in_doubt - self._with_holes()
+        )
+        starts = {each: newest[each] - timedelta(days=7) if each in are_whole else start for each in currencies}
 
         def is_due(currency: str) -> bool:
             days = (today - timedelta(days=back) for back in (1, 2, 3))
@@ -226,12 +244,20 @@ class _Run:
                     log.info("Yahoo %s: %d of %d", kind, done, len(due))
         return found
 
+    def _with_holes(self) -> set[str]:
+        """The currencies whose stored rates stop for over a week, and go on."""
+        steps = (
+            "select currency, date, lag(date) over (partition by currency order by date) as before from bronze.yahoo_fx"
+        )
+        rows = self._request.read(f"select distinct currency from ({steps}) as t where before < date - 7")
+        return {each["currency"] for each in rows}
+
     def _last_close(self, member: _Member) -> date:
         return last_closed_session(member.calendar, self._at - _SETTLING)
 
     def _is_time_for_whole(self, symbol: str) -> bool:
         last = self.earlier["prices", symbol].get("whole_on") or date.min
-        return self._request.is_forced or self._at.date() - last >= _WHOLE_HISTORY_EVERY
+        return self._request.is_forced or symbol in self._in_doubt or self._at.date() - last >= _WHOLE_HISTORY_EVERY
 
     def _reaches(self, kind: str, symbol: str, start: date) -> bool:
         """Whether the history that is stored was asked for from that far back."""

@@ -1,0 +1,59 @@
+/*
+description: >
+  One row for each day with a level of both an index and its benchmark. `gap` is in the index's points, with the
+  benchmark scaled to meet it on their first day. A day is an outlier if the two returns differ by over 0.1%, and by
+  over six times their deviation on the 250 days before, of which there must be 20.
+key: [index_key, date]
+checks:
+  - name: the last two weeks are in step with the benchmark
+    severity: warning
+    sql: |
+      select days.index_key, days.date, days.difference, days.usual_difference
+      from gold.benchmark_days as days
+      inner join gold.benchmark_days as newest on days.index_key = newest.index_key and days.date > newest.date - 14
+      where days.is_outlier and newest.is_newest
+*/
+with levels as (
+    select
+        p.index_key,
+        p.date,
+        p.level,
+        b.close as benchmark_level,
+        p.level / lag(p.level) over days - b.close / lag(b.close) over days as difference,
+        p.level - b.close * first_value(p.level / b.close) over days as gap,
+        row_number() over days as day_number
+    from silver.indices as indices
+    inner join gold.index_performance as p on indices.index_key = p.index_key
+    inner join silver.prices as b on indices.benchmark = b.symbol and p.date = b.date
+    where not b.is_filled
+    window days as (partition by p.index_key order by p.date)
+),
+
+deviations as (
+    select
+        index_key,
+        date,
+        level,
+        benchmark_level,
+        difference,
+        gap,
+        day_number,
+        sqrt(252.0) * stddev(difference) over (partition by index_key order by date) as tracking_error,
+        stddev(difference) over (partition by index_key order by date rows between 250 preceding and 1 preceding)
+            as usual_difference
+    from levels
+)
+
+select
+    index_key,
+    date,
+    level,
+    benchmark_level,
+    difference,
+    gap,
+    tracking_error,
+    usual_difference,
+    case when day_number > 21 and abs(difference) > greatest(0.001, 6 * usual_difference) then true else false end
+        as is_outlier,
+    case when date = max(date) over (partition by index_key) then true else false end as is_newest
+from deviations
