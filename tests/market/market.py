@@ -47,3 +47,19 @@ def load_real(market, data, name):
         market.define(name, sorted(file.stem for file in folder.glob("prices/*")), weighting="price", cap=0.3)
     else:
         market.define(name, (data / "members/stoxx_usa_50.txt").read_text().split())
+
+
+def as_yfinance_saves(bars, download=None):
+    """From one symbol's closes, dividends and splits by date, with the defaults: adjusted, and in seven digits.
+
+    That is by `history()`, or by `download()` of that ticker.
+    """
+    factors = (1 - bars.dividends / bars.close.shift()).shift(-1).fillna(1)[::-1].cumprod()[::-1]
+    closes = bars.get("adj_close", bars.close * factors).astype("float32").astype(float)
+    frame = pd.DataFrame({"Open": closes, "High": closes * 1.01, "Low": closes * 0.99, "Close": closes, "Volume": 1000})
+    frame.index = pd.to_datetime(frame.index).rename("Date")
+    if not download:
+        events = {"Dividends": bars.dividends.to_numpy(), "Stock Splits": bars.stock_splits.to_numpy()}
+        return frame.assign(**events).tz_localize("America/New_York").to_csv().encode()
+    by_ticker = pd.concat({download: frame}, axis=1, names=["Ticker", "Price"])
+    return by_ticker.swaplevel(axis=1).sort_index(axis=1).to_csv().encode()

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from headwater.errors import ProjectError
+from headwater.market.corporate_actions import Actions
 from headwater.market.definitions import Definition
 from headwater.market.exchanges import _SUFFIXES, WHOLE_UNITS, calendar_names, open_days
 from headwater.project.spec import parse_yaml
@@ -21,11 +22,39 @@ from headwater.project.spec import parse_yaml
         ("members: [{symbol: A, form: 2024-01-01}]", "unknown key 'form'. Did you mean 'from'"),
         ("members: [{symbol: A, from: 01/02/2024}]", "x.yaml:3: from: .*2024"),
         ("members: [{symbol: A, from: 20240102}]", "x.yaml:3: from: .*20240102"),
+        ("members: [A]\nrebalance: monthly", "x.yaml:4: rebalance is for equal and custom weights"),
+        ("weighting: custom\nmembers:\n- {symbol: A, weight: 1}\n- B", "x.yaml:6: give B a weight"),
+        ("members: [{symbol: A, weight: 1}]", "a member's weight needs `weighting: custom`"),
+        ("weighting: price\nmembers: [{symbol: A, shares: 5}]", "a member's shares need"),
+        ("weighting: cap\nmembers: [{symbol: A, float: 0.5}]", "a member's float needs"),
+        ("members: [{symbol: A, float: 35}]", "float: input should be less than or equal to 1"),
     ],
 )
 def test_a_mistake_in_a_definition_is_named(lines, message):
     with pytest.raises(ProjectError, match=message):
         parse_yaml(Definition, f"name: X\ncurrency: USD\n{lines}", "x.yaml")
+
+
+@pytest.mark.parametrize(
+    ("kind", "entries", "message"),
+    [
+        ("special_dividends", ["symbol: A, amount: 1", "symbol: a, amount: 2"], "x.yaml:3: A is listed twice"),
+        ("spin_offs", ["symbol: A, ratio: 1"], "x.yaml:2: 'price' is missing"),
+        ("ticker_changes", ["symbol: A, to: B", "symbol: A, to: C"], "A has changed its ticker already"),
+        ("ticker_changes", ["symbol: A, to: B", "symbol: B, to: A"], "A was given up"),
+        ("ticker_changes", ["symbol: A.L, to: A.AS"], "A.AS is on another exchange"),
+    ],
+)
+def test_a_mistake_in_a_corporate_action_is_named(kind, entries, message):
+    lines = [f"{kind}:", *(f"- {{date: 2024-01-02, {each}}}" for each in entries)]
+    with pytest.raises(ProjectError, match=message):
+        parse_yaml(Actions, "\n".join(lines), "x.yaml")
+
+
+def test_a_ticker_that_changed_twice_is_todays_from_each_day_on():
+    changes = "[{symbol: B, date: 2024-06-03, to: C}, {symbol: A, date: 2024-01-02, to: B}]"
+    actions = parse_yaml(Actions, f"spin_offs:\nticker_changes: {changes}", "x.yaml").spec
+    assert (actions.new_symbols(), actions.new_symbols(by=date(2024, 2, 1))) == ({"A": "C", "B": "C"}, {"A": "B"})
 
 
 def test_a_member_change_on_adjacent_days_still_meets_the_cap():

@@ -66,3 +66,12 @@ def test_corrections_roundings_and_splits_are_not_doubted(tmp_path, bars):
         deliver(market, name, **columns)
         assert not ingest(market, name).has_refusals, name
         assert first_close(market) == pytest.approx(columns["closes"].iloc[0])
+
+
+def test_a_file_that_loses_a_split_and_its_adjustment_is_doubted(tmp_path, bars):
+    market, closes = Market(tmp_path), bars["Close"]
+    splits = pd.Series(0.0, closes.index)
+    deliver(market, "whole", closes, splits=splits.mask(splits.index == "2021-06-01", 1.25))
+    ingest(market, "whole")
+    deliver(market, "lost", closes.mask(closes.index < "2021-06-01", closes * 1.25), splits=splits)
+    assert "it has no split of ALV.DE on 2021-06-01, where one is stored" in ingest(market, "lost").message

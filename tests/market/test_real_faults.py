@@ -1,10 +1,12 @@
 """Real data in the states that lead a pipeline to publish wrong numbers."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from tests.market.market import Market, load_real
+from tests.market.market import Market, as_yfinance_saves, load_real
 
 pytestmark = pytest.mark.long
 
@@ -46,6 +48,24 @@ def test_us_prices_in_pieces_give_the_index_of_one_delivery(us_in_one_delivery, 
             pd.testing.assert_series_equal(
                 market.levels(key, column), us_in_one_delivery.levels(key, column), rtol=1e-9
             )
+
+
+@pytest.mark.parametrize("saved", ["on their last day", "months later", "months later, without time zones"])
+def test_us_prices_as_yfinance_saves_them_give_the_index_of_those_as_traded(
+    us_in_one_delivery, market_data, tmp_path, saved
+):
+    market = Market(tmp_path)
+    load_real(market, market_data, "us")
+    market.remove("data/inbox/prices")
+    for symbol, bars in pd.read_csv(market_data / "us/prices.csv", index_col="date").groupby("symbol"):
+        content = as_yfinance_saves(bars.drop(columns="adj_close") if saved == "on their last day" else bars)
+        market.drop(f"prices/{symbol}.csv", re.sub(rb" 00:00:00-0\d:00", b"", content) if "zones" in saved else content)
+    market.run()
+    assert market.status("ingest_stoxx_files").reasons == []
+    for column in ("level", "gross_level"):
+        gap = (market.levels("us", column) - us_in_one_delivery.levels("us", column)).abs().max(skipna=False)
+        print(f"US, saved {saved}: {column} within {gap:.6f} points")
+        assert gap < 0.001
 
 
 # For each fault, the dates that hold its index. With none, it must give its fixed twin's returns.

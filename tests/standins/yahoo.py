@@ -19,7 +19,7 @@ class Replay(requests.Session):
         self.now = None
         self.charts = {file.name.split("-")[1]: self.recorded(file.name) for file in folder.glob("chart-[A-Z]*")}
         self.faults = defaultdict(list)
-        """By a part of the path: a status or an exception for each of its next requests."""
+        """By a part of the path: a status, a status and a body, or an exception for each of its next requests."""
         self.asked = []
         self.at_once = self.most_at_once = 0
         self._lock = threading.Lock()
@@ -51,6 +51,8 @@ class Replay(requests.Session):
         return reply
 
     def _fault(self, status):
+        if isinstance(status, tuple):
+            return status
         bodies = {404: self.recorded("chart-404-delisted-SIX.json"), 429: "Edge: Too Many Requests"}
         return status, bodies.get(status, "<html>Internal Server Error</html>")
 
@@ -101,3 +103,24 @@ class Replay(requests.Session):
         quote = self.chart(symbol)["indicators"]["quote"][0]
         for name in PRICES:
             quote[name][self.position(symbol, day)] = None
+
+    def leave_out(self, symbol, first, last):
+        chart, sessions = self.chart(symbol), slice(self.position(symbol, first), self.position(symbol, last) + 1)
+        for series in (
+            chart["timestamp"],
+            *(each for [part] in chart["indicators"].values() for each in part.values()),
+        ):
+            del series[sessions]
+
+    def scale(self, symbol, factor, before):
+        quote, end = self.chart(symbol)["indicators"]["quote"][0], self.position(symbol, before)
+        for name in PRICES:
+            quote[name][:end] = [each * factor for each in quote[name][:end]]
+
+    def add_rates(self, currency, per_eur):
+        """On Microsoft's days."""
+        self.charts[symbol := f"EUR{currency}=X"] = copy.deepcopy(self.charts["MSFT"])
+        chart = self.chart(symbol)
+        del chart["events"]
+        chart["meta"]["currency"] = currency
+        chart["indicators"]["quote"][0] |= {name: [per_eur] * len(chart["timestamp"]) for name in PRICES}

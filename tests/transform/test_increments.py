@@ -1,7 +1,7 @@
 """After any changes, every table of the stock pipeline equals its SELECT run from scratch, on every engine."""
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 
 import duckdb
 import exchange_calendars
@@ -36,6 +36,7 @@ class Story:
     def __init__(self, seed, market):
         self.rng, self.market, self.files = np.random.default_rng(seed), market, 0
         self.today, self.edits = pd.Timestamp(FIRST_END), list(EDITS)
+        self.actions = defaultdict(list)
         self.bars = pd.concat([self.draw_bars(*each) for each in SYMBOLS.items()], ignore_index=True)
         days = pd.bdate_range("2023-02-20", "2024-12-31")
         walks = np.exp(self.rng.normal(0, 0.004, (len(days), 3)).cumsum(axis=0)) * [1.1, 0.85, 160]
@@ -63,6 +64,7 @@ class Story:
     def snapshot(self, symbol, day):
         figures = ("sharesOutstanding", "forwardPE", "priceToBook", "grossMargins", "currentPrice", "beta")
         values = {name: self.rng.lognormal(2, 0.5) for name in figures if self.rng.random() < 0.9}
+        values["financialCurrency"] = self.rng.choice(["USD", "JPY"])
         return {"symbol": symbol, "date": day, "sector": self.rng.choice(["Energy", "Technology"]), **values}
 
     def send(self, folder, frame):
@@ -119,7 +121,35 @@ class Story:
             f"{{symbol: {leaver}, until: {self.day().date()}}}",
         ]
         weighting, currency = self.rng.choice(["cap", "price", "equal"]), self.rng.choice(["USD", "EUR"])
-        self.market.define(key or self.rng.choice(list("abcd")), members, currency, weighting=weighting, cap=0.3)
+        settings = {"weighting": weighting, "cap": 0.3, "benchmark": self.symbol()}
+        if weighting == "equal":
+            settings["rebalance"] = self.rng.choice(["daily", "monthly", "quarterly"])
+        self.market.define(key or self.rng.choice(list("abcd")), members, currency, **settings)
+
+    def corporate_action(self):
+        """A small one, which holds nothing whatever the closes do."""
+        symbol, day = self.symbol(), self.day()
+        close = self.bars.close[(self.bars.symbol == symbol) & (self.bars.date >= day)].iloc[0]
+        kind = self.rng.choice(["spin_offs", "rights_issues"])
+        self.actions[kind].append(f"{{symbol: {symbol}, date: {day.date()}, ratio: 0.03, price: {close / 2}}}")
+        self.write_actions()
+
+    def ticker_change(self):
+        """The old ticker has the bars that have been kept back too."""
+        symbol, day = self.rng.choice(["S0", "S1", "S2"]), self.day()
+        old = self.bars[(self.bars.symbol == symbol) & (self.bars.date < day)].assign(symbol=f"OLD{self.files}")
+        self.actions["ticker_changes"].append(f"{{symbol: OLD{self.files}, date: {day.date()}, to: {symbol}}}")
+        self.send("prices", old.drop(columns="is_sent"))
+        self.write_actions()
+
+    def write_actions(self):
+        lines = (f"{kind}: [{', '.join(entries)}]" for kind, entries in self.actions.items())
+        self.market.write("include/indices/_actions.yaml", "\n".join(lines))
+
+    def dividend_without_close(self):
+        self.send(
+            "prices", pd.DataFrame([{"symbol": self.symbol(), "date": self.day(), "close": None, "dividends": 0.2}])
+        )
 
     def fundamentals(self):
         self.send("fundamentals", pd.DataFrame([self.snapshot(self.symbol(), self.day())]))
@@ -167,7 +197,8 @@ def test_every_table_equals_a_build_from_scratch(seed, engine, tmp_path, request
         story = Story(seed, market)
         story.check()
         kinds = ["late_rows", "correction", "split", "change_members", "fundamentals", "new_rate", "edit"]
-        events, in_part = list(story.rng.permutation(kinds * 2 + ["new_days"] * 4)), Counter()
+        rarer = ["corporate_action", "corporate_action", "ticker_change", "dividend_without_close"]
+        events, in_part = list(story.rng.permutation(kinds * 2 + rarer + ["new_days"] * 4)), Counter()
         while events:
             for _ in range(min(len(events), story.rng.integers(1, 4))):
                 getattr(story, event := events.pop())()

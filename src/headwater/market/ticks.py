@@ -10,6 +10,7 @@ Prices = NDArray[np.float64]
 MOST_PLACES = 4
 _FLOAT32 = 1.2e-7
 """Yahoo keeps seven digits, so that 15.6 comes as 15.600000381."""
+_EXACT = 1e-12
 _MOST_DIGITS = 5
 """Of a price whose ticks are finer than cents."""
 _NEARLY_ALL = 0.9
@@ -36,11 +37,14 @@ def is_outside_range(close: Any, high: Any, low: Any) -> Any:
 def places(prices: Prices) -> int:
     """How many decimals the first and nearly all others have. Over MOST_PLACES, they are not counted.
 
-    >>> places(np.array([15.600000381, 15.25])), places(np.array([96.059601, 100]))
+    >>> places(np.array([15.600000381, 15.25])), places(np.array([96.05963, 100]))
     (2, 5)
     """
     for count in range(MOST_PLACES + 1):
-        fits = np.abs(prices - prices.round(count)) <= _FLOAT32 * prices
+        noise = _FLOAT32 * prices
+        # Where the noise is about as large as a tick, any number would fit within it.
+        tolerance = np.where(noise < 10.0**-count / 4, noise, _EXACT * prices)
+        fits = np.abs(prices - prices.round(count)) <= tolerance
         if not len(fits) or (fits[0] and fits.mean() >= _NEARLY_ALL):
             return count
     return MOST_PLACES + 1
@@ -48,14 +52,12 @@ def places(prices: Prices) -> int:
 
 def could_be_quotes(prices: Prices) -> bool:
     whole_digits = len(str(int(np.median(prices))))
-    if whole_digits >= _MOST_DIGITS:  # seven digits cannot show its cents
-        return places(prices) == 0
     return places(prices) <= max(_MOST_DIGITS - whole_digits, 2)
 
 
 def were_rounded(prices: Prices) -> bool:
     """By whoever saved them, which hides whether they were on ticks before."""
-    return bool(np.all(np.abs(prices - prices.round(places(prices))) <= 1e-12 * prices))
+    return bool(np.all(np.abs(prices - prices.round(places(prices))) <= _EXACT * prices))
 
 
 def are_near_cents(prices: Prices) -> bool:

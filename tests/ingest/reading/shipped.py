@@ -4,6 +4,8 @@ from datetime import datetime
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
+import pyarrow as pa
+
 from headwater.ingest.deliveries import Delivery
 from headwater.ingest.reading.archives import unpacked
 from headwater.ingest.reading.reader import read_rows
@@ -16,15 +18,18 @@ LIMIT_MEGABYTES = 2
 SAVED = datetime.fromisoformat("2026-01-01")
 
 
-def read(content, name="prices/SAP.DE.csv", table="file_prices", saved_at=SAVED, is_from_0_2=False, **settings):
+def read(*arguments, **settings):
+    return read_whole(*arguments, **settings)[0].to_pylist()
+
+
+def read_whole(content, name="prices/SAP.DE.csv", table="file_prices", saved_at=SAVED, is_from_0_2=False, **settings):
+    """Its rows as one Arrow table, and its layout."""
     table = (TABLES[table] if isinstance(table, str) else table).model_copy(update=settings)
     delivery = Delivery(1, "table", name, "", saved_at, max(saved_at, SAVED), is_from_0_2=is_from_0_2)
     screen = import_function(ROOT, table.screen) if table.screen else None
     with NamedTemporaryFile() as file:
         Path(file.name).write_bytes(content if isinstance(content, bytes) else content.encode())
         with unpacked(name, Path(file.name), lambda _: LIMIT_MEGABYTES) as (inner, path):
-            return [
-                row
-                for batch in read_rows(table, delivery, path, screen, name=inner).batches
-                for row in batch.to_pylist()
-            ]
+            reading = read_rows(table, delivery, path, screen, name=inner)
+            batches = list(reading.batches)
+    return pa.Table.from_batches(batches) if batches else pa.table({}), reading.layout

@@ -162,9 +162,7 @@ def test_a_split_whose_bar_has_no_close_yet_waits_for_one(market):
 @pytest.mark.parametrize("force", [False, True])
 def test_a_dividend_counts_once_when_yahoo_drops_its_session(market, force):
     market.at("2021-02-18 23:00")
-    chart, at = market.yahoo.chart("MSFT"), market.yahoo.position("MSFT", "2021-02-17")
-    for series in (chart["timestamp"], *(each for [part] in chart["indicators"].values() for each in part.values())):
-        del series[at]
+    market.yahoo.leave_out("MSFT", "2021-02-17", "2021-02-17")
     market.at("2021-02-19 23:00", force=force)
     assert market.rows("select date from bronze.yahoo_prices where dividends > 0") == [(date(2021, 2, 17),)]
 
@@ -194,24 +192,24 @@ def test_a_lasting_429_on_fundamentals_is_waited_out_once_and_prices_are_kept(ma
 
 def test_a_bar_with_no_prices_keeps_its_dividend_once_and_never_replaces_a_good_one(market):
     whole = copy.deepcopy(market.yahoo.charts["MSFT"])
-    dividends = "select date, dividends from bronze.yahoo_prices where dividends > 0"
     market.yahoo.blank("MSFT", "2021-02-17")
     market.at("2021-02-19 23:00")
     assert date(2021, 2, 17) not in market.closes("MSFT")
-    assert market.rows(dividends) == [(date(2021, 2, 18), 0.56)]
+    assert dividends(market) == [(date(2021, 2, 18), 0.56)]
 
     market.yahoo.charts["MSFT"] = whole
     market.at("2021-02-22 23:00")
     good = market.closes("MSFT")
     market.yahoo.blank("MSFT", "2021-02-17")
     market.at("2021-02-22 23:30", force=True)
-    assert (market.closes("MSFT"), market.rows(dividends)) == (good, [(date(2021, 2, 17), 0.56)])
+    assert (market.closes("MSFT"), dividends(market)) == (good, [(date(2021, 2, 17), 0.56)])
 
 
 FAULTS = {
     "404": (404, "Yahoo has no prices for it"),
     "429": (429, "Yahoo kept answering 429, too many requests"),
     "500": (500, "Yahoo's reply could not be used (JSONDecodeError)"),
+    "500 as JSON": ((500, {"chart": {"result": None, "error": {"description": "Internal"}}}), "Yahoo answered 500"),
     "timeout": (exceptions.Timeout("slow"), "Yahoo did not answer in time"),
     "reset": (exceptions.ConnectionError("reset"), "Yahoo's reply could not be used (ConnectionError)"),
 }
@@ -314,3 +312,107 @@ def test_a_bar_keeps_its_local_day_where_utc_is_a_day_behind(market):
     market.define("sydney", ["APS.AX"], "AUD")
     market.at("2021-02-02 09:45")
     assert market.closes("APS.AX") == {date(2021, 2, 2): 7}
+
+
+def dividends(market):
+    return market.rows("select date, dividends from bronze.yahoo_prices where dividends > 0 order by date")
+
+
+def test_the_dividends_in_a_hole_count_on_the_bar_after_it(market):
+    market.yahoo.leave_out("MSFT", "2021-02-10", "2021-05-28")
+    market.at("2021-06-04 23:00")
+    assert dividends(market) == [(date(2021, 6, 1), 1.12)]
+
+
+@pytest.mark.parametrize(("quoted", "paid", "factor"), [("GBp", "USD", 75), ("GBp", "GBP", 100), ("USD", "EUR", 1.2)])
+def test_a_dividend_in_another_currency_is_converted(market, quoted, paid, factor):
+    market.yahoo.add_rates("USD", 1.2)
+    market.yahoo.add_rates("GBP", 0.9)
+    market.yahoo.chart("MSFT")["meta"]["currency"] = quoted
+    min(market.yahoo.chart("MSFT")["events"]["dividends"].values(), key=lambda each: each["date"])["currency"] = paid
+    market.at("2021-06-04 23:00")
+    assert dividends(market) == [(date(2021, 2, 17), pytest.approx(0.56 * factor)), (date(2021, 5, 19), 0.56)]
+
+
+def test_without_a_rate_for_its_dividend_a_symbol_stores_nothing(market):
+    for each in market.yahoo.chart("MSFT")["events"]["dividends"].values():
+        each["currency"] = "CHF"
+    market.at("2021-06-04 23:00")
+    assert market.closes("MSFT") == {}
+    assert "its dividends need the" in market.failures()["MSFT"]
+
+
+EMPTY_QUOTE = (200, {"quoteResponse": {"result": []}})
+QUOTE_WITHOUT_YIELD = (200, {"quoteResponse": {"result": [{"symbol": "AAPL", "regularMarketPrice": 244.6}]}})
+
+
+@pytest.mark.parametrize(
+    "faults",
+    [{}, {"v7/finance/quote": EMPTY_QUOTE}, {"v7/finance/quote": QUOTE_WITHOUT_YIELD}, {"timeseries": 500}],
+    ids=["whole", "no quote", "no yield in the quote", "no PEG ratio"],
+)
+def test_a_snapshots_yield_is_a_percent_whichever_replies_came(market, faults):
+    market.define("chips", ["AAPL"])
+    market.yahoo.faults |= {path: [fault] * 9 for path, fault in faults.items()}
+    market.edit("include/sources/stoxx_yahoo.yaml", "2021-01-01", "2020-01-01")
+    market.at("2020-11-06 23:00")
+    assert market.rows("select dividend_yield from bronze.yahoo_fundamentals") == [(pytest.approx(0.41),)]
+
+
+def test_a_market_cap_without_its_summary_is_no_snapshot(market):
+    market.define("chips", ["MSFT", "NVDA", "AAPL"])
+    market.yahoo.faults["quoteSummary/AAPL"] = [(200, {"quoteSummary": {"result": []}})] * 9
+    market.at("2021-02-05 23:00")
+    assert market.rows("select * from bronze.yahoo_fundamentals") == []
+    assert market.failures("fundamentals")["AAPL"] == "Yahoo has no fundamentals for it"
+
+
+def test_a_symbol_that_holds_its_index_is_fetched_in_full_until_yahoo_mends_it(market):
+    market.yahoo.scale("MSFT", 100, before="2021-02-05")
+    market.at("2021-03-05 23:00", whole=True)
+    assert market.control is None
+    market.yahoo.scale("MSFT", 0.01, before="2021-02-05")
+    market.at("2021-03-06 09:45", whole=True)
+    assert (market.starts("MSFT"), market.starts("NVDA"), market.control["indexes"]) == (["2021-01-01"], [], ["chips"])
+    market.at("2021-03-08 23:00")
+    assert market.starts("MSFT") == ["2021-02-26"]
+
+
+def test_a_close_outside_its_range_is_left_out_and_named_until_yahoo_mends_it(market):
+    market.at("2021-03-01 23:00")
+    closes, at = (
+        market.yahoo.chart("MSFT")["indicators"]["quote"][0]["close"],
+        market.yahoo.position("MSFT", "2021-03-02"),
+    )
+    closes[at] *= 0.8
+    market.at("2021-03-19 23:00", whole=True)
+    assert date(2021, 3, 2) not in market.closes("MSFT")
+    assert any("its close of 2021-03-02 is outside" in each for each in market.status("transform_stoxx_silver").notices)
+    closes[at] /= 0.8
+    market.at("2021-03-20 09:45")
+    assert market.closes("MSFT") == market.recorded("MSFT", date(2021, 3, 19))
+    assert market.rows("select * from bronze.yahoo_fetches where doubt is not null") == []
+
+
+@pytest.mark.parametrize("factor", [4, 1], ids=["and its adjustment", "alone"])
+def test_a_split_that_yahoo_loses_changes_no_level(market, factor):
+    market.define("chips", ["NVDA", "MSFT"], weighting="price")
+    market.at("2021-07-22 23:00", whole=True)
+    before = market.levels("chips")
+    del market.yahoo.chart("NVDA")["events"]["splits"]
+    market.yahoo.scale("NVDA", factor, before="2021-07-20")
+    market.at("2021-07-23 23:00", whole=True)
+    assert market.levels("chips")[:-1].to_list() == pytest.approx(before.to_list())
+    assert any("its split of 2021-07-20 is gone" in each for each in market.status("transform_stoxx_silver").notices)
+
+
+def test_a_benchmark_comes_from_yahoo_the_next_day_and_a_new_ticker_from_its_day_on(market):
+    market.yahoo.charts |= {"^CHIPS": market.yahoo.charts["MSFT"], "NEW": market.yahoo.charts["MSFT"]}
+    market.define("chips", ["MSFT"], weighting="price", benchmark="^CHIPS")
+    market.write("include/indices/_actions.yaml", "ticker_changes: [{symbol: MSFT, date: 2021-03-08, to: NEW}]")
+    market.at("2021-03-05 23:00", whole=True)
+    root = market.store.get("stoxx_indices/chips")
+    assert (root["as_of"], root["benchmark_date"], market.starts("NEW")) == ("2021-03-05", "2021-03-04", [])
+    assert (root["tracking_error"], list(market.failures("fundamentals"))) == (pytest.approx(0, abs=1e-9), ["MSFT"])
+    market.at("2021-03-08 23:00", whole=True)
+    assert (market.starts("MSFT"), market.store.get("stoxx_indices/chips")["as_of"]) == ([], "2021-03-08")
