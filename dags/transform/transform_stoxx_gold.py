@@ -102,7 +102,10 @@ with DAG(
     gold_scores = StepOperator(task_id="scores")
     gold_index_days = StepOperator(
         task_id="index_days",
-        inlets=[asset("silver.indices")],
+        inlets=[
+            asset("silver.indices"),
+            asset("silver.members"),
+        ],
     )
     gold_scores_quarterly = StepOperator(
         task_id="scores_quarterly",

@@ -58,7 +58,10 @@ with DAG(
     silver_moved_events = StepOperator(
         task_id="moved_events",
         inlets=[
+            asset("bronze.calendar_days"),
             asset("bronze.file_prices"),
+            asset("bronze.listings"),
+            asset("bronze.ticker_changes"),
             asset("bronze.yahoo_prices"),
         ],
     )
@@ -148,6 +151,7 @@ with DAG(
     silver_price_trends = StepOperator(task_id="price_trends")
     silver_signals_daily = StepOperator(task_id="signals_daily")
     silver_holdings = StepOperator(task_id="holdings")
+    silver_reported_shares = StepOperator(task_id="reported_shares")
     silver_share_counts = StepOperator(task_id="share_counts")
     silver_shares = StepOperator(task_id="shares")
     silver_suspect_moves = StepOperator(task_id="suspect_moves")
@@ -183,6 +187,7 @@ with DAG(
             asset("silver.prices"),
             asset("silver.rebased_bars"),
             asset("silver.renamed_bars"),
+            asset("silver.reported_shares"),
             asset("silver.securities"),
             asset("silver.share_counts"),
             asset("silver.shares"),
@@ -221,7 +226,8 @@ with DAG(
     [silver_actions, silver_year_ends] >> silver_price_trends
     [silver_dividends, silver_mixed_multiples] >> silver_signals_daily
     [silver_members, silver_signals_daily] >> silver_holdings
-    silver_signals_daily >> silver_share_counts
+    silver_signals_daily >> silver_reported_shares
+    silver_reported_shares >> silver_share_counts
     silver_share_counts >> silver_shares
     [silver_price_trends, silver_share_counts] >> silver_suspect_moves
     [silver_indices, silver_shares] >> silver_symbol_notices

@@ -28,8 +28,11 @@ tables:
       # A corrected close must not erase its day's dividend or split. To erase one, deliver a 0.
       dividends: {type: double, min: 0, keeps_value: true, aliases: [dividend]}
       stock_splits: {type: double, min: 0, keeps_value: true, aliases: [splits]}
-      # Worked out from adj_close, in a file that has no dividends.
+      # `correct` works these out from the whole file: the dividends that only adj_close shows, the day of the last
+      # split that the file reports after the row, and whether Yahoo has adjusted the file for the row's split.
       implied_dividends: {type: double, min: 0, keeps_value: true}
+      later_split_on: {type: date, keeps_value: true}
+      is_split_applied: boolean
 
   # Yahoo's `info` keys, in Yahoo's units. Case and underscores do not matter, so forward_pe is forwardPE.
   file_fundamentals:

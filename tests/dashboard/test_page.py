@@ -40,7 +40,7 @@ def test_both_views_draw_what_is_served_and_names_stay_text(page, tmp_path):
         for symbol, both in zip("ABC", ((50, 40), (30, 33), (20, 17)), strict=True)
         for day, close in zip((2, 3), both, strict=True)
     ]
-    market.drop("prices/a.csv", "\n".join(["symbol,date,close", *closes, f"A,2024-01-04,{NAME}"]))
+    market.drop("prices/a.csv", "\n".join(["symbol,date,close", *closes, f"A,2024-01-04,{NAME}", "C,2024-01-04,17"]))
     rows = [
         ("symbol", "date", "longName", "sector"),
         ("A", "2024-01-02", NAME, SECTOR),
@@ -65,6 +65,7 @@ def test_both_views_draw_what_is_served_and_names_stay_text(page, tmp_path):
     assert page.locator(".chart").first.evaluate("chart => chart.data[2].y") == pytest.approx([0, -0.1])
     assert "<ahref='http://127.0.0.1:1/'>Tech</a>-20.00%" in page.locator(".treemap .slicetext").all_text_contents()
     assert column(page, "Screener", 2)[0] == NAME
+    assert column(page, "As of 2024-01-03", 2) == ["2024-01-04 is left out for want of bars."]
     for expected in ("BCA", "ACB"):
         page.get_by_role("region", name="Screener").get_by_role("button", name="Day").click()
         assert "".join(column(page, "Screener", 1)) == expected

@@ -102,3 +102,30 @@ def test_a_replacement_that_lacks_a_filled_column_is_doubted_too(full):
     full.drop("items/items.csv", "item,shop,cost\n" + "\n".join(f"item{number},north,1" for number in range(100)))
     assert "it has no column 'price'" in full.run()[INGEST, "notify"].message
     assert full.rows("select count(price) from bronze.items") == [(100,)]
+
+
+IN_CENTS = """
+    import pyarrow.compute as pc
+    from headwater.ingest.correcting import Corrected
+
+    def correct(rows, layout):
+        if "cents" not in layout.header:
+            return Corrected()
+        in_euros = rows.set_column(rows.schema.get_field_index("price"), "price", pc.divide(rows["price"], 100))
+        return Corrected(in_euros, "its cents have decimals." if "." in layout.first_row["price"] else None)
+"""
+
+
+def test_a_table_can_correct_a_files_rows_and_doubt_them_also_when_the_stage_is_read_again(shop):
+    shop.write("include/in_cents.py", IN_CENTS)
+    shop.edit(SOURCE, "key: [item]", "key: [item]\n    correct: include.in_cents:correct")
+    shop.edit(SOURCE, "min: 0", "min: 0, aliases: [cents]")
+    shop.stock("apple,north,1.5")
+    shop.drop("items/till.csv", "item,shop,cents\npear,north,250")
+    shop.drop("items/odd.csv", "item,shop,cents\nfig,north,2.5")
+    shop.attempt()
+    assert shop.served_shops() == {"north": {"apple": 1.5, "pear": 2.5}}
+    assert "items/odd.csv: its cents have decimals." in shop.status(INGEST).reasons[0]
+    shop.act(INGEST, "accept", delivery=3, by="ada")
+    shop.act(INGEST, "replay")
+    assert shop.served_shops() == {"north": {"apple": 1.5, "pear": 2.5, "fig": 0.025}}

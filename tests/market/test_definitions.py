@@ -22,6 +22,7 @@ from headwater.project.spec import parse_yaml
         ("members: [{symbol: A, form: 2024-01-01}]", "unknown key 'form'. Did you mean 'from'"),
         ("members: [{symbol: A, from: 01/02/2024}]", "x.yaml:3: from: .*2024"),
         ("members: [{symbol: A, from: 20240102}]", "x.yaml:3: from: .*20240102"),
+        ("members: [{symbol: A, until: 2024-01-05}, {symbol: B, from: 2024-03-01}]", "no members after 2024-01-05"),
         ("members: [A]\nrebalance: monthly", "x.yaml:4: rebalance is for equal and custom weights"),
         ("weighting: custom\nmembers:\n- {symbol: A, weight: 1}\n- B", "x.yaml:6: give B a weight"),
         ("members: [{symbol: A, weight: 1}]", "a member's weight needs `weighting: custom`"),

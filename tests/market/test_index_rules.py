@@ -244,7 +244,7 @@ def test_a_day_with_a_quarter_of_its_bars_is_published_once_the_rest_arrive(tmp_
     market.run()
     waiting = market.store.get("stoxx_indices/four")
     assert (waiting["as_of"], waiting["level"], waiting["is_old"]) == (before["as_of"], before["level"], True)
-    assert [each["finding"] for each in waiting["notices"]] == ["2024-06-28 is left out until more of its bars come."]
+    assert [each["finding"] for each in waiting["notices"]] == ["2024-06-28 is left out for want of bars."]
 
     market.drop_closes(closes[-1:][list("BCD")], "late.csv")
     market.run()

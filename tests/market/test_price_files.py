@@ -120,3 +120,32 @@ def test_only_a_row_that_fails_on_its_prices_gives_up_its_events():
     )
     assert list(loaded.index) == [date(2024, 1, day) for day in (2, 3, 4)]
     assert loaded.close.isna().all()
+
+
+def test_a_week_of_bars_whose_second_has_a_dividend_is_undone_though_its_first_is_in_cents():
+    bars = traded()[159:164].replace(0.889, 0.89)
+    np.testing.assert_allclose(corrected(as_yfinance_saves(bars))[0].close, bars.close, rtol=1e-6)
+
+
+def joined(*parts):
+    return pd.concat([pd.read_csv(io.BytesIO(as_yfinance_saves(bars)))[rows] for bars, rows in parts]).to_csv(
+        index=False
+    )
+
+
+def test_a_later_download_that_was_appended_adjusts_nothing_before_it():
+    bars = traded()
+    loaded, doubt = corrected(joined((bars[:130], slice(None)), (bars, slice(130, None))))
+    assert (loaded.close.to_list(), doubt) == (bars.close.to_list(), None)
+
+
+def test_one_that_leaves_no_sign_of_where_it_starts_is_doubted():
+    bars = traded()
+    assert "several downloads" in corrected(joined((bars[:130], slice(80)), (bars, slice(80, None))))[1]
+
+
+def test_adjusted_closes_with_nothing_else_are_doubted_and_those_divided_by_a_split_are_not():
+    bars = traded()
+    bare = resaved(as_yfinance_saves(bars), lambda frame: without_zones(frame)[["Date", "Close"]])
+    assert "does not have those dividends" in corrected(bare)[1]
+    assert corrected(bars.close.where(bars.index > DAYS[90], bars.close / 3).to_csv())[1] is None

@@ -49,11 +49,11 @@ class Cases(Market):
         self.drop(f"fundamentals/{key}.csv", pd.DataFrame(rows).to_csv(index=False).encode())
         self.define(key, [settings.pop("member", symbol), *rest], weighting=weighting, **settings)
 
-    def abroad(self, key, currency, rates):
+    def abroad(self, key, currency, rates, **settings):
         self.drop_closes(pd.DataFrame(100.0, DAYS, [key.upper(), f"{key.upper()}2"]), f"{key}.csv")
         self.drop(f"fx/{key}.csv", rates.close.rename(currency).to_csv().encode())
         members = [f"{{symbol: {key}, currency: {currency}}}", f"{{symbol: {key}2, currency: EUR}}"]
-        self.define(key, members, "EUR", weighting="equal")
+        self.define(key, members, "EUR", weighting="equal", **settings)
 
     def alone(self, key, content):
         self.drop(f"prices/{key}.csv", content)
@@ -77,6 +77,10 @@ def deliver_prices(market):
     market.case("split_twice", with_value(steps(200 / 3, day=100), DAY, stock_splits=1.5), weighting="equal")
     market.case("split_lost", steps(150, day=100), weighting="equal")
     market.case("split_without_close", with_value(steps(125, day=100), DAY, close=None, stock_splits=1.25))
+    market.case("spike", with_value(steps(), DAY, close=72), weighting="equal")
+    market.case("dividend_twice", with_value(with_value(steps(), DAY, dividends=3), NEXT, dividends=3))
+    market.case("on_a_holiday", with_value(steps(), pd.Timestamp("2025-01-20"), close=100, dividends=3))
+    market.case("crash_by_a_split", with_value(steps(day=73), "2025-01-27", stock_splits=1.5), weighting="equal")
     market.case("spin_off", steps(day=70))
     market.case("rights", steps(day=75), [snapshot(), snapshot(DAY, 75, 1.5e9)])
     as_yahoo = steps().assign(Open=100, High=100, Low=100, Volume=1).rename_axis("Date")
@@ -125,6 +129,10 @@ def deliver_fundamentals(market):
     )
     market.case("shares_10x_last", gains, [snapshot(), snapshot(DAY, cap=1e10)])
     market.case("shares_doubled", gains, [snapshot(), snapshot("2025-01-30", cap=2e9), snapshot("2025-01-31", cap=2e9)])
+    lagging = [snapshot(price=200), snapshot("2025-01-28", cap=5e8), snapshot("2025-01-29", cap=5e8)]
+    market.case("split_lag", with_value(gains, "2025-01-27", stock_splits=2), lagging)
+    dip = [snapshot(), snapshot(NEXT, 88, 4.4e8), snapshot("2025-02-05", 88, 8.8e8)]
+    market.case("shares_dip", steps(day=88), dip)
     for key, snapshots in {
         "no_float": [snapshot(cap=5e9, **floating), snapshot(DAY, cap=5e9), snapshot(NEXT, 110, 5.5e9, **floating)],
         "no_float_first": [snapshot(cap=5e9), snapshot(LAST, 110, 5.5e9, **floating)],
@@ -146,11 +154,32 @@ def deliver_fundamentals(market):
     market.drop("fx/yen.csv", f"Date,USD,JPY\n{LAST},1.1,165")
 
 
+def deliver_changes(market):
+    """Another member lacks bars just when this one leaves or joins."""
+    for key, bars, member, missing in (
+        ("leaves", steps(day=75), f"until: {DAY}", (DAY, DAY)),
+        ("joins", steps(day=130), "from: 2025-02-13", (DAY, LAST)),
+    ):
+        market.case(key, bars, member=f"{{symbol: {key}, {member}}}, {key}6", weighting="equal")
+        market.drop(f"prices/{key}6.csv", without(steps(), *missing).to_csv().encode())
+    market.abroad("spike_on_base", "DKK", with_value(steps(7), DAY, close=8.5), base=f"{{date: {DAY}}}")
+    market.abroad("unseen", "PLN", without(steps(4), "2025-01-15", "2025-02-14"))
+    market.edit("include/indices/unseen.yaml", "currency: PLN", f"currency: PLN, until: {DAY}")
+    market.case("new_currency", steps(), [snapshot(currency="USD"), snapshot(DAY, currency="EUR")])
+
+
 def deliver_yfinance(market):
     bars = steps(days=YEAR)
     bars.loc[["2024-03-01", "2024-06-03", "2024-09-03", "2024-12-02"], "dividends"] = 1
     market.alone("history", as_yfinance_saves(bars))
     market.alone("download", as_yfinance_saves(bars, download="DOWNLOAD"))
+    # A month at a time, each on the basis of its last day. The last replaces the split's row.
+    rolled = with_value(steps(), DAY, stock_splits=1.25)
+    for name, bars_then in (("a", steps(125)[:"2025-01-31"]), ("b", rolled["2025-01-03":DAY])):
+        market.drop(f"prices/{name}/rolling.csv", bars_then.to_csv().encode())
+    market.drop("prices/c/rolling.csv", rolled["2025-01-06":].assign(volume=1).to_csv().encode())
+    market.define("rolling", ["rolling"], weighting="equal")
+    market.alone("stock_dividend", as_yfinance_saves(with_value(steps(day=97), DAY, stock_splits=1.03)))
     adjusted = 100 * 0.99 ** bars.dividends[::-1].cumsum()[::-1].shift(-1).fillna(0)
     market.alone("adj_close", bars[["close"]].assign(**{"Adj Close": adjusted}).to_csv().encode())
 
@@ -158,7 +187,7 @@ def deliver_yfinance(market):
 @pytest.fixture(scope="module")
 def market(tmp_path_factory):
     market = Cases(tmp_path_factory.mktemp("wrong"))
-    for deliver in (deliver_prices, deliver_holes, deliver_fundamentals, deliver_yfinance):
+    for deliver in (deliver_prices, deliver_holes, deliver_fundamentals, deliver_changes, deliver_yfinance):
         deliver(market)
     market.run()
     return market
@@ -176,6 +205,15 @@ def market(tmp_path_factory):
         ("special_60", "level", 100),
         ("split_twice", "level", 100),
         ("split_without_close", "level", 100),
+        ("crash_by_a_split", "level", 100 - 27 / 5),
+        ("rolling", "level", 100),
+        ("stock_dividend", "level", 97),
+        ("dividend_twice", "gross_level", 100.6),
+        ("on_a_holiday", "gross_level", 100.6),
+        ("leaves", "level", 100 - 25 / 6),
+        ("joins", "level", 100),
+        ("split_lag", "level", 102),
+        ("shares_dip", "level", 100 - 12 / 5),
         ("suspended", "level", 92),
         ("long_hole", "level", 110),
         ("joins_halted", "level", 100),
@@ -215,6 +253,8 @@ def test_where_the_data_shows_the_right_value_that_is_served(market, key, field,
         ("rights", "moved by -25% on 2025-02-03, and it has more shares by 2025-02-03. Declare the rights issue"),
         ("long_hole_3x", "moved by 200% on 2025-02-03"),
         ("bad_rate", "too much for an exchange rate. Deliver the right rate to the fx folder"),
+        ("spike_on_base", "DKK moved by -18% on 2025-02-04"),
+        ("new_currency", "its currency changed from USD to EUR. Give the member its `currency`"),
         ("inverted_rate", "CHF moved by 23% on 2025-02-03"),
     ],
 )
@@ -230,13 +270,19 @@ def test_where_it_does_not_the_index_is_held_with_the_evidence(market, key, evid
         ("new_ticker", "no_earlier_price", "NEWER_TICKER joins on 2025-02-03 with no price from just before"),
         ("joins_halted", "no_earlier_price", "JOINS_HALTED joins on 2025-01-15"),
         ("rate_hole", "missing_rate", "no rate from SEK to EUR, so 58 day(s) from 2025-01-02 to 2025-03-27"),
-        ("year_end", "partial_year_end", "2024-12-31 ends its year"),
+        ("year_end", "partial_day", "2024-12-31 ends its year"),
         ("shares_10x_last", "unconfirmed_shares", "share count on 2025-02-03 that is far from the one before"),
         ("long_hole", "old_shares", "5 member(s) are weighed by shares that are over half a year old"),
     ],
 )
 def test_the_factsheet_says_what_is_missing(market, key, kind, words):
     assert words in {each["kind"]: each["finding"] for each in market.factsheet(key)["notices"]}[kind]
+
+
+def test_a_close_that_goes_back_and_a_change_of_members_on_a_day_that_is_left_out_hold_too(market):
+    assert "that undoes its move of 2025-02-03" in market.message("spike", "suspect_jump")
+    assert "its members change after 2025-02-03, which lacks a rate" in market.message("unseen", "unseen_change")
+    assert market.factsheet("spike") is market.factsheet("unseen") is None
 
 
 def test_no_level_is_published_on_a_rate_from_before_a_hole_or_an_impossible_close(market):
@@ -263,7 +309,7 @@ def test_each_way_out_ends_its_hold(market, tmp_path):
     for file in market.root.glob("include/indices/*"):
         mended.write(file.relative_to(market.root), file.read_bytes())
     assert mended.command("accept", "long_hole_3x", DAY).returncode == 0
-    assert mended.command("accept", "CHF", DAY).returncode == 0
+    assert mended.command("accept", "CHF", DAY, NEXT).returncode == 0
     mended.drop(
         "prices/mends.csv",
         f"symbol,date,close,dividends,splits\nDIVIDEND_100X,{DAY},100,1.5,\nSPLIT_LOST,{DAY},100,,1.5",

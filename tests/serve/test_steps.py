@@ -142,6 +142,23 @@ def test_a_held_root_is_left_as_it_is_while_the_others_move_on(stocked):
     assert (stocked.status(SERVE).state, stocked.status(SERVE).reasons[0][:5]) == ("held", "north")
 
 
+def test_a_held_root_shows_why_on_top_of_its_snapshot_until_it_is_released_or_rolled_back(stocked):
+    stocked.edit("include/publications/shop.yaml", "held: is_held", "held: is_held, while_held: [is_held]")
+    before = stocked.store.get("shops/north")
+    stocked.stock("apple,north,0")
+    stocked.run()
+    assert (stocked.store.get("shops/north"), stocked.control["changed"]) == (before | {"is_held": True}, ["north"])
+    assert all(each.is_skipped for each in stocked.run().values())
+    stocked.act(SERVE, "rollback", to_release=1)
+    assert stocked.store.get("shops/north") == before
+    stocked.stock("apple,north,1.5")
+    stocked.run()
+    stocked.act(SERVE, "rollback", to_release=2)
+    assert stocked.store.get("shops/north")["is_held"]
+    stocked.act(SERVE, "resume")
+    assert stocked.store.get("shops/north") == before
+
+
 def test_a_root_that_is_no_longer_declared_is_removed(stocked):
     stocked.stock("plum,north,3")
     stocked.run()

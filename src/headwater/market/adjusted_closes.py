@@ -14,9 +14,15 @@ from headwater.market import ticks
 from headwater.market.ticks import Prices
 
 _FEWEST_TO_TELL = 10
+_ROWS_OF_A_WEEK = 5
 _ROWS_OF_A_MONTH = 20
 _LARGEST_DIVIDEND = 0.25
 """A larger step in Adj Close that the close follows is a split that the file does not report."""
+
+_NO_DIVIDENDS = "look adjusted for dividends, and it does not have those dividends. Accepting takes them as they are"
+_ROUNDED = "were rounded, so they do not show whether they are adjusted for dividends. Accepting takes them as they are"
+_ENDS_EARLY = "look adjusted for dividends that were paid after its last day. Accepting undoes those that it has"
+_JOINED = "look adjusted for dividends, but not all for the same ones, as if from several downloads. Deliver each alone"
 
 
 class Maker(Enum):
@@ -41,6 +47,12 @@ class Bars:
         ratios = np.where(self.splits > 0, self.splits, 1)
         return np.asarray(np.cumprod(ratios[::-1])[::-1] / ratios)
 
+    def around_last_dividend(self, closes: Prices) -> tuple[Prices, Prices]:
+        """Those before it and those from it on, each on its own day's split basis."""
+        ex_day = np.flatnonzero(self.dividends > 0).max(initial=0)
+        earlier, last = np.split(closes * self.later_splits, [ex_day])
+        return earlier[~np.isnan(earlier)], last[~np.isnan(last)]
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -50,50 +62,65 @@ class Verdict:
 
 
 def judge(bars: Bars, maker: Maker) -> Verdict:
-    has_close = ~np.isnan(bars.closes)
-    if not has_close.any():
-        return Verdict()
-    addends = _addends(bars)
-    if not addends[has_close].any():
-        return _without_dividends(bars, maker)
-
-    written, addends_of_closes = (bars.closes * bars.later_splits)[has_close], addends[has_close]
-    is_earlier = addends_of_closes > 0
-    earlier, last = written[is_earlier], written[~is_earlier]
+    earlier, last = bars.around_last_dividend(bars.closes)
+    if not len(earlier):
+        return Verdict(doubt=_doubt_without_dividends(last, maker, np.isnan(bars.dividends).all()))
     if ticks.places(earlier) <= 2:
-        is_open = maker is Maker.YFINANCE and ticks.were_rounded(earlier)
-        return Verdict(doubt=_ROUNDED if is_open else None)
+        return _of_whole_cents(bars, maker)
 
-    is_worth_a_search = maker is not Maker.UNKNOWN or ticks.places(last) > ticks.MOST_PLACES
-    scale = ticks.find_scale(written, addends_of_closes) if ticks.places(last) > 2 and is_worth_a_search else None
-    undone = bars.closes * ((scale or 1) + addends)
-    as_traded = (undone * bars.later_splits)[has_close][is_earlier]
-    if len(earlier) >= _FEWEST_TO_TELL and ticks.are_near_cents(as_traded):
+    undone, is_scale_found = _undone(bars, maker)
+    undone_earlier, undone_last = bars.around_last_dividend(undone)
+    ends_in_cents = len(last) >= _ROWS_OF_A_WEEK and ticks.are_near_cents(undone_last)
+    if ends_in_cents and ticks.leave_ticks(undone_earlier, ticks.rounding_unit(earlier)):
+        if maker is not Maker.UNKNOWN:
+            return Verdict(undone, _JOINED)
+        return Verdict(doubt=_JOINED if ticks.start_off_ticks(np.append(earlier, last)) else None)
+    if len(earlier) >= _FEWEST_TO_TELL and ticks.are_near_cents(undone_earlier):
         return Verdict(_in_cents(undone, bars.later_splits))
+
+    # The numbers prove nothing, so the header decides.
     if maker is Maker.UNKNOWN:
         return Verdict()
-    if scale or ticks.places(last) < ticks.places(earlier):
+    if is_scale_found or ticks.places(last) < ticks.places(earlier):
         return Verdict(undone)
     if ticks.places(last) > ticks.MOST_PLACES:
         return Verdict(undone, _ENDS_EARLY)
-    if not ticks.were_rounded(earlier):
-        return Verdict()
+    if not ticks.rounding_unit(earlier):
+        return Verdict()  # on the same ticks throughout, with Yahoo's own noise
     return Verdict(undone) if maker is Maker.YFINANCE else Verdict(doubt=_ROUNDED)
 
 
-_NO_DIVIDENDS = "look adjusted for dividends, and it does not have those dividends. Accepting takes them as they are"
-_ROUNDED = "were rounded, so they do not show whether they are adjusted for dividends. Accepting takes them as they are"
-_ENDS_EARLY = "look adjusted for dividends that were paid after its last day. Accepting undoes only those that it has"
+def _of_whole_cents(bars: Bars, maker: Maker) -> Verdict:
+    earlier, last = bars.around_last_dividend(bars.closes)
+    is_rounded = bool(ticks.rounding_unit(np.append(earlier, last)))
+    is_from_yfinance = maker is Maker.YFINANCE or (maker is Maker.LIKE_YFINANCE and not is_rounded)
+    # The close just before a dividend is in cents either way: adjusting takes the dividend off it.
+    if is_from_yfinance and len(earlier) < _ROWS_OF_A_WEEK and len(np.unique(earlier)) == 1:
+        return Verdict(bars.closes * (1 + _addends(bars)))
+    return Verdict(doubt=_ROUNDED if is_from_yfinance and is_rounded else None)
 
 
-def _without_dividends(bars: Bars, maker: Maker) -> Verdict:
-    written = (bars.closes * bars.later_splits)[~np.isnan(bars.closes)]
-    if maker is not Maker.YFINANCE:
-        return Verdict()
+def _undone(bars: Bars, maker: Maker) -> tuple[Prices, bool]:
+    """The closes as traded, and whether their ticks showed the scale."""
+    written, has_close = bars.closes * bars.later_splits, ~np.isnan(bars.closes)
+    addends = _addends(bars)
+    # In downloads that were joined, no dividend reaches back past closes that are as they were quoted.
+    are_quotes = ticks.stretches_of_quotes(written, breaks=bars.dividends > 0)
+    addends -= np.maximum.accumulate(np.where(are_quotes, addends, 0)[::-1])[::-1]
+
+    last_places = ticks.places(bars.around_last_dividend(bars.closes)[1])
+    is_worth_a_search = last_places > (ticks.MOST_PLACES if maker is Maker.UNKNOWN else 2)
+    scale = ticks.find_scale(written[has_close], addends[has_close]) if is_worth_a_search else None
+    return bars.closes * ((scale or 1) + addends), scale is not None
+
+
+def _doubt_without_dividends(written: Prices, maker: Maker, lacks_their_column: bool) -> str | None:
+    if maker is not Maker.YFINANCE or not len(written):
+        return _NO_DIVIDENDS if ticks.start_off_ticks(written) else None
     if not ticks.could_be_quotes(written):
-        return Verdict(doubt=_NO_DIVIDENDS)
-    could_hide_one = np.isnan(bars.dividends).all() and len(written) > _ROWS_OF_A_MONTH
-    return Verdict(doubt=_ROUNDED if could_hide_one and ticks.were_rounded(written) else None)
+        return _NO_DIVIDENDS
+    could_hide_one = lacks_their_column and len(written) > _ROWS_OF_A_MONTH
+    return _ROUNDED if could_hide_one and ticks.rounding_unit(written) else None
 
 
 def _addends(bars: Bars) -> Prices:
@@ -118,7 +145,7 @@ def implied_dividends(bars: Bars) -> Prices:
     adj_closes = np.where((bars.adj_closes > 0) & (bars.closes > 0), bars.adj_closes, np.nan)
     closes = np.where(np.isnan(adj_closes), np.nan, bars.closes)
     known = adj_closes[~np.isnan(adj_closes)]
-    unit = 10.0 ** -max(ticks.places(known), 2) if ticks.were_rounded(known) else 0
+    unit = min(ticks.rounding_unit(known), 0.01)
     noise = 2e-5 + 2 * unit / adj_closes
 
     share = 1 - _previous(adj_closes / closes) / (adj_closes / closes)

@@ -14,6 +14,7 @@ from headwater.project.spec import Location, Spec
 
 ALWAYS = date(1900, 1, 1)
 FOREVER = date(9999, 12, 31)
+_WEEK = 7
 
 Symbol = Annotated[str, Field(min_length=1, pattern=r"^[^\s,]+$"), AfterValidator(str.upper)]
 
@@ -86,6 +87,8 @@ class Definition(Spec):
         """A setting that the weighting would pass over is one."""
         if self.rebalance and self.weighting not in ("equal", "custom"):
             yield ("rebalance",), f"rebalance is for equal and custom weights, and these are {self.weighting}."
+        if last_day := _before_a_pause(self.members, self.base):
+            yield ("members",), f"the index has no members after {last_day}, and later has again. Make two of it."
         for position, member in enumerate(self.members):
             place = ("members", position)
             if self.weighting == "custom" and member.weight is None:
@@ -113,6 +116,16 @@ class Definition(Spec):
             if fewest * cap < 1 - 1e-9:
                 raise ValueError(f"{fewest} members cannot each weigh at most {cap:g}. Raise the cap, or add members.")
         return cap
+
+
+def _before_a_pause(members: list[Member], base: Base | None) -> date | None:
+    """The last day before over a week without members, across which no return can be taken."""
+    reach = None
+    for member in sorted(members, key=lambda each: each.from_date):
+        if reach and reach >= (base.day if base else ALWAYS) and (member.from_date - reach).days > _WEEK:
+            return reach
+        reach = max(member.until_date, reach or ALWAYS)
+    return None
 
 
 def _fewest_members(members: list[Member], base: Base | None) -> int:

@@ -15,6 +15,7 @@ from headwater.market.ticks import Prices, is_outside_range
 
 _PRICES = ("open", "high", "low", "close", "adj_close", "volume")
 _HISTORY = ["Date", "Open", "High", "Low", "Close", "Volume", "Dividends", "Stock Splits"]
+_UNADJUSTED_HISTORY = [*_HISTORY[:5], "Adj Close", *_HISTORY[5:]]
 _DOWNLOAD = ["Close", "High", "Low", "Open", "Volume"]
 _LOCAL_MIDNIGHT = re.compile(r"[ T]00:00:00(\.0+)?[+-]\d\d:?\d\d$")
 _ONLY_PRICES_FAIL = rf"^((({'|'.join(_PRICES)}) [^;]*|{UNFINISHED})(; |$))+$"
@@ -32,14 +33,15 @@ def correct(rows: pa.Table, layout: Layout) -> Corrected:
     rescued = _rescued_events(rejects, valid)
     bars = pa.concat_tables([valid, rescued]).sort_by([("symbol", "ascending"), ("date", "ascending")])
     columns = {name: bars[name].to_numpy().copy() for name in (*_PRICES, "dividends", "stock_splits")}
-    implied = np.full(len(bars), np.nan)
-    maker, doubts, is_changed = _maker(layout), [], bool(len(rescued))
+    columns["implied_dividends"] = np.full(len(bars), np.nan)
+    maker, doubts = _maker(layout), []
+    is_changed = bool(len(rescued)) or (columns["stock_splits"] > 0).any()
 
     for symbol, own in _symbols(bars, maker):
         series = Bars(*(columns[name][own] for name in ("close", "adj_close", "dividends", "stock_splits")))
         if (np.abs(series.adj_closes / series.closes - 1) > 1e-6).any():
             if np.isnan(series.dividends).all():
-                implied[own], is_changed = implied_dividends(series), True
+                columns["implied_dividends"][own], is_changed = implied_dividends(series), True
             continue
         verdict = judge(series, maker)
         if verdict.doubt:
@@ -51,9 +53,19 @@ def correct(rows: pa.Table, layout: Layout) -> Corrected:
     doubt = doubts[0] if doubts else None
     if not is_changed:
         return Corrected(doubt=doubt)
-    for name, values in (columns | {"implied_dividends": implied}).items():
+    for name, values in columns.items():
         bars = _with_column(bars, name, pa.array(values, from_pandas=True))
-    return Corrected(pa.concat_tables([bars, rejects]), doubt)
+    is_from_yahoo = maker is Maker.YFINANCE or list(layout.header)[: len(_UNADJUSTED_HISTORY)] == _UNADJUSTED_HISTORY
+    return Corrected(pa.concat_tables([_with_split_marks(bars, is_from_yahoo=is_from_yahoo), rejects]), doubt)
+
+
+def _with_split_marks(bars: pa.Table, *, is_from_yahoo: bool) -> pa.Table:
+    """Later files replace some of its rows, and then nothing else shows which were saved after a split."""
+    is_split = pc.greater(bars["stock_splits"], 0)
+    last_splits = bars.filter(is_split).group_by("symbol").aggregate([("date", "max")])
+    last_split_on = last_splits["date_max"].take(pc.index_in(bars["symbol"], last_splits["symbol"]))
+    bars = _with_column(bars, "later_split_on", pc.if_else(pc.less(bars["date"], last_split_on), last_split_on, None))
+    return _with_column(bars, "is_split_applied", pc.if_else(is_split, is_from_yahoo, None))
 
 
 def _maker(layout: Layout) -> Maker:

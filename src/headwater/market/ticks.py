@@ -3,9 +3,11 @@
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 Prices = NDArray[np.float64]
+Flags = NDArray[np.bool_]
 
 MOST_PLACES = 4
 _FLOAT32 = 1.2e-7
@@ -19,6 +21,10 @@ _MOST_TICKS_IN_A_PRICE = 300_000
 """With more, Yahoo's own noise blurs them."""
 _NEAR = 0.08
 """In ticks, on average. Any numbers at all are 0.25 from the nearest."""
+_FAR = 0.2
+_STRETCH = 5
+_ROWS_OF_THREE_YEARS = 750
+_SPLITS_WITH_ENDLESS_DIGITS = (1, 1.5, 3, 4, 6, 7, 8, 9, 12, 15, 20, 28, 40)
 _FEWEST_TO_SEARCH = 20
 _LARGEST_SCALE = 1.5
 _AUCTION = 1.005
@@ -41,13 +47,47 @@ def places(prices: Prices) -> int:
     (2, 5)
     """
     for count in range(MOST_PLACES + 1):
-        noise = _FLOAT32 * prices
-        # Where the noise is about as large as a tick, any number would fit within it.
-        tolerance = np.where(noise < 10.0**-count / 4, noise, _EXACT * prices)
-        fits = np.abs(prices - prices.round(count)) <= tolerance
+        fits = _have_places(prices, count)
         if not len(fits) or (fits[0] and fits.mean() >= _NEARLY_ALL):
             return count
     return MOST_PLACES + 1
+
+
+def _have_places(prices: Prices, count: int) -> Flags:
+    """Where Yahoo's noise is about as large as a tick, any number would fit within it."""
+    noise = _FLOAT32 * prices
+    return np.abs(prices - prices.round(count)) <= np.where(noise < 10.0**-count / 4, noise, _EXACT * prices)
+
+
+def stretches_of_quotes(prices: Prices, breaks: Flags) -> Flags:
+    """Those among five in a row that move, are whole cents, and span no break. One alone can be so by chance."""
+    if len(prices) < _STRETCH:
+        return np.zeros(len(prices), bool)
+    are_cents = sliding_window_view(_have_places(prices, 2), _STRETCH).all(axis=1)
+    move = np.count_nonzero(np.diff(sliding_window_view(prices, _STRETCH)), axis=1) > _STRETCH // 2
+    are_broken = sliding_window_view(breaks, _STRETCH)[:, 1:].any(axis=1)
+    return np.convolve(are_cents & move & ~are_broken, np.ones(_STRETCH)) > 0
+
+
+def start_off_ticks(prices: Prices) -> bool:
+    """Whether they end in whole cents, and start with more digits than any quote has, or a usual split gives one."""
+    first, last = prices[: 2 * _STRETCH], prices[-_STRETCH:]
+    if len(prices) < 3 * _STRETCH or places(last) > 2 or len(np.unique(first)) < _STRETCH:
+        return False
+    return all(places(first * ratio) > MOST_PLACES for ratio in _SPLITS_WITH_ENDLESS_DIGITS)
+
+
+def leave_ticks(prices: Prices, rounded_to: float) -> bool:
+    """Whether any two weeks of their last three years are off the finest ticks that their digits can show.
+
+    Older prices may be in sixteenths, or have been through too many splits.
+    """
+    prices = prices[-_ROWS_OF_THREE_YEARS:]
+    if len(prices) < 2 * _STRETCH:
+        return False
+    tick = np.maximum(np.select([prices < 50, prices < 500], [0.001, 0.005], 0.01), 5 * rounded_to)
+    distances = np.where(prices / tick < _MOST_TICKS_IN_A_PRICE, _distance(prices, tick), 0)
+    return bool((sliding_window_view(distances, 2 * _STRETCH).mean(axis=1) > _FAR).any())
 
 
 def could_be_quotes(prices: Prices) -> bool:
@@ -55,9 +95,10 @@ def could_be_quotes(prices: Prices) -> bool:
     return places(prices) <= max(_MOST_DIGITS - whole_digits, 2)
 
 
-def were_rounded(prices: Prices) -> bool:
-    """By whoever saved them, which hides whether they were on ticks before."""
-    return bool(np.all(np.abs(prices - prices.round(places(prices))) <= _EXACT * prices))
+def rounding_unit(prices: Prices) -> float:
+    """What whoever saved them rounded them to, which hides whether they were on ticks before. Or else 0."""
+    count = places(prices)
+    return 10.0**-count if np.all(np.abs(prices - prices.round(count)) <= _EXACT * prices) else 0
 
 
 def are_near_cents(prices: Prices) -> bool:
@@ -87,5 +128,5 @@ def find_scale(prices: Prices, addends: Prices) -> float | None:
     return None
 
 
-def _distance(prices: Prices, tick: float) -> Prices:
+def _distance(prices: Prices, tick: float | Prices) -> Prices:
     return np.abs(prices / tick - (prices / tick).round())

@@ -2,7 +2,8 @@
 description: >
   One row for each day with a level of both an index and its benchmark. `gap` is in the index's points, with the
   benchmark scaled to meet it on their first day. A day is an outlier if the two returns differ by over 0.1%, and by
-  over six times their deviation on the 250 days before, of which there must be 20.
+  over six times their deviation on the 250 days before, of which there must be 20. One of over 25% is a fault of
+  the benchmark's, and no part of a deviation.
 key: [index_key, date]
 checks:
   - name: the last two weeks are in step with the benchmark
@@ -38,9 +39,11 @@ deviations as (
         difference,
         gap,
         day_number,
-        sqrt(252.0) * stddev(difference) over (partition by index_key order by date) as tracking_error,
-        stddev(difference) over (partition by index_key order by date rows between 250 preceding and 1 preceding)
-            as usual_difference
+        case when abs(difference) <= 0.25 then difference end as possible_difference,
+        sqrt(252.0) * stddev(possible_difference) over (partition by index_key order by date) as tracking_error,
+        stddev(possible_difference) over (
+            partition by index_key order by date rows between 250 preceding and 1 preceding
+        ) as usual_difference
     from levels
 )
 
@@ -53,7 +56,10 @@ select
     gap,
     tracking_error,
     usual_difference,
-    case when day_number > 21 and abs(difference) > greatest(0.001, 6 * usual_difference) then true else false end
-        as is_outlier,
+    case
+        when abs(difference) > 0.25 then true
+        when day_number > 21 and abs(difference) > greatest(0.001, 6 * usual_difference) then true
+        else false
+    end as is_outlier,
     case when date = max(date) over (partition by index_key) then true else false end as is_newest
 from deviations

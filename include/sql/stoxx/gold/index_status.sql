@@ -106,11 +106,8 @@ findings as (
         min(d.date) as date,
         case when d.previous_date = e.last_counted_date then 'old' else 'past' end as effect,
         case
-            when count(*) = 1 then concat(min(d.date), ' is left out until more of its bars come.')
-            else concat(
-                    count(*), ' days from ', min(d.date), ' to ', max(d.date),
-                    ' are left out until more of their bars come.'
-                )
+            when count(*) = 1 then concat(min(d.date), ' is left out for want of bars.')
+            else concat(count(*), ' days from ', min(d.date), ' to ', max(d.date), ' are left out for want of bars.')
         end as finding,
         cast(null as text) as remedy
     from gold.index_days as d
@@ -122,14 +119,31 @@ findings as (
 
     select
         index_key,
-        'partial_year_end' as kind,
+        'partial_day' as kind,
         cast(date as text) as subject,
         date,
         'past' as effect,
-        concat(date, ' ends its year, so it counts with the last closes of the members that lack a bar.') as finding,
+        concat(
+            date, case when ends_members then ' is the last before a change of members' else ' ends its year' end,
+            ', so it counts with the last closes of those that lack a bar.'
+        ) as finding,
         cast(null as text) as remedy
     from gold.index_days
     where is_counted and not is_complete
+
+    union all
+
+    select
+        index_key,
+        'benchmark_outlier' as kind,
+        index_key as subject,
+        max(date) as date,
+        'past' as effect,
+        concat('its return is far from its benchmark on ', count(*), ' day(s), the last on ', max(date), '.') as finding,
+        'gold.benchmark_days has them.' as remedy
+    from gold.benchmark_days
+    where is_outlier
+    group by index_key
 
     union all
 

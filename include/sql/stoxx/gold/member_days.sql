@@ -43,6 +43,7 @@ sessions as (
         holdings.shares,
         holdings.float_factor,
         holdings.class_share,
+        holdings.share_of_float,
         case
             when d.session_date > spans.last_date then spans.last_date
             when d.session_date >= spans.first_date then d.session_date
@@ -74,8 +75,11 @@ quotes as (
         case when p.currency = indices.currency then 1 else index_rate.per_eur / own_rate.per_eur end as rate,
         indices.weighting,
         coalesce(s.shares, shares.shares * s.class_share) * coalesce(actions.share_factor_to_date, 1) as shares,
-        case when indices.weighting = 'float_cap' then coalesce(s.float_factor, shares.float_factor, 1) else 1 end
-            as float_factor,
+        case
+            when indices.weighting = 'float_cap'
+                then coalesce(s.float_factor, least(shares.float_factor / s.share_of_float, 1))
+            else 1
+        end as float_factor,
         case when s.shares is null then shares.date end as shares_date
     from sessions as s
     inner join silver.indices as indices on s.index_key = indices.index_key

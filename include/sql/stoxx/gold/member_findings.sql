@@ -131,6 +131,20 @@ where needs_date
 union all
 
 select
+    d.index_key,
+    'unseen_change' as kind,
+    cast(d.date as text) as subject,
+    d.date,
+    'held' as effect,
+    concat('its members change after ', d.date, ', which lacks a rate or most of its bars.') as finding,
+    'Deliver those, or move the change to a day that has them.' as remedy
+from gold.index_days as d
+inner join extents as e on d.index_key = e.index_key
+where d.ends_members and not d.is_counted and d.date between e.first_counted_date and e.last_counted_date
+
+union all
+
+select
     members.index_key,
     'no_earlier_price' as kind,
     members.symbol as subject,
@@ -138,7 +152,7 @@ select
     'past' as effect,
     concat(
         members.symbol, ' joins on ', min(greatest(members.from_date, spans.first_date)),
-        ' with no price from just before, so its first move is not counted.'
+        ' with no price from just before, so its first move cannot be told.'
     ) as finding,
     'Deliver that price, declare its ticker change in _actions.yaml, or set `from` to its second day.' as remedy
 from silver.members as members
@@ -148,5 +162,5 @@ left join silver.calendar_days as days on members.calendar = days.calendar and m
 left join silver.carried_closes as carried on members.symbol = carried.symbol and days.session_date = carried.date
 where
     greatest(members.from_date, spans.first_date) > e.first_counted_date
-    and (spans.first_date between members.from_date and members.until_date or carried.sessions_since_bar >= 10)
+    and (spans.first_date between members.from_date and members.until_date or carried.symbol is not null)
 group by members.index_key, members.symbol

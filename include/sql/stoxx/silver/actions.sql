@@ -12,14 +12,16 @@ with placed as (
     select
         a.symbol,
         min(p.date) as date,
-        a.special_dividend,
-        a.spun_off_value,
+        a.special_dividend / coalesce(splits.factor, 1) as special_dividend,
+        a.spun_off_value / coalesce(splits.factor, 1) as spun_off_value,
         a.rights_ratio,
-        a.rights_price
+        a.rights_price / coalesce(splits.factor, 1) as rights_price
     from bronze.corporate_actions as a
     inner join silver.prices as p on a.symbol = p.symbol and a.date <= p.date
+    left join silver.splits as splits
+        on a.symbol = splits.symbol and a.date >= splits.previous_date and a.date < splits.date
     where not p.is_filled
-    group by a.symbol, a.date, a.special_dividend, a.spun_off_value, a.rights_ratio, a.rights_price
+    group by a.symbol, a.date, a.special_dividend, a.spun_off_value, a.rights_ratio, a.rights_price, splits.factor
 ),
 
 declared as (
@@ -27,6 +29,7 @@ declared as (
         symbol,
         date,
         sum(coalesce(special_dividend, 0) + coalesce(spun_off_value, 0)) as payout,
+        count(spun_off_value) as spin_offs,
         sum(coalesce(rights_ratio, 0)) as rights_ratio,
         sum(rights_ratio * rights_price) / sum(rights_ratio) as rights_price
     from placed
@@ -39,12 +42,12 @@ events as (
         p.date,
         p.close,
         p.dividends,
-        p.split_factor,
         least(
             lag(p.dividends) over (partition by p.symbol order by p.date),
             lead(p.dividends) over (partition by p.symbol order by p.date)
         ) as usual_dividend,
         declared.payout,
+        declared.spin_offs,
         declared.rights_ratio,
         declared.rights_price
     from silver.prices as p
@@ -61,9 +64,10 @@ sized as (
         1 - e.close / was.close as fall,
         e.dividends / was.close as dividend,
         e.usual_dividend / was.close as usual_dividend,
-        e.payout / s.quotes_per_unit / e.split_factor / was.close as declared_payout,
-        e.rights_price / s.quotes_per_unit / e.split_factor / was.close as rights_price,
-        e.rights_ratio
+        e.payout / s.quotes_per_unit / was.close as declared_payout,
+        e.rights_price / s.quotes_per_unit / was.close as rights_price,
+        e.rights_ratio,
+        e.spin_offs
     from events as e
     inner join silver.securities as s on e.symbol = s.symbol and e.date >= s.from_date and e.date < s.next_date
     inner join bronze.listings as listings on e.symbol = listings.symbol
@@ -82,6 +86,7 @@ paid as (
         usual_dividend,
         declared_payout,
         rights_price,
+        spin_offs,
         -- Nobody takes up an offer above the market.
         case when rights_price < 1 - declared_payout then rights_ratio else 0 end as new_shares,
         case
@@ -101,8 +106,12 @@ adjusted as (
         usual_dividend,
         declared_payout,
         new_shares,
-        -- A vendor may list the payout among its dividends.
-        case when dividend > payout / 2 then greatest(dividend - payout, 0) else dividend end as dividend,
+        -- A vendor may list the payout among its dividends. An ordinary one can be worth more than a small spin-off.
+        case
+            when dividend < 0.9 * payout then dividend
+            when spin_offs > 0 and payout < 0.1 and dividend > 1.1 * payout then dividend
+            else greatest(dividend - payout, 0)
+        end as dividend,
         (1 - payout + new_shares * coalesce(rights_price, 0)) / (1 + new_shares) as price_factor
     from paid
 ),

@@ -29,7 +29,9 @@ with bars as (
         ) as dividends,
         coalesce(f.stock_splits, y.stock_splits) as stock_splits,
         coalesce(rebased.factor, 1) as factor,
-        f._delivery as delivery
+        f._delivery as delivery,
+        f.later_split_on,
+        f.is_split_applied
     from bronze.file_prices as f
     left join bronze.yahoo_prices as y on f.symbol = y.symbol and f.date = y.date
     left join silver.rebased_bars as rebased on f.symbol = rebased.symbol and f.date = rebased.date
@@ -48,7 +50,9 @@ with bars as (
         y.dividends,
         y.stock_splits,
         1 as factor,
-        0 as delivery
+        0 as delivery,
+        cast(null as date) as later_split_on,
+        true as is_split_applied
     from bronze.yahoo_prices as y
     left join bronze.file_prices as f on y.symbol = f.symbol and y.date = f.date
     where f.close is null
@@ -66,7 +70,9 @@ with bars as (
         dividends,
         stock_splits,
         1 as factor,
-        -1 as delivery
+        -1 as delivery,
+        cast(null as date) as later_split_on,
+        false as is_split_applied
     from silver.renamed_bars
 )
 
@@ -81,6 +87,8 @@ select
     -- Not their sum: the vendor may have moved the same dividend already.
     greatest(bars.dividends, moved.dividends) as dividends,
     coalesce(moved.stock_splits, bars.stock_splits) as stock_splits,
-    bars.delivery
+    bars.delivery,
+    bars.later_split_on,
+    bars.is_split_applied
 from bars
 left join silver.moved_events as moved on bars.symbol = moved.symbol and bars.date = moved.date

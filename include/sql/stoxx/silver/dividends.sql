@@ -4,11 +4,21 @@ description: >
   next_date.
 key: [symbol, date]
 */
+-- Vendors sometimes report one dividend on two days.
+with paid as (
+    select
+        symbol,
+        date,
+        dividends
+    from silver.prices
+    where dividends > 0
+    qualify coalesce(lag(date) over (partition by symbol, dividends order by date), date '1900-01-01') < date - 4
+)
+
 select
     p.symbol,
     p.date,
     coalesce(lead(p.date) over (partition by p.symbol order by p.date), date '9999-12-31') as next_date,
     sum(coalesce(actions.dividends, p.dividends)) over (partition by p.symbol order by p.date) as dividends_to_date
-from silver.prices as p
+from paid as p
 left join silver.actions as actions on p.symbol = actions.symbol and p.date = actions.date
-where p.dividends > 0

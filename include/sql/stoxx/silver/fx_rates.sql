@@ -28,7 +28,8 @@ neighbours as (
         per_eur,
         lead(date) over days as next_date,
         per_eur / lag(per_eur) over days as step,
-        lead(per_eur) over days / per_eur as next_step
+        lead(per_eur) over days / per_eur as next_step,
+        lag(per_eur) over days / lag(per_eur, 2) over days as previous_step
     from rates
     window days as (partition by currency order by date)
 )
@@ -46,8 +47,10 @@ select
     end as expiry_date,
     step - 1 as change,
     case
-        when abs(ln(step)) > ln(1.4) then true
-        when (step > 1.15 and next_step < 1 / 1.15) or (step < 1 / 1.15 and next_step > 1.15) then true
+        when abs(ln(step)) > ln(1.3) then true
+        -- Both ways of a spike, since an index may count only one.
+        when step > 1.15 and least(previous_step, next_step) < 1 / 1.15 then true
+        when step < 1 / 1.15 and greatest(previous_step, next_step) > 1.15 then true
         else false
     end as is_suspect
 from neighbours

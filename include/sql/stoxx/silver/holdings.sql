@@ -1,7 +1,8 @@
 /*
 description: >
   One row for each index and symbol that is ever a member, with what the index holds of it other than the vendor's
-  count: its own shares and float, on the basis of silver.share_counts, or the part of the company that is its class.
+  count: its own shares and float, on the basis of silver.reported_shares, or the part of the company that is its
+  class.
 key: [index_key, symbol]
 */
 with listed as (
@@ -18,15 +19,18 @@ with listed as (
 -- Yahoo gives each class of shares the market cap of the whole company.
 classes as (
     select
-        listed.index_key,
+        members.index_key,
+        members.from_date,
+        members.until_date,
         s.symbol,
         s.date,
         s.next_date,
         s.shares,
         s.market_cap,
-        s.class_share
+        s.class_share,
+        s.float_shares
     from silver.signals_daily as s
-    inner join listed on s.symbol = listed.symbol
+    inner join silver.members as members on s.symbol = members.symbol
     where s.class_share < 0.98
 ),
 
@@ -34,7 +38,13 @@ siblings as (
     select
         one.index_key,
         one.symbol,
-        one.class_share
+        one.class_share,
+        -- Yahoo's float is that of the whole company too, and so the same for both. Another vendor's may not be.
+        case
+            when abs(nullif(one.float_shares, 0) / nullif(other.float_shares, 0) - 1) > 0.01 then one.class_share
+            when abs(one.float_shares / one.shares / one.class_share - 1) < 0.01 then one.class_share
+            else 1
+        end as share_of_float
     from classes as one
     inner join classes as other
         on
@@ -42,8 +52,10 @@ siblings as (
             and one.symbol <> other.symbol
             and one.date < other.next_date
             and one.next_date > other.date
+            and one.from_date <= other.until_date
+            and one.until_date >= other.from_date
     where
-        one.class_share + other.class_share < 1.05
+        one.class_share + other.class_share between 0.8 and 1.05
         and (abs(one.shares / other.shares - 1) < 0.005 or abs(one.market_cap / other.market_cap - 1) < 0.005)
     qualify row_number() over (partition by one.index_key, one.symbol order by one.date) = 1
 ),
@@ -62,6 +74,7 @@ select
     listed.shares * coalesce(splits.factor, 1) / coalesce(actions.share_factor_to_date, 1) as shares,
     listed.float_factor,
     coalesce(siblings.class_share, 1) as class_share,
+    coalesce(siblings.share_of_float, 1) as share_of_float,
     case when listed.shares > 0 and listed.shares_date is null and recounts.symbol is not null then true else false end
         as needs_date
 from listed

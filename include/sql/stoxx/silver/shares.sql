@@ -1,6 +1,6 @@
 /*
 description: >
-  One row for each plausible share count, on the basis of silver.share_counts. It holds from from_date to the day
+  One row for each plausible share count, on the basis of silver.reported_shares. It holds from from_date to the day
   before next_date, and the first one also stands, as an estimate, for all earlier days. So does the float.
 key: [symbol, date]
 incremental: {by: [symbol]}

@@ -16,12 +16,19 @@ with snapshots as (
         f.current_price / s.quotes_per_unit as price,
         nullif(f.market_cap, 0) as market_cap,
         nullif(f.shares_outstanding, 0) as shares_outstanding,
+        nullif(f.shares_outstanding, 0) / nullif(f.market_cap, 0) * f.current_price / s.quotes_per_unit as class_share,
+        greatest(
+            count(nullif(f.shares_outstanding * f.market_cap * f.current_price, 0))
+                over (partition by f.symbol order by f.date),
+            1
+        ) as class_run,
         f.float_shares,
         case when mixed.symbol is null then f.forward_pe else mixed.forward_pe end as forward_pe,
         case when mixed.symbol is null then f.price_to_book else mixed.price_to_book end as price_to_book,
         case when mixed.symbol is null then f.enterprise_to_ebitda else mixed.ev_to_ebitda end as ev_to_ebitda,
         case when mixed.symbol is not null and mixed.price_to_book is null then f.price_to_book end as unclear_book,
         case
+            when f.dividend_yield > 50 then null
             when f.dividend_yield is not null then f.dividend_yield / 100
             when f.gives_yields and f.current_price is not null and paid.symbol is null then 0
         end as dividend_yield,
@@ -48,9 +55,10 @@ select
     currency,
     price,
     market_cap,
-    -- sharesOutstanding counts one class only, so it is the last resort.
-    coalesce(market_cap / price, shares_outstanding) as shares,
-    shares_outstanding / (market_cap / price) as class_share,
+    -- sharesOutstanding counts one class only, so it is the last resort, and stands for as much as it last did.
+    coalesce(market_cap / price, shares_outstanding / coalesce(max(class_share) over (partition by symbol, class_run), 1))
+        as shares,
+    class_share,
     float_shares,
     -- A multiple this close to zero is a vendor's error, and would invert to a huge yield.
     case when abs(forward_pe) > 0.05 then forward_pe end as forward_pe,

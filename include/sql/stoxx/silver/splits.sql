@@ -21,6 +21,10 @@ bars as (
         p.date,
         p.stock_splits,
         p.delivery,
+        p.is_split_applied,
+        p.later_split_on,
+        coalesce(lag(p.later_split_on) over (partition by p.symbol order by p.date), date '1900-01-01')
+            as later_split_before,
         min(p.date) over (partition by p.symbol, p.delivery) as delivery_start,
         row_number() over (partition by p.symbol order by p.date) as bar_number,
         ln(p.close / lag(p.close) over (partition by p.symbol order by p.date)) as log_change,
@@ -37,6 +41,7 @@ reported as (
         date,
         bar_number,
         delivery,
+        is_split_applied,
         stock_splits as ratio,
         ln(nullif(stock_splits, 0)) as log_ratio,
         abs(log_change - ln(nullif(stock_splits, 0))) as residual_if_doubled
@@ -58,14 +63,18 @@ candidates as (
     inner join bars on r.symbol = bars.symbol
     where
         abs(bars.log_change + r.log_ratio) < abs(bars.log_change)
+        -- Yahoo misses a split far less often than a day's move looks like one under 11:10.
+        and (bars.seams = 1 or abs(r.log_ratio) > 0.09 or not coalesce(r.is_split_applied, false))
         and (
             abs(r.bar_number - bars.bar_number) <= 10
             -- The delivery that reports a split is often adjusted from its own first bar, however early that is.
             or (bars.date = bars.delivery_start and bars.delivery = r.delivery and bars.date < r.date)
+            or (bars.later_split_on >= r.date and bars.later_split_before < r.date and bars.date < r.date)
         )
 ),
 
--- An ordinary day can look like a small split. So one under 3:2 is looked for only on its day and at earlier seams.
+-- An ordinary day can look like a small split. So one under 3:2 is looked for only on its day and at earlier seams,
+-- and a crash must not pass for one under 5:2.
 fits as (
     select
         symbol,
@@ -76,7 +85,8 @@ fits as (
             when residual > ln(1.25) then 0
             when jump_date = date and seams = 1 then 1
             when residual > log_size / 4 then 0
-            when jump_date = date or log_size > 0.4 or (jump_date < date and seams = 1) then 1
+            when jump_date = date or (jump_date < date and seams = 1) then 1
+            when log_size > 0.9 or (log_size > 0.4 and residual < 0.05) then 1
             else 0
         end as fit
     from candidates

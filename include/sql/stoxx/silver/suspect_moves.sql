@@ -5,7 +5,7 @@ incremental:
   by: [symbol]
   date: date
   look_back:
-    silver.price_trends: 0 days
+    silver.price_trends: 4 days
     silver.prices: 16 days
     silver.splits: 0 days
     silver.actions: 0 days
@@ -16,7 +16,7 @@ with large_moves as (
         date,
         change_1d
     from silver.price_trends
-    where 1 + change_1d > 1.4 or 1 + change_1d < 0.9
+    where 1 + change_1d > 1.25 or 1 + change_1d < 0.9
 ),
 
 -- More is to be expected of a share that has been halted, or has swung by as much in the days before.
@@ -33,7 +33,29 @@ settings as (
     qualify row_number() over (partition by m.symbol, m.date order by p.date desc) = 1
 ),
 
+currencies as (
+    select
+        symbol,
+        from_date,
+        currency,
+        lag(currency) over (partition by symbol order by from_date) as previous_currency
+    from silver.securities
+),
+
 signs as (
+    select
+        c.symbol,
+        min(p.date) as date,
+        0 as rank,
+        concat('its currency changed from ', c.previous_currency, ' to ', c.currency) as evidence,
+        'Give the member its `currency`' as remedy,
+        1 as price_factor
+    from currencies as c
+    inner join silver.prices as p
+        on c.symbol = p.symbol and c.currency = p.currency and p.date between c.from_date and c.from_date + 16
+    where c.currency <> c.previous_currency
+    group by c.symbol, c.from_date, c.currency, c.previous_currency
+    union all
     select
         symbol,
         date,
@@ -81,7 +103,19 @@ signs as (
         'Correct the prices, deliver the split, or declare the corporate action in _actions.yaml' as remedy,
         1 as price_factor
     from settings
-    where ratio > 1.8 or ratio < 0.55 or (coalesce(halted_sessions, 0) < 2 and coalesce(swing, 1) < 1.4)
+    where ratio > 1.8 or ratio < 0.55 or (coalesce(halted_sessions, 0) < 5 and coalesce(swing, 1) < 1.4)
+    union all
+    select
+        back.symbol,
+        back.date,
+        5 as rank,
+        concat('that undoes its move of ', max(away.date)) as evidence,
+        'Correct the prices' as remedy,
+        1 as price_factor
+    from large_moves as back
+    inner join large_moves as away on back.symbol = away.symbol and away.date between back.date - 4 and back.date - 1
+    where abs(ln(1 + away.change_1d)) > ln(1.26) and abs((1 + away.change_1d) * (1 + back.change_1d) - 1) < 0.04
+    group by back.symbol, back.date
 )
 
 select
