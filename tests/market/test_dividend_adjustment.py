@@ -37,9 +37,9 @@ def test_adjusted_closes_are_refused_until_accepted(tmp_path, bars, runs_between
     deliver(market, "raw", bars["Close"])
     if runs_between:
         ingest(market, "raw")
-    deliver(market, "my download", bars["Adj Close"])
+    deliver(market, "my download", bars["Adj Close"].round(2))
     refusal = ingest(market, "adjusted").message
-    assert "probably adjusted for dividends" in refusal
+    assert "stored closes by a few percent, so it is probably adjusted for dividends" in refusal
     assert "headwater accept 'prices/my download.csv'" in refusal
 
     # Reading the stage again does not let it in.
@@ -49,7 +49,7 @@ def test_adjusted_closes_are_refused_until_accepted(tmp_path, bars, runs_between
 
     assert "These are: prices/my download.csv" in market.command("accept", "prices/raw.csv").stderr
     assert market.command("accept", "data/inbox/prices/my download.csv").returncode == 0
-    assert (first_close(market), market.status(FILES).notices) == (bars["Adj Close"].iloc[0], [])
+    assert (first_close(market), market.status(FILES).notices) == (bars["Adj Close"].round(2).iloc[0], [])
     assert ingest(market, "again") is None
 
 

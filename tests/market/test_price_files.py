@@ -74,9 +74,9 @@ def test_it_does_across_a_split_and_in_a_week_of_bars():
 @pytest.mark.parametrize(
     ("content", "evidence"),
     [
-        (as_yfinance_saves(traded(), download="A"), "does not have those dividends"),
-        (resaved(as_yfinance_saves(traded()), lambda frame: frame[["Date", "Close"]]), "does not have those dividends"),
-        (resaved(as_yfinance_saves(traded()), lambda frame: frame[:30]), "does not have those dividends"),
+        (as_yfinance_saves(traded(), download="A"), "which it does not list"),
+        (resaved(as_yfinance_saves(traded()), lambda frame: frame[["Date", "Close"]]), "which it does not list"),
+        (resaved(as_yfinance_saves(traded()), lambda frame: frame[:30]), "which it does not list"),
         (resaved(as_yfinance_saves(traded()), lambda frame: frame.round(2)), "were rounded"),
         (resaved(as_yfinance_saves(traded()), lambda frame: frame[98:104]), "paid after its last day"),
     ],
@@ -147,5 +147,5 @@ def test_one_that_leaves_no_sign_of_where_it_starts_is_doubted():
 def test_adjusted_closes_with_nothing_else_are_doubted_and_those_divided_by_a_split_are_not():
     bars = traded()
     bare = resaved(as_yfinance_saves(bars), lambda frame: without_zones(frame)[["Date", "Close"]])
-    assert "does not have those dividends" in corrected(bare)[1]
+    assert "which it does not list" in corrected(bare)[1]
     assert corrected(bars.close.where(bars.index > DAYS[90], bars.close / 3).to_csv())[1] is None

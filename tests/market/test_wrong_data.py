@@ -299,7 +299,7 @@ def test_the_dearest_share_ranks_last_whatever_its_accounts_are_in(market):
 
 def test_a_download_without_its_dividends_is_doubted(market):
     [doubt] = market.status("ingest_stoxx_files").reasons
-    assert "prices/download.csv: DOWNLOAD's closes look adjusted for dividends" in doubt
+    assert "prices/download.csv: DOWNLOAD's closes are probably adjusted for dividends" in doubt
     assert market.factsheet("download") is None
 
 

@@ -19,7 +19,7 @@ _ROWS_OF_A_MONTH = 20
 _LARGEST_DIVIDEND = 0.25
 """A larger step in Adj Close that the close follows is a split that the file does not report."""
 
-_NO_DIVIDENDS = "look adjusted for dividends, and it does not have those dividends. Accepting takes them as they are"
+_NO_DIVIDENDS = "are probably adjusted for dividends, which it does not list. Accepting takes them as they are"
 _ROUNDED = "were rounded, so they do not show whether they are adjusted for dividends. Accepting takes them as they are"
 _ENDS_EARLY = "look adjusted for dividends that were paid after its last day. Accepting undoes those that it has"
 _JOINED = "look adjusted for dividends, but not all for the same ones, as if from several downloads. Deliver each alone"
@@ -64,7 +64,7 @@ class Verdict:
 def judge(bars: Bars, maker: Maker) -> Verdict:
     earlier, last = bars.around_last_dividend(bars.closes)
     if not len(earlier):
-        return Verdict(doubt=_doubt_without_dividends(last, maker, np.isnan(bars.dividends).all()))
+        return Verdict(doubt=_doubt_without_dividends(bars, maker))
     if ticks.places(earlier) <= 2:
         return _of_whole_cents(bars, maker)
 
@@ -74,8 +74,9 @@ def judge(bars: Bars, maker: Maker) -> Verdict:
     if ends_in_cents and ticks.leave_ticks(undone_earlier, ticks.rounding_unit(earlier)):
         if maker is not Maker.UNKNOWN:
             return Verdict(undone, _JOINED)
-        return Verdict(doubt=_JOINED if ticks.start_off_ticks(np.append(earlier, last)) else None)
-    if len(earlier) >= _FEWEST_TO_TELL and ticks.are_near_cents(undone_earlier):
+        return Verdict(doubt=_JOINED if _start_off_ticks(bars) else None)
+    # A small dividend of whole cents moves closes from cent to cent, and so shows nothing.
+    if len(earlier) >= _FEWEST_TO_TELL and ticks.are_near_cents(undone_earlier) and not ticks.are_near_cents(earlier):
         return Verdict(_in_cents(undone, bars.later_splits))
 
     # The numbers prove nothing, so the header decides.
@@ -114,13 +115,20 @@ def _undone(bars: Bars, maker: Maker) -> tuple[Prices, bool]:
     return bars.closes * ((scale or 1) + addends), scale is not None
 
 
-def _doubt_without_dividends(written: Prices, maker: Maker, lacks_their_column: bool) -> str | None:
+def _doubt_without_dividends(bars: Bars, maker: Maker) -> str | None:
+    _, written = bars.around_last_dividend(bars.closes)
     if maker is not Maker.YFINANCE or not len(written):
-        return _NO_DIVIDENDS if ticks.start_off_ticks(written) else None
+        return _NO_DIVIDENDS if _start_off_ticks(bars) else None
     if not ticks.could_be_quotes(written):
         return _NO_DIVIDENDS
-    could_hide_one = lacks_their_column and len(written) > _ROWS_OF_A_MONTH
+    could_hide_one = np.isnan(bars.dividends).all() and len(written) > _ROWS_OF_A_MONTH
     return _ROUNDED if could_hide_one and ticks.rounding_unit(written) else None
+
+
+def _start_off_ticks(bars: Bars) -> bool:
+    """Both as they are written, and with the splits that the file reports undone."""
+    has_close = ~np.isnan(bars.closes)
+    return all(ticks.start_off_ticks(closes[has_close]) for closes in (bars.closes, bars.closes * bars.later_splits))
 
 
 def _addends(bars: Bars) -> Prices:

@@ -139,7 +139,8 @@ findings as (
         index_key as subject,
         max(date) as date,
         'past' as effect,
-        concat('its return is far from its benchmark on ', count(*), ' day(s), the last on ', max(date), '.') as finding,
+        concat('its return is far from its benchmark on ', count(*), ' day(s), the last on ', max(date), '.')
+            as finding,
         'gold.benchmark_days has them.' as remedy
     from gold.benchmark_days
     where is_outlier

@@ -56,8 +56,9 @@ select
     price,
     market_cap,
     -- sharesOutstanding counts one class only, so it is the last resort, and stands for as much as it last did.
-    coalesce(market_cap / price, shares_outstanding / coalesce(max(class_share) over (partition by symbol, class_run), 1))
-        as shares,
+    coalesce(
+        market_cap / price, shares_outstanding / coalesce(max(class_share) over (partition by symbol, class_run), 1)
+    ) as shares,
     class_share,
     float_shares,
     -- A multiple this close to zero is a vendor's error, and would invert to a huge yield.
