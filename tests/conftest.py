@@ -22,6 +22,7 @@ _OURS = ("HEADWATER_TEST_", "EMULATOR_HOST")
 for _name in list(os.environ):
     if _name.startswith(("AIRFLOW", "FIRESTORE_", "HEADWATER_")) and not any(each in _name for each in _OURS):
         del os.environ[_name]
+os.environ |= {"XDG_CACHE_HOME": f"{_airflow_home.name}/cache"}
 os.environ |= {"AIRFLOW_HOME": _airflow_home.name, "NO_GCE_CHECK": "true", "GRPC_VERBOSITY": "ERROR"}
 
 

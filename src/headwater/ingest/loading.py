@@ -127,7 +127,7 @@ def _read(
     seen_paths = {each.path for each in work.history.deliveries if each.delivery < first}
     earlier = {each.delivery: _last_load(stage, work.history, each) for each in work.deliveries}
     with merging(table, scratch, step.unit.source.type) as merge:
-        if not work.is_whole:
+        if not work.is_whole and (before[f"quarantine.{work.name}"].rows or merge.needs_stored_rows):
             with step.writing() as (db, _):
                 rejects, rows = (before[f"{layer}.{work.name}"].relation() for layer in ("quarantine", "bronze"))
                 merge.start_from(db, rejects, rows, before=first)

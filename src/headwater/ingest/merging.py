@@ -71,6 +71,10 @@ class Merge:
         self._db.create_table("main.taken", taken_columns(table))
         self._db.create_table("main.stored", self._stored_key)
 
+    @property
+    def needs_stored_rows(self) -> bool:
+        return self._is_guarded or bool(unique_sets(self._table))
+
     def start_from(self, db: Transaction, rejects: Relation, rows: Relation, *, before: int) -> None:
         """Copies what it needs of the warehouse's quarantine and bronze."""
         self._db.insert_arrow("main.rejected", QUARANTINE, db.arrow(rejects))

@@ -106,6 +106,8 @@ class Check:
     row_count: RowCountChange | None = None
     allowed: Allowed | None = None
     relationship: Relationship | None = None
+    is_by_row: bool = False
+    """Whether its query is the table's rows, where one condition holds."""
 
     @property
     def meaning(self) -> tuple[object, ...]:
@@ -165,7 +167,15 @@ def make_check(spec: CheckSpec, table: str, path: str, line: int) -> Check:
     is_warning = spec.severity == "warning"
     is_local = (is_by_row or spec.only_changed) and not is_warning and not spec.row_count_change
     return Check(
-        spec.name or name, line, query, is_warning, is_local, spec.row_count_change, spec.allowed, spec.relationship
+        spec.name or name,
+        line,
+        query,
+        is_warning,
+        is_local,
+        spec.row_count_change,
+        spec.allowed,
+        spec.relationship,
+        is_by_row,
     )
 
 

@@ -11,6 +11,7 @@ from sqlglot import exp
 from headwater.errors import Problem, ProjectError
 from headwater.project.checks import Check, CheckSpec, TableChecks, key_checks, make_check
 from headwater.project.incremental import Incremental
+from headwater.project.outlines import Outline, remembered
 from headwater.project.queries import DIALECT, parse_select, tables_read
 from headwater.project.spec import Origin, Spec, check_name, digest, parse_yaml
 
@@ -32,11 +33,6 @@ class Model:
     text: str
     header: Header
     origin: Origin
-    query: exp.Query
-    declared_checks: tuple[Check, ...]
-    """Those of its header."""
-    reads: dict[str, int]
-    """The other tables that the query and its checks name, and on which line."""
 
     @property
     def layer(self) -> str:
@@ -46,13 +42,40 @@ class Model:
     def name(self) -> str:
         return self.table.partition(".")[2]
 
-    @cached_property
+    @property
+    def reads(self) -> dict[str, int]:
+        return self.outline.reads
+
+    @property
     def code_hash(self) -> str:
-        """Of what decides its rows and whether they pass. Comments, descriptions and layout do not."""
-        settings = self.header.model_dump(include={"key", "incremental"}, exclude_defaults=True)
-        return digest(
-            self.query.sql(DIALECT, comments=False), settings, [each.meaning for each in self.declared_checks]
+        return self.outline.code_hash
+
+    @cached_property
+    def outline(self) -> Outline:
+        return remembered(self.table, self.text, self._work_out_outline)
+
+    @cached_property
+    def query(self) -> exp.Query:
+        return parse_select(self.text, self.origin.path)
+
+    @cached_property
+    def declared_checks(self) -> tuple[Check, ...]:
+        """Those of its header."""
+        path, lines = self.origin.path, self.origin.lines
+        return tuple(
+            make_check(spec, self.table, path, lines["checks", at]) for at, spec in enumerate(self.header.checks)
         )
+
+    def _work_out_outline(self) -> Outline:
+        """This is where a mistake in the SQL is found, so only a sound model is remembered."""
+        reads = tables_read(self.query)
+        if self.table in reads:
+            raise ProjectError(Problem(self.origin.path, reads[self.table], "a model cannot read itself."))
+        for check in self.declared_checks:
+            reads = {name: check.line for name in tables_read(check.query) if name != self.table} | reads
+        settings = self.header.model_dump(include={"key", "incremental"}, exclude_defaults=True)
+        meanings = [each.meaning for each in self.declared_checks]
+        return Outline(reads, digest(self.query.sql(DIALECT, comments=False), settings, meanings))
 
     @property
     def table_checks(self) -> TableChecks:
@@ -91,12 +114,6 @@ def parse_model(path: str, text: str) -> Model:
     if header.incremental and table.startswith("marts."):
         raise ProjectError(origin.problem(("incremental",), "marts are always built in full. Move this one to gold."))
 
-    query = parse_select(text, path)
-    reads = tables_read(query)
-    if table in reads:
-        raise ProjectError(Problem(path, reads[table], "a model cannot read itself."))
-
-    checks = [make_check(spec, table, path, origin.lines["checks", at]) for at, spec in enumerate(header.checks)]
-    for check in checks:
-        reads = {name: check.line for name in tables_read(check.query) if name != table} | reads
-    return Model(table, domain, text, header, origin, query, tuple(checks), reads)
+    model = Model(table, domain, text, header, origin)
+    _ = model.outline  # raises, if its SQL has a mistake
+    return model

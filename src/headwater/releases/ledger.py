@@ -130,6 +130,13 @@ def first_commit(db: Statements, unit: str) -> datetime | None:
     return first.committed_at if first else None
 
 
+def pins_and_those_before(db: Statements, release: Release) -> tuple[Pins, Pins]:
+    sql = "select release, input_unit, input_release from ledger.pins where unit = ? and release between ? and ?"
+    rows = sorted(db.rows(sql, release.unit, release.release - 1, release.release))
+    own = {unit: pinned for number, unit, pinned in rows if number == release.release}
+    return own, {unit: pinned for number, unit, pinned in rows if number < release.release}
+
+
 def pins(db: Statements, release: Release) -> Pins:
     sql = "select input_unit, input_release from ledger.pins where unit = ? and release = ?"
     return dict(sorted(db.rows(sql, release.unit, release.release)))

@@ -17,30 +17,41 @@ _CHANGES = "added_count, changed_count, removed_count"
 
 def pinned(db: Statements, pins: Mapping[str, int], names: Collection[str] | None = None) -> dict[str, TableState]:
     """Of all the tables in these releases, unless some are named."""
-    releases = " or ".join(["unit = ? and release = ?"] * len(pins)) or "1 = 0"
-    sql = f"select unit, {_LASTING}, {_CHANGES} from ledger.tables where ({releases})"
-    values = list(chain.from_iterable(pins.items()))
+    return {state.name: state for _, state in _read(db, pins.items(), names)}
+
+
+def _read(
+    db: Statements, releases: Collection[tuple[str, int]], names: Collection[str] | None
+) -> list[tuple[str, TableState]]:
+    """Each with its unit."""
+    condition = " or ".join(["unit = ? and release = ?"] * len(releases)) or "1 = 0"
+    sql = f"select unit, release, {_LASTING}, {_CHANGES} from ledger.tables where ({condition})"
+    values = list(chain.from_iterable(releases))
     if names is None:
         rows = db.rows(sql, *values)
     else:
         rows = []
         for some in in_batches(names):
             rows += db.rows(f"{sql} and table_name in ({placeholders(some)})", *values, *some)
-    return {
-        name: TableState(name, pins[unit], stored_as, json.loads(columns), json.loads(key), *rest)
-        for unit, name, stored_as, columns, key, *rest in sorted(rows)
-    }
+    return [
+        (unit, TableState(name, number, stored_as, json.loads(columns), json.loads(key), *rest))
+        for unit, number, name, stored_as, columns, key, *rest in sorted(rows)
+    ]
 
 
 def of_inputs(db: Statements, pins: Mapping[str, int], owners: Mapping[str, str]) -> dict[str, TableState]:
     """Each table as its own unit has it. One that has moved may still be in a release of the unit that it left."""
-    found: dict[str, TableState] = {}
-    by_unit: dict[str, list[str]] = {}
-    for name, unit in owners.items():
-        by_unit.setdefault(unit, []).append(name)
-    for unit in filter(pins.get, by_unit):
-        found |= pinned(db, {unit: pins[unit]}, by_unit[unit])
-    return dict(sorted(found.items()))
+    return at_each(db, [pins], owners)[0]
+
+
+def at_each(
+    db: Statements, pin_sets: Sequence[Mapping[str, int]], owners: Mapping[str, str]
+) -> list[dict[str, TableState]]:
+    """As `of_inputs`, for several sets of pins in one query."""
+    releases = {(unit, pins[unit]) for pins in pin_sets for unit in owners.values() if pins.get(unit)}
+    found = sorted(_read(db, releases, owners), key=lambda each: each[1].name)
+    own = [(unit, state) for unit, state in found if owners[state.name] == unit]
+    return [{state.name: state for unit, state in own if state.release == pins.get(unit)} for pins in pin_sets]
 
 
 def of_release(db: Statements, unit: str, number: int) -> dict[str, TableState]:

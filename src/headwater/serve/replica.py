@@ -28,13 +28,14 @@ def sync(
     pins = ledger.pins(db, release)
     noted = {} if in_full else analytics.versions()
     shapes, versions, in_part, moved = {}, {}, set(), {}
+    copies = _copies(db, {name: noted[name] for name in unit.inputs if name in noted})
     for name, state in planning.input_states(db, project, unit, pins).items():
-        copied = _copied(db, state, noted.get(name))
+        copied = copies.get(name)
         if copied and copied.version == state.version:
             continue
         shapes[name] = Shape(state.columns, state.key)
         versions[name] = ledger.require_kept(db, project.owners[name], state.release).release_id
-        if copied:
+        if copied and copied.stored_as == state.stored_as:
             in_part.add(name)
             moved[name] = _load(analytics, name, shapes[name].of_changes, db.arrow(_changes(copied, state)))
         else:
@@ -54,11 +55,14 @@ def drop_unread(db: Transaction, analytics: Analytics, project: Project) -> None
             analytics.drop(name)
 
 
-def _copied(db: Transaction, wanted: TableState, release_id: str | None) -> TableState | None:
-    """The state that the copy is in, if this warehouse has that release, and it is of the same stored table."""
-    release = ledger.kept_by_id(db, release_id) if release_id else None
-    state = states.of_table(db, release.unit, release.release, wanted.name) if release else None
-    return state if state and state.stored_as == wanted.stored_as else None
+def _copies(db: Transaction, release_ids: dict[str, str]) -> dict[str, TableState]:
+    """The state that each copy is in, where this warehouse has its release."""
+    found: dict[str, TableState] = {}
+    for release_id in set(release_ids.values()):
+        if release := ledger.kept_by_id(db, release_id):
+            names = [name for name, each in release_ids.items() if each == release_id]
+            found |= states.pinned(db, {release.unit: release.release}, names)
+    return found
 
 
 def _changes(before: TableState, after: TableState) -> Relation:

@@ -70,17 +70,17 @@ def _reached_models(db: Transaction, step: Step[TransformUnit], inputs: Inputs) 
 def build_model(step: Step[TransformUnit]) -> Outcome:
     model = step.unit.models[step.task]
     with step.writing() as (db, release):
-        states.undo(db, release, [model.table])
-        inputs = _inputs(db, step, release)
+        inputs, earlier = _tables_now_and_before(db, step, release)
+        before = earlier.pop(model.table, None)
+        if inputs.pop(model.table, None):  # from an earlier try
+            states.undo(db, release, [model.table])
         fingerprint = model_fingerprint(model, translation(step.services, step.unit), inputs)
-        before = states.of_table(db, release.unit, release.release - 1, model.table)
         if before and before.fingerprint == fingerprint and not release.intent.rebuilds:
             states.carry_over(db, release, [model.table])
             ledger.finish(db, release, step.task)
             return Outcome(UNCHANGED)
 
         step.needs_compute()
-        earlier = _inputs(db, step, replace(release, release=before.release)) if before else {}
         build = _choose(step, db, release, fingerprint, before, inputs, earlier)
         build.run()
         started = time.perf_counter()
@@ -89,7 +89,8 @@ def build_model(step: Step[TransformUnit]) -> Outcome:
         check_seconds = time.perf_counter() - started
         ledger.record_checks(db, release, model.table, verdict.outcomes)
         if not verdict.failures:
-            state = build.store(_noisy(model, build.target.columns, inputs, earlier))
+            has_doubles_to_compare = before and before.rows and "double" in build.target.columns.values()
+            state = build.store(_noisy(model, build.target.columns, inputs, earlier) if has_doubles_to_compare else ())
             states.record(db, release.unit, state)
             warnings = verdict.warnings | _drift(model, before, state)
             incidents.update(db, release.unit, "check", warnings, scope=model.table)
@@ -100,9 +101,13 @@ def build_model(step: Step[TransformUnit]) -> Outcome:
     raise DataError(verdict.explain(model.table))
 
 
-def _inputs(db: Transaction, step: Step[TransformUnit], release: Release) -> Inputs:
-    owners = {name: step.project.owners[name] for name in step.unit.models[step.task].reads}
-    return states.of_inputs(db, ledger.pins(db, release) | {release.unit: release.release}, owners)
+def _tables_now_and_before(db: Transaction, step: Step[TransformUnit], release: Release) -> list[Inputs]:
+    """The model's inputs and its own table, in this release and in the one before."""
+    model = step.unit.models[step.task]
+    owners = {name: step.project.owners[name] for name in (*model.reads, model.table)}
+    pins, pins_before = ledger.pins_and_those_before(db, release)
+    own, own_before = {release.unit: release.release}, {release.unit: release.release - 1}
+    return states.at_each(db, [pins | own, pins_before | own_before], owners)
 
 
 def _choose(

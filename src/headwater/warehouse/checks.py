@@ -1,7 +1,7 @@
 """Runs a table's checks on its pending rows."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 from sqlglot import exp
@@ -46,8 +46,10 @@ def check_queries(
 
 def run_checks(read: Reader, queries: list[tuple[Check, Query]], rows_before: int) -> Verdict:
     outcomes, warnings, failures, row_count = [], {}, [], None
+    together = [query for check, query in queries if check.is_by_row and check.is_local]
+    all_pass = len(together) > 1 and _all_pass(read, together)
     for check, query in queries:
-        rows = read(query, SAMPLE_SIZE)
+        rows = [] if all_pass and check.is_by_row and check.is_local else read(query, SAMPLE_SIZE)
         if check.row_count:
             row_count = rows[0]["row_count"]
             has_failed = not check.row_count.allows(rows_before, row_count)
@@ -55,12 +57,22 @@ def run_checks(read: Reader, queries: list[tuple[Check, Query]], rows_before: in
         else:
             has_failed, detail = bool(rows), ", for example on" + "".join(f"\n    {_spell(row)}" for row in rows)
         message = f"{query.path}:{check.line}: check '{check.name}' failed{detail}"
-        outcomes.append((check.name, "passed" if not has_failed else "warned" if check.is_warning else "failed"))
-        if has_failed and check.is_warning:
+        if not has_failed:
+            outcomes.append((check.name, "passed"))
+        elif check.is_warning:
+            outcomes.append((check.name, "warned"))
             warnings[check.name] = message
-        elif has_failed:
+        else:
+            outcomes.append((check.name, "failed"))
             failures.append(message)
     return Verdict(outcomes, warnings, failures, row_count)
+
+
+def _all_pass(read: Reader, queries: list[Query]) -> bool:
+    """In one scan of the rows, which is all that they need on nearly every run."""
+    tree = queries[0].tree.copy()
+    tree.set("where", exp.Where(this=exp.or_(*(each.tree.args["where"].this for each in queries))))
+    return not read(replace(queries[0], tree=tree), 1)
 
 
 def _typed(check: Check, columns: Columns) -> exp.Query:
@@ -78,7 +90,7 @@ def _finite(checks: TableChecks, columns: Columns) -> list[Check]:
     if not tests:
         return []
     sql = f"select * from {quote_table(checks.table)} where {' or '.join(tests)}"
-    return [Check("no NaN or infinity", 1, parse_select(sql, checks.path), is_local=True)]
+    return [Check("no NaN or infinity", 1, parse_select(sql, checks.path), is_local=True, is_by_row=True)]
 
 
 def _spell(row: Mapping[str, Any]) -> str:

@@ -77,12 +77,12 @@ class DuckDBTransaction:
         return bool(self.rows(sql, *table.split(".")))
 
     def create_schema(self, name: str) -> None:
-        self.execute(f"create schema if not exists {quote(name)}")
+        self._connection.execute(f"create schema if not exists {quote(name)}")
 
     def create_table(self, table: str, columns: Columns, key: Sequence[str] = ()) -> None:
         listed = ", ".join(f"{quote(name)} {TYPES.get(kind, kind)}" for name, kind in columns.items())
         self.create_schema(table.partition(".")[0])
-        self.execute(f"create or replace table {quote_table(table)} ({listed})")
+        self._connection.execute(f"create or replace table {quote_table(table)} ({listed})")
 
     def create_index(self, table: str, columns: Sequence[str]) -> None:
         """DuckDB scans faster."""

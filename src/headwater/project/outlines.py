@@ -1,0 +1,42 @@
+"""Remembers what parsing a model's SQL has shown, so that a process parses only the models that it builds.
+
+The entries are in the user's cache folder. Each is named by all that decides it, and may be deleted at any time.
+"""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+import msgspec
+
+from headwater.files import write_whole
+from headwater.project.spec import digest
+
+
+@dataclass(frozen=True)
+class Outline:
+    reads: dict[str, int]
+    """The other tables that the query and its checks name, and on which line."""
+    code_hash: str
+    """Of what decides its rows and whether they pass. Comments, descriptions and layout do not."""
+
+
+def remembered(table: str, text: str, work_out: Callable[[], Outline]) -> Outline:
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "headwater")  # noqa: PTH111
+    entry = folder / digest(_parser_version(), table, text)
+    with suppress(OSError, msgspec.DecodeError):
+        return msgspec.json.decode(entry.read_bytes(), type=Outline)
+    outline = work_out()
+    with suppress(OSError):  # a worker may have no home to write to
+        if folder.is_absolute():
+            write_whole(entry, msgspec.json.encode(outline))
+    return outline
+
+
+@cache
+def _parser_version() -> str:
+    return digest(version("sqlglot"), [each.read_text("utf-8") for each in sorted(Path(__file__).parent.glob("*.py"))])
