@@ -8,21 +8,27 @@ from headwater.releases import ledger, states
 from headwater.warehouse.binding import bind_project
 from headwater.warehouse.opening import open_warehouse
 from tests.backends import SERVERS, warehouse_on
-from tests.market.market import Market, load_real
+from tests.market.market import load_real
+from tests.market.test_weighting import deliver_weightings
+from tests.market.test_wrong_data import Cases, deliver_wrong_data
 from tests.standins.analyzer import run_on_analyzer
 
 pytestmark = pytest.mark.cloud
 
 
-@pytest.fixture(scope="module", params=["dow", "euro", "us", "asia", "simulated"])
+@pytest.fixture(scope="module", params=["dow", "euro", "us", "asia", "simulated", "wrong data", "weightings"])
 def world(request, tmp_path_factory):
     """Builds the same inputs on any warehouse. Returns that and the DuckDB build."""
 
     def build(**roles):
-        market = Market(tmp_path_factory.mktemp(request.param))
+        market = Cases(tmp_path_factory.mktemp("world"))
         market.use(**roles)
         if request.param == "simulated":
             write_market(market.root / "data/inbox", market.root / "include/indices", Size(members=12, years=1))
+        elif request.param == "wrong data":
+            deliver_wrong_data(market)
+        elif request.param == "weightings":
+            deliver_weightings(market)
         else:
             load_real(market, request.getfixturevalue("market_data"), request.param)
         market.run()

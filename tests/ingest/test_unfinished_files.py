@@ -4,6 +4,8 @@ import pytest
 
 from tests.workspace import GOOD, INGEST
 
+pytestmark = pytest.mark.long
+
 START, REST = "shop,price,item\nnorth,9,pear\nnorth,7,app", "le\nsouth,4,plum\n"
 WHOLE = {"north": {"apple": 7, "pear": 9}, "south": {"plum": 4}}
 

@@ -63,9 +63,7 @@ def held_portfolio(closes, weighting, reviews=(), targets=1, effects=None):
     return levels
 
 
-@pytest.fixture(scope="module")
-def market(tmp_path_factory):
-    market = Market(tmp_path_factory.mktemp("weighting"))
+def deliver_weightings(market):
     renamed = TRADED.assign(OLD_R=TRADED.R[:"2025-02-10"], R=TRADED.R["2025-02-11":])
     market.drop_closes(
         pd.concat([WALKS, renamed], axis=1).assign(EURO=WALKS.D),
@@ -97,6 +95,12 @@ def market(tmp_path_factory):
     market.define("tracked", "ABC", weighting="price", benchmark="{symbol: PUBLISHED, yahoo: false}")
     market.define("untracked", "ABC", weighting="price", benchmark="NOWHERE")
     market.drop("prices/published.csv", published()[:-1].rename("level").rename_axis("date").to_csv().encode())
+
+
+@pytest.fixture(scope="module")
+def market(tmp_path_factory):
+    market = Market(tmp_path_factory.mktemp("weighting"))
+    deliver_weightings(market)
     market.run()
     return market
 

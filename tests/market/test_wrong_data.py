@@ -184,11 +184,15 @@ def deliver_yfinance(market):
     market.alone("adj_close", bars[["close"]].assign(**{"Adj Close": adjusted}).to_csv().encode())
 
 
+def deliver_wrong_data(market):
+    for deliver in (deliver_prices, deliver_holes, deliver_fundamentals, deliver_changes, deliver_yfinance):
+        deliver(market)
+
+
 @pytest.fixture(scope="module")
 def market(tmp_path_factory):
     market = Cases(tmp_path_factory.mktemp("wrong"))
-    for deliver in (deliver_prices, deliver_holes, deliver_fundamentals, deliver_changes, deliver_yfinance):
-        deliver(market)
+    deliver_wrong_data(market)
     market.run()
     return market
 

@@ -9,6 +9,7 @@ from headwater.releases.form import intent_in_backfill, intent_of
 from headwater.releases.intent import Backfill, Build, Replay, Rollback, scheduled_interval
 from tests.workspace import BAD, GOLD, GOOD, INGEST, SERVE, SILVER
 
+pytestmark = pytest.mark.long
 every_engine = pytest.mark.every_engine
 
 

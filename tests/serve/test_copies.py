@@ -5,6 +5,7 @@ import pytest
 from headwater.errors import DataError, TransientError
 from tests.workspace import GOLD, GOOD, INGEST, SERVE, SILVER
 
+pytestmark = pytest.mark.long
 every_engine = pytest.mark.every_engine
 TWIN = """
     description: Publishes gold as it is.

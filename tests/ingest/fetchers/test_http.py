@@ -400,6 +400,14 @@ def test_the_page_after_one_that_says_it_is_the_last_need_not_be_there(shop, sit
         shop.run()
 
 
+def test_a_refusal_after_a_total_that_looks_capped_is_not_the_end(shop, site, declare):
+    declare(records="data", paging={"by": "page", "parameter": "p"})
+    pages = [{"data": items(*map(str, range(first, first + 500))), "count": 1000} for first in (0, 500)]
+    site.script = [*pages, Reply(status=400)]
+    with pytest.raises(DataError, match="after exactly 1,000 rows"):
+        shop.run()
+
+
 def test_a_field_that_is_renamed_erases_nothing_until_it_is_accepted(shop, site, declare):
     declare()
     site.script = [items("a"), [{"item": "a", "price": 2, "shops": "south"}]]

@@ -14,6 +14,8 @@ from headwater.ingest.records import as_text
 from headwater.project.remote import Paging
 from headwater.project.sources import SourceTable
 
+_USUAL_CAPS = (1_000, 10_000, 100_000)
+
 
 @dataclass
 class Pages:
@@ -38,9 +40,11 @@ class Pages:
             asked.add(question)
             try:
                 page = self._read(question)
-            except DataError:
+            except DataError as error:
                 if not self._seems_at_end:
                     raise
+                if self.rows in _USUAL_CAPS and self.last and not self.last.says_no_more:
+                    raise self._capped(error) from None
                 return
             self._note(page)
             question = self._next(question, page)
@@ -84,6 +88,12 @@ class Pages:
         if page.records and self.last and as_text(page.records) == as_text(self.last.records):
             raise self._endless()
         return page
+
+    def _capped(self, error: DataError) -> DataError:
+        return DataError(
+            f"{error}\nThat came after exactly {self.rows:,} rows, where many services cut a result off and cap its "
+            "total. Narrow the request, or page by a token or an id."
+        )
 
     def _endless(self) -> DataError:
         return DataError(f"{self._shown} gives the same page again, and would never end. Check `paging`.")
