@@ -79,8 +79,9 @@ def test_it_does_across_a_split_and_in_a_week_of_bars():
         (resaved(as_yfinance_saves(traded()), lambda frame: frame[:30]), "which it does not list"),
         (resaved(as_yfinance_saves(traded()), lambda frame: frame.round(2)), "were rounded"),
         (resaved(as_yfinance_saves(traded()), lambda frame: frame[98:104]), "paid after its last day"),
+        (as_yfinance_saves(traded()).replace(b",0.889,", b",88.9,", 1), "one is over half the price"),
     ],
-    ids=["download", "closes alone", "before the first dividend", "rounded", "a few old bars"],
+    ids=["download", "closes alone", "before the first dividend", "rounded", "a few old bars", "a huge dividend"],
 )
 def test_what_cannot_be_undone_is_doubted(content, evidence):
     assert evidence in corrected(content)[1]

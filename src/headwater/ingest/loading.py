@@ -209,11 +209,13 @@ def _read_delivery(step: Step[IngestionUnit], stage: Stage, work: TableLoad, del
     if table.apply == "replace_file" and len(delivery.path.encode()) > MAX_KEY_LENGTH:
         return _Read(f"its path is over {MAX_KEY_LENGTH} bytes long. Shorten it.")
     screen = import_function(step.project.root, table.screen) if table.screen else None
+    correct = import_function(step.project.root, table.correct) if table.correct else None
     with stage.content(delivery) as file:
         try:
             with unpacked(delivery.path, file, partial(size_limit, unit.source)) as (name, content):
                 reading = read_rows(table, delivery, content, screen, name=name, source_type=unit.source.type)
                 merge.read(delivery, reading.batches)
+            corrected: Corrected = correct(merge.all_rows(), reading.layout) if correct else Corrected()
         except AmbiguityError as error:
             return _Read(f"{error} Set {error.setting} in {unit.path}.")
         except DataError as error:
@@ -221,9 +223,6 @@ def _read_delivery(step: Step[IngestionUnit], stage: Stage, work: TableLoad, del
         except (ValueError, OverflowError) as error:  # or one odd file would stop every other, for good
             return _Read(f"it cannot be read: {ascii(str(error))[1:-1]}")
     work.undeclared |= dict.fromkeys(reading.undeclared, delivery.path)
-    if not table.correct:
-        return _Read(reading=reading)
-    corrected: Corrected = import_function(step.project.root, table.correct)(merge.all_rows(), reading.layout)
     if corrected.rows is not None:
         merge.read(delivery, corrected.rows.to_batches())
     return _Read(reading=reading, doubt=corrected.doubt)

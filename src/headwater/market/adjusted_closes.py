@@ -22,6 +22,7 @@ _LARGEST_DIVIDEND = 0.25
 _NO_DIVIDENDS = "are probably adjusted for dividends, which it does not list. Accepting takes them as they are"
 _ROUNDED = "were rounded, so they do not show whether they are adjusted for dividends. Accepting takes them as they are"
 _ENDS_EARLY = "look adjusted for dividends that were paid after its last day. Accepting undoes those that it has"
+_HUGE_DIVIDEND = "look adjusted for dividends, of which one is over half the price. Accepting takes them as they are"
 _JOINED = "look adjusted for dividends, but not all for the same ones, as if from several downloads. Deliver each alone"
 
 
@@ -62,6 +63,16 @@ class Verdict:
 
 
 def judge(bars: Bars, maker: Maker) -> Verdict:
+    verdict = _by_ticks_and_maker(bars, maker)
+    if verdict.closes is None:
+        return verdict
+    # Undoing a wrong dividend would put a fall in the closes that bears it out.
+    if (bars.dividends > _previous(bars.closes) / 2).any():
+        return Verdict(doubt=_HUGE_DIVIDEND)
+    return verdict
+
+
+def _by_ticks_and_maker(bars: Bars, maker: Maker) -> Verdict:
     earlier, last = bars.around_last_dividend(bars.closes)
     if not len(earlier):
         return Verdict(doubt=_doubt_without_dividends(bars, maker))

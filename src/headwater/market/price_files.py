@@ -26,6 +26,7 @@ def screen(rows: pa.Table, delivery: Delivery) -> dict[int, str]:
     return dict.fromkeys(outside, "close is outside the day's high and low") | unfinished_bars(rows, delivery)
 
 
+@np.errstate(all="ignore")  # absurd numbers give NaN or infinity, which pass no test
 def correct(rows: pa.Table, layout: Layout) -> Corrected:
     """Gives closes as traded, and keeps or finds the dividends and splits that would be lost."""
     rejects = rows.filter(rows["_reason"].is_valid())

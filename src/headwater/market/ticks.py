@@ -91,8 +91,8 @@ def leave_ticks(prices: Prices, rounded_to: float) -> bool:
 
 
 def could_be_quotes(prices: Prices) -> bool:
-    whole_digits = len(str(int(np.median(prices))))
-    return places(prices) <= max(_MOST_DIGITS - whole_digits, 2)
+    whole_digits = max(np.floor(np.log10(np.median(prices))), 0) + 1
+    return bool(places(prices) <= max(_MOST_DIGITS - whole_digits, 2))
 
 
 def rounding_unit(prices: Prices) -> float:
