@@ -4,9 +4,11 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePosixPath
+from typing import cast
 
+import msgspec
 from pydantic import Field
-from sqlglot import exp
+from sqlglot import exp, serde
 
 from headwater.errors import Problem, ProjectError
 from headwater.project.checks import Check, CheckSpec, TableChecks, key_checks, make_check
@@ -56,7 +58,7 @@ class Model:
 
     @cached_property
     def query(self) -> exp.Query:
-        return parse_select(self.text, self.origin.path)
+        return cast(exp.Query, serde.load(msgspec.json.decode(self.outline.tree)))
 
     @cached_property
     def declared_checks(self) -> tuple[Check, ...]:
@@ -68,14 +70,19 @@ class Model:
 
     def _work_out_outline(self) -> Outline:
         """This is where a mistake in the SQL is found, so only a sound model is remembered."""
-        reads = tables_read(self.query)
+        query = parse_select(self.text, self.origin.path)
+        reads = tables_read(query)
         if self.table in reads:
             raise ProjectError(Problem(self.origin.path, reads[self.table], "a model cannot read itself."))
         for check in self.declared_checks:
             reads = {name: check.line for name in tables_read(check.query) if name != self.table} | reads
         settings = self.header.model_dump(include={"key", "incremental"}, exclude_defaults=True)
-        meanings = [each.meaning for each in self.declared_checks]
-        return Outline(reads, digest(self.query.sql(DIALECT, comments=False), settings, meanings))
+        try:
+            meanings = [each.meaning for each in self.declared_checks]
+            code_hash = digest(query.sql(DIALECT, comments=False), settings, meanings)
+        except (ValueError, RecursionError) as error:
+            raise ProjectError(Problem(self.origin.path, None, f"the SQL cannot be translated: {error}.")) from None
+        return Outline(reads, code_hash, msgspec.Raw(msgspec.json.encode(serde.dump(query))))
 
     @property
     def table_checks(self) -> TableChecks:

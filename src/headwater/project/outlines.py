@@ -1,4 +1,4 @@
-"""Remembers what parsing a model's SQL has shown, so that a process parses only the models that it builds.
+"""Remembers what parsing a model's SQL has shown, so that each process need not parse it again.
 
 The entries are in the user's cache folder. Each is named by all that decides it, and may be deleted at any time.
 """
@@ -23,6 +23,8 @@ class Outline:
     """The other tables that the query and its checks name, and on which line."""
     code_hash: str
     """Of what decides its rows and whether they pass. Comments, descriptions and layout do not."""
+    tree: msgspec.Raw
+    """The query as sqlglot saves it. It is decoded only for a model that is built."""
 
 
 def remembered(table: str, text: str, work_out: Callable[[], Outline]) -> Outline:

@@ -47,20 +47,19 @@ def require_ready(db: Statements, release: Release, unit: Unit, task: str) -> No
         raise OwnershipError(f"{task} cannot run, because {', '.join(sorted(awaited))} has not passed.")
 
 
-def next_try(db: Statements, release: Release, task: str, try_number: int | None) -> int:
+def next_try(task: str, try_number: int | None, recorded: int | None) -> int:
     """Airflow numbers its tries. Without it, a try takes the next number."""
-    recorded = _recorded_try(db, release, task)
+    recorded = recorded or 0
     if try_number is not None and try_number < recorded:
         raise OwnershipError(f"try {try_number} of {task} was replaced by try {recorded}.")
     return recorded + 1 if try_number is None else try_number
 
 
-def claim(db: Statements, release: Release, unit: Unit, attempt: Attempt) -> None:
+def claim(db: Statements, release: Release, unit: Unit, attempt: Attempt, *, was_tried: bool) -> None:
     """Takes a task over from its earlier tries. What ran after it no longer counts as done."""
-    sql = "delete from ledger.steps where unit = ? and release = ? and task"
-    if db.execute(f"{sql} = ?", release.unit, release.release, attempt.task):
-        for some in in_batches(unit.tasks_after(attempt.task)):
-            db.execute(f"{sql} in ({placeholders(some)})", release.unit, release.release, *some)
+    sql = "delete from ledger.steps where unit = ? and release = ? and task in"
+    for some in in_batches([attempt.task, *unit.tasks_after(attempt.task)] if was_tried else []):
+        db.execute(f"{sql} ({placeholders(some)})", release.unit, release.release, *some)
     insert_row(
         db,
         "ledger.steps",
@@ -74,12 +73,12 @@ def claim(db: Statements, release: Release, unit: Unit, attempt: Attempt) -> Non
 
 def verify(db: Statements, attempt: Attempt) -> Release:
     release = require_open(db, attempt.unit, attempt.run_id)
-    if _recorded_try(db, release, attempt.task) != attempt.try_number:
+    if (recorded_try(db, release, attempt.task) or 0) != attempt.try_number:
         raise OwnershipError(f"try {attempt.try_number} of {attempt.task} was replaced, and may not write.")
     return release
 
 
-def _recorded_try(db: Statements, release: Release, task: str) -> int:
+def recorded_try(db: Statements, release: Release, task: str) -> int | None:
     sql = "select try_number from ledger.steps where unit = ? and release = ? and task = ?"
     rows = db.rows(sql, release.unit, release.release, task)
-    return int(rows[0][0]) if rows else 0
+    return int(rows[0][0]) if rows else None

@@ -122,8 +122,9 @@ def _run_last_task(step: Step[U], kind: UnitKind[U]) -> Outcome:
 
 def _claim(db: Transaction, step: Step[Unit], release: Release) -> None:
     fencing.require_ready(db, release, step.unit, step.task)
-    step.try_number = fencing.next_try(db, release, step.task, step.try_number)
-    fencing.claim(db, release, step.unit, step.attempt)
+    recorded = fencing.recorded_try(db, release, step.task)
+    step.try_number = fencing.next_try(step.task, step.try_number, recorded)
+    fencing.claim(db, release, step.unit, step.attempt, was_tried=recorded is not None)
 
 
 def _spared(unit: Unit, release: Release) -> Outcome:
@@ -151,7 +152,8 @@ def open_release(db: Transaction, step: Step[Unit], intent: Intent, opening: Ope
     unit = step.unit
     if abandoned := ledger.uncommitted(db, unit.name):
         if abandoned.run_id == step.run.id:
-            step.try_number = fencing.next_try(db, abandoned, step.task, step.try_number)
+            recorded = fencing.recorded_try(db, abandoned, step.task)
+            step.try_number = fencing.next_try(step.task, step.try_number, recorded)
         states.discard(db, abandoned, unit.tables)
     take_action(db, step, intent)
     last = ledger.newest(db, unit.name)
@@ -172,7 +174,7 @@ def open_release(db: Transaction, step: Step[Unit], intent: Intent, opening: Ope
     ledger.begin(db, release, opening.pins)
     states.carry_over(db, release, opening.carried)
     step.try_number = step.try_number or 1
-    fencing.claim(db, release, unit, step.attempt)
+    fencing.claim(db, release, unit, step.attempt, was_tried=False)
     ledger.finish(db, release, step.task, opening.result)
     between = (task for task in unit.tasks if task not in (unit.first_task, unit.last_task))
     spared = [task for task in between if not release.has_work_for(task) and not unit.is_side_branch(task)]
