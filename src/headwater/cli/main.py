@@ -27,7 +27,7 @@ from headwater.errors import HeadwaterError, ProjectError, UsageError, count
 
 
 def main() -> None:
-    gc.set_threshold(100_000)  # syntax trees and documents are many small objects, and nearly all of them stay in use
+    gc.set_threshold(1_000_000)  # syntax trees and documents are many small objects, and nearly all of them stay in use
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # whatever the locale: JSON and CSV must keep every name
     logger = logging.getLogger("headwater")

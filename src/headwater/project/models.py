@@ -15,7 +15,7 @@ from headwater.project.checks import Check, CheckSpec, TableChecks, key_checks, 
 from headwater.project.incremental import Incremental
 from headwater.project.outlines import Outline, remembered
 from headwater.project.queries import DIALECT, parse_select, tables_read
-from headwater.project.spec import Origin, Spec, check_name, digest, parse_yaml
+from headwater.project.spec import Origin, Spec, check_name, checked, digest, read_yaml
 
 READABLE_LAYERS = {"silver": ("bronze", "silver"), "gold": ("silver", "gold"), "marts": ("gold", "marts")}
 
@@ -35,6 +35,7 @@ class Model:
     text: str
     header: Header
     origin: Origin
+    outline: Outline
 
     @property
     def layer(self) -> str:
@@ -53,36 +54,13 @@ class Model:
         return self.outline.code_hash
 
     @cached_property
-    def outline(self) -> Outline:
-        return remembered(self.table, self.text, self._work_out_outline)
-
-    @cached_property
     def query(self) -> exp.Query:
         return cast(exp.Query, serde.load(msgspec.json.decode(self.outline.tree)))
 
     @cached_property
     def declared_checks(self) -> tuple[Check, ...]:
         """Those of its header."""
-        path, lines = self.origin.path, self.origin.lines
-        return tuple(
-            make_check(spec, self.table, path, lines["checks", at]) for at, spec in enumerate(self.header.checks)
-        )
-
-    def _work_out_outline(self) -> Outline:
-        """This is where a mistake in the SQL is found, so only a sound model is remembered."""
-        query = parse_select(self.text, self.origin.path)
-        reads = tables_read(query)
-        if self.table in reads:
-            raise ProjectError(Problem(self.origin.path, reads[self.table], "a model cannot read itself."))
-        for check in self.declared_checks:
-            reads = {name: check.line for name in tables_read(check.query) if name != self.table} | reads
-        settings = self.header.model_dump(include={"key", "incremental"}, exclude_defaults=True)
-        try:
-            meanings = [each.meaning for each in self.declared_checks]
-            code_hash = digest(query.sql(DIALECT, comments=False), settings, meanings)
-        except (ValueError, RecursionError) as error:
-            raise ProjectError(Problem(self.origin.path, None, f"the SQL cannot be translated: {error}.")) from None
-        return Outline(reads, code_hash, msgspec.Raw(msgspec.json.encode(serde.dump(query))))
+        return _declared_checks(self.table, self.header, self.origin)
 
     @property
     def table_checks(self) -> TableChecks:
@@ -112,15 +90,38 @@ def place_of(path: str) -> tuple[str, str]:
 
 def parse_model(path: str, text: str) -> Model:
     domain, table = place_of(path)
+    outline = remembered(table, text, lambda: _outline(path, table, text))
+    parsed = checked(Header, outline.header, Origin(path, dict(outline.lines)))
+    return Model(table, domain, text, parsed.spec, parsed.origin, outline)
+
+
+def _outline(path: str, table: str, text: str) -> Outline:
+    """Each mistake is found here, so only a sound model is remembered."""
     comment = re.match(r"(\s*)/\*(.*?)\*/", text, re.DOTALL)
     if not comment:
         raise ProjectError(Problem(path, 1, "start with a header that gives the key, like /* key: [id] */."))
-    parsed = parse_yaml(Header, comment[1] + comment[2], path)
-    header, origin = parsed.spec, parsed.origin
-
+    written, origin = read_yaml(comment[1] + comment[2], path)
+    header = checked(Header, written, origin).spec
     if header.incremental and table.startswith("marts."):
         raise ProjectError(origin.problem(("incremental",), "marts are always built in full. Move this one to gold."))
 
-    model = Model(table, domain, text, header, origin)
-    _ = model.outline  # raises, if its SQL has a mistake
-    return model
+    query = parse_select(text, path)
+    reads = tables_read(query)
+    if table in reads:
+        raise ProjectError(Problem(path, reads[table], "a model cannot read itself."))
+    checks = _declared_checks(table, header, origin)
+    for check in checks:
+        reads = {name: check.line for name in tables_read(check.query) if name != table} | reads
+
+    settings = header.model_dump(include={"key", "incremental"}, exclude_defaults=True)
+    try:
+        code_hash = digest(query.sql(DIALECT, comments=False), settings, [each.meaning for each in checks])
+    except (ValueError, RecursionError) as error:
+        raise ProjectError(Problem(path, None, f"the SQL cannot be translated: {error}.")) from None
+    tree = msgspec.Raw(msgspec.json.encode(serde.dump(query)))
+    return Outline(written, list(origin.lines.items()), reads, code_hash, tree)
+
+
+def _declared_checks(table: str, header: Header, origin: Origin) -> tuple[Check, ...]:
+    lines = origin.lines
+    return tuple(make_check(spec, table, origin.path, lines["checks", at]) for at, spec in enumerate(header.checks))

@@ -1,4 +1,4 @@
-"""Remembers what parsing a model's SQL has shown, so that each process need not parse it again.
+"""Remembers what parsing a model's file has shown, so that each process need not parse it again.
 
 The entries are in the user's cache folder. Each is named by all that decides it, and may be deleted at any time.
 """
@@ -10,15 +10,19 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from headwater.files import write_whole
-from headwater.project.spec import digest
+from headwater.project.spec import Location, digest
 
 
 @dataclass(frozen=True)
 class Outline:
+    header: dict[str, Any]
+    lines: list[tuple[Location, int]]
+    """Of each setting in the header."""
     reads: dict[str, int]
     """The other tables that the query and its checks name, and on which line."""
     code_hash: str

@@ -73,10 +73,15 @@ class Parsed(Generic[S]):
 
 def parse_yaml(kind: type[S], text: str, path: str) -> Parsed[S]:
     """Every scalar is read as text and converted by its declared type, so `NO` and `0700` stay text."""
+    return checked(kind, *read_yaml(text, path, is_strict=kind.model_config["extra"] == "forbid"))
+
+
+def read_yaml(text: str, path: str, *, is_strict: bool = True) -> tuple[Any, Origin]:
+    """Lists, dicts and text."""
     origin = Origin(path, {})
     try:
         node = YAML(typ="safe", pure=True).compose(text)
-        data = {} if node is None else _plain(node, (), origin, kind.model_config["extra"] == "forbid")
+        return {} if node is None else _plain(node, (), origin, is_strict), origin
     except MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
         raise ProjectError(Problem(path, line, f"not valid YAML: {error.problem}.")) from None
@@ -84,6 +89,9 @@ def parse_yaml(kind: type[S], text: str, path: str) -> Parsed[S]:
         raise ProjectError(Problem(path, None, f"not valid YAML: {error}.")) from None
     except RecursionError:
         raise ProjectError(Problem(path, None, f"nests deeper than {MAX_NESTING} levels.")) from None
+
+
+def checked(kind: type[S], data: Any, origin: Origin) -> Parsed[S]:
     try:
         return Parsed(kind.model_validate(data), origin)
     except ValidationError as error:

@@ -32,19 +32,20 @@ def require_open(db: Statements, unit: str, run_id: str) -> Release:
     raise OwnershipError(f"run '{run_id}' does not own a release of {unit}: {holder}")
 
 
-def require_ready(db: Statements, release: Release, unit: Unit, task: str) -> None:
-    """For every task after the first."""
+def require_ready(db: Statements, release: Release, unit: Unit, task: str) -> int | None:
+    """For every task after the first. Returns its last try, if it has had one."""
     if release.code_hash != unit.code_hash:
         raise OwnershipError(f"the code of {unit.name} changed during this run. Rerun the whole DAG.")
     if release.publish_id and task != unit.last_task:
         raise OwnershipError(f"release {release.release} of {unit.name} may be published already. Rerun the whole DAG.")
     awaited = set(filter(release.has_work_for, unit.tasks[task])) - {unit.first_task}
-    for some in in_batches(awaited):
-        sql = "select task from ledger.steps where unit = ? and release = ? and finished_at is not null and task in"
-        passed = db.rows(f"{sql} ({placeholders(some)})", release.unit, release.release, *some)
-        awaited.difference_update(name for (name,) in passed)
-    if awaited:
-        raise OwnershipError(f"{task} cannot run, because {', '.join(sorted(awaited))} has not passed.")
+    sql = "select task, try_number, finished_at from ledger.steps where unit = ? and release = ? and task in"
+    steps = []
+    for some in in_batches([task, *awaited]):
+        steps += db.rows(f"{sql} ({placeholders(some)})", release.unit, release.release, *some)
+    if unfinished := awaited - {name for name, _, finished_at in steps if finished_at}:
+        raise OwnershipError(f"{task} cannot run, because {', '.join(sorted(unfinished))} has not passed.")
+    return next((int(number) for name, number, _ in steps if name == task), None)
 
 
 def next_try(task: str, try_number: int | None, recorded: int | None) -> int:

@@ -121,8 +121,7 @@ def _run_last_task(step: Step[U], kind: UnitKind[U]) -> Outcome:
 
 
 def _claim(db: Transaction, step: Step[Unit], release: Release) -> None:
-    fencing.require_ready(db, release, step.unit, step.task)
-    recorded = fencing.recorded_try(db, release, step.task)
+    recorded = fencing.require_ready(db, release, step.unit, step.task)
     step.try_number = fencing.next_try(step.task, step.try_number, recorded)
     fencing.claim(db, release, step.unit, step.attempt, was_tried=recorded is not None)
 

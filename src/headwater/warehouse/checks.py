@@ -8,8 +8,6 @@ from sqlglot import exp
 
 from headwater.project.checks import Check, TableChecks, typed_literal
 from headwater.project.columns import Columns
-from headwater.project.queries import parse_select
-from headwater.warehouse.engine import quote, quote_table
 from headwater.warehouse.query import Query, Relation
 from headwater.warehouse.tables import pending_name
 
@@ -86,11 +84,13 @@ def _typed(check: Check, columns: Columns) -> exp.Query:
 
 def _finite(checks: TableChecks, columns: Columns) -> list[Check]:
     """DuckDB gives infinity for 1/0 and sorts NaN above it, where other engines raise."""
-    tests = [f"abs({quote(name)}) > 1.7e308" for name, kind in columns.items() if kind == "double"]
-    if not tests:
+    doubles = [exp.column(name, quoted=True) for name, kind in columns.items() if kind == "double"]
+    if not doubles:
         return []
-    sql = f"select * from {quote_table(checks.table)} where {' or '.join(tests)}"
-    return [Check("no NaN or infinity", 1, parse_select(sql, checks.path), is_local=True, is_by_row=True)]
+    tests = [exp.GT(this=exp.Abs(this=each), expression=exp.Literal.number("1.7e308")) for each in doubles]
+    rows = exp.select(exp.Star()).from_(exp.table_(*reversed(checks.table.split(".")), quoted=True), copy=False)
+    query = rows.where(exp.or_(*tests, copy=False), copy=False)
+    return [Check("no NaN or infinity", 1, query, is_local=True, is_by_row=True)]
 
 
 def _spell(row: Mapping[str, Any]) -> str:
