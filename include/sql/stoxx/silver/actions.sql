@@ -36,6 +36,24 @@ declared as (
     group by symbol, date
 ),
 
+ex_days as (
+    select
+        symbol,
+        date,
+        close,
+        dividends
+    from silver.prices
+    where dividends > 0
+    union distinct
+    select
+        p.symbol,
+        p.date,
+        p.close,
+        p.dividends
+    from declared
+    inner join silver.prices as p on declared.symbol = p.symbol and declared.date = p.date
+),
+
 events as (
     select
         p.symbol,
@@ -50,9 +68,8 @@ events as (
         declared.spin_offs,
         declared.rights_ratio,
         declared.rights_price
-    from silver.prices as p
+    from ex_days as p
     left join declared on p.symbol = declared.symbol and p.date = declared.date
-    where p.dividends > 0 or declared.symbol is not null
 ),
 
 -- From here on, each amount is a share of the previous close.

@@ -4,7 +4,7 @@ description: >
   exchange was shut. The price shows it only then.
 key: [symbol, date]
 */
-with delivered as (
+with reported as (
     select
         symbol,
         date,
@@ -12,6 +12,7 @@ with delivered as (
         dividends,
         stock_splits
     from bronze.file_prices
+    where dividends > 0 or close is null
     union all
     select
         symbol,
@@ -20,31 +21,51 @@ with delivered as (
         dividends,
         stock_splits
     from bronze.yahoo_prices
-),
-
-days as (
-    select
-        coalesce(changes.symbol, d.symbol) as symbol,
-        d.date,
-        d.close,
-        d.dividends,
-        d.stock_splits
-    from delivered as d
-    left join bronze.ticker_changes as changes on d.symbol = changes.old_symbol and d.date < changes.date
+    where dividends > 0
 ),
 
 events as (
     select
-        days.symbol,
-        days.date,
+        listings.symbol,
+        r.symbol as ticker,
+        r.date,
         listings.calendar,
-        max(days.dividends) as dividends,
-        max(case when days.close is null then nullif(days.stock_splits, 0) end) as stock_splits
-    from days
-    inner join bronze.listings as listings on days.symbol = listings.symbol
-    inner join bronze.calendar_days as c on listings.calendar = c.calendar and days.date = c.date
-    where (days.close is null or days.dividends > 0) and (days.close is null or not c.is_open)
-    group by days.symbol, days.date, listings.calendar
+        max(r.dividends) as dividends,
+        max(case when r.close is null then nullif(r.stock_splits, 0) end) as stock_splits
+    from reported as r
+    left join bronze.ticker_changes as changes on r.symbol = changes.old_symbol and r.date < changes.date
+    inner join bronze.listings as listings on coalesce(changes.symbol, r.symbol) = listings.symbol
+    inner join bronze.calendar_days as c on listings.calendar = c.calendar and r.date = c.date
+    where r.close is null or not c.is_open
+    group by listings.symbol, r.symbol, r.date, listings.calendar
+),
+
+-- The next bar may be under the same ticker, or under today's.
+tickers as (
+    select
+        symbol,
+        ticker
+    from events
+    union distinct
+    select
+        symbol,
+        symbol as ticker
+    from events
+),
+
+bars as (
+    select
+        tickers.symbol,
+        f.date
+    from tickers
+    inner join bronze.file_prices as f on tickers.ticker = f.symbol
+    where f.close is not null
+    union all
+    select
+        tickers.symbol,
+        y.date
+    from tickers
+    inner join bronze.yahoo_prices as y on tickers.ticker = y.symbol
 ),
 
 placed as (
@@ -54,9 +75,9 @@ placed as (
         events.stock_splits,
         min(bars.date) as date
     from events
-    inner join days as bars on events.symbol = bars.symbol and events.date <= bars.date
+    inner join bars on events.symbol = bars.symbol and events.date <= bars.date
     inner join bronze.calendar_days as c on events.calendar = c.calendar and bars.date = c.date
-    where bars.close is not null and c.is_open
+    where c.is_open
     group by events.symbol, events.date, events.dividends, events.stock_splits
 )
 

@@ -2,7 +2,13 @@
 description: One row for each day on which a company has a bar only under an earlier ticker. A file's beats Yahoo's.
 key: [symbol, date]
 */
-with delivered as (
+with tickers as (
+    select old_symbol as symbol from bronze.ticker_changes
+    union distinct
+    select symbol from bronze.ticker_changes
+),
+
+delivered as (
     select
         symbol,
         date,
@@ -15,7 +21,7 @@ with delivered as (
         stock_splits,
         1 as precedence
     from bronze.file_prices
-    where close is not null
+    where close is not null and symbol in (select tickers.symbol from tickers)
     union all
     select
         symbol,
@@ -29,6 +35,7 @@ with delivered as (
         stock_splits,
         2 as precedence
     from bronze.yahoo_prices
+    where symbol in (select tickers.symbol from tickers)
 )
 
 select
