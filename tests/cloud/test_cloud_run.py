@@ -67,9 +67,8 @@ def test_the_chain_runs_as_jobs_and_leaks_no_secret(shop):
         api.trigger(dag)
         airflow.wait_until(api.is_quiet, "the runs to end", seconds=900)
         requests = [json.loads(line)["request"] for line in log.read_text().splitlines()[executions:]]
-        return api.runs()[runs:], sorted(
-            tuple(each["overrides"]["container_overrides"][0]["args"][1:3]) for each in requests
-        )
+        followed = [each for each in api.runs()[runs:] if each["dag_id"] != "watch_freshness"]  # it has its own cron
+        return followed, sorted(tuple(each["overrides"]["container_overrides"][0]["args"][1:3]) for each in requests)
 
     with local_airflow(shop.project, "local") as airflow:
         api = airflow.api

@@ -24,7 +24,9 @@ class Scheduled(Workspace):
         self.known = {(run["dag_id"], run["dag_run_id"]) for run in self.api.runs()}
 
     def new_runs(self):
-        return [run for run in self.api.runs() if (run["dag_id"], run["dag_run_id"]) not in self.known]
+        """But for those of the watch's own cron, which can come at any moment."""
+        runs = [run for run in self.api.runs() if (run["dag_id"], run["run_type"]) != ("watch_freshness", "scheduled")]
+        return [run for run in runs if (run["dag_id"], run["dag_run_id"]) not in self.known]
 
     def settle(self):
         self.airflow.wait_until(self.api.is_quiet, "the runs to end")
