@@ -6,8 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
-from functools import cached_property
-from itertools import product
+from functools import cache, cached_property
 from typing import Any
 
 import msgspec
@@ -64,9 +63,12 @@ def read_contents(read: RowReader, publication: Publication, columns: Mapping[st
     def by_root(table: str, order_by: Iterable[str] = ()) -> Mapping[str, list[Document]]:
         groups = defaultdict(list)
         as_text = [name for name, kind in columns[table].items() if kind.startswith(("date", "timestamp", "decimal"))]
-        for record in read(table, list(map(_sort_key, order_by))):
-            for name in as_text:
-                record[name] = _value(record[name])
+        records = read(table, list(map(_sort_key, order_by)))
+        for name in as_text:
+            text_of = cache(_value)  # every root has much the same dates
+            for record in records:
+                record[name] = text_of(record[name])
+        for record in records:
             groups[record[publication.id]].append(record)
         return defaultdict(list, {_id(rows[0], publication.id, table): rows for rows in groups.values()})
 
@@ -113,9 +115,11 @@ def _documents(rows: list[Document], part: Subcollection, root_column: str) -> d
         name = _id(first, part.id, part.table)
         if part.rows:
             shared = {column: first[column] for column in (root_column, part.id)}
-            documents[name] = {**shared, part.rows.name: [first, *others]}
-            for row, column in product((first, *others), shared):
-                del row[column]
+            listed = [first, *others]
+            documents[name] = {**shared, part.rows.name: listed}
+            for column in shared:
+                for row in listed:
+                    del row[column]
         elif others:
             raise DataError(f"{part.table} has two rows for {first[root_column]} with {part.id} '{first[part.id]}'.")
         else:

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+import msgspec
+
 from headwater.errors import DataError
 from headwater.serve.store import Document
 
@@ -55,10 +57,15 @@ def require_within_limits(documents: Mapping[str, Document]) -> None:
             raise DataError(f"{shown} {fault} Nothing was published.")
 
 
+def _may_be_too_large(path: str, document: Document) -> bool:
+    """Quicker than counting. Nothing takes more for its JSON than an empty map, with 32 bytes for two characters."""
+    return size_of(path, {}) + 16 * len(msgspec.json.encode(document)) > DOCUMENT_BYTES
+
+
 def _fault(path: str, document: Document) -> str | None:
     if any(len(part.encode()) > ID_BYTES for part in path.split("/")):
         return f"has an id of over {ID_BYTES:,} bytes, which Firestore refuses."
-    if (size := size_of(path, document)) > DOCUMENT_BYTES:
+    if _may_be_too_large(path, document) and (size := size_of(path, document)) > DOCUMENT_BYTES:
         return f"would take {size:,} bytes, and Firestore allows {DOCUMENT_BYTES:,}. Spread it over more documents."
     if (entries := _index_entries(document)) > INDEX_ENTRIES:
         return f"needs {entries:,} index entries, and Firestore allows {INDEX_ENTRIES:,}. Shorten its lists."

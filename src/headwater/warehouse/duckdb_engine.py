@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
+from itertools import repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -61,7 +62,7 @@ class DuckDBTransaction:
     def records(self, query: Query, limit: int | None = None) -> list[dict[str, Any]]:
         sql = query.as_written()
         names, rows = self.answer(sql if limit is None else f"select * from ({sql}) limit {limit}")
-        return [dict(zip(names, row, strict=True)) for row in rows]
+        return list(map(dict, map(zip, repeat(names), rows)))
 
     def arrow(self, relation: Relation) -> "pa.RecordBatchReader":
         return self._connection.sql(relation.select).to_arrow_reader(100_000)

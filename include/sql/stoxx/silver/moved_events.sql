@@ -1,8 +1,11 @@
 /*
 description: >
   One row for each bar that takes over a dividend or a split from a day with no close, or a dividend from a day when the
-  exchange was shut. The price shows it only then.
+  exchange was shut. The price shows it only then. One that finds no bar within a year is left out.
 key: [symbol, date]
+incremental:
+  date: date
+  look_back: {bronze.file_prices: 366 days, bronze.yahoo_prices: 366 days, bronze.calendar_days: 366 days}
 */
 with reported as (
     select
@@ -75,7 +78,7 @@ placed as (
         events.stock_splits,
         min(bars.date) as date
     from events
-    inner join bars on events.symbol = bars.symbol and events.date <= bars.date
+    inner join bars on events.symbol = bars.symbol and bars.date between events.date and events.date + 366
     inner join bronze.calendar_days as c on events.calendar = c.calendar and bars.date = c.date
     where c.is_open
     group by events.symbol, events.date, events.dividends, events.stock_splits
