@@ -88,7 +88,8 @@ def _finite(checks: TableChecks, columns: Columns) -> list[Check]:
     if not doubles:
         return []
     tests = [exp.GT(this=exp.Abs(this=each), expression=exp.Literal.number("1.7e308")) for each in doubles]
-    rows = exp.select(exp.Star()).from_(exp.table_(*reversed(checks.table.split(".")), quoted=True), copy=False)
+    schema, _, table = checks.table.partition(".")
+    rows = exp.select(exp.Star()).from_(exp.table_(table, schema, quoted=True), copy=False)
     query = rows.where(exp.or_(*tests, copy=False), copy=False)
     return [Check("no NaN or infinity", 1, query, is_local=True, is_by_row=True)]
 

@@ -108,7 +108,7 @@ paid as (
         case when rights_price < 1 - declared_payout then rights_ratio else 0 end as new_shares,
         case
             when declared_payout is not null then declared_payout
-            when dividend > 0.1 and dividend < 1 and fall > dividend / 2 then dividend
+            when dividend > 0.15 and dividend < 1 and fall > dividend / 2 then dividend
             else 0
         end as payout
     from sized
