@@ -100,12 +100,14 @@ class Merge:
 
     def all_rows(self) -> pa.Table:
         """As `read` takes them."""
-        listed = quote_all([*self._table.columns, "_line", "_reason", "_values"])
-        return self._connection.sql(f"select {listed} from incoming").to_arrow_table()
+        return self._connection.sql(self._select_incoming(None)).to_arrow_table()
 
     def valid_rows(self, columns: Sequence[str] | None) -> pa.Table:
+        return self._connection.sql(f"{self._select_incoming(columns)} where _reason is null").to_arrow_table()
+
+    def _select_incoming(self, columns: Sequence[str] | None) -> str:
         listed = quote_all(columns or [*self._table.columns, "_line", "_reason", "_values"])
-        return self._connection.sql(f"select {listed} from incoming where _reason is null").to_arrow_table()
+        return f"select {listed} from incoming"
 
     def mass_removal(self) -> str | None:
         """The evidence, if the delivery would remove more than its table allows. Rows with no key are only counted."""

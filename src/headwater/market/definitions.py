@@ -120,11 +120,14 @@ class Definition(Spec):
 
 def _before_a_pause(members: list[Member], base: Base | None) -> date | None:
     """The last day before over a week without members, across which no return can be taken."""
-    reach = None
-    for member in sorted(members, key=lambda each: each.from_date):
-        if reach and reach >= (base.day if base else ALWAYS) and (member.from_date - reach).days > _WEEK:
+    start = base.day if base else ALWAYS
+    first, *later = sorted(members, key=lambda each: each.from_date)
+    reach = first.until_date
+    for member in later:
+        days_between = (member.from_date - reach).days
+        if reach >= start and days_between > _WEEK:
             return reach
-        reach = max(member.until_date, reach or ALWAYS)
+        reach = max(member.until_date, reach)
     return None
 
 
