@@ -6,15 +6,12 @@ from datetime import date
 from headwater.cli.printing import say
 from headwater.cli.running import run_and_print
 from headwater.errors import UsageError
-from headwater.ingest import delivery_log, doubts
-from headwater.ingest.deliveries import Delivery
 from headwater.market.index_source import ACCEPTED_JUMPS, accepted_jumps
 from headwater.project.accepted import append_entries
 from headwater.project.files import read_text
 from headwater.project.loading import Project
-from headwater.project.units import IngestionUnit
 from headwater.releases import states
-from headwater.releases.intent import Accept
+from headwater.running import doubted
 from headwater.running.opening import open_current_ledger, open_ledger
 from headwater.services.profile import Services
 
@@ -43,28 +40,14 @@ def accept_jumps(project: Project, services: Services, symbol: str, days: list[d
     say(f"Accepted in {path}. The next run takes it up. Commit that file.")
 
 
-def accept_delivery(project: Project, services: Services, name: str, *, is_dry_run: bool) -> None:
-    """A file by its path, and any delivery as DAG/NUMBER."""
+def accept_doubted(project: Project, services: Services, name: str, *, is_dry_run: bool) -> None:
+    """A file by its path, any delivery as DAG/NUMBER, and a build by its table or the name of its doubt."""
     with open_current_ledger(project, services) as db:
-        doubted = [
-            (unit, delivery)
-            for unit in project.sources
-            for delivery, _ in doubts.waiting(delivery_log.as_released(db, unit.name), unit)
-        ]
-    named = [(unit, delivery) for unit, delivery in doubted if name in _spellings(services, unit, delivery)]
+        waiting = doubted.waiting(db, project, services, getpass.getuser())
+    named = [each for each in waiting if name in (each.name, each.full_name, *each.other_names)]
     if len(named) > 1:
-        raise UsageError(f"several tables doubt {name}. Give one of: {', '.join(_full_name(*each) for each in named)}.")
+        raise UsageError(f"several tables doubt {name}. Give one of: {', '.join(each.full_name for each in named)}.")
     if not named:
-        choices = f"These are: {', '.join(doubts.name_of(*each) for each in doubted)}." if doubted else "None is."
+        choices = f"These are: {', '.join(each.name for each in waiting)}." if waiting else "None is."
         raise UsageError(f"{name} is not waiting to be accepted. {choices} For a jump, give SYMBOL DATE.")
-    [(unit, delivery)] = named
-    run_and_print(project, services, [unit.name], Accept(delivery.delivery, getpass.getuser()), is_dry_run=is_dry_run)
-
-
-def _spellings(services: Services, unit: IngestionUnit, delivery: Delivery) -> tuple[str, ...]:
-    from_project = f"{services.profile.folders.get(unit.source.folder)}/{delivery.path}"
-    return doubts.name_of(unit, delivery), from_project, _full_name(unit, delivery)
-
-
-def _full_name(unit: IngestionUnit, delivery: Delivery) -> str:
-    return f"{unit.name}/{delivery.delivery}"
+    run_and_print(project, services, [named[0].unit], named[0].intent, is_dry_run=is_dry_run)

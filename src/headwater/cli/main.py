@@ -22,7 +22,7 @@ from headwater.cli.app import (
     read_project,
     require_no_problems,
 )
-from headwater.cli.printing import LogHandler, fail, say
+from headwater.cli.printing import LogHandler, fail, note, say
 from headwater.errors import HeadwaterError, ProjectError, UsageError, count
 
 
@@ -140,26 +140,28 @@ def check(
         return
     for table, size in checking.dry_run(checked, services_for(project, profile)) if dry_run else ():
         say(f"{table}: BigQuery would read {size:,} bytes")
+    for line in checking.advice(checked):
+        note(line)
     dags, tables = count(len(project.units), "DAG", "DAGs"), count(len(project.owners), "table", "tables")
     say(f"No problems in {dags} and {tables}.")
 
 
 @app.command()
 def accept(
-    subject: Annotated[str, typer.Argument(metavar="DELIVERY|SYMBOL")],
+    subject: Annotated[str, typer.Argument(metavar="DELIVERY|TABLE|SYMBOL")],
     days: Annotated[list[datetime] | None, typer.Argument(metavar="[DATE]...", formats=["%Y-%m-%d"])] = None,
     profile: ProfileName = "local",
     dry_run: operating.DryRun = False,
 ) -> None:
-    """Load a delivery that was doubted, or record that a symbol's suspect jump was real."""
-    from headwater.cli.accept import accept_delivery, accept_jumps
+    """Let a doubted delivery or build through, or record that a symbol's suspect jump was real."""
+    from headwater.cli.accept import accept_doubted, accept_jumps
 
     if days and dry_run:
-        raise UsageError("--dry-run is for a delivery. A jump is only written to a file.")
+        raise UsageError("--dry-run is for a delivery or a build. A jump is only written to a file.")
     if days:
         accept_jumps(*open_project(profile), subject, [each.date() for each in days])
     else:
-        accept_delivery(*open_project(profile), subject, is_dry_run=dry_run)
+        accept_doubted(*open_project(profile), subject, is_dry_run=dry_run)
 
 
 @app.command()

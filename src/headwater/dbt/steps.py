@@ -129,11 +129,10 @@ def _store(db: Transaction, release: Release, unit: DbtUnit, name: str, relation
         raise DataError(f"{unit.path}:{line}: {relation} has values that these types would alter. Declare dbt's own.")
 
     own = TableChecks(table, unit.path, key_checks(table, output.key, unit.path, line))
-    verdict = checks.run_checks(db.records, checks.check_queries(own, whole(pending, output.columns), {}), 0)
-    if verdict.failures:
-        raise DataError(
-            "\n".join([*verdict.failures, f"Readers still see the last release. dbt's rows are in {relation}."])
-        )
+    queries = checks.check_queries(own, whole(pending, output.columns), {})
+    if failures := checks.run_checks(db.records, table, queries, checks.LastRelease()).failures:
+        where = f"Readers still see the last release. dbt's rows are in {relation}."
+        raise DataError("\n".join([*(each.message for each in failures), where]))
     before = states.of_table(db, unit.name, release.release - 1, table)
     target = Target(table, release.release, output.columns, output.key, release.fingerprint, before)
     state = tables.store_difference(db, target, noisy=output.columns)  # only dbt knows which are sums

@@ -21,7 +21,14 @@ def asset(name: str) -> Asset:
 
 def trigger_form(*, is_source: bool = False, is_dbt: bool = False) -> dict[str, Param]:
     """The fields of Airflow's trigger form, which do what the commands of the same names do."""
-    actions = ["run", "rollback", "resume", "replay", *(["backfill", "accept"] if is_source else [])]
+    actions = [
+        "run",
+        "rollback",
+        "resume",
+        "replay",
+        *(["backfill"] if is_source else []),
+        *([] if is_dbt else ["accept"]),
+    ]
     number: dict[str, Any] = {"type": ["null", "integer"], "minimum": 1}
     form = {
         "action": Param("run", "A rollback holds the DAG until it is resumed.", title="Action", enum=actions),
@@ -34,8 +41,11 @@ def trigger_form(*, is_source: bool = False, is_dbt: bool = False) -> dict[str, 
         )
     if is_source:
         form["delivery"] = Param(None, "To accept: the number in the doubt's message.", title="Delivery", **number)
-    if is_dbt:
+    elif is_dbt:
         form["full_refresh"] = Param(False, "Build incremental models anew.", title="Full refresh", type="boolean")
+    else:
+        help_text = "To accept: its name in the failed task's log, like gold.cities/3fa9c1d2."
+        form["doubt"] = Param(None, help_text, title="Doubt", type=["null", "string"])
     return form | {"dry_run": Param(False, "Log what the action would do, and stop.", title="Dry run", type="boolean")}
 
 

@@ -5,17 +5,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime
+from decimal import Decimal
 from typing import Any, Literal, NamedTuple, Self, cast
 
 from pydantic import Field, model_validator
 from sqlglot import exp
 
-from headwater.errors import Problem, ProjectError
+from headwater.errors import Problem, ProjectError, suggest
 from headwater.project.columns import BOOLEANS, Bound, Columns
 from headwater.project.queries import DIALECT, parse_select
-from headwater.project.spec import Spec, Text
+from headwater.project.spec import Duration, Spec, Text
 
-_KINDS = ("not_null", "unique", "range", "allowed", "relationship", "row_count_change", "expect", "sql")
+_KINDS = ("not_null", "unique", "range", "allowed", "relationship", "row_count_change", "restated", "expect", "sql")
 
 
 class Range(Spec):
@@ -74,6 +75,19 @@ class RowCountChange(Spec):
         return not before or limit is None or abs(after - before) / before <= limit
 
 
+class Restated(Spec):
+    """Rows that are older than this, by their `date`, must stay as the last release has them."""
+
+    date: str
+    older_than: Duration
+    columns: list[str] | None = Field(None, min_length=1)
+    max_change: Decimal | None = Field(None, ge=0, max_digits=30)
+    """Of a number, in its own units."""
+    max_share: Decimal | None = Field(None, ge=0, max_digits=30)
+    """Of a number's last value."""
+    allow_new_rows: bool = False
+
+
 class CheckSpec(Spec):
     name: str | None = None
     severity: Literal["error", "warning"] = "error"
@@ -84,6 +98,7 @@ class CheckSpec(Spec):
     allowed: Allowed | None = None
     relationship: Relationship | None = None
     row_count_change: RowCountChange | None = None
+    restated: Restated | None = None
     expect: str | None = None
     sql: str | None = None
 
@@ -99,7 +114,7 @@ class Check:
     name: str
     line: int
     query: exp.Query
-    """Gives the rows that fail, or else the count that `row_count` judges."""
+    """Gives the rows that fail, the count that `row_count` judges, or the columns that `restated` compares."""
     is_warning: bool = False
     is_local: bool = False
     """Whether, in a build in part, it is enough to check the rows that were built."""
@@ -108,10 +123,12 @@ class Check:
     relationship: Relationship | None = None
     is_by_row: bool = False
     """Whether its query is the table's rows, where one condition holds."""
+    restated: Restated | None = None
 
     @property
     def meaning(self) -> tuple[object, ...]:
-        limits = self.row_count.model_dump() if self.row_count else None
+        settings = self.row_count or self.restated
+        limits = settings.model_dump() if settings else None
         return self.name, self.query.sql(DIALECT, comments=False), self.is_warning, self.is_local, limits
 
 
@@ -147,6 +164,11 @@ def type_mistakes(check: Check, own: Columns, inputs: Mapping[str, Columns]) -> 
             typed_literal(value, kind(own, check.allowed.column if check.allowed else ""))
         except ValueError as error:
             yield str(error)
+    if check.restated:
+        if unknown := [each for each in (check.restated.date, *(check.restated.columns or ())) if each not in own]:
+            yield f"unknown column '{unknown[0]}'.{suggest(unknown[0], own)}"
+        elif own[check.restated.date] not in ("date", "timestamp"):
+            yield f"{check.restated.date} is {own[check.restated.date]}, and a row's age needs a date or a timestamp."
     if link := check.relationship:
         for ours, theirs in zip(link.columns, link.to_columns or link.columns, strict=True):
             one, other = kind(own, ours), kind(inputs.get(link.to.lower(), own), theirs)
@@ -176,6 +198,7 @@ def make_check(spec: CheckSpec, table: str, path: str, line: int) -> Check:
         spec.allowed,
         spec.relationship,
         is_by_row,
+        spec.restated,
     )
 
 
@@ -208,6 +231,9 @@ def _spelled_out(spec: CheckSpec, own: str) -> tuple[str, str]:
         return f"relationship: {', '.join(link.columns)} to {link.to}", _orphans(link, own)
     if spec.row_count_change:
         return "row_count_change", f"select count(*) as row_count from {own}"
+    if spec.restated:
+        named = dict.fromkeys([spec.restated.date, *(spec.restated.columns or ())])
+        return "restated", f"select {', '.join(map(_column, named))} from {own}"
     return spec.expect or "sql", f"{rows} not ({spec.expect}\n)" if spec.expect else spec.sql or ""
 
 

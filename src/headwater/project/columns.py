@@ -44,6 +44,10 @@ def decimal_size(kind: str) -> tuple[int, int]:
     return int(precision), int(scale)
 
 
+def is_number(kind: str) -> bool:
+    return kind.partition("(")[0] in _KINDS["numbers"]
+
+
 def regular_expression(pattern: str) -> str:
     try:
         re.compile(pattern)
@@ -122,7 +126,7 @@ class Column(Spec):
 
     @property
     def is_number(self) -> bool:
-        return self.kind in _KINDS["numbers"]
+        return is_number(self.type)
 
     def misfits(self) -> Iterator[tuple[str, str]]:
         """Each rule that does not suit the type, or the other rules."""

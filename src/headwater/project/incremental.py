@@ -11,7 +11,14 @@ from headwater.errors import suggest
 from headwater.project.columns import Columns
 from headwater.project.spec import Location, Spec, parse_duration
 
+KEY_TYPES = ("text", "integer", "date")
+"""Those that a model can be built `by`."""
 _TIMES = ("date", "timestamp")
+
+
+def whole_days(length: timedelta) -> int:
+    """Rounded up."""
+    return -(-length // timedelta(days=1))
 
 
 def _look_back(text: str) -> str:
@@ -55,7 +62,7 @@ class Incremental(Spec):
         for setting, name in [*(("by", each) for each in self.by), *([("date", self.date)] if self.date else [])]:
             if name not in key:
                 yield (setting,), f"'{name}' is not in the key.{suggest(name, key)}"
-            elif own[name] not in (_TIMES if setting == "date" else ("text", "integer", "date")):
+            elif own[name] not in (_TIMES if setting == "date" else KEY_TYPES):
                 yield (setting,), f"a model cannot be built by {name}, which is {own[name]}."
         for table in {**self.look_back, **self.ranges}:
             place = ("ranges" if table in self.ranges else "look_back", table)

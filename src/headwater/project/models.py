@@ -90,7 +90,7 @@ def place_of(path: str) -> tuple[str, str]:
 
 def parse_model(path: str, text: str) -> Model:
     domain, table = place_of(path)
-    outline = remembered(table, text, lambda: _outline(path, table, text))
+    outline = remembered(Outline, (table, text), lambda: _outline(path, table, text))
     parsed = checked(Header, outline.header, Origin(path, dict(outline.lines)))
     return Model(table, domain, text, parsed.spec, parsed.origin, outline)
 
@@ -111,6 +111,8 @@ def _outline(path: str, table: str, text: str) -> Outline:
         raise ProjectError(Problem(path, reads[table], "a model cannot read itself."))
     checks = _declared_checks(table, header, origin)
     for check in checks:
+        if check.restated and table.startswith("marts."):
+            raise ProjectError(Problem(path, check.line, "a mart keeps no releases to compare. Move this to gold."))
         reads = {name: check.line for name in tables_read(check.query) if name != table} | reads
 
     settings = header.model_dump(include={"key", "incremental"}, exclude_defaults=True)

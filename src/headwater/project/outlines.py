@@ -1,4 +1,4 @@
-"""Remembers what parsing a model's file has shown, so that each process need not parse it again.
+"""Remembers what a model's SQL has shown, so that each process need not read it again.
 
 The entries are in the user's cache folder. Each is named by all that decides it, and may be deleted at any time.
 """
@@ -10,12 +10,14 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 from headwater.files import write_whole
 from headwater.project.spec import Location, digest
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -31,18 +33,19 @@ class Outline:
     """The query as sqlglot saves it. It is decoded only for a model that is built."""
 
 
-def remembered(table: str, text: str, work_out: Callable[[], Outline]) -> Outline:
+def remembered(kind: type[T], subject: object, work_out: Callable[[], T]) -> T:
+    """The subject has all that decides the result, but for the code of this package and of sqlglot."""
     folder = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "headwater")  # noqa: PTH111
-    entry = folder / digest(_parser_version(), table, text)
+    entry = folder / digest(version_of(Path(__file__).parent), kind.__name__, subject)
     with suppress(OSError, msgspec.DecodeError):
-        return msgspec.json.decode(entry.read_bytes(), type=Outline)
-    outline = work_out()
+        return msgspec.json.decode(entry.read_bytes(), type=kind)
+    found = work_out()
     with suppress(OSError):  # a worker may have no home to write to
         if folder.is_absolute():
-            write_whole(entry, msgspec.json.encode(outline))
-    return outline
+            write_whole(entry, msgspec.json.encode(found))
+    return found
 
 
 @cache
-def _parser_version() -> str:
-    return digest(version("sqlglot"), [each.read_text("utf-8") for each in sorted(Path(__file__).parent.glob("*.py"))])
+def version_of(package: Path) -> str:
+    return digest(version("sqlglot"), [each.read_text("utf-8") for each in sorted(package.glob("*.py"))])

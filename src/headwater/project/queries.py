@@ -1,12 +1,14 @@
 """Parses a SELECT, finds the tables it reads, and points it at other tables."""
 
 from collections.abc import Iterator, Mapping
+from typing import Any, cast
 
 import sqlglot
 from sqlglot import exp
 from sqlglot.errors import ParseError, SqlglotError
 
 from headwater.errors import Problem, ProjectError
+from headwater.project.columns import Columns
 
 DIALECT = "duckdb"
 
@@ -96,6 +98,38 @@ def tables_read(query: exp.Query) -> dict[str, int]:
     {'silver.prices': 1}
     """
     return {_name(table): line_of(table) or 1 for table in query.find_all(exp.Table) if table.db}
+
+
+def names_used(query: exp.Query) -> set[str] | None:
+    """In lower case. None if the SELECT has any way to use a column without its name."""
+    names, rows, bare = set(), set(), set()
+    for node in query.walk():
+        if isinstance(node, exp.Identifier):
+            names.add(node.name.lower())
+        elif isinstance(node, exp.Column):
+            bare.add("" if node.table else node.name.lower())
+        elif isinstance(node, exp.Table) and node.db and not node.alias_column_names:
+            rows.add(node.alias_or_name.lower())
+        elif (
+            isinstance(node, exp.Columns | exp.Pivot | exp.PositionalColumn)
+            or (isinstance(node, exp.Table) and node.db)
+            or (isinstance(node, exp.Star) and not isinstance(node.parent, exp.Count))
+            or (isinstance(node, exp.Join) and node.method)
+        ):
+            return None
+    return None if rows & bare else names
+
+
+def qualified(query: exp.Query, inputs: Mapping[str, Columns]) -> exp.Query:
+    """A copy in lower case, in which each column names its source. Raises SqlglotError."""
+    from sqlglot.optimizer.qualify import qualify
+    from sqlglot.transforms import eliminate_window_clause
+
+    schema: dict[str, Any] = {}
+    for table, columns in inputs.items():
+        layer, _, name = table.partition(".")
+        schema.setdefault(layer, {})[name] = {column.lower(): kind for column, kind in columns.items()}
+    return cast(exp.Query, qualify(query.transform(eliminate_window_clause), dialect=DIALECT, schema=schema))
 
 
 def redirect(query: exp.Query, selects: Mapping[str, exp.Expr]) -> exp.Query:

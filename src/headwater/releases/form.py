@@ -13,7 +13,7 @@ _FIELDS = {
     "resume": (),
     "backfill": ("from", "to"),
     "replay": ("days",),
-    "accept": ("delivery",),
+    "accept": ("delivery", "doubt"),
 }
 
 
@@ -39,7 +39,7 @@ def intent_of(form: Form, *, is_by_hand: bool, user: str | None = None) -> Inten
         case "replay":
             return Replay(_number(form, "days"))
         case "accept":
-            return Accept(_number(form, "delivery"), user or "someone in Airflow")
+            return Accept(_number(form, "delivery"), user or "someone in Airflow", _text(form, "doubt"))
         case "backfill":
             return Backfill(_text(form, "from"), _text(form, "to"))
     if is_dry_run(form):
@@ -77,7 +77,7 @@ def _is_ticked(form: Form, name: str) -> bool:
 
 
 def _text(form: Form, name: str) -> str | None:
-    return str(form[name]) if name in _given(form) else None
+    return str(form[name]).strip() if name in _given(form) else None
 
 
 def _number(form: Form, name: str) -> int | None:

@@ -7,11 +7,31 @@ from uuid import uuid4
 from headwater.releases import ledger
 from headwater.warehouse.engine import Statements, insert_row, placeholders
 
-Kind = Literal["failure", "refused", "rejects", "column", "check", "held", "late", "broken", "damaged", "leftover"]
+Kind = Literal[
+    "failure",
+    "refused",
+    "rejects",
+    "column",
+    "check",
+    "doubt",
+    "promise",
+    "held",
+    "late",
+    "broken",
+    "damaged",
+    "leftover",
+]
 
 
 def update(
-    db: Statements, unit: str, kind: Kind, found: Mapping[str, str], *, scope: str = "", resolves_others: bool = True
+    db: Statements,
+    unit: str,
+    kind: Kind,
+    found: Mapping[str, str],
+    *,
+    scope: str = "",
+    resolves_others: bool = True,
+    is_sent: bool = False,
 ) -> list[str]:
     """`found` has a message for each subject that is wrong now. Returns those that were not known to be."""
     sql = (
@@ -26,7 +46,8 @@ def update(
     new = [subject for subject in found if subject not in subjects]
     for subject in new:
         row = {"unit": unit, "kind": kind, "scope": scope, "subject": subject, "message": found[subject]}
-        insert_row(db, "ledger.alerts", **row, raised_at=ledger.now(), alert_id=uuid4().hex)
+        now = ledger.now()
+        insert_row(db, "ledger.alerts", **row, raised_at=now, sent_at=now if is_sent else None, alert_id=uuid4().hex)
     return new
 
 
@@ -34,6 +55,18 @@ def unresolved(db: Statements, unit: str, kind: Kind) -> list[tuple[str, str]]:
     """The scope and message of each."""
     sql = "select scope, message from ledger.alerts where unit = ? and kind = ? and resolved_at is null"
     return [(scope, message) for scope, message in db.rows(f"{sql} order by raised_at", unit, kind)]
+
+
+def message_of(db: Statements, unit: str, kind: Kind, scope: str, subject: str) -> str | None:
+    """If that incident is unresolved."""
+    sql = "select subject, message from ledger.alerts where unit = ? and kind = ? and scope = ? and resolved_at is null"
+    return next((message for each, message in db.rows(sql, unit, kind, scope) if each == subject), None)
+
+
+def subjects(db: Statements, unit: str, kind: Kind) -> list[str]:
+    """Of those that are unresolved."""
+    sql = "select subject from ledger.alerts where unit = ? and kind = ? and resolved_at is null order by raised_at"
+    return [subject for (subject,) in db.rows(sql, unit, kind)]
 
 
 def units_with(db: Statements, kinds: Sequence[Kind]) -> list[tuple[str, Kind]]:
@@ -57,7 +90,8 @@ def open_failures(db: Statements, unit: str) -> dict[str, str]:
 
 def resolve_failures(db: Statements, unit: str) -> None:
     db.execute("update ledger.failures set resolved_at = ? where unit = ? and resolved_at is null", ledger.now(), unit)
-    update(db, unit, "failure", {})
+    sql = "update ledger.alerts set resolved_at = ? where unit = ? and kind in (?, ?) and resolved_at is null"
+    db.execute(sql, ledger.now(), unit, "failure", "doubt")
 
 
 def resolve_all(db: Statements, unit: str) -> None:

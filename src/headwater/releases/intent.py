@@ -79,10 +79,17 @@ class Backfill(_Intent, frozen=True):
 
 
 class Accept(_Intent, frozen=True):
-    """Loads a delivery that was doubted."""
+    """Loads a delivery that was doubted, or releases a build that was."""
 
     delivery: int | None = None
     by: str = "someone"
+    doubt: str | None = None
+    is_forced: bool = False
+    """The run that raised the doubt was to build everything again."""
+
+    @property
+    def rebuilds(self) -> bool:
+        return self.is_forced
 
 
 Intent = Build | Rollback | Resume | Replay | Backfill | Accept

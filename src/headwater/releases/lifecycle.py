@@ -142,7 +142,7 @@ def starting(step: Step[Unit], intent: Intent) -> Iterator[Transaction]:
 
 def take_action(db: Transaction, step: Step[Unit], intent: Intent) -> None:
     """Notes that this run has made the action that it was started for, if it was."""
-    if intent == step.run.asked and is_remembered_in_stage(intent):
+    if intent.action == step.run.asked.action and is_remembered_in_stage(intent):
         actions.take(db, step.project, step.services, step.unit, step.run.id, intent)
 
 

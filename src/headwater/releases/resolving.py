@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from headwater.errors import ActionError
 from headwater.project.units import DbtUnit, IngestionUnit, Unit
-from headwater.releases import actions, holds, incidents, ledger, planning
+from headwater.releases import actions, doubts, holds, incidents, ledger, planning
 from headwater.releases.holds import Hold
 from headwater.releases.intent import Accept, Backfill, Build, Intent, Replay, Resume, Rollback, Run
 from headwater.releases.ledger import Release
@@ -52,7 +54,8 @@ def _permitted(db: Statements, unit: Unit, asked: Intent, hold: Hold | None, unf
     if isinstance(asked, Accept | Backfill | Replay) and hold:
         raise ActionError(f"{unit.name} is {hold.describe(unit.name)}.")
     if isinstance(asked, Accept) and not isinstance(unit, IngestionUnit):
-        raise ActionError(f"only a source's delivery can be accepted, and {unit.name} is no source.")
+        doubts.find(db, unit.name, asked)  # refuses what is not waiting
+        return replace(asked, is_forced=unfinished is not None and unfinished.intent.rebuilds)
     if isinstance(asked, Backfill) and not isinstance(unit, IngestionUnit):
         raise ActionError(f"only a source can be backfilled. To rebuild {unit.name}, replay it.")
     if isinstance(asked, Backfill) and isinstance(unit, IngestionUnit):
@@ -79,6 +82,8 @@ def _with_unfinished(db: Statements, asked: Build, unfinished: Release | None) -
     match unfinished.intent if unfinished else None:
         case Resume() | Build(is_forced=True) as owed:
             return owed
+        case Accept(is_forced=True):
+            return Build(is_forced=True)
         case Replay() as owed if unfinished and not incidents.open_failures(db, unfinished.unit):
             # One that failed has said so, and must not keep new data out.
             return Replay(owed.days, owed.is_full_refresh, also_fetches=True)

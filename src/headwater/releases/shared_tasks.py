@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from headwater.project.units import Unit
-from headwater.releases import ledger, ownership, states
-from headwater.releases.intent import Intent, Replay, Rollback
+from headwater.releases import actions, doubts, ledger, ownership, states
+from headwater.releases.intent import Accept, Intent, Replay, Rollback
 from headwater.releases.ledger import Release
 from headwater.releases.lifecycle import Conclusion, Opening, Procedure, commit_release, open_release, starting
 from headwater.releases.planning import Plan
@@ -20,6 +20,10 @@ def opening_for(db: Transaction, step: Step[Unit], intent: Intent, plan: Plan) -
     """For a unit with inputs: the release to open, or why there is none."""
     if plan.waits_for:
         return Outcome(f"waiting for {', '.join(plan.waits_for)}", is_skipped=True)
+    if isinstance(intent, Accept) and not actions.has_been_taken(db, step.unit.name, step.run.id):
+        if step.run.is_dry_run:
+            return Outcome(f"would accept this: {doubts.find(db, step.unit.name, intent).evidence}", is_skipped=True)
+        doubts.accept(db, step, intent)
     if step.run.is_dry_run:
         pins = ", ".join(f"{name} {number}" for name, number in plan.pins.items())
         days = intent.days if isinstance(intent, Replay) else None

@@ -1,5 +1,6 @@
 """`headwater check`: every mistake that can be found without data, a connection or a network."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +19,7 @@ from headwater.project.units import IngestionUnit, unit_name
 from headwater.serve.opening import open_analytics
 from headwater.services.folders import LocalFolder
 from headwater.services.profile import Services
+from headwater.transform.promises.reading import Promises, read_promises
 from headwater.warehouse.binding import bind_project
 from headwater.warehouse.checks import check_queries
 from headwater.warehouse.portable.translate import DIALECTS, to_sql, translate
@@ -37,9 +39,46 @@ def check_project(project: Project, profile: Profile) -> Checked:
     sources = [problem for unit in project.sources for problem in _source_problems(project, profile, unit)]
     columns, unbound = bind_project(project)
     unportable = dict.fromkeys(_portability_problems(project, columns))
+    false_promises = [
+        problem
+        for model in _bound_models(project, columns)
+        if model.header.incremental
+        for problem in read_promises(model, columns[model.table], columns).problems(model)
+    ]
     shared = sharing_problems(project.root, project.settings, parse_settings(project.root).origin)
     settings = [*shared, *_pool_problems(project), *_accepted_problems(project)]
-    return Checked(project, [*project.problems, *sources, *unbound, *unportable, *settings], columns)
+    return Checked(project, [*project.problems, *sources, *unbound, *false_promises, *unportable, *settings], columns)
+
+
+def advice(checked: Checked) -> list[str]:
+    """Where a `by` has no proof, and where one would have."""
+    lines: list[str] = []
+    could_have: defaultdict[str, list[str]] = defaultdict(list)
+    for model in (each for each in _bound_models(checked.project, checked.columns) if each.layer != "marts"):
+        promises = read_promises(model, checked.columns[model.table], checked.columns)
+        if model.header.incremental:
+            lines += map(str, _keys_without_proof(model, promises))
+        elif promises.provable_keys:
+            could_have[promises.provable_keys[0]].append(model.table)
+    return lines + [
+        f"`incremental: {{by: [{key}]}}` would hold for {', '.join(names)}" for key, names in could_have.items()
+    ]
+
+
+def _keys_without_proof(model: Model, promises: Promises) -> Iterator[Problem]:
+    keyed = {each.table for each in promises.proven if each.column}
+    instead = f" It proves `by: [{', '.join(promises.provable_keys)}]`." if promises.provable_keys else ""
+    for each in promises.unproven:
+        if each.column and each.table not in keyed:
+            lack = f"the SQL does not prove `by: [{each.column}]` for {each.table}"
+            yield model.origin.problem(("incremental", "by"), f"{lack}, so a change there reaches every key.{instead}")
+
+
+def _bound_models(project: Project, columns: Mapping[str, Columns]) -> Iterator[Model]:
+    for model in project.models:
+        is_its_own = project.owners[model.table] == unit_name(model.domain, model.layer)
+        if is_its_own and {model.table, *model.reads} <= columns.keys():
+            yield model
 
 
 def in_each_dialect(checked: Checked, table: str) -> dict[str, str]:
@@ -73,11 +112,9 @@ def _queries(model: Model, columns: Mapping[str, Columns]) -> Iterator[Query]:
 
 def _portability_problems(project: Project, columns: Mapping[str, Columns]) -> Iterator[Problem]:
     profiles = project.settings.profiles.values()
-    for model in project.models:
-        if project.owners[model.table] != unit_name(model.domain, model.layer):
-            continue
+    for model in _bound_models(project, columns):
         engines = {(each.analytics if model.layer == "marts" else each.warehouse).engine for each in profiles}
-        for engine in sorted(engines - {"duckdb"}) if {model.table, *model.reads} <= columns.keys() else ():
+        for engine in sorted(engines - {"duckdb"}):
             for query in _queries(model, columns):
                 try:
                     translate(query, DIALECTS[engine])

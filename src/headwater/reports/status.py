@@ -6,7 +6,7 @@ from typing import Literal
 
 from headwater.project.loading import Project
 from headwater.project.units import IngestionUnit, ServingUnit, TransformUnit, Unit
-from headwater.releases import holds, incidents, ledger, ownership, states
+from headwater.releases import doubts, holds, incidents, ledger, ownership, states
 from headwater.releases.ledger import Release
 from headwater.releases.planning import Plan
 from headwater.reports.inbox import inbox_news
@@ -19,6 +19,7 @@ from headwater.services.profile import Services
 from headwater.warehouse.engine import Transaction, quote
 
 State = Literal["fresh", "held", "doubted", "stale", "late", "building", "waiting", "failed", "broken", "retired"]
+_KINDS_OF_TABLES: tuple[incidents.Kind, ...] = ("check", "promise")
 _IF_IT_DIED = "If that run died, the next one starts over."
 
 
@@ -50,21 +51,22 @@ def _status(db: Transaction, project: Project, services: Services, unit: Unit, l
     last, plan = ledger.newest(db, unit.name), plan_of(db, project, services, unit)
     stale = list(filter(None, [plan.reason, plan.damage]))
     notices: list[str] = []
-    doubts: list[str] = []
+    doubted: list[str] = []
     if isinstance(unit, IngestionUnit):
         news = inbox_news(db, project, services, unit)
-        stale, notices, doubts = news.waiting + stale, news.notices, news.doubts
+        stale, notices, doubted = news.waiting + stale, news.notices, news.doubts
     elif isinstance(unit, TransformUnit) and last:
         notices = _model_notices(db, unit, last)
     elif isinstance(unit, ServingUnit):
         notices = _serving_notices(db, last, plan, leftovers)
-    notices += [message for table, message in incidents.unresolved(db, unit.name, "check") if table in unit.tables]
+    for kind in _KINDS_OF_TABLES:
+        notices += [message for table, message in incidents.unresolved(db, unit.name, kind) if table in unit.tables]
 
     state, reasons = _progress(db, unit, last, plan, stale)
     if last and (late := lateness(db, project, unit, plan)):
         state, reasons = "late", [late, *reasons]
-    if doubts:
-        state, reasons = "doubted", [*doubts, *reasons]
+    if doubted:
+        state, reasons = "doubted", [*doubted, *reasons]
     state, reasons = _interruption(db, unit, plan) or (state, reasons)
     return UnitStatus(
         unit.name, state, last.release if last else 0, last.committed_at if last else None, reasons, notices
@@ -91,7 +93,9 @@ def _interruption(db: Transaction, unit: Unit, plan: Plan) -> tuple[State, list[
     hold = holds.of_unit(db, unit)
     lasting = list(filter(None, [hold.describe(unit.name) if hold else None, plan.damage]))
     if failures := incidents.open_failures(db, unit.name):
-        return "failed", [*(f"{task}: {message}" for task, message in failures.items()), *lasting]
+        are_all_doubts = failures.keys() <= {each.task for each in doubts.waiting(db, unit.name)}
+        reasons = [f"{task}: {message}" for task, message in failures.items()]
+        return "doubted" if are_all_doubts else "failed", [*reasons, *lasting]
     if unfinished := ledger.uncommitted(db, unit.name):
         since = f"{unfinished.opened_at:%Y-%m-%d %H:%M:%S} UTC"
         return "building", [f"run '{unfinished.run_id}' opened release {unfinished.release} at {since}. {_IF_IT_DIED}"]

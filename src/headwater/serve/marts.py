@@ -7,7 +7,8 @@ from headwater.errors import DataError, ProjectError, count
 from headwater.project.columns import Columns
 from headwater.project.models import Model
 from headwater.project.units import ServingUnit
-from headwater.releases import incidents, ledger, ownership, planning
+from headwater.releases import doubts, incidents, ledger, ownership, planning
+from headwater.releases.ledger import Release
 from headwater.releases.step import Outcome, Step
 from headwater.serve import replica
 from headwater.serve.analytics import Analytics, Shape
@@ -15,7 +16,7 @@ from headwater.serve.opening import open_analytics
 from headwater.serve.results import BuiltMarts, marts_of
 from headwater.warehouse import checks, tables
 from headwater.warehouse.binding import bind_model, publication_problems
-from headwater.warehouse.checks import Verdict
+from headwater.warehouse.checks import LastRelease, Verdict
 from headwater.warehouse.engine import Transaction
 from headwater.warehouse.query import Query, whole
 
@@ -39,25 +40,41 @@ def build_marts(step: Step[ServingUnit]) -> Outcome:
         copies = analytics.versions()
         inputs = planning.input_states(db, step.project, unit, ledger.pins(db, release))
         columns = {name: state.columns for name, state in inputs.items()}
-        counted = {} if release.follows_rollback else marts_of(db, ledger.newest(db, unit.name)).row_counts
-        verdicts = {}
+        is_compared = not doubts.undoes_a_mistake(db, step, release)
+        counted = marts_of(db, ledger.newest(db, unit.name)).row_counts if is_compared else {}
+        verdicts = []
         for model in unit.models.values():
             columns[model.table] = bind_model(model, columns)
-            verdicts[model.table] = verdict = _build(analytics, model, columns, counted.get(model.table) or 0)
-            ledger.record_checks(db, release, model.table, verdict.outcomes)
+            found = _build(analytics, model, columns, LastRelease(counted.get(model.table) or 0))
+            verdict, failure = doubts.settle(db, step, release, found)
+            if failure:
+                break
             incidents.update(db, unit.name, "check", verdict.warnings, scope=model.table)
-        if problems := publication_problems(unit, columns):
-            raise ProjectError(*problems)
-        require_versions(analytics, {name: copies[name] for name in unit.inputs})
+            verdicts.append(verdict)
+        else:
+            require_versions(analytics, {name: copies[name] for name in unit.inputs})
+            return _promote(db, analytics, step, release, columns, verdicts)
+    raise failure  # after the commit, which keeps what the checks found
 
-        shapes = {model.table: Shape(columns[model.table], model.header.key) for model in unit.models.values()}
-        analytics.promote(shapes, dict.fromkeys(shapes, release.release_id))
-        _drop_deleted(db, analytics, step)
-        row_counts = {table: each.row_count for table, each in verdicts.items()}
-        ledger.finish(db, release, step.task, BuiltMarts(columns, row_counts, are_noted=True))
-    warnings = [text for each in verdicts.values() for text in each.warnings.values()]
+
+def _promote(
+    db: Transaction,
+    analytics: Analytics,
+    step: Step[ServingUnit],
+    release: Release,
+    columns: dict[str, Columns],
+    verdicts: list[Verdict],
+) -> Outcome:
+    if problems := publication_problems(step.unit, columns):
+        raise ProjectError(*problems)
+    shapes = {model.table: Shape(columns[model.table], model.header.key) for model in step.unit.models.values()}
+    analytics.promote(shapes, dict.fromkeys(shapes, release.release_id))
+    _drop_deleted(db, analytics, step)
+    row_counts = {each.table: each.row_count for each in verdicts}
+    ledger.finish(db, release, step.task, BuiltMarts(columns, row_counts, are_noted=True))
+    news = [finding.message for each in verdicts for finding in each.having("accepted", "warned")]
     message = f"built and checked {count(len(shapes), 'mart', 'marts')}"
-    return Outcome("\n".join([message, *warnings]), is_warning=bool(warnings))
+    return Outcome("\n".join([message, *news]), is_warning=any(each.warnings for each in verdicts))
 
 
 def require_versions(analytics: Analytics, expected: dict[str, str]) -> None:
@@ -70,7 +87,7 @@ def require_versions(analytics: Analytics, expected: dict[str, str]) -> None:
             )
 
 
-def _build(analytics: Analytics, model: Model, columns: dict[str, Columns], rows_before: int) -> Verdict:
+def _build(analytics: Analytics, model: Model, columns: dict[str, Columns], last: LastRelease) -> Verdict:
     """Into its pending twin, which is also where it reads the other marts."""
 
     def place_of(table: str) -> str:
@@ -80,10 +97,7 @@ def _build(analytics: Analytics, model: Model, columns: dict[str, Columns], rows
     shape = Shape(columns[model.table], model.header.key)
     analytics.build(model.table, shape, Query(model.query, inputs, model.origin.path))
     queries = checks.check_queries(model.table_checks, whole(place_of(model.table), shape.columns), inputs)
-    verdict = checks.run_checks(analytics.records, queries, rows_before)
-    if verdict.failures:
-        raise DataError(verdict.explain(model.table))
-    return verdict
+    return checks.run_checks(analytics.records, model.table, queries, last)
 
 
 def _drop_deleted(db: Transaction, analytics: Analytics, step: Step[ServingUnit]) -> None:

@@ -1,6 +1,6 @@
 """The three ways to get a model's rows: run, have them checked, and then store them or keep them for inspection."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -9,7 +9,8 @@ from sqlglot import exp
 from headwater.errors import count
 from headwater.project.checks import Check
 from headwater.project.models import Model
-from headwater.transform.parts import Part, narrowed
+from headwater.transform.parts import Change, Inputs, Part, query_for
+from headwater.transform.promises.reading import Promises
 from headwater.warehouse import checks, tables
 from headwater.warehouse.engine import Transaction, quote_all, quote_table, standard_literal
 from headwater.warehouse.query import Query, Relation, whole
@@ -23,7 +24,8 @@ class InFull:
     db: Transaction
     model: Model
     target: Target
-    relations: Mapping[str, Relation]
+    inputs: Inputs
+    promises: Promises
 
     @property
     def extent(self) -> str:
@@ -33,12 +35,25 @@ class InFull:
     def _pending(self) -> str:
         return tables.pending_name(self.model.table)
 
+    @property
+    def built(self) -> Relation:
+        return whole(self._pending, self.target.columns)
+
+    @property
+    def table(self) -> Relation:
+        """All of it, as it would be."""
+        return self.built
+
+    def replaced(self, before: TableState) -> str:
+        """Selects the rows whose place the built ones would take."""
+        return before.select()
+
     def run(self) -> None:
         self.db.create_table(self._pending, self.target.columns)
-        self.db.insert_query(self._pending, Query(self.model.query, self.relations, self.model.origin.path))
+        self.db.insert_query(self._pending, Query(self.model.query, self.inputs.relations, self.model.origin.path))
 
     def check_queries(self) -> list[tuple[Check, Query]]:
-        return checks.check_queries(self.model.table_checks, whole(self._pending, self.target.columns), self.relations)
+        return checks.check_queries(self.model.table_checks, self.table, self.inputs.relations, self.built)
 
     def store(self, noisy: Collection[str]) -> TableState:
         return tables.store_difference(self.db, self.target, noisy=noisy)
@@ -53,14 +68,15 @@ class InPlace(InFull):
 
     _state: TableState = field(init=False)
 
+    @property
+    def built(self) -> Relation:
+        return self._state.relation()
+
     def run(self) -> None:
         model, versions = self.model, (exp.convert(self.target.release), exp.null())
         self._state = tables.new_stored_table(self.db, self.target)
         tree = exp.select("*", *versions).from_(model.query.subquery("built"), copy=False)
-        self.db.insert_query(self._state.stored_as, Query(tree, self.relations, model.origin.path))
-
-    def check_queries(self) -> list[tuple[Check, Query]]:
-        return checks.check_queries(self.model.table_checks, self._state.relation(), self.relations)
+        self.db.insert_query(self._state.stored_as, Query(tree, self.inputs.relations, model.origin.path))
 
     def store(self, noisy: Collection[str]) -> TableState:
         [(rows,)] = self.db.rows(f"select count(*) from {quote_table(self._state.stored_as)}")
@@ -77,7 +93,7 @@ class InPart(InFull):
     """Only the parts that changes can reach, each from the input rows that it can depend on."""
 
     before: TableState
-    inputs: Mapping[str, TableState]
+    changes: list[Change]
     parts: list[Part]
 
     @property
@@ -92,27 +108,25 @@ class InPart(InFull):
     def _date(self) -> str | None:
         return self.model.header.incremental.date if self.model.header.incremental else None
 
+    @property
+    def table(self) -> Relation:
+        rest = f"select * from ({self.before.select()}) as t where not ({self._within('t', standard_literal)})"
+        built = f"select {quote_all(self.target.columns)} from {quote_table(self._pending)}"
+        return Relation(self.target.columns, f"{rest} union all {built}")
+
+    def replaced(self, before: TableState) -> str:
+        return f"select * from ({before.select()}) as t where {self._within('t', standard_literal)}"
+
     def run(self) -> None:
-        spec = self.model.header.incremental
-        assert spec is not None
         self.db.create_table(self._pending, self.target.columns)
         for at, part in enumerate(self.parts):
             earlier = (each.condition(self._date, "built") for each in self.parts[:at])
             done = (f"case when {each} then 1 else 0 end = 0" for each in earlier)  # `not` would lose a null key
-            tree = exp.select("*").from_(self.model.query.subquery("built"), copy=False)
-            tree = tree.where(part.condition(self._date, "built"), *done, copy=False)
-            relations = {**self.relations, **narrowed(self.db, spec, part, self.before, self.inputs)}
-            self.db.insert_query(self._pending, Query(tree, relations, self.model.origin.path))
+            query = query_for(self.db, self.model, part, self.promises.relied_on, self.inputs, *done)
+            self.db.insert_query(self._pending, query)
 
-    def check_queries(self) -> list[tuple[Check, Query]]:
-        rest = f"select * from ({self.before.select()}) as t where not ({self._within('t', standard_literal)})"
-        own = Relation(
-            self.target.columns,
-            f"{rest} union all select {quote_all(self.target.columns)} from {quote_table(self._pending)}",
-        )
-        return checks.check_queries(
-            self.model.table_checks, own, self.relations, whole(self._pending, self.target.columns)
-        )
+    def in_full(self) -> InFull:
+        return InFull(self.db, self.model, self.target, self.inputs, self.promises)
 
     def store(self, noisy: Collection[str]) -> TableState:
         within = partial(self._within, literal=self.db.literal)

@@ -1,14 +1,16 @@
 """Works out which parts of an incremental model's table the changes in its inputs can reach."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 
 from sqlglot import exp
 
-from headwater.project.incremental import Incremental
+from headwater.project.incremental import Incremental, whole_days
 from headwater.project.models import Model
+from headwater.project.queries import names_used
+from headwater.transform.promises.reading import Promise
 from headwater.warehouse.engine import Transaction, quote, quote_all, standard_literal
 from headwater.warehouse.query import Query, Relation
 from headwater.warehouse.tables import TableState
@@ -26,37 +28,65 @@ class Part:
     since: date = date.min
     column: str | None = None
     values: tuple[object, ...] = ()
+    until: date = date.max
+    """Its last day."""
 
     def condition(
         self, date_column: str | None, table: str, literal: Callable[[object], str] = standard_literal
     ) -> str:
-        terms = [f"{table}.{quote(date_column)} >= {_day(self.since)}"] if date_column and self.since > date.min else []
+        terms = []
+        if date_column and self.since > date.min:
+            terms.append(f"{table}.{quote(date_column)} >= {_day(self.since)}")
+        if date_column and self.until < date.max:
+            terms.append(f"{table}.{quote(date_column)} < {_day(self.until + timedelta(days=1))}")
         if self.column:
             terms.append(f"{table}.{quote(self.column)} in ({', '.join(map(literal, self.values))})")
         return " and ".join(terms) or "1 = 1"
 
 
+@dataclass(frozen=True)
+class Inputs:
+    relations: Mapping[str, Relation]
+    """Of all that the model and its checks read."""
+    states: Mapping[str, TableState]
+    """Of the stored tables that its SELECT reads."""
+
+
+@dataclass(frozen=True)
+class Change:
+    """In an input: it reaches the rows from a date on, with a value in a column or, with no column, all of them."""
+
+    table: str
+    since: date
+    column: str | None
+    value: object
+
+
+def find_changes(
+    db: Transaction, model: Model, promises: Collection[Promise], changed: Mapping[str, tuple[TableState, TableState]]
+) -> list[Change]:
+    spec, used, found = model.header.incremental, names_used(model.query), []
+    assert spec is not None
+    for name, (before, after) in changed.items():
+        column = next((each for each in reversed(spec.by) if Promise(name, "by", each) in promises), None)
+        for value, since in _changes(db, spec, used, name, before, after, column):
+            found.append(Change(name, since, None if value is None else column, value))
+    return found
+
+
 def find_parts(
-    db: Transaction,
-    model: Model,
-    own: TableState,
-    changed: Mapping[str, tuple[TableState, TableState]],
-    days: int | None = None,
+    db: Transaction, spec: Incremental, own: TableState, changes: list[Change], days: int | None = None
 ) -> list[Part] | None:
     """None if that is the whole table. `days` adds that many of its last days."""
-    spec = model.header.incremental
-    assert spec is not None
-    last = _as_date(db.rows(f"select max({quote(spec.date)}) from ({own.select()}) as t")[0][0]) if spec.date else None
+    last = as_date(db.rows(f"select max({quote(spec.date)}) from ({own.select()}) as t")[0][0]) if spec.date else None
     everyone = _earlier(last or date.min, timedelta(days=days - 1)) if days else date.max
     listed: defaultdict[str, dict[object, date]] = defaultdict(dict)
-    used = _names_used(model.query)
-    for name, (before, after) in changed.items():
-        column = next((each for each in reversed(spec.by) if after.columns.get(each) == own.columns[each]), None)
-        for value, since in _changes(db, spec, used, name, before, after, column):
-            if column is None or value is None or (last and since > _earlier(last, _RECENT)):
-                everyone = min(everyone, since)
-            else:
-                listed[column][value] = min(since, listed[column].get(value, since))
+    for change in changes:
+        if change.column is None or (last and change.since > _earlier(last, _RECENT)):
+            everyone = min(everyone, change.since)
+        else:
+            values = listed[change.column]
+            values[change.value] = min(change.since, values.get(change.value, change.since))
 
     for values in listed.values():
         if len(values) > MAX_LISTED:
@@ -94,45 +124,38 @@ def _changes(
     changes = f"select {value} as v, {since} as since from ({rows}) as t group by {alike} having count(*) = 1 or {ends}"
     sql = f"select v, {'min(since)' if start else 'null'}, count(*) - count({'since' if start else 'v'})"
     for found, day, undated in db.rows(f"{sql} from ({changes}) as c group by v"):
-        yield found, date.min if undated else _as_date(day) or date.min
+        yield found, date.min if undated else as_date(day) or date.min
 
 
-def _names_used(query: exp.Query) -> set[str] | None:
-    """None if the SELECT has any way to use a column without its name."""
-    names, rows, bare = set(), set(), set()
-    for node in query.walk():
-        if isinstance(node, exp.Identifier):
-            names.add(node.name.lower())
-        elif isinstance(node, exp.Column):
-            bare.add("" if node.table else node.name.lower())
-        elif isinstance(node, exp.Table) and node.db and not node.alias_column_names:
-            rows.add(node.alias_or_name.lower())
-        elif (
-            isinstance(node, exp.Columns | exp.Pivot | exp.PositionalColumn)
-            or (isinstance(node, exp.Table) and node.db)
-            or (isinstance(node, exp.Star) and not isinstance(node.parent, exp.Count))
-            or (isinstance(node, exp.Join) and node.method)
-        ):
-            return None
-    return None if rows & bare else names
+def query_for(
+    db: Transaction, model: Model, part: Part, promises: Collection[Promise], inputs: Inputs, *conditions: str
+) -> Query:
+    """The part's rows, as `built`, from only the input rows that these promises leave it."""
+    spec = model.header.incremental
+    assert spec is not None
+    tree = exp.select("*").from_(model.query.subquery("built"), copy=False)
+    tree = tree.where(part.condition(spec.date, "built"), *conditions, copy=False)
+    return Query(tree, {**inputs.relations, **_narrowed(db, spec, part, promises, inputs.states)}, model.origin.path)
 
 
-def narrowed(
-    db: Transaction, spec: Incremental, part: Part, own: TableState, inputs: Mapping[str, TableState]
+def _narrowed(
+    db: Transaction, spec: Incremental, part: Part, promises: Collection[Promise], inputs: Mapping[str, TableState]
 ) -> dict[str, Relation]:
-    """Each input, less the rows that the part cannot depend on."""
-
     def select(name: str, since: date) -> str:
-        state, end, terms = inputs[name], spec.end_of(name), []
+        state, start, end, terms = inputs[name], spec.start_of(name), spec.end_of(name), []
         if end and since > date.min:
             terms.append((end, f">= {_day(since)}"))
-        if part.column and state.columns.get(part.column) == own.columns[part.column]:
+        if start and part.until < date.max and Promise(name, "later") in promises:
+            terms.append((start, f"< {_day(part.until + timedelta(days=1))}"))
+        if part.column and Promise(name, "by", part.column) in promises:
             terms.append((part.column, f"in ({', '.join(map(standard_literal, part.values))})"))
         # A null says nothing about whom a row concerns, or until when.
         tests = (f"{quote(c)} {test}" + f" or {quote(c)} is null" * (c not in state.key) for c, test in terms)
         return " and ".join([state.select(), *(f"({each})" for each in tests)])
 
     def first_needed(name: str) -> date:
+        if part.since == date.min or Promise(name, "earlier") not in promises:
+            return date.min
         match spec.reach(name):
             case timedelta() as length:
                 return _earlier(part.since, length)
@@ -141,18 +164,18 @@ def narrowed(
                 within = exp.condition(Part(part.since).condition(spec.date, "source"))
                 tree = exp.select(exp.Min(this=exp.column(column, quoted=True)).as_("first")).from_("input.source")
                 [row] = db.records(Query(tree.where(within), rows))
-                return min(part.since, _as_date(row["first"]) or part.since)
+                return min(part.since, as_date(row["first"]) or part.since)
         return date.min
 
     return {name: Relation(state.columns, select(name, first_needed(name))) for name, state in inputs.items()}
 
 
-def _as_date(value: date | None) -> date | None:
+def as_date(value: date | None) -> date | None:
     return value.date() if isinstance(value, datetime) else value
 
 
 def _earlier(day: date, length: timedelta) -> date:
-    return day - min(timedelta(days=-(-length // timedelta(days=1))), day - date.min)
+    return day - min(timedelta(days=whole_days(length)), day - date.min)
 
 
 def _day(day: date) -> str:

@@ -3,14 +3,14 @@
 import time
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
-from headwater.errors import DataError
-from headwater.project.columns import Columns
+from headwater.errors import ProjectError
 from headwater.project.models import Model
 from headwater.project.queries import tables_read
 from headwater.project.spec import digest
 from headwater.project.units import TransformUnit
-from headwater.releases import incidents, ledger, states
+from headwater.releases import doubts, incidents, ledger, states
 from headwater.releases.intent import Intent, Replay
 from headwater.releases.ledger import Release
 from headwater.releases.lifecycle import UNCHANGED, Opening, Procedure, UnitKind, open_release, starting
@@ -18,14 +18,18 @@ from headwater.releases.planning import plan_from_inputs, translation
 from headwater.releases.shared_tasks import ROLLBACK_OF_TABLES, commit_tables, opening_for
 from headwater.releases.step import Outcome, Step
 from headwater.transform.building import InFull, InPart, InPlace
-from headwater.transform.parts import find_parts
+from headwater.transform.parts import Inputs, find_changes, find_parts
+from headwater.transform.promises.reading import Promises, read_promises
+from headwater.transform.proving import Proof, find_drift
 from headwater.warehouse import checks, tables
 from headwater.warehouse.binding import bind_model
+from headwater.warehouse.checks import LastRelease, Verdict
 from headwater.warehouse.engine import Transaction
 from headwater.warehouse.noise import noisy_columns
+from headwater.warehouse.restatements import Replacement, find_restated
 from headwater.warehouse.tables import TableState, Target
 
-Inputs = dict[str, TableState]
+States = dict[str, TableState]
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,7 @@ class Built:
     """The result of a model's task."""
 
     check_seconds: float
+    proof_seconds: float
 
 
 def model_fingerprint(model: Model, translated_by: str, visible: Mapping[str, TableState]) -> str:
@@ -53,7 +58,7 @@ def start(step: Step[TransformUnit], intent: Intent) -> Outcome:
         return open_release(db, step, intent, opening)
 
 
-def _reached_models(db: Transaction, step: Step[TransformUnit], inputs: Inputs) -> dict[str, str]:
+def _reached_models(db: Transaction, step: Step[TransformUnit], inputs: States) -> dict[str, str]:
     """The table and task of each model whose code or inputs changed, and of all that read those."""
     unit, translated_by = step.unit, translation(step.services, step.unit)
     before = states.of_release(db, unit.name, ledger.newest_number(db, unit.name))
@@ -84,24 +89,47 @@ def build_model(step: Step[TransformUnit]) -> Outcome:
         build = _choose(step, db, release, fingerprint, before, inputs, earlier)
         build.run()
         started = time.perf_counter()
-        rows_before = before.rows if before and not release.follows_rollback else 0
-        verdict = checks.run_checks(db.records, build.check_queries(), rows_before)
-        check_seconds = time.perf_counter() - started
-        ledger.record_checks(db, release, model.table, verdict.outcomes)
-        if not verdict.failures:
-            has_doubles_to_compare = before and before.rows and "double" in build.target.columns.values()
-            state = build.store(_noisy(model, build.target.columns, inputs, earlier) if has_doubles_to_compare else ())
+        breach = _known_breach(db, release, model) or Proof(build).find_breach()
+        if breach and isinstance(build, InPart):
+            build = build.in_full()
+            build.run()
+        proven_at = time.perf_counter()
+        found = checks.run_checks(db.records, model.table, build.check_queries(), _last_release(step, release, build))
+        result = Built(check_seconds=time.perf_counter() - proven_at, proof_seconds=proven_at - started)
+        verdict, failure = doubts.settle(db, step, release, found)
+        if not failure:
+            state = build.store(_noisy(build, inputs, earlier))
             states.record(db, release.unit, state)
-            warnings = verdict.warnings | _drift(model, before, state)
-            incidents.update(db, release.unit, "check", warnings, scope=model.table)
-            ledger.finish(db, release, step.task, Built(check_seconds))
-            return Outcome("\n".join([state.summary() + build.extent, *warnings.values()]), is_warning=bool(warnings))
+            ledger.finish(db, release, step.task, result)
+            return _report(release, build, state, verdict, breach or find_drift(build, state))
         build.keep_for_inspection()
-    # Raised after the commit, which keeps the pending rows.
-    raise DataError(verdict.explain(model.table))
+    raise failure  # after the commit, which keeps the pending rows
 
 
-def _tables_now_and_before(db: Transaction, step: Step[TransformUnit], release: Release) -> list[Inputs]:
+def _report(release: Release, build: InFull, state: TableState, verdict: Verdict, breach: str | None) -> Outcome:
+    breaches = {build.model.code_hash: breach} if breach else {}
+    incidents.update(build.db, release.unit, "promise", breaches, scope=state.name)
+    incidents.update(build.db, release.unit, "check", verdict.warnings, scope=state.name)
+    news = [*breaches.values(), *(each.message for each in verdict.having("accepted", "warned"))]
+    return Outcome("\n".join([state.summary() + build.extent, *news]), is_warning=bool(breach or verdict.warnings))
+
+
+def _known_breach(db: Transaction, release: Release, model: Model) -> str | None:
+    """A promise that was false once stays so, until the model is edited."""
+    if not model.header.incremental:
+        return None
+    return incidents.message_of(db, release.unit, "promise", model.table, model.code_hash)
+
+
+def _last_release(step: Step[TransformUnit], release: Release, build: InFull) -> LastRelease:
+    before = build.target.before
+    if not before or doubts.undoes_a_mistake(build.db, step, release):
+        return LastRelease()
+    rows = Replacement(before, build.replaced(before), build.built, build.target.key)
+    return LastRelease(before.rows, partial(find_restated, build.db, rows, release.opened_at.date()))
+
+
+def _tables_now_and_before(db: Transaction, step: Step[TransformUnit], release: Release) -> list[States]:
     """The model's inputs and its own table, in this release and in the one before."""
     model = step.unit.models[step.task]
     owners = {name: step.project.owners[name] for name in (*model.reads, model.table)}
@@ -116,8 +144,8 @@ def _choose(
     release: Release,
     fingerprint: str,
     before: TableState | None,
-    inputs: Inputs,
-    earlier: Inputs,
+    inputs: States,
+    earlier: States,
 ) -> InFull:
     model, intent = step.unit.models[step.task], release.intent
     types = {name: inputs[name].columns if name in inputs else step.project.declared[name] for name in model.reads}
@@ -131,31 +159,31 @@ def _choose(
     )
     columns = before.columns if before and is_continued and not intent.rebuilds else bind_model(model, types)
     target = Target(model.table, release.release, columns, model.header.key, fingerprint, before)
+    promises = read_promises(model, columns, types) if model.header.incremental else Promises()
+    if problems := promises.problems(model):
+        raise ProjectError(*problems)
+    selected = {name: inputs[name] for name in tables_read(model.query) if name in inputs}
+    arguments = (db, model, target, Inputs(relations, selected), promises)
     if not before or not before.has_shape(columns, model.header.key):
-        return (InFull if db.enforces_keys else InPlace)(db, model, target, relations)
+        return InFull(*arguments) if db.enforces_keys else InPlace(*arguments)
 
-    incremental = model.header.incremental
-    days = intent.days if isinstance(intent, Replay) and incremental and incremental.date else None
-    if incremental and is_continued and (days or not intent.rebuilds):
-        selected = {name: inputs[name] for name in tables_read(model.query) if name in inputs}
+    spec = model.header.incremental
+    days = intent.days if isinstance(intent, Replay) and spec and spec.date else None
+    if spec and is_continued and (days or not intent.rebuilds) and not _known_breach(db, release, model):
         changed = {name: (earlier[name], now) for name, now in selected.items() if earlier[name].version != now.version}
-        if (parts := find_parts(db, model, before, changed, days)) is not None:
-            return InPart(db, model, target, relations, before, selected, parts)
-    return InFull(db, model, target, relations)
+        changes = find_changes(db, model, promises.relied_on, changed)
+        if (parts := find_parts(db, spec, before, changes, days)) is not None:
+            return InPart(*arguments, before, changes, parts)
+    return InFull(*arguments)
 
 
-def _noisy(model: Model, columns: Columns, inputs: Inputs, earlier: Inputs) -> Collection[str]:
+def _noisy(build: InFull, inputs: States, earlier: States) -> Collection[str]:
     """From the same inputs, a difference in the last digits is noise. From others, only a sum's can be."""
+    before, columns = build.target.before, build.target.columns
+    if not before or not before.rows or "double" not in columns.values():
+        return ()
     versions, versions_before = ({name: each.version for name, each in some.items()} for some in (inputs, earlier))
-    return columns if versions == versions_before else noisy_columns(model.query, columns)
-
-
-def _drift(model: Model, before: TableState | None, after: TableState) -> dict[str, str]:
-    """A full build from the same inputs is the proof of all the builds in part before it."""
-    if not (model.header.incremental and before and before.fingerprint == after.fingerprint and after.is_changed):
-        return {}
-    place = model.origin.problem(("incremental",), "built again from the same inputs, its rows changed.")
-    return {"incremental": f"{place} They are right now, but a row may depend on more than `incremental` says."}
+    return columns if versions == versions_before else noisy_columns(build.model.query, columns)
 
 
 KIND = UnitKind(

@@ -1,12 +1,13 @@
 """Runs a table's checks on its pending rows."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any, cast
+from dataclasses import dataclass, replace
+from typing import Any, Literal, cast
 
 from sqlglot import exp
 
-from headwater.project.checks import Check, TableChecks, typed_literal
+from headwater.errors import DataError
+from headwater.project.checks import Check, Restated, TableChecks, typed_literal
 from headwater.project.columns import Columns
 from headwater.warehouse.query import Query, Relation
 from headwater.warehouse.tables import pending_name
@@ -14,21 +15,66 @@ from headwater.warehouse.tables import pending_name
 SAMPLE_SIZE = 3
 
 Reader = Callable[[Query, int], list[dict[str, Any]]]
+Result = Literal["passed", "warned", "failed", "doubted", "accepted"]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    text: str
+    """Follows the name of its check."""
+    content: str | None = None
+    """If a person may accept it: stands for exactly what they would accept."""
+
+
+@dataclass(frozen=True)
+class LastRelease:
+    """What the checks that compare with it need. As it stands here, there is nothing to compare with."""
+
+    rows: int = 0
+    find_restated: Callable[[Restated], Evidence | None] = lambda spec: None
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    result: Result
+    message: str = ""
+    content: str | None = None
 
 
 @dataclass(frozen=True)
 class Verdict:
-    outcomes: list[tuple[str, str]] = field(default_factory=list)
-    """For `ledger.record_checks`."""
-    warnings: dict[str, str] = field(default_factory=dict)
-    """By check."""
-    failures: list[str] = field(default_factory=list)
+    table: str
+    findings: list[Finding]
     row_count: int | None = None
     """If a check counted them."""
 
-    def explain(self, table: str) -> str:
-        look = f'headwater sql "select * from {pending_name(table)}"'
-        return "\n".join([*self.failures, f"Readers still see the last release. To see the new rows: {look}"])
+    def having(self, *results: Result) -> list[Finding]:
+        return [each for each in self.findings if each.result in results]
+
+    @property
+    def outcomes(self) -> list[tuple[str, str]]:
+        """For `ledger.record_checks`."""
+        return [(each.check, each.result) for each in self.findings]
+
+    @property
+    def warnings(self) -> dict[str, str]:
+        """By check."""
+        return {each.check: each.message for each in self.having("warned")}
+
+    @property
+    def failures(self) -> list[Finding]:
+        """What keeps the rows from being released."""
+        return self.having("failed", "doubted")
+
+
+class FailedChecks(DataError):
+    def __init__(self, verdict: Verdict, ways_out: str | None = None) -> None:
+        look = f'headwater sql "select * from {pending_name(verdict.table)}"'
+        lines = [each.message for each in verdict.failures]
+        lines += [f"Readers still see the last release. To see the new rows: {look}", *filter(None, [ways_out])]
+        super().__init__("\n".join(lines))
+        self.verdict = verdict
 
 
 def check_queries(
@@ -42,28 +88,35 @@ def check_queries(
     return queries
 
 
-def run_checks(read: Reader, queries: list[tuple[Check, Query]], rows_before: int) -> Verdict:
-    outcomes, warnings, failures, row_count = [], {}, [], None
+def run_checks(read: Reader, table: str, queries: list[tuple[Check, Query]], last: LastRelease) -> Verdict:
+    findings: list[Finding] = []
+    row_count = None
     together = [query for check, query in queries if check.is_by_row and check.is_local]
     all_pass = len(together) > 1 and _all_pass(read, together)
     for check, query in queries:
-        rows = [] if all_pass and check.is_by_row and check.is_local else read(query, SAMPLE_SIZE)
-        if check.row_count:
-            row_count = rows[0]["row_count"]
-            has_failed = not check.row_count.allows(rows_before, row_count)
-            detail = f": {rows_before:,} rows became {row_count:,}. If that is right, loosen the check for one run."
+        if check.restated:
+            evidence = last.find_restated(check.restated)
+        elif check.row_count:
+            row_count = read(query, 1)[0]["row_count"]
+            change = f"{last.rows:,} rows became {row_count:,}"
+            evidence = None if check.row_count.allows(last.rows, row_count) else Evidence(f": {change}.", change)
+        elif all_pass and check.is_by_row and check.is_local:
+            evidence = None
         else:
-            has_failed, detail = bool(rows), ", for example on" + "".join(f"\n    {_spell(row)}" for row in rows)
-        message = f"{query.path}:{check.line}: check '{check.name}' failed{detail}"
-        if not has_failed:
-            outcomes.append((check.name, "passed"))
-        elif check.is_warning:
-            outcomes.append((check.name, "warned"))
-            warnings[check.name] = message
-        else:
-            outcomes.append((check.name, "failed"))
-            failures.append(message)
-    return Verdict(outcomes, warnings, failures, row_count)
+            rows = read(query, SAMPLE_SIZE)
+            examples = "".join(f"\n    {spell_row(row)}" for row in rows)
+            evidence = Evidence(f", for example on{examples}") if rows else None
+        findings.append(_finding(check, query, evidence))
+    return Verdict(table, findings, row_count)
+
+
+def _finding(check: Check, query: Query, evidence: Evidence | None) -> Finding:
+    if evidence is None:
+        return Finding(check.name, "passed")
+    message = f"{query.path}:{check.line}: check '{check.name}' failed{evidence.text}"
+    if check.is_warning:
+        return Finding(check.name, "warned", message)
+    return Finding(check.name, "doubted" if evidence.content else "failed", message, evidence.content)
 
 
 def _all_pass(read: Reader, queries: list[Query]) -> bool:
@@ -94,5 +147,5 @@ def _finite(checks: TableChecks, columns: Columns) -> list[Check]:
     return [Check("no NaN or infinity", 1, query, is_local=True, is_by_row=True)]
 
 
-def _spell(row: Mapping[str, Any]) -> str:
+def spell_row(row: Mapping[str, Any]) -> str:
     return ", ".join(f"{name}={'null' if value is None else value}" for name, value in row.items())

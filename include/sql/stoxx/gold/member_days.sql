@@ -22,7 +22,7 @@ checks:
   - expect: price > 0 and size > 0
 */
 with dates as (
-    select distinct date from gold.index_calendar
+    select distinct date from silver.calendar_days
 ),
 
 rates as (
@@ -55,7 +55,7 @@ sessions as (
     inner join silver.calendar_days as d on holdings.calendar = d.calendar and days.date = d.date
     left join silver.spans as spans on holdings.symbol = spans.symbol
     left join silver.calendar_days as last_day
-        on holdings.calendar = last_day.calendar and spans.last_date = last_day.date
+        on holdings.calendar = last_day.calendar and spans.last_date = last_day.date and days.date >= last_day.date
 ),
 
 quotes as (
@@ -83,7 +83,8 @@ quotes as (
         case when s.shares is null then shares.date end as shares_date
     from sessions as s
     inner join silver.indices as indices on s.index_key = indices.index_key
-    left join silver.prices as p on s.symbol = p.symbol and s.price_date = p.date and s.prices_from <= p.date
+    left join silver.prices as p
+        on s.symbol = p.symbol and s.price_date = p.date and p.date between s.prices_from and s.date
     left join silver.dividends as dividends
         on s.symbol = dividends.symbol and s.date >= dividends.date and s.date < dividends.next_date
     left join silver.actions as actions

@@ -25,4 +25,5 @@ select
     sum(days.previous_level * w.weight * w.currency_effect) as currency_points
 from gold.index_weights as w
 inner join days on w.index_key = days.index_key and w.date = days.date
+where days.date between days.year_end - 366 and days.year_end
 group by w.index_key, days.year_end, w.symbol

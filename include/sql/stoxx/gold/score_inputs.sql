@@ -34,7 +34,7 @@ days as (
 ),
 
 dates as (
-    select distinct date from days
+    select distinct date from silver.signals_daily
 ),
 
 rates as (

@@ -63,8 +63,12 @@ measures as (
         end as measure
     from gold.score_inputs as i
     cross join parts
-    left join silver.signals_daily as d on i.symbol = d.symbol and i.snapshot_date = d.date
-    left join silver.signals_quarterly as q on i.symbol = q.symbol and i.quarter_known_date = q.known_date
+    left join silver.signals_daily as d
+        on i.symbol = d.symbol and i.snapshot_date = d.date and i.date >= d.date and i.date < d.next_date
+    left join silver.signals_quarterly as q
+        on i.symbol = q.symbol
+            and i.quarter_known_date = q.known_date
+            and i.date between q.known_date and q.next_date
 ),
 
 peered as (

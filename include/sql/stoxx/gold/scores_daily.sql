@@ -18,15 +18,7 @@ incremental:
 checks:
   - expect: composite_rank >= 1
 */
-with index_days as (
-    select
-        index_key,
-        date,
-        coalesce(lead(date) over (partition by index_key order by date), date '9999-12-31') as next_date
-    from gold.index_performance
-),
-
-score_days as (
+with score_days as (
     select distinct
         index_key,
         date
@@ -37,10 +29,10 @@ closes as (
     select
         s.index_key,
         s.date,
-        d.date as close_date
+        max(d.date) as close_date
     from score_days as s
-    inner join index_days as d on s.index_key = d.index_key and s.date >= d.date and s.date < d.next_date
-    where date_diff('day', d.date, s.date) <= 14
+    inner join gold.index_performance as d on s.index_key = d.index_key and d.date between s.date - 14 and s.date
+    group by s.index_key, s.date
 ),
 
 scores as (
@@ -96,8 +88,10 @@ select
         as is_fallen_favourite
 from gold.score_inputs as i
 left join scores on i.index_key = scores.index_key and i.symbol = scores.symbol and i.date = scores.date
-left join silver.signals_daily as d on i.symbol = d.symbol and i.snapshot_date = d.date
-left join closes on i.index_key = closes.index_key and i.date = closes.date
+left join silver.signals_daily as d
+    on i.symbol = d.symbol and i.snapshot_date = d.date and i.date >= d.date and i.date < d.next_date
+left join closes
+    on i.index_key = closes.index_key and i.date = closes.date and closes.close_date between i.date - 14 and i.date
 left join gold.index_weights as w on i.index_key = w.index_key and closes.close_date = w.date and i.symbol = w.symbol
 left join gold.member_days as m on i.index_key = m.index_key and closes.close_date = m.date and i.symbol = m.symbol
-left join silver.price_trends as t on m.symbol = t.symbol and m.price_date = t.date
+left join silver.price_trends as t on m.symbol = t.symbol and m.price_date = t.date and m.date >= t.date

@@ -29,7 +29,10 @@ with flags as (
             when q.revenue_growth >= 0 or q.earnings_growth >= 0 then 0
         end as shrinking
     from gold.score_inputs as i
-    left join silver.signals_quarterly as q on i.symbol = q.symbol and i.quarter_known_date = q.known_date
+    left join silver.signals_quarterly as q
+        on i.symbol = q.symbol
+            and i.quarter_known_date = q.known_date
+            and i.date between q.known_date and q.next_date
 ),
 
 counted as (

@@ -46,6 +46,7 @@ year_ends as (
     select
         y.symbol,
         y.year,
+        y.date,
         y.close / coalesce(actions.price_factor_to_date, 1) as worth
     from silver.year_ends as y
     left join silver.actions as actions
@@ -62,4 +63,4 @@ select
     case when w.start_30 >= w.horizon then w.mean_30 * w.factor end as mean_close_30,
     case when w.start_90 >= w.horizon then w.mean_90 * w.factor end as mean_close_90
 from windows as w
-left join year_ends on w.symbol = year_ends.symbol and year(w.date) - 1 = year_ends.year
+left join year_ends on w.symbol = year_ends.symbol and year(w.date) - 1 = year_ends.year and w.date > year_ends.date

@@ -76,7 +76,8 @@ scaled as (
         coalesce(r.factor, 1) as factor,
         s.quotes_per_unit * coalesce(r.factor, 1) as divisor
     from sessions as p
-    inner join silver.securities as s on p.symbol = s.symbol and p.bar_date >= s.from_date and p.bar_date < s.next_date
+    inner join silver.securities as s
+        on p.symbol = s.symbol and p.bar_date between s.from_date and p.date and p.bar_date < s.next_date
     left join rescalings as r on p.symbol = r.symbol and p.bar_date >= r.from_date and p.bar_date < r.jump_date
 )
 

@@ -24,10 +24,10 @@ snapshots as (
         f.sector,
         f.country,
         f.currency,
-        count(coalesce(f.long_name, f.short_name)) over (partition by f.symbol order by f.date) as name_run,
-        count(f.sector) over (partition by f.symbol order by f.date) as sector_run,
-        count(f.country) over (partition by f.symbol order by f.date) as country_run,
-        count(f.currency) over (partition by f.symbol order by f.date) as currency_run
+        count(coalesce(f.long_name, f.short_name)) over (partition by symbols.symbol order by f.date) as name_run,
+        count(f.sector) over (partition by symbols.symbol order by f.date) as sector_run,
+        count(f.country) over (partition by symbols.symbol order by f.date) as country_run,
+        count(f.currency) over (partition by symbols.symbol order by f.date) as currency_run
     from symbols
     left join silver.snapshots as f on symbols.symbol = f.symbol
 ),

@@ -27,7 +27,8 @@ select
     coalesce(f.dividend_yield, y.dividend_yield) as dividend_yield,
     -- Yahoo leaves the yield out where there is no dividend. So may a file, if it gives any yields at all.
     case
-        when y.symbol is not null or count(f.dividend_yield) over (partition by f._file, f.date) > 0 then true
+        when y.symbol is not null then true
+        when count(f.dividend_yield) over (partition by f._file, coalesce(f.date, y.date)) > 0 then true
         else false
     end as gives_yields,
     coalesce(f.beta, y.beta) as beta,

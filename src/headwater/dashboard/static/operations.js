@@ -1,6 +1,6 @@
 // Is the data fresh and right, and if not, why?
 
-const TONES = { fresh: "good", passed: "good", building: "link", waiting: "soft", failed: "bad", broken: "bad" };
+const TONES = { fresh: "good", passed: "good", accepted: "good", building: "link", waiting: "soft", failed: "bad", broken: "bad" };
 const toneOf = (state) => TONES[state] ?? "warn";
 const STATE = { show: (state) => pill(state, toneOf(state)) };
 const TIME = { show: utc };
@@ -25,7 +25,7 @@ function operationsTiles({ units, rates, checks, quarantine, publications }, now
   const troubled = units.filter((each) => ["bad", "warn"].includes(toneOf(each.state)));
   const fresh = units.filter((each) => each.state === "fresh").length;
   const [runs, failed, retried] = ["run_count", "failed_run_count", "retried_run_count"].map((name) => sum(rates, name));
-  const passed = checks.filter((each) => each.outcome === "passed").length;
+  const passed = checks.filter((each) => ["passed", "accepted"].includes(each.outcome)).length;
   const worst = (states) => ["bad", "warn"].find((tone) => states.some((each) => toneOf(each) === tone));
   const [last] = publications;
   const rejected = sum(quarantine, "count");
@@ -137,7 +137,7 @@ function ratesCard({ rates }) {
 }
 
 function checksCard(checks) {
-  const order = ["failed", "warned", "passed"];
+  const order = ["failed", "doubted", "warned", "accepted", "passed"];
   const rows = checks.toSorted((a, b) => order.indexOf(a.outcome) - order.indexOf(b.outcome) || a.table_name.localeCompare(b.table_name));
   const columns = [["Table", "table_name"], ["Check", "check_name", PROSE], ["Outcome", "outcome", STATE]];
   return card("Checks", null, rows.length ? table(columns, rows) : empty("No checks have run", "They run when a model is built."));

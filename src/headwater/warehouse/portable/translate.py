@@ -4,11 +4,9 @@ from collections.abc import Iterable
 
 from sqlglot import exp, parse_one
 from sqlglot.errors import SqlglotError
-from sqlglot.optimizer.qualify import qualify
-from sqlglot.transforms import eliminate_window_clause
 
 from headwater.errors import Problem, ProjectError
-from headwater.project.queries import DIALECT, line_of, redirect, tables_read
+from headwater.project.queries import DIALECT, line_of, qualified, redirect, tables_read
 from headwater.warehouse.portable import subset, tsql
 from headwater.warehouse.portable.kinds import mark_kinds
 from headwater.warehouse.portable.rewrites import rewrite
@@ -24,15 +22,10 @@ def translate(query: Query, dialect: str) -> exp.Query:
     columns = {
         table: {name.lower(): kind for name, kind in each.columns.items()} for table, each in query.inputs.items()
     }
-    schema: dict[str, object] = {}
-    for table, types in columns.items():
-        layer, _, name = table.partition(".")
-        schema.setdefault(layer, {})[name] = types  # type: ignore[index]
     try:
-        tree = qualify(query.tree.transform(eliminate_window_clause), dialect=DIALECT, schema=schema)
+        tree = qualified(query.tree, columns)
     except SqlglotError as error:
         raise ProjectError(Problem(query.path, query.line, f"cannot be translated: {error}")) from None
-    assert isinstance(tree, exp.Query)
     mark_kinds(tree, columns)
     _refuse(query, subset.unknown_meaning(tree, dialect))
 

@@ -1,0 +1,37 @@
+"""All that waits for a person in a project, and the run that would accept each."""
+
+from dataclasses import dataclass
+
+from headwater.ingest import delivery_log
+from headwater.ingest import doubts as delivery_doubts
+from headwater.project.loading import Project
+from headwater.releases import doubts as build_doubts
+from headwater.releases.intent import Accept
+from headwater.services.profile import Services
+from headwater.warehouse.engine import Statements
+
+
+@dataclass(frozen=True)
+class Doubted:
+    unit: str
+    name: str
+    """As its message gives it."""
+    full_name: str
+    """Nothing else has it."""
+    other_names: tuple[str, ...]
+    intent: Accept
+
+
+def waiting(db: Statements, project: Project, services: Services, accepted_by: str) -> list[Doubted]:
+    """Upstream first."""
+    found = []
+    for source in project.sources:
+        for delivery, _ in delivery_doubts.waiting(delivery_log.as_released(db, source.name), source):
+            name, full_name = delivery_doubts.name_of(source, delivery), f"{source.name}/{delivery.delivery}"
+            from_project = f"{services.profile.folders.get(source.source.folder)}/{delivery.path}"
+            found.append(Doubted(source.name, name, full_name, (from_project,), Accept(delivery.delivery, accepted_by)))
+    for unit in project.units:
+        for doubt in build_doubts.waiting(db, unit):
+            intent = Accept(by=accepted_by, doubt=doubt.name)
+            found.append(Doubted(unit, doubt.name, doubt.name, (doubt.table,), intent))
+    return found

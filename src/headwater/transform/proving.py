@@ -1,0 +1,175 @@
+"""Tests on the rows those promises of `incremental` that the SQL neither proves nor refutes."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
+from random import Random
+from typing import Any
+
+from headwater.project.incremental import Incremental
+from headwater.project.models import Model
+from headwater.transform.building import InFull, InPart
+from headwater.transform.parts import Part, as_date, query_for
+from headwater.transform.promises.reading import Promise, Promises
+from headwater.warehouse.checks import spell_row
+from headwater.warehouse.engine import quote, quote_all, quote_table
+from headwater.warehouse.query import Relation, rows_of
+from headwater.warehouse.tables import TableState
+
+SMALL_INPUT_ROWS = 20_000
+"""Up to this many, in all its inputs, a build in part is compared with a full one. It is also a day's sample."""
+_MOST_KEYS = 10
+"""In one sample."""
+
+
+@dataclass(frozen=True)
+class Proof:
+    """Of one build, which has run."""
+
+    build: InFull
+
+    @property
+    def promises(self) -> Promises:
+        return self.build.promises
+
+    @property
+    def _spec(self) -> Incremental:
+        assert self.build.model.header.incremental is not None
+        return self.build.model.header.incremental
+
+    def find_breach(self) -> str | None:
+        """Says which promise is false, if the rows show one to be."""
+        if not self.promises.unproven:
+            return None
+        if isinstance(self.build, InPart):
+            parts, promises = filter(None, [self._sample(self.build)]), self.promises.proven
+            return self._first_breach(parts, promises)
+        return self._first_breach(self._slices(), [*self.promises.proven, *self.promises.unproven])
+
+    def _first_breach(self, parts: Iterable[Part], promises: Collection[Promise]) -> str | None:
+        for part in parts:
+            if row := self._differing_row(part, promises):
+                return _breach(self.build.model, self._explain(row))
+        return None
+
+    def _slices(self) -> Iterator[Part]:
+        """Of a table that was built in full: some to build again, from only the promised rows."""
+        unproven, rows = self.promises.unproven, self.build.built
+        for column in dict.fromkeys(each.column for each in unproven if each.column):
+            if keys := self._values_in(rows, column):
+                yield Part(column=column, values=(self._chance.choice(keys),))
+        if self._spec.date and any(each.kind != "by" for each in unproven):
+            days = self._values_in(rows, self._spec.date, is_day=True)
+            # The last day has the most rows before it, and another has some after it too.
+            for day in dict.fromkeys([days[-1], self._chance.choice(days[:-1] or days)] if days else []):
+                yield Part(day, until=day)
+
+    def _sample(self, build: InPart) -> Part | None:
+        """Of a table that was built in part: some of its keys, to build again from all their rows, at every date."""
+        if all(each.kind == "by" for each in self.promises.unproven) or not build.changes:
+            return None
+        sizes = {name: state.rows for name, state in build.inputs.states.items()}
+        if sum(sizes.values()) <= SMALL_INPUT_ROWS:
+            return Part()
+        keyed = {each.column for each in self.promises.proven}
+        if not (column := next((each for each in reversed(self._spec.by) if each in keyed), None)):
+            return Part() if self._has_its_turn(sum(sizes.values())) else None
+
+        groups: defaultdict[object, set[Any]] = defaultdict(set)
+        groups["built"].update(self._values_in(build.built, column))
+        for change in build.changes:
+            if change.column == column:
+                groups[change.table, change.since].add(change.value)
+        keys = sorted(set().union(*groups.values()))
+        # What happens to few keys is what a promise is likeliest to have overlooked.
+        rare = [sorted(each) for each in sorted(groups.values(), key=len) if 2 * len(each) < len(keys)]
+        chosen = [key for each in rare for key in self._chance.sample(each, len(each))]
+        is_a_correction = any(part.column for part in build.parts)
+        if keys and (is_a_correction or self._has_its_turn(sum(sizes.values()) // len(keys))):
+            chosen += self._chance.sample(keys, len(keys) if is_a_correction else 1)
+        return Part(column=column, values=tuple(dict.fromkeys(chosen))[:_MOST_KEYS]) if chosen else None
+
+    def _has_its_turn(self, input_rows: int) -> bool:
+        """A sample that is too large for every release is taken in some, so that it costs as much on average."""
+        return self._chance.random() * input_rows <= SMALL_INPUT_ROWS
+
+    @property
+    def _chance(self) -> Random:
+        """The same for each try of a release, and for its preview."""
+        return Random(f"{self.build.model.table} {self.build.target.release}")
+
+    def _values_in(self, rows: Relation, column: str, *, is_day: bool = False) -> list[Any]:
+        value = f"cast({quote(column)} as date)" if is_day else quote(column)
+        select = f"select distinct {value} as v from ({rows.select}) as t where {quote(column)} is not null"
+        kind = "date" if is_day else rows.columns[column]
+        return sorted(each["v"] for each in self.build.db.records(rows_of(Relation({"v": kind}, select))))
+
+    def _differing_row(self, part: Part, promises: Collection[Promise]) -> dict[str, Any] | None:
+        """The key of a row of the part that comes out otherwise, when the part is built under these promises."""
+        build, target = self.build, self.build.target
+        again = self._build_again("proof", part, promises)
+        own = f"select * from ({build.table.select}) as t where {part.condition(self._spec.date, 't')}"
+        row = self._first_difference(own, f"select {quote_all(target.columns)} from {quote_table(again)}")
+        build.db.execute(f"drop table {quote_table(again)}")
+        return row
+
+    def _build_again(self, purpose: str, part: Part, promises: Collection[Promise]) -> str:
+        """Into a table, which gives each column the type that it is stored with."""
+        build = self.build
+        table = f"pending.{purpose}_{build.model.table.replace('.', '_')}"
+        build.db.create_table(table, build.target.columns)
+        build.db.insert_query(table, query_for(build.db, build.model, part, promises, build.inputs))
+        return table
+
+    def _first_difference(self, one: str, other: str) -> dict[str, Any] | None:
+        columns, key = self.build.target.columns, self.build.target.key
+        same_key = " and ".join(f"a.{quote(name)} = b.{quote(name)}" for name in key)
+        differs = " or ".join(_differs(name, kind) for name, kind in columns.items())
+        listed = ", ".join(f"coalesce(a.{quote(name)}, b.{quote(name)}) as {quote(name)}" for name in key)
+        select = f"select {listed} from ({one}) as a full join ({other}) as b on {same_key} where {differs}"
+        rows = self.build.db.records(rows_of(Relation({name: columns[name] for name in key}, select)), 1)
+        return rows[0] if rows else None
+
+    def _explain(self, row: dict[str, Any]) -> str:
+        spec, suspects = self._spec, self.promises.unproven
+        for promise in suspects if None not in row.values() else ():
+            if self._breaks(promise, row):
+                why = f"the row {spell_row(row)} depends on {promise.breach} of {promise.table}"
+                return f"{promise.spelled(spec)} is false: {why}."
+        return f"built in part, the row {spell_row(row)} comes out otherwise. {_any_of(spec, suspects)}"
+
+    def _breaks(self, promise: Promise, row: dict[str, Any]) -> bool:
+        part = Part(column=promise.column, values=(row[promise.column],)) if promise.column else Part()
+        if self._spec.date and (day := as_date(row[self._spec.date])) and day < date.max - timedelta(days=1):
+            part = replace(part, since=day, until=day)
+        proven, columns = self.promises.proven, quote_all(self.build.target.columns)
+        tables = [self._build_again("proof", part, proven), self._build_again("promise", part, [*proven, promise])]
+        found = self._first_difference(*(f"select {columns} from {quote_table(each)}" for each in tables))
+        for table in tables:
+            self.build.db.execute(f"drop table {quote_table(table)}")
+        return found is not None
+
+
+def find_drift(build: InFull, stored: TableState) -> str | None:
+    """A full build from the same inputs is the proof of all the builds in part before it."""
+    spec, before = build.model.header.incremental, build.target.before
+    suspects = [each for each in build.promises.unproven if each.kind != "by"]
+    if not (spec and suspects and before and before.fingerprint == stored.fingerprint and stored.is_changed):
+        return None
+    return _breach(build.model, f"built again from the same inputs, its rows changed. {_any_of(spec, suspects)}")
+
+
+def _breach(model: Model, evidence: str) -> str:
+    return f"{model.origin.problem(('incremental',), evidence)} Until the model is edited, it is built in full."
+
+
+def _any_of(spec: Incremental, suspects: list[Promise]) -> str:
+    return f"One of these is false: {', '.join(dict.fromkeys(each.spelled(spec) for each in suspects))}."
+
+
+def _differs(column: str, kind: str) -> str:
+    """A moving sum's last digits depend on where its rows begin, by more than a parallel sum's do."""
+    one, other = f"a.{quote(column)}", f"b.{quote(column)}"
+    unequal = f"abs({one} - {other}) > 1e-10 * (1 + abs({other}))" if kind == "double" else f"{one} <> {other}"
+    return f"{unequal} or ({one} is null and {other} is not null) or ({one} is not null and {other} is null)"
