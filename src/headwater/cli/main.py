@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from headwater.cli import operating, reports
+from headwater.cli import changing, operating, reports
 from headwater.cli.app import (
     Force,
     Offline,
@@ -199,5 +199,6 @@ def deploy(
     composer.deploy(require_no_problems(profile).project, profile, environment, image, say, is_dry_run=dry_run)
 
 
+app.add_typer(changing.commands)
 app.add_typer(reports.commands)
 app.add_typer(operating.commands)

@@ -25,14 +25,17 @@ def print_rows(columns: list[str], rows: Rows, output: str) -> None:
     printers[output](columns, rows)
 
 
-def print_table(columns: list[str], rows: Rows, /, limit: int | None = TABLE_ROWS) -> None:
+def print_table(columns: list[str], rows: Rows, /, limit: int | None = TABLE_ROWS, indent: int = 0) -> None:
     shown = rows[:limit]
     is_number = [any(_is_number(row[at]) for row in shown) for at in range(len(columns))]
     headers = (Column(text(name), justify="right" if is_number[at] else "left") for at, name in enumerate(columns))
     table = Table(*headers, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for row in shown:
-        table.add_row(*(text("null", "dim") if each is None else text(_short(each)) for each in row))
-    Console(width=100_000).print(table)  # a cut number is a wrong number: let the terminal wrap
+        table.add_row(*(text(spell(each), "dim" if each is None else "") for each in row))
+    console = Console(width=100_000)  # a cut number is a wrong number: let the terminal wrap
+    with console.capture() as drawn:
+        console.print(table)
+    print("\n".join(" " * indent + line.rstrip() for line in drawn.get().rstrip("\n").split("\n")))
     if len(rows) > len(shown):
         note(f"The first {len(shown):,} of {len(rows):,} rows. Use --format csv for all.")
 
@@ -41,8 +44,10 @@ def _is_number(value: object) -> bool:
     return isinstance(value, int | float | Decimal) and not isinstance(value, bool)
 
 
-def _short(value: object) -> object:
-    return f"{value:.13g}" if isinstance(value, float) else value
+def spell(value: object) -> str:
+    if value is None:
+        return "null"
+    return f"{value:.13g}" if isinstance(value, float) else str(value)
 
 
 def _csv(columns: list[str], rows: Rows) -> None:
@@ -62,7 +67,11 @@ def _json(columns: list[str], rows: Rows) -> None:
     if twice := [name for name in columns if columns.count(name) > 1]:
         raise UsageError(f"two columns are named '{twice[0]}', and a JSON object can hold only one. Rename one.")
     records = [{name: _finite(value) for name, value in zip(columns, row, strict=True)} for row in rows]
-    print(json.dumps(records, indent=2, ensure_ascii=False, default=_spelled))
+    print(as_json(records))
+
+
+def as_json(value: object) -> str:
+    return json.dumps(value, indent=2, ensure_ascii=False, default=_spelled)
 
 
 def _finite(value: object) -> object:

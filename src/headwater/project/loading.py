@@ -10,7 +10,7 @@ from headwater.errors import Problem, ProjectError, UsageError, suggest
 from headwater.project.columns import Columns
 from headwater.project.files import read_text
 from headwater.project.models import Model
-from headwater.project.reading import ProjectReader
+from headwater.project.reading import ProjectReader, Read
 from headwater.project.settings import DEMO, DEMO_FOLDER, SETTINGS_FILE, Profile, Settings, demo_profile
 from headwater.project.spec import Parsed, parse_yaml
 from headwater.project.units import IngestionUnit, Unit
@@ -29,6 +29,8 @@ class Project:
     """The columns of each bronze table and each output of dbt, as far as they can be made out."""
     models: list[Model] = field(default_factory=list)
     """Every model that could be parsed, in a sound unit or not."""
+    unknown_reads: list[Read] = field(default_factory=list)
+    """Of the tables that the project does not have."""
 
     @property
     def problems(self) -> list[Problem]:
@@ -92,7 +94,16 @@ def load_project(root: Path) -> Project:
         if name not in reader.broken
     }
     sound = {name: reader.units[name] for name in TopologicalSorter(graph).static_order() if name in graph}
-    return Project(root, reader.settings, sound, dict(reader.broken), reader.owners, reader.declared, reader.models)
+    return Project(
+        root,
+        reader.settings,
+        sound,
+        dict(reader.broken),
+        reader.owners,
+        reader.declared,
+        reader.models,
+        reader.unknown_reads,
+    )
 
 
 def load_settings(root: Path) -> Settings:

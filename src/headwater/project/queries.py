@@ -100,6 +100,17 @@ def tables_read(query: exp.Query) -> dict[str, int]:
     return {_name(table): line_of(table) or 1 for table in query.find_all(exp.Table) if table.db}
 
 
+def conjuncts(condition: exp.Expr | None) -> Iterator[exp.Expr]:
+    """Its parts between `and`."""
+    if isinstance(condition, exp.Where | exp.Paren):
+        yield from conjuncts(condition.this)
+    elif isinstance(condition, exp.And):
+        for each in condition.flatten():
+            yield from conjuncts(each)
+    elif condition is not None:
+        yield condition
+
+
 def names_used(query: exp.Query) -> set[str] | None:
     """In lower case. None if the SELECT has any way to use a column without its name."""
     names, rows, bare = set(), set(), set()

@@ -30,9 +30,10 @@ class _Claim:
 
 
 @dataclass(frozen=True)
-class _Read:
+class Read:
     unit: str
     reader: str
+    """A table or, for a publication, its unit."""
     table: str
     path: str
     line: int
@@ -55,6 +56,7 @@ class ProjectReader:
     """By unit and table."""
     models: list[Model] = field(default_factory=list)
     unread_sources: list[Problem] = field(default_factory=list)
+    unknown_reads: list[Read] = field(default_factory=list)
 
     @contextmanager
     def blaming(self, unit: str) -> Iterator[None]:
@@ -164,33 +166,34 @@ class ProjectReader:
         rendered = "".join(each.read_text("utf-8") for each in self.root.glob(f"dags/*/{glob.escape(unit)}.py"))
         return f'asset("{asset}")' not in rendered.rpartition("outlets=")[2], not rendered
 
-    def _reads(self) -> list[_Read]:
+    def _reads(self) -> list[Read]:
         """By models, and by dbt projects."""
         return [
-            _Read(_unit_of(model), model.table, table, model.origin.path, line)
+            Read(_unit_of(model), model.table, table, model.origin.path, line)
             for model in self.models
             for table, line in model.reads.items()
         ] + [
-            _Read(unit.name, unit.tables[0], table, *place)
+            Read(unit.name, unit.tables[0], table, *place)
             for unit in self.units.values()
             if isinstance(unit, DbtUnit)
             for table, place in unit.reads.items()
         ]
 
     def check_references(self) -> None:
-        references = [
-            (each.unit, each.reader.partition(".")[0], each.table, each.path, each.line) for each in self._reads()
-        ] + [
-            (unit.name, "marts", table, unit.path, unit.origin.lines[(*location, "table")])
+        published = [
+            Read(unit.name, unit.name, table, unit.path, unit.origin.lines[(*location, "table")])
             for unit in self.units.values()
             if isinstance(unit, ServingUnit)
             for location, table, _ in unit.publication.uses()
         ]
-        for name, layer, table, path, line in references:
+        for read in (*self._reads(), *published):
+            name, table, path, line = read.unit, read.table, read.path, read.line
+            layer = "marts" if read.reader == read.unit else read.reader.partition(".")[0]
             if table not in self.owners:
                 # It may be a table of a source that cannot be read at all, and then this is no mistake of its own.
                 unknown = Problem(path, line, f"unknown table '{table}'.{suggest(table, self.owners)}")
                 self.broken[name].extend((table.startswith("bronze.") and self.unread_sources) or [unknown])
+                self.unknown_reads.append(read)
             elif table.partition(".")[0] not in READABLE_LAYERS[layer]:
                 message = f"{layer} reads only {' and '.join(READABLE_LAYERS[layer])}, not {table}."
                 self.broken[name].append(Problem(path, line, message))
@@ -206,7 +209,7 @@ class ProjectReader:
         sound = [each for each in reads if each.unit not in self.broken and self.owners[each.table] != each.unit]
         self._report_circles({(each.unit, self.owners[each.table]): each for each in sound})
 
-    def _report_circles(self, edges: Mapping[tuple[str, str], _Read]) -> None:
+    def _report_circles(self, edges: Mapping[tuple[str, str], Read]) -> None:
         for circle in _circles(edges):
             first = edges[circle[0], circle[1]]
             message = f"these read each other in a circle: {' -> '.join(circle)}. Remove one of the reads."

@@ -4,9 +4,12 @@ import json
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from headwater.files import write_whole
 from headwater.project.columns import TYPE_SCHEMA
 from headwater.project.dbt import Dbt
+from headwater.project.model_tests import ModelTest
 from headwater.project.publications import Publication
 from headwater.project.settings import Settings
 from headwater.project.sources import Source
@@ -19,6 +22,7 @@ def schemas() -> dict[str, str]:
         "source": Source.model_json_schema(),
         "dbt": Dbt.model_json_schema(),
         "publication": Publication.model_json_schema(),
+        "test": TypeAdapter(dict[str, ModelTest]).json_schema(),
     }
     parts = found["source"]["$defs"]
     parts["Column"] = {"anyOf": [TYPE_SCHEMA, parts["Column"]]}  # `price: double` is short for `{type: double}`

@@ -64,6 +64,10 @@ class Origin:
                 found = (*found, part)
         return Problem(self.path, self.lines.get(found), message)
 
+    def below(self, key: str) -> "Origin":
+        """Of the settings under one key."""
+        return Origin(self.path, {place[1:]: line for place, line in self.lines.items() if place[:1] == (key,)})
+
 
 @dataclass(frozen=True)
 class Parsed(Generic[S]):

@@ -9,7 +9,7 @@ from uuid import uuid4
 from headwater.errors import InterruptedWork
 from headwater.project.loading import Project
 from headwater.project.units import Unit
-from headwater.releases import actions, fencing, holds, incidents, ledger, stage_claim, states
+from headwater.releases import actions, dependents, fencing, holds, incidents, ledger, stage_claim, states
 from headwater.releases.intent import Build, Intent, Replay, Resume, Rollback
 from headwater.releases.ledger import Pins, Release
 from headwater.releases.planning import Plan
@@ -148,14 +148,15 @@ def take_action(db: Transaction, step: Step[Unit], intent: Intent) -> None:
 
 def open_release(db: Transaction, step: Step[Unit], intent: Intent, opening: Opening) -> Outcome:
     """Opens the next release for this run, in place of one that a failed run left, and finishes the first task."""
-    unit = step.unit
+    unit, last = step.unit, ledger.newest(db, step.unit.name)
+    if last and last.code_hash != unit.code_hash and not isinstance(intent, Rollback):
+        dependents.require_unharmed(db, step.project, unit, last, opening.carried)
     if abandoned := ledger.uncommitted(db, unit.name):
         if abandoned.run_id == step.run.id:
             recorded = fencing.recorded_try(db, abandoned, step.task)
             step.try_number = fencing.next_try(step.task, step.try_number, recorded)
         states.discard(db, abandoned, unit.tables)
     take_action(db, step, intent)
-    last = ledger.newest(db, unit.name)
     is_going_back = isinstance(intent, Rollback | Resume) or opening.withdraws_rows
     release = Release(
         unit=unit.name,

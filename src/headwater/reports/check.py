@@ -7,6 +7,7 @@ from typing import Any
 
 from headwater.errors import Problem, ProjectError, UsageError, suggest
 from headwater.ingest.fetching import Request
+from headwater.model_tests.reading import problems_in_tests
 from headwater.project.accepted import accepted_checksums
 from headwater.project.airflow_settings import AIRFLOW_SETTINGS_FILE, load_airflow_settings
 from headwater.project.columns import Columns
@@ -47,7 +48,19 @@ def check_project(project: Project, profile: Profile) -> Checked:
     ]
     shared = sharing_problems(project.root, project.settings, parse_settings(project.root).origin)
     settings = [*shared, *_pool_problems(project), *_accepted_problems(project)]
-    return Checked(project, [*project.problems, *sources, *unbound, *false_promises, *unportable, *settings], columns)
+    return Checked(
+        project,
+        [
+            *project.problems,
+            *sources,
+            *unbound,
+            *false_promises,
+            *unportable,
+            *problems_in_tests(project, columns),
+            *settings,
+        ],
+        columns,
+    )
 
 
 def advice(checked: Checked) -> list[str]:

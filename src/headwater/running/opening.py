@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from headwater.errors import DataError, UsageError
 from headwater.migrations.upgrading import prepare
 from headwater.project.loading import Project
-from headwater.releases import actions, stage_claim
+from headwater.project.settings import DuckDBFile, SQLiteFile
+from headwater.releases import actions, schema, stage_claim
 from headwater.services.profile import Services
-from headwater.warehouse.engine import LOCK_WAIT_SECONDS, Transaction
+from headwater.warehouse.engine import LOCK_WAIT_SECONDS, Database, Transaction
 from headwater.warehouse.opening import open_warehouse
 
 
@@ -27,3 +29,27 @@ def open_current_ledger(
         stage_claim.verify(db, services)
         actions.catch_up(db, project, services)
         yield db
+
+
+def exists(services: Services, role: object) -> bool:
+    """Opening a file that is not there would make it."""
+    return not isinstance(role, DuckDBFile | SQLiteFile) or (services.root / role.path).exists()
+
+
+def open_to_read(services: Services) -> Database | None:
+    """For a command that writes nothing, not even an upgrade. None if the warehouse has no ledger yet."""
+    if not exists(services, services.profile.warehouse):
+        return None
+    warehouse = open_warehouse(services, is_read_only=True)
+    try:  # a login that may not read the ledger would not be shown it in a list of tables either
+        with warehouse.transaction() as db:
+            [(found,)] = db.rows("select version from ledger.format")
+    except DataError:
+        with warehouse.transaction() as db:
+            if db.has_table("ledger.format"):
+                raise
+        return None
+    schema.require_format("the warehouse", found, schema.FORMAT)
+    if found < schema.FORMAT:
+        raise UsageError(f"the warehouse has format {found}, and this writes nothing. `headwater status` upgrades it.")
+    return warehouse

@@ -78,13 +78,15 @@ def run_dags(
     *,
     is_dry_run: bool = False,
     is_offline: bool = False,
+    leaving_out: Collection[str] = (),
 ) -> Generator[Report, None, None]:
     """Runs these DAGs with the intent, and has all that is downstream catch up."""
     warehouse = open_warehouse(services)
     named = Run(f"cli__{ledger.now():%Y-%m-%dT%H:%M:%S}_{uuid4().hex[:6]}", "cli", intent, is_dry_run, is_offline)
     is_prepared = False
     with warehouse.session():
-        for unit in map(project.unit, dags) if is_dry_run else project.with_downstream(dags):
+        units = map(project.unit, dags) if is_dry_run else project.with_downstream(dags)
+        for unit in (each for each in units if each.name not in leaving_out):
             run = named if unit.name in dags else replace(named, asked=Build())
             for report in _run_dag(Step(project, services, warehouse, unit, unit.first_task, run), is_prepared):
                 is_prepared |= isinstance(report.result, Outcome)

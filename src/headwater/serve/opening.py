@@ -1,6 +1,7 @@
 """Opens the analytics engine and the document store that a profile names."""
 
 import os
+from typing import cast
 
 import sqlglot
 from sqlglot import exp
@@ -18,10 +19,14 @@ from headwater.warehouse.engine import Database
 from headwater.warehouse.opening import open_warehouse
 
 
-def open_analytics(services: Services, dag: str = "none", task: str = "none") -> Analytics:
+def open_analytics(
+    services: Services, dag: str = "none", task: str = "none", *, is_read_only: bool = False
+) -> Analytics:
+    if "analytics" in services.scratch:
+        return cast(Analytics, services.scratch["analytics"])
     settings = services.profile.analytics
     if isinstance(settings, DuckDBFile):
-        return DatabaseAnalytics(DuckDB(services.root, settings))
+        return DatabaseAnalytics(DuckDB(services.root, settings, is_read_only=is_read_only))
     with needs_extra("gcp"):
         from headwater.serve.bigquery import open_bigquery
     labels = {"app": "headwater", "dag": dag, "task": task}
@@ -29,6 +34,8 @@ def open_analytics(services: Services, dag: str = "none", task: str = "none") ->
 
 
 def open_documents(services: Services) -> DocumentStore:
+    if "documents" in services.scratch:
+        return cast(DocumentStore, services.scratch["documents"])
     settings, database = services.profile.documents, os.environ.get("FIRESTORE_DATABASE") or "main"
     if isinstance(settings, SQLiteFile):
         return SQLiteStore(services.root / settings.path, database, settings.event_url)

@@ -9,7 +9,7 @@ from headwater.serve.opening import open_documents
 from headwater.serve.store import Document, DocumentStore
 from headwater.services.profile import Services
 
-_MARKS = ("snapshot", "content_hash")
+MARKS = ("snapshot", "content_hash")
 """The fields that Headwater adds to a root."""
 
 
@@ -28,7 +28,7 @@ class Snapshots:
     def roots(self) -> dict[str, Document]:
         """As readers see them now. A document that someone else has put in the collection is none of them."""
         found = self.store.collection(self.collection)
-        return {root: document for root, document in found.items() if all(mark in document for mark in _MARKS)}
+        return {root: document for root, document in found.items() if all(mark in document for mark in MARKS)}
 
     def head(self, root: str, snapshot: str) -> Document | None:
         """The snapshot's own document, which the switch copies to the root."""
@@ -84,4 +84,4 @@ def open_snapshots(services: Services, unit: ServingUnit) -> Snapshots:
 
 
 def _unmarked(head: Document) -> Document:
-    return {name: value for name, value in head.items() if name not in _MARKS}
+    return {name: value for name, value in head.items() if name not in MARKS}

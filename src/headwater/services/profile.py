@@ -1,11 +1,12 @@
 """A profile, made ready for use: its variables filled in, and a way to get its connections."""
 
 import os
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from string import Template
-from typing import Any
+from typing import Any, Literal
 
 from headwater.errors import UsageError
 from headwater.project.loading import Project
@@ -14,6 +15,8 @@ from headwater.project.spec import S, Spec
 from headwater.services.connections import Connections, EnvironmentConnections, needs_extra
 from headwater.services.folders import Folder, LocalFolder
 
+Role = Literal["stage", "warehouse", "analytics", "documents"]
+
 
 @dataclass(frozen=True)
 class Services:
@@ -21,10 +24,12 @@ class Services:
     profile: Profile
     connections: Connections
     profile_name: str
+    scratch: Mapping[Role, Any] = field(default_factory=dict)
+    """In a preview: what takes the place of each role, so that nothing is written to the profile's own."""
 
     @cached_property
     def stage(self) -> Folder:
-        return self.folder(self.profile.stage)
+        return self.scratch.get("stage") or self.folder(self.profile.stage)
 
     def folder(self, location: str) -> Folder:
         if not location.startswith("gs://"):

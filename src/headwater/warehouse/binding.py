@@ -41,11 +41,21 @@ def _scratch() -> Iterator[DuckDBTransaction]:
         yield DuckDBTransaction(cursor)
 
 
+def columns_of(model: Model, inputs: Mapping[str, Columns]) -> Columns:
+    """Of its SELECT. The header may still have mistakes."""
+    with _scratch() as db:
+        return _bind_select(db, model, inputs)
+
+
+def _bind_select(db: DuckDBTransaction, model: Model, inputs: Mapping[str, Columns]) -> Columns:
+    for table in model.reads:
+        db.create_table(table, inputs[table])
+    return _own_columns(model, _describe(db, model.text, model))
+
+
 def bind_model(model: Model, inputs: Mapping[str, Columns]) -> Columns:
     with _scratch() as db:
-        for table in model.reads:
-            db.create_table(table, inputs[table])
-        columns = _own_columns(model, _describe(db, model.text, model))
+        columns = _bind_select(db, model, inputs)
         for setting, names in (("key", model.header.key), ("notice", filter(None, [model.header.notice]))):
             if problems := [model.origin.problem((setting,), each) for each in _unknown(names, columns)]:
                 raise ProjectError(*problems)
@@ -75,6 +85,7 @@ def _describe(db: DuckDBTransaction, sql: str, model: Model, line: int | None = 
     except duckdb.Error as error:
         message, _, rest = str(error).partition("\n\nLINE ")
         message = re.sub(r"^\w+ Error: ", "", " ".join(message.split()))
+        message = re.sub(r'(?:Values list|Table) "(.+?)" does not have a column named', r"\1 has no column", message)
         line = line or (int(rest.partition(":")[0]) if rest else None)
         raise ProjectError(Problem(model.origin.path, line, message)) from None
 
@@ -111,9 +122,13 @@ def publication_problems(unit: ServingUnit, columns: Mapping[str, Columns]) -> l
     ]
 
 
-def bind_project(project: Project) -> tuple[dict[str, Columns], list[Problem]]:
-    """A model below a mistake is passed over: its own mistakes cannot be told from that one's effects."""
-    columns, waiting = dict(project.declared), project.models
+def bind_project(project: Project, given: Mapping[str, Columns] = {}) -> tuple[dict[str, Columns], list[Problem]]:
+    """A model below a mistake is passed over: its own mistakes cannot be told from that one's effects.
+
+    The tables that are `given` have those columns, whatever the project says.
+    """
+    columns = {**project.declared, **given}
+    waiting = [model for model in project.models if model.table not in given]
     problems: list[Problem] = []
     while ready := [model for model in waiting if model.reads.keys() <= columns.keys()]:
         waiting = [model for model in waiting if not model.reads.keys() <= columns.keys()]

@@ -111,7 +111,10 @@ class DuckDB:
     is_exclusive: ClassVar[bool] = True
     dialect: ClassVar[str] = DIALECT
 
-    def __init__(self, root: Path, settings: DuckDBFile, wait_seconds: float = LOCK_WAIT_SECONDS) -> None:
+    def __init__(
+        self, root: Path, settings: DuckDBFile, wait_seconds: float = LOCK_WAIT_SECONDS, *, is_read_only: bool = False
+    ) -> None:
+        self._is_read_only = is_read_only
         self._path = root / settings.path
         self._settings = settings
         self._lock = QueueLock(self._path, wait_seconds)
@@ -185,7 +188,8 @@ class DuckDB:
 
     def _connect(self) -> tuple[duckdb.DuckDBPyConnection, DuckDBTransaction]:
         if not self._connected:
-            self._connected = self._closing.enter_context(self._opened(preserve_insertion_order="false"))
+            opened = self._opened(read_only=self._is_read_only, preserve_insertion_order="false")
+            self._connected = self._closing.enter_context(opened)
         return self._connected
 
     def _disconnect(self) -> None:

@@ -1,6 +1,6 @@
 """Opens the warehouse that a profile names."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from headwater.project.settings import DuckDBFile
 from headwater.services.connections import DatabaseLink, needs_extra
@@ -12,11 +12,15 @@ if TYPE_CHECKING:
     from headwater.warehouse.server import Server
 
 
-def open_warehouse(services: Services, wait_seconds: float = LOCK_WAIT_SECONDS) -> Database:
+def open_warehouse(
+    services: Services, wait_seconds: float = LOCK_WAIT_SECONDS, *, is_read_only: bool = False
+) -> Database:
     """Only DuckDB makes a reader wait."""
+    if "warehouse" in services.scratch:
+        return cast(Database, services.scratch["warehouse"])
     settings = services.profile.warehouse
     if isinstance(settings, DuckDBFile):
-        return DuckDB(services.root, settings, wait_seconds)
+        return DuckDB(services.root, settings, wait_seconds, is_read_only=is_read_only)
     return open_server(services.connections.database(settings.engine, settings.connection))
 
 

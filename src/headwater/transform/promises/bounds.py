@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
+from headwater.project.queries import conjuncts
+
 
 class Span(NamedTuple):
     low: float
@@ -63,16 +65,6 @@ def days_in(node: exp.Expr) -> int | None:
     if isinstance(node, exp.Interval):
         each, node = {"day": 1, "week": 7}.get(node.text("unit").lower().removesuffix("s"), 0), node.this
     return int(node.name) * each if each and isinstance(node, exp.Literal) and node.name.isdecimal() else None
-
-
-def conjuncts(condition: exp.Expr | None) -> Iterator[exp.Expr]:
-    if isinstance(condition, exp.Where | exp.Paren):
-        yield from conjuncts(condition.this)
-    elif isinstance(condition, exp.And):
-        for each in condition.flatten():
-            yield from conjuncts(each)
-    elif condition is not None:
-        yield condition
 
 
 def links_in(condition: exp.Expr | None, *, is_date: bool) -> Iterator[Link]:

@@ -9,7 +9,7 @@ from typing import Literal, TypeVar
 
 from sqlglot import exp
 
-from headwater.project.queries import line_of
+from headwater.project.queries import conjuncts, line_of
 from headwater.transform.promises.bounds import (
     ANY,
     EQUAL,
@@ -17,7 +17,6 @@ from headwater.transform.promises.bounds import (
     Link,
     Span,
     as_term,
-    conjuncts,
     function_of,
     links_in,
     ordered_by,

@@ -1,0 +1,75 @@
+"""The commands that try a change before it is released."""
+
+import logging
+from typing import Annotated, Literal
+
+import typer
+
+from headwater.cli.app import ProfileName, open_project, read_project
+from headwater.cli.printing import note, say
+from headwater.errors import DataError, UsageError, count
+
+commands = typer.Typer(rich_help_panel="Try a change")
+
+
+@commands.command()
+def preview(
+    profile: ProfileName = "local",
+    output: Annotated[Literal["table", "json", "markdown", "csv"], typer.Option("--format")] = "table",
+    sql: Annotated[str | None, typer.Option(metavar="QUERY", help="Read the tables as they would be.")] = None,
+    rows: Annotated[int, typer.Option(min=0, max=1000, help="Examples of each kind of change.")] = 3,
+    accept: Annotated[bool, typer.Option("--accept", help="Go on as if each doubt were accepted.")] = False,
+) -> None:
+    """Show what the next run would change. It writes nothing, and fetches nothing."""
+    from headwater.cli.preview import print_failures, print_preview
+    from headwater.cli.rows import print_rows
+    from headwater.preview import querying
+    from headwater.preview.running import try_run
+    from headwater.preview.summary import summarize
+
+    if output == ("markdown" if sql else "csv"):
+        raise UsageError("markdown is for a whole preview, and csv for the rows of --sql.")
+    logging.getLogger("headwater").setLevel(logging.WARNING)  # a step's news of what it did would not be true
+    with try_run(*open_project(profile), accepts=accept) as trial:
+        summary = summarize(trial, examples=rows, compares=not sql)
+        if sql:
+            print_failures(summary)
+            try:
+                print_rows(*querying.ask(trial, sql), output)
+            except DataError as error:
+                raise UsageError(str(error)) from error
+        else:
+            print_preview(summary, output)
+    raise typer.Exit(int(summary.would_fail))
+
+
+@commands.command("test")
+def run_model_tests(
+    models: Annotated[list[str] | None, typer.Argument(metavar="[MODEL]...", help="Default: all.")] = None,
+    condition: Annotated[
+        str | None, typer.Option("--from", metavar="CONDITION", help="Add a test, cut from the released rows.")
+    ] = None,
+    profile: ProfileName = "local",
+) -> None:
+    """Run the tests beside the models. They need no warehouse."""
+    from headwater.model_tests.cutting import cut_test
+    from headwater.model_tests.running import run_tests
+
+    if condition is not None:
+        if not models or models[1:]:
+            raise UsageError("--from cuts a test for one model. Name it.")
+        path = cut_test(*open_project(profile), models[0], condition)
+        say(f"Added a test to {path}. It has real rows, and expects what the model gives now: read it first.")
+        return
+    passed = failed = 0
+    for result in run_tests(read_project(), models or []):
+        case = result.case
+        if result.differences:
+            failed += 1
+            say(f"{case.model.table}: {case.name}: failed", "red")
+            say("\n    ".join([f"  {case.origin.path}:{case.origin.lines[()]}", *result.differences]))
+        else:
+            passed += 1
+            note(f"{case.model.table}: {case.name}: passed")
+    say(f"{count(passed, 'test', 'tests')} passed" + (f", and {failed:,} failed." if failed else "."))
+    raise typer.Exit(int(bool(failed)))

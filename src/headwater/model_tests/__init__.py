@@ -1,0 +1,1 @@
+"""`headwater test`: a model, run on the rows of its test file, with no warehouse."""

@@ -1,0 +1,106 @@
+"""`headwater test MODEL --from CONDITION`: a new test, from released rows and what the model now makes of them."""
+
+from collections.abc import Mapping
+
+from sqlglot import exp
+
+from headwater.errors import DataError, ProjectError, UsageError
+from headwater.files import write_whole
+from headwater.model_tests.reading import Row, file_for, find_test_files
+from headwater.model_tests.running import bind, find_model, rows_from
+from headwater.model_tests.writing import spell_test
+from headwater.project.columns import Columns
+from headwater.project.files import read_text
+from headwater.project.loading import Project
+from headwater.project.queries import DIALECT, conjuncts, parse_select, tables_read
+from headwater.project.spec import read_yaml
+from headwater.releases import states
+from headwater.running.opening import exists, open_to_read
+from headwater.serve.opening import open_analytics
+from headwater.services.profile import Services
+from headwater.warehouse.embedded import columns_needed
+from headwater.warehouse.query import Query, Relation, whole
+
+MAX_ROWS = 200
+"""Of each table in a test. Nobody would read more."""
+_SCHEMA_LINE = "# yaml-language-server: $schema=../../../../schemas/test.json"
+
+
+def cut_test(project: Project, services: Services, name: str, condition: str) -> str:
+    """Adds it to the model's test file, and returns that."""
+    model = find_model(project, name)
+    columns = bind(project, [model])
+    query = Query(model.query, {table: whole(table, columns[table]) for table in sorted(tables_read(model.query))})
+    given = {
+        table: _read(project, services, table, query.inputs[table], columns_needed(query, table), conditions)
+        for table, conditions in _by_table(condition, {table: columns[table] for table in query.inputs}).items()
+    }
+    if not (expected := rows_from(model, columns, given)):
+        raise UsageError(f"from the rows where {condition}, {model.table} has none, so there is nothing to test.")
+    if len(expected) > MAX_ROWS:
+        raise UsageError(f"from those rows, {model.table} has over {MAX_ROWS}. Narrow the condition.")
+
+    path = next((path for path, each in find_test_files(project)[0].items() if each is model), file_for(model))
+    text = read_text(project.root, path) if (project.root / path).exists() else _SCHEMA_LINE
+    title = f"where {' '.join(condition.split())}"
+    if title in (read_yaml(text, path)[0] or {}):
+        raise UsageError(f"{path} already has the test '{title}'. Rename or remove it first.")
+    content = f"{text.rstrip()}\n\n{spell_test(title, given, expected)}"
+    read_yaml(content, path)  # a file in another style of YAML cannot be added to, and is left as it is
+    write_whole(project.root / path, content.encode())
+    return path
+
+
+def _by_table(condition: str, inputs: Mapping[str, Columns]) -> dict[str, list[exp.Expr]]:
+    """Each part between `and` goes to the tables that have its columns, or to the one that it names."""
+    try:
+        where = parse_select(f"select 1 where {condition}", "--from").args.get("where")
+    except ProjectError as error:
+        raise UsageError(f"--from takes a condition, like \"city = 'Oslo'\": {error.problems[0].message}") from None
+    found: dict[str, list[exp.Expr]] = {table: [] for table in inputs}
+    for part in conjuncts(where):
+        named = list(part.find_all(exp.Column))
+        fitting = [table for table, columns in inputs.items() if all(_has(table, columns, each) for each in named)]
+        if not fitting:
+            raise UsageError(f"none of {', '.join(inputs)} has all the columns of `{part.sql(DIALECT)}`.")
+        for table in fitting:
+            found[table].append(
+                part.transform(lambda node: exp.column(node.this) if isinstance(node, exp.Column) else node)
+            )
+    return found
+
+
+def _has(table: str, columns: Columns, column: exp.Column) -> bool:
+    qualifier = ".".join(filter(None, [column.db, column.table])).lower()
+    return column.name.lower() in map(str.lower, columns) and qualifier in ("", table, table.partition(".")[2])
+
+
+def _read(
+    project: Project, services: Services, table: str, declared: Relation, needed: Columns, conditions: list[exp.Expr]
+) -> list[Row]:
+    listed = [exp.column(name, quoted=True) for name in needed]
+    tree = exp.select(*listed).from_(exp.to_table(table, quoted=True)).where(*conditions)
+    try:
+        rows = _released_rows(project, services, table, tree, declared)
+    except DataError as error:
+        raise UsageError(f"{table} cannot be read as it was released: {error}") from error
+    if len(rows) > MAX_ROWS:
+        raise UsageError(
+            f"over {MAX_ROWS} rows of {table} would be in the test. Add a condition on one of its columns: "
+            f"{', '.join(declared.columns)}."
+        )
+    in_order = sorted(rows, key=lambda row: [(value is None, value) for value in row.values()])
+    return [{name: value for name, value in row.items() if value is not None} for row in in_order]
+
+
+def _released_rows(project: Project, services: Services, table: str, tree: exp.Query, declared: Relation) -> list[Row]:
+    if table.startswith("marts.") and exists(services, services.profile.analytics):
+        analytics = open_analytics(services, task="test", is_read_only=True)
+        return analytics.records(Query(tree, {table: declared}), MAX_ROWS + 1)
+    if not (warehouse := open_to_read(services)):
+        raise UsageError("nothing has been built yet. Start with `headwater run`.")
+    with warehouse.transaction() as db:
+        state = states.newest(db, project.owners[table], table)
+        if state and state.columns != declared.columns:
+            raise UsageError(f"{table} was released with other columns than it now has. Run it first.")
+        return db.records(Query(tree, {table: state.relation()}), MAX_ROWS + 1) if state else []

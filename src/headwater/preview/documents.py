@@ -1,0 +1,117 @@
+"""How what an app reads would change: the documents of a collection, and their fields."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from headwater.errors import count
+from headwater.preview.overlays import DocumentsOverlay
+from headwater.serve.snapshot_register import registered
+from headwater.serve.snapshots import MARKS, Snapshots
+from headwater.serve.store import Document
+from headwater.warehouse.engine import Statements
+from headwater.warehouse.noise import is_noise
+
+Place = tuple[str, ...]
+"""Below a root: a subcollection and an id, or nothing for the root itself."""
+_ABSENT = "(absent)"
+
+
+@dataclass(frozen=True)
+class FieldChange:
+    changed: int
+    """Of the documents that stay."""
+    document: str
+    was: Any
+    now: Any
+    """These three are one example."""
+
+
+@dataclass(frozen=True)
+class CollectionChange:
+    """A document is known by its path without the snapshot, like cities/Oslo/days/2026."""
+
+    roots: list[str]
+    """Those with any change."""
+    added: int
+    changed: int
+    removed: int
+    fields: dict[str, FieldChange] = field(default_factory=dict)
+    """Like `mean`, `top_ten[].weight` in a list, or `days/mean` in a subcollection."""
+
+
+def collection_change(db: Statements, store: DocumentsOverlay, snapshots: Snapshots) -> CollectionChange | None:
+    collection, known = snapshots.collection, registered(db, snapshots.collection)
+    before = {root: each for root, each in store.as_served(collection).items() if all(map(each.get, MARKS))}
+    after, tally = snapshots.roots(), _Tally(collection)
+    for root in sorted(root for root in {*before, *after} if before.get(root) != after.get(root)):
+        written_with = known.get((root, before.get(root, {}).get("snapshot", "")), snapshots).subcollections
+        was = _below(snapshots, root, before.get(root), written_with, store.as_served)
+        tally.add(root, was, _below(snapshots, root, after.get(root), snapshots.subcollections, store.collection))
+    return tally.result() if tally.roots else None
+
+
+@dataclass
+class _Tally:
+    collection: str
+    roots: list[str] = field(default_factory=list)
+    counts: Counter[str] = field(default_factory=Counter)
+    fields: dict[str, FieldChange] = field(default_factory=dict)
+
+    def add(self, root: str, was: Mapping[Place, Document], now: Mapping[Place, Document]) -> None:
+        so_far = self.counts.total()
+        self.counts.update(added=len(now.keys() - was.keys()), removed=len(was.keys() - now.keys()))
+        for place in (each for each in now if each in was and now[each] != was[each]):
+            first: dict[str, tuple[Any, Any]] = {}
+            for name, old, new in _differences(was[place], now[place]):
+                first.setdefault("/".join([*place[:1], name]), (old, new))
+            self.counts.update(changed=bool(first))
+            for name, values in first.items():
+                noted = self.fields.get(name) or FieldChange(0, "/".join([self.collection, root, *place]), *values)
+                self.fields[name] = replace(noted, changed=noted.changed + 1)
+        if self.counts.total() > so_far:
+            self.roots.append(root)
+
+    def result(self) -> CollectionChange:
+        root_first = sorted(self.fields, key=lambda name: ("/" in name, name))
+        added, changed, removed = (self.counts[each] for each in ("added", "changed", "removed"))
+        return CollectionChange(self.roots, added, changed, removed, {name: self.fields[name] for name in root_first})
+
+
+def _below(
+    snapshots: Snapshots,
+    root: str,
+    document: Document | None,
+    subcollections: Collection[str],
+    read: Callable[[str], Mapping[str, Document]],
+) -> dict[Place, Document]:
+    """The root, and its snapshot's documents."""
+    if document is None:
+        return {}
+    found: dict[Place, Document] = {(): {name: each for name, each in document.items() if name not in MARKS}}
+    for name in subcollections:
+        path = f"{snapshots.path(root, document['snapshot'])}/{name}"
+        found |= {(name, each): content for each, content in read(path).items()}
+    return found
+
+
+def _differences(was: Any, now: Any, name: str = "") -> Iterator[tuple[str, Any, Any]]:
+    """
+    >>> list(_differences({"a": 0.1 + 0.2, "top": [{"w": 1}]}, {"a": 0.3, "top": [{"w": 2}, {"w": 3}]}))
+    [('top', '1 entry', '2 entries'), ('top[].w', 1, 2)]
+    """
+    if isinstance(was, dict) and isinstance(now, dict):
+        for key in (key for key in now | was if was.get(key, _ABSENT) != now.get(key, _ABSENT)):
+            yield from _differences(was.get(key, _ABSENT), now.get(key, _ABSENT), f"{name}.{key}" if name else key)
+    elif isinstance(was, list) and isinstance(now, list):
+        if len(was) != len(now):
+            yield name, _spelled(was), _spelled(now)
+        for one, other in (pair for pair in zip(was, now, strict=False) if pair[0] != pair[1]):
+            yield from _differences(one, other, f"{name}[]")
+    elif not (isinstance(was, float) and isinstance(now, float) and is_noise(was, now)):
+        yield name, _spelled(was), _spelled(now)
+
+
+def _spelled(value: Any) -> Any:
+    return count(len(value), "entry", "entries") if isinstance(value, list) else value

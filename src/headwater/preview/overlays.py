@@ -1,0 +1,95 @@
+"""The stage, the documents and the analytics engine of a preview. Each reads the profile's, and writes to scratch."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import ClassVar
+
+from headwater.serve.analytics import DatabaseAnalytics
+from headwater.serve.store import Changes, Document, DocumentStore
+from headwater.services.folders import Entry, Folder, LocalFolder
+
+
+@dataclass(frozen=True)
+class StageOverlay:
+    times_every_write: ClassVar[bool] = False
+    below: Folder
+    above: LocalFolder
+
+    def entries(self, prefix: str = "") -> list[Entry]:
+        by_name = {each.name: each for folder in (self.below, self.above) for each in folder.entries(prefix)}
+        return [by_name[name] for name in sorted(by_name)]
+
+    def read(self, name: str) -> bytes:
+        return self._having(name).read(name)
+
+    @contextmanager
+    def local(self, name: str) -> Iterator[Path]:
+        with self._having(name).local(name) as file:
+            yield file
+
+    def write(self, name: str, content: bytes | Path) -> None:
+        self.above.write(name, content)
+
+    def being_written(self, names: Collection[str], quiet_seconds: float) -> set[str]:
+        return set()
+
+    def _having(self, name: str) -> Folder:
+        return self.above if (self.above.root / name).exists() else self.below
+
+
+@dataclass(frozen=True)
+class DocumentsOverlay:
+    below: DocumentStore | None
+    database: str
+    pinned: Mapping[str, Mapping[str, Document]]
+    """The collections that a publication changes in place, as they were. A snapshot never changes."""
+    location: str = "memory"
+    _written: defaultdict[str, dict[str, Document | None]] = field(default_factory=lambda: defaultdict(dict))
+
+    def get(self, path: str) -> Document | None:
+        collection, _, name = path.rpartition("/")
+        if name in self._written.get(collection, {}):
+            return self._written[collection][name]
+        if collection in self.pinned:
+            return self.pinned[collection].get(name)
+        return self.below.get(path) if self.below else None
+
+    def collection(self, path: str) -> dict[str, Document]:
+        found = {**self.as_served(path), **self._written.get(path, {})}
+        return {name: document for name, document in sorted(found.items()) if document is not None}
+
+    def as_served(self, path: str) -> Mapping[str, Document]:
+        """The collection, without what the preview has written."""
+        if path in self.pinned:
+            return self.pinned[path]
+        return self.below.collection(path) if self.below else {}
+
+    def count(self, paths: Collection[str]) -> int:
+        untouched = [path for path in paths if path not in self._written]
+        below = self.below.count(untouched) if self.below and untouched else 0
+        return below + sum(len(self.collection(path)) for path in paths if path in self._written)
+
+    def write(self, changes: Changes) -> None:
+        for path, document in changes.items():
+            collection, _, name = path.rpartition("/")
+            self._written[collection][name] = document
+
+    def switch(self, changes: Changes, control_path: str, expected_publish_id: str | None) -> bool:
+        self.write(changes)
+        return True
+
+    def announce(self) -> None:
+        """Nobody is to hear of a preview."""
+
+
+@dataclass(frozen=True)
+class AnalyticsOverlay(DatabaseAnalytics):
+    noted_below: Mapping[str, str]
+
+    def versions(self) -> dict[str, str]:
+        """The profile's copies of gold count as there, but as of no known release, so one that is needed is made."""
+        below = {name: each if name.startswith("marts.") else "" for name, each in self.noted_below.items()}
+        return below | super().versions()

@@ -1,0 +1,75 @@
+"""Runs every DAG on the scratch twin, as `run --offline` would, and keeps what the profile had before."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from headwater.preview.marts import built_columns, served_columns
+from headwater.preview.scratch import Scratch, open_scratch
+from headwater.project.columns import Columns
+from headwater.project.loading import Project
+from headwater.project.units import DbtUnit
+from headwater.releases import holds, ledger, ownership, states
+from headwater.releases.intent import Build, Intent
+from headwater.releases.step import Outcome
+from headwater.running import doubted
+from headwater.running.runner import Report, run_dags
+from headwater.services.profile import Services
+from headwater.warehouse.engine import Statements
+from headwater.warehouse.tables import TableState
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A run that has been made on scratch."""
+
+    scratch: Scratch
+    reports: list[Report]
+    accepted: list[str]
+    before: dict[str, TableState]
+    after: dict[str, TableState]
+    """These two have the tables of the warehouse that readers can see."""
+    marts_before: dict[str, Columns | None]
+    marts_after: dict[str, Columns]
+    """Only those that were built."""
+
+
+@contextmanager
+def try_run(project: Project, services: Services, *, accepts: bool = False) -> Iterator[Trial]:
+    """If it `accepts`, it goes on past each doubt."""
+    with open_scratch(project, services) as scratch:
+        with scratch.warehouse.transaction() as db:
+            before, marts_before = _visible(db), served_columns(db, scratch)
+        reports, accepted = _run(scratch, list(project.units), Build()), list[str]()
+        while accepts and (doubt := _next_doubt(scratch, accepted)):
+            accepted.append(doubt.full_name)
+            later = _run(scratch, [doubt.unit], doubt.intent)
+            again = {each.dag for each in later if each.dag == doubt.unit or not _is_idle(each)}
+            reports = [each for each in reports if each.dag not in again] + [
+                each for each in later if each.dag in again
+            ]
+        with scratch.warehouse.transaction() as db:
+            after, marts_after = _visible(db), built_columns(db, scratch)
+        yield Trial(scratch, reports, accepted, before, after, marts_before, marts_after)
+
+
+def _run(scratch: Scratch, dags: list[str], intent: Intent) -> list[Report]:
+    """dbt would work in the profile's own warehouse."""
+    dbt = [unit.name for unit in scratch.project.units.values() if isinstance(unit, DbtUnit)]
+    return list(run_dags(scratch.project, scratch.services, dags, intent, is_offline=True, leaving_out=dbt))
+
+
+def _is_idle(report: Report) -> bool:
+    return isinstance(report.result, Outcome) and report.result.is_idle
+
+
+def _next_doubt(scratch: Scratch, tried: list[str]) -> doubted.Doubted | None:
+    with scratch.warehouse.transaction() as db:
+        waiting = doubted.waiting(db, scratch.project, scratch.services, "the preview")
+        held = {unit.name for unit in scratch.project.units.values() if holds.of_unit(db, unit)}
+    return next((each for each in waiting if each.full_name not in tried and each.unit not in held), None)
+
+
+def _visible(db: Statements) -> dict[str, TableState]:
+    owners = {name: unit for name, unit in ownership.owners(db).items() if ownership.is_view(name)}
+    return states.of_inputs(db, ledger.newest_numbers(db, set(owners.values())), owners)

@@ -1,0 +1,99 @@
+"""A profile's scratch twin: steps run on it as they would on the profile, and it is gone afterwards."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from headwater.errors import TransientError
+from headwater.migrations.upgrading import prepare
+from headwater.preview.overlays import AnalyticsOverlay, DocumentsOverlay, StageOverlay
+from headwater.preview.released import Released, newest_releases, read_released
+from headwater.preview.warehouse import ScratchEngine
+from headwater.project.loading import Project
+from headwater.project.settings import Retention
+from headwater.project.units import ServingUnit
+from headwater.running.opening import exists, open_to_read
+from headwater.serve.analytics import Analytics
+from headwater.serve.opening import open_analytics, open_documents
+from headwater.serve.store import Document, DocumentStore
+from headwater.services.folders import LocalFolder
+from headwater.services.profile import Role, Services
+
+_LOOKS = 20
+_KEEP_ALL = Retention(days=36500)
+
+
+@dataclass(frozen=True)
+class Scratch:
+    project: Project
+    services: Services
+    """These two are for the steps."""
+    warehouse: ScratchEngine
+    marts_engine: ScratchEngine
+    analytics: AnalyticsOverlay
+    documents: DocumentsOverlay
+    served_marts: Analytics | None
+    """The profile's own."""
+
+
+@dataclass(frozen=True)
+class _Served:
+    collections: Mapping[str, Mapping[str, Document]]
+    marts: Mapping[str, str]
+
+
+@contextmanager
+def open_scratch(project: Project, services: Services) -> Iterator[Scratch]:
+    profile, store = services.profile, open_documents(services)
+    publishes = any(isinstance(unit, ServingUnit) for unit in project.units.values())
+    served_documents = store if publishes and exists(services, profile.documents) else None
+    has_marts = publishes and exists(services, profile.analytics)
+    served_marts = open_analytics(services, task="preview", is_read_only=True) if has_marts else None
+    released, served = _at_one_moment(project, services, served_documents, served_marts)
+    with (
+        TemporaryDirectory(prefix="headwater-") as folder,
+        closing(ScratchEngine(Path(folder, "warehouse"), profile.warehouse, released)) as warehouse,
+        closing(ScratchEngine(Path(folder, "analytics"), profile.analytics, Released())) as marts,
+    ):
+        analytics = AnalyticsOverlay(marts, served.marts)
+        documents = DocumentsOverlay(served_documents, store.database, served.collections)
+        stage = StageOverlay(services.stage, LocalFolder(Path(folder, "stage")))
+        roles: dict[Role, object] = {
+            "stage": stage,
+            "warehouse": warehouse,
+            "analytics": analytics,
+            "documents": documents,
+        }
+        own_services = replace(services, profile=profile.model_copy(update={"alerts": None}), scratch=roles)
+        own_project = replace(project, settings=project.settings.model_copy(update={"retention": _KEEP_ALL}))
+        warehouse.copy_ledger()
+        with warehouse.transaction() as db:
+            prepare(db, own_project, own_services)
+        yield Scratch(own_project, own_services, warehouse, marts, analytics, documents, served_marts)
+
+
+def _at_one_moment(
+    project: Project, services: Services, store: DocumentStore | None, marts: Analytics | None
+) -> tuple[Released, _Served]:
+    """Looks again if a run committed or published meanwhile, which is quicker than making runs wait."""
+    publications = [unit.publication for unit in project.units.values() if isinstance(unit, ServingUnit)]
+    controls = {each.control_path().partition("/")[0] for each in publications}
+
+    def read(collections: set[str]) -> dict[str, dict[str, Document]]:
+        return {name: store.collection(name) if store else {} for name in collections}
+
+    def read_served() -> _Served:
+        collections = read(controls) | read({each.collection for each in publications})
+        return _Served(collections, marts.versions() if marts else {})
+
+    if not (warehouse := open_to_read(services)):
+        return Released(), read_served()
+    for _ in range(_LOOKS):
+        with warehouse.transaction() as db:
+            newest, served = newest_releases(db), read_served()
+            released = read_released(warehouse, db, newest)
+            if newest_releases(db) == newest and read(controls).items() <= served.collections.items():
+                return released, served
+    raise TransientError("releases were committed faster than the ledger could be read. Try again.")

@@ -1,0 +1,179 @@
+"""What a trial run has shown: the changes, the checks that would fail, and what it could not tell."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from headwater.errors import HeadwaterError
+from headwater.preview import marts, tables
+from headwater.preview.documents import CollectionChange, collection_change
+from headwater.preview.running import Trial
+from headwater.preview.tables import TableChange
+from headwater.project.units import DbtUnit, IngestionUnit, ServingUnit, TransformUnit
+from headwater.releases import holds, ownership
+from headwater.releases.lifecycle import UNCHANGED
+from headwater.releases.planning import plan_from_inputs
+from headwater.releases.step import Outcome
+from headwater.serve.snapshots import open_snapshots
+from headwater.warehouse.checks import FailedChecks
+from headwater.warehouse.engine import Transaction
+from headwater.warehouse.tables import TableState
+
+_LAYERS = (*ownership.VIEW_LAYERS, "marts")
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    table: str
+    check: str
+    result: str
+    """failed, doubted or warned."""
+    message: str
+
+
+@dataclass(frozen=True)
+class Failure:
+    dag: str
+    task: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Summary:
+    tables: dict[str, TableChange]
+    checks: list[CheckResult]
+    failures: list[Failure]
+    """Of steps, other than by a check."""
+    documents: dict[str, CollectionChange]
+    notices: list[str]
+    not_previewed: list[str]
+    built: list[str]
+    """The silver and gold models that were run."""
+
+    @property
+    def would_fail(self) -> bool:
+        return bool(self.failures) or any(each.result != "warned" for each in self.checks)
+
+
+def summarize(trial: Trial, *, examples: int = 3, compares: bool = True) -> Summary:
+    """Unless it `compares`, it has no tables and no documents."""
+    changes, unread = _table_changes(trial, examples) if compares else ({}, [])
+    with trial.scratch.warehouse.transaction() as db:
+        return Summary(
+            tables=changes,
+            checks=list(_checks(db, trial)),
+            failures=list(_failures(trial)),
+            documents=dict(_documents(db, trial)) if compares else {},
+            notices=list(_notices(db, trial)),
+            not_previewed=[*_not_run(db, trial), *unread],
+            built=list(_built(trial)),
+        )
+
+
+def _table_changes(trial: Trial, examples: int) -> tuple[dict[str, TableChange], list[str]]:
+    """And why some cannot be compared."""
+    changes, unread = _mart_changes(trial, examples)
+    with trial.scratch.warehouse.transaction() as db:
+        for name in {*trial.before, *trial.after}:
+            before, after = trial.before.get(name), trial.after.get(name)
+            if _may_differ(name, before, after):
+                changes[name] = tables.between_releases(db, before, after, examples)
+    return {name: changes[name] for name in _in_order(trial, changes) if not changes[name].is_nothing}, unread
+
+
+def _may_differ(name: str, before: TableState | None, after: TableState | None) -> bool:
+    if before and after:
+        return before.version != after.version
+    # A source that never ran already reads as empty tables.
+    return not name.startswith(("bronze.", "quarantine.")) or any(each and each.rows for each in (before, after))
+
+
+def _in_order(trial: Trial, changes: dict[str, TableChange]) -> list[str]:
+    """Upstream first."""
+    units = trial.scratch.project.units.values()
+    models = [
+        model.table for unit in units if isinstance(unit, TransformUnit | ServingUnit) for model in unit.models.values()
+    ]
+    places = {name: at for at, name in enumerate(models)}
+    return sorted(changes, key=lambda name: (_LAYERS.index(name.partition(".")[0]), places.get(name, -1), name))
+
+
+def _mart_changes(trial: Trial, examples: int) -> tuple[dict[str, TableChange], list[str]]:
+    scratch, changes, unread = trial.scratch, {}, []
+    keys = {model.table: model.header.key for model in scratch.project.models}
+    with scratch.warehouse.transaction() as db:
+        kept = ownership.owners(db, trial.marts_before)
+    dropped = [name for name in trial.marts_before if name not in kept and name not in keys]
+    for name in (*trial.marts_after, *dropped):
+        try:
+            with scratch.marts_engine.transaction() as db:
+                before = marts.served_side(db, scratch, name, trial.marts_before, keys.get(name, []))
+                after = None if name in dropped else marts.as_side(db, name, trial.marts_after[name], keys[name])
+                changes[name] = tables.between(db, before, after, examples)
+        except HeadwaterError as error:
+            unread.append(f"{name} was built, and cannot be compared: {error}")
+    return changes, unread
+
+
+def _checks(db: Transaction, trial: Trial) -> Iterator[CheckResult]:
+    for report in trial.reports:
+        if isinstance(report.result, FailedChecks):
+            verdict = report.result.verdict
+            yield from (CheckResult(verdict.table, each.check, each.result, each.message) for each in verdict.failures)
+    sql = "select scope, kind, subject, message from ledger.alerts where kind in (?, ?) and resolved_at is null"
+    for table, kind, subject, message in sorted(db.rows(sql, "check", "promise")):
+        yield CheckResult(table, subject if kind == "check" else "incremental", "warned", message)
+
+
+def _failures(trial: Trial) -> Iterator[Failure]:
+    for report in trial.reports:
+        result = report.result
+        if isinstance(result, Outcome):
+            yield from [Failure(report.dag, report.task, result.message)] if result.has_refusals else []
+        elif not isinstance(result, FailedChecks):
+            yield Failure(report.dag, report.task, str(result))
+    for name, problems in trial.scratch.project.broken.items():
+        yield Failure(name, "reading its files", "\n".join(map(str, problems)))
+
+
+def _documents(db: Transaction, trial: Trial) -> Iterator[tuple[str, CollectionChange]]:
+    scratch = trial.scratch
+    for unit in (each for each in scratch.project.units.values() if isinstance(each, ServingUnit)):
+        if change := collection_change(db, scratch.documents, open_snapshots(scratch.services, unit)):
+            yield unit.publication.collection, change
+
+
+def _notices(db: Transaction, trial: Trial) -> Iterator[str]:
+    project = trial.scratch.project
+    yield from (f"{name} is taken as accepted." for name in trial.accepted)
+    for report in trial.reports:
+        result = report.result
+        is_news = isinstance(result, Outcome) and result.is_warning and not result.has_refusals
+        if isinstance(result, Outcome) and is_news and report.task in ("notify", "write_documents"):
+            yield f"{report.dag}: {result.message}"
+    waiting = []
+    for unit in project.units.values():
+        if hold := holds.of_unit(db, unit):
+            yield f"{unit.name} would not run: it is {hold.describe(unit.name)}."
+        elif unit.inputs and plan_from_inputs(db, project, trial.scratch.services, unit).waits_for:
+            waiting.append(unit.name)
+    if waiting:
+        yield f"Waiting for inputs that have not been built: {', '.join(waiting)}."
+
+
+def _not_run(db: Transaction, trial: Trial) -> Iterator[str]:
+    project = trial.scratch.project
+    for unit in project.units.values():
+        if isinstance(unit, IngestionUnit) and unit.source.is_remote:
+            yield f"{unit.name} needs a network, so what it would fetch is left out."
+        elif isinstance(unit, DbtUnit) and (
+            reason := plan_from_inputs(db, project, trial.scratch.services, unit).reason
+        ):
+            yield f"{unit.name} would run dbt, since {reason}. What reads it is previewed from its last release."
+
+
+def _built(trial: Trial) -> Iterator[str]:
+    for report in trial.reports:
+        unit = trial.scratch.project.units[report.dag]
+        is_spared = isinstance(report.result, Outcome) and report.result.message == UNCHANGED
+        if isinstance(unit, TransformUnit) and report.task in unit.models and not is_spared:
+            yield unit.models[report.task].table

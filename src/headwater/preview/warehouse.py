@@ -1,0 +1,127 @@
+"""The warehouse of a preview: a copy of the ledger, and of each stored table once a step names it."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from headwater.preview.released import Released
+from headwater.project.queries import DIALECT, tables_read
+from headwater.project.settings import BigQueryDatasets, DatabaseServer, DuckDBFile
+from headwater.project.spec import digest
+from headwater.releases import schema
+from headwater.warehouse.duckdb_engine import DuckDBTransaction
+from headwater.warehouse.embedded import Embedded, columns_needed, only, pull
+from headwater.warehouse.engine import quote_table
+from headwater.warehouse.portable.translate import DIALECTS, translate
+from headwater.warehouse.query import Query, Relation, whole
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+Engine = DuckDBFile | DatabaseServer | BigQueryDatasets
+_NAMED_TABLE = re.compile(r'"(store|pending)"\."(\w+)"')
+
+
+@dataclass
+class _Pulled:
+    tables: set[str] = field(default_factory=set)
+    """Stored tables, with all their columns, so that steps can write to them."""
+    inputs: dict[str, Relation] = field(default_factory=dict)
+    """By their SELECT: rows that are only read, with the columns that have been needed."""
+
+
+class ScratchEngine(Embedded):
+    """It refuses the SQL that the engine whose place it takes would refuse."""
+
+    def __init__(self, folder: Path, role: Engine, released: Released) -> None:
+        super().__init__(folder, role)
+        self.own_dialect = DIALECTS[role.engine]
+        self.released = released
+        self.pulled = _Pulled()
+
+    def copy_ledger(self) -> None:
+        with self.transaction() as db:
+            for name in schema.SCHEMAS:
+                db.create_schema(name)
+            for name, table in schema.TABLES.items() if self.released.ledger_rows else ():
+                schema.create_table(db, name)
+                if name in self.released.ledger_rows:
+                    db.insert_arrow(name, table.columns, self.released.ledger_rows[name].to_reader())
+
+    def statements(self) -> DuckDBTransaction:
+        return _PullingTransaction(self)
+
+    @contextmanager
+    def transaction(self) -> Iterator[DuckDBTransaction]:
+        before = _Pulled(set(self.pulled.tables), dict(self.pulled.inputs))
+        try:
+            with super().transaction() as db:
+                yield db
+        except BaseException:
+            self.pulled = before  # what it pulled is rolled back with it
+            raise
+
+
+class _PullingTransaction(DuckDBTransaction):
+    def __init__(self, engine: ScratchEngine) -> None:
+        super().__init__(engine.connection)
+        self._engine, self._released = engine, engine.released
+        self._plain = DuckDBTransaction(engine.connection)
+
+    def answer(self, sql: str, values: Sequence[object] = ()) -> tuple[list[str], list[tuple[Any, ...]]]:
+        self._pull_tables(sql)
+        return super().answer(sql, values)
+
+    def arrow(self, relation: Relation) -> "pa.RecordBatchReader":
+        self._pull_tables(relation.select)
+        return super().arrow(relation)
+
+    def records(self, query: Query, limit: int | None = None) -> list[dict[str, Any]]:
+        return super().records(self._with_inputs_here(query), limit)
+
+    def insert_query(self, table: str, query: Query) -> None:
+        super().insert_query(table, self._with_inputs_here(query))
+
+    def create_view(self, view: str, select: str) -> None:
+        """No step reads one, and it would have its table pulled."""
+
+    def _pull_tables(self, sql: str) -> None:
+        for table in filter(self._is_elsewhere, _tables_in(sql)):
+            with self._released.reading(table) as source:
+                pull(source, self._released.versions_of(table), self._plain, table)
+            self._engine.pulled.tables.add(table)
+
+    def _with_inputs_here(self, query: Query) -> Query:
+        if self._engine.own_dialect != DIALECT:
+            translate(query, self._engine.own_dialect)
+        inputs = {name: self._input(query, name) for name in tables_read(query.tree)}
+        return replace(query, inputs=inputs)
+
+    def _input(self, query: Query, name: str) -> Relation:
+        """Of a table that no step has written to, only the rows and columns that the query needs."""
+        rows, pulled = query.inputs[name], self._engine.pulled.inputs
+        tables = _tables_in(rows.select)
+        if len(tables) != 1 or not self._is_elsewhere(table := tables[0]):
+            return rows
+        here, needed = pulled.get(rows.select), columns_needed(query, name)
+        if here and here.columns.keys() >= needed.keys():
+            return here
+        columns = {
+            each: kind for each, kind in rows.columns.items() if each in needed or (here and each in here.columns)
+        }
+        select = rows.select.replace(quote_table(table), f"({self._released.versions_of(table).select}) as versions")
+        copy = f"inputs.rows_{digest(rows.select)}"
+        with self._released.reading(table) as source:
+            pull(source, only(Relation(rows.columns, select), columns), self._plain, copy)
+        pulled[rows.select] = whole(copy, columns)
+        return pulled[rows.select]
+
+    def _is_elsewhere(self, table: str) -> bool:
+        return table in self._released.stored and table not in self._engine.pulled.tables
+
+
+def _tables_in(sql: str) -> list[str]:
+    return sorted({".".join(each) for each in _NAMED_TABLE.findall(sql)})

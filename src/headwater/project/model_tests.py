@@ -1,0 +1,17 @@
+"""<model>.test.yaml, beside a model: by name, each test's rows in and rows out."""
+
+from pydantic import NonNegativeFloat
+
+from headwater.project.spec import Spec, Text
+
+SUFFIXES = (".test.yaml", ".test.yml")
+Rows = list[dict[str, Text | None]]
+
+
+class ModelTest(Spec):
+    given: dict[str, Rows]
+    """A table that is left out is empty, and a column that is left out is null."""
+    expect: Rows
+    """All the rows, in any order. A column that is left out is not compared."""
+    tolerance: NonNegativeFloat = 0
+    """How far a double may be from what is expected, beyond a billionth of it."""

@@ -1,0 +1,90 @@
+"""A DuckDB in this process, for building away from the warehouse. It spills to disk, and nothing in it lasts."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from pathlib import Path
+from typing import Any, ClassVar
+
+import duckdb
+
+from headwater.errors import DataError
+from headwater.project.columns import Columns
+from headwater.project.queries import DIALECT, names_used
+from headwater.project.settings import DuckDBFile
+from headwater.warehouse.duckdb_engine import DuckDBTransaction, connect
+from headwater.warehouse.engine import Transaction, quote_all, require_one_query
+from headwater.warehouse.query import Query, Relation
+
+
+class Embedded:
+    is_exclusive: ClassVar[bool] = False
+    dialect: ClassVar[str] = DIALECT
+    location = "memory"
+
+    def __init__(self, folder: Path, role: object = None) -> None:
+        """If it stands for a role that has limits, it has the same."""
+        limits = role if isinstance(role, DuckDBFile) else DuckDBFile(engine="duckdb", path="")
+        self.connection = connect(
+            temp_directory=str(folder),
+            memory_limit=limits.memory_limit,
+            max_temp_directory_size=limits.disk_limit,
+            preserve_insertion_order="false",
+        )
+
+    def close(self) -> None:
+        self.connection.close()
+
+    def statements(self) -> DuckDBTransaction:
+        return DuckDBTransaction(self.connection)
+
+    @contextmanager
+    def transaction(self) -> Iterator[DuckDBTransaction]:
+        try:
+            self.connection.begin()
+            yield self.statements()
+            self.connection.commit()
+        except BaseException as error:
+            with suppress(duckdb.Error):  # the first error is the one that explains
+                self.connection.rollback()
+            if isinstance(error, duckdb.Error):
+                raise DataError(str(error)) from error
+            raise
+
+    def ask(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
+        require_one_query(sql, DIALECT)
+        with self.transaction() as db:
+            return db.answer(sql)
+
+    # Nobody else can reach it, so there is nobody to keep out or let in.
+
+    def session(self) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    def give_way(self) -> None:
+        pass
+
+    def left_free(self) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    def frugal(self, memory: str) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    def lent(self, name: str, *, is_shared: bool = False) -> AbstractContextManager[object]:
+        return nullcontext()
+
+
+def pull(source: Transaction, rows: Relation, target: Transaction, table: str) -> None:
+    """From any warehouse, a batch at a time."""
+    target.create_table(table, rows.columns)
+    target.insert_arrow(table, rows.columns, source.arrow(rows))
+
+
+def columns_needed(query: Query, table: str) -> Columns:
+    """Of one of its inputs. To count its rows takes one column too."""
+    columns, used = query.inputs[table].columns, names_used(query.tree)
+    needed = {name: kind for name, kind in columns.items() if used is None or name.lower() in used}
+    return needed or dict([next(iter(columns.items()))])
+
+
+def only(rows: Relation, columns: Columns) -> Relation:
+    return Relation(columns, f"select {quote_all(columns)} from ({rows.select}) as t")
