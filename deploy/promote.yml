@@ -1,4 +1,4 @@
-# Copy to .github/workflows/. Builds once, deploys to dev, then deploys the same images to prod.
+# Copy to .github/workflows/. Builds once, deploys to dev and runs it there, then deploys the same images to prod.
 # docs/gcp.md lists the variables. There are no keys: each job trades GitHub's token for the deployer's.
 name: promote
 
@@ -49,7 +49,8 @@ jobs:
       - *headwater
       - uses: actions/download-artifact@v4
         with: {name: images}
-      - uses: google-github-actions/auth@v3
+      - &google
+        uses: google-github-actions/auth@v3
         with:
           workload_identity_provider: ${{ vars.IDENTITY_PROVIDER }}
           service_account: headwater-deployer@${{ vars.HEADWATER_GCP_PROJECT }}.iam.gserviceaccount.com
@@ -66,9 +67,29 @@ jobs:
             --project "$HEADWATER_GCP_PROJECT" --region "$HEADWATER_GCP_REGION"
           headwater deploy headwater --image "$images/step:$GITHUB_SHA"
 
+  smoke:
+    needs: dev
+    environment: dev
+    runs-on: ubuntu-latest
+    permissions: *permissions
+    env: *env
+    steps:
+      - *google
+      - uses: google-github-actions/setup-gcloud@v3
+      - name: Smoke run
+        run: |
+          run_all() {
+            gcloud run jobs execute headwater-step --args run,--profile=gcp --wait \
+              --project "$HEADWATER_GCP_PROJECT" --region "$HEADWATER_GCP_REGION"
+          }
+          # Once more, since a scheduled run may have taken a release over.
+          run_all || run_all
+          gcloud composer environments run headwater dags list-import-errors \
+            --project "$HEADWATER_GCP_PROJECT" --location "$HEADWATER_GCP_REGION"
+
   # Give this environment a required reviewer, and promotion waits for approval.
   prod:
-    needs: dev
+    needs: smoke
     environment: prod
     runs-on: ubuntu-latest
     permissions: *permissions

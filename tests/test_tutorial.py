@@ -23,5 +23,5 @@ def test_the_tutorials_commands_print_what_its_comments_say(tmp_path):
     )
     assert done.returncode == 0, done.stderr
     promised = re.findall(r"^# (.*)", script, re.MULTILINE)
-    assert len(promised) == 4
+    assert len(promised) == 9
     assert re.search(".*".join(map(re.escape, promised)), done.stdout, re.DOTALL), done.stdout

@@ -34,6 +34,12 @@ variable "github" {
   description = "The owner/name and the GitHub environment whose jobs may deploy here, and the bucket they upload DAGs to."
 }
 
+variable "previews" {
+  type        = object({ repository = string, state_bucket = string })
+  default     = null
+  description = "The owner/name whose pull requests may read this project, and the bucket that has this state."
+}
+
 provider "google" {
   project = var.project
   region  = var.region

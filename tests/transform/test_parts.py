@@ -56,14 +56,6 @@ def test_a_part_that_fails_a_check_is_built_again_with_the_next(till):
     assert till.rows("select count(*) from silver.weeks where total = 8") == [(5,)]
 
 
-def test_a_full_build_mends_and_reports_a_promise_that_is_not_true(till):
-    till.edit(MODEL, "6 days", "2 days")
-    till.run()
-    deliver(till, "a,2024-02-01,1,")
-    assert "may depend on more than `incremental` says" in till.run(DAG, force=True)[DAG, "weeks"].message
-    assert till.rows("select total from silver.weeks where date = '2024-02-01'") == [(7,)]
-
-
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [

@@ -57,4 +57,4 @@ def test_a_marts_row_count_is_held_against_its_last_release(stocked):
     stocked.edit("include/sql/shop/gold/items.sql", "from silver.items", "from silver.items where item <> 'pear'")
     with pytest.raises(DataError, match="3 rows became 2"):
         stocked.run()
-    assert stocked.status(SERVE).state == "failed"
+    assert stocked.status(SERVE).state == "doubted"

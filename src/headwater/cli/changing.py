@@ -14,6 +14,7 @@ commands = typer.Typer(rich_help_panel="Try a change")
 
 @commands.command()
 def preview(
+    dags: Annotated[list[str] | None, typer.Argument(metavar="[DAG]...", help="Default: all.")] = None,
     profile: ProfileName = "local",
     output: Annotated[Literal["table", "json", "markdown", "csv"], typer.Option("--format")] = "table",
     sql: Annotated[str | None, typer.Option(metavar="QUERY", help="Read the tables as they would be.")] = None,
@@ -30,7 +31,7 @@ def preview(
     if output == ("markdown" if sql else "csv"):
         raise UsageError("markdown is for a whole preview, and csv for the rows of --sql.")
     logging.getLogger("headwater").setLevel(logging.WARNING)  # a step's news of what it did would not be true
-    with try_run(*open_project(profile), accepts=accept) as trial:
+    with try_run(*open_project(profile), dags or [], accepts=accept) as trial:
         summary = summarize(trial, examples=rows, compares=not sql)
         if sql:
             print_failures(summary)

@@ -17,6 +17,8 @@ from headwater.warehouse.tables import pending_name
 _MOST_COLUMNS = 6
 """In the examples, besides the key."""
 _MOST_FIELDS = 20
+_COMMENT_LENGTH = 65_000
+"""GitHub takes 65,536 characters."""
 _RESULTS = {"failed": "would fail", "doubted": "would be doubted", "warned": "would warn"}
 
 
@@ -40,7 +42,7 @@ def print_preview(summary: Summary, output: str) -> None:
     elif output == "markdown":
         print("\n\n".join(_markdown(summary)))
     else:
-        for section in _sections(summary):
+        for section in (*_tables(summary), *_failures(summary), *_collections(summary), *_remarks(summary)):
             _print_section(section)
         say(_headline(summary), "red" if summary.would_fail else "")
 
@@ -60,10 +62,17 @@ def _headline(summary: Summary) -> str:
     return f"{changes} would change."
 
 
-def _sections(summary: Summary) -> Iterator[_Section]:
-    yield from (_table(name, change) for name, change in summary.tables.items())
-    yield from _failures(summary)
-    yield from (_collection(name, change) for name, change in summary.documents.items())
+def _tables(summary: Summary) -> list[_Section]:
+    empty = [name for name, change in summary.tables.items() if change.is_new and not change.rows]
+    sections = [_table(name, change) for name, change in summary.tables.items() if name not in empty]
+    return [*sections, _Section("New tables with no rows", [", ".join(empty)])] if empty else sections
+
+
+def _collections(summary: Summary) -> list[_Section]:
+    return [_collection(name, change) for name, change in summary.documents.items()]
+
+
+def _remarks(summary: Summary) -> Iterator[_Section]:
     if summary.notices:
         yield _Section("Also", summary.notices)
     if summary.not_previewed:
@@ -157,21 +166,29 @@ def _print_section(section: _Section) -> None:
 def _markdown(summary: Summary) -> Iterator[str]:
     """All that comes from the project or its data is code, so that none of it can be a link, a mention or markup."""
     yield f"### Preview: {_headline(summary)}"
-    sections = list(_sections(summary))
-    # A comment that is too long is cut at its end, so what matters most comes first.
-    for section in sorted(sections, key=lambda each: sections.index(each) < len(summary.tables)):
-        yield f"**{_code(section.title)}**"
-        if section.lines:
-            lines = text("\n".join(section.lines)).plain
-            fence = _backticks(lines, at_least=3)
-            yield f"{fence}text\n{lines}\n{fence}"
-        for grid in section.grids:
-            rows = [
-                list(map(_cell, grid.columns)),
-                ["---"] * len(grid.columns),
-                *(map(_cell, row) for row in grid.rows),
-            ]
-            yield "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    # What matters most comes first, since there may be no room for the rest.
+    sections = [*_failures(summary), *_collections(summary), *_remarks(summary), *_tables(summary)]
+    room, left_out = _COMMENT_LENGTH, 0
+    for block in map(_as_markdown, sections):
+        if len(block) > room:
+            left_out += 1
+        else:
+            room -= len(block) + 2
+            yield block
+    if left_out:
+        yield f"There is no room here for {count(left_out, 'more section', 'more sections')}. Run `headwater preview`."
+
+
+def _as_markdown(section: _Section) -> str:
+    blocks = [f"**{_code(section.title)}**"]
+    if section.lines:
+        lines = text("\n".join(section.lines)).plain
+        fence = _backticks(lines, at_least=3)
+        blocks.append(f"{fence}text\n{lines}\n{fence}")
+    for grid in section.grids:
+        rows = [map(_cell, grid.columns), ["---"] * len(grid.columns), *(map(_cell, row) for row in grid.rows)]
+        blocks.append("\n".join(f"| {' | '.join(row)} |" for row in rows))
+    return "\n\n".join(blocks)
 
 
 def _cell(value: object) -> str:

@@ -4,10 +4,9 @@ from headwater.errors import count
 from headwater.ingest import mending
 from headwater.ingest.delivery_log import DeliveryLog
 from headwater.project.loading import Project
-from headwater.project.spec import digest
 from headwater.project.units import IngestionUnit
-from headwater.releases import extents, states
-from headwater.releases.planning import Plan, has_all_it_owns
+from headwater.releases import extents
+from headwater.releases.planning import Plan, has_all_it_owns, has_new_declarations
 from headwater.services.profile import Services
 from headwater.warehouse.engine import Statements
 
@@ -21,9 +20,7 @@ def plan(db: Statements, project: Project, services: Services, unit: IngestionUn
 def _reason(db: Statements, unit: IngestionUnit, progress: extents.Progress) -> str | None:
     if not progress.release:
         return "it has never run"
-    stored = states.of_release(db, unit.name, progress.release)
-    declared = {f"bronze.{name}": digest(table.reading()) for name, table in unit.source.tables.items()}
-    if declared != {name: each.fingerprint for name, each in stored.items() if name.startswith("bronze.")}:
+    if has_new_declarations(db, unit, progress.release):
         return "its tables' declarations changed"
     log = DeliveryLog(db, unit.name, progress.released.withdrawn_numbers)
     if waiting := [each for each in log.waiting() if each.table_name in unit.source.tables]:

@@ -1,6 +1,6 @@
-"""Runs every DAG on the scratch twin, as `run --offline` would, and keeps what the profile had before."""
+"""Runs DAGs on the scratch twin, as `run --offline` would, and keeps what the profile had before."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -8,7 +8,7 @@ from headwater.preview.marts import built_columns, served_columns
 from headwater.preview.scratch import Scratch, open_scratch
 from headwater.project.columns import Columns
 from headwater.project.loading import Project
-from headwater.project.units import DbtUnit
+from headwater.project.units import DbtUnit, Unit
 from headwater.releases import holds, ledger, ownership, states
 from headwater.releases.intent import Build, Intent
 from headwater.releases.step import Outcome
@@ -24,6 +24,8 @@ class Trial:
     """A run that has been made on scratch."""
 
     scratch: Scratch
+    units: list[Unit]
+    """Those that were to run."""
     reports: list[Report]
     accepted: list[str]
     before: dict[str, TableState]
@@ -35,13 +37,16 @@ class Trial:
 
 
 @contextmanager
-def try_run(project: Project, services: Services, *, accepts: bool = False) -> Iterator[Trial]:
-    """If it `accepts`, it goes on past each doubt."""
+def try_run(
+    project: Project, services: Services, dags: Sequence[str] = (), *, accepts: bool = False
+) -> Iterator[Trial]:
+    """Of these DAGs and what is downstream, or of all. If it `accepts`, it goes on past each doubt."""
+    units = project.with_downstream(dags or project.units)
     with open_scratch(project, services) as scratch:
         with scratch.warehouse.transaction() as db:
             before, marts_before = _visible(db), served_columns(db, scratch)
-        reports, accepted = _run(scratch, list(project.units), Build()), list[str]()
-        while accepts and (doubt := _next_doubt(scratch, accepted)):
+        reports, accepted = _run(scratch, list(dags or project.units), Build()), list[str]()
+        while accepts and (doubt := _next_doubt(scratch, units, accepted)):
             accepted.append(doubt.full_name)
             later = _run(scratch, [doubt.unit], doubt.intent)
             again = {each.dag for each in later if each.dag == doubt.unit or not _is_idle(each)}
@@ -50,7 +55,7 @@ def try_run(project: Project, services: Services, *, accepts: bool = False) -> I
             ]
         with scratch.warehouse.transaction() as db:
             after, marts_after = _visible(db), built_columns(db, scratch)
-        yield Trial(scratch, reports, accepted, before, after, marts_before, marts_after)
+        yield Trial(scratch, units, reports, accepted, before, after, marts_before, marts_after)
 
 
 def _run(scratch: Scratch, dags: list[str], intent: Intent) -> list[Report]:
@@ -63,11 +68,11 @@ def _is_idle(report: Report) -> bool:
     return isinstance(report.result, Outcome) and report.result.is_idle
 
 
-def _next_doubt(scratch: Scratch, tried: list[str]) -> doubted.Doubted | None:
+def _next_doubt(scratch: Scratch, units: list[Unit], tried: list[str]) -> doubted.Doubted | None:
     with scratch.warehouse.transaction() as db:
         waiting = doubted.waiting(db, scratch.project, scratch.services, "the preview")
-        held = {unit.name for unit in scratch.project.units.values() if holds.of_unit(db, unit)}
-    return next((each for each in waiting if each.full_name not in tried and each.unit not in held), None)
+        free = {unit.name for unit in units if not holds.of_unit(db, unit)}
+    return next((each for each in waiting if each.full_name not in tried and each.unit in free), None)
 
 
 def _visible(db: Statements) -> dict[str, TableState]:

@@ -3,16 +3,17 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from headwater.errors import HeadwaterError
+from headwater.errors import HeadwaterError, first_few
 from headwater.preview import marts, tables
 from headwater.preview.documents import CollectionChange, collection_change
 from headwater.preview.running import Trial
 from headwater.preview.tables import TableChange
 from headwater.project.units import DbtUnit, IngestionUnit, ServingUnit, TransformUnit
-from headwater.releases import holds, ownership
+from headwater.releases import holds, ledger, ownership
 from headwater.releases.lifecycle import UNCHANGED
 from headwater.releases.planning import plan_from_inputs
 from headwater.releases.step import Outcome
+from headwater.serve.results import prepared_by
 from headwater.serve.snapshots import open_snapshots
 from headwater.warehouse.checks import FailedChecks
 from headwater.warehouse.engine import Transaction
@@ -147,11 +148,16 @@ def _notices(db: Transaction, trial: Trial) -> Iterator[str]:
     yield from (f"{name} is taken as accepted." for name in trial.accepted)
     for report in trial.reports:
         result = report.result
-        is_news = isinstance(result, Outcome) and result.is_warning and not result.has_refusals
-        if isinstance(result, Outcome) and is_news and report.task in ("notify", "write_documents"):
+        if isinstance(result, Outcome) and report.task == "notify" and result.is_warning and not result.has_refusals:
             yield f"{report.dag}: {result.message}"
     waiting = []
-    for unit in project.units.values():
+    for unit in trial.units:
+        if (
+            isinstance(unit, ServingUnit)
+            and (last := ledger.newest(db, unit.name))
+            and (held := prepared_by(db, last).held)
+        ):
+            yield f"{unit.name} would leave these as they were last published, if ever: {first_few(held, 10)}."
         if hold := holds.of_unit(db, unit):
             yield f"{unit.name} would not run: it is {hold.describe(unit.name)}."
         elif unit.inputs and plan_from_inputs(db, project, trial.scratch.services, unit).waits_for:
@@ -162,7 +168,7 @@ def _notices(db: Transaction, trial: Trial) -> Iterator[str]:
 
 def _not_run(db: Transaction, trial: Trial) -> Iterator[str]:
     project = trial.scratch.project
-    for unit in project.units.values():
+    for unit in trial.units:
         if isinstance(unit, IngestionUnit) and unit.source.is_remote:
             yield f"{unit.name} needs a network, so what it would fetch is left out."
         elif isinstance(unit, DbtUnit) and (

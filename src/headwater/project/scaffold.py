@@ -10,6 +10,7 @@ from headwater.project.settings import Profile
 _PACKAGE = Path(__file__).parents[1]
 _FILES = ("headwater.yaml", "airflow_settings.yaml", "requirements.txt")
 _FOLDERS = ("include", "deploy")
+_WORKFLOW = ".github/workflows/pull-request.yml"
 _PRIVATE = ("__pycache__", ".terraform", "*.tfstate*", "*.tfvars")
 
 
@@ -24,6 +25,9 @@ def write_project(target: Path) -> None:
         shutil.copytree(template / name, target / name, ignore=shutil.ignore_patterns(*_PRIVATE))
     for name in _FILES:
         shutil.copyfile(template / name, target / name)
+    if not (workflow := target / _WORKFLOW).exists():
+        workflow.parent.mkdir(parents=True, exist_ok=True)
+        (target / "deploy" / workflow.name).rename(workflow)
     with (target / ".gitignore").open("a", encoding="utf-8") as ignored:
         ignored.write("\n".join(["", "/build/", "/data/", *_PRIVATE, ""]))
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from headwater.errors import first_few
 from headwater.project.loading import Project
 from headwater.project.spec import digest
-from headwater.project.units import DbtUnit, ServingUnit, TransformUnit, Unit
+from headwater.project.units import DbtUnit, IngestionUnit, ServingUnit, TransformUnit, Unit
 from headwater.releases import extents, holds, ledger, ownership, states
 from headwater.releases.ledger import Pins, Release
 from headwater.services.profile import Services
@@ -39,6 +39,8 @@ def plan_from_inputs(db: Statements, project: Project, services: Services, unit:
     waits_for |= {
         source for source in filter(_is_source, pins) if extents.progress(db, services.stage, source).is_unsafe_to_read
     }
+    if last is None or last.code_hash != unit.code_hash:
+        waits_for |= {name for name in project.ancestors(unit) if _holds_back_an_edit(db, project, services, name)}
     return Plan(_reason(db, unit, last, own, inputs, last_read), sorted(waits_for), pins, inputs, own)
 
 
@@ -75,6 +77,42 @@ def unsettled_ancestors(db: Statements, project: Project, services: Services, un
         return plan_from_inputs(db, project, services, project.units[name]).reason is None
 
     return sorted(name for name in project.ancestors(unit) if not is_settled(name))
+
+
+def has_new_declarations(db: Statements, unit: IngestionUnit, release: int) -> bool:
+    stored = states.of_release(db, unit.name, release)
+    declared = {f"bronze.{name}": digest(table.reading()) for name, table in unit.source.tables.items()}
+    return declared != {name: each.fingerprint for name, each in stored.items() if name.startswith("bronze.")}
+
+
+def _holds_back_an_edit(db: Statements, project: Project, services: Services, name: str) -> bool:
+    """Its own, or one from further upstream. An edit below it may count on that one, as when cents become dollars."""
+    unit, last = project.units.get(name), ledger.newest(db, name)
+    if last is None:
+        return False
+    if unit is None:
+        return not _is_source(name)
+    if isinstance(unit, IngestionUnit):
+        return has_new_declarations(db, unit, last.release)
+    if last.code_hash != unit.code_hash:
+        return True
+    inputs = input_states(db, project, unit, ledger.newest_numbers(db, project.upstream(unit)))
+    is_behind = last.fingerprint != fingerprint(services, unit, inputs) and not holds.of_unit(db, unit)
+    return is_behind and _rests_on_older_code(db, last)
+
+
+def _rests_on_older_code(db: Statements, release: Release) -> bool:
+    """Than the units upstream of it have since released."""
+    waiting, seen = [release], set[str]()
+    while waiting:
+        for unit, number in ledger.pins(db, waiting.pop()).items():
+            pinned, newest = ledger.kept(db, unit, number), ledger.newest(db, unit)
+            if pinned and newest and pinned.code_hash != newest.code_hash:
+                return True
+            if pinned and pinned.release_id not in seen:
+                seen.add(pinned.release_id)
+                waiting.append(pinned)
+    return False
 
 
 def _is_source(unit: str) -> bool:

@@ -86,6 +86,7 @@ def _describe(db: DuckDBTransaction, sql: str, model: Model, line: int | None = 
         message, _, rest = str(error).partition("\n\nLINE ")
         message = re.sub(r"^\w+ Error: ", "", " ".join(message.split()))
         message = re.sub(r'(?:Values list|Table) "(.+?)" does not have a column named', r"\1 has no column", message)
+        message = re.sub(r"!? Candidate bindings:(?: :)?", ". There are:", message)
         line = line or (int(rest.partition(":")[0]) if rest else None)
         raise ProjectError(Problem(model.origin.path, line, message)) from None
 
