@@ -261,7 +261,8 @@ class Workspace:
     def status(self, unit):
         return next(each for each in self.statuses() if each.unit == unit)
 
-    def command(self, *arguments):
+    def command(self, *arguments, **variables):
+        command = [sys.executable, "-m", "headwater", *arguments]
         return subprocess.run(
-            [sys.executable, "-m", "headwater", *arguments], cwd=self.root, capture_output=True, text=True, check=False
+            command, cwd=self.root, env=os.environ | variables, capture_output=True, text=True, check=False
         )

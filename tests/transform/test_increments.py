@@ -177,8 +177,8 @@ class Story:
                 expected = scratch.table(model.table).to_arrow_table().cast(stored[model.table].schema)
                 assert_same(stored[model.table], expected, model.header.key, model.table)
                 assert newest[model.table].rows == len(expected)
-        with duckdb.connect(self.market.root / "data/analytics.duckdb", read_only=True) as replica:
-            for name in project.units["serve_stoxx"].inputs:
+        for name in project.units["serve_stoxx"].inputs if "serve_stoxx" in project.units else ():
+            with duckdb.connect(self.market.root / "data/analytics.duckdb", read_only=True) as replica:
                 assert_same(replica.table(name).to_arrow_table(), stored[name], newest[name].key, f"the copy of {name}")
         return [task for (_, task), result in results.items() if "(built " in result.message]
 

@@ -234,6 +234,8 @@ def test_code_that_changes_during_a_run_stops_it(stocked):
 )
 def test_a_model_can_change_its_columns_and_old_releases_keep_theirs(stocked, columns, apple):
     stocked.edit(ITEMS, "item, shop, price", columns)
+    for readers in ("sql/shop/gold", "sql/shop/marts", "publications"):
+        stocked.remove(f"include/{readers}")
     query = "select * from silver.items where item = 'apple'"
     stocked.tasks(SILVER, stop_before="release")
     assert stocked.rows(query) == [("apple", "north", 1.5)]

@@ -1,14 +1,13 @@
 """Tests on the rows those promises of `incremental` that the SQL neither proves nor refutes."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
-from random import Random
 from typing import Any
 
 from headwater.project.incremental import Incremental
 from headwater.project.models import Model
+from headwater.transform import sampling
 from headwater.transform.building import InFull, InPart
 from headwater.transform.parts import Part, as_date, query_for
 from headwater.transform.promises.reading import Promise, Promises
@@ -16,11 +15,6 @@ from headwater.warehouse.checks import spell_row
 from headwater.warehouse.engine import quote, quote_all, quote_table
 from headwater.warehouse.query import Relation, rows_of
 from headwater.warehouse.tables import TableState
-
-SMALL_INPUT_ROWS = 20_000
-"""Up to this many, in all its inputs, a build in part is compared with a full one. It is also a day's sample."""
-_MOST_KEYS = 10
-"""In one sample."""
 
 
 @dataclass(frozen=True)
@@ -43,67 +37,13 @@ class Proof:
         if not self.promises.unproven:
             return None
         if isinstance(self.build, InPart):
-            parts, promises = filter(None, [self._sample(self.build)]), self.promises.proven
-            return self._first_breach(parts, promises)
-        return self._first_breach(self._slices(), [*self.promises.proven, *self.promises.unproven])
-
-    def _first_breach(self, parts: Iterable[Part], promises: Collection[Promise]) -> str | None:
+            parts, promises = sampling.keys_to_compare(self.build), self.promises.proven
+        else:
+            parts, promises = sampling.slices_to_compare(self.build), [*self.promises.proven, *self.promises.unproven]
         for part in parts:
             if row := self._differing_row(part, promises):
                 return _breach(self.build.model, self._explain(row))
         return None
-
-    def _slices(self) -> Iterator[Part]:
-        """Of a table that was built in full: some to build again, from only the promised rows."""
-        unproven, rows = self.promises.unproven, self.build.built
-        for column in dict.fromkeys(each.column for each in unproven if each.column):
-            if keys := self._values_in(rows, column):
-                yield Part(column=column, values=(self._chance.choice(keys),))
-        if self._spec.date and any(each.kind != "by" for each in unproven):
-            days = self._values_in(rows, self._spec.date, is_day=True)
-            # The last day has the most rows before it, and another has some after it too.
-            for day in dict.fromkeys([days[-1], self._chance.choice(days[:-1] or days)] if days else []):
-                yield Part(day, until=day)
-
-    def _sample(self, build: InPart) -> Part | None:
-        """Of a table that was built in part: some of its keys, to build again from all their rows, at every date."""
-        if all(each.kind == "by" for each in self.promises.unproven) or not build.changes:
-            return None
-        sizes = {name: state.rows for name, state in build.inputs.states.items()}
-        if sum(sizes.values()) <= SMALL_INPUT_ROWS:
-            return Part()
-        keyed = {each.column for each in self.promises.proven}
-        if not (column := next((each for each in reversed(self._spec.by) if each in keyed), None)):
-            return Part() if self._has_its_turn(sum(sizes.values())) else None
-
-        groups: defaultdict[object, set[Any]] = defaultdict(set)
-        groups["built"].update(self._values_in(build.built, column))
-        for change in build.changes:
-            if change.column == column:
-                groups[change.table, change.since].add(change.value)
-        keys = sorted(set().union(*groups.values()))
-        # What happens to few keys is what a promise is likeliest to have overlooked.
-        rare = [sorted(each) for each in sorted(groups.values(), key=len) if 2 * len(each) < len(keys)]
-        chosen = [key for each in rare for key in self._chance.sample(each, len(each))]
-        is_a_correction = any(part.column for part in build.parts)
-        if keys and (is_a_correction or self._has_its_turn(sum(sizes.values()) // len(keys))):
-            chosen += self._chance.sample(keys, len(keys) if is_a_correction else 1)
-        return Part(column=column, values=tuple(dict.fromkeys(chosen))[:_MOST_KEYS]) if chosen else None
-
-    def _has_its_turn(self, input_rows: int) -> bool:
-        """A sample that is too large for every release is taken in some, so that it costs as much on average."""
-        return self._chance.random() * input_rows <= SMALL_INPUT_ROWS
-
-    @property
-    def _chance(self) -> Random:
-        """The same for each try of a release, and for its preview."""
-        return Random(f"{self.build.model.table} {self.build.target.release}")
-
-    def _values_in(self, rows: Relation, column: str, *, is_day: bool = False) -> list[Any]:
-        value = f"cast({quote(column)} as date)" if is_day else quote(column)
-        select = f"select distinct {value} as v from ({rows.select}) as t where {quote(column)} is not null"
-        kind = "date" if is_day else rows.columns[column]
-        return sorted(each["v"] for each in self.build.db.records(rows_of(Relation({"v": kind}, select))))
 
     def _differing_row(self, part: Part, promises: Collection[Promise]) -> dict[str, Any] | None:
         """The key of a row of the part that comes out otherwise, when the part is built under these promises."""

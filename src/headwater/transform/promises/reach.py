@@ -167,16 +167,14 @@ class _Walk:
                 yield from links_in(join.args.get("on"), is_date=self.is_date)
 
     def _links(self, select: exp.Select) -> Iterator[Link]:
-        """An outer join keeps a row with no match, so its condition says nothing about that side."""
         yield from links_in(select.args.get("where"), is_date=self.is_date)
         for join in joins_of(select):
             joined = {join.this.alias_or_name}
             for link in links_in(join.args.get("on"), is_date=self.is_date):
-                if join.side == "FULL":
+                is_across = (aliases_in(link.source) == joined) != (aliases_in(link.target) == joined)
+                if is_across and link.span == EQUAL and join.kind not in ("SEMI", "ANTI"):
                     yield from _links_from_either_side(link)
-                elif join.side == "LEFT" or join.kind in ("SEMI", "ANTI"):
-                    yield from [link] if aliases_in(link.target) == joined else []
-                elif join.side != "RIGHT" or not aliases_in(link.target) & joined:
+                if _may_bound(join, link.target):
                     yield link
 
     def _without_nearest_rows(self, select: exp.Select, bounds: Bounds) -> Bounds:
@@ -255,12 +253,21 @@ class _Walk:
         return frozenset(each.name for each in own if not is_compared(each))
 
 
+def _may_bound(join: exp.Join, term: exp.Expr) -> bool:
+    """An outer join keeps a row with no match, so its condition says nothing about that side."""
+    joined = {join.this.alias_or_name}
+    if join.side == "LEFT" or join.kind in ("SEMI", "ANTI"):
+        return aliases_in(term) == joined
+    if join.side == "RIGHT":
+        return not aliases_in(term) & joined
+    return join.side != "FULL"
+
+
 def _links_from_either_side(link: Link) -> Iterator[Link]:
-    """Of a full join on `a = b`, `coalesce(a, b)` is whichever of them the row has."""
-    if link.span == EQUAL:
-        sides = [link.source, link.target]
-        first, *others = (each.copy() for side in sides for each in _alternatives(side))
-        yield from (Link(exp.Coalesce(this=first, expressions=others), side, EQUAL) for side in sides)
+    """After any join on `a = b`, `coalesce(a, b)` is whichever of them the row has. USING is read as that."""
+    sides = [link.source, link.target]
+    first, *others = (each.copy() for side in sides for each in _alternatives(side))
+    return (Link(exp.Coalesce(this=first, expressions=others), side, EQUAL) for side in sides)
 
 
 def _alternatives(node: exp.Expr) -> list[exp.Expr]:

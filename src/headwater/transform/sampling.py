@@ -1,0 +1,93 @@
+"""Chooses the rows on which a promise is tested."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import date, timedelta
+from random import Random
+from typing import Any
+
+from headwater.transform.building import InFull, InPart
+from headwater.transform.parts import Part
+from headwater.warehouse.engine import quote
+from headwater.warehouse.query import Relation, rows_of
+
+SMALL_INPUT_ROWS = 20_000
+"""Up to this many, in all its inputs, a build in part is compared with a full one. It is also a usual day's sample."""
+_MOST_KEYS = 10
+_LAST_DAYS = timedelta(days=7)
+
+
+def slices_to_compare(build: InFull) -> Iterator[Part]:
+    """Of a table that was built in full: some to build again, from only the promised rows."""
+    spec, unproven, chance = build.model.header.incremental, build.promises.unproven, _chance(build)
+    for column in dict.fromkeys(each.column for each in unproven if each.column):
+        if keys := _values(build, build.built.select, quote(column), build.target.columns[column]):
+            yield Part(column=column, values=(chance.choice(sorted(keys)),))
+    if spec and spec.date and any(each.kind != "by" for each in unproven):
+        days = sorted(_values(build, build.built.select, f"cast({quote(spec.date)} as date)", "date"))
+        # The last day has the most rows before it, and another has some after it too.
+        for day in dict.fromkeys([days[-1], chance.choice(days[:-1] or days)] if days else []):
+            yield Part(day, until=day)
+
+
+def keys_to_compare(build: InPart) -> Iterator[Part]:
+    """Of a table that was built in part: some of its keys, to build again from all their rows, at every date."""
+    spec, chance = build.model.header.incremental, _chance(build)
+    if not spec or not build.changes or all(each.kind == "by" for each in build.promises.unproven):
+        return
+    input_rows = sum(each.rows for each in build.inputs.states.values())
+    proven = {each.column for each in build.promises.proven}
+    column = next((each for each in reversed(spec.by) if each in proven), None)
+    if column is None or input_rows <= SMALL_INPUT_ROWS:
+        yield from [Part()] if _has_its_turn(chance, input_rows) else []
+        return
+
+    groups = _changed_together(build, column)
+    keys = set().union(*groups)
+    # What happens to few keys is what a promise is likeliest to have overlooked.
+    unusual = [
+        _after_a_gap(build, column, groups[0]),
+        *(each for each in sorted(groups, key=len) if 2 * len(each) < len(keys)),
+    ]
+    if any(part.column for part in build.parts):
+        unusual.append(keys)
+    chosen = [key for each in unusual for key in chance.sample(sorted(each), min(len(each), _MOST_KEYS))]
+    if keys and _has_its_turn(chance, input_rows // len(keys)):
+        chosen.append(chance.choice(sorted(keys)))
+    if chosen:
+        yield Part(column=column, values=tuple(dict.fromkeys(chosen))[:_MOST_KEYS])
+
+
+def _changed_together(build: InPart, column: str) -> list[set[Any]]:
+    """The keys that have built rows, and those that changed in one input from one date."""
+    changed: defaultdict[object, set[Any]] = defaultdict(set)
+    for change in (each for each in build.changes if each.column == column):
+        changed[change.table, change.since].add(change.value)
+    return [_values(build, build.built.select, quote(column), build.target.columns[column]), *changed.values()]
+
+
+def _after_a_gap(build: InPart, column: str, keys: set[Any]) -> set[Any]:
+    """Those of the keys that have no row on the last date before the new days."""
+    spec, since = build.model.header.incremental, max((each.since for each in build.parts), default=date.min)
+    if not keys or not spec or not spec.date or since - date.min <= _LAST_DAYS:
+        return set()
+    days = Part(since - _LAST_DAYS, until=since - timedelta(days=1)).condition(spec.date, "t")
+    day = f"cast({quote(spec.date)} as date)"
+    listed = f"{quote(column)} as k, {day} as d, max({day}) over () as last_day"
+    recent = f"select {listed} from ({build.before.select()}) as t where {days}"
+    return keys - _values(build, f"select k from ({recent}) as r where d = last_day", "k", build.target.columns[column])
+
+
+def _has_its_turn(chance: Random, input_rows: int) -> bool:
+    """A sample that is too large for every release is taken in some, so that it costs as much on average."""
+    return chance.random() * input_rows <= SMALL_INPUT_ROWS
+
+
+def _chance(build: InFull) -> Random:
+    """The same for each try of a release, and for its preview."""
+    return Random(f"{build.model.table} {build.target.release}")
+
+
+def _values(build: InFull, select: str, expression: str, kind: str) -> set[Any]:
+    distinct = f"select distinct {expression} as v from ({select}) as t where {expression} is not null"
+    return {each["v"] for each in build.db.records(rows_of(Relation({"v": kind}, distinct)))}
