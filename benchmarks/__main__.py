@@ -90,6 +90,15 @@ def _ratios(sizes: dict[str, pipeline.Figures]) -> Iterator[Row]:
     default, tenfold, largest = map(sizes.get, SIZES)
     if default and tenfold:
         yield _at_most("A new day at tenfold, against the default size", tenfold.day, default.day, 2)
+    if tenfold:
+        yield _at_most("Previewing an edit at tenfold, against the first run", tenfold.preview, tenfold.first_run, 0.2)
+    for name, each in sizes.items():
+        yield _at_most(
+            f"Testing promises, against the rest of a day: {name}",
+            each.day_of_proofs,
+            each.day - each.day_of_proofs,
+            0.1,
+        )
     if largest:
         yield _faster("A new day at the largest, against its first run", largest.day, largest.first_run, 15)
         yield _at_most("First build at the largest, against bare SQL", largest.first_build, largest.bare_build, 1.6)
@@ -116,9 +125,11 @@ def _by_size(sizes: list[pipeline.Figures]) -> Iterator[tuple[str, ...]]:
         "bare_build": "The same as bare SQL, s",
         "dbt_build": "`dbt build`, s",
         "day": "`run` for a new day, s",
+        "day_of_proofs": "Of that, testing promises, s",
         "day_with_fundamentals": "With new fundamentals too, s",
         "day_of_layers": "Silver and gold alone for a new day, s",
         "idle": "`run` with nothing new, s",
+        "preview": "`preview` of an edit to a score, s",
     }.items():
         yield label, *(f"{getattr(each, name):.1f}" for each in sizes)
     yield "Files that it changed", *("none" if each.is_idle_silent else "some" for each in sizes)

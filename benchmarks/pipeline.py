@@ -6,7 +6,7 @@ import sqlite3
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 from typing import Any
 
 from benchmarks import baselines
@@ -17,6 +17,10 @@ from headwater.project.loading import load_project
 from headwater.warehouse.duckdb_engine import connect
 
 FILES, SILVER = "ingest_stoxx_files", "transform_stoxx_silver"
+_STEPS_OF_LAST_RUN = (
+    "ledger.steps join ledger.releases using (unit, release) "
+    "where run_id = (select arg_max(run_id, opened_at) from ledger.releases)"
+)
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,9 @@ class Figures:
     first_checks: float
     bare_build: float
     day: float
+    day_of_proofs: float
+    """What a day spends on testing the promises of `incremental`: the mean, since some take turns."""
+    preview: float
     day_with_fundamentals: float
     day_of_layers: float
     idle: float
@@ -57,11 +64,13 @@ def measure(project: Path, dbt: Path, repeats: int) -> Figures:
         layer_days.append(headwater(no_serving, "run", SILVER).seconds)
     headwater(project, "run")
 
-    days = []
+    days, proofs = [], []
     for day in NEW_DAYS[3:-1]:
         deliver(project, day)
         _count_writes(project)
         days.append(headwater(project, "run").seconds)
+        results = _ask(project, f"select result from {_STEPS_OF_LAST_RUN}")
+        proofs.append(sum(json.loads(result).get("proof_seconds", 0) for (result,) in results))
     writes, slowest = _count_writes(project), _slowest_tasks(project)
     deliver(project, NEW_DAYS[-1])
     with_fundamentals = headwater(project, "run").seconds
@@ -69,6 +78,8 @@ def measure(project: Path, dbt: Path, repeats: int) -> Figures:
     before = _stored(project)
     idle = median(headwater(project, "run").seconds for _ in range(3))
     is_idle_silent = _stored(project) == before
+
+    preview = _preview_an_edit(project)
 
     plain, loaded = project / "plain.duckdb", load_project(project)
     baselines.copy_bronze(loaded, plain)
@@ -87,6 +98,8 @@ def measure(project: Path, dbt: Path, repeats: int) -> Figures:
         first_checks=checks,
         bare_build=bare,
         day=median(days),
+        day_of_proofs=mean(proofs),
+        preview=preview,
         day_with_fundamentals=with_fundamentals,
         day_of_layers=median(layer_days),
         idle=idle,
@@ -101,6 +114,17 @@ def measure(project: Path, dbt: Path, repeats: int) -> Figures:
 def _ask(project: Path, sql: str, database: str = "warehouse") -> list[tuple[Any, ...]]:
     with connect(str(project / f"data/{database}.duckdb"), read_only=True) as db:
         return db.sql(sql).fetchall()
+
+
+def _preview_an_edit(project: Path) -> float:
+    """Of one part of a score, which changes every score and rank after it, and documents of every index."""
+    model = project / "include/sql/stoxx/gold/score_parts.sql"
+    text = model.read_text("utf-8")
+    model.write_text(text.replace("then d.target_upside", "then d.target_upside * d.target_upside"), "utf-8")
+    assert model.read_text("utf-8") != text
+    seconds = median(headwater(project, "preview").seconds for _ in range(3))
+    model.write_text(text, "utf-8")
+    return seconds
 
 
 def _without_serving(project: Path) -> Path:
@@ -125,11 +149,5 @@ def _stored(project: Path) -> dict[str, str]:
 
 
 def _slowest_tasks(project: Path) -> dict[str, float]:
-    newest = "(select arg_max(run_id, opened_at) from ledger.releases)"
-    return dict(
-        _ask(
-            project,
-            "select unit || '.' || task, epoch(finished_at - started_at) from ledger.steps "
-            f"join ledger.releases using (unit, release) where run_id = {newest} order by 2 desc limit 12",
-        )
-    )
+    seconds = "select unit || '.' || task, epoch(finished_at - started_at)"
+    return dict(_ask(project, f"{seconds} from {_STEPS_OF_LAST_RUN} order by 2 desc limit 12"))

@@ -1,5 +1,7 @@
 """The shipped pipeline, with every role on its cloud client."""
 
+import json
+
 import pytest
 
 from headwater.market.simulation import Size, write_market
@@ -38,6 +40,14 @@ def test_a_file_in_the_bucket_ends_as_a_decoded_event_at_the_receiver(
         assert (event["changed"], event["constituent_doc_count"]) == (["sim_europe_10"], 10)
         assert market.store.get("stoxx_indices/sim_europe_10")["level"] == market.levels("sim_europe_10").iloc[-1]
         assert not (tmp_path / "data").exists()
+
+        edit = ("include/sql/stoxx/gold/score_parts.sql", "then d.target_upside", "then -d.target_upside")
+        market.edit(*edit)
+        found = json.loads(market.command("preview", "--format", "json").stdout)
+        assert found["tables"]["marts.constituent_screener"]["columns"]["sentiment_score"]["changed"] == 10
+        assert found["documents"]["stoxx_indices"]["fields"]["constituents/sentiment_score"]["changed"] == 10
+        assert (market.control, receiver.handled()) == (event, [event])
+        market.edit(edit[0], edit[2], edit[1])
 
         monkeypatch.setattr(type(inbox), "local", lambda *_: pytest.fail("an idle run downloaded a file"))
         assert all(each.is_skipped for each in market.run().values())

@@ -5,6 +5,7 @@ import pytest
 from headwater.dbt.listings import write_listings
 from headwater.errors import HeadwaterError
 from tests.orchestration.scheduled import summary
+from tests.preview.test_preview import preview
 from tests.workspace import GOLD, INGEST, SERVE, SILVER
 
 pytestmark = pytest.mark.cloud
@@ -72,6 +73,9 @@ def test_an_input_that_changes_while_dbt_runs_releases_nothing_and_a_rollback_re
     shop.run()
     shop.task(GOLD, "plan", force=True)
     shop.stock("plum,south,4", file="more.csv")
+    found = preview(shop)
+    assert (list(found.tables), found.documents) == (["bronze.items", "silver.items"], {})
+    assert found.not_previewed[0].startswith(f"{GOLD} would run dbt, since silver.items changed.")
     shop.tasks(INGEST)
     shop.tasks(SILVER)
     assert shop.task(GOLD, "dbt_build").is_skipped

@@ -45,6 +45,11 @@ def test_the_shipped_models_pass_their_tests():
         ("0.3", "0.3", []),
         ("0.3", "0.301", ["line 10: total is 0.30000000000000004, not 0.301, in {shop: north}"]),
         ("0.3, item_count: null}", "0.31, item_count: null}\n  tolerance: 0.01", []),
+        (
+            "0.3, item_count: null}",
+            "0.3000000001}\n  tolerance: 1e-11",
+            ["line 10: total is 0.30000000000000004, not 0.3000000001, in {shop: north}"],
+        ),
         ("item_count: null", "item_count: 2", ["line 10: item_count is null, not 2, in {shop: north}"]),
         (
             "{shop: south, is_held",
@@ -65,7 +70,17 @@ def test_the_shipped_models_pass_their_tests():
             ],
         ),
     ],
-    ids=["passes", "a double", "tolerance", "a null", "another key", "a row too many", "any row", "a row twice"],
+    ids=[
+        "passes",
+        "a double",
+        "tolerance",
+        "a small tolerance",
+        "a null",
+        "another key",
+        "a row too many",
+        "any row",
+        "a row twice",
+    ],
 )
 def test_only_what_is_named_is_compared_and_every_row_is(shop, old, new, expected):
     shop.write(FILE, TOTALS)
@@ -138,6 +153,7 @@ def test_a_test_cut_from_real_rows_passes_until_the_model_changes(stocked, model
         ("shop = 'west'", "nothing to test"),
         ("price > 0", "over 200 rows of silver.items"),
         ("shop ==== 1", "takes a condition"),
+        ("price = 1 union select 1", "nothing after it"),
     ],
 )
 def test_a_condition_that_gives_no_useful_test_is_refused(stocked, condition, message):

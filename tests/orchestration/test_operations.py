@@ -1,5 +1,6 @@
 """Two small domains under a real scheduler: branches, alerts, mistakes, orders and the dashboard."""
 
+import re
 import sqlite3
 import time
 from contextlib import closing, suppress
@@ -241,6 +242,16 @@ def test_a_doubted_delivery_is_accepted_in_the_name_of_whoever_triggers_it(scene
     assert f"accepted by {scene.api.username}" in scene.command("history", "ingest_staff").stdout
 
 
+def test_a_doubted_build_is_a_failed_run_until_the_trigger_form_accepts_it(scene):
+    model, check = "include/sql/shop/gold/items.sql", "{key: [item], checks: [row_count_change: {max_rise: 0}]}"
+    scene.edit(model, "key: [item]", check)
+    scene.stock("fig,north,4", file="figs.csv")
+    assert summary(scene.trigger(INGEST))[-1] == (GOLD, "asset_triggered", "failed")
+    [doubt] = re.findall(r"the action 'accept' and the doubt (\S+)\.$", alerts(scene)[0])
+    assert [run["dag_id"] for run in scene.trigger(GOLD, action="accept", doubt=doubt)] == [GOLD, SERVE]
+    assert scene.served_shops()["north"]["fig"] == 4
+
+
 def test_the_dashboard_is_in_the_ui_and_no_route_of_it_answers_without_a_login(scene):
     from headwater.orchestration.dashboard import app
 
@@ -271,8 +282,11 @@ def test_a_scheduler_that_is_killed_in_mid_run_finishes_it_after_a_restart(scene
             process.kill()
     processes._running["scheduler"].wait()
     assert "If that run died, the next one starts over" in scene.status(SILVER).reasons[0]
-    assert scene.served_shops() == {"north": {"apple": 2}}
+    assert scene.served_shops() == {"north": {"apple": 2, "fig": 4}}
 
     processes.start("scheduler", "-m", "headwater.orchestration.scheduler")
     assert {run["state"] for run in scene.settle()} == {"success"}
-    assert (scene.served_shops(), scene.control["sequence"]) == ({"north": {"apple": 3}}, before["sequence"] + 1)
+    assert (scene.served_shops(), scene.control["sequence"]) == (
+        {"north": {"apple": 3, "fig": 4}},
+        before["sequence"] + 1,
+    )

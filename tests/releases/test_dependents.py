@@ -5,6 +5,8 @@ import pytest
 from headwater.errors import ProjectError
 from tests.workspace import GOLD, GOOD, INGEST, SERVE, SILVER
 
+pytestmark = pytest.mark.long
+
 SQL = "include/sql/shop"
 
 
@@ -85,3 +87,28 @@ def test_an_edit_does_not_wait_for_bad_data_upstream(stocked):
     stocked.edit(f"{SQL}/gold/items.sql", "price from", "price * 2 as price from")
     stocked.attempt()
     assert stocked.served_shops()["south"] == {"plum": 6}
+
+
+def test_an_edit_still_waits_once_the_one_upstream_is_held_back_by_a_rollback(spoiled):
+    spoiled.edit(f"{SQL}/silver/items.sql", "price from", "price * 2 as price from")
+    spoiled.edit(f"{SQL}/gold/items.sql", "price from", "price / 2 as price from")
+    assert "waiting for" in spoiled.act(SILVER, "rollback", to_release=1)[GOLD, "plan"].message
+    spoiled.act(SILVER, "resume")
+    assert spoiled.served_shops()["south"] == {"plum": 3}
+
+
+def test_an_edit_waits_for_a_source_whose_edit_cannot_be_read(stocked):
+    stocked.edit("include/sources/shop.yaml", "min: 0", "minimum: 2")
+    stocked.edit(f"{SQL}/gold/items.sql", "price from", "price / 2 as price from")
+    assert stocked.run()[GOLD, "plan"].message == f"waiting for {INGEST}"
+
+
+@pytest.mark.parametrize("meanwhile", ["a reader cannot be parsed", "the layer moves"])
+def test_a_needed_column_is_kept_whatever_else_changes(stocked, meanwhile):
+    stocked.edit(f"{SQL}/silver/shops.sql", "item_count", "size")
+    if "moves" in meanwhile:
+        stocked.move(f"{SQL}/silver", "include/sql/store/silver")
+    else:
+        stocked.edit(f"{SQL}/gold/shops.sql", "group by", "gruop by")
+    assert any("loses the column item_count" in str(each) for each in stocked.attempt().values())
+    assert stocked.layers() == stocked.good

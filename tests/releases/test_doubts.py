@@ -11,6 +11,8 @@ from headwater.releases import form, ledger
 from headwater.reports.check import check_project
 from tests.workspace import GOLD, INGEST, SERVE
 
+pytestmark = pytest.mark.long
+
 DAG, SOURCE, MODEL = "transform_till_silver", "ingest_till", "include/sql/till/silver/days.sql"
 DAYS = """
     /*
@@ -182,3 +184,52 @@ def test_a_change_in_the_row_count_can_be_accepted_from_the_trigger_form(stocked
     assert ("3 rows became 4" in message, "fig" in stocked.served_shops()["north"]) == (True, False)
     stocked.run(dag, intent=form.intent_of({"action": "accept", "doubt": name}, is_by_hand=True, user="ann"))
     assert stocked.served_shops()["north"]["fig"] == 4
+
+
+def test_a_rollback_lets_through_nothing_but_what_it_takes_back(till):
+    deliver(till, "2024-01-31,2,")
+    till.edit(MODEL, "day, revenue,", "day, revenue * 10 as revenue,")
+    doubt_from(till.run)
+    doubt_from(till.act, SOURCE, "rollback", to_release=1)
+    assert revenue_on(till, 5) == 1
+
+
+def test_a_table_that_moves_to_another_domain_is_still_compared(till):
+    doubt_from(deliver, till, "2024-01-05,10,")
+    till.move("include/sql/till", "include/sql/finance")
+    doubt_from(till.run)
+    assert revenue_on(till, 5) == 1
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("revenue, note", "revenue, note as remark"), (">= 0", ">= 0 and day > date '2024-01-25'")],
+    ids=["a renamed column", "a row count"],
+)
+def test_a_doubt_that_lists_no_rows_still_stands_for_them(till, old, new):
+    till.edit(MODEL, "max_change: 0.01}", "max_change: 0.01}\n    severity: warning" if "day" in new else "}")
+    till.edit(MODEL, "checks:", "checks:\n  - row_count_change: {max_drop: 0.5}")
+    till.edit(MODEL, old, new)
+    name, _ = doubt_from(till.run)
+    till.drop("till/days.csv", "day,revenue,note\n2024-01-30,999,")
+    till.tasks(SOURCE)
+    assert doubt_from(till.act, DAG, "accept", doubt=name)[0] != name
+
+
+def test_a_restore_revives_no_acceptance_that_a_later_one_has_replaced(till, backups):
+    backup = backups.take()
+    for revenue in (10, 1):
+        till.act(DAG, "accept", doubt=doubt_from(deliver, till, f"2024-01-05,{revenue},")[0])
+    doubt_from(deliver, till, "2024-01-05,10,")
+    backups.restore(backup)
+    doubt_from(till.run)
+
+
+def test_two_doubts_in_a_layer_are_accepted_in_turn(till):
+    till.write(MODEL.replace("days", "copy"), DAYS)
+    till.run()
+    doubt_from(deliver, till, "2024-01-05,10,")
+    assert till.command("accept", "silver.days").returncode == 1
+    status = till.status(DAG)
+    assert (status.state, [each.partition(":")[0] for each in status.reasons]) == ("doubted", ["copy"])
+    assert (till.command("accept", "silver.copy").returncode, revenue_on(till, 5)) == (0, 10)

@@ -121,3 +121,25 @@ def test_a_refuted_promise_stops_check_and_the_run(till):
 def test_check_suggests_a_key_that_it_can_prove(till):
     till.edit(MODEL, "incremental: {by: [shop], date: date, look_back: {bronze.till: 2 days}}", "")
     assert till.command("check").stderr == "`incremental: {by: [shop]}` would hold for silver.changes\n"
+
+
+def test_a_replay_of_some_days_keeps_right_rows_right(till):
+    deliver(till, f"shop 0,{day(24)},24", f"shop 1,{day(20)},20")
+    assert till.act(DAG, "replay", days=2)[DAG, "changes"].message.startswith("602 rows, unchanged\n")
+
+
+def test_a_range_whose_end_was_null_is_built_from_its_start(till):
+    promotions = "promotions: {folder: promotions, key: [first], columns: {first: date, last: date}}, "
+    till.edit("include/sources/till.yaml", "tables: {", "tables: {" + promotions)
+    till.write(
+        MODEL,
+        """
+        /* {key: [shop, date], incremental: {date: date, ranges: {bronze.promotions: [first, last]}}} */
+        select t.shop, t.date, p.first from bronze.till as t
+        left join bronze.promotions as p on t.date between p.first and p.last
+        """,
+    )
+    for last in ("", day(4)):
+        till.drop("promotions/all.csv", f"first,last\n{day(2)},{last}")
+        till.run()
+    assert till.rows("select count(first) from silver.changes") == [(3 * len(SHOPS),)]

@@ -49,5 +49,6 @@ def accept_doubted(project: Project, services: Services, name: str, *, is_dry_ru
         raise UsageError(f"several tables doubt {name}. Give one of: {', '.join(each.full_name for each in named)}.")
     if not named:
         choices = f"These are: {', '.join(each.name for each in waiting)}." if waiting else "None is."
-        raise UsageError(f"{name} is not waiting to be accepted. {choices} For a jump, give SYMBOL DATE.")
+        of_stocks = " For a jump, give SYMBOL DATE." if _JUMPS in project.owners else ""
+        raise UsageError(f"{name} is not waiting to be accepted. {choices}{of_stocks}")
     run_and_print(project, services, [named[0].unit], named[0].intent, is_dry_run=is_dry_run)

@@ -130,7 +130,7 @@ def _store(db: Transaction, release: Release, unit: DbtUnit, name: str, relation
 
     own = TableChecks(table, unit.path, key_checks(table, output.key, unit.path, line))
     queries = checks.check_queries(own, whole(pending, output.columns), {})
-    if failures := checks.run_checks(db.records, table, queries, checks.LastRelease()).failures:
+    if failures := checks.run_checks(db.records, table, queries, checks.Past()).failures:
         where = f"Readers still see the last release. dbt's rows are in {relation}."
         raise DataError("\n".join([*(each.message for each in failures), where]))
     before = states.of_table(db, unit.name, release.release - 1, table)

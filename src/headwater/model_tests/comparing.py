@@ -30,9 +30,11 @@ def differences(case: Case, found: list[Row]) -> Iterator[str]:
 
 def _unequal(case: Case, wanted: Row, found: Row) -> list[str]:
     def is_equal(one: object, other: object) -> bool:
-        if isinstance(one, float) and isinstance(other, float):
-            return math.isclose(one, other, rel_tol=1e-9, abs_tol=case.tolerance * (1 + 1e-9) + 1e-12)
-        return one == other
+        if not isinstance(one, float) or not isinstance(other, float):
+            return one == other
+        if case.tolerance is None:
+            return math.isclose(one, other, rel_tol=1e-9, abs_tol=1e-12)
+        return abs(one - other) <= case.tolerance + 2 * math.ulp(one)
 
     return [name for name, value in wanted.items() if not is_equal(value, found[name])]
 

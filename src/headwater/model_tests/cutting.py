@@ -57,6 +57,8 @@ def _by_table(condition: str, inputs: Mapping[str, Columns]) -> dict[str, list[e
         where = parse_select(f"select 1 where {condition}", "--from").args.get("where")
     except ProjectError as error:
         raise UsageError(f"--from takes a condition, like \"city = 'Oslo'\": {error.problems[0].message}") from None
+    if where is None or where.parent.sql() != f"SELECT 1 {where.sql()}":
+        raise UsageError("--from takes a condition, like \"city = 'Oslo'\", and nothing after it.")
     found: dict[str, list[exp.Expr]] = {table: [] for table in inputs}
     for part in conjuncts(where):
         named = list(part.find_all(exp.Column))

@@ -31,7 +31,7 @@ class Case:
     origin: Origin
     given: dict[str, list[Row]]
     expected: list[Row]
-    tolerance: float
+    tolerance: float | None
 
 
 def file_for(model: Model) -> str:
@@ -103,7 +103,7 @@ def _value(table: str, columns: Columns, column: str, text: str | None) -> objec
     try:
         return parse_value(text, columns[column])
     except (ValueError, KeyError):
-        raise ValueError(f"{column} is {columns[column]}, and '{text}' is not.") from None
+        raise ValueError(f"{column} is {columns[column]}, and {text!r} is not.") from None
 
 
 def parse_value(text: str, kind: str) -> object:
@@ -114,7 +114,7 @@ def parse_value(text: str, kind: str) -> object:
     """
     match kind:
         case "text":
-            return text
+            return text.encode("utf-16", "surrogatepass").decode("utf-16")  # JSON writes an emoji as two escapes
         case "boolean":
             return BOOLEANS[text.lower()]
         case "date":

@@ -1,12 +1,7 @@
 """Runs models' tests in an embedded DuckDB."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
 from dataclasses import dataclass
-from pathlib import Path
-from tempfile import TemporaryDirectory
-
-import pyarrow as pa
 
 from headwater.errors import DataError, ProjectError, UsageError, suggest
 from headwater.model_tests.comparing import differences
@@ -16,8 +11,8 @@ from headwater.project.loading import Project
 from headwater.project.models import Model
 from headwater.project.queries import tables_read
 from headwater.warehouse.binding import bind_project
-from headwater.warehouse.embedded import Embedded
-from headwater.warehouse.engine import arrow_schema, quote_all, quote_table
+from headwater.warehouse.embedded import embedded
+from headwater.warehouse.engine import as_arrow, quote_all, quote_table
 from headwater.warehouse.query import Query, whole
 
 
@@ -69,16 +64,11 @@ def run_tests(project: Project, names: Sequence[str]) -> Iterator[Result]:
 
 def rows_from(model: Model, columns: Mapping[str, Columns], given: Mapping[str, list[Row]]) -> list[Row]:
     """As they would be stored, in the order of their key."""
-    with (
-        TemporaryDirectory(prefix="headwater-") as folder,
-        closing(Embedded(Path(folder))) as engine,
-        engine.transaction() as db,
-    ):
+    with embedded() as db:
         inputs = {name: whole(name, columns[name]) for name in tables_read(model.query)}
         for name in inputs:
-            rows = pa.Table.from_pylist(given.get(name, []), arrow_schema(columns[name]))
             db.create_table(name, columns[name])
-            db.insert_arrow(name, columns[name], rows.to_reader())
+            db.insert_arrow(name, columns[name], as_arrow(given.get(name, []), columns[name]))
         db.create_table(model.table, columns[model.table])
         db.insert_query(model.table, Query(model.query, inputs))
         names, found = db.answer(f"select * from {quote_table(model.table)} order by {quote_all(model.header.key)}")

@@ -8,7 +8,7 @@ from headwater.preview.tables import Side
 from headwater.project.columns import Columns
 from headwater.releases import ledger
 from headwater.serve.results import marts_of
-from headwater.warehouse.engine import Transaction, arrow_schema, quote_table
+from headwater.warehouse.engine import Transaction, as_arrow, quote_table
 from headwater.warehouse.query import rows_of, whole
 
 
@@ -36,8 +36,6 @@ def served_side(
     db: Transaction, scratch: Scratch, name: str, served: Mapping[str, Columns | None], key: list[str]
 ) -> Side | None:
     """Copies a mart as readers see it. The ledger has no key for it, so it has this one if that fits its rows."""
-    import pyarrow as pa
-
     if name not in served or scratch.served_marts is None:
         return None
     if not (columns := served[name]):
@@ -47,7 +45,7 @@ def served_side(
         raise DataError("a run replaced it during the preview.")
     copy = f"served.{name.replace('.', '_')}"
     db.create_table(copy, columns)
-    db.insert_arrow(copy, columns, pa.Table.from_pylist(rows, arrow_schema(columns)).to_reader())
+    db.insert_arrow(copy, columns, as_arrow(rows, columns))
     fits = key and columns.keys() >= set(key) and len({tuple(map(row.get, key)) for row in rows}) == len(rows)
     return Side(whole(copy, columns), key if fits else [], len(rows))
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from headwater.errors import TransientError
 from headwater.project.columns import Columns
-from headwater.releases import ledger, schema
+from headwater.releases import holds, ledger, schema
 from headwater.warehouse.engine import Database, Transaction, quote, quote_all, quote_table, standard_literal
 from headwater.warehouse.query import Relation
 
@@ -85,7 +85,11 @@ def _spans(db: Transaction, newest: Mapping[str, int]) -> dict[str, tuple[int, i
         "select r.unit, r.release from ledger.releases as r "
         "join ledger.holds as h on r.release_id = h.release_id where h.is_applied = ? and r.is_kept = ?"
     )
-    for unit, number in [*db.rows(pinned, False), *db.rows(owed, False, True)]:
+    held = {(each.unit, each.to_release) for each in holds.every_hold(db) if each.to_release}
+    # What a table is compared with, once a rollback reaches it.
+    earlier = (ledger.last_before(db, unit, other, number + 1) for other, number in held for unit in newest)
+    before_mistakes = [(each.unit, each.release) for each in earlier if each and each.is_kept]
+    for unit, number in [*db.rows(pinned, False), *db.rows(owed, False, True), *before_mistakes]:
         if number and unit in oldest:
             oldest[unit] = min(oldest[unit], number)
     return {unit: (oldest[unit], newest[unit]) for unit in newest}

@@ -74,4 +74,5 @@ class Incremental(Spec):
                     yield place, f"the model does not read {name}.{suggest(name, inputs)}"
                     break
                 if inputs[name].get(column) not in _TIMES:
-                    yield place, f"{name} has no date or timestamp '{column}'.{suggest(column, inputs[name])}"
+                    times = [each for each, kind in inputs[name].items() if kind in _TIMES]
+                    yield place, f"{name} has no date or timestamp '{column}'.{suggest(column, times)}"

@@ -13,5 +13,5 @@ class ModelTest(Spec):
     """A table that is left out is empty, and a column that is left out is null."""
     expect: Rows
     """All the rows, in any order. A column that is left out is not compared."""
-    tolerance: NonNegativeFloat = 0
-    """How far a double may be from what is expected, beyond a billionth of it."""
+    tolerance: NonNegativeFloat | None = None
+    """How far a double may be from what is expected. Without it, a billionth of its size."""

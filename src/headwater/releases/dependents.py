@@ -1,5 +1,6 @@
 """An edit that would break what reads its tables is not released. Its readers would be stuck on the release before."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping
 
 from headwater.errors import Problem, ProjectError
@@ -8,29 +9,31 @@ from headwater.project.loading import Project
 from headwater.project.queries import names_used
 from headwater.project.units import TransformUnit, Unit
 from headwater.releases import ledger, ownership, states
-from headwater.releases.ledger import Release
 from headwater.warehouse.binding import bind_project, columns_of
 from headwater.warehouse.engine import Statements
 
 Tables = dict[str, Columns]
 
 
-def require_unharmed(db: Statements, project: Project, unit: Unit, last: Release, unchanged: Collection[str]) -> None:
-    """For a unit whose code differs from its last release's, but not that of the `unchanged` tables."""
-    owned = ownership.owned_by(db, unit.name)
-    stored = states.of_release(db, unit.name, last.release)
-    before = {name: state.columns for name, state in stored.items() if name in owned}
+def require_unharmed(db: Statements, project: Project, unit: Unit, unchanged: Collection[str]) -> None:
+    """For a unit with new code, but for the `unchanged` tables. It may be taking its tables over from another."""
+    owners = dict.fromkeys(ownership.owned_by(db, unit.name), unit.name) | ownership.owners(db, unit.tables)
+    stored = states.of_inputs(db, ledger.newest_numbers(db, set(owners.values())), owners) if owners else {}
+    if not (before := {name: state.columns for name, state in stored.items()}):
+        return
     gone = [name for name in before if name not in project.claims]
     problems = list(_readers_of(project, gone))
     after = _columns_after(db, project, unit, {name: before[name] for name in unchanged if name in before})
     changed = {name: each for name, each in before.items() if after.get(name, each) != each}
     if changed:
         problems += _new_problems(project, changed, after)
+    losing = [name for name, columns in changed.items() if columns.keys() - after[name].keys()]
+    problems += _unreadable_readers_of(project, [*gone, *losing])
     if problems:
         changes = [f"{name} is gone" for name in gone if not name.startswith("quarantine.")]
         changes += [f"{name} {_spell_change(each, after[name])}" for name, each in changed.items()]
         summary = f"this edit is not released, since it would break what reads it: {'; '.join(changes)}."
-        raise ProjectError(Problem(unit.path, None, summary), *problems)
+        raise ProjectError(Problem(unit.path, None, summary), *dict.fromkeys(problems))
 
 
 def _columns_after(db: Statements, project: Project, unit: Unit, unchanged: Tables) -> Tables:
@@ -65,6 +68,15 @@ def _new_problems(project: Project, before: Tables, after: Tables) -> list[Probl
 def _readers_of(project: Project, gone: Collection[str]) -> Iterator[Problem]:
     for each in (each for each in project.unknown_reads if each.table in gone):
         yield Problem(each.path, each.line, f"{each.reader} reads {each.table}.")
+
+
+def _unreadable_readers_of(project: Project, tables: Collection[str]) -> Iterator[Problem]:
+    """Which columns such a file needs cannot be told until it is mended."""
+    parsed = {model.origin.path for model in project.models}
+    for problem in project.problems if tables else ():
+        if problem.path not in parsed and (file := project.root / problem.path).is_file():
+            words = re.findall(r"\w+\.\w+", file.read_text("utf-8", errors="replace").lower())
+            yield from [] if set(words).isdisjoint(tables) else [problem]
 
 
 def _spell_change(before: Columns, after: Mapping[str, str]) -> str:

@@ -8,7 +8,7 @@ import msgspec
 from headwater.errors import ActionError, DataError
 from headwater.project.spec import digest
 from headwater.project.units import Unit
-from headwater.releases import holds, incidents, ledger
+from headwater.releases import holds, incidents, ledger, ownership
 from headwater.releases.intent import Accept, Rollback
 from headwater.releases.ledger import Release
 from headwater.releases.step import Step
@@ -40,12 +40,18 @@ class Acceptance:
     """It is spent once the warehouse has a later release, so the same change is doubted if it ever comes again."""
 
 
-def undoes_a_mistake(db: Statements, step: Step[Unit], release: Release) -> bool:
-    """A rollback, here or upstream, is not compared with the release that it takes back."""
-    if not release.follows_rollback:
-        return False
-    upstream = (step.project.units[name] for name in step.project.ancestors(step.unit) if name in step.project.units)
-    return isinstance(release.intent, Rollback) or any(holds.of_unit(db, each) for each in upstream)
+def releases_to_compare(db: Statements, step: Step[Unit], release: Release, table: str) -> list[Release]:
+    """The one that readers see the table from. After a rollback upstream, also the last from before the mistake."""
+    owner = ownership.owners(db, [table]).get(table, release.unit)
+    if isinstance(release.intent, Rollback) or not (last := ledger.newest(db, owner)):
+        return []
+    found: list[Release | None] = [last]
+    for name in (
+        sorted(step.project.ancestors(step.unit) & step.project.units.keys()) if release.follows_rollback else ()
+    ):
+        if (hold := holds.of_unit(db, step.project.units[name])) and hold.to_release:
+            found.append(ledger.last_before(db, owner, hold.unit, hold.to_release + 1))
+    return [each for each in found if each and each.is_kept]
 
 
 def settle(db: Statements, step: Step[Unit], release: Release, verdict: Verdict) -> tuple[Verdict, FailedChecks | None]:
@@ -96,11 +102,11 @@ def _doubt_in(db: Statements, step: Step[Unit], release: Release, verdict: Verdi
 
 
 def _acceptance_of(step: Step[Unit], release: Release, doubt: Doubt) -> Acceptance | None:
-    for each in _acceptances(step):
-        is_unspent = release.release - 1 <= each.after_release
-        if is_unspent and (each.doubt.content == doubt.content or each.doubt.build == doubt.build):
-            return each
-    return None
+    """Only the table's last one counts, even in a warehouse that was restored to before the others."""
+    last = next((each for each in reversed(_acceptances(step)) if each.doubt.table == doubt.table), None)
+    if last is None or release.release - 1 > last.after_release:
+        return None
+    return last if last.doubt.content == doubt.content or last.doubt.build == doubt.build else None
 
 
 def _as_accepted(verdict: Verdict, acceptance: Acceptance) -> Verdict:

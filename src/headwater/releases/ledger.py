@@ -119,6 +119,14 @@ def current_at(db: Statements, unit: str, moment: datetime) -> Release | None:
     return _numbered(db, unit, number) if number else None
 
 
+def last_before(db: Statements, unit: str, other_unit: str, other_release: int) -> Release | None:
+    """The unit's last release that was committed before that one."""
+    other = _numbered(db, other_unit, other_release)
+    sql = "select max(release) from ledger.releases where unit = ? and sequence < ?"
+    [(number,)] = db.rows(sql, unit, other.sequence) if other and other.sequence else [(None,)]
+    return _numbered(db, unit, number) if number else None
+
+
 def of_run(db: Statements, unit: str, run_id: str) -> Release | None:
     """The last, for a run that was cleared."""
     found = _select(db, "unit = ? and run_key = ?", unit, run_key(run_id))
@@ -178,6 +186,11 @@ def finish(db: Statements, release: Release, task: str, result: object = None) -
     """Leaves the task's result for those after it. Nothing passes through Airflow."""
     sql = "update ledger.steps set finished_at = ?, result = ? where unit = ? and release = ? and task = ?"
     db.execute(sql, now(), msgspec.json.encode(result or {}).decode(), release.unit, release.release, task)
+
+
+def finished_tasks(db: Statements, release: Release) -> set[str]:
+    sql = "select task from ledger.steps where unit = ? and release = ? and finished_at is not null"
+    return {task for (task,) in db.rows(sql, release.unit, release.release)}
 
 
 def result_if_any(db: Statements, release: Release, task: str, kind: type[T]) -> T | None:

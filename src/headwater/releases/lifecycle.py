@@ -149,8 +149,9 @@ def take_action(db: Transaction, step: Step[Unit], intent: Intent) -> None:
 def open_release(db: Transaction, step: Step[Unit], intent: Intent, opening: Opening) -> Outcome:
     """Opens the next release for this run, in place of one that a failed run left, and finishes the first task."""
     unit, last = step.unit, ledger.newest(db, step.unit.name)
-    if last and last.code_hash != unit.code_hash and not isinstance(intent, Rollback):
-        dependents.require_unharmed(db, step.project, unit, last, opening.carried)
+    is_new_code = last is None or last.code_hash != unit.code_hash or isinstance(intent, Resume)
+    if is_new_code and not isinstance(intent, Rollback):
+        dependents.require_unharmed(db, step.project, unit, opening.carried)
     if abandoned := ledger.uncommitted(db, unit.name):
         if abandoned.run_id == step.run.id:
             recorded = fencing.recorded_try(db, abandoned, step.task)

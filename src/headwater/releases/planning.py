@@ -7,6 +7,7 @@ from headwater.project.loading import Project
 from headwater.project.spec import digest
 from headwater.project.units import DbtUnit, IngestionUnit, ServingUnit, TransformUnit, Unit
 from headwater.releases import extents, holds, ledger, ownership, states
+from headwater.releases.intent import Rollback
 from headwater.releases.ledger import Pins, Release
 from headwater.services.profile import Services
 from headwater.warehouse.engine import Statements
@@ -39,8 +40,12 @@ def plan_from_inputs(db: Statements, project: Project, services: Services, unit:
     waits_for |= {
         source for source in filter(_is_source, pins) if extents.progress(db, services.stage, source).is_unsafe_to_read
     }
-    if last is None or last.code_hash != unit.code_hash:
-        waits_for |= {name for name in project.ancestors(unit) if _holds_back_an_edit(db, project, services, name)}
+    if last is None or last.code_hash != unit.code_hash or isinstance(last.intent, Rollback):
+        ancestors = project.ancestors(unit)
+        waits_for |= {
+            name for name in ancestors & project.units.keys() if _holds_back_an_edit(db, project, services, name)
+        }
+        waits_for |= ancestors & project.broken.keys() if last else set()  # what is edited there cannot be told
     return Plan(_reason(db, unit, last, own, inputs, last_read), sorted(waits_for), pins, inputs, own)
 
 
@@ -87,18 +92,19 @@ def has_new_declarations(db: Statements, unit: IngestionUnit, release: int) -> b
 
 def _holds_back_an_edit(db: Statements, project: Project, services: Services, name: str) -> bool:
     """Its own, or one from further upstream. An edit below it may count on that one, as when cents become dollars."""
-    unit, last = project.units.get(name), ledger.newest(db, name)
+    unit, last = project.units[name], ledger.newest(db, name)
     if last is None:
         return False
-    if unit is None:
-        return not _is_source(name)
     if isinstance(unit, IngestionUnit):
         return has_new_declarations(db, unit, last.release)
-    if last.code_hash != unit.code_hash:
-        return True
-    inputs = input_states(db, project, unit, ledger.newest_numbers(db, project.upstream(unit)))
-    is_behind = last.fingerprint != fingerprint(services, unit, inputs) and not holds.of_unit(db, unit)
-    return is_behind and _rests_on_older_code(db, last)
+
+    def is_built_from(pins: Pins) -> bool:
+        """And by today's code. A rollback has the fingerprint of the release that it went back to."""
+        return last.fingerprint == fingerprint(services, unit, input_states(db, project, unit, pins))
+
+    if is_built_from(ledger.newest_numbers(db, project.upstream(unit))):
+        return False
+    return not is_built_from(ledger.pins(db, last)) or (not holds.of_unit(db, unit) and _rests_on_older_code(db, last))
 
 
 def _rests_on_older_code(db: Statements, release: Release) -> bool:

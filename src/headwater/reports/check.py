@@ -64,15 +64,21 @@ def check_project(project: Project, profile: Profile) -> Checked:
 
 
 def advice(checked: Checked) -> list[str]:
-    """Where a `by` has no proof, and where one would have."""
+    """Where a promise has no proof, and where a `by` would have one."""
     lines: list[str] = []
+    sampled = []
     could_have: defaultdict[str, list[str]] = defaultdict(list)
     for model in (each for each in _bound_models(checked.project, checked.columns) if each.layer != "marts"):
         promises = read_promises(model, checked.columns[model.table], checked.columns)
         if model.header.incremental:
             lines += map(str, _keys_without_proof(model, promises))
+            sampled += [model.table] if promises.open_dates else []
         elif promises.provable_keys:
             could_have[promises.provable_keys[0]].append(model.table)
+    if sampled:
+        lines.append(
+            f"The SQL does not prove all the dates of `incremental`, so runs test them, in {', '.join(sampled)}"
+        )
     return lines + [
         f"`incremental: {{by: [{key}]}}` would hold for {', '.join(names)}" for key, names in could_have.items()
     ]

@@ -92,11 +92,14 @@ def _interruption(db: Transaction, unit: Unit, plan: Plan) -> tuple[State, list[
     """A failure, an open release or a hold, which matter more than being stale."""
     hold = holds.of_unit(db, unit)
     lasting = list(filter(None, [hold.describe(unit.name) if hold else None, plan.damage]))
+    unfinished = ledger.uncommitted(db, unit.name)
     if failures := incidents.open_failures(db, unit.name):
+        mended = ledger.finished_tasks(db, unfinished) if unfinished else set()
+        failures = {task: message for task, message in failures.items() if task not in mended} or failures
         are_all_doubts = failures.keys() <= {each.task for each in doubts.waiting(db, unit.name)}
         reasons = [f"{task}: {message}" for task, message in failures.items()]
         return "doubted" if are_all_doubts else "failed", [*reasons, *lasting]
-    if unfinished := ledger.uncommitted(db, unit.name):
+    if unfinished:
         since = f"{unfinished.opened_at:%Y-%m-%d %H:%M:%S} UTC"
         return "building", [f"run '{unfinished.run_id}' opened release {unfinished.release} at {since}. {_IF_IT_DIED}"]
     return ("held", lasting) if hold else None

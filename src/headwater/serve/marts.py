@@ -16,9 +16,10 @@ from headwater.serve.opening import open_analytics
 from headwater.serve.results import BuiltMarts, marts_of
 from headwater.warehouse import checks, tables
 from headwater.warehouse.binding import bind_model, publication_problems
-from headwater.warehouse.checks import LastRelease, Verdict
-from headwater.warehouse.engine import Transaction
-from headwater.warehouse.query import Query, whole
+from headwater.warehouse.checks import Earlier, Past, Verdict
+from headwater.warehouse.embedded import hash_rows
+from headwater.warehouse.engine import Transaction, as_arrow
+from headwater.warehouse.query import Query, rows_of, whole
 
 
 def sync_gold(step: Step[ServingUnit]) -> Outcome:
@@ -40,12 +41,10 @@ def build_marts(step: Step[ServingUnit]) -> Outcome:
         copies = analytics.versions()
         inputs = planning.input_states(db, step.project, unit, ledger.pins(db, release))
         columns = {name: state.columns for name, state in inputs.items()}
-        is_compared = not doubts.undoes_a_mistake(db, step, release)
-        counted = marts_of(db, ledger.newest(db, unit.name)).row_counts if is_compared else {}
         verdicts = []
         for model in unit.models.values():
             columns[model.table] = bind_model(model, columns)
-            found = _build(analytics, model, columns, LastRelease(counted.get(model.table) or 0))
+            found = _build(analytics, model, columns, _earlier_counts(db, step, release, model))
             verdict, failure = doubts.settle(db, step, release, found)
             if failure:
                 break
@@ -87,7 +86,7 @@ def require_versions(analytics: Analytics, expected: dict[str, str]) -> None:
             )
 
 
-def _build(analytics: Analytics, model: Model, columns: dict[str, Columns], last: LastRelease) -> Verdict:
+def _build(analytics: Analytics, model: Model, columns: dict[str, Columns], earlier: list[Earlier]) -> Verdict:
     """Into its pending twin, which is also where it reads the other marts."""
 
     def place_of(table: str) -> str:
@@ -96,8 +95,18 @@ def _build(analytics: Analytics, model: Model, columns: dict[str, Columns], last
     inputs = {name: whole(place_of(name), columns[name]) for name in model.reads}
     shape = Shape(columns[model.table], model.header.key)
     analytics.build(model.table, shape, Query(model.query, inputs, model.origin.path))
-    queries = checks.check_queries(model.table_checks, whole(place_of(model.table), shape.columns), inputs)
-    return checks.run_checks(analytics.records, model.table, queries, last)
+    built = whole(place_of(model.table), shape.columns)
+    past = Past(earlier, lambda: hash_rows(as_arrow(analytics.records(rows_of(built)), shape.columns), shape.columns))
+    return checks.run_checks(
+        analytics.records, model.table, checks.check_queries(model.table_checks, built, inputs), past
+    )
+
+
+def _earlier_counts(db: Transaction, step: Step[ServingUnit], release: Release, model: Model) -> list[Earlier]:
+    if not any(check.row_count for check in model.declared_checks):
+        return []
+    releases = doubts.releases_to_compare(db, step, release, model.table)
+    return [Earlier(marts_of(db, each).row_counts.get(model.table) or 0) for each in releases]
 
 
 def _drop_deleted(db: Transaction, analytics: Analytics, step: Step[ServingUnit]) -> None:

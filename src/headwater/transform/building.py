@@ -10,7 +10,7 @@ from headwater.errors import count
 from headwater.project.checks import Check
 from headwater.project.models import Model
 from headwater.transform.parts import Change, Inputs, Part, query_for
-from headwater.transform.promises.reading import Promises
+from headwater.transform.promises.reading import Promise, Promises
 from headwater.warehouse import checks, tables
 from headwater.warehouse.engine import Transaction, quote_all, quote_table, standard_literal
 from headwater.warehouse.query import Query, Relation, whole
@@ -93,6 +93,7 @@ class InPart(InFull):
     """Only the parts that changes can reach, each from the input rows that it can depend on."""
 
     before: TableState
+    relied_on: Collection[Promise]
     changes: list[Change]
     parts: list[Part]
 
@@ -122,7 +123,7 @@ class InPart(InFull):
         for at, part in enumerate(self.parts):
             earlier = (each.condition(self._date, "built") for each in self.parts[:at])
             done = (f"case when {each} then 1 else 0 end = 0" for each in earlier)  # `not` would lose a null key
-            query = query_for(self.db, self.model, part, self.promises.relied_on, self.inputs, *done)
+            query = query_for(self.db, self.model, part, self.relied_on, self.inputs, *done)
             self.db.insert_query(self._pending, query)
 
     def in_full(self) -> InFull:

@@ -112,14 +112,14 @@ def _changes(
     """For each value of the column, the first date that a change reaches.
 
     A row whose columns changed only where the model does not look is no change. A range that only ends elsewhere
-    is one from the earlier of its two ends.
+    is one from the earlier of its two ends, unless one is null, which may stand for no end or for no days at all.
     """
     start, end = spec.start_of(name), spec.end_of(name) if name in spec.ranges else None
     named = {column, start, *(each for each in after.columns if used is None or each.lower() in used)}
     alike = quote_all(each for each in after.columns if each in after.key or (each in named and each != end))
     value, first = quote(column) if column else "0", quote(start) if start else "null"
     ends = f"min({quote(end)}) <> max({quote(end)}) or count({quote(end)}) = 1" if end else "1 = 0"
-    since = f"case when count(*) = 2 then min({quote(end)}) else {first} end" if end else first
+    since = f"case when count({quote(end)}) = 2 then min({quote(end)}) else {first} end" if end else first
     rows = f"{after.only_in(before)} union all {before.only_in(after)}"
     changes = f"select {value} as v, {since} as since from ({rows}) as t group by {alike} having count(*) = 1 or {ends}"
     sql = f"select v, {'min(since)' if start else 'null'}, count(*) - count({'since' if start else 'v'})"

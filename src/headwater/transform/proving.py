@@ -94,7 +94,7 @@ class Proof:
 def find_drift(build: InFull, stored: TableState) -> str | None:
     """A full build from the same inputs is the proof of all the builds in part before it."""
     spec, before = build.model.header.incremental, build.target.before
-    suspects = [each for each in build.promises.unproven if each.kind != "by"]
+    suspects = build.promises.open_dates
     if not (spec and suspects and before and before.fingerprint == stored.fingerprint and stored.is_changed):
         return None
     return _breach(build.model, f"built again from the same inputs, its rows changed. {_any_of(spec, suspects)}")

@@ -1,20 +1,31 @@
 """Chooses the rows on which a promise is tested."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import date, timedelta
 from random import Random
 from typing import Any
 
 from headwater.transform.building import InFull, InPart
 from headwater.transform.parts import Part
+from headwater.transform.promises.reading import Promise, Promises
 from headwater.warehouse.engine import quote
 from headwater.warehouse.query import Relation, rows_of
+from headwater.warehouse.tables import TableState
 
 SMALL_INPUT_ROWS = 20_000
 """Up to this many, in all its inputs, a build in part is compared with a full one. It is also a usual day's sample."""
 _MOST_KEYS = 10
 _LAST_DAYS = timedelta(days=7)
+
+
+def promises_to_build_on(promises: Promises, inputs: Mapping[str, TableState]) -> list[Promise]:
+    """Where only a sample is compared, a small input is read from its start: its few rows matter to few keys."""
+    if sum(each.rows for each in inputs.values()) <= SMALL_INPUT_ROWS:
+        return promises.relied_on
+    small = {name for name, each in inputs.items() if each.rows <= SMALL_INPUT_ROWS}
+    needless = [each for each in promises.open_dates if each.kind == "earlier" and each.table in small]
+    return [each for each in promises.relied_on if each not in needless]
 
 
 def slices_to_compare(build: InFull) -> Iterator[Part]:
@@ -23,7 +34,7 @@ def slices_to_compare(build: InFull) -> Iterator[Part]:
     for column in dict.fromkeys(each.column for each in unproven if each.column):
         if keys := _values(build, build.built.select, quote(column), build.target.columns[column]):
             yield Part(column=column, values=(chance.choice(sorted(keys)),))
-    if spec and spec.date and any(each.kind != "by" for each in unproven):
+    if spec and spec.date and build.promises.open_dates:
         days = sorted(_values(build, build.built.select, f"cast({quote(spec.date)} as date)", "date"))
         # The last day has the most rows before it, and another has some after it too.
         for day in dict.fromkeys([days[-1], chance.choice(days[:-1] or days)] if days else []):
@@ -33,7 +44,7 @@ def slices_to_compare(build: InFull) -> Iterator[Part]:
 def keys_to_compare(build: InPart) -> Iterator[Part]:
     """Of a table that was built in part: some of its keys, to build again from all their rows, at every date."""
     spec, chance = build.model.header.incremental, _chance(build)
-    if not spec or not build.changes or all(each.kind == "by" for each in build.promises.unproven):
+    if not spec or not build.changes or not build.promises.open_dates:
         return
     input_rows = sum(each.rows for each in build.inputs.states.values())
     proven = {each.column for each in build.promises.proven}

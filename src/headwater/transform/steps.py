@@ -21,9 +21,11 @@ from headwater.transform.building import InFull, InPart, InPlace
 from headwater.transform.parts import Inputs, find_changes, find_parts
 from headwater.transform.promises.reading import Promises, read_promises
 from headwater.transform.proving import Proof, find_drift
+from headwater.transform.sampling import promises_to_build_on
 from headwater.warehouse import checks, tables
 from headwater.warehouse.binding import bind_model
-from headwater.warehouse.checks import LastRelease, Verdict
+from headwater.warehouse.checks import Earlier, Past, Verdict
+from headwater.warehouse.embedded import hash_rows
 from headwater.warehouse.engine import Transaction
 from headwater.warehouse.noise import noisy_columns
 from headwater.warehouse.restatements import Replacement, find_restated
@@ -94,7 +96,7 @@ def build_model(step: Step[TransformUnit]) -> Outcome:
             build = build.in_full()
             build.run()
         proven_at = time.perf_counter()
-        found = checks.run_checks(db.records, model.table, build.check_queries(), _last_release(step, release, build))
+        found = checks.run_checks(db.records, model.table, build.check_queries(), _past(step, release, build))
         result = Built(check_seconds=time.perf_counter() - proven_at, proof_seconds=proven_at - started)
         verdict, failure = doubts.settle(db, step, release, found)
         if not failure:
@@ -121,12 +123,23 @@ def _known_breach(db: Transaction, release: Release, model: Model) -> str | None
     return incidents.message_of(db, release.unit, "promise", model.table, model.code_hash)
 
 
-def _last_release(step: Step[TransformUnit], release: Release, build: InFull) -> LastRelease:
-    before = build.target.before
-    if not before or doubts.undoes_a_mistake(build.db, step, release):
-        return LastRelease()
-    rows = Replacement(before, build.replaced(before), build.built, build.target.key)
-    return LastRelease(before.rows, partial(find_restated, build.db, rows, release.opened_at.date()))
+def _past(step: Step[TransformUnit], release: Release, build: InFull) -> Past:
+    db, model = build.db, build.model
+    if not any(check.restated or check.row_count for check in model.declared_checks):
+        return Past()
+
+    def hash_built() -> str:
+        return hash_rows(db.arrow(build.built), build.target.columns)
+
+    def compared_with(state: TableState) -> Earlier:
+        is_last = state == build.target.before
+        replaced, built = (build.replaced(state), build.built) if is_last else (state.select(), build.table)
+        rows = Replacement(db, state, replaced, built, build.target.key, hash_built)
+        return Earlier(state.rows, partial(find_restated, rows, release.opened_at.date()))
+
+    releases = doubts.releases_to_compare(db, step, release, model.table)
+    found = (states.of_table(db, each.unit, each.release, model.table) for each in releases)
+    return Past([compared_with(each) for each in found if each], hash_built)
 
 
 def _tables_now_and_before(db: Transaction, step: Step[TransformUnit], release: Release) -> list[States]:
@@ -168,12 +181,14 @@ def _choose(
         return InFull(*arguments) if db.enforces_keys else InPlace(*arguments)
 
     spec = model.header.incremental
-    days = intent.days if isinstance(intent, Replay) and spec and spec.date else None
+    # With no change to guide a sample, a promise that has no proof could put wrong rows in the place of right ones.
+    days = intent.days if isinstance(intent, Replay) and spec and spec.date and not promises.open_dates else None
     if spec and is_continued and (days or not intent.rebuilds) and not _known_breach(db, release, model):
         changed = {name: (earlier[name], now) for name, now in selected.items() if earlier[name].version != now.version}
-        changes = find_changes(db, model, promises.relied_on, changed)
+        relied_on = promises_to_build_on(promises, selected)
+        changes = find_changes(db, model, relied_on, changed)
         if (parts := find_parts(db, spec, before, changes, days)) is not None:
-            return InPart(*arguments, before, changes, parts)
+            return InPart(*arguments, before, relied_on, changes, parts)
     return InFull(*arguments)
 
 

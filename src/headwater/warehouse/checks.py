@@ -1,13 +1,13 @@
 """Runs a table's checks on its pending rows."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, cast
 
 from sqlglot import exp
 
 from headwater.errors import DataError
-from headwater.project.checks import Check, Restated, TableChecks, typed_literal
+from headwater.project.checks import Check, Restated, RowCountChange, TableChecks, typed_literal
 from headwater.project.columns import Columns
 from headwater.warehouse.query import Query, Relation
 from headwater.warehouse.tables import pending_name
@@ -27,11 +27,33 @@ class Evidence:
 
 
 @dataclass(frozen=True)
-class LastRelease:
-    """What the checks that compare with it need. As it stands here, there is nothing to compare with."""
+class Earlier:
+    """An earlier release of the table, for the checks that compare with one."""
 
-    rows: int = 0
+    rows: int
     find_restated: Callable[[Restated], Evidence | None] = lambda spec: None
+
+
+@dataclass(frozen=True)
+class Past:
+    releases: Sequence[Earlier] = ()
+    """Such a check passes if it does against any of them, and else speaks of the first."""
+    hash_rows: Callable[[], str] = str
+    """Of those that were built."""
+
+    def restated(self, spec: Restated) -> Evidence | None:
+        return _against_all(each.find_restated(spec) for each in self.releases)
+
+    def row_count(self, limits: RowCountChange, rows: int) -> Evidence | None:
+        if not self.releases or any(limits.allows(each.rows, rows) for each in self.releases):
+            return None
+        change = f"{self.releases[0].rows:,} rows became {rows:,}"
+        return Evidence(f": {change}.", f"{change} {self.hash_rows()}")
+
+
+def _against_all(findings: Iterator[Evidence | None]) -> Evidence | None:
+    first = next(findings, None)
+    return first if first and all(findings) else None
 
 
 @dataclass(frozen=True)
@@ -88,18 +110,17 @@ def check_queries(
     return queries
 
 
-def run_checks(read: Reader, table: str, queries: list[tuple[Check, Query]], last: LastRelease) -> Verdict:
+def run_checks(read: Reader, table: str, queries: list[tuple[Check, Query]], past: Past) -> Verdict:
     findings: list[Finding] = []
     row_count = None
     together = [query for check, query in queries if check.is_by_row and check.is_local]
     all_pass = len(together) > 1 and _all_pass(read, together)
     for check, query in queries:
         if check.restated:
-            evidence = last.find_restated(check.restated)
+            evidence = past.restated(check.restated)
         elif check.row_count:
             row_count = read(query, 1)[0]["row_count"]
-            change = f"{last.rows:,} rows became {row_count:,}"
-            evidence = None if check.row_count.allows(last.rows, row_count) else Evidence(f": {change}.", change)
+            evidence = past.row_count(check.row_count, row_count)
         elif all_pass and check.is_by_row and check.is_local:
             evidence = None
         else:

@@ -1,9 +1,10 @@
 """A DuckDB in this process, for building away from the warehouse. It spills to disk, and nothing in it lasts."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Any, ClassVar
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import duckdb
 
@@ -12,8 +13,11 @@ from headwater.project.columns import Columns
 from headwater.project.queries import DIALECT, names_used
 from headwater.project.settings import DuckDBFile
 from headwater.warehouse.duckdb_engine import DuckDBTransaction, connect
-from headwater.warehouse.engine import Transaction, quote_all, require_one_query
+from headwater.warehouse.engine import Transaction, quote, quote_all, require_one_query
 from headwater.warehouse.query import Query, Relation
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 
 class Embedded:
@@ -71,6 +75,37 @@ class Embedded:
 
     def lent(self, name: str, *, is_shared: bool = False) -> AbstractContextManager[object]:
         return nullcontext()
+
+
+@contextmanager
+def holding(rows: "pa.RecordBatchReader", columns: Columns) -> Iterator[DuckDBTransaction]:
+    """An embedded engine that has these rows, as the table `held`."""
+    with embedded() as db:
+        db.create_table("main.held", columns)
+        db.insert_arrow("main.held", columns, rows)
+        yield db
+
+
+@contextmanager
+def embedded() -> Iterator[DuckDBTransaction]:
+    with (
+        TemporaryDirectory(prefix="headwater-") as folder,
+        closing(Embedded(Path(folder))) as engine,
+        engine.transaction() as db,
+    ):
+        yield db
+
+
+def hash_held(db: DuckDBTransaction, columns: Columns) -> str:
+    """Of the rows in any order, and without the last digits of their doubles."""
+    values = (f"printf('%.12g', {quote(name)})" if kind == "double" else quote(name) for name, kind in columns.items())
+    [(total,)] = db.rows(f"select sum(md5_number_lower(json_array({', '.join(values)}))::hugeint) from held")
+    return str(total)
+
+
+def hash_rows(rows: "pa.RecordBatchReader", columns: Columns) -> str:
+    with holding(rows, columns) as db:
+        return hash_held(db, columns)
 
 
 def pull(source: Transaction, rows: Relation, target: Transaction, table: str) -> None:

@@ -140,6 +140,13 @@ def arrow_schema(columns: Columns) -> "pa.Schema":
     return pa.schema({name: plain.get(kind) or pa.decimal128(*decimal_size(kind)) for name, kind in columns.items()})
 
 
+def as_arrow(records: Sequence[Mapping[str, Any]], columns: Columns) -> "pa.RecordBatchReader":
+    """A column that a record lacks is null."""
+    import pyarrow as pa
+
+    return pa.Table.from_pylist(records, arrow_schema(columns)).to_reader()
+
+
 def require_one_query(sql: str, dialect: str) -> exp.Query:
     """For an engine that has no read-only connection."""
     try:

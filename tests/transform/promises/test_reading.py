@@ -29,6 +29,7 @@ def promises_of(header, sql):
     ("header", "sql"),
     [
         (BY_SHOP, "select * from bronze.sold join bronze.sent using (shop, date, n)"),
+        (BY_SHOP, "select shop, date from bronze.sold left join bronze.sent using (shop, date)"),
         (BY_SHOP, "select * from bronze.sold full join bronze.sent using (shop, date, n)"),
         (BY_SHOP, "select shop, date, sum(n) as n from bronze.sold group by all"),
         (BY_SHOP, "select shop, date, sum(n) as n from bronze.sold group by 1, 2"),
@@ -90,6 +91,8 @@ def test_a_promise_that_the_sql_contradicts_is_refuted(header, sql, message):
         (WEEK, SOLD.format("sum(n) over (partition by shop, year(date) order by date)"), ["earlier"]),
         (WEEK, SOLD.format("sum(n) over (partition by shop order by date) % 2"), ["earlier"]),
         (WEEK, SOLD.format("max(n) over (partition by shop)"), ["later", "earlier"]),
+        (BY_SHOP, "select t.shop, s.date from bronze.sold s left join bronze.sent t on s.shop = t.shop", ["by", "by"]),
+        (WEEK, SOLD.format("sum(n) over (partition by shop, n order by date)"), ["earlier"]),
         (RANGES, RATED.format("r.until"), ["later"]),
     ],
 )

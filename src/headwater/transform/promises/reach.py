@@ -28,6 +28,7 @@ from headwater.transform.promises.selects import (
     aliases_in,
     group_keys,
     joins_of,
+    may_be_unmatched,
     own_nodes,
     sources_of,
     spelled_out,
@@ -45,7 +46,7 @@ class Use:
     kind: Literal["output", "joined", "unpartitioned", "running total", "lead"]
     line: int | None = None
     other: str = ""
-    """The column that it is joined to, or those that a running total is partitioned by."""
+    """The column that it is joined to, or that a running total is partitioned by."""
 
 
 _OUTPUT = Use("output")
@@ -155,7 +156,9 @@ class _Walk:
         }
         if group := select.args.get("group"):
             bounds = through_groups(spread(bounds, equalities), group_keys(select, group), is_date=self.is_date)
-        return bounds
+        # A row that loses its match gets a null there, and so leaves every part without being in another.
+        never_null = {link.source for link in self._links_of_every_row(select)}
+        return {term: span for term, span in bounds.items() if term in never_null or not may_be_unmatched(select, term)}
 
     def _links_of_every_row(self, select: exp.Select) -> Iterator[Link]:
         """Those of WHERE and of inner joins, unless a later join brings back rows that fail them."""
@@ -220,13 +223,15 @@ class _Walk:
         if isinstance(function, exp.Lead):
             return Use("lead", line_of(window))
         is_from_the_start = frame is None or frame.text("start").lower() == "unbounded"
-        partitions = window.args.get("partition_by") or []
+        first, *others = window.args.get("partition_by") or [exp.column("")]
+        # Of several partitions, one may well be a period, such as the month.
         if (
             isinstance(function, exp.Sum | exp.Avg)
             and is_from_the_start
-            and all(isinstance(each, exp.Column) for each in partitions)
+            and isinstance(first, exp.Column)
+            and not others
         ):
-            return Use("running total", line_of(window), " ".join(each.name for each in partitions))
+            return Use("running total", line_of(window), first.name)
         return None
 
     def _joined_elsewhere(self, select: exp.Select, bounds: Bounds) -> Iterator[tuple[exp.Expr, Use]]:

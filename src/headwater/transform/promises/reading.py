@@ -53,9 +53,14 @@ class Promises:
     """The columns that `by` could have, whether or not it does."""
 
     @property
+    def open_dates(self) -> list[Promise]:
+        """The unproven ones that are about dates."""
+        return [each for each in self.unproven if each.kind != "by"]
+
+    @property
     def relied_on(self) -> list[Promise]:
         """A false `by` can change the row of any key, where no sample would look. So it counts only with a proof."""
-        return [*self.proven, *(each for each in self.unproven if each.kind != "by")]
+        return [*self.proven, *self.open_dates]
 
     def problems(self, model: Model) -> list[Problem]:
         return [Problem(model.origin.path, line, message) for line, message in self.refutations]
@@ -152,7 +157,7 @@ def _against_look_back(spec: Incremental, table: str, reads: list[Read]) -> Iter
             continue
         elif whole_days(reach) + _SLACK_DAYS < -low < inf:
             yield read.line, f"{is_false}: a row reads {-low:.0f} days back. Give it {-low:.0f} days."
-        elif low == -inf and high < inf and total and set(total.other.split()) <= set(map(str.lower, spec.by)):
+        elif low == -inf and high < inf and total and total.other in ("", *map(str.lower, spec.by)):
             yield total.line, f"{is_false}: a running total reads every earlier row. Give it `all`."
         else:
             continue

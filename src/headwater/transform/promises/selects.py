@@ -15,6 +15,22 @@ def sources_of(select: exp.Select) -> list[exp.Expr]:
     return [each.this for each in [select.args.get("from_"), *joins_of(select)] if each]
 
 
+def may_be_unmatched(select: exp.Select, term: exp.Expr) -> bool:
+    """Whether an outer join can give a row that has none of the term's sources."""
+    sources = sources_of(select)
+    # Each row has at least one of the sources in each of these sets.
+    present = [{each.alias_or_name} for each in sources[:1]]
+    for join in joins_of(select):
+        joined = {join.this.alias_or_name}
+        if join.side == "FULL":
+            present = [each | joined for each in present]
+        elif join.side == "RIGHT":
+            present = [joined]
+        elif not join.side:
+            present.append(joined)
+    return not any(each <= aliases_in(term) for each in present)
+
+
 def subqueries_of(select: exp.Select) -> list[exp.Query]:
     """Those in its expressions."""
     return [each for each in own_nodes(select, exp.Query) if each is not select]
