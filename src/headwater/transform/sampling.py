@@ -16,6 +16,8 @@ from headwater.warehouse.tables import TableState
 SMALL_INPUT_ROWS = 20_000
 """Up to this many, in all its inputs, a build in part is compared with a full one. It is also a usual day's sample."""
 _MOST_KEYS = 10
+_FEW_KEYS = 3
+"""If no more were reached, a correction is compared for them all, however large each is."""
 _LAST_DAYS = timedelta(days=7)
 
 
@@ -53,28 +55,29 @@ def keys_to_compare(build: InPart) -> Iterator[Part]:
         yield from [Part()] if _has_its_turn(chance, input_rows) else []
         return
 
-    groups = _changed_together(build, column)
-    keys = set().union(*groups)
+    built = _values(build, build.built.select, quote(column), build.target.columns[column])
+    if not (keys := built | {each.value for each in build.changes if each.column == column}):
+        return
+    rows_a_key = input_rows // len(keys)
     # What happens to few keys is what a promise is likeliest to have overlooked.
-    unusual = [
-        _after_a_gap(build, column, groups[0]),
-        *(each for each in sorted(groups, key=len) if 2 * len(each) < len(keys)),
-    ]
-    if any(part.column for part in build.parts):
-        unusual.append(keys)
+    rare = [each for each in sorted([built, *_changed_together(build, column)], key=len) if 2 * len(each) < len(keys)]
+    corrected = [set(part.values) if part.column == column else built for part in build.parts if part.column]
+    unusual = [_after_a_gap(build, column, built), *rare, *corrected]
     chosen = [key for each in unusual for key in chance.sample(sorted(each), min(len(each), _MOST_KEYS))]
-    if keys and _has_its_turn(chance, input_rows // len(keys)):
+    if _has_its_turn(chance, rows_a_key):
         chosen.append(chance.choice(sorted(keys)))
+    most = _MOST_KEYS if rows_a_key <= SMALL_INPUT_ROWS or (corrected and len(keys) <= _FEW_KEYS) else 1
     if chosen:
-        yield Part(column=column, values=tuple(dict.fromkeys(chosen))[:_MOST_KEYS])
+        yield Part(column=column, values=tuple(dict.fromkeys(chosen))[:most])
 
 
 def _changed_together(build: InPart, column: str) -> list[set[Any]]:
-    """The keys that have built rows, and those that changed in one input from one date."""
+    """The keys that changed from one date, in one of the inputs that a promise without a proof is about."""
+    in_doubt = {each.table for each in build.promises.open_dates}
     changed: defaultdict[object, set[Any]] = defaultdict(set)
-    for change in (each for each in build.changes if each.column == column):
+    for change in (each for each in build.changes if each.column == column and each.table in in_doubt):
         changed[change.table, change.since].add(change.value)
-    return [_values(build, build.built.select, quote(column), build.target.columns[column]), *changed.values()]
+    return list(changed.values())
 
 
 def _after_a_gap(build: InPart, column: str, keys: set[Any]) -> set[Any]:
