@@ -45,7 +45,7 @@ install: .venv/installed
 
 .venv/installed-cloud: .venv/installed
 	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt \
-		--editable '.[dbt,gcp,mssql,mysql,postgres,receiver,dev-cloud]'
+		--editable '.[dbt,gcp,mssql,mysql,openlineage,postgres,receiver,dev-cloud]'
 	@# The Dataflow operator imports this provider, but not Beam itself, which would hold Arrow back.
 	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps apache-airflow-providers-apache-beam==6.3.1
 	@touch $@

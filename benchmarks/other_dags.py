@@ -19,7 +19,8 @@ class Step(BaseOperator):
     def execute(self, context: Context) -> Any:
         from headwater.orchestration.tasks import run_step_of
 
-        run_step_of(cast(Any, SimpleNamespace(dag=self.dag, dag_id=self.unit, task_id=self.step)), context)
+        as_rendered = SimpleNamespace(dag=self.dag, dag_id=self.unit, task_id=self.step, log=self.log)
+        run_step_of(cast(Any, as_rendered), context)
 
 
 def add_tasks(unit: str, after: BaseOperator | None) -> BaseOperator:

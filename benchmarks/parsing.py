@@ -1,5 +1,6 @@
 """300 rendered DAG files, and 300 with the same tasks and edges as empty operators, through Airflow's parser."""
 
+import json
 import re
 import sqlite3
 import sys
@@ -9,7 +10,7 @@ from itertools import cycle
 from pathlib import Path
 
 from benchmarks.timing import timed
-from headwater.orchestration.rendering import render
+from headwater.orchestration.rendering import render, render_all
 from headwater.project.loading import load_project
 from headwater.project.scaffold import write_project
 from headwater.project.units import Unit
@@ -32,12 +33,16 @@ def measure(root: Path) -> dict[str, float]:
     """Seconds to load and serialize them in one process, at best of three, and for a pass of the DAG processor."""
     write_project(root)
     project = load_project(root)
+    files = render_all(project)
     for number, unit in zip(range(COUNT), cycle(project.units.values())):
+        described = json.loads(files[f"{unit.kind}/{unit.name}.json"])
         unit, domain = replace(unit, name=f"{unit.name}_{number}"), number // len(project.units)
         rendered = re.sub(r'(asset\("[^"]+)', rf"\1_{domain}", render(unit, project.settings.dags))
         for kind, text in (("rendered", rendered), ("empty", _empty(unit))):
             (root / kind).mkdir(exist_ok=True)
             (root / kind / f"{unit.name}.py").write_text(text, "utf-8")
+        described["assets"] = {f"{name}_{domain}": extra for name, extra in described["assets"].items()}
+        (root / "rendered" / f"{unit.name}.json").write_text(json.dumps(described), "utf-8")
 
     def seconds(kind: str) -> float:
         timed(root, sys.executable, "-c", _PARSE, root / kind, str(COUNT), AIRFLOW_HOME=str(root / "airflow"))

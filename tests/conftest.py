@@ -40,6 +40,7 @@ def pytest_collection_modifyitems(items):
     longest = (
         "test_scheduler.py",
         "test_operations.py",
+        "test_screens.py",
         "test_running.py",
         "test_increments.py",
         "test_kills.py",

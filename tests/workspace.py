@@ -210,10 +210,12 @@ class Workspace:
         return outcome
 
     def watch(self):
-        return watch(self.project, self.services, is_offline=True)
+        """What it finds that no run of a DAG would, by DAG."""
+        found = watch(self.project, self.services, is_offline=True)
+        return {each.unit: "\n".join(each.findings.values()) for each in found if each.findings}
 
     def statuses(self):
-        return read_status(self.project, self.services)
+        return read_status(self.project, self.services, is_offline=self.is_offline)
 
     def states(self):
         return {each.unit: each.state for each in self.statuses()}

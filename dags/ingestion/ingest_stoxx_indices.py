@@ -9,6 +9,7 @@ from headwater.orchestration.operators import (
     BranchStepOperator,
     StepOperator,
     asset,
+    describe,
     report_failure,
     trigger_form,
 )
@@ -57,3 +58,4 @@ with DAG(
 
 # After the tasks, or each would get a copy of the form for Airflow to validate at every parse.
 dag.params.update(trigger_form(is_source=True))
+describe(dag, __file__)

@@ -8,6 +8,7 @@ from headwater.orchestration.operators import (
     RETRY_PASSING_FAULTS,
     StepOperator,
     asset,
+    describe,
     report_failure,
     trigger_form,
 )
@@ -45,6 +46,7 @@ with DAG(
     validate_serving = StepOperator(task_id="validate_serving")
     update_control_document = StepOperator(
         task_id="update_control_document",
+        inlets=[asset("gold.product_totals")],
         outlets=[
             asset("marts.sales_products"),
             asset("marts.sales_summary"),
@@ -60,3 +62,4 @@ with DAG(
 
 # After the tasks, or each would get a copy of the form for Airflow to validate at every parse.
 dag.params.update(trigger_form())
+describe(dag, __file__)

@@ -8,6 +8,7 @@ from headwater.orchestration.operators import (
     RETRY_PASSING_FAULTS,
     StepOperator,
     asset,
+    describe,
     report_failure,
     trigger_form,
 )
@@ -65,6 +66,17 @@ with DAG(
     validate_serving = StepOperator(task_id="validate_serving")
     update_control_document = StepOperator(
         task_id="update_control_document",
+        inlets=[
+            asset("gold.attribution"),
+            asset("gold.benchmark_days"),
+            asset("gold.constituents"),
+            asset("gold.country_weights"),
+            asset("gold.index_performance"),
+            asset("gold.index_status"),
+            asset("gold.indices"),
+            asset("gold.scores_daily"),
+            asset("gold.scores_quarterly"),
+        ],
         outlets=[
             asset("marts.constituent_screener"),
             asset("marts.index_factsheet"),
@@ -82,3 +94,4 @@ with DAG(
 
 # After the tasks, or each would get a copy of the form for Airflow to validate at every parse.
 dag.params.update(trigger_form())
+describe(dag, __file__)

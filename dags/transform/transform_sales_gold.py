@@ -8,6 +8,7 @@ from headwater.orchestration.operators import (
     RETRY_PASSING_FAULTS,
     StepOperator,
     asset,
+    describe,
     report_failure,
     trigger_form,
 )
@@ -42,6 +43,7 @@ with DAG(
     )
     release = StepOperator(
         task_id="release",
+        inlets=[asset("silver.sales")],
         outlets=[asset("gold.product_totals")],
     )
 
@@ -50,3 +52,4 @@ with DAG(
 
 # After the tasks, or each would get a copy of the form for Airflow to validate at every parse.
 dag.params.update(trigger_form())
+describe(dag, __file__)

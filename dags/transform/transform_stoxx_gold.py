@@ -8,6 +8,7 @@ from headwater.orchestration.operators import (
     RETRY_PASSING_FAULTS,
     StepOperator,
     asset,
+    describe,
     report_failure,
     trigger_form,
 )
@@ -183,6 +184,25 @@ with DAG(
     )
     release = StepOperator(
         task_id="release",
+        inlets=[
+            asset("silver.actions"),
+            asset("silver.calendar_days"),
+            asset("silver.carried_closes"),
+            asset("silver.dividends"),
+            asset("silver.fx_rates"),
+            asset("silver.holdings"),
+            asset("silver.indices"),
+            asset("silver.members"),
+            asset("silver.price_trends"),
+            asset("silver.prices"),
+            asset("silver.securities"),
+            asset("silver.share_counts"),
+            asset("silver.shares"),
+            asset("silver.signals_daily"),
+            asset("silver.signals_quarterly"),
+            asset("silver.spans"),
+            asset("silver.suspect_jumps"),
+        ],
         outlets=[
             asset("gold.attribution"),
             asset("gold.benchmark_days"),
@@ -239,3 +259,4 @@ with DAG(
 
 # After the tasks, or each would get a copy of the form for Airflow to validate at every parse.
 dag.params.update(trigger_form())
+describe(dag, __file__)

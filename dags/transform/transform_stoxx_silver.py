@@ -8,6 +8,7 @@ from headwater.orchestration.operators import (
     RETRY_PASSING_FAULTS,
     StepOperator,
     asset,
+    describe,
     report_failure,
     trigger_form,
 )
@@ -170,6 +171,22 @@ with DAG(
     )
     release = StepOperator(
         task_id="release",
+        inlets=[
+            asset("bronze.accepted_jumps"),
+            asset("bronze.calendar_days"),
+            asset("bronze.corporate_actions"),
+            asset("bronze.file_fundamentals"),
+            asset("bronze.file_fx"),
+            asset("bronze.file_prices"),
+            asset("bronze.indices"),
+            asset("bronze.listings"),
+            asset("bronze.members"),
+            asset("bronze.ticker_changes"),
+            asset("bronze.yahoo_fetches"),
+            asset("bronze.yahoo_fundamentals"),
+            asset("bronze.yahoo_fx"),
+            asset("bronze.yahoo_prices"),
+        ],
         outlets=[
             asset("silver.actions"),
             asset("silver.bars"),
@@ -241,3 +258,4 @@ with DAG(
 
 # After the tasks, or each would get a copy of the form for Airflow to validate at every parse.
 dag.params.update(trigger_form())
+describe(dag, __file__)

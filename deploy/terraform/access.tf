@@ -26,10 +26,17 @@ resource "google_project_iam_member" "firestore" {
   }
 }
 
-resource "google_storage_bucket_iam_member" "step_reads" {
-  bucket = google_storage_bucket.data.name
-  role   = "roles/storage.objectViewer"
-  member = local.member["step"]
+# The watch looks for files that wait in the inbox, or were refused.
+resource "google_storage_bucket_iam_member" "reads" {
+  for_each = toset(["step", "composer"])
+  bucket   = google_storage_bucket.data.name
+  role     = "roles/storage.objectViewer"
+  member   = local.member[each.key]
+}
+
+moved {
+  from = google_storage_bucket_iam_member.step_reads
+  to   = google_storage_bucket_iam_member.reads["step"]
 }
 
 # Composer notes a finished Dataflow job there, and that it has alerted on a warehouse that is out of reach.

@@ -6,7 +6,7 @@ collection: stoxx_indices
 id: index_key
 
 # An index is removed only when it leaves this table. A held index keeps its last snapshot, and its root says why.
-roots: {table: gold.indices, held: is_held, while_held: [is_old, held_because]}
+roots: {table: gold.indices, held: is_held, while_held: [is_old, held_because], waiting: has_no_prices}
 
 document:
   table: marts.index_factsheet

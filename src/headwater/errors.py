@@ -63,6 +63,14 @@ class ActionError(UsageError):
     """A rollback, resume, backfill or replay cannot be done as asked. The unit is as well as it was."""
 
 
+class NeedlessAction(ActionError):
+    """What it asks for is so already."""
+
+
+class NeedsAttention(TerminalError):
+    """A task has done what it could, and fails only so that its run is not green."""
+
+
 class ProjectError(UsageError):
     """Project files have mistakes."""
 

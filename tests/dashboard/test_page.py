@@ -5,7 +5,7 @@ import io
 
 import pytest
 
-from headwater.dashboard.page import write_report
+from headwater.dashboard.report import write_report
 from tests.browser import browser_page
 from tests.market.market import Market
 

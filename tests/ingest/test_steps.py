@@ -89,7 +89,7 @@ def test_an_unreadable_file_is_refused_once_and_the_others_go_on(shop):
     assert shop.rows(PRICES) == [("pear", 2)]
 
     assert shop.run()[INGEST, "fetch"].is_skipped
-    assert "refused items/odd.csv" in shop.status(INGEST).notices[0]
+    assert "refused items/odd.csv" in shop.status(INGEST).reasons[0]
 
     shop.edit(SOURCE, "item: text", "item: {type: text, aliases: [thing]}")
     shop.run()

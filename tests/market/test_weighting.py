@@ -215,7 +215,7 @@ def test_an_action_that_the_closes_allow_for_already_holds_the_index(tmp_path):
 
 def test_a_source_with_no_place_for_a_setting_refuses_it_and_runs_without_it(tmp_path):
     market = Market(tmp_path)
-    market.edit("include/sources/stoxx_indices.yaml", "      rebalance: text\n", "")
+    market.edit("include/sources/stoxx_indices.yaml", "      rebalance: {", "      # rebalance: {")
     market.define("one", "A", weighting="equal")
     assert not market.tasks("ingest_stoxx_indices").is_warning
     market.define("one", "A", weighting="equal", rebalance="monthly")

@@ -1,5 +1,6 @@
 """A workspace under a real Airflow."""
 
+import json
 from contextlib import contextmanager
 from urllib.parse import quote
 
@@ -12,9 +13,9 @@ NEVER = "0 0 29 2 *"
 
 class Scheduled(Workspace):
     @contextmanager
-    def under_airflow(self):
+    def under_airflow(self, **options):
         write_dags(self.project)
-        with local_airflow(self.project, "local", is_offline=True) as self.airflow:
+        with local_airflow(self.project, "local", is_offline=True, **options) as self.airflow:
             self.api = self.airflow.api
             self.mark()
             self.settle()
@@ -49,6 +50,10 @@ class Scheduled(Workspace):
         path = f"/dags/{run['dag_id']}/dagRuns/{quote(run['dag_run_id'])}/taskInstances/{task}/logs/{try_number}"
         return str(self.api.call("GET", path, headers={"Accept": "application/json"}))
 
+    def login_of(self, user):
+        passwords = self.root / "data/airflow/local/simple_auth_manager_passwords.json.generated"
+        return {"username": user, "password": json.loads(passwords.read_text())[user]}
+
     def set_sweep(self, dag, cron):
         """Edits one rendered file, as a change to `sweep` would edit all."""
         [file] = self.root.glob(f"dags/*/{dag}.py")
@@ -56,6 +61,14 @@ class Scheduled(Workspace):
         self.write(file, text.replace(NEVER, cron).encode())
         self.api.call("PUT", f"/parseDagFile/{self.api.dags()[dag]['file_token']}")
         self.airflow.wait_until(lambda: cron in self.api.dags()[dag]["timetable_summary"], "the new schedule")
+
+
+def log_in(page, scene, user="admin"):
+    page.goto(f"{scene.api.url}/")
+    for field, text in scene.login_of(user).items():
+        page.fill(f"input[name={field}]", text)
+    page.click("button[type=submit]")
+    page.get_by_role("link", name="Dags").first.wait_for()
 
 
 def summary(runs):

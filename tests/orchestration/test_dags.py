@@ -49,7 +49,7 @@ def test_every_file_imports_and_lies_in_its_folder(bag):
 
 
 def test_dags_equal_a_fresh_render():
-    committed = {each.relative_to(ROOT / "dags").as_posix(): each.read_text() for each in ROOT.glob("dags/*/*.py")}
+    committed = {each.relative_to(ROOT / "dags").as_posix(): each.read_text() for each in ROOT.glob("dags/*/*.*")}
     assert committed == render_all(load_project(ROOT)), "run `headwater render`"
 
 
@@ -98,6 +98,15 @@ def test_a_consumer_wakes_on_any_asset_it_reads_and_on_a_sweep(bag, dag):
     assert all(produced[name] == name.partition(".")[0] for name in inlets)
 
 
+def test_a_dag_its_tasks_and_its_assets_say_what_they_are(bag):
+    dag = bag.dags["transform_sales_silver"]
+    assert "`silver.sales`" in dag.doc_md
+    assert "include/sql/sales/silver/sales.sql" in dag.get_task("sales").doc_md
+    [table] = dag.get_task("release").outlets
+    assert table.extra.keys() >= {"description", "owner", "key", "columns", "checks"}
+    assert [each.name for each in dag.get_task("release").inlets] == ["bronze.sales"], "or Airflow's graph ends here"
+
+
 def test_parsing_a_dag_loads_no_sql_parser_and_no_database():
     code = "import runpy, sys; runpy.run_path(sys.argv[1]); print({'sqlglot', 'duckdb', 'pyarrow'} & set(sys.modules))"
     file = ROOT / "dags/transform/transform_stoxx_gold.py"
@@ -114,10 +123,10 @@ def test_a_broken_unit_keeps_its_file_and_a_deleted_one_loses_it(shop):
     own = shop.write("dags/ingestion/mine.py", "print()")
     write_dags(shop.project)
     shop.write("include/sources/shop.yaml", "[")
-    assert write_dags(shop.project) == []
+    assert [each for each in write_dags(shop.project) if each.endswith(".py")] == []
     shop.remove("include/publications")
     shop.remove("include/sql/shop/marts")
-    assert write_dags(shop.project) == ["dags/serving/serve_shop.py"]
+    assert sorted(write_dags(shop.project)) == ["dags/serving/serve_shop.json", "dags/serving/serve_shop.py"]
     assert len(list(shop.root.glob("dags/*/*.py"))) == 5
     assert own.exists()
 

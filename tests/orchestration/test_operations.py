@@ -1,19 +1,16 @@
-"""Two small domains under a real scheduler: branches, alerts, mistakes, orders and the dashboard."""
+"""Two small domains under a real scheduler: branches, alerts, mistakes and orders."""
 
 import re
 import sqlite3
-import time
 from contextlib import closing, suppress
 from urllib.parse import quote
 
-import httpx
 import psutil
 import pytest
 
-from headwater.errors import TransientError
 from headwater.orchestration.rendering import write_dags
 from tests.browser import browser_page
-from tests.orchestration.scheduled import NEVER, Scheduled, summary
+from tests.orchestration.scheduled import NEVER, Scheduled, log_in, summary
 from tests.standins.web import web_site
 from tests.workspace import GOLD, INGEST, SERVE, SHOP, SILVER
 
@@ -78,8 +75,10 @@ def sell(scene, *rows):
 
 
 def test_the_watch_notices_a_source_that_never_ran_once(scene):
+    assert summary(scene.trigger("watch_freshness")) == [("watch_freshness", "manual", "success")]
+    scene.edit("include/sources/sales.yaml", "optional: true", "optional: false")
     for _ in range(2):
-        assert summary(scene.trigger("watch_freshness")) == [("watch_freshness", "manual", "success")]
+        assert summary(scene.trigger("watch_freshness")) == [("watch_freshness", "manual", "failed")]
     assert alerts(scene) == [f"{SALES}: it has never run. Is its DAG paused?"]
 
 
@@ -133,7 +132,8 @@ def test_a_rollback_from_the_command_line_reaches_airflow_and_the_trigger_form_r
     assert set(summary(scene.settle())) == {(SERVE, "asset_triggered", "success")}
     events = {each["name"]: each["extra"] for each in scene.api.listing("/assets/events", "asset_events")}
     assert events["serving_control/current"]["publish_id"] == scene.control["publish_id"]
-    assert "held until" in scene.log(scene.trigger(GOLD)[0], "plan", 1)
+    [idle] = scene.trigger(GOLD)
+    assert (idle["state"], "held until" in scene.log(idle, "plan", 1)) == ("failed", True)
     assert scene.served_shops() == {"north": {"apple": 1}}
     scene.trigger("watch_freshness")  # only Airflow has the webhook's connection
     assert [each.partition(",")[0] for each in alerts(scene)] == [f"{GOLD}: rolled back to release 1"]
@@ -159,37 +159,14 @@ def test_the_trigger_form_does_dry_runs_and_refuses_a_wrong_order_without_an_ale
     assert (scene.status(INGEST).state, alerts(scene)) == ("fresh", [])
 
 
-def insist(scene, start, runs):
-    """On SQLite, Airflow may answer a new backfill with 503, whether or not it has made the runs."""
-    for _ in range(30):
-        start()
-        time.sleep(2)
-        if len(scene.new_runs()) >= runs:
-            return
-    pytest.fail("the backfill was not started")
-
-
 def test_airflows_own_backfill_fetches_each_runs_interval_and_nothing_else(scene):
     with closing(sqlite3.connect(scene.root / "till.db")) as till, till:
         till.executemany("insert into days values (?)", [(f"2024-01-{day:02}",) for day in range(1, 31)])
     scene.mark()
     span = {"from_date": "2024-01-11T00:00:00Z", "to_date": "2024-01-13T00:00:00Z"}
-
-    def start():
-        with suppress(TransientError):
-            scene.api.call("POST", "/backfills", json={"dag_id": "ingest_till", "max_active_runs": 3, **span})
-
-    insist(scene, start, runs=3)
+    scene.api.call("POST", "/backfills", json={"dag_id": "ingest_till", "max_active_runs": 3, **span})
     assert summary(scene.settle()) == [("ingest_till", "backfill", "success")] * 3
     assert [day.day for (day,) in scene.rows("select day from bronze.till order by day")] == [10, 11, 12]
-
-
-def log_in(page, scene):
-    page.goto(scene.api.url)
-    page.fill("input[name=username]", scene.api.username)
-    page.fill("input[name=password]", scene.api.password)
-    page.click("button[type=submit]")
-    page.get_by_role("link", name="Headwater").first.wait_for()
 
 
 def test_clearing_a_rollback_does_not_make_it_again(scene):
@@ -222,8 +199,8 @@ def test_the_backfill_tab_starts_nothing_that_would_ignore_its_dry_run(scene):
         page.get_by_text("Nothing was started").wait_for()
         assert scene.new_runs() == []
         page.get_by_text("Override parameters on existing runs", exact=True).click()
-        button = page.get_by_role("button", name="Run Backfill")
-        insist(scene, lambda: button.is_visible() and button.click(), runs=2)
+        page.get_by_role("button", name="Run Backfill").click()
+        scene.airflow.wait_until(lambda: len(scene.new_runs()) == 2, "the backfill")
     assert ["would fetch" in scene.log(run, "fetch", 1) for run in scene.settle()] == [True, True]
     assert len(scene.rows("select day from bronze.till")) == 3
 
@@ -232,7 +209,8 @@ def test_a_doubted_delivery_is_accepted_in_the_name_of_whoever_triggers_it(scene
     alerts(scene)
     for count in (100, 3):
         scene.drop("staff/all.csv", "\n".join(["id", *map(str, range(count))]))
-        scene.trigger("ingest_staff")
+        [run] = scene.trigger("ingest_staff")
+    assert (run["state"], scene.states(run)["notify"]) == ("failed", "failed")
     assert "with the action 'accept' and the delivery 2" in alerts(scene)[0]
     assert scene.rows("select count(*) from bronze.staff") == [(100,)]
     assert summary(scene.trigger("ingest_staff", action="accept", delivery=2)) == [
@@ -250,24 +228,6 @@ def test_a_doubted_build_is_a_failed_run_until_the_trigger_form_accepts_it(scene
     [doubt] = re.findall(r"the action 'accept' and the doubt (\S+)\.$", alerts(scene)[0])
     assert [run["dag_id"] for run in scene.trigger(GOLD, action="accept", doubt=doubt)] == [GOLD, SERVE]
     assert scene.served_shops()["north"]["fig"] == 4
-
-
-def test_the_dashboard_is_in_the_ui_and_no_route_of_it_answers_without_a_login(scene):
-    from headwater.orchestration.dashboard import app
-
-    paths = [f"{scene.api.url}/headwater{route.path}" for route in app.routes]
-    assert len(paths) == 2
-    with browser_page() as page:
-        for path in paths:
-            assert page.goto(path).status == 401
-            assert httpx.get(path, headers={"Authorization": "Bearer wrong"}, trust_env=False).status_code in (401, 403)
-        log_in(page, scene)
-        page.get_by_role("link", name="Headwater").first.click()
-        frame = page.frame_locator("iframe")
-        frame.locator(".main-svg").first.wait_for()
-        assert "fresh" in frame.locator(".unit", has_text=SERVE).inner_text()
-        assert scene.control["publish_id"] in frame.get_by_role("region", name="Publications").inner_text()
-        assert page.faults == []
 
 
 def test_a_scheduler_that_is_killed_in_mid_run_finishes_it_after_a_restart(scene):

@@ -91,7 +91,7 @@ def test_the_documents_of_a_renamed_collection_are_reported_until_they_are_remov
     snapshot = f"shops/north/snapshots/{stocked.control['snapshots']['north']}"
     stocked.edit(PUBLICATION, "collection: shops", "collection: stores")
     stocked.run()
-    assert "`headwater unpublish shops`" in " ".join(stocked.status(SERVE).notices)
+    assert "`headwater unpublish shops`" in " ".join(stocked.status(SERVE).reasons)
     assert list(stocked.watch()) == [SERVE]
 
     assert stocked.command("unpublish", "stores").returncode == 2

@@ -3,15 +3,10 @@ import json
 import pytest
 
 from headwater.errors import TransientError
-from headwater.reports.watch import watch
 from tests.standins.web import Reply
 from tests.workspace import GOLD, INGEST, SERVE, SILVER
 
 SOURCE = "include/sources/shop.yaml"
-
-
-def look(shop):
-    return watch(shop.project, shop.services, is_offline=True)
 
 
 @pytest.mark.every_engine
@@ -48,16 +43,16 @@ def test_held_data_is_one_alert_for_as_long_as_it_is_held(shop, webhook):
 
 def test_a_source_that_never_ran_or_went_quiet_is_noticed_by_the_watch(shop, webhook, wait):
     shop.edit(SOURCE, "type: files", "type: files\nfreshness: 26 hours")
-    assert look(shop) == look(shop) == {INGEST: "it has never run. Is its DAG paused?"}
+    assert shop.watch() == shop.watch() == {INGEST: "it has never run. Is its DAG paused?"}
     shop.stock("apple,north,1")
     shop.run()
-    assert (look(shop), len(webhook.texts)) == ({}, 1)
+    assert (shop.watch(), len(webhook.texts)) == ({}, 1)
 
     wait(hours=27)
     shop.stock("pear,north,x", file="rejects.csv")
     shop.run()
-    look(shop)
-    look(shop)
+    shop.watch()
+    shop.watch()
     assert webhook.texts[2:] == [f"{INGEST}: its last rows came 27 h ago, and its freshness limit is 26 h."]
     assert shop.status(INGEST).state == "late"
 
@@ -66,10 +61,10 @@ def test_the_watch_notices_a_dag_that_lags_and_a_broken_file(stocked, webhook, w
     stocked.stock("apple,north,9")
     for dag in (INGEST, SILVER):
         stocked.tasks(dag)
-    assert look(stocked) == {}
+    assert stocked.watch() == {}
     wait(hours=7)
     stocked.write("include/sources/other.yaml", "[")
-    assert list(look(stocked)) == list(look(stocked)) == [GOLD, "ingest_other"]
+    assert list(stocked.watch()) == list(stocked.watch()) == [GOLD, "ingest_other"]
     assert sorted(each.partition(":")[0] for each in webhook.texts) == ["ingest_other", GOLD]
 
 
@@ -79,10 +74,10 @@ def test_a_warehouse_out_of_reach_is_one_alert(shop, webhook):
         blocker.mkdir(parents=True)
         for _ in range(2):
             with pytest.raises(TransientError):
-                look(shop)
+                shop.watch()
         assert len(webhook.texts) == outage
         blocker.rmdir()
-        look(shop)
+        shop.watch()
         blocker.unlink()
 
 
@@ -93,8 +88,8 @@ def test_a_webhook_that_is_down_fails_nothing_and_gets_the_alert_later(shop, web
     shop.run()
     assert "did not take it (500)" in caplog.text
     assert "secret-token" not in caplog.text
-    look(shop)
-    look(shop)
+    shop.watch()
+    shop.watch()
     assert len(webhook.texts) == 2
     assert len(set(webhook.texts)) == 1
 

@@ -96,7 +96,8 @@ def test_holds_and_withdrawals_outlast_an_upgrade(held):
     assert all(each.is_skipped for each in held.run().values())
     assert (held.layers(), held.control, till(held)) == (before, control, [("apple", 1)])
     assert before[SERVE] == FIRST
-    assert [each.split()[0] for each in held.status("ingest_till").notices] == ["till/c.csv", "refused"]
+    status = held.status("ingest_till")
+    assert [each.split()[0] for each in (*status.notices, *status.reasons)] == ["till/c.csv", "refused"]
 
     for dag in (INGEST, GOLD):
         held.act(dag, "resume")

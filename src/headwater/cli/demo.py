@@ -12,7 +12,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn
 from headwater.cli.factsheet import print_factsheets
 from headwater.cli.printing import err, note, say
 from headwater.cli.up import print_login
-from headwater.dashboard.page import write_report
+from headwater.dashboard.report import write_report
 from headwater.errors import DataError, ProjectError
 from headwater.market.simulation import Size, write_market
 from headwater.orchestration.api import Record
@@ -39,7 +39,7 @@ def run_demo(project: Project, *, keep: bool, port: int) -> None:
         with local_airflow(project, DEMO, port=port, is_offline=True, starts_paused=True) as airflow:
             _ingest(project, airflow)
             _print_result(project)
-            report, _ = write_report(project, services_for(project, DEMO), DEMO)
+            report, _ = write_report(project, services_for(project, DEMO), DEMO, is_offline=True)
             say(f"The dashboard, as one file: {report}")
             if keep:
                 print_login(airflow)

@@ -110,13 +110,16 @@ def step(
     """Run one task. It is also the entry point of the Cloud Run job."""
     from headwater.cli.running import die_on_interrupt_if_needed, tell_airflow
     from headwater.releases.intent import Build, Run, decode
+    from headwater.reports.attention import with_attention
     from headwater.running.jobs import run_for_worker
     from headwater.running.runner import make_step, run_step, with_alerts
 
     asked, due = decode(intent) if intent else Build(force), datetime.fromisoformat(due_at) if due_at else None
     ready = make_step(*open_project(profile), dag, task, Run(run_id, cause, asked, dry_run, offline, due), try_number)
     die_on_interrupt_if_needed(ready.services)
-    outcome = run_for_worker(ready, code_version) if code_version else with_alerts(ready, run_step(ready))
+    outcome = (
+        run_for_worker(ready, code_version, with_attention) if code_version else with_alerts(ready, run_step(ready))
+    )
     say(f"skipped: {outcome.message}" if outcome.is_skipped else outcome.message)
     if not code_version:
         tell_airflow(ready.project, profile, [outcome])

@@ -7,11 +7,12 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from headwater.cli.printing import fail, say, text
-from headwater.cli.rows import as_json, print_table, spell
+from headwater.cli.rows import print_json, print_table
 from headwater.errors import count, first_few
 from headwater.preview.documents import CollectionChange
 from headwater.preview.summary import CheckResult, Summary
 from headwater.preview.tables import Example, Move, TableChange
+from headwater.reports.spelling import spell
 from headwater.warehouse.tables import pending_name
 
 _MOST_COLUMNS = 6
@@ -38,7 +39,7 @@ class _Section:
 
 def print_preview(summary: Summary, output: str) -> None:
     if output == "json":
-        print(as_json(asdict(summary)))
+        print_json(asdict(summary))
     elif output == "markdown":
         print("\n\n".join(_markdown(summary)))
     else:

@@ -1,15 +1,16 @@
 """The commands that only look."""
 
 import json
+from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from headwater.cli.app import AsJson, Offline, Output, ProfileName, open_project
+from headwater.cli.app import AsJson, Offline, Output, ProfileName, open_project, read_project
 from headwater.cli.printing import note, say
-from headwater.errors import DataError, UsageError
+from headwater.errors import DataError, ProjectError, UsageError
 
 commands = typer.Typer(rich_help_panel="Look")
 
@@ -67,22 +68,22 @@ def doc(path: str, profile: ProfileName = "local") -> None:
 
 
 @commands.command()
-def status(profile: ProfileName = "local", as_json: AsJson = False) -> None:
+def status(profile: ProfileName = "local", as_json: AsJson = False, offline: Offline = False) -> None:
     """Show each unit's release and age, whether it is stale or held, and why."""
     from headwater.cli.status import print_status
     from headwater.reports.status import read_status
 
-    print_status(read_status(*open_project(profile)), as_json=as_json)
+    print_status(read_status(*open_project(profile), is_offline=offline), as_json=as_json)
 
 
 @commands.command()
 def watch(profile: ProfileName = "local", offline: Offline = False) -> None:
-    """Look once for what is late, broken or lost, and alert on it, as the DAG watch_freshness does."""
-    from headwater.reports.watch import watch as look
+    """Look once for what needs attention, and alert on it, as the DAG watch_freshness does."""
+    from headwater.reports import watch as watching
 
-    found = look(*open_project(profile), is_offline=offline)
-    say("\n".join(f"{unit}: {why}" for unit, why in found.items()) or "Nothing is late or lost.")
-    raise typer.Exit(int(bool(found)))
+    found = watching.watch(*open_project(profile), is_offline=offline)
+    say(watching.summary(found))
+    raise typer.Exit(int(any(each.needs_attention for each in found)))
 
 
 @commands.command()
@@ -129,14 +130,77 @@ def diff(
 
 
 @commands.command()
+def lineage(name: Annotated[str, typer.Argument(metavar="TABLE[.COLUMN]")], as_json: AsJson = False) -> None:
+    """Show what a table or a column comes from, and what depends on it, on to the served fields."""
+    from headwater.cli.lineage import print_related
+    from headwater.cli.rows import print_json
+    from headwater.lineage.catalog import read_catalog
+    from headwater.lineage.graph import related_to
+    from headwater.warehouse.binding import bind_project
+
+    project = read_project()
+    catalog = read_catalog(project)
+    if project.problems or not all(each.columns for each in catalog.values()):  # or it would leave something out
+        raise ProjectError(*project.problems, *bind_project(project)[1])
+    related = related_to(catalog, name)
+    if as_json:
+        print_json(asdict(related))
+    else:
+        print_related(related)
+
+
+@commands.command()
+def why(
+    table: str,
+    values: Annotated[list[str], typer.Argument(metavar="COLUMN=VALUE...")],
+    profile: ProfileName = "local",
+    as_json: AsJson = False,
+) -> None:
+    """Show a row's versions and their causes, and the rows behind it, back to file and line."""
+    from headwater.cli.lineage import print_story
+    from headwater.cli.rows import print_json
+    from headwater.lineage.why import stories
+    from headwater.running.opening import open_ledger
+
+    project, services = open_project(profile)
+    with open_ledger(project, services) as db:
+        found = stories(db, project, services, table, values)
+    if as_json:
+        print_json(list(map(asdict, found)))
+        return
+    for at, story in enumerate(found):
+        if at:
+            say("")
+        print_story(story)
+
+
+@commands.command()
+def failing(table: str, profile: ProfileName = "local", output: Output = "table") -> None:
+    """Show all the rows that fail a table's checks, the worst first."""
+    from headwater.cli.rows import print_rows
+    from headwater.reports.failing import read_failing
+    from headwater.reports.history import unit_of
+    from headwater.running.opening import open_ledger
+
+    project, services = open_project(profile)
+    with open_ledger(project, services) as db:
+        columns, rows = read_failing(db, services, unit_of(db, project, table), table)
+    if not rows:
+        note(f"No rows of {table} have failed a check in the last run of its DAG.")
+    if rows or output == "json":
+        print_rows(columns, rows, output)
+
+
+@commands.command()
 def report(
     file: Annotated[Path | None, typer.Argument(help="Default: data/report.html.")] = None,
     profile: ProfileName = "local",
+    offline: Offline = False,
 ) -> None:
     """Write the dashboard as one file, which needs no server and no network."""
-    from headwater.dashboard.page import write_report
+    from headwater.dashboard.report import write_report
 
-    written, errors = write_report(*open_project(profile), profile, file)
+    written, errors = write_report(*open_project(profile), profile, file, is_offline=offline)
     say(f"Wrote {written}.")
     if errors:
         raise DataError("\n".join(["Part of it could not be read:", *errors]))

@@ -1,12 +1,11 @@
 """Prints a query's rows as a table, CSV or JSON."""
 
-import csv
 import json
 import math
 import sys
 from collections.abc import Callable, Sequence
 from datetime import date, time
-from decimal import Decimal
+from functools import partial
 from typing import Any
 
 from rich import box
@@ -15,20 +14,25 @@ from rich.table import Column, Table
 
 from headwater.cli.printing import note, text
 from headwater.errors import UsageError
+from headwater.reports.spelling import is_number, spell, write_csv
 
 TABLE_ROWS = 1000
 Rows = Sequence[Sequence[Any]]
 
 
 def print_rows(columns: list[str], rows: Rows, output: str) -> None:
-    printers: dict[str, Callable[[list[str], Rows], None]] = {"table": print_table, "csv": _csv, "json": _json}
+    printers: dict[str, Callable[[list[str], Rows], None]] = {
+        "table": print_table,
+        "csv": partial(write_csv, sys.stdout),
+        "json": _json,
+    }
     printers[output](columns, rows)
 
 
 def print_table(columns: list[str], rows: Rows, /, limit: int | None = TABLE_ROWS, indent: int = 0) -> None:
     shown = rows[:limit]
-    is_number = [any(_is_number(row[at]) for row in shown) for at in range(len(columns))]
-    headers = (Column(text(name), justify="right" if is_number[at] else "left") for at, name in enumerate(columns))
+    are_numbers = [any(is_number(row[at]) for row in shown) for at in range(len(columns))]
+    headers = (Column(text(name), justify="right" if are_numbers[at] else "left") for at, name in enumerate(columns))
     table = Table(*headers, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for row in shown:
         table.add_row(*(text(spell(each), "dim" if each is None else "") for each in row))
@@ -40,38 +44,15 @@ def print_table(columns: list[str], rows: Rows, /, limit: int | None = TABLE_ROW
         note(f"The first {len(shown):,} of {len(rows):,} rows. Use --format csv for all.")
 
 
-def _is_number(value: object) -> bool:
-    return isinstance(value, int | float | Decimal) and not isinstance(value, bool)
-
-
-def spell(value: object) -> str:
-    if value is None:
-        return "null"
-    return f"{value:.13g}" if isinstance(value, float) else str(value)
-
-
-def _csv(columns: list[str], rows: Rows) -> None:
-    csv.writer(sys.stdout, lineterminator="\n").writerows(map(_inert, row) for row in (columns, *rows))
-
-
-def _inert(value: object) -> object:
-    """A spreadsheet would run text that starts like a formula.
-
-    >>> _inert("=1+1"), _inert(-1)
-    ("'=1+1", -1)
-    """
-    return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
-
-
 def _json(columns: list[str], rows: Rows) -> None:
     if twice := [name for name in columns if columns.count(name) > 1]:
         raise UsageError(f"two columns are named '{twice[0]}', and a JSON object can hold only one. Rename one.")
     records = [{name: _finite(value) for name, value in zip(columns, row, strict=True)} for row in rows]
-    print(as_json(records))
+    print_json(records)
 
 
-def as_json(value: object) -> str:
-    return json.dumps(value, indent=2, ensure_ascii=False, default=_spelled)
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2, ensure_ascii=False, default=_spelled))
 
 
 def _finite(value: object) -> object:

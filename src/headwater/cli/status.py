@@ -2,7 +2,6 @@
 
 import json
 import textwrap
-from dataclasses import asdict
 
 from rich.text import Text
 
@@ -22,7 +21,7 @@ def print_status(units: list[UnitStatus], *, as_json: bool) -> None:
     for each in units:
         at = each.released_at
         age = f"release {each.release}, {spell_duration(now() - at)} ago" if at else "no release"
-        state = text(f"{each.state:<8}", _STYLES.get(each.state, "yellow"))
+        state = text(f"{each.state:<8}", _STYLES.get(each.state, "yellow" if each.needs_attention else ""))
         out.print(Text("  ").join([text(f"{each.unit:<{width}}", "bold"), state, text(age)]), soft_wrap=True)
         for lines, style in ((each.reasons, ""), (each.notices, "dim")):
             for line in lines:
@@ -31,7 +30,7 @@ def print_status(units: list[UnitStatus], *, as_json: bool) -> None:
 
 def _record(status: UnitStatus) -> dict[str, object]:
     at = status.released_at
-    return asdict(status) | {
+    return status.as_record() | {
         "released_at": f"{at.isoformat(timespec='seconds')}Z" if at else None,
         "age_seconds": round((now() - at).total_seconds()) if at else None,
     }

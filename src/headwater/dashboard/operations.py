@@ -1,6 +1,6 @@
 """What the dashboard shows of the pipeline: `status`, and the views of the schema `metrics`."""
 
-from dataclasses import asdict
+from collections.abc import Iterator
 from typing import Any
 
 from headwater.project.loading import Project
@@ -12,28 +12,31 @@ from headwater.services.profile import Services
 from headwater.warehouse.engine import Transaction, quote_all
 
 Record = dict[str, Any]
-_WAIT_SECONDS = 15
+WAIT_SECONDS = 15
+"""For an embedded warehouse that a task has open."""
 _RELEASES = 60
 """Of each unit."""
 _ROWS = 50
+_ROWS_OF_A_FILE = 5
+_RELEASE = "unit release run_id committed_at cause duration_seconds row_count added_count changed_count removed_count"
 _NEWEST_CHECKS = """
     join (select unit as u, table_name as t, max(release) as r from metrics.checks group by unit, table_name) as newest
     on newest.u = unit and newest.t = table_name and newest.r = release
 """
 
 
-def read_operations(project: Project, services: Services) -> Record:
-    with open_current_ledger(project, services, _WAIT_SECONDS) as db:
-        releases = "unit release committed_at cause duration_seconds row_count added_count changed_count removed_count"
+def read_operations(project: Project, services: Services, *, is_offline: bool) -> Record:
+    with open_current_ledger(project, services, WAIT_SECONDS) as db:
+        units = statuses(db, project, services, is_offline=is_offline)
         checks = _records(db, "unit table_name check_name outcome", f"metrics.checks {_NEWEST_CHECKS}")
         return {
-            "units": [asdict(each) | _place(project, each.unit) for each in statuses(db, project, services)],
-            "releases": _newest(db, releases, "metrics.releases", "partition by unit order by release desc", _RELEASES),
+            "units": [each.as_record() | _place(project, each.unit) for each in units],
+            "releases": _newest(db, _RELEASE, "metrics.releases", "partition by unit order by release desc", _RELEASES),
             "rates": _records(db, "unit run_count failed_run_count retried_run_count", "metrics.units"),
             "failures": _newest(
-                db, "unit task message failed_at resolved_at", "metrics.failures", "order by failed_at desc"
+                db, "unit run_id task message failed_at resolved_at", "metrics.failures", "order by failed_at desc"
             ),
-            "checks": [each for each in checks if each["table_name"] in project.owners],
+            "checks": [each for each in checks if _is_in_project(project, each)],
             "quarantine": [each for unit in project.sources for each in _quarantine(db, unit)],
             "publications": _newest(
                 db,
@@ -44,12 +47,19 @@ def read_operations(project: Project, services: Services) -> Record:
         }
 
 
+def _is_in_project(project: Project, check: Record) -> bool:
+    """dbt's tests are recorded for their unit as a whole."""
+    return check["unit"] in project.units if check["table_name"] == "dbt" else check["table_name"] in project.owners
+
+
 def _place(project: Project, name: str) -> Record:
     """Where the unit stands in the lineage. A broken or retired one is known by its name alone."""
     unit: Unit | None = project.units.get(name)
     layers = {"ingest_": "bronze", "serve_": "serving"}
     layer = next((layer for start, layer in layers.items() if name.startswith(start)), name.rpartition("_")[2])
-    return {"layer": layer, "upstream": project.upstream(unit) if unit else []}
+    if unit is None:
+        return {"layer": layer, "upstream": [], "description": ""}
+    return {"layer": layer, "upstream": project.upstream(unit), "description": unit.description}
 
 
 def _records(db: Transaction, columns: str, source: str) -> list[Record]:
@@ -62,11 +72,18 @@ def _newest(db: Transaction, columns: str, source: str, window: str, limit: int 
     return _records(db, columns, f"{numbered} where place <= {limit} order by place")
 
 
-def _quarantine(db: Transaction, unit: IngestionUnit) -> list[Record]:
-    stored = states.of_release(db, unit.name, ledger.newest_number(db, unit.name)).values()
-    columns, order = "file line reason row_values", "order by delivery desc, line"
-    return [
-        {"table": each.name, "count": each.rows, "rows": _newest(db, columns, f"({each.select()})", order)}
-        for each in stored
-        if each.name.startswith("quarantine.") and each.rows
-    ]
+def _quarantine(db: Transaction, unit: IngestionUnit) -> Iterator[Record]:
+    """A few rows of each of the newest files, so that one bad file hides no other."""
+    for state in states.of_release(db, unit.name, ledger.newest_number(db, unit.name)).values():
+        if not state.name.startswith("quarantine.") or not state.rows:
+            continue
+        of_file = 'over (partition by q."file")'
+        counted = f"""
+            select q.*, count(*) {of_file} as file_count, max(delivery) {of_file} as newest,
+                row_number() over (partition by q."file" order by delivery desc, line) as in_file
+            from ({state.select()}) as q
+        """
+        ranked = f'(select c.*, dense_rank() over (order by newest desc, c."file") as place from ({counted}) as c) as t'
+        chosen = f"{ranked} where place <= {_ROWS} and in_file <= {_ROWS_OF_A_FILE} order by place, in_file"
+        rows = _records(db, "file file_count line reason row_values", chosen)
+        yield {"unit": unit.name, "table": state.name, "count": state.rows, "rows": rows}

@@ -128,9 +128,9 @@ def _store(db: Transaction, release: Release, unit: DbtUnit, name: str, relation
     if db.rows(f"select count(*) from ({rows} except select * from {quote_table(pending)}) as altered")[0][0]:
         raise DataError(f"{unit.path}:{line}: {relation} has values that these types would alter. Declare dbt's own.")
 
-    own = TableChecks(table, unit.path, key_checks(table, output.key, unit.path, line))
+    own = TableChecks(table, unit.path, key_checks(table, output.key, unit.path, line), output.key)
     queries = checks.check_queries(own, whole(pending, output.columns), {})
-    if failures := checks.run_checks(db.records, table, queries, checks.Past()).failures:
+    if failures := checks.run_checks(db.records, own, queries, checks.Past()).failures:
         where = f"Readers still see the last release. dbt's rows are in {relation}."
         raise DataError("\n".join([*(each.message for each in failures), where]))
     before = states.of_table(db, unit.name, release.release - 1, table)

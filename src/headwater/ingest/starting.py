@@ -96,6 +96,10 @@ def _without_fetching(db: Transaction, step: Step[IngestionUnit], intent: Intent
         return Outcome(
             f"would {also}load again from the stage {_listed(log.history(first).deliveries)}", is_skipped=True
         )
+    if step.run.is_dry_run and isinstance(intent, Build):
+        return Outcome(
+            "would fetch, and load what is new. `headwater preview` shows what that changes", is_skipped=True
+        )
     if isinstance(intent, Replay) and not head.through and not head.was_released:
         return Outcome("the stage has nothing of it", is_skipped=True)
     if isinstance(intent, Build) and not head.through and _is_left_out(step):

@@ -1,25 +1,22 @@
 """Reads the test files, and gives each value the type of its column."""
 
-import math
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from datetime import date, datetime
-from decimal import Decimal
 from pathlib import PurePosixPath
 from typing import Any
 
 from headwater.errors import Problem, ProjectError, suggest
-from headwater.project.columns import BOOLEANS, Columns, decimal_size
+from headwater.project.columns import Columns
 from headwater.project.files import YAML_SUFFIXES, find_files, read_text
 from headwater.project.loading import Project
 from headwater.project.model_tests import SUFFIXES, ModelTest, Rows
 from headwater.project.models import Model
 from headwater.project.queries import tables_read
 from headwater.project.spec import Location, Origin, checked, read_yaml
+from headwater.project.values import parse_value
 
 Row = dict[str, Any]
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d{1,3})?", re.IGNORECASE | re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -104,36 +101,6 @@ def _value(table: str, columns: Columns, column: str, text: str | None) -> objec
         return parse_value(text, columns[column])
     except (ValueError, KeyError):
         raise ValueError(f"{column} is {columns[column]}, and {text!r} is not.") from None
-
-
-def parse_value(text: str, kind: str) -> object:
-    """It rounds nothing. Raises ValueError or KeyError.
-
-    >>> parse_value("1.50", "decimal(4,1)"), parse_value("2024-01-31", "timestamp")
-    (Decimal('1.50'), datetime.datetime(2024, 1, 31, 0, 0))
-    """
-    match kind:
-        case "text":
-            return text.encode("utf-16", "surrogatepass").decode("utf-16")  # JSON writes an emoji as two escapes
-        case "boolean":
-            return BOOLEANS[text.lower()]
-        case "date":
-            return date.fromisoformat(text)
-        case "timestamp" if not (moment := datetime.fromisoformat(text)).tzinfo:
-            return moment
-        case "double" if _NUMBER.fullmatch(text) and math.isfinite(float(text)):
-            return float(text)
-        case "integer" if re.fullmatch(r"[-+]?[0-9]+", text) and -(2**63) <= int(text) < 2**63:
-            return int(text)
-        case _ if kind.startswith("decimal") and _NUMBER.fullmatch(text) and _fits(Decimal(text), *decimal_size(kind)):
-            return Decimal(text)
-    raise ValueError(text)
-
-
-def _fits(number: Decimal, precision: int, scale: int) -> bool:
-    numerator, denominator = number.as_integer_ratio()
-    units, rest = divmod(abs(numerator) * 10**scale, denominator)
-    return bool(not rest and units < 10**precision)
 
 
 def problems_in_tests(project: Project, columns: Mapping[str, Columns]) -> list[Problem]:

@@ -61,8 +61,9 @@ class AirflowApi:
     def set_paused(self, dag: str, is_paused: bool) -> None:
         self.call("PATCH", f"/dags/{dag}", json={"is_paused": is_paused})
 
-    def trigger(self, dag: str, **conf: object) -> Record:
-        return self.call("POST", f"/dags/{dag}/dagRuns", json={"logical_date": None, "conf": conf}) or {}
+    def trigger(self, dag: str, run_id: str | None = None, /, **conf: object) -> Record:
+        body = {"dag_run_id": run_id, "logical_date": None, "conf": conf}
+        return self.call("POST", f"/dags/{dag}/dagRuns", json=body) or {}
 
     def emit(self, events: Mapping[str, Mapping[str, Any]]) -> None:
         """An event for each of these Assets that Airflow knows."""

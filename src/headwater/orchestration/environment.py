@@ -1,7 +1,11 @@
 """How a worker finds its project and its profile. DAG files import this, so it loads nothing else."""
 
 import os
+from datetime import UTC, datetime
 from pathlib import Path
+
+FILE_DROP = "file_drop"
+"""Starts the id of a run that `up` began for a change in a source's folder."""
 
 
 def profile_name() -> str:
@@ -18,3 +22,7 @@ def project_root(dags_folder: Path) -> Path:
 
 def dags_folder_of(dag_file: str) -> Path:
     return Path(dag_file).parents[1]
+
+
+def run_id_for(purpose: str) -> str:
+    return f"{purpose}__{datetime.now(UTC).isoformat()}"

@@ -5,7 +5,7 @@ import os
 import secrets
 import socket
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -63,21 +63,27 @@ def local_airflow(
     is_offline: bool = False,
     starts_paused: bool = False,
     slots: int = 3,
+    prefix: str = "",
+    settings: Mapping[str, str] = {},
 ) -> Iterator[LocalAirflow]:
-    """Yields once Airflow knows every DAG and has the settings of airflow_settings.yaml. Port 0 is any free one."""
-    settings = load_airflow_settings(project.root)
+    """Yields once Airflow knows every DAG and has the settings of airflow_settings.yaml. Port 0 is any free one.
+
+    `prefix` is the path that it is served under, and `settings` are more of Airflow's own variables.
+    """
+    declared = load_airflow_settings(project.root)
     home = project.root / airflow_home(profile)
     with only_airflow(project, profile):
         home.mkdir(exist_ok=True)
         home.chmod(0o700)  # Airflow leaves its password file and keys readable by all
         (home / _ADDRESS).unlink(missing_ok=True)
         port = _free_port(port)
-        url = f"http://{HOST}:{port}"
-        environment = _environment(project.root, home, port) | {
+        url = f"http://{HOST}:{port}{prefix}"
+        environment = _environment(project.root, home, port, url) | {
             "HEADWATER_PROFILE": profile,
             "HEADWATER_OFFLINE": "1" if is_offline else "",
             "AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION": str(starts_paused),
             "AIRFLOW__CORE__PARALLELISM": str(slots),
+            **settings,
         }
         with (
             supervised(home, environment) as processes,
@@ -85,13 +91,13 @@ def local_airflow(
         ):
             processes.start("migration", "-m", "airflow", "db", "migrate")
             processes.finish("migration")
-            processes.start("api-server", "-m", "airflow", "api-server")
+            processes.start("api-server", "-m", "headwater.orchestration.api_server")
             processes.start("dag-processor", "-m", "airflow", "dag-processor")
             processes.start("scheduler", "-m", "headwater.orchestration.scheduler")
 
             airflow = LocalAirflow(api, processes)
             airflow.wait_until(lambda: _is_listening(port), "Airflow's API")
-            api.apply(settings)
+            api.apply(declared)
             airflow.wait_until(lambda: project.units.keys() <= api.dags().keys(), "Airflow to read dags/")
             (home / _ADDRESS).write_text(url, encoding="utf-8")
             yield airflow
@@ -112,9 +118,8 @@ def running_airflow(project: Project, profile: str) -> AirflowApi | None:
     return AirflowApi((home / _ADDRESS).read_text(encoding="utf-8"), _USER, _password(home))
 
 
-def _environment(root: Path, home: Path, port: int) -> dict[str, str]:
+def _environment(root: Path, home: Path, port: int, url: str) -> dict[str, str]:
     """The user's own Airflow settings are left out: they may name another Airflow's database."""
-    url = f"http://{HOST}:{port}"
     config: dict[str, dict[str, object]] = {
         "core": {
             "dags_folder": root / "dags",

@@ -1,38 +1,67 @@
 """What a rendered DAG file imports. Every task parses its file again, so this module loads nothing heavy."""
 
+import json
 from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
 from typing import Any
 
-from airflow.sdk import Asset, BaseOperator, Context, ExceptionRetryPolicy, Param, RetryAction, RetryRule, SkipMixin
-from airflow.sdk.exceptions import AirflowSkipException
+from airflow.sdk import (
+    DAG,
+    Asset,
+    BaseOperator,
+    Context,
+    ExceptionRetryPolicy,
+    Param,
+    RetryAction,
+    RetryRule,
+    SkipMixin,
+)
 
 from headwater.errors import TerminalError
-from headwater.orchestration.environment import is_offline
 
 RETRY_PASSING_FAULTS = ExceptionRetryPolicy(
     rules=[RetryRule(TerminalError, RetryAction.FAIL, reason="The same data and code would fail again")]
 )
 
 
+@cache
 def asset(name: str) -> Asset:
     """Has no URI of its own: where a table lives goes in each event, so its history survives a move."""
     return Asset(name, group=name.partition(".")[0] if "/" not in name else "documents")
 
 
+def describe(dag: DAG, dag_file: str) -> None:
+    """Gives the DAG, its tasks and its Assets what `headwater render` has written beside its file."""
+    try:
+        written = json.loads(Path(dag_file).with_suffix(".json").read_bytes())
+    except FileNotFoundError:
+        return  # it runs as well without
+    dag.doc_md = written["doc"]
+    for name, doc in written["tasks"].items():
+        if isinstance(task := dag.task_dict.get(name), BaseOperator):
+            task.doc_md = doc
+    for name, extra in written["assets"].items():
+        asset(name).extra = extra
+
+
 def trigger_form(*, is_source: bool = False, is_dbt: bool = False) -> dict[str, Param]:
     """The fields of Airflow's trigger form, which do what the commands of the same names do."""
-    actions = [
-        "run",
-        "rollback",
-        "resume",
-        "replay",
-        *(["backfill"] if is_source else []),
-        *([] if is_dbt else ["accept"]),
-    ]
+    actions = {
+        "run": "run: fetch again, and load what is new" if is_source else "run: build everything again",
+        "rollback": "rollback: go back to a release, and hold the DAG there",
+        "resume": "resume: end a hold, and catch up",
+        "replay": "replay: load again from the stage" if is_source else "replay: build the last days again",
+    }
+    if is_source:
+        actions["backfill"] = "backfill: fetch a range of days"
+    if not is_dbt:
+        actions["accept"] = "accept: let through what was doubted"
     number: dict[str, Any] = {"type": ["null", "integer"], "minimum": 1}
+    releases = "For a rollback. This DAG's Headwater tab lists its releases, and so does `headwater history`."
     form = {
-        "action": Param("run", "A rollback holds the DAG until it is resumed.", title="Action", enum=actions),
-        "to_release": Param(None, "For a rollback. `headwater history` lists them.", title="To release", **number),
+        "action": Param("run", title="Action", enum=list(actions), values_display=actions),
+        "to_release": Param(None, releases, title="To release", **number),
         "days": Param(None, "For a replay. Leave it empty for all.", title="Days", **number),
     }
     for name, help_text in (("from", "its first day"), ("to", "its last day")) if is_source else ():
@@ -53,22 +82,19 @@ class StepOperator(BaseOperator):
     """Runs `headwater step DAG TASK`: in the task's own process, or as the profile's Cloud Run job."""
 
     ui_color = "#d7eef2"
+    lineage: Any = None
+    """For OpenLineage, once it has run."""
 
     def execute(self, context: Context) -> Any:
-        from headwater.orchestration.tasks import run_step_of
+        from headwater.orchestration.tasks import execute_step
 
-        outcome = run_step_of(self, context)
-        if outcome.is_skipped:
-            raise AirflowSkipException(outcome.message)
-        (self.log.warning if outcome.is_warning else self.log.info)("%s", outcome.message)
-        for outlet in self.outlets:
-            context["outlet_events"][outlet].extra = dict(outcome.events.get(outlet.name, {}))
-        if outcome.metrics:
-            context["ti"].xcom_push("metrics", dict(outcome.metrics))
-        self.leave_out(context, outcome.skips)
+        execute_step(self, context)
 
     def leave_out(self, context: Context, tasks: Sequence[str]) -> None:
         """A task that is not left out finds by itself that it has nothing to do."""
+
+    def get_openlineage_facets_on_complete(self, task_instance: object) -> Any:
+        return self.lineage
 
 
 class BranchStepOperator(StepOperator, SkipMixin):
@@ -104,11 +130,9 @@ class WatchOperator(BaseOperator):
     ui_color = "#d7eef2"
 
     def execute(self, context: Context) -> Any:
-        from headwater.orchestration.tasks import open_project
-        from headwater.reports.watch import watch
+        from headwater.orchestration.tasks import execute_watch
 
-        found = watch(*open_project(self), is_offline=is_offline())
-        self.log.info("%s", "\n".join(f"{unit}: {why}" for unit, why in found.items()) or "Nothing is late or lost.")
+        execute_watch(self)
 
 
 def report_failure(context: Context) -> None:

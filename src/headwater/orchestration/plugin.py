@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 from airflow.plugins_manager import AirflowPlugin
 from airflow.sdk.configuration import conf
 
-from headwater.orchestration.backfill_form import RequireBackfillFields
+from headwater.orchestration.forms import FormGuard
 
 PREFIX = "/headwater"
 
@@ -18,15 +18,25 @@ class Dashboard:
         await app(scope, receive, send)
 
 
+def airflow_path() -> str:
+    return urlsplit(conf.get("api", "base_url", fallback="") or "").path.rstrip("/")
+
+
+def _view(destination: str, route: str, query: str = "") -> dict[str, str]:
+    return {
+        "name": "Headwater",
+        "href": f"{airflow_path()}{PREFIX}/{query}",
+        "url_route": route,
+        "destination": destination,
+    }
+
+
 class HeadwaterPlugin(AirflowPlugin):
     name = "headwater"
     fastapi_apps = [{"name": "Headwater", "app": Dashboard(), "url_prefix": PREFIX}]  # noqa: RUF012
-    fastapi_root_middlewares = [{"name": "Headwater", "middleware": RequireBackfillFields}]  # noqa: RUF012
+    fastapi_root_middlewares = [{"name": "Headwater", "middleware": FormGuard}]  # noqa: RUF012
     external_views = [  # noqa: RUF012
-        {
-            "name": "Headwater",
-            "href": f"{urlsplit(conf.get('api', 'base_url', fallback='') or '').path.rstrip('/')}{PREFIX}/",
-            "url_route": "headwater",
-            "destination": "nav",
-        }
+        _view("nav", "headwater"),
+        _view("dag", "headwater_dag", "?dag={DAG_ID}"),
+        _view("task_instance", "headwater_task", "?dag={DAG_ID}&task={TASK_ID}"),
     ]

@@ -6,6 +6,8 @@ from datetime import date
 from pathlib import Path
 
 from headwater.errors import UsageError
+from headwater.lineage.catalog import read_catalog
+from headwater.orchestration.descriptions import descriptions
 from headwater.project.loading import Project
 from headwater.project.settings import SETTINGS_FILE, WATCH_DAG, DagDefaults
 from headwater.project.sources import AirflowOverrides
@@ -49,6 +51,7 @@ with DAG(
 
 # After the tasks, or each would get a copy of the form for Airflow to validate at every parse.
 dag.params.update(trigger_form({form}))
+describe(dag, __file__)
 """
 
 _WATCH_TEMPLATE = """\
@@ -77,9 +80,18 @@ with DAG(
     WatchOperator(task_id="watch")
 """
 
+_MISTAKES_TEMPLATE = """\
+{mark}, so that Airflow shows an import error in the place of each DAG that is missing.
+from airflow.sdk.exceptions import AirflowException
+
+raise AirflowException(
+    "These files have mistakes, so their DAGs were not rendered:\\n"
+{lines})
+"""
+
 
 def render_all(project: Project) -> dict[str, str]:
-    """Each sound unit's file, by its path below dags/."""
+    """Each sound unit's two files, by their paths below dags/."""
     defaults = project.settings.dags
     watch = _WATCH_TEMPLATE.format(
         mark=MARK,
@@ -91,14 +103,28 @@ def render_all(project: Project) -> dict[str, str]:
         defaults=defaults,
     )
     files = {f"{unit.kind}/{unit.name}.py": render(unit, defaults) for unit in project.units.values()}
-    return files | {f"monitoring/{WATCH_DAG}.py": watch}
+    catalog = read_catalog(project)
+    for unit in project.units.values():
+        written = {"from": f"{MARK} from {unit.path}", **descriptions(project, catalog, unit)}
+        files[f"{unit.kind}/{unit.name}.json"] = json.dumps(written, indent=1, ensure_ascii=False) + "\n"
+    return files | {f"monitoring/{WATCH_DAG}.py": watch} | _mistakes(project)
+
+
+def _mistakes(project: Project) -> dict[str, str]:
+    """A unit that has a DAG shows its mistake when that runs. Any other would show nowhere in Airflow."""
+    rendered = {file.stem for file in project.root.glob("dags/*/*.py")}
+    problems = dict.fromkeys(str(each) for name in project.broken.keys() - rendered for each in project.broken[name])
+    if not problems:
+        return {}
+    lines = "".join(f"    {_literal(each + chr(10))}\n" for each in sorted(problems))
+    return {"monitoring/project_mistakes.py": _MISTAKES_TEMPLATE.format(mark=MARK, lines=lines)}
 
 
 def write_dags(project: Project) -> list[str]:
     """Returns the files that changed. A broken unit keeps its last file, and so its DAG."""
     folder = LocalFolder(project.root / "dags")
-    present = {each.name: folder.read(each.name) for each in folder.entries() if each.name.endswith(".py")}
-    ours = {name for name, content in present.items() if content.startswith(MARK.encode())}
+    present = {each.name: folder.read(each.name) for each in folder.entries() if each.name.endswith((".py", ".json"))}
+    ours = {name for name, content in present.items() if MARK.encode() in content[: len(MARK) + 20]}
     wanted = render_all(project)
     if foreign := sorted(wanted.keys() & present.keys() - ours):
         raise UsageError(f"dags/{foreign[0]} was not rendered, and is in the way. Rename it.")
@@ -150,7 +176,8 @@ def render(unit: Unit, defaults: DagDefaults) -> str:
         description=_literal(" ".join(unit.description.split())),
         schedule=schedule,
         operators=_one_a_line(
-            ["RETRY_PASSING_FAULTS", *sorted(operators), "asset", "report_failure", "trigger_form"], indent=4
+            ["RETRY_PASSING_FAULTS", *sorted(operators), "asset", "describe", "report_failure", "trigger_form"],
+            indent=4,
         ),
         dbt_import=dbt_import,
         form={IngestionUnit: "is_source=True", DbtUnit: "is_dbt=True"}.get(type(unit), ""),
@@ -189,6 +216,8 @@ def _task(unit: Unit, task: str) -> str:
     arguments = [f"task_id={_literal(task)}"]
     if inlets := _inlets(unit, task):
         arguments.append(f"inlets=[{_assets(inlets)}]")
+    if isinstance(unit, TransformUnit) and task in unit.models and (owner := unit.models[task].header.owner):
+        arguments.append(f"owner={_literal(owner)}")
     if isinstance(unit, DbtUnit) and task == "collect":  # a rollback skips dbt's tasks, and an idle plan skips all
         arguments.append('trigger_rule="none_failed_min_one_success"')
     if task == unit.last_task:
@@ -198,10 +227,13 @@ def _task(unit: Unit, task: str) -> str:
 
 
 def _inlets(unit: Unit, task: str) -> list[str]:
-    """Tables from other units. What a task reads from its own unit shows as an edge."""
+    """Tables from other units. What a task reads from its own unit shows as an edge.
+
+    Airflow follows lineage only from a task's inlets to that same task's outlets, so the last task has them all.
+    """
     if isinstance(unit, TransformUnit) and task in unit.models:
         return [table for table in unit.inputs if table in unit.models[task].reads]
-    return list(unit.inputs) if task in ("sync_gold", "dbt_build", "collect") else []
+    return list(unit.inputs) if task in ("sync_gold", "dbt_build", "collect", unit.last_task) else []
 
 
 def _edge(unit: Unit, task: str) -> str:

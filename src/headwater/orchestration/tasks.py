@@ -5,16 +5,23 @@ from pathlib import Path
 from typing import Any
 
 from airflow.sdk import BaseOperator, Context
+from airflow.sdk.exceptions import AirflowSkipException
 
-from headwater.errors import ActionError, OwnershipError, describe
+from headwater.errors import ActionError, NeedlessAction, NeedsAttention, OwnershipError, describe
+from headwater.orchestration import openlineage
 from headwater.orchestration.cloud_run import run_in_job
-from headwater.orchestration.environment import dags_folder_of, is_offline, profile_name, project_root
+from headwater.orchestration.environment import FILE_DROP, dags_folder_of, is_offline, profile_name, project_root
 from headwater.orchestration.hooks import HookConnections
+from headwater.orchestration.logs import plain_failures, say, show_sql
+from headwater.orchestration.metrics import send_lags, send_metrics
+from headwater.orchestration.operators import StepOperator
 from headwater.project.loading import Project, load_project
 from headwater.project.units import IngestionUnit, Unit
 from headwater.releases import form, incidents
 from headwater.releases.intent import Run, scheduled_interval
 from headwater.releases.step import NeedsCompute, Outcome, Step
+from headwater.reports.attention import with_attention
+from headwater.reports.watch import summary, watch
 from headwater.running import alerts
 from headwater.running.opening import open_ledger
 from headwater.running.runner import make_step, run_step, with_alerts
@@ -43,16 +50,49 @@ def run_of(context: Context, unit: Unit) -> Run:
         asked = form.intent_in_backfill(fields, scheduled_interval(unit.source.schedule, unit.source.timezone, due_at))
     else:
         asked = form.intent_in_backfill(fields, None)
+    if cause in _BY_HAND and dag_run.run_id.startswith(f"{FILE_DROP}__"):
+        cause = FILE_DROP
     return Run(dag_run.run_id, cause, asked, form.is_dry_run(fields), is_offline(), due_at)
 
 
-def run_step_of(task: BaseOperator, context: Context) -> Outcome:
+def execute_step(task: StepOperator, context: Context) -> None:
+    with plain_failures(task):
+        try:
+            outcome = run_step_of(task, context)
+        except NeedlessAction as error:
+            outcome = Outcome(str(error), is_skipped=True)
+        send_metrics(task.dag_id, outcome)
+        if outcome.attention and not task.depends_on_past:  # or it would keep out the very run that mends it
+            raise NeedsAttention(outcome.attention)
+    say(task, outcome.message, is_warning=outcome.is_warning)
+    if outcome.attention:
+        say(task, outcome.attention, is_warning=True)
+    if outcome.is_skipped:
+        raise AirflowSkipException
+    for outlet in task.outlets:
+        context["outlet_events"][outlet].extra = dict(outcome.events.get(outlet.name, {}))
+    if outcome.metrics:
+        context["ti"].xcom_push("metrics", dict(outcome.metrics))
+    task.leave_out(context, outcome.skips)
+
+
+def execute_watch(task: BaseOperator) -> None:
+    with plain_failures(task):
+        found = watch(*open_project(task), is_offline=is_offline())
+        send_lags(found)
+        if any(each.needs_attention for each in found):
+            raise NeedsAttention(summary(found))
+    say(task, summary(found))
+
+
+def run_step_of(task: StepOperator, context: Context) -> Outcome:
     project, services = open_project(task)
     run = run_of(context, project.unit(task.dag_id))
     step = make_step(project, services, task.dag_id, task.task_id, run, context["ti"].try_number)
     step.is_ledger_only = services.profile.cloud_run is not None
     if "dbt" in task.dag.task_group_dict:
         step.listing = Path(task.dag.fileloc).with_suffix(".jsonl")
+    show_sql(task, step)
     try:
         return with_alerts(step, _here_or_in_job(step, task, context))
     except OwnershipError:
@@ -60,18 +100,20 @@ def run_step_of(task: BaseOperator, context: Context) -> Outcome:
             raise
         # Airflow runs a backfill's intervals side by side, whatever the DAG's max_active_runs.
         return Outcome("another run took over, and loads what this one fetched", is_skipped=True)
+    finally:
+        task.lineage = openlineage.lineage_of(step)
 
 
 def _here_or_in_job(step: Step[Unit], task: BaseOperator, context: Context) -> Outcome:
-    with suppress(NeedsCompute):
-        return run_step(step)
+    with suppress(NeedsCompute), step.warehouse.session():
+        return with_attention(step, run_step(step))
     return run_in_job(step, profile_name(), context, task.execution_timeout)
 
 
 def alert_on_failure(context: Context) -> None:
     task, error = context["task"], context.get("exception")
-    if isinstance(error, ActionError | OwnershipError):
-        return  # the unit is well, or in another run's hands
+    if isinstance(error, ActionError | OwnershipError | NeedsAttention):
+        return  # the unit is well, is in another run's hands, or has had its alert
     project, services = open_project(task)
     why = describe(error) if isinstance(error, BaseException) else str(error or "it was stopped, or its process died.")
     alerts.report_failure(project, services, open_warehouse(services), task.dag_id, task.task_id, why)

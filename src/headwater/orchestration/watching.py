@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from headwater.dbt.listings import write_listings
 from headwater.errors import HeadwaterError
 from headwater.orchestration.api import AirflowApi
+from headwater.orchestration.environment import FILE_DROP, run_id_for
 from headwater.orchestration.rendering import write_dags
 from headwater.project.accepted import accepted_checksums
 from headwater.project.loading import Project, load_project
@@ -64,7 +65,8 @@ class Watcher:
             return  # a new source, which Airflow has yet to read
         # A queued run has not fetched yet, so it will see this change too.
         if not self.api.runs(unit.name, state=["queued"]):
-            self.api.trigger(unit.name, force=False)
+            is_first_look = unit.name not in self._handled
+            self.api.trigger(unit.name, None if is_first_look else run_id_for(FILE_DROP), force=False)
             log.info("Started %s.", unit.name)
         self._handled[unit.name] = self._seen[unit.name]
 

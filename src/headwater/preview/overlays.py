@@ -57,9 +57,9 @@ class DocumentsOverlay:
             return self.pinned[collection].get(name)
         return self.below.get(path) if self.below else None
 
-    def collection(self, path: str) -> dict[str, Document]:
+    def collection(self, path: str, limit: int | None = None) -> dict[str, Document]:
         found = {**self.as_served(path), **self._written.get(path, {})}
-        return {name: document for name, document in sorted(found.items()) if document is not None}
+        return dict([(name, document) for name, document in sorted(found.items()) if document is not None][:limit])
 
     def as_served(self, path: str) -> Mapping[str, Document]:
         """The collection, without what the preview has written."""

@@ -155,7 +155,7 @@ def _notices(db: Transaction, trial: Trial) -> Iterator[str]:
         if (
             isinstance(unit, ServingUnit)
             and (last := ledger.newest(db, unit.name))
-            and (held := prepared_by(db, last).held)
+            and (held := prepared_by(db, last).held_back)
         ):
             yield f"{unit.name} would leave these as they were last published, if ever: {first_few(held, 10)}."
         if hold := holds.of_unit(db, unit):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Any, Literal, NamedTuple, Self, cast
 
@@ -65,6 +65,12 @@ class RowCountChange(Spec):
             raise ValueError("row_count_change needs a `max_drop` or a `max_rise`.")
         return self
 
+    @property
+    def rule(self) -> str:
+        limits = {"fall": self.max_drop, "rise": self.max_rise}
+        moves = (f"{verb} by at most {limit * 100:g}%" for verb, limit in limits.items() if limit is not None)
+        return f"the number of rows may {' and '.join(moves)}"
+
     def allows(self, before: int, after: int) -> bool:
         """A table that was empty may grow to any size.
 
@@ -86,6 +92,14 @@ class Restated(Spec):
     max_share: Decimal | None = Field(None, ge=0, max_digits=30)
     """Of a number's last value."""
     allow_new_rows: bool = False
+
+    @property
+    def rule(self) -> str:
+        limits = [] if self.max_change is None else [f"{self.max_change:f}"]
+        limits += [] if self.max_share is None else [f"{float(self.max_share) * 100:g}%"]
+        what = f"{', '.join(self.columns)} of rows" if self.columns else "rows"
+        beyond = f" by more than {' or '.join(limits)}" if limits else ""
+        return f"{what} older than {self.older_than / timedelta(days=1):g} days may not change{beyond}"
 
 
 class CheckSpec(Spec):
@@ -124,6 +138,11 @@ class Check:
     is_by_row: bool = False
     """Whether its query is the table's rows, where one condition holds."""
     restated: Restated | None = None
+    rule: str = ""
+    """What it asks, with its limits."""
+    worst_first: str | None = None
+    """An order for the rows that fail it."""
+    is_users_query: bool = False
 
     @property
     def meaning(self) -> tuple[object, ...]:
@@ -137,6 +156,14 @@ class TableChecks(NamedTuple):
     path: str
     """The file that declares them."""
     checks: Sequence[Check]
+    key: Sequence[str]
+
+
+class _Spelled(NamedTuple):
+    name: str
+    rule: str
+    sql: str
+    worst_first: str | None = None
 
 
 def typed_literal(text: str, kind: str) -> exp.Expr:
@@ -177,9 +204,9 @@ def type_mistakes(check: Check, own: Columns, inputs: Mapping[str, Columns]) -> 
 
 
 def make_check(spec: CheckSpec, table: str, path: str, line: int) -> Check:
-    name, sql = _spelled_out(spec, _table(table))
+    spelled = _spelled_out(spec, _table(table))
     try:
-        query = parse_select(sql, path)
+        query = parse_select(spelled.sql, path)
     except ProjectError as error:
         raise ProjectError(*(Problem(path, line, each.message) for each in error.problems)) from None
     is_by_row = bool(spec.not_null or spec.range or spec.allowed or spec.expect) and not query.find(
@@ -189,7 +216,7 @@ def make_check(spec: CheckSpec, table: str, path: str, line: int) -> Check:
     is_warning = spec.severity == "warning"
     is_local = (is_by_row or spec.only_changed) and not is_warning and not spec.row_count_change
     return Check(
-        spec.name or name,
+        spec.name or spelled.name,
         line,
         query,
         is_warning,
@@ -199,6 +226,9 @@ def make_check(spec: CheckSpec, table: str, path: str, line: int) -> Check:
         spec.relationship,
         is_by_row,
         spec.restated,
+        rule=spelled.rule,
+        worst_first=_worst_of_condition(query) if spec.expect and is_by_row else spelled.worst_first,
+        is_users_query=bool(spec.sql),
     )
 
 
@@ -210,31 +240,64 @@ def key_checks(table: str, key: list[str], path: str, line: int) -> list[Check]:
     return [make_check(each, table, path, line) for each in specs]
 
 
-def _spelled_out(spec: CheckSpec, own: str) -> tuple[str, str]:
+def _spelled_out(spec: CheckSpec, own: str) -> _Spelled:
     rows = f"select * from {own} where"
     if spec.not_null:
-        nulls = " or ".join(f"{_column(name)} is null" for name in spec.not_null)
-        return f"not_null: {', '.join(spec.not_null)}", f"{rows} {nulls}"
+        nulls, names = " or ".join(f"{_column(name)} is null" for name in spec.not_null), ", ".join(spec.not_null)
+        return _Spelled(f"not_null: {names}", f"{names} must not be null", f"{rows} {nulls}")
     if spec.unique:
-        listed = ", ".join(map(_column, spec.unique))
+        listed, names = ", ".join(map(_column, spec.unique)), ", ".join(spec.unique)
         sql = f"select {listed}, count(*) as copies from {own} group by {listed} having count(*) > 1"
-        return f"unique: {', '.join(spec.unique)}", sql
+        return _Spelled(f"unique: {names}", f"no two rows may have the same {names}", sql, "copies desc")
     if spec.range:
-        bounds = {"<": spec.range.min, ">": spec.range.max}
-        column = _column(spec.range.column)
-        outside = [f"{column} {sign} {_bound(bound)}" for sign, bound in bounds.items() if bound is not None]
-        return f"range: {spec.range.column}", f"{rows} {' or '.join(outside)}"
+        return _spelled_range(spec.range, rows)
     if spec.allowed:
-        values = ", ".join(exp.Literal.string(each).sql(DIALECT) for each in spec.allowed.values)
-        return f"allowed: {spec.allowed.column}", f"{rows} {_column(spec.allowed.column)} not in ({values})"
+        column, values = (
+            spec.allowed.column,
+            ", ".join(exp.Literal.string(each).sql(DIALECT) for each in spec.allowed.values),
+        )
+        return _Spelled(
+            f"allowed: {column}", f"{column} must be one of {values}", f"{rows} {_column(column)} not in ({values})"
+        )
     if link := spec.relationship:
-        return f"relationship: {', '.join(link.columns)} to {link.to}", _orphans(link, own)
+        names = ", ".join(link.columns)
+        return _Spelled(
+            f"relationship: {names} to {link.to}", f"{names} must be found in {link.to}", _orphans(link, own)
+        )
     if spec.row_count_change:
-        return "row_count_change", f"select count(*) as row_count from {own}"
+        return _Spelled("row_count_change", spec.row_count_change.rule, f"select count(*) as row_count from {own}")
     if spec.restated:
         named = dict.fromkeys([spec.restated.date, *(spec.restated.columns or ())])
-        return "restated", f"select {', '.join(map(_column, named))} from {own}"
-    return spec.expect or "sql", f"{rows} not ({spec.expect}\n)" if spec.expect else spec.sql or ""
+        return _Spelled("restated", spec.restated.rule, f"select {', '.join(map(_column, named))} from {own}")
+    if spec.expect:
+        return _Spelled(spec.expect, f"{' '.join(spec.expect.split())} must hold", f"{rows} not ({spec.expect}\n)")
+    return _Spelled("sql", "its query must return no rows", spec.sql or "")
+
+
+def _spelled_range(limits: Range, rows: str) -> _Spelled:
+    column = _column(limits.column)
+    low, high = (None if each is None else _bound(each) for each in (limits.min, limits.max))
+    outside = [f"{column} {sign} {bound}" for sign, bound in (("<", low), (">", high)) if bound]
+    within = [f"at {word} {bound}" for word, bound in (("least", low), ("most", high)) if bound]
+    if low and high and isinstance(limits.min, float):
+        worst_first = f"abs({column} - ({low} + {high}) / 2) desc"
+    else:
+        worst_first = f"{column} desc" if high else column
+    rule = f"{limits.column} must be {' and '.join(within)}"
+    return _Spelled(f"range: {limits.column}", rule, f"{rows} {' or '.join(outside)}", worst_first)
+
+
+def _worst_of_condition(query: exp.Query) -> str | None:
+    """For `expect: price < 1000`, the rows that are furthest from it."""
+    negation = query.args["where"].this if query.args.get("where") else None
+    condition = negation.this.unnest() if isinstance(negation, exp.Not) else None
+    if isinstance(condition, exp.LT | exp.LTE | exp.GT | exp.GTE) and not condition.expression.find(
+        exp.Column, exp.Query
+    ):
+        is_upper_limit = isinstance(condition, exp.LT | exp.LTE)
+        has_plain_names = all(not each.table for each in condition.find_all(exp.Column))
+        return f"{condition.this.sql(DIALECT)} {'desc' if is_upper_limit else 'asc'}" if has_plain_names else None
+    return None
 
 
 def _orphans(link: Relationship, own: str) -> str:

@@ -81,6 +81,7 @@ Bound = Annotated[float | datetime, WithJsonSchema({"type": ["number", "string"]
 
 class Column(Spec):
     type: Type
+    description: Text = ""
     aliases: list[Text] = Field(default_factory=list)
     required: bool = False
     min: Bound | None = None

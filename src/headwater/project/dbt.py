@@ -11,7 +11,7 @@ from headwater.errors import Problem, ProjectError, suggest
 from headwater.files import is_finished_file
 from headwater.project.columns import Type
 from headwater.project.files import YAML_SUFFIXES, read_text
-from headwater.project.spec import Location, Name, Parsed, Spec, parse_yaml
+from headwater.project.spec import Location, Name, Parsed, Spec, Tag, parse_yaml
 
 LAYERS = ("bronze", "silver", "gold")
 
@@ -30,6 +30,7 @@ class Output(Spec):
 class Dbt(Spec):
     description: str = "Builds and tests a dbt project, and releases its outputs together."
     owner: str | None = None
+    tags: list[Tag] = Field(default_factory=list)
     project: str
     """The folder with dbt_project.yml, from the root of Headwater's project."""
     layer: Literal["silver", "gold"] = "gold"

@@ -15,13 +15,26 @@ from headwater.project.checks import Check, CheckSpec, TableChecks, key_checks, 
 from headwater.project.incremental import Incremental
 from headwater.project.outlines import Outline, remembered
 from headwater.project.queries import DIALECT, parse_select, tables_read
-from headwater.project.spec import Origin, Spec, check_name, checked, digest, read_yaml
+from headwater.project.spec import Origin, Spec, Tag, Text, check_name, checked, digest, read_yaml
 
+LAYER_FILE = "_layer.yaml"
 READABLE_LAYERS = {"silver": ("bronze", "silver"), "gold": ("silver", "gold"), "marts": ("gold", "marts")}
+
+
+class Layer(Spec):
+    """_layer.yaml, beside its models."""
+
+    description: str | None = None
+    owner: str | None = None
+    tags: list[Tag] = Field(default_factory=list)
 
 
 class Header(Spec):
     description: str = ""
+    owner: str | None = None
+    tags: list[Tag] = Field(default_factory=list)
+    columns: dict[str, Text] = Field(default_factory=dict)
+    """Their descriptions."""
     key: list[str] = Field(min_length=1)
     checks: list[CheckSpec] = Field(default_factory=list)
     notice: str | None = None
@@ -64,7 +77,7 @@ class Model:
 
     @property
     def table_checks(self) -> TableChecks:
-        return TableChecks(self.table, self.origin.path, self.checks)
+        return TableChecks(self.table, self.origin.path, self.checks, self.header.key)
 
     @cached_property
     def checks(self) -> tuple[Check, ...]:

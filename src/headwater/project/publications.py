@@ -1,11 +1,11 @@
 """include/publications/<domain>.yaml: which table becomes which documents."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
-from headwater.project.spec import Location, Name, Spec
+from headwater.project.spec import Location, Name, Spec, Tag
 
 
 class Roots(Spec):
@@ -15,6 +15,8 @@ class Roots(Spec):
     held: str | None = None
     while_held: list[str] = Field(default_factory=list)
     """The columns that a held root shows on top of its snapshot, so that readers learn why it is old."""
+    waiting: str | None = None
+    """Where this is true, a held root that was never published has merely had no data yet, and is no trouble."""
 
     def mistakes(self) -> Iterator[tuple[Location, str]]:
         if self.while_held and not self.held:
@@ -62,6 +64,7 @@ class Control(Spec):
 class Publication(Spec):
     description: str
     owner: str | None = None
+    tags: list[Tag] = Field(default_factory=list)
     schema_version: PositiveInt = 1
     collection: Name
     id: str
@@ -74,6 +77,29 @@ class Publication(Spec):
     @property
     def listing(self) -> Roots:
         return self.roots or Roots(table=self.document.table)
+
+    def deciding_columns(self) -> Iterator[tuple[str, str]]:
+        """The tables and columns that decide which documents there are, and what is in which list."""
+        yield from ((table, self.id) for _, table, _ in self.uses())
+        yield from [(self.listing.table, self.listing.held)] if self.listing.held else []
+        for embedded in self.document.lists.values():
+            yield from ((embedded.table, name.removeprefix("-")) for name in embedded.order_by)
+        for part in self.subcollections.values():
+            names = [part.id, *(part.rows.order_by if part.rows else ())]
+            yield from ((part.table, name.removeprefix("-")) for name in names)
+
+    def served_fields(self, columns: Mapping[str, Collection[str]]) -> Iterator[tuple[str, str, str]]:
+        """Each field, named like `level`, `top_ten[].weight` or `sectors/weight`, with its table and column."""
+        root = self.document
+        yield from ((name, root.table, name) for name in columns.get(root.table, ()))
+        yield from [("as_of", root.table, root.as_of)] if root.as_of else []
+        yield from ((name, self.listing.table, name) for name in self.listing.while_held)
+        for name, embedded in root.lists.items():
+            yield from ((f"{name}[].{field}", embedded.table, field) for field in embedded.fields)
+        for name, part in self.subcollections.items():
+            for column in columns.get(part.table, ()):
+                within = f"{part.rows.name}[]." if part.rows and column not in (self.id, part.id) else ""
+                yield f"{name}/{within}{column}", part.table, column
 
     @property
     def control_asset(self) -> str:
@@ -88,7 +114,11 @@ class Publication(Spec):
     def uses(self) -> Iterator[tuple[Location, str, list[str]]]:
         """Each place that names a table, with the columns it needs there."""
         if self.roots:
-            yield ("roots",), self.roots.table, [self.id, *filter(None, [self.roots.held]), *self.roots.while_held]
+            yield (
+                ("roots",),
+                self.roots.table,
+                [self.id, *filter(None, [self.roots.held, self.roots.waiting]), *self.roots.while_held],
+            )
         yield ("document",), self.document.table, [self.id, *filter(None, [self.document.as_of])]
         for name, embedded in self.document.lists.items():
             order = [column.removeprefix("-") for column in embedded.order_by]

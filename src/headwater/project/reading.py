@@ -14,7 +14,7 @@ from headwater.project import units
 from headwater.project.columns import Columns
 from headwater.project.dbt import Dbt, DbtFolder
 from headwater.project.files import YAML_SUFFIXES, find_files, read_text
-from headwater.project.models import READABLE_LAYERS, Model, parse_model, place_of
+from headwater.project.models import LAYER_FILE, READABLE_LAYERS, Layer, Model, parse_model, place_of
 from headwater.project.publications import Publication
 from headwater.project.settings import Settings
 from headwater.project.sources import Outline, Source
@@ -124,7 +124,11 @@ class ProjectReader:
                 if models[0].layer == "marts":
                     message = f"nothing publishes these. Add include/publications/{models[0].domain}.yaml."
                     raise ProjectError(Problem(str(PurePosixPath(models[0].origin.path).parent), None, message))
-                self.units[name] = units.transform_unit(models)
+                self.units[name] = units.transform_unit(models, self._layer_of(models[0]))
+
+    def _layer_of(self, model: Model) -> Layer:
+        path = str(PurePosixPath(model.origin.path).with_name(LAYER_FILE))
+        return parse_yaml(Layer, read_text(self.root, path), path).spec if (self.root / path).exists() else Layer()
 
     def add_dbt_projects(self) -> None:
         for file in sorted(each for suffix in YAML_SUFFIXES for each in self.root.glob(f"include/dbt/[!.]*{suffix}")):

@@ -10,6 +10,7 @@ from headwater.files import write_whole
 from headwater.project.columns import TYPE_SCHEMA
 from headwater.project.dbt import Dbt
 from headwater.project.model_tests import ModelTest
+from headwater.project.models import Layer
 from headwater.project.publications import Publication
 from headwater.project.settings import Settings
 from headwater.project.sources import Source
@@ -22,6 +23,7 @@ def schemas() -> dict[str, str]:
         "source": Source.model_json_schema(),
         "dbt": Dbt.model_json_schema(),
         "publication": Publication.model_json_schema(),
+        "layer": Layer.model_json_schema(),
         "test": TypeAdapter(dict[str, ModelTest]).json_schema(),
     }
     parts = found["source"]["$defs"]

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, field_v
 from headwater.errors import suggest
 from headwater.project.columns import Column, Columns, Type, regular_expression
 from headwater.project.remote import Cursor, OAuth2, Paging, PasswordAs, Template
-from headwater.project.spec import Cron, Duration, Location, Name, Spec, Text
+from headwater.project.spec import Cron, Duration, Location, Name, Spec, Tag, Text
 
 PROVENANCE: Columns = {"_file": "text", "_line": "integer", "_delivery": "integer"}
 MAX_KEY_LENGTH = 200
@@ -65,6 +65,7 @@ class Unpivot(Spec):
 
 
 class SourceTable(Spec):
+    description: str = ""
     folder: str | None = None
     key: list[str] = Field(default_factory=list)
     apply: Literal["upsert", "replace", "replace_file"] = "upsert"
@@ -110,7 +111,8 @@ class SourceTable(Spec):
 
     def reading(self) -> dict[str, Any]:
         """The settings that decide what rows a delivery gives, as against those that say where to get one."""
-        return self.model_dump(exclude={*_TABLE_SETTINGS, "max_removed_share"}, exclude_defaults=True)
+        others: dict[str, Any] = dict.fromkeys([*_TABLE_SETTINGS, "max_removed_share", "description"], True)
+        return self.model_dump(exclude=others | {"columns": {"__all__": {"description"}}}, exclude_defaults=True)
 
     def mistakes(self) -> Mistakes:
         named: list[tuple[Location, str]] = [(("key",), name) for name in self.key]
@@ -172,9 +174,12 @@ class Source(Spec):
     type: Literal["files", "sql", "http", "dataflow", "python"]
     description: str
     owner: str | None = None
+    tags: list[Tag] = Field(default_factory=list)
     schedule: Cron
     timezone: str = "UTC"
     freshness: Duration | None = None
+    optional: bool = False
+    """It may never be used, so it cannot be late until something has come for it."""
     airflow: AirflowOverrides = Field(default_factory=AirflowOverrides)
     folder: Name = "inbox"
     max_file_megabytes: PositiveInt | None = None

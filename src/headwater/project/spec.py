@@ -13,6 +13,7 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Field,
     ValidationError,
     WithJsonSchema,
     model_validator,
@@ -198,5 +199,7 @@ def parse_duration(text: object) -> timedelta:
 Duration = Annotated[timedelta, BeforeValidator(parse_duration), WithJsonSchema({"type": "string"})]
 Text = Annotated[str, WithJsonSchema({"type": ["string", "number", "boolean"]})]
 """Text that an editor's own YAML reader may take for a number."""
+Tag = Annotated[str, Field(min_length=1, max_length=100)]
+"""As long as Airflow takes."""
 Name = Annotated[str, AfterValidator(check_name)]
 Cron = Annotated[str, AfterValidator(_check_cron)]

@@ -8,14 +8,14 @@ from pathlib import PurePosixPath
 from typing import ClassVar
 
 from headwater.project.dbt import Dbt, DbtFolder
-from headwater.project.models import Model
+from headwater.project.models import Layer, Model
 from headwater.project.publications import Publication
 from headwater.project.sources import Source
 from headwater.project.spec import Origin, Parsed, digest
 
 Tasks = dict[str, tuple[str, ...]]
 """Each task and the tasks right before it, in an order they can run in."""
-_PROSE = {"description", "owner"}
+_PROSE = {"description", "owner", "tags"}
 
 
 @dataclass(frozen=True)
@@ -156,7 +156,7 @@ def ingestion_unit(name: str, parsed: Parsed[Source]) -> IngestionUnit:
         path=parsed.origin.path,
         description=source.description,
         owner=source.owner,
-        tags=("bronze", name),
+        tags=("bronze", name, *source.tags),
         inputs=(),
         tables=tuple(f"bronze.{table}" for table in source.tables),
         tasks=_chain("fetch", "load", "validate") | {"notify": ("validate",), "release": ("validate",)},
@@ -165,7 +165,7 @@ def ingestion_unit(name: str, parsed: Parsed[Source]) -> IngestionUnit:
     )
 
 
-def transform_unit(models: list[Model]) -> TransformUnit:
+def transform_unit(models: list[Model], settings: Layer) -> TransformUnit:
     """Raises graphlib.CycleError."""
     domain, layer = models[0].domain, models[0].layer
     before = _order(models)
@@ -175,9 +175,10 @@ def transform_unit(models: list[Model]) -> TransformUnit:
     return TransformUnit(
         name=unit_name(domain, layer),
         path=str(PurePosixPath(models[0].origin.path).parent),
-        description=f"Builds and checks the {layer} tables of {domain}, and releases them together.",
-        owner=None,
-        tags=(layer, domain),
+        description=settings.description
+        or f"Builds and checks the {layer} tables of {domain}, and releases them together.",
+        owner=settings.owner,
+        tags=(layer, domain, *settings.tags, *_tags_of(models)),
         inputs=_inputs(models),
         tables=tuple(sorted(model.table for model in models)),
         tasks={"plan": (), **{name: each or ("plan",) for name, each in before.items()}, "release": last},
@@ -194,7 +195,7 @@ def dbt_unit(domain: str, parsed: Parsed[Dbt], folder: DbtFolder) -> DbtUnit:
         path=parsed.origin.path,
         description=dbt.description,
         owner=dbt.owner,
-        tags=(dbt.layer, domain, "dbt"),
+        tags=(dbt.layer, domain, "dbt", *dbt.tags),
         inputs=tuple(sorted(reads)),
         tables=tables,
         tasks=_chain("plan", "dbt_build" if dbt.mode == "compact" else "collect", "release"),
@@ -215,7 +216,7 @@ def serving_unit(domain: str, models: list[Model], parsed: Parsed[Publication]) 
         path=parsed.origin.path,
         description=publication.description,
         owner=publication.owner,
-        tags=(domain,),
+        tags=(domain, *publication.tags, *_tags_of(models)),
         inputs=_inputs(models, *(table for _, table, _ in publication.uses())),
         tables=tuple(sorted(model.table for model in models)),
         tasks=_chain(
@@ -231,6 +232,11 @@ def serving_unit(domain: str, models: list[Model], parsed: Parsed[Publication]) 
         publication=publication,
         origin=parsed.origin,
     )
+
+
+def _tags_of(models: list[Model]) -> list[str]:
+    """Airflow's tasks have none, so their DAG has them all."""
+    return sorted({tag for model in models for tag in model.header.tags})
 
 
 def _chain(*tasks: str) -> Tasks:

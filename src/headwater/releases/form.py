@@ -1,4 +1,4 @@
-"""Reads a run's configuration, as Airflow's trigger form sends it. A field that would be ignored is a mistake."""
+"""Reads a run's configuration, as Airflow's trigger form sends it."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -22,14 +22,14 @@ def is_dry_run(form: Form) -> bool:
 
 
 def intent_of(form: Form, *, is_by_hand: bool, user: str | None = None) -> Intent:
+    """A field that is left over from another action does no harm, unless no action was chosen, which may be a slip."""
     action = _action(form)
-    if stray := sorted(_given(form) - set(_FIELDS[action])):
-        raise ActionError(f"`{stray[0]}` is not for the action '{action}'. Choose the action, or leave it empty.")
+    if action == "run" and (stray := sorted(_given(form))):
+        meant = next(name for name, fields in _FIELDS.items() if stray[0] in fields)
+        raise ActionError(f"`{stray[0]}` is not for the action 'run'. Choose '{meant}', or leave it empty.")
     if _is_ticked(form, "full_refresh"):
         if action not in ("run", "replay"):
             raise ActionError(f"`full_refresh` is not for the action '{action}'.")
-        if "days" in _given(form):
-            raise ActionError("a full refresh builds everything. Leave `days` empty.")
         return Replay(is_full_refresh=True)
     match action:
         case "rollback":
@@ -42,9 +42,25 @@ def intent_of(form: Form, *, is_by_hand: bool, user: str | None = None) -> Inten
             return Accept(_number(form, "delivery"), user or "someone in Airflow", _text(form, "doubt"))
         case "backfill":
             return Backfill(_text(form, "from"), _text(form, "to"))
-    if is_dry_run(form):
-        raise ActionError("a dry run needs an action other than 'run'.")
     return Build(is_forced=is_by_hand and form.get("force") is not False)
+
+
+def name_of_run(form: Form) -> str:
+    """For the start of its id, so that the list of runs shows what each was for.
+
+    >>> name_of_run({"action": "rollback", "to_release": 3, "dry_run": True}), name_of_run({})
+    ('dry_run_rollback_to_3', 'rerun')
+    """
+    match intent := intent_of(form, is_by_hand=True):
+        case Build():
+            name = "rerun" if intent.is_forced else "catch_up"
+        case Rollback(to_release=None):
+            raise ActionError("a rollback needs `to_release`. The DAG's Headwater tab lists its releases.")
+        case Rollback():
+            name = f"rollback_to_{intent.to_release}"
+        case _:
+            name = intent.action
+    return f"dry_run_{name}" if is_dry_run(form) else name
 
 
 def intent_in_backfill(form: Form, interval: Interval | None) -> Intent:

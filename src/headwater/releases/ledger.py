@@ -71,7 +71,7 @@ def _select(db: Statements, condition: str, *values: object) -> list[Release]:
     return found
 
 
-def _numbered(db: Statements, unit: str, number: int) -> Release | None:
+def numbered(db: Statements, unit: str, number: int) -> Release | None:
     return next(iter(_select(db, "unit = ? and release = ?", unit, number)), None)
 
 
@@ -87,7 +87,7 @@ def newest_number(db: Statements, unit: str) -> int:
 
 
 def newest(db: Statements, unit: str) -> Release | None:
-    return _numbered(db, unit, newest_number(db, unit))
+    return numbered(db, unit, newest_number(db, unit))
 
 
 def uncommitted(db: Statements, unit: str) -> Release | None:
@@ -96,7 +96,7 @@ def uncommitted(db: Statements, unit: str) -> Release | None:
 
 def kept(db: Statements, unit: str, number: int) -> Release | None:
     """A committed release, unless it has been pruned."""
-    release = _numbered(db, unit, number)
+    release = numbered(db, unit, number)
     return release if release and release.committed_at and release.is_kept else None
 
 
@@ -116,15 +116,15 @@ def require_kept(db: Statements, unit: str, number: int | None) -> Release:
 
 def current_at(db: Statements, unit: str, moment: datetime) -> Release | None:
     [(number,)] = db.rows("select max(release) from ledger.releases where unit = ? and committed_at <= ?", unit, moment)
-    return _numbered(db, unit, number) if number else None
+    return numbered(db, unit, number) if number else None
 
 
 def last_before(db: Statements, unit: str, other_unit: str, other_release: int) -> Release | None:
     """The unit's last release that was committed before that one."""
-    other = _numbered(db, other_unit, other_release)
+    other = numbered(db, other_unit, other_release)
     sql = "select max(release) from ledger.releases where unit = ? and sequence < ?"
     [(number,)] = db.rows(sql, unit, other.sequence) if other and other.sequence else [(None,)]
-    return _numbered(db, unit, number) if number else None
+    return numbered(db, unit, number) if number else None
 
 
 def of_run(db: Statements, unit: str, run_id: str) -> Release | None:
@@ -134,15 +134,15 @@ def of_run(db: Statements, unit: str, run_id: str) -> Release | None:
 
 
 def first_commit(db: Statements, unit: str) -> datetime | None:
-    first = _numbered(db, unit, 1)
+    first = numbered(db, unit, 1)
     return first.committed_at if first else None
 
 
-def pins_and_those_before(db: Statements, release: Release) -> tuple[Pins, Pins]:
-    sql = "select release, input_unit, input_release from ledger.pins where unit = ? and release between ? and ?"
-    rows = sorted(db.rows(sql, release.unit, release.release - 1, release.release))
-    own = {unit: pinned for number, unit, pinned in rows if number == release.release}
-    return own, {unit: pinned for number, unit, pinned in rows if number < release.release}
+def pins_of_two(db: Statements, unit: str, earlier: int, later: int) -> tuple[Pins, Pins]:
+    sql = "select release, input_unit, input_release from ledger.pins where unit = ? and release in (?, ?)"
+    rows = sorted(db.rows(sql, unit, earlier, later))
+    first, second = ({name: pinned for number, name, pinned in rows if number == each} for each in (earlier, later))
+    return first, second
 
 
 def pins(db: Statements, release: Release) -> Pins:
@@ -186,6 +186,19 @@ def finish(db: Statements, release: Release, task: str, result: object = None) -
     """Leaves the task's result for those after it. Nothing passes through Airflow."""
     sql = "update ledger.steps set finished_at = ?, result = ? where unit = ? and release = ? and task = ?"
     db.execute(sql, now(), msgspec.json.encode(result or {}).decode(), release.unit, release.release, task)
+
+
+def leave_unfinished(db: Statements, release: Release, task: str, result: object) -> None:
+    """What a task that fails has to say to whoever looks into it."""
+    sql = "update ledger.steps set result = ? where unit = ? and release = ? and task = ?"
+    db.execute(sql, msgspec.json.encode(result).decode(), release.unit, release.release, task)
+
+
+def left_unfinished(db: Statements, release: Release, kind: type[T]) -> list[T]:
+    sql = (
+        "select result from ledger.steps where unit = ? and release = ? and finished_at is null and result is not null"
+    )
+    return [msgspec.json.decode(each, type=kind) for (each,) in db.rows(sql, release.unit, release.release)]
 
 
 def finished_tasks(db: Statements, release: Release) -> set[str]:

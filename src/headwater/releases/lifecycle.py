@@ -9,7 +9,7 @@ from uuid import uuid4
 from headwater.errors import InterruptedWork
 from headwater.project.loading import Project
 from headwater.project.units import Unit
-from headwater.releases import actions, dependents, fencing, holds, incidents, ledger, stage_claim, states
+from headwater.releases import actions, dependents, fencing, holds, incidents, kept_sql, ledger, stage_claim, states
 from headwater.releases.intent import Build, Intent, Replay, Resume, Rollback
 from headwater.releases.ledger import Pins, Release
 from headwater.releases.planning import Plan
@@ -172,6 +172,7 @@ def open_release(db: Transaction, step: Step[Unit], intent: Intent, opening: Ope
         opened_at=ledger.now(),
         tasks=opening.tasks,
     )
+    kept_sql.keep(step.services.stage, unit)
     ledger.begin(db, release, opening.pins)
     states.carry_over(db, release, opening.carried)
     step.try_number = step.try_number or 1

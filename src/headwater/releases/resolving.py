@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from headwater.errors import ActionError
+from headwater.errors import ActionError, NeedlessAction
 from headwater.project.units import DbtUnit, IngestionUnit, Unit
 from headwater.releases import actions, doubts, holds, incidents, ledger, planning
 from headwater.releases.holds import Hold
@@ -48,7 +48,7 @@ def _has_acted(db: Statements, unit: Unit, run: Run) -> bool:
 
 def _permitted(db: Statements, unit: Unit, asked: Intent, hold: Hold | None, unfinished: Release | None) -> Intent:
     if isinstance(asked, Resume) and not hold and not (unfinished and isinstance(unfinished.intent, Resume)):
-        raise ActionError(f"{unit.name} is not held. To rebuild it, use `headwater replay {unit.name}`.")
+        raise NeedlessAction(f"{unit.name} is not held. To rebuild it, use `headwater replay {unit.name}`.")
     if isinstance(asked, Replay) and hold and isinstance(owed := while_held(db, unit, hold), Replay | Rollback):
         return owed
     if isinstance(asked, Accept | Backfill | Replay) and hold:

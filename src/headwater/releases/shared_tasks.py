@@ -5,6 +5,7 @@ from typing import Any
 
 from headwater.project.units import Unit
 from headwater.releases import actions, doubts, ledger, ownership, states
+from headwater.releases.causes import describe_cause
 from headwater.releases.intent import Accept, Intent, Replay, Rollback
 from headwater.releases.ledger import Release
 from headwater.releases.lifecycle import Conclusion, Opening, Procedure, commit_release, open_release, starting
@@ -24,6 +25,8 @@ def opening_for(db: Transaction, step: Step[Unit], intent: Intent, plan: Plan) -
         if step.run.is_dry_run:
             return Outcome(f"would accept this: {doubts.find(db, step.unit.name, intent).evidence}", is_skipped=True)
         doubts.accept(db, step, intent)
+    if step.run.is_dry_run and not intent.rebuilds and not isinstance(intent, Accept):
+        return Outcome(f"would catch up, since {plan.reason}" if plan.reason else "would do nothing", is_skipped=True)
     if step.run.is_dry_run:
         pins = ", ".join(f"{name} {number}" for name, number in plan.pins.items())
         days = intent.days if isinstance(intent, Replay) else None
@@ -53,11 +56,16 @@ def release_tables(db: Transaction, step: Step[Unit], release: Release) -> Outco
     # A source that never ran already reads as empty tables.
     is_still_empty = not step.unit.inputs and release.release == 1 and not any(each.rows for each in outlets.values())
     changed = [name for name, state in outlets.items() if state.is_changed and not is_still_empty]
+    cause = describe_cause(db, release)
     events = {
         name: {
             "release": release.release,
             "is_changed": state.is_changed,
             "rows": state.rows,
+            "added": state.added,
+            "changed": state.changed,
+            "removed": state.removed,
+            **cause,
             "location": f"{step.warehouse.location}#{name}",
         }
         for name, state in outlets.items()

@@ -30,6 +30,8 @@ class Outcome:
     is_warning: bool = False
     """There may be alerts to send."""
     has_refusals: bool = False
+    attention: str | None = None
+    """Why its run is to show as failed in Airflow, though the step did not fail."""
     skips: Sequence[str] = field(default_factory=list)
     """The branches not taken."""
     spared: Mapping[str, "Outcome"] = field(default_factory=dict)

@@ -142,4 +142,5 @@ def diff(db: Transaction, project: Project, table: str, *numbers: int) -> tuple[
         if not (state := states.of_table(db, unit, ledger.require_kept(db, unit, number).release, table)):
             raise UsageError(f"release {number} of {unit} has no {table}.")
         compared.append(state)
-    return difference(db, *compared)
+    before, after = compared
+    return difference(db, before, after)

@@ -25,6 +25,8 @@ class InboxNews:
     """Why the unit is stale, if files wait."""
     notices: list[str]
     doubts: list[str]
+    refusals: list[str]
+    """Of the deliveries that nothing has replaced, and that are still there."""
 
 
 def inbox_news(db: Transaction, project: Project, services: Services, unit: IngestionUnit) -> InboxNews:
@@ -38,8 +40,8 @@ def inbox_news(db: Transaction, project: Project, services: Services, unit: Inge
     log = DeliveryLog(db, unit.name, extent.withdrawn_numbers)
     if unit.source.type != "files":
         newest = filter(None, map(log.last_of, unit.source.tables))
-        notices += [load.refusal for _, load in newest if load.error and not load.is_doubted]
-        return InboxNews([], notices, [load.refusal for _, load in doubts.waiting(log, unit)])
+        refusals = [load.refusal for _, load in newest if load.error and not load.is_doubted]
+        return InboxNews([], notices, [load.refusal for _, load in doubts.waiting(log, unit)], refusals)
 
     reader = SourceReader(services, unit, extent, lambda: nullcontext(db), nullcontext)
     look = files.look(reader)
@@ -48,11 +50,10 @@ def inbox_news(db: Transaction, project: Project, services: Services, unit: Inge
     unchanged = set(look.listing.present).difference(new, withdrawn)
     notices += [f"{path} {_WITHDRAWN}" for _, path in withdrawn]
     refused = [load for delivery, load in log.refusals() if delivery.place in unchanged]
-    notices += [load.refusal for load in refused if not load.is_doubted]
     doubted = [load.refusal for _, load in doubts.waiting(log, unit) if load in refused] if refused else []
     notices += _misplaced(project, unit, reader.folder)
     waiting = [f"{count(len(new), 'file waits', 'files wait')} in the inbox, such as {new[0][1]}"] if new else []
-    return InboxNews(waiting, notices, doubted)
+    return InboxNews(waiting, notices, doubted, [load.refusal for load in refused if not load.is_doubted])
 
 
 def _misplaced(project: Project, unit: IngestionUnit, inbox: Folder) -> list[str]:

@@ -1,6 +1,6 @@
 """Whether a source has been quiet, or a DAG behind its inputs, for longer than its limit."""
 
-from datetime import datetime
+from datetime import timedelta
 
 from headwater.errors import spell_duration
 from headwater.ingest import delivery_log
@@ -11,32 +11,37 @@ from headwater.releases.planning import Plan
 from headwater.warehouse.engine import Statements
 
 
-def lateness(db: Statements, project: Project, unit: Unit, plan: Plan) -> str | None:
+def lag(db: Statements, unit: Unit, plan: Plan) -> timedelta | None:
+    """Since a source's last rows came or, if none have, its first run. For another DAG, since unread changes began."""
     if isinstance(unit, IngestionUnit):
-        return _source_lateness(db, unit)
-    if plan.waits_for or not plan.reason or holds.of_unit(db, unit):
-        return None
-    last, limit = ledger.newest(db, unit.name), project.settings.dags.max_lag
-    read = ledger.pins(db, last) if last else {}
-    moved_on = [name for name, number in plan.pins.items() if number != read.get(name)]
-    unread = (states.changed_since(db, name, read.get(name, 0), unit.inputs) for name in moved_on)
-    since = min(filter(None, unread), default=None)
-    if since and ledger.now() - since > limit:
-        return f"its inputs changed {_ago(since)}, and max_lag is {spell_duration(limit)}. Is its DAG paused?"
-    return None
+        last = delivery_log.as_released(db, unit.name).last_good()
+        since = last.received_at if last else ledger.first_commit(db, unit.name)
+        return ledger.now() - since if since else None
+    release = ledger.newest(db, unit.name)
+    read = ledger.pins(db, release) if release else {}
+    moved_on = [name for name, number in plan.pins.items() if plan.reason and number != read.get(name)]
+    changes = [states.changed_since(db, name, read.get(name, 0), unit.inputs) for name in moved_on]
+    return max((ledger.now() - each for each in changes if each), default=timedelta(0))
 
 
-def _source_lateness(db: Statements, unit: IngestionUnit) -> str | None:
-    if not (limit := unit.source.freshness):
+def source_lateness(db: Statements, unit: IngestionUnit, behind: timedelta | None, *, files_wait: bool) -> str | None:
+    log, limit = delivery_log.as_released(db, unit.name), unit.source.freshness
+    if not limit or (unit.source.optional and not files_wait and not log.last_number()):
         return None
-    if not (first := ledger.first_commit(db, unit.name)):
+    if behind is None:
         return "it has never run. Is its DAG paused?"
-    last = delivery_log.as_released(db, unit.name).last_good()
-    if ledger.now() - (last.received_at if last else first) <= limit:
+    if behind <= limit:
         return None
-    since = f"its last rows came {_ago(last.received_at)}" if last else f"no rows since its first run {_ago(first)}"
-    return f"{since}, and its freshness limit is {spell_duration(limit)}."
+    since = "its last rows came" if log.last_good() else "no rows since its first run"
+    return f"{since} {spell_duration(behind)} ago, and its freshness limit is {spell_duration(limit)}."
 
 
-def _ago(moment: datetime) -> str:
-    return f"{spell_duration(ledger.now() - moment)} ago"
+def lateness(db: Statements, project: Project, unit: Unit, plan: Plan, behind: timedelta | None) -> str | None:
+    """Of a DAG with inputs. One that has yet to be built for the first time may have nothing to be built from."""
+    limit = project.settings.dags.max_lag
+    if behind is None or behind <= limit or holds.of_unit(db, unit):
+        return None
+    if plan.waits_for and not ledger.newest(db, unit.name):
+        return None
+    why = f"It waits for {', '.join(plan.waits_for)}." if plan.waits_for else "Is its DAG paused?"
+    return f"its inputs changed {spell_duration(behind)} ago, and max_lag is {spell_duration(limit)}. {why}"

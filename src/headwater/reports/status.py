@@ -1,7 +1,8 @@
 """Each unit's release, whether it is stale or held, and why. What is stale is for the unit's own `plan` to say."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Literal
 
 from headwater.project.loading import Project
@@ -9,8 +10,8 @@ from headwater.project.units import IngestionUnit, ServingUnit, TransformUnit, U
 from headwater.releases import doubts, holds, incidents, ledger, ownership, states
 from headwater.releases.ledger import Release
 from headwater.releases.planning import Plan
-from headwater.reports.inbox import inbox_news
-from headwater.reports.lateness import lateness
+from headwater.reports.inbox import InboxNews, inbox_news
+from headwater.reports.lateness import lag, lateness, source_lateness
 from headwater.reports.plans import plan_of
 from headwater.running.opening import open_current_ledger
 from headwater.serve import unpublishing
@@ -18,7 +19,21 @@ from headwater.serve.results import control_of, prepared_by
 from headwater.services.profile import Services
 from headwater.warehouse.engine import Transaction, quote
 
-State = Literal["fresh", "held", "doubted", "stale", "late", "building", "waiting", "failed", "broken", "retired"]
+State = Literal[
+    "fresh",
+    "stale",
+    "building",
+    "waiting",
+    "held",
+    "doubted",
+    "refused",
+    "late",
+    "damaged",
+    "failed",
+    "broken",
+    "retired",
+]
+_WELL: tuple[State, ...] = ("fresh", "stale", "building", "waiting")
 _KINDS_OF_TABLES: tuple[incidents.Kind, ...] = ("check", "promise")
 _IF_IT_DIED = "If that run died, the next one starts over."
 
@@ -33,76 +48,133 @@ class UnitStatus:
     """Why it is not fresh."""
     notices: list[str] = field(default_factory=list)
     """What someone should know about its data, fresh or not."""
+    lag: timedelta | None = None
+    findings: dict[incidents.Kind, str] = field(default_factory=dict)
+    """Those of its reasons that no run of its own would alert on."""
+
+    @property
+    def needs_attention(self) -> bool:
+        """`status`, the watch, the dashboard and the colour of a run in Airflow all go by this."""
+        return self.state not in _WELL
+
+    def as_record(self) -> dict[str, object]:
+        shown = {name: value for name, value in vars(self).items() if name not in ("lag", "findings")}
+        return shown | {"needs_attention": self.needs_attention}
 
 
-def read_status(project: Project, services: Services) -> list[UnitStatus]:
+def read_status(project: Project, services: Services, *, is_offline: bool = False) -> list[UnitStatus]:
     with open_current_ledger(project, services) as db:
-        return statuses(db, project, services)
+        return statuses(db, project, services, is_offline=is_offline)
 
 
-def statuses(db: Transaction, project: Project, services: Services) -> list[UnitStatus]:
+def statuses(db: Transaction, project: Project, services: Services, *, is_offline: bool) -> list[UnitStatus]:
     leftovers = unpublishing.leftovers(db, project, services)
-    sound = [_status(db, project, services, unit, leftovers.get(unit.name, [])) for unit in project.units.values()]
-    broken = [UnitStatus(name, "broken", reasons=list(map(str, each))) for name, each in project.broken.items()]
+    sound = [
+        status_of(db, project, services, unit, leftovers.get(unit.name, []), is_offline=is_offline)
+        for unit in project.units.values()
+    ]
+    broken = [_broken(db, name, list(map(str, problems))) for name, problems in project.broken.items()]
     return sound + broken + _retired(db, project, leftovers)
 
 
-def _status(db: Transaction, project: Project, services: Services, unit: Unit, leftovers: list[str]) -> UnitStatus:
+def _broken(db: Transaction, unit: str, problems: list[str]) -> UnitStatus:
+    last = ledger.newest(db, unit)
+    number, at = (last.release, last.committed_at) if last else (0, None)
+    return UnitStatus(unit, "broken", number, at, problems, findings={"broken": "\n".join(problems)})
+
+
+def status_of(
+    db: Transaction,
+    project: Project,
+    services: Services,
+    unit: Unit,
+    leftovers: Sequence[str] = (),
+    *,
+    is_offline: bool,
+) -> UnitStatus:
     last, plan = ledger.newest(db, unit.name), plan_of(db, project, services, unit)
-    stale = list(filter(None, [plan.reason, plan.damage]))
-    notices: list[str] = []
-    doubted: list[str] = []
+    behind = lag(db, unit, plan)
     if isinstance(unit, IngestionUnit):
         news = inbox_news(db, project, services, unit)
-        stale, notices, doubted = news.waiting + stale, news.notices, news.doubts
-    elif isinstance(unit, TransformUnit) and last:
-        notices = _model_notices(db, unit, last)
-    elif isinstance(unit, ServingUnit):
-        notices = _serving_notices(db, last, plan, leftovers)
-    for kind in _KINDS_OF_TABLES:
-        notices += [message for table, message in incidents.unresolved(db, unit.name, kind) if table in unit.tables]
+        is_left_out = is_offline and unit.source.is_remote
+        late = None if is_left_out else source_lateness(db, unit, behind, files_wait=bool(news.waiting))
+    else:
+        news = InboxNews([], _notices(db, unit, last, plan), [], [])
+        late = lateness(db, project, unit, plan, behind)
+    left = unpublishing.describe(list(leftovers)) if leftovers else None
+    findings: dict[incidents.Kind, str | None] = {"late": late, "damaged": plan.damage, "leftover": left}
 
-    state, reasons = _progress(db, unit, last, plan, stale)
-    if last and (late := lateness(db, project, unit, plan)):
-        state, reasons = "late", [late, *reasons]
-    if doubted:
-        state, reasons = "doubted", [*doubted, *reasons]
-    state, reasons = _interruption(db, unit, plan) or (state, reasons)
+    troubles: dict[State, list[str | None]] = {
+        "doubted": [*news.doubts],
+        "refused": [*news.refusals],
+        "late": [late],
+        "damaged": [plan.damage, left],
+        "held": [_held_roots(db, unit, last)],
+    }
+    progress, why = _progress(unit, last, plan, news.waiting)
+    interruption, how = _interruption(db, unit) or (None, [])
+    # The first of them names its state, and all give their reasons.
+    found = [(interruption, how)] if interruption else []
+    found += [(state, [each for each in reasons if each]) for state, reasons in troubles.items() if any(reasons)]
+    found.sort(key=lambda each: each[0] in _WELL)
+    is_said_already = interruption or (late and progress == "waiting" and isinstance(unit, IngestionUnit))
+    found.append((progress, [] if is_said_already else why))
+
+    notices = news.notices + [
+        message
+        for kind in _KINDS_OF_TABLES
+        for table, message in incidents.unresolved(db, unit.name, kind)
+        if table in unit.tables
+    ]
     return UnitStatus(
-        unit.name, state, last.release if last else 0, last.committed_at if last else None, reasons, notices
+        unit.name,
+        state=found[0][0],
+        release=last.release if last else 0,
+        released_at=last.committed_at if last else None,
+        reasons=[reason for _, reasons in found for reason in reasons],
+        notices=notices,
+        lag=behind,
+        findings={kind: message for kind, message in findings.items() if message},
     )
 
 
-def _progress(
-    db: Transaction, unit: Unit, last: Release | None, plan: Plan, stale: list[str]
-) -> tuple[State, list[str]]:
+def _progress(unit: Unit, last: Release | None, plan: Plan, files: list[str]) -> tuple[State, list[str]]:
     """How far the unit has come with its inputs."""
-    if isinstance(unit, IngestionUnit) and last is None:
+    if isinstance(unit, IngestionUnit) and last is None and not files:
         return "waiting", ["it has never run"]
     if plan.waits_for:
-        return "waiting", [f"for {', '.join(plan.waits_for)}", *filter(None, [plan.damage])]
-    if stale:
-        return "stale", stale
-    if isinstance(unit, ServingUnit) and last and (held_roots := prepared_by(db, last).held):
-        return "held", [f"{', '.join(held_roots)}: left as last published, if ever"]
+        return "waiting", [f"for {', '.join(plan.waits_for)}"]
+    if files or plan.reason:
+        return "stale", [*files, *filter(None, [plan.reason])]
     return "fresh", []
 
 
-def _interruption(db: Transaction, unit: Unit, plan: Plan) -> tuple[State, list[str]] | None:
-    """A failure, an open release or a hold, which matter more than being stale."""
-    hold = holds.of_unit(db, unit)
-    lasting = list(filter(None, [hold.describe(unit.name) if hold else None, plan.damage]))
-    unfinished = ledger.uncommitted(db, unit.name)
+def _held_roots(db: Transaction, unit: Unit, last: Release | None) -> str | None:
+    if not isinstance(unit, ServingUnit) or not last or not (roots := prepared_by(db, last).held_back):
+        return None
+    return f"{', '.join(roots)}: left as last published, if ever"
+
+
+def _interruption(db: Transaction, unit: Unit) -> tuple[State, list[str]] | None:
+    """A failure, an open release or a hold."""
+    hold, unfinished = holds.of_unit(db, unit), ledger.uncommitted(db, unit.name)
+    held = [hold.describe(unit.name)] if hold else []
     if failures := incidents.open_failures(db, unit.name):
         mended = ledger.finished_tasks(db, unfinished) if unfinished else set()
         failures = {task: message for task, message in failures.items() if task not in mended} or failures
         are_all_doubts = failures.keys() <= {each.task for each in doubts.waiting(db, unit.name)}
         reasons = [f"{task}: {message}" for task, message in failures.items()]
-        return "doubted" if are_all_doubts else "failed", [*reasons, *lasting]
+        return "doubted" if are_all_doubts else "failed", [*reasons, *held]
     if unfinished:
         since = f"{unfinished.opened_at:%Y-%m-%d %H:%M:%S} UTC"
         return "building", [f"run '{unfinished.run_id}' opened release {unfinished.release} at {since}. {_IF_IT_DIED}"]
-    return ("held", lasting) if hold else None
+    return ("held", held) if hold else None
+
+
+def _notices(db: Transaction, unit: Unit, last: Release | None, plan: Plan) -> list[str]:
+    if last and isinstance(unit, TransformUnit):
+        return _model_notices(db, unit, last)
+    return _serving_notices(db, last, plan) if last and isinstance(unit, ServingUnit) else []
 
 
 def _model_notices(db: Transaction, unit: TransformUnit, last: Release) -> list[str]:
@@ -116,10 +188,12 @@ def _model_notices(db: Transaction, unit: TransformUnit, last: Release) -> list[
     ]
 
 
-def _serving_notices(db: Transaction, last: Release | None, plan: Plan, leftovers: list[str]) -> list[str]:
-    notices = [unpublishing.describe(leftovers)] if leftovers else []
+def _serving_notices(db: Transaction, last: Release, plan: Plan) -> list[str]:
+    notices = []
     if (control := control_of(db, last)) and not plan.damage and not plan.needs_verifying:
-        notices.insert(0, f"serving {control['publish_id']}, published at {control['published_at']}")
+        notices.append(f"serving {control['publish_id']}, published at {control['published_at']}")
+    if waiting := prepared_by(db, last).waiting:
+        notices.append(f"not published, for want of data: {', '.join(waiting)}")
     return notices
 
 
@@ -127,9 +201,12 @@ def _retired(db: Transaction, project: Project, leftovers: dict[str, list[str]])
     """The units that have left the project, for as long as readers can see something of theirs."""
     found = []
     for unit, names in ownership.unclaimed(db, project).items():
-        reasons = [unpublishing.describe(leftovers[unit])] if unit in leftovers else []
+        findings: dict[incidents.Kind, str] = (
+            {"leftover": unpublishing.describe(leftovers[unit])} if unit in leftovers else {}
+        )
+        reasons = list(findings.values())
         if views := list(filter(ownership.is_view, names)):
             reasons.append(f"no longer updated: {', '.join(views)}. The next `headwater run` or watch drops the views.")
         if reasons and unit not in project.units and (last := ledger.newest(db, unit)):
-            found.append(UnitStatus(unit, "retired", last.release, last.committed_at, reasons))
+            found.append(UnitStatus(unit, "retired", last.release, last.committed_at, reasons, findings=findings))
     return found

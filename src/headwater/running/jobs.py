@@ -5,10 +5,19 @@ The job's output does not reach the worker, so its report travels through the le
 
 import hashlib
 import json
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from headwater.errors import ActionError, HeadwaterError, OwnershipError, TerminalError, TransientError, describe
+from headwater.errors import (
+    ActionError,
+    HeadwaterError,
+    NeedlessAction,
+    OwnershipError,
+    TerminalError,
+    TransientError,
+    describe,
+)
 from headwater.migrations.upgrading import prepare
 from headwater.project.settings import SETTINGS_FILE
 from headwater.project.units import Unit
@@ -19,7 +28,13 @@ from headwater.services.folders import LocalFolder
 from headwater.warehouse.engine import insert_row
 
 PACKAGE = Path(__file__).parents[1]
-_ERRORS = {"action": ActionError, "ownership": OwnershipError, "terminal": TerminalError, "passing": TransientError}
+_ERRORS = {
+    "needless": NeedlessAction,
+    "action": ActionError,
+    "ownership": OwnershipError,
+    "terminal": TerminalError,
+    "passing": TransientError,
+}
 _OF_TASK = "from ledger.reports where unit = ? and task = ? and run_key = ? and try_number"
 
 
@@ -51,11 +66,11 @@ def _require_code(root: Path, expected: str) -> None:
         raise TransientError(f"the job has code {own} and the DAG has {expected}. Deploy both from one commit.")
 
 
-def run_for_worker(step: Step[Unit], expected_code: str) -> Outcome:
+def run_for_worker(step: Step[Unit], expected_code: str, finish: Callable[[Step[Unit], Outcome], Outcome]) -> Outcome:
     """In a job: runs the step if both have the same code, and leaves the worker a report either way."""
     try:
         _require_code(step.project.root, expected_code)
-        outcome = run_step(step)
+        outcome = finish(step, run_step(step))
     except Exception as error:
         with suppress(HeadwaterError):
             _leave_report(step, error)

@@ -96,16 +96,17 @@ def run_dags(
             retire_departed(project, warehouse)
 
 
-def retire_departed(project: Project, warehouse: Database) -> None:
-    """It fails no run. What it could not do stays in `headwater status`."""
+def retire_departed(project: Project, warehouse: Database) -> list[str]:
+    """Returns the views that it dropped. It fails no run. What it could not do stays in `headwater status`."""
     try:
         with warehouse.transaction() as db:
             dropped = ownership.retire_departed(db, project)
     except HeadwaterError as error:
         log.warning("The views of DAGs that have left the project were not dropped: %s", error)
-    else:
-        for name in dropped:
-            log.info("Dropped the view %s, which has left the project.", name)
+        return []
+    for name in dropped:
+        log.info("Dropped the view %s, which has left the project.", name)
+    return dropped
 
 
 def with_alerts(step: Step[Unit], outcome: Outcome) -> Outcome:

@@ -53,6 +53,8 @@ class Contents:
     ready: dict[str, Content]
     held: dict[str, Document]
     """With the fields that each shows meanwhile."""
+    without_data: list[str]
+    """Of those."""
 
 
 RowReader = Callable[[str, list[exp.Ordered]], list[Document]]
@@ -103,7 +105,7 @@ def read_contents(read: RowReader, publication: Publication, columns: Mapping[st
                 for name, each in publication.subcollections.items()
             },
         )
-    return Contents(ready, held)
+    return Contents(ready, held, [root for root in held if roots.waiting and declared[root][0][roots.waiting]])
 
 
 def _documents(rows: list[Document], part: Subcollection, root_column: str) -> dict[str, Document]:

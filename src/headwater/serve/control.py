@@ -5,6 +5,7 @@ from datetime import timedelta
 from headwater.errors import DataError
 from headwater.project.units import ServingUnit, unit_name
 from headwater.releases import ledger, ownership
+from headwater.releases.causes import describe_cause
 from headwater.releases.ledger import Release
 from headwater.releases.lifecycle import Conclusion, commit_release
 from headwater.releases.step import Outcome, Step
@@ -109,7 +110,7 @@ def _commit_published(db: Transaction, step: Step[ServingUnit], release: Release
     path, changed = step.unit.publication.control_path(), ", ".join(control["changed"]) or "nothing"
     message = f"published {control['publish_id']} to {path}: {changed} changed"
     return _commit(
-        db, step.unit, release, Conclusion(Outcome(message, events=_events(step, release, control)), control)
+        db, step.unit, release, Conclusion(Outcome(message, events=_events(db, step, release, control)), control)
     )
 
 
@@ -132,12 +133,9 @@ def _commit(db: Transaction, unit: ServingUnit, release: Release, conclusion: Co
     return commit_release(db, unit, release, conclusion)
 
 
-def _events(step: Step[ServingUnit], release: Release, control: Document) -> dict[str, Document]:
-    publication = step.unit.publication
-    analytics = open_analytics(step.services).location
-    locations = {model.table: f"{analytics}#{model.table}" for model in step.unit.models.values()}
-    locations[publication.control_asset] = f"{open_documents(step.services).location}#{publication.control_path()}"
-    return {
-        name: {"release": release.release, "publish_id": control["publish_id"], "location": location}
-        for name, location in locations.items()
-    }
+def _events(db: Transaction, step: Step[ServingUnit], release: Release, control: Document) -> dict[str, Document]:
+    publication, analytics = step.unit.publication, open_analytics(step.services).location
+    shared = {"release": release.release, "publish_id": control["publish_id"], **describe_cause(db, release)}
+    events = {table: shared | {"location": f"{analytics}#{table}"} for table in step.unit.tables}
+    location = f"{open_documents(step.services).location}#{publication.control_path()}"
+    return events | {publication.control_asset: shared | {"changed": control["changed"], "location": location}}

@@ -48,9 +48,10 @@ def write_documents(step: Step[ServingUnit]) -> Outcome:
         for each in documents:
             snapshots.store.write(each)
         changed = snapshots.roots_to_switch(wanted, baseline.served, contents.held)
-        prepared = Prepared(publish_id, wanted, changed, sorted(contents.held), notes=contents.held)
+        waiting = sorted(set(contents.without_data) - wanted.keys())
+        prepared = Prepared(publish_id, wanted, changed, sorted(contents.held), contents.held, waiting)
         ledger.finish(db, release, step.task, prepared)
-        warnings = _warn_of_held(db, step.unit, snapshots, contents.held, held if baseline.verifies else {})
+        warnings = _warn_of_held(db, step.unit, snapshots, prepared.held_back, held if baseline.verifies else {})
 
     written = count(sum(map(len, documents)), "document", "documents")
     message = f"wrote {written} in {count(len(new), 'snapshot', 'snapshots')}"

@@ -31,9 +31,10 @@ class Firestore:
             document: Document | None = self.client.document(path).get().to_dict()
         return document
 
-    def collection(self, path: str) -> dict[str, Document]:
+    def collection(self, path: str, limit: int | None = None) -> dict[str, Document]:
         with own_errors(self.location):
-            return {each.id: each.to_dict() for each in self.client.collection(path).stream()}
+            documents = self.client.collection(path)
+            return {each.id: each.to_dict() for each in (documents.limit(limit) if limit else documents).stream()}
 
     def count(self, paths: Collection[str]) -> int:
         """Firestore bills a count as one read for each thousand documents."""

@@ -98,7 +98,7 @@ def _build(analytics: Analytics, model: Model, columns: dict[str, Columns], earl
     built = whole(place_of(model.table), shape.columns)
     past = Past(earlier, lambda: hash_rows(as_arrow(analytics.records(rows_of(built)), shape.columns), shape.columns))
     return checks.run_checks(
-        analytics.records, model.table, checks.check_queries(model.table_checks, built, inputs), past
+        analytics.records, model.table_checks, checks.check_queries(model.table_checks, built, inputs), past
     )
 
 

@@ -53,6 +53,13 @@ class Prepared:
     held: list[str]
     notes: dict[str, Document] = field(default_factory=dict)
     """By held root, the fields that it shows on top of its snapshot."""
+    waiting: list[str] = field(default_factory=list)
+    """The held roots that have had no data yet, and were never published."""
+
+    @property
+    def held_back(self) -> list[str]:
+        """Those whose hold is a trouble."""
+        return [each for each in self.held if each not in self.waiting]
 
 
 def baseline_of(db: Statements, release: Release) -> Baseline:

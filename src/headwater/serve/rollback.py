@@ -75,7 +75,9 @@ def write_documents(step: Step[ServingUnit]) -> Outcome:
         target, baseline = rollback_target(db, release), baseline_of(db, release)
         control, then = control_of(db, target) or {}, prepared_by(db, target)
         changed = snapshots.roots_to_switch(control["snapshots"], baseline.served, then.notes)
-        prepared = Prepared(new_publish_id(baseline), control["snapshots"], changed, then.held, then.notes)
+        prepared = Prepared(
+            new_publish_id(baseline), control["snapshots"], changed, then.held, then.notes, then.waiting
+        )
         ledger.finish(db, release, step.task, prepared)
     return Outcome(f"the snapshots of {control['publish_id']} are written already")
 

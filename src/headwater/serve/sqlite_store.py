@@ -40,10 +40,11 @@ class SQLiteStore:
         with self._transaction() as connection:
             return self._get(connection, path)
 
-    def collection(self, path: str) -> dict[str, Document]:
+    def collection(self, path: str, limit: int | None = None) -> dict[str, Document]:
         with self._transaction() as connection:
-            sql = "select id, body from documents where database = ? and collection = ? order by id"
-            return {name: msgspec.json.decode(body) for name, body in connection.execute(sql, (self.database, path))}
+            sql = "select id, body from documents where database = ? and collection = ? order by id limit ?"
+            rows = connection.execute(sql, (self.database, path, limit or -1))
+            return {name: msgspec.json.decode(body) for name, body in rows}
 
     def count(self, paths: Collection[str]) -> int:
         with self._transaction() as connection:

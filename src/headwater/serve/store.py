@@ -18,7 +18,7 @@ class DocumentStore(Protocol):
 
     def get(self, path: str) -> Document | None: ...
 
-    def collection(self, path: str) -> dict[str, Document]:
+    def collection(self, path: str, limit: int | None = None) -> dict[str, Document]:
         """The documents directly in a collection, by id."""
 
     def count(self, paths: Collection[str]) -> int:

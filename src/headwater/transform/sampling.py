@@ -56,7 +56,8 @@ def keys_to_compare(build: InPart) -> Iterator[Part]:
         return
 
     built = _values(build, build.built.select, quote(column), build.target.columns[column])
-    if not (keys := built | {each.value for each in build.changes if each.column == column}):
+    keys: set[Any] = built | {each.value for each in build.changes if each.column == column}
+    if not keys:
         return
     rows_a_key = input_rows // len(keys)
     # What happens to few keys is what a promise is likeliest to have overlooked.

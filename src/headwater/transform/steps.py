@@ -96,7 +96,7 @@ def build_model(step: Step[TransformUnit]) -> Outcome:
             build = build.in_full()
             build.run()
         proven_at = time.perf_counter()
-        found = checks.run_checks(db.records, model.table, build.check_queries(), _past(step, release, build))
+        found = checks.run_checks(db.records, model.table_checks, build.check_queries(), _past(step, release, build))
         result = Built(check_seconds=time.perf_counter() - proven_at, proof_seconds=proven_at - started)
         verdict, failure = doubts.settle(db, step, release, found)
         if not failure:
@@ -146,7 +146,7 @@ def _tables_now_and_before(db: Transaction, step: Step[TransformUnit], release: 
     """The model's inputs and its own table, in this release and in the one before."""
     model = step.unit.models[step.task]
     owners = {name: step.project.owners[name] for name in (*model.reads, model.table)}
-    pins, pins_before = ledger.pins_and_those_before(db, release)
+    pins_before, pins = ledger.pins_of_two(db, release.unit, release.release - 1, release.release)
     own, own_before = {release.unit: release.release}, {release.unit: release.release - 1}
     return states.at_each(db, [pins | own, pins_before | own_before], owners)
 

@@ -56,7 +56,12 @@ def _bind_select(db: DuckDBTransaction, model: Model, inputs: Mapping[str, Colum
 def bind_model(model: Model, inputs: Mapping[str, Columns]) -> Columns:
     with _scratch() as db:
         columns = _bind_select(db, model, inputs)
-        for setting, names in (("key", model.header.key), ("notice", filter(None, [model.header.notice]))):
+        named: dict[str, Iterable[str]] = {
+            "key": model.header.key,
+            "notice": filter(None, [model.header.notice]),
+            "columns": model.header.columns,
+        }
+        for setting, names in named.items():
             if problems := [model.origin.problem((setting,), each) for each in _unknown(names, columns)]:
                 raise ProjectError(*problems)
         db.create_table(model.table, columns)

@@ -6,13 +6,15 @@ from typing import Any, Literal, cast
 
 from sqlglot import exp
 
-from headwater.errors import DataError
+from headwater.errors import DataError, count
 from headwater.project.checks import Check, Restated, RowCountChange, TableChecks, typed_literal
 from headwater.project.columns import Columns
+from headwater.project.queries import DIALECT
 from headwater.warehouse.query import Query, Relation
 from headwater.warehouse.tables import pending_name
 
 SAMPLE_SIZE = 3
+_MOST_COUNTED = 10_000
 
 Reader = Callable[[Query, int], list[dict[str, Any]]]
 Result = Literal["passed", "warned", "failed", "doubted", "accepted"]
@@ -24,6 +26,8 @@ class Evidence:
     """Follows the name of its check."""
     content: str | None = None
     """If a person may accept it: stands for exactly what they would accept."""
+    rows: Query | None = None
+    """All that fail, the worst first."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,7 @@ class Finding:
     result: Result
     message: str = ""
     content: str | None = None
+    rows: Query | None = None
 
 
 @dataclass(frozen=True)
@@ -92,10 +97,14 @@ class Verdict:
 
 class FailedChecks(DataError):
     def __init__(self, verdict: Verdict, ways_out: str | None = None) -> None:
-        look = f'headwater sql "select * from {pending_name(verdict.table)}"'
         lines = [each.message for each in verdict.failures]
-        lines += [f"Readers still see the last release. To see the new rows: {look}", *filter(None, [ways_out])]
-        super().__init__("\n".join(lines))
+        if verdict.having("failed"):
+            lines.append("Readers still see the last release. Correct the input or the model, and the next run heals.")
+            lines.append(f"To see all the rows that fail: headwater failing {verdict.table}")
+        else:
+            look = f'headwater sql "select * from {pending_name(verdict.table)}"'
+            lines.append(f"Readers still see the last release. To see the new rows: {look}")
+        super().__init__("\n".join([*lines, *filter(None, [ways_out])]))
         self.verdict = verdict
 
 
@@ -110,7 +119,7 @@ def check_queries(
     return queries
 
 
-def run_checks(read: Reader, table: str, queries: list[tuple[Check, Query]], past: Past) -> Verdict:
+def run_checks(read: Reader, checks: TableChecks, queries: list[tuple[Check, Query]], past: Past) -> Verdict:
     findings: list[Finding] = []
     row_count = None
     together = [query for check, query in queries if check.is_by_row and check.is_local]
@@ -121,23 +130,38 @@ def run_checks(read: Reader, table: str, queries: list[tuple[Check, Query]], pas
         elif check.row_count:
             row_count = read(query, 1)[0]["row_count"]
             evidence = past.row_count(check.row_count, row_count)
-        elif all_pass and check.is_by_row and check.is_local:
+        elif (all_pass and check.is_by_row and check.is_local) or not read(query, 1):
             evidence = None
         else:
-            rows = read(query, SAMPLE_SIZE)
-            examples = "".join(f"\n    {spell_row(row)}" for row in rows)
-            evidence = Evidence(f", for example on{examples}") if rows else None
+            evidence = _failing_rows(read, check, query, checks.key)
         findings.append(_finding(check, query, evidence))
-    return Verdict(table, findings, row_count)
+    return Verdict(checks.table, findings, row_count)
+
+
+def _failing_rows(read: Reader, check: Check, query: Query, key: Sequence[str]) -> Evidence:
+    if check.is_users_query:  # its columns may share names, and then it cannot be a subquery
+        rows = read(query, _MOST_COUNTED + 1)
+        number = f"over {_MOST_COUNTED:,} rows" if rows[_MOST_COUNTED:] else count(len(rows), "row", "rows")
+    else:
+        failing = exp.select("*").from_(query.tree.subquery("failing"))
+        [counted] = read(replace(query, tree=failing.select("count(*) as row_count", append=False)), 1)
+        by_key = [exp.column(name, quoted=True) for name in key if query.tree.is_star]
+        order: list[str | exp.Expr] = [check.worst_first, *by_key] if check.worst_first else [*by_key]
+        query = replace(query, tree=failing.order_by(*order, dialect=DIALECT))
+        rows, number = read(query, SAMPLE_SIZE), count(counted["row_count"], "row", "rows")
+    which = "The worst" if check.worst_first else "The first"
+    listed = "".join(f"\n    {spell_row(row)}" for row in rows[:SAMPLE_SIZE])
+    return Evidence(f" on {number}: {check.rule}.{f' {which}:' if rows[1:] else ''}{listed}", rows=query)
 
 
 def _finding(check: Check, query: Query, evidence: Evidence | None) -> Finding:
     if evidence is None:
         return Finding(check.name, "passed")
-    message = f"{query.path}:{check.line}: check '{check.name}' failed{evidence.text}"
+    rule = "" if evidence.rows else f"\n    The rule: {check.rule}."
+    message = f"{query.path}:{check.line}: check '{check.name}' failed{evidence.text}{rule}"
     if check.is_warning:
         return Finding(check.name, "warned", message)
-    return Finding(check.name, "doubted" if evidence.content else "failed", message, evidence.content)
+    return Finding(check.name, "doubted" if evidence.content else "failed", message, evidence.content, evidence.rows)
 
 
 def _all_pass(read: Reader, queries: list[Query]) -> bool:
@@ -165,7 +189,7 @@ def _finite(checks: TableChecks, columns: Columns) -> list[Check]:
     schema, _, table = checks.table.partition(".")
     rows = exp.select(exp.Star()).from_(exp.table_(table, schema, quoted=True), copy=False)
     query = rows.where(exp.or_(*tests, copy=False), copy=False)
-    return [Check("no NaN or infinity", 1, query, is_local=True, is_by_row=True)]
+    return [Check("no NaN or infinity", 1, query, is_local=True, is_by_row=True, rule="every double must be finite")]
 
 
 def spell_row(row: Mapping[str, Any]) -> str:

@@ -2,9 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import date
+from decimal import Decimal
 
 from sqlglot import exp
 
+from headwater.project.checks import typed_literal
 from headwater.project.columns import Columns
 from headwater.project.queries import DIALECT, redirect
 
@@ -45,6 +48,22 @@ def nothing(columns: Columns) -> Relation:
         for name, kind in columns.items()
     )
     return Relation(columns, exp.select("*").from_(exp.select(*nulls).subquery("t")).where("1 = 0").sql())
+
+
+def matching(relation: Relation, values: Mapping[str, object]) -> Query:
+    """Its rows that have these values. One of another type than its column matches none."""
+    conditions = [_has_value(name, relation.columns[name], value) for name, value in values.items()]
+    return Query(exp.select("*").from_("input.source").where(*conditions), {"input.source": relation})
+
+
+def _has_value(column: str, kind: str, value: object) -> exp.Expr:
+    text = value.isoformat() if isinstance(value, date) else str(value)
+    try:
+        return exp.column(column, quoted=True).eq(
+            typed_literal(f"{Decimal(text):f}" if isinstance(value, float | Decimal) else text, kind)
+        )
+    except ValueError:
+        return exp.condition("1 = 0")
 
 
 def rows_of(relation: Relation, *order_by: exp.Ordered) -> Query:

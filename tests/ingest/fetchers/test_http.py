@@ -149,7 +149,7 @@ def test_a_refused_fetch_does_not_move_the_cursor(shop, site, declare):
     site.script = [items("a", changed_at="2024-01-01"), [{"name": "b", "changed_at": "2024-02-01"}], []]
     shop.run()
     assert "it has no column 'item'" in shop.run()[INGEST, "notify"].message
-    assert "refused items.jsonl" in shop.status(INGEST).notices[0]
+    assert "refused items.jsonl" in shop.status(INGEST).reasons[0]
     shop.run()
     assert site.requests[2].query == {"since": "2024-01-01T00:00:00"}
 

@@ -1,6 +1,10 @@
 /*
 description: One row for each product.
 key: [product]
+columns:
+  sale_count: The number of sales of the product.
+  quantity: The number of units, over all sales of the product.
+  amount: Price × quantity, summed over all sales of the product.
 checks:
   - relationship: {columns: [product], to: silver.sales}
   - row_count_change: {max_drop: 0.5}

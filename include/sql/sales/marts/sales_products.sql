@@ -1,6 +1,8 @@
 /*
 description: One row for each product.
 key: [product]
+columns:
+  report: Always `totals`, the id of the published document.
 */
 select
     'totals' as report,

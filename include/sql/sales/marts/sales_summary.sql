@@ -1,6 +1,11 @@
 /*
 description: One row, for all products together, once there is a sale.
 key: [report]
+columns:
+  product_count: The number of products that have a sale.
+  sale_count: The number of sales of all products.
+  quantity: The number of units, over all sales.
+  amount: Price × quantity, summed over all sales.
 */
 select
     report,

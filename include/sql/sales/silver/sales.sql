@@ -1,6 +1,10 @@
 /*
 description: One row for each sale, which is known by its place in its file.
 key: [file_name, line_number]
+columns:
+  file_name: The file that the sale came in.
+  line_number: The sale's line in that file.
+  amount: Price × quantity.
 checks:
   - not_null: [product, amount]
   - range: {column: amount, min: 10}

@@ -3,6 +3,13 @@ description: >
   One row for each index, period up to its newest day, and member, sector or currency. Within each of these three, the
   contributions add up to the index's return. currency_effect is the part of one that exchange rates made.
 key: [index_key, period, dimension, name]
+columns:
+  period: "The span up to the index's newest day: day, year_to_date or since_start."
+  dimension: "What the return is split by: member, sector or currency."
+  name: The member's ticker, or the sector or currency that members have on the newest day, which may be `Unknown`.
+  contribution: What it added to index_return, as a fraction of the level at the period's start.
+  currency_effect: The part of the contribution that exchange rates made.
+  index_return: The change in the index's `level` over the period, as a fraction, without dividends.
 checks:
   - name: contributions add up to the index's return
     sql: |

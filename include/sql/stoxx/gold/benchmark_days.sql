@@ -5,6 +5,17 @@ description: >
   over six times their deviation on the 250 days before, of which there must be 20. One of over 25% is a fault of
   the benchmark's, and no part of a deviation.
 key: [index_key, date]
+columns:
+  date: A day on which both the index and its benchmark have a level.
+  benchmark_level: The benchmark's published level, in its own points.
+  difference: The index's return less the benchmark's since the row before, as a fraction. Null on the first day.
+  gap: The level less the benchmark's, in the index's points, with the benchmark scaled to meet it on their first day.
+  tracking_error: >-
+    The sample deviation of all daily differences from the benchmark's return so far × √252, as a fraction. Those over
+    25% are left out.
+  usual_difference: The sample deviation of the differences on the 250 days before, without those over 25%.
+  is_outlier: Whether the difference is over 25% or, after 20 earlier ones, over both 0.1% and 6 × usual_difference.
+  is_newest: Whether it is the last day on which both have a level.
 checks:
   - name: the last two weeks are in step with the benchmark
     severity: warning

@@ -1,6 +1,12 @@
 /*
 description: One row for each member of an index on its newest day. One that cannot be weighed has no weight.
 key: [index_key, symbol]
+columns:
+  date: The index's newest day with a level.
+  sector: The vendor's sector, or `Unknown`.
+  country: The company's country according to the vendor, or `Unknown`.
+  weight: The member's fraction of the index at the newest close. Null if it cannot be weighed.
+  price_date: The session of its own exchange that `close` and the changes are for. Null if it has no bar yet.
 checks:
   - not_null: [name, sector, country]
 */

@@ -3,6 +3,9 @@ description: >
   One row for each index and day on which a member's exchange is open, as far as its members have prices. Days end
   before the first suspect jump. No member's last price on a day is from before prices_from.
 key: [index_key, date]
+columns:
+  date: A day on which a member's exchange is open.
+  prices_from: "How far back last prices are looked for: 60 days, or to a member's last bar if that is earlier."
 */
 with reach as (
     select

@@ -5,6 +5,14 @@ description: >
   session. No return may span the end of a year or a change of members, so the day before either needs bars for only
   half, once a later day has begun. Such days count, if the base date does.
 key: [index_key, date]
+columns:
+  ends_members: Whether it is the index's last day before a change of members.
+  is_complete: >-
+    Whether no rate is missing, 80% of members can be weighed and are not halted, and covered_weight is 95% or more.
+  is_counted: >-
+    Whether the day has a level: it is complete, or is needed to end a year or a set of members. No day counts if the
+    base date does not.
+  previous_date: The last earlier day that is complete or needed, from which the return is taken. Null if there is none.
 */
 with days as (
     select

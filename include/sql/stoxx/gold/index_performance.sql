@@ -1,6 +1,19 @@
 /*
 description: One row for each index and counted day. A return spans any incomplete days before it.
 key: [index_key, date]
+columns:
+  level: The price index in points, in the index's currency and without dividends.
+  gross_level: The index in points with ordinary dividends reinvested, from the same base as `level`.
+  daily_return: The change in `level` since the counted day before, as a fraction. Null on the first day.
+  return_30d: The change in `level` over 30 counted days, as a fraction. Null until there are that many.
+  return_90d: The change in `level` over 90 counted days, as a fraction. Null until there are that many.
+  return_ytd: The change in `level` since last year's last day, as a fraction. Null if that day has no level.
+  volatility_30d: The sample deviation of the last 30 daily returns × √252, as a fraction. Null until there are 30.
+  forward_pe: The weighted harmonic mean of the members' forward P/E. Null unless it is positive.
+  price_to_book: >-
+    The weighted harmonic mean of the members' price / book. Null if it is not positive, or is unclear for a tenth of
+    the weight.
+  is_estimated: Whether any member's shares or fundamentals are from a later snapshot, for want of an earlier one.
 checks:
   - not_null: [level, gross_level]
   - expect: level > 0

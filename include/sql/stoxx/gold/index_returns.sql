@@ -1,6 +1,15 @@
 /*
 description: One row for each index and counted day, with its members' weighted returns and yields.
 key: [index_key, date]
+columns:
+  price_return: The index's return since the counted day before, as a fraction, without dividends. 0 on the first day.
+  gross_return: The same as price_return, with ordinary dividends.
+  member_count: The number of members that are weighed on this day.
+  estimated_count: How many of them use shares or fundamentals from a later snapshot.
+  earnings_yield: The mean of 1 / forward P/E by closing weight, among the members that have one.
+  book_to_price: The mean of book / price by closing weight, among the members that have one.
+  unclear_book_weight: The fraction of the closing weight whose price / book is left out for unclear units.
+  dividend_yield: The mean dividend yield by closing weight, among the members that have one, as a fraction.
 incremental:
   by: [index_key]
   date: date

@@ -4,6 +4,14 @@ description: >
   index. Its effect is that the index is `held` at its last published snapshot, that its level is `old`, that its newest
   level is `incomplete`, or that something is missing in its `past`. The finding is for readers, the remedy for you.
 key: [index_key, kind, subject]
+columns:
+  kind: What sort of finding it is, such as suspect_jump, missing_rate or halted.
+  subject: "What it is about: a symbol, a currency, a date, a symbol and a date, or the index."
+  date: The day that it is about, such as that of a move, or of the last bar or count. Null if there is none.
+  effect: The index is `held`, its level is `old`, its newest level is `incomplete`, or it concerns the `past`.
+  is_held: Whether this finding holds the index at its last published snapshot.
+  finding: What is wrong, in a sentence for the index's readers.
+  message: The index, the finding and any remedy, as `headwater status` prints them.
 notice: message
 */
 with extents as (

@@ -4,6 +4,16 @@ description: >
   return. `close_weight` is where the day's moves left it. Each review sets the weights to their targets, within
   the cap, and they drift between.
 key: [index_key, date, symbol]
+columns:
+  weight: The fraction of the index at the previous close, after any review, which weighs this day's return.
+  close_weight: The fraction of the index at this day's close. With daily rebalancing it is `weight`.
+  price_return: >-
+    The member's return since the counted day before, as a fraction, in the index's currency and without dividends. A
+    corporate action is no return.
+  gross_return: The same as price_return, with the ordinary dividends that went ex in that time.
+  currency_effect: The part of price_return that the exchange rate made.
+  is_review: Whether a review set this day's weights to their targets, within the cap.
+  is_estimated: Whether the vendor's share count for the previous close is from a later snapshot.
 incremental:
   by: [index_key]
   date: date

@@ -1,6 +1,14 @@
 /*
 description: One row for each defined index, with whether it is held back from publication, old or incomplete.
 key: [index_key]
+columns:
+  is_held: Whether the index is held back from publication, and keeps any snapshot that it last published.
+  held_because: The first finding that holds the index. Null if it is not held.
+  has_no_prices: Whether it is held for having no prices yet. Always false for an index with a base date.
+  is_old: Whether the index is held, or later days have begun to come and are left out.
+  is_incomplete: >-
+    Whether the newest level leaves a member out, or uses an old price, an old rate, or shares that are old or
+    unconfirmed.
 */
 with holds as (
     select
@@ -33,6 +41,7 @@ select
     indices.is_simulated,
     case when holds.index_key is null then false else true end as is_held,
     holds.finding as held_because,
+    case when holds.finding = 'no prices yet.' then true else false end as has_no_prices,
     case when effects.old_count > 0 then true else false end as is_old,
     case when effects.incomplete_count > 0 then true else false end as is_incomplete
 from silver.indices as indices

@@ -3,6 +3,22 @@ description: >
   One row for each day of an index and symbol that is ever a member: its last price in the index currency, its size,
   and why it cannot be weighed. A member with no bar for ten sessions is halted, and stays at its last price.
 key: [index_key, date, symbol]
+columns:
+  is_member: Whether the symbol is in the index on this day.
+  price_date: Its exchange's latest session by this day, but no later than its last bar. Null before its first bar.
+  rate: Units of the index's currency for one of the share's. Null where a rate is missing.
+  price: The close of price_date in the index's currency, adjusted for splits and not for dividends.
+  dividends_to_date: >-
+    The sum of its ordinary dividends per share so far, in the share's currency and adjusted for splits.
+  price_factor_to_date: The product of the price factors of its corporate actions so far. 1 if it has had none.
+  share_factor_to_date: How many shares one share has become through rights issues so far. 1 if it has had none.
+  size: >-
+    What its uncapped weight is in proportion to: its market cap, floating market cap or price as traded, in the index's
+    currency, or its set weight.
+  is_covered: Whether it has a bar for its exchange's latest session.
+  is_halted: Whether it has had no bar for ten sessions or more.
+  is_estimated: Whether the vendor's share count is from a later snapshot, for want of an earlier one.
+  left_out_for: "Why it cannot be weighed: no_bar, no_shares or no_rate. Null if it can."
 incremental:
   by: [index_key, symbol]
   date: date

@@ -1,6 +1,13 @@
 /*
 description: One row for each thing that is wrong with the members of an index. gold.index_status explains the columns.
 key: [index_key, kind, subject]
+columns:
+  kind: What sort of finding it is, such as left_out, halted or unconfirmed_shares.
+  subject: "What it is about: a symbol, a date or the index."
+  date: The day that it is about, such as that of the last bar or count. Null if there is none.
+  effect: "What it does to the index: held, incomplete or past."
+  finding: What is wrong, in a sentence for the index's readers.
+  remedy: What to do about it. Null where no advice is given.
 */
 with extents as (
     select

@@ -3,6 +3,10 @@ description: >
   One row for each index, year and member weighed in it, with the points that it added to the level, and those of them
   that its exchange rate did. `date` is the year's last day.
 key: [index_key, date, symbol]
+columns:
+  date: 31 December of the year, also while the year is under way.
+  points: The points that the member added to `level` in the year. Negative if it took some away.
+  currency_points: The part of `points` that its exchange rate made.
 incremental:
   by: [index_key]
   date: date

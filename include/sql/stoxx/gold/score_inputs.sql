@@ -3,6 +3,13 @@ description: >
   One row for each index, date on which a member has a fundamentals snapshot, and member: which of its snapshots
   were the newest then, and the figures that need an exchange rate. Dates end before the first suspect jump.
 key: [index_key, symbol, date]
+columns:
+  date: The day scored, on which some member of the index has a fundamentals snapshot.
+  snapshot_date: The day of the member's newest snapshot by then. Null if it has none.
+  quarter_known_date: The day on which its newest quarterly figures by then became known. Null if it has none.
+  market_cap: The whole company's worth, in the index's currency. Null without a figure or a rate.
+  market_cap_usd: The whole company's worth, in US dollars. Null without a figure or a rate.
+  free_cashflow_yield: Free cash flow / market cap, both in one currency, as a fraction.
 incremental:
   by: [index_key]
   date: date

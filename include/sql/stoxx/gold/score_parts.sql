@@ -3,6 +3,12 @@ description: >
   One row for each part of each score that a member has a value for, with its z-score among its peers: the index or,
   for value and quality, the sector if that has 3 values. Fewer than 3 values, or all equal, give no z-score.
 key: [index_key, symbol, date, part]
+columns:
+  score: "The score that the part is of: value, momentum, sentiment or quality."
+  part: The figure that is compared, such as earnings_yield.
+  measure: The figure's value, negated for recommendation and low_leverage so that higher is better.
+  peer_sector: The sector that it is compared within. Null where it is compared with the whole index.
+  z_score: Sample deviations above the peers' mean. Null with fewer than 3 values, or if all are equal.
 incremental:
   by: [index_key]
   date: date

@@ -3,6 +3,11 @@ description: >
   One row for each score that a member has: the mean of its z-scores, how many there were, and its dense rank in
   the index, where 1 is best. The composite is the mean of the value, momentum and sentiment scores present.
 key: [index_key, symbol, date, score]
+columns:
+  score: "Which score it is: value, momentum, sentiment, quality or composite."
+  points: The mean of the score's z-scores or, for the composite, of its scores. Higher is better.
+  part_count: How many z-scores or, for the composite, scores are in that mean.
+  rank: The dense rank of `points` in the index on this date, where 1 is best.
 incremental:
   by: [index_key]
   date: date

@@ -3,6 +3,24 @@ description: >
   One row for each index, member and date with a fundamentals snapshot, from what was known on that date.
   Weight and price changes are from the index's newest day by then, if that is within two weeks.
 key: [index_key, symbol, date]
+columns:
+  value_score: >-
+    The mean z-score, by sector, of earnings yield, book / price, EBITDA / EV and dividend yield. Higher is cheaper.
+  value_count: How many z-scores are in value_score. 0 if there is none.
+  value_rank: The dense rank of value_score in the index, where 1 is best. Null without a score.
+  momentum_score: >-
+    The mean z-score of the 52-week change less the S&P 500's, and of the price over its 50-day mean, 200-day mean and
+    52-week high. Higher is stronger.
+  momentum_count: How many z-scores are in momentum_score. 0 if there is none.
+  momentum_rank: The dense rank of momentum_score in the index, where 1 is best. Null without a score.
+  sentiment_score: The mean z-score of the upside to analysts' target and of their negated rating. Higher is better.
+  sentiment_count: How many z-scores are in sentiment_score. 0 if there is none.
+  sentiment_rank: The dense rank of sentiment_score in the index, where 1 is best. Null without a score.
+  composite_score: The mean of those of the value, momentum and sentiment scores that are present. Higher is better.
+  composite_count: How many of those three scores are in composite_score. 0 if there is none.
+  composite_rank: The dense rank of composite_score in the index, where 1 is best. Null without a score.
+  index_weight: The fraction of the index at its newest close by then. Null if not weighed, or that is over 14 days old.
+  is_fallen_favourite: Whether analysts' mean rating is under 2.5 (a buy), and the price fell by over 10% in 52 weeks.
 incremental:
   by: [index_key, symbol]
   date: date

@@ -3,6 +3,20 @@ description: >
   One row for each index, member and date with a fundamentals snapshot, from the newest fiscal quarter known
   on that date. A flag is null where its inputs are missing.
 key: [index_key, symbol, date]
+columns:
+  quality_score: >-
+    The mean z-score, by sector, of gross and operating margin, return on equity, free cash flow yield and negated debt
+    / equity. Higher is better.
+  quality_count: How many z-scores are in quality_score. 0 if there is none.
+  quality_rank: The dense rank of quality_score in the index, where 1 is best. Null without a score.
+  is_illiquid: Whether the current ratio is under 1.
+  is_leveraged: Whether debt / equity is over 200%, or negative.
+  is_burning_cash: Whether free cash flow is negative.
+  is_shrinking: Whether revenue and earnings are both falling.
+  flag_count: How many of the four flags are raised. Null if none of them can be told.
+  health: "By the flags raised: healthy (0), watch (1), warning (2) or critical (more). `unknown` if none can be told."
+  governance_score: 10 less the mean of the governance risks given, so from 0 to 9. Higher is better.
+  governance_rank: The dense rank of governance_score in the index, where 1 is best. Null without a score.
 incremental:
   by: [index_key]
   date: date

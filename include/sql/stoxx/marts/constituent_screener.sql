@@ -1,6 +1,15 @@
 /*
 description: One row for each current member of an index, with the index's newest scores.
 key: [index_key, symbol]
+columns:
+  scores_date: >-
+    The index's newest day with scores, which market_cap and the multiples are for too. Null if the member was not
+    scored then.
+  size_bucket: >-
+    By market cap in US dollars: mega from 200 billion, large from 10, mid from 2, else small. Null if unknown.
+  health: >-
+    By how many of four flags are raised (current ratio under 1, debt / equity over 200% or negative, negative free cash
+    flow, revenue and earnings falling): healthy (0), watch (1), warning (2), critical (more) or unknown.
 checks:
   - expect: weight between 0 and 1
 */

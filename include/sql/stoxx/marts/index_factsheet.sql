@@ -1,6 +1,12 @@
 /*
 description: One row for each index, on its newest day. The publication adds its top ten, weights and notices.
 key: [index_key]
+columns:
+  first_date: The index's first day with a level.
+  date: The index's newest day with a level, which the figures are for.
+  return_since_start: The change in `level` since first_date, as a fraction.
+  max_drawdown: The deepest fall of `level` from an earlier high since first_date, as a fraction from -1 to 0.
+  benchmark_date: The last day on which both the index and its benchmark have a level. Null if there is none.
 checks:
   - not_null: [name, date, level]
 */

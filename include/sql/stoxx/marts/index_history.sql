@@ -1,6 +1,11 @@
 /*
 description: One row for each index and date.
 key: [index_key, date]
+columns:
+  year: The calendar year of the day, by which the history is split into documents.
+  base_100: "`level`, scaled to be 100 on the index's first day."
+  drawdown: How far `level` is below its highest so far, as a fraction from -1 to 0.
+  volatility_regime: "By volatility_30d: low under 15%, normal under 30%, else high. Null where that is null."
 checks:
   - expect: drawdown between -1 and 0
 */

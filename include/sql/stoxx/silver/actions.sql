@@ -4,6 +4,16 @@ description: >
   previous close times price_factor is what the day's close compares with, and `dividends` is what is left as ordinary.
   A payout that the close does not show is suspect. The factors to date hold until the day before next_date.
 key: [symbol, date]
+columns:
+  date: The ex-date or, if that has no bar, the next day with one.
+  next_date: The day of the symbol's next row. 9999-12-31 for the last.
+  dividends: What is left of the day's dividend per share as ordinary, on the basis of silver.prices.
+  price_factor: What the previous close is multiplied by, so that the action is no return.
+  price_factor_to_date: The product of the symbol's price factors up to and including this one.
+  share_factor_to_date: How many shares one share has become through the rights issues up to and including this day.
+  expected_fall: The fall that the action and the dividend imply, as a fraction of the previous close.
+  suspect_for: >-
+    `action` or `dividend` if the close does not show it, `impossible` if it is worth the whole price, or null.
 checks:
   - expect: price_factor > 0 and share_factor_to_date >= 1
 */

@@ -3,6 +3,19 @@ description: >
   One row for each symbol and date with a real bar, as quoted. A file's bar beats Yahoo's, so that a file can
   correct it. `delivery` is 0 for Yahoo, whose history is always on one basis, and -1 for an earlier ticker.
 key: [symbol, date]
+columns:
+  open: The day's first price, on the basis of `close`.
+  high: The day's highest price, on the basis of `close`.
+  low: The day's lowest price, on the basis of `close`.
+  close: >-
+    As quoted (pence in London), and not adjusted for dividends. Its split basis is its delivery's, or Yahoo's if it is
+    in silver.rebased_bars.
+  volume: The number of shares traded, on the split basis of `close`.
+  dividends: The dividend per share that goes ex on this bar or was moved to it, on the basis of `close`.
+  stock_splits: The shares that one share becomes in a split on this bar or moved to it. 0 or null without one.
+  delivery: The number of the file's delivery. 0 for Yahoo, and -1 for an earlier ticker.
+  later_split_on: The day of the last split that the bar's file reports after it. Null if none, or not from a file.
+  is_split_applied: On a split's bar, whether Yahoo has adjusted the delivery for it. True on all of Yahoo's own bars.
 incremental:
   by: [symbol]
   date: date

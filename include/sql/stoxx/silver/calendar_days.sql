@@ -1,6 +1,9 @@
 /*
 description: One row for each exchange calendar and day, open or not, with its latest session by then.
 key: [calendar, date]
+columns:
+  session_date: The exchange's latest session on or before this day. Null before its first.
+  session_number: The number of sessions in the calendar up to and including this day.
 */
 select
     calendar,

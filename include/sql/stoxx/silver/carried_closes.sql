@@ -1,6 +1,10 @@
 /*
 description: One row for each gap, with the last bar before it, as quoted.
 key: [symbol, date]
+columns:
+  bar_date: The day of the last bar before the gap.
+  close: The close of bar_date, as silver.bars has it.
+  sessions_since_bar: The number of sessions since bar_date, counting this one.
 */
 -- Along a run of gaps, the session number and the count of gaps rise together.
 with runs as (

@@ -3,6 +3,11 @@ description: >
   One row for each dividend, with the sum of the symbol's ordinary ones so far. That holds until the day before
   next_date.
 key: [symbol, date]
+columns:
+  date: The ex-date, or the day of the bar that the dividend was moved to.
+  next_date: The day of the symbol's next dividend. 9999-12-31 for the last.
+  dividends_to_date: >-
+    The sum of the ordinary dividends per share up to and including this one, on the basis of silver.prices.
 */
 -- Vendors sometimes report one dividend on two days.
 with paid as (

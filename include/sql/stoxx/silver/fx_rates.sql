@@ -3,6 +3,12 @@ description: >
   One row for each currency and rate. A file's beats Yahoo's. It is the newest until the day before next_date, and
   good enough for a level until the day before expiry_date: for a week, but not into a longer hole.
 key: [currency, date]
+columns:
+  date: The day that the rate is for. 1900-01-01 for the euro's one row.
+  next_date: The day of the currency's next rate. 9999-12-31 for the last.
+  expiry_date: The first day on which a level cannot use this rate.
+  change: The change in per_eur from the rate before, as a fraction. Null for the first.
+  is_suspect: Whether it moved by over a factor of 1.3, or by over 1.15 with an opposite move of over 1.15 next to it.
 checks:
   - expect: per_eur > 0
 */

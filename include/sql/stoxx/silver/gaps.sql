@@ -1,6 +1,8 @@
 /*
 description: One row for each session without a bar, between a symbol's first bar and its last.
 key: [symbol, date]
+columns:
+  date: A session on which the symbol has no bar.
 incremental:
   by: [symbol]
   date: date

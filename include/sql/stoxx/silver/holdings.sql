@@ -4,6 +4,12 @@ description: >
   count: its own shares and float, on the basis of silver.reported_shares, or the part of the company that is its
   class.
 key: [index_key, symbol]
+columns:
+  shares: The definition's own count, adjusted for splits and without what rights issues added. Null if it has none.
+  class_share: The fraction of the company that this class is, if another of its classes is a member too. Else 1.
+  share_of_float: >-
+    What the vendor's float factor is divided by: class_share if its float is of this class alone, else 1.
+  needs_date: Whether the definition's count has no date, though the symbol has had a split or a rights issue.
 */
 with listed as (
     select distinct

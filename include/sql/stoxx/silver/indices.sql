@@ -1,6 +1,8 @@
 /*
 description: One row for each index definition.
 key: [index_key]
+columns:
+  rebalance: "How often equal or custom weights are set again: daily, monthly or quarterly. Null for other weightings."
 checks:
   - expect: weighting in ('float_cap', 'cap', 'price', 'equal', 'custom')
 */

@@ -1,6 +1,8 @@
 /*
 description: One row for each spell of a symbol in an index. The returns of both end days count.
 key: [index_key, symbol, from_date]
+columns:
+  set_weight: The custom weight, in proportion to the others. 1 under other weightings.
 checks:
   - not_null: [calendar]
   - expect: from_date <= until_date

@@ -4,6 +4,11 @@ description: >
   converts some and not others. Of the two readings, the one is taken that is three times nearer to a usual multiple.
   If neither is, or the rate is missing and the multiple is not a usual one, it is null.
 key: [symbol, date]
+columns:
+  forward_pe: Price / forecast earnings, both in one unit. Null if missing or unclear.
+  price_to_book: Price / book value, both in one unit. Null if missing or unclear.
+  ev_to_ebitda: Enterprise value / EBITDA, both in one unit. Null if missing or unclear.
+  unclear_count: How many of the three multiples the snapshot gives, and are null here.
 incremental:
   by: [symbol]
   date: date

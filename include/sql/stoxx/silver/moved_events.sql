@@ -3,6 +3,11 @@ description: >
   One row for each bar that takes over a dividend or a split from a day with no close, or a dividend from a day when the
   exchange was shut. The price shows it only then. One that finds no bar within a year is left out.
 key: [symbol, date]
+columns:
+  symbol: The company's ticker today, as Yahoo writes it.
+  date: The day of the bar that takes the dividend or the split over.
+  dividends: The sum of the dividends per share that move to this bar, as quoted. Null or 0 if none does.
+  stock_splits: The shares that one share becomes in the split that moves to this bar. Null if none does.
 incremental:
   date: date
   look_back: {bronze.file_prices: 366 days, bronze.yahoo_prices: 366 days, bronze.calendar_days: 366 days}

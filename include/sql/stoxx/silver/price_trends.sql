@@ -3,6 +3,18 @@ description: >
   One row for each row of silver.prices, with its changes and means. Each needs its whole window, within 180 days.
   Earlier closes are reduced by what corporate actions have handed out since.
 key: [symbol, date]
+columns:
+  change_1d: The change in price over one session, as a fraction, in the share's currency and without dividends.
+  change_5d: The change in price over five sessions, as a fraction, in the share's currency and without dividends.
+  change_ytd: >-
+    The change in price since last year's end, as a fraction, in the share's currency and without dividends. Null
+    without a price from the second half of that December.
+  mean_close_30: >-
+    The mean close of the last 30 sessions, in the share's currency, allowing for splits and corporate actions. Null
+    unless all lie within 180 days.
+  mean_close_90: >-
+    The mean close of the last 90 sessions, in the share's currency, allowing for splits and corporate actions. Null
+    unless all lie within 180 days.
 incremental:
   by: [symbol]
   date: date

@@ -3,6 +3,18 @@ description: >
   One row for each session of a symbol's exchange, from its first bar to its last, in whole units of its
   currency and on its newest split basis. A gap carries the last close. close * split_factor is the price as traded.
 key: [symbol, date]
+columns:
+  date: A session of the symbol's exchange, or any day with a bar if it is in no index.
+  open: The day's first price, on the basis of `close`. Null in a gap.
+  high: The day's highest price, on the basis of `close`. Null in a gap.
+  low: The day's lowest price, on the basis of `close`. Null in a gap.
+  close: In whole units of the share's currency, adjusted for splits and not for dividends. A gap carries the last.
+  volume: The number of shares traded, adjusted for splits. Null in a gap.
+  dividends: The vendor's dividend per share, special or not, on its ex-date and the basis of `close`. 0 if none.
+  split_factor: How many of today's shares one share of this day has become.
+  is_filled: Whether the session has no bar, and carries the last close.
+  bar_date: The day of the bar that the close is from.
+  sessions_since_bar: The number of sessions since bar_date. 0 on a day with a bar.
 incremental:
   by: [symbol]
   date: date

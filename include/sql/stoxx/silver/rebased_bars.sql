@@ -4,6 +4,8 @@ description: >
   a file's bar from before then stays as it was written. Where it differs from Yahoo's by about the later splits, it
   follows. A bar that fills a gap or mends a wild tick has only Yahoo's bar before to go by.
 key: [symbol, date]
+columns:
+  factor: The product of the ratios of the later splits that the bar is to follow. Its prices are divided by it.
 */
 with yahoo_splits as (
     select

@@ -1,6 +1,10 @@
 /*
 description: One row for each day on which a company has a bar only under an earlier ticker. A file's beats Yahoo's.
 key: [symbol, date]
+columns:
+  close: As quoted (pence in London), on the split basis that it was delivered on under the earlier ticker.
+  volume: The number of shares traded, on the split basis of `close`.
+  dividends: The dividend per share that goes ex on this day, listed or implied, on the basis of `close`.
 */
 with tickers as (
     select old_symbol as symbol from bronze.ticker_changes

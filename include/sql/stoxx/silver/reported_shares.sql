@@ -4,6 +4,9 @@ description: >
   that rights issues have added. For four months after either, a count that has not moved is a vendor's lag, and is
   left out.
 key: [symbol, measure, date]
+columns:
+  measure: "What is counted: `shares` for all of them, or `float` for those freely traded."
+  shares: The count, adjusted for splits and without the shares that rights issues have added.
 incremental: {by: [symbol]}
 */
 with reported as (

@@ -3,6 +3,14 @@ description: >
   One row for each version of a symbol's name, sector, country and currency. A version holds from
   from_date to the day before next_date, and the first one also stands for all earlier days.
 key: [symbol, from_date]
+columns:
+  from_date: The first day of this version. 1900-01-01 for the first.
+  next_date: The first day of the next version. 9999-12-31 for the last.
+  name: The company's full name, or else its short name, or else its ticker.
+  sector: The last sector that the vendor gave. Null until it gives one.
+  country: The last country that the vendor gave for the company. Null until it gives one.
+  currency: The currency that the share trades in, as a whole unit (GBP for pence). Null if unknown.
+  quotes_per_unit: 100 where quotes are in hundredths of the currency, such as pence, and else 1.
 incremental: {by: [symbol]}
 checks:
   - expect: from_date < next_date

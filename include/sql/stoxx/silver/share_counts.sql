@@ -3,6 +3,12 @@ description: >
   One row for each row of silver.reported_shares. A count is plausible if it is within a quarter of the last one that
   was confirmed.
 key: [symbol, measure, date]
+columns:
+  is_plausible: Whether the count is within a factor of 1.25 of the last confirmed one, which may be itself.
+  is_newest: Whether it is the symbol's last count of this measure.
+  added_since: >-
+    Where shares rose by over a fifth, under fivefold and for good, the day after which that is taken to have happened:
+    that of the count before, or 45 days back if that is earlier. Else null.
 incremental: {by: [symbol]}
 */
 with steps as (

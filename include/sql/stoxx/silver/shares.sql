@@ -3,6 +3,12 @@ description: >
   One row for each plausible share count, on the basis of silver.reported_shares. It holds from from_date to the day
   before next_date, and the first one also stands, as an estimate, for all earlier days. So does the float.
 key: [symbol, date]
+columns:
+  from_date: The count's date. 1900-01-01 for the symbol's first.
+  next_date: The day of the symbol's next plausible count. 9999-12-31 for the last.
+  shares: The company's shares, adjusted for splits and without those that rights issues have added.
+  float_factor: The fraction of shares that is freely traded, from the last usable float or else the first. 1 if none.
+  is_float_ignored: Whether the snapshot's float cannot be right for its shares, and is passed over.
 incremental: {by: [symbol]}
 checks:
   - expect: shares > 0 and float_factor between 0.01 and 1

@@ -3,6 +3,26 @@ description: >
   One row for each fundamentals snapshot, with what moves daily. Ratios are fractions, not percents.
   It is the newest snapshot until the day before next_date. From from_date, the first also stands for earlier days.
 key: [symbol, date]
+columns:
+  from_date: The snapshot's date. 1900-01-01 for the symbol's first.
+  next_date: The day of the symbol's next snapshot. 9999-12-31 for the last.
+  price: The price at the snapshot, in whole units of `currency`, and not adjusted for later splits.
+  market_cap: The whole company's worth, in whole units of `currency`. Null if missing or 0.
+  shares: "The company's shares on that day: market_cap / price, or else sharesOutstanding / the last class_share."
+  class_share: "The fraction of the company that this class is: sharesOutstanding × price / market_cap."
+  forward_pe: Price / forecast earnings, negative for a loss. Null if missing, unclear in its units, or within ±0.05.
+  price_to_book: Price / book value. Null if missing, unclear in its units, or within ±0.05.
+  earnings_yield: 1 / forward_pe, as a fraction.
+  book_to_price: 1 / price_to_book.
+  ebitda_to_ev: EBITDA / enterprise value. Null if its inverse is missing, unclear in its units, or within ±0.05.
+  is_book_unclear: Whether the snapshot's price / book is left out because its units cannot be told.
+  dividend_yield: >-
+    A year's dividends / price, as a fraction. 0 for a company that pays none. Null if unknown or over 50%.
+  excess_change_52_weeks: The price's change over 52 weeks less the S&P 500's, as a fraction.
+  price_to_mean_50: The price / the vendor's 50-day mean, so 1 is at the mean.
+  price_to_mean_200: The price / the vendor's 200-day mean, so 1 is at the mean.
+  price_to_high: The price / the vendor's 52-week high, so 1 is at the high.
+  target_upside: How far the analysts' median target is above the price, as a fraction.
 incremental: {by: [symbol]}
 checks:
   - expect: dividend_yield >= 0

@@ -3,6 +3,11 @@ description: >
   One row for each fiscal quarter, from the date it became known, and another if a later snapshot revises it.
   It is the newest until the day before next_date. Ratios are fractions, not percents.
 key: [symbol, known_date]
+columns:
+  known_date: The day of the first snapshot with these figures.
+  next_date: The known_date of the symbol's next row. 9999-12-31 for the last.
+  debt_to_equity: Debt / equity, as a fraction. Negative where equity is.
+  mean_risk: The mean of those of the five governance risks that are given, from 1 (low) to 10 (high).
 incremental: {by: [symbol]}
 */
 with snapshots as (

@@ -3,6 +3,10 @@ description: >
   One row for each symbol and date with fundamentals, in Yahoo's units and under today's ticker. A file's value beats
   Yahoo's.
 key: [symbol, date]
+columns:
+  symbol: The company's ticker today, as Yahoo writes it.
+  gives_yields: >-
+    Whether a missing yield can mean no dividend, since Yahoo has the snapshot or its file gives yields that day.
 incremental:
   date: date
   look_back: {bronze.file_fundamentals: 0 days, bronze.yahoo_fundamentals: 0 days}

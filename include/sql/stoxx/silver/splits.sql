@@ -5,6 +5,14 @@ description: >
   mends them. It is unclear if its own day's move could be either that or a real one. For a day from previous_date to
   the day before the split, `factor` is how many of today's shares one share has become.
 key: [symbol, date]
+columns:
+  date: The day of the bar that reports the split.
+  ratio: The shares that one share becomes. Under 1 for a reverse split.
+  jump_date: The day on which the delivered closes jump because of the split. Null if no such jump is found.
+  jump_ratio: "What the prices before jump_date are divided by: `ratio`, or 1 / ratio if it was applied twice."
+  is_unclear: Whether its own day's move could be either the split or a real move.
+  previous_date: The day of the symbol's split before. 1900-01-01 for the first.
+  factor: The product of this split's ratio and those of all later ones.
 checks:
   - expect: ratio > 0 and factor > 0
 */

@@ -3,6 +3,10 @@ description: >
   One row for each suspect close or exchange rate that an index's level would count, and that nobody has accepted.
   The symbol of a rate is its currency.
 key: [index_key, symbol, date]
+columns:
+  symbol: The member's ticker, or the currency of an exchange rate.
+  date: The day of the suspect close or rate.
+  change_1d: The change from the close or the rate before, as a fraction.
 */
 with suspects as (
     select

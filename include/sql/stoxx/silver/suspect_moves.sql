@@ -1,6 +1,12 @@
 /*
 description: One row for each close that is probably not to be compared with the one before, with the evidence.
 key: [symbol, date]
+columns:
+  date: The day of the suspect close.
+  change_1d: >-
+    The change from the close before, as a fraction. It allows for a corporate action unless that is the suspect.
+  evidence: Why the move is suspect, as a clause of the status message.
+  remedy: What to do if the move was not real.
 incremental:
   by: [symbol]
   date: date

@@ -1,6 +1,10 @@
 /*
 description: One row for each symbol whose data is missing or not all put to use, and why.
 key: [symbol, kind]
+columns:
+  symbol: The ticker or, in a notice on Yahoo's rates, the currency.
+  kind: What sort of notice it is, such as no_index, closed_day or yahoo_prices.
+  message: The notice, as `headwater status` prints it.
 notice: message
 */
 select

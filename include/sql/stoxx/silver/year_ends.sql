@@ -1,6 +1,9 @@
 /*
 description: One row for each symbol and year with a price in the second half of December, with the last of those.
 key: [symbol, year]
+columns:
+  year: The calendar year that the close ends.
+  date: The year's last day with a price, from 16 December on.
 */
 select
     symbol,

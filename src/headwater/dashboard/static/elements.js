@@ -1,4 +1,4 @@
-// The pieces that both views are made of. Children that are strings become text nodes, never markup.
+// The pieces that every view is made of. Children that are strings become text nodes, never markup.
 
 function el(tag, attributes = {}, ...children) {
   const node = document.createElement(tag);
@@ -6,21 +6,31 @@ function el(tag, attributes = {}, ...children) {
     if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
     else if (value != null) node.setAttribute(name, value);
   }
-  node.append(...children.flat().filter((child) => child != null && child !== false));
+  node.append(...children.flat(Infinity).filter((child) => child != null && child !== false));
   return node;
+}
+
+function show(place, ...nodes) {
+  place.querySelectorAll(".js-plotly-plot").forEach((node) => Plotly.purge(node));
+  place.replaceChildren(...nodes.flat().filter(Boolean));
 }
 
 const DASH = "–";
 const number = (value, digits = 0) =>
   value == null ? DASH : Number(value).toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits });
+// Two decimals, or as many more as a small price needs.
+const amount = (value) => (value && Math.abs(value) < 1 ? value.toLocaleString("en", { minimumSignificantDigits: 2, maximumSignificantDigits: 4 }) : number(value, 2));
 const percent = (value, digits = 1) => (value == null ? DASH : `${number(100 * value, digits)}%`);
 const signed = (value) => (value > 0 ? "+" : "") + percent(value, 2);
 const change = (value) => el("span", { class: value > 0 ? "good" : value < 0 ? "bad" : "soft" }, signed(value));
 const utc = (time) => (time ? time.slice(0, 19).replace("T", " ") : DASH);
-const plural = (count, word) => `${number(count)} ${word}${count === 1 ? "" : "s"}`;
+const plural = (count, word) => `${number(count)} ${word}${Number(count) === 1 ? "" : "s"}`;
 const sum = (rows, name) => rows.reduce((total, row) => total + Number(row[name]), 0);
 const pill = (text, tone) => el("span", { class: `pill ${tone}` }, text);
-const empty = (title, text, tone = "") => el("div", { class: `empty ${tone}` }, el("strong", {}, title), text);
+// A message or a description, in which backticks mark code.
+const prose = (text) => el("span", {}, String(text ?? "").split(/`([^`\n]+)`/).map((part, at) => (at % 2 ? el("code", {}, part) : part)));
+const empty = (title, text, tone = "") => el("div", { class: `empty ${tone}` }, el("strong", {}, title), prose(text));
+const alone = (...message) => [el("div", { class: "card" }, empty(...message))];
 
 function age(time, now) {
   const seconds = Math.max(0, (Date.parse(now) - Date.parse(time)) / 1000);
@@ -37,6 +47,12 @@ function tile(label, value, detail, tone = null) {
   return el("div", { class: "card tile" }, el("span", {}, label), el("strong", { class: tone }, value), el("span", {}, detail));
 }
 
+// Pairs of a name and a value, of which those with no value are left out.
+function facts(pairs) {
+  const given = pairs.filter(([, value]) => value != null && value.length !== 0);
+  return el("dl", { class: "facts" }, given.map(([name, value]) => el("div", {}, el("dt", {}, name), el("dd", {}, value))));
+}
+
 // Buttons of which one is pressed. `choose` is called at once, and on each change.
 function choices(labels, choose, first = 0) {
   const press = (at) => {
@@ -44,61 +60,43 @@ function choices(labels, choose, first = 0) {
     choose(at);
   };
   const buttons = labels.map((label, at) => el("button", { onclick: () => press(at) }, label));
-  press(first);
+  press(Math.max(first, 0));
   return el("div", { class: "choices" }, buttons);
 }
 
 // A column is [heading, field, {show, kind}]. A click on a heading sorts by it, with missing values last.
+// `keep` on the result filters its rows, and they stay sorted.
 function table(columns, rows) {
   const body = el("tbody");
-  const cell = (row, [, field, { show, kind } = {}]) =>
-    el("td", { class: kind }, show ? show(row[field], row) : String(row[field] ?? DASH));
-  const fill = (sorted) => body.replaceChildren(...sorted.map((row) => el("tr", {}, columns.map((each) => cell(row, each)))));
+  let [sorted, isKept] = [rows, () => true];
+  const cell = (row, [heading, field, { show, kind } = {}]) =>
+    el("td", { class: kind, "data-heading": heading }, show ? show(row[field], row) : String(row[field] ?? DASH));
+  const fill = () => body.replaceChildren(...sorted.filter(isKept).map((row) => el("tr", {}, columns.map((each) => cell(row, each)))));
   const sort = (heading, field, kind) => {
     const was = heading.getAttribute("aria-sort");
     const sign = (was ? was === "ascending" : kind === "number") ? -1 : 1;
     headings.forEach((each) => each.removeAttribute("aria-sort"));
     heading.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
     const compare = (a, b) => (kind === "number" ? a - b : String(a).localeCompare(String(b)));
-    fill(rows.toSorted(({ [field]: a }, { [field]: b }) => (a == null || b == null ? (a == null) - (b == null) : sign * compare(a, b))));
+    sorted = rows.toSorted(({ [field]: a }, { [field]: b }) => (a == null || b == null ? (a == null) - (b == null) : sign * compare(a, b)));
+    fill();
   };
   const headings = columns.map(([label, field, { kind } = {}]) => {
     const heading = el("th", { class: kind }, el("button", { onclick: () => sort(heading, field, kind) }, label));
     return heading;
   });
-  fill(rows);
-  return el("div", { class: "scroll" }, el("table", {}, el("thead", {}, el("tr", {}, headings)), body));
+  const keep = (test) => {
+    isKept = test;
+    fill();
+  };
+  fill();
+  const hasMessages = columns.some(([, , options]) => options === MESSAGE);
+  const whole = el("table", { class: hasMessages ? "stacks" : null }, el("thead", {}, el("tr", {}, headings)), body);
+  return Object.assign(el("div", { class: "scroll" }, whole), { keep });
 }
 
 const numeric = (show = (value) => number(value)) => ({ kind: "number", show: (value) => show(value) });
-const PROSE = { kind: "prose" };
-
-// Plotly reads tags and links in a label.
-const label = (text) => String(text).replace(/&/g, "&amp;").replace(/</g, "&lt;").replace(/>/g, "&gt;");
-const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
-
-function chart(height, traces, layout = {}) {
-  const node = el("div", { class: "chart", style: `height: ${height}px` });
-  const axis = { gridcolor: colour("neutral"), zerolinecolor: colour("line"), automargin: true };
-  const axes = ["xaxis", "yaxis", "yaxis2"].map((name) => [name, { ...axis, ...layout[name] }]);
-  const look = {
-    margin: { l: 8, r: 8, t: 4, b: 8 },
-    font: { family: "system-ui, sans-serif", size: 12, color: colour("soft") },
-    paper_bgcolor: "transparent",
-    plot_bgcolor: "transparent",
-    hoverlabel: { bgcolor: colour("card"), bordercolor: colour("line"), font: { color: colour("ink") } },
-    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", traceorder: "normal" },
-  };
-  // It is drawn once it has a place, and so a width.
-  queueMicrotask(() => {
-    if (!node.isConnected) return;
-    if (!window.Plotly) return node.replaceChildren(empty("No chart", "The chart library did not load.", "bad"));
-    Plotly.newPlot(node, traces, { ...look, ...layout, ...Object.fromEntries(axes) }, { displayModeBar: false, responsive: true });
-  });
-  return node;
-}
-
-function show(place, ...nodes) {
-  place.querySelectorAll(".js-plotly-plot").forEach((node) => Plotly.purge(node));
-  place.replaceChildren(...nodes.filter(Boolean));
-}
+const WRAPPED = { kind: "prose" };
+// On a narrow screen, a table with such a column puts each row's cells below each other.
+const MESSAGE = { kind: "prose", show: prose };
+const TIME = { show: utc };

@@ -1,25 +1,36 @@
-const data = JSON.parse(document.getElementById("data").textContent);
-const VIEWS = { Operations: operationsView, Market: marketView };
+const VIEWS = { Operations: operationsView, Catalog: catalogView };
+if (data.market.error || data.market.indices.length) VIEWS.Market = marketView;
 
-function openView(name) {
+function draw() {
+  const view = here.view in VIEWS ? here.view : "Operations";
+  const tab = (name) => el("button", { "aria-pressed": String(name === view), onclick: () => go({ view: name, dag: null }) }, name);
+  show(
+    document.querySelector("header"),
+    el("h1", {}, "Headwater"),
+    el("div", { class: "choices" }, Object.keys(VIEWS).map(tab)),
+    el(
+      "div",
+      { class: "end row soft" },
+      data.is_simulated ? pill("Simulated data", "warn") : pill(data.profile, "soft"),
+      `${data.is_live ? "Read" : "Saved"} at ${utc(data.read_at)} UTC`,
+      data.is_live && el("button", { class: "link", onclick: () => location.reload() }, "Refresh"),
+    ),
+  );
   const main = document.querySelector("main");
-  history.replaceState(null, "", `#${name.toLowerCase()}`);
   try {
-    show(main, ...VIEWS[name](data));
+    show(main, VIEWS[view]());
   } catch (error) {
-    show(main, el("div", { class: "card" }, empty("This view could not be drawn", String(error), "bad")));
+    show(main, alone("This view could not be drawn", String(error), "bad"));
   }
 }
 
-const names = Object.keys(VIEWS);
-document.querySelector("header").append(
-  el("h1", {}, "Headwater"),
-  choices(names, (at) => openView(names[at]), location.hash === "#market" ? 1 : 0),
-  el(
-    "div",
-    { class: "end row soft" },
-    data.is_simulated ? pill("Simulated data", "warn") : pill(data.profile, "soft"),
-    `${data.is_live ? "Read" : "Saved"} at ${utc(data.read_at)} UTC`,
-    data.is_live && el("button", { class: "link", onclick: () => location.reload() }, "Refresh"),
-  ),
-);
+// Within Airflow its own switch decides, and elsewhere the system does.
+const [system, airflow] = [matchMedia("(prefers-color-scheme: dark)"), isInAirflow ? parent.document.documentElement : null];
+function followTheme() {
+  const isDark = airflow ? airflow.classList.contains("dark") : system.matches;
+  document.documentElement.classList.toggle("dark", isDark);
+  draw();
+}
+if (airflow) new MutationObserver(followTheme).observe(airflow, { attributeFilter: ["class"] });
+else system.addEventListener("change", followTheme);
+followTheme();

@@ -2,23 +2,26 @@
 
 const PERIODS = { Day: "change_1d", Week: "change_5d", "Year to date": "change_ytd" };
 
-function marketView({ market }) {
-  const alone = (...message) => [el("div", { class: "card" }, empty(...message))];
+function marketView() {
+  const { market } = data;
   if (market.error) return alone("The served documents could not be read", market.error, "bad");
-  if (!market.is_declared) return alone("No stock indices", "This project has no working publication of indices.");
-  if (!market.indices.length) return alone("No index is published yet", "Operations says what each one is waiting for.");
   const body = el("div", { style: "display: contents" });
   const names = market.indices.map((each) => each.factsheet.name);
   const leftOut = market.left_out_count ? `, and ${market.left_out_count} more that are not shown` : "";
   const source = el("span", { class: "end soft" }, `Publication ${market.control.publish_id}${leftOut}`);
-  return [el("div", { class: "row" }, choices(names, (at) => show(body, ...indexCards(market.indices[at]))), source), body];
+  const choose = (at) => {
+    remember({ index: names[at] });
+    show(body, indexCards(market.indices[at]));
+  };
+  const unknown = data.operations.error ? alone("Whether this is up to date is not known", data.operations.error, "bad") : [];
+  return [...unknown, upstreamWarning(market.unit, { withOwn: true }), el("div", { class: "row" }, choices(names, choose, names.indexOf(here.index)), source), body];
 }
 
 function indexCards({ factsheet: index, series, sectors, constituents }) {
   const tiles = el(
     "div",
     { class: "tiles" },
-    tile(`Level, ${index.currency}`, number(index.level, 2), `as of ${index.as_of}`),
+    tile(`Level, ${index.currency}`, amount(index.level), `as of ${index.as_of}`),
     tile("Day", change(index.daily_return), plural(index.member_count, "member")),
     tile("Year to date", change(index.return_ytd), `${signed(index.return_since_start)} since ${index.first_date}`),
     tile("Volatility", percent(index.volatility_30d), "30 days, annualised"),
@@ -35,13 +38,13 @@ function noticeCards(index) {
   if (!notices.length) return [];
   const columns = [
     ["It is", "effect", { show: (effect) => pill(effect, "warn") }],
-    ["Because", "finding", PROSE],
+    ["Because", "finding", MESSAGE],
   ];
   return [card(`As of ${index.as_of}`, null, table(columns, notices))];
 }
 
 function levelCard(series) {
-  const line = (name, field, tone, more) => ({ type: "scatter", name, x: series.date, y: series[field], line: { color: colour(tone), width: 1.5 }, yhoverformat: ",.2f", ...more });
+  const line = (name, field, tone, more) => ({ type: "scatter", name, x: series.date, y: series[field], line: { color: colour(tone), width: 1.5 }, yhoverformat: ",.6~r", ...more });
   const traces = [
     line("Level", "level", "accent"),
     line("With dividends", "gross_level", "soft", { opacity: 0.6 }),
@@ -50,9 +53,9 @@ function levelCard(series) {
   const layout = {
     hovermode: "x unified",
     hoversubplots: "axis",
-    xaxis: { type: "date", anchor: "y2", showgrid: false },
+    xaxis: { ...dayAxis(series.date), anchor: "y2", showgrid: false },
     yaxis: { domain: [0.3, 1] },
-    yaxis2: { domain: [0, 0.24], tickformat: ".0%" },
+    yaxis2: { domain: [0, 0.24], tickformat: ".2~%", range: [1.05 * Math.min(-0.01, ...series.drawdown), 0], nticks: 4 },
   };
   return card("Level and drawdown", "Drag to zoom", chart(340, traces, layout));
 }
@@ -94,10 +97,10 @@ function screenerCard(constituents) {
   const score = numeric((value) => number(value, 2));
   const columns = [
     ["Symbol", "symbol"],
-    ["Name", "name", PROSE],
+    ["Name", "name", WRAPPED],
     ["Sector", "sector"],
     ["Weight", "weight", numeric(percent)],
-    ["Close", "close", { kind: "number", show: (close, member) => `${number(close, 2)} ${member.currency ?? ""}` }],
+    ["Close", "close", { kind: "number", show: (close, member) => `${amount(close)} ${member.currency ?? ""}` }],
     ["Day", "change_1d", numeric(change)],
     ["YTD", "change_ytd", numeric(change)],
     ["P/E", "forward_pe", numeric((value) => number(value, 1))],
@@ -108,11 +111,12 @@ function screenerCard(constituents) {
     ["Composite", "composite_score", score],
   ];
   const members = constituents.toSorted((a, b) => b.weight - a.weight);
-  const place = el("div", { class: "tall" });
+  const [listing, none] = [table(columns, members), empty("No member matches", "Try a symbol, a name, a sector or a country.")];
+  const place = el("div", { class: "tall" }, listing);
   const filter = (text) => {
-    const rows = members.filter((each) => [each.symbol, each.name, each.sector, each.country].join(" ").toLowerCase().includes(text.toLowerCase()));
-    show(place, rows.length ? table(columns, rows) : empty("No member matches", "Try a symbol, a name, a sector or a country."));
+    const matches = (each) => [each.symbol, each.name, each.sector, each.country].join(" ").toLowerCase().includes(text.toLowerCase());
+    listing.keep(matches);
+    show(place, members.some(matches) ? listing : none);
   };
-  filter("");
   return card("Screener", el("input", { type: "search", placeholder: "Filter", "aria-label": "Filter", oninput: (event) => filter(event.target.value) }), place);
 }

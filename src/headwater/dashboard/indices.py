@@ -13,16 +13,16 @@ _PARTS = {"constituents", "sectors", "performance"}
 
 
 def read_market(project: Project, services: Services) -> dict[str, Any]:
-    serving = (unit.publication for unit in project.units.values() if isinstance(unit, ServingUnit))
-    publication = next((each for each in serving if each.subcollections.keys() >= _PARTS), None)
-    if publication is None:
-        return {"is_declared": False, "indices": []}
-    store = open_documents(services)
+    serving = (unit for unit in project.units.values() if isinstance(unit, ServingUnit))
+    unit = next((each for each in serving if each.publication.subcollections.keys() >= _PARTS), None)
+    if unit is None:
+        return {"indices": []}
+    publication, store = unit.publication, open_documents(services)
     control = store.get(publication.control_path())
     names = sorted(control["snapshots"]) if control else []
     paths = (f"{publication.collection}/{name}" for name in names[:MAX_INDICES])
     return {
-        "is_declared": True,
+        "unit": unit.name,
         "control": control,
         "left_out_count": max(len(names) - MAX_INDICES, 0),
         "indices": [_index(store, path, root) for path in paths if (root := store.get(path))],

@@ -1,0 +1,63 @@
+"""The dashboard as one file."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from headwater.dashboard.contents import Contents, Piece
+from headwater.dashboard.operations import WAIT_SECONDS
+from headwater.dashboard.page import Data, read_data, render
+from headwater.errors import HeadwaterError, UsageError, describe
+from headwater.files import write_whole
+from headwater.project.loading import Project
+from headwater.project.settings import DEMO, DEMO_FOLDER
+from headwater.services.profile import Services
+from headwater.warehouse.opening import open_warehouse
+
+_TITLE = b"<title>Headwater</title>"
+_SAVED_ROOTS = 3
+
+
+def write_report(
+    project: Project, services: Services, profile: str, file: Path | None = None, *, is_offline: bool = False
+) -> tuple[Path, list[str]]:
+    """Returns the file, and why any part of it is missing."""
+    file = file or Path(DEMO_FOLDER if profile == DEMO else "data", "report.html")
+    if (project.root / file).is_dir():
+        file /= "report.html"
+    _require_free(project, services, file)
+    data = read_data(lambda: (project, services), profile, is_offline=is_offline)
+    errors = [data[name]["error"] for name in ("operations", "catalog", "market") if "error" in data[name]]
+    data["saved"] = {} if "error" in data["operations"] else dict(_pieces(project, services, data["catalog"]))
+    write_whole(project.root / file, render(data).encode())
+    return file, errors
+
+
+def _require_free(project: Project, services: Services, file: Path) -> None:
+    place = (project.root / file).resolve()
+    for folder in (services.profile.stage, *services.profile.folders.values()):
+        if place.is_relative_to((project.root / folder).resolve()):
+            raise UsageError(f"{file} is in {folder}, which the pipeline reads. Choose another folder.")
+    if place.is_file() and place.stat().st_size:
+        with place.open("rb") as found:
+            if _TITLE not in found.read(2000):
+                raise UsageError(f"{file} exists, and is not an earlier report. Choose another name, or delete it.")
+
+
+def _pieces(project: Project, services: Services, catalog: Data) -> Iterator[tuple[str, Piece]]:
+    """What each table and collection shows when it is opened, under the names that the page asks by."""
+    warehouse = open_warehouse(services, WAIT_SECONDS)
+
+    def read(*asked: str) -> tuple[str, Piece]:
+        try:
+            with warehouse.transaction() as db:
+                return " ".join(asked), Contents(db, project, services).piece(*asked)
+        except HeadwaterError as error:
+            return " ".join(asked), {"error": describe(error)}
+
+    with warehouse.session():
+        for entry in catalog.get("entries", ()):
+            name = entry["name"]
+            key, piece = read("collection" if entry["is_collection"] else "table", name)
+            yield key, piece
+            yield from (read("root", name, root) for root in piece.get("roots", [])[:_SAVED_ROOTS])
+            yield from (read("difference", name, str(each["release"])) for each in piece.get("releases", [])[:1])

@@ -1,0 +1,1 @@
+"""What each table, column and row comes from, and what depends on it."""

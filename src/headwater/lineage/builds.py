@@ -1,0 +1,42 @@
+"""The tables that one release was built from, however far upstream, and the SQL that built each."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from headwater.errors import ProjectError
+from headwater.project.loading import Project
+from headwater.project.models import Model, parse_model
+from headwater.releases import kept_sql, ledger, states
+from headwater.releases.intent import Rollback
+from headwater.releases.ledger import Release
+from headwater.services.profile import Services
+from headwater.warehouse.engine import Statements
+from headwater.warehouse.tables import TableState
+
+
+@dataclass(frozen=True)
+class Builds:
+    db: Statements
+    project: Project
+    services: Services
+    _sql: dict[str, dict[str, kept_sql.KeptModel]] = field(default_factory=dict)
+
+    def model(self, release: Release, table: str) -> Model | None:
+        """As it was then. None for a source or dbt, or if its SQL was not kept."""
+        if release.release_id not in self._sql:
+            self._sql[release.release_id] = kept_sql.of_release(self.db, self.services.stage, release)
+        if kept := self._sql[release.release_id].get(table):
+            with suppress(ProjectError):
+                return parse_model(kept.path, kept.text)
+        unit = self.project.units.get(release.unit)
+        is_todays = (
+            unit is not None and unit.code_hash == release.code_hash and not isinstance(release.intent, Rollback)
+        )
+        return next((each for each in self.project.models if each.table == table and is_todays), None)
+
+    def visible_to(self, release: Release, table: str) -> tuple[Release, TableState] | None:
+        """A table that the release has itself, or has pinned."""
+        for unit, number in {release.unit: release.release, **ledger.pins(self.db, release)}.items():
+            if (state := states.of_table(self.db, unit, number, table)) and (own := ledger.kept(self.db, unit, number)):
+                return own, state
+        return None

@@ -1,0 +1,217 @@
+"""Every table and served collection of a project, with its columns and what they come from. It needs no data."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from headwater.errors import ProjectError
+from headwater.lineage.sql import Lineage, from_everything, lineage_of
+from headwater.project.columns import Column, Columns
+from headwater.project.loading import Project
+from headwater.project.models import Model
+from headwater.project.outlines import remembered, version_of
+from headwater.project.queries import tables_read
+from headwater.project.units import DbtUnit, IngestionUnit, ServingUnit, TransformUnit, Unit
+from headwater.warehouse.binding import columns_of
+
+_OF_PROVENANCE = {
+    "_file": "The file or fetch that the row came in.",
+    "_line": "Its line there.",
+    "_delivery": "The number of that delivery.",
+}
+_RULES = {
+    "min": "at least {}",
+    "max": "at most {}",
+    "above": "above {}",
+    "decimals": "at most {} decimals",
+    "prefix": "starts with {}",
+    "pattern": "matches {}",
+    "allowed": "one of {}",
+    "required": "required",
+    "unique": "unique",
+    "not_future": "not in the future",
+}
+
+
+@dataclass(frozen=True)
+class Field:
+    """A column, or a field of a document."""
+
+    name: str
+    full_name: str
+    type: str
+    description: str = ""
+    sources: list[str] = field(default_factory=list)
+    """The columns that its value is worked out from, by full name."""
+    is_copy: bool = False
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A table, or a collection of documents."""
+
+    name: str
+    unit: str
+    path: str
+    description: str
+    owner: str
+    tags: list[str]
+    key: list[str]
+    columns: list[Field]
+    inputs: list[str] = field(default_factory=list)
+    row_sources: list[str] = field(default_factory=list)
+    """The columns that decide which rows it has."""
+    checks: list[str] = field(default_factory=list)
+    sql: str | None = None
+    is_collection: bool = False
+
+    @property
+    def types(self) -> Columns:
+        return {each.name: each.type for each in self.columns}
+
+
+Catalog = dict[str, Entry]
+"""Upstream first."""
+
+
+@dataclass(frozen=True)
+class _Shape:
+    """What a model's SQL shows, given its inputs' columns."""
+
+    types: Columns
+    lineage: Lineage
+    inputs: list[str]
+    checks: list[str]
+
+
+def read_catalog(project: Project) -> Catalog:
+    """Of the sound units. A model that does not bind is in it with no columns."""
+    catalog: Catalog = {}
+    known = dict(project.declared)  # which has the tables of a broken source too
+    for unit in project.units.values():
+        owner = unit.owner or project.settings.dags.owner
+        blank = Entry("", unit.name, unit.path, unit.description, owner, list(dict.fromkeys(unit.tags)), [], [])
+        for entry in _entries(unit, blank, known):
+            known[entry.name] = entry.types
+            catalog[entry.name] = replace(entry, columns=[_described(each, catalog) for each in entry.columns])
+    return catalog
+
+
+def table_of(full_name: str) -> str:
+    """Of a column. A column's own name may have dots.
+
+    >>> table_of("bronze.prices.close"), table_of("bronze.a.b.c"), table_of("cities/days/mean.x")
+    ('bronze.prices', 'bronze.a', 'cities')
+    """
+    start = full_name.partition(".")[0]
+    return start.partition("/")[0] if "/" in start else ".".join(full_name.split(".")[:2])
+
+
+def _entries(unit: Unit, blank: Entry, known: Mapping[str, Columns]) -> Iterator[Entry]:
+    if isinstance(unit, IngestionUnit):
+        yield from _of_source(unit, blank)
+    if isinstance(unit, DbtUnit):
+        for name, output in unit.dbt.outputs.items():
+            table = f"{unit.dbt.layer}.{name}"
+            lineage = from_everything(output.columns, {each: known.get(each, {}) for each in unit.inputs})
+            entry = replace(blank, name=table, key=output.key, inputs=list(unit.inputs))
+            yield _with_lineage(entry, output.columns, lineage, {})
+    if isinstance(unit, TransformUnit | ServingUnit):
+        yield from (_of_model(model, blank, known) for model in unit.models.values())
+    if isinstance(unit, ServingUnit):
+        yield _of_publication(unit, blank, known)
+
+
+def _of_source(unit: IngestionUnit, blank: Entry) -> Iterator[Entry]:
+    for name, table in unit.source.tables.items():
+        described = {column: each.description for column, each in table.columns.items()} | _OF_PROVENANCE
+        yield replace(
+            blank,
+            name=f"bronze.{name}",
+            description=table.description or unit.description,
+            key=table.stored_key,
+            columns=[
+                Field(column, f"bronze.{name}.{column}", kind, described[column])
+                for column, kind in table.types().items()
+            ],
+            checks=[f"{column}: {rules}" for column, each in table.columns.items() if (rules := _rules_of(each))],
+        )
+
+
+def _rules_of(column: Column) -> str:
+    def spelled(value: object) -> str:
+        return ", ".join(value) if isinstance(value, list) else str(value).removesuffix(".0").removesuffix(" 00:00:00")
+
+    given = column.model_dump(exclude_defaults=True)
+    return ", ".join(text.format(spelled(given[rule])) for rule, text in _RULES.items() if rule in given)
+
+
+def _of_model(model: Model, blank: Entry, known: Mapping[str, Columns]) -> Entry:
+    header, inputs = model.header, {name: known.get(name, {}) for name in sorted(model.reads)}
+    subject = (version_of(Path(__file__).parent), model.table, model.text, inputs)
+    shape = remembered(_Shape, subject, lambda: _shape_of(model, inputs))
+    entry = replace(
+        blank,
+        name=model.table,
+        path=model.origin.path,
+        description=header.description,
+        owner=header.owner or blank.owner,
+        tags=header.tags,
+        key=header.key,
+        inputs=shape.inputs,
+        checks=shape.checks,
+        sql=model.text,
+    )
+    return _with_lineage(entry, shape.types, shape.lineage, header.columns)
+
+
+def _shape_of(model: Model, inputs: Mapping[str, Columns]) -> _Shape:
+    selected = sorted(tables_read(model.query))
+    checks = [
+        (f"{check.name}: " if spec.name else "") + check.rule + (" (a warning)" if check.is_warning else "")
+        for spec, check in zip(model.header.checks, model.declared_checks, strict=True)
+    ]
+    try:
+        types = columns_of(model, inputs) if all(inputs.values()) else {}
+    except ProjectError:
+        types = {}
+    lineage = lineage_of(model.query, types, {name: inputs[name] for name in selected}) if types else Lineage({})
+    return _Shape(types, lineage, selected, checks)
+
+
+def _with_lineage(entry: Entry, types: Columns, lineage: Lineage, descriptions: Mapping[str, str]) -> Entry:
+    columns = [
+        Field(
+            name, f"{entry.name}.{name}", types[name], descriptions.get(name, ""), sorted(value.sources), value.is_copy
+        )
+        for name, value in lineage.columns.items()
+    ]
+    return replace(entry, columns=columns, row_sources=sorted(lineage.rows))
+
+
+def _of_publication(unit: ServingUnit, blank: Entry, known: Mapping[str, Columns]) -> Entry:
+    publication = unit.publication
+    fields = {
+        name: Field(name, f"{publication.collection}/{name}", known[table][column], "", [f"{table}.{column}"], True)
+        for name, table, column in reversed(list(publication.served_fields(known)))
+        if column in known.get(table, {})
+    }
+    deciding = {f"{table}.{column}" for table, column in publication.deciding_columns()}
+    return replace(
+        blank,
+        name=publication.collection,
+        key=[publication.id],
+        columns=list(reversed(fields.values())),
+        inputs=sorted({table for _, table, _ in publication.uses()}),
+        row_sources=sorted(deciding),
+        is_collection=True,
+    )
+
+
+def _described(column: Field, catalog: Catalog) -> Field:
+    """A straight copy has the description of what it copies."""
+    if column.description or not column.is_copy:
+        return column
+    inputs = (catalog[name] for name in dict.fromkeys(map(table_of, column.sources)) if name in catalog)
+    originals = (each.description for entry in inputs for each in entry.columns if each.full_name in column.sources)
+    return replace(column, description=next(filter(None, originals), ""))

@@ -1,0 +1,111 @@
+"""`headwater why`: finds the rows that were asked about, and tells the story of each."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+
+from headwater.errors import DataError, UsageError, suggest
+from headwater.lineage.behind import Behind, rows_behind
+from headwater.lineage.builds import Builds
+from headwater.lineage.narrowing import Row
+from headwater.lineage.versions import Version, every_version, stored_tables, versions_of
+from headwater.project.columns import Columns
+from headwater.project.loading import Project
+from headwater.project.values import parse_value
+from headwater.releases import ledger, ownership, states
+from headwater.releases.ledger import Release
+from headwater.serve.opening import open_analytics
+from headwater.serve.results import marts_of
+from headwater.services.profile import Services
+from headwater.warehouse.engine import Transaction, quote_all
+from headwater.warehouse.query import Relation, matching, whole
+
+_MOST_ROWS = 3
+
+
+@dataclass(frozen=True)
+class Story:
+    table: str
+    key: Row
+    values: Row | None
+    """As readers see it now, if they do."""
+    versions: list[Version]
+    """Newest first. A mart keeps none."""
+    behind: list[Behind]
+    """Of the row as it is now."""
+
+
+def stories(db: Transaction, project: Project, services: Services, table: str, asked: Sequence[str]) -> list[Story]:
+    owners = {
+        name: unit for name, unit in ownership.owners(db).items() if "." in name and not name.startswith("quarantine.")
+    }
+    if table not in owners:
+        raise UsageError(f"no table '{table}' has been released.{suggest(table, owners)}")
+    builds = Builds(db, project, services)
+    if table.startswith("marts."):
+        return _of_mart(db, builds, table, asked)
+    release, state = ledger.newest(db, owners[table]), states.newest(db, owners[table], table)
+    if not release or not state:
+        raise UsageError(f"{table} is not in the newest release of {owners[table]}.")
+    values, key = _values(table, state.columns, asked), {name: state.columns[name] for name in state.key}
+    rows = db.records(matching(state.relation(), values), _MOST_ROWS + 1)
+    keys = [{name: row[name] for name in key} for row in rows] or _earlier_keys(db, table, values)
+    _require_few(table, keys, list(key))
+    return [
+        Story(
+            table,
+            each,
+            row,
+            versions_of(db, builds, table, each),
+            rows_behind(db, builds, release, table, key, row) if row else [],
+        )
+        for each, row in zip_longest(keys, rows)
+    ]
+
+
+def _earlier_keys(db: Transaction, table: str, values: Row) -> list[Row]:
+    """Of rows that had these values once."""
+    for first, state in reversed(stored_tables(db, table)):
+        if state.columns.keys() >= values.keys():
+            versions = every_version(db, first.unit, state)
+            named = {name: kind for name, kind in state.columns.items() if name in state.key or name in values}
+            distinct = Relation(named, f"select distinct {quote_all(named)} from ({versions.select}) as v")
+            if rows := db.records(matching(distinct, values), _MOST_ROWS + 1):
+                return [{name: row[name] for name in state.key} for row in rows]
+    return []
+
+
+def _of_mart(db: Transaction, builds: Builds, table: str, asked: Sequence[str]) -> list[Story]:
+    analytics = open_analytics(builds.services, task="why")
+    release: Release | None = ledger.kept_by_id(db, analytics.versions().get(table, ""))
+    columns, model = marts_of(db, release).columns.get(table), release and builds.model(release, table)
+    if not release or not columns or not model:
+        raise DataError(f"the release that built {table} is not known. Run its DAG, and ask again.")
+    rows = analytics.records(matching(whole(table, columns), _values(table, columns, asked)), _MOST_ROWS + 1)
+    key = {name: columns[name] for name in model.header.key}
+    _require_few(table, rows, list(key))
+    return [
+        Story(table, {name: row[name] for name in key}, row, [], rows_behind(db, builds, release, table, key, row))
+        for row in rows
+    ]
+
+
+def _values(table: str, columns: Columns, asked: Sequence[str]) -> Row:
+    values = {}
+    for name, has_sign, text in (each.partition("=") for each in asked):
+        if not has_sign:
+            raise UsageError(f"'{name}' is not like COLUMN=VALUE.")
+        if name not in columns:
+            raise UsageError(f"{table} has no column '{name}'.{suggest(name, columns)}")
+        try:
+            values[name] = parse_value(text, columns[name])
+        except (ValueError, KeyError):
+            raise UsageError(f"{name} is {columns[name]}, and '{text}' is not.") from None
+    return values
+
+
+def _require_few(table: str, rows: Sequence[Mapping[str, object]], key: list[str]) -> None:
+    if not rows:
+        raise DataError(f"no row of {table} has those values, in any release that is kept.")
+    if len(rows) > _MOST_ROWS:
+        raise UsageError(f"more than {_MOST_ROWS} rows of {table} have those values. Its key is {', '.join(key)}.")

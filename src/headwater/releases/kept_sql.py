@@ -1,0 +1,45 @@
+"""The SQL that each release was built by. The stage keeps it for good, by the unit's code hash."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+import msgspec
+
+from headwater.project.units import ServingUnit, TransformUnit, Unit
+from headwater.releases import ledger
+from headwater.releases.intent import Rollback
+from headwater.releases.ledger import Release
+from headwater.services.folders import Folder
+from headwater.warehouse.engine import Statements
+
+
+@dataclass(frozen=True)
+class KeptModel:
+    path: str
+    code_hash: str
+    text: str
+
+
+def keep(stage: Folder, unit: Unit) -> None:
+    if isinstance(unit, TransformUnit | ServingUnit) and unit.models and not _read(stage, unit.name, unit.code_hash):
+        models = {each.table: KeptModel(each.origin.path, each.code_hash, each.text) for each in unit.models.values()}
+        stage.write(_path(unit.name, unit.code_hash), msgspec.json.format(msgspec.json.encode(models)))
+
+
+def of_release(db: Statements, stage: Folder, release: Release) -> dict[str, KeptModel]:
+    """By table. Empty if it is not known, as for a release of version 0.2."""
+    while isinstance(release.intent, Rollback):
+        if not (target := ledger.numbered(db, release.unit, release.intent.to_release or 0)):
+            return {}
+        release = target
+    return _read(stage, release.unit, release.code_hash)
+
+
+def _read(stage: Folder, unit: str, code_hash: str) -> dict[str, KeptModel]:
+    with suppress(FileNotFoundError, msgspec.DecodeError):
+        return msgspec.json.decode(stage.read(_path(unit, code_hash)), type=dict[str, KeptModel])
+    return {}
+
+
+def _path(unit: str, code_hash: str) -> str:
+    return f"{unit}/sql/{code_hash}.json"

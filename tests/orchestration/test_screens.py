@@ -1,0 +1,154 @@
+"""What a browser is shown by a real Airflow, which is served under a prefix."""
+
+import re
+from urllib.parse import quote
+
+import httpx
+import pytest
+
+from headwater.orchestration.rendering import write_dags
+from tests.browser import browser_page
+from tests.orchestration.scheduled import NEVER, Scheduled, log_in
+from tests.workspace import GOLD, INGEST, SERVE, SILVER
+
+pytestmark = pytest.mark.airflow
+
+USERS = {"AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": "admin:admin,viewer:viewer,stranger:"}
+
+
+@pytest.fixture(scope="module")
+def scene(tmp_path_factory):
+    """Gold has one release, and silver's second has failed a check."""
+    scene = Scheduled(tmp_path_factory.mktemp("screens")).become_shop()
+    scene.edit("include/sources/shop.yaml", "0 * * * *", NEVER)
+    for cron in ("0 * * * *", "*/15 * * * *"):
+        scene.edit("headwater.yaml", cron, NEVER)
+    scene.stock("apple,north,1", "secret,south,3")
+    with scene.under_airflow(prefix="/team/air", settings=USERS):
+        scene.good_runs = scene.trigger(INGEST)
+        scene.stock(*(f"gem{n},north,{1000 + n}" for n in range(8)), "=1+1,north,5000", file="gems.csv")
+        scene.failed_run = scene.trigger(INGEST)[-1]
+        yield scene
+
+
+@pytest.fixture(scope="module")
+def admins_page(scene):
+    with browser_page() as page:
+        log_in(page, scene)
+        yield page
+
+
+@pytest.fixture
+def page(admins_page):
+    yield admins_page
+    assert admins_page.faults == []
+
+
+def task_page(scene, run, task):
+    return f"{scene.api.url}/dags/{run['dag_id']}/runs/{quote(run['dag_run_id'])}/tasks/{task}"
+
+
+def test_a_failed_checks_log_has_its_rule_no_traceback_and_a_link_to_all_its_rows(scene, page):
+    log = scene.log(scene.failed_run, "items", 1)
+    assert "select item, shop, price from bronze.items" in log
+    assert ("error_detail" in log, "Traceback" in log) == (False, False)
+
+    page.goto(task_page(scene, scene.failed_run, "items"))
+    page.get_by_text("failed on 9 rows: price < 1000 must hold").first.wait_for()
+    page.goto(page.locator("a[href*='headwater/?table=']").get_attribute("href"))
+    failing = page.get_by_role("region", name="Rows that fail a check")
+    failing.wait_for()
+    assert failing.locator("td:nth-child(4)").all_inner_texts() == ["5000", *map(str, range(1007, 999, -1))]
+
+
+def test_the_dashboard_leads_to_the_log_and_the_tasks_tab_to_the_failing_rows(scene, page):
+    page.goto(f"{scene.api.url}/")
+    page.get_by_role("link", name="Headwater").first.click()
+    frame = page.frame_locator("iframe")
+    assert frame.locator(".tile strong").first.inner_text() == "1 to look at"
+    assert scene.control["publish_id"] in frame.get_by_role("region", name="Publications").inner_text()
+    assert frame.get_by_role("button", name="Market").count() == 0
+
+    frame.get_by_role("link", name="Log").click()
+    page.get_by_text("failed on 9 rows").first.wait_for()
+    assert page.url.startswith(f"{scene.api.url}/dags/{SILVER}/runs/")
+    page.locator("a[href$='headwater_task']").click()
+    with page.expect_download() as download:
+        frame.get_by_role("button", name="All of them as CSV").click()
+    assert download.value.path().read_text().splitlines()[1] == "price < 1000,'=1+1,north,5000.0"
+
+
+def test_a_dags_tab_lists_its_releases_follows_dark_mode_and_keeps_its_view(scene, page):
+    page.goto(f"{scene.api.url}/dags/{GOLD}/plugin/headwater_dag")
+    frame = page.frame_locator("iframe")
+    assert frame.get_by_role("region", name="Releases").locator("td:first-child").inner_text() == "1"
+    assert f"{SILVER} is failed" in frame.get_by_role("alert").inner_text()
+    frame.get_by_role("button", name="gold.items").first.click()
+    page.evaluate("localStorage.setItem('theme', 'dark')")
+    page.reload()
+    assert "secret" in frame.get_by_role("region", name="Sample rows").inner_text()
+    assert frame.locator("body").evaluate("body => getComputedStyle(body).backgroundColor") == "rgb(15, 22, 29)"
+
+
+def test_asset_events_say_what_changed_and_why(scene):
+    events = {each["name"]: each["extra"] for each in scene.api.listing("/assets/events", "asset_events")}
+    told = [events["gold.items"][each] for each in ("added", "changed", "removed", "cause", "files")]
+    assert told == [2, 0, 0, "asset_triggered", ["items/items.csv"]]
+    assert events["serving_control/current"]["changed"] == ["north", "south"]
+    assets = {each["name"]: each for each in scene.api.listing("/assets", "assets")}
+    assert assets["silver.items"]["extra"]["checks"] == "price < 1000 must hold"
+
+
+def test_the_form_names_its_runs_refuses_nonsense_and_a_dry_runs_answer_is_in_the_open(scene, page):
+    page.goto(f"{scene.api.url}/dags/{SERVE}")
+    page.get_by_test_id("trigger-dag-button").click()
+    page.locator("#element_action input").first.fill("rollback")
+    page.keyboard.press("Enter")
+    scene.mark()
+    page.get_by_test_id("trigger-dag-submit").click()
+    page.get_by_text("a rollback needs `to_release`").first.wait_for()
+    assert scene.new_runs() == []
+
+    [run] = scene.trigger(GOLD, action="rollback", to_release=1, days=3, dry_run=True)
+    assert (run["dag_run_id"].partition("__")[0], run["state"]) == ("dry_run_rollback_to_1", "success")
+    page.goto(task_page(scene, run, "plan"))
+    page.get_by_text("would go back to release 1").first.wait_for(state="visible")
+
+
+def test_rows_need_the_right_to_edit_and_no_route_answers_without_a_login(scene, page):
+    from headwater.orchestration.dashboard import app
+
+    asked = "?kind=table&name=silver.items&table=silver.items"
+    addresses = {route.path: f"{scene.api.url}/headwater{route.path}{asked}" for route in app.routes}
+    for address in addresses.values():
+        assert httpx.get(address, headers={"Authorization": "Bearer wrong"}, trust_env=False).status_code in (401, 403)
+
+    def answers(visitor):
+        return [visitor.request.get(address).status for address in addresses.values()]
+
+    assert list(addresses) == ["/", "/plotly.js", "/contents", "/failing.csv"]
+    with page.context.browser.new_page() as visitor:
+        assert answers(visitor) == [401] * 4
+        visitor.goto(addresses["/"])
+        assert visitor.inner_text("body").startswith("You are not logged in, or your login has expired.")
+        log_in(visitor, scene, "viewer")
+        assert answers(visitor) == [200, 200, 403, 403]
+        visitor.goto(f"{scene.api.url}/headwater/?table=gold.items")
+        visitor.get_by_text("Your login may not see this.").wait_for()
+        assert ("from silver.items" in visitor.inner_text("main"), "secret" in visitor.content()) == (True, False)
+    with page.context.browser.new_page() as visitor:
+        token = visitor.request.post(f"{scene.api.url}/auth/token", data=scene.login_of("stranger")).json()
+        visitor.set_extra_http_headers({"Authorization": f"Bearer {token['access_token']}"})
+        assert [visitor.goto(each).status for each in addresses.values()] == [403] * 4
+        assert "Your login may not see this." in visitor.inner_text("body")
+
+
+def test_a_new_source_with_a_typo_is_an_import_error(scene):
+    scene.write("include/sources/till.yaml", "type: files\ndescripton: The till.")
+    write_dags(scene.project)
+
+    def errors():
+        return [each["stack_trace"] for each in scene.api.listing("/importErrors", "import_errors")]
+
+    scene.airflow.wait_until(errors, "the import error")
+    assert re.search(r"include/sources/till.yaml:2: .*'description'", errors()[0])
