@@ -62,7 +62,9 @@ def keys_to_compare(build: InPart) -> Iterator[Part]:
     rows_a_key = input_rows // len(keys)
     # What happens to few keys is what a promise is likeliest to have overlooked.
     rare = [each for each in sorted([built, *_changed_together(build, column)], key=len) if 2 * len(each) < len(keys)]
-    corrected = [set(part.values) if part.column == column else built for part in build.parts if part.column]
+    corrected: list[set[Any]] = [
+        set(part.values) if part.column == column else built for part in build.parts if part.column
+    ]
     unusual = [_after_a_gap(build, column, built), *rare, *corrected]
     chosen = [key for each in unusual for key in chance.sample(sorted(each), min(len(each), _MOST_KEYS))]
     if _has_its_turn(chance, rows_a_key):

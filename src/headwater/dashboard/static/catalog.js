@@ -13,6 +13,7 @@ function catalogView() {
 
 function tableList(chosen) {
   const list = el("div", { class: "names" });
+  const byName = [...entries.values()].sort((a, b) => a.name.localeCompare(b.name));
   const search = (text) => {
     remember({ search: text });
     const words = text.toLowerCase().split(/\s+/);
@@ -25,7 +26,7 @@ function tableList(chosen) {
       const matches = el("small", { class: "soft" }, columns.map((each) => each.name).join(", "));
       return [el("button", { onclick: open, "aria-current": String(entry.name === chosen) }, entry.name, matches)];
     };
-    const groups = GROUPS.map((group) => [group, [...entries.values()].filter((each) => groupOf(each) === group).flatMap(item)]);
+    const groups = GROUPS.map((group) => [group, byName.filter((each) => groupOf(each) === group).flatMap(item)]);
     const found = groups.filter(([, items]) => items.length).flatMap(([group, items]) => [el("div", { class: "layer-name" }, group), ...items]);
     show(list, found.length ? found : empty("Nothing matches", "Try a table, a column, an owner or a tag."));
   };
@@ -100,12 +101,13 @@ function rulesCard(entry) {
   return card("Checks", entry.sql ? null : "A row that breaks one is quarantined", rules, el("div", { class: "row outcomes" }, last));
 }
 
-// The file as it is, and as it was released if it has been edited since.
+// As it is, and as it was released if it has been edited since. The other cards show what its header says.
 function sqlCard(entry, piece) {
-  const [text, versions] = [el("pre", {}, entry.sql), el("span")];
+  const selectOf = (file) => file.replace(/^\s*\/\*[^]*?\*\/\s*/, "");
+  const [text, versions] = [el("pre", {}, selectOf(entry.sql)), el("span")];
   piece.then(({ released_sql: released, release }) => {
-    if (!released || released === entry.sql) return;
-    show(versions, choices([`As in release ${release}`, "As edited since"], (at) => (text.textContent = at ? entry.sql : released)));
+    if (!released || selectOf(released) === selectOf(entry.sql)) return;
+    show(versions, choices([`As in release ${release}`, "As edited since"], (at) => (text.textContent = selectOf(at ? entry.sql : released))));
   });
   return card("SQL", versions, text);
 }

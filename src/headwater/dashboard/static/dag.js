@@ -4,7 +4,7 @@ function dagView(unit) {
   const own = (rows) => rows.filter((each) => each.unit === unit.unit);
   const [releases, checks, quarantine, failures] = ["releases", "checks", "quarantine", "failures"].map((name) => own(data.operations[name]));
   const aside = [pill(unit.state, toneOf(unit.state)), releaseOf(unit), airflowLink("Runs in Airflow", "dags", unit.unit, "runs"), link("All DAGs", { dag: null })];
-  const messages = [...unit.reasons, ...unit.notices].map((each) => el("p", { class: "message" }, prose(each)));
+  const messages = el("p", { class: "message" }, prose([...unit.reasons, ...unit.notices].join("\n")));
   const about = facts([["Reads from", unit.upstream.map(dagLink)], ["Writes", own([...entries.values()]).map((each) => tableLink(each.name))]]);
   return [
     card(unit.unit, aside, el("p", { class: "soft" }, prose(unit.description)), messages, about),

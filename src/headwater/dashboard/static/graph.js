@@ -39,7 +39,8 @@ function lineageAround(centre, sources, nodeOf, mostSteps) {
   );
   const drawn = layers.map(([, own]) => el("div", { class: "layer" }, own.map(([name]) => nodes.get(name))));
   const graph = withArrows(el("div", { class: "lineage flow" }, drawn), links);
-  nodes.get(centre).setAttribute("aria-current", "true");
-  queueMicrotask(() => (graph.scrollLeft = nodes.get(centre).offsetLeft + (nodes.get(centre).offsetWidth - graph.clientWidth) / 2));
+  const own = nodes.get(centre);
+  own.setAttribute("aria-current", "true");
+  queueMicrotask(() => graph.scrollTo(own.offsetLeft + (own.offsetWidth - graph.clientWidth) / 2, own.offsetTop + (own.offsetHeight - graph.clientHeight) / 2));
   return graph;
 }

@@ -111,7 +111,7 @@ function quarantineCard(quarantine) {
   const rows = quarantine.flatMap((each) => each.rows.map((row) => ({ ...row, table: each.table })));
   const columns = [
     ["Table", "table"],
-    ["File", "file", { kind: "prose", show: (file, row) => [file, el("span", { class: "soft" }, ` (${plural(row.file_count, "row")})`)] }],
+    ["File", "file", { kind: "prose", show: (file, row) => [file, el("div", { class: "soft" }, plural(row.file_count, "row"))] }],
     ["Line", "line", numeric()],
     ["Reason", "reason", MESSAGE],
     ["Values", "row_values", WRAPPED],
