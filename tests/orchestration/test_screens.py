@@ -106,7 +106,7 @@ def test_the_form_names_its_runs_refuses_nonsense_and_a_dry_runs_answer_is_in_th
     page.keyboard.press("Enter")
     scene.mark()
     page.get_by_test_id("trigger-dag-submit").click()
-    page.get_by_text("a rollback needs `to_release`").first.wait_for()
+    page.get_by_text("a rollback needs 'To release'").first.wait_for()
     assert scene.new_runs() == []
 
     [run] = scene.trigger(GOLD, action="rollback", to_release=1, days=3, dry_run=True)

@@ -58,7 +58,7 @@ def trigger_form(*, is_source: bool = False, is_dbt: bool = False) -> dict[str, 
     if not is_dbt:
         actions["accept"] = "accept: let through what was doubted"
     number: dict[str, Any] = {"type": ["null", "integer"], "minimum": 1}
-    releases = "For a rollback. This DAG's Headwater tab lists its releases, and so does `headwater history`."
+    releases = "For a rollback. This DAG's Headwater tab lists its releases."
     form = {
         "action": Param("run", title="Action", enum=list(actions), values_display=actions),
         "to_release": Param(None, releases, title="To release", **number),

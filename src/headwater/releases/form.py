@@ -55,7 +55,7 @@ def name_of_run(form: Form) -> str:
         case Build():
             name = "rerun" if intent.is_forced else "catch_up"
         case Rollback(to_release=None):
-            raise ActionError("a rollback needs `to_release`. The DAG's Headwater tab lists its releases.")
+            raise ActionError("a rollback needs 'To release'. The DAG's Headwater tab lists its releases.")
         case Rollback():
             name = f"rollback_to_{intent.to_release}"
         case _:
