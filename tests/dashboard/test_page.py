@@ -25,6 +25,7 @@ def open_report(page, workspace):
     file, errors = write_report(workspace.project, workspace.services, "local")
     page.goto("about:blank")
     page.goto((workspace.root / file).as_uri())
+    page.get_by_role("button", name="Operations").click()
     return errors
 
 
@@ -53,15 +54,17 @@ def test_both_views_draw_what_is_served_and_names_stay_text(page, tmp_path):
     assert open_report(page, market) == []
 
     assert page.locator(".tile strong").first.inner_text() == "1 to look at"
-    assert "held until `headwater resume" in "".join(column(page, "Reasons and notices", 3))
+    assert "held until headwater resume" in "".join(column(page, "Needs attention", 3))
     assert NAME in column(page, "Quarantined rows", 5)[0]
     assert column(page, "Publications", 1) == [market.control["publish_id"]]
+    assert page.locator(".lineage svg path").count() == 5
     page.locator(".unit", has_text="transform_stoxx_gold").click()
     assert page.get_by_role("region", name="Duration").locator(".bars .point").count() == 2
-    assert page.locator(".lineage svg path").count() == 5
 
     page.get_by_role("button", name="Market").click()
+    assert "transform_stoxx_gold held" in page.get_by_role("alert").inner_text()
     assert page.locator(".tile strong").all_inner_texts()[:2] == ["90.00", "-10.00%"]
+    assert page.locator(".chart .xtick").all_text_contents() == ["Jan 2", "Jan 3"]
     assert page.locator(".chart").first.evaluate("chart => chart.data[2].y") == pytest.approx([0, -0.1])
     assert "<ahref='http://127.0.0.1:1/'>Tech</a>-20.00%" in page.locator(".treemap .slicetext").all_text_contents()
     assert column(page, "Screener", 2)[0] == NAME
@@ -71,15 +74,69 @@ def test_both_views_draw_what_is_served_and_names_stay_text(page, tmp_path):
         assert "".join(column(page, "Screener", 1)) == expected
     page.get_by_label("Filter").fill("energy")
     assert column(page, "Screener", 1) == ["B"]
+    page.get_by_label("Filter").fill("")
+    assert "".join(column(page, "Screener", 1)) == "ACB"
     assert (page.locator("main img, main script, main a").count(), page.faults) == (0, [])
+
+
+def test_a_flat_series_of_small_prices_has_readable_numbers(page, tmp_path):
+    market = Market(tmp_path)
+    market.define("penny", ["A"], weighting="price")
+    market.drop("prices/A.csv", "date,close\n2024-01-02,0.0042\n2024-01-03,0.0042")
+    market.run()
+    open_report(page, market)
+    page.get_by_role("button", name="Market").click()
+    assert column(page, "Screener", 5) == ["0.0042 USD"]
+    page.locator(".y2tick").first.wait_for()
+    ticks = page.locator(".y2tick").all_text_contents()
+    assert len(set(ticks)) == len(ticks) > 1
+
+
+def test_the_catalog_finds_a_column_and_shows_rows_differences_and_documents_as_text(page, spoiled):
+    spoiled.edit("include/sources/shop.yaml", "min: 0}", f"min: 0, description: '{NAME} in euros'}}")
+    spoiled.stock(f"{SECTOR},north,7", file="odd.csv")
+    spoiled.run()
+    spoiled.edit("include/sql/shop/gold/items.sql", "from silver.items", "from silver.items where price > 0")
+    open_report(page, spoiled)
+    page.get_by_role("button", name="Catalog").click()
+    page.get_by_label("Search").fill("gold euros")
+    tables = page.get_by_role("navigation").get_by_role("button")
+    assert tables.all_inner_texts() == ["gold.items\nprice"]
+    tables.click()
+
+    lineage = page.get_by_role("region", name="Lineage of price")
+    assert lineage.locator(".unit .soft").all_inner_texts() == ["silver.items", "gold.items", "marts.shelves"]
+    assert column(page, "Columns", 3)[2] == f"{NAME} in euros"
+    assert SECTOR in column(page, "Sample rows", 1)
+    assert page.locator(".difference td").all_inner_texts() == ["added", SECTOR, "north", "7"]
+    assert "where" not in page.get_by_role("region", name="SQL").locator("pre").inner_text()
+    page.get_by_role("button", name="As edited since").click()
+    assert "where price > 0" in page.get_by_role("region", name="SQL").inner_text()
+
+    page.get_by_label("Search").fill("publishes")
+    tables.click()
+    page.reload()
+    assert '"shop": "north"' in page.get_by_role("region", name="Documents").inner_text()
+    assert (page.locator("main img, main script, main a").count(), page.faults) == (0, [])
+
+
+def test_a_failures_reason_is_readable_on_a_phone(page, stocked):
+    stocked.stock("gem,north,5000", file="gems.csv")
+    stocked.attempt()
+    page.set_viewport_size({"width": 390, "height": 800})
+    open_report(page, stocked)
+    reason = page.get_by_role("region", name="Needs attention").locator("td.prose")
+    assert (reason.bounding_box()["width"] > 300, page.evaluate("document.body.scrollWidth")) == (True, 390)
+    reason.get_by_role("button", name="silver.items").click()
+    assert column(page, "Rows that fail a check", 2) == ["gem"]
+    page.set_viewport_size({"width": 1366, "height": 860})
 
 
 def test_a_new_project_and_stores_that_cannot_be_read_each_say_so(page, tmp_path):
     market = Market(tmp_path)
     open_report(page, market)
     assert "Nothing is published yet" in page.inner_text("main")
-    page.get_by_role("button", name="Market").click()
-    assert "No index is published yet" in page.inner_text("main")
+    assert page.get_by_role("button", name="Market").count() == 0
 
     market.write("data/warehouse.duckdb", "not a database")
     market.write("data/documents.sqlite", "not a database")

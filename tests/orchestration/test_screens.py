@@ -54,7 +54,7 @@ def test_a_failed_checks_log_has_its_rule_no_traceback_and_a_link_to_all_its_row
     assert ("error_detail" in log, "Traceback" in log) == (False, False)
 
     page.goto(task_page(scene, scene.failed_run, "items"))
-    page.get_by_text("failed on 9 rows: price < 1000 must hold").first.wait_for()
+    page.get_by_text("The rule: price < 1000 must hold").first.wait_for()
     page.goto(page.locator("a[href*='headwater/?table=']").get_attribute("href"))
     failing = page.get_by_role("region", name="Rows that fail a check")
     failing.wait_for()
@@ -82,7 +82,7 @@ def test_a_dags_tab_lists_its_releases_follows_dark_mode_and_keeps_its_view(scen
     page.goto(f"{scene.api.url}/dags/{GOLD}/plugin/headwater_dag")
     frame = page.frame_locator("iframe")
     assert frame.get_by_role("region", name="Releases").locator("td:first-child").inner_text() == "1"
-    assert f"{SILVER} is failed" in frame.get_by_role("alert").inner_text()
+    assert f"{SILVER} failed" in frame.get_by_role("alert").inner_text()
     frame.get_by_role("button", name="gold.items").first.click()
     page.evaluate("localStorage.setItem('theme', 'dark')")
     page.reload()

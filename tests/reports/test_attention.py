@@ -120,8 +120,8 @@ def test_a_new_source_with_a_typo_is_an_import_error(shop):
 def test_a_failed_check_gives_its_rule_its_count_and_its_worst_rows_and_keeps_them_all(stocked):
     stocked.stock(*(f"gem{n},north,{1000 + n * 7 % 10}" for n in range(10)), file="gems.csv")
     message = str(stocked.attempt()[SILVER, "items"])
-    assert "failed on 10 rows: price < 1000 must hold. The worst:" in message
-    assert "gem7" in message.splitlines()[1]
+    assert "failed on 10 rows.\n    The rule: price < 1000 must hold. The worst:" in message
+    assert "gem7" in message.splitlines()[2]
     assert "headwater failing silver.items" in message
     with stocked.warehouse.transaction() as db:
         columns, rows = read_failing(db, stocked.services, SILVER, "silver.items")

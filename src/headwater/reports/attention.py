@@ -18,7 +18,7 @@ def with_attention(step: Step[Unit], outcome: Outcome) -> Outcome:
             status = status_of(db, project, services, unit, is_offline=step.run.is_offline)
         reasons = "\n".join(status.reasons)
         return replace(
-            outcome, attention=f"{unit.name} is {status.state}: {reasons}" if status.needs_attention else None
+            outcome, attention=f"{unit.name} ({status.state}): {reasons}" if status.needs_attention else None
         )
     if not isinstance(unit, IngestionUnit) or step.task not in ("validate", "notify"):
         return outcome

@@ -39,7 +39,7 @@ def watch(project: Project, services: Services, *, is_offline: bool) -> list[Uni
 
 
 def summary(found: list[UnitStatus]) -> str:
-    lines = [f"{each.unit} is {each.state}: " + "\n    ".join(each.reasons) for each in found if each.needs_attention]
+    lines = [f"{each.unit} ({each.state}): " + "\n    ".join(each.reasons) for each in found if each.needs_attention]
     return "\n".join(lines) or "Nothing needs attention."
 
 

@@ -150,8 +150,8 @@ def _failing_rows(read: Reader, check: Check, query: Query, key: Sequence[str]) 
         query = replace(query, tree=failing.order_by(*order, dialect=DIALECT))
         rows, number = read(query, SAMPLE_SIZE), count(counted["row_count"], "row", "rows")
     which = "The worst" if check.worst_first else "The first"
-    listed = "".join(f"\n    {spell_row(row)}" for row in rows[:SAMPLE_SIZE])
-    return Evidence(f" on {number}: {check.rule}.{f' {which}:' if rows[1:] else ''}{listed}", rows=query)
+    listed = "".join(f"\n      {spell_row(row)}" for row in rows[:SAMPLE_SIZE])
+    return Evidence(f" on {number}.\n    The rule: {check.rule}.{f' {which}:' if rows[1:] else ''}{listed}", rows=query)
 
 
 def _finding(check: Check, query: Query, evidence: Evidence | None) -> Finding:

@@ -4,7 +4,7 @@ function dagView(unit) {
   const own = (rows) => rows.filter((each) => each.unit === unit.unit);
   const [releases, checks, quarantine, failures] = ["releases", "checks", "quarantine", "failures"].map((name) => own(data.operations[name]));
   const aside = [pill(unit.state, toneOf(unit.state)), releaseOf(unit), airflowLink("Runs in Airflow", "dags", unit.unit, "runs"), link("All DAGs", { dag: null })];
-  const messages = el("p", { class: "message" }, prose([...unit.reasons, ...unit.notices].join("\n")));
+  const messages = el("p", { class: "message" }, message([...unit.reasons, ...unit.notices].join("\n")));
   const about = facts([["Reads from", unit.upstream.map(dagLink)], ["Writes", own([...entries.values()]).map((each) => tableLink(each.name))]]);
   return [
     card(unit.unit, aside, el("p", { class: "soft" }, prose(unit.description)), messages, about),
@@ -22,7 +22,7 @@ function upstreamWarning(dag, { withOwn = false } = {}) {
   const names = [...(withOwn ? [dag] : []), ...reached(dag, (name) => units.get(name)?.upstream ?? []).keys()];
   const troubled = names.map((name) => units.get(name)).filter((each) => each?.needs_attention);
   if (!troubled.length) return null;
-  const listed = troubled.map((each) => el("span", {}, dagLink(each.unit), ` is ${each.state}.`));
+  const listed = troubled.map((each) => el("span", {}, dagLink(each.unit), " ", pill(each.state, toneOf(each.state))));
   return el("div", { class: "card row warning", role: "alert" }, el("strong", {}, "This may be out of date."), listed);
 }
 

@@ -98,5 +98,5 @@ function table(columns, rows) {
 const numeric = (show = (value) => number(value)) => ({ kind: "number", show: (value) => show(value) });
 const WRAPPED = { kind: "prose" };
 // On a narrow screen, a table with such a column puts each row's cells below each other.
-const MESSAGE = { kind: "prose", show: prose };
+const MESSAGE = { kind: "prose", show: (text) => message(text) };
 const TIME = { show: utc };

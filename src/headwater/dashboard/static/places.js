@@ -32,6 +32,9 @@ const link = (text, change) => el("button", { class: "link", onclick: () => go(c
 const dagLink = (dag) => (units.has(dag) ? link(dag, { view: "Operations", dag }) : dag);
 const tableLink = (table) => (entries.has(table) ? link(table, { view: "Catalog", table, column: null }) : table);
 
+// Where it gives the command for a table's failing rows, the page has a link.
+const message = (text) => String(text).split(/headwater failing (\S+)$/m).map((part, at) => (at % 2 ? tableLink(part) : prose(part)));
+
 // Airflow's frame may not lead its parent anywhere, but it can tell the parent's router.
 function airflowLink(text, ...path) {
   if (!data.is_live) return null;
