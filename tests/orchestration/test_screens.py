@@ -1,9 +1,11 @@
 """What a browser is shown by a real Airflow, which is served under a prefix."""
 
 import re
+import secrets
 from urllib.parse import quote
 
 import httpx
+import jwt
 import pytest
 
 from headwater.orchestration.rendering import write_dags
@@ -13,7 +15,11 @@ from tests.workspace import GOLD, INGEST, SERVE, SILVER
 
 pytestmark = pytest.mark.airflow
 
-USERS = {"AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": "admin:admin,viewer:viewer,stranger:"}
+SECRET = secrets.token_urlsafe(64)
+SETTINGS = {
+    "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": "admin:admin,viewer:viewer,stranger:",
+    "AIRFLOW__API_AUTH__JWT_SECRET": SECRET,
+}
 
 
 @pytest.fixture(scope="module")
@@ -24,8 +30,8 @@ def scene(tmp_path_factory):
     for cron in ("0 * * * *", "*/15 * * * *"):
         scene.edit("headwater.yaml", cron, NEVER)
     scene.stock("apple,north,1", "secret,south,3")
-    with scene.under_airflow(prefix="/team/air", settings=USERS):
-        scene.good_runs = scene.trigger(INGEST)
+    with scene.under_airflow(prefix="/team/air", settings=SETTINGS):
+        scene.trigger(INGEST)
         scene.stock(*(f"gem{n},north,{1000 + n}" for n in range(8)), "=1+1,north,5000", file="gems.csv")
         scene.failed_run = scene.trigger(INGEST)[-1]
         yield scene
@@ -129,8 +135,6 @@ def test_rows_need_the_right_to_edit_and_no_route_answers_without_a_login(scene,
     assert list(addresses) == ["/", "/plotly.js", "/contents", "/failing.csv"]
     with page.context.browser.new_page() as visitor:
         assert answers(visitor) == [401] * 4
-        visitor.goto(addresses["/"])
-        assert visitor.inner_text("body").startswith("You are not logged in, or your login has expired.")
         log_in(visitor, scene, "viewer")
         assert answers(visitor) == [200, 200, 403, 403]
         visitor.goto(f"{scene.api.url}/headwater/?table=gold.items")
@@ -141,6 +145,16 @@ def test_rows_need_the_right_to_edit_and_no_route_answers_without_a_login(scene,
         visitor.set_extra_http_headers({"Authorization": f"Bearer {token['access_token']}"})
         assert [visitor.goto(each).status for each in addresses.values()] == [403] * 4
         assert "Your login may not see this." in visitor.inner_text("body")
+
+
+def test_an_expired_login_is_told_so_in_words(scene, page):
+    [cookie] = [each for each in page.context.cookies() if each["name"] == "_token"]
+    claims = jwt.decode(cookie["value"], options={"verify_signature": False})
+    expired = jwt.encode(claims | {"exp": claims["iat"] - 3600}, SECRET, "HS512")
+    with page.context.browser.new_page() as visitor:
+        visitor.context.add_cookies([cookie | {"value": expired}])
+        visitor.goto(f"{scene.api.url}/headwater/")
+        assert visitor.inner_text("body").startswith("You are not logged in, or your login has expired.")
 
 
 def test_a_new_source_with_a_typo_is_an_import_error(scene):

@@ -4,6 +4,7 @@ import re
 import sys
 from collections.abc import Iterator, MutableMapping
 from contextlib import contextmanager
+from importlib.metadata import entry_points
 from typing import Any
 from urllib.parse import quote
 
@@ -28,8 +29,7 @@ def plain_failures(task: BaseOperator) -> Iterator[None]:
     try:
         yield
     except HeadwaterError as error:
-        message = _FAILING_ROWS.sub(lambda found: f"{found[0]}\nOr open {_page_of(found[1])}", str(error))
-        task.log.error("%s", _as_text(message))
+        task.log.error("%s", _as_text(_FAILING_ROWS.sub(_with_link, str(error))))
         structlog.get_config()["processors"].insert(0, _without_traceback)
         raise
 
@@ -53,9 +53,11 @@ def _without_traceback(logger: object, method: str, event: MutableMapping[str, A
     return event
 
 
-def _page_of(table: str) -> str:
+def _with_link(command: re.Match[str]) -> str:
+    if not entry_points(group="airflow.plugins", name="headwater"):  # as on Composer, which so has no dashboard
+        return command[0]
     base = (conf.get("api", "base_url", fallback="") or "").rstrip("/")
-    return f"{base}/headwater/?table={quote(table)}"
+    return f"{command[0]}\nOr open {base}/headwater/?table={quote(command[1])}"
 
 
 def _as_text(message: str) -> str:
