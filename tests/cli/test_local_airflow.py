@@ -80,7 +80,8 @@ def test_up_starts_new_sources_picks_up_a_file_and_makes_no_empty_runs(shop):
         before = len(api.runs(INGEST, run_type="manual"))
         shop.stock("apple,north,2")
         eventually(lambda: shop.served_shops() == {"north": {"apple": 2}} and api.is_quiet())
-        assert len(api.runs(INGEST, run_type="manual")) == before + 1
+        [run] = api.runs(INGEST, run_type="manual")[before:]
+        assert run["dag_run_id"].startswith("file_drop__")
         api.close()
     assert up.returncode == 0
     assert processes_in(shop.root) == []

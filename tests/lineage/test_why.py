@@ -46,7 +46,7 @@ def test_an_aggregate_and_a_window_leave_candidates_and_say_so(stocked):
     stocked.run()
     assert places(why(stocked, "marts.fronts", "shop=north")) == [("items/items.csv", 2), ("items/items.csv", 3)]
     assert "2 rows, taken together, so each is a candidate" in stocked.command("why", "gold.shops", "shop=north").stdout
-    assert "up to 2 more are candidates" in stocked.command("why", "gold.steps", "item=pear").stdout
+    assert "other candidates: up to 2" in stocked.command("why", "gold.steps", "item=pear").stdout
 
 
 def test_a_release_is_explained_by_its_own_sql_and_not_by_todays(stocked):
@@ -55,6 +55,47 @@ def test_a_release_is_explained_by_its_own_sql_and_not_by_todays(stocked):
     stocked.run()
     story = why(stocked, "gold.items", "item=plum")
     assert (story.values, [each.change for each in story.versions]) == (None, ["removed", "added"])
+
+
+def test_an_input_that_changed_only_in_other_rows_is_no_cause(stocked):
+    select = (
+        "select i.item, i.price, s.item_count from silver.items as i inner join silver.shops as s on i.shop = s.shop"
+    )
+    stocked.write("include/sql/shop/gold/joined.sql", f"/* key: [item] */ {select}")
+    stocked.run()
+    stocked.stock("pear,north,5", "fig,south,1", file="later.csv")
+    stocked.run()
+    assert why(stocked, "gold.joined", "item=pear").versions[0].causes == ["a change in silver.items"]
+    assert why(stocked, "gold.joined", "item=plum").versions[0].causes == ["a change in silver.shops"]
+
+
+def test_a_row_is_followed_through_a_longer_key_and_not_through_another(stocked):
+    for old, new, changes in (
+        ("[item]", "[item, shop]", ["added"]),
+        ("[item, shop]", "[price]", ["first under this key"]),
+    ):
+        stocked.edit("include/sql/shop/gold/items.sql", old, new)
+        stocked.run()
+        assert [each.change for each in why(stocked, "gold.items", "item=pear").versions] == changes
+
+
+def test_the_oldest_version_that_is_kept_is_not_said_to_be_the_first(stocked):
+    stocked.use(retention={"days": 0, "releases": 2})
+    for price in (5, 6, 7):
+        stocked.stock(f"pear,north,{price}", file="later.csv")
+        stocked.run()
+    versions = why(stocked, "gold.items", "item=pear").versions
+    assert (versions[0].change, versions[-1].change, versions[-1].causes) == ("changed", "oldest kept", [])
+
+
+def test_an_edit_of_the_source_is_not_blamed_on_its_file(stocked):
+    stocked.edit("include/sources/shop.yaml", "required: true}", "required: true, upper_case: true}")
+    stocked.edit("include/sources/shop.yaml", "min: 0", "min: 2")
+    stocked.run()
+    assert [why(stocked, "bronze.items", f"item={each}").versions[0].causes for each in ("pear", "apple")] == [
+        ["an edit of its source's settings, by which items/items.csv, line 3 was read again"],
+        ["an edit of its source's settings, which rejects items/items.csv, line 2: price is below 2"],
+    ]
 
 
 @pytest.mark.parametrize(

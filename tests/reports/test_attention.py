@@ -124,8 +124,27 @@ def test_a_failed_check_gives_its_rule_its_count_and_its_worst_rows_and_keeps_th
     assert "gem7" in message.splitlines()[2]
     assert "headwater failing silver.items" in message
     with stocked.warehouse.transaction() as db:
-        columns, rows = read_failing(db, stocked.services, SILVER, "silver.items")
+        columns, rows = read_failing(db, stocked.project, stocked.services, "silver.items")
     assert [row[columns.index("price")] for row in rows] == list(range(1009, 999, -1))
+
+
+@pytest.mark.every_engine
+@pytest.mark.parametrize("layer", ["gold", "marts"])
+@pytest.mark.parametrize("severity", ["error", "warning"])
+def test_the_failing_rows_of_a_new_model_and_of_a_warning_can_be_listed(stocked, layer, severity):
+    header = f"{{key: [item], checks: [{{expect: price < 2, severity: {severity}}}]}}"
+    stocked.write(f"include/sql/shop/{layer}/new.sql", f"/* {header} */ select item, price from gold.items")
+    stocked.attempt()
+    with stocked.warehouse.transaction() as db:
+        _, rows = read_failing(db, stocked.project, stocked.services, f"{layer}.new")
+    assert [row[1:] for row in rows] == [("plum", 3), ("pear", 2)]
+
+
+def test_a_lost_warehouse_needs_attention_until_it_is_built_again(stocked):
+    stocked.remove("data/warehouse.duckdb")
+    assert troubled(stocked) == {INGEST: "damaged"}
+    stocked.run()
+    assert troubled(stocked) == {}
 
 
 def test_a_failed_check_of_a_mart_is_counted_as_failed(stocked):

@@ -20,6 +20,8 @@ def print_related(related: Related) -> None:
     say(related.name, "bold")
     if related.description:
         say(related.description.strip())
+    if related.tables_read and not related.upstream[related.name]:
+        say(f"It comes from no column. It is a constant, or counts rows of {', '.join(related.tables_read)}.")
     for title, edges in (("Comes from", related.upstream), ("Goes into", related.downstream)):
         if edges[related.name]:
             say(f"\n{title}", "bold")
@@ -57,22 +59,22 @@ def _version(version: Version, story: Story) -> Iterator[str]:
     yield f"  {version.unit} release {version.release}, {version.committed_at:%Y-%m-%d %H:%M:%S} UTC: {version.change}"
     own = {name: each for name, each in version.values.items() if name not in story.key and name not in PROVENANCE}
     if version.change == "changed":
-        moves = [
-            f"{name} {spell(version.was[name])} → {spell(each)}" for name, each in own.items() if name in version.was
-        ]
-        yield f"    {', '.join(moves) or _spell_row(own)}"
+        now = {name: _on_one_line(each) for name, each in own.items()}
+        was = {name: _on_one_line(each) for name, each in version.was.items() if name not in PROVENANCE}
+        yield "    " + ", ".join(f"{name} {each} → {now.get(name, 'no such column')}" for name, each in was.items())
     elif own:
         yield f"    {_spell_row(own)}"
-    yield f"    from {'; '.join(version.causes)}"
+    if version.causes:
+        yield f"    from {'one or more of: ' if version.causes[1:] else ''}{'; '.join(version.causes)}"
     yield from (f"      {line}" for line in version.edit[:_EDIT_LINES_SHOWN])
 
 
 def _behind(found: Behind) -> Iterator[str]:
-    what = count(found.row_count, "row", "rows")
+    what = count(found.row_count, "row", "rows") if found.row_count else "no row is joined"
     if found.is_aggregated and found.row_count > 1:
         what += ", taken together, so each is a candidate"
     if found.other_candidates:
-        what += f". Through a window or a subquery, up to {found.other_candidates:,} more are candidates"
+        what += f". Through a window or a subquery, other candidates: up to {found.other_candidates:,}"
     yield f"  {found.table}, release {found.release}: {what}"
     for row in found.rows[:_ROWS_SHOWN]:
         own = {name: row[name] for name in (*found.key, *row) if name not in PROVENANCE}
@@ -88,4 +90,8 @@ def _behind(found: Behind) -> Iterator[str]:
 
 
 def _spell_row(row: Mapping[str, object]) -> str:
-    return first_few([f"{name}={spell(value)}" for name, value in row.items()], _COLUMNS_SHOWN)
+    return first_few([f"{name}={_on_one_line(value)}" for name, value in row.items()], _COLUMNS_SHOWN)
+
+
+def _on_one_line(value: object) -> str:
+    return "\\n".join(spell(value).splitlines())

@@ -179,14 +179,13 @@ def failing(table: str, profile: ProfileName = "local", output: Output = "table"
     """Show all the rows that fail a table's checks, the worst first."""
     from headwater.cli.rows import print_rows
     from headwater.reports.failing import read_failing
-    from headwater.reports.history import unit_of
     from headwater.running.opening import open_ledger
 
     project, services = open_project(profile)
     with open_ledger(project, services) as db:
-        columns, rows = read_failing(db, services, unit_of(db, project, table), table)
+        columns, rows = read_failing(db, project, services, table)
     if not rows:
-        note(f"No rows of {table} have failed a check in the last run of its DAG.")
+        note(f"No row of {table} fails a check. For the checks of the table as a whole, see `headwater status`.")
     if rows or output == "json":
         print_rows(columns, rows, output)
 

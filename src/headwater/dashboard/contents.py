@@ -57,7 +57,7 @@ class Contents:
 
     def _table(self, name: str) -> Piece:
         unit = history.unit_of(self.db, self.project, name)
-        found: Piece = {"failing": _grid(*read_failing(self.db, self.services, unit, name, _FAILING_ROWS))}
+        found: Piece = {"failing": _grid(*read_failing(self.db, self.project, self.services, name, _FAILING_ROWS))}
         if not (release := ledger.newest(self.db, unit)):
             return found
         model = Builds(self.db, self.project, self.services).model(release, name)

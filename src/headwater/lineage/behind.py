@@ -18,7 +18,7 @@ from headwater.serve.opening import open_analytics
 from headwater.serve.results import marts_of
 from headwater.warehouse.embedded import embedded, only
 from headwater.warehouse.engine import Transaction, as_arrow, quote, quote_all, quote_table
-from headwater.warehouse.query import Relation, nothing, rows_of, whole
+from headwater.warehouse.query import Relation, rows_of, whole
 
 MOST_FOLLOWED = 200
 """Of one table's rows."""
@@ -72,6 +72,14 @@ def rows_behind(db: Transaction, builds: Builds, release: Release, table: str, k
     ]
 
 
+def exact_inputs(
+    db: Transaction, builds: Builds, release: Release, model: Model, key: Columns, row: Row
+) -> dict[str, list[Row]]:
+    """One step back: by input, all the rows that this one depends on, where those can be told."""
+    found = _one_step_back(db, builds, model, dict(_inputs(db, builds, release, model)), [row], key)
+    return {each.table: each.rows for each in found if not each.other_candidates and len(each.rows) == each.row_count}
+
+
 def _upstream_first(builds: Builds) -> Iterator[str]:
     for unit in builds.project.units.values():
         yield from (model.table for model in unit.models.values()) if hasattr(unit, "models") else unit.tables
@@ -83,8 +91,8 @@ def _inputs(db: Transaction, builds: Builds, release: Release, model: Model) -> 
             yield name, _Input(release, mart.header.key, whole(name, marts_of(db, release).columns[name]))
         elif found := builds.visible_to(release, name):
             yield name, _Input(found[0], found[1].key, found[1].relation())
-        else:  # a source that had never run
-            yield name, _Input(release, [], nothing(builds.project.declared.get(name) or {"none": "text"}))
+        else:
+            yield name, _Input(release, [], builds.relation(release, name))
 
 
 def _one_step_back(

@@ -11,6 +11,7 @@ from headwater.releases.intent import Rollback
 from headwater.releases.ledger import Release
 from headwater.services.profile import Services
 from headwater.warehouse.engine import Statements
+from headwater.warehouse.query import Relation, nothing
 from headwater.warehouse.tables import TableState
 
 
@@ -33,6 +34,11 @@ class Builds:
             unit is not None and unit.code_hash == release.code_hash and not isinstance(release.intent, Rollback)
         )
         return next((each for each in self.project.models if each.table == table and is_todays), None)
+
+    def relation(self, release: Release, table: str) -> Relation:
+        """A source that had never run reads as empty."""
+        found = self.visible_to(release, table)
+        return found[1].relation() if found else nothing(self.project.declared.get(table) or {"none": "text"})
 
     def visible_to(self, release: Release, table: str) -> tuple[Release, TableState] | None:
         """A table that the release has itself, or has pinned."""

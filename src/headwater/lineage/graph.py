@@ -23,6 +23,8 @@ class Related:
     """Of a column: the tables and collections downstream whose rows it can decide, and so any value of theirs."""
     served: list[str]
     """The collections or fields among those downstream."""
+    tables_read: list[str]
+    """By its own table. A count depends on their rows, though on none of their columns."""
 
 
 def related_to(catalog: Catalog, name: str) -> Related:
@@ -30,7 +32,9 @@ def related_to(catalog: Catalog, name: str) -> Related:
     if name in catalog:
         downstream = _reached(name, _reversed(inputs))
         served = [each for each in downstream if each != name and catalog[each].is_collection]
-        return Related(name, catalog[name].description, _reached(name, inputs), downstream, [], [], served)
+        return Related(
+            name, catalog[name].description, _reached(name, inputs), downstream, [], [], served, inputs[name]
+        )
 
     columns = {column.full_name: column for entry in catalog.values() for column in entry.columns}
     if name not in columns:
@@ -51,6 +55,7 @@ def related_to(catalog: Catalog, name: str) -> Related:
         rows_from=sorted(_all_reached(deciding, sources).keys() - upstream.keys()),
         decides_rows_of=[each for each in catalog if each in rows_decided],
         served=[each for each in downstream if each != name and catalog[table_of(each)].is_collection],
+        tables_read=inputs[table_of(name)],
     )
 
 

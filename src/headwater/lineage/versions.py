@@ -1,20 +1,21 @@
-"""A row's versions in the releases that are kept, and the cause of each."""
+"""A row's versions in the releases that are kept."""
 
-import difflib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import takewhile
 
 from headwater.lineage.builds import Builds
-from headwater.lineage.narrowing import Row, conditions_for
-from headwater.project.models import Model
-from headwater.project.queries import tables_read
+from headwater.lineage.causes import Change, causes_of
+from headwater.lineage.narrowing import Row
 from headwater.releases import ledger, states
-from headwater.releases.intent import Accept, Rollback
 from headwater.releases.ledger import Release
 from headwater.warehouse.engine import Transaction, quote_all, quote_table
-from headwater.warehouse.query import Relation, matching, rows_of
+from headwater.warehouse.query import Relation, matching
 from headwater.warehouse.tables import TableState
+
+_TRACED_VERSIONS = 5
+"""For this many, an input that changed is no cause unless the row was made of rows that did."""
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Version:
     committed_at: datetime | None
     run_id: str
     change: str
-    """added, changed or removed."""
+    """added, changed or removed. The oldest is `oldest kept` or `first under this key`, if it may have had others."""
     values: Row
     was: Row = field(default_factory=dict)
     """The earlier values of the columns that changed."""
@@ -56,43 +57,48 @@ def every_version(db: Transaction, unit: str, state: TableState) -> Relation:
 
 def versions_of(db: Transaction, builds: Builds, table: str, key: Mapping[str, object]) -> list[Version]:
     """Newest first."""
-    found: list[Version] = []
-    last: Row | None = None
-    for release, values in _history(db, table, key):
-        if values is None and last is None:
-            continue
-        was = {name: each for name, each in (last or {}).items() if values and values.get(name) != each}
-        if values is not None and last is not None and values == last:
-            continue
-        change = _name_of_change(last, values)
-        causes, edit = _causes(db, builds, release, table, values or last or {}, is_removed=values is None)
-        found.append(
-            Version(
-                release.unit,
-                release.release,
-                release.committed_at,
-                release.run_id,
-                change,
-                values or {},
-                was,
-                causes,
-                edit,
-            )
-        )
-        last = values
-    return found[::-1]
+    stored = stored_tables(db, table)
+    paired = list(takewhile(lambda each: key.keys() >= set(each[1].key), reversed(stored)))[::-1]
+    key_began = paired[0][0] if 0 < len(paired) < len(stored) else None
+    changes, last = [], None
+    for release, row in _history(db, paired, key):
+        if row != last:
+            changes.append(Change(table, release, last, row))
+        last = row
+    return [
+        _version(db, builds, each, _name_of(db, each, each is changes[0], key_began), is_recent=at < _TRACED_VERSIONS)
+        for at, each in enumerate(reversed(changes))
+    ]
 
 
-def _name_of_change(before: Row | None, after: Row | None) -> str:
-    if before is None:
+def _name_of(db: Transaction, change: Change, is_oldest: bool, key_began: Release | None) -> str:
+    release = change.release
+    if is_oldest and release.release > 1 and not ledger.kept(db, release.unit, release.release - 1):
+        return "oldest kept"
+    if release == key_began:
+        return "first under this key"
+    if change.before is None:
         return "added"
-    return "removed" if after is None else "changed"
+    return "removed" if change.after is None else "changed"
 
 
-def _history(db: Transaction, table: str, key: Mapping[str, object]) -> Iterator[tuple[Release, Row | None]]:
-    for first, state in stored_tables(db, table):
-        is_comparable = state.columns.keys() >= key.keys()
-        rows = db.records(matching(every_version(db, first.unit, state), key)) if is_comparable else []
+def _version(db: Transaction, builds: Builds, change: Change, name: str, *, is_recent: bool) -> Version:
+    release, before, after = change.release, change.before, change.after
+    was = {}
+    if before and after:
+        differing = (each for each in before | after if before.get(each, ...) != after.get(each, ...))
+        was = {each: before.get(each) for each in differing}
+    causes, edit = causes_of(db, builds, change, is_traced=is_recent)
+    return Version(
+        release.unit, release.release, release.committed_at, release.run_id, name, after or {}, was, causes, edit
+    )
+
+
+def _history(
+    db: Transaction, stored: Sequence[tuple[Release, TableState]], key: Mapping[str, object]
+) -> Iterator[tuple[Release, Row | None]]:
+    for first, state in stored:
+        rows = db.records(matching(every_version(db, first.unit, state), {name: key[name] for name in state.key}))
         events: dict[int, Row | None] = {first.release: None}
         # A version whose successors were pruned was not removed, for all that can be told.
         events |= {
@@ -104,52 +110,3 @@ def _history(db: Transaction, table: str, key: Mapping[str, object]) -> Iterator
         for number in sorted(events):
             if release := ledger.numbered(db, first.unit, number):
                 yield release, events[number]
-
-
-def _causes(
-    db: Transaction, builds: Builds, release: Release, table: str, row: Row, *, is_removed: bool
-) -> tuple[list[str], list[str]]:
-    if isinstance(release.intent, Rollback):
-        return [f"a rollback to release {release.intent.to_release}"], []
-    accepted = [f"accepted by {release.intent.by}"] if isinstance(release.intent, Accept) else []
-    if table.startswith("bronze."):
-        came_in = "its file or fetch no longer has it" if is_removed else f"{row['_file']}, line {row['_line']}"
-        return [came_in, *accepted], []
-    earlier = ledger.kept(db, release.unit, release.release - 1)
-    if release.release == 1 or (earlier and not states.of_table(db, earlier.unit, earlier.release, table)):
-        return ["the table's first build"], []
-    if not earlier or not release.is_kept:
-        return ["its cause is no longer kept"], []
-    before, model = builds.model(earlier, table), builds.model(release, table)
-    causes, edit = [], []
-    if before and model and before.code_hash != model.code_hash:
-        causes, edit = [f"an edit of {model.origin.path}"], _edit(before, model)
-    elif not (before and model) and earlier.code_hash != release.code_hash:
-        causes = [f"an edit somewhere in {release.unit}"]
-    causes += [f"a change in {name}" for name in _changed_inputs(db, builds, earlier, release, model, row)]
-    return [*(causes or [f"building it again ({release.cause})"]), *accepted], edit
-
-
-def _edit(before: Model, after: Model) -> list[str]:
-    lines = difflib.unified_diff(before.text.splitlines(), after.text.splitlines(), n=0, lineterm="")
-    return [line for line in list(lines)[2:] if not line.startswith("@@")]
-
-
-def _changed_inputs(
-    db: Transaction, builds: Builds, earlier: Release, release: Release, model: Model | None, row: Row
-) -> Iterator[str]:
-    """Those in which rows changed that this one can depend on."""
-    names = tables_read(model.query) if model else states.pinned(db, ledger.pins(db, release))
-    now = {name: found[1] for name in sorted(names) if (found := builds.visible_to(release, name))}
-    is_whole = model is not None and now.keys() == names.keys()
-    conditions = (
-        conditions_for(model, [row], {name: each.columns for name, each in now.items()}) if model and is_whole else {}
-    )
-    for name, after in now.items():
-        _, before = builds.visible_to(earlier, name) or (None, None)
-        if before is None or before.stored_as != after.stored_as:
-            yield from [name] if before or after.rows else []
-        elif before.version != after.version:
-            differing = f"select * from ({after.only_in(before)} union all {before.only_in(after)}) as d"
-            if db.records(rows_of(Relation(after.columns, f"{differing} where {conditions.get(name, '1 = 1')}")), 1):
-                yield name

@@ -22,7 +22,6 @@ from headwater.orchestration.tasks import open_project_of
 from headwater.project.loading import Project
 from headwater.project.settings import WATCH_DAG
 from headwater.reports.failing import read_failing
-from headwater.reports.history import unit_of
 from headwater.reports.spelling import write_csv
 from headwater.running.opening import open_ledger
 from headwater.services.profile import Services
@@ -63,7 +62,7 @@ def contents(kind: str, name: str, part: str = "") -> Response:
 @app.get("/failing.csv", dependencies=[_MAY_READ_ROWS])
 def failing_rows(table: str) -> Response:
     with _open_contents() as found:
-        columns, rows = read_failing(found.db, found.services, unit_of(found.db, found.project, table), table)
+        columns, rows = read_failing(found.db, found.project, found.services, table)
     write_csv(text := io.StringIO(), columns, rows)
     return Response(text.getvalue(), media_type="text/csv", headers=_NOT_KEPT | {"Content-Disposition": "attachment"})
 

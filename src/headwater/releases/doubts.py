@@ -8,7 +8,7 @@ import msgspec
 from headwater.errors import ActionError, DataError
 from headwater.project.spec import digest
 from headwater.project.units import Unit
-from headwater.releases import failing_rows, holds, incidents, ledger, ownership
+from headwater.releases import holds, incidents, ledger, ownership
 from headwater.releases.intent import Accept, Rollback
 from headwater.releases.ledger import Release
 from headwater.releases.step import Step
@@ -64,7 +64,6 @@ def settle(db: Statements, step: Step[Unit], release: Release, verdict: Verdict)
     incidents.update(db, release.unit, "doubt", noted, scope=verdict.table, is_sent=True)  # its task's failure alerts
     if not verdict.failures:
         return verdict, None
-    failing_rows.leave(db, release, step.task, verdict)
     return verdict, FailedChecks(verdict, _ways_out(release.unit, doubt) if doubt else None)
 
 

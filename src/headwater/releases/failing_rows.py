@@ -25,9 +25,11 @@ class _Left:
     failed_checks: list[_Saved] = field(default_factory=list)
 
 
-def leave(db: Statements, release: Release, task: str, verdict: Verdict) -> None:
+def leave(db: Statements, release: Release, task: str, verdict: Verdict, moved_to: Relation | None = None) -> None:
+    """`moved_to` is where the table's rows are kept, if they were checked elsewhere."""
+    moved = {verdict.table: moved_to} if moved_to else {}
     saved = [
-        _Saved(verdict.table, each.check, each.rows.tree.sql(DIALECT), dict(each.rows.inputs))
+        _Saved(verdict.table, each.check, each.rows.tree.sql(DIALECT), {**each.rows.inputs, **moved})
         for each in verdict.failures
         if each.rows
     ]

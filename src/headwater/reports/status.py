@@ -7,7 +7,7 @@ from typing import Literal
 
 from headwater.project.loading import Project
 from headwater.project.units import IngestionUnit, ServingUnit, TransformUnit, Unit
-from headwater.releases import doubts, holds, incidents, ledger, ownership, states
+from headwater.releases import doubts, extents, holds, incidents, ledger, ownership, states
 from headwater.releases.ledger import Release
 from headwater.releases.planning import Plan
 from headwater.reports.inbox import InboxNews, inbox_news
@@ -93,8 +93,10 @@ def status_of(
     is_offline: bool,
 ) -> UnitStatus:
     last, plan = ledger.newest(db, unit.name), plan_of(db, project, services, unit)
-    behind = lag(db, unit, plan)
+    behind, damage = lag(db, unit, plan), plan.damage
     if isinstance(unit, IngestionUnit):
+        if last is None and extents.progress(db, services.stage, unit.name).is_unsafe_to_read:
+            damage = "the warehouse has lost its rows. Its next run loads them from the stage."
         news = inbox_news(db, project, services, unit)
         is_left_out = is_offline and unit.source.is_remote
         late = None if is_left_out else source_lateness(db, unit, behind, files_wait=bool(news.waiting))
@@ -102,13 +104,13 @@ def status_of(
         news = InboxNews([], _notices(db, unit, last, plan), [], [])
         late = lateness(db, project, unit, plan, behind)
     left = unpublishing.describe(list(leftovers)) if leftovers else None
-    findings: dict[incidents.Kind, str | None] = {"late": late, "damaged": plan.damage, "leftover": left}
+    findings: dict[incidents.Kind, str | None] = {"late": late, "damaged": damage, "leftover": left}
 
     troubles: dict[State, list[str | None]] = {
         "doubted": [*news.doubts],
         "refused": [*news.refusals],
         "late": [late],
-        "damaged": [plan.damage, left],
+        "damaged": [damage, left],
         "held": [_held_roots(db, unit, last)],
     }
     progress, why = _progress(unit, last, plan, news.waiting)
@@ -117,8 +119,9 @@ def status_of(
     found = [(interruption, how)] if interruption else []
     found += [(state, [each for each in reasons if each]) for state, reasons in troubles.items() if any(reasons)]
     found.sort(key=lambda each: each[0] in _WELL)
-    is_said_already = interruption or (late and progress == "waiting" and isinstance(unit, IngestionUnit))
-    found.append((progress, [] if is_said_already else why))
+    has_never_run = progress == "waiting" and isinstance(unit, IngestionUnit)
+    is_explained = interruption or (has_never_run and (late or damage))
+    found.append((progress, [] if is_explained else why))
 
     notices = news.notices + [
         message

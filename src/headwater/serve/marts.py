@@ -7,7 +7,7 @@ from headwater.errors import DataError, ProjectError, count
 from headwater.project.columns import Columns
 from headwater.project.models import Model
 from headwater.project.units import ServingUnit
-from headwater.releases import doubts, incidents, ledger, ownership, planning
+from headwater.releases import doubts, failing_rows, incidents, ledger, ownership, planning
 from headwater.releases.ledger import Release
 from headwater.releases.step import Outcome, Step
 from headwater.serve import replica
@@ -47,6 +47,7 @@ def build_marts(step: Step[ServingUnit]) -> Outcome:
             found = _build(analytics, model, columns, _earlier_counts(db, step, release, model))
             verdict, failure = doubts.settle(db, step, release, found)
             if failure:
+                failing_rows.leave(db, release, step.task, verdict)
                 break
             incidents.update(db, unit.name, "check", verdict.warnings, scope=model.table)
             verdicts.append(verdict)

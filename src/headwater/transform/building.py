@@ -58,8 +58,9 @@ class InFull:
     def store(self, noisy: Collection[str]) -> TableState:
         return tables.store_difference(self.db, self.target, noisy=noisy)
 
-    def keep_for_inspection(self) -> None:
-        """They are in the pending table already."""
+    def keep_for_inspection(self) -> Relation | None:
+        """In the pending table. Returns that, if they had to be moved there."""
+        return None
 
 
 @dataclass
@@ -82,10 +83,11 @@ class InPlace(InFull):
         [(rows,)] = self.db.rows(f"select count(*) from {quote_table(self._state.stored_as)}")
         return replace(self._state, rows=rows, added=rows)
 
-    def keep_for_inspection(self) -> None:
+    def keep_for_inspection(self) -> Relation:
         self.db.create_table(self._pending, self.target.columns)
         self.db.execute(f"insert into {quote_table(self._pending)} {self._state.select()}")
         self.db.execute(f"drop table {quote_table(self._state.stored_as)}")
+        return super().built
 
 
 @dataclass

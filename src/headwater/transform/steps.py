@@ -10,7 +10,7 @@ from headwater.project.models import Model
 from headwater.project.queries import tables_read
 from headwater.project.spec import digest
 from headwater.project.units import TransformUnit
-from headwater.releases import doubts, incidents, ledger, states
+from headwater.releases import doubts, failing_rows, incidents, ledger, states
 from headwater.releases.intent import Intent, Replay
 from headwater.releases.ledger import Release
 from headwater.releases.lifecycle import UNCHANGED, Opening, Procedure, UnitKind, open_release, starting
@@ -104,7 +104,7 @@ def build_model(step: Step[TransformUnit]) -> Outcome:
             states.record(db, release.unit, state)
             ledger.finish(db, release, step.task, result)
             return _report(release, build, state, verdict, breach or find_drift(build, state))
-        build.keep_for_inspection()
+        failing_rows.leave(db, release, step.task, verdict, build.keep_for_inspection())
     raise failure  # after the commit, which keeps the pending rows
 
 

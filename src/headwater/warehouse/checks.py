@@ -138,17 +138,25 @@ def run_checks(read: Reader, checks: TableChecks, queries: list[tuple[Check, Que
     return Verdict(checks.table, findings, row_count)
 
 
+def worst_first(check: Check, query: Query, key: Sequence[str]) -> Query:
+    """A user's own query stays as it is: its columns may share names, and then it cannot be a subquery."""
+    if check.is_users_query:
+        return query
+    by_key = [exp.column(name, quoted=True) for name in key if query.tree.is_star]
+    order: list[str | exp.Expr] = [check.worst_first, *by_key] if check.worst_first else [*by_key]
+    return replace(query, tree=exp.select("*").from_(query.tree.subquery("failing")).order_by(*order, dialect=DIALECT))
+
+
 def _failing_rows(read: Reader, check: Check, query: Query, key: Sequence[str]) -> Evidence:
-    if check.is_users_query:  # its columns may share names, and then it cannot be a subquery
+    if check.is_users_query:
         rows = read(query, _MOST_COUNTED + 1)
         number = f"over {_MOST_COUNTED:,} rows" if rows[_MOST_COUNTED:] else count(len(rows), "row", "rows")
     else:
-        failing = exp.select("*").from_(query.tree.subquery("failing"))
-        [counted] = read(replace(query, tree=failing.select("count(*) as row_count", append=False)), 1)
-        by_key = [exp.column(name, quoted=True) for name in key if query.tree.is_star]
-        order: list[str | exp.Expr] = [check.worst_first, *by_key] if check.worst_first else [*by_key]
-        query = replace(query, tree=failing.order_by(*order, dialect=DIALECT))
-        rows, number = read(query, SAMPLE_SIZE), count(counted["row_count"], "row", "rows")
+        counting = exp.select("count(*) as row_count").from_(query.tree.subquery("failing"))
+        [counted] = read(replace(query, tree=counting), 1)
+        what = ("repeated value", "repeated values") if query.tree.args.get("group") else ("row", "rows")
+        number, query = count(counted["row_count"], *what), worst_first(check, query, key)
+        rows = read(query, SAMPLE_SIZE)
     which = "The worst" if check.worst_first else "The first"
     listed = "".join(f"\n      {spell_row(row)}" for row in rows[:SAMPLE_SIZE])
     return Evidence(f" on {number}.\n    The rule: {check.rule}.{f' {which}:' if rows[1:] else ''}{listed}", rows=query)

@@ -10,7 +10,7 @@ function failingCard(entry, failing) {
   // Airflow's frame may start no download, but its parent may.
   const download = () => Object.assign((isInAirflow ? parent : window).document.createElement("a"), { href: new URL(address, location.href), download: `${entry.name}.csv` }).click();
   const all = data.is_live ? el("button", { class: "link", onclick: download }, "All of them as CSV") : prose(`All of them: \`headwater failing ${entry.name}\``);
-  const found = card("Rows that fail a check", ["Not released. The worst first.", all], grid(failing));
+  const found = card("Rows that fail a check", all, grid(failing));
   found.classList.add("failing");
   return found;
 }
