@@ -71,11 +71,12 @@ class FirestoreStandIn:
         return iter([reply(found=each) if each else reply(missing=name) for name, each in found.items()])
 
     def run_query(self, request, context):
-        assert [field.name for field, _ in request.structured_query.ListFields()] == ["from_"]
-        collection = f"{request.parent}/{request.structured_query.from_[0].collection_id}"
+        query = request.structured_query
+        assert {field.name for field, _ in query.ListFields()} <= {"from_", "limit"}
+        collection = f"{request.parent}/{query.from_[0].collection_id}"
         with self.lock:
             found = [each for name, each in sorted(self.documents.items()) if name.rpartition("/")[0] == collection]
-        return iter([types.RunQueryResponse.pb()(document=each) for each in found])
+        return iter([types.RunQueryResponse.pb()(document=each) for each in found[: query.limit.value or None]])
 
     def count(self, request, context):
         query = request.structured_aggregation_query
