@@ -1,5 +1,7 @@
 """Corporate actions, rebalancing, attribution and the benchmark, against a portfolio that is kept share by share."""
 
+import re
+
 import exchange_calendars
 import numpy as np
 import pandas as pd
@@ -198,7 +200,7 @@ def test_the_factsheet_compares_with_the_benchmark_and_a_day_far_from_it_alerts(
         later.write(file.relative_to(market.root), file.read_bytes())
     later.drop("prices/published.csv", f"date,level\n2025-04-30,{published().iloc[-1] * 1.01}")
     later.run()
-    assert "in step with the benchmark' failed, for example on\n    index_key=tracked, date=2025-04-30" in caplog.text
+    assert re.search(r"in step with the benchmark' failed on .*\n.*\n +index_key=tracked, date=2025-04-30", caplog.text)
     assert later.store.get("stoxx_indices/tracked")["benchmark_date"] == "2025-04-30"
 
 

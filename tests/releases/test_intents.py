@@ -197,11 +197,12 @@ def test_after_the_warehouse_is_deleted_a_replay_restores_the_same_gold_without_
 BLANK = {"action": "run", "to_release": None, "days": None, "from": "", "to": None, "dry_run": False}
 
 
-def test_the_trigger_form_gives_an_intent_and_no_field_is_ignored():
+def test_the_trigger_form_gives_an_intent_and_refuses_what_may_be_a_slip():
     assert intent_of(BLANK, is_by_hand=True) == intent_of({}, is_by_hand=True) == Build(is_forced=True)
     assert intent_of({"force": False}, is_by_hand=True) == intent_of({}, is_by_hand=False) == Build()
     assert intent_of(BLANK | {"action": "rollback", "to_release": 3, "dry_run": True}, is_by_hand=False) == Rollback(3)
-    for form in ({"to_release": 3}, {"dry_run": True}, {"action": "rolback"}, {"action": "replay", "days": "3"}):
+    assert intent_of(BLANK | {"action": "resume", "to_release": 3}, is_by_hand=True).action == "resume"
+    for form in ({"to_release": 3}, {"action": "rolback"}, {"action": "replay", "days": "3"}):
         with pytest.raises(ActionError):
             intent_of(BLANK | form, is_by_hand=True)
 

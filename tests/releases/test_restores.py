@@ -145,7 +145,7 @@ def test_an_older_stage_gets_its_deliveries_back_from_the_inbox_or_says_which_it
     stocked.stock("pear,north,6", file="next.csv")
     stocked.run()
     served = {"north": {"apple": 1.5, "pear": 6}, "south": {"plum": 4, "fig": 5}}
-    assert (stocked.served_shops(), stocked.status(INGEST).state) == (served, "stale")
+    assert (stocked.served_shops(), stocked.status(INGEST).state) == (served, "damaged")
     assert "lacks the bytes of 1 delivery (3)" in stocked.watch()[INGEST]
 
     stocked.move("gone.csv", "data/inbox/items/gone.csv")

@@ -70,7 +70,8 @@ def test_what_each_format_stored_opens_whole_and_goes_on(saved):
     assert before[SERVE] == SECOND
     assert all(each.is_skipped for each in saved.run().values())
     assert (saved.layers(), saved.control) == (before, control)
-    assert len(saved.status(INGEST).notices) == 2
+    status = saved.status(INGEST)
+    assert (status.state, status.notices) == ("refused", ["1 row is in quarantine.items"])
     checks = "select release, outcome from metrics.checks where check_name = 'price < 1000' order by release"
     assert saved.rows(checks) == [(1, "passed"), (2, "passed")]
     assert "items/second.csv" in saved.command("history", control["publish_id"]).stdout
@@ -123,7 +124,7 @@ def test_they_outlast_the_warehouse_too(held, backups, was_upgraded):
 def test_a_rollback_from_before_the_upgrade_is_not_made_again_when_it_is_cleared(held):
     [(run_id,)] = held.rows("select run_id from ledger.releases where unit = 'ingest_till' and cause = 'rollback'")
     assert "does not repeat" in held.dag_run("ingest_till", run_id, "rollback", to_release=2).message
-    assert held.status("ingest_till").state == "fresh"
+    assert held.status("ingest_till").state == "refused", "for one of its files, and not held"
 
 
 def test_a_backup_from_before_the_upgrade_can_be_restored(saved):

@@ -80,7 +80,7 @@ def test_a_publication_that_went_live_is_in_the_history_though_its_run_failed(st
 def test_a_lost_file_is_found_by_status_and_the_watch_and_mended_by_the_next_run(stocked, lost):
     stocked.remove(lost)
     status = stocked.status(SERVE)
-    assert (status.state, status.notices, list(stocked.watch())) == ("stale", [], [SERVE])
+    assert (status.state, status.notices, list(stocked.watch())) == ("damaged", [], [SERVE])
     stocked.run()
     assert (stocked.served_shops(), stocked.rows("select count(*) from marts.shelves")) == (GOOD, [(3,)])
     assert (stocked.status(SERVE).state, stocked.watch()) == ("fresh", {})
@@ -90,7 +90,7 @@ def test_a_lost_file_is_found_by_status_and_the_watch_and_mended_by_the_next_run
 @pytest.mark.parametrize("path", ["shops/north", "shops/north/snapshots/{}/items/pear"])
 def test_so_is_one_deleted_document(stocked, path):
     stocked.store.write({path.format(stocked.control["publish_id"]): None})
-    assert (stocked.status(SERVE).state, list(stocked.watch())) == ("stale", [SERVE])
+    assert (stocked.status(SERVE).state, list(stocked.watch())) == ("damaged", [SERVE])
     stocked.run()
     assert (stocked.served_shops(), stocked.status(SERVE).state) == (GOOD, "fresh")
 
@@ -110,7 +110,7 @@ def test_documents_that_are_restored_from_a_backup_are_published_again(stocked):
     stocked.stock("apple,north,10")
     stocked.run()
     stocked.write("data/documents.sqlite", older)
-    assert stocked.status(SERVE).state == "stale"
+    assert stocked.status(SERVE).state == "damaged"
     stocked.run()
     assert (stocked.served_shops()["north"]["apple"], stocked.control["sequence"]) == (10, 3)
 
