@@ -11,7 +11,7 @@ from headwater.releases import schema
 from headwater.services.connections import EnvironmentConnections
 from tests.backends import on, warehouse_on
 from tests.backups import backups_of
-from tests.workspace import GOLD, INGEST, SERVE, Workspace
+from tests.workspace import GOLD, INGEST, SERVE, SILVER, Workspace
 
 pytestmark = pytest.mark.long
 
@@ -91,10 +91,12 @@ def test_each_formats_stage_rebuilds_a_lost_warehouse(saved):
     assert saved.layers() == before
 
 
-def test_holds_and_withdrawals_outlast_an_upgrade(held):
+def test_holds_and_withdrawals_outlast_an_upgrade(held, request):
     before, control = held.layers(), held.control
     assert held_units(held) == {INGEST, GOLD}
-    assert all(each.is_skipped for each in held.run().values())
+    # From format 3 on, a server's tables are built again when Headwater translates their SQL otherwise.
+    may_rebuild = {SILVER} if request.node.callspec.params == {"held": 3, "held_on": "postgres"} else set()
+    assert {dag for (dag, _), each in held.run().items() if not each.is_skipped} <= may_rebuild
     assert (held.layers(), held.control, till(held)) == (before, control, [("apple", 1)])
     assert before[SERVE] == FIRST
     status = held.status("ingest_till")

@@ -15,8 +15,6 @@ from headwater.warehouse.tables import TableState
 
 SMALL_INPUT_ROWS = 20_000
 """Up to this many, in all its inputs, a build in part is compared with a full one. It is also a usual day's sample."""
-_SCANNED_FOR_ONE_BUILT = 200
-"""Finding a key's rows reads all the others, and about this many of those cost what building one does."""
 _MOST_KEYS = 10
 _FEW_KEYS = 3
 """If no more were reached, a correction is compared for them all, however large each is."""
@@ -55,8 +53,6 @@ def keys_to_compare(build: InPart) -> Iterator[Part]:
     column = next((each for each in reversed(spec.by) if each in proven), None)
     if column is None or input_rows <= SMALL_INPUT_ROWS:
         yield from [Part()] if _has_its_turn(chance, input_rows) else []
-        return
-    if not _has_its_turn(chance, input_rows // _SCANNED_FOR_ONE_BUILT):
         return
 
     built = _values(build, build.built.select, quote(column), build.target.columns[column])
