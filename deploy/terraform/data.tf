@@ -24,6 +24,15 @@ resource "google_firestore_database" "database" {
   depends_on              = [google_project_service.api]
 }
 
+# Each item of a list gets an index entry, which no reader uses, and which counts towards the size of a commit.
+resource "google_firestore_field" "unindexed" {
+  for_each   = var.unindexed_fields
+  database   = google_firestore_database.database["main"].name
+  collection = split(".", each.key)[0]
+  field      = split(".", each.key)[1]
+  index_config {}
+}
+
 resource "google_firebaserules_ruleset" "readers" {
   source {
     files {

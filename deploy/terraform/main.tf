@@ -28,6 +28,12 @@ variable "subnetwork" {
   default = "headwater"
 }
 
+variable "unindexed_fields" {
+  type        = set(string)
+  default     = ["performance.days", "attribution.contributions"]
+  description = "The long lists in served documents, each as COLLECTION.FIELD, with the last part of the collection's path."
+}
+
 variable "github" {
   type        = object({ repository = string, environment = string, composer_bucket = string })
   default     = null

@@ -69,6 +69,29 @@ def test_a_failure_at_each_write_in_turn_never_leaves_a_mixed_publication(tmp_pa
     assert len(seen) > 10
 
 
+def test_documents_whose_index_entries_fill_a_commit_are_written_and_deleted(tmp_path, firestore):
+    store, collection = publisher(tmp_path).store, "wide/a_root_with_a_long_name/snapshots/000001-0123abcd/members"
+    documents = {f"{collection}/{n}": {f"field_{each}": 1.5 for each in range(70)} for n in range(500)}
+    store.write(documents)
+    assert store.count([collection]) == 500
+    store.write(dict.fromkeys(documents))
+    assert store.count([collection]) == 0
+
+
+@pytest.mark.parametrize("breaks_at", [0, 2])
+def test_a_stream_that_breaks_is_taken_up_where_it_was(tmp_path, firestore, breaks_at):
+    store, documents = publisher(tmp_path).store, {name: {"n": 1} for name in "abcd"}
+    store.write({f"broken{breaks_at}/{name}": each for name, each in documents.items()})
+
+    def break_once(position, context):
+        if position == breaks_at:
+            firestore.reset()
+            context.abort(grpc.StatusCode.UNAVAILABLE, "injected")
+
+    firestore.before_reply = break_once
+    assert store.collection(f"broken{breaks_at}") == documents
+
+
 @pytest.mark.parametrize("is_first", [True, False])
 def test_of_two_racing_publishers_one_wins_whole(tmp_path, firestore, is_first):
     rivals = {10: publisher(tmp_path / "one"), 20: publisher(tmp_path / "other")}

@@ -1,6 +1,6 @@
 """Firestore's four calls that Headwater makes, over gRPC, on the client's own messages.
 
-Commits are atomic, and their preconditions hold.
+Commits are atomic, their preconditions hold, and their size counts index entries and what they delete.
 """
 
 import threading
@@ -14,6 +14,7 @@ from google.cloud.firestore_v1.field_path import parse_field_path
 from google.events.cloud.firestore import DocumentEventData
 
 Document = types.Document.pb()
+COMMIT_BYTES = 10 * 2**20
 
 
 class FirestoreStandIn:
@@ -24,6 +25,7 @@ class FirestoreStandIn:
 
     def reset(self):
         self.before_commit = self.after_commit = lambda request, context: None
+        self.before_reply = lambda position, context: None
         self.on_write = lambda name, event_body: None
 
     def commit(self, request, context):
@@ -39,6 +41,9 @@ class FirestoreStandIn:
                 self._require(write.current_document, self.documents.get(name), context)
                 new[name] = None if write.delete else self._updated(write, response.commit_time)
                 response.write_results.add().update_time.CopyFrom(response.commit_time)
+            touched = filter(None, [*new.values(), *map(self.documents.get, new)])
+            if sum(map(_size_with_indexes, touched)) > COMMIT_BYTES:
+                context.abort(grpc.StatusCode.INVALID_ARGUMENT, "Transaction too big. Decrease transaction size.")
             old = {name: self.documents.pop(name, None) for name in new}
             self.documents |= {name: each for name, each in new.items() if each is not None}
         for name in new:
@@ -72,11 +77,15 @@ class FirestoreStandIn:
 
     def run_query(self, request, context):
         query = request.structured_query
-        assert {field.name for field, _ in query.ListFields()} <= {"from_", "limit"}
+        assert {field.name for field, _ in query.ListFields()} <= {"from_", "limit", "order_by", "start_at"}
         collection = f"{request.parent}/{query.from_[0].collection_id}"
         with self.lock:
             found = [each for name, each in sorted(self.documents.items()) if name.rpartition("/")[0] == collection]
-        return iter([types.RunQueryResponse.pb()(document=each) for each in found[: query.limit.value or None]])
+        for after in query.start_at.values:
+            found = [each for each in found if each.name > after.reference_value]
+        for position, each in enumerate(found[: query.limit.value or None]):
+            self.before_reply(position, context)
+            yield types.RunQueryResponse.pb()(document=each)
 
     def count(self, request, context):
         query = request.structured_aggregation_query
@@ -88,6 +97,18 @@ class FirestoreStandIn:
             [*self.run_query(listing, context)]
         )
         return iter([reply])
+
+
+def _size_with_indexes(document):
+    """An entry holds the document's name, its parent's, the field and a value. Each item of a list has one."""
+    path = document.name.partition("/documents/")[2]
+    names = len(path) + len(path.rsplit("/", 2)[0]) + 2 * 16 + 32
+    entries = (
+        names + len(field) + min(each.ByteSize(), 1500)
+        for field, value in document.fields.items()
+        for each in (value, value, *value.array_value.values)
+    )
+    return document.ByteSize() + sum(entries)
 
 
 def _event_body(new, old):

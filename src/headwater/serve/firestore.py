@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
-from google.api_core.exceptions import AlreadyExists, FailedPrecondition, NotFound
+from google.api_core.exceptions import AlreadyExists, FailedPrecondition, InvalidArgument, NotFound
+from google.api_core.retry import Retry
 from google.cloud import firestore
 from google.cloud.firestore_v1.field_path import FieldPath
 
@@ -15,6 +16,8 @@ from headwater.services.google_errors import own_errors
 
 _BATCH_WRITES = 500
 _COUNTS_AT_ONCE = 16
+_RESUME = Retry(timeout=60)
+"""Without one of its own, the client raises AttributeError when a stream breaks."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,8 @@ class Firestore:
     def collection(self, path: str, limit: int | None = None) -> dict[str, Document]:
         with own_errors(self.location):
             documents = self.client.collection(path)
-            return {each.id: each.to_dict() for each in (documents.limit(limit) if limit else documents).stream()}
+            query = documents.limit(limit) if limit else documents
+            return {each.id: each.to_dict() for each in query.stream(retry=_RESUME)}
 
     def count(self, paths: Collection[str]) -> int:
         """Firestore bills a count as one read for each thousand documents."""
@@ -50,7 +54,18 @@ class Firestore:
         """In plain batches: BulkWriter can drop a failed write without raising."""
         with own_errors(self.location):
             for part in _in_batches(changes):
-                self._batch(part).commit()
+                self._commit_in_halves_if_needed(part)
+
+    def _commit_in_halves_if_needed(self, changes: Changes) -> None:
+        """A commit's size also counts index entries and the documents that it deletes, which only the server knows."""
+        try:
+            self._batch(changes).commit()
+        except InvalidArgument as error:
+            if "too big" not in error.message or len(changes) == 1:
+                raise
+            items, middle = list(changes.items()), len(changes) // 2
+            for half in (items[:middle], items[middle:]):
+                self._commit_in_halves_if_needed(dict(half))
 
     def switch(self, changes: Changes, control_path: str, expected_publish_id: str | None) -> bool:
         with own_errors(self.location):
