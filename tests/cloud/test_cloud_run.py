@@ -45,6 +45,7 @@ def shop(shop, bucket, bigquery, monkeypatch):
     write_dags(shop.project)
 
     monkeypatch.setenv("AIRFLOW_CONN_GOOGLE_CLOUD_DEFAULT", "google-cloud-platform://")
+    monkeypatch.setenv("FIRESTORE_DATABASE", "not-the-default")  # which only Airflow is given
     variables = {name: value for name, value in os.environ.items() if name.endswith(("_EMULATOR_HOST", "_WAREHOUSE"))}
     job = {
         "name": "projects/test/locations/europe-west1/jobs/headwater-step",

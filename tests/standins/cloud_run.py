@@ -31,7 +31,7 @@ class JobsClient:
         done = subprocess.run(
             [sys.executable, "-c", ENTRY_POINT, *container.args],
             cwd=bundle / "headwater_project",
-            env={**self.job["env"], "PYTHONPATH": str(bundle)},
+            env={**self.job["env"], **{each.name: each.value for each in container.env}, "PYTHONPATH": str(bundle)},
             capture_output=True,
             text=True,
             check=False,

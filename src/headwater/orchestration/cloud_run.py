@@ -11,17 +11,20 @@ from headwater.releases import intent
 from headwater.releases.step import Outcome, Step
 from headwater.running import jobs
 from headwater.services.connections import needs_extra
+from headwater.services.profile import variables_in_use
 
 
 def run_in_job(step: Step[Unit], profile: str, context: Context, timeout: timedelta | None) -> Outcome:
-    """The overrides show in Cloud Run's console, so they hold only arguments. The job has its own secrets."""
+    """The overrides show in Cloud Run's console, so they hold no secret. The job has its own."""
     with needs_extra("gcp"):
         from airflow.providers.google.cloud.operators.cloud_run import CloudRunExecuteJobOperator
 
     google, job = step.services.profile.google, step.services.profile.cloud_run
     assert google is not None
     assert job is not None
-    overrides: dict[str, Any] = {"container_overrides": [{"args": _arguments(step, profile)}], "task_count": 1}
+    variables = [{"name": name, "value": value} for name, value in variables_in_use(step.project, profile).items()]
+    container = {"args": _arguments(step, profile), "env": variables}
+    overrides: dict[str, Any] = {"container_overrides": [container], "task_count": 1}
     if timeout:
         overrides["timeout"] = timeout
     operator = CloudRunExecuteJobOperator(

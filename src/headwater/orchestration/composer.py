@@ -17,9 +17,8 @@ from headwater.project.airflow_settings import load_airflow_settings
 from headwater.project.files import read_text
 from headwater.project.loading import Project
 from headwater.project.settings import WATCH_DAG
-from headwater.services.profile import fill, services_for, variables_of
+from headwater.services.profile import fill, services_for, variables_in_use, variables_of
 
-_OPTIONAL_VARIABLES = ("FIRESTORE_DATABASE", "FIRESTORE_CONTROL_COLLECTION", "FIRESTORE_CONTROL_DOCUMENT")
 _PARSE_WAIT_SECONDS = 900
 
 log = logging.getLogger(__name__)
@@ -103,9 +102,8 @@ def _update_software(gcloud: _Gcloud, software: Mapping[str, Any], profile: str)
     templates = {unit.path: unit.source.template for unit in gcloud.project.sources if unit.source.template}
     for path, template in templates.items():
         fill(template, f"the template in {path}")
-    used = [name for each in (gcloud.project.profile(profile), *templates.values()) for name in variables_of(each)]
-    names = [*used, *filter(os.environ.get, _OPTIONAL_VARIABLES)]
-    wanted = {"HEADWATER_PROFILE": profile} | {name: os.environ[name] for name in names}
+    of_templates = {name: os.environ[name] for each in templates.values() for name in variables_of(each)}
+    wanted = {"HEADWATER_PROFILE": profile} | variables_in_use(gcloud.project, profile) | of_templates
     if not wanted.items() <= software.get("envVariables", {}).items():
         if commas := [name for name, value in wanted.items() if "," in value]:
             raise UsageError(f"{commas[0]} holds a comma, which gcloud would take for the start of another variable.")

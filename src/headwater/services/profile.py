@@ -15,6 +15,7 @@ from headwater.project.spec import S, Spec
 from headwater.services.connections import Connections, EnvironmentConnections, needs_extra
 from headwater.services.folders import Folder, LocalFolder
 
+_FIRESTORE_VARIABLES = ("FIRESTORE_DATABASE", "FIRESTORE_CONTROL_COLLECTION", "FIRESTORE_CONTROL_DOCUMENT")
 Role = Literal["stage", "warehouse", "analytics", "documents"]
 
 
@@ -51,6 +52,12 @@ class Services:
 
 def variables_of(settings: Spec) -> list[str]:
     return sorted(Template(settings.model_dump_json()).get_identifiers())
+
+
+def variables_in_use(project: Project, profile: str) -> dict[str, str]:
+    """Those that say where things are, on which Airflow and its jobs must agree. None of them is a secret."""
+    names = [*variables_of(project.profile(profile)), *_FIRESTORE_VARIABLES]
+    return {name: os.environ[name] for name in names if os.environ.get(name)}
 
 
 def services_for(project: Project, profile: str, connections: Connections | None = None) -> Services:
