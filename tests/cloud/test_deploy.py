@@ -31,6 +31,8 @@ def airflow(*command):
 
 
 match arguments[:3]:
+    case ["version", *_]:
+        print(json.dumps({"Google Cloud SDK": os.environ.get("GCLOUD_VERSION", "582.0.0")}))
     case ["composer", "environments", "describe"]:
         print(json.dumps({"config": {"dagGcsPrefix": str(home / "dags"), "softwareConfig": software}}))
     case ["composer", "environments", "update"]:
@@ -68,6 +70,9 @@ def test_a_deploy_leaves_airflow_ready_and_a_second_changes_only_files(shop, tmp
 
     def listed(what):
         return json.loads(airflow(what, "list", "--output=json").splitlines()[-1])
+
+    old = shop.command("deploy", "main", GCLOUD_VERSION="581.0.0")
+    assert ("Update it to 582" in old.stderr, (home / "software.json").exists()) == (True, False)
 
     airflow("db", "migrate")
     first = shop.command("deploy", "main")

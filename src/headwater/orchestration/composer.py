@@ -19,6 +19,7 @@ from headwater.project.loading import Project
 from headwater.project.settings import WATCH_DAG
 from headwater.services.profile import fill, services_for, variables_in_use, variables_of
 
+_OLDEST_GCLOUD = 582
 _PARSE_WAIT_SECONDS = 900
 
 log = logging.getLogger(__name__)
@@ -72,6 +73,7 @@ def deploy(
         raise UsageError(f"the profile '{profile}' has no `cloud_run`, whose region a deploy needs.")
     gcloud = _Gcloud(project, settings.google.project, settings.cloud_run.region, environment, show, is_dry_run)
     airflow = load_airflow_settings(project.root)
+    _require_recent(gcloud)
     write_bundle(project)
 
     config = json.loads(gcloud.composer("describe", "--format=json") or "{}").get("config", {})
@@ -90,6 +92,13 @@ def deploy(
         mirror = ("--recursive", "--checksums-only", "--delete-unmatched-destination-objects")
         gcloud.run("storage", "rsync", f"{BUNDLE}/{part}", target, *mirror)
     _unpause_new(gcloud, before)
+
+
+def _require_recent(gcloud: _Gcloud) -> None:
+    """An older one refuses Airflow's commands, and would say so only after the slow updates."""
+    version = json.loads(gcloud.run("version", "--format=json") or "{}").get("Google Cloud SDK")
+    if version and int(version.partition(".")[0]) < _OLDEST_GCLOUD:
+        raise UsageError(f"gcloud {version} is too old for Airflow 3.3. Update it to {_OLDEST_GCLOUD} or later.")
 
 
 def _update_software(gcloud: _Gcloud, software: Mapping[str, Any], profile: str) -> None:
