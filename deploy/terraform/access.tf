@@ -66,11 +66,24 @@ resource "google_bigquery_dataset_iam_member" "composer" {
   member     = local.member["composer"]
 }
 
-resource "google_secret_manager_secret_iam_member" "warehouse" {
-  for_each  = toset(["step", "composer"])
-  secret_id = google_secret_manager_secret.warehouse.id
+resource "google_secret_manager_secret_iam_member" "connection" {
+  for_each = {
+    for pair in setproduct(["step", "composer"], keys(google_secret_manager_secret.connection)) :
+    "${pair[0]} ${pair[1]}" => { account = pair[0], connection = pair[1] }
+  }
+  secret_id = google_secret_manager_secret.connection[each.value.connection].id
   role      = "roles/secretmanager.secretAccessor"
-  member    = local.member[each.key]
+  member    = local.member[each.value.account]
+}
+
+moved {
+  from = google_secret_manager_secret_iam_member.warehouse["step"]
+  to   = google_secret_manager_secret_iam_member.connection["step headwater_warehouse"]
+}
+
+moved {
+  from = google_secret_manager_secret_iam_member.warehouse["composer"]
+  to   = google_secret_manager_secret_iam_member.connection["composer headwater_warehouse"]
 }
 
 # run.invoker may not pass arguments.

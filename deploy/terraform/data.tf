@@ -51,9 +51,10 @@ resource "google_firebaserules_release" "readers" {
   ruleset_name = "projects/${var.project}/rulesets/${google_firebaserules_ruleset.readers.name}"
 }
 
-# Composer's secrets backend finds it by this name, and the job gets it as a variable.
-resource "google_secret_manager_secret" "warehouse" {
-  secret_id = "airflow-connections-headwater_warehouse"
+# Composer's secrets backend finds each by this name, and the job gets it as a variable.
+resource "google_secret_manager_secret" "connection" {
+  for_each  = setunion(["headwater_warehouse"], var.connections)
+  secret_id = "airflow-connections-${each.key}"
   replication {
     auto {}
   }
@@ -62,8 +63,19 @@ resource "google_secret_manager_secret" "warehouse" {
 
 # A job cannot be made on a secret with no version. Add the real one with gcloud, which keeps it out of the state.
 resource "google_secret_manager_secret_version" "placeholder" {
-  secret      = google_secret_manager_secret.warehouse.id
+  for_each    = google_secret_manager_secret.connection
+  secret      = each.value.id
   secret_data = "not set"
+}
+
+moved {
+  from = google_secret_manager_secret.warehouse
+  to   = google_secret_manager_secret.connection["headwater_warehouse"]
+}
+
+moved {
+  from = google_secret_manager_secret_version.placeholder
+  to   = google_secret_manager_secret_version.placeholder["headwater_warehouse"]
 }
 
 resource "google_artifact_registry_repository" "images" {

@@ -28,6 +28,12 @@ variable "subnetwork" {
   default = "headwater"
 }
 
+variable "connections" {
+  type        = set(string)
+  default     = []
+  description = "The ids of the Airflow connections beside the warehouse's, such as a webhook's or a source's."
+}
+
 variable "unindexed_fields" {
   type        = set(string)
   default     = ["performance.days", "attribution.contributions"]

@@ -33,12 +33,15 @@ resource "google_cloud_run_v2_job" "step" {
             value = env.value
           }
         }
-        env {
-          name = "AIRFLOW_CONN_HEADWATER_WAREHOUSE"
-          value_source {
-            secret_key_ref {
-              secret  = google_secret_manager_secret.warehouse.secret_id
-              version = "latest"
+        dynamic "env" {
+          for_each = google_secret_manager_secret.connection
+          content {
+            name = "AIRFLOW_CONN_${upper(env.key)}"
+            value_source {
+              secret_key_ref {
+                secret  = env.value.secret_id
+                version = "latest"
+              }
             }
           }
         }
@@ -49,5 +52,5 @@ resource "google_cloud_run_v2_job" "step" {
   lifecycle {
     ignore_changes = [template[0].template[0].containers[0].image, client, client_version]
   }
-  depends_on = [google_secret_manager_secret_iam_member.warehouse, google_secret_manager_secret_version.placeholder]
+  depends_on = [google_secret_manager_secret_iam_member.connection, google_secret_manager_secret_version.placeholder]
 }

@@ -101,10 +101,12 @@ def test_terraform_parses_and_makes_what_the_gcp_profile_names():
     for wanted in (
         f'"{profile.cloud_run.job}"',
         f'"{profile.analytics.dataset_prefix}${{each.key}}"',
-        f'"airflow-connections-{connection}"',
-        f'"AIRFLOW_CONN_{connection.upper()}"',
+        f'setunion(["{connection}"], var.connections)',
     ):
         assert wanted in text
+    declared = set(re.findall(r'^resource "(\w+)" "(\w+)"', text, re.MULTILINE))
+    used = set(re.findall(r"(google_\w+)\.(\w+)", re.sub(r"(?m)^ +from = .*", "", text)))
+    assert used <= declared
     job = (ROOT / "deploy/terraform/steps.tf").read_text()
     assert sorted(re.findall(r"^ +(HEADWATER_\w+) +=", job, re.MULTILINE)) == variables_of(profile)
     assert not re.search(r"roles/(owner|editor)|allUsers|service_account_key", text)

@@ -94,6 +94,23 @@ def test_a_webhook_that_is_down_fails_nothing_and_gets_the_alert_later(shop, web
     assert len(set(webhook.texts)) == 1
 
 
+def test_a_webhook_that_cannot_be_read_or_reached_shows_in_status(stocked, webhook, monkeypatch):
+    def faults():
+        stocked.watch()
+        return [reason for each in stocked.statuses() if each.unit == "watch_freshness" for reason in each.reasons]
+
+    with monkeypatch.context() as without:
+        without.delenv("AIRFLOW_CONN_CHAT")
+        assert ["no alert can be sent" in each and "'chat'" in each for each in faults()] == [True]
+        assert stocked.command("watch", "--offline").returncode == 1
+    assert (faults(), webhook.texts) == ([], [])
+
+    webhook.script = [Reply(status=404)]
+    stocked.write("include/sources/other.yaml", "[")
+    assert faults() == ["no alert can be sent: the webhook of the connection 'chat' did not take it (404)."]
+    assert faults() == []
+
+
 def test_data_in_an_alert_is_no_mention_link_or_template(shop, webhook):
     shop.stock("<!channel> <http://x|y> {{ ds }} 100%s & *b*,north,5000")
     shop.attempt()

@@ -20,6 +20,7 @@ Kind = Literal[
     "broken",
     "damaged",
     "leftover",
+    "webhook",
 ]
 
 

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 from headwater.project.loading import Project
+from headwater.project.settings import WATCH_DAG
 from headwater.project.units import IngestionUnit, ServingUnit, TransformUnit, Unit
 from headwater.releases import doubts, extents, holds, incidents, ledger, ownership, states
 from headwater.releases.ledger import Release
@@ -74,7 +75,13 @@ def statuses(db: Transaction, project: Project, services: Services, *, is_offlin
         for unit in project.units.values()
     ]
     broken = [_broken(db, name, list(map(str, problems))) for name, problems in project.broken.items()]
-    return sound + broken + _retired(db, project, leftovers)
+    return sound + broken + _retired(db, project, leftovers) + status_of_watch(db)
+
+
+def status_of_watch(db: Transaction) -> list[UnitStatus]:
+    """It is listed only while it cannot send alerts, as its last run found."""
+    reasons = [message for _, message in incidents.unresolved(db, WATCH_DAG, "webhook")]
+    return [UnitStatus(WATCH_DAG, "failed", reasons=reasons)] if reasons else []
 
 
 def _broken(db: Transaction, unit: str, problems: list[str]) -> UnitStatus:

@@ -8,7 +8,7 @@ from headwater.project.loading import Project
 from headwater.project.settings import WATCH_DAG
 from headwater.releases import incidents
 from headwater.releases.incidents import Kind
-from headwater.reports.status import UnitStatus, read_status
+from headwater.reports.status import UnitStatus, read_status, status_of_watch
 from headwater.running import alerts
 from headwater.running.runner import retire_departed
 from headwater.services.profile import Services
@@ -29,13 +29,18 @@ def watch(project: Project, services: Services, *, is_offline: bool) -> list[Uni
         with warehouse.transaction() as db:
             _raise_incidents(db, project, found)
     except HeadwaterError as error:
-        if not _is_in_outage(services) and alerts.announce(services, f"{WATCH_DAG}: {error}"):
+        if not _is_in_outage(services) and not alerts.announce(services, f"{WATCH_DAG}: {error}"):
             _set_outage(services, True)
         raise
     if _is_in_outage(services):
         _set_outage(services, False)
-    alerts.send(services, warehouse)
-    return found
+    fault = alerts.send(services, warehouse) or alerts.fault_of_connection(services)
+    with warehouse.transaction() as db:
+        db.lock("alerts")
+        incidents.update(
+            db, WATCH_DAG, "webhook", {fault: f"no alert can be sent: {fault}"} if fault else {}, is_sent=True
+        )
+        return [each for each in found if each.unit != WATCH_DAG] + status_of_watch(db)
 
 
 def summary(found: list[UnitStatus]) -> str:

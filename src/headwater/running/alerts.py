@@ -4,7 +4,7 @@ import html
 import logging
 from contextlib import suppress
 
-from headwater.errors import HeadwaterError, TransientError
+from headwater.errors import HeadwaterError, TransientError, UsageError
 from headwater.migrations.upgrading import prepare
 from headwater.project.loading import Project
 from headwater.releases import incidents, ledger
@@ -29,8 +29,8 @@ def report_failure(
         send(services, warehouse)
 
 
-def send(services: Services, warehouse: Database) -> None:
-    """A webhook that is down fails no task. What it did not take is sent by the next call."""
+def send(services: Services, warehouse: Database) -> str | None:
+    """A webhook that is down fails no task. What it did not take is sent by the next call. Returns why it did not."""
     with warehouse.transaction() as db:
         db.lock("alerts")
         groups: dict[tuple[str, str], dict[str, str]] = {}
@@ -38,33 +38,51 @@ def send(services: Services, warehouse: Database) -> None:
         for unit, kind, alert_id, message in db.rows(unsent):
             groups.setdefault((unit, kind), {})[alert_id] = message
         for (unit, _), messages in groups.items():
-            if not announce(services, f"{unit}: " + "\n".join(messages.values())):
-                return
+            if fault := announce(services, f"{unit}: " + "\n".join(messages.values())):
+                return fault
             for alert_id in messages:
                 sql = "update ledger.alerts set sent_at = ? where unit = ? and alert_id = ?"
                 db.execute(sql, ledger.now(), unit, alert_id)
+    return None
 
 
-def announce(services: Services, message: str) -> bool:
+def fault_of_connection(services: Services) -> str | None:
+    """So that it is known before the first alert is lost to it."""
+    try:
+        if services.profile.alerts:
+            _address(services, services.profile.alerts.connection)
+    except HeadwaterError as error:
+        return str(error)
+    return None
+
+
+def announce(services: Services, message: str) -> str | None:
+    """Returns why it was not sent, if it was not."""
     log.warning("Alert from %s", message)
     try:
         if services.profile.alerts:
             _post(services, services.profile.alerts.connection, message)
     except HeadwaterError as error:
         log.error("An alert was not sent, and will be tried again: %s", error)
-        return False
-    return True
+        return str(error)
+    return None
+
+
+def _address(services: Services, name: str) -> str:
+    connection = services.connections.get(name)
+    if (password := connection.password or "").startswith(("https://", "http://")):
+        return password
+    if not password and not connection.host:
+        raise UsageError(f"the connection '{name}' has no address of a webhook.")
+    # Airflow's Slack provider keeps the end of the address as the password.
+    base = connection.url() if connection.host else "https://hooks.slack.com/services"
+    return f"{base}/{password.lstrip('/')}" if password else base
 
 
 def _post(services: Services, name: str, message: str) -> None:
     import httpx
 
-    connection = services.connections.get(name)
-    url = password = connection.password or ""
-    if not password.startswith(("https://", "http://")):
-        # Airflow's Slack provider keeps the end of the address as the password.
-        base = connection.url() if connection.host else "https://hooks.slack.com/services"
-        url = f"{base}/{password.lstrip('/')}" if password else base
+    url = _address(services, name)
     # Slack would make a mention of <!channel>, and a link of <https://…|text>.
     text = html.escape(message if len(message) <= _MAX_LENGTH else f"{message[:_MAX_LENGTH]}…", quote=False)
     body = {"text": text, "mrkdwn": False, "link_names": False, "unfurl_links": False, "unfurl_media": False}
