@@ -152,6 +152,15 @@ def test_a_step_whose_connection_drops_is_repeated(planned, monkeypatch, caplog)
     finish(planned)
 
 
+def test_a_write_that_waits_for_another_gives_up(stocked, engine, monkeypatch):
+    monkeypatch.setattr(f"headwater.warehouse.{engine}_engine.LOCK_WAIT_SECONDS", 1)
+    write = "update ledger.format set version = version"
+    with stocked.warehouse.transaction() as first:
+        first.execute(write)
+        with pytest.raises(HeadwaterError, match=r"(?i)lock.*time ?out"), stocked.warehouse.transaction() as second:
+            second.execute(write)
+
+
 def test_a_stored_table_has_its_key(stocked):
     [(stored,)] = stocked.rows("select stored_as from ledger.tables where table_name = 'silver.items'")
     with (

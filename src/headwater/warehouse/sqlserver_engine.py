@@ -23,8 +23,8 @@ _ROWS_A_STATEMENT = 1000  # the most that VALUES takes
 # By error number. Those from 20000 to 20999 are the driver's own, about the connection.
 _ERRORS: dict[type[HeadwaterError], set[int]] = {
     InterruptedWork: {1205, 596, 3960, 40197, 40501, 40613, *range(20000, 21000)},
-    TransientError: {701, 1101, 1105, 1222, 8645, 9002},
-    UsageError: {229, 262, 4060, 18456},
+    TransientError: {701, 1222, 8645, 9002},
+    UsageError: {229, 262, 1101, 1105, 4060, 18456},
 }
 
 
@@ -59,6 +59,10 @@ class SQLServerTransaction(ServerTransaction):
         )
         if code < 0:  # it fails by its return code, and raises nothing
             raise (InterruptedWork if code == -3 else TransientError)(f"could not lock {name} (code {code}).")
+
+    def has_table(self, table: str) -> bool:
+        """INFORMATION_SCHEMA would wait for any other DAG's uncommitted tables."""
+        return self.rows("select object_id(?)", quote_table(table))[0][0] is not None
 
     def seconds_between(self, start: str, end: str) -> str:
         return f"cast(datediff_big(millisecond, {start}, {end}) as float) / 1000"
@@ -96,6 +100,7 @@ class SQLServer(Server):
     def set_up(self, connection: Any) -> None:
         db = self.TRANSACTION(connection.cursor())
         db.execute("set quoted_identifier on; set nocount off; set xact_abort on")
+        db.execute(f"set lock_timeout {LOCK_WAIT_SECONDS * 1000}")
         [(name, is_on)] = db.rows(
             "select name, is_read_committed_snapshot_on from sys.databases where name = db_name()"
         )
