@@ -7,6 +7,8 @@ from headwater.lineage.why import stories
 from headwater.running.opening import open_ledger
 from tests.workspace import GOLD
 
+pytestmark = pytest.mark.long
+
 
 def why(shop, table, *values):
     project, services = shop.project, shop.services

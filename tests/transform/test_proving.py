@@ -7,6 +7,8 @@ import pytest
 from headwater.errors import ProjectError
 from headwater.transform import proving, sampling
 
+pytestmark = pytest.mark.long
+
 DAG, MODEL = "transform_till_silver", "include/sql/till/silver/changes.sql"
 CHANGES = """
     /*
