@@ -88,6 +88,18 @@ def test_the_chain_runs_as_jobs_and_leaks_no_secret(shop):
         runs, jobs = trigger(SILVER)
         assert ([each["dag_id"] for each in runs], jobs) == ([SILVER, GOLD], [(SILVER, "items"), (SILVER, "shops")])
 
+        # A run is stopped while its last job is starting. That is cancelled, and could not publish if it came too late.
+        shop.write("data/slow_update_control_document", b"")
+        control, run = shop.control, api.trigger(SERVE)
+        airflow.wait_until((shop.root / "data/starting.json").exists, "the last job")
+        api.call("PATCH", f"/dags/{SERVE}/dagRuns/{quote(run['dag_run_id'])}", json={"state": "failed"})
+        fenced = "select 1 from ledger.steps where task = 'update_control_document' and finished_at is null"
+        airflow.wait_until(lambda: shop.rows(fenced), "the task to be stopped", seconds=60)
+        late = shop.command(*json.loads((shop.root / "data/starting.json").read_text()))
+        assert ((shop.root / "data/cancelled").read_text(), shop.control) == ("executions/slow", control)
+        assert "try 1 of update_control_document was replaced" in late.stderr
+        shop.remove("data/slow_update_control_document")
+
         # A data error in a job fails the task at once, with the job's message.
         inbox.write("items/a.csv", b"item,shop,price\napple,north,5000")
         runs, jobs = trigger(INGEST)
@@ -111,7 +123,7 @@ def test_the_chain_runs_as_jobs_and_leaks_no_secret(shop):
     assert len(files) > 30
     for secret in (password, quote(password, safe="")):
         assert [each for each in files if secret.encode() in each.read_bytes()] == []
-    assert shop.rows("select * from ledger.reports") == []
+    assert shop.rows("select * from ledger.reports where report not like '%was replaced%'") == []
 
 
 def task_logs(workspace, dag, task):

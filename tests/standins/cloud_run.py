@@ -6,11 +6,13 @@ An Airflow home's config/airflow_local_settings.py calls `install`.
 import json
 import subprocess
 import sys
+import time
 from pathlib import Path
 from types import SimpleNamespace
 
 from airflow.providers.google.cloud.hooks.cloud_run import CloudRunHook
 from google.api_core.exceptions import Aborted
+from google.cloud import run_v2
 from google.cloud.run_v2 import Container, EnvVar, Execution, Job, RunJobRequest
 
 # The image has no Airflow.
@@ -27,6 +29,8 @@ class JobsClient:
     def run_job(self, request):
         assert request.name == self.job["name"]
         [container] = request.overrides.container_overrides
+        if (self.folder / f"slow_{container.args[2]}").exists():
+            return self._never_starting(container)
         bundle = Path(self.job["bundle"])
         done = subprocess.run(
             [sys.executable, "-c", ENTRY_POINT, *container.args],
@@ -49,6 +53,18 @@ class JobsClient:
         metadata = Execution(log_uri="https://console.example/logs")
         return SimpleNamespace(metadata=metadata, result=result, exception=lambda timeout: error)
 
+    def _never_starting(self, container):
+        """It leaves its arguments in starting.json, and ends when it is cancelled."""
+        (self.folder / "starting.json").write_text(json.dumps(list(container.args)))
+
+        def result(timeout):
+            while not (self.folder / "cancelled").exists():
+                time.sleep(0.1)
+            raise Aborted("Cancelled by user.")
+
+        metadata = Execution(name="executions/slow")
+        return SimpleNamespace(metadata=metadata, result=result, exception=lambda timeout: Aborted("Cancelled"))
+
     def get_job(self, request):
         """With its secrets in plain sight, as a careless job has them."""
         job = Job(name=request.name)
@@ -59,3 +75,9 @@ class JobsClient:
 
 def install(folder):
     CloudRunHook.get_conn = lambda self, **where: JobsClient(folder)
+    CloudRunHook.get_credentials = lambda self: None
+
+    def cancel_execution(name, timeout):
+        Path(folder, "cancelled").write_text(name)
+
+    run_v2.ExecutionsClient = lambda credentials: SimpleNamespace(cancel_execution=cancel_execution)

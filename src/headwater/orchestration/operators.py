@@ -1,7 +1,7 @@
 """What a rendered DAG file imports. Every task parses its file again, so this module loads nothing heavy."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -84,11 +84,17 @@ class StepOperator(BaseOperator):
     ui_color = "#d7eef2"
     lineage: Any = None
     """For OpenLineage, once it has run."""
+    stop_job: Callable[[], None] | None = None
+    """While it waits for one."""
 
     def execute(self, context: Context) -> Any:
         from headwater.orchestration.tasks import execute_step
 
         execute_step(self, context)
+
+    def on_kill(self) -> None:
+        if self.stop_job:
+            self.stop_job()
 
     def leave_out(self, context: Context, tasks: Sequence[str]) -> None:
         """A task that is not left out finds by itself that it has nothing to do."""

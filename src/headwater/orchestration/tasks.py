@@ -104,10 +104,10 @@ def run_step_of(task: StepOperator, context: Context) -> Outcome:
         task.lineage = openlineage.lineage_of(step)
 
 
-def _here_or_in_job(step: Step[Unit], task: BaseOperator, context: Context) -> Outcome:
+def _here_or_in_job(step: Step[Unit], task: StepOperator, context: Context) -> Outcome:
     with suppress(NeedsCompute), step.warehouse.session():
         return with_attention(step, run_step(step))
-    return run_in_job(step, profile_name(), context, task.execution_timeout)
+    return run_in_job(step, profile_name(), task, context)
 
 
 def alert_on_failure(context: Context) -> None:

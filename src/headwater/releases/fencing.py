@@ -72,6 +72,17 @@ def claim(db: Statements, release: Release, unit: Unit, attempt: Attempt, *, was
     )
 
 
+def revoke(db: Statements, attempt: Attempt) -> None:
+    """For a try that was stopped, but whose job may go on or has yet to start. The next try can claim the task."""
+    release = ledger.uncommitted(db, attempt.unit)
+    if not release or release.run_id != attempt.run_id or attempt.task in ledger.finished_tasks(db, release):
+        return
+    if (recorded_try(db, release, attempt.task) or 0) <= attempt.try_number:
+        place = {"unit": release.unit, "release": release.release, "task": attempt.task}
+        db.execute("delete from ledger.steps where unit = ? and release = ? and task = ?", *place.values())
+        insert_row(db, "ledger.steps", **place, try_number=attempt.try_number + 1, started_at=ledger.now())
+
+
 def verify(db: Statements, attempt: Attempt) -> Release:
     release = require_open(db, attempt.unit, attempt.run_id)
     if (recorded_try(db, release, attempt.task) or 0) != attempt.try_number:
