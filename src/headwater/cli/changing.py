@@ -28,7 +28,8 @@ def preview(
     from headwater.preview.running import try_run
     from headwater.preview.summary import summarize
 
-    if output == ("markdown" if sql else "csv"):
+    unfit_format = "markdown" if sql else "csv"
+    if output == unfit_format:
         raise UsageError("markdown is for a whole preview, and csv for the rows of --sql.")
     logging.getLogger("headwater").setLevel(logging.WARNING)  # a step's news of what it did would not be true
     with try_run(*open_project(profile), dags or [], accepts=accept) as trial:

@@ -7,7 +7,7 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from headwater.project.columns import Columns
-from headwater.project.queries import qualified
+from headwater.project.queries import is_whole_row, qualified
 from headwater.transform.promises.selects import joins_of, sources_of, step_named_by
 
 Names = frozenset[str]
@@ -137,7 +137,7 @@ class _Walk:
             return scope[node.table].columns[node.name]
         if isinstance(node, exp.Query):
             return Value(self.query(node, scope).everything)
-        if isinstance(node, exp.Columns | exp.TableColumn | exp.PositionalColumn) or _is_whole_row(node):
+        if isinstance(node, exp.Columns | exp.TableColumn | exp.PositionalColumn) or is_whole_row(node):
             raise _CannotFollow
         operands = [self._value(each, scope) for each in node.iter_expressions()]
         is_one_column = isinstance(node, exp.Coalesce) and len({each.name for each in node.iter_expressions()}) == 1
@@ -154,7 +154,3 @@ def _either(values: Iterable[Value]) -> Value:
 
 def _is_limited(node: exp.Expr) -> bool:
     return bool(node.args.get("limit") or node.args.get("offset"))
-
-
-def _is_whole_row(node: exp.Expr) -> bool:
-    return isinstance(node, exp.Star) and not isinstance(node.parent, exp.Count)

@@ -10,6 +10,7 @@ from sqlglot.errors import UnsupportedError
 
 from headwater.project.columns import Columns
 from headwater.project.queries import DIALECT, qualified
+from headwater.transform.promises.bounds import function_of
 from headwater.transform.promises.selects import joins_of, own_nodes, sources_of, step_named_by, subqueries_of
 from headwater.warehouse.duckdb_engine import DuckDBTransaction
 from headwater.warehouse.engine import as_arrow, quote, quote_table
@@ -105,7 +106,8 @@ class _Tracer:
         assert isinstance(select, exp.Select)
         only_tested = {id(join.this) for join in joins_of(select) if join.kind in ("SEMI", "ANTI")}
         joined = [each for each in sources_of(select) if id(each) not in only_tested and takes_rows]
-        aggregates = [each for each in own_nodes(select, exp.AggFunc) if not _is_windowed(each)]
+        windowed = {id(function_of(each)) for each in own_nodes(select, exp.Window) if each.this}
+        aggregates = [each for each in own_nodes(select, exp.AggFunc) if id(each) not in windowed]
         is_grouped = bool(select.args.get("group") or aggregates)
         has_window = bool(own_nodes(select, exp.Window) or select.args.get("limit"))
         is_reached = bool(own.rows) or own.has_other_rows
@@ -131,13 +133,6 @@ class _Tracer:
         wanted = f"select * from {quote_table(name)} where rowid in ({', '.join(map(str, own.rows))})"
         sql = f"select unnest(_ids) from ({again.sql(DIALECT)}) as t({renamed}) semi join ({wanted}) as w on {same}"
         return {each for (each,) in self.db.rows(sql) if each is not None}
-
-
-def _is_windowed(function: exp.Expr) -> bool:
-    parent = function.parent
-    while isinstance(parent, exp.IgnoreNulls | exp.RespectNulls | exp.Filter):
-        function, parent = parent, parent.parent
-    return isinstance(parent, exp.Window) and parent.this is function
 
 
 def _name_of(table: exp.Expr) -> str:

@@ -118,7 +118,5 @@ def _connection_fields(connection: Connection) -> Record:
         raise UsageError(f"the conn_uri of '{connection.conn_id}' is not a URI.") from None
     given = {name: getattr(connection, f"conn_{name}") or getattr(uri, name) for name in _CONNECTION_FIELDS}
     extra = connection.conn_extra or uri.extra
-    return given | {
-        "conn_type": connection.conn_type or uri.conn_type,
-        "extra": (extra if isinstance(extra, str) else json.dumps(extra)) if extra else None,
-    }
+    as_text = extra if isinstance(extra, str) else json.dumps(extra)
+    return given | {"conn_type": connection.conn_type or uri.conn_type, "extra": as_text if extra else None}

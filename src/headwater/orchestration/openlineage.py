@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from headwater.errors import HeadwaterError
-from headwater.lineage.catalog import Catalog, Entry, read_catalog, table_of
+from headwater.lineage.catalog import Entry, read_catalog, table_of
 from headwater.project.settings import BigQueryDatasets, DatabaseServer
 from headwater.project.units import DbtUnit, ServingUnit, TransformUnit, Unit
 from headwater.releases import ledger, states
@@ -39,7 +39,7 @@ def lineage_of(step: Step[Unit]) -> Any:
         with step.warehouse.transaction() as db:
             if not (release := ledger.of_run(db, step.unit.name, step.run.id)):
                 return None
-            datasets = _Datasets(db, step, release, read_catalog(step.project))
+            datasets = _Datasets(db, step, release)
             if step.task != step.unit.last_task:
                 return OperatorLineage(inputs=list(datasets.checked()))
             return release.committed_at and OperatorLineage(list(datasets.read()), list(datasets.released()))
@@ -61,7 +61,6 @@ class _Datasets:
     db: Statements
     step: Step[Unit]
     release: Release
-    catalog: Catalog
 
     def checked(self) -> Iterator[Any]:
         from openlineage.client.event_v2 import InputDataset
@@ -97,7 +96,8 @@ class _Datasets:
         from openlineage.client.facet_v2 import output_statistics_output_dataset as statistics
 
         stored = states.of_release(self.db, self.release.unit, self.release.release)
-        for entry in (each for each in self.catalog.values() if each.unit == self.release.unit):
+        catalog = read_catalog(self.step.project)
+        for entry in (each for each in catalog.values() if each.unit == self.release.unit):
             facets = {"version": _version(self.release), **self._described(entry), **self._column_lineage(entry)}
             written = {}
             if state := stored.get(entry.name):

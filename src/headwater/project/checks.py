@@ -291,13 +291,14 @@ def _worst_of_condition(query: exp.Query) -> str | None:
     """For `expect: price < 1000`, the rows that are furthest from it."""
     negation = query.args["where"].this if query.args.get("where") else None
     condition = negation.this.unnest() if isinstance(negation, exp.Not) else None
-    if isinstance(condition, exp.LT | exp.LTE | exp.GT | exp.GTE) and not condition.expression.find(
-        exp.Column, exp.Query
-    ):
-        is_upper_limit = isinstance(condition, exp.LT | exp.LTE)
-        has_plain_names = all(not each.table for each in condition.find_all(exp.Column))
-        return f"{condition.this.sql(DIALECT)} {'desc' if is_upper_limit else 'asc'}" if has_plain_names else None
-    return None
+    if not isinstance(condition, exp.LT | exp.LTE | exp.GT | exp.GTE):
+        return None
+    has_fixed_limit = not condition.expression.find(exp.Column, exp.Query)
+    has_plain_names = all(not each.table for each in condition.find_all(exp.Column))
+    if not (has_fixed_limit and has_plain_names):
+        return None
+    direction = "desc" if isinstance(condition, exp.LT | exp.LTE) else "asc"
+    return f"{condition.this.sql(DIALECT)} {direction}"
 
 
 def _orphans(link: Relationship, own: str) -> str:

@@ -44,7 +44,9 @@ class Incremental(Spec):
 
     def start_of(self, table: str) -> str | None:
         """The input's column with the first date that a row can affect. None if it can affect any."""
-        return self.ranges[table][0] if table in self.ranges else self.date if table in self.look_back else None
+        if table in self.ranges:
+            return self.ranges[table][0]
+        return self.date if table in self.look_back else None
 
     def end_of(self, table: str) -> str | None:
         return self.ranges[table][1] if table in self.ranges else self.start_of(table)

@@ -121,14 +121,21 @@ def names_used(query: exp.Query) -> set[str] | None:
             bare.add("" if node.table else node.name.lower())
         elif isinstance(node, exp.Table) and node.db and not node.alias_column_names:
             rows.add(node.alias_or_name.lower())
-        elif (
-            isinstance(node, exp.Columns | exp.Pivot | exp.PositionalColumn)
-            or (isinstance(node, exp.Table) and node.db)
-            or (isinstance(node, exp.Star) and not isinstance(node.parent, exp.Count))
-            or (isinstance(node, exp.Join) and node.method)
-        ):
+        elif _uses_columns_unnamed(node):
             return None
     return None if rows & bare else names
+
+
+def _uses_columns_unnamed(node: exp.Expr) -> bool:
+    if isinstance(node, exp.Table):
+        return bool(node.db)  # it gives its columns other names
+    if isinstance(node, exp.Join):
+        return bool(node.method)
+    return is_whole_row(node) or isinstance(node, exp.Columns | exp.Pivot | exp.PositionalColumn)
+
+
+def is_whole_row(node: exp.Expr) -> bool:
+    return isinstance(node, exp.Star) and not isinstance(node.parent, exp.Count)
 
 
 def qualified(query: exp.Query, inputs: Mapping[str, Columns]) -> exp.Query:

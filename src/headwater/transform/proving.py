@@ -95,7 +95,8 @@ def find_drift(build: InFull, stored: TableState) -> str | None:
     """A full build from the same inputs is the proof of all the builds in part before it."""
     spec, before = build.model.header.incremental, build.target.before
     suspects = build.promises.open_dates
-    if not (spec and suspects and before and before.fingerprint == stored.fingerprint and stored.is_changed):
+    has_same_inputs = before is not None and before.fingerprint == stored.fingerprint
+    if not (spec and suspects and has_same_inputs and stored.is_changed):
         return None
     return _breach(build.model, f"built again from the same inputs, its rows changed. {_any_of(spec, suspects)}")
 

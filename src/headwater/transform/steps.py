@@ -181,8 +181,7 @@ def _choose(
         return InFull(*arguments) if db.enforces_keys else InPlace(*arguments)
 
     spec = model.header.incremental
-    # With no change to guide a sample, a promise that has no proof could put wrong rows in the place of right ones.
-    days = intent.days if isinstance(intent, Replay) and spec and spec.date and not promises.open_dates else None
+    days = _days_to_replay(model, intent, promises)
     if spec and is_continued and (days or not intent.rebuilds) and not _known_breach(db, release, model):
         changed = {name: (earlier[name], now) for name, now in selected.items() if earlier[name].version != now.version}
         relied_on = promises_to_build_on(promises, selected)
@@ -190,6 +189,13 @@ def _choose(
         if (parts := find_parts(db, spec, before, changes, days)) is not None:
             return InPart(*arguments, before, relied_on, changes, parts)
     return InFull(*arguments)
+
+
+def _days_to_replay(model: Model, intent: Intent, promises: Promises) -> int | None:
+    """With no change to guide a sample, a promise that has no proof could put wrong rows in the place of right ones."""
+    spec = model.header.incremental
+    has_proven_dates = spec and spec.date and not promises.open_dates
+    return intent.days if isinstance(intent, Replay) and has_proven_dates else None
 
 
 def _noisy(build: InFull, inputs: States, earlier: States) -> Collection[str]:
