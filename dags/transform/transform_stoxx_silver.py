@@ -114,15 +114,17 @@ with DAG(
             asset("bronze.yahoo_prices"),
         ],
     )
+    silver_daily_rates = StepOperator(task_id="daily_rates")
     silver_signals_quarterly = StepOperator(task_id="signals_quarterly")
-    silver_spans = StepOperator(
-        task_id="spans",
+    silver_bar_months = StepOperator(
+        task_id="bar_months",
         inlets=[
             asset("bronze.calendar_days"),
             asset("bronze.listings"),
         ],
     )
     silver_splits = StepOperator(task_id="splits")
+    silver_spans = StepOperator(task_id="spans")
     silver_gaps = StepOperator(task_id="gaps")
     silver_securities = StepOperator(
         task_id="securities",
@@ -189,9 +191,11 @@ with DAG(
         ],
         outlets=[
             asset("silver.actions"),
+            asset("silver.bar_months"),
             asset("silver.bars"),
             asset("silver.calendar_days"),
             asset("silver.carried_closes"),
+            asset("silver.daily_rates"),
             asset("silver.dividends"),
             asset("silver.fx_rates"),
             asset("silver.gaps"),
@@ -229,9 +233,11 @@ with DAG(
     plan >> silver_indices
     plan >> silver_snapshots
     [silver_moved_events, silver_rebased_bars, silver_renamed_bars] >> silver_bars
+    silver_fx_rates >> silver_daily_rates
     silver_snapshots >> silver_signals_quarterly
-    silver_bars >> silver_spans
+    silver_bars >> silver_bar_months
     silver_bars >> silver_splits
+    silver_bar_months >> silver_spans
     [silver_calendar_days, silver_spans] >> silver_gaps
     [silver_snapshots, silver_spans] >> silver_securities
     silver_gaps >> silver_carried_closes
@@ -250,6 +256,7 @@ with DAG(
     [silver_indices, silver_shares] >> silver_symbol_notices
     [silver_indices, silver_members, silver_suspect_moves] >> silver_suspect_jumps
     [
+        silver_daily_rates,
         silver_signals_quarterly,
         silver_holdings,
         silver_symbol_notices,

@@ -9,7 +9,7 @@ from headwater.project.units import DbtUnit
 from headwater.releases import incidents, ledger, states
 from headwater.releases.intent import Intent, Replay
 from headwater.releases.ledger import Release
-from headwater.releases.lifecycle import Opening, Procedure, UnitKind, open_release, starting
+from headwater.releases.lifecycle import Opening, Procedure, UnitKind, open_release
 from headwater.releases.planning import plan_from_inputs
 from headwater.releases.schema import SCHEMAS
 from headwater.releases.shared_tasks import ROLLBACK_OF_TABLES, commit_tables, opening_for
@@ -27,10 +27,9 @@ def is_full_refresh(release: Release) -> bool:
     return release.follows_rollback or (isinstance(release.intent, Replay) and release.intent.is_full_refresh)
 
 
-def start(step: Step[DbtUnit], intent: Intent) -> Outcome:
-    with starting(step, intent) as db:
-        opening = opening_for(db, step, intent, plan_from_inputs(db, step.project, step.services, step.unit))
-        return open_release(db, step, intent, opening) if isinstance(opening, Opening) else opening
+def start(db: Transaction, step: Step[DbtUnit], intent: Intent) -> Outcome:
+    opening = opening_for(db, step, intent, plan_from_inputs(db, step.project, step.services, step.unit))
+    return open_release(db, step, intent, opening) if isinstance(opening, Opening) else opening
 
 
 def build(step: Step[DbtUnit]) -> Outcome:
@@ -67,7 +66,7 @@ def build(step: Step[DbtUnit]) -> Outcome:
             (each["name"], "warned" if statuses.get(each["unique_id"]) == "warn" else "passed") for each in tests
         ]
         warnings = {name: f"dbt's test {name} warned." for name, outcome in outcomes if outcome == "warned"}
-        ledger.record_checks(db, release, "dbt", outcomes)
+        ledger.record_checks(db, release, "dbt", outcomes, replaces=step.was_tried)
         incidents.update(db, unit.name, "check", warnings, scope=unit.tables[0])
         ledger.finish(db, release, step.task)
     message = "; ".join([f"dbt passed {count(len(tests) - len(warnings), 'test', 'tests')}", *summaries])
@@ -114,7 +113,7 @@ def _relation(unit: DbtUnit, name: str, nodes: list[Node], database: str) -> str
 
 def _store(db: Transaction, release: Release, unit: DbtUnit, name: str, relation: str, database: str) -> str:
     output, table = unit.dbt.outputs[name], f"{unit.dbt.layer}.{name}"
-    pending, line = tables.pending_name(table), unit.origin.lines["outputs", name]
+    line = unit.origin.lines["outputs", name]
     listed = "select column_name from information_schema.columns where table_schema = ? and table_name = ?"
     found = {
         each.lower(): each for (each,) in db.rows(f"{listed} and table_catalog = ?", *relation.split("."), database)
@@ -123,7 +122,7 @@ def _store(db: Transaction, release: Release, unit: DbtUnit, name: str, relation
         message = f"{relation} has no column '{column}'.{suggest(column, found)}"
         raise ProjectError(unit.origin.problem(("outputs", name, "columns", column), message))
     rows = f"select {quote_all(map(found.__getitem__, output.columns))} from {quote_table(relation)} as t"
-    db.create_table(pending, output.columns)
+    pending = db.scratch_table(output.columns)
     db.execute(f"insert into {quote_table(pending)} {rows}")
     if db.rows(f"select count(*) from ({rows} except select * from {quote_table(pending)}) as altered")[0][0]:
         raise DataError(f"{unit.path}:{line}: {relation} has values that these types would alter. Declare dbt's own.")
@@ -135,9 +134,13 @@ def _store(db: Transaction, release: Release, unit: DbtUnit, name: str, relation
         raise DataError("\n".join([*(each.message for each in failures), where]))
     before = states.of_table(db, unit.name, release.release - 1, table)
     target = Target(table, release.release, output.columns, output.key, release.fingerprint, before)
-    state = tables.store_difference(db, target, noisy=output.columns)  # only dbt knows which are sums
+    state = tables.store_difference(db, target, pending, noisy=output.columns)  # only dbt knows which are sums
     states.record(db, unit.name, state)
     return f"{table}: {state.summary()}"
 
 
-KIND = UnitKind(plan_from_inputs, build=Procedure(start, commit_tables, any_other=build), rollback=ROLLBACK_OF_TABLES)
+KIND = UnitKind(
+    plan_from_inputs,
+    build=Procedure(start, commit_tables, {"dbt_build": build, "collect": build}),
+    rollback=ROLLBACK_OF_TABLES,
+)

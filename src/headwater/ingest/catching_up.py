@@ -16,7 +16,7 @@ from headwater.warehouse.engine import Statements
 def catch_up(db: Statements, stage: Stage) -> LogHead:
     """Records what a killed fetch, a restored backup or a new warehouse lacks. Returns where the log now stands."""
     last = ledger.newest(db, stage.unit.name)
-    released, found = extents.of_release(db, last), stage.head()
+    released, found = extents.as_released(db, stage.unit.name), stage.head()
     head = found or _head_from_manifests(stage, is_in_ledger=last is not None)
     withdrawals = extents.withdrawn_now(released, head)
     log = DeliveryLog(db, stage.unit.name, withdrawals.withdrawn_numbers)

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from headwater.ingest.deliveries import LOADED_KINDS, Delivery, History, Load, Place
 from headwater.project.spec import digest
-from headwater.releases import extents, ledger
+from headwater.releases import extents
 from headwater.releases.ledger import Release
 from headwater.warehouse.engine import Statements, in_batches, insert_rows, placeholders, quote_all
 
@@ -22,7 +22,7 @@ class DeliveryLog:
     withdrawn: frozenset[int]
 
     def last_number(self) -> int:
-        return self._number("max", "1 = 1") or 0
+        return max((each.delivery for each in self._tail().received), default=0)
 
     def append(self, deliveries: Sequence[Delivery]) -> None:
         insert_rows(self.db, "ledger.deliveries", [as_row(self.unit, each, None) for each in deliveries])
@@ -35,7 +35,8 @@ class DeliveryLog:
         insert_rows(self.db, "ledger.deliveries", rows)
 
     def entry(self, number: int) -> Delivery:
-        return self._numbered([number]).received[0]
+        last = [each for each in self._tail().received if each.delivery == number]
+        return (last or self._numbered([number]).received)[0]
 
     def history(self, since: int = 1, table: str | None = None) -> History:
         if table is None:
@@ -44,7 +45,13 @@ class DeliveryLog:
 
     def waiting(self) -> list[Delivery]:
         """Those that no committed release has read."""
-        return self._history([("state = 'waiting'", [])]).deliveries
+        tail = self._tail()
+        return [each for each in tail.deliveries if each.delivery not in tail.loads]
+
+    def _tail(self) -> History:
+        """The last entry, and those that wait. Every run asks for both."""
+        last = "select max(delivery) from ledger.deliveries where unit = ?"
+        return self._history([(f"(state = 'waiting' or delivery = ({last}))", [self.unit])])
 
     def newest_at(self, places: Collection[Place]) -> History:
         return self._numbered(self._newest_numbers_at(places))
@@ -110,8 +117,8 @@ class DeliveryLog:
         return number
 
     def _last(self, condition: str, *values: object) -> Delivery | None:
-        number = self._number("max", f"{condition} and {self._stands}", *values)
-        return self._numbered([number]).received[0] if number else None
+        last = f"select max(delivery) from ledger.deliveries where unit = ? and {condition} and {self._stands}"
+        return next(iter(self._history([(f"delivery = ({last})", [self.unit, *values])]).received), None)
 
     def _newest_numbers_at(self, places: Iterable[Place], condition: str = "1 = 1") -> set[int]:
         found: set[int] = set()
@@ -128,7 +135,7 @@ class DeliveryLog:
         received, loads = [], {}
         sql = f"select state, valid_count, invalid_count, error, {_COLUMNS} from ledger.deliveries where unit = ?"
         for condition, values in conditions:
-            for state, valid, invalid, error, *own in self.db.rows(f"{sql} and {condition}", self.unit, *values):
+            for state, valid, invalid, error, *own in self.db.recall(f"{sql} and {condition}", self.unit, *values):
                 received.append(delivery := Delivery(*own))
                 if valid is not None:
                     loads[delivery.delivery] = Load(delivery.delivery, valid, invalid, error, state == "doubted")
@@ -140,7 +147,7 @@ def as_of(db: Statements, release: Release) -> DeliveryLog:
 
 
 def as_released(db: Statements, unit: str) -> DeliveryLog:
-    return DeliveryLog(db, unit, extents.of_release(db, ledger.newest(db, unit)).withdrawn_numbers)
+    return DeliveryLog(db, unit, extents.as_released(db, unit).withdrawn_numbers)
 
 
 def path_key(place: Place) -> str:

@@ -22,7 +22,6 @@ from headwater.ingest.reading.reader import Reading, read_rows
 from headwater.ingest.reporting import Loaded
 from headwater.ingest.stage import Stage, open_stage
 from headwater.project.accepted import accepted_checksums
-from headwater.project.columns import Columns
 from headwater.project.functions import import_function
 from headwater.project.sources import MAX_KEY_LENGTH, PROVENANCE, SourceTable
 from headwater.project.spec import digest
@@ -249,33 +248,31 @@ def _erasure(
 def _store(db: Transaction, release: Release, work: TableLoad, before: dict[str, TableState], scratch: Path) -> str:
     table, fingerprint = work.table, digest(work.table.reading())
     quarantine, bronze = f"quarantine.{work.name}", f"bronze.{work.name}"
-    _fill_pending(db, quarantine, QUARANTINE, scratch)
     rejects = Target(quarantine, release.release, QUARANTINE, QUARANTINE_KEY, fingerprint, before.get(quarantine))
-    states.record(db, release.unit, tables.store_difference(db, rejects))
+    states.record(db, release.unit, tables.store_difference(db, rejects, _uploaded(db, rejects, scratch)))
 
-    _fill_pending(db, bronze, table.types(), scratch)
     target = Target(bronze, release.release, table.types(), table.stored_key, fingerprint, before.get(bronze))
-    files = f"pending.files_{work.name}"
+    new = _uploaded(db, target, scratch)
     is_complete = work.is_whole or table.apply == "replace_file" or (table.apply == "replace" and bool(work.applied))
     within: tables.Condition = tables.every_row
     if not is_complete:
-        within = tables.near_pending(db, target)
+        within = tables.near_rows(db, target, new)
         kept = [name for name, each in table.columns.items() if each.keeps_value]
-        tables.fill_from_stored(db, before[bronze], kept, within)
+        tables.fill_from_stored(db, before[bronze], new, kept, within)
     elif table.apply == "replace_file" and not work.is_whole:
-        db.create_table(files, {"path": "text"})
+        files = db.scratch_table({"path": "text"})
         db.insert_arrow(files, {"path": "text"}, pa.table({"path": pa.array(work.applied, pa.string())}).to_reader())
         within = f"{{}}._file in (select path from {quote_table(files)})".format
     # A row that comes again unchanged keeps the file it first came in, and wakes nothing.
-    state = tables.store_difference(db, target, within=within, is_complete=is_complete, uncompared=PROVENANCE)
+    state = tables.store_difference(db, target, new, within=within, is_complete=is_complete, uncompared=PROVENANCE)
     states.record(db, release.unit, state)
-    db.execute(f"drop table if exists {quote_table(files)}")
     return f"{state.name}: {state.summary()}"
 
 
-def _fill_pending(db: Transaction, name: str, columns: Columns, scratch: Path) -> None:
-    db.create_table(tables.pending_name(name), columns)
-    with pq.ParquetFile(scratch / name, pre_buffer=False) as file:
-        schema = arrow_schema(columns)
+def _uploaded(db: Transaction, target: Target, scratch: Path) -> str:
+    """Returns the table that has the rows which were read for it."""
+    table, schema = db.scratch_table(target.columns), arrow_schema(target.columns)
+    with pq.ParquetFile(scratch / target.name, pre_buffer=False) as file:
         rows = pa.RecordBatchReader.from_batches(schema, (each.cast(schema) for each in file.iter_batches(20_000)))
-        db.insert_arrow(tables.pending_name(name), columns, rows)
+        db.insert_arrow(table, target.columns, rows)
+    return table

@@ -1,6 +1,7 @@
 """The task `fetch`: gets what is new into the stage and the log, and opens a release if there is reason to."""
 
 from dataclasses import replace
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,7 +19,7 @@ from headwater.project.units import IngestionUnit
 from headwater.releases import extents, ledger
 from headwater.releases.extents import Extent, LogHead
 from headwater.releases.intent import Accept, Backfill, Build, Intent, Replay, Resume, Rollback
-from headwater.releases.lifecycle import Opening, open_release, starting, take_action
+from headwater.releases.lifecycle import Opening, Started, open_release, starting, take_action
 from headwater.releases.shared_tasks import open_rollback
 from headwater.releases.step import Outcome, Step, idle
 from headwater.services.folders import Folder
@@ -27,18 +28,19 @@ from headwater.warehouse.engine import Transaction
 _NOTHING = Gathered([], frozenset(), {})
 
 
-def fetch(step: Step[IngestionUnit], intent: Intent) -> Outcome:
-    step.needs_compute()
+def fetch(db: Transaction, step: Step[IngestionUnit], intent: Intent) -> Started:
+    if step.unit.source.type != "files":  # of those, a worker can see by itself that none is new
+        step.needs_compute()
     stage = open_stage(step.services, step.unit)
-    with starting(step, intent) if isinstance(intent, Accept) else step.transaction() as db:
-        head = catching_up.catch_up(db, stage)
-        inheriting.inherit(db, stage, is_dry_run=step.run.is_dry_run)
-        head = mending.mend(db, stage, head, _inbox(step))
-        if isinstance(intent, Accept):
-            return _accept(db, step, intent, stage, head)
-        if outcome := _without_fetching(db, step, intent, head):
-            return outcome
+    head = catching_up.catch_up(db, stage)
+    inheriting.inherit(db, stage, is_dry_run=step.run.is_dry_run)
+    head = mending.mend(db, stage, head, _inbox(step))
+    if isinstance(intent, Accept):
+        return _accept(db, step, intent, stage, head)
+    return _without_fetching(db, step, intent, head) or partial(_fetch_and_open, step, intent, stage, head)
 
+
+def _fetch_and_open(step: Step[IngestionUnit], intent: Intent, stage: Stage, head: LogHead) -> Outcome:
     reader = SourceReader(step.services, step.unit, head, step.warehouse.transaction, step.warehouse.left_free)
     with TemporaryDirectory(prefix="headwater-") as scratch:
         fetching = Fetch(step, stage, reader, intent if isinstance(intent, Backfill) else None, Path(scratch))
@@ -60,18 +62,17 @@ def _accept(db: Transaction, step: Step[IngestionUnit], intent: Accept, stage: S
     return _open(db, step, intent, catching_up.append(db, stage, head, accepted), accepted)
 
 
-def start_rollback(step: Step[IngestionUnit], intent: Rollback) -> Outcome:
+def start_rollback(db: Transaction, step: Step[IngestionUnit], intent: Rollback) -> Outcome:
     """Withdraws every delivery after the release, and restores those that had not been withdrawn then."""
     stage = open_stage(step.services, step.unit)
-    with starting(step, intent) as db:
-        head = catching_up.catch_up(db, stage)
-        target = extents.of_release(db, ledger.require_kept(db, step.unit.name, intent.to_release))
-        withdrawn = target.withdrawn_numbers.union(range(target.through + 1, head.through + 1))
-        notes = _changes_of_withdrawal(db, step.unit, withdrawn)
-        outcome = open_rollback(db, step, intent, tasks=[], notes=notes, result=head.withdrawing(withdrawn))
-        if not step.run.is_dry_run:
-            catching_up.withdraw(stage, head, withdrawn)
-        return outcome
+    head = catching_up.catch_up(db, stage)
+    target = extents.of_release(db, ledger.require_kept(db, step.unit.name, intent.to_release))
+    withdrawn = target.withdrawn_numbers.union(range(target.through + 1, head.through + 1))
+    notes = _changes_of_withdrawal(db, step.unit, withdrawn)
+    outcome = open_rollback(db, step, intent, tasks=[], notes=notes, result=head.withdrawing(withdrawn))
+    if not step.run.is_dry_run:
+        catching_up.withdraw(stage, head, withdrawn)
+    return outcome
 
 
 def _inbox(step: Step[IngestionUnit]) -> Folder | None:

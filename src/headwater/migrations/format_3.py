@@ -13,11 +13,12 @@ from headwater.migrations.rewriting import Row, read
 from headwater.project.loading import Project
 from headwater.project.spec import digest
 from headwater.project.units import ServingUnit
-from headwater.releases import intent, ledger, metrics, schema
+from headwater.releases import intent, ledger, metrics, schema, states
 from headwater.releases.actions import FORMAT_2_RUN, held_under_format_2
 from headwater.releases.holds import Hold
 from headwater.releases.intent import Backfill, Build, Intent, Replay, Resume, Rollback
 from headwater.services.profile import Services
+from headwater.warehouse import tables
 from headwater.warehouse.engine import Transaction, quote_table
 
 Key = tuple[str, int]
@@ -51,6 +52,10 @@ def migrate(db: Transaction, project: Project, services: Services, found: int) -
     for table in ("ledger.inbox", "ledger.reports", "ledger.format"):
         schema.create_table(db, table)
     translate_code_hashes(db, project, services)
+    for unit, row in newest.items():
+        for state in states.of_release(db, unit, row["release"]).values():
+            if db.has_table(state.stored_as):
+                tables.index_dates(db, state)
     first = min((row for row in releases if row["committed_at"]), key=lambda row: row["sequence"], default=None)
     return first["release_id"] if first else uuid4().hex
 

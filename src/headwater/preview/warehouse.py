@@ -82,8 +82,8 @@ class _PullingTransaction(DuckDBTransaction):
     def records(self, query: Query, limit: int | None = None) -> list[dict[str, Any]]:
         return super().records(self._with_inputs_here(query), limit)
 
-    def insert_query(self, table: str, query: Query) -> None:
-        super().insert_query(table, self._with_inputs_here(query))
+    def insert_query(self, table: str, query: Query) -> int:
+        return super().insert_query(table, self._with_inputs_here(query))
 
     def create_view(self, view: str, select: str) -> None:
         """No step reads one, and it would have its table pulled."""

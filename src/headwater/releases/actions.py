@@ -33,7 +33,7 @@ class Action:
 
 
 def has_been_taken(db: Statements, unit: str, run_id: str) -> bool:
-    return bool(db.rows("select 1 from ledger.actions where unit = ? and run_key = ?", unit, ledger.run_key(run_id)))
+    return (unit, run_id) in holds.every_action(db)
 
 
 def take(db: Statements, project: Project, services: Services, unit: Unit, run_id: str, intent: Intent) -> None:
@@ -56,10 +56,10 @@ def take(db: Statements, project: Project, services: Services, unit: Unit, run_i
 
 def catch_up(db: Statements, project: Project, services: Services) -> None:
     """Whichever of the stage and the ledger was restored from a backup learns what it has missed from the other."""
-    if {_key(each) for each in _read(db, project, services)} == _entered(db).keys():
+    if {_key(each) for each in _read(db, project, services)} == holds.every_action(db).keys():
         return
     db.lock("actions")  # whoever is taking one has committed it after this
-    listed, entered = _read(db, project, services), _entered(db)
+    listed, entered = _read(db, project, services), holds.every_action(db)
     if unlisted := entered.keys() - set(map(_key, listed)):
         _write(services, [*listed, *_as_actions(db, {key: entered[key] for key in sorted(unlisted)}, listed)])
     for action in listed:
@@ -73,12 +73,6 @@ def start_list(db: Statements, project: Project, services: Services) -> None:
 
 def _key(action: Action) -> Key:
     return action.unit, action.run_id
-
-
-def _entered(db: Statements) -> dict[Key, str]:
-    return {
-        (unit, run_id): action for unit, run_id, action in db.rows("select unit, run_id, action from ledger.actions")
-    }
 
 
 def _as_actions(db: Statements, unlisted: dict[Key, str], listed: list[Action]) -> list[Action]:

@@ -59,7 +59,7 @@ def settle(db: Statements, step: Step[Unit], release: Release, verdict: Verdict)
     doubt = None if verdict.having("failed") else _doubt_in(db, step, release, verdict)
     if doubt and (acceptance := _acceptance_of(step, release, doubt)):
         verdict, doubt = _as_accepted(verdict, acceptance), None
-    ledger.record_checks(db, release, verdict.table, verdict.outcomes)
+    ledger.record_checks(db, release, verdict.table, verdict.outcomes, replaces=step.was_tried)
     noted = {msgspec.json.encode(doubt).decode(): doubt.evidence} if doubt else {}
     incidents.update(db, release.unit, "doubt", noted, scope=verdict.table, is_sent=True)  # its task's failure alerts
     if not verdict.failures:

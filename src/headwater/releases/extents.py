@@ -65,8 +65,12 @@ def as_runs(numbers: Iterable[int]) -> list[tuple[int, int]]:
     return runs
 
 
-def of_release(db: Statements, release: Release | None) -> Extent:
-    return ledger.result(db, release, "fetch", Extent) if release else Extent(revision=0)
+def of_release(db: Statements, release: Release) -> Extent:
+    return ledger.result(db, release, "fetch", Extent)
+
+
+def as_released(db: Statements, unit: str) -> Extent:
+    return ledger.last_fetched(db, unit, Extent) or Extent(revision=0)
 
 
 def read_head(stage: Folder, unit: str) -> LogHead | None:
@@ -117,7 +121,7 @@ class Progress:
 
 def progress(db: Statements, stage: Folder, unit: str) -> Progress:
     last = ledger.newest(db, unit)
-    released, head = of_release(db, last), read_head(stage, unit)
+    released, head = as_released(db, unit), read_head(stage, unit)
     if last:
         in_stage = head or withdrawn_under_format_2(stage, unit)
         is_unsafe = withdrawn_now(released, in_stage).withdrawn_numbers != released.withdrawn_numbers

@@ -4,9 +4,8 @@ from dataclasses import dataclass, field
 
 from headwater.project.queries import DIALECT, parse_select
 from headwater.releases import ledger
-from headwater.releases.ledger import Release
 from headwater.warehouse.checks import Verdict
-from headwater.warehouse.engine import Statements
+from headwater.warehouse.engine import Statements, quote_table
 from headwater.warehouse.query import Query, Relation
 
 
@@ -25,15 +24,26 @@ class _Left:
     failed_checks: list[_Saved] = field(default_factory=list)
 
 
-def leave(db: Statements, release: Release, task: str, verdict: Verdict, moved_to: Relation | None = None) -> None:
-    """`moved_to` is where the table's rows are kept, if they were checked elsewhere."""
-    moved = {verdict.table: moved_to} if moved_to else {}
+def note_of(verdict: Verdict, moved: tuple[str, str] | None = None) -> object:
+    """To leave in the ledger. `moved` is the table in which the rows were checked, and that in which they are kept."""
+
+    def as_kept(rows: Relation) -> Relation:
+        if not moved:
+            return rows
+        checked_in, kept_in = map(quote_table, moved)
+        return Relation(rows.columns, rows.select.replace(checked_in, kept_in))
+
     saved = [
-        _Saved(verdict.table, each.check, each.rows.tree.sql(DIALECT), {**each.rows.inputs, **moved})
+        _Saved(
+            verdict.table,
+            each.check,
+            each.rows.tree.sql(DIALECT),
+            {name: as_kept(rows) for name, rows in each.rows.inputs.items()},
+        )
         for each in verdict.failures
         if each.rows
     ]
-    ledger.leave_unfinished(db, release, task, _Left(saved))
+    return _Left(saved)
 
 
 def queries(db: Statements, unit: str) -> list[tuple[str, str, Query]]:

@@ -1,11 +1,13 @@
 """Only one try of one run may write to an open release. Each write proves that in its own transaction."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import datetime
 
 from headwater.errors import OwnershipError
 from headwater.project.units import Unit
 from headwater.releases import ledger
-from headwater.releases.ledger import Release
+from headwater.releases.ledger import Release, Try
 from headwater.warehouse.engine import Statements, in_batches, insert_row, placeholders
 
 
@@ -17,8 +19,21 @@ class Attempt:
     try_number: int
 
 
+@dataclass(frozen=True)
+class Claim:
+    """A try's right to a task of the open release."""
+
+    release: Release
+    try_number: int
+    was_tried: bool
+    at: datetime
+
+
 def require_open(db: Statements, unit: str, run_id: str) -> Release:
-    release = ledger.uncommitted(db, unit)
+    return _own(db, unit, run_id, ledger.uncommitted(db, unit))
+
+
+def _own(db: Statements, unit: str, run_id: str, release: Release | None) -> Release:
     if release and release.run_id == run_id:
         return release
     if own := ledger.of_run(db, unit, run_id):
@@ -32,65 +47,81 @@ def require_open(db: Statements, unit: str, run_id: str) -> Release:
     raise OwnershipError(f"run '{run_id}' does not own a release of {unit}: {holder}")
 
 
-def require_ready(db: Statements, release: Release, unit: Unit, task: str) -> int | None:
-    """For every task after the first. Returns its last try, if it has had one."""
+def open_for(db: Statements, unit: Unit, task: str, run_id: str) -> tuple[Release, dict[str, Try]]:
+    """The run's open release, with the tries of the task and of those right before it."""
+    release, tries = ledger.uncommitted_with_tries(db, unit.name, [task, *unit.tasks[task]])
+    return _own(db, unit.name, run_id, release), tries
+
+
+def take_over(
+    db: Statements, unit: Unit, task: str, try_number: int | None, release: Release, tries: Mapping[str, Try]
+) -> Claim:
+    """For every task after the first, from its earlier tries. What ran after it no longer counts as done."""
     if release.code_hash != unit.code_hash:
         raise OwnershipError(f"the code of {unit.name} changed during this run. Rerun the whole DAG.")
     if release.publish_id and task != unit.last_task:
         raise OwnershipError(f"release {release.release} of {unit.name} may be published already. Rerun the whole DAG.")
     awaited = set(filter(release.has_work_for, unit.tasks[task])) - {unit.first_task}
-    sql = "select task, try_number, finished_at from ledger.steps where unit = ? and release = ? and task in"
-    steps = []
-    for some in in_batches([task, *awaited]):
-        steps += db.rows(f"{sql} ({placeholders(some)})", release.unit, release.release, *some)
-    if unfinished := awaited - {name for name, _, finished_at in steps if finished_at}:
+    if unfinished := awaited - {name for name, each in tries.items() if each.is_finished}:
         raise OwnershipError(f"{task} cannot run, because {', '.join(sorted(unfinished))} has not passed.")
-    return next((int(number) for name, number, _ in steps if name == task), None)
+    if task not in tries:
+        return Claim(release, try_number or 1, was_tried=False, at=ledger.now())
+    number = next_try(task, try_number, tries[task].number)
+    _forget(db, release, task)
+    for some in in_batches(unit.tasks_after(task)):
+        these = f"unit = ? and release = ? and task in ({placeholders(some)})"
+        sql = f"update ledger.steps set try_number = 0, finished_at = null, result = null where {these}"
+        db.execute(sql, release.unit, release.release, *some)
+    return Claim(release, number, was_tried=True, at=ledger.now())
 
 
-def next_try(task: str, try_number: int | None, recorded: int | None) -> int:
+def next_try(task: str, try_number: int | None, recorded: int) -> int:
     """Airflow numbers its tries. Without it, a try takes the next number."""
-    recorded = recorded or 0
     if try_number is not None and try_number < recorded:
         raise OwnershipError(f"try {try_number} of {task} was replaced by try {recorded}.")
     return recorded + 1 if try_number is None else try_number
 
 
-def claim(db: Statements, release: Release, unit: Unit, attempt: Attempt, *, was_tried: bool) -> None:
-    """Takes a task over from its earlier tries. What ran after it no longer counts as done."""
-    sql = "delete from ledger.steps where unit = ? and release = ? and task in"
-    for some in in_batches([attempt.task, *unit.tasks_after(attempt.task)] if was_tried else []):
-        db.execute(f"{sql} ({placeholders(some)})", release.unit, release.release, *some)
+def record(db: Statements, claim: Claim, task: str, result: object = None, *, is_finished: bool = False) -> None:
+    """In the transaction that made the claim."""
     insert_row(
         db,
         "ledger.steps",
-        unit=release.unit,
-        release=release.release,
-        task=attempt.task,
-        try_number=attempt.try_number,
-        started_at=ledger.now(),
+        unit=claim.release.unit,
+        release=claim.release.release,
+        task=task,
+        try_number=claim.try_number,
+        started_at=claim.at,
+        finished_at=ledger.now() if is_finished else None,
+        result=ledger.encoded(result) if is_finished or result else None,
     )
+
+
+def _forget(db: Statements, release: Release, task: str) -> None:
+    sql = "delete from ledger.steps where unit = ? and release = ? and task = ?"
+    db.execute(sql, release.unit, release.release, task)
 
 
 def revoke(db: Statements, attempt: Attempt) -> None:
     """For a try that was stopped, but whose job may go on or has yet to start. The next try can claim the task."""
-    release = ledger.uncommitted(db, attempt.unit)
-    if not release or release.run_id != attempt.run_id or attempt.task in ledger.finished_tasks(db, release):
-        return
-    if (recorded_try(db, release, attempt.task) or 0) <= attempt.try_number:
-        place = {"unit": release.unit, "release": release.release, "task": attempt.task}
-        db.execute("delete from ledger.steps where unit = ? and release = ? and task = ?", *place.values())
-        insert_row(db, "ledger.steps", **place, try_number=attempt.try_number + 1, started_at=ledger.now())
+    release, last = _last_try(db, attempt)
+    if release and release.run_id == attempt.run_id and not last.is_finished and last.number <= attempt.try_number:
+        _forget(db, release, attempt.task)
+        record(db, Claim(release, attempt.try_number + 1, was_tried=True, at=ledger.now()), attempt.task)
 
 
 def verify(db: Statements, attempt: Attempt) -> Release:
-    release = require_open(db, attempt.unit, attempt.run_id)
-    if (recorded_try(db, release, attempt.task) or 0) != attempt.try_number:
+    found, last = _last_try(db, attempt)
+    release = _own(db, attempt.unit, attempt.run_id, found)
+    if last.number != attempt.try_number:
         raise OwnershipError(f"try {attempt.try_number} of {attempt.task} was replaced, and may not write.")
     return release
 
 
-def recorded_try(db: Statements, release: Release, task: str) -> int | None:
-    sql = "select try_number from ledger.steps where unit = ? and release = ? and task = ?"
-    rows = db.rows(sql, release.unit, release.release, task)
-    return int(rows[0][0]) if rows else None
+def recorded_try(db: Statements, attempt: Attempt) -> int:
+    return _last_try(db, attempt)[1].number
+
+
+def _last_try(db: Statements, attempt: Attempt) -> tuple[Release | None, Try]:
+    release, tries = ledger.uncommitted_with_tries(db, attempt.unit, [attempt.task])
+    return release, tries.get(attempt.task, Try(0, is_finished=False))

@@ -2,9 +2,10 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, fields
+from typing import Any
 
 from headwater.project.units import Unit
-from headwater.warehouse.engine import Statements, in_batches, insert_rows, placeholders, quote_all
+from headwater.warehouse.engine import Statements, in_batches, insert_rows, placeholders, quote
 
 
 @dataclass(frozen=True)
@@ -34,8 +35,20 @@ class Hold:
 
 
 def every_hold(db: Statements) -> list[Hold]:
-    columns = quote_all(each.name for each in fields(Hold))
-    return [Hold(*row) for row in db.rows(f"select {columns} from ledger.holds order by name")]
+    return sorted((Hold(*hold) for _, _, _, *hold in _actions_and_holds(db) if hold[0]), key=lambda each: each.name)
+
+
+def every_action(db: Statements) -> dict[tuple[str, str], str]:
+    """By unit and run, what operators have done. Holds are what came of that, and every run asks for both."""
+    return {(unit, run_id): action for unit, run_id, action, *_ in _actions_and_holds(db) if action}
+
+
+def _actions_and_holds(db: Statements) -> list[tuple[Any, ...]]:
+    columns = ", ".join(f"h.{quote(each.name)}" for each in fields(Hold))
+    return db.recall(
+        f"select a.unit, a.run_id, a.action, {columns} from ledger.actions as a "
+        "full join ledger.holds as h on a.unit = h.unit and a.run_id = h.run_id"
+    )
 
 
 def of_unit(db: Statements, unit: Unit) -> Hold | None:

@@ -22,6 +22,7 @@ Kind = Literal[
     "leftover",
     "webhook",
 ]
+_ENDED_BY_A_GOOD_RUN: tuple[Kind, Kind] = ("failure", "doubt")
 
 
 def update(
@@ -35,10 +36,7 @@ def update(
     is_sent: bool = False,
 ) -> list[str]:
     """`found` has a message for each subject that is wrong now. Returns those that were not known to be."""
-    sql = (
-        "select alert_id, subject from ledger.alerts where unit = ? and kind = ? and scope = ? and resolved_at is null"
-    )
-    known = dict(db.rows(sql, unit, kind, scope))
+    known = {alert_id: subject for alert_id, subject, _ in _in_scope(db, unit, kind, scope)}
     for alert_id, subject in known.items():
         if resolves_others and subject not in found:
             sql = "update ledger.alerts set resolved_at = ? where unit = ? and alert_id = ?"
@@ -60,8 +58,16 @@ def unresolved(db: Statements, unit: str, kind: Kind) -> list[tuple[str, str]]:
 
 def message_of(db: Statements, unit: str, kind: Kind, scope: str, subject: str) -> str | None:
     """If that incident is unresolved."""
-    sql = "select subject, message from ledger.alerts where unit = ? and kind = ? and scope = ? and resolved_at is null"
-    return next((message for each, message in db.rows(sql, unit, kind, scope) if each == subject), None)
+    return next((message for _, each, message in _in_scope(db, unit, kind, scope) if each == subject), None)
+
+
+def _in_scope(db: Statements, unit: str, kind: Kind, scope: str) -> list[tuple[str, str, str]]:
+    """The id, subject and message of each that is unresolved. A table's task asks for several kinds."""
+    these = "unit = ? and scope = ? and resolved_at is null"
+    sql = f"select kind, alert_id, subject, message from ledger.alerts where {these}"
+    return [
+        (alert_id, subject, message) for each, alert_id, subject, message in db.recall(sql, unit, scope) if each == kind
+    ]
 
 
 def subjects(db: Statements, unit: str, kind: Kind) -> list[str]:
@@ -89,10 +95,17 @@ def open_failures(db: Statements, unit: str) -> dict[str, str]:
     return dict(db.rows(sql, unit))
 
 
+def has_failures(db: Statements, unit: str) -> bool:
+    """Any that `resolve_failures` would end."""
+    failures = "select 1 as found from ledger.failures where unit = ? and resolved_at is null"
+    alerts = "select 1 from ledger.alerts where unit = ? and kind in (?, ?) and resolved_at is null"
+    return bool(db.rows(f"{failures} union all {alerts}", unit, unit, *_ENDED_BY_A_GOOD_RUN))
+
+
 def resolve_failures(db: Statements, unit: str) -> None:
     db.execute("update ledger.failures set resolved_at = ? where unit = ? and resolved_at is null", ledger.now(), unit)
     sql = "update ledger.alerts set resolved_at = ? where unit = ? and kind in (?, ?) and resolved_at is null"
-    db.execute(sql, ledger.now(), unit, "failure", "doubt")
+    db.execute(sql, ledger.now(), unit, *_ENDED_BY_A_GOOD_RUN)
 
 
 def resolve_all(db: Statements, unit: str) -> None:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, fields
 from datetime import UTC, datetime
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
@@ -12,7 +12,7 @@ from headwater.errors import ActionError
 from headwater.project.spec import digest
 from headwater.releases import intent
 from headwater.releases.intent import Intent
-from headwater.warehouse.engine import Statements, in_batches, insert_row, insert_rows, placeholders, quote_all
+from headwater.warehouse.engine import Statements, in_batches, insert_row, insert_rows, placeholders, quote
 
 T = TypeVar("T")
 Pins = dict[str, int]
@@ -50,6 +50,10 @@ class Release:
 
 
 _COLUMNS = [each.name for each in fields(Release)]
+_LISTED = ", ".join(f"r.{quote(name)}" for name in _COLUMNS)
+
+
+_PINS: dict[str, tuple[Pins, Pins]] = {}
 
 
 def now() -> datetime:
@@ -62,24 +66,55 @@ def run_key(run_id: str) -> str:
     return digest(run_id)
 
 
+def _decoded(row: Sequence[Any]) -> Release:
+    stored = dict(zip(_COLUMNS, row, strict=True))
+    decoded = {"intent": intent.decode(stored["intent"]), "tasks": json.loads(stored["tasks"] or "null")}
+    return Release(**stored | decoded)
+
+
 def _select(db: Statements, condition: str, *values: object) -> list[Release]:
-    found = []
-    for row in db.rows(f"select {quote_all(_COLUMNS)} from ledger.releases where {condition}", *values):
-        stored = dict(zip(_COLUMNS, row, strict=True))
-        decoded = {"intent": intent.decode(stored["intent"]), "tasks": json.loads(stored["tasks"] or "null")}
-        found.append(Release(**stored | decoded))
-    return found
+    return list(map(_decoded, db.recall(f"select {_LISTED} from ledger.releases as r where {condition}", *values)))
 
 
 def numbered(db: Statements, unit: str, number: int) -> Release | None:
     return next(iter(_select(db, "unit = ? and release = ?", unit, number)), None)
 
 
+@dataclass
+class _Head:
+    """Where a unit stands, which every task asks several times."""
+
+    newest: Release | None = None
+    uncommitted: Release | None = None
+    fetched: str | None = None
+    """The result of the newest release's `fetch`."""
+
+
+def _heads(db: Statements, units: Collection[str]) -> dict[str, _Head]:
+    """Each subquery gives one number, by which every engine goes straight to the rows, however many there are."""
+    known: dict[str, _Head] = db.memory("ledger.units, ledger.releases, ledger.steps")
+    is_recent = "(unit = ? and release >= (select coalesce(max(newest), 0) from ledger.units where unit = ?))"
+    for some in in_batches((unit for unit in units if unit not in known), 4):
+        recent, values = " or ".join([is_recent] * len(some)), [unit for unit in some for _ in range(2)]
+        rows = db.rows(
+            f"select s.result, {_LISTED} from (select * from ledger.releases where {recent}) as r "
+            f"left join (select unit, release, result from ledger.steps where task = 'fetch' and ({recent})) as s "
+            "on s.unit = r.unit and s.release = r.release",
+            *values,
+            *values,
+        )
+        known |= {unit: _Head() for unit in some}
+        for fetched, *row in rows:
+            release = _decoded(row)
+            if release.committed_at:
+                known[release.unit].newest, known[release.unit].fetched = release, fetched
+            else:
+                known[release.unit].uncommitted = release
+    return {unit: known[unit] for unit in units}
+
+
 def newest_numbers(db: Statements, units: Collection[str]) -> Pins:
-    found = dict.fromkeys(units, 0)
-    for some in in_batches(units):
-        found.update(db.rows(f"select unit, newest from ledger.units where unit in ({placeholders(some)})", *some))
-    return found
+    return {unit: head.newest.release if head.newest else 0 for unit, head in _heads(db, units).items()}
 
 
 def newest_number(db: Statements, unit: str) -> int:
@@ -87,11 +122,40 @@ def newest_number(db: Statements, unit: str) -> int:
 
 
 def newest(db: Statements, unit: str) -> Release | None:
-    return numbered(db, unit, newest_number(db, unit))
+    return _heads(db, [unit])[unit].newest
+
+
+def last_fetched(db: Statements, unit: str, kind: type[T]) -> T | None:
+    """The result of `fetch` in a source's newest release."""
+    fetched = _heads(db, [unit])[unit].fetched
+    return None if fetched is None else msgspec.json.decode(fetched, type=kind)
 
 
 def uncommitted(db: Statements, unit: str) -> Release | None:
-    return next(iter(_select(db, "unit = ? and committed_at is null", unit)), None)
+    return _heads(db, [unit])[unit].uncommitted
+
+
+class Try(NamedTuple):
+    number: int
+    is_finished: bool
+
+
+def uncommitted_with_tries(db: Statements, unit: str, tasks: Sequence[str]) -> tuple[Release | None, dict[str, Try]]:
+    """And the last try of each of these tasks that has had one."""
+    rows = []
+    for some in in_batches(tasks):
+        rows += db.recall(
+            f"select s.task, s.try_number, s.finished_at, {_LISTED} from ledger.releases as r "
+            "left join ledger.steps as s "
+            f"on s.unit = r.unit and s.release = r.release and s.task in ({placeholders(some)}) "
+            "and s.release = (select max(release) from ledger.releases where unit = ?) "
+            "where r.unit = ? and r.committed_at is null",
+            *some,
+            unit,
+            unit,
+        )
+    tries = {task: Try(number, finished_at is not None) for task, number, finished_at, *_ in rows if task}
+    return _decoded(rows[0][3:]) if rows else None, tries
 
 
 def kept(db: Statements, unit: str, number: int) -> Release | None:
@@ -140,14 +204,21 @@ def first_commit(db: Statements, unit: str) -> datetime | None:
 
 def pins_of_two(db: Statements, unit: str, earlier: int, later: int) -> tuple[Pins, Pins]:
     sql = "select release, input_unit, input_release from ledger.pins where unit = ? and release in (?, ?)"
-    rows = sorted(db.rows(sql, unit, earlier, later))
+    rows = sorted(db.recall(sql, unit, earlier, later))
     first, second = ({name: pinned for number, name, pinned in rows if number == each} for each in (earlier, later))
     return first, second
 
 
+def pins_before_and_now(db: Statements, release: Release) -> tuple[Pins, Pins]:
+    """They never change, so a process that builds many of the release's models asks once."""
+    if release.release_id not in _PINS:
+        _PINS[release.release_id] = pins_of_two(db, release.unit, release.release - 1, release.release)
+    return _PINS[release.release_id]
+
+
 def pins(db: Statements, release: Release) -> Pins:
     sql = "select input_unit, input_release from ledger.pins where unit = ? and release = ?"
-    return dict(sorted(db.rows(sql, release.unit, release.release)))
+    return dict(sorted(db.recall(sql, release.unit, release.release)))
 
 
 def any_follows_rollback(db: Statements, unit: str, *, after: int, through: int) -> bool:
@@ -158,12 +229,12 @@ def any_follows_rollback(db: Statements, unit: str, *, after: int, through: int)
 
 
 def begin(db: Statements, release: Release, pinned: Mapping[str, int]) -> None:
-    encoded = {
+    as_stored = {
         "intent": intent.encode(release.intent),
         "tasks": None if release.tasks is None else json.dumps(release.tasks),
         "run_key": run_key(release.run_id),
     }
-    insert_row(db, "ledger.releases", **vars(release) | encoded)
+    insert_row(db, "ledger.releases", **vars(release) | as_stored)
     own = {"unit": release.unit, "release": release.release}
     rows = [{**own, "input_unit": unit, "input_release": number} for unit, number in pinned.items()]
     insert_rows(db, "ledger.pins", rows)
@@ -178,20 +249,25 @@ def commit(db: Statements, release: Release) -> None:
     [(sequence,)] = db.rows("select coalesce(max(sequence), 0) + 1 from ledger.units")
     sql = "update ledger.releases set committed_at = ?, sequence = ?, tasks = null where unit = ? and release = ?"
     db.execute(sql, now(), sequence, release.unit, release.release)
-    db.execute("delete from ledger.units where unit = ?", release.unit)
-    insert_row(db, "ledger.units", unit=release.unit, newest=release.release, sequence=sequence, is_retired=False)
+    sql = "update ledger.units set newest = ?, sequence = ?, is_retired = ? where unit = ?"
+    if not db.execute(sql, release.release, sequence, False, release.unit):
+        insert_row(db, "ledger.units", unit=release.unit, newest=release.release, sequence=sequence, is_retired=False)
+
+
+def encoded(result: object) -> str:
+    return msgspec.json.encode(result or {}).decode()
 
 
 def finish(db: Statements, release: Release, task: str, result: object = None) -> None:
     """Leaves the task's result for those after it. Nothing passes through Airflow."""
     sql = "update ledger.steps set finished_at = ?, result = ? where unit = ? and release = ? and task = ?"
-    db.execute(sql, now(), msgspec.json.encode(result or {}).decode(), release.unit, release.release, task)
+    db.execute(sql, now(), encoded(result), release.unit, release.release, task)
 
 
 def leave_unfinished(db: Statements, release: Release, task: str, result: object) -> None:
     """What a task that fails has to say to whoever looks into it."""
     sql = "update ledger.steps set result = ? where unit = ? and release = ? and task = ?"
-    db.execute(sql, msgspec.json.encode(result).decode(), release.unit, release.release, task)
+    db.execute(sql, encoded(result), release.unit, release.release, task)
 
 
 def left_unfinished(db: Statements, release: Release, kind: type[T]) -> list[T]:
@@ -207,9 +283,10 @@ def finished_tasks(db: Statements, release: Release) -> set[str]:
 
 
 def result_if_any(db: Statements, release: Release, task: str, kind: type[T]) -> T | None:
-    sql = "select result from ledger.steps where unit = ? and release = ? and task = ? and finished_at is not null"
-    rows = db.rows(sql, release.unit, release.release, task)
-    return msgspec.json.decode(rows[0][0], type=kind) if rows else None
+    """Those of a release are read together: the units whose tasks ask have only a few."""
+    sql = "select task, result from ledger.steps where unit = ? and release = ? and finished_at is not null"
+    found = dict(db.recall(sql, release.unit, release.release)).get(task)
+    return None if found is None else msgspec.json.decode(found, type=kind)
 
 
 def result(db: Statements, release: Release, task: str, kind: type[T]) -> T:
@@ -219,10 +296,13 @@ def result(db: Statements, release: Release, task: str, kind: type[T]) -> T:
     return found
 
 
-def record_checks(db: Statements, release: Release, table: str, outcomes: Sequence[tuple[str, str]]) -> None:
+def record_checks(
+    db: Statements, release: Release, table: str, outcomes: Sequence[tuple[str, str]], *, replaces: bool
+) -> None:
     """Each check's name, and whether it passed, warned or failed."""
     place = {"unit": release.unit, "release": release.release, "table_name": table}
-    db.execute("delete from ledger.checks where unit = ? and release = ? and table_name = ?", *place.values())
+    if replaces:
+        db.execute("delete from ledger.checks where unit = ? and release = ? and table_name = ?", *place.values())
     rows = [
         {**place, "check_name": name, "outcome": outcome, "check_number": number}
         for number, (name, outcome) in enumerate(outcomes, 1)

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeVar
 from uuid import uuid4
 
-from headwater.errors import InterruptedWork
+from headwater.errors import HeadwaterError, InterruptedWork
 from headwater.project.loading import Project
 from headwater.project.units import Unit
 from headwater.releases import actions, dependents, fencing, holds, incidents, kept_sql, ledger, stage_claim, states
+from headwater.releases.fencing import Claim
 from headwater.releases.intent import Build, Intent, Replay, Resume, Rollback
-from headwater.releases.ledger import Pins, Release
+from headwater.releases.ledger import Pins, Release, Try
 from headwater.releases.planning import Plan
 from headwater.releases.resolving import Declined, is_remembered_in_stage, resolve
 from headwater.releases.step import Outcome, Step, idle
@@ -20,19 +21,30 @@ from headwater.warehouse.engine import Transaction
 
 U = TypeVar("U", bound=Unit)
 Task = Callable[[Step[U]], Outcome]
+Started = Outcome | Callable[[], Outcome]
+"""Or the rest of a first task, which is too slow for a transaction."""
 UNCHANGED = "its inputs and code are unchanged"
+
+
+@dataclass(frozen=True)
+class Work:
+    """What came of a model's task."""
+
+    outcome: Outcome | HeadwaterError
+    """An error is raised after the commit, which keeps what it is about."""
+    result: object = None
 
 
 @dataclass(frozen=True)
 class Procedure(Generic[U]):
     """The tasks of a run, for one intent or several."""
 
-    start: Callable[[Step[U], Any], Outcome]
+    start: Callable[[Transaction, Step[U], Any], Started]
     """Is given the intent, and opens a release or is skipped."""
     commit: Task[U]
     between: Mapping[str, Task[U]] = field(default_factory=dict)
-    any_other: Task[U] | None = None
-    """For the tasks that the project names, such as models."""
+    build_model: Callable[[Transaction, Step[U], Release], Work] | None = None
+    """For the tasks that the project names. Each is one transaction, with its claim."""
 
 
 @dataclass(frozen=True)
@@ -82,48 +94,85 @@ def run_task(step: Step[U], kind: UnitKind[U]) -> Outcome:
         return kind.build.between[step.task](step)
     if step.task == step.unit.last_task:
         return _run_last_task(step, kind)
-    with step.transaction() as db:
-        release = fencing.require_open(db, step.unit.name, step.run.id)
-        if not release.has_work_for(step.task):
-            return _spared(step.unit, release)
-        _claim(db, step, release)
-    procedure = kind.procedure_for(release.intent)
-    task = procedure.between.get(step.task, procedure.any_other)
-    assert task is not None
-    return task(step)
+    return _run_task_between(step, kind)
 
 
 def _run_first_task(step: Step[U], kind: UnitKind[U]) -> Outcome:
     with step.transaction() as db:
-        stage_claim.claim(db, step.project, step.services)
+        if not step.is_prepared:
+            stage_claim.claim(db, step.project, step.services)
         actions.catch_up(db, step.project, step.services)
         kind.reconcile(db, step)
-        intent = resolve(db, step.unit, step.run)
-    outcome = idle(intent.reason) if isinstance(intent, Declined) else kind.procedure_for(intent).start(step, intent)
+        # What those have put right is committed first, to stand whatever becomes of the start.
+        begun = None if db.has_written_ledger else _start(db, step, kind)
+    if begun is None:
+        with step.transaction() as db:
+            begun = _start(db, step, kind)
+    started, has_failed = begun
+    outcome = started if isinstance(started, Outcome) else started()
     if outcome.is_idle and not step.run.is_dry_run:
         kind.announce(step)
-        with step.transaction() as db:
-            if not ledger.uncommitted(db, step.unit.name):
-                incidents.resolve_failures(db, step.unit.name)
+        if has_failed:
+            _resolve_failures(step)
     return outcome
+
+
+def _start(db: Transaction, step: Step[U], kind: UnitKind[U]) -> tuple[Started, bool]:
+    """Returns too whether the unit has failures that a run with nothing to do would end."""
+    intent = resolve(db, step.unit, step.run)
+    if isinstance(intent, Declined):
+        started: Started = idle(intent.reason)
+    else:
+        started = kind.procedure_for(intent).start(db, step, intent)
+    may_be_idle = not isinstance(started, Outcome) or started.is_idle
+    return started, may_be_idle and incidents.has_failures(db, step.unit.name)
+
+
+def _resolve_failures(step: Step[Unit]) -> None:
+    with step.transaction() as db:
+        if not ledger.uncommitted(db, step.unit.name):
+            incidents.resolve_failures(db, step.unit.name)
+
+
+def _run_task_between(step: Step[U], kind: UnitKind[U]) -> Outcome:
+    with step.transaction() as db:
+        release, tries = fencing.open_for(db, step.unit, step.task, step.run.id)
+        if not release.has_work_for(step.task):
+            return _spared(step.unit, release)
+        claim, procedure = _claim(db, step, release, tries), kind.procedure_for(release.intent)
+        if procedure.build_model:
+            work = procedure.build_model(db, step, release)
+            fencing.record(db, claim, step.task, work.result, is_finished=isinstance(work.outcome, Outcome))
+        else:
+            fencing.record(db, claim, step.task)
+    if not procedure.build_model:
+        return procedure.between[step.task](step)
+    if isinstance(work.outcome, HeadwaterError):
+        raise work.outcome
+    return work.outcome
 
 
 def _run_last_task(step: Step[U], kind: UnitKind[U]) -> Outcome:
     with step.transaction() as db:
-        own = ledger.of_run(db, step.unit.name, step.run.id)
-        concluded = own and ledger.result_if_any(db, own, step.task, Conclusion)
+        concluded = _conclusion(db, step)
         if not concluded:
-            release = fencing.require_open(db, step.unit.name, step.run.id)
-            _claim(db, step, release)
+            release, tries = fencing.open_for(db, step.unit, step.task, step.run.id)
+            fencing.record(db, _claim(db, step, release, tries), step.task)
     outcome = concluded.outcome if concluded else kind.procedure_for(release.intent).commit(step)
     kind.announce(step)
     return outcome
 
 
-def _claim(db: Transaction, step: Step[Unit], release: Release) -> None:
-    recorded = fencing.require_ready(db, release, step.unit, step.task)
-    step.try_number = fencing.next_try(step.task, step.try_number, recorded)
-    fencing.claim(db, release, step.unit, step.attempt, was_tried=recorded is not None)
+def _conclusion(db: Transaction, step: Step[Unit]) -> Conclusion | None:
+    """Of an earlier try, if that has committed this run's release."""
+    own = ledger.of_run(db, step.unit.name, step.run.id)
+    return ledger.result_if_any(db, own, step.task, Conclusion) if own and own.committed_at else None
+
+
+def _claim(db: Transaction, step: Step[Unit], release: Release, tries: Mapping[str, Try]) -> Claim:
+    claim = fencing.take_over(db, step.unit, step.task, step.try_number, release, tries)
+    step.try_number, step.was_tried = claim.try_number, claim.was_tried
+    return claim
 
 
 def _spared(unit: Unit, release: Release) -> Outcome:
@@ -133,7 +182,7 @@ def _spared(unit: Unit, release: Release) -> Outcome:
 
 @contextmanager
 def starting(step: Step[Unit], intent: Intent) -> Iterator[Transaction]:
-    """The transaction in which a first task opens its release. If the intent no longer holds, it starts over."""
+    """For a first task that has left its first transaction. If the intent no longer holds, it starts over."""
     with step.transaction() as db:
         if resolve(db, step.unit, step.run) != intent:
             raise InterruptedWork(f"another run has changed what {step.unit.name} is to do.")
@@ -154,8 +203,7 @@ def open_release(db: Transaction, step: Step[Unit], intent: Intent, opening: Ope
         dependents.require_unharmed(db, step.project, unit, opening.carried)
     if abandoned := ledger.uncommitted(db, unit.name):
         if abandoned.run_id == step.run.id:
-            recorded = fencing.recorded_try(db, abandoned, step.task)
-            step.try_number = fencing.next_try(step.task, step.try_number, recorded)
+            step.try_number = fencing.next_try(step.task, step.try_number, fencing.recorded_try(db, step.attempt))
         states.discard(db, abandoned, unit.tables)
     take_action(db, step, intent)
     is_going_back = isinstance(intent, Rollback | Resume) or opening.withdraws_rows
@@ -176,8 +224,8 @@ def open_release(db: Transaction, step: Step[Unit], intent: Intent, opening: Ope
     ledger.begin(db, release, opening.pins)
     states.carry_over(db, release, opening.carried)
     step.try_number = step.try_number or 1
-    fencing.claim(db, release, unit, step.attempt, was_tried=False)
-    ledger.finish(db, release, step.task, opening.result)
+    claim = Claim(release, step.try_number, was_tried=False, at=release.opened_at)
+    fencing.record(db, claim, step.task, opening.result, is_finished=True)
     between = (task for task in unit.tasks if task not in (unit.first_task, unit.last_task))
     spared = [task for task in between if not release.has_work_for(task) and not unit.is_side_branch(task)]
     message = f"opened release {release.release}: {opening.reason}"

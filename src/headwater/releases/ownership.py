@@ -19,16 +19,12 @@ def is_view(name: str) -> bool:
 
 
 def owners(db: Statements, names: Collection[str] | None = None) -> dict[str, str]:
-    if names is None:
-        return dict(db.rows("select name, unit from ledger.owners"))
-    found: dict[str, str] = {}
-    for some in in_batches(names):
-        found.update(db.rows(f"select name, unit from ledger.owners where name in ({placeholders(some)})", *some))
-    return found
+    every = dict(db.recall("select name, unit from ledger.owners"))
+    return every if names is None else {name: every[name] for name in names if name in every}
 
 
 def owned_by(db: Statements, unit: str) -> set[str]:
-    return {name for (name,) in db.rows("select name from ledger.owners where unit = ?", unit)}
+    return {name for name, owner in owners(db).items() if owner == unit}
 
 
 def take(db: Statements, unit: str, names: Collection[str]) -> None:

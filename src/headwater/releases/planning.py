@@ -34,8 +34,9 @@ def plan_from_inputs(db: Statements, project: Project, services: Services, unit:
     pins = ledger.newest_numbers(db, project.upstream(unit))
     inputs = input_states(db, project, unit, pins)
     last = ledger.newest(db, unit.name)
-    last_read = states.pinned(db, ledger.pins(db, last), unit.inputs) if last else {}
     own = fingerprint(services, unit, inputs)
+    has_same_inputs = last is not None and last.fingerprint == own
+    last_read = inputs if has_same_inputs else _last_read(db, unit, last)
     waits_for = {project.owners[name] for name in _unreadable(db, project, unit, pins, inputs, last_read)}
     waits_for |= {
         source for source in filter(_is_source, pins) if extents.progress(db, services.stage, source).is_unsafe_to_read
@@ -47,6 +48,10 @@ def plan_from_inputs(db: Statements, project: Project, services: Services, unit:
         }
         waits_for |= ancestors & project.broken.keys() if last else set()  # what is edited there cannot be told
     return Plan(_reason(db, unit, last, own, inputs, last_read), sorted(waits_for), pins, inputs, own)
+
+
+def _last_read(db: Statements, unit: Unit, last: Release | None) -> dict[str, TableState]:
+    return states.pinned(db, ledger.pins(db, last), unit.inputs) if last else {}
 
 
 def input_states(db: Statements, project: Project, unit: Unit, pins: Pins) -> dict[str, TableState]:

@@ -8,7 +8,7 @@ from headwater.releases import actions, doubts, ledger, ownership, states
 from headwater.releases.causes import describe_cause
 from headwater.releases.intent import Accept, Intent, Replay, Rollback
 from headwater.releases.ledger import Release
-from headwater.releases.lifecycle import Conclusion, Opening, Procedure, commit_release, open_release, starting
+from headwater.releases.lifecycle import Conclusion, Opening, Procedure, commit_release, open_release
 from headwater.releases.planning import Plan
 from headwater.releases.step import Outcome, Step, idle
 from headwater.warehouse import tables
@@ -76,9 +76,8 @@ def release_tables(db: Transaction, step: Step[Unit], release: Release) -> Outco
     return commit_release(db, step.unit, release, Conclusion(Outcome(message, is_skipped=not emits, events=events)))
 
 
-def start_rollback(step: Step[Unit], intent: Rollback) -> Outcome:
-    with starting(step, intent) as db:
-        return open_rollback(db, step, intent, tasks=[])
+def start_rollback(db: Transaction, step: Step[Unit], intent: Rollback) -> Outcome:
+    return open_rollback(db, step, intent, tasks=[])
 
 
 def open_rollback(

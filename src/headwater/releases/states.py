@@ -28,11 +28,11 @@ def _read(
     sql = f"select unit, release, {_LASTING}, {_CHANGES} from ledger.tables where ({condition})"
     values = list(chain.from_iterable(releases))
     if names is None:
-        rows = db.rows(sql, *values)
+        rows = db.recall(sql, *values)
     else:
         rows = []
         for some in in_batches(names):
-            rows += db.rows(f"{sql} and table_name in ({placeholders(some)})", *values, *some)
+            rows += db.recall(f"{sql} and table_name in ({placeholders(some)})", *values, *some)
     return [
         (unit, TableState(name, number, stored_as, json.loads(columns), json.loads(key), *rest))
         for unit, number, name, stored_as, columns, key, *rest in sorted(rows)
@@ -122,9 +122,19 @@ def undo(db: Transaction, release: Release, names: Collection[str] | None = None
         db.execute(sql, release.unit, release.release, *some)
 
 
+def start_over(db: Transaction, release: Release, names: Collection[str]) -> None:
+    """For another try at these tables."""
+    undo(db, release, names)
+    _drop_failed_rows(db, names)
+
+
 def discard(db: Transaction, release: Release, declared: Iterable[str]) -> None:
-    """Forgets a release that a failed run left open, with the rows that failed their checks."""
+    """Forgets a release that a failed run left open."""
     undo(db, release)
-    for name in declared:
-        db.execute(f"drop table if exists {quote_table(tables.pending_name(name))}")
+    _drop_failed_rows(db, declared)
     ledger.forget(db, release)
+
+
+def _drop_failed_rows(db: Transaction, names: Iterable[str]) -> None:
+    for name in names:
+        db.execute(f"drop table if exists {quote_table(tables.pending_name(name))}")

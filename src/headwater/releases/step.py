@@ -57,6 +57,10 @@ class Step(Generic[U]):
     run: Run
     try_number: int | None = None
     """None until it claims its task, unless Airflow has numbered it."""
+    was_tried: bool = False
+    """In this release, as its claim has found."""
+    is_prepared: bool = False
+    """This process has just found the ledger in its own format, and the stage to be this warehouse's."""
     is_ledger_only: bool = False
     """On a worker whose profile has a Cloud Run job."""
     listing: Path | None = None
@@ -74,10 +78,10 @@ class Step(Generic[U]):
     def transaction(self) -> Iterator[Transaction]:
         """The tasks that open and commit a release have the unit to themselves. Those between run side by side."""
         with self.warehouse.transaction() as db:
-            is_between = self.task not in (self.unit.first_task, self.unit.last_task)
-            db.lock(self.unit.name, is_shared=is_between)
-            if is_between:
-                db.lock(f"{self.unit.name}.{self.task}")
+            if self.task in (self.unit.first_task, self.unit.last_task):
+                db.lock(self.unit.name)
+            else:
+                db.lock(f"{self.unit.name}.{self.task}", shared=[self.unit.name])
             yield db
 
     @contextmanager

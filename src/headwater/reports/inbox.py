@@ -36,7 +36,7 @@ def inbox_news(db: Transaction, project: Project, services: Services, unit: Inge
         for each in states.of_release(db, unit.name, last.release if last else 0).values()
         if each.name.startswith("quarantine.") and each.rows
     ]
-    extent = extents.withdrawn_now(extents.of_release(db, last), extents.read_head(services.stage, unit.name))
+    extent = extents.withdrawn_now(extents.as_released(db, unit.name), extents.read_head(services.stage, unit.name))
     log = DeliveryLog(db, unit.name, extent.withdrawn_numbers)
     if unit.source.type != "files":
         newest = filter(None, map(log.last_of, unit.source.tables))

@@ -54,11 +54,10 @@ def make_step(
     return Step(project, services, open_warehouse(services), unit, task, run, try_number)
 
 
-def run_step(step: Step[Unit], *, is_prepared: bool = False) -> Outcome:
-    """`is_prepared` says that this process has just found the ledger in its own format."""
+def run_step(step: Step[Unit]) -> Outcome:
     with step.warehouse.session():
         try:
-            outcome = _persevere(step, is_prepared)
+            outcome = _persevere(step)
         except (OwnershipError, NeedsCompute, ActionError):
             raise  # another run or a job has the work now, or there is none, and this is no failure of the unit's
         except Exception as error:
@@ -88,7 +87,8 @@ def run_dags(
         units = map(project.unit, dags) if is_dry_run else project.with_downstream(dags)
         for unit in (each for each in units if each.name not in leaving_out):
             run = named if unit.name in dags else replace(named, asked=Build())
-            for report in _run_dag(Step(project, services, warehouse, unit, unit.first_task, run), is_prepared):
+            first = Step(project, services, warehouse, unit, unit.first_task, run, is_prepared=is_prepared)
+            for report in _run_dag(first):
                 is_prepared |= isinstance(report.result, Outcome)
                 yield report
             warehouse.give_way()
@@ -116,7 +116,7 @@ def with_alerts(step: Step[Unit], outcome: Outcome) -> Outcome:
     return outcome
 
 
-def _run_dag(first: Step[Unit], is_prepared: bool) -> Iterator[Report]:
+def _run_dag(first: Step[Unit]) -> Iterator[Report]:
     """Each task under the rules that Airflow would apply."""
     passed: set[str] = set()
     skipped: set[str] = set()
@@ -127,7 +127,7 @@ def _run_dag(first: Step[Unit], is_prepared: bool) -> Iterator[Report]:
         if task in spared:
             result: Outcome | HeadwaterError = spared[task]
         else:
-            result = _result(replace(first, task=task), is_prepared or bool(passed))
+            result = _result(replace(first, task=task, is_prepared=first.is_prepared or bool(passed)))
         if isinstance(result, Outcome) and not result.is_skipped:
             passed.add(task)
             skipped.update(result.skips)
@@ -135,10 +135,10 @@ def _run_dag(first: Step[Unit], is_prepared: bool) -> Iterator[Report]:
         yield Report(first.unit.name, task, result)
 
 
-def _result(step: Step[Unit], is_prepared: bool) -> Outcome | HeadwaterError:
+def _result(step: Step[Unit]) -> Outcome | HeadwaterError:
     """Whatever goes wrong in one DAG, the others go on."""
     try:
-        return with_alerts(step, run_step(step, is_prepared=is_prepared))
+        return with_alerts(step, run_step(step))
     except ActionError:
         raise
     except OwnershipError as error:
@@ -148,19 +148,19 @@ def _result(step: Step[Unit], is_prepared: bool) -> Outcome | HeadwaterError:
         return error if isinstance(error, HeadwaterError) else DataError("".join(traceback.format_exception(error)))
 
 
-def _persevere(step: Step[Unit], is_prepared: bool) -> Outcome:
+def _persevere(step: Step[Unit]) -> Outcome:
     """Any step can run twice, so the whole of it is repeated, and not just the transaction that was lost."""
     for pause in PAUSES_SECONDS:
         try:
-            return _once(step, is_prepared)
+            return _once(step)
         except InterruptedWork as error:
             log.warning("Repeating %s: %s", step.task, error)
             time.sleep(pause)
-    return _once(step, is_prepared)
+    return _once(step)
 
 
-def _once(step: Step[Unit], is_prepared: bool) -> Outcome:
-    if not is_prepared:
+def _once(step: Step[Unit]) -> Outcome:
+    if not step.is_prepared:
         with step.warehouse.transaction() as db:
             prepare(db, step.project, step.services)
     try:

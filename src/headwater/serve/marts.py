@@ -47,7 +47,7 @@ def build_marts(step: Step[ServingUnit]) -> Outcome:
             found = _build(analytics, model, columns, _earlier_counts(db, step, release, model))
             verdict, failure = doubts.settle(db, step, release, found)
             if failure:
-                failing_rows.leave(db, release, step.task, verdict)
+                ledger.leave_unfinished(db, release, step.task, failing_rows.note_of(verdict))
                 break
             incidents.update(db, unit.name, "check", verdict.warnings, scope=model.table)
             verdicts.append(verdict)

@@ -17,7 +17,7 @@ from headwater.warehouse.engine import Statements
 
 
 def plan(db: Statements, project: Project, services: Services, unit: ServingUnit) -> Plan:
-    db.lock(unit.name, is_shared=True)  # or a publication could come between the look at the store and at the ledger
+    db.lock(shared=[unit.name])  # or a publication could come between the look at the store and at the ledger
     found = plan_from_inputs(db, project, services, unit)
     last, unfinished = ledger.newest(db, unit.name), ledger.uncommitted(db, unit.name)
     live, noted = open_documents(services).get(unit.publication.control_path()), control_of(db, last)

@@ -23,8 +23,7 @@ def sync(
     db: Transaction, analytics: Analytics, project: Project, unit: ServingUnit, release: Release, *, in_full: bool
 ) -> dict[str, int]:
     """Returns how many rows it moved, for each table that was behind. None moves again until the transaction ends."""
-    for name in unit.inputs:
-        db.lock(f"copy of {name}")
+    db.lock(*(f"copy of {name}" for name in unit.inputs))
     pins = ledger.pins(db, release)
     noted = {} if in_full else analytics.versions()
     shapes, versions, in_part, moved = {}, {}, set(), {}

@@ -8,7 +8,6 @@ from headwater.project.units import ServingUnit
 from headwater.releases import holds, ledger, planning
 from headwater.releases.intent import Rollback
 from headwater.releases.ledger import Release
-from headwater.releases.lifecycle import starting
 from headwater.releases.shared_tasks import open_rollback, rollback_target
 from headwater.releases.step import Outcome, Step
 from headwater.serve.control import publish
@@ -20,22 +19,19 @@ from headwater.serve.store import Document
 from headwater.warehouse.engine import Transaction
 
 
-def start(step: Step[ServingUnit], intent: Rollback) -> Outcome:
+def start(db: Transaction, step: Step[ServingUnit], intent: Rollback) -> Outcome:
     snapshots = open_snapshots(step.services, step.unit)
-    with starting(step, intent) as db:
-        target = ledger.require_kept(db, step.unit.name, intent.to_release)
-        control = _require_servable(db, snapshots, target)
-        baseline = read_baseline(db, step.services, step.unit, verifies=False)
-        changed = snapshots.roots_to_switch(control["snapshots"], baseline.served, prepared_by(db, target).notes)
-        notes = [f"switches {', '.join(changed) or 'no root'} to the snapshots of {control['publish_id']}"]
-        tasks = ["write_documents", "validate_serving"]
-        if _can_build_marts(db, step, target):
-            tasks += ["sync_gold", "build_marts"]
-        else:
-            notes.append(
-                f"the marts stay as they are, since their SQL or inputs are not those of release {target.release}"
-            )
-        return open_rollback(db, step, intent, tasks=tasks, notes=notes, result=baseline)
+    target = ledger.require_kept(db, step.unit.name, intent.to_release)
+    control = _require_servable(db, snapshots, target)
+    baseline = read_baseline(db, step.services, step.unit, verifies=False)
+    changed = snapshots.roots_to_switch(control["snapshots"], baseline.served, prepared_by(db, target).notes)
+    notes = [f"switches {', '.join(changed) or 'no root'} to the snapshots of {control['publish_id']}"]
+    tasks = ["write_documents", "validate_serving"]
+    if _can_build_marts(db, step, target):
+        tasks += ["sync_gold", "build_marts"]
+    else:
+        notes.append(f"the marts stay as they are, since their SQL or inputs are not those of release {target.release}")
+    return open_rollback(db, step, intent, tasks=tasks, notes=notes, result=baseline)
 
 
 def repeat_if_undone(db: Transaction, step: Step[ServingUnit]) -> None:

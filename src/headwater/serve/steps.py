@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from headwater.project.units import ServingUnit
 from headwater.releases.intent import Intent
-from headwater.releases.lifecycle import Opening, Procedure, UnitKind, open_release, starting
+from headwater.releases.lifecycle import Opening, Procedure, UnitKind, open_release
 from headwater.releases.shared_tasks import opening_for
 from headwater.releases.step import Outcome, Step
 from headwater.serve import control, documents, rollback
@@ -13,14 +13,13 @@ from headwater.serve.planning import plan, read_baseline
 from headwater.warehouse.engine import Transaction
 
 
-def start(step: Step[ServingUnit], intent: Intent) -> Outcome:
-    with starting(step, intent) as db:
-        found = plan(db, step.project, step.services, step.unit)
-        opening = opening_for(db, step, intent, found)
-        if not isinstance(opening, Opening):
-            return opening
-        baseline = read_baseline(db, step.services, step.unit, verifies=intent.rebuilds or found.needs_verifying)
-        return open_release(db, step, intent, replace(opening, result=baseline))
+def start(db: Transaction, step: Step[ServingUnit], intent: Intent) -> Outcome:
+    found = plan(db, step.project, step.services, step.unit)
+    opening = opening_for(db, step, intent, found)
+    if not isinstance(opening, Opening):
+        return opening
+    baseline = read_baseline(db, step.services, step.unit, verifies=intent.rebuilds or found.needs_verifying)
+    return open_release(db, step, intent, replace(opening, result=baseline))
 
 
 def reconcile(db: Transaction, step: Step[ServingUnit]) -> None:

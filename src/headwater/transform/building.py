@@ -12,32 +12,34 @@ from headwater.project.models import Model
 from headwater.transform.parts import Change, Inputs, Part, query_for
 from headwater.transform.promises.reading import Promise, Promises
 from headwater.warehouse import checks, tables
-from headwater.warehouse.engine import Transaction, quote_all, quote_table, standard_literal
-from headwater.warehouse.query import Query, Relation, whole
+from headwater.warehouse.engine import Filled, Transaction, quote_all, quote_table, standard_literal
+from headwater.warehouse.query import Query, Relation
 from headwater.warehouse.tables import TableState, Target
+
+_MANY_ROWS = 150_000
+_ROWS_FOR_EACH_PICKED = 50
 
 
 @dataclass
 class InFull:
-    """Into a pending table, whose difference from the stored one is kept."""
+    """Into a scratch table, whose difference from the stored one is kept."""
 
     db: Transaction
     model: Model
     target: Target
     inputs: Inputs
     promises: Promises
+    filled: Filled = field(init=False)
+    """Once it has run."""
 
     @property
     def extent(self) -> str:
         return ""
 
     @property
-    def _pending(self) -> str:
-        return tables.pending_name(self.model.table)
-
-    @property
     def built(self) -> Relation:
-        return whole(self._pending, self.target.columns)
+        columns = self.target.columns
+        return Relation(columns, f"select {quote_all(columns)} from {quote_table(self.filled.table)}")
 
     @property
     def table(self) -> Relation:
@@ -49,45 +51,49 @@ class InFull:
         return before.select()
 
     def run(self) -> None:
-        self.db.create_table(self._pending, self.target.columns)
-        self.db.insert_query(self._pending, Query(self.model.query, self.inputs.relations, self.model.origin.path))
+        query = Query(self.model.query, self.inputs.relations, self.model.origin.path, picks_from=self._picks_from)
+        self.filled = self.db.scratch_from(self.target.columns, query)
+
+    @property
+    def _picks_from(self) -> int:
+        rows, before = sum(each.rows for each in self.inputs.states.values()), self.target.before
+        return rows if before and rows > max(_MANY_ROWS, _ROWS_FOR_EACH_PICKED * before.rows) else 0
 
     def check_queries(self) -> list[tuple[Check, Query]]:
         return checks.check_queries(self.model.table_checks, self.table, self.inputs.relations, self.built)
 
     def store(self, noisy: Collection[str]) -> TableState:
-        return tables.store_difference(self.db, self.target, noisy=noisy)
+        return tables.store_difference(self.db, self.target, self.filled.table, noisy=noisy)
 
-    def keep_for_inspection(self) -> Relation | None:
-        """In the pending table. Returns that, if they had to be moved there."""
-        return None
+    def keep_for_inspection(self) -> str:
+        """Returns the table that then has them."""
+        pending = tables.pending_name(self.model.table)
+        self.db.create_table(pending, self.target.columns)
+        self.db.execute(f"insert into {quote_table(pending)} {self.built.select}")
+        return pending
 
 
 @dataclass
 class InPlace(InFull):
-    """Straight into a new stored table, which no view knows yet. A repeated key must get as far as its check."""
+    """Straight into a new stored table, which no view knows yet. It gets its key once that has been checked."""
 
     _state: TableState = field(init=False)
 
-    @property
-    def built(self) -> Relation:
-        return self._state.relation()
-
     def run(self) -> None:
-        model, versions = self.model, (exp.convert(self.target.release), exp.null())
-        self._state = tables.new_stored_table(self.db, self.target)
+        model, self._state = self.model, tables.new_state(self.target)
+        versions = exp.convert(self.target.release).as_("_added"), exp.cast(exp.null(), "bigint").as_("_closed")
         tree = exp.select("*", *versions).from_(model.query.subquery("built"), copy=False)
-        self.db.insert_query(self._state.stored_as, Query(tree, self.inputs.relations, model.origin.path))
+        query, table = Query(tree, self.inputs.relations, model.origin.path), self._state.stored_as
+        self.filled = Filled(table, self.db.create_from(table, self.target.stored_columns, query))
 
     def store(self, noisy: Collection[str]) -> TableState:
-        [(rows,)] = self.db.rows(f"select count(*) from {quote_table(self._state.stored_as)}")
-        return replace(self._state, rows=rows, added=rows)
+        tables.index_new_table(self.db, self._state)
+        return replace(self._state, rows=self.filled.rows, added=self.filled.rows)
 
-    def keep_for_inspection(self) -> Relation:
-        self.db.create_table(self._pending, self.target.columns)
-        self.db.execute(f"insert into {quote_table(self._pending)} {self._state.select()}")
+    def keep_for_inspection(self) -> str:
+        pending = super().keep_for_inspection()
         self.db.execute(f"drop table {quote_table(self._state.stored_as)}")
-        return super().built
+        return pending
 
 
 @dataclass
@@ -114,26 +120,30 @@ class InPart(InFull):
     @property
     def table(self) -> Relation:
         rest = f"select * from ({self.before.select()}) as t where not ({self._within('t', standard_literal)})"
-        built = f"select {quote_all(self.target.columns)} from {quote_table(self._pending)}"
-        return Relation(self.target.columns, f"{rest} union all {built}")
+        return Relation(self.target.columns, f"{rest} union all {self.built.select}")
 
     def replaced(self, before: TableState) -> str:
         return f"select * from ({before.select()}) as t where {self._within('t', standard_literal)}"
 
     def run(self) -> None:
-        self.db.create_table(self._pending, self.target.columns)
-        for at, part in enumerate(self.parts):
-            earlier = (each.condition(self._date, "built") for each in self.parts[:at])
-            done = (f"case when {each} then 1 else 0 end = 0" for each in earlier)  # `not` would lose a null key
-            query = query_for(self.db, self.model, part, self.relied_on, self.inputs, *done)
-            self.db.insert_query(self._pending, query)
+        if not self.parts:
+            self.filled = Filled(self.db.scratch_table(self.target.columns), 0)
+            return
+        first, *others = map(self._query_for, range(len(self.parts)))
+        table, rows = self.db.scratch_from(self.target.columns, first)
+        self.filled = Filled(table, rows + sum(self.db.insert_query(table, each) for each in others))
+
+    def _query_for(self, at: int) -> Query:
+        earlier = (each.condition(self._date, "built") for each in self.parts[:at])
+        done = (f"case when {each} then 1 else 0 end = 0" for each in earlier)  # `not` would lose a null key
+        return query_for(self.db, self.model, self.parts[at], self.relied_on, self.inputs, *done)
 
     def in_full(self) -> InFull:
         return InFull(self.db, self.model, self.target, self.inputs, self.promises)
 
     def store(self, noisy: Collection[str]) -> TableState:
         within = partial(self._within, literal=self.db.literal)
-        return tables.store_difference(self.db, self.target, within=within, noisy=noisy)
+        return tables.store_difference(self.db, self.target, self.filled.table, within=within, noisy=noisy)
 
     def _within(self, table: str, literal: Callable[[object], str]) -> str:
         return " or ".join(f"({part.condition(self._date, table, literal)})" for part in self.parts) or "1 = 0"

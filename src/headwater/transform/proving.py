@@ -48,19 +48,15 @@ class Proof:
     def _differing_row(self, part: Part, promises: Collection[Promise]) -> dict[str, Any] | None:
         """The key of a row of the part that comes out otherwise, when the part is built under these promises."""
         build, target = self.build, self.build.target
-        again = self._build_again("proof", part, promises)
+        again = self._build_again(part, promises)
         own = f"select * from ({build.table.select}) as t where {part.condition(self._spec.date, 't')}"
-        row = self._first_difference(own, f"select {quote_all(target.columns)} from {quote_table(again)}")
-        build.db.execute(f"drop table {quote_table(again)}")
-        return row
+        return self._first_difference(own, f"select {quote_all(target.columns)} from {quote_table(again)}")
 
-    def _build_again(self, purpose: str, part: Part, promises: Collection[Promise]) -> str:
+    def _build_again(self, part: Part, promises: Collection[Promise]) -> str:
         """Into a table, which gives each column the type that it is stored with."""
         build = self.build
-        table = f"pending.{purpose}_{build.model.table.replace('.', '_')}"
-        build.db.create_table(table, build.target.columns)
-        build.db.insert_query(table, query_for(build.db, build.model, part, promises, build.inputs))
-        return table
+        query = query_for(build.db, build.model, part, promises, build.inputs)
+        return build.db.scratch_from(build.target.columns, query).table
 
     def _first_difference(self, one: str, other: str) -> dict[str, Any] | None:
         columns, key = self.build.target.columns, self.build.target.key
@@ -84,10 +80,8 @@ class Proof:
         if self._spec.date and (day := as_date(row[self._spec.date])) and day < date.max - timedelta(days=1):
             part = replace(part, since=day, until=day)
         proven, columns = self.promises.proven, quote_all(self.build.target.columns)
-        tables = [self._build_again("proof", part, proven), self._build_again("promise", part, [*proven, promise])]
+        tables = [self._build_again(part, proven), self._build_again(part, [*proven, promise])]
         found = self._first_difference(*(f"select {columns} from {quote_table(each)}" for each in tables))
-        for table in tables:
-            self.build.db.execute(f"drop table {quote_table(table)}")
         return found is not None
 
 

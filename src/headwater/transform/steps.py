@@ -13,7 +13,7 @@ from headwater.project.units import TransformUnit
 from headwater.releases import doubts, failing_rows, incidents, ledger, states
 from headwater.releases.intent import Intent, Replay
 from headwater.releases.ledger import Release
-from headwater.releases.lifecycle import UNCHANGED, Opening, Procedure, UnitKind, open_release, starting
+from headwater.releases.lifecycle import UNCHANGED, Opening, Procedure, UnitKind, Work, open_release
 from headwater.releases.planning import plan_from_inputs, translation
 from headwater.releases.shared_tasks import ROLLBACK_OF_TABLES, commit_tables, opening_for
 from headwater.releases.step import Outcome, Step
@@ -47,17 +47,16 @@ def model_fingerprint(model: Model, translated_by: str, visible: Mapping[str, Ta
     return digest(model.code_hash, translated_by, versions)
 
 
-def start(step: Step[TransformUnit], intent: Intent) -> Outcome:
-    with starting(step, intent) as db:
-        plan = plan_from_inputs(db, step.project, step.services, step.unit)
-        opening = opening_for(db, step, intent, plan)
-        if not isinstance(opening, Opening):
-            return opening
-        if not intent.rebuilds:
-            reached = _reached_models(db, step, plan.inputs)
-            carried = [model.table for model in step.unit.models.values() if model.table not in reached]
-            opening = replace(opening, tasks=list(reached.values()) if carried else None, carried=carried)
-        return open_release(db, step, intent, opening)
+def start(db: Transaction, step: Step[TransformUnit], intent: Intent) -> Outcome:
+    plan = plan_from_inputs(db, step.project, step.services, step.unit)
+    opening = opening_for(db, step, intent, plan)
+    if not isinstance(opening, Opening):
+        return opening
+    if not intent.rebuilds:
+        reached = _reached_models(db, step, plan.inputs)
+        carried = [model.table for model in step.unit.models.values() if model.table not in reached]
+        opening = replace(opening, tasks=list(reached.values()) if carried else None, carried=carried)
+    return open_release(db, step, intent, opening)
 
 
 def _reached_models(db: Transaction, step: Step[TransformUnit], inputs: States) -> dict[str, str]:
@@ -74,38 +73,36 @@ def _reached_models(db: Transaction, step: Step[TransformUnit], inputs: States) 
     return reached
 
 
-def build_model(step: Step[TransformUnit]) -> Outcome:
+def build_model(db: Transaction, step: Step[TransformUnit], release: Release) -> Work:
     model = step.unit.models[step.task]
-    with step.writing() as (db, release):
-        inputs, earlier = _tables_now_and_before(db, step, release)
-        before = earlier.pop(model.table, None)
-        if inputs.pop(model.table, None):  # from an earlier try
-            states.undo(db, release, [model.table])
-        fingerprint = model_fingerprint(model, translation(step.services, step.unit), inputs)
-        if before and before.fingerprint == fingerprint and not release.intent.rebuilds:
-            states.carry_over(db, release, [model.table])
-            ledger.finish(db, release, step.task)
-            return Outcome(UNCHANGED)
+    inputs, earlier = _tables_now_and_before(db, step, release)
+    before = earlier.pop(model.table, None)
+    inputs.pop(model.table, None)
+    if step.was_tried:
+        states.start_over(db, release, [model.table])
+    fingerprint = model_fingerprint(model, translation(step.services, step.unit), inputs)
+    if before and before.fingerprint == fingerprint and not release.intent.rebuilds:
+        states.carry_over(db, release, [model.table])
+        return Work(Outcome(UNCHANGED))
 
-        step.needs_compute()
-        build = _choose(step, db, release, fingerprint, before, inputs, earlier)
+    step.needs_compute()
+    build = _choose(step, db, release, fingerprint, before, inputs, earlier)
+    build.run()
+    started = time.perf_counter()
+    breach = _known_breach(db, release, model) or Proof(build).find_breach()
+    if breach and isinstance(build, InPart):
+        build = build.in_full()
         build.run()
-        started = time.perf_counter()
-        breach = _known_breach(db, release, model) or Proof(build).find_breach()
-        if breach and isinstance(build, InPart):
-            build = build.in_full()
-            build.run()
-        proven_at = time.perf_counter()
-        found = checks.run_checks(db.records, model.table_checks, build.check_queries(), _past(step, release, build))
-        result = Built(check_seconds=time.perf_counter() - proven_at, proof_seconds=proven_at - started)
-        verdict, failure = doubts.settle(db, step, release, found)
-        if not failure:
-            state = build.store(_noisy(build, inputs, earlier))
-            states.record(db, release.unit, state)
-            ledger.finish(db, release, step.task, result)
-            return _report(release, build, state, verdict, breach or find_drift(build, state))
-        failing_rows.leave(db, release, step.task, verdict, build.keep_for_inspection())
-    raise failure  # after the commit, which keeps the pending rows
+    proven_at = time.perf_counter()
+    past, queries = _past(step, release, build), build.check_queries()
+    found = checks.run_checks(db.records, model.table_checks, queries, past, are_none_built=not build.filled.rows)
+    result = Built(check_seconds=time.perf_counter() - proven_at, proof_seconds=proven_at - started)
+    verdict, failure = doubts.settle(db, step, release, found)
+    if failure:
+        return Work(failure, failing_rows.note_of(verdict, moved=(build.filled.table, build.keep_for_inspection())))
+    state = build.store(_noisy(build, inputs, earlier))
+    states.record(db, release.unit, state)
+    return Work(_report(release, build, state, verdict, breach or find_drift(build, state)), result)
 
 
 def _report(release: Release, build: InFull, state: TableState, verdict: Verdict, breach: str | None) -> Outcome:
@@ -146,7 +143,7 @@ def _tables_now_and_before(db: Transaction, step: Step[TransformUnit], release: 
     """The model's inputs and its own table, in this release and in the one before."""
     model = step.unit.models[step.task]
     owners = {name: step.project.owners[name] for name in (*model.reads, model.table)}
-    pins_before, pins = ledger.pins_of_two(db, release.unit, release.release - 1, release.release)
+    pins_before, pins = ledger.pins_before_and_now(db, release)
     own, own_before = {release.unit: release.release}, {release.unit: release.release - 1}
     return states.at_each(db, [pins | own, pins_before | own_before], owners)
 
@@ -178,7 +175,7 @@ def _choose(
     selected = {name: inputs[name] for name in tables_read(model.query) if name in inputs}
     arguments = (db, model, target, Inputs(relations, selected), promises)
     if not before or not before.has_shape(columns, model.header.key):
-        return InFull(*arguments) if db.enforces_keys else InPlace(*arguments)
+        return InPlace(*arguments)
 
     spec = model.header.incremental
     days = _days_to_replay(model, intent, promises)
@@ -208,5 +205,5 @@ def _noisy(build: InFull, inputs: States, earlier: States) -> Collection[str]:
 
 
 KIND = UnitKind(
-    plan_from_inputs, build=Procedure(start, commit_tables, any_other=build_model), rollback=ROLLBACK_OF_TABLES
+    plan_from_inputs, build=Procedure(start, commit_tables, build_model=build_model), rollback=ROLLBACK_OF_TABLES
 )

@@ -92,6 +92,7 @@ def _describe(db: DuckDBTransaction, sql: str, model: Model, line: int | None = 
         message = re.sub(r"^\w+ Error: ", "", " ".join(message.split()))
         message = re.sub(r'(?:Values list|Table) "(.+?)" does not have a column named', r"\1 has no column", message)
         message = re.sub(r"!? Candidate bindings:(?: :)?", ". There are:", message)
+        message = message.partition(" Candidate functions:")[0]
         line = line or (int(rest.partition(":")[0]) if rest else None)
         raise ProjectError(Problem(model.origin.path, line, message)) from None
 

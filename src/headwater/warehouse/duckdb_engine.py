@@ -18,11 +18,13 @@ from headwater.warehouse.duckdb_recovery import recover
 from headwater.warehouse.duckdb_watchdog import Watchdog
 from headwater.warehouse.engine import LOCK_WAIT_SECONDS, quote, quote_table, standard_literal
 from headwater.warehouse.query import Query, Relation
+from headwater.warehouse.transactions import BaseTransaction
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 TYPES = {"text": "varchar", "label": "varchar", "integer": "bigint"}
+Connected = tuple[duckdb.DuckDBPyConnection, Watchdog]
 
 
 def connect(path: str = ":memory:", *, read_only: bool = False, **config: str) -> duckdb.DuckDBPyConnection:
@@ -31,11 +33,11 @@ def connect(path: str = ":memory:", *, read_only: bool = False, **config: str) -
     return duckdb.connect(path, read_only=read_only, config={**fixed, **config})
 
 
-class DuckDBTransaction:
-    enforces_keys: ClassVar[bool] = False
+class DuckDBTransaction(BaseTransaction):
     adds_keys_in_place: ClassVar[bool] = True
 
     def __init__(self, connection: duckdb.DuckDBPyConnection, watchdog: Watchdog | None = None) -> None:
+        super().__init__()
         self._connection = connection
         self._watchdog = watchdog
 
@@ -53,6 +55,7 @@ class DuckDBTransaction:
         return standard_literal(value)
 
     def execute(self, sql: str, *values: object) -> int:
+        self.note_write(sql)
         result = self.rows(sql, *values)
         return int(result[0][0]) if result else 0
 
@@ -67,7 +70,7 @@ class DuckDBTransaction:
     def arrow(self, relation: Relation) -> "pa.RecordBatchReader":
         return self._connection.sql(relation.select).to_arrow_reader(100_000)
 
-    def lock(self, name: str, *, is_shared: bool = False) -> None:
+    def wait_for_locks(self, shared: Sequence[str], exclusive: Sequence[str]) -> None:
         """The lock file already admits nobody else."""
 
     def seconds_between(self, start: str, end: str) -> str:
@@ -85,6 +88,9 @@ class DuckDBTransaction:
         self.create_schema(table.partition(".")[0])
         self._connection.execute(f"create or replace table {quote_table(table)} ({listed})")
 
+    def create_key(self, table: str, key: Sequence[str]) -> None:
+        """It keeps none."""
+
     def create_index(self, table: str, columns: Sequence[str]) -> None:
         """DuckDB scans faster."""
 
@@ -97,10 +103,11 @@ class DuckDBTransaction:
     def create_view(self, view: str, select: str) -> None:
         self.execute(f"create or replace view {quote_table(view)} as {select}")
 
-    def insert_query(self, table: str, query: Query) -> None:
-        self.execute(f"insert into {quote_table(table)} {query.as_written()}")
+    def insert_query(self, table: str, query: Query) -> int:
+        return self.execute(f"insert into {quote_table(table)} {query.as_written()}")
 
     def insert_arrow(self, table: str, columns: Columns, rows: "pa.RecordBatchReader") -> None:
+        self.note_write(table)
         self._connection.from_arrow(rows).insert_into(quote_table(table))
 
     def update_statistics(self, table: str) -> None:
@@ -119,7 +126,7 @@ class DuckDB:
         self._settings = settings
         self._lock = QueueLock(self._path, wait_seconds)
         self._sessions = 0
-        self._connected: tuple[duckdb.DuckDBPyConnection, DuckDBTransaction] | None = None
+        self._connected: Connected | None = None
         self._closing = ExitStack()
 
     @property
@@ -152,7 +159,7 @@ class DuckDB:
     @contextmanager
     def frugal(self, memory: str) -> Iterator[None]:
         with self.session():
-            _, db = self._connect()
+            db = DuckDBTransaction(*self._connect())
             db.execute(f"set memory_limit = '{memory}'; set threads = 2")  # each thread needs its own buffers
             try:
                 yield
@@ -168,10 +175,11 @@ class DuckDB:
     @contextmanager
     def transaction(self) -> Iterator[DuckDBTransaction]:
         with self.session(), self._own_errors():
-            connection, db = self._connect()
+            connection, watchdog = self._connect()
             try:
                 connection.begin()
-                yield db
+                yield (db := DuckDBTransaction(connection, watchdog))
+                db.drop_scratch_tables()
                 connection.commit()
             except BaseException:
                 with suppress(duckdb.Error):  # the first error is the one that explains
@@ -183,10 +191,10 @@ class DuckDB:
     def ask(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
         if not self._path.exists():
             raise UsageError("nothing has been built yet. Start with `headwater run`.")
-        with self._opened(read_only=True) as (_, db):
-            return db.answer(sql)
+        with self._opened(read_only=True) as connected:
+            return DuckDBTransaction(*connected).answer(sql)
 
-    def _connect(self) -> tuple[duckdb.DuckDBPyConnection, DuckDBTransaction]:
+    def _connect(self) -> Connected:
         if not self._connected:
             opened = self._opened(read_only=self._is_read_only, preserve_insertion_order="false")
             self._connected = self._closing.enter_context(opened)
@@ -197,9 +205,7 @@ class DuckDB:
         self._closing.close()
 
     @contextmanager
-    def _opened(
-        self, *, read_only: bool = False, **config: str
-    ) -> Iterator[tuple[duckdb.DuckDBPyConnection, DuckDBTransaction]]:
+    def _opened(self, *, read_only: bool = False, **config: str) -> Iterator[Connected]:
         def open_file(*, read_only: bool) -> duckdb.DuckDBPyConnection:
             return connect(str(self._path), read_only=read_only, memory_limit=self._settings.memory_limit, **config)
 
@@ -209,7 +215,7 @@ class DuckDB:
                 open_file(read_only=read_only) as connection,
                 closing(Watchdog(connection, self._path, self._settings.disk_limit)) as watchdog,
             ):
-                yield connection, DuckDBTransaction(connection, watchdog)
+                yield connection, watchdog
 
     @contextmanager
     def _own_errors(self) -> Iterator[None]:

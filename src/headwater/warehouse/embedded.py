@@ -45,7 +45,8 @@ class Embedded:
     def transaction(self) -> Iterator[DuckDBTransaction]:
         try:
             self.connection.begin()
-            yield self.statements()
+            yield (db := self.statements())
+            db.drop_scratch_tables()
             self.connection.commit()
         except BaseException as error:
             with suppress(duckdb.Error):  # the first error is the one that explains

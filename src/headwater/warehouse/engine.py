@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 import sqlglot
 from sqlglot import exp
@@ -20,6 +20,11 @@ _VALUES_A_STATEMENT = 1000
 T = TypeVar("T")
 
 
+class Filled(NamedTuple):
+    table: str
+    rows: int
+
+
 class Statements(Protocol):
     """All that the ledger needs of a transaction. Its SQL is what every engine shares, with `?` for a value."""
 
@@ -28,12 +33,18 @@ class Statements(Protocol):
 
     def rows(self, sql: str, *values: object) -> list[tuple[Any, ...]]: ...
 
-    def lock(self, name: str, *, is_shared: bool = False) -> None:
-        """Waits for the named lock, and holds it until the transaction ends."""
+    def recall(self, sql: str, *values: object) -> list[tuple[Any, ...]]:
+        """As `rows`, of the ledger. It asks again only once this transaction has written there, or taken a lock."""
+
+    def memory(self, about: str) -> dict[Any, Any]:
+        """Holds what is put in it for as long as `recall` would, of the ledger's tables that the text names."""
+
+    def lock(self, *names: str, shared: Sequence[str] = ()) -> None:
+        """Waits for the named locks, the shared ones first, and holds them until the transaction ends."""
 
 
 class Transaction(Statements, Protocol):
-    enforces_keys: ClassVar[bool]
+    has_written_ledger: bool
     adds_keys_in_place: ClassVar[bool]
     """If not, `add_key` replaces the table, and no view may be reading it."""
 
@@ -56,6 +67,17 @@ class Transaction(Statements, Protocol):
     def create_table(self, table: str, columns: Columns, key: Sequence[str] = ()) -> None:
         """Replaces a table of that name. Besides a model's types there is `label`, short text that can be indexed."""
 
+    def create_from(self, table: str, columns: Columns, query: Query) -> int:
+        """A new table. Returns how many rows it has."""
+
+    def scratch_table(self, columns: Columns) -> str:
+        """Returns the name of a new table, which ends with the transaction."""
+
+    def scratch_from(self, columns: Columns, query: Query) -> Filled: ...
+
+    def create_key(self, table: str, key: Sequence[str]) -> None:
+        """For a table that has its rows, and no null or repeat in these columns. Their text is `label`."""
+
     def create_index(self, table: str, columns: Sequence[str]) -> None:
         """An engine that scans faster than it seeks may ignore indexes, and keys too."""
 
@@ -67,7 +89,8 @@ class Transaction(Statements, Protocol):
     def create_view(self, view: str, select: str) -> None:
         """Replaces a view of that name."""
 
-    def insert_query(self, table: str, query: Query) -> None: ...
+    def insert_query(self, table: str, query: Query) -> int:
+        """Returns how many rows it added."""
 
     def insert_arrow(self, table: str, columns: Columns, rows: "pa.RecordBatchReader") -> None: ...
 

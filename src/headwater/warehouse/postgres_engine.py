@@ -1,18 +1,23 @@
 """PostgreSQL, through psycopg."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import TYPE_CHECKING, Any, ClassVar
+from uuid import uuid4
 
 import psycopg
 
 from headwater.errors import DataError, HeadwaterError, InterruptedWork, TransientError, UsageError
 from headwater.project.columns import Columns
-from headwater.warehouse.engine import LOCK_WAIT_SECONDS, quote_table
-from headwater.warehouse.server import Server, ServerTransaction
+from headwater.warehouse.engine import LOCK_WAIT_SECONDS, Filled, quote, quote_all, quote_table
+from headwater.warehouse.portable.translate import to_sql
+from headwater.warehouse.query import Query
+from headwater.warehouse.server import BATCH_ROWS, Server, ServerTransaction
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
+_ROWS_A_MILLISECOND = 2000
 # By the start of the SQLSTATE. A failure to connect has none.
 _ERRORS: dict[tuple[str, ...], type[HeadwaterError]] = {
     ("40", "08", "57P"): InterruptedWork,
@@ -29,8 +34,53 @@ class PostgresTransaction(ServerTransaction):
     def send(self, sql: str, values: Sequence[object]) -> None:
         self.cursor.execute(sql.replace("%", "%%").replace("?", "%s") if values else sql, values or None)
 
-    def lock(self, name: str, *, is_shared: bool = False) -> None:
-        self.execute(f"select pg_advisory_xact_lock{'_shared' * is_shared}(hashtextextended(?, 0))", name)
+    def wait_for_locks(self, shared: Sequence[str], exclusive: Sequence[str]) -> None:
+        functions = ["pg_advisory_xact_lock_shared"] * len(shared) + ["pg_advisory_xact_lock"] * len(exclusive)
+        self.rows(f"select {', '.join(f'{each}(hashtextextended(?, 0))' for each in functions)}", *shared, *exclusive)
+
+    def stream(self, sql: str) -> Iterator[list[tuple[Any, ...]]]:
+        """A plain cursor would hold every row at once."""
+        rows = self.cursor.stream(sql, size=BATCH_ROWS if psycopg.capabilities.has_stream_chunked() else 1)
+        return iter(lambda: list(islice(rows, BATCH_ROWS)), [])
+
+    def create_from(self, table: str, columns: Columns, query: Query) -> int:
+        """An INSERT would keep to one core."""
+        return self.execute(f"create table {quote_table(table)} as {self._typed(query, columns)}")
+
+    def scratch_table(self, columns: Columns) -> str:
+        """A temporary table is not written to the log, and so neither to replicas nor to backups."""
+        table = _temporary_name()
+        self.execute(f"create temp table {quote_table(table)} ({self.definition(columns)}) on commit drop")
+        return table
+
+    def scratch_from(self, columns: Columns, query: Query) -> Filled:
+        table = _temporary_name()
+        sql = f"create temp table {quote_table(table)} on commit drop as {self._typed(query, columns)}"
+        rows = self._by_lookups(sql, query.picks_from) if query.picks_from else None
+        return Filled(table, self.execute(sql) if rows is None else rows)
+
+    def _by_lookups(self, sql: str, input_rows: int) -> int | None:
+        """Lets nested loops look rows up by key. It gives None once it has taken as long as reading them all would."""
+        milliseconds = 1000 + input_rows // _ROWS_A_MILLISECOND
+        self.execute("savepoint lookups")
+        self.rows(
+            "select set_config('enable_nestloop', 'on', true), set_config('statement_timeout', ?, true)",
+            str(milliseconds),
+        )
+        try:
+            rows = self.execute(sql)
+        except psycopg.errors.QueryCanceled:
+            self.execute("rollback to lookups")
+            return None
+        self.rows("select set_config('enable_nestloop', 'off', true), set_config('statement_timeout', null, true)")
+        return rows
+
+    def _typed(self, query: Query, columns: Columns) -> str:
+        typed = ", ".join(f"{quote(name)}::{self.type_of(kind)} as {quote(name)}" for name, kind in columns.items())
+        return f"select {typed} from ({to_sql(self.unordered(query), self.DIALECT)}) as t ({quote_all(columns)})"
+
+    def create_key(self, table: str, key: Sequence[str]) -> None:
+        self.execute(f"alter table {quote_table(table)} add primary key ({quote_all(key)})")
 
     def seconds_between(self, start: str, end: str) -> str:
         return f"cast(extract(epoch from {end} - {start}) as double precision)"
@@ -44,6 +94,7 @@ class PostgresTransaction(ServerTransaction):
             super().create_view(view, select)
 
     def insert_arrow(self, table: str, columns: Columns, rows: "pa.RecordBatchReader") -> None:
+        self.note_write(table)
         with self.cursor.copy(f"copy {quote_table(table)} from stdin") as copy:
             for batch in rows:
                 for row in zip(*(column.to_pylist() for column in batch.columns), strict=True):
@@ -51,6 +102,10 @@ class PostgresTransaction(ServerTransaction):
 
     def update_statistics(self, table: str) -> None:
         self.execute(f"analyze {quote_table(table)}")
+
+
+def _temporary_name() -> str:
+    return f"pg_temp.scratch_{uuid4().hex[:12]}"
 
 
 class Postgres(Server):
@@ -61,8 +116,10 @@ class Postgres(Server):
     def set_up(self, connection: Any) -> None:
         # Row counts are unknown after a few CTEs, and a nested loop chosen on a guess of one row runs for hours.
         # Ruling it out inflates every plan's cost, which would set off the JIT compiler.
+        # A parallel hash table needs more shared memory than a container has.
         connection.execute(
-            "set enable_nestloop = off; set jit = off; set work_mem = '64MB'; set datestyle = iso; "
+            "set enable_nestloop = off; set enable_mergejoin = off; set jit = off; set enable_parallel_hash = off; "
+            "set work_mem = '64MB'; set datestyle = iso; "
             f"set default_transaction_isolation = 'read committed'; set lock_timeout = '{LOCK_WAIT_SECONDS}s'"
         )
         connection.commit()

@@ -14,6 +14,7 @@ from headwater.services.connections import DatabaseLink
 from headwater.warehouse.engine import arrow_schema, quote, quote_all, quote_table, require_one_query, standard_literal
 from headwater.warehouse.portable.translate import to_sql, translate
 from headwater.warehouse.query import Query, Relation, rows_of
+from headwater.warehouse.transactions import BaseTransaction
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -21,18 +22,18 @@ if TYPE_CHECKING:
 BATCH_ROWS = 10_000
 
 
-class ServerTransaction(ABC):
+class ServerTransaction(BaseTransaction):
     DIALECT: ClassVar[str]
     TYPES: ClassVar[dict[str, str]]
     KEY_TEXT: ClassVar[str]
-    enforces_keys: ClassVar[bool] = True
     adds_keys_in_place: ClassVar[bool] = True
 
     def __init__(self, cursor: Any) -> None:
+        super().__init__()
         self.cursor = cursor
 
     @abstractmethod
-    def lock(self, name: str, *, is_shared: bool = False) -> None: ...
+    def create_key(self, table: str, key: Sequence[str]) -> None: ...
 
     @abstractmethod
     def seconds_between(self, start: str, end: str) -> str: ...
@@ -47,11 +48,12 @@ class ServerTransaction(ABC):
         return standard_literal(value)
 
     def execute(self, sql: str, *values: object) -> int:
+        self.note_write(sql)
         self.send(sql, values)
         return max(int(self.cursor.rowcount), 0)
 
     def rows(self, sql: str, *values: object) -> list[tuple[Any, ...]]:
-        self.execute(sql, *values)
+        self.send(sql, values)
         return list(self.cursor.fetchall())
 
     def records(self, query: Query, limit: int | None = None) -> list[dict[str, Any]]:
@@ -65,13 +67,14 @@ class ServerTransaction(ABC):
     def arrow(self, relation: Relation) -> "pa.RecordBatchReader":
         import pyarrow as pa
 
-        def batches() -> Iterator[pa.RecordBatch]:
-            while rows := self.cursor.fetchmany(BATCH_ROWS):
-                yield pa.record_batch([list(each) for each in zip(*rows, strict=True)], schema=schema)
-
         schema = arrow_schema(relation.columns)
-        self.execute(to_sql(translate(rows_of(relation), self.DIALECT), self.DIALECT))
-        return pa.RecordBatchReader.from_batches(schema, batches())
+        rows = self.stream(to_sql(translate(rows_of(relation), self.DIALECT), self.DIALECT))
+        batches = (pa.record_batch(list(map(list, zip(*each, strict=True))), schema=schema) for each in rows)
+        return pa.RecordBatchReader.from_batches(schema, batches)
+
+    def stream(self, sql: str) -> Iterator[list[tuple[Any, ...]]]:
+        self.send(sql, ())
+        return iter(lambda: self.cursor.fetchmany(BATCH_ROWS), [])
 
     def has_table(self, table: str) -> bool:
         sql = "select 1 from INFORMATION_SCHEMA.TABLES where TABLE_SCHEMA = ? and TABLE_NAME = ?"
@@ -82,11 +85,12 @@ class ServerTransaction(ABC):
             self.execute(f"create schema {quote(name)}")
 
     def create_table(self, table: str, columns: Columns, key: Sequence[str] = ()) -> None:
-        parts = [self._column(name, kind, is_in_key=name in key) for name, kind in columns.items()]
-        if key:
-            parts.append(f"primary key ({quote_all(key)})")
         self.execute(f"drop table if exists {quote_table(table)}")
-        self.execute(f"create table {quote_table(table)} ({', '.join(parts)})")
+        self.execute(f"create table {quote_table(table)} ({self.definition(columns, key)})")
+
+    def definition(self, columns: Columns, key: Sequence[str] = ()) -> str:
+        parts = [self._column(name, kind, is_in_key=name in key) for name, kind in columns.items()]
+        return ", ".join([*parts, f"primary key ({quote_all(key)})"] if key else parts)
 
     def create_index(self, table: str, columns: Sequence[str]) -> None:
         name = f"index_{digest(table, columns)}"  # PostgreSQL would cut a longer name
@@ -102,22 +106,29 @@ class ServerTransaction(ABC):
             self.create_table(table, columns, key)
 
     def _column(self, name: str, kind: str, *, is_in_key: bool) -> str:
-        is_indexed_text = kind == "label" or (kind == "text" and is_in_key)
-        own_type = self.KEY_TEXT if is_indexed_text else self.TYPES.get(kind, kind)
+        own_type = self.type_of("label" if kind == "text" and is_in_key else kind)
         return f"{quote(name)} {own_type} {'not null' if is_in_key else 'null'}"
+
+    def type_of(self, kind: str) -> str:
+        return self.KEY_TEXT if kind == "label" else self.TYPES.get(kind, kind)
 
     def create_view(self, view: str, select: str) -> None:
         self.execute(f"drop view if exists {quote_table(view)}")
         self.execute(f"create view {quote_table(view)} as {select}")
 
-    def insert_query(self, table: str, query: Query) -> None:
+    def insert_query(self, table: str, query: Query) -> int:
+        insert = exp.insert(self.unordered(query), exp.to_table(table, quoted=True), copy=False)
+        return self.execute(to_sql(insert, self.DIALECT))
+
+    def unordered(self, query: Query) -> exp.Query:
+        """Translated, to fill a table."""
         tree = translate(query, self.DIALECT)
         if not tree.args.get("limit"):
             tree.set("order", None)
-        self.execute(to_sql(exp.insert(tree, exp.to_table(table, quoted=True)), self.DIALECT))
+        return tree
 
-    def update_statistics(self, table: str) -> None:  # noqa: B027 - SQL Server keeps its own up to date
-        pass
+    def update_statistics(self, table: str) -> None:
+        """SQL Server keeps its own up to date."""
 
 
 class Server(ABC):
@@ -168,7 +179,8 @@ class Server(ABC):
                 if self._connection is None:
                     self._connection = self._link.connect()
                     self.set_up(self._connection)
-                yield self.TRANSACTION(self._connection.cursor())
+                yield (db := self.TRANSACTION(self._connection.cursor()))
+                db.drop_scratch_tables()
                 self._connection.commit()
             except BaseException:
                 self._disconnect()  # rolls back, and the next transaction starts on a sound connection
@@ -177,7 +189,10 @@ class Server(ABC):
     @contextmanager
     def lent(self, name: str, *, is_shared: bool = False) -> Iterator[None]:
         with self.transaction() as db:
-            db.lock(f"{name} lent", is_shared=is_shared)
+            if is_shared:
+                db.lock(shared=[f"{name} lent"])
+            else:
+                db.lock(f"{name} lent")
             yield
 
     @contextmanager

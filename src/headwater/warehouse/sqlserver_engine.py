@@ -12,7 +12,7 @@ import pymssql
 from headwater.errors import DataError, HeadwaterError, InterruptedWork, TransientError, UsageError
 from headwater.project.columns import Columns
 from headwater.project.sources import MAX_KEY_LENGTH
-from headwater.warehouse.engine import LOCK_WAIT_SECONDS, quote_table
+from headwater.warehouse.engine import LOCK_WAIT_SECONDS, quote_all, quote_table
 from headwater.warehouse.portable.tsql import COLLATION
 from headwater.warehouse.server import Server, ServerTransaction
 
@@ -49,16 +49,21 @@ class SQLServerTransaction(ServerTransaction):
     def literal(self, value: object) -> str:
         return literal(value)
 
-    def lock(self, name: str, *, is_shared: bool = False) -> None:
-        [(code,)] = self.rows(
-            "declare @code int; exec @code = sp_getapplock "
-            "@Resource = ?, @LockMode = ?, @LockOwner = 'Transaction', @LockTimeout = ?; select @code",
-            name,
-            "Shared" if is_shared else "Exclusive",
-            LOCK_WAIT_SECONDS * 1000,
+    def wait_for_locks(self, shared: Sequence[str], exclusive: Sequence[str]) -> None:
+        """sp_getapplock fails by its return code, and raises nothing."""
+        take = (
+            "if @code >= 0 exec @code = sp_getapplock @Resource = ?, @LockMode = '{}', "
+            f"@LockOwner = 'Transaction', @LockTimeout = {LOCK_WAIT_SECONDS * 1000};"
         )
-        if code < 0:  # it fails by its return code, and raises nothing
-            raise (InterruptedWork if code == -3 else TransientError)(f"could not lock {name} (code {code}).")
+        takes = [take.format("Shared")] * len(shared) + [take.format("Exclusive")] * len(exclusive)
+        [(code,)] = self.rows(f"declare @code int = 0; {' '.join(takes)} select @code", *shared, *exclusive)
+        if code < 0:
+            names = ", ".join([*shared, *exclusive])
+            raise (InterruptedWork if code == -3 else TransientError)(f"could not lock {names} (code {code}).")
+
+    def create_key(self, table: str, key: Sequence[str]) -> None:
+        """A primary key would need columns that were declared `not null`."""
+        self.execute(f"create unique clustered index row_key on {quote_table(table)} ({quote_all(key)})")
 
     def has_table(self, table: str) -> bool:
         """INFORMATION_SCHEMA would wait for any other DAG's uncommitted tables."""

@@ -13,6 +13,8 @@ from headwater.warehouse.query import Relation, nothing
 Condition = Callable[[str], str]
 """On a table's rows, given what the statement calls the table."""
 _VERSIONS: Columns = {"_added": "integer", "_closed": "integer"}
+_UNNOTICED_ROWS, _UNNOTICED_SHARE = 1000, 0.1
+"""A change within either of these leaves the planner's statistics good enough."""
 
 
 def every_row(table: str) -> str:
@@ -84,9 +86,14 @@ class Target:
     before: TableState | None
     """As the release before has it."""
 
+    @property
+    def stored_columns(self) -> Columns:
+        own = {name: "label" if kind == "text" and name in self.key else kind for name, kind in self.columns.items()}
+        return own | _VERSIONS
+
 
 def pending_name(table: str) -> str:
-    """Where new rows wait for their checks, and stay for inspection if they fail."""
+    """Where new rows stay for inspection, if they fail their checks."""
     return f"pending.{table.replace('.', '_')}"
 
 
@@ -104,98 +111,124 @@ def take_back(db: Transaction, state: TableState, before: TableState | None) -> 
         db.execute(f"update {stored} set _closed = null where _closed = ?", state.release)
 
 
-def fill_from_stored(db: Transaction, before: TableState, columns: Sequence[str], near: Condition) -> None:
-    """Where a pending row has a null in one of these columns, it takes the value stored under its key."""
-    pending = quote_table(pending_name(before.name))
-    same_key = " and ".join(f"{pending}.{quote(column)} = s.{quote(column)}" for column in before.key)
-    for column in map(quote, columns):
-        db.execute(
-            f"update {pending} set {column} = s.{column} from {quote_table(before.stored_as)} as s "
-            f"where s._closed is null and {near('s')} and {same_key} "
-            f"and {pending}.{column} is null and s.{column} is not null"
-        )
+def fill_from_stored(db: Transaction, before: TableState, new: str, columns: Sequence[str], near: Condition) -> None:
+    """Where a row of the table `new` has a null in one of these columns, it takes the value stored under its key."""
+    if not (names := list(map(quote, columns))):
+        return
+    own = quote_table(new)
+    same_key = " and ".join(f"{own}.{quote(column)} = s.{quote(column)}" for column in before.key)
+    filled = ", ".join(f"{name} = coalesce({own}.{name}, s.{name})" for name in names)
+    lacks_one = " or ".join(f"({own}.{name} is null and s.{name} is not null)" for name in names)
+    db.execute(
+        f"update {own} set {filled} from {quote_table(before.stored_as)} as s "
+        f"where s._closed is null and {near('s')} and {same_key} and ({lacks_one})"
+    )
 
 
-def near_pending(db: Transaction, target: Target) -> Condition:
-    """Where the key has a date, the stored rows that a pending one can match are no older than the oldest of those."""
+def near_rows(db: Transaction, target: Target, new: str) -> Condition:
+    """Where the key has a date, the stored rows that a new one can match are no older than the oldest of those."""
     column = next((quote(each) for each in target.key if target.columns[each] == "date"), None)
-    first = column and db.rows(f"select min({column}) from {quote_table(pending_name(target.name))}")[0][0]
+    first = column and db.rows(f"select min({column}) from {quote_table(new)}")[0][0]
     return (lambda table: f"{table}.{column} >= cast('{first}' as date)") if first else every_row
 
 
-def new_stored_table(db: Transaction, target: Target) -> TableState:
-    """For new columns or a new key too: altering the old table would change what earlier releases return."""
+def new_state(target: Target) -> TableState:
+    """Names a new stored table. New columns or a new key need one too, so that earlier releases stay as they are."""
     stored_as, number = f"store.{target.name.replace('.', '_')}_{uuid4().hex[:6]}", target.release
-    db.create_table(stored_as, target.columns | _VERSIONS, [*target.key, "_added"])
-    for column in _VERSIONS:
-        db.create_index(stored_as, [column])
     return TableState(target.name, number, stored_as, target.columns, list(target.key), target.fingerprint, number)
+
+
+def index_new_table(db: Transaction, state: TableState) -> None:
+    """Once it has its rows, which is several times quicker than before."""
+    db.create_key(state.stored_as, [*state.key, "_added"])
+    for column in _VERSIONS:
+        db.create_index(state.stored_as, [column])
+    index_dates(db, state)
+    db.update_statistics(state.stored_as)
+
+
+def index_dates(db: Transaction, state: TableState) -> None:
+    """A day's build reads the last days of its inputs, whatever comes first in their keys."""
+    for column in state.key[1:]:
+        if state.columns[column] in ("date", "timestamp"):
+            db.create_index(state.stored_as, [column])
 
 
 def store_difference(
     db: Transaction,
     target: Target,
+    new: str,
     *,
     within: Condition = every_row,
     is_complete: bool = True,
     uncompared: Collection[str] = (),
     noisy: Collection[str] = (),
 ) -> TableState:
-    """Moves the table's pending rows, whose key must be unique, into the open release.
+    """Gives the open release the rows of the table `new`, whose key must be unique.
 
     They are compared with the stored rows `within`. If they are complete, one of those that they lack is closed.
     Values are compared exactly, but for the last digits of the `noisy` columns.
     """
-    number, pending = target.release, quote_table(pending_name(target.name))
-    if target.before and target.before.has_shape(target.columns, target.key):
-        state = replace(target.before.carried_to(number), fingerprint=target.fingerprint)
-    else:
-        state = new_stored_table(db, target)
-
-    stored = quote_table(state.stored_as)
+    if not target.before or not target.before.has_shape(target.columns, target.key):
+        return _store_anew(db, target, new)
+    state = unchanged(target.before, target)
+    stored, rows = quote_table(state.stored_as), f"{quote_table(new)} as p"
+    current = f"_closed is null and ({within(stored)})"
     same_key = " and ".join(f"{stored}.{quote(column)} = p.{quote(column)}" for column in target.key)
-    is_changed = " or ".join(
+    differences = [
         differs(f"{stored}.{quote(column)}", f"p.{quote(column)}", is_noisy=kind == "double" and column in noisy)
         for column, kind in target.columns.items()
         if column not in target.key and column not in uncompared
+    ]
+    is_changed, partner = " or ".join(differences) or "1 = 0", f"p.{quote(target.key[0])}"
+    [(old_rows, paired, changed, new_rows)] = db.rows(
+        f"select count(*), count({partner}), count(case when {is_changed} then {partner} end), "
+        f"(select count(*) from {quote_table(new)}) from {stored} left join {rows} on {same_key} where {current}"
     )
-    changed = removed = 0
-    insert = f"insert into {stored} select {quote_all(target.columns)}, {number}, null from {pending} as p"
-    current = f"_closed is null and ({within(stored)})"
-    # Most days only add rows, and then there is nothing to compare.
-    if state.rows and (within is every_row or db.rows(f"select count(*) from {stored} where {current}")[0][0]):
-        db.update_statistics(pending_name(target.name))
-        close = f"update {stored} set _closed = {number}"
-        if is_changed:
-            changed = db.execute(f"{close} from {pending} as p where {current} and {same_key} and ({is_changed})")
-        if is_complete:
-            removed = db.execute(
-                f"{close} where {current} and not exists (select 1 from {pending} as p where {same_key})"
-            )
-        insert += f" where not exists (select 1 from {stored} where {current} and {same_key})"
-    added = db.execute(insert) - changed
-    # Counted afresh where that is possible, which mends the count of a table that someone has tampered with.
-    is_all = is_complete and within is every_row
-    rows = db.rows(f"select count(*) from {pending}")[0][0] if is_all else state.rows + added - removed
-    db.execute(f"drop table {pending}")
+    added, removed = new_rows - paired, old_rows - paired if is_complete else 0
 
-    state = replace(state, rows=rows, added=added, changed=changed, removed=removed)
-    if added or changed or removed:
-        state = replace(state, changed_in=number)
+    close = f"update {stored} set _closed = {target.release}"
+    if changed:
+        db.execute(f"{close} from {rows} where {current} and {same_key} and ({is_changed})")
+    if removed:
+        db.execute(f"{close} where {current} and not exists (select 1 from {rows} where {same_key})")
+    if added or changed:
+        is_missing = f"not exists (select 1 from {stored} where {current} and {same_key})"
+        db.execute(f"{_insert(state, new)} where {is_missing}" if paired > changed else _insert(state, new))
+
+    # Counted afresh where that is possible, which mends the count of a table that someone has tampered with.
+    total = new_rows if is_complete and within is every_row else state.rows + added - removed
+    state = replace(state, rows=total, added=added, changed=changed, removed=removed)
+    if added + changed + removed > max(_UNNOTICED_ROWS, _UNNOTICED_SHARE * total):
         db.update_statistics(state.stored_as)
-    return state
+    return replace(state, changed_in=target.release) if added or changed or removed else state
+
+
+def unchanged(before: TableState, target: Target) -> TableState:
+    return replace(before.carried_to(target.release), fingerprint=target.fingerprint)
+
+
+def _store_anew(db: Transaction, target: Target, new: str) -> TableState:
+    state = new_state(target)
+    db.create_table(state.stored_as, target.stored_columns)
+    rows = db.execute(_insert(state, new))
+    index_new_table(db, state)
+    return replace(state, rows=rows, added=rows)
+
+
+def _insert(state: TableState, new: str) -> str:
+    values = f"{quote_all(state.columns)}, {state.release}, null"
+    return f"insert into {quote_table(state.stored_as)} select {values} from {quote_table(new)} as p"
 
 
 def store_again(db: Transaction, earlier: TableState, release: int, before: TableState | None) -> TableState:
     """Gives the open release an earlier state of a table, as a difference like any other."""
+    target = Target(earlier.name, release, earlier.columns, earlier.key, earlier.fingerprint, before)
     if before and before.version == earlier.version:
-        return replace(before.carried_to(release), fingerprint=earlier.fingerprint)
-    pending = pending_name(earlier.name)
-    db.create_table(pending, earlier.columns)
-    db.execute(f"insert into {quote_table(pending)} ({quote_all(earlier.columns)}) {earlier.select()}")
-    return store_difference(
-        db, Target(earlier.name, release, earlier.columns, earlier.key, earlier.fingerprint, before)
-    )
+        return unchanged(before, target)
+    rows = db.scratch_table(earlier.columns)
+    db.execute(f"insert into {quote_table(rows)} ({quote_all(earlier.columns)}) {earlier.select()}")
+    return store_difference(db, target, rows)
 
 
 def differs(old: str, new: str, *, is_noisy: bool = False) -> str:

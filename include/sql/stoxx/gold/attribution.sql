@@ -32,6 +32,17 @@ with newest as (
     qualify p.date = max(p.date) over (partition by p.index_key)
 ),
 
+member_years as (
+    select
+        index_key,
+        symbol,
+        year(date) as year,
+        sum(points) as points,
+        sum(currency_points) as currency_points
+    from gold.member_months
+    group by index_key, symbol, year(date)
+),
+
 contributions as (
     select
         w.index_key,
@@ -51,7 +62,7 @@ contributions as (
         y.currency_points / newest.level_at_year_end as currency_effect,
         newest.return_ytd as index_return
     from newest
-    inner join gold.member_years as y on newest.index_key = y.index_key and year(newest.date) = year(y.date)
+    inner join member_years as y on newest.index_key = y.index_key and year(newest.date) = y.year
     where newest.return_ytd is not null
     union all
     select
@@ -62,7 +73,7 @@ contributions as (
         y.currency_points / newest.base_level as currency_effect,
         newest.level / newest.base_level - 1 as index_return
     from newest
-    inner join gold.member_years as y on newest.index_key = y.index_key
+    inner join member_years as y on newest.index_key = y.index_key
 ),
 
 named as (

@@ -162,7 +162,8 @@ weights as (
         periods.review_date
     from moves as m
     inner join periods on m.index_key = periods.index_key and m.date = periods.date
-    inner join factors as f on m.index_key = f.index_key and periods.review_date = f.review_date and m.symbol = f.symbol
+    -- Each has one. An outer join keeps a planner from first pairing every day with every review.
+    left join factors as f on m.index_key = f.index_key and periods.review_date = f.review_date and m.symbol = f.symbol
 )
 
 select

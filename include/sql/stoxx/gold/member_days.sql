@@ -25,32 +25,19 @@ incremental:
   look_back:
     gold.index_calendar: 0 days
     silver.prices: gold.index_calendar.prices_from
+    silver.daily_rates: 0 days
     silver.calendar_days: all
     silver.spans: all
     silver.actions: all
   ranges:
     silver.spans: [first_date, last_date]
-    silver.fx_rates: [date, expiry_date]
     silver.shares: [from_date, next_date]
     silver.dividends: [date, next_date]
     silver.actions: [date, next_date]
 checks:
   - expect: price > 0 and size > 0
 */
-with dates as (
-    select distinct date from silver.calendar_days
-),
-
-rates as (
-    select
-        dates.date,
-        fx.currency,
-        fx.per_eur
-    from dates
-    inner join silver.fx_rates as fx on dates.date >= fx.date and dates.date < fx.expiry_date
-),
-
-sessions as (
+with sessions as (
     select
         days.index_key,
         days.date,
@@ -105,8 +92,8 @@ quotes as (
         on s.symbol = dividends.symbol and s.date >= dividends.date and s.date < dividends.next_date
     left join silver.actions as actions
         on s.symbol = actions.symbol and s.date >= actions.date and s.date < actions.next_date
-    left join rates as own_rate on s.date = own_rate.date and p.currency = own_rate.currency
-    left join rates as index_rate on s.date = index_rate.date and indices.currency = index_rate.currency
+    left join silver.daily_rates as own_rate on s.date = own_rate.date and p.currency = own_rate.currency
+    left join silver.daily_rates as index_rate on s.date = index_rate.date and indices.currency = index_rate.currency
     left join silver.shares as shares
         on s.symbol = shares.symbol and s.date >= shares.from_date and s.date < shares.next_date
 )

@@ -48,9 +48,17 @@ windows as (
         lag(date, 89) over sessions as start_90,
         lag(worth) over sessions as worth_1d,
         lag(worth, 5) over sessions as worth_5d,
-        avg(worth) over (partition by symbol order by date rows between 29 preceding and current row) as mean_30,
-        avg(worth) over (partition by symbol order by date rows between 89 preceding and current row) as mean_90
+        sum(worth) over (partition by symbol order by date rows between 29 preceding and current row) as sum_30
     from closes
+    window sessions as (partition by symbol order by date)
+),
+
+-- A server adds up a moving frame of doubles anew for each row, so the long sum is made of three short ones.
+sums as (
+    select
+        *,
+        sum_30 + lag(sum_30, 30) over sessions + lag(sum_30, 60) over sessions as sum_90
+    from windows
     window sessions as (partition by symbol order by date)
 ),
 
@@ -62,7 +70,7 @@ year_ends as (
         y.close / coalesce(actions.price_factor_to_date, 1) as worth
     from silver.year_ends as y
     left join silver.actions as actions
-        on y.symbol = actions.symbol and y.date >= actions.date and y.date < actions.next_date
+        on y.symbol = actions.symbol and y.close_date between actions.date and y.date and y.close_date < actions.next_date
 )
 
 select
@@ -72,7 +80,7 @@ select
     case when w.date_1d >= w.horizon then w.worth / w.worth_1d - 1 end as change_1d,
     case when w.date_5d >= w.horizon then w.worth / w.worth_5d - 1 end as change_5d,
     w.worth / year_ends.worth - 1 as change_ytd,
-    case when w.start_30 >= w.horizon then w.mean_30 * w.factor end as mean_close_30,
-    case when w.start_90 >= w.horizon then w.mean_90 * w.factor end as mean_close_90
-from windows as w
+    case when w.start_30 >= w.horizon then w.sum_30 / 30 * w.factor end as mean_close_30,
+    case when w.start_90 >= w.horizon then w.sum_90 / 90 * w.factor end as mean_close_90
+from sums as w
 left join year_ends on w.symbol = year_ends.symbol and year(w.date) - 1 = year_ends.year and w.date > year_ends.date

@@ -6,7 +6,7 @@ the year's change is from the last close of the year before:
       - {symbol: A, date: 2026-01-02, close: 100}
       - {symbol: A, date: 2026-01-05, close: 104}
     silver.year_ends:
-      - {symbol: A, year: 2025, date: 2025-12-31, close: 90}
+      - {symbol: A, year: 2025, date: 2025-12-31, close_date: 2025-12-31, close: 90}
   tolerance: 0.0001
   expect:
     - {date: 2025-12-31, change_1d: null, change_ytd: null}

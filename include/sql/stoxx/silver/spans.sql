@@ -11,24 +11,13 @@ columns:
   first_unused_date: The day of the first bar that is left out, if any.
   last_unused_date: The day of the last bar that is left out, if any.
 */
-with bars as (
-    select
-        p.symbol,
-        listings.calendar,
-        case when listings.calendar is null or days.is_open then p.date end as used_date,
-        case when listings.calendar is null or days.is_open then null else p.date end as unused_date
-    from silver.bars as p
-    left join bronze.listings as listings on p.symbol = listings.symbol
-    left join bronze.calendar_days as days on listings.calendar = days.calendar and p.date = days.date
-)
-
 select
     symbol,
     calendar,
-    min(used_date) as first_date,
-    max(used_date) as last_date,
-    count(unused_date) as unused_count,
-    min(unused_date) as first_unused_date,
-    max(unused_date) as last_unused_date
-from bars
+    min(first_date) as first_date,
+    max(last_date) as last_date,
+    sum(unused_count) as unused_count,
+    min(first_unused_date) as first_unused_date,
+    max(last_unused_date) as last_unused_date
+from silver.bar_months
 group by symbol, calendar

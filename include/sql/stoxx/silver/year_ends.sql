@@ -1,15 +1,30 @@
 /*
 description: One row for each symbol and year with a price in the second half of December, with the last of those.
-key: [symbol, year]
+key: [symbol, date]
 columns:
+  date: The last day of the year.
   year: The calendar year that the close ends.
-  date: The year's last day with a price, from 16 December on.
+  close_date: The year's last day with a price, from 16 December on.
+incremental:
+  by: [symbol]
+  date: date
+  look_back: {silver.prices: 15 days}
 */
+with closes as (
+    select
+        symbol,
+        make_date(year(date), 12, 31) as year_end,
+        date as close_date,
+        close
+    from silver.prices
+)
+
 select
     symbol,
-    year(date) as year,
-    date,
+    year_end as date,
+    year(year_end) as year,
+    close_date,
     close
-from silver.prices
-where month(date) = 12 and day(date) > 15
-qualify row_number() over (partition by symbol, year(date) order by date desc) = 1
+from closes
+where close_date between year_end - 15 and year_end
+qualify row_number() over (partition by symbol, year_end order by close_date desc) = 1

@@ -4,6 +4,7 @@ import hashlib
 import logging
 import shutil
 import time
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -38,12 +39,16 @@ class Gathered:
     """Deliveries that have turned out to end in the middle of a row."""
 
 
-def look(reader: SourceReader, backfill: Backfill | None = None) -> Look:
+def look(
+    reader: SourceReader, backfill: Backfill | None = None, before_reading: Callable[[], None] | None = None
+) -> Look:
     """Judges each file that is not known to need nothing. It changes nothing."""
     source, folder = reader.unit.source, reader.folder
     with reader.transaction() as db:
         notes = inbox.read_notes(db, reader.unit.name)
     listing = inbox.list_files(source, folder, notes, reader.extent.revision)
+    if listing.unsettled and before_reading:
+        before_reading()
     with reader.left_free() if listing.needs_reading else nullcontext():
         listing = inbox.with_checksums(listing, folder)
     if not listing.unsettled:
@@ -84,7 +89,7 @@ def _look_when_settled(fetch: Fetch) -> Look:
     """Leaves out the new files that are still being written after a few waits."""
     quiet_seconds = fetch.source.settle.total_seconds()
     for looks_left in reversed(range(_LOOKS)):
-        found = look(fetch.reader, fetch.backfill)
+        found = look(fetch.reader, fetch.backfill, fetch.step.needs_compute)
         new = [each.file.entry.name for each in found.arrivals if each.verdict == "new"]
         if not new or not quiet_seconds:
             return found

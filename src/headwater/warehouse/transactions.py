@@ -1,0 +1,81 @@
+"""What a transaction keeps track of on every engine: its reads of the ledger, its locks and its scratch tables."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+from uuid import uuid4
+
+from headwater.project.columns import Columns
+from headwater.warehouse.engine import Filled, quote_table
+from headwater.warehouse.query import Query
+
+_LEDGER_TABLE = re.compile(r'\bledger"?\."?(\w+)')
+
+
+class BaseTransaction(ABC):
+    def __init__(self) -> None:
+        self.has_written_ledger = False
+        self._memories: dict[frozenset[str], dict[Any, Any]] = {}
+        self._locks: set[str] = set()
+        self._shared_locks: set[str] = set()
+        self._scratch_tables: list[str] = []
+
+    @abstractmethod
+    def execute(self, sql: str, *values: object) -> int: ...
+
+    @abstractmethod
+    def rows(self, sql: str, *values: object) -> list[tuple[Any, ...]]: ...
+
+    @abstractmethod
+    def create_table(self, table: str, columns: Columns, key: Sequence[str] = ()) -> None: ...
+
+    @abstractmethod
+    def insert_query(self, table: str, query: Query) -> int: ...
+
+    @abstractmethod
+    def wait_for_locks(self, shared: Sequence[str], exclusive: Sequence[str]) -> None:
+        """In that order."""
+
+    def memory(self, about: str) -> dict[Any, Any]:
+        return self._memories.setdefault(frozenset(_LEDGER_TABLE.findall(about)), {})
+
+    def recall(self, sql: str, *values: object) -> list[tuple[Any, ...]]:
+        memory = self.memory(sql)
+        if (sql, values) not in memory:
+            memory[sql, values] = self.rows(sql, *values)
+        return list(memory[sql, values])
+
+    def note_write(self, sql: str) -> None:
+        """The first table of the ledger that a statement names is the one that it writes."""
+        if written := _LEDGER_TABLE.search(sql):
+            self.has_written_ledger = True
+            self._memories = {tables: each for tables, each in self._memories.items() if written[1] not in tables}
+
+    def lock(self, *names: str, shared: Sequence[str] = ()) -> None:
+        new_shared = [name for name in shared if name not in self._locks | self._shared_locks]
+        new = [name for name in names if name not in self._locks]
+        if new_shared or new:
+            self.wait_for_locks(new_shared, new)
+            self._shared_locks.update(new_shared)
+            self._locks.update(new)
+            self._memories = {}
+
+    def create_from(self, table: str, columns: Columns, query: Query) -> int:
+        self.create_table(table, columns)
+        return self.insert_query(table, query)
+
+    def scratch_table(self, columns: Columns) -> str:
+        table = f"pending.scratch_{uuid4().hex[:12]}"
+        self.create_table(table, columns)
+        self._scratch_tables.append(table)
+        return table
+
+    def scratch_from(self, columns: Columns, query: Query) -> Filled:
+        table = self.scratch_table(columns)
+        return Filled(table, self.insert_query(table, query))
+
+    def drop_scratch_tables(self) -> None:
+        """Before the commit."""
+        while self._scratch_tables:
+            self.execute(f"drop table {quote_table(self._scratch_tables.pop())}")
