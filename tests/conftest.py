@@ -27,7 +27,8 @@ os.environ |= {"AIRFLOW_HOME": _airflow_home.name, "NO_GCE_CHECK": "true", "GRPC
 
 
 # A test reads its project again for every task. Parsing the same text once saves minutes.
-reading.parse_model, reading.parse_yaml = cache(reading.parse_model), cache(reading.parse_yaml)
+reading.parse_model = cache(reading.parse_model)
+reading.parse_remembered_yaml = cache(reading.parse_remembered_yaml)
 
 
 def pytest_ignore_collect(collection_path, config):

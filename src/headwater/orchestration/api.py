@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
-import httpx
-
 from headwater.errors import TransientError, UsageError
 from headwater.project.airflow_settings import AirflowSettings, Connection
 from headwater.services.connections import parse_connection
@@ -26,6 +24,8 @@ class AirflowApi:
     """In place of the login."""
 
     def __post_init__(self) -> None:
+        import httpx  # every `run` looks for an Airflow, and most find none
+
         self._client = httpx.Client(base_url=self.url, timeout=60, trust_env=bool(self.token))
         if self.token:
             self._client.headers["Authorization"] = f"Bearer {self.token}"
@@ -35,6 +35,8 @@ class AirflowApi:
 
     def call(self, method: str, path: str, *, tolerate: int = 0, **options: Any) -> Record | None:
         """None for the tolerated status."""
+        import httpx
+
         try:
             reply = self._client.request(method, f"/api/v2{path}", **options)
             if reply.status_code in (401, 403) and not self.token:  # the first call, or the token has expired

@@ -1,4 +1,4 @@
-"""Remembers what a model's SQL has shown, so that each process need not read it again.
+"""Remembers what the project's SQL and YAML have shown, so that each process need not read it again.
 
 The entries are in the user's cache folder. Each is named by all that decides it, and may be deleted at any time.
 """
@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from headwater.files import write_whole
-from headwater.project.spec import Location, digest
+from headwater.project.spec import Location, Origin, Parsed, S, checked, digest, read_yaml
 
 T = TypeVar("T")
 
@@ -31,6 +31,24 @@ class Outline:
     """Of what decides its rows and whether they pass. Comments, descriptions and layout do not."""
     tree: msgspec.Raw
     """The query as sqlglot saves it. It is decoded only for a model that is built."""
+
+
+@dataclass(frozen=True)
+class _Yaml:
+    values: Any
+    lines: list[tuple[Location, int]]
+
+
+def parse_remembered_yaml(kind: type[S], text: str, path: str) -> Parsed[S]:
+    """For a file that holds no secret."""
+
+    def read() -> _Yaml:
+        values, origin = read_yaml(text, path, is_strict=is_strict)
+        return _Yaml(values, list(origin.lines.items()))
+
+    is_strict = kind.model_config["extra"] == "forbid"
+    found = remembered(_Yaml, (text, is_strict), read)
+    return checked(kind, found.values, Origin(path, dict(found.lines)))
 
 
 def remembered(kind: type[T], subject: object, work_out: Callable[[], T]) -> T:

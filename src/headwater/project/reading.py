@@ -15,10 +15,11 @@ from headwater.project.columns import Columns
 from headwater.project.dbt import Dbt, DbtFolder
 from headwater.project.files import YAML_SUFFIXES, find_files, read_text
 from headwater.project.models import LAYER_FILE, READABLE_LAYERS, Layer, Model, parse_model, place_of
+from headwater.project.outlines import parse_remembered_yaml
 from headwater.project.publications import Publication
 from headwater.project.settings import Settings
 from headwater.project.sources import Outline, Source
-from headwater.project.spec import Parsed, check_name, parse_yaml
+from headwater.project.spec import Parsed, check_name
 from headwater.project.units import DbtUnit, ServingUnit, Unit
 
 
@@ -72,7 +73,7 @@ class ProjectReader:
             name = f"ingest_{PurePosixPath(path).stem}"
             with self.blaming(name):
                 self.claims[f"the DAG {name}"].append(_Claim(name, path))
-                parsed = parse_yaml(Source, read_text(self.root, path), path)
+                parsed = parse_remembered_yaml(Source, read_text(self.root, path), path)
                 unit = units.ingestion_unit(_checked(name.removeprefix("ingest_"), path), parsed)
                 for profile_name, profile in self.settings.profiles.items():
                     if unit.source.reads_folder and unit.source.folder not in profile.folders:
@@ -83,7 +84,7 @@ class ProjectReader:
             if name in self.broken:
                 # With the names and types of its tables, what reads them can still be checked, and can still run.
                 try:
-                    self._declare(name, parse_yaml(Outline, read_text(self.root, path), path))
+                    self._declare(name, parse_remembered_yaml(Outline, read_text(self.root, path), path))
                 except ProjectError:
                     self.unread_sources.extend(self.broken[name])
 
@@ -113,7 +114,7 @@ class ProjectReader:
             marts = groups.pop(name, [])
             with self.blaming(name):
                 self.claims[f"the DAG serve_{_checked(domain, path)}"].append(_Claim(name, path))
-                parsed = parse_yaml(Publication, read_text(self.root, path), path)
+                parsed = parse_remembered_yaml(Publication, read_text(self.root, path), path)
                 places = {"collection": parsed.spec.collection, "control": parsed.spec.control_asset}
                 for setting, place in places.items():
                     self.claims[place].append(_Claim(name, path, parsed.origin.lines.get((setting,), 1)))
@@ -128,7 +129,11 @@ class ProjectReader:
 
     def _layer_of(self, model: Model) -> Layer:
         path = str(PurePosixPath(model.origin.path).with_name(LAYER_FILE))
-        return parse_yaml(Layer, read_text(self.root, path), path).spec if (self.root / path).exists() else Layer()
+        return (
+            parse_remembered_yaml(Layer, read_text(self.root, path), path).spec
+            if (self.root / path).exists()
+            else Layer()
+        )
 
     def add_dbt_projects(self) -> None:
         for file in sorted(each for suffix in YAML_SUFFIXES for each in self.root.glob(f"include/dbt/[!.]*{suffix}")):
@@ -137,7 +142,7 @@ class ProjectReader:
                 each.stem for each in self.root.glob("dags/transform/*.py") if f" {path}. " in each.read_text("utf-8")
             )
             try:
-                parsed = parse_yaml(Dbt, read_text(self.root, path), path)
+                parsed = parse_remembered_yaml(Dbt, read_text(self.root, path), path)
             except ProjectError as error:
                 self.broken[next(rendered, units.unit_name(file.stem, "gold"))].extend(error.problems)
                 continue

@@ -63,6 +63,8 @@ class InFull:
         return checks.check_queries(self.model.table_checks, self.table, self.inputs.relations, self.built)
 
     def store(self, noisy: Collection[str]) -> TableState:
+        if (before := self.target.before) and not before.rows and not self.filled.rows:
+            return tables.unchanged(before, self.target)
         return tables.store_difference(self.db, self.target, self.filled.table, noisy=noisy)
 
     def keep_for_inspection(self) -> str:
