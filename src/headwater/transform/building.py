@@ -51,13 +51,10 @@ class InFull:
         return before.select()
 
     def run(self) -> None:
-        query = Query(self.model.query, self.inputs.relations, self.model.origin.path, picks_from=self._picks_from)
+        before, rows = self.target.before, self.inputs.rows
+        is_selective = before is not None and rows > max(_MANY_ROWS, _ROWS_FOR_EACH_PICKED * before.rows)
+        query = replace(self.inputs.query(self.model, self.model.query), is_selective=is_selective)
         self.filled = self.db.scratch_from(self.target.columns, query)
-
-    @property
-    def _picks_from(self) -> int:
-        rows, before = sum(each.rows for each in self.inputs.states.values()), self.target.before
-        return rows if before and rows > max(_MANY_ROWS, _ROWS_FOR_EACH_PICKED * before.rows) else 0
 
     def check_queries(self) -> list[tuple[Check, Query]]:
         return checks.check_queries(self.model.table_checks, self.table, self.inputs.relations, self.built)
@@ -85,7 +82,7 @@ class InPlace(InFull):
         model, self._state = self.model, tables.new_state(self.target)
         versions = exp.convert(self.target.release).as_("_added"), exp.cast(exp.null(), "bigint").as_("_closed")
         tree = exp.select("*", *versions).from_(model.query.subquery("built"), copy=False)
-        query, table = Query(tree, self.inputs.relations, model.origin.path), self._state.stored_as
+        query, table = self.inputs.query(model, tree), self._state.stored_as
         self.filled = Filled(table, self.db.create_from(table, self.target.stored_columns, query))
 
     def store(self, noisy: Collection[str]) -> TableState:

@@ -51,6 +51,13 @@ class Inputs:
     states: Mapping[str, TableState]
     """Of the stored tables that its SELECT reads."""
 
+    @property
+    def rows(self) -> int:
+        return sum(each.rows for each in self.states.values())
+
+    def query(self, model: Model, tree: exp.Query, narrowed: Mapping[str, Relation] = {}) -> Query:
+        return Query(tree, {**self.relations, **narrowed}, model.origin.path, input_rows=self.rows)
+
 
 @dataclass(frozen=True)
 class Change:
@@ -135,7 +142,7 @@ def query_for(
     assert spec is not None
     tree = exp.select("*").from_(model.query.subquery("built"), copy=False)
     tree = tree.where(part.condition(spec.date, "built"), *conditions, copy=False)
-    return Query(tree, {**inputs.relations, **_narrowed(db, spec, part, promises, inputs.states)}, model.origin.path)
+    return inputs.query(model, tree, _narrowed(db, spec, part, promises, inputs.states))
 
 
 def _narrowed(

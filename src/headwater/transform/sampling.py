@@ -48,7 +48,7 @@ def keys_to_compare(build: InPart) -> Iterator[Part]:
     spec, chance = build.model.header.incremental, _chance(build)
     if not spec or not build.changes or not build.promises.open_dates:
         return
-    input_rows = sum(each.rows for each in build.inputs.states.values())
+    input_rows = build.inputs.rows
     proven = {each.column for each in build.promises.proven}
     column = next((each for each in reversed(spec.by) if each in proven), None)
     if column is None or input_rows <= SMALL_INPUT_ROWS:

@@ -56,7 +56,7 @@ class PostgresTransaction(ServerTransaction):
     def scratch_from(self, columns: Columns, query: Query) -> Filled:
         table = _temporary_name()
         sql = f"create temp table {quote_table(table)} on commit drop as {self._typed(query, columns)}"
-        rows = self._by_lookups(sql, query.picks_from) if query.picks_from else None
+        rows = self._by_lookups(sql, query.input_rows) if query.is_selective else None
         return Filled(table, self.execute(sql) if rows is None else rows)
 
     def _by_lookups(self, sql: str, input_rows: int) -> int | None:

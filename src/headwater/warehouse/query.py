@@ -25,8 +25,10 @@ class Query:
     path: str = ""
     line: int | None = None
     """Where to report a problem, for a query that has no lines of its own in the file."""
-    picks_from: int = 0
-    """If it is known to give few rows out of many: out of how many."""
+    input_rows: int = 0
+    """In all the tables that it reads, if that is known."""
+    is_selective: bool = False
+    """It is known to give few rows out of many."""
 
     def as_written(self) -> str:
         """For DuckDB, which takes each input's SELECT as it is."""

@@ -127,8 +127,8 @@ class ServerTransaction(BaseTransaction):
             tree.set("order", None)
         return tree
 
-    def update_statistics(self, table: str) -> None:
-        """SQL Server keeps its own up to date."""
+    @abstractmethod
+    def update_statistics(self, table: str) -> None: ...
 
 
 class Server(ABC):

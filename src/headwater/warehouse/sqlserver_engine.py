@@ -8,18 +8,24 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import pymssql
+from sqlglot import exp
 
 from headwater.errors import DataError, HeadwaterError, InterruptedWork, TransientError, UsageError
 from headwater.project.columns import Columns
 from headwater.project.sources import MAX_KEY_LENGTH
 from headwater.warehouse.engine import LOCK_WAIT_SECONDS, quote_all, quote_table
+from headwater.warehouse.portable.translate import to_sql
 from headwater.warehouse.portable.tsql import COLLATION
+from headwater.warehouse.query import Query
 from headwater.warehouse.server import Server, ServerTransaction
+from headwater.warehouse.shared_steps import keep_shared_steps
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-_ROWS_A_STATEMENT = 1000  # the most that VALUES takes
+_LITERALS_A_STATEMENT = 1000  # beyond these, each takes several times as long to compile
+_FEW_ROWS = 20_000
+"""To read up to this many again costs less than another table."""
 # By error number. Those from 20000 to 20999 are the driver's own, about the connection.
 _ERRORS: dict[type[HeadwaterError], set[int]] = {
     InterruptedWork: {1205, 596, 3960, 40197, 40501, 40613, *range(20000, 21000)},
@@ -65,6 +71,19 @@ class SQLServerTransaction(ServerTransaction):
         """A primary key would need columns that were declared `not null`."""
         self.execute(f"create unique clustered index row_key on {quote_table(table)} ({quote_all(key)})")
 
+    def unordered(self, query: Query) -> exp.Query:
+        tree = super().unordered(query)
+        return keep_shared_steps(tree, self._keep) if query.input_rows > _FEW_ROWS else tree
+
+    def _keep(self, select: exp.Select) -> str:
+        table = self.name_scratch_table()
+        select.set("into", exp.Into(this=exp.to_table(table)))
+        self.execute(to_sql(select, self.DIALECT))
+        return table
+
+    def update_statistics(self, table: str) -> None:
+        """SQL Server keeps its own up to date."""
+
     def has_table(self, table: str) -> bool:
         """INFORMATION_SCHEMA would wait for any other DAG's uncommitted tables."""
         return self.rows("select object_id(?)", quote_table(table))[0][0] is not None
@@ -74,10 +93,13 @@ class SQLServerTransaction(ServerTransaction):
 
     def insert_arrow(self, table: str, columns: Columns, rows: "pa.RecordBatchReader") -> None:
         """Bulk copy would be faster, but commits each batch by itself."""
+        self.note_write(table)
         for batch in rows:
-            listed = (", ".join(map(literal, row)) for row in zip(*batch.to_pydict().values(), strict=True))
-            while some := list(islice(listed, _ROWS_A_STATEMENT)):
-                self.execute(f"insert into {quote_table(table)} values ({'), ('.join(some)})")
+            given = {name: each for name, each in zip(columns, batch.columns, strict=True) if each.null_count < len(each)}
+            given = given or {next(iter(columns)): batch.column(0)}
+            listed = map(", ".join, zip(*(map(literal, each.to_pylist()) for each in given.values()), strict=True))
+            while some := list(islice(listed, max(_LITERALS_A_STATEMENT // len(given), 1))):
+                self.send(f"insert into {quote_table(table)} ({quote_all(given)}) values ({'), ('.join(some)})", ())
 
 
 def literal(value: object) -> str:
@@ -87,7 +109,7 @@ def literal(value: object) -> str:
         case int():
             return str(int(value))
         case float():
-            return f"{value:.17e}"
+            return text if "e" in (text := repr(value)) else f"{text}e0"  # without an exponent it would be a decimal
         case Decimal():
             return f"{value:f}"
         case date():

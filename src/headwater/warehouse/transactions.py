@@ -66,9 +66,12 @@ class BaseTransaction(ABC):
         return self.insert_query(table, query)
 
     def scratch_table(self, columns: Columns) -> str:
-        table = f"pending.scratch_{uuid4().hex[:12]}"
-        self.create_table(table, columns)
-        self._scratch_tables.append(table)
+        self.create_table(table := self.name_scratch_table(), columns)
+        return table
+
+    def name_scratch_table(self) -> str:
+        """For one that is about to be made."""
+        self._scratch_tables.append(table := f"pending.scratch_{uuid4().hex[:12]}")
         return table
 
     def scratch_from(self, columns: Columns, query: Query) -> Filled:
@@ -77,5 +80,5 @@ class BaseTransaction(ABC):
 
     def drop_scratch_tables(self) -> None:
         """Before the commit."""
-        while self._scratch_tables:
-            self.execute(f"drop table {quote_table(self._scratch_tables.pop())}")
+        if self._scratch_tables:
+            self.execute("; ".join(f"drop table {quote_table(each)}" for each in self._scratch_tables))
