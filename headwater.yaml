@@ -41,3 +41,4 @@ profiles:
     documents: {engine: firestore}
     google: {project: "${HEADWATER_GCP_PROJECT}"}
     cloud_run: {job: headwater-step, region: "${HEADWATER_GCP_REGION}"}
+    file_events: {subscription: headwater-inbox}

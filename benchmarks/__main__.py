@@ -1,4 +1,4 @@
-"""Runs the benchmarks, and prints the tables of docs/performance.md. All of them take about 50 minutes on two cores."""
+"""Runs the benchmarks, and prints the tables of docs/performance.md. All of them take over an hour on two cores."""
 
 import argparse
 import compileall
@@ -9,11 +9,11 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import large_file, long_history, parsing, pipeline, scheduling, wide_project
+from benchmarks import large_file, long_history, parsing, pipeline, scheduling, server, wide_project
 from benchmarks.market import SIZES, write_history
 
 ROOT = Path(__file__).parents[1]
-PARTS = (*SIZES, "airflow", "parsing", "history", "width", "files")
+PARTS = (*SIZES, "servers", "airflow", "parsing", "history", "width", "files")
 Row = tuple[str, str, str, str]
 
 
@@ -48,9 +48,36 @@ def _measure_size(project: Path, size: str) -> pipeline.Figures:
     dbt, repeats = ROOT / ".venv-dbt/bin/dbt", 1 if size == "largest" else 3
     # In a process of its own: a child's peak memory starts at its parent's, which bare SQL would raise.
     with ProcessPoolExecutor(1) as pool:
-        figures = pool.submit(pipeline.measure, project, dbt, repeats).result()
+        figures = pool.submit(pipeline.measure, project, dbt, repeats, has_incremental_rival=size == "tenfold").result()
     print(figures, file=sys.stderr)
     return figures
+
+
+def _servers(folder: Path) -> Iterator[Row]:
+    """On those whose connection is set, as for the tests."""
+
+    def measure(engine: str, size: str, days: int) -> server.Figures:
+        write_history(project := folder / f"{engine}_{size}", SIZES[size])
+        figures = server.measure(project, engine, days)
+        print(engine, size, figures, file=sys.stderr)
+        return figures
+
+    if not server.is_available("postgres"):
+        print("Left out: set AIRFLOW_CONN_HEADWATER_TEST_POSTGRES to a server's address.", file=sys.stderr)
+        return
+    default, tenfold = measure("postgres", "default", 7), measure("postgres", "tenfold", 7)
+    yield _at_most("PostgreSQL: a new day at tenfold, against the default size", tenfold.day, default.day, 2)
+    for name, each in (("default size", default), ("tenfold", tenfold)):
+        yield _at_most(f"PostgreSQL: first build, against bare SQL: {name}", each.first_build, each.bare_build, 2)
+    for name, sent, most in (
+        ("a day", default.statements_a_day, 900),
+        ("an idle run", default.statements_when_idle, 60),
+    ):
+        yield f"Statements sent for {name}", str(sent), "", _target(f"at most {most}", sent <= most)
+    if server.is_available("sqlserver"):
+        other = measure("sqlserver", "default", 1)
+        yield _at_most("T-SQL: first run, against PostgreSQL", other.first_run, default.first_run, 4)
+        yield _at_most("T-SQL: a new day, against PostgreSQL", other.day, default.day, 4)
 
 
 def _airflow(project: Path) -> Iterator[Row]:
@@ -83,13 +110,16 @@ def _width(folder: Path) -> Iterator[Row]:
     yield _faster("A change that reaches 10 of them, against the first run", ours.small_change, ours.first_build, 5)
 
 
-_COMPARISONS = {"airflow": _airflow, "parsing": _parsing, "history": _history, "width": _width}
+_COMPARISONS = {"servers": _servers, "airflow": _airflow, "parsing": _parsing, "history": _history, "width": _width}
 
 
 def _ratios(sizes: dict[str, pipeline.Figures]) -> Iterator[Row]:
     default, tenfold, largest = map(sizes.get, SIZES)
     if default and tenfold:
         yield _at_most("A new day at tenfold, against the default size", tenfold.day, default.day, 2)
+    if tenfold and tenfold.incremental_dbt_day:
+        label = "A day of silver and gold at tenfold, against incremental dbt"
+        yield _faster(label, tenfold.day_of_layers, tenfold.incremental_dbt_day, 2)
     if tenfold:
         yield _at_most("Previewing an edit at tenfold, against the first run", tenfold.preview, tenfold.first_run, 0.2)
     for name, each in sizes.items():

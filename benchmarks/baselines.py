@@ -21,15 +21,13 @@ def models_of(project: Project) -> list[Model]:
 
 
 def copy_bronze(project: Project, database: Path) -> None:
-    """Into plain tables, in a new file."""
-    database.unlink(missing_ok=True)
+    """Into plain tables."""
     with connect(str(project.root / "data/warehouse.duckdb")) as db:
-        db.execute(f"attach '{database}' as plain; create schema plain.bronze")
+        db.execute(f"attach '{database}' as plain; create schema if not exists plain.bronze")
         views = {name for (name,) in db.sql("select schema_name || '.' || view_name from duckdb_views()").fetchall()}
         for name, columns in project.declared.items():
-            db.execute(
-                f"create table plain.{name} as {(whole(name, columns) if name in views else nothing(columns)).select}"
-            )
+            rows = whole(name, columns) if name in views else nothing(columns)
+            db.execute(f"create or replace table plain.{name} as {rows.select}")
 
 
 def create_tables(project: Project, database: Path) -> float:
@@ -42,7 +40,7 @@ def create_tables(project: Project, database: Path) -> float:
     return time.perf_counter() - started
 
 
-def write_dbt_project(project: Project, folder: Path, database: Path) -> None:
+def dbt_files(project: Project, database: Path) -> dict[str, str]:
     """Each model is a table, and each of its checks a test."""
     output = {"type": "duckdb", "path": str(database), "threads": 2, "settings": {"preserve_insertion_order": False}}
     bronze = [{"name": name.partition(".")[2]} for name in project.declared]
@@ -54,21 +52,30 @@ def write_dbt_project(project: Project, folder: Path, database: Path) -> None:
     columns, _ = bind_project(project)
     for model in models_of(project):
         name = model.table.replace(".", "_")
-        files[f"models/{name}.sql"] = _with_refs(model.query)
+        files[f"models/{name}.sql"] = with_refs(model.query)
         for at, (_, query) in enumerate(
             check_queries(model.table_checks, whole(model.table, columns[model.table]), {})
         ):
-            files[f"tests/{name}_{at}.sql"] = _with_refs(query.tree)
+            files[f"tests/{name}_{at}.sql"] = with_refs(query.tree)
+    return files
+
+
+def write_files(folder: Path, files: dict[str, str]) -> None:
     for path, text in files.items():
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         (folder / path).write_text(text, "utf-8")
 
 
-def _with_refs(query: exp.Query) -> str:
+def ref(table: str) -> str:
+    layer, _, name = table.partition(".")
+    return f"{{{{ source('bronze', '{name}') }}}}" if layer == "bronze" else f"{{{{ ref('{layer}_{name}') }}}}"
+
+
+def with_refs(query: exp.Query) -> str:
     query = query.copy()
     for table in [each for each in query.find_all(exp.Table) if each.db]:
-        ref = f"source('bronze', '{table.name}')" if table.db == "bronze" else f"ref('{table.db}_{table.name}')"
+        named = ref(f"{table.db}.{table.name}")
         table.set("alias", table.args.get("alias") or exp.TableAlias(this=table.this))
-        table.set("this", exp.var(f"{{{{ {ref} }}}}"))
+        table.set("this", exp.var(named))
         table.set("db", None)
     return query.sql(DIALECT, comments=False)

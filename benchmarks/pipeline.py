@@ -3,6 +3,7 @@
 import json
 import shutil
 import sqlite3
+import sys
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,7 @@ from statistics import mean, median
 from typing import Any
 
 from benchmarks import baselines
+from benchmarks.incremental_dbt import IncrementalDbt
 from benchmarks.market import NEW_DAYS, deliver
 from benchmarks.timing import headwater, timed
 from headwater.ingest.stage import checksum
@@ -42,13 +44,14 @@ class Figures:
     idle: float
     is_idle_silent: bool
     dbt_build: float
+    incremental_dbt_day: float | None
     document_writes: int
     plain_documents: int
     slowest_tasks: dict[str, float]
     """Of the last day without fundamentals."""
 
 
-def measure(project: Path, dbt: Path, repeats: int) -> Figures:
+def measure(project: Path, dbt: Path, repeats: int, *, has_incremental_rival: bool) -> Figures:
     first = headwater(project, "run")
     layers = "release = 1 and unit like 'transform%'"
     [(built,)] = _ask(project, f"select sum(epoch(committed_at - opened_at)) from ledger.releases where {layers}")
@@ -56,12 +59,17 @@ def measure(project: Path, dbt: Path, repeats: int) -> Figures:
     checks = sum(json.loads(result).get("check_seconds", 0) for (result,) in results)
 
     no_serving = _without_serving(project)
-    layer_days = []
+    rival = IncrementalDbt(load_project(project), dbt) if has_incremental_rival else None
+    layer_days, rival_days = [], []
     for day in NEW_DAYS[:3]:
         deliver(project, day)
         for task in ("fetch", "load", "validate", "release"):
             headwater(project, "step", FILES, task, "--run-id", str(day))
         layer_days.append(headwater(no_serving, "run", SILVER).seconds)
+        if rival:
+            rival_days.append(rival.build_day())
+    if rival and (tables := rival.tables_that_differ()):
+        sys.exit(f"dbt's incremental models give other rows in {', '.join(tables)}.")
     headwater(project, "run")
 
     days, proofs = [], []
@@ -84,8 +92,9 @@ def measure(project: Path, dbt: Path, repeats: int) -> Figures:
     plain, loaded = project / "plain.duckdb", load_project(project)
     baselines.copy_bronze(loaded, plain)
     bare = baselines.create_tables(loaded, plain)
+    plain.unlink()
     baselines.copy_bronze(loaded, plain)
-    baselines.write_dbt_project(loaded, project / "dbt", plain)
+    baselines.write_files(project / "dbt", baselines.dbt_files(loaded, plain))
     timed(project / "dbt", dbt, "parse")
     dbt_build = min(timed(project / "dbt", dbt, "build").seconds for _ in range(repeats))
 
@@ -105,6 +114,7 @@ def measure(project: Path, dbt: Path, repeats: int) -> Figures:
         idle=idle,
         is_idle_silent=is_idle_silent,
         dbt_build=dbt_build,
+        incremental_dbt_day=median(rival_days) if rival else None,
         document_writes=writes,
         plain_documents=sum(_ask(project, f"select count(*) from marts.{each}", "analytics")[0][0] for each in marts),
         slowest_tasks=slowest,

@@ -4,7 +4,7 @@
 FROM python:3.12-slim AS base
 COPY deploy/requirements.txt /tmp/
 RUN pip install --no-cache-dir --requirement /tmp/requirements.txt && useradd --create-home headwater
-COPY build/bundle /app
+COPY build/bundle/headwater /app/headwater
 RUN python -m compileall -q /app/headwater
 ENV PYTHONPATH=/app PYTHONUNBUFFERED=1
 USER headwater
@@ -14,6 +14,6 @@ COPY deploy/receiver /app/receiver
 WORKDIR /app/receiver
 ENTRYPOINT ["functions-framework", "--target=main", "--signature-type=cloudevent"]
 
+# It fetches the project's files when it starts, so an edit needs no new image.
 FROM base AS step
-WORKDIR /app/headwater_project
 ENTRYPOINT ["python", "-m", "headwater"]

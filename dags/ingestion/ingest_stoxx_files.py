@@ -4,6 +4,7 @@ from datetime import timedelta
 import pendulum
 from airflow.sdk import DAG, CronTriggerTimetable
 
+from headwater.orchestration.new_files import Subscription, cron_or_new_file
 from headwater.orchestration.operators import (
     RETRY_PASSING_FAULTS,
     BranchStepOperator,
@@ -17,7 +18,12 @@ from headwater.orchestration.operators import (
 with DAG(
     dag_id="ingest_stoxx_files",
     description="Prices, fundamentals and exchange rates, from files dropped in the inbox.",
-    schedule=CronTriggerTimetable("15 * * * *", timezone="UTC"),
+    schedule=cron_or_new_file(
+        CronTriggerTimetable("15 * * * *", timezone="UTC"),
+        {
+            "gcp": Subscription("${HEADWATER_GCP_PROJECT}", "headwater-inbox", "google_cloud_default"),
+        },
+    ),
     start_date=pendulum.datetime(2026, 1, 1, tz="UTC"),
     catchup=False,
     max_active_runs=1,

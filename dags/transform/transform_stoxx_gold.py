@@ -155,7 +155,7 @@ with DAG(
             asset("silver.securities"),
         ],
     )
-    gold_member_years = StepOperator(task_id="member_years")
+    gold_member_months = StepOperator(task_id="member_months")
     gold_scores_daily = StepOperator(
         task_id="scores_daily",
         inlets=[
@@ -221,7 +221,7 @@ with DAG(
             asset("gold.indices"),
             asset("gold.member_days"),
             asset("gold.member_findings"),
-            asset("gold.member_years"),
+            asset("gold.member_months"),
             asset("gold.score_inputs"),
             asset("gold.score_parts"),
             asset("gold.scores"),
@@ -245,11 +245,11 @@ with DAG(
     gold_index_returns >> gold_index_performance
     gold_index_performance >> gold_benchmark_days
     gold_index_performance >> gold_constituents
-    gold_index_performance >> gold_member_years
+    gold_index_performance >> gold_member_months
     [gold_index_performance, gold_scores] >> gold_scores_daily
     [gold_benchmark_days, gold_member_findings] >> gold_index_status
     gold_constituents >> gold_country_weights
-    gold_member_years >> gold_attribution
+    gold_member_months >> gold_attribution
     gold_index_status >> gold_indices
     [
         gold_scores_quarterly,

@@ -26,29 +26,26 @@ resource "google_project_iam_member" "firestore" {
   }
 }
 
-# The watch looks for files that wait in the inbox, or were refused.
-resource "google_storage_bucket_iam_member" "reads" {
-  for_each = toset(["step", "composer"])
-  bucket   = google_storage_bucket.data.name
-  role     = "roles/storage.objectViewer"
-  member   = local.member[each.key]
+# Composer needs no grant here, and none could hold it back: composer.worker reads and writes the project's buckets.
+resource "google_storage_bucket_iam_member" "step_reads" {
+  bucket = google_storage_bucket.data.name
+  role   = "roles/storage.objectViewer"
+  member = local.member["step"]
 }
 
-moved {
-  from = google_storage_bucket_iam_member.step_reads
-  to   = google_storage_bucket_iam_member.reads["step"]
-}
-
-# Composer notes a finished Dataflow job there, and that it has alerted on a warehouse that is out of reach.
-resource "google_storage_bucket_iam_member" "stage" {
-  for_each = toset(["step", "composer"])
-  bucket   = google_storage_bucket.data.name
-  role     = "roles/storage.objectUser"
-  member   = local.member[each.key]
+resource "google_storage_bucket_iam_member" "step_writes" {
+  bucket = google_storage_bucket.data.name
+  role   = "roles/storage.objectUser"
+  member = local.member["step"]
   condition {
     title      = "only-the-stage"
     expression = "resource.name.startsWith(\"projects/_/buckets/${google_storage_bucket.data.name}/objects/stage/\")"
   }
+}
+
+moved {
+  from = google_storage_bucket_iam_member.stage["step"]
+  to   = google_storage_bucket_iam_member.step_writes
 }
 
 resource "google_bigquery_dataset_iam_member" "step" {
@@ -86,7 +83,7 @@ moved {
   to   = google_secret_manager_secret_iam_member.connection["composer headwater_warehouse"]
 }
 
-# run.invoker may not pass arguments.
+# run.invoker may neither pass arguments nor cancel an execution.
 resource "google_cloud_run_v2_job_iam_member" "composer" {
   name     = google_cloud_run_v2_job.step.name
   location = var.region

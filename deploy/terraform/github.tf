@@ -47,6 +47,25 @@ resource "google_storage_bucket_iam_member" "deployer_uploads_dags" {
   member   = google_service_account.deployer[0].member
 }
 
+resource "google_storage_bucket_iam_member" "deployer_uploads_the_project" {
+  count  = local.github_count
+  bucket = google_storage_bucket.data.name
+  role   = "roles/storage.objectUser"
+  member = google_service_account.deployer[0].member
+  condition {
+    title      = "only-the-projects"
+    expression = "resource.name.startsWith(\"projects/_/buckets/${google_storage_bucket.data.name}/objects/stage/projects/\")"
+  }
+}
+
+# gcloud lists the bucket before it copies.
+resource "google_storage_bucket_iam_member" "deployer_lists" {
+  count  = local.github_count
+  bucket = google_storage_bucket.data.name
+  role   = "roles/storage.legacyBucketReader"
+  member = google_service_account.deployer[0].member
+}
+
 resource "google_service_account_iam_member" "deployer_acts_as" {
   for_each           = toset(var.github == null ? [] : ["step", "receiver", "composer"])
   service_account_id = google_service_account.account[each.key].name

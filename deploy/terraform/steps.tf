@@ -33,6 +33,11 @@ resource "google_cloud_run_v2_job" "step" {
             value = env.value
           }
         }
+        env {
+          # For a command that a person runs in the job. A task names the archive of its own DAG's files.
+          name  = "HEADWATER_PROJECT_FILES"
+          value = "gs://${google_storage_bucket.data.name}/stage/projects/deployed.zip"
+        }
         dynamic "env" {
           for_each = google_secret_manager_secret.connection
           content {

@@ -1,11 +1,16 @@
 """What BigQuery is asked to do, through its real client."""
 
+from datetime import date
+from itertools import groupby
+
 import pytest
 
 from headwater.errors import DataError
 from headwater.project.queries import parse_select
 from headwater.reports.check import check_project, dry_run
+from headwater.serve.analytics import Shape
 from headwater.serve.opening import open_analytics
+from headwater.warehouse.engine import as_arrow
 from headwater.warehouse.query import Query
 from tests.workspace import SERVE
 
@@ -52,3 +57,43 @@ def test_a_dry_run_checks_every_mart_with_or_without_tables_and_writes_nothing(s
     assert shop.command("check", "--dry-run").stdout.count("BigQuery would read") == 2
     with pytest.raises(DataError, match=r"x\.sql: BigQuery"):
         analytics.dry_run(Query(parse_select("select date '2024-01-01' * true as a", "x.sql"), {}, "x.sql"))
+
+
+BEFORE = Shape({"shop": "text", "day": "date", "version": "integer", "price": "double"}, ["shop", "day"])
+RESHAPED = {
+    "another key": Shape(BEFORE.columns, ["version"]),
+    "one more column": Shape({"town": "text", **BEFORE.columns}, BEFORE.key),
+    "a clustering column fewer": Shape({"day": "date", "version": "integer", "price": "double"}, ["day"]),
+    "another type": Shape(BEFORE.columns | {"price": "text"}, BEFORE.key),
+}
+
+
+@pytest.mark.parametrize("shape", RESHAPED.values(), ids=RESHAPED)
+def test_a_table_that_is_reshaped_is_never_empty_or_of_another_release_than_its_neighbour(shop, shape, monkeypatch):
+    analytics, seen = open_analytics(shop.services), []
+
+    def load(version, shapes):
+        for table, each in shapes.items():
+            price = 1.5 if each.columns["price"] == "double" else "1.50"
+            row = {"shop": "north", "town": "Ghent", "day": date(2026, 1, 2), "version": version, "price": price}
+            analytics.load(table, each, as_arrow([row], each.columns))
+        return shapes, dict.fromkeys(shapes, f"release {version}")
+
+    def look():
+        """As a reader would, between any two of the calls. A null would be a wrong value."""
+        rows = [[dict(row) for row in reader.client.list_rows(reader._id(table))] for table in shapes]
+        seen.append([[row["version"] for row in each if None not in row.values()] for each in rows])
+        assert all(each == f"release {seen[-1][0][0]}" for each in reader.versions().values())
+
+    def looking_first(call):
+        return lambda *arguments, **options: (look(), call(*arguments, **options))[1]
+
+    analytics.promote(*load(1, {"marts.changed": BEFORE, "marts.same": BEFORE}))
+    reader, (shapes, versions) = open_analytics(shop.services), load(2, {"marts.changed": shape, "marts.same": BEFORE})
+    for name in ("query", "copy_table", "create_table", "update_table", "delete_table"):
+        monkeypatch.setattr(analytics.client, name, looking_first(getattr(analytics.client, name)))
+    analytics.promote(shapes, versions)
+    look()
+    assert [each for each, _ in groupby(seen)] == [[[1], [1]], [[2], [2]]]
+    assert [each.name for each in reader._find("marts.changed").schema] == list(shape.columns)
+    assert reader.versions() == versions

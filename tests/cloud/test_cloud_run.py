@@ -2,15 +2,20 @@
 
 import json
 import os
+import shutil
+from collections import Counter
+from datetime import UTC, datetime
 from pathlib import Path
 from urllib.parse import quote
 
 import pytest
 
 from headwater.orchestration.bundle import write_bundle
+from headwater.orchestration.composer import NOT_FOR_COMPOSER
 from headwater.orchestration.local import local_airflow
 from headwater.orchestration.rendering import write_dags
 from tests.backends import SERVERS
+from tests.standins.pubsub import subscription_stand_in
 from tests.workspace import GOLD, INGEST, SERVE, SILVER
 
 pytestmark = pytest.mark.cloud
@@ -18,17 +23,37 @@ pytestmark = pytest.mark.cloud
 LOCAL_SETTINGS = """
 import sys
 
+sys.path.append({tests!r})
 if "scheduler" in sys.argv:
-    sys.path.append({tests!r})
     import cloud_run
 
-    sys.path.pop()
     cloud_run.install({folder!r})
+    sys.modules.update(dict.fromkeys({not_installed!r}))
+if "triggerer" in sys.argv:
+    import pubsub
+
+    pubsub.install({pubsub!r})
+sys.path.pop()
 """
+TODAY = datetime.now(UTC).date()
+DEAR = """
+/*
+key: [item]
+checks: [{expect: price < 1, severity: warning}]
+*/
+select item, price from silver.items
+"""
+AIRFLOWS_OWN = {"apache-airflow", "psutil", "rich", "sqlalchemy"}
 
 
 @pytest.fixture
-def shop(shop, bucket, bigquery, monkeypatch):
+def subscription():
+    with subscription_stand_in("projects/test/subscriptions/new-files") as subscription:
+        yield subscription
+
+
+@pytest.fixture
+def shop(shop, bucket, bigquery, subscription, tmp_path_factory, monkeypatch):
     profile = shop.services.profile
     shop.use(
         folders={"inbox": f"{bucket}/inbox"},
@@ -37,11 +62,14 @@ def shop(shop, bucket, bigquery, monkeypatch):
         analytics=bigquery,
         documents={"engine": "firestore"},
         cloud_run={"job": "headwater-step", "region": "europe-west1"},
+        file_events={"subscription": "${SUBSCRIPTION}"},
     )
     shop.edit("headwater.yaml", '"retries": 3', '"retries": 1')
     shop.edit("headwater.yaml", '"retry_delay_seconds": 30', '"retry_delay_seconds": 1')
     for path in ("headwater.yaml", "include/sources/shop.yaml"):
         shop.edit(path, "0 * * * *", "0 0 29 2 *")
+    shop.write("include/sql/shop/silver/dear.sql", DEAR)
+    monkeypatch.setenv("SUBSCRIPTION", "new-files")
     write_dags(shop.project)
 
     monkeypatch.setenv("AIRFLOW_CONN_GOOGLE_CLOUD_DEFAULT", "google-cloud-platform://")
@@ -51,21 +79,36 @@ def shop(shop, bucket, bigquery, monkeypatch):
         "name": "projects/test/locations/europe-west1/jobs/headwater-step",
         "env": variables | {"NO_GCE_CHECK": "true"},
     }
-    shop.write("data/job.json", json.dumps(job | {"bundle": str(write_bundle(shop.project))}))
-    settings = LOCAL_SETTINGS.format(tests=str(Path(__file__).parents[1] / "standins"), folder=str(shop.root / "data"))
+    shop.image = tmp_path_factory.mktemp("image")
+    shutil.copytree(write_bundle(shop.project) / "headwater", shop.image / "headwater")
+    shop.write("data/job.json", json.dumps(job | {"image": str(shop.image)}))
+    settings = LOCAL_SETTINGS.format(
+        tests=str(Path(__file__).parents[1] / "standins"),
+        folder=str(shop.root / "data"),
+        not_installed=[each.replace("-", "_") for each in NOT_FOR_COMPOSER - AIRFLOWS_OWN],
+        pubsub=subscription.address,
+    )
     shop.write("data/airflow/local/config/airflow_local_settings.py", settings)
     return shop
 
 
 @pytest.mark.parametrize("engine", SERVERS)
-def test_the_chain_runs_as_jobs_and_leaks_no_secret(shop):
+def test_the_chain_runs_as_jobs_and_leaks_no_secret(shop, subscription):
     log = shop.write("data/executions.jsonl", b"")
     inbox = shop.services.folder(shop.services.profile.folders["inbox"])
 
-    def trigger(dag):
-        """The runs that follow, and the steps that ran as jobs."""
+    def trigger(dag, **form):
+        return after(lambda: api.trigger(dag, **form))
+
+    def notify(name):
+        before = len(api.runs(INGEST))
+        subscription.notify(name)
+        airflow.wait_until(lambda: len(api.runs(INGEST)) > before, "the message to wake the source", seconds=120)
+
+    def after(start):
+        """The runs that follow, and the tasks that started a job."""
         runs, executions = len(api.runs()), len(log.read_text().splitlines())
-        api.trigger(dag)
+        start()
         airflow.wait_until(api.is_quiet, "the runs to end", seconds=900)
         requests = [json.loads(line)["request"] for line in log.read_text().splitlines()[executions:]]
         followed = [each for each in api.runs()[runs:] if each["dag_id"] != "watch_freshness"]  # it has its own cron
@@ -74,19 +117,31 @@ def test_the_chain_runs_as_jobs_and_leaks_no_secret(shop):
     with local_airflow(shop.project, "local") as airflow:
         api = airflow.api
         inbox.write("items/a.csv", b"item,shop,price\napple,north,1")
-        runs, jobs = trigger(INGEST)
+        runs, jobs = after(lambda: notify("inbox/items/a.csv"))
+        assert (runs[0]["run_type"], subscription.unacknowledged) == ("asset_triggered", set())
         assert [(each["dag_id"], each["state"]) for each in runs] == [
             (dag, "success") for dag in (INGEST, SILVER, GOLD, SERVE)
         ]
-        everything = [(unit.name, task) for unit in shop.project.units.values() for task in unit.tasks]
-        assert jobs == sorted(each for each in everything if each[1] not in ("plan", "release", "notify"))
+        assert Counter(dag for dag, _ in jobs) == {INGEST: 1, SILVER: 1, GOLD: 1, SERVE: 2}
+        assert {each["state"] for each in api.tasks(runs[1]).values()} == {"success"}
+        assert "has run this too" in task_logs(shop, SILVER, "dear")
+        assert "check 'price < 1' failed on 1 row" in task_logs(shop, SILVER, "dear")
         assert shop.served_shops() == {"north": {"apple": 1}}
         events = {each["name"]: each["extra"] for each in api.listing("/assets/events", "asset_events")}
         assert events["serving_control/current"]["publish_id"] == shop.control["publish_id"]
 
+        # A message about no file of its own wakes the source, which starts no job.
+        runs, jobs = after(lambda: notify("inbox/elsewhere.csv"))
+        assert ([(each["dag_id"], each["state"]) for each in runs], jobs) == ([(INGEST, "success")], [])
+
+        # Only a job can look at new files, so it is the job that says what a backfill would do.
+        inbox.write("items/b.csv", b"item,shop,price\napple,north,1\n")
+        runs, jobs = trigger(INGEST, action="backfill", dry_run=True, **{"from": "2020-01-01", "to": str(TODAY)})
+        assert (jobs, "items/b.csv" in task_logs(shop, INGEST, "fetch")) == ([(INGEST, "fetch")], True)
+
         # Gold is woken, has nothing to do, and starts no job.
         runs, jobs = trigger(SILVER)
-        assert ([each["dag_id"] for each in runs], jobs) == ([SILVER, GOLD], [(SILVER, "items"), (SILVER, "shops")])
+        assert ([each["dag_id"] for each in runs], len(jobs)) == ([SILVER, GOLD], 1)
 
         # A run is stopped while its last job is starting. That is cancelled, and could not publish if it came too late.
         shop.write("data/slow_update_control_document", b"")
@@ -101,17 +156,26 @@ def test_the_chain_runs_as_jobs_and_leaks_no_secret(shop):
         shop.remove("data/slow_update_control_document")
 
         # A data error in a job fails the task at once, with the job's message.
-        inbox.write("items/a.csv", b"item,shop,price\napple,north,5000")
+        inbox.write("items/c.csv", b"item,shop,price\napple,north,5000")
         runs, jobs = trigger(INGEST)
-        assert (runs[-1]["state"], jobs.count((SILVER, "items"))) == ("failed", 1)
+        states = {name: (each["state"], each["try_number"]) for name, each in api.tasks(runs[-1]).items()}
+        assert (states["items"], states["shops"], states["dear"][0]) == (
+            ("failed", 1),
+            ("success", 1),
+            "upstream_failed",
+        )
         assert "check 'price < 1000' failed" in task_logs(shop, SILVER, "items")
 
-        # The DAG's side is deployed and the job's is not.
+        # Another Headwater needs another image, and an edit of the project does not.
         shop.edit("include/sql/shop/silver/items.sql", "< 1000", "< 9000")
+        (shop.image / "headwater/newer.py").touch()
         runs, jobs = trigger(SILVER)
-        assert (runs[-1]["state"], jobs.count((SILVER, "items"))) == ("failed", 2)
-        assert "Deploy both from one commit" in task_logs(shop, SILVER, "items")
+        assert runs[-1]["state"] == "failed"
+        assert "Deploy with a new image" in task_logs(shop, SILVER, "items")
         assert shop.rows("select price from silver.items") == [(1,)]
+        (shop.image / "headwater/newer.py").unlink()
+        trigger(SILVER)
+        assert shop.served_shops() == {"north": {"apple": 5000}}
 
         xcoms = api.listing("/dags/~/dagRuns/~/taskInstances/~/xcomEntries", "xcom_entries")
         assert xcoms

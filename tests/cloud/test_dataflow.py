@@ -39,15 +39,24 @@ def start_job(shop, site, bucket, monkeypatch):
 
     monkeypatch.setattr(DataflowHook, "get_conn", connect)
 
-    def start_job(*shards, state="DONE"):
+    jobs = {}
+
+    def start_job(*shards, state="DONE", dies=False):
+        """`dies` is the worker, while the job runs on."""
+
         def answer(request):
-            job = {"id": "job-1", "name": "ingest-shop", "type": "JOB_TYPE_BATCH", "currentState": f"JOB_STATE_{state}"}
+            if request.path.endswith("/jobs"):
+                return Reply({"jobs": list(jobs.values())})
             if not request.path.endswith(":launch"):
-                return Reply(job)
-            prefix = json.loads(request.body)["parameters"]["output"].removeprefix(f"{bucket}/")
+                job = jobs[request.path.rpartition("/")[2]]
+                return Reply(status=403) if dies else Reply(job.update(currentState=f"JOB_STATE_{state}") or job)
+            launch, number = json.loads(request.body), f"job-{len(jobs)}"
+            prefix = launch["parameters"]["output"].removeprefix(f"{bucket}/")
             for at, shard in enumerate(shards):
                 shop.services.folder(bucket).write(f"{prefix}-{at:05}-of-{len(shards):05}", shard.encode())
-            return Reply({"job": job})
+            running = {"type": "JOB_TYPE_BATCH", "currentState": "JOB_STATE_RUNNING"}
+            jobs[number] = {"id": number, "name": launch["jobName"], **running}
+            return Reply({"job": jobs[number]})
 
         site.answer = answer
         write_dags(shop.project)
@@ -57,6 +66,7 @@ def start_job(shop, site, bucket, monkeypatch):
         run = MagicMock(run_type="manual", run_id="by_hand", conf={})
         task.execute({"task": task, "dag_run": run, "ti": instance, "task_instance": instance})
         assert chains[-1] == ["runner@test.iam.gserviceaccount.com"]
+        return len(jobs)
 
     return start_job
 
@@ -83,7 +93,20 @@ def test_the_template_gets_strings_and_all_its_shards_load_as_one_delivery(shop,
 def test_what_a_failed_job_wrote_is_never_loaded(shop, start_job):
     declare(shop, "csv")
     start_job("item,shop,price\napple,north,1\n", "item,shop,price\npear,north,2\n")
+    shop.run()
     with pytest.raises(Exception, match="JOB_STATE_FAILED"):
         start_job("item,shop,price\nhalf,north,9\n", state="FAILED")
-    assert shop.run()[INGEST, "validate"].metrics["invalid_count"] == 0
+    assert shop.run()[INGEST, "fetch"].is_skipped
     assert shop.served_shops() == {"north": {"apple": 1, "pear": 2}}
+    assert start_job("item,shop,price\napple,north,3\n") == 3
+    shop.run()
+    assert shop.served_shops() == {"north": {"apple": 3}}
+
+
+def test_a_retry_waits_for_the_job_that_the_try_before_started(shop, start_job):
+    declare(shop, "csv")
+    with pytest.raises(Exception, match="403"):
+        start_job("item,shop,price\napple,north,1\n", dies=True)
+    assert start_job("item,shop,price\nsecond,north,9\n") == 1
+    shop.run()
+    assert shop.served_shops() == {"north": {"apple": 1}}

@@ -11,7 +11,7 @@ import hcl2
 import pytest
 
 from headwater.project.loading import load_project
-from headwater.running.jobs import code_version
+from headwater.running.job_code import DEPLOYED, archive_of
 from headwater.services.profile import variables_of
 
 pytestmark = pytest.mark.cloud
@@ -44,6 +44,9 @@ match arguments[:3]:
         state.write_text(json.dumps(software))
     case ["composer", "environments", "run"]:
         airflow(*arguments[5:7], *arguments[arguments.index("--") + 1 :])
+    case ["storage", "cp", source]:
+        assert arguments[3] == "gs://acme-headwater/stage/projects/deployed.zip"
+        shutil.copy(source, home / "deployed.zip")
     case ["storage", "rsync", source]:
         shutil.copytree(source, arguments[3], dirs_exist_ok=True)
         if source.endswith("project"):
@@ -81,10 +84,10 @@ def test_a_deploy_leaves_airflow_ready_and_a_second_changes_only_files(shop, tmp
         [*shop.project.units, "watch_freshness"], "False"
     )
     assert {unit.pool for unit in shop.project.units.values()} < {each["pool"] for each in listed("pools")}
-    assert code_version(home / "dags/headwater_project") == code_version(shop.root)
+    assert archive_of(home / "dags/headwater_project") == archive_of(shop.root) == (home / "deployed.zip").read_bytes()
     software = json.loads((home / "software.json").read_text())
     assert software["envVariables"]["HEADWATER_PROFILE"] == "gcp"
-    assert ("duckdb" in software["pypiPackages"], "apache-airflow" in software["pypiPackages"]) == (True, False)
+    assert {"duckdb", "apache-airflow", "yfinance"} & software["pypiPackages"].keys() == {"duckdb"}
 
     airflow("dags", "pause", "serve_shop")
     second = shop.command("deploy", "main")
@@ -101,10 +104,12 @@ def test_terraform_parses_and_makes_what_the_gcp_profile_names():
     for wanted in (
         f'"{profile.cloud_run.job}"',
         f'"{profile.analytics.dataset_prefix}${{each.key}}"',
+        f'"{profile.file_events.subscription}"',
+        f'{profile.stage.rpartition("/")[2]}/{DEPLOYED}"',
         f'setunion(["{connection}"], var.connections)',
     ):
         assert wanted in text
-    declared = set(re.findall(r'^resource "(\w+)" "(\w+)"', text, re.MULTILINE))
+    declared = set(re.findall(r'^(?:resource|data) "(\w+)" "(\w+)"', text, re.MULTILINE))
     used = set(re.findall(r"(google_\w+)\.(\w+)", re.sub(r"(?m)^ +from = .*", "", text)))
     assert used <= declared
     job = (ROOT / "deploy/terraform/steps.tf").read_text()

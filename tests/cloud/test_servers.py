@@ -73,6 +73,36 @@ def test_a_new_run_waits_for_a_write_in_progress_and_then_discards_it(planned, m
     assert planned.tasks(SILVER, run_id="rival").events["silver.items"]["rows"] == 4
 
 
+def test_a_model_that_is_tried_again_waits_for_one_that_reads_it_and_takes_that_back(planned, monkeypatch):
+    planned.write("include/sql/shop/silver/names.sql", "/* key: [item] */ select item from silver.items")
+    planned.tasks(SILVER, run_id="first")
+    planned.tasks(SILVER, stop_before="names", force=True)
+    with ThreadPoolExecutor(1) as threads:
+        again = []
+
+        def try_its_input_again(db):
+            if not again:
+                again.append(threads.submit(planned.task, SILVER, "items"))
+                with pytest.raises(TimeoutError):
+                    again[0].result(timeout=2)
+
+        before_storing(monkeypatch, try_its_input_again)
+        planned.task(SILVER, "names")
+        again[0].result()
+    with pytest.raises(OwnershipError, match="names has not passed"):
+        planned.task(SILVER, "release")
+
+
+def test_the_ledger_is_read_again_after_a_lock(stocked):
+    held = "select count(*) from ledger.owners"
+    with stocked.warehouse.transaction() as db:
+        assert db.recall(held) != [(0,)]
+        with stocked.warehouse.transaction() as other:
+            other.execute("delete from ledger.owners")
+        db.lock("owners")
+        assert db.recall(held) == [(0,)]
+
+
 def test_runs_that_start_together_on_an_empty_database_end_as_one_would(shop):
     shop.stock("apple,north,10")
     with ThreadPoolExecutor(3) as threads:

@@ -5,8 +5,10 @@ from sqlglot import exp
 
 from headwater.errors import DataError
 from headwater.migrations.upgrading import prepare
+from headwater.project.queries import parse_select
+from headwater.warehouse.engine import insert_row
 from headwater.warehouse.opening import open_warehouse
-from headwater.warehouse.query import nothing, rows_of, whole
+from headwater.warehouse.query import Query, nothing, rows_of, whole
 from tests.contracts.samples import COLUMNS, ROWS, as_arrow, as_records
 
 pytestmark = pytest.mark.every_engine
@@ -54,7 +56,35 @@ def test_a_load_of_many_batches_is_whole(warehouse):
     with warehouse.transaction() as db:
         db.create_table("pending.many", columns)
         db.insert_arrow("pending.many", columns, as_arrow([(n,) for n in range(25_000)], columns).to_reader())
-        assert db.rows("select count(distinct n), max(n) from pending.many") == [(25_000, 24_999)]
+        assert sorted(db.arrow(whole("pending.many", columns)).read_all()["n"].to_pylist()) == list(range(25_000))
+
+
+def test_a_scratch_table_has_its_types_and_ends_with_its_transaction(warehouse):
+    with warehouse.transaction() as db:
+        table, rows = db.scratch_from(COLUMNS, rows_of(SAMPLE))
+        assert (rows, db.records(rows_of(whole(table, COLUMNS), BY_CODE))) == (len(ROWS), as_records(ROWS))
+    with pytest.raises(DataError, match="scratch"), warehouse.transaction() as db:
+        db.rows(f"select * from {table}")
+
+
+def test_a_step_that_is_named_twice_gives_the_same_rows_however_large_its_input(warehouse):
+    sql = """
+        with codes as (select code, quantity from store.sample), known as (select * from codes where quantity < 0)
+        select a.code, b.quantity from codes as a join known as b on a.code = b.code
+        where a.code in (select known.code from known)
+    """
+    columns = {"code": "text", "quantity": "integer"}
+    query = Query(parse_select(sql, "x.sql"), {"store.sample": SAMPLE}, input_rows=10**6, is_selective=True)
+    with warehouse.transaction() as db:
+        assert db.rows(f"select * from {db.scratch_from(columns, query).table}") == [("GBp", -1)]
+
+
+def test_the_ledger_is_read_again_after_a_write_to_that_table(warehouse):
+    names = "select name from ledger.owners"
+    with warehouse.transaction() as db:
+        assert (db.recall(names), db.has_written_ledger) == ([], False)
+        insert_row(db, "ledger.owners", name="gold.a", unit="u")
+        assert (db.recall(names), db.has_written_ledger) == ([("gold.a",)], True)
 
 
 def test_an_error_takes_back_rows_tables_and_views(warehouse):

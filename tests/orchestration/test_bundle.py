@@ -4,7 +4,7 @@ import sys
 import tomllib
 from pathlib import Path
 
-from headwater.running.jobs import code_version
+from headwater.running.job_code import archive_of, package_version
 
 ROOT = Path(__file__).parents[2]
 
@@ -19,14 +19,15 @@ def test_a_bundle_runs_without_airflow_has_the_same_code_and_holds_no_data(stock
     ]
     code = (
         "import sys; sys.modules['airflow'] = None\n"
-        "from headwater.running import jobs, runner\n"
+        "from headwater.running import job_code, jobs\n"
         "from headwater.cli import main\n"
-        "print(jobs.PACKAGE, jobs.code_version(jobs.Path('headwater_project')))"
+        "print(job_code.PACKAGE, job_code.package_version())"
     )
     said = subprocess.check_output([sys.executable, "-c", code], cwd=bundle, text=True).split()
-    assert said == [str(bundle / "headwater"), code_version(stocked.root)]
+    assert said == [str(bundle / "headwater"), package_version()]
+    assert (bundle / "project.zip").read_bytes() == archive_of(bundle / "headwater_project")
     stocked.edit("include/sql/shop/gold/items.sql", "select", "select distinct")
-    assert code_version(stocked.root) != said[1]
+    assert archive_of(stocked.root) != (bundle / "project.zip").read_bytes()
 
 
 def test_a_dry_run_prints_each_command_in_order_and_needs_no_gcloud(shop, monkeypatch):

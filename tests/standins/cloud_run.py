@@ -20,7 +20,7 @@ ENTRY_POINT = "import runpy, sys; sys.modules['airflow'] = None; runpy.run_modul
 
 
 class JobsClient:
-    """`folder` holds job.json, with the job's bundle and variables, and gets a line for each execution."""
+    """`folder` holds job.json, with its image's folder and its variables, and gets a line for each execution."""
 
     def __init__(self, folder):
         self.folder = Path(folder)
@@ -31,11 +31,14 @@ class JobsClient:
         [container] = request.overrides.container_overrides
         if (self.folder / f"slow_{container.args[2]}").exists():
             return self._never_starting(container)
-        bundle = Path(self.job["bundle"])
         done = subprocess.run(
             [sys.executable, "-c", ENTRY_POINT, *container.args],
-            cwd=bundle / "headwater_project",
-            env={**self.job["env"], **{each.name: each.value for each in container.env}, "PYTHONPATH": str(bundle)},
+            cwd=self.job["image"],
+            env={
+                **self.job["env"],
+                **{each.name: each.value for each in container.env},
+                "PYTHONPATH": self.job["image"],
+            },
             capture_output=True,
             text=True,
             check=False,

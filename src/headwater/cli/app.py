@@ -1,12 +1,17 @@
 """What the commands share. Each imports the rest when it runs, so that the quick ones stay quick."""
 
+import atexit
+import os
+import shutil
 from pathlib import Path
+from tempfile import mkdtemp
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from headwater.cli.printing import note
 from headwater.errors import ProjectError, UsageError
+from headwater.orchestration.environment import PROJECT_FILES
 
 if TYPE_CHECKING:
     from headwater.project.loading import Project
@@ -42,7 +47,18 @@ def exit_status(error: Exception) -> int:
 def read_project() -> "Project":
     from headwater.project.loading import load_project
 
-    return load_project(Path.cwd())
+    archive = os.environ.get(PROJECT_FILES)
+    return load_project(_unpacked(archive) if archive else Path.cwd())
+
+
+def _unpacked(archive: str) -> Path:
+    """For as long as the process lasts. It is the current folder too, as a project's own code may expect."""
+    from headwater.running.job_code import unpack_project
+
+    atexit.register(shutil.rmtree, root := Path(mkdtemp(prefix="headwater-")))
+    unpack_project(archive, root)
+    os.chdir(root)
+    return root
 
 
 def require_no_problems(profile: str) -> "Checked":

@@ -106,6 +106,7 @@ def step(
     dry_run: Annotated[bool, typer.Option("--dry-run", hidden=True)] = False,
     due_at: Annotated[str | None, typer.Option(hidden=True)] = None,
     code_version: Annotated[str | None, typer.Option(hidden=True)] = None,
+    go_on_for: Annotated[float, typer.Option(hidden=True)] = 0,
 ) -> None:
     """Run one task. It is also the entry point of the Cloud Run job."""
     from headwater.cli.running import die_on_interrupt_if_needed, tell_airflow
@@ -117,9 +118,10 @@ def step(
     asked, due = decode(intent) if intent else Build(force), datetime.fromisoformat(due_at) if due_at else None
     ready = make_step(*open_project(profile), dag, task, Run(run_id, cause, asked, dry_run, offline, due), try_number)
     die_on_interrupt_if_needed(ready.services)
-    outcome = (
-        run_for_worker(ready, code_version, with_attention) if code_version else with_alerts(ready, run_step(ready))
-    )
+    if code_version:
+        outcome = run_for_worker(ready, code_version, with_attention, go_on_for=go_on_for)
+    else:
+        outcome = with_alerts(ready, run_step(ready))
     say(f"skipped: {outcome.message}" if outcome.is_skipped else outcome.message)
     if not code_version:
         tell_airflow(ready.project, profile, [outcome])

@@ -23,7 +23,7 @@ def describe(fetch: Fetch) -> str:
     span = "from {:%Y-%m-%d %H:%M} until {:%Y-%m-%d %H:%M %Z}".format(*fetch.interval)
     if fetch.source.type != "files":
         return f"fetch {', '.join(filter(fetch.takes_part, fetch.source.tables))} {span}, into one release"
-    arrivals = files.look(fetch.reader, fetch.backfill).arrivals
+    arrivals = files.look(fetch.reader, fetch.backfill, fetch.step.needs_compute).arrivals
     new, restored = ([each.file.place[1] for each in arrivals if each.verdict == it] for it in ("new", "restored"))
     listed = f": {first_few(restored + new, 10)}" if restored or new else ""
     return f"load {count(len(new), 'new file', 'new files')} and {len(restored)} withdrawn, saved {span}{listed}"

@@ -1,4 +1,4 @@
-"""The package and the project in one folder. The image and Composer both get it, and so have the same code."""
+"""The package and the project in one folder. Composer gets both, and the image the package."""
 
 import shutil
 from pathlib import Path
@@ -7,10 +7,11 @@ from headwater.dbt.listings import exploded_units, listing_path
 from headwater.orchestration.rendering import render_all
 from headwater.project.files import read_text
 from headwater.project.loading import Project
-from headwater.running.jobs import PACKAGE, package_files, project_files
+from headwater.running.job_code import PACKAGE, archive_of, package_files, project_files
 from headwater.services.folders import LocalFolder
 
 BUNDLE = "build/bundle"
+ARCHIVE = "project.zip"
 PARTS = ("headwater", "headwater_project")
 
 
@@ -29,4 +30,5 @@ def write_bundle(project: Project) -> Path:
         files.write(f"dags/{name}", text.encode())
     for name in map(listing_path, exploded_units(project)):
         files.write(name, read_text(project.root, name).encode() + b"\n")
+    (target / ARCHIVE).write_bytes(archive_of(project.root))
     return target

@@ -1,27 +1,56 @@
 """Runs a step as an execution of the profile's Cloud Run job."""
 
 import logging
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import timedelta
 from functools import partial
 from typing import Any
 
 from airflow.sdk import Context
 
 from headwater.errors import HeadwaterError, TransientError
+from headwater.orchestration.environment import PROJECT_FILES
+from headwater.orchestration.logs import say
 from headwater.orchestration.operators import StepOperator
 from headwater.project.units import Unit
-from headwater.releases import fencing, intent
-from headwater.releases.step import Outcome, Step
-from headwater.running import jobs
+from headwater.releases import fencing, intent, ledger
+from headwater.releases.step import NeedsCompute, Outcome, Step
+from headwater.running import job_code, job_reports
+from headwater.running.job_reports import JobReport
 from headwater.services.connections import needs_extra
 from headwater.services.profile import variables_in_use
+from headwater.warehouse.opening import open_warehouse
 
+_GO_ON_FOR, _SHARE_OF_TIMEOUT = timedelta(minutes=5), 1 / 6
+"""After the lesser, a job starts no further task. So each has most of its timeout, whichever task's job runs it."""
 _CANCEL_SECONDS = 2
 """Airflow kills a task a few seconds after it has asked it to stop."""
 
 log = logging.getLogger(__name__)
 
 
-def run_in_job(step: Step[Unit], profile: str, task: StepOperator, context: Context) -> Outcome:
+def run_with_jobs(step: Step[Unit], run_here: Callable[[], Outcome], task: StepOperator, context: Context) -> Outcome:
+    """A run's tasks take turns, so that one which is ready while a job is at work finds what that has done for it."""
+    with open_warehouse(step.services).lent(f"{step.unit.name} {ledger.run_key(step.run.id)}"):
+        if report := job_reports.take_ahead(step):
+            return _as_if_run_here(report, task)
+        with suppress(NeedsCompute):
+            return run_here()
+        return _run_in_job(step, step.services.profile_name, task, context)
+
+
+def _as_if_run_here(report: JobReport, task: StepOperator) -> Outcome:
+    if report.ahead:
+        say(task, f"The job that {report.ahead.after} started has run this too, in {report.ahead.seconds:.1f} s.")
+    for level, text in report.logged:
+        say(task, text, is_warning=level >= logging.WARNING)
+    if isinstance(result := report.result, HeadwaterError):
+        raise result
+    return result
+
+
+def _run_in_job(step: Step[Unit], profile: str, task: StepOperator, context: Context) -> Outcome:
     """The overrides show in Cloud Run's console, so they hold no secret. The job has its own."""
     with needs_extra("gcp"):
         from airflow.providers.google.cloud.operators.cloud_run import CloudRunExecuteJobOperator
@@ -29,8 +58,12 @@ def run_in_job(step: Step[Unit], profile: str, task: StepOperator, context: Cont
     google, job = step.services.profile.google, step.services.profile.cloud_run
     assert google is not None
     assert job is not None
-    variables = [{"name": name, "value": value} for name, value in variables_in_use(step.project, profile).items()]
-    container = {"args": _arguments(step, profile), "env": variables}
+    variables = variables_in_use(step.project, profile)
+    variables[PROJECT_FILES] = job_code.upload_project(step.services)
+    container = {
+        "args": _arguments(step, profile, task.execution_timeout),
+        "env": [{"name": name, "value": value} for name, value in variables.items()],
+    }
     overrides: dict[str, Any] = {"container_overrides": [container], "task_count": 1}
     if task.execution_timeout:
         overrides["timeout"] = task.execution_timeout
@@ -49,11 +82,8 @@ def run_in_job(step: Step[Unit], profile: str, task: StepOperator, context: Cont
     except Exception as error:
         failure = error
     task.stop_job = None  # a timeout is no Exception, and Airflow calls `on_kill` after it
-    match report := jobs.take_report(step):
-        case Outcome():
-            return report
-        case HeadwaterError():
-            raise report
+    if report := job_reports.take_own(step):
+        return _as_if_run_here(report, task)
     logs = operator.operation.metadata.log_uri if operator.operation else "Cloud Logging"
     raise TransientError(f"the job {job.job} left no report: {failure or 'it ended well'}. See {logs}") from failure
 
@@ -74,7 +104,8 @@ def _stop(operator: Any, step: Step[Unit]) -> None:
             fencing.revoke(db, step.attempt)
 
 
-def _arguments(step: Step[Unit], profile: str) -> list[str]:
+def _arguments(step: Step[Unit], profile: str, timeout: timedelta | None) -> list[str]:
+    go_on_for = min(_GO_ON_FOR, _SHARE_OF_TIMEOUT * timeout) if timeout else _GO_ON_FOR
     return [
         "step",
         step.unit.name,
@@ -83,7 +114,8 @@ def _arguments(step: Step[Unit], profile: str) -> list[str]:
         f"--run-id={step.run.id}",
         f"--try={step.try_number}",
         f"--cause={step.run.cause}",
-        f"--code-version={jobs.code_version(step.project.root)}",
+        f"--code-version={job_code.package_version()}",
+        f"--go-on-for={go_on_for.total_seconds():.0f}",
         f"--intent={intent.encode(step.run.asked)}",
         *(["--dry-run"] if step.run.is_dry_run else []),
         *(["--offline"] if step.run.is_offline else []),

@@ -12,13 +12,19 @@ from dataclasses import dataclass
 from typing import Any
 
 from headwater.errors import TransientError, UsageError
-from headwater.orchestration.bundle import BUNDLE, PARTS, write_bundle
+from headwater.orchestration.bundle import ARCHIVE, BUNDLE, PARTS, write_bundle
 from headwater.project.airflow_settings import load_airflow_settings
 from headwater.project.files import read_text
 from headwater.project.loading import Project
 from headwater.project.settings import WATCH_DAG
+from headwater.running.job_code import DEPLOYED
 from headwater.services.profile import fill, services_for, variables_in_use, variables_of
 
+NOT_FOR_COMPOSER = {
+    *("apache-airflow", "sqlalchemy"),  # it has its own
+    *("exchange-calendars", "python-calamine", "xlrd", "yfinance"),  # only the job reads files and fetches
+    *("plotly", "psutil", "rich", "typer"),  # for the command and the dashboard
+}
 _OLDEST_GCLOUD = 582
 _PARSE_WAIT_SECONDS = 900
 
@@ -85,6 +91,7 @@ def deploy(
         gcloud.composer("run", "variables", "set", after=(variable.variable_name, variable.variable_value or ""))
 
     before = gcloud.paused_by_dag()
+    gcloud.run("storage", "cp", f"{BUNDLE}/{ARCHIVE}", f"{settings.stage.rstrip('/')}/{DEPLOYED}")
     if image:
         gcloud.run("run", "jobs", "update", settings.cloud_run.job, f"--region={gcloud.region}", f"--image={image}")
     for part in PARTS:
@@ -120,12 +127,12 @@ def _update_software(gcloud: _Gcloud, software: Mapping[str, Any], profile: str)
 
 
 def _requirements(project: Project) -> dict[str, str]:
-    """Each package, and its extras and versions. Airflow itself is Composer's."""
+    """Each package, and its extras and versions."""
     lines = (
         line.partition("#")[0].replace(" ", "") for line in read_text(project.root, "requirements.txt").splitlines()
     )
     matches = filter(None, (re.fullmatch(r"(\w[\w.-]*)(.*)", line) for line in lines))
-    return {match[1].lower(): match[2] for match in matches if match[1] != "apache-airflow"}
+    return {match[1].lower(): match[2] for match in matches if match[1].lower() not in NOT_FOR_COMPOSER}
 
 
 def _unpause_new(gcloud: _Gcloud, before: dict[str, bool]) -> None:

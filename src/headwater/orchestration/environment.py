@@ -4,6 +4,8 @@ import os
 from datetime import UTC, datetime
 from pathlib import Path
 
+PROJECT_FILES = "HEADWATER_PROJECT_FILES"
+"""In a job: the address of the archive that has its project."""
 FILE_DROP = "file_drop"
 """Starts the id of a run that `up` began for a change in a source's folder."""
 

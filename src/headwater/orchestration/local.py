@@ -99,6 +99,8 @@ def local_airflow(
             airflow.wait_until(lambda: _is_listening(port), "Airflow's API")
             api.apply(declared)
             airflow.wait_until(lambda: project.units.keys() <= api.dags().keys(), "Airflow to read dags/")
+            if project.profile(profile).file_events:
+                processes.start("triggerer", "-m", "airflow", "triggerer", "--skip-serve-logs")
             (home / _ADDRESS).write_text(url, encoding="utf-8")
             yield airflow
 

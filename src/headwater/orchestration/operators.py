@@ -116,18 +116,18 @@ class DataflowOperator(BaseOperator):
     """Runs the source's template through DataflowTemplatedJobStartOperator, and waits for it."""
 
     ui_color = "#d7eef2"
-    _job: BaseOperator | None = None
+    _job: Any = None
 
     def execute(self, context: Context) -> Any:
         from headwater.orchestration.dataflow import job_of
 
         with job_of(self, context) as self._job:
             if self._job:
-                self._job.execute(context)
+                self._job.run()
 
     def on_kill(self) -> None:
         if self._job:
-            self._job.on_kill()
+            self._job.cancel()
 
 
 class WatchOperator(BaseOperator):

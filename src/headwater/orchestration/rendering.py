@@ -9,7 +9,7 @@ from headwater.errors import UsageError
 from headwater.lineage.catalog import read_catalog
 from headwater.orchestration.descriptions import descriptions
 from headwater.project.loading import Project
-from headwater.project.settings import SETTINGS_FILE, WATCH_DAG, DagDefaults
+from headwater.project.settings import SETTINGS_FILE, WATCH_DAG, DagDefaults, Settings
 from headwater.project.sources import AirflowOverrides
 from headwater.project.units import DbtUnit, IngestionUnit, TransformUnit, Unit
 from headwater.services.folders import LocalFolder
@@ -23,7 +23,7 @@ from datetime import timedelta
 import pendulum
 from airflow.sdk import {imports}
 
-{dbt_import}from headwater.orchestration.operators import ({operators})
+{other_import}from headwater.orchestration.operators import ({operators})
 
 with DAG(
     dag_id={name},
@@ -102,7 +102,7 @@ def render_all(project: Project) -> dict[str, str]:
         owner=_literal(defaults.owner),
         defaults=defaults,
     )
-    files = {f"{unit.kind}/{unit.name}.py": render(unit, defaults) for unit in project.units.values()}
+    files = {f"{unit.kind}/{unit.name}.py": render(unit, project.settings) for unit in project.units.values()}
     catalog = read_catalog(project)
     for unit in project.units.values():
         written = {"from": f"{MARK} from {unit.path}", **descriptions(project, catalog, unit)}
@@ -139,9 +139,9 @@ def write_dags(project: Project) -> list[str]:
     return [f"dags/{name}" for name in stale + gone]
 
 
-def render(unit: Unit, defaults: DagDefaults) -> str:
+def render(unit: Unit, settings: Settings) -> str:
     own = unit.source.airflow if isinstance(unit, IngestionUnit) else AirflowOverrides()
-    defaults = defaults.model_copy(update=own.model_dump(include=set(DagDefaults.model_fields), exclude_none=True))
+    defaults = settings.dags.model_copy(update=own.model_dump(include=set(DagDefaults.model_fields), exclude_none=True))
     tasks = {task: _task(unit, task) for task in unit.tasks}
     edges = [_edge(unit, task) for task, before in unit.tasks.items() if before]
     operators = {_operator(unit, task) for task in unit.tasks}
@@ -149,15 +149,18 @@ def render(unit: Unit, defaults: DagDefaults) -> str:
         tasks = {"start_job": '    start_job = DataflowOperator(task_id="start_job")', **tasks}
         edges.insert(0, "    start_job >> fetch")
         operators.add("DataflowOperator")
-    dbt_import = ""
+    other_import = ""
     if isinstance(unit, DbtUnit) and unit.dbt.mode == "exploded":
-        dbt_import = "from headwater.orchestration.dbt import dbt_tasks\n"
+        other_import = "from headwater.orchestration.dbt import dbt_tasks\n"
         tasks = {"plan": tasks.pop("plan"), "dbt": _dbt_tasks(unit), **tasks}
         edges.insert(0, "    plan >> dbt >> collect")
 
     if isinstance(unit, IngestionUnit):
         timezone, imports = unit.source.timezone, "DAG, CronTriggerTimetable"
         schedule = _cron(unit.source.schedule, timezone)
+        if subscriptions := _subscriptions(unit, settings):
+            other_import = "from headwater.orchestration.new_files import Subscription, cron_or_new_file\n"
+            schedule = f"cron_or_new_file({_one_a_line([schedule, f'{{{_one_a_line(subscriptions, 12)}}}'], 8)})"
     elif unit.inputs:
         timezone, imports = "UTC", "DAG, AssetAny, AssetOrTimeSchedule, CronTriggerTimetable"
         schedule = (
@@ -179,7 +182,7 @@ def render(unit: Unit, defaults: DagDefaults) -> str:
             ["RETRY_PASSING_FAULTS", *sorted(operators), "asset", "describe", "report_failure", "trigger_form"],
             indent=4,
         ),
-        dbt_import=dbt_import,
+        other_import=other_import,
         form={IngestionUnit: "is_source=True", DbtUnit: "is_dbt=True"}.get(type(unit), ""),
         start=_day(defaults.start_date, timezone),
         end=f"\n    end_date={_day(own.end_date, timezone)}.end_of({_literal('day')})," if own.end_date else "",
@@ -194,6 +197,16 @@ def render(unit: Unit, defaults: DagDefaults) -> str:
         tasks="\n".join(tasks.values()),
         edges="\n".join(edges),
     )
+
+
+def _subscriptions(unit: IngestionUnit, settings: Settings) -> list[str]:
+    """Of each profile in which a bucket tells of the source's new files."""
+    found = []
+    for name, profile in settings.profiles.items() if unit.source.type == "files" else ():
+        if profile.file_events and profile.google and profile.folders.get(unit.source.folder, "").startswith("gs://"):
+            fields = (profile.google.project, profile.file_events.subscription, profile.google.connection)
+            found.append(f"{_literal(name)}: Subscription({', '.join(map(_literal, fields))})")
+    return found
 
 
 def _dbt_tasks(unit: DbtUnit) -> str:

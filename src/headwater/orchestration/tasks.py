@@ -1,6 +1,5 @@
 """What the operators do once their task runs."""
 
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,7 @@ from airflow.sdk.exceptions import AirflowSkipException
 
 from headwater.errors import ActionError, NeedlessAction, NeedsAttention, OwnershipError, describe
 from headwater.orchestration import openlineage
-from headwater.orchestration.cloud_run import run_in_job
+from headwater.orchestration.cloud_run import run_with_jobs
 from headwater.orchestration.environment import FILE_DROP, dags_folder_of, is_offline, profile_name, project_root
 from headwater.orchestration.hooks import HookConnections
 from headwater.orchestration.logs import plain_failures, say, show_sql
@@ -19,7 +18,7 @@ from headwater.project.loading import Project, load_project
 from headwater.project.units import IngestionUnit, Unit
 from headwater.releases import form, incidents
 from headwater.releases.intent import Run, scheduled_interval
-from headwater.releases.step import NeedsCompute, Outcome, Step
+from headwater.releases.step import Outcome, Step
 from headwater.reports.attention import with_attention
 from headwater.reports.watch import summary, watch
 from headwater.running import alerts
@@ -105,9 +104,11 @@ def run_step_of(task: StepOperator, context: Context) -> Outcome:
 
 
 def _here_or_in_job(step: Step[Unit], task: StepOperator, context: Context) -> Outcome:
-    with suppress(NeedsCompute), step.warehouse.session():
-        return with_attention(step, run_step(step))
-    return run_in_job(step, profile_name(), task, context)
+    def run_here() -> Outcome:
+        with step.warehouse.session():
+            return with_attention(step, run_step(step))
+
+    return run_with_jobs(step, run_here, task, context) if step.is_ledger_only else run_here()
 
 
 def alert_on_failure(context: Context) -> None:

@@ -66,6 +66,12 @@ class CloudRunJob(Spec):
     region: str
 
 
+class FileEvents(Spec):
+    """A Pub/Sub subscription that has a message for each new file in the profile's buckets."""
+
+    subscription: str
+
+
 class Webhook(Spec):
     """Its address is a secret, and so is kept in a connection."""
 
@@ -82,12 +88,14 @@ class Profile(Spec):
     documents: SQLiteFile | FirestoreDatabase = Field(discriminator="engine")
     google: Google | None = None
     cloud_run: CloudRunJob | None = None
+    file_events: FileEvents | None = None
     alerts: Webhook | None = None
 
     @model_validator(mode="after")
     def _roles_fit_together(self) -> Self:
         uses_google = (
             any(each.startswith("gs://") for each in (self.stage, *self.folders.values()))
+            or self.file_events is not None
             or self.analytics.engine == "bigquery"
             or self.documents.engine == "firestore"
         )

@@ -29,6 +29,10 @@ class Claim:
     at: datetime
 
 
+def lock_of(unit: Unit, task: str) -> str:
+    return f"{unit.name}.{task}"
+
+
 def require_open(db: Statements, unit: str, run_id: str) -> Release:
     return _own(db, unit, run_id, ledger.uncommitted(db, unit))
 
@@ -69,6 +73,7 @@ def take_over(
     number = next_try(task, try_number, tries[task].number)
     _forget(db, release, task)
     for some in in_batches(unit.tasks_after(task)):
+        db.lock(*(lock_of(unit, each) for each in some))  # one that is under way has left no record yet
         these = f"unit = ? and release = ? and task in ({placeholders(some)})"
         sql = f"update ledger.steps set try_number = 0, finished_at = null, result = null where {these}"
         db.execute(sql, release.unit, release.release, *some)

@@ -81,7 +81,7 @@ class Step(Generic[U]):
             if self.task in (self.unit.first_task, self.unit.last_task):
                 db.lock(self.unit.name)
             else:
-                db.lock(f"{self.unit.name}.{self.task}", shared=[self.unit.name])
+                db.lock(fencing.lock_of(self.unit, self.task), shared=[self.unit.name])
             yield db
 
     @contextmanager

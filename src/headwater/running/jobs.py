@@ -1,112 +1,137 @@
-"""Between an Airflow worker and the Cloud Run job that runs a step for it.
+"""What a Cloud Run job does for an Airflow worker.
 
-The job's output does not reach the worker, so its report travels through the ledger.
+A container takes about a minute to start. So a job runs the task that it was started for, and then goes on with the
+DAG's other tasks as they become ready, side by side. It never takes the last one, and so commits only when asked to.
 """
 
-import hashlib
-import json
-from collections.abc import Callable
-from contextlib import suppress
-from pathlib import Path
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 
-from headwater.errors import (
-    ActionError,
-    HeadwaterError,
-    NeedlessAction,
-    OwnershipError,
-    TerminalError,
-    TransientError,
-    describe,
-)
-from headwater.migrations.upgrading import prepare
-from headwater.project.settings import SETTINGS_FILE
+from headwater.errors import HeadwaterError, OwnershipError
 from headwater.project.units import Unit
 from headwater.releases import ledger
+from headwater.releases.ledger import Release
 from headwater.releases.step import Outcome, Step
-from headwater.running.runner import run_step
-from headwater.services.folders import LocalFolder
-from headwater.warehouse.engine import insert_row
+from headwater.running import job_reports
+from headwater.running.job_code import require_package
+from headwater.running.job_reports import Ahead, JobReport, report_of
+from headwater.running.runner import make_step, run_step
 
-PACKAGE = Path(__file__).parents[1]
-_ERRORS = {
-    "needless": NeedlessAction,
-    "action": ActionError,
-    "ownership": OwnershipError,
-    "terminal": TerminalError,
-    "passing": TransientError,
-}
-_OF_TASK = "from ledger.reports where unit = ? and task = ? and run_key = ? and try_number"
+Finish = Callable[[Step[Unit], Outcome], Outcome]
+_SIDE_BY_SIDE = 3
 
 
-def package_files() -> list[str]:
-    return [
-        each.name
-        for each in LocalFolder(PACKAGE).entries()
-        if each.name.endswith(".py") and not each.name.startswith("template/")
-    ]
-
-
-def project_files(root: Path) -> list[str]:
-    names = (each.name for each in LocalFolder(root).entries("include"))
-    return [SETTINGS_FILE, *(name for name in names if "__pycache__" not in name)]
-
-
-def code_version(root: Path) -> str:
-    """Stands for Headwater's own code and the project's, wherever each is installed."""
-    total = hashlib.sha256()
-    for folder, names in ((PACKAGE, package_files()), (root, project_files(root))):
-        for name in names:
-            total.update(hashlib.sha256(name.encode()).digest() + hashlib.sha256((folder / name).read_bytes()).digest())
-    return total.hexdigest()[:16]
-
-
-def _require_code(root: Path, expected: str) -> None:
-    """Transient, because it is what a deploy looks like from half way."""
-    if (own := code_version(root)) != expected:
-        raise TransientError(f"the job has code {own} and the DAG has {expected}. Deploy both from one commit.")
-
-
-def run_for_worker(step: Step[Unit], expected_code: str, finish: Callable[[Step[Unit], Outcome], Outcome]) -> Outcome:
-    """In a job: runs the step if both have the same code, and leaves the worker a report either way."""
+def run_for_worker(step: Step[Unit], package: str, finish: Finish, *, go_on_for: float = 0) -> Outcome:
+    """Leaves a report for each task, whatever comes of it. It starts no other task after that many seconds."""
+    deadline = time.monotonic() + go_on_for
     try:
-        _require_code(step.project.root, expected_code)
-        outcome = finish(step, run_step(step))
-    except Exception as error:
-        with suppress(HeadwaterError):
-            _leave_report(step, error)
+        require_package(package)
+    except HeadwaterError as error:
+        job_reports.leave(step, report_of(error, []))
         raise
-    _leave_report(step, outcome)
-    return outcome
-
-
-def _place_of_report(step: Step[Unit]) -> dict[str, object]:
-    key = ledger.run_key(step.run.id)
-    return {"unit": step.unit.name, "task": step.task, "run_key": key, "try_number": step.attempt.try_number}
-
-
-def _leave_report(step: Step[Unit], result: Outcome | Exception) -> None:
-    report: dict[str, object]
-    if isinstance(result, Outcome):
-        report = {"outcome": vars(result)}
+    if step.task in (step.unit.first_task, step.unit.last_task):
+        result = _run_own(step, finish)
+        if step.task == step.unit.first_task and _has_passed(result):
+            _go_on(step, finish, deadline, with_own=False)
     else:
-        report = {
-            "error": describe(result),
-            "kind": next((name for name, each in _ERRORS.items() if isinstance(result, each)), "passing"),
-        }
-    with step.warehouse.transaction() as db:
-        prepare(db, step.project, step.services)
-        db.execute(f"delete {_OF_TASK} = ?", *_place_of_report(step).values())  # Cloud Run may have retried the job
-        insert_row(db, "ledger.reports", **_place_of_report(step), report=json.dumps(report))
+        result = _go_on(step, finish, deadline, with_own=True) or _run_own(step, finish)
+    if isinstance(result, Exception):
+        raise result
+    return result
 
 
-def take_report(step: Step[Unit]) -> Outcome | HeadwaterError | None:
-    """None if the job died before it could leave one."""
-    with step.warehouse.transaction() as db:
-        rows = db.rows(f"select report {_OF_TASK} = ?", *_place_of_report(step).values())
-        db.execute(f"delete {_OF_TASK} <= ?", *_place_of_report(step).values())
-    if not rows:
-        return None
-    report = json.loads(rows[-1][0])
-    if "outcome" in report:
-        return Outcome(**report["outcome"])
-    return _ERRORS[report["kind"]](report["error"])
+def _go_on(own: Step[Unit], finish: Finish, deadline: float, *, with_own: bool) -> Outcome | Exception | None:
+    """Returns what came of its own task, if it has run that too."""
+    unit = own.unit
+    with own.warehouse.transaction() as db:
+        release, tries = ledger.uncommitted_with_tries(db, unit.name, list(unit.tasks))
+        if not release or release.run_id != own.run.id:
+            return None
+        job_reports.forget_other_runs(db, own)
+    # A task that is tried again takes back those after it.
+    redone = {own.task, *unit.tasks_after(own.task)} if with_own else set()
+    begun = {task: each for task, each in tries.items() if each.number and task not in redone}
+    passed = {task for task, each in begun.items() if each.is_finished}
+    passed |= {task for task in unit.tasks if not release.has_work_for(task)}
+    waiting = [task for task in _between(unit) if task not in {*passed, *begun, own.task}]
+
+    with ThreadPoolExecutor(_SIDE_BY_SIDE) as threads:
+        first = threads.submit(_run_own, own, finish) if with_own else None
+        running: dict[Future[Outcome | Exception], str] = {first: own.task} if first else {}
+        while True:
+            ready = [task for task in waiting if passed.issuperset(unit.tasks[task])]
+            for task in ready[: _SIDE_BY_SIDE - len(running)] if time.monotonic() < deadline else ():
+                waiting.remove(task)
+                running[threads.submit(_run_ahead, own, task, release, finish)] = task
+            if not running:
+                return first.result() if first else None
+            for done in wait(running, return_when=FIRST_COMPLETED).done:
+                task = running.pop(done)
+                if isinstance(done.result(), OwnershipError):  # the run was stopped, or another has taken over
+                    waiting.clear()
+                elif _has_passed(done.result()):
+                    passed.add(task)
+
+
+def _between(unit: Unit) -> list[str]:
+    ends = (unit.first_task, unit.last_task)
+    return [task for task in unit.tasks if task not in ends and not unit.is_side_branch(task)]
+
+
+def _has_passed(result: Outcome | Exception) -> bool:
+    return isinstance(result, Outcome) and not result.is_skipped
+
+
+def _run_own(step: Step[Unit], finish: Finish) -> Outcome | Exception:
+    result, report = _attempt(step, finish)
+    try:
+        job_reports.leave(step, report)
+    except HeadwaterError as error:
+        return result if isinstance(result, Exception) else error
+    return result
+
+
+def _run_ahead(own: Step[Unit], task: str, release: Release, finish: Finish) -> Outcome | Exception:
+    """As its first try, which any try of Airflow's can replace. Without a report, Airflow has it run again."""
+    step, started = make_step(own.project, own.services, own.unit.name, task, own.run, 1), time.monotonic()
+    result, report = _attempt(step, finish)
+    if not isinstance(result, OwnershipError):
+        ahead = Ahead(own.task, release.release_id, time.monotonic() - started)
+        with suppress(HeadwaterError):
+            job_reports.leave(step, replace(report, ahead=ahead))
+    return result
+
+
+def _attempt(step: Step[Unit], finish: Finish) -> tuple[Outcome | Exception, JobReport]:
+    result: Outcome | Exception
+    with _logged_by_this_thread() as logged:
+        try:
+            result = finish(step, run_step(step))
+        except Exception as error:
+            result = error
+    return result, report_of(result, logged)
+
+
+class _Collector(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self.thread, self.logged = threading.get_ident(), list[tuple[int, str]]()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.thread == self.thread:
+            self.logged.append((record.levelno, record.getMessage()))
+
+
+@contextmanager
+def _logged_by_this_thread() -> Iterator[list[tuple[int, str]]]:
+    logger, collector = logging.getLogger("headwater"), _Collector()
+    logger.addHandler(collector)
+    try:
+        yield collector.logged
+    finally:
+        logger.removeHandler(collector)

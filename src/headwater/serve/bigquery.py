@@ -1,6 +1,7 @@
 """BigQuery as the analytics engine. Each layer is a dataset."""
 
 import io
+import logging
 import re
 from collections.abc import Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext
@@ -15,6 +16,7 @@ from sqlglot import exp
 from headwater.project.columns import decimal_size
 from headwater.project.settings import BigQueryDatasets
 from headwater.serve.analytics import IS_GONE, VERSION_COLUMNS, VERSIONS, Shape
+from headwater.serve.bigquery_reshaping import Reshaping, partitioned_by, quoted, standard_name
 from headwater.services.google_errors import own_errors
 from headwater.warehouse.engine import arrow_schema, require_one_query
 from headwater.warehouse.portable.translate import to_sql, translate
@@ -34,7 +36,8 @@ TYPES = {
     "date": "DATE",
     "timestamp": "DATETIME",
 }
-_CAST_NAMES = {"INTEGER": "INT64", "FLOAT": "FLOAT64", "BOOLEAN": "BOOL"}
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -71,36 +74,66 @@ class BigQuery:
     def promote(
         self, shapes: Mapping[str, Shape], versions: Mapping[str, str] = {}, in_part: Collection[str] = ()
     ) -> None:
-        """One transaction. It can only move rows, so a table whose columns changed is replaced on its own."""
+        """All rows move in one transaction. A table with other columns counts as from no release until it has them."""
         with own_errors("BigQuery, replacing tables"):
-            statements = self._noting(versions) if versions else []
+            whole = {
+                table: Reshaping(self._find(table), self.client.get_table(self._id(pending_name(table))))
+                for table in shapes
+                if table not in in_part
+            }
+            reshaped = [table for table, each in whole.items() if not each.has_same_columns]
+            if reshaped and self._find(VERSIONS):
+                self._run(self._forgetting(reshaped))
+            for table, each in whole.items():
+                self._make_ready(table, each)
+
+            statements = self._noting({name: each for name, each in versions.items() if name not in reshaped})
             for table, shape in shapes.items():
                 target, pending = self._id(table), self._id(pending_name(table))
                 if table in in_part:
                     statements += _applying_changes(target, pending, shape)
-                    continue
-                live, wanted = self._find(table), self._definition(table, shape)
-                is_refilled = live and _layout(live) == _layout(wanted) and _fields(live) == _fields(wanted)
-                if table in versions and not is_refilled:
-                    self._run(self._forgetting([table]))  # or, after a crash, it would pass for its old version
-                if live and _layout(live) != _layout(wanted):
-                    self.client.delete_table(target)  # BigQuery has no way to change a table's partitioning
-                    live = None
-                if live is None:
-                    self._require_dataset(table)
-                    live = self.client.create_table(wanted, exists_ok=True)
-                if _fields(live) == _fields(wanted):
+                elif kept := ", ".join(map(quoted, whole[table].kept)):
                     statements.append(f"delete from `{target}` where true")
-                    statements.append(f"insert into `{target}` select * from `{pending}`")
-                else:
-                    config = bigquery.CopyJobConfig(write_disposition="WRITE_TRUNCATE", **self._job())
-                    self.client.copy_table(pending, target, job_config=config).result()
-            if statements:
-                self._run(";\n".join(["begin transaction", *statements, "commit transaction"]))
+                    statements.append(f"insert into `{target}` ({kept}) select {kept} from `{pending}`")
+            self._run_together(statements)
+
+            for table in reshaped:
+                self._give_all_columns(table, whole[table])
+            self._run_together(self._noting({name: each for name, each in versions.items() if name in reshaped}))
             for table in shapes:
                 self.client.delete_table(self._id(pending_name(table)), not_found_ok=True)
 
+    def _make_ready(self, table: str, reshaping: Reshaping) -> None:
+        """For the transaction."""
+        live, pending = reshaping.live, reshaping.pending
+        if not reshaping.kept:
+            self.client.delete_table(self._id(table), not_found_ok=True)
+            return
+        if partitioned_by(live) != partitioned_by(pending):
+            log.warning("%s keeps its partitioning. To have it follow its key, drop it and run its DAG.", table)
+        clustering = [name for name in pending.clustering_fields or () if name in reshaping.kept]
+        if clustering != (live.clustering_fields or []):
+            live.clustering_fields = clustering or None
+            self.client.update_table(live, ["clustering_fields"])
+        if reshaping.lost:
+            drops = ", ".join(f"drop column {quoted(name)}" for name in reshaping.lost)
+            self._run(f"alter table `{self._id(table)}` {drops}")
+
+    def _give_all_columns(self, table: str, reshaping: Reshaping) -> None:
+        """In one step. A table that is there must be written with the partitioning and clustering that it has."""
+        self._require_dataset(table)
+        layout = reshaping.live if reshaping.kept else reshaping.pending
+        config = bigquery.QueryJobConfig(destination=self._id(table), write_disposition="WRITE_TRUNCATE", **self._job())
+        config.time_partitioning, config.clustering_fields = layout.time_partitioning, layout.clustering_fields
+        self.client.query(f"select * from `{self._id(pending_name(table))}`", job_config=config).result()
+
+    def _run_together(self, statements: list[str]) -> None:
+        if statements:
+            self._run(";\n".join(["begin transaction", *statements, "commit transaction"]))
+
     def _noting(self, versions: Mapping[str, str]) -> list[str]:
+        if not versions:
+            return []
         self._require_dataset(VERSIONS)
         self.client.create_table(self._definition(VERSIONS, Shape(VERSION_COLUMNS, ())), exists_ok=True)
         rows = ", ".join(f"({_text(table)}, {_text(version)})" for table, version in versions.items())
@@ -213,7 +246,7 @@ class BigQuery:
 
 
 def _applying_changes(target: str, pending: str, shape: Shape) -> list[str]:
-    names = {name: exp.to_identifier(name, quoted=True).sql(DIALECT) for name in shape.columns}
+    names = {name: quoted(name) for name in shape.columns}
     same_key = " and ".join(f"t.{names[name]} = p.{names[name]}" for name in shape.key)
     return [
         f"delete from `{target}` as t where exists (select 1 from `{pending}` as p where {same_key})",
@@ -236,18 +269,10 @@ def typed_select(query: Query, shape: Shape) -> exp.Query:
     """INSERT converts little by itself, so each output is cast to the type that DuckDB gave it."""
     tree = translate(query, DIALECT)
     casts = (
-        exp.cast(exp.column(name), exp.DataType.build(_CAST_NAMES.get(_type(kind), _type(kind)), dialect=DIALECT))
+        exp.cast(exp.column(name), exp.DataType.build(standard_name(_type(kind)), dialect=DIALECT))
         for name, kind in zip(tree.named_selects, shape.columns.values(), strict=True)
     )
     return exp.select(*casts).from_(tree.subquery("built"))
-
-
-def _fields(table: Any) -> list[tuple[str, str]]:
-    return [(each.name, _CAST_NAMES.get(each.field_type, each.field_type)) for each in table.schema]
-
-
-def _layout(table: Any) -> tuple[str | None, list[str]]:
-    return table.time_partitioning.field if table.time_partitioning else None, table.clustering_fields or []
 
 
 def _scaled(value: object, kind: str) -> object:

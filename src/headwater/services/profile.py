@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from headwater.errors import UsageError
 from headwater.project.loading import Project
-from headwater.project.settings import SETTINGS_FILE, Profile
+from headwater.project.settings import SETTINGS_FILE, Google, Profile
 from headwater.project.spec import S, Spec
 from headwater.services.connections import Connections, EnvironmentConnections, needs_extra
 from headwater.services.folders import Folder, LocalFolder
@@ -35,19 +35,26 @@ class Services:
     def folder(self, location: str) -> Folder:
         if not location.startswith("gs://"):
             return LocalFolder(self.root / location)
-        with needs_extra("gcp"):
-            from headwater.services.gcs import open_bucket_folder
-        return open_bucket_folder(location, **self.google("STORAGE_EMULATOR_HOST"))
+        return bucket_folder(location, self.connections, self.profile.google)
 
     def google(self, emulator_variable: str) -> dict[str, Any]:
-        """The arguments of a Google client. One that is pointed at an emulator is given no credentials."""
-        from google.auth.credentials import AnonymousCredentials
+        return _client_arguments(self.connections, self.profile.google, emulator_variable)
 
-        settings = self.profile.google
-        assert settings is not None, "a profile that uses Google is refused without this section"
-        if os.environ.get(emulator_variable):
-            return {"project": settings.project, "credentials": AnonymousCredentials()}
-        return {"project": settings.project, "credentials": self.connections.google_credentials(settings.connection)}
+
+def bucket_folder(location: str, connections: Connections, settings: Google | None) -> Folder:
+    with needs_extra("gcp"):
+        from headwater.services.gcs import open_bucket_folder
+    return open_bucket_folder(location, **_client_arguments(connections, settings, "STORAGE_EMULATOR_HOST"))
+
+
+def _client_arguments(connections: Connections, settings: Google | None, emulator_variable: str) -> dict[str, Any]:
+    """Of a Google client. One that is pointed at an emulator is given no credentials."""
+    from google.auth.credentials import AnonymousCredentials
+
+    assert settings is not None, "a profile that uses Google is refused without this section"
+    if os.environ.get(emulator_variable):
+        return {"project": settings.project, "credentials": AnonymousCredentials()}
+    return {"project": settings.project, "credentials": connections.google_credentials(settings.connection)}
 
 
 def variables_of(settings: Spec) -> list[str]:

@@ -1,7 +1,7 @@
 """PostgreSQL, through psycopg."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, ClassVar
 from uuid import uuid4
 
@@ -41,6 +41,7 @@ class PostgresTransaction(ServerTransaction):
     def stream(self, sql: str) -> Iterator[list[tuple[Any, ...]]]:
         """A plain cursor would hold every row at once."""
         rows = self.cursor.stream(sql, size=BATCH_ROWS if psycopg.capabilities.has_stream_chunked() else 1)
+        rows = chain(list(islice(rows, 1)), rows)  # so that a query which fails does so here
         return iter(lambda: list(islice(rows, BATCH_ROWS)), [])
 
     def create_from(self, table: str, columns: Columns, query: Query) -> int:
@@ -114,8 +115,8 @@ class Postgres(Server):
     DRIVER_ERRORS = (psycopg.Error,)
 
     def set_up(self, connection: Any) -> None:
-        # Row counts are unknown after a few CTEs, and a nested loop chosen on a guess of one row runs for hours.
-        # Ruling it out inflates every plan's cost, which would set off the JIT compiler.
+        # Row counts are unknown after a few CTEs. On a guess of one row, a nested loop runs for hours, and a merge
+        # join goes by part of its key. Ruling them out inflates plans' costs, which would set off the JIT compiler.
         # A parallel hash table needs more shared memory than a container has.
         connection.execute(
             "set enable_nestloop = off; set enable_mergejoin = off; set jit = off; set enable_parallel_hash = off; "

@@ -95,7 +95,9 @@ class SQLServerTransaction(ServerTransaction):
         """Bulk copy would be faster, but commits each batch by itself."""
         self.note_write(table)
         for batch in rows:
-            given = {name: each for name, each in zip(columns, batch.columns, strict=True) if each.null_count < len(each)}
+            given = {
+                name: each for name, each in zip(columns, batch.columns, strict=True) if each.null_count < len(each)
+            }
             given = given or {next(iter(columns)): batch.column(0)}
             listed = map(", ".join, zip(*(map(literal, each.to_pylist()) for each in given.values()), strict=True))
             while some := list(islice(listed, max(_LITERALS_A_STATEMENT // len(given), 1))):

@@ -18,7 +18,7 @@ incremental:
 with bars as (
     select
         p.symbol,
-        p.date,
+        p.date as bar_date,
         make_date(year(p.date), month(p.date), 1) + 30 as month_end,
         listings.calendar,
         case when listings.calendar is null or days.is_open then p.date end as used_date,
@@ -38,5 +38,5 @@ select
     min(unused_date) as first_unused_date,
     max(unused_date) as last_unused_date
 from bars
-where bars.date between month_end - 30 and month_end
+where bar_date between month_end - 30 and month_end
 group by symbol, month_end, calendar

@@ -70,7 +70,10 @@ year_ends as (
         y.close / coalesce(actions.price_factor_to_date, 1) as worth
     from silver.year_ends as y
     left join silver.actions as actions
-        on y.symbol = actions.symbol and y.close_date between actions.date and y.date and y.close_date < actions.next_date
+        on
+            y.symbol = actions.symbol
+            and y.close_date between actions.date and y.date
+            and y.close_date < actions.next_date
 )
 
 select

@@ -14,14 +14,14 @@ from headwater.project.columns import decimal_size
 from headwater.project.remote import Template
 from headwater.project.sources import SourceTable
 from headwater.releases.intent import Interval
-from headwater.releases.ledger import now
+from headwater.releases.ledger import now, run_key
 from headwater.services.folders import Folder
 
 _FIELD_TYPES = {"text": "STRING", "double": "FLOAT"}
 
 
 def new_output() -> str:
-    """Each try writes to a folder of its own, so that what a failed job left is never read."""
+    """Each job writes to a folder of its own, so that what a failed job left is never read."""
     return f"{now():%Y%m%dT%H%M%S%f}-{uuid4().hex[:6]}"
 
 
@@ -43,6 +43,27 @@ def _field(table: SourceTable, name: str) -> dict[str, str]:
         precision, scale = decimal_size(column.type)
         kind = "NUMERIC" if scale <= 9 and precision - scale <= 29 else "BIGNUMERIC"
     return {"name": name, "type": kind, "mode": "NULLABLE"}
+
+
+def job_name(unit: str, output: str) -> str:
+    return f"{unit}-{output}".replace("_", "-").lower()
+
+
+def note_launch(stage: Folder, unit: str, run_id: str, output: str) -> None:
+    """Before the job is started, so that the run's next try finds it if this one dies."""
+    stage.write(_launch_path(unit, run_id), output.encode())
+
+
+def last_launch(stage: Folder, unit: str, run_id: str) -> str | None:
+    """The output of the job that this run last asked for."""
+    try:
+        return stage.read(_launch_path(unit, run_id)).decode()
+    except FileNotFoundError:
+        return None
+
+
+def _launch_path(unit: str, run_id: str) -> str:
+    return f"{unit}/launches/{run_key(run_id)}"
 
 
 def note_finished(stage: Folder, unit: str, output: str, job_id: str) -> None:

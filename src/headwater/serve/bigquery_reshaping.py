@@ -1,0 +1,53 @@
+"""A BigQuery transaction can only move rows. These steps around it let a table with other columns take part.
+
+Before it, the table loses the columns that go or are retyped. In it, the other columns get their new rows. After it,
+the table is replaced by the same rows with all their columns. A reader may miss a column meanwhile, and that is an
+error. No reader finds a table empty, or tables of two releases.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sqlglot import exp
+
+_STANDARD_NAMES = {"INTEGER": "INT64", "FLOAT": "FLOAT64", "BOOLEAN": "BOOL"}
+
+
+@dataclass(frozen=True)
+class Reshaping:
+    """From the table that readers have, if there is one, to its pending twin. Both are the client's."""
+
+    live: Any
+    pending: Any
+
+    @property
+    def kept(self) -> list[str]:
+        """The columns that can get their rows in the transaction. None can, if the table must be made anew."""
+        if self.live is None:
+            return []
+        shared = [name for name, kind in _fields(self.live) if (name, kind) in _fields(self.pending)]
+        return shared if partitioned_by(self.live) in (None, *shared) else []
+
+    @property
+    def lost(self) -> list[str]:
+        return [name for name, _ in _fields(self.live) if name not in self.kept]
+
+    @property
+    def has_same_columns(self) -> bool:
+        return self.live is not None and _fields(self.live) == _fields(self.pending)
+
+
+def standard_name(kind: str) -> str:
+    return _STANDARD_NAMES.get(kind, kind)
+
+
+def partitioned_by(table: Any) -> str | None:
+    return table.time_partitioning.field if table.time_partitioning else None
+
+
+def quoted(name: str) -> str:
+    return exp.to_identifier(name, quoted=True).sql("bigquery")
+
+
+def _fields(table: Any) -> list[tuple[str, str]]:
+    return [(each.name, standard_name(each.field_type)) for each in table.schema]

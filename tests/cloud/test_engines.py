@@ -1,0 +1,52 @@
+"""What only one of the servers does."""
+
+import pymssql
+import pytest
+
+from headwater.errors import TerminalError
+from headwater.project.queries import parse_select
+from headwater.warehouse.engine import as_arrow
+from headwater.warehouse.postgres_engine import PostgresTransaction
+from headwater.warehouse.query import Query, Relation
+from headwater.warehouse.sqlserver_engine import SQLServer, SQLServerTransaction
+
+pytestmark = pytest.mark.cloud
+
+
+@pytest.mark.parametrize("engine", ["postgres"])
+def test_lookups_that_take_too_long_give_way_to_a_scan(stocked):
+    """The input stalls for as long as nested loops are allowed."""
+    stalls = "select 7 as n from pg_sleep(case when current_setting('enable_nestloop') = 'on' then 600 else 0 end)"
+    inputs = {"gold.slow": Relation({"n": "integer"}, stalls)}
+    query = Query(parse_select("select n from gold.slow", "x.sql"), inputs, is_selective=True)
+    settings = "select current_setting('enable_nestloop'), current_setting('statement_timeout')"
+    with stocked.warehouse.transaction() as db:
+        assert db.rows(f"select n from {db.scratch_from({'n': 'integer'}, query).table}") == [(7,)]
+        db.scratch_from({"n": "integer"}, Query(parse_select("select 1 as n", "x.sql"), {}, is_selective=True))
+        assert db.rows(settings) == [("off", "0")]
+
+
+@pytest.mark.parametrize("engine", ["postgres"])
+def test_a_run_sends_few_statements(stocked, monkeypatch):
+    """An idle DAG's share of 60 for six, and a model's and a DAG's of 900 for a day of the stock pipeline."""
+    sent, send = [], PostgresTransaction.send
+    monkeypatch.setattr(PostgresTransaction, "send", lambda *given: (sent.append(given[1]), send(*given))[1])
+    stocked.run()
+    assert len(sent) <= 10 * 4
+    sent.clear()
+    stocked.stock("apple,north,9")
+    stocked.run()
+    assert len(sent) <= 14 * 4 + 70 * 4
+
+
+def test_sql_server_is_sent_at_most_1000_literals_at_once(monkeypatch):
+    sent, columns = [], dict.fromkeys("abc", "integer")
+    monkeypatch.setattr(SQLServerTransaction, "send", lambda db, sql, values: sent.append(sql))
+    SQLServerTransaction(None).insert_arrow("store.t", columns, as_arrow([{"a": 7, "c": 7}] * 1200, columns))
+    assert [each.count("7") for each in sent] == [1000, 1000, 400]
+
+
+@pytest.mark.parametrize("number", [1101, 1105])
+def test_a_full_sql_server_database_is_not_tried_again(number):
+    kind, _ = SQLServer(None).classify(pymssql.OperationalError(number, b"Could not allocate space"))
+    assert issubclass(kind, TerminalError)
