@@ -45,6 +45,7 @@ _ON_ANY: dict[str, Callable[..., Any]] = {
     "zip": lambda *lists, strict=False: list(zip(*lists, strict=False)),
     "reversed": lambda items: items[::-1],
     "itertools.pairwise": lambda items: list(pairwise(items)),
+    "headwater.orchestration.new_files.cron_or_new_file": lambda cron, by_profile: cron,
     "copy.copy": lambda value: value.copy(),
     "copy.deepcopy": lambda value: value.copy(),
 }
