@@ -187,7 +187,7 @@ def test_the_chain_runs_as_jobs_and_leaks_no_secret(shop, subscription):
     assert len(files) > 30
     for secret in (password, quote(password, safe="")):
         assert [each for each in files if secret.encode() in each.read_bytes()] == []
-    assert shop.rows("select * from ledger.reports where report not like '%was replaced%'") == []
+    assert shop.rows("select * from ledger.reports where task not like '%update_control_document%'") == []
 
 
 def task_logs(workspace, dag, task):

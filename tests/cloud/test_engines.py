@@ -1,5 +1,8 @@
 """What only one of the servers does."""
 
+import subprocess
+import sys
+
 import pymssql
 import pytest
 
@@ -9,6 +12,7 @@ from headwater.warehouse.engine import as_arrow
 from headwater.warehouse.postgres_engine import PostgresTransaction
 from headwater.warehouse.query import Query, Relation
 from headwater.warehouse.sqlserver_engine import SQLServer, SQLServerTransaction
+from tests.standins.servers import wait_for
 
 pytestmark = pytest.mark.cloud
 
@@ -37,6 +41,20 @@ def test_a_run_sends_few_statements(stocked, monkeypatch):
     stocked.stock("apple,north,9")
     stocked.run()
     assert len(sent) <= 14 * 4 + 70 * 4
+
+
+@pytest.mark.parametrize("engine", ["postgres"])
+def test_the_query_of_a_process_that_is_killed_ends_too(stocked):
+    def is_running():
+        return stocked.rows("select 1 from pg_stat_activity where query = 'select pg_sleep(600)'")
+
+    command = [sys.executable, "-m", "headwater", "sql", "select pg_sleep(600)"]
+    with subprocess.Popen(command, cwd=stocked.root) as process:
+        try:
+            wait_for(is_running, "the query")
+        finally:
+            process.kill()
+    wait_for(lambda: not is_running(), "its end", seconds=60)
 
 
 def test_sql_server_is_sent_at_most_1000_literals_at_once(monkeypatch):

@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 import pytest
 
 from headwater.errors import HeadwaterError, OwnershipError
+from headwater.releases import fencing
 from headwater.warehouse import tables
 from headwater.warehouse.opening import open_warehouse
 from tests.backends import SERVERS
@@ -91,6 +92,20 @@ def test_a_model_that_is_tried_again_waits_for_one_that_reads_it_and_takes_that_
         again[0].result()
     with pytest.raises(OwnershipError, match="names has not passed"):
         planned.task(SILVER, "release")
+
+
+def test_a_try_that_is_stopped_while_it_builds_stores_nothing_and_is_no_failure(planned, monkeypatch):
+    def stop(db):
+        with planned.warehouse.transaction() as other:
+            fencing.revoke(other, fencing.Attempt(SILVER, "items", "run", 1))
+
+    with monkeypatch.context() as patch:
+        before_storing(patch, stop)
+        with pytest.raises(OwnershipError, match="try 1 of items was replaced"):
+            planned.task(SILVER, "items", try_number=1)
+    assert planned.status(SILVER).state == "building"
+    planned.task(SILVER, "items", try_number=2)
+    finish(planned)
 
 
 def test_the_ledger_is_read_again_after_a_lock(stocked):

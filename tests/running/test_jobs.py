@@ -3,7 +3,6 @@
 import pytest
 
 from headwater.errors import TerminalError, TransientError
-from headwater.releases import fencing
 from headwater.releases.intent import Build, Run
 from headwater.running import job_code, job_reports, jobs
 from headwater.running.runner import make_step
@@ -68,10 +67,13 @@ def test_what_was_run_ahead_does_not_count_once_an_earlier_task_has_run_again(pl
 def test_a_job_starts_nothing_more_once_its_time_is_up_or_its_task_is_stopped(planned):
     run_job(step_of(planned, "items"), go_on_for=0)
     assert (ahead(planned, "names"), ahead(planned, "shops")) == (None, None)
-    stopped = step_of(planned, "names")
-    with stopped.warehouse.transaction() as db:
-        fencing.revoke(db, stopped.attempt)
-    run_job(step_of(planned, "shops"))
+
+    def stop(step, outcome):
+        with step.warehouse.transaction() as db:
+            job_reports.stop(db, step)
+        return outcome
+
+    jobs.run_for_worker(step_of(planned, "items", try_number=2), job_code.package_version(), stop, go_on_for=600)
     assert ahead(planned, "names") is None
 
 

@@ -14,7 +14,7 @@ from headwater.orchestration.environment import PROJECT_FILES
 from headwater.orchestration.logs import say
 from headwater.orchestration.operators import StepOperator
 from headwater.project.units import Unit
-from headwater.releases import fencing, intent, ledger
+from headwater.releases import intent, ledger
 from headwater.releases.step import NeedsCompute, Outcome, Step
 from headwater.running import job_code, job_reports
 from headwater.running.job_reports import JobReport
@@ -101,7 +101,7 @@ def _stop(operator: Any, step: Step[Unit]) -> None:
         log.warning("The job's execution was not cancelled: %s", error)
     finally:
         with step.warehouse.transaction() as db:
-            fencing.revoke(db, step.attempt)
+            job_reports.stop(db, step)
 
 
 def _arguments(step: Step[Unit], profile: str, timeout: timedelta | None) -> list[str]:

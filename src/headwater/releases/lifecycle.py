@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeVar
 from uuid import uuid4
 
-from headwater.errors import HeadwaterError, InterruptedWork
+from headwater.errors import DataError, HeadwaterError, InterruptedWork
 from headwater.project.loading import Project
 from headwater.project.units import Unit
 from headwater.releases import actions, dependents, fencing, holds, incidents, kept_sql, ledger, stage_claim, states
@@ -135,7 +135,7 @@ def _resolve_failures(step: Step[Unit]) -> None:
 
 
 def _run_task_between(step: Step[U], kind: UnitKind[U]) -> Outcome:
-    with step.transaction() as db:
+    with _unless_replaced(step), step.transaction() as db:
         release, tries = fencing.open_for(db, step.unit, step.task, step.run.id)
         if not release.has_work_for(step.task):
             return _spared(step.unit, release)
@@ -150,6 +150,17 @@ def _run_task_between(step: Step[U], kind: UnitKind[U]) -> Outcome:
     if isinstance(work.outcome, HeadwaterError):
         raise work.outcome
     return work.outcome
+
+
+@contextmanager
+def _unless_replaced(step: Step[Unit]) -> Iterator[None]:
+    """A try that is stopped while it builds finds the place of its record taken, which is no fault of the data."""
+    try:
+        yield
+    except DataError:
+        with step.warehouse.transaction() as db:
+            fencing.next_try(step.task, step.try_number, fencing.recorded_try(db, step.attempt))
+        raise
 
 
 def _run_last_task(step: Step[U], kind: UnitKind[U]) -> Outcome:

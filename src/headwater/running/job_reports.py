@@ -15,7 +15,7 @@ from headwater.errors import (
 )
 from headwater.migrations.upgrading import prepare
 from headwater.project.units import Unit
-from headwater.releases import ledger
+from headwater.releases import fencing, ledger
 from headwater.releases.step import Outcome, Step
 from headwater.warehouse.engine import Statements, insert_row
 
@@ -86,6 +86,21 @@ def take_ahead(step: Step[Unit]) -> JobReport | None:
         return None
     is_finished = step.task in tries and tries[step.task].is_finished
     return report if is_finished == (report.outcome is not None) else None
+
+
+def stop(db: Statements, step: Step[Unit]) -> None:
+    """Refuses the writes of the job that this try has started, which may be past its own task by now."""
+    fencing.revoke(db, step.attempt)
+    insert_row(db, "ledger.reports", **_place_of_stop(step), report="")
+
+
+def was_stopped(step: Step[Unit]) -> bool:
+    with step.warehouse.transaction() as db:
+        return bool(db.rows(f"select 1 {_OF_TASK} = ?", *_place_of_stop(step).values()))
+
+
+def _place_of_stop(step: Step[Unit]) -> dict[str, object]:
+    return _place(step, _AHEAD) | {"task": f"stop of {step.task} {step.attempt.try_number}"}
 
 
 def forget_other_runs(db: Statements, step: Step[Unit]) -> None:

@@ -99,6 +99,11 @@ def _run_own(step: Step[Unit], finish: Finish) -> Outcome | Exception:
 def _run_ahead(own: Step[Unit], task: str, release: Release, finish: Finish) -> Outcome | Exception:
     """As its first try, which any try of Airflow's can replace. Without a report, Airflow has it run again."""
     step, started = make_step(own.project, own.services, own.unit.name, task, own.run, 1), time.monotonic()
+    try:
+        if job_reports.was_stopped(replace(own, warehouse=step.warehouse)):
+            return OwnershipError(f"{own.task} was stopped.")
+    except HeadwaterError as error:
+        return error
     result, report = _attempt(step, finish)
     if not isinstance(result, OwnershipError):
         ahead = Ahead(own.task, release.release_id, time.monotonic() - started)

@@ -18,6 +18,11 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 _ROWS_A_MILLISECOND = 2000
+# Or the query of a process that was killed would run on, and hold its locks. Only some servers have the setting.
+_END_WITH_THE_CLIENT = (
+    "select set_config(name, '1s', false) from pg_settings "
+    "where name = 'client_connection_check_interval' and strpos(version(), 'linux') > 0"
+)
 # By the start of the SQLSTATE. A failure to connect has none.
 _ERRORS: dict[tuple[str, ...], type[HeadwaterError]] = {
     ("40", "08", "57P"): InterruptedWork,
@@ -121,7 +126,8 @@ class Postgres(Server):
         connection.execute(
             "set enable_nestloop = off; set enable_mergejoin = off; set jit = off; set enable_parallel_hash = off; "
             "set work_mem = '64MB'; set datestyle = iso; "
-            f"set default_transaction_isolation = 'read committed'; set lock_timeout = '{LOCK_WAIT_SECONDS}s'"
+            f"set default_transaction_isolation = 'read committed'; set lock_timeout = '{LOCK_WAIT_SECONDS}s'; "
+            f"{_END_WITH_THE_CLIENT}"
         )
         connection.commit()
 
