@@ -123,8 +123,8 @@ with DAG(
             asset("bronze.listings"),
         ],
     )
-    silver_splits = StepOperator(task_id="splits")
     silver_spans = StepOperator(task_id="spans")
+    silver_splits = StepOperator(task_id="splits")
     silver_gaps = StepOperator(task_id="gaps")
     silver_securities = StepOperator(
         task_id="securities",
@@ -236,8 +236,8 @@ with DAG(
     silver_fx_rates >> silver_daily_rates
     silver_snapshots >> silver_signals_quarterly
     silver_bars >> silver_bar_months
-    silver_bars >> silver_splits
     silver_bar_months >> silver_spans
+    silver_bar_months >> silver_splits
     [silver_calendar_days, silver_spans] >> silver_gaps
     [silver_snapshots, silver_spans] >> silver_securities
     silver_gaps >> silver_carried_closes

@@ -87,9 +87,10 @@ findings as (
                 )
         end as finding,
         case when m.currency is null then 'Give the member one.' else 'Add rates to the fx folder.' end as remedy
-    from gold.member_days as m
+    from gold.index_days as d
+    inner join gold.member_days as m on d.index_key = m.index_key and d.date = m.date
     inner join extents as e on m.index_key = e.index_key
-    where m.is_member and m.left_out_for = 'no_rate'
+    where d.no_rate_count > 0 and m.is_member and m.left_out_for = 'no_rate'
     group by m.index_key, coalesce(m.currency, m.symbol), m.currency, e.currency, e.last_counted_date
 
     union all

@@ -1,6 +1,6 @@
 /*
 description: >
-  One row for each symbol and month with bars. silver.spans adds these up, so that a new day need not read every bar.
+  One row for each symbol and month with bars. Other models read these, so that a new day need not read every bar.
 key: [symbol, date]
 columns:
   date: Thirty days after the first of the month, and so on or after its last day.
@@ -10,6 +10,7 @@ columns:
   unused_count: The number of the month's bars on days with no session.
   first_unused_date: The day of the first of those, if any.
   last_unused_date: The day of the last of those, if any.
+  split_count: The number of the month's bars that report a split.
 incremental:
   by: [symbol]
   date: date
@@ -20,6 +21,7 @@ with bars as (
         p.symbol,
         p.date as bar_date,
         make_date(year(p.date), month(p.date), 1) + 30 as month_end,
+        p.stock_splits,
         listings.calendar,
         case when listings.calendar is null or days.is_open then p.date end as used_date,
         case when listings.calendar is null or days.is_open then null else p.date end as unused_date
@@ -36,7 +38,8 @@ select
     max(used_date) as last_date,
     count(unused_date) as unused_count,
     min(unused_date) as first_unused_date,
-    max(unused_date) as last_unused_date
+    max(unused_date) as last_unused_date,
+    count(case when stock_splits not in (0, 1) then 1 end) as split_count
 from bars
 where bar_date between month_end - 30 and month_end
 group by symbol, month_end, calendar

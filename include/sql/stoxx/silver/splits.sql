@@ -18,8 +18,8 @@ checks:
 */
 with split_symbols as (
     select distinct symbol
-    from silver.bars
-    where stock_splits not in (0, 1)
+    from silver.bar_months
+    where split_count > 0
 ),
 
 -- A seam is where one delivery ends and another begins, and so where the basis is most likely to change.
