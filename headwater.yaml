@@ -13,6 +13,9 @@ dags:
   task_timeout_minutes: 30
   run_timeout_minutes: 180
 
+# Where the day begins, for models that read current_date.
+timezone: UTC
+
 # Older releases are pruned, unless a kept one was built from them. The stage is kept for good.
 retention: {days: 90, releases: 10}
 
@@ -22,6 +25,7 @@ profiles:
   local:
     folders:
       inbox: data/inbox
+      exports: data/exports
       indices: include/indices
     stage: data/stage
     warehouse: {engine: duckdb, path: data/warehouse.duckdb}
@@ -34,6 +38,7 @@ profiles:
   gcp:
     folders:
       inbox: gs://${HEADWATER_BUCKET}/inbox
+      exports: gs://${HEADWATER_BUCKET}/exports
       indices: include/indices
     stage: gs://${HEADWATER_BUCKET}/stage
     warehouse: {engine: sqlserver, connection: headwater_warehouse}

@@ -38,8 +38,11 @@ resource "google_storage_bucket_iam_member" "step_writes" {
   role   = "roles/storage.objectUser"
   member = local.member["step"]
   condition {
-    title      = "only-the-stage"
-    expression = "resource.name.startsWith(\"projects/_/buckets/${google_storage_bucket.data.name}/objects/stage/\")"
+    title = "only-the-stage-and-exports"
+    expression = join(" || ", [
+      for folder in ["stage", "exports"] :
+      "resource.name.startsWith(\"projects/_/buckets/${google_storage_bucket.data.name}/objects/${folder}/\")"
+    ])
   }
 }
 

@@ -6,7 +6,7 @@ from itertools import groupby
 import pytest
 
 from headwater.errors import DataError
-from headwater.project.queries import parse_select
+from headwater.project.parsing import parse_select
 from headwater.reports.check import check_project, dry_run
 from headwater.serve.analytics import Shape
 from headwater.serve.opening import open_analytics

@@ -7,7 +7,7 @@ import pymssql
 import pytest
 
 from headwater.errors import TerminalError
-from headwater.project.queries import parse_select
+from headwater.project.parsing import parse_select
 from headwater.warehouse.engine import as_arrow
 from headwater.warehouse.postgres_engine import PostgresTransaction
 from headwater.warehouse.query import Query, Relation

@@ -4,7 +4,7 @@ import pytest
 from sqlglot import exp
 
 from headwater.errors import DataError, HeadwaterError
-from headwater.project.queries import parse_select
+from headwater.project.parsing import parse_select
 from headwater.serve.analytics import Shape
 from headwater.serve.opening import open_analytics
 from headwater.warehouse.query import Query, rows_of, whole

@@ -5,7 +5,7 @@ from sqlglot import exp
 
 from headwater.errors import DataError
 from headwater.migrations.upgrading import prepare
-from headwater.project.queries import parse_select
+from headwater.project.parsing import parse_select
 from headwater.warehouse.engine import insert_row
 from headwater.warehouse.opening import open_warehouse
 from headwater.warehouse.query import Query, nothing, rows_of, whole
@@ -46,8 +46,8 @@ def test_values_passed_as_parameters_survive(warehouse):
 def test_a_query_fills_a_table_and_an_empty_relation_has_its_types(warehouse):
     with warehouse.transaction() as db:
         db.create_table("pending.copy", COLUMNS)
-        db.insert_query("pending.copy", rows_of(nothing(COLUMNS)))
-        db.insert_query("pending.copy", rows_of(SAMPLE, BY_CODE))
+        db.insert_query("pending.copy", COLUMNS, rows_of(nothing(COLUMNS)))
+        db.insert_query("pending.copy", COLUMNS, rows_of(SAMPLE, BY_CODE))
         assert db.records(rows_of(whole("pending.copy", COLUMNS), BY_CODE), limit=2) == as_records(ROWS[:2])
 
 

@@ -5,7 +5,8 @@ import pytest
 from headwater.errors import ProjectError
 from headwater.project import models
 from headwater.project.models import parse_model
-from headwater.project.queries import parse_select, tables_read
+from headwater.project.parsing import parse_select
+from headwater.project.queries import tables_read
 
 PATH = "include/sql/shop/silver/items.sql"
 SQL = "/* key: [item] */ select item from bronze.items"

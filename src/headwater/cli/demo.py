@@ -13,7 +13,7 @@ from headwater.cli.factsheet import print_factsheets
 from headwater.cli.printing import err, note, say
 from headwater.cli.up import print_login
 from headwater.dashboard.report import write_report
-from headwater.errors import DataError, ProjectError
+from headwater.errors import DataError, ProjectError, UsageError
 from headwater.market.simulation import Size, write_market
 from headwater.orchestration.api import Record
 from headwater.orchestration.local import LocalAirflow, local_airflow, only_airflow
@@ -31,7 +31,10 @@ _SERVING = "serve_stoxx"
 def run_demo(project: Project, *, keep: bool, port: int) -> None:
     if project.problems:
         raise ProjectError(*project.problems)
-    project.unit(_SERVING)
+    if _SERVING not in project.units:
+        raise UsageError(
+            "the demo runs the example pipeline. Try it in a project from `headwater init` without --empty."
+        )
     write_dags(project)
     with only_airflow(project, DEMO):
         _simulate(project)

@@ -43,19 +43,23 @@ def main() -> None:
 
 
 @app.command()
-def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR")],
+    is_empty: Annotated[bool, typer.Option("--empty", help="Leave out the example pipelines.")] = False,
+) -> None:
     """Write a new project."""
     from headwater.orchestration.rendering import write_dags
     from headwater.project.loading import load_project
     from headwater.project.scaffold import make_inbox, write_project
     from headwater.project.schemas import write_schemas
 
-    write_project(folder)
+    write_project(folder, is_empty=is_empty)
     project = load_project(folder)
     write_dags(project)
     write_schemas(folder)
     make_inbox(project, project.profile("local"))
-    say(f"Wrote a project to {folder}. Go there, and try `headwater demo`.")
+    first_step = "declare a source in include/sources/" if is_empty else "try `headwater demo`"
+    say(f"Wrote a project to {folder}. Go there, and {first_step}.")
 
 
 @app.command()
@@ -178,7 +182,9 @@ def render(profile: ProfileName = "local") -> None:
 
     project = read_project()
     listings, problems = write_listings(project, profile)
-    say("\n".join(listings + write_dags(project) + write_schemas(project.root)) or "dags/ is up to date.")
+    written, deleted = write_dags(project)
+    lines = [*listings, *written, *write_schemas(project.root), *(f"deleted {each}" for each in deleted)]
+    say("\n".join(lines) or "dags/ is up to date.")
     if problems := project.problems + problems:
         raise ProjectError(*problems)
 

@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import asdict
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -13,14 +12,6 @@ from headwater.cli.printing import note, say
 from headwater.errors import DataError, ProjectError, UsageError
 
 commands = typer.Typer(rich_help_panel="Look")
-
-
-def _utc(text: str) -> datetime:
-    try:
-        moment = datetime.fromisoformat(text.removesuffix(" UTC"))
-        return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
-    except (ValueError, OverflowError):
-        raise UsageError(f"'{text}' is not a time like 2024-01-31 17:30, or 2024-01-31T17:30+01:00.") from None
 
 
 @commands.command()
@@ -34,22 +25,11 @@ def sql(
 ) -> None:
     """Read the warehouse or, if the query names a mart, the analytics engine."""
     from headwater.cli.rows import print_rows
-    from headwater.migrations.upgrading import prepare_to_read
-    from headwater.releases import time_travel
-    from headwater.running.opening import open_ledger
-    from headwater.serve.opening import open_for_query
-    from headwater.warehouse.opening import open_warehouse
+    from headwater.reports.querying import ready_to_ask
 
-    project, services = open_project(profile)
     try:
-        warehouse = open_warehouse(services)
-        if as_of is not None:
-            moment = _utc(as_of)
-            with open_ledger(project, services) as db:
-                query = time_travel.as_of(db, query, warehouse.dialect, moment)
-        else:
-            prepare_to_read(warehouse, project, services)
-        columns, rows = open_for_query(services, query).ask(query)
+        engine, query = ready_to_ask(*open_project(profile), query, as_of)
+        columns, rows = engine.ask(query)
     except DataError as error:
         raise UsageError(str(error)) from error
     print_rows(columns, rows, output)

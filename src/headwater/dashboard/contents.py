@@ -61,7 +61,7 @@ class Contents:
         if not (release := ledger.newest(self.db, unit)):
             return found
         model = Builds(self.db, self.project, self.services).model(release, name)
-        found |= {"release": release.release, "released_sql": model and model.text}
+        found |= {"release": release.release, "released_sql": model and model.full_text}
         if name.startswith("marts."):
             return found | self._mart(release, name)
         if state := states.of_table(self.db, unit, release.release, name):

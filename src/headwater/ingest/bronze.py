@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from headwater.project.loading import Project
-from headwater.project.queries import parse_select, tables_read
+from headwater.project.parsing import parse_select
+from headwater.project.queries import tables_read
 from headwater.releases import states
 from headwater.warehouse.engine import Database
 from headwater.warehouse.query import Query, nothing

@@ -23,7 +23,7 @@ from headwater.ingest.reporting import Loaded
 from headwater.ingest.stage import Stage, open_stage
 from headwater.project.accepted import accepted_checksums
 from headwater.project.functions import import_function
-from headwater.project.sources import MAX_KEY_LENGTH, PROVENANCE, SourceTable
+from headwater.project.sources import MAX_KEY_LENGTH, PROVENANCE, VALIDITY, SourceTable, history_name
 from headwater.project.spec import digest
 from headwater.project.units import IngestionUnit
 from headwater.releases import ledger, states
@@ -79,9 +79,8 @@ def load(step: Step[IngestionUnit]) -> Outcome:
             states.undo(db, release)
             summaries = [_store(db, release, each, before, Path(folder)) for each in work]
             untouched = step.unit.source.tables.keys() - {each.name for each in work}
-            states.carry_over(
-                db, release, [f"{layer}.{name}" for name in untouched for layer in ("bronze", "quarantine")]
-            )
+            bronze = [name for name, each in step.unit.source.bronze().items() if each.declared_as in untouched]
+            states.carry_over(db, release, [*bronze, *(f"quarantine.{name}" for name in untouched)])
             delivery_log.record_loads(db, release, [found for each in work for found in each.loads.values()])
             ledger.finish(db, release, step.task, Loaded({each.name: each.undeclared for each in work}))
     return Outcome("; ".join(summaries) or "no table has new deliveries")
@@ -100,8 +99,10 @@ def _what_to_load(
     work = []
     for name, table in unit.source.tables.items():
         state, own = before.get(f"bronze.{name}"), [each for each in due if each.table_name == name]
-        # Which row has a unique value depends on all that came before.
-        depends_on_all = bool(unique_sets(table)) and any(each.table_name == name for each in again)
+        # Which row has a unique value, and when a version began, depend on all that came before.
+        depends_on_all = bool(unique_sets(table) or table.keep_history) and any(
+            each.table_name == name for each in again
+        )
         if loads_all or depends_on_all or state is None or state.fingerprint != digest(table.reading()):
             history = log.history(table=name)
             work.append(TableLoad(name, table, history.deliveries, history, is_whole=True))
@@ -152,6 +153,12 @@ def _read(
         _require_no_loss(step.unit, work, earlier)
         merge.finish(scratch / f"bronze.{work.name}", scratch / f"quarantine.{work.name}")
         work.applied = list(merge.applied)
+        if merge.versions:
+            history = f"bronze.{history_name(work.name)}"
+            if not work.is_whole:
+                with step.writing() as (db, _):
+                    merge.versions.start_from(db, before[history])
+            merge.versions.finish(scratch / history)
 
 
 def _last_load(stage: Stage, history: History, delivery: Delivery) -> Load | None:
@@ -265,8 +272,19 @@ def _store(db: Transaction, release: Release, work: TableLoad, before: dict[str,
         within = f"{{}}._file in (select path from {quote_table(files)})".format
     # A row that comes again unchanged keeps the file it first came in, and wakes nothing.
     state = tables.store_difference(db, target, new, within=within, is_complete=is_complete, uncompared=PROVENANCE)
-    states.record(db, release.unit, state)
-    return f"{state.name}: {state.summary()}"
+    stored = [state, _store_history(db, release, work, before, scratch)] if table.keep_history else [state]
+    for each in stored:
+        states.record(db, release.unit, each)
+    return "; ".join(f"{each.name}: {each.summary()}" for each in stored)
+
+
+def _store_history(
+    db: Transaction, release: Release, work: TableLoad, before: dict[str, TableState], scratch: Path
+) -> TableState:
+    table, name = work.table, f"bronze.{history_name(work.name)}"
+    columns, fingerprint = table.types() | VALIDITY, digest(table.reading())
+    target = Target(name, release.release, columns, table.history_key, fingerprint, before.get(name))
+    return tables.store_difference(db, target, _uploaded(db, target, scratch), is_complete=work.is_whole)
 
 
 def _uploaded(db: Transaction, target: Target, scratch: Path) -> str:

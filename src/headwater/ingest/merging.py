@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from headwater.errors import TransientError, count
 from headwater.ingest.deliveries import Delivery, Load
+from headwater.ingest.versions import Versions
 from headwater.project.columns import Columns
 from headwater.project.sources import MAX_KEY_LENGTH, SourceTable
 from headwater.warehouse.duckdb_engine import DuckDBTransaction, connect
@@ -66,6 +67,7 @@ class Merge:
         self._read: list[Delivery] = []
         self.applied: dict[str, int] = {}
         """By path, the last delivery that was applied."""
+        self.versions = Versions(self._db, table) if table.keep_history else None
         self._db.create_table("main.delivered", table.types())
         self._db.create_table("main.rejected", QUARANTINE)
         self._db.create_table("main.taken", taken_columns(table))
@@ -229,6 +231,8 @@ class Merge:
             self._db.execute(f"delete from taken where not ({stays})", *values)
             self._db.execute(f"insert into taken select {quote_all(taken_columns(self._table))} {valid}")
         self.applied[delivery.path] = delivery.delivery
+        if self.versions:
+            self.versions.note(delivery, valid)
 
     def _keep_newest(self) -> None:
         key = quote_all(self._table.key)

@@ -36,7 +36,7 @@ class Behind:
     other_candidates: int = 0
     """At most this many more of its rows can matter, through a window or a subquery."""
     is_opaque: bool = False
-    """What it was built from cannot be followed: it is dbt's, or its SQL was not kept."""
+    """What it was built from cannot be followed: it is dbt's or Python's, or its SQL was not kept."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def rows_behind(db: Transaction, builds: Builds, release: Release, table: str, k
         done.append(own)
         if own.table.startswith("bronze.") or not own.rows:
             continue
-        if not (model := builds.model(its_release, own.table)):
+        if not (model := builds.model(its_release, own.table)) or model.is_python:
             own.is_opaque = True
             continue
         inputs = dict(_inputs(db, builds, its_release, model))
@@ -76,6 +76,8 @@ def exact_inputs(
     db: Transaction, builds: Builds, release: Release, model: Model, key: Columns, row: Row
 ) -> dict[str, list[Row]]:
     """One step back: by input, all the rows that this one depends on, where those can be told."""
+    if model.is_python:
+        return {}
     found = _one_step_back(db, builds, model, dict(_inputs(db, builds, release, model)), [row], key)
     return {each.table: each.rows for each in found if not each.other_candidates and len(each.rows) == each.row_count}
 

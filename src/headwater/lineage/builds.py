@@ -28,12 +28,12 @@ class Builds:
             self._sql[release.release_id] = kept_sql.of_release(self.db, self.services.stage, release)
         if kept := self._sql[release.release_id].get(table):
             with suppress(ProjectError):
-                return parse_model(kept.path, kept.text)
+                return parse_model(kept.path, kept.text, kept.included).on(release.day)
         unit = self.project.units.get(release.unit)
         is_todays = (
             unit is not None and unit.code_hash == release.code_hash and not isinstance(release.intent, Rollback)
         )
-        return next((each for each in self.project.models if each.table == table and is_todays), None)
+        return next((each.on(release.day) for each in self.project.models if each.table == table and is_todays), None)
 
     def relation(self, release: Release, table: str) -> Relation:
         """A source that had never run reads as empty."""

@@ -18,6 +18,8 @@ _OF_PROVENANCE = {
     "_file": "The file or fetch that the row came in.",
     "_line": "Its line there.",
     "_delivery": "The number of that delivery.",
+    "_valid_from": "When the delivery that began this version was received, in UTC.",
+    "_valid_to": "When the delivery that ended it was received. Null while it is current.",
 }
 _RULES = {
     "min": "at least {}",
@@ -123,16 +125,17 @@ def _entries(unit: Unit, blank: Entry, known: Mapping[str, Columns]) -> Iterator
 
 
 def _of_source(unit: IngestionUnit, blank: Entry) -> Iterator[Entry]:
-    for name, table in unit.source.tables.items():
+    for name, bronze in unit.source.bronze().items():
+        table = bronze.settings
         described = {column: each.description for column, each in table.columns.items()} | _OF_PROVENANCE
+        of_history = f"Every version of each row of bronze.{bronze.declared_as}."
         yield replace(
             blank,
-            name=f"bronze.{name}",
-            description=table.description or unit.description,
-            key=table.stored_key,
+            name=name,
+            description=of_history if bronze.is_history else table.description or unit.description,
+            key=bronze.key,
             columns=[
-                Field(column, f"bronze.{name}.{column}", kind, described[column])
-                for column, kind in table.types().items()
+                Field(column, f"{name}.{column}", kind, described[column]) for column, kind in bronze.columns.items()
             ],
             checks=[f"{column}: {rules}" for column, each in table.columns.items() if (rules := _rules_of(each))],
         )
@@ -148,7 +151,7 @@ def _rules_of(column: Column) -> str:
 
 def _of_model(model: Model, blank: Entry, known: Mapping[str, Columns]) -> Entry:
     header, inputs = model.header, {name: known.get(name, {}) for name in sorted(model.reads)}
-    subject = (version_of(Path(__file__).parent), model.table, model.text, inputs)
+    subject = (version_of(Path(__file__).parent), model.table, model.full_text, inputs)
     shape = remembered(_Shape, subject, lambda: _shape_of(model, inputs))
     entry = replace(
         blank,
@@ -160,7 +163,7 @@ def _of_model(model: Model, blank: Entry, known: Mapping[str, Columns]) -> Entry
         key=header.key,
         inputs=shape.inputs,
         checks=shape.checks,
-        sql=model.text,
+        sql=model.full_text,
     )
     return _with_lineage(entry, shape.types, shape.lineage, header.columns)
 

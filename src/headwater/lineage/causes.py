@@ -45,13 +45,14 @@ def causes_of(db: Transaction, builds: Builds, change: Change, *, is_traced: boo
     before, model = builds.model(earlier, table), builds.model(release, table)
     edits, lines = [], []
     if before and model and before.code_hash != model.code_hash:
-        edits, lines = [f"an edit of {model.origin.path}"], _edit(before, model)
+        edits, lines = [f"an edit of {_edited_file(before, model)}"], _edit(before, model)
     elif not (before and model) and earlier.code_hash != release.code_hash:
         edits = [f"an edit somewhere in {release.unit}"]
     inputs = list(_changed_inputs(db, builds, earlier, release, model, change.row))
     if is_traced and model and not edits and inputs[1:]:
         inputs = _those_behind(db, builds, change, earlier, model, inputs)
-    causes = [*edits, *(f"a change in {name}" for name in inputs)] or [f"building it again ({release.cause})"]
+    new_day = [f"the day becoming {model.day}"] if before and model and model.day and before.day != model.day else []
+    causes = [*edits, *(f"a change in {name}" for name in inputs), *new_day] or [f"building it again ({release.cause})"]
     return [*causes[:-1], causes[-1] + accepted], lines
 
 
@@ -70,8 +71,14 @@ def _cause_in_bronze(db: Transaction, change: Change) -> str:
     return edit or "a delivery that no longer has it"
 
 
+def _edited_file(before: Model, after: Model) -> str:
+    texts = {each.text for each in before.included}
+    others = [each.path for each in after.included if each.text not in texts]
+    return others[0] if others and before.text == after.text else after.origin.path
+
+
 def _edit(before: Model, after: Model) -> list[str]:
-    lines = difflib.unified_diff(before.text.splitlines(), after.text.splitlines(), n=0, lineterm="")
+    lines = difflib.unified_diff(before.full_text.splitlines(), after.full_text.splitlines(), n=0, lineterm="")
     return [line for line in list(lines)[2:] if not line.startswith("@@")]
 
 

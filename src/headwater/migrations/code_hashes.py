@@ -22,7 +22,7 @@ def translate_code_hashes(db: Transaction, project: Project, services: Services)
         inputs = planning.input_states(db, project, unit, ledger.pins(db, last))
         if last.fingerprint == digest(earlier_hash, {name: state.version for name, state in inputs.items()}):
             sql = "update ledger.releases set fingerprint = ? where unit = ? and release = ?"
-            db.execute(sql, planning.fingerprint(services, unit, inputs), unit.name, last.release)
+            db.execute(sql, planning.fingerprint(services, unit, inputs, None), unit.name, last.release)
         if isinstance(unit, TransformUnit):
             _translate_models(db, unit, last, planning.translation(services, unit), inputs)
 

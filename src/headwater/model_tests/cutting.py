@@ -12,9 +12,10 @@ from headwater.model_tests.writing import spell_test
 from headwater.project.columns import Columns
 from headwater.project.files import read_text
 from headwater.project.loading import Project
-from headwater.project.queries import DIALECT, conjuncts, parse_select, tables_read
+from headwater.project.parsing import parse_select
+from headwater.project.queries import DIALECT, conjuncts, tables_read
 from headwater.project.spec import read_yaml
-from headwater.releases import states
+from headwater.releases import days, states
 from headwater.running.opening import exists, open_to_read
 from headwater.serve.opening import open_analytics
 from headwater.services.profile import Services
@@ -23,32 +24,37 @@ from headwater.warehouse.query import Query, Relation, whole
 
 MAX_ROWS = 200
 """Of each table in a test. Nobody would read more."""
-_SCHEMA_LINE = "# yaml-language-server: $schema=../../../../schemas/test.json"
 
 
 def cut_test(project: Project, services: Services, name: str, condition: str) -> str:
     """Adds it to the model's test file, and returns that."""
-    model = find_model(project, name)
+    model = find_model(project, name).on(days.today(project))
     columns = bind(project, [model])
     query = Query(model.query, {table: whole(table, columns[table]) for table in sorted(tables_read(model.query))})
     given = {
         table: _read(project, services, table, query.inputs[table], columns_needed(query, table), conditions)
         for table, conditions in _by_table(condition, {table: columns[table] for table in query.inputs}).items()
     }
-    if not (expected := rows_from(model, columns, given)):
+    if not (expected := rows_from(project, model, columns, given)):
         raise UsageError(f"from the rows where {condition}, {model.table} has none, so there is nothing to test.")
     if len(expected) > MAX_ROWS:
         raise UsageError(f"from those rows, {model.table} has over {MAX_ROWS}. Narrow the condition.")
 
-    path = next((path for path, each in find_test_files(project)[0].items() if each is model), file_for(model))
-    text = read_text(project.root, path) if (project.root / path).exists() else _SCHEMA_LINE
+    path = next(
+        (path for path, each in find_test_files(project)[0].items() if each.table == model.table), file_for(model)
+    )
+    text = read_text(project.root, path) if (project.root / path).exists() else _schema_line(path)
     title = f"where {' '.join(condition.split())}"
     if title in (read_yaml(text, path)[0] or {}):
         raise UsageError(f"{path} already has the test '{title}'. Rename or remove it first.")
-    content = f"{text.rstrip()}\n\n{spell_test(title, given, expected)}"
+    content = f"{text.rstrip()}\n\n{spell_test(title, given, expected, model.day)}"
     read_yaml(content, path)  # a file in another style of YAML cannot be added to, and is left as it is
     write_whole(project.root / path, content.encode())
     return path
+
+
+def _schema_line(path: str) -> str:
+    return f"# yaml-language-server: $schema={'../' * path.count('/')}schemas/test.json"
 
 
 def _by_table(condition: str, inputs: Mapping[str, Columns]) -> dict[str, list[exp.Expr]]:

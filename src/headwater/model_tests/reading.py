@@ -37,15 +37,17 @@ def file_for(model: Model) -> str:
 
 def find_test_files(project: Project) -> tuple[dict[str, Model], list[Problem]]:
     """Each with its model. Any other YAML file there is a mistake, or its tests would pass by never being run."""
-    models = {model.origin.path[: -len(".sql")]: model for model in project.models}
-    unreadable = {problem.path[: -len(".sql")] for problem in project.problems}
+    models = {model.origin.path.rpartition(".")[0]: model for model in project.models}
+    unreadable = {problem.path.rpartition(".")[0] for problem in project.problems}
     found, problems = {}, []
     for path in find_files(project.root, "include/sql", YAML_SUFFIXES):
         stem = next((path[: -len(each)] for each in SUFFIXES if path.lower().endswith(each)), None)
         if stem in models:
             found[path] = models[stem]
         elif stem is not None and stem not in unreadable:
-            problems.append(Problem(path, None, f"there is no {PurePosixPath(stem).name}.sql beside it to test."))
+            problems.append(
+                Problem(path, None, f"there is no {PurePosixPath(stem).name}.sql or .py beside it to test.")
+            )
         elif stem is None and re.search(r"[._-]tests?\.", path, re.IGNORECASE):
             problems.append(Problem(path, None, f"to have it run, name it after its model and {SUFFIXES[0]}."))
     return found, problems
@@ -87,9 +89,11 @@ def _case(name: str, model: Model, test: ModelTest, origin: Origin, columns: Map
     expected = list(typed(("expect",), model.table, test.expect))
     for at in (at for at, row in enumerate(test.expect) if not row):
         problems.append(origin.problem(("expect", at), "name at least one column of this row."))
+    if model.rows_depend_on_day and not test.today:
+        problems.append(origin.problem((), "the model's rows depend on the day. Give one, like `today: 2026-03-31`."))
     if problems:
         raise ProjectError(*problems)
-    return Case(name, model, origin, given, expected, test.tolerance)
+    return Case(name, model.on(test.today), origin, given, expected, test.tolerance)
 
 
 def _value(table: str, columns: Columns, column: str, text: str | None) -> object:

@@ -10,6 +10,7 @@ from headwater.project.columns import Columns
 from headwater.project.loading import Project
 from headwater.project.models import Model
 from headwater.project.queries import tables_read
+from headwater.transform.python import call_model
 from headwater.warehouse.binding import bind_project
 from headwater.warehouse.embedded import embedded
 from headwater.warehouse.engine import as_arrow, quote_all, quote_table
@@ -57,19 +58,25 @@ def run_tests(project: Project, names: Sequence[str]) -> Iterator[Result]:
     cases = [case for path, model in files.items() for case in read_cases(project, path, model, columns)]
     for case in cases:
         try:
-            yield Result(case, list(differences(case, rows_from(case.model, columns, case.given))))
+            yield Result(case, list(differences(case, rows_from(project, case.model, columns, case.given))))
         except DataError as error:
             yield Result(case, [str(error)])
 
 
-def rows_from(model: Model, columns: Mapping[str, Columns], given: Mapping[str, list[Row]]) -> list[Row]:
+def rows_from(
+    project: Project, model: Model, columns: Mapping[str, Columns], given: Mapping[str, list[Row]]
+) -> list[Row]:
     """As they would be stored, in the order of their key."""
     with embedded() as db:
         inputs = {name: whole(name, columns[name]) for name in tables_read(model.query)}
         for name in inputs:
             db.create_table(name, columns[name])
             db.insert_arrow(name, columns[name], as_arrow(given.get(name, []), columns[name]))
-        db.create_table(model.table, columns[model.table])
-        db.insert_query(model.table, Query(model.query, inputs))
+        db.create_table(model.table, own := columns[model.table])
+        if model.is_python:
+            tables = {name: db.arrow(rows).read_all() for name, rows in inputs.items()}
+            db.insert_arrow(model.table, own, call_model(project, model, tables).to_reader())
+        else:
+            db.insert_query(model.table, own, Query(model.query, inputs))
         names, found = db.answer(f"select * from {quote_table(model.table)} order by {quote_all(model.header.key)}")
         return [dict(zip(names, row, strict=True)) for row in found]

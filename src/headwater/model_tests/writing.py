@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import date, datetime
 from decimal import Decimal
 
 from headwater.model_tests.reading import Row
@@ -36,10 +36,11 @@ def _escaped(character: str) -> str:
     return character if character.isprintable() else f"\\U{ord(character):08x}"
 
 
-def spell_test(name: str, given: Mapping[str, list[Row]], expected: list[Row]) -> str:
+def spell_test(name: str, given: Mapping[str, list[Row]], expected: list[Row], today: date | None = None) -> str:
     def listed(key: str, rows: list[Row], indent: str) -> str:
         lines = "".join(f"\n{indent}  - {spell_row(row)}" for row in rows)
         return f"{indent}{key}:{lines or ' []'}\n"
 
     inputs = "".join(listed(table, rows, "    ") for table, rows in given.items())
-    return f"{spell(name)}:\n  given:\n{inputs}{listed('expect', expected, '  ')}"
+    day = f"  today: {today}\n" if today else ""
+    return f"{spell(name)}:\n{day}  given:\n{inputs}{listed('expect', expected, '  ')}"

@@ -20,6 +20,7 @@ _TASKS = {
     "build_marts": "Builds and checks the marts.",
     "write_documents": "Writes a new snapshot of each root that has changed. No reader knows it yet.",
     "validate_serving": "Reads the new snapshots back, and compares them with the marts.",
+    "write_exports": "Writes a new version of each export whose tables have changed. No reader knows it yet.",
     "update_control_document": "Switches the roots and the control document to the new snapshots, in one commit.",
 }
 _WRITING_TASKS = ("load", "build_marts", "dbt_build", "collect")

@@ -42,8 +42,8 @@ def show_sql(task: BaseOperator, step: Step[Unit]) -> None:
     else:
         models = list(unit.models.values()) if isinstance(unit, ServingUnit) and step.task == "build_marts" else []
     for model in models:
-        task.log.info("::group::SQL of %s", model.origin.path)
-        task.log.info("%s", _as_text(model.text))
+        task.log.info("::group::%s of %s", "Code" if model.is_python else "SQL", model.origin.path)
+        task.log.info("%s", _as_text(model.full_text))
         task.log.info("::endgroup::")
 
 

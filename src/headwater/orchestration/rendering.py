@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable
 from datetime import date
 from pathlib import Path
+from typing import NamedTuple
 
 from headwater.errors import UsageError
 from headwater.lineage.catalog import read_catalog
@@ -120,8 +121,13 @@ def _mistakes(project: Project) -> dict[str, str]:
     return {"monitoring/project_mistakes.py": _MISTAKES_TEMPLATE.format(mark=MARK, lines=lines)}
 
 
-def write_dags(project: Project) -> list[str]:
-    """Returns the files that changed. A broken unit keeps its last file, and so its DAG."""
+class Rendered(NamedTuple):
+    written: list[str]
+    deleted: list[str]
+
+
+def write_dags(project: Project) -> Rendered:
+    """Only the files that change. A broken unit keeps its last file, and so its DAG."""
     folder = LocalFolder(project.root / "dags")
     present = {each.name: folder.read(each.name) for each in folder.entries() if each.name.endswith((".py", ".json"))}
     ours = {name for name, content in present.items() if MARK.encode() in content[: len(MARK) + 20]}
@@ -133,10 +139,10 @@ def write_dags(project: Project) -> list[str]:
     for name in stale:
         folder.write(name, wanted[name].encode())
     gone = [name for name in sorted(ours - wanted.keys()) if Path(name).stem not in project.broken]
+    gone += [listing for name in gone if name.endswith(".json") and (folder.root / (listing := f"{name}l")).exists()]
     for name in gone:
         (folder.root / name).unlink(missing_ok=True)
-        (folder.root / name).with_suffix(".jsonl").unlink(missing_ok=True)
-    return [f"dags/{name}" for name in stale + gone]
+    return Rendered([f"dags/{name}" for name in stale], [f"dags/{name}" for name in gone])
 
 
 def render(unit: Unit, settings: Settings) -> str:

@@ -75,5 +75,8 @@ class Watcher:
         listings, problems = write_listings(self.project, self.services.profile_name)
         for problem in self.project.problems + problems:
             log.warning("%s", problem)
-        for path in listings + write_dags(self.project):
+        written, deleted = write_dags(self.project)
+        for path in listings + written:
             log.info("Rendered %s.", path)
+        for path in deleted:
+            log.info("Deleted %s.", path)

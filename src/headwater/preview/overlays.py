@@ -33,6 +33,9 @@ class StageOverlay:
     def write(self, name: str, content: bytes | Path) -> None:
         self.above.write(name, content)
 
+    def delete(self, name: str) -> None:
+        self.above.delete(name)
+
     def being_written(self, names: Collection[str], quiet_seconds: float) -> set[str]:
         return set()
 

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from headwater.preview.released import Released
-from headwater.project.queries import DIALECT, tables_read
+from headwater.project.columns import Columns
+from headwater.project.queries import tables_read
 from headwater.project.settings import BigQueryDatasets, DatabaseServer, DuckDBFile
 from headwater.project.spec import digest
 from headwater.releases import schema
@@ -34,11 +35,11 @@ class _Pulled:
 
 
 class ScratchEngine(Embedded):
-    """It refuses the SQL that the engine whose place it takes would refuse."""
+    """In the place of BigQuery, it refuses the SQL that cannot be translated."""
 
     def __init__(self, folder: Path, role: Engine, released: Released) -> None:
-        super().__init__(folder, role)
-        self.own_dialect = DIALECTS[role.engine]
+        super().__init__(folder, role if isinstance(role, DuckDBFile) else None)
+        self.is_bigquery = isinstance(role, BigQueryDatasets)
         self.released = released
         self.pulled = _Pulled()
 
@@ -75,15 +76,15 @@ class _PullingTransaction(DuckDBTransaction):
         self._pull_tables(sql)
         return super().answer(sql, values)
 
-    def arrow(self, relation: Relation) -> "pa.RecordBatchReader":
+    def arrow(self, relation: Relation, order_by: Sequence[str] = ()) -> "pa.RecordBatchReader":
         self._pull_tables(relation.select)
-        return super().arrow(relation)
+        return super().arrow(relation, order_by)
 
     def records(self, query: Query, limit: int | None = None) -> list[dict[str, Any]]:
         return super().records(self._with_inputs_here(query), limit)
 
-    def insert_query(self, table: str, query: Query) -> int:
-        return super().insert_query(table, self._with_inputs_here(query))
+    def insert_query(self, table: str, columns: Columns, query: Query) -> int:
+        return super().insert_query(table, columns, self._with_inputs_here(query))
 
     def create_view(self, view: str, select: str) -> None:
         """No step reads one, and it would have its table pulled."""
@@ -95,8 +96,8 @@ class _PullingTransaction(DuckDBTransaction):
             self._engine.pulled.tables.add(table)
 
     def _with_inputs_here(self, query: Query) -> Query:
-        if self._engine.own_dialect != DIALECT:
-            translate(query, self._engine.own_dialect)
+        if self._engine.is_bigquery:
+            translate(query, DIALECTS["bigquery"])
         inputs = {name: self._input(query, name) for name in tables_read(query.tree)}
         return replace(query, inputs=inputs)
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Any, Literal, NamedTuple, Self, cast
@@ -11,9 +11,11 @@ from typing import Any, Literal, NamedTuple, Self, cast
 from pydantic import Field, model_validator
 from sqlglot import exp
 
-from headwater.errors import Problem, ProjectError, suggest
+from headwater.errors import ProjectError, suggest
 from headwater.project.columns import BOOLEANS, Bound, Columns
-from headwater.project.queries import DIALECT, parse_select
+from headwater.project.included import Included
+from headwater.project.parsing import parse_select
+from headwater.project.queries import DIALECT, on_day
 from headwater.project.spec import Duration, Spec, Text
 
 _KINDS = ("not_null", "unique", "range", "allowed", "relationship", "row_count_change", "restated", "expect", "sql")
@@ -144,6 +146,15 @@ class Check:
     """An order for the rows that fail it."""
     is_users_query: bool = False
 
+    def on(self, day: date | None) -> "Check":
+        if day is None:
+            return self
+        query = on_day(self.query, day)
+        is_by_condition = self.worst_first and self.query.find(exp.CurrentDate)
+        return replace(
+            self, query=query, worst_first=_worst_of_condition(query) if is_by_condition else self.worst_first
+        )
+
     @property
     def meaning(self) -> tuple[object, ...]:
         settings = self.row_count or self.restated
@@ -203,12 +214,13 @@ def type_mistakes(check: Check, own: Columns, inputs: Mapping[str, Columns]) -> 
                 yield f"{ours} is {one}, and {link.to}.{theirs} is {other}. Cast one of them."
 
 
-def make_check(spec: CheckSpec, table: str, path: str, line: int) -> Check:
+def make_check(spec: CheckSpec, table: str, path: str, line: int, macros: Sequence[Included] = ()) -> Check:
     spelled = _spelled_out(spec, _table(table))
     try:
-        query = parse_select(spelled.sql, path)
+        query = parse_select(spelled.sql, path, macros)
     except ProjectError as error:
-        raise ProjectError(*(Problem(path, line, each.message) for each in error.problems)) from None
+        own = (replace(each, line=line) if each.path == path else each for each in error.problems)
+        raise ProjectError(*own) from None
     is_by_row = bool(spec.not_null or spec.range or spec.allowed or spec.expect) and not query.find(
         exp.Subquery, exp.Exists
     )

@@ -1,7 +1,9 @@
 """include/dbt/<domain>.yaml: a dbt project as a transform unit. Reading one never runs dbt."""
 
 import hashlib
+import re
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
@@ -14,6 +16,11 @@ from headwater.project.files import YAML_SUFFIXES, read_text
 from headwater.project.spec import Location, Name, Parsed, Spec, Tag, parse_yaml
 
 LAYERS = ("bronze", "silver", "gold")
+_CLOCK = re.compile(
+    rb"\b(current_(date|time|timestamp)|localtimestamp|run_started_at)\b"
+    rb"|\b(now|utcnow|today|get(utc)?date|sys(utc)?datetime)\s*\(",
+    re.IGNORECASE,
+)
 
 
 class Output(Spec):
@@ -44,6 +51,8 @@ class Dbt(Spec):
     selector: str | None = None
     sources: list[str] | None = None
     """Which of the project's sources the selected models read. Default: all."""
+    depends_on_day: bool | None = None
+    """Whether it is built again each day. Default: if one of its files names the clock."""
     outputs: dict[Name, Output] = Field(min_length=1)
 
     def mistakes(self) -> Iterator[tuple[Location, str]]:
@@ -96,8 +105,21 @@ class DbtFolder:
         return sorted(filter(is_finished_file, names))
 
     def code_hash(self) -> str:
-        """Of all that people write, local packages too, and nothing that dbt or a virtual environment does."""
-        top, total = self._root / self._path, hashlib.sha256()
+        total = hashlib.sha256()
+        for name in self._written_files:
+            total.update(hashlib.sha256(name.encode() + b"\0" + self._content(name)).digest())
+        return total.hexdigest()
+
+    def names_the_clock(self) -> bool:
+        return any(_CLOCK.search(self._content(name)) for name in self._written_files if not name.endswith(".csv"))
+
+    def _content(self, name: str) -> bytes:
+        return (self._root / self._path / name).read_bytes()
+
+    @cached_property
+    def _written_files(self) -> list[str]:
+        """All that people write, local packages too, and nothing that dbt or a virtual environment does."""
+        top = self._root / self._path
         written = (self.settings.packages, self.settings.target, "logs")
         folders = [
             each.name
@@ -110,10 +132,8 @@ class DbtFolder:
         folders += [
             str(each.relative_to(top)) for each in (top / self.settings.packages).glob("*") if each.is_symlink()
         ]
-        for name in sorted([*self._files(*folders), *(each.name for each in top.glob("[!.]*.y*ml"))]):
-            if name.endswith((".sql", ".py", ".csv", *YAML_SUFFIXES)):
-                total.update(hashlib.sha256(name.encode() + b"\0" + (top / name).read_bytes()).digest())
-        return total.hexdigest()
+        names = sorted([*self._files(*folders), *(each.name for each in top.glob("[!.]*.y*ml"))])
+        return [name for name in names if name.endswith((".sql", ".py", ".csv", *YAML_SUFFIXES))]
 
     def reads(self) -> dict[str, tuple[str, int]]:
         """Each of Headwater's tables that a source names, and where it does."""

@@ -13,7 +13,7 @@ from headwater.project.models import Model
 from headwater.project.reading import ProjectReader, Read
 from headwater.project.settings import DEMO, DEMO_FOLDER, SETTINGS_FILE, Profile, Settings, demo_profile
 from headwater.project.spec import Parsed, parse_yaml
-from headwater.project.units import IngestionUnit, Unit
+from headwater.project.units import DbtUnit, IngestionUnit, Unit
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Project:
 
     def profile(self, name: str) -> Profile:
         if name == DEMO:
-            return demo_profile({"inbox", "indices", *(unit.source.folder for unit in self.sources)})
+            return demo_profile({"inbox", "indices"}.union(*(each.folders for each in self.settings.profiles.values())))
         if name not in self.settings.profiles:
             raise UsageError(f"unknown profile '{name}'.{suggest(name, [*self.settings.profiles, DEMO])}")
         return self.settings.profiles[name]
@@ -66,6 +66,15 @@ class Project:
             if unit.name not in stopping_at and not reached.isdisjoint(self.upstream(unit)):
                 reached.add(unit.name)
         return [unit for unit in self.units.values() if unit.name in reached]
+
+    def key_of(self, table: str) -> list[str]:
+        """Empty if its unit has a mistake."""
+        unit, name = self.units.get(self.owners[table]), table.partition(".")[2]
+        if isinstance(unit, IngestionUnit):
+            return unit.source.bronze()[table].key
+        if isinstance(unit, DbtUnit):
+            return unit.dbt.outputs[name].key
+        return next((model.header.key for model in self.models if model.table == table), [])
 
     def upstream(self, unit: Unit) -> list[str]:
         return sorted({self.owners[table] for table in unit.inputs})

@@ -1,28 +1,33 @@
-"""include/sql/<domain>/<layer>/<name>.sql: one SELECT, under a header comment in YAML."""
+"""include/sql/<domain>/<layer>/<name>.sql or .py: one SELECT or one function, under a header in YAML."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import date
 from functools import cached_property
 from pathlib import PurePosixPath
-from typing import cast
+from typing import Annotated, cast
 
 import msgspec
-from pydantic import Field
+from pydantic import Field, StringConstraints
 from sqlglot import exp, serde
 
 from headwater.errors import Problem, ProjectError
 from headwater.project.checks import Check, CheckSpec, TableChecks, key_checks, make_check
+from headwater.project.columns import Type
+from headwater.project.included import Included
 from headwater.project.incremental import Incremental
 from headwater.project.outlines import Outline, remembered
-from headwater.project.queries import DIALECT, parse_select, tables_read
-from headwater.project.spec import Origin, Spec, Tag, Text, check_name, checked, digest, read_yaml
+from headwater.project.parsing import parse_select
+from headwater.project.python_models import FUNCTION, TODAY, read_script, stand_in_query
+from headwater.project.queries import DIALECT, on_day, tables_read
+from headwater.project.spec import Origin, Parsed, Spec, Tag, Text, check_name, checked, digest, read_yaml
 
 LAYER_FILE = "_layer.yaml"
 READABLE_LAYERS = {"silver": ("bronze", "silver"), "gold": ("silver", "gold"), "marts": ("gold", "marts")}
 
 
 class Layer(Spec):
-    """_layer.yaml, beside its models."""
+    """_layer.yaml, in a layer's folder."""
 
     description: str | None = None
     owner: str | None = None
@@ -41,6 +46,14 @@ class Header(Spec):
     incremental: Incremental | None = None
 
 
+class PythonHeader(Header):
+    """It states what SQL would show."""
+
+    inputs: dict[str, Annotated[str, StringConstraints(to_lower=True)]] = Field(default_factory=dict)
+    """The table that each parameter is given."""
+    types: dict[str, Type] = Field(min_length=1)
+
+
 @dataclass(frozen=True)
 class Model:
     table: str
@@ -49,6 +62,9 @@ class Model:
     header: Header
     origin: Origin
     outline: Outline
+    included: tuple[Included, ...] = ()
+    day: date | None = None
+    """What `current_date` is, once a release or a test has said."""
 
     @property
     def layer(self) -> str:
@@ -59,21 +75,50 @@ class Model:
         return self.table.partition(".")[2]
 
     @property
+    def layer_folder(self) -> str:
+        return f"include/sql/{self.domain}/{self.layer}"
+
+    @property
     def reads(self) -> dict[str, int]:
         return self.outline.reads
+
+    @property
+    def reads_day(self) -> bool:
+        return self.outline.reads_day
+
+    @property
+    def rows_depend_on_day(self) -> bool:
+        """And not only its checks."""
+        if self.is_python:
+            return TODAY in read_script(self.text, self.origin.path).parameters
+        return self.reads_day and replace(self, day=None).query.find(exp.CurrentDate) is not None
 
     @property
     def code_hash(self) -> str:
         return self.outline.code_hash
 
+    @property
+    def is_python(self) -> bool:
+        return isinstance(self.header, PythonHeader)
+
+    @property
+    def full_text(self) -> str:
+        """With what it uses from other files."""
+        mark = "#" if self.is_python else "--"
+        return "\n\n".join([self.text, *(f"{mark} {each.place}\n{each.text}" for each in self.included)])
+
+    def on(self, day: date | None) -> "Model":
+        return replace(self, day=day) if self.reads_day else self
+
     @cached_property
     def query(self) -> exp.Query:
-        return cast(exp.Query, serde.load(msgspec.json.decode(self.outline.tree)))
+        return on_day(cast(exp.Query, serde.load(msgspec.json.decode(self.outline.tree))), self.day)
 
     @cached_property
     def declared_checks(self) -> tuple[Check, ...]:
         """Those of its header."""
-        return _declared_checks(self.table, self.header, self.origin)
+        checks = _declared_checks(self.table, self.header, self.origin, () if self.is_python else self.included)
+        return tuple(each.on(self.day) for each in checks)
 
     @property
     def table_checks(self) -> TableChecks:
@@ -87,28 +132,33 @@ class Model:
 
 
 def place_of(path: str) -> tuple[str, str]:
-    """A model's domain and table, which its path alone decides.
+    """A model's domain and table, which its path alone decides. Folders within a layer only keep it tidy.
 
-    >>> place_of("include/sql/stoxx/silver/prices.sql")
-    ('stoxx', 'silver.prices')
+    >>> place_of("include/sql/stoxx/silver/prices.sql"), place_of("include/sql/shop/gold/finance/tax.py")
+    (('stoxx', 'silver.prices'), ('shop', 'gold.tax'))
     """
     parts = PurePosixPath(path).with_suffix("").parts[2:]
-    if len(parts) != 3 or parts[1] not in READABLE_LAYERS:
+    if len(parts) < 3 or parts[1] not in READABLE_LAYERS:
         raise ProjectError(Problem(path, None, "move it to include/sql/<domain>/silver, gold or marts."))
     try:
-        return check_name(parts[0]), f"{parts[1]}.{check_name(parts[2])}"
+        return check_name(parts[0]), f"{parts[1]}.{check_name(parts[-1])}"
     except ValueError as error:
         raise ProjectError(Problem(path, None, str(error))) from None
 
 
-def parse_model(path: str, text: str) -> Model:
+def is_python_file(path: str) -> bool:
+    return path.lower().endswith(".py")
+
+
+def parse_model(path: str, text: str, included: tuple[Included, ...] = ()) -> Model:
     domain, table = place_of(path)
-    outline = remembered(Outline, (table, text), lambda: _outline(path, table, text))
-    parsed = checked(Header, outline.header, Origin(path, dict(outline.lines)))
-    return Model(table, domain, text, parsed.spec, parsed.origin, outline)
+    kind, read = (PythonHeader, _outline_of_python) if is_python_file(path) else (Header, _outline_of_sql)
+    outline = remembered(Outline, (table, kind.__name__, text, included), lambda: read(path, table, text, included))
+    parsed: Parsed[Header] = checked(kind, outline.header, Origin(path, dict(outline.lines)))
+    return Model(table, domain, text, parsed.spec, parsed.origin, outline, included)
 
 
-def _outline(path: str, table: str, text: str) -> Outline:
+def _outline_of_sql(path: str, table: str, text: str, macros: tuple[Included, ...]) -> Outline:
     """Each mistake is found here, so only a sound model is remembered."""
     comment = re.match(r"(\s*)/\*(.*?)\*/", text, re.DOTALL)
     if not comment:
@@ -117,26 +167,63 @@ def _outline(path: str, table: str, text: str) -> Outline:
     header = checked(Header, written, origin).spec
     if header.incremental and table.startswith("marts."):
         raise ProjectError(origin.problem(("incremental",), "marts are always built in full. Move this one to gold."))
+    query = parse_select(text, path, macros)
+    checks = _declared_checks(table, header, origin, macros)
+    try:
+        code_hash = _code_hash(query.sql(DIALECT, comments=False), header, checks)
+    except (ValueError, RecursionError) as error:
+        raise ProjectError(Problem(path, None, f"the SQL cannot be translated: {error}.")) from None
+    reads = _with_reads_of_checks(table, path, tables_read(query), checks)
+    reads_day = any(each.find(exp.CurrentDate) for each in (query, *(check.query for check in checks)))
+    return Outline(written, list(origin.lines.items()), reads, reads_day, code_hash, _saved(query))
 
-    query = parse_select(text, path)
-    reads = tables_read(query)
+
+def _outline_of_python(path: str, table: str, text: str, modules: tuple[Included, ...]) -> Outline:
+    if table.startswith("marts."):
+        raise ProjectError(Problem(path, None, "marts are built by the analytics engine, in SQL. Move this to gold."))
+    script = read_script(text, path)
+    written, origin = read_yaml(script.header, path)
+    header = checked(PythonHeader, written, origin).spec
+    if set(script.parameters) - {TODAY} != header.inputs.keys():
+        listed = ", ".join(header.inputs) or "none"
+        message = f"`{FUNCTION}` takes a parameter for each of its `inputs` ({listed}), and may take `{TODAY}`."
+        raise ProjectError(Problem(path, script.line, message))
+    for name in (name for name, each in header.inputs.items() if not re.fullmatch(r"[a-z]+\.[a-z]\w*", each)):
+        raise ProjectError(origin.problem(("inputs", name), "name a table with its layer, like silver.prices."))
+    checks = _declared_checks(table, header, origin, ())
+    code = (script.code, header.inputs, header.types, {each.name: each.text for each in modules})
+    inputs = {each: origin.lines["inputs", name] for name, each in header.inputs.items()}
+    return Outline(
+        written,
+        list(origin.lines.items()),
+        _with_reads_of_checks(table, path, inputs, checks),
+        reads_day=TODAY in script.parameters or any(check.query.find(exp.CurrentDate) for check in checks),
+        code_hash=_code_hash(code, header, checks),
+        tree=_saved(stand_in_query(inputs)),
+    )
+
+
+def _with_reads_of_checks(table: str, path: str, reads: dict[str, int], checks: tuple[Check, ...]) -> dict[str, int]:
     if table in reads:
         raise ProjectError(Problem(path, reads[table], "a model cannot read itself."))
-    checks = _declared_checks(table, header, origin)
     for check in checks:
         if check.restated and table.startswith("marts."):
             raise ProjectError(Problem(path, check.line, "a mart keeps no releases to compare. Move this to gold."))
         reads = {name: check.line for name in tables_read(check.query) if name != table} | reads
+    return reads
 
+
+def _code_hash(code: object, header: Header, checks: tuple[Check, ...]) -> str:
     settings = header.model_dump(include={"key", "incremental"}, exclude_defaults=True)
-    try:
-        code_hash = digest(query.sql(DIALECT, comments=False), settings, [each.meaning for each in checks])
-    except (ValueError, RecursionError) as error:
-        raise ProjectError(Problem(path, None, f"the SQL cannot be translated: {error}.")) from None
-    tree = msgspec.Raw(msgspec.json.encode(serde.dump(query)))
-    return Outline(written, list(origin.lines.items()), reads, code_hash, tree)
+    return digest(code, settings, [each.meaning for each in checks])
 
 
-def _declared_checks(table: str, header: Header, origin: Origin) -> tuple[Check, ...]:
-    lines = origin.lines
-    return tuple(make_check(spec, table, origin.path, lines["checks", at]) for at, spec in enumerate(header.checks))
+def _saved(query: exp.Query) -> msgspec.Raw:
+    return msgspec.Raw(msgspec.json.encode(serde.dump(query)))
+
+
+def _declared_checks(table: str, header: Header, origin: Origin, macros: tuple[Included, ...]) -> tuple[Check, ...]:
+    return tuple(
+        make_check(spec, table, origin.path, origin.lines["checks", at], macros)
+        for at, spec in enumerate(header.checks)
+    )

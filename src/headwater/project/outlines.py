@@ -27,6 +27,7 @@ class Outline:
     """Of each setting in the header."""
     reads: dict[str, int]
     """The other tables that the query and its checks name, and on which line."""
+    reads_day: bool
     code_hash: str
     """Of what decides its rows and whether they pass. Comments, descriptions and layout do not."""
     tree: msgspec.Raw

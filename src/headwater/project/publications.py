@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterator, Mapping
+from typing import Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
@@ -61,6 +62,17 @@ class Control(Spec):
     roots_as: Name = "roots"
 
 
+class Export(Spec):
+    """Tables as files, which are switched together."""
+
+    tables: list[str] = Field(min_length=1)
+    format: Literal["parquet", "csv"] = "parquet"
+    folder: Name = "exports"
+    """One of the profile's."""
+    guard_formulas: bool = True
+    """In CSV, text that a spreadsheet would run gets an apostrophe in front."""
+
+
 class Publication(Spec):
     description: str
     owner: str | None = None
@@ -71,12 +83,22 @@ class Publication(Spec):
     roots: Roots | None = None
     document: RootDocument
     subcollections: dict[Name, Subcollection] = Field(default_factory=dict)
+    exports: dict[Name, Export] = Field(default_factory=dict)
     control: Control = Field(default_factory=Control)
     grace_hours: NonNegativeFloat = 24
 
     @property
     def listing(self) -> Roots:
         return self.roots or Roots(table=self.document.table)
+
+    def export_places(self) -> dict[str, Export]:
+        """Each by the name that it is known by, like `exports/bi/`."""
+        return {f"{export.folder}/{name}/": export for name, export in self.exports.items()}
+
+    def tables_named(self) -> Iterator[tuple[Location, str]]:
+        yield from (((*location, "table"), table) for location, table, _ in self.uses())
+        for name, export in self.exports.items():
+            yield from ((("exports", name, "tables", at), table) for at, table in enumerate(export.tables))
 
     def deciding_columns(self) -> Iterator[tuple[str, str]]:
         """The tables and columns that decide which documents there are, and what is in which list."""

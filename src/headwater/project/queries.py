@@ -1,79 +1,15 @@
-"""Parses a SELECT, finds the tables it reads, and points it at other tables."""
+"""Finds what a SELECT reads, and points it at other tables or at a day."""
 
 from collections.abc import Iterator, Mapping
+from datetime import date
 from typing import Any, cast
 
-import sqlglot
 from sqlglot import exp
-from sqlglot.errors import ParseError, SqlglotError
 
-from headwater.errors import Problem, ProjectError
+from headwater.errors import Problem
 from headwater.project.columns import Columns
 
 DIALECT = "duckdb"
-
-_VOLATILE_NODES = (
-    exp.CurrentDate,
-    exp.CurrentTime,
-    exp.CurrentTimestamp,
-    exp.Localtime,
-    exp.Localtimestamp,
-    exp.Rand,
-    exp.Uuid,
-    exp.TableSample,
-)
-_VOLATILE_FUNCTIONS = {
-    "now",
-    "today",
-    "get_current_timestamp",
-    "transaction_timestamp",
-    "current_localtime",
-    "current_localtimestamp",
-    "age",
-    "ago",
-    "uuidv4",
-    "uuidv7",
-    "nextval",
-}
-
-
-def parse_select(text: str, path: str) -> exp.Query:
-    """One SELECT whose result depends on the project's tables and on nothing else."""
-    try:
-        parsed = sqlglot.parse(text, read=DIALECT)
-    except ParseError as error:
-        first = error.errors[0] if error.errors else {}
-        message = f"cannot parse the SQL near '{first.get('highlight', '')}'."
-        raise ProjectError(Problem(path, first.get("line"), message)) from None
-    except RecursionError:
-        raise ProjectError(Problem(path, None, "the SQL nests too deeply to be read. Use `with` steps.")) from None
-    except SqlglotError:
-        raise ProjectError(Problem(path, None, "a quote or a comment is not closed.")) from None
-
-    statements = [each for each in parsed if each is not None and not isinstance(each, exp.Semicolon)]
-    if len(statements) != 1 or not isinstance(query := statements[0], exp.Query):
-        raise ProjectError(Problem(path, None, "write exactly one SELECT."))
-    if problems := [Problem(path, line_of(node), message) for node, message in _outside_inputs(query)]:
-        raise ProjectError(*problems)
-    return query
-
-
-def _outside_inputs(query: exp.Query) -> Iterator[tuple[exp.Expr, str]]:
-    nodes = list(query.walk())
-    steps = {each.alias.lower() for each in nodes if isinstance(each, exp.CTE)}
-    for node in nodes:
-        if isinstance(node, _VOLATILE_NODES) or (
-            isinstance(node, exp.Anonymous) and node.name.lower() in _VOLATILE_FUNCTIONS
-        ):
-            why = "so the same inputs would give other rows. Take dates from the data."
-            yield node, f"{node.sql(DIALECT).lower()} depends on the clock or on chance, {why}"
-        elif isinstance(node, exp.Table):
-            is_named = isinstance(node.this, exp.Identifier) and not node.catalog
-            if not is_named or not (node.db or node.name.lower() in steps):
-                yield (
-                    node,
-                    f"cannot read {node.sql(DIALECT)}. Name a table with its layer, like silver.prices.",
-                )
 
 
 def line_of(node: exp.Expr) -> int | None:
@@ -87,6 +23,14 @@ def line_of(node: exp.Expr) -> int | None:
     return None
 
 
+def problem_at(node: exp.Expr, path: str, message: str, line: int | None = None) -> Problem:
+    """In a file's query, on the node's own line unless one is given. What a macro has brought in is the macro's."""
+    line = line or line_of(node)
+    if not (place := node.meta.get("macro")):
+        return Problem(path, line, message)
+    return Problem(place[0], place[1], f"{message} It is called from {path}:{line}.")
+
+
 def _name(table: exp.Table) -> str:
     return f"{table.db}.{table.name}".lower()
 
@@ -94,7 +38,7 @@ def _name(table: exp.Table) -> str:
 def tables_read(query: exp.Query) -> dict[str, int]:
     """Each table, and a line that names it.
 
-    >>> tables_read(parse_select("with a as (select * from Silver.Prices) select * from a", "x.sql"))
+    >>> tables_read(exp.maybe_parse("with a as (select * from Silver.Prices) select * from a"))
     {'silver.prices': 1}
     """
     return {_name(table): line_of(table) or 1 for table in query.find_all(exp.Table) if table.db}
@@ -131,7 +75,17 @@ def _uses_columns_unnamed(node: exp.Expr) -> bool:
         return bool(node.db)  # it gives its columns other names
     if isinstance(node, exp.Join):
         return bool(node.method)
-    return is_whole_row(node) or isinstance(node, exp.Columns | exp.Pivot | exp.PositionalColumn)
+    if is_whole_row(node):
+        return not _is_of_steps_only(node)
+    return isinstance(node, exp.Columns | exp.Pivot | exp.PositionalColumn)
+
+
+def _is_of_steps_only(star: exp.Expr) -> bool:
+    """A plain `select *` from subqueries and `with` steps takes only what those have named."""
+    select = star.parent
+    if not isinstance(select, exp.Select):
+        return False
+    return not any(table.db and table.parent_select is select for table in select.find_all(exp.Table))
 
 
 def is_whole_row(node: exp.Expr) -> bool:
@@ -150,10 +104,29 @@ def qualified(query: exp.Query, inputs: Mapping[str, Columns]) -> exp.Query:
     return cast(exp.Query, qualify(query.transform(eliminate_window_clause), dialect=DIALECT, schema=schema))
 
 
+def on_day(query: exp.Query, day: date | None) -> exp.Query:
+    """With that day in the place of `current_date`.
+
+    >>> on_day(exp.maybe_parse("select current_date - 90 as since"), date(2026, 3, 1)).sql()
+    "SELECT CAST('2026-03-01' AS DATE) - 90 AS since"
+    """
+    if day is None:
+        return query
+    pinned = exp.cast(exp.Literal.string(day.isoformat()), "date")
+
+    def in_place_of(node: exp.Expr) -> exp.Expr:
+        if not isinstance(node, exp.CurrentDate):
+            return node
+        is_output = isinstance(node.parent, exp.Select) and node.arg_key == "expressions"
+        return pinned.as_("current_date", quoted=True) if is_output else pinned.copy()
+
+    return cast(exp.Query, query.transform(in_place_of))
+
+
 def redirect(query: exp.Query, selects: Mapping[str, exp.Expr]) -> exp.Query:
     """A copy of the query that reads each given SELECT in place of the table of that name.
 
-    >>> query = parse_select("select p.close from silver.prices as p", "x.sql")
+    >>> query = exp.maybe_parse("select p.close from silver.prices as p")
     >>> redirect(query, {"silver.prices": exp.select("1 as close")}).sql()
     'SELECT p.close FROM (SELECT 1 AS close) AS p'
     """

@@ -4,22 +4,24 @@ import glob
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from pathlib import Path, PurePosixPath
 
 from headwater.errors import Problem, ProjectError, suggest
-from headwater.project import units
+from headwater.project import macros, units
 from headwater.project.columns import Columns
 from headwater.project.dbt import Dbt, DbtFolder
 from headwater.project.files import YAML_SUFFIXES, find_files, read_text
-from headwater.project.models import LAYER_FILE, READABLE_LAYERS, Layer, Model, parse_model, place_of
+from headwater.project.included import Included
+from headwater.project.models import LAYER_FILE, READABLE_LAYERS, Layer, Model, is_python_file, parse_model, place_of
 from headwater.project.outlines import parse_remembered_yaml
 from headwater.project.publications import Publication
-from headwater.project.settings import Settings
-from headwater.project.sources import Outline, Source
-from headwater.project.spec import Parsed, check_name
+from headwater.project.python_models import modules_imported
+from headwater.project.settings import SETTINGS_FILE, Settings
+from headwater.project.sources import VALIDITY, Outline, Source, history_name
+from headwater.project.spec import Location, Origin, Parsed, check_name
 from headwater.project.units import DbtUnit, ServingUnit, Unit
 
 
@@ -75,10 +77,8 @@ class ProjectReader:
                 self.claims[f"the DAG {name}"].append(_Claim(name, path))
                 parsed = parse_remembered_yaml(Source, read_text(self.root, path), path)
                 unit = units.ingestion_unit(_checked(name.removeprefix("ingest_"), path), parsed)
-                for profile_name, profile in self.settings.profiles.items():
-                    if unit.source.reads_folder and unit.source.folder not in profile.folders:
-                        message = f"profile '{profile_name}' has no folder '{unit.source.folder}'."
-                        raise ProjectError(unit.origin.problem(("folder",), message))
+                if unit.source.reads_folder:
+                    self._require_folder(unit.source.folder, unit.origin, ("folder",))
                 self.units[name] = unit
                 self._declare(name, parsed)
             if name in self.broken:
@@ -88,21 +88,31 @@ class ProjectReader:
                 except ProjectError:
                     self.unread_sources.extend(self.broken[name])
 
+    def _require_folder(self, folder: str, origin: Origin, location: Location) -> None:
+        for name in (name for name, profile in self.settings.profiles.items() if folder not in profile.folders):
+            message = f"profile '{name}' has no folder '{folder}'. Add it to its `folders` in {SETTINGS_FILE}."
+            raise ProjectError(origin.problem(location, message))
+
     def _declare(self, unit: str, parsed: Parsed[Source] | Parsed[Outline]) -> None:
         for name, table in parsed.spec.tables.items():
             claim = _Claim(unit, parsed.origin.path, parsed.origin.lines["tables", name])
             self.claims[f"bronze.{name}"].append(claim)
             self.columns[unit, f"bronze.{name}"] = table.types()
+            if table.keep_history:
+                self.claims[f"bronze.{history_name(name)}"].append(claim)
+                self.columns[unit, f"bronze.{history_name(name)}"] = table.types() | VALIDITY
 
     def add_models(self) -> None:
         groups: defaultdict[str, list[Model]] = defaultdict(list)
-        for path in find_files(self.root, "include/sql", (".sql",)):
+        paths = find_files(self.root, "include/sql", (".sql", ".py"))
+        known = self._read_macros([path for path in paths if _has_macros(path)])
+        for path in filter(_has_model, paths):
             with self.blaming(path):
                 domain, table = place_of(path)
                 name = units.unit_name(domain, table.partition(".")[0])
                 self.claims[table].append(_Claim(name, path, 1))
                 with self.blaming(name):
-                    model = parse_model(path, read_text(self.root, path))
+                    model = self._read_model(path, known)
                     if model.name in ("plan", "release"):
                         raise ProjectError(Problem(path, None, f"'{model.name}' names a task. Rename the file."))
                     groups[name].append(model)
@@ -118,17 +128,42 @@ class ProjectReader:
                 places = {"collection": parsed.spec.collection, "control": parsed.spec.control_asset}
                 for setting, place in places.items():
                     self.claims[place].append(_Claim(name, path, parsed.origin.lines.get((setting,), 1)))
+                for place, (export_name, export) in zip(
+                    parsed.spec.export_places(), parsed.spec.exports.items(), strict=True
+                ):
+                    self._require_folder(export.folder, parsed.origin, ("exports", export_name, "folder"))
+                    self.claims[place].append(_Claim(name, path, parsed.origin.lines.get(("exports", export_name))))
                 self.units[name] = units.serving_unit(domain, marts, parsed)
 
         for name, models in groups.items():
             with self.blaming(name):
                 if models[0].layer == "marts":
                     message = f"nothing publishes these. Add include/publications/{models[0].domain}.yaml."
-                    raise ProjectError(Problem(str(PurePosixPath(models[0].origin.path).parent), None, message))
+                    raise ProjectError(Problem(models[0].layer_folder, None, message))
                 self.units[name] = units.transform_unit(models, self._layer_of(models[0]))
 
+    def _read_model(self, path: str, known: Mapping[str, Included]) -> Model:
+        text = read_text(self.root, path)
+        if is_python_file(path):
+            return parse_model(path, text, modules_imported(self.root, path, text))
+        return parse_model(path, text, macros.mentioned_in(text, known))
+
+    def _read_macros(self, paths: list[str]) -> dict[str, Included]:
+        known: dict[str, Included] = {}
+        for path in paths:
+            with self.blaming(path):
+                for each in macros.find_macros(read_text(self.root, path), path):
+                    if isinstance(each, Problem):
+                        self.broken[path].append(each)
+                    else:
+                        known[each.name] = replace(known[each.name], twin=each.place) if each.name in known else each
+        for macro in known.values():
+            with self.blaming(macro.path):
+                macros.require_sound(macro, known)
+        return known
+
     def _layer_of(self, model: Model) -> Layer:
-        path = str(PurePosixPath(model.origin.path).with_name(LAYER_FILE))
+        path = f"{model.layer_folder}/{LAYER_FILE}"
         return (
             parse_remembered_yaml(Layer, read_text(self.root, path), path).spec
             if (self.root / path).exists()
@@ -164,7 +199,8 @@ class ProjectReader:
                 self.owners[name] = first.unit
             if (first.unit, name) in self.columns:
                 self.declared[name] = self.columns[first.unit, name]
-            fix = "Give this one its own, like `control: {document: mine}`." if "/" in name else "Rename one."
+            is_control = "/" in name and not name.endswith("/")
+            fix = "Give this one its own, like `control: {document: mine}`." if is_control else "Rename one."
             for each in others:
                 self.broken[each.unit].append(
                     Problem(each.path, each.line, f"{name} already belongs to {first.path}. {fix}")
@@ -190,10 +226,10 @@ class ProjectReader:
 
     def check_references(self) -> None:
         published = [
-            Read(unit.name, unit.name, table, unit.path, unit.origin.lines[(*location, "table")])
+            Read(unit.name, unit.name, table, unit.path, unit.origin.lines[location])
             for unit in self.units.values()
             if isinstance(unit, ServingUnit)
-            for location, table, _ in unit.publication.uses()
+            for location, table in unit.publication.tables_named()
         ]
         for read in (*self._reads(), *published):
             name, table, path, line = read.unit, read.table, read.path, read.line
@@ -203,13 +239,18 @@ class ProjectReader:
                 unknown = Problem(path, line, f"unknown table '{table}'.{suggest(table, self.owners)}")
                 self.broken[name].extend((table.startswith("bronze.") and self.unread_sources) or [unknown])
                 self.unknown_reads.append(read)
-            elif table.partition(".")[0] not in READABLE_LAYERS[layer]:
-                message = f"{layer} reads only {' and '.join(READABLE_LAYERS[layer])}, not {table}."
+            elif table.partition(".")[0] not in (readable := self._readable_by(name, layer)):
+                message = f"{layer} reads only {' and '.join(readable)}, not {table}."
                 self.broken[name].append(Problem(path, line, message))
             elif table.startswith("marts.") and self.owners[table] != name:
                 self.broken[name].append(
                     Problem(path, line, f"{table} is another domain's mart. Read its gold tables.")
                 )
+
+    def _readable_by(self, unit: str, layer: str) -> tuple[str, ...]:
+        """A dbt project has staging models of its own, and so may start from bronze."""
+        is_dbt = isinstance(self.units.get(unit), DbtUnit)
+        return tuple(dict.fromkeys(("bronze", *READABLE_LAYERS[layer]))) if is_dbt else READABLE_LAYERS[layer]
 
     def find_circles(self) -> None:
         """Of models, and then of the sound DAGs, which can wait for each other even if their models do not."""
@@ -224,6 +265,22 @@ class ProjectReader:
             message = f"these read each other in a circle: {' -> '.join(circle)}. Remove one of the reads."
             for edge in pairwise(circle):
                 self.broken[edges[edge].unit].append(Problem(first.path, first.line, message))
+
+
+def _has_macros(path: str) -> bool:
+    """A domain may be named `macros` too."""
+    if not path.startswith(f"{macros.FOLDER}/") or is_python_file(path):
+        return False
+    return PurePosixPath(path).parts[3] not in READABLE_LAYERS
+
+
+def _has_model(path: str) -> bool:
+    """Other Python files are there to be imported."""
+    if not is_python_file(path):
+        return not _has_macros(path)
+    within_domain = PurePosixPath(path).parts[3:]
+    is_in_layer = len(within_domain) > 1 and within_domain[0] in READABLE_LAYERS
+    return is_in_layer and not any(part.startswith("_") for part in within_domain)
 
 
 def _unit_of(model: Model) -> str:

@@ -1,5 +1,6 @@
 """Writes a new project."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -12,24 +13,41 @@ _FILES = ("headwater.yaml", "airflow_settings.yaml", "requirements.txt")
 _FOLDERS = ("include", "deploy")
 _WORKFLOW = ".github/workflows/pull-request.yml"
 _PRIVATE = ("__pycache__", ".terraform", "*.tfstate*", "*.tfvars")
+_OF_EXAMPLES = {
+    "headwater.yaml": r"^ +indices: .*\n",
+    "requirements.txt": r"^(exchange-calendars|yfinance)\b.*\n",
+    "deploy/terraform/firestore.rules": r"'(stoxx_indices|sales)', ",
+}
 
 
-def write_project(target: Path) -> None:
+def write_project(target: Path, *, is_empty: bool = False) -> None:
     """Never overwrites. The files come from the wheel or, in a checkout, from the checkout itself."""
     template = _PACKAGE / "template" if (_PACKAGE / "template").is_dir() else _PACKAGE.parents[1]
     if target.is_file():
         raise UsageError(f"{target} is a file. Give a new or empty folder.")
     if taken := [name for name in (*_FILES, *_FOLDERS, "dags") if (target / name).exists()]:
         raise UsageError(f"{target} already has {', '.join(taken)}. Give a new or empty folder.")
-    for name in _FOLDERS:
+    for name in ("deploy",) if is_empty else _FOLDERS:
         shutil.copytree(template / name, target / name, ignore=shutil.ignore_patterns(*_PRIVATE))
     for name in _FILES:
         shutil.copyfile(template / name, target / name)
+    if is_empty:
+        _leave_out_examples(target)
     if not (workflow := target / _WORKFLOW).exists():
         workflow.parent.mkdir(parents=True, exist_ok=True)
         (target / "deploy" / workflow.name).rename(workflow)
     with (target / ".gitignore").open("a", encoding="utf-8") as ignored:
         ignored.write("\n".join(["", "/build/", "/data/", *_PRIVATE, ""]))
+
+
+def _leave_out_examples(target: Path) -> None:
+    for name in ("sources", "sql", "publications"):
+        (target / "include" / name).mkdir(parents=True)
+        (target / "include" / name / ".gitkeep").touch()
+    (target / "data/inbox").mkdir(parents=True, exist_ok=True)
+    for name, pattern in _OF_EXAMPLES.items():
+        text = (target / name).read_text("utf-8")
+        (target / name).write_text(re.sub(pattern, "", text, flags=re.MULTILINE), "utf-8")
 
 
 def make_inbox(project: Project, profile: Profile) -> None:

@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
-from headwater.project.spec import Cron, Duration, Name, Spec
+from headwater.project.spec import Cron, Duration, Name, Spec, Zone
 
 SETTINGS_FILE = "headwater.yaml"
 WATCH_DAG = "watch_freshness"
@@ -38,6 +38,9 @@ class DuckDBFile(Spec):
 class DatabaseServer(Spec):
     engine: Literal["sqlserver", "postgres"]
     connection: Name
+    memory_limit: str = Field("800MB", pattern=_SIZE)
+    disk_limit: str = Field("10GB", pattern=_SIZE)
+    """These two are for the embedded engine, which runs the SQL that the server lacks."""
 
 
 class BigQueryDatasets(Spec):
@@ -125,6 +128,8 @@ class Retention(Spec):
 
 class Settings(Spec):
     dags: DagDefaults
+    timezone: Zone = "UTC"
+    """Of `current_date`."""
     retention: Retention = Field(default_factory=Retention)
     profiles: dict[Name, Profile]
 

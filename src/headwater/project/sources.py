@@ -2,18 +2,19 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Annotated, Any, Literal
-from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, field_validator
+from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt
 
 from headwater.errors import suggest
 from headwater.project.columns import Column, Columns, Type, regular_expression
 from headwater.project.remote import Cursor, OAuth2, Paging, PasswordAs, Template
-from headwater.project.spec import Cron, Duration, Location, Name, Spec, Tag, Text
+from headwater.project.spec import Cron, Duration, Location, Name, Spec, Tag, Text, Zone, check_name
 
 PROVENANCE: Columns = {"_file": "text", "_line": "integer", "_delivery": "integer"}
+VALIDITY: Columns = {"_valid_from": "timestamp", "_valid_to": "timestamp"}
 MAX_KEY_LENGTH = 200
 """Of a text in a key. SQL Server cannot index text of any length."""
 _MAX_COLUMN_NAME = 63
@@ -56,6 +57,10 @@ def _json_object(text: str) -> str:
     return text
 
 
+def history_name(table: str) -> str:
+    return f"{table}_history"
+
+
 class Unpivot(Spec):
     """For a file with a column a currency, say: each matching header and its cell become one row."""
 
@@ -70,6 +75,7 @@ class SourceTable(Spec):
     key: list[str] = Field(default_factory=list)
     apply: Literal["upsert", "replace", "replace_file"] = "upsert"
     columns: dict[str, Column] = Field(min_length=1)
+    keep_history: bool = False
     unpivot: Unpivot | None = None
     screen: str | None = None
     correct: str | None = None
@@ -109,6 +115,10 @@ class SourceTable(Spec):
         own = self.key or ["_line"]
         return ["_file", *own] if self.apply == "replace_file" else own
 
+    @property
+    def history_key(self) -> list[str]:
+        return [*self.stored_key, "_delivery"]
+
     def reading(self) -> dict[str, Any]:
         """The settings that decide what rows a delivery gives, as against those that say where to get one."""
         others: dict[str, Any] = dict.fromkeys([*_TABLE_SETTINGS, "max_removed_share", "description"], True)
@@ -123,6 +133,8 @@ class SourceTable(Spec):
                 yield location, f"unknown column '{name}'.{suggest(name, self.columns)}"
         if not self.key and (self.apply == "upsert" or self.unpivot):
             yield (), "give the `key` that identifies a row. Rows without one need `apply: replace_file` or `replace`."
+        elif self.keep_history and not self.key:
+            yield ("keep_history",), "give the `key` that says which rows are versions of one another."
         spellings: dict[str, str] = {}
         for name, column in self.columns.items():
             if name.startswith("_"):
@@ -151,6 +163,15 @@ class SourceTable(Spec):
             yield str(error)
 
 
+@dataclass(frozen=True)
+class BronzeTable:
+    declared_as: str
+    settings: SourceTable
+    columns: Columns
+    key: list[str]
+    is_history: bool = False
+
+
 class AirflowOverrides(Spec):
     """For this source's DAG, in place of `dags:` in headwater.yaml."""
 
@@ -176,7 +197,7 @@ class Source(Spec):
     owner: str | None = None
     tags: list[Tag] = Field(default_factory=list)
     schedule: Cron
-    timezone: str = "UTC"
+    timezone: Zone = "UTC"
     freshness: Duration | None = None
     optional: bool = False
     """It may never be used, so it cannot be late until something has come for it."""
@@ -197,15 +218,6 @@ class Source(Spec):
     max_pages: PositiveInt = 1000
     template: Template | None = None
 
-    @field_validator("timezone")
-    @classmethod
-    def _is_a_zone(cls, name: str) -> str:
-        try:
-            ZoneInfo(name)
-        except (KeyError, ValueError, OSError):
-            raise ValueError(f"unknown time zone '{name}'. Write it like Europe/Berlin.") from None
-        return name
-
     @property
     def is_remote(self) -> bool:
         """Whether `--offline` leaves it out."""
@@ -214,6 +226,16 @@ class Source(Spec):
     @property
     def reads_folder(self) -> bool:
         return self.type in ("files", "dataflow") or (self.type == "python" and "folder" in self.model_fields_set)
+
+    def bronze(self) -> dict[str, "BronzeTable"]:
+        """By full name: its tables, and their histories."""
+        found = {}
+        for name, table in self.tables.items():
+            found[f"bronze.{name}"] = BronzeTable(name, table, table.types(), table.stored_key)
+            if table.keep_history:
+                history = BronzeTable(name, table, table.types() | VALIDITY, table.history_key, is_history=True)
+                found[f"bronze.{history_name(name)}"] = history
+        return found
 
     def mistakes(self) -> Mistakes:
         yield from _misplaced(self, _SOURCE_SETTINGS, self.type)
@@ -231,6 +253,16 @@ class Source(Spec):
         for name, table in self.tables.items():
             found = (*_misplaced(table, _TABLE_SETTINGS, self.type), *self._misfits(table))
             yield from ((("tables", name, *location), message) for location, message in found)
+            if table.keep_history:
+                yield from ((("tables", name, "keep_history"), each) for each in self._clashes(history_name(name)))
+
+    def _clashes(self, history: str) -> Iterator[str]:
+        if history in self.tables:
+            yield f"its history is bronze.{history}, which is one of this source's tables. Rename that."
+        try:
+            check_name(history)
+        except ValueError as error:
+            yield str(error)
 
     def _misfits(self, table: SourceTable) -> Mistakes:
         if self.type in ("files", "dataflow") and not table.folder:
@@ -262,6 +294,7 @@ class _ColumnOutline(Spec, extra="ignore"):
 
 class _TableOutline(Spec, extra="ignore"):
     columns: dict[str, _ColumnOutline | Type]
+    keep_history: bool = False
 
     def types(self) -> Columns:
         return {name: each if isinstance(each, str) else each.type for name, each in self.columns.items()} | PROVENANCE

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Annotated, Any, Generic, Self, TypeVar, get_args, get_origin
+from zoneinfo import ZoneInfo
 
 from pydantic import (
     AfterValidator,
@@ -184,6 +185,14 @@ def _check_cron(cron: str) -> str:
     return cron
 
 
+def _check_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"unknown time zone '{name}'. Write it like Europe/Berlin.") from None
+    return name
+
+
 def parse_duration(text: object) -> timedelta:
     """
     >>> parse_duration("36 hours") == parse_duration("1.5d") == timedelta(hours=36)
@@ -202,4 +211,5 @@ Text = Annotated[str, WithJsonSchema({"type": ["string", "number", "boolean"]})]
 Tag = Annotated[str, Field(min_length=1, max_length=100)]
 """As long as Airflow takes."""
 Name = Annotated[str, AfterValidator(check_name)]
+Zone = Annotated[str, AfterValidator(_check_zone)]
 Cron = Annotated[str, AfterValidator(_check_cron)]

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from graphlib import TopologicalSorter
 from itertools import pairwise
-from pathlib import PurePosixPath
 from typing import ClassVar
 
 from headwater.project.dbt import Dbt, DbtFolder
@@ -48,6 +47,11 @@ class Unit:
     @property
     def outlets(self) -> tuple[str, ...]:
         return self.tables
+
+    @property
+    def reads_day(self) -> bool:
+        """Whether the day is one of its inputs."""
+        return False
 
     @property
     def pool(self) -> str:
@@ -107,6 +111,10 @@ class TransformUnit(Unit):
     def _code(self) -> tuple[object, ...]:
         return ({model.table: model.code_hash for model in self.models.values()},)
 
+    @property
+    def reads_day(self) -> bool:
+        return any(model.reads_day for model in self.models.values())
+
 
 @dataclass(frozen=True)
 class DbtUnit(Unit):
@@ -118,9 +126,14 @@ class DbtUnit(Unit):
     reads: dict[str, tuple[str, int]]
     """Each input, and the file and line that name it."""
     files_hash: str
+    names_the_clock: bool
 
     def _code(self) -> tuple[object, ...]:
         return self.files_hash, self.dbt.model_dump(exclude=_PROSE, exclude_defaults=True)
+
+    @property
+    def reads_day(self) -> bool:
+        return self.names_the_clock if self.dbt.depends_on_day is None else self.dbt.depends_on_day
 
 
 @dataclass(frozen=True)
@@ -137,8 +150,13 @@ class ServingUnit(Unit):
         return marts, self.publication.model_dump(exclude=_PROSE, exclude_defaults=True)
 
     @property
+    def reads_day(self) -> bool:
+        return any(model.reads_day for model in self.models.values())
+
+    @property
     def owns(self) -> tuple[str, ...]:
-        return (self.publication.collection, self.publication.control_path(), *self.tables)
+        publication = self.publication
+        return (publication.collection, publication.control_path(), *publication.export_places(), *self.tables)
 
     @property
     def outlets(self) -> tuple[str, ...]:
@@ -158,7 +176,7 @@ def ingestion_unit(name: str, parsed: Parsed[Source]) -> IngestionUnit:
         owner=source.owner,
         tags=("bronze", name, *source.tags),
         inputs=(),
-        tables=tuple(f"bronze.{table}" for table in source.tables),
+        tables=tuple(source.bronze()),
         tasks=_chain("fetch", "load", "validate") | {"notify": ("validate",), "release": ("validate",)},
         source=source,
         origin=parsed.origin,
@@ -174,7 +192,7 @@ def transform_unit(models: list[Model], settings: Layer) -> TransformUnit:
     by_name = {model.name: model for model in models}
     return TransformUnit(
         name=unit_name(domain, layer),
-        path=str(PurePosixPath(models[0].origin.path).parent),
+        path=models[0].layer_folder,
         description=settings.description
         or f"Builds and checks the {layer} tables of {domain}, and releases them together.",
         owner=settings.owner,
@@ -200,6 +218,7 @@ def dbt_unit(domain: str, parsed: Parsed[Dbt], folder: DbtFolder) -> DbtUnit:
         tables=tables,
         tasks=_chain("plan", "dbt_build" if dbt.mode == "compact" else "collect", "release"),
         files_hash=folder.code_hash(),
+        names_the_clock=folder.names_the_clock(),
         dbt=dbt,
         dbt_profile=folder.settings.profile,
         origin=parsed.origin,
@@ -217,7 +236,7 @@ def serving_unit(domain: str, models: list[Model], parsed: Parsed[Publication]) 
         description=publication.description,
         owner=publication.owner,
         tags=(domain, *publication.tags, *_tags_of(models)),
-        inputs=_inputs(models, *(table for _, table, _ in publication.uses())),
+        inputs=_inputs(models, *(table for _, table in publication.tables_named())),
         tables=tuple(sorted(model.table for model in models)),
         tasks=_chain(
             "plan",
@@ -225,6 +244,7 @@ def serving_unit(domain: str, models: list[Model], parsed: Parsed[Publication]) 
             "build_marts",
             "write_documents",
             "validate_serving",
+            *(["write_exports"] if publication.exports else []),
             "update_control_document",
         ),
         domain=domain,

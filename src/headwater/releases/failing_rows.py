@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from headwater.project.queries import DIALECT, parse_select
+from headwater.project.parsing import parse_select
+from headwater.project.queries import DIALECT
 from headwater.releases import ledger
 from headwater.warehouse.checks import Verdict
 from headwater.warehouse.engine import Statements, quote_table

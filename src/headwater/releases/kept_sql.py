@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import msgspec
 
+from headwater.project.included import Included
 from headwater.project.units import ServingUnit, TransformUnit, Unit
 from headwater.releases import ledger
 from headwater.releases.intent import Rollback
@@ -18,11 +19,15 @@ class KeptModel:
     path: str
     code_hash: str
     text: str
+    included: tuple[Included, ...] = ()
 
 
 def keep(stage: Folder, unit: Unit) -> None:
     if isinstance(unit, TransformUnit | ServingUnit) and unit.models and not _read(stage, unit.name, unit.code_hash):
-        models = {each.table: KeptModel(each.origin.path, each.code_hash, each.text) for each in unit.models.values()}
+        models = {
+            each.table: KeptModel(each.origin.path, each.code_hash, each.text, each.included)
+            for each in unit.models.values()
+        }
         stage.write(_path(unit.name, unit.code_hash), msgspec.json.format(msgspec.json.encode(models)))
 
 

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, fields
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
@@ -44,6 +44,12 @@ class Release:
     """Orders the commits of all units, whatever the clocks say."""
     is_kept: bool = True
     """A pruned release keeps only this row, so that a time in it is never answered from another."""
+
+    @property
+    def day(self) -> date | None:
+        """What `current_date` is in it, if its unit reads that."""
+        _, _, day = self.fingerprint.partition("@")
+        return date.fromisoformat(day) if day else None
 
     def has_work_for(self, task: str) -> bool:
         return self.tasks is None or task in self.tasks

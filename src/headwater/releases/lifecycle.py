@@ -35,6 +35,16 @@ class Work:
     result: object = None
 
 
+BuildModel = Callable[[Transaction, Step[U], Release], Work]
+
+
+class Detour(Exception):
+    """Rolls a model's transaction back. `go_on` is called outside it, and returns what to run in a new one."""
+
+    def __init__(self, go_on: Callable[[], BuildModel[Any]]) -> None:
+        self.go_on = go_on
+
+
 @dataclass(frozen=True)
 class Procedure(Generic[U]):
     """The tasks of a run, for one intent or several."""
@@ -43,7 +53,7 @@ class Procedure(Generic[U]):
     """Is given the intent, and opens a release or is skipped."""
     commit: Task[U]
     between: Mapping[str, Task[U]] = field(default_factory=dict)
-    build_model: Callable[[Transaction, Step[U], Release], Work] | None = None
+    build_model: BuildModel[U] | None = None
     """For the tasks that the project names. Each is one transaction, with its claim."""
 
 
@@ -94,7 +104,13 @@ def run_task(step: Step[U], kind: UnitKind[U]) -> Outcome:
         return kind.build.between[step.task](step)
     if step.task == step.unit.last_task:
         return _run_last_task(step, kind)
-    return _run_task_between(step, kind)
+    build_model = None
+    while True:
+        try:
+            return _run_task_between(step, kind, build_model)
+        except Detour as detour:
+            with step.warehouse.left_free():
+                build_model = detour.go_on()
 
 
 def _run_first_task(step: Step[U], kind: UnitKind[U]) -> Outcome:
@@ -134,14 +150,14 @@ def _resolve_failures(step: Step[Unit]) -> None:
             incidents.resolve_failures(db, step.unit.name)
 
 
-def _run_task_between(step: Step[U], kind: UnitKind[U]) -> Outcome:
+def _run_task_between(step: Step[U], kind: UnitKind[U], after_detour: BuildModel[U] | None) -> Outcome:
     with _unless_replaced(step), step.transaction() as db:
         release, tries = fencing.open_for(db, step.unit, step.task, step.run.id)
         if not release.has_work_for(step.task):
             return _spared(step.unit, release)
         claim, procedure = _claim(db, step, release, tries), kind.procedure_for(release.intent)
         if procedure.build_model:
-            work = procedure.build_model(db, step, release)
+            work = (after_detour or procedure.build_model)(db, step, release)
             fencing.record(db, claim, step.task, work.result, is_finished=isinstance(work.outcome, Outcome))
         else:
             fencing.record(db, claim, step.task)

@@ -14,7 +14,7 @@ VIEW_LAYERS = ("bronze", "quarantine", "silver", "gold")
 
 
 def is_view(name: str) -> bool:
-    """The other names are those of marts, collections and control documents."""
+    """The other names are those of marts, collections, control documents and exports."""
     return "." in name and name.partition(".")[0] in VIEW_LAYERS
 
 

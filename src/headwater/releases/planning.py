@@ -1,12 +1,13 @@
 """Whether a unit is stale, and what it would be built from. Its first task, `status` and the watch all ask here."""
 
 from dataclasses import dataclass, field
+from datetime import date
 
 from headwater.errors import first_few
 from headwater.project.loading import Project
 from headwater.project.spec import digest
 from headwater.project.units import DbtUnit, IngestionUnit, ServingUnit, TransformUnit, Unit
-from headwater.releases import extents, holds, ledger, ownership, states
+from headwater.releases import days, extents, holds, ledger, ownership, states
 from headwater.releases.intent import Rollback
 from headwater.releases.ledger import Pins, Release
 from headwater.services.profile import Services
@@ -24,6 +25,7 @@ class Plan:
     pins: Pins = field(default_factory=dict)
     inputs: dict[str, TableState] = field(default_factory=dict)
     fingerprint: str = ""
+    day: date | None = None
     damage: str | None = None
     """How a copy of its newest release, outside the warehouse, differs from it."""
     needs_verifying: bool = False
@@ -34,7 +36,8 @@ def plan_from_inputs(db: Statements, project: Project, services: Services, unit:
     pins = ledger.newest_numbers(db, project.upstream(unit))
     inputs = input_states(db, project, unit, pins)
     last = ledger.newest(db, unit.name)
-    own = fingerprint(services, unit, inputs)
+    day = days.today(project) if unit.reads_day else None
+    own = fingerprint(services, unit, inputs, day)
     has_same_inputs = last is not None and last.fingerprint == own
     last_read = inputs if has_same_inputs else _last_read(db, unit, last)
     waits_for = {project.owners[name] for name in _unreadable(db, project, unit, pins, inputs, last_read)}
@@ -47,7 +50,16 @@ def plan_from_inputs(db: Statements, project: Project, services: Services, unit:
             name for name in ancestors & project.units.keys() if _holds_back_an_edit(db, project, services, name)
         }
         waits_for |= ancestors & project.broken.keys() if last else set()  # what is edited there cannot be told
-    return Plan(_reason(db, unit, last, own, inputs, last_read), sorted(waits_for), pins, inputs, own)
+    if day and (last is None or last.day != day):
+        waits_for |= _on_an_earlier_day(db, project, services, unit)
+    return Plan(_reason(db, unit, last, own, day, inputs, last_read), sorted(waits_for), pins, inputs, own, day)
+
+
+def _on_an_earlier_day(db: Statements, project: Project, services: Services, unit: Unit) -> set[str]:
+    """The units upstream that the new day has yet to pass through. Without them, a table would mix two days."""
+    dated = [name for name in project.ancestors(unit) & project.units.keys() if project.units[name].reads_day]
+    reached = project.ancestors(unit).intersection(each.name for each in project.with_downstream(dated))
+    return {name for name in reached if not _is_settled(db, project, services, name)}
 
 
 def _last_read(db: Statements, unit: Unit, last: Release | None) -> dict[str, TableState]:
@@ -58,8 +70,9 @@ def input_states(db: Statements, project: Project, unit: Unit, pins: Pins) -> di
     return states.of_inputs(db, pins, {name: project.owners[name] for name in unit.inputs})
 
 
-def fingerprint(services: Services, unit: Unit, inputs: dict[str, TableState]) -> str:
-    return digest(unit.code_hash, translation(services, unit), {name: each.version for name, each in inputs.items()})
+def fingerprint(services: Services, unit: Unit, inputs: dict[str, TableState], day: date | None) -> str:
+    versions = {name: each.version for name, each in inputs.items()}
+    return days.with_day(digest(unit.code_hash, translation(services, unit), versions), day)
 
 
 def translation(services: Services, unit: Unit) -> str:
@@ -75,23 +88,24 @@ def has_all_it_owns(db: Statements, unit: Unit) -> bool:
 
 
 def unsettled_ancestors(db: Statements, project: Project, services: Services, unit: Unit) -> list[str]:
-    """Those that have yet to catch up, however far upstream. A held unit has nothing to catch up with."""
+    """Those that have yet to catch up, however far upstream."""
+    return sorted(name for name in project.ancestors(unit) if not _is_settled(db, project, services, name))
 
-    def is_settled(name: str) -> bool:
-        if name not in project.units:
-            return False
-        if hold := holds.of_unit(db, project.units[name]):
-            return hold.is_applied
-        if _is_source(name):
-            return not extents.progress(db, services.stage, name).is_behind
-        return plan_from_inputs(db, project, services, project.units[name]).reason is None
 
-    return sorted(name for name in project.ancestors(unit) if not is_settled(name))
+def _is_settled(db: Statements, project: Project, services: Services, name: str) -> bool:
+    """A held unit has nothing to catch up with."""
+    if name not in project.units:
+        return False
+    if hold := holds.of_unit(db, project.units[name]):
+        return hold.is_applied
+    if _is_source(name):
+        return not extents.progress(db, services.stage, name).is_behind
+    return plan_from_inputs(db, project, services, project.units[name]).reason is None
 
 
 def has_new_declarations(db: Statements, unit: IngestionUnit, release: int) -> bool:
     stored = states.of_release(db, unit.name, release)
-    declared = {f"bronze.{name}": digest(table.reading()) for name, table in unit.source.tables.items()}
+    declared = {name: digest(table.settings.reading()) for name, table in unit.source.bronze().items()}
     return declared != {name: each.fingerprint for name, each in stored.items() if name.startswith("bronze.")}
 
 
@@ -105,7 +119,7 @@ def _holds_back_an_edit(db: Statements, project: Project, services: Services, na
 
     def is_built_from(pins: Pins) -> bool:
         """And by today's code. A rollback has the fingerprint of the release that it went back to."""
-        return last.fingerprint == fingerprint(services, unit, input_states(db, project, unit, pins))
+        return last.fingerprint == fingerprint(services, unit, input_states(db, project, unit, pins), last.day)
 
     if is_built_from(ledger.newest_numbers(db, project.upstream(unit))):
         return False
@@ -161,6 +175,7 @@ def _reason(
     unit: Unit,
     last: Release | None,
     own_fingerprint: str,
+    day: date | None,
     inputs: dict[str, TableState],
     last_read: dict[str, TableState],
 ) -> str | None:
@@ -172,6 +187,7 @@ def _reason(
         changed = [
             name for name, each in inputs.items() if name not in last_read or last_read[name].version != each.version
         ]
+        changed += ["the day"] if last.day != day else []
         return f"{first_few(changed, 10)} changed" if changed else "its code, or how that is translated, changed"
     if not has_all_it_owns(db, unit):
         return "what it writes was last released elsewhere"

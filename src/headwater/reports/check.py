@@ -1,8 +1,8 @@
 """`headwater check`: every mistake that can be found without data, a connection or a network."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 from headwater.errors import Problem, ProjectError, UsageError, suggest
@@ -17,6 +17,7 @@ from headwater.project.models import Model
 from headwater.project.settings import Profile
 from headwater.project.sharing import sharing_problems
 from headwater.project.units import IngestionUnit, unit_name
+from headwater.releases import days
 from headwater.serve.opening import open_analytics
 from headwater.services.folders import LocalFolder
 from headwater.services.profile import Services
@@ -36,10 +37,11 @@ class Checked:
 
 
 def check_project(project: Project, profile: Profile) -> Checked:
-    """Models are held to the engines of every profile: what passes on a laptop must run in production."""
+    """Marts are held to the engines of every profile: what passes on a laptop must run in production."""
     sources = [problem for unit in project.sources for problem in _source_problems(project, profile, unit)]
     columns, unbound = bind_project(project)
-    unportable = dict.fromkeys(_portability_problems(project, columns))
+    marts = [model for model in _bound_models(project, columns) if model.layer == "marts"]
+    unportable = [problem for model in marts for problem in _refusals_of_mart(project, model, columns)]
     false_promises = [
         problem
         for model in _bound_models(project, columns)
@@ -64,11 +66,12 @@ def check_project(project: Project, profile: Profile) -> Checked:
 
 
 def advice(checked: Checked) -> list[str]:
-    """Where a promise has no proof, and where a `by` would have one."""
+    """What is built in the embedded engine, where a promise has no proof, and where a `by` would have one."""
     lines: list[str] = []
     sampled = []
     could_have: defaultdict[str, list[str]] = defaultdict(list)
     for model in (each for each in _bound_models(checked.project, checked.columns) if each.layer != "marts"):
+        lines += _embedded_parts(checked.project, model, checked.columns)
         promises = read_promises(model, checked.columns[model.table], checked.columns)
         if model.header.incremental:
             lines += map(str, _keys_without_proof(model, promises))
@@ -105,10 +108,19 @@ def in_each_dialect(checked: Checked, table: str) -> dict[str, str]:
     models = {model.table: model for model in checked.project.models}
     if table not in models:
         raise UsageError(f"unknown model '{table}'.{suggest(table, models)}")
-    query = next(_queries(models[table], checked.columns))
+    if models[table].is_python:
+        raise UsageError(f"{table} is a Python model, and has no SQL.")
+    query = next(_queries(checked.project, models[table], checked.columns))
     engines = ("bigquery",) if models[table].layer == "marts" else ("postgres", "sqlserver")
-    translated = {each: to_sql(translate(query, DIALECTS[each]), DIALECTS[each], pretty=True) for each in engines}
-    return {"duckdb": models[table].query.sql(DIALECTS["duckdb"], pretty=True, comments=False), **translated}
+    translated = {each: _in_dialect(query, DIALECTS[each]) for each in engines}
+    return {"duckdb": query.tree.sql(DIALECTS["duckdb"], pretty=True, comments=False), **translated}
+
+
+def _in_dialect(query: Query, dialect: str) -> str:
+    try:
+        return to_sql(translate(query, dialect), dialect, pretty=True)
+    except ProjectError as error:
+        return "\n".join(f"-- not sent there: {each}" for each in error.problems)
 
 
 def dry_run(checked: Checked, services: Services) -> Iterator[tuple[str, int]]:
@@ -118,10 +130,12 @@ def dry_run(checked: Checked, services: Services) -> Iterator[tuple[str, int]]:
     analytics: Any = open_analytics(services, task="dry_run")
     for model in checked.project.models:
         if model.layer == "marts":
-            yield model.table, sum(map(analytics.dry_run, _queries(model, checked.columns)))
+            yield model.table, sum(map(analytics.dry_run, _queries(checked.project, model, checked.columns)))
 
 
-def _queries(model: Model, columns: Mapping[str, Columns]) -> Iterator[Query]:
+def _queries(project: Project, model: Model, columns: Mapping[str, Columns]) -> Iterator[Query]:
+    """Its SELECT, and then its checks."""
+    model = model.on(days.today(project))
     inputs = {name: whole(name, columns[name]) for name in model.reads}
     yield Query(model.query, inputs, model.origin.path)
     yield from (
@@ -129,16 +143,40 @@ def _queries(model: Model, columns: Mapping[str, Columns]) -> Iterator[Query]:
     )
 
 
-def _portability_problems(project: Project, columns: Mapping[str, Columns]) -> Iterator[Problem]:
-    profiles = project.settings.profiles.values()
-    for model in _bound_models(project, columns):
-        engines = {(each.analytics if model.layer == "marts" else each.warehouse).engine for each in profiles}
-        for engine in sorted(engines - {"duckdb"}):
-            for query in _queries(model, columns):
-                try:
-                    translate(query, DIALECTS[engine])
-                except ProjectError as error:
-                    yield from error.problems
+def _engines(project: Project, model: Model) -> dict[str, str]:
+    """Those other than DuckDB on which it is built, each with the profiles that use it, spelled out."""
+    profiles: defaultdict[str, list[str]] = defaultdict(list)
+    for name, profile in project.settings.profiles.items():
+        profiles[(profile.analytics if model.layer == "marts" else profile.warehouse).engine].append(f"'{name}'")
+    profiles.pop("duckdb", None)
+    return {engine: f"profile{'s' * bool(names[1:])} {' and '.join(names)}" for engine, names in profiles.items()}
+
+
+def _refusals(queries: Iterable[Query], engine: str) -> list[Problem]:
+    problems: list[Problem] = []
+    for query in queries:
+        try:
+            translate(query, DIALECTS[engine])
+        except ProjectError as error:
+            problems += error.problems
+    return list(dict.fromkeys(problems))
+
+
+def _refusals_of_mart(project: Project, model: Model, columns: Mapping[str, Columns]) -> Iterator[Problem]:
+    for engine, profiles in _engines(project, model).items():
+        why = f"Marts are built on {engine} in the {profiles}. A gold model may use any SQL."
+        for each in _refusals(_queries(project, model, columns), engine):
+            yield replace(each, message=f"{each.message} {why}")
+
+
+def _embedded_parts(project: Project, model: Model, columns: Mapping[str, Columns]) -> Iterator[str]:
+    for engine, profiles in _engines(project, model).items():
+        select, *checks = _queries(project, model, columns)
+        where = f"in the embedded engine, and not on {engine}, in the {profiles}"
+        if not model.is_python and (reasons := _refusals([select], engine)):
+            yield f"{model.table} is built {where}: {reasons[0]}"
+        elif reasons := _refusals(checks, engine):
+            yield f"A check of {model.table} runs {where}: {reasons[0]}"
 
 
 def _source_problems(project: Project, profile: Profile, unit: IngestionUnit) -> list[Problem]:

@@ -6,12 +6,12 @@ from headwater.errors import spell_duration
 from headwater.ingest import delivery_log
 from headwater.project.loading import Project
 from headwater.project.units import IngestionUnit, Unit
-from headwater.releases import holds, ledger, states
+from headwater.releases import days, holds, ledger, states
 from headwater.releases.planning import Plan
 from headwater.warehouse.engine import Statements
 
 
-def lag(db: Statements, unit: Unit, plan: Plan) -> timedelta | None:
+def lag(db: Statements, project: Project, unit: Unit, plan: Plan) -> timedelta | None:
     """Since a source's last rows came or, if none have, its first run. For another DAG, since unread changes began."""
     if isinstance(unit, IngestionUnit):
         last = delivery_log.as_released(db, unit.name).last_good()
@@ -21,7 +21,10 @@ def lag(db: Statements, unit: Unit, plan: Plan) -> timedelta | None:
     read = ledger.pins(db, release) if release else {}
     moved_on = [name for name, number in plan.pins.items() if plan.reason and number != read.get(name)]
     changes = [states.changed_since(db, name, read.get(name, 0), unit.inputs) for name in moved_on]
-    return max((ledger.now() - each for each in changes if each), default=timedelta(0))
+    lags = [ledger.now() - each for each in changes if each]
+    if release and release.day and plan.day:
+        lags.append(days.time_since(project, release.day))
+    return max([timedelta(0), *lags])
 
 
 def source_lateness(db: Statements, unit: IngestionUnit, behind: timedelta | None, *, files_wait: bool) -> str | None:

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import TextIO
 
+from headwater.services.formulas import inert
+
 
 def spell(value: object) -> str:
     if value is None:
@@ -17,13 +19,4 @@ def is_number(value: object) -> bool:
 
 
 def write_csv(file: TextIO, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    csv.writer(file, lineterminator="\n").writerows(map(_inert, row) for row in (columns, *rows))
-
-
-def _inert(value: object) -> object:
-    """A spreadsheet would run text that starts like a formula.
-
-    >>> _inert("=1+1"), _inert(-1)
-    ("'=1+1", -1)
-    """
-    return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
+    csv.writer(file, lineterminator="\n").writerows(map(inert, row) for row in (columns, *rows))

@@ -100,7 +100,7 @@ def status_of(
     is_offline: bool,
 ) -> UnitStatus:
     last, plan = ledger.newest(db, unit.name), plan_of(db, project, services, unit)
-    behind, damage = lag(db, unit, plan), plan.damage
+    behind, damage = lag(db, project, unit, plan), plan.damage
     if isinstance(unit, IngestionUnit):
         if last is None and extents.progress(db, services.stage, unit.name).is_unsafe_to_read:
             damage = "the warehouse has lost its rows. Its next run loads them from the stage."

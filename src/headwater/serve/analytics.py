@@ -1,13 +1,13 @@
 """The analytics engine holds a replica of gold, and the marts built on it."""
 
-from collections.abc import Collection, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
 from headwater.project.columns import Columns
 from headwater.warehouse.engine import Database, insert_row, quote, quote_all, quote_table
-from headwater.warehouse.query import Query
+from headwater.warehouse.query import Query, whole
 from headwater.warehouse.tables import pending_name
 
 if TYPE_CHECKING:
@@ -60,6 +60,9 @@ class Analytics(Protocol):
 
     def records(self, query: Query, limit: int | None = None) -> list[dict[str, Any]]: ...
 
+    def in_order_of_key(self, table: str, shape: Shape) -> AbstractContextManager["pa.RecordBatchReader"]:
+        """All its rows, a batch at a time."""
+
     def ask(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]: ...
 
 
@@ -82,7 +85,7 @@ class DatabaseAnalytics:
     def build(self, table: str, shape: Shape, query: Query) -> None:
         with self.database.transaction() as db:
             db.create_table(pending_name(table), shape.columns)
-            db.insert_query(pending_name(table), query)
+            db.insert_query(pending_name(table), shape.columns, query)
 
     def promote(
         self, shapes: Mapping[str, Shape], versions: Mapping[str, str] = {}, in_part: Collection[str] = ()
@@ -123,6 +126,11 @@ class DatabaseAnalytics:
     def records(self, query: Query, limit: int | None = None) -> list[dict[str, Any]]:
         with self.database.transaction() as db:
             return db.records(query, limit)
+
+    @contextmanager
+    def in_order_of_key(self, table: str, shape: Shape) -> Iterator["pa.RecordBatchReader"]:
+        with self.database.transaction() as db:
+            yield db.arrow(whole(table, shape.columns), shape.key)
 
     def ask(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
         return self.database.ask(sql)

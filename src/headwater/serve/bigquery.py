@@ -3,8 +3,8 @@
 import io
 import logging
 import re
-from collections.abc import Collection, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from decimal import Context, Decimal
 from typing import TYPE_CHECKING, Any
@@ -20,7 +20,7 @@ from headwater.serve.bigquery_reshaping import Reshaping, partitioned_by, quoted
 from headwater.services.google_errors import own_errors
 from headwater.warehouse.engine import arrow_schema, require_one_query
 from headwater.warehouse.portable.translate import to_sql, translate
-from headwater.warehouse.query import Query, nothing
+from headwater.warehouse.query import Query, ascending, nothing, rows_of, whole
 from headwater.warehouse.tables import pending_name
 
 if TYPE_CHECKING:
@@ -168,6 +168,18 @@ class BigQuery:
         return [
             {name: _scaled(each, kinds.get(name, "")) for name, each in zip(names, row, strict=True)} for row in rows
         ]
+
+    @contextmanager
+    def in_order_of_key(self, table: str, shape: Shape) -> Iterator["pa.RecordBatchReader"]:
+        import pyarrow as pa
+
+        schema, query = arrow_schema(shape.columns), rows_of(whole(table, shape.columns), *ascending(shape.key))
+        with own_errors(f"BigQuery, reading {table}"):
+            pages = self._run(self._sql(translate(query, DIALECT))).pages
+            records = ([dict(zip(shape.columns, row.values(), strict=True)) for row in page] for page in pages)
+            yield pa.RecordBatchReader.from_batches(
+                schema, (pa.RecordBatch.from_pylist(each, schema) for each in records)
+            )
 
     def ask(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
         with own_errors("BigQuery"):

@@ -9,6 +9,7 @@ from headwater.releases.causes import describe_cause
 from headwater.releases.ledger import Release
 from headwater.releases.lifecycle import Conclusion, commit_release
 from headwater.releases.step import Outcome, Step
+from headwater.serve import exports
 from headwater.serve.opening import open_analytics, open_documents
 from headwater.serve.results import Baseline, Prepared, baseline_of, control_of, counts_of, prepared_by
 from headwater.serve.snapshot_register import clean_up
@@ -27,6 +28,7 @@ def publish(step: Step[ServingUnit], schema_version: int) -> Outcome:
     with step.writing() as (db, release):
         baseline, prepared = baseline_of(db, release), prepared_by(db, release)
         control = _control(db, step.unit, release, schema_version, snapshots.store.database)
+        exports.switch(db, step, release)
         is_outdated = baseline.is_control_behind or _form(control) != _form(baseline.control or control)
         is_owed = bool(prepared.snapshots) and (release.intent.rebuilds or is_outdated)
         if not prepared.changed and not is_owed:

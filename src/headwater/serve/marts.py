@@ -42,7 +42,7 @@ def build_marts(step: Step[ServingUnit]) -> Outcome:
         inputs = planning.input_states(db, step.project, unit, ledger.pins(db, release))
         columns = {name: state.columns for name, state in inputs.items()}
         verdicts = []
-        for model in unit.models.values():
+        for model in (each.on(release.day) for each in unit.models.values()):
             columns[model.table] = bind_model(model, columns)
             found = _build(analytics, model, columns, _earlier_counts(db, step, release, model))
             verdict, failure = doubts.settle(db, step, release, found)

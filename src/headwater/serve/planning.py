@@ -8,6 +8,7 @@ from headwater.project.units import ServingUnit
 from headwater.releases import ledger, ownership
 from headwater.releases.ledger import Release
 from headwater.releases.planning import Plan, plan_from_inputs, unsettled_ancestors
+from headwater.serve import exports
 from headwater.serve.opening import open_analytics, open_documents
 from headwater.serve.results import Baseline, control_of, counts_of, marts_of
 from headwater.serve.snapshots import Snapshots, open_snapshots
@@ -34,6 +35,9 @@ def plan(db: Statements, project: Project, services: Services, unit: ServingUnit
     needs_verifying = damage is not None
     if not damage and not unfinished:  # an open release may have replaced the marts
         damage = _damage_to_analytics(db, services, unit, last)
+    if not damage and not unfinished and (damage := exports.damage(db, services, unit, last)):
+        # They may be ahead of a warehouse that was restored.
+        found = replace(found, waits_for=sorted({*found.waits_for, *unsettled_ancestors(db, project, services, unit)}))
     return replace(found, damage=damage, needs_verifying=needs_verifying)
 
 

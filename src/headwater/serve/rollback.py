@@ -10,6 +10,7 @@ from headwater.releases.intent import Rollback
 from headwater.releases.ledger import Release
 from headwater.releases.shared_tasks import open_rollback, rollback_target
 from headwater.releases.step import Outcome, Step
+from headwater.serve import exports
 from headwater.serve.control import publish
 from headwater.serve.documents import new_publish_id
 from headwater.serve.planning import read_baseline
@@ -26,11 +27,13 @@ def start(db: Transaction, step: Step[ServingUnit], intent: Rollback) -> Outcome
     baseline = read_baseline(db, step.services, step.unit, verifies=False)
     changed = snapshots.roots_to_switch(control["snapshots"], baseline.served, prepared_by(db, target).notes)
     notes = [f"switches {', '.join(changed) or 'no root'} to the snapshots of {control['publish_id']}"]
-    tasks = ["write_documents", "validate_serving"]
+    tasks = ["write_documents", "validate_serving", exports.TASK]
     if _can_build_marts(db, step, target):
         tasks += ["sync_gold", "build_marts"]
     else:
         notes.append(f"the marts stay as they are, since their SQL or inputs are not those of release {target.release}")
+    for place in exports.left_as_they_are(db, step, target, builds_marts="build_marts" in tasks):
+        notes.append(f"the export {place} stays as it is, since its files of release {target.release} are gone")
     return open_rollback(db, step, intent, tasks=tasks, notes=notes, result=baseline)
 
 

@@ -1,4 +1,4 @@
-"""plan → sync_gold → build_marts → write_documents → validate_serving → update_control_document."""
+"""plan → sync_gold → build_marts → write_documents → validate_serving → write_exports → update_control_document."""
 
 from dataclasses import replace
 
@@ -7,7 +7,7 @@ from headwater.releases.intent import Intent
 from headwater.releases.lifecycle import Opening, Procedure, UnitKind, open_release
 from headwater.releases.shared_tasks import opening_for
 from headwater.releases.step import Outcome, Step
-from headwater.serve import control, documents, rollback
+from headwater.serve import control, documents, exports, rollback
 from headwater.serve.marts import build_marts, sync_gold
 from headwater.serve.planning import plan, read_baseline
 from headwater.warehouse.engine import Transaction
@@ -27,18 +27,18 @@ def reconcile(db: Transaction, step: Step[ServingUnit]) -> None:
     rollback.repeat_if_undone(db, step)
 
 
-_MARTS = {"sync_gold": sync_gold, "build_marts": build_marts}
+_SHARED = {"sync_gold": sync_gold, "build_marts": build_marts, exports.TASK: exports.write_exports}
 KIND = UnitKind(
     plan,
     build=Procedure(
         start,
         control.update_control_document,
-        _MARTS | {"write_documents": documents.write_documents, "validate_serving": documents.validate_serving},
+        _SHARED | {"write_documents": documents.write_documents, "validate_serving": documents.validate_serving},
     ),
     rollback=Procedure(
         rollback.start,
         rollback.update_control_document,
-        _MARTS | {"write_documents": rollback.write_documents, "validate_serving": rollback.validate_serving},
+        _SHARED | {"write_documents": rollback.write_documents, "validate_serving": rollback.validate_serving},
     ),
     reconcile=reconcile,
     announce=control.announce,

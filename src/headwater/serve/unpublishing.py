@@ -6,6 +6,7 @@ from headwater.errors import ProjectError, UsageError, count, suggest
 from headwater.project.loading import Project
 from headwater.releases import ownership
 from headwater.serve import replica, snapshot_register
+from headwater.serve.export_folder import open_export
 from headwater.serve.opening import open_analytics, open_documents
 from headwater.serve.snapshots import Snapshots
 from headwater.services.profile import Services
@@ -13,7 +14,7 @@ from headwater.warehouse.engine import Transaction
 
 
 def leftovers(db: Transaction, project: Project, services: Services) -> dict[str, list[str]]:
-    """By the unit that published them: collections, control documents and marts."""
+    """By the unit that published them: collections, control documents, exports and marts."""
     found = {
         unit: [name for name in names if not ownership.is_view(name) and _is_there(services, name)]
         for unit, names in ownership.unclaimed(db, project).items()
@@ -48,6 +49,8 @@ def unpublish(
 
 
 def _is_there(services: Services, name: str) -> bool:
+    if name.endswith("/"):
+        return bool((export := open_export(services, name)) and export.current())
     if "/" in name:
         return open_documents(services).get(name) is not None
     if name.startswith("marts."):
@@ -56,6 +59,10 @@ def _is_there(services: Services, name: str) -> bool:
 
 
 def _remove(db: Transaction, services: Services, name: str, *, is_dry_run: bool) -> str:
+    if name.endswith("/"):
+        if not is_dry_run and (export := open_export(services, name)):
+            export.remove()
+        return f"the export {name}"
     if "/" in name:
         if not is_dry_run:
             open_documents(services).write({name: None})

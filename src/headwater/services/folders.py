@@ -1,4 +1,4 @@
-"""Folders of files: the inbox and the stage."""
+"""Folders of files: the inbox, the stage and exports."""
 
 import os
 import time
@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import ClassVar, NamedTuple, Protocol
+from uuid import uuid4
 
 from headwater.files import finished_files, write_whole
 from headwater.services.writers import being_written
@@ -39,6 +40,9 @@ class Folder(Protocol):
     def write(self, name: str, content: bytes | Path) -> None:
         """Replaces the file whole: no reader sees part of it."""
 
+    def delete(self, name: str) -> None:
+        """If it is there."""
+
     def being_written(self, names: Collection[str], quiet_seconds: float) -> set[str]:
         """It may wait that long to tell."""
 
@@ -66,6 +70,20 @@ class LocalFolder:
 
     def write(self, name: str, content: bytes | Path) -> None:
         write_whole(self.root / name, content)
+
+    def delete(self, name: str) -> None:
+        (file := self.root / name).unlink(missing_ok=True)
+        if file.parent != self.root:
+            with suppress(OSError):  # it has other files
+                file.parent.rmdir()
+
+    def link(self, name: str, target: str) -> None:
+        """In one step, whatever it pointed to before."""
+        (draft := self.root / f".{uuid4().hex}.part").symlink_to(target)
+        draft.replace(self.root / name)
+
+    def target_of(self, link: str) -> str | None:
+        return str((self.root / link).readlink()) if (self.root / link).is_symlink() else None
 
     def being_written(self, names: Collection[str], quiet_seconds: float) -> set[str]:
         busy = being_written([self.root / name for name in names], quiet_seconds)

@@ -1,7 +1,7 @@
 """A folder in Cloud Storage."""
 
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -49,6 +49,10 @@ class BucketFolder:
         upload = blob.upload_from_filename if isinstance(content, Path) else blob.upload_from_string
         with own_errors(f"gs://{self.bucket.name}/{blob.name}"):
             upload(content, content_type="application/octet-stream")
+
+    def delete(self, name: str) -> None:
+        with suppress(FileNotFoundError), self._blob(name) as blob:
+            blob.delete()
 
     def being_written(self, names: Collection[str], quiet_seconds: float) -> set[str]:
         """An object appears whole."""

@@ -9,7 +9,8 @@ from sqlglot import exp
 from headwater.errors import count
 from headwater.project.checks import Check
 from headwater.project.models import Model
-from headwater.transform.parts import Change, Inputs, Part, query_for
+from headwater.transform.inputs import Inputs
+from headwater.transform.parts import Change, Part, query_for
 from headwater.transform.promises.reading import Promise, Promises
 from headwater.warehouse import checks, tables
 from headwater.warehouse.engine import Filled, Transaction, quote_all, quote_table, standard_literal
@@ -53,7 +54,7 @@ class InFull:
     def run(self) -> None:
         before, rows = self.target.before, self.inputs.rows
         is_selective = before is not None and rows > max(_MANY_ROWS, _ROWS_FOR_EACH_PICKED * before.rows)
-        query = replace(self.inputs.query(self.model, self.model.query), is_selective=is_selective)
+        query = replace(self.inputs.query(self.model), is_selective=is_selective)
         self.filled = self.db.scratch_from(self.target.columns, query)
 
     def check_queries(self) -> list[tuple[Check, Query]]:
@@ -79,10 +80,10 @@ class InPlace(InFull):
     _state: TableState = field(init=False)
 
     def run(self) -> None:
-        model, self._state = self.model, tables.new_state(self.target)
+        rows, self._state = self.inputs.query(self.model), tables.new_state(self.target)
         versions = exp.convert(self.target.release).as_("_added"), exp.cast(exp.null(), "bigint").as_("_closed")
-        tree = exp.select("*", *versions).from_(model.query.subquery("built"), copy=False)
-        query, table = self.inputs.query(model, tree), self._state.stored_as
+        tree = exp.select("*", *versions).from_(rows.tree.subquery("built"), copy=False)
+        query, table = replace(rows, tree=tree), self._state.stored_as
         self.filled = Filled(table, self.db.create_from(table, self.target.stored_columns, query))
 
     def store(self, noisy: Collection[str]) -> TableState:
@@ -130,7 +131,8 @@ class InPart(InFull):
             return
         first, *others = map(self._query_for, range(len(self.parts)))
         table, rows = self.db.scratch_from(self.target.columns, first)
-        self.filled = Filled(table, rows + sum(self.db.insert_query(table, each) for each in others))
+        more = sum(self.db.insert_query(table, self.target.columns, each) for each in others)
+        self.filled = Filled(table, rows + more)
 
     def _query_for(self, at: int) -> Query:
         earlier = (each.condition(self._date, "built") for each in self.parts[:at])

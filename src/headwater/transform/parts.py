@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 
 from sqlglot import exp
@@ -10,6 +10,7 @@ from sqlglot import exp
 from headwater.project.incremental import Incremental, whole_days
 from headwater.project.models import Model
 from headwater.project.queries import names_used
+from headwater.transform.inputs import Inputs
 from headwater.transform.promises.reading import Promise
 from headwater.warehouse.engine import Transaction, quote, quote_all, standard_literal
 from headwater.warehouse.query import Query, Relation
@@ -42,21 +43,6 @@ class Part:
         if self.column:
             terms.append(f"{table}.{quote(self.column)} in ({', '.join(map(literal, self.values))})")
         return " and ".join(terms) or "1 = 1"
-
-
-@dataclass(frozen=True)
-class Inputs:
-    relations: Mapping[str, Relation]
-    """Of all that the model and its checks read."""
-    states: Mapping[str, TableState]
-    """Of the stored tables that its SELECT reads."""
-
-    @property
-    def rows(self) -> int:
-        return sum(each.rows for each in self.states.values())
-
-    def query(self, model: Model, tree: exp.Query, narrowed: Mapping[str, Relation] = {}) -> Query:
-        return Query(tree, {**self.relations, **narrowed}, model.origin.path, input_rows=self.rows)
 
 
 @dataclass(frozen=True)
@@ -140,9 +126,9 @@ def query_for(
     """The part's rows, as `built`, from only the input rows that these promises leave it."""
     spec = model.header.incremental
     assert spec is not None
-    tree = exp.select("*").from_(model.query.subquery("built"), copy=False)
-    tree = tree.where(part.condition(spec.date, "built"), *conditions, copy=False)
-    return inputs.query(model, tree, _narrowed(db, spec, part, promises, inputs.states))
+    rows = inputs.query(model, _narrowed(db, spec, part, promises, inputs.states))
+    tree = exp.select("*").from_(rows.tree.subquery("built"), copy=False)
+    return replace(rows, tree=tree.where(part.condition(spec.date, "built"), *conditions, copy=False))
 
 
 def _narrowed(

@@ -3,33 +3,40 @@
 import time
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from datetime import date
 from functools import partial
+from typing import TYPE_CHECKING
 
 from headwater.errors import ProjectError
 from headwater.project.models import Model
 from headwater.project.queries import tables_read
 from headwater.project.spec import digest
 from headwater.project.units import TransformUnit
-from headwater.releases import doubts, failing_rows, incidents, ledger, states
+from headwater.releases import days, doubts, failing_rows, incidents, ledger, states
 from headwater.releases.intent import Intent, Replay
 from headwater.releases.ledger import Release
-from headwater.releases.lifecycle import UNCHANGED, Opening, Procedure, UnitKind, Work, open_release
+from headwater.releases.lifecycle import UNCHANGED, Detour, Opening, Procedure, UnitKind, Work, open_release
 from headwater.releases.planning import plan_from_inputs, translation
 from headwater.releases.shared_tasks import ROLLBACK_OF_TABLES, commit_tables, opening_for
 from headwater.releases.step import Outcome, Step
 from headwater.transform.building import InFull, InPart, InPlace
-from headwater.transform.parts import Inputs, find_changes, find_parts
+from headwater.transform.inputs import Inputs, Relations
+from headwater.transform.parts import find_changes, find_parts
 from headwater.transform.promises.reading import Promises, read_promises
 from headwater.transform.proving import Proof, find_drift
 from headwater.transform.sampling import promises_to_build_on
 from headwater.warehouse import checks, tables
-from headwater.warehouse.binding import bind_model
+from headwater.warehouse.binding import bind_model, columns_of
 from headwater.warehouse.checks import Earlier, Past, Verdict
 from headwater.warehouse.embedded import hash_rows
-from headwater.warehouse.engine import Transaction
+from headwater.warehouse.engine import RejectedQuery, Transaction
 from headwater.warehouse.noise import noisy_columns
+from headwater.warehouse.query import Relation, whole
 from headwater.warehouse.restatements import Replacement, find_restated
 from headwater.warehouse.tables import TableState, Target
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 States = dict[str, TableState]
 
@@ -42,9 +49,28 @@ class Built:
     proof_seconds: float
 
 
+@dataclass(frozen=True)
+class Computed:
+    """What a Python model has made of these inputs."""
+
+    inputs: Relations
+    rows: "pa.Table"
+
+
+@dataclass(frozen=True)
+class Away:
+    """What a try has learned or worked out between two of its transactions."""
+
+    rejection: str | None = None
+    computed: Computed | None = None
+
+
+_NOTHING_YET = Away()
+
+
 def model_fingerprint(model: Model, translated_by: str, visible: Mapping[str, TableState]) -> str:
     versions = {name: visible[name].version for name in sorted(model.reads) if name in visible}
-    return digest(model.code_hash, translated_by, versions)
+    return days.with_day(digest(model.code_hash, translated_by, versions), model.day)
 
 
 def start(db: Transaction, step: Step[TransformUnit], intent: Intent) -> Outcome:
@@ -53,13 +79,13 @@ def start(db: Transaction, step: Step[TransformUnit], intent: Intent) -> Outcome
     if not isinstance(opening, Opening):
         return opening
     if not intent.rebuilds:
-        reached = _reached_models(db, step, plan.inputs)
+        reached = _reached_models(db, step, plan.inputs, plan.day)
         carried = [model.table for model in step.unit.models.values() if model.table not in reached]
         opening = replace(opening, tasks=list(reached.values()) if carried else None, carried=carried)
     return open_release(db, step, intent, opening)
 
 
-def _reached_models(db: Transaction, step: Step[TransformUnit], inputs: States) -> dict[str, str]:
+def _reached_models(db: Transaction, step: Step[TransformUnit], inputs: States, day: date | None) -> dict[str, str]:
     """The table and task of each model whose code or inputs changed, and of all that read those."""
     unit, translated_by = step.unit, translation(step.services, step.unit)
     before = states.of_release(db, unit.name, ledger.newest_number(db, unit.name))
@@ -67,14 +93,42 @@ def _reached_models(db: Transaction, step: Step[TransformUnit], inputs: States) 
     reached: dict[str, str] = {}
     for task, model in unit.models.items():
         state = before.get(model.table)
-        is_current = state is not None and state.fingerprint == model_fingerprint(model, translated_by, visible)
+        is_current = state is not None and state.fingerprint == model_fingerprint(model.on(day), translated_by, visible)
         if not is_current or not reached.keys().isdisjoint(model.reads):
             reached[model.table] = task
     return reached
 
 
-def build_model(db: Transaction, step: Step[TransformUnit], release: Release) -> Work:
-    model = step.unit.models[step.task]
+def build_model(db: Transaction, step: Step[TransformUnit], release: Release, away: Away = _NOTHING_YET) -> Work:
+    """If a server fails on a model's SQL, DuckDB has the last word, so that a model means the same everywhere."""
+    db.rejection = away.rejection
+    try:
+        return _build_model(db, step, release, away)
+    except RejectedQuery as error:
+        rejected = replace(away, rejection=str(error).partition("\n")[0])
+        raise Detour(lambda: partial(build_model, away=rejected)) from None
+
+
+def _call_python(db: Transaction, step: Step[TransformUnit], model: Model, away: Away, inputs: Relations) -> Relation:
+    """The first call is the long one, and is made outside the transaction, so that it keeps nobody waiting."""
+    from headwater.transform.python import call_model
+
+    read = {name: inputs[name] for name in tables_read(model.query)}
+    if away.computed and away.computed.inputs == read:
+        rows = away.computed.rows
+    else:
+        given = {name: db.arrow(each).read_all() for name, each in read.items()}
+        call = partial(call_model, step.project, model, given)
+        if not away.computed:
+            raise Detour(lambda: partial(build_model, away=replace(away, computed=Computed(read, call()))))
+        rows = call()
+    columns = columns_of(model, {})
+    db.insert_arrow(table := db.scratch_table(columns), columns, rows.to_reader(100_000))
+    return whole(table, columns)
+
+
+def _build_model(db: Transaction, step: Step[TransformUnit], release: Release, away: Away) -> Work:
+    model = step.unit.models[step.task].on(release.day)
     inputs, earlier = _tables_now_and_before(db, step, release)
     before = earlier.pop(model.table, None)
     inputs.pop(model.table, None)
@@ -86,7 +140,7 @@ def build_model(db: Transaction, step: Step[TransformUnit], release: Release) ->
         return Work(Outcome(UNCHANGED))
 
     step.needs_compute()
-    build = _choose(step, db, release, fingerprint, before, inputs, earlier)
+    build = _choose(step, db, release, model, away, before, inputs, earlier)
     build.run()
     started = time.perf_counter()
     breach = _known_breach(db, release, model) or Proof(build).find_breach()
@@ -109,8 +163,18 @@ def _report(release: Release, build: InFull, state: TableState, verdict: Verdict
     breaches = {build.model.code_hash: breach} if breach else {}
     incidents.update(build.db, release.unit, "promise", breaches, scope=state.name)
     incidents.update(build.db, release.unit, "check", verdict.warnings, scope=state.name)
-    news = [*breaches.values(), *(each.message for each in verdict.having("accepted", "warned"))]
+    news = [
+        *_where_it_ran(build.db),
+        *breaches.values(),
+        *(each.message for each in verdict.having("accepted", "warned")),
+    ]
     return Outcome("\n".join([state.summary() + build.extent, *news]), is_warning=bool(breach or verdict.warnings))
+
+
+def _where_it_ran(db: Transaction) -> list[str]:
+    if db.rejection:
+        return [f"built in the embedded engine, since the warehouse failed on its SQL: {db.rejection}"]
+    return [f"used the embedded engine for {each}" for each in db.not_pushed_down[:1]]
 
 
 def _known_breach(db: Transaction, release: Release, model: Model) -> str | None:
@@ -152,38 +216,40 @@ def _choose(
     step: Step[TransformUnit],
     db: Transaction,
     release: Release,
-    fingerprint: str,
+    model: Model,
+    away: Away,
     before: TableState | None,
     inputs: States,
     earlier: States,
 ) -> InFull:
-    model, intent = step.unit.models[step.task], release.intent
+    intent, translated_by = release.intent, translation(step.services, step.unit)
     types = {name: inputs[name].columns if name in inputs else step.project.declared[name] for name in model.reads}
     relations = {name: tables.relation_or_nothing(inputs.get(name), types[name]) for name in model.reads}
     # The same code, last built from other rows of the same stored tables.
     is_continued = (
         before is not None
-        and before.fingerprint == model_fingerprint(model, translation(step.services, step.unit), earlier)
+        and before.fingerprint == model_fingerprint(model, translated_by, earlier)
         and {name: each.stored_as for name, each in earlier.items()}
         == {name: each.stored_as for name, each in inputs.items()}
     )
     columns = before.columns if before and is_continued and not intent.rebuilds else bind_model(model, types)
+    fingerprint = model_fingerprint(model, translated_by, inputs)
     target = Target(model.table, release.release, columns, model.header.key, fingerprint, before)
     promises = read_promises(model, columns, types) if model.header.incremental else Promises()
     if problems := promises.problems(model):
         raise ProjectError(*problems)
     selected = {name: inputs[name] for name in tables_read(model.query) if name in inputs}
-    arguments = (db, model, target, Inputs(relations, selected), promises)
+    arguments = (db, model, target, Inputs(relations, selected, partial(_call_python, db, step, model, away)), promises)
     if not before or not before.has_shape(columns, model.header.key):
         return InPlace(*arguments)
 
     spec = model.header.incremental
-    days = _days_to_replay(model, intent, promises)
-    if spec and is_continued and (days or not intent.rebuilds) and not _known_breach(db, release, model):
+    last_days = _days_to_replay(model, intent, promises)
+    if spec and is_continued and (last_days or not intent.rebuilds) and not _known_breach(db, release, model):
         changed = {name: (earlier[name], now) for name, now in selected.items() if earlier[name].version != now.version}
         relied_on = promises_to_build_on(promises, selected)
         changes = find_changes(db, model, relied_on, changed)
-        if (parts := find_parts(db, spec, before, changes, days)) is not None:
+        if (parts := find_parts(db, spec, before, changes, last_days)) is not None:
             return InPart(*arguments, before, relied_on, changes, parts)
     return InFull(*arguments)
 

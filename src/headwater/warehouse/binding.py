@@ -3,10 +3,12 @@
 The same types then hold on every engine, and `check` finds an unknown column without any data.
 """
 
+import json
 import re
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import cache
 
 import duckdb
@@ -15,10 +17,11 @@ from headwater.errors import Problem, ProjectError, suggest
 from headwater.project.checks import type_mistakes
 from headwater.project.columns import Columns
 from headwater.project.loading import Project
-from headwater.project.models import Model
+from headwater.project.models import Model, PythonHeader
+from headwater.project.parsing import macros_called
 from headwater.project.queries import DIALECT, tables_read
 from headwater.project.units import ServingUnit, unit_name
-from headwater.warehouse.duckdb_engine import DuckDBTransaction, connect
+from headwater.warehouse.duckdb_engine import TYPES, DuckDBTransaction, connect
 
 _TYPES = {
     "varchar": "text",
@@ -26,10 +29,13 @@ _TYPES = {
     **{same: same for same in ("double", "boolean", "date", "timestamp")},
     **{sign + size: "integer" for sign in ("", "u") for size in ("tinyint", "smallint", "integer", "bigint")},
     "hugeint": "integer",
+    '"null"': "integer",
+    **dict.fromkeys(("json", "uuid"), "text"),
+    **dict.fromkeys(("timestamp_s", "timestamp_ms", "timestamp with time zone"), "timestamp"),
 }
+_DESCRIBE = "describe "
 
-
-_empty_database = cache(lambda: connect(threads="1"))
+_empty_database = cache(lambda: connect(threads="1", errors_as_json="true"))
 _in_use = threading.Lock()
 
 
@@ -48,9 +54,21 @@ def columns_of(model: Model, inputs: Mapping[str, Columns]) -> Columns:
 
 
 def _bind_select(db: DuckDBTransaction, model: Model, inputs: Mapping[str, Columns]) -> Columns:
-    for table in model.reads:
+    """DuckDB is given the text as it was written, with macros of its own, since it then knows the line of a mistake."""
+    for table in inputs.keys() & model.reads.keys():
         db.create_table(table, inputs[table])
-    return _own_columns(model, _describe(db, model.text, model))
+    if isinstance(model.header, PythonHeader):
+        return _own_columns(model, [(name, TYPES.get(kind, kind)) for name, kind in model.header.types.items()])
+    texts = _Texts([(model.origin.path, model.text)])
+    macros = {each.name: each for each in model.included}
+    for macro in (macros[name] for name in macros_called(model.query)):
+        texts.files.append((macro.path, macro.in_place))
+        _answer(db, texts.last_in_place(), texts, default=Problem(macro.path, macro.line, ""))
+    described = _described(_answer(db, _DESCRIBE + model.text, texts, default=Problem(model.origin.path, None, "")))
+    as_run = _describe(db, model.query.sql(DIALECT, comments=False), model, None)
+    if len(as_run) != len(described):
+        raise ProjectError(Problem(model.origin.path, None, "Headwater cannot tell this query's columns. Name them."))
+    return _own_columns(model, described)
 
 
 def bind_model(model: Model, inputs: Mapping[str, Columns]) -> Columns:
@@ -84,17 +102,48 @@ def bind_model(model: Model, inputs: Mapping[str, Columns]) -> Columns:
         return columns
 
 
-def _describe(db: DuckDBTransaction, sql: str, model: Model, line: int | None = None) -> list[tuple[str, str]]:
+def _describe(db: DuckDBTransaction, sql: str, model: Model, line: int | None) -> list[tuple[str, str]]:
+    """For SQL that is not as it was written. A mistake is reported on that line."""
+    return _described(_answer(db, _DESCRIBE + sql, _Texts([]), default=Problem(model.origin.path, line, "")))
+
+
+def _described(rows: list[tuple[str, ...]]) -> list[tuple[str, str]]:
+    return [(name, kind.lower()) for name, kind, *_ in rows]
+
+
+def _answer(db: DuckDBTransaction, sql: str, texts: "_Texts", default: Problem) -> list[tuple[str, ...]]:
+    """`default` is the place of a mistake that DuckDB does not place."""
     try:
-        return [(name, kind.lower()) for name, kind, *_ in db.rows(f"describe {sql}")]
+        return db.rows(sql)
     except duckdb.Error as error:
-        message, _, rest = str(error).partition("\n\nLINE ")
-        message = re.sub(r"^\w+ Error: ", "", " ".join(message.split()))
+        details = json.loads(str(error).partition(": ")[2])
+        message = " ".join(details["exception_message"].split())
         message = re.sub(r'(?:Values list|Table) "(.+?)" does not have a column named', r"\1 has no column", message)
         message = re.sub(r"!? Candidate bindings:(?: :)?", ". There are:", message)
         message = message.partition(" Candidate functions:")[0]
-        line = line or (int(rest.partition(":")[0]) if rest else None)
-        raise ProjectError(Problem(model.origin.path, line, message)) from None
+        found = texts.problem_at(int(details["position"]), message) if "position" in details else None
+        raise ProjectError(found or replace(default, message=message)) from None
+
+
+@dataclass(frozen=True)
+class _Texts:
+    """A model and its macros, as if in one text. DuckDB gives the place of a mistake, and not its statement."""
+
+    files: list[tuple[str, str]]
+    """Each path, and text."""
+
+    def last_in_place(self) -> str:
+        *earlier, (_, last) = self.files
+        return " " * (len(_DESCRIBE) + sum(len(text.encode()) + 1 for _, text in earlier)) + last
+
+    def problem_at(self, position: int, message: str) -> Problem | None:
+        position -= len(_DESCRIBE)
+        for at, (path, text) in enumerate(self.files):
+            if position <= len(text.encode()):
+                caller = f" It is called from {self.files[0][0]}." if at else ""
+                return Problem(path, text.encode().count(b"\n", 0, max(position, 0)) + 1, message + caller)
+            position -= len(text.encode()) + 1
+        return None
 
 
 def _own_columns(model: Model, described: list[tuple[str, str]]) -> Columns:

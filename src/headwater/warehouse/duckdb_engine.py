@@ -1,7 +1,7 @@
 """DuckDB admits one process at a time, so every connection queues on a lock file."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from functools import partial
 from itertools import repeat
 from pathlib import Path
@@ -16,7 +16,7 @@ from headwater.project.settings import DuckDBFile
 from headwater.warehouse.duckdb_lock import QueueLock
 from headwater.warehouse.duckdb_recovery import recover
 from headwater.warehouse.duckdb_watchdog import Watchdog
-from headwater.warehouse.engine import LOCK_WAIT_SECONDS, quote, quote_table, standard_literal
+from headwater.warehouse.engine import LOCK_WAIT_SECONDS, quote, quote_all, quote_table, standard_literal
 from headwater.warehouse.query import Query, Relation
 from headwater.warehouse.transactions import BaseTransaction
 
@@ -24,13 +24,25 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 TYPES = {"text": "varchar", "label": "varchar", "integer": "bigint"}
+_SETTINGS = {
+    "autoinstall_known_extensions": "false",
+    "python_enable_replacements": "false",  # which takes a Python variable for a table
+    "ieee_floating_point_ops": "false",  # so that x / 0 and ln(0) are errors, as on every other engine
+}
+_FOR_READERS = "A notebook can use headwater.query(), and a BI tool a publication's exports."
 Connected = tuple[duckdb.DuckDBPyConnection, Watchdog]
 
 
 def connect(path: str = ":memory:", *, read_only: bool = False, **config: str) -> duckdb.DuckDBPyConnection:
-    """A connection that never downloads an extension, and never takes a Python variable for a table."""
-    fixed = {"autoinstall_known_extensions": "false", "python_enable_replacements": "false"}
-    return duckdb.connect(path, read_only=read_only, config={**fixed, **config})
+    connection = duckdb.connect(path, read_only=read_only, config={**_SETTINGS, **config})
+    connection.execute("set global TimeZone = 'UTC'")  # or a model's rows would depend on the machine
+    return connection
+
+
+def explain(error: duckdb.Error) -> str:
+    """A model cannot change a setting, which is what DuckDB suggests."""
+    problem, is_division, _ = str(error).partition(" Use TRY(...) to return NULL for this expression")
+    return f"{problem} For a null in that case, write x / nullif(y, 0)." if is_division else problem
 
 
 class DuckDBTransaction(BaseTransaction):
@@ -67,8 +79,9 @@ class DuckDBTransaction(BaseTransaction):
         names, rows = self.answer(sql if limit is None else f"select * from ({sql}) limit {limit}")
         return list(map(dict, map(zip, repeat(names), rows)))
 
-    def arrow(self, relation: Relation) -> "pa.RecordBatchReader":
-        return self._connection.sql(relation.select).to_arrow_reader(100_000)
+    def arrow(self, relation: Relation, order_by: Sequence[str] = ()) -> "pa.RecordBatchReader":
+        rows = self._connection.sql(relation.select)
+        return (rows.order(quote_all(order_by)) if order_by else rows).to_arrow_reader(100_000)
 
     def wait_for_locks(self, shared: Sequence[str], exclusive: Sequence[str]) -> None:
         """The lock file already admits nobody else."""
@@ -103,7 +116,7 @@ class DuckDBTransaction(BaseTransaction):
     def create_view(self, view: str, select: str) -> None:
         self.execute(f"create or replace view {quote_table(view)} as {select}")
 
-    def insert_query(self, table: str, query: Query) -> int:
+    def insert_query(self, table: str, columns: Columns, query: Query) -> int:
         return self.execute(f"insert into {quote_table(table)} {query.as_written()}")
 
     def insert_arrow(self, table: str, columns: Columns, rows: "pa.RecordBatchReader") -> None:
@@ -189,10 +202,19 @@ class DuckDB:
                 raise
 
     def ask(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
+        with self._opened_to_ask() as connected:
+            return DuckDBTransaction(*connected).answer(sql)
+
+    def ask_for_arrow(self, sql: str) -> "pa.Table":
+        with self._opened_to_ask() as (connection, watchdog):
+            if (rows := connection.sql(sql)) is None:
+                raise DataError("this is a read-only connection. Give one SELECT.")
+            return watchdog.run(rows.to_arrow_table)
+
+    def _opened_to_ask(self) -> AbstractContextManager[Connected]:
         if not self._path.exists():
             raise UsageError("nothing has been built yet. Start with `headwater run`.")
-        with self._opened(read_only=True) as connected:
-            return DuckDBTransaction(*connected).answer(sql)
+        return self._opened(read_only=True)
 
     def _connect(self) -> Connected:
         if not self._connected:
@@ -223,11 +245,13 @@ class DuckDB:
             yield
         except duckdb.Error as error:
             if isinstance(error, duckdb.IOException) and "lock" in str(error).lower().split():
-                message = f"{self._path} is open in another program. Close it there, and try again.\n{error}"
+                message = (
+                    f"{self._path} is open in another program. Close it there, and try again. {_FOR_READERS}\n{error}"
+                )
                 raise TransientError(message) from error
             if isinstance(error, duckdb.OutOfMemoryException):
                 first = str(error).partition("\n")[0]
                 raise DataError(f"{first}\nRaise the memory_limit of {self._path.name} in headwater.yaml.") from error
             if isinstance(error, duckdb.OperationalError | duckdb.FatalException):
                 raise TransientError(f"{self._path}: {error}") from error
-            raise DataError(str(error)) from error
+            raise DataError(explain(error)) from error

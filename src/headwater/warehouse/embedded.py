@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -10,14 +11,16 @@ import duckdb
 
 from headwater.errors import DataError
 from headwater.project.columns import Columns
-from headwater.project.queries import DIALECT, names_used
-from headwater.project.settings import DuckDBFile
-from headwater.warehouse.duckdb_engine import DuckDBTransaction, connect
+from headwater.project.queries import DIALECT, names_used, tables_read
+from headwater.project.settings import DatabaseServer, DuckDBFile
+from headwater.warehouse.duckdb_engine import DuckDBTransaction, connect, explain
 from headwater.warehouse.engine import Transaction, quote, quote_all, require_one_query
-from headwater.warehouse.query import Query, Relation
+from headwater.warehouse.query import Query, Relation, whole
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+Limits = DuckDBFile | DatabaseServer
 
 
 class Embedded:
@@ -25,9 +28,8 @@ class Embedded:
     dialect: ClassVar[str] = DIALECT
     location = "memory"
 
-    def __init__(self, folder: Path, role: object = None) -> None:
-        """If it stands for a role that has limits, it has the same."""
-        limits = role if isinstance(role, DuckDBFile) else DuckDBFile(engine="duckdb", path="")
+    def __init__(self, folder: Path, limits: Limits | None = None) -> None:
+        limits = limits or DuckDBFile(engine="duckdb", path="")
         self.connection = connect(
             temp_directory=str(folder),
             memory_limit=limits.memory_limit,
@@ -51,8 +53,13 @@ class Embedded:
         except BaseException as error:
             with suppress(duckdb.Error):  # the first error is the one that explains
                 self.connection.rollback()
+            if isinstance(error, duckdb.OutOfMemoryException):
+                first = str(error).partition("\n")[0]
+                raise DataError(
+                    f"{first}\nRaise the warehouse's memory_limit or disk_limit in headwater.yaml."
+                ) from error
             if isinstance(error, duckdb.Error):
-                raise DataError(str(error)) from error
+                raise DataError(explain(error)) from error
             raise
 
     def ask(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
@@ -88,10 +95,10 @@ def holding(rows: "pa.RecordBatchReader", columns: Columns) -> Iterator[DuckDBTr
 
 
 @contextmanager
-def embedded() -> Iterator[DuckDBTransaction]:
+def embedded(limits: Limits | None = None) -> Iterator[DuckDBTransaction]:
     with (
         TemporaryDirectory(prefix="headwater-") as folder,
-        closing(Embedded(Path(folder))) as engine,
+        closing(Embedded(Path(folder), limits)) as engine,
         engine.transaction() as db,
     ):
         yield db
@@ -111,8 +118,21 @@ def hash_rows(rows: "pa.RecordBatchReader", columns: Columns) -> str:
 
 def pull(source: Transaction, rows: Relation, target: Transaction, table: str) -> None:
     """From any warehouse, a batch at a time."""
+    import pyarrow as pa
+
     target.create_table(table, rows.columns)
-    target.insert_arrow(table, rows.columns, source.arrow(rows))
+    for batch in source.arrow(rows):  # read here, since DuckDB would take a lost connection for an error of its own
+        target.insert_arrow(table, rows.columns, pa.Table.from_batches([batch]).to_reader())
+
+
+def with_inputs_pulled(source: Transaction, query: Query, target: Transaction) -> Query:
+    """The same query, on copies that have only the columns which it names."""
+    copies = {}
+    for name in tables_read(query.tree):
+        columns, copy = columns_needed(query, name), f"inputs.{name.replace('.', '_')}"
+        pull(source, only(query.inputs[name], columns), target, copy)
+        copies[name] = whole(copy, columns)
+    return replace(query, inputs=copies)
 
 
 def columns_needed(query: Query, table: str) -> Columns:

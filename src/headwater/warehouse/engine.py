@@ -8,7 +8,7 @@ import sqlglot
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
-from headwater.errors import DataError
+from headwater.errors import DataError, Problem
 from headwater.project.columns import Columns, decimal_size
 from headwater.warehouse.query import Query, Relation
 
@@ -18,6 +18,10 @@ if TYPE_CHECKING:
 LOCK_WAIT_SECONDS = 20 * 60
 _VALUES_A_STATEMENT = 1000
 T = TypeVar("T")
+
+
+class RejectedQuery(DataError):
+    """A server has failed on a translated query. The transaction cannot go on."""
 
 
 class Filled(NamedTuple):
@@ -45,6 +49,10 @@ class Statements(Protocol):
 
 class Transaction(Statements, Protocol):
     has_written_ledger: bool
+    not_pushed_down: list[Problem]
+    """Why queries of this transaction were run in the embedded engine, and not on the server."""
+    rejection: str | None
+    """If it is set, to the server's error in an earlier transaction, they all are."""
     adds_keys_in_place: ClassVar[bool]
     """If not, `add_key` replaces the table, and no view may be reading it."""
 
@@ -53,7 +61,7 @@ class Transaction(Statements, Protocol):
 
     def records(self, query: Query, limit: int | None = None) -> list[dict[str, Any]]: ...
 
-    def arrow(self, relation: Relation) -> "pa.RecordBatchReader":
+    def arrow(self, relation: Relation, order_by: Sequence[str] = ()) -> "pa.RecordBatchReader":
         """Read it to its end before the next statement."""
 
     def seconds_between(self, start: str, end: str) -> str:
@@ -89,7 +97,7 @@ class Transaction(Statements, Protocol):
     def create_view(self, view: str, select: str) -> None:
         """Replaces a view of that name."""
 
-    def insert_query(self, table: str, query: Query) -> int:
+    def insert_query(self, table: str, columns: Columns, query: Query) -> int:
         """Returns how many rows it added."""
 
     def insert_arrow(self, table: str, columns: Columns, rows: "pa.RecordBatchReader") -> None: ...

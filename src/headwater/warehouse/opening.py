@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, cast
 
-from headwater.project.settings import DuckDBFile
+from headwater.project.settings import DatabaseServer, DuckDBFile
 from headwater.services.connections import DatabaseLink, needs_extra
 from headwater.services.profile import Services
 from headwater.warehouse.duckdb_engine import DuckDB
@@ -21,14 +21,14 @@ def open_warehouse(
     settings = services.profile.warehouse
     if isinstance(settings, DuckDBFile):
         return DuckDB(services.root, settings, wait_seconds, is_read_only=is_read_only)
-    return open_server(services.connections.database(settings.engine, settings.connection))
+    return open_server(services.connections.database(settings.engine, settings.connection), settings)
 
 
-def open_server(link: DatabaseLink) -> "Server":
+def open_server(link: DatabaseLink, settings: DatabaseServer | None = None) -> "Server":
     if link.engine == "postgres":
         with needs_extra("postgres"):
             from headwater.warehouse.postgres_engine import Postgres
-        return Postgres(link)
+        return Postgres(link, settings)
     with needs_extra("mssql"):
         from headwater.warehouse.sqlserver_engine import SQLServer
-    return SQLServer(link)
+    return SQLServer(link, settings)

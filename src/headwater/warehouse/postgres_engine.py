@@ -51,7 +51,10 @@ class PostgresTransaction(ServerTransaction):
 
     def create_from(self, table: str, columns: Columns, query: Query) -> int:
         """An INSERT would keep to one core."""
-        return self.execute(f"create table {quote_table(table)} as {self._typed(query, columns)}")
+        if not (select := self._typed(query, columns)):
+            return super().create_from(table, columns, query)
+        with self.running_translated():
+            return self.execute(f"create table {quote_table(table)} as {select}")
 
     def scratch_table(self, columns: Columns) -> str:
         """A temporary table is not written to the log, and so neither to replicas nor to backups."""
@@ -60,10 +63,13 @@ class PostgresTransaction(ServerTransaction):
         return table
 
     def scratch_from(self, columns: Columns, query: Query) -> Filled:
+        if not (select := self._typed(query, columns)):
+            return super().scratch_from(columns, query)
         table = _temporary_name()
-        sql = f"create temp table {quote_table(table)} on commit drop as {self._typed(query, columns)}"
-        rows = self._by_lookups(sql, query.input_rows) if query.is_selective else None
-        return Filled(table, self.execute(sql) if rows is None else rows)
+        sql = f"create temp table {quote_table(table)} on commit drop as {select}"
+        with self.running_translated():
+            rows = self._by_lookups(sql, query.input_rows) if query.is_selective else None
+            return Filled(table, self.execute(sql) if rows is None else rows)
 
     def _by_lookups(self, sql: str, input_rows: int) -> int | None:
         """Lets nested loops look rows up by key. It gives None once it has taken as long as reading them all would."""
@@ -81,9 +87,11 @@ class PostgresTransaction(ServerTransaction):
         self.rows("select set_config('enable_nestloop', 'off', true), set_config('statement_timeout', null, true)")
         return rows
 
-    def _typed(self, query: Query, columns: Columns) -> str:
+    def _typed(self, query: Query, columns: Columns) -> str | None:
+        if not (tree := self.pushed_down(query)):
+            return None
         typed = ", ".join(f"{quote(name)}::{self.type_of(kind)} as {quote(name)}" for name, kind in columns.items())
-        return f"select {typed} from ({to_sql(self.unordered(query), self.DIALECT)}) as t ({quote_all(columns)})"
+        return f"select {typed} from ({to_sql(self.unordered(tree, query), self.DIALECT)}) as t ({quote_all(columns)})"
 
     def create_key(self, table: str, key: Sequence[str]) -> None:
         self.execute(f"alter table {quote_table(table)} add primary key ({quote_all(key)})")
@@ -123,9 +131,10 @@ class Postgres(Server):
         # Row counts are unknown after a few CTEs. On a guess of one row, a nested loop runs for hours, and a merge
         # join goes by part of its key. Ruling them out inflates plans' costs, which would set off the JIT compiler.
         # A parallel hash table needs more shared memory than a container has.
+        # A transaction is idle while the embedded engine or dbt works.
         connection.execute(
             "set enable_nestloop = off; set enable_mergejoin = off; set jit = off; set enable_parallel_hash = off; "
-            "set work_mem = '64MB'; set datestyle = iso; "
+            "set work_mem = '64MB'; set datestyle = iso; set idle_in_transaction_session_timeout = 0; "
             f"set default_transaction_isolation = 'read committed'; set lock_timeout = '{LOCK_WAIT_SECONDS}s'; "
             f"{_END_WITH_THE_CLIENT}"
         )

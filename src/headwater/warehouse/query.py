@@ -1,6 +1,6 @@
 """A SELECT, with the rows and columns that each table it names stands for."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
@@ -68,6 +68,10 @@ def _has_value(column: str, kind: str, value: object) -> exp.Expr:
         )
     except ValueError:
         return exp.condition("1 = 0")
+
+
+def ascending(key: Iterable[str]) -> list[exp.Ordered]:
+    return [exp.Ordered(this=exp.column(name, quoted=True), nulls_first=False) for name in key]
 
 
 def rows_of(relation: Relation, *order_by: exp.Ordered) -> Query:

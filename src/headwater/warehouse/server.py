@@ -7,13 +7,22 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from sqlglot import exp
 
-from headwater.errors import HeadwaterError
+from headwater.errors import DataError, HeadwaterError, ProjectError
 from headwater.project.columns import Columns
 from headwater.project.spec import digest
 from headwater.services.connections import DatabaseLink
-from headwater.warehouse.engine import arrow_schema, quote, quote_all, quote_table, require_one_query, standard_literal
+from headwater.warehouse.embedded import Limits, embedded, with_inputs_pulled
+from headwater.warehouse.engine import (
+    RejectedQuery,
+    arrow_schema,
+    quote,
+    quote_all,
+    quote_table,
+    require_one_query,
+    standard_literal,
+)
 from headwater.warehouse.portable.translate import to_sql, translate
-from headwater.warehouse.query import Query, Relation, rows_of
+from headwater.warehouse.query import Query, Relation, ascending, rows_of, whole
 from headwater.warehouse.transactions import BaseTransaction
 
 if TYPE_CHECKING:
@@ -28,9 +37,10 @@ class ServerTransaction(BaseTransaction):
     KEY_TEXT: ClassVar[str]
     adds_keys_in_place: ClassVar[bool] = True
 
-    def __init__(self, cursor: Any) -> None:
+    def __init__(self, cursor: Any, server: "Server") -> None:
         super().__init__()
         self.cursor = cursor
+        self.server = server
 
     @abstractmethod
     def create_key(self, table: str, key: Sequence[str]) -> None: ...
@@ -56,19 +66,38 @@ class ServerTransaction(BaseTransaction):
         self.send(sql, values)
         return list(self.cursor.fetchall())
 
+    def pushed_down(self, query: Query) -> exp.Query | None:
+        """The query for this server, or None if it is for the embedded engine."""
+        try:
+            return None if self.rejection else translate(query, self.DIALECT)
+        except ProjectError as error:
+            self.not_pushed_down += error.problems
+            return None
+
+    @contextmanager
+    def running_translated(self) -> Iterator[None]:
+        try:
+            with self.server.own_errors():
+                yield
+        except DataError as error:
+            raise RejectedQuery(str(error)) from None
+
     def records(self, query: Query, limit: int | None = None) -> list[dict[str, Any]]:
-        tree = translate(query, self.DIALECT)
+        if not (tree := self.pushed_down(query)):
+            with embedded(self.server.limits) as db:
+                return db.records(with_inputs_pulled(self, query, db), limit)
         if limit and isinstance(tree, exp.Select) and not tree.args.get("limit"):
             tree = tree.limit(limit)
-        rows = self.rows(to_sql(tree, self.DIALECT))[:limit]
+        with self.running_translated():
+            rows = self.rows(to_sql(tree, self.DIALECT))[:limit]
         names = query.spelled([each[0] for each in self.cursor.description])
         return [dict(zip(names, row, strict=True)) for row in rows]
 
-    def arrow(self, relation: Relation) -> "pa.RecordBatchReader":
+    def arrow(self, relation: Relation, order_by: Sequence[str] = ()) -> "pa.RecordBatchReader":
         import pyarrow as pa
 
         schema = arrow_schema(relation.columns)
-        rows = self.stream(to_sql(translate(rows_of(relation), self.DIALECT), self.DIALECT))
+        rows = self.stream(to_sql(translate(rows_of(relation, *ascending(order_by)), self.DIALECT), self.DIALECT))
         batches = (pa.record_batch(list(map(list, zip(*each, strict=True))), schema=schema) for each in rows)
         return pa.RecordBatchReader.from_batches(schema, batches)
 
@@ -116,13 +145,21 @@ class ServerTransaction(BaseTransaction):
         self.execute(f"drop view if exists {quote_table(view)}")
         self.execute(f"create view {quote_table(view)} as {select}")
 
-    def insert_query(self, table: str, query: Query) -> int:
-        insert = exp.insert(self.unordered(query), exp.to_table(table, quoted=True), copy=False)
-        return self.execute(to_sql(insert, self.DIALECT))
+    def insert_query(self, table: str, columns: Columns, query: Query) -> int:
+        if not (tree := self.pushed_down(query)):
+            return self._insert_embedded(table, columns, query)
+        with self.running_translated():
+            insert = exp.insert(self.unordered(tree, query), exp.to_table(table, quoted=True), copy=False)
+            return self.execute(to_sql(insert, self.DIALECT))
 
-    def unordered(self, query: Query) -> exp.Query:
-        """Translated, to fill a table."""
-        tree = translate(query, self.DIALECT)
+    def _insert_embedded(self, table: str, columns: Columns, query: Query) -> int:
+        with embedded(self.server.limits) as db:
+            built = db.scratch_from(columns, with_inputs_pulled(self, query, db))
+            self.insert_arrow(table, columns, db.arrow(whole(built.table, columns)))
+            return built.rows
+
+    def unordered(self, tree: exp.Query, query: Query) -> exp.Query:
+        """The query's translation, to fill a table."""
         if not tree.args.get("limit"):
             tree.set("order", None)
         return tree
@@ -137,7 +174,8 @@ class Server(ABC):
     TRANSACTION: ClassVar[type[ServerTransaction]]
     DRIVER_ERRORS: ClassVar[tuple[type[Exception], ...]]
 
-    def __init__(self, link: DatabaseLink) -> None:
+    def __init__(self, link: DatabaseLink, limits: Limits | None = None) -> None:
+        self.limits = limits
         self._link = link
         self._connection: Any = None
         self._sessions = 0
@@ -174,12 +212,12 @@ class Server(ABC):
 
     @contextmanager
     def transaction(self) -> Iterator[ServerTransaction]:
-        with self.session(), self._own_errors():
+        with self.session(), self.own_errors():
             try:
                 if self._connection is None:
                     self._connection = self._link.connect()
                     self.set_up(self._connection)
-                yield (db := self.TRANSACTION(self._connection.cursor()))
+                yield (db := self.TRANSACTION(self._connection.cursor(), self))
                 db.drop_scratch_tables()
                 self._connection.commit()
             except BaseException:
@@ -196,7 +234,7 @@ class Server(ABC):
             yield
 
     @contextmanager
-    def _own_errors(self) -> Iterator[None]:
+    def own_errors(self) -> Iterator[None]:
         try:
             yield
         except self.DRIVER_ERRORS as error:

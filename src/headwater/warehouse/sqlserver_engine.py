@@ -1,11 +1,12 @@
 """SQL Server 2016 or later, through pymssql."""
 
+import math
 import re
 from collections.abc import Sequence
 from datetime import date
 from decimal import Decimal
 from itertools import islice
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import pymssql
 from sqlglot import exp
@@ -15,7 +16,7 @@ from headwater.project.columns import Columns
 from headwater.project.sources import MAX_KEY_LENGTH
 from headwater.warehouse.engine import LOCK_WAIT_SECONDS, quote_all, quote_table
 from headwater.warehouse.portable.translate import to_sql
-from headwater.warehouse.portable.tsql import COLLATION
+from headwater.warehouse.portable.tsql import COLLATION, without_counting_collation
 from headwater.warehouse.query import Query
 from headwater.warehouse.server import Server, ServerTransaction
 from headwater.warehouse.shared_steps import keep_shared_steps
@@ -71,8 +72,12 @@ class SQLServerTransaction(ServerTransaction):
         """A primary key would need columns that were declared `not null`."""
         self.execute(f"create unique clustered index row_key on {quote_table(table)} ({quote_all(key)})")
 
-    def unordered(self, query: Query) -> exp.Query:
-        tree = super().unordered(query)
+    def pushed_down(self, query: Query) -> exp.Query | None:
+        tree = super().pushed_down(query)
+        return without_counting_collation(tree) if tree and cast(SQLServer, self.server).counts_characters else tree
+
+    def unordered(self, tree: exp.Query, query: Query) -> exp.Query:
+        tree = super().unordered(tree, query)
         return keep_shared_steps(tree, self._keep) if query.input_rows > _FEW_ROWS else tree
 
     def _keep(self, select: exp.Select) -> str:
@@ -110,6 +115,8 @@ def literal(value: object) -> str:
             return "null"
         case int():
             return str(int(value))
+        case float() if not math.isfinite(value):
+            raise DataError(f"a value is {value}, and every double must be finite.")
         case float():
             return text if "e" in (text := repr(value)) else f"{text}e0"  # without an exponent it would be a decimal
         case Decimal():
@@ -125,14 +132,18 @@ class SQLServer(Server):
     dialect = SQLServerTransaction.DIALECT
     TRANSACTION = SQLServerTransaction
     DRIVER_ERRORS = (pymssql.Error, pymssql._mssql.MSSQLException)  # commit() lets the second through
+    counts_characters = False
+    """Whatever the collation. If not, it counts an emoji as two."""
 
     def set_up(self, connection: Any) -> None:
-        db = self.TRANSACTION(connection.cursor())
+        db = self.TRANSACTION(connection.cursor(), self)
         db.execute("set quoted_identifier on; set nocount off; set xact_abort on")
         db.execute(f"set lock_timeout {LOCK_WAIT_SECONDS * 1000}")
-        [(name, is_on)] = db.rows(
-            "select name, is_read_committed_snapshot_on from sys.databases where name = db_name()"
+        [(name, is_on, length)] = db.rows(
+            f"select name, is_read_committed_snapshot_on, len(N'\U0001f600' collate {COLLATION}) "
+            "from sys.databases where name = db_name()"
         )
+        self.counts_characters = length == 1
         if not is_on:
             raise UsageError(
                 f"{self.location}: readers would wait for every build. "

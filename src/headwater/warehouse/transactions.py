@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 from uuid import uuid4
 
+from headwater.errors import Problem
 from headwater.project.columns import Columns
 from headwater.warehouse.engine import Filled, quote_table
 from headwater.warehouse.query import Query
@@ -16,6 +17,8 @@ _LEDGER_TABLE = re.compile(r'\bledger"?\."?(\w+)')
 class BaseTransaction(ABC):
     def __init__(self) -> None:
         self.has_written_ledger = False
+        self.not_pushed_down: list[Problem] = []
+        self.rejection: str | None = None
         self._memories: dict[frozenset[str], dict[Any, Any]] = {}
         self._locks: set[str] = set()
         self._shared_locks: set[str] = set()
@@ -31,7 +34,7 @@ class BaseTransaction(ABC):
     def create_table(self, table: str, columns: Columns, key: Sequence[str] = ()) -> None: ...
 
     @abstractmethod
-    def insert_query(self, table: str, query: Query) -> int: ...
+    def insert_query(self, table: str, columns: Columns, query: Query) -> int: ...
 
     @abstractmethod
     def wait_for_locks(self, shared: Sequence[str], exclusive: Sequence[str]) -> None:
@@ -63,7 +66,7 @@ class BaseTransaction(ABC):
 
     def create_from(self, table: str, columns: Columns, query: Query) -> int:
         self.create_table(table, columns)
-        return self.insert_query(table, query)
+        return self.insert_query(table, columns, query)
 
     def scratch_table(self, columns: Columns) -> str:
         self.create_table(table := self.name_scratch_table(), columns)
@@ -76,7 +79,7 @@ class BaseTransaction(ABC):
 
     def scratch_from(self, columns: Columns, query: Query) -> Filled:
         table = self.scratch_table(columns)
-        return Filled(table, self.insert_query(table, query))
+        return Filled(table, self.insert_query(table, columns, query))
 
     def drop_scratch_tables(self) -> None:
         """Before the commit."""

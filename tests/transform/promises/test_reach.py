@@ -9,7 +9,8 @@ import duckdb
 import pytest
 from sqlglot import exp
 
-from headwater.project.queries import parse_select, qualified, redirect
+from headwater.project.parsing import parse_select
+from headwater.project.queries import qualified, redirect
 from headwater.transform.promises.reach import reads_behind
 
 SEEDS = range(int(os.environ.get("HEADWATER_TEST_SEEDS", "1")))

@@ -1,6 +1,6 @@
 """Each probe must give DuckDB's answer on every other engine, and what is outside the subset is refused."""
 
-from datetime import date
+from datetime import date, datetime
 from decimal import Decimal
 
 import pytest
@@ -25,6 +25,8 @@ COLUMNS = {
     "s": "text",
     "d": "date",
     "b": "boolean",
+    "t": "timestamp",
+    "u": "text",
 }
 ROWS = [
     (1, 1, 2.5, Decimal("2.50"), "GBp", date(2023, 12, 31), True),
@@ -34,6 +36,16 @@ ROWS = [
     (5, -7, 1000.0, Decimal("10.00"), " a%b ", date(1899, 5, 7), False),
     (6, 10, 0.126, Decimal("0.01"), "", date(2024, 11, 30), True),
 ]
+TIMES = [
+    "2024-01-31 23:59:59.9",
+    "2024-02-01",
+    "2024-02-29 12:30:45.5",
+    None,
+    "1899-05-07 06:07:08",
+    "2023-03-31 00:01",
+]
+TEXTS = ["a😀b😀", "e\u0301é", "ends  ", None, "東京", ""]
+ROWS = [(*row, at and datetime.fromisoformat(at), text) for row, at, text in zip(ROWS, TIMES, TEXTS, strict=True)]
 EXPRESSIONS = [
     "n / 4", "m / 3", "1 / 3", "n % 3", "-n * 2 + 1", "n - (id - 1)", "m * 1.1", "abs(x)", "sign(x)",
     "floor(n) / 2", "upper(trim(lower(s || 'X')))", "min(case when b then 'a' else 'B' end) over ()",
@@ -53,6 +65,16 @@ EXPRESSIONS = [
     "date_diff('month', date '2023-12-31', d)", "date_diff('quarter', d, date '2024-04-01')",
     "date_diff('year', d, date '2024-01-01')", "date_trunc('week', d)", "date_trunc('month', d)",
     "date_trunc('quarter', d)", "cast(date_trunc('year', d) as date)",
+    "t + interval 90 minute", "t - interval '36 hours'", "t + interval 45 second", "t - interval 2 week",
+    "t + interval 1 month", "t - interval 1 year", "t + interval 1 quarter", "t - interval (n + 1) day",
+    "d + interval '3' month", "d + interval 5 hour", "t + interval 1 day - interval '-1' second",
+    "date_diff('hour', timestamp '2024-01-31 23:30:00', t)", "date_diff('minute', t, timestamp '2024-02-01 00:00:30')",
+    "date_diff('second', t, date '2024-02-01')", "date_diff('hours', d, t)", "date_diff('day', t, d)",
+    "hour(t) * 10000 + minute(t) * 100 + second(t)", "extract(hour from t)", "date_part('minute', t)", "hour(d)",
+    "year(t) * 100 + month(t)", "dayofweek(t)", "isodow(d)", "extract(dow from d)", "date_trunc('hour', t)",
+    "date_trunc('minute', t)", "date_trunc('second', t)", "date_trunc('day', t)", "cast(t as date)",
+    "length(s)", "length(u)", "substring(u, 2, 2)", "substr(u, 3)", "substring(s from 2 for 1)", "substring(u, 9, 0)",
+    "left(u, 2)", "left(s, 0)", "left(s, 3) = 'GBp'", "upper(substring(u, 1, 2)) || left(s, 1)", "length(left(u, 5))",
     "avg(n) over ()", "avg(m) over ()", "sum(n) over (order by id)", "count(n) over (order by d)",
     "row_number() over (order by n, id)", "rank() over (order by n desc)", "dense_rank() over (order by s nulls first)",
     "lag(x, 2, 0) over (order by d, id)", "lead(s) over (partition by b order by id)",
@@ -87,7 +109,8 @@ def load(warehouse):
     def answer(model, columns):
         with warehouse.transaction() as db:
             db.create_table("pending.answer", columns)
-            db.insert_query("pending.answer", Query(model.query, {"gold.t": whole("gold.t", COLUMNS)}))
+            db.insert_query("pending.answer", columns, Query(model.query, {"gold.t": whole("gold.t", COLUMNS)}))
+            assert db.not_pushed_down == []
             return [tuple(each.values()) for each in db.records(rows_of(whole("pending.answer", columns)))]
 
     return answer
@@ -140,7 +163,9 @@ def test_a_probe_gives_duckdbs_answer(reference, answer, sql):
         ("last_value(price ignore nulls) over (order by item)", "", "Fill forward with"),
         ("median(price) over ()", "", "is not portable. Number the rows"),
         ("arg_max(shop, price) over ()", "", "Use `qualify"),
-        ("length(shop)", "", "`length(shop)` is not portable."),
+        ("md5(shop)", "", "`md5(shop)` is not portable."),
+        ("substring(shop, -2)", "", "from a fixed place"),
+        ("left(shop, -1)", "", "not negative"),
         ("cast(price as text)", "", "engines differ in casting double to text"),
         ("cast(shop as bigint)", "", "engines differ in casting text to integer"),
         ("cast(price as real)", "", "cast to text, bigint"),
@@ -148,8 +173,8 @@ def test_a_probe_gives_duckdbs_answer(reference, answer, sql):
         ("price % 2", "", "only between integers"),
         ("max(price > 1) over ()", "", "not a boolean"),
         ("shop like '[a]%'", "", "`like` pattern"),
-        ("date '2024-01-31' + interval 1 month", "", "a fixed number of days"),
-        ("date_diff('week', date '2024-01-01', date '2024-02-01')", "", "only day, month"),
+        ("date '2024-01-31' + interval '1.5 months'", "", "a whole number of one unit"),
+        ("date_diff('week', date '2024-01-01', date '2024-02-01')", "", "not in weeks"),
         ("sum(price) over (order by price range between 1 preceding and current row)", "", "only `rows between`"),
         ("1", " asof join (select 1 as p) as o on price >= o.p", "asof joins are not portable"),
         ("cast(price as decimal(18, 4)) * 1.005", "", "cut a product of decimals"),
@@ -162,12 +187,13 @@ def test_a_probe_gives_duckdbs_answer(reference, answer, sql):
         ("1", " limit 5", "`limit` needs an `order by`"),
     ],
 )
-def test_what_is_outside_the_subset_is_refused_with_its_line(shop, expression, rest, reason):
-    path = "include/sql/shop/silver/items.sql"
-    shop.edit(path, "price from bronze.items", f"price,\n{expression} as v from bronze.items{rest}")
+def test_what_is_outside_the_subset_is_refused_in_a_mart_with_its_line(shop, expression, rest, reason):
+    path = "include/sql/shop/marts/shelves.sql"
+    shop.edit(path, "price from gold.items", f"price,\n{expression} as v from gold.items{rest}")
     [problem] = check_project(shop.project, shop.project.profile("local")).problems
     assert (problem.path, reason in problem.message) == (path, True)
-    assert problem.line == 7 or rest
+    assert "on bigquery in the profile 'gcp'" in problem.message
+    assert problem.line == 3 or rest
 
 
 def test_only_the_engines_that_a_profile_uses_restrict_a_model(shop):

@@ -7,7 +7,6 @@ from math import inf
 from pathlib import Path
 from typing import Literal
 
-from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from headwater.errors import Problem
@@ -69,14 +68,14 @@ class Promises:
 def read_promises(model: Model, own: Columns, inputs: Mapping[str, Columns]) -> Promises:
     """The model binds, with these columns. `inputs` may have other tables too."""
     types = {name: inputs[name] for name in sorted(model.reads)}
-    subject = (version_of(Path(__file__).parent), model.text, own, types)
+    subject = (version_of(Path(__file__).parent), model.full_text, own, types)
     return remembered(Promises, subject, lambda: _read(model, own, types))
 
 
 def _read(model: Model, own: Columns, types: Mapping[str, Columns]) -> Promises:
     inputs = {name: types[name] for name in sorted(tables_read(model.query))}
     try:
-        query: exp.Query | None = qualified(model.query, inputs)
+        query = None if model.is_python else qualified(model.query, inputs)
     except SqlglotError:
         query = None
 

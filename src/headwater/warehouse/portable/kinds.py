@@ -23,14 +23,15 @@ CAST_KINDS = {
 NUMBERS = ("integer", "decimal", "double")
 CONDITIONS = (exp.Predicate, exp.Connector, exp.Not)
 DOUBLE_FUNCTIONS = (exp.Avg, exp.Exp, exp.Ln, exp.Sqrt, exp.Stddev, exp.StddevSamp)
-DATE_PARTS = (exp.Year, exp.Quarter, exp.Month, exp.Day)
+DATE_PARTS = (exp.Year, exp.Quarter, exp.Month, exp.Day, exp.Hour, exp.Minute, exp.Second)
+WEEKDAYS = (exp.DayOfWeek, exp.DayOfWeekIso)
 RANKS = (exp.RowNumber, exp.Rank, exp.DenseRank)
 
 _FIXED: dict[str, tuple[type, ...]] = {
     "boolean": (*CONDITIONS, exp.Boolean),
     "double": (*DOUBLE_FUNCTIONS, exp.Div, exp.Log, exp.Pow),
-    "integer": (*DATE_PARTS, *RANKS, exp.Count, exp.DateDiff, exp.Extract, exp.Sign),
-    "text": (exp.Concat, exp.DPipe, exp.Lower, exp.Replace, exp.Trim, exp.Upper),
+    "integer": (*DATE_PARTS, *WEEKDAYS, *RANKS, exp.Count, exp.DateDiff, exp.Extract, exp.Length, exp.Sign),
+    "text": (exp.Concat, exp.DPipe, exp.Lower, exp.Replace, exp.Trim, exp.Upper, exp.Substring, exp.Left),
     "date": (exp.DateFromParts,),
     "timestamp": (exp.DateTrunc, exp.TimestampTrunc),
     "interval": (exp.Interval,),
@@ -41,6 +42,11 @@ _WIDEST_FIRST = ("timestamp", "date", "double", "decimal", "integer", "boolean",
 def kind_of(node: exp.Expr) -> str:
     """After `mark_kinds`. A bare null, and what is no value, has the kind ''."""
     return str(node.meta.get("kind", "")).partition(":")[0]
+
+
+def unit_of(node: exp.Expr) -> str:
+    """Of an interval, or of a function on dates: in capitals, and in the singular."""
+    return (node.name if isinstance(node, exp.Extract) else node.text("unit")).upper().removesuffix("S")
 
 
 def scale_of(node: exp.Expr) -> int:

@@ -4,13 +4,14 @@ A rule is given a node whose children are already rewritten.
 """
 
 from collections.abc import Callable
-from functools import cache, reduce
+from functools import reduce
 from typing import Any
 
-import sqlglot
 from sqlglot import exp
 
-from headwater.warehouse.portable.kinds import DATE_PARTS, DOUBLE_FUNCTIONS, kind_of, scale_of
+from headwater.warehouse.portable import times
+from headwater.warehouse.portable.kinds import DOUBLE_FUNCTIONS, kind_of, scale_of
+from headwater.warehouse.portable.templates import build, tight
 
 
 def rewrite(tree: exp.Query, dialect: str) -> exp.Query:
@@ -24,25 +25,6 @@ def rewrite(tree: exp.Query, dialect: str) -> exp.Query:
 
 def _rule(node: exp.Expr) -> Callable[[Any, str], exp.Expr] | None:
     return next((rule for classes, rule in _RULES if isinstance(node, classes)), None)
-
-
-@cache
-def _template(sql: str) -> exp.Expr:
-    return sqlglot.parse_one(sql)
-
-
-def build(sql: str, **parts: exp.Expr | int) -> exp.Expr:
-    """
-    >>> build("floor(:x * :n)", x=exp.column("a") + 1, n=2).sql()
-    'FLOOR((a + 1) * 2)'
-    """
-    values = {name: _tight(exp.convert(part)) for name, part in parts.items()}
-    return _tight(_template(sql).transform(lambda n: values[n.name].copy() if type(n) is exp.Placeholder else n))
-
-
-def _tight(node: exp.Expr) -> exp.Expr:
-    is_loose = isinstance(node, exp.Binary | exp.Predicate | exp.Not | exp.Neg)
-    return exp.Paren(this=node) if is_loose else node
 
 
 def _double(node: exp.Expr) -> exp.Expr:
@@ -147,7 +129,7 @@ def _concat(node: exp.Concat | exp.DPipe, dialect: str) -> exp.Expr:
     ]
     if isinstance(node, exp.Concat):
         parts = [each if each.is_string else build("coalesce(:x, '')", x=each) for each in parts]
-    return _tight(reduce(lambda a, b: exp.DPipe(this=a, expression=b), parts))
+    return tight(reduce(lambda a, b: exp.DPipe(this=a, expression=b), parts))
 
 
 def _letter_case(node: exp.Upper | exp.Lower, dialect: str) -> exp.Expr:
@@ -157,72 +139,8 @@ def _letter_case(node: exp.Upper | exp.Lower, dialect: str) -> exp.Expr:
     return build(f'{node.key}(:x collate "und-x-icu") collate "C"', x=node.this)
 
 
-def _date(node: exp.Expr) -> exp.Expr:
-    return node.copy() if kind_of(node) == "date" else exp.cast(node, "date")
-
-
-def _part(unit: str, day: exp.Expr, dialect: str) -> exp.Expr:
-    if dialect == "tsql":
-        return exp.Anonymous(this="DATEPART", expressions=[exp.var(unit), day.copy()])
-    return exp.cast(exp.Extract(this=exp.var(unit), expression=day.copy()), "bigint")
-
-
-def _date_part(node: exp.Func, dialect: str) -> exp.Expr:
-    if isinstance(node, exp.Extract):
-        return _part(node.name.upper(), node.expression, dialect)
-    return _part(node.key.upper(), node.this, dialect)
-
-
-def _days_between(start: exp.Expr, end: exp.Expr, dialect: str) -> exp.Expr:
-    if dialect == "postgres":
-        return build(":end - :start", start=start, end=end)
-    return exp.DateDiff(this=end, expression=start, unit=exp.var("DAY"))
-
-
-def _add_days(day: exp.Expr, days: exp.Expr, dialect: str) -> exp.Expr:
-    if dialect == "postgres":
-        return build(":day + cast(:days as int)", day=day, days=days)
-    return exp.DateAdd(this=day, expression=days, unit=exp.var("DAY"))
-
-
-def _date_arithmetic(node: exp.Add | exp.Sub, dialect: str) -> exp.Expr:
-    if kind_of(node.left) != "date":
-        return node
-    if kind_of(node.right) == "date":
-        return _days_between(node.right, node.left, dialect)
-    is_interval = isinstance(node.right, exp.Interval)
-    days = exp.convert(int(node.right.name)) if is_interval else node.right
-    moved = _add_days(node.left, build("-:days", days=days) if isinstance(node, exp.Sub) else days, dialect)
-    return exp.cast(moved, "timestampntz") if is_interval else moved
-
-
-def _date_diff(node: exp.DateDiff, dialect: str) -> exp.Expr:
-    """Counts the boundaries crossed, where PostgreSQL would count whole months."""
-    unit, start, end = node.text("unit").upper(), _date(node.expression), _date(node.this)
-    if unit == "DAY":
-        return _days_between(start, end, dialect)
-    years = build(":end - :start", end=_part("YEAR", end, dialect), start=_part("YEAR", start, dialect))
-    if unit == "YEAR":
-        return years
-    within = {"end": _part(unit, end, dialect), "start": _part(unit, start, dialect)}
-    return build(":years * :count + :end - :start", years=years, count=12 if unit == "MONTH" else 4, **within)
-
-
-def _date_trunc(node: exp.DateTrunc | exp.TimestampTrunc, dialect: str) -> exp.Expr:
-    """Weeks start on Monday, as did the year 1."""
-    unit, day = node.text("unit").upper(), _date(node.this)
-    if unit == "WEEK":
-        since = _days_between(exp.cast(exp.Literal.string("0001-01-01"), "date"), day.copy(), dialect)
-        day = _add_days(day, build("-(:since % 7)", since=since), dialect)
-    elif unit != "DAY":
-        size = {"MONTH": 1, "QUARTER": 3, "YEAR": 12}[unit]
-        month = build(":m - (:m - 1) % :size", m=_part("MONTH", day, dialect), size=size)
-        day = _from_parts(exp.DateFromParts(year=_part("YEAR", day, dialect), month=month, day=exp.convert(1)), dialect)
-    return exp.cast(day, "timestampntz")
-
-
-def _from_parts(node: exp.DateFromParts, dialect: str) -> exp.Expr:
-    return exp.DateFromParts(**{name: exp.cast(node.args[name], "int") for name in ("year", "month", "day")})
+def _left(node: exp.Left, dialect: str) -> exp.Expr:
+    return exp.Substring(this=node.this, start=exp.convert(1), length=node.expression)
 
 
 def _window_order(node: exp.Window, dialect: str) -> exp.Expr:
@@ -267,11 +185,8 @@ _RULES: list[tuple[type | tuple[type, ...], Callable[[Any, str], exp.Expr]]] = [
     (exp.Filter, _filter),
     ((exp.Concat, exp.DPipe), _concat),
     ((exp.Upper, exp.Lower), _letter_case),
-    ((*DATE_PARTS, exp.Extract), _date_part),
-    ((exp.Add, exp.Sub), _date_arithmetic),
-    (exp.DateDiff, _date_diff),
-    ((exp.DateTrunc, exp.TimestampTrunc), _date_trunc),
-    (exp.DateFromParts, _from_parts),
+    (exp.Left, _left),
+    *times.RULES,
     (exp.Window, _window_order),
     (exp.Select, _qualify),
 ]

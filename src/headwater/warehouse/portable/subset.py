@@ -12,8 +12,10 @@ from headwater.warehouse.portable.kinds import (
     DOUBLE_FUNCTIONS,
     NUMBERS,
     RANKS,
+    WEEKDAYS,
     kind_of,
     scale_of,
+    unit_of,
 )
 
 Refusal = tuple[exp.Expr, str]
@@ -29,8 +31,8 @@ _ALLOWED = frozenset(
         *(exp.Case, exp.If, exp.Coalesce, exp.Nullif, exp.Greatest, exp.Least),
         *(exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Mod, exp.Neg, exp.Abs, exp.Sign),
         *(exp.Floor, exp.Ceil, exp.Round, exp.Log, exp.Pow, *DOUBLE_FUNCTIONS),
-        *(exp.Concat, exp.DPipe, exp.Lower, exp.Upper, exp.Trim, exp.Replace),
-        *(exp.DateDiff, exp.DateTrunc, exp.TimestampTrunc, exp.DateFromParts, exp.Extract, *DATE_PARTS),
+        *(exp.Concat, exp.DPipe, exp.Lower, exp.Upper, exp.Trim, exp.Replace, exp.Substring, exp.Left, exp.Length),
+        *(exp.DateDiff, exp.DateTrunc, exp.TimestampTrunc, exp.DateFromParts, exp.Extract, *DATE_PARTS, *WEEKDAYS),
         *(exp.Count, exp.Sum, exp.Min, exp.Max, exp.Filter),
         *(exp.Window, exp.WindowSpec, exp.Lag, exp.Lead, exp.FirstValue, exp.LastValue, *RANKS),
     )
@@ -54,7 +56,8 @@ _CASTS_FROM = {
     "date": ("date", "timestamp"),
     "timestamp": ("date", "timestamp"),
 }
-UNITS = ("DAY", "WEEK", "MONTH", "QUARTER", "YEAR")
+_UNITS = ("SECOND", "MINUTE", "HOUR", "DAY", "MONTH", "QUARTER", "YEAR")
+_TIMES = ("date", "timestamp")
 
 
 def unknown_syntax(tree: exp.Query) -> Iterator[Refusal]:
@@ -101,9 +104,19 @@ def _syntax(node: exp.Expr) -> str | None:
             return "trim is portable only with one argument."
         case exp.Like() if not node.expression.is_string or set(node.expression.name) & set("[\\"):
             return "a portable `like` pattern is a literal with no [ and no \\."
+        case exp.Substring() if not _is_fixed(node.args.get("start"), 1) or not _is_fixed(node.args.get("length"), 0):
+            return "substring is portable only from a fixed place, counted from 1, and for a fixed length."
+        case exp.Left() if not _is_fixed(node.expression, 0):
+            return "left is portable only for a fixed length that is not negative."
+        case exp.Length() if given - {"this"}:
+            return "only the length in characters is portable."
         case exp.Round() if "decimals" in given and not node.args["decimals"].is_int:
             return "round to a fixed number of places."
     return None
+
+
+def _is_fixed(number: exp.Expr | None, least: int) -> bool:
+    return number is None or (number.is_int and int(number.to_py()) >= least)
 
 
 def _operator(node: exp.SetOperation) -> tuple[str, bool]:
@@ -149,21 +162,28 @@ def _meaning(node: exp.Expr) -> str | None:
                 return "a window that is ordered by text needs a `rows between` frame."
         case exp.Mod() if set(kinds) != {"integer"}:
             return "% is portable only between integers."
-        case exp.Interval() if not (
-            isinstance(node.parent, exp.Add | exp.Sub)
-            and kind_of(node.parent.left) == "date"
-            and node.text("unit").upper() in ("DAY", "DAYS")
-            and node.name.lstrip("-").isdigit()
-        ):
-            return "an interval is portable only as a fixed number of days, added to a date."
-        case exp.Add() | exp.Sub() if "timestamp" in kinds or (kind_of(node) == "date" and kinds[0] != "date"):
+        case exp.Interval() if not _is_whole_units(node):
+            return "an interval is portable only as a whole number of one unit, added to a date or a timestamp."
+        case exp.Add() | exp.Sub() if "timestamp" in kinds and not isinstance(node.right, exp.Interval):
+            return "add an interval to a timestamp, or count between two with date_diff."
+        case exp.Add() | exp.Sub() if kind_of(node) == "date" and kinds[0] != "date":
             return "add days to a date, with the date first."
-        case exp.DateDiff() | exp.DateTrunc() | exp.TimestampTrunc() | exp.Extract():
-            unit = (node.name if isinstance(node, exp.Extract) else node.text("unit")).upper()
-            is_trunc = isinstance(node, exp.DateTrunc | exp.TimestampTrunc)
-            if unit not in UNITS or (unit == "WEEK" and not is_trunc):
-                return "only day, month, quarter and year are portable here."
+        case exp.DateDiff() if unit_of(node) not in _UNITS:
+            return "it is portable only from seconds to years, and not in weeks."
+        case exp.DateTrunc() | exp.TimestampTrunc() if unit_of(node) not in (*_UNITS, "WEEK"):
+            return "it is portable only from seconds to years."
+        case exp.Extract() if unit_of(node) not in (*_UNITS, "DOW", "ISODOW"):
+            return "it is portable only from seconds to years, and for dow and isodow."
     return None
+
+
+def _is_whole_units(interval: exp.Interval) -> bool:
+    around = interval.parent
+    is_added = isinstance(around, exp.Add | exp.Sub) and kind_of(around.left) in _TIMES
+    is_whole = (
+        interval.name.removeprefix("-").isdigit() if interval.this.is_string else kind_of(interval.this) == "integer"
+    )
+    return is_added and is_whole and unit_of(interval) in (*_UNITS, "WEEK")
 
 
 def _spelled(node: exp.Expr) -> str:

@@ -1,12 +1,13 @@
 """Turns a query into one that gives DuckDB's answer on another engine, or says why it cannot."""
 
 from collections.abc import Iterable
+from typing import cast
 
 from sqlglot import exp, parse_one
 from sqlglot.errors import SqlglotError
 
 from headwater.errors import Problem, ProjectError
-from headwater.project.queries import DIALECT, line_of, qualified, redirect, tables_read
+from headwater.project.queries import DIALECT, problem_at, qualified, redirect, tables_read
 from headwater.warehouse.portable import subset, tsql
 from headwater.warehouse.portable.kinds import mark_kinds
 from headwater.warehouse.portable.rewrites import rewrite
@@ -18,12 +19,13 @@ DIALECTS = {"duckdb": DIALECT, "postgres": "postgres", "sqlserver": "tsql", "big
 
 def translate(query: Query, dialect: str) -> exp.Query:
     """Raises ProjectError, with a line for each thing that is outside the subset."""
-    _refuse(query, subset.unknown_syntax(query.tree))
+    written = cast(exp.Query, query.tree.transform(_as_extract)) if query.tree.find(exp.Anonymous) else query.tree
+    _refuse(query, subset.unknown_syntax(written))
     columns = {
         table: {name.lower(): kind for name, kind in each.columns.items()} for table, each in query.inputs.items()
     }
     try:
-        tree = qualified(query.tree, columns)
+        tree = qualified(written, columns)
     except SqlglotError as error:
         raise ProjectError(Problem(query.path, query.line, f"cannot be translated: {error}")) from None
     mark_kinds(tree, columns)
@@ -41,8 +43,17 @@ def to_sql(tree: exp.Expr, dialect: str, *, pretty: bool = False) -> str:
     return tree.sql(dialect, identify=True, comments=False, pretty=pretty)
 
 
+def _as_extract(node: exp.Expr) -> exp.Expr:
+    """`date_part('hour', t)` is `extract(hour from t)`."""
+    if isinstance(node, exp.Anonymous) and node.name.lower() in ("date_part", "datepart"):
+        part, value = node.expressions
+        if part.is_string:
+            return exp.Extract(this=exp.var(part.name), expression=value.transform(_as_extract))
+    return node
+
+
 def _refuse(query: Query, refusals: Iterable[subset.Refusal]) -> None:
-    if problems := dict.fromkeys(Problem(query.path, query.line or line_of(node), why) for node, why in refusals):
+    if problems := dict.fromkeys(problem_at(node, query.path, why, query.line) for node, why in refusals):
         raise ProjectError(*problems)
 
 

@@ -3,9 +3,11 @@
 from sqlglot import exp
 
 from headwater.warehouse.portable.kinds import CONDITIONS
-from headwater.warehouse.portable.rewrites import build
+from headwater.warehouse.portable.templates import build
 
 COLLATION = "Latin1_General_100_BIN2"
+_COUNTING = "Latin1_General_100_CS_AS_SC"
+"""In which a character beyond 16 bits, such as an emoji, is one character and not two."""
 
 
 def adapt(tree: exp.Query) -> exp.Query:
@@ -17,6 +19,13 @@ def adapt(tree: exp.Query) -> exp.Query:
     for node in reversed(list(tree.dfs())):
         if (new := _adapted(node)) is not node:
             node.replace(new)
+    return tree
+
+
+def without_counting_collation(tree: exp.Query) -> exp.Query:
+    """For a server that counts right without it, and need not have it."""
+    for node in [each for each in tree.find_all(exp.Collate) if each.expression.name == _COUNTING]:
+        node.set("expression", exp.var(COLLATION))
     return tree
 
 
@@ -39,6 +48,13 @@ def _adapted(node: exp.Expr) -> exp.Expr:
     elif isinstance(node, exp.Upper | exp.Lower):  # a binary collation need not know letters beyond ASCII
         changed = type(node)(this=_collated(exp.paren(node.this), "Latin1_General_CS_AS"))
         new = exp.Collate(this=changed, expression=exp.var(COLLATION))
+    elif isinstance(node, exp.Length):  # LEN leaves out the spaces at the end
+        dotted = exp.paren(exp.DPipe(this=node.this, expression=exp.National(this=".")))
+        new = build(":n - 1", n=exp.Anonymous(this="LEN", expressions=[_collated(dotted, _COUNTING)]))
+    elif isinstance(node, exp.Substring):
+        length = node.args.get("length") or exp.convert(2**30)
+        arguments = [_collated(exp.paren(node.this), _COUNTING), node.args["start"], length]
+        new = exp.Collate(this=exp.Anonymous(this="SUBSTRING", expressions=arguments), expression=exp.var(COLLATION))
     elif isinstance(node, exp.Trim):  # which came in 2017
         new = exp.Anonymous(this="LTRIM", expressions=[exp.Anonymous(this="RTRIM", expressions=[node.this])])
     elif isinstance(node, exp.Subquery) and isinstance(node.parent, exp.SetOperation):
@@ -50,7 +66,8 @@ def _collated(node: exp.Expr, collation: str = COLLATION) -> exp.Expr:
     """An expression takes one explicit collation, so those inside it give way."""
     bare = node.copy()
     for inner in reversed(list(bare.find_all(exp.Collate))):
-        inner.replace(inner.this)
+        if inner.expression.name != _COUNTING:  # that one is on an argument of a function
+            inner.replace(inner.this)
     return exp.Collate(this=bare, expression=exp.var(collation))
 
 

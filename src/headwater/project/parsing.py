@@ -1,0 +1,86 @@
+"""Parses one SELECT, whose result depends on the project's tables and the day, and on nothing else."""
+
+from collections.abc import Iterable, Iterator
+
+from sqlglot import exp
+
+from headwater.errors import Problem, ProjectError
+from headwater.project.included import Included
+from headwater.project.macros import Expansion
+from headwater.project.queries import DIALECT, problem_at
+from headwater.project.syntax import statements_of, tokens_of
+
+_CLOCK_NODES = (exp.CurrentTime, exp.CurrentTimestamp, exp.Localtime, exp.Localtimestamp)
+_CLOCK_FUNCTIONS = {
+    *("now", "ago", "get_current_time", "get_current_timestamp", "transaction_timestamp"),
+    *("current_localtime", "current_localtimestamp", "pg_conf_load_time", "pg_postmaster_start_time"),
+}
+_CHANCE_NODES = (exp.Rand, exp.Uuid, exp.TableSample)
+_CHANCE_FUNCTIONS = {
+    *("uuidv4", "uuidv7", "nextval", "currval", "setval", "setseed", "txid_current"),
+    *("current_connection_id", "current_query", "current_query_id", "current_transaction_id"),
+}
+_TABLE_FUNCTIONS = ("generate_series", "range", "unnest", "json_each", "json_tree", "repeat")
+"""Those that give rows from their arguments alone."""
+
+
+def parse_select(text: str, path: str, macros: Iterable[Included] = ()) -> exp.Query:
+    """Its macros are written out. `macros_called` then says which there were."""
+    expansion = Expansion(path, {each.name: each for each in macros})
+    statements = statements_of(tokens_of(text, path), text, path, expansion.macros)
+    if len(statements) != 1 or not isinstance(statement := statements[0], exp.Query | exp.Pivot | exp.Values):
+        raise ProjectError(Problem(path, None, "write exactly one SELECT."))
+    query = statement if isinstance(statement, exp.Query) else _selecting_from(statement)
+    expansion.of(query)
+    query.meta["macros"] = list(expansion.definitions)
+    if problems := dict.fromkeys(problem_at(node, path, message) for node, message in _refusals(query)):
+        raise ProjectError(*problems)
+    return query
+
+
+def macros_called(query: exp.Query) -> list[str]:
+    """Each after those that it calls."""
+    return list(query.meta.get("macros", ()))
+
+
+def _selecting_from(rows: exp.Expr) -> exp.Select:
+    return exp.select("*").from_(exp.Subquery(this=rows, alias=exp.TableAlias(this=exp.to_identifier("t"))))
+
+
+def _refusals(query: exp.Query) -> Iterator[tuple[exp.Expr, str]]:
+    nodes = list(query.walk())
+    steps = {each.alias.lower() for each in nodes if isinstance(each, exp.CTE)}
+    differs = "so the same inputs would give other rows."
+    for node in nodes:
+        function = node.name.lower() if isinstance(node, exp.Anonymous) else None
+        is_age_now = function == "age" and len(node.expressions) == 1
+        if isinstance(node, _CLOCK_NODES) or function in _CLOCK_FUNCTIONS or is_age_now:
+            yield node, f"{_spelled(node)} depends on the clock, {differs} Use current_date, which a release pins."
+        elif isinstance(node, _CHANCE_NODES) or function in _CHANCE_FUNCTIONS:
+            yield node, f"{_spelled(node)} depends on chance, {differs} Take a hash of the row's key."
+        elif isinstance(node, exp.Table | exp.Lateral) and not _is_readable(node, steps):
+            yield node, f"cannot read {node.sql(DIALECT)}. Name a table with its layer, like silver.prices."
+        elif isinstance(node, exp.Pivot) and _has_open_columns(node):
+            advice = "List them, like `on year in (2025, 2026)`."
+            yield node, f"this pivot's columns would depend on the data. {advice}"
+
+
+def _is_readable(table: exp.Table | exp.Lateral, steps: set[str]) -> bool:
+    if isinstance(table.this, exp.Func):
+        return table.this.sql(DIALECT).partition("(")[0].lower() in _TABLE_FUNCTIONS and not table.args.get("db")
+    if isinstance(table, exp.Lateral):
+        return True
+    return (
+        isinstance(table.this, exp.Identifier) and not table.catalog and bool(table.db or table.name.lower() in steps)
+    )
+
+
+def _has_open_columns(pivot: exp.Pivot) -> bool:
+    if pivot.args.get("unpivot"):
+        return False
+    pivoted_on = pivot.expressions if pivot.this else pivot.args.get("fields") or []
+    return not all(isinstance(each, exp.In) and each.expressions and not each.find(exp.Query) for each in pivoted_on)
+
+
+def _spelled(node: exp.Expr) -> str:
+    return node.sql(DIALECT).lower()

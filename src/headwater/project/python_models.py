@@ -1,0 +1,99 @@
+"""A model in Python: its header is its docstring, and its function `model` gives its rows. Reading runs none of it."""
+
+import ast
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from sqlglot import exp
+
+from headwater.errors import Problem, ProjectError
+from headwater.project.files import read_text
+from headwater.project.included import Included
+
+FUNCTION = "model"
+TODAY = "today"
+"""The parameter that is given the release's day."""
+_CLOCKS = ("today", "now", "utcnow")
+
+
+@dataclass(frozen=True)
+class Script:
+    header: str
+    """On the lines that it has in the file."""
+    code: str
+    """All that follows the header."""
+    parameters: list[str]
+    line: int
+    """Of its function."""
+
+
+def read_script(text: str, path: str) -> Script:
+    module = _parsed(text, path)
+    if (header := ast.get_docstring(module, clean=False)) is None:
+        advice = "start with a docstring that gives `key`, `inputs` and `types`."
+        raise ProjectError(Problem(path, 1, f"{advice} If this is no model, start its name with _."))
+    function = next((each for each in module.body if isinstance(each, ast.FunctionDef) and each.name == FUNCTION), None)
+    if function is None:
+        raise ProjectError(Problem(path, None, f"define the function `{FUNCTION}`, which returns the rows."))
+    for call in (each for each in ast.walk(module) if isinstance(each, ast.Call)):
+        if isinstance(call.func, ast.Attribute) and call.func.attr in _CLOCKS:
+            why = f"depends on the clock, so the same inputs would give other rows. Take the parameter `{TODAY}`."
+            raise ProjectError(Problem(path, call.lineno, f"{ast.unparse(call)} {why}"))
+    docstring = module.body[0]
+    return Script(
+        header="\n" * (docstring.lineno - 1) + header,
+        code="\n".join(text.split("\n")[docstring.end_lineno :]).strip(),
+        parameters=[each.arg for each in (*function.args.args, *function.args.kwonlyargs)],
+        line=function.lineno,
+    )
+
+
+def stand_in_query(inputs: Iterable[str]) -> exp.Query:
+    """For whatever follows SQL: it may use any row and column of these tables, in a way that nothing can tell.
+
+    >>> stand_in_query(["silver.orders"]).sql()
+    'SELECT * FROM PYTHON((SELECT * FROM silver.orders))'
+    """
+    tables = [exp.select("*").from_(exp.to_table(each)).subquery() for each in dict.fromkeys(inputs)]
+    return exp.select("*").from_(exp.Table(this=exp.Anonymous(this="python", expressions=tables)))
+
+
+def modules_imported(root: Path, path: str, text: str) -> tuple[Included, ...]:
+    """Those of the project, however indirectly. An edit of one is an edit of the model."""
+    found: dict[str, Included] = {}
+    files = [(path, text)]
+    for importer, source in files:
+        for name in _imports(_parsed(source, importer), importer):
+            stem = name.replace(".", "/")
+            file = next((each for each in (f"{stem}/__init__.py", f"{stem}.py") if (root / each).is_file()), None)
+            if file and name not in found:
+                found[name] = Included(name, file, 1, read_text(root, file))
+                files.append((file, found[name].text))
+    return tuple(found.values())
+
+
+def package_of(path: str) -> str:
+    return ".".join(PurePosixPath(path).parent.parts)
+
+
+def _imports(module: ast.Module, path: str) -> Iterator[str]:
+    """Each name that may be a module, with the packages above it."""
+    for node in ast.walk(module):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            start = _imported_from(node, path) if isinstance(node, ast.ImportFrom) else []
+            for parts in ([*start, *each.name.split(".")] for each in node.names):
+                yield from (".".join(parts[:length]) for length in range(1, len(parts) + 1))
+
+
+def _imported_from(node: ast.ImportFrom, path: str) -> list[str]:
+    above = PurePosixPath(path).parts[: -node.level] if node.level else ()
+    return [*above, *(node.module.split(".") if node.module else ())]
+
+
+def _parsed(text: str, path: str) -> ast.Module:
+    try:
+        return ast.parse(text)
+    except (SyntaxError, ValueError) as error:
+        message = getattr(error, "msg", error)
+        raise ProjectError(Problem(path, getattr(error, "lineno", None), f"not valid Python: {message}.")) from None

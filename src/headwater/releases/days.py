@@ -1,0 +1,22 @@
+"""The day is an input of each unit that reads `current_date`, and its releases pin it as they pin tables."""
+
+from datetime import UTC, date, datetime, time, timedelta
+from zoneinfo import ZoneInfo
+
+from headwater.project.loading import Project
+from headwater.releases import ledger
+
+
+def today(project: Project) -> date:
+    return ledger.now().replace(tzinfo=UTC).astimezone(ZoneInfo(project.settings.timezone)).date()
+
+
+def time_since(project: Project, day: date) -> timedelta:
+    """Since it ended."""
+    end = datetime.combine(day + timedelta(days=1), time(), ZoneInfo(project.settings.timezone))
+    return ledger.now().replace(tzinfo=UTC) - end
+
+
+def with_day(fingerprint: str, day: date | None) -> str:
+    """It stays readable, as `Release.day`. A rollback takes over its target's fingerprint, and so its day."""
+    return f"{fingerprint}@{day}" if day else fingerprint

@@ -1,0 +1,137 @@
+"""The task `write_exports`: tables as files, which readers learn of only when the last task switches to them."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
+
+from headwater.errors import DataError, count
+from headwater.project.publications import Export
+from headwater.project.spec import digest
+from headwater.project.units import ServingUnit
+from headwater.releases import ledger, planning
+from headwater.releases.intent import Rollback
+from headwater.releases.ledger import Release
+from headwater.releases.shared_tasks import rollback_target
+from headwater.releases.step import Outcome, Step
+from headwater.serve.export_folder import ExportFolder, File, Version, open_export, version_for
+from headwater.serve.reading import ReleasedTables
+from headwater.services.formulas import inert_rows
+from headwater.services.profile import Services
+from headwater.warehouse.engine import Statements, Transaction
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+TASK = "write_exports"
+Exported = dict[str, Version]
+"""Its result, by each export's place."""
+
+
+def exported_by(db: Statements, release: Release | None) -> Exported:
+    return (release and ledger.result_if_any(db, release, TASK, Exported)) or {}
+
+
+def write_exports(step: Step[ServingUnit]) -> Outcome:
+    step.needs_compute()
+    exported, lines = {}, []
+    with step.writing() as (db, release):
+        for place, export, folder in _exports(step.services, step.unit):
+            folder.tidy()
+            version = _version_to_serve(db, step, release, place, export, folder)
+            if version:
+                exported[place] = version
+            lines.append(f"{place}: {_describe(version, release)}")
+        ledger.finish(db, release, step.task, exported)
+    return Outcome("; ".join(lines) or "a preview writes no export")
+
+
+def switch(db: Statements, step: Step[ServingUnit], release: Release) -> None:
+    """Just before the control document, so that whoever hears of that finds the files."""
+    exported, grace = exported_by(db, release), timedelta(hours=step.unit.publication.grace_hours)
+    due = [(place, folder) for place, _, folder in _exports(step.services, step.unit) if place in exported]
+    for place, folder in due:
+        if not folder.is_whole(exported[place]):
+            raise DataError(f"files of {place} vanished after they were written. Nothing was published. Rerun the DAG.")
+    for place, folder in due:
+        folder.switch(exported[place], grace)
+
+
+def damage(db: Statements, services: Services, unit: ServingUnit, last: Release) -> str | None:
+    exported = exported_by(db, last)
+    for place, _, folder in _exports(services, unit):
+        if place in exported and not folder.serves(exported[place]):
+            return f"the export {place} does not name the version that was last published"
+        if place in exported and not folder.is_whole(exported[place]):
+            return f"files of the export {place} are missing, or not as published"
+    return None
+
+
+def left_as_they_are(db: Statements, step: Step[ServingUnit], target: Release, *, builds_marts: bool) -> list[str]:
+    """By a rollback: the exports whose files of that release are gone, and cannot be written again."""
+    then = exported_by(db, target)
+    gold = planning.input_states(db, step.project, step.unit, ledger.pins(db, target))
+    return [
+        place
+        for place, export, folder in _exports(step.services, step.unit)
+        if not (place in then and folder.is_whole(then[place]))
+        and not all(table in gold or builds_marts for table in export.tables)
+    ]
+
+
+def _exports(services: Services, unit: ServingUnit) -> Iterator[tuple[str, Export, ExportFolder]]:
+    for place, export in unit.publication.export_places().items():
+        if folder := open_export(services, place):
+            yield place, export, folder
+
+
+def _version_to_serve(
+    db: Transaction, step: Step[ServingUnit], release: Release, place: str, export: Export, folder: ExportFolder
+) -> Version | None:
+    if isinstance(release.intent, Rollback):
+        target = rollback_target(db, release)
+        if (then := exported_by(db, target).get(place)) and folder.is_whole(then):
+            return then
+        if place in left_as_they_are(db, step, target, builds_marts=release.has_work_for("build_marts")):
+            return None
+    tables, current = ReleasedTables(db, step, release), folder.current()
+    fingerprint = digest(export.model_dump(), [tables.version_of(each) for each in export.tables])
+    if current and current.fingerprint == fingerprint and folder.is_whole(current) and not release.intent.rebuilds:
+        return current
+    version = version_for(release)
+    files = {table: _write(tables, table, export, folder, version) for table in export.tables}
+    return Version(version, fingerprint, files)
+
+
+def _describe(version: Version | None, release: Release) -> str:
+    if version is None:
+        return "left as it is"
+    if version.version != version_for(release):
+        return f"{version.version} is written already"
+    rows = sum(each.rows for each in version.tables.values())
+    return f"wrote {count(rows, 'row', 'rows')} in {count(len(version.tables), 'file', 'files')}"
+
+
+def _write(tables: ReleasedTables, table: str, export: Export, folder: ExportFolder, version: str) -> File:
+    with TemporaryDirectory(prefix="headwater-") as scratch:
+        with tables.in_order_of_key(table) as rows:
+            written = _save(rows, export, file := Path(scratch, "rows"))
+        folder.files.write(path := f"{version}/{table}.{export.format}", file)
+        return File(path, written, file.stat().st_size)
+
+
+def _save(rows: "pa.RecordBatchReader", export: Export, file: Path) -> int:
+    import pyarrow as pa
+    from pyarrow.csv import CSVWriter
+    from pyarrow.parquet import ParquetWriter
+
+    def as_saved(batch: pa.RecordBatch) -> pa.RecordBatch:
+        return inert_rows(batch) if export.format == "csv" and export.guard_formulas else batch
+
+    schema, written = as_saved(pa.RecordBatch.from_pylist([], rows.schema)).schema, 0
+    with (CSVWriter if export.format == "csv" else ParquetWriter)(str(file), schema) as writer:
+        for batch in rows:
+            writer.write(as_saved(batch))
+            written += len(batch)
+    return written

@@ -1,0 +1,30 @@
+"""What a model is built from, and its rows as a query on that."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from headwater.project.models import Model
+from headwater.warehouse.query import Query, Relation, rows_of
+from headwater.warehouse.tables import TableState
+
+Relations = Mapping[str, Relation]
+
+
+@dataclass(frozen=True)
+class Inputs:
+    relations: Relations
+    """Of all that the model and its checks read."""
+    states: Mapping[str, TableState]
+    """Of the stored tables that its SELECT reads."""
+    call_python: Callable[[Relations], Relation]
+    """Gives what a Python model makes of these rows."""
+
+    @property
+    def rows(self) -> int:
+        return sum(each.rows for each in self.states.values())
+
+    def query(self, model: Model, narrowed: Mapping[str, Relation] = {}) -> Query:
+        relations = {**self.relations, **narrowed}
+        if model.is_python:
+            return rows_of(self.call_python(relations))
+        return Query(model.query, relations, model.origin.path, input_rows=self.rows)

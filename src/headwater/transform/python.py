@@ -1,0 +1,132 @@
+"""Calls a Python model, and holds what it returns to the types that it declares."""
+
+import sys
+import traceback
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from headwater.errors import DataError, Problem, describe, suggest
+from headwater.project.functions import running_a_model
+from headwater.project.loading import Project
+from headwater.project.models import Model, PythonHeader
+from headwater.project.python_models import FUNCTION, TODAY, package_of
+from headwater.warehouse.engine import arrow_schema
+from headwater.warehouse.frames import as_frame
+
+_NOISE = 1e-9
+"""A double this close to a decimal is that decimal."""
+_FAMILIES = {
+    "text": (pa.types.is_string, pa.types.is_large_string, pa.types.is_string_view),
+    "number": (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal),
+    "time": (pa.types.is_date, pa.types.is_timestamp),
+    "boolean": (pa.types.is_boolean,),
+}
+
+
+def call_model(project: Project, model: Model, inputs: Mapping[str, pa.Table]) -> pa.Table:
+    """Each input is put in the order of its key, since a warehouse gives rows in any order."""
+    root, header = project.root, model.header
+    assert isinstance(header, PythonHeader)
+    try:
+        with running_a_model(root):
+            function = getattr(_imported(root, model), FUNCTION)
+            arguments: dict[str, object] = {
+                name: _as_annotated(_in_order(inputs[table], project.key_of(table)), function.__annotations__.get(name))
+                for name, table in header.inputs.items()
+            }
+            if model.rows_depend_on_day:
+                arguments[TODAY] = model.day
+            returned = function(**arguments)
+    except (Exception, SystemExit) as error:  # the code is the user's, and may raise anything
+        raise DataError(_explained(root, model, error)) from error
+    return _as_declared(model, header, returned)
+
+
+def _imported(root: Path, model: Model) -> ModuleType:
+    """From the very text that its code hash is of, and with no module left over from an earlier version."""
+    for each in model.included:
+        sys.modules.pop(each.name, None)
+    package = package_of(model.origin.path)
+    module = ModuleType(f"{package}.{model.name}")
+    module.__package__, module.__file__ = package, str(root / model.origin.path)
+    sys.modules[module.__name__] = module  # a dataclass looks its module up
+    exec(compile(model.text, module.__file__, "exec"), vars(module))
+    return module
+
+
+def _in_order(rows: pa.Table, key: Sequence[str]) -> pa.Table:
+    names = [name for name in key if name in rows.column_names] or rows.column_names
+    return rows.take(pc.sort_indices(rows.select(names), [(at, "ascending") for at in range(len(names))]))
+
+
+def _as_annotated(rows: pa.Table, annotation: object) -> object:
+    return as_frame(rows) if "DataFrame" in str(annotation) else rows
+
+
+def _explained(root: Path, model: Model, error: BaseException) -> str:
+    """At the last line of the project's own code, and with the lines that led there."""
+    paths = {str(root / path): path for path in (model.origin.path, *(each.path for each in model.included))}
+    own = [each for each in traceback.extract_tb(error.__traceback__) if each.filename in paths]
+    if not own:
+        return str(Problem(model.origin.path, None, describe(error)))
+    *callers, last = (Problem(paths[each.filename], each.lineno, each.line or "") for each in own)
+    return "\n    called from ".join(map(str, [Problem(last.path, last.line, describe(error)), *reversed(callers)]))
+
+
+def _as_declared(model: Model, header: PythonHeader, returned: Any) -> pa.Table:
+    def mistake(message: str, *location: str) -> DataError:
+        return DataError(str(model.origin.problem(("types", *location), message)))
+
+    if not (hasattr(returned, "__arrow_c_stream__") and hasattr(returned, "columns")):
+        raise mistake(f"`{FUNCTION}` returned {type(returned).__name__}, and not an Arrow table or a DataFrame.")
+    try:
+        rows = pa.table(returned)
+    except (pa.ArrowException, ValueError, OverflowError) as error:
+        raise mistake(f"what `{FUNCTION}` returned is no table of plain values: {error}") from None
+    names = [name for name in rows.column_names if not name.startswith("__index_level_")]
+    for name in (name for name in header.types if names.count(name) != 1):
+        raise mistake(f"`{FUNCTION}` returned {names.count(name)} columns named '{name}'.{suggest(name, names)}", name)
+    for name in (name for name in names if name not in header.types):
+        raise mistake(f"`{FUNCTION}` returned the column '{name}'. Give its type here, or leave it out.")
+    columns = {}
+    for field in arrow_schema(header.types):
+        try:
+            columns[field.name] = _converted(rows[field.name], field.type)
+        except (pa.ArrowException, ValueError) as error:
+            message = f"{field.name} is declared as {header.types[field.name]}, which would alter its values: {error}"
+            raise mistake(message, field.name) from None
+    return pa.table(columns)
+
+
+def _converted(values: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
+    """Raises ValueError rather than round or cut a value, which some of Arrow's casts would do."""
+    if values.null_count == len(values):
+        return pa.chunked_array([pa.nulls(len(values), kind)])
+    if pa.types.is_dictionary(values.type):
+        values = values.cast(values.type.value_type)
+    if _family(values.type) != _family(kind):
+        raise ValueError(f"they are {values.type}.")
+    if pa.types.is_timestamp(values.type) and values.type.tz and pa.types.is_date(kind):
+        raise ValueError("they are times with a zone. Take their `.dt.date`.")
+    if pa.types.is_integer(values.type) and pa.types.is_decimal(kind):
+        values = values.cast(pa.decimal128(38, 0))  # or Arrow would go by the largest that an integer could be
+    converted = values.cast(kind)
+    if pa.types.is_floating(values.type) and pa.types.is_decimal(kind):
+        allowed = pc.add(pc.multiply(pc.abs(values), 1e-15), _NOISE)
+        is_altered = pc.greater(pc.abs(pc.subtract(converted.cast(pa.float64()), values)), allowed)
+    elif pa.types.is_date(kind):
+        is_altered = pc.not_equal(converted.cast(values.type), values)
+    else:
+        return converted
+    if altered := values.filter(is_altered)[:1].to_pylist():
+        raise ValueError(f"one is {altered[0]}.")
+    return converted
+
+
+def _family(kind: pa.DataType) -> str | None:
+    return next((name for name, tests in _FAMILIES.items() if any(test(kind) for test in tests)), None)

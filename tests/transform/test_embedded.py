@@ -1,0 +1,144 @@
+"""All of DuckDB's SQL gives the same rows on every warehouse."""
+
+from datetime import date, datetime
+
+import duckdb
+import pytest
+
+from headwater.errors import DataError, ProjectError
+from headwater.project.parsing import parse_select
+from headwater.reports.check import advice, check_project
+from tests.workspace import SERVE, SILVER
+
+FOLDER = "include/sql/shop/silver"
+MODELS = {
+    "parts": (
+        "select item, split_part(shop, 'r', 1) as a, try_cast(item as integer) as b, md5(item)[:4] as c, "
+        "regexp_extract(item, 'p+') as d, json_object('x', price) ->> 'x' as e from bronze.items",
+        [("apple", "no", None, "1f38", "pp", "1.5"), ("pear", "no", None, "8893", "p", "2.0")],
+    ),
+    "calendar": (
+        "select d::date as item from generate_series(date '2024-02-28', date '2024-02-29', interval 1 day) as g (d)",
+        [(date(2024, 2, 28),), (date(2024, 2, 29),)],
+    ),
+    "letters": (
+        "select l as item, count(*) as n from bronze.items, unnest(split(item, '')) u (l) where l > 'l' group by all",
+        [("p", 3), ("r", 1)],
+    ),
+    "wide": (
+        "pivot (select shop as item, item as k, price from bronze.items) on k in ('pear', 'fig') using sum(price)",
+        [("north", 2, None)],
+    ),
+    "moments": ("select 1 as item, to_timestamp(86400) as moment", [(1, datetime.fromisoformat("1970-01-02"))]),
+    # It is within the subset, and PostgreSQL does not compare text with a number.
+    "loose": ("select item from bronze.items where cast(length(item) as text) = 4", [("pear",)]),
+}
+
+
+@pytest.mark.every_engine
+def test_sql_that_a_warehouse_lacks_is_built_in_the_embedded_engine(shop, engine):
+    shop.stock("apple,north,1.5", "pear,north,2")
+    for name, (sql, _) in MODELS.items():
+        shop.write(f"{FOLDER}/staging/{name}.sql", f"/* key: [item] */\n{sql}")
+    results = shop.run()
+    for name, (_, rows) in MODELS.items():
+        assert sorted(shop.rows(f"select * from silver.{name}")) == rows
+    said = f"embedded engine for {FOLDER}/staging/parts.sql:2: `split_part(shop, 'r', 1)` is not portable"
+    assert (said in results[SILVER, "parts"].message) == (engine != "duckdb")
+    assert "embedded" not in results[SILVER, "items"].message
+    if engine == "postgres":
+        assert "since the warehouse failed on its SQL" in results[SILVER, "loose"].message
+
+
+@pytest.mark.every_engine
+def test_such_a_model_is_built_in_part_and_checked_in_such_sql(shop):
+    shop.write(
+        f"{FOLDER}/lists.sql",
+        """
+        /*
+        key: [shop]
+        incremental: {by: [shop]}
+        checks:
+          - expect: not regexp_matches(names, '[0-9]')
+        */
+        select shop, string_agg(item, ' ' order by item) as names from bronze.items group by shop
+        """,
+    )
+    shop.stock("apple,north,1.5", "plum,south,3")
+    shop.run()
+    shop.stock("fig,north,1")
+    assert "built for 1 value of shop" in shop.run()[SILVER, "lists"].message
+    shop.stock("7up,south,1")
+    assert "names=7up plum" in str(shop.attempt()[SILVER, "lists"])
+    assert sorted(shop.rows("select * from silver.lists")) == [("north", "apple fig"), ("south", "plum")]
+    assert "7up plum" in shop.command("failing", "silver.lists").stdout
+
+
+@pytest.mark.every_engine
+@pytest.mark.parametrize("expression", ["1 / price", "least(price / price, 5)"])
+def test_division_by_zero_is_the_same_error_on_every_engine(shop, expression):
+    shop.write(f"{FOLDER}/ratios.sql", f"/* key: [item] */ select item, {expression} as ratio from bronze.items")
+    shop.stock("apple,north,0")
+    error = shop.attempt()[SILVER, "ratios"]
+    assert isinstance(error, DataError)
+    assert "Division by zero" in str(error)
+    assert str(error).endswith("write x / nullif(y, 0).")
+
+
+def test_check_says_which_models_are_built_there_and_why(shop):
+    shop.write(f"{FOLDER}/hashed.sql", "/* key: [item] */\nselect item,\n  md5(item) as hash from bronze.items")
+    shop.edit(f"{FOLDER}/items.sql", "price < 1000", "regexp_matches(item, 'a')")
+    checked = check_project(shop.project, shop.project.profile("local"))
+    where = "in the embedded engine, and not on sqlserver, in the profile 'gcp'"
+    assert checked.problems == []
+    assert advice(checked)[:2] == [
+        f"silver.hashed is built {where}: {FOLDER}/hashed.sql:3: `md5(item)` is not portable.",
+        f"A check of silver.items runs {where}: {FOLDER}/items.sql:4: `regexp_matches(item, 'a')` is not portable.",
+    ]
+    assert SERVE in checked.project.units
+
+
+@pytest.mark.parametrize(
+    ("sql", "reason"),
+    [
+        ("pivot bronze.items on shop using sum(price)", "List them"),
+        ("select * from (pivot bronze.items on shop in ('a'), item using sum(price))", "List them"),
+        ("select * from bronze.items pivot (sum(price) for shop in (select 'a'))", "List them"),
+        ("select * from read_csv('a.csv')", "cannot read"),
+        ("select * from bronze.items, lateral read_text(item)", "cannot read"),
+        ("select * from query_table('bronze.items')", "cannot read"),
+        ("select age(date '2020-01-01')", "Use current_date"),
+    ],
+)
+def test_what_depends_on_more_than_its_inputs_is_refused(sql, reason):
+    with pytest.raises(ProjectError, match=reason):
+        parse_select(sql, "x.sql")
+
+
+def test_each_function_that_duckdb_calls_volatile_is_refused():
+    harmless = {"error", "sleep_ms", "stats", "vector_type", "write_log"}
+    listed = duckdb.sql("select distinct function_name from duckdb_functions() where stability = 'VOLATILE'")
+    names = {name for (name,) in listed.fetchall()} - harmless
+    assert "random" in names
+    for name in names:
+        with pytest.raises(ProjectError, match="depends on chance"):
+            parse_select(f"select {name}()", "x.sql")
+
+
+@pytest.mark.long
+def test_each_example_in_duckdbs_own_catalog_of_functions_is_run_as_it_was_written():
+    connection, compared = duckdb.connect(), 0
+    examples = "select distinct unnest(examples) from duckdb_functions() where function_type <> 'table'"
+    for (example,) in connection.sql(examples).fetchall():
+        sql = f"select {example} as v from (values (1, 2, 3, 4), (2, 5, 1, 9)) as t (a, b, x, y)"
+        try:
+            as_run = parse_select(sql, "x.sql").sql("duckdb")
+            expected = connection.sql(f"select v::text from ({sql})").fetchall()
+        except duckdb.Error:
+            continue  # it needs other columns
+        except ProjectError as error:
+            assert "depends on" in str(error) or "cannot parse" in str(error)  # noqa: PT017
+            continue
+        assert connection.sql(f"select v::text from ({as_run})").fetchall() == expected, example
+        compared += 1
+    assert compared > 400
