@@ -9,11 +9,12 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import large_file, long_history, parsing, pipeline, scheduling, server, wide_project
+from benchmarks import embedded, large_file, long_history, parsing, pipeline, scheduling, server, wide_project
 from benchmarks.market import SIZES, write_history
 
 ROOT = Path(__file__).parents[1]
-PARTS = (*SIZES, "servers", "airflow", "parsing", "history", "width", "files")
+PARTS = (*SIZES, "servers", "embedded", "airflow", "parsing", "history", "width", "files")
+_NEEDS_POSTGRES = "Left out: set AIRFLOW_CONN_HEADWATER_TEST_POSTGRES to a server's address."
 Row = tuple[str, str, str, str]
 
 
@@ -63,7 +64,7 @@ def _servers(folder: Path) -> Iterator[Row]:
         return figures
 
     if not server.is_available("postgres"):
-        print("Left out: set AIRFLOW_CONN_HEADWATER_TEST_POSTGRES to a server's address.", file=sys.stderr)
+        print(_NEEDS_POSTGRES, file=sys.stderr)
         return
     default, tenfold = measure("postgres", "default", 7), measure("postgres", "tenfold", 7)
     yield _at_most("PostgreSQL: a new day at tenfold, against the default size", tenfold.day, default.day, 2)
@@ -78,6 +79,20 @@ def _servers(folder: Path) -> Iterator[Row]:
         other = measure("sqlserver", "default", 1)
         yield _at_most("T-SQL: first run, against PostgreSQL", other.first_run, default.first_run, 4)
         yield _at_most("T-SQL: a new day, against PostgreSQL", other.day, default.day, 4)
+
+
+def _embedded(project: Path) -> Iterator[Row]:
+    if not server.is_available("postgres"):
+        print(_NEEDS_POSTGRES, file=sys.stderr)
+        return
+    for way, each in zip(("in full", "in part"), embedded.measure(project), strict=True):
+        figures, target = f"{each.seconds:.1f} s and {each.peak_megabytes:,.0f} MB", each.peak_megabytes < 1500
+        yield (
+            f"The embedded engine on {embedded.ROWS:,} rows of PostgreSQL, {way}",
+            figures,
+            "",
+            _target("under 1.5 GB", target),
+        )
 
 
 def _airflow(project: Path) -> Iterator[Row]:
@@ -110,7 +125,14 @@ def _width(folder: Path) -> Iterator[Row]:
     yield _faster("A change that reaches 10 of them, against the first run", ours.small_change, ours.first_build, 5)
 
 
-_COMPARISONS = {"servers": _servers, "airflow": _airflow, "parsing": _parsing, "history": _history, "width": _width}
+_COMPARISONS = {
+    "servers": _servers,
+    "embedded": _embedded,
+    "airflow": _airflow,
+    "parsing": _parsing,
+    "history": _history,
+    "width": _width,
+}
 
 
 def _ratios(sizes: dict[str, pipeline.Figures]) -> Iterator[Row]:

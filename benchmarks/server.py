@@ -55,10 +55,7 @@ def is_available(engine: str) -> bool:
 
 
 def measure(root: Path, engine: str, days: int) -> Figures:
-    settings = root / "headwater.yaml"
-    on_server = f"{{engine: {engine}, connection: headwater_warehouse}}"
-    settings.write_text(settings.read_text().replace("{engine: duckdb, path: data/warehouse.duckdb}", on_server))
-    with _new_database(engine):
+    with on_server(root, engine):
         first_run, times = headwater(root, "run").seconds, []
         for day in NEW_DAYS[:days]:
             deliver(root, day)
@@ -70,6 +67,14 @@ def measure(root: Path, engine: str, days: int) -> Figures:
         project, a_day, when_idle = load_project(root), _statements(root), _statements(root)
         builds = {"first_build": _first_build(project), "bare_build": _bare_build(project)}
         return replace(figures, **builds, statements_a_day=a_day, statements_when_idle=when_idle)
+
+
+@contextmanager
+def on_server(root: Path, engine: str) -> Iterator[None]:
+    settings, warehouse = root / "headwater.yaml", f"{{engine: {engine}, connection: headwater_warehouse}}"
+    settings.write_text(settings.read_text().replace("{engine: duckdb, path: data/warehouse.duckdb}", warehouse))
+    with _new_database(engine):
+        yield
 
 
 @contextmanager

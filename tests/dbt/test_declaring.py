@@ -66,3 +66,17 @@ def test_a_circle_through_dbt_is_found(declared):
 
 def test_a_missing_dbt_is_named(declared):
     assert "shop.yaml:2: cannot run '${DBT}'" in str(declared.attempt()[GOLD, "dbt_build"])
+
+
+def test_it_may_read_bronze(declared):
+    declared.write("include/dbt/shop/models/raw.yml", "sources: [{name: raw, schema: bronze, tables: [name: items]}]")
+    assert problems(declared) == ""
+    assert declared.project.unit(GOLD).inputs == ("bronze.items", "silver.items")
+
+
+def test_it_depends_on_the_day_if_it_names_the_clock_or_says_so(declared):
+    assert not declared.project.unit(GOLD).reads_day
+    declared.write("include/dbt/shop/models/ages.sql", "select {{ dbt.current_timestamp() }} as at")
+    assert declared.project.unit(GOLD).reads_day
+    declared.edit(UNIT, "outputs:", "depends_on_day: false\noutputs:")
+    assert not declared.project.unit(GOLD).reads_day

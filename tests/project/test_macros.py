@@ -6,6 +6,7 @@ from headwater.lineage.catalog import read_catalog
 from headwater.project.macros import find_macros
 from headwater.project.parsing import parse_select
 from headwater.reports.check import check_project
+from headwater.warehouse.query import Query, whole
 from tests.workspace import GOLD, SILVER
 
 MONEY, ITEMS = "include/sql/macros/money.sql", "include/sql/shop/silver/items.sql"
@@ -27,7 +28,8 @@ MACROS = """
 
 
 def expanded(sql, macros=MACROS):
-    return parse_select(sql, "model.sql", list(find_macros(macros, MONEY))).sql("duckdb")
+    tree = parse_select(sql, "model.sql", list(find_macros(macros, MONEY)))
+    return Query(tree, {"gold.t": whole("gold.t", {})}).as_written()
 
 
 @pytest.mark.parametrize(
@@ -72,9 +74,9 @@ def test_a_wrong_call_is_refused_where_it_is(sql, reason):
 
 
 def test_macros_that_double_at_each_step_are_refused_before_they_fill_memory(monkeypatch):
-    monkeypatch.setattr("headwater.project.macros._MOST_NODES", 2000)
+    monkeypatch.setattr("headwater.project.macros._MOST_CHARACTERS", 2000)
     steps = [f"create macro m{n}() as m{n - 1}() + m{n - 1}();" for n in range(1, 60)]
-    with pytest.raises(ProjectError, match="over 2,000 parts"):
+    with pytest.raises(ProjectError, match="over 2,000 characters"):
         expanded("select m59()", "\n".join(["create macro m0() as 1;", *steps]))
 
 
@@ -82,13 +84,13 @@ def test_macros_that_double_at_each_step_are_refused_before_they_fill_memory(mon
     ("macro", "place", "reason"),
     [
         ("create macro cost(x) as\n x + ;", f"{MONEY}:3", "cannot parse"),
-        ("create macro cost(x) as\n y + 1;", f"{MONEY}:3", '"y"'),
+        ("create macro cost(x) as\n y + 1;", f"{MONEY}:3", "no parameter 'y'"),
         ("create macro cost(x) as\n rounded(x);", f"{MONEY}:3", "rounded"),
         ("create macro cost(x) as\n x * random();", f"{MONEY}:3", f"called from {ITEMS}:6"),
         ("create macro cost(x) as cost(x);", f"{MONEY}:2", "circle: cost -> cost"),
         ("create macro cost(x) as x; create macro cost(y) as y;", f"{MONEY}:2", "has a macro cost too"),
         ("create macro cost(x) x;", f"{MONEY}:2", "write a macro like"),
-        ("create macro cost(x) as lower(x);", f"{MONEY}:2", f"explicit type casts. It is called from {ITEMS}."),
+        ("create macro cost(x) as lower(x);", f"{MONEY}:2", f"explicit type casts. It is called from {ITEMS}:6."),
     ],
 )
 def test_a_mistake_is_reported_in_the_file_that_has_it(shop, macro, place, reason):

@@ -30,6 +30,10 @@ MODELS = {
         [("north", 2, None)],
     ),
     "moments": ("select 1 as item, to_timestamp(86400) as moment", [(1, datetime.fromisoformat("1970-01-02"))]),
+    "dearer": (
+        "select item, (select count(*) from bronze.items as o where o.price > i.price) as n from bronze.items as i",
+        [("apple", 1), ("pear", 0)],
+    ),
     # It is within the subset, and PostgreSQL does not compare text with a number.
     "loose": ("select item from bronze.items where cast(length(item) as text) = 4", [("pear",)]),
 }
@@ -47,6 +51,7 @@ def test_sql_that_a_warehouse_lacks_is_built_in_the_embedded_engine(shop, engine
     assert (said in results[SILVER, "parts"].message) == (engine != "duckdb")
     assert "embedded" not in results[SILVER, "items"].message
     if engine == "postgres":
+        assert "once for each row" in results[SILVER, "dearer"].message
         assert "since the warehouse failed on its SQL" in results[SILVER, "loose"].message
 
 
@@ -125,20 +130,23 @@ def test_each_function_that_duckdb_calls_volatile_is_refused():
             parse_select(f"select {name}()", "x.sql")
 
 
-@pytest.mark.long
-def test_each_example_in_duckdbs_own_catalog_of_functions_is_run_as_it_was_written():
-    connection, compared = duckdb.connect(), 0
-    examples = "select distinct unnest(examples) from duckdb_functions() where function_type <> 'table'"
-    for (example,) in connection.sql(examples).fetchall():
-        sql = f"select {example} as v from (values (1, 2, 3, 4), (2, 5, 1, 9)) as t (a, b, x, y)"
-        try:
-            as_run = parse_select(sql, "x.sql").sql("duckdb")
-            expected = connection.sql(f"select v::text from ({sql})").fetchall()
-        except duckdb.Error:
-            continue  # it needs other columns
-        except ProjectError as error:
-            assert "depends on" in str(error) or "cannot parse" in str(error)  # noqa: PT017
-            continue
-        assert connection.sql(f"select v::text from ({as_run})").fetchall() == expected, example
-        compared += 1
-    assert compared > 400
+def test_duckdb_runs_a_model_and_its_checks_as_they_were_written(shop):
+    """sqlglot would write each of these back with another meaning."""
+    shop.write(
+        path := f"{FOLDER}/filled.sql",
+        """
+        /*
+        key: [item]
+        checks:
+          - expect: jaro_winkler_similarity(item, upper(item)) < 1
+          - sql: select 1 from silver.filled where regexp_replace(item, '.', '', 'l') <> item;
+        */
+        select bronze.items.item, last(price) over (order by item) as price, 'é' as "current_date" -- the end
+        from Bronze."items"; -- and after it
+        """,
+    )
+    shop.stock("apple,north,1.5", "pear,north,")
+    shop.run()
+    shop.edit(path, "last(price)", "last(price ignore nulls)")
+    shop.run()
+    assert shop.rows("select * from silver.filled order by item") == [("apple", 1.5, "é"), ("pear", 1.5, "é")]

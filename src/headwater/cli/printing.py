@@ -54,4 +54,4 @@ def print_report(report: "Report", *, is_last: bool) -> None:
     elif is_last or result.is_skipped:
         say(f"{report.dag}: {result.message}")
     else:
-        note(f"  {report.task:<18} {result.message}")
+        note(f"  {report.task:<18} {result.message}".replace("\n", "\n" + " " * 21))

@@ -14,9 +14,10 @@ from sqlglot import exp
 from headwater.errors import ProjectError, suggest
 from headwater.project.columns import BOOLEANS, Bound, Columns
 from headwater.project.included import Included
-from headwater.project.parsing import parse_select
+from headwater.project.parsing import meaning_of, parse_condition, parse_select, parse_tree
 from headwater.project.queries import DIALECT, on_day
 from headwater.project.spec import Duration, Spec, Text
+from headwater.project.sql_text import SqlText
 
 _KINDS = ("not_null", "unique", "range", "allowed", "relationship", "row_count_change", "restated", "expect", "sql")
 
@@ -159,7 +160,7 @@ class Check:
     def meaning(self) -> tuple[object, ...]:
         settings = self.row_count or self.restated
         limits = settings.model_dump() if settings else None
-        return self.name, self.query.sql(DIALECT, comments=False), self.is_warning, self.is_local, limits
+        return self.name, meaning_of(self.query), self.is_warning, self.is_local, limits
 
 
 class TableChecks(NamedTuple):
@@ -217,7 +218,12 @@ def type_mistakes(check: Check, own: Columns, inputs: Mapping[str, Columns]) -> 
 def make_check(spec: CheckSpec, table: str, path: str, line: int, macros: Sequence[Included] = ()) -> Check:
     spelled = _spelled_out(spec, _table(table))
     try:
-        query = parse_select(spelled.sql, path, macros)
+        if spec.expect:
+            query = parse_condition(spelled.sql, spec.expect, path, macros)
+        elif spec.sql:
+            query = parse_select(spec.sql, path, macros)
+        else:
+            query = parse_tree(SqlText.of_file(spelled.sql, path))
     except ProjectError as error:
         own = (replace(each, line=line) if each.path == path else each for each in error.problems)
         raise ProjectError(*own) from None
@@ -282,7 +288,7 @@ def _spelled_out(spec: CheckSpec, own: str) -> _Spelled:
         named = dict.fromkeys([spec.restated.date, *(spec.restated.columns or ())])
         return _Spelled("restated", spec.restated.rule, f"select {', '.join(map(_column, named))} from {own}")
     if spec.expect:
-        return _Spelled(spec.expect, f"{' '.join(spec.expect.split())} must hold", f"{rows} not ({spec.expect}\n)")
+        return _Spelled(spec.expect, f"{' '.join(spec.expect.split())} must hold", f"select * from {own}")
     return _Spelled("sql", "its query must return no rows", spec.sql or "")
 
 

@@ -17,8 +17,3 @@ class Included:
     @property
     def place(self) -> str:
         return f"{self.path}:{self.line}"
-
-    @property
-    def in_place(self) -> str:
-        """Its text, on the lines that it has in its file."""
-        return "\n" * (self.line - 1) + self.text

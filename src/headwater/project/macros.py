@@ -1,12 +1,12 @@
 """include/sql/macros/*.sql: `create macro dollars(cents) as cents / 100;`.
 
-A call is replaced by the macro's body while a model is parsed, so engines, lineage and code hashes see plain SQL.
+A call is replaced by the macro's body before a model is parsed, so engines, lineage and code hashes see plain SQL.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import accumulate, groupby
+from itertools import groupby
 
 from sqlglot import exp
 from sqlglot.tokenizer_core import Token, TokenType
@@ -14,19 +14,22 @@ from sqlglot.tokenizer_core import Token, TokenType
 from headwater.errors import Problem, ProjectError, count, suggest
 from headwater.project.included import Included
 from headwater.project.outlines import remembered
-from headwater.project.queries import DIALECT, line_of, problem_at
+from headwater.project.queries import DIALECT
+from headwater.project.sql_text import Piece, SqlText
 from headwater.project.syntax import statements_of, tokens_of
 
 FOLDER = "include/sql/macros"
-_MOST_NODES = 200_000
+_MOST_CHARACTERS = 500_000
 _HEAD = re.compile(r"create (?:or replace )?(?:temp |temporary )?(?:macro|function) ([a-z_]\w*) \(")
 _FORM = "write a macro like `create macro dollars(cents) as cents / 100;`."
-_NESTING = {TokenType.L_PAREN: 1, TokenType.R_PAREN: -1}
+_OPENING = (TokenType.L_PAREN, TokenType.L_BRACKET, TokenType.L_BRACE)
+_CLOSING = (TokenType.R_PAREN, TokenType.R_BRACKET, TokenType.R_BRACE)
+_NAMING = (TokenType.COLON_EQ, TokenType.FARROW)
 
 
 def find_macros(text: str, path: str) -> Iterator[Included | Problem]:
     """Only their names are read, so that a mistake in one takes out no model but those that call it."""
-    runs = groupby(tokens_of(text, path), key=lambda token: token.token_type == TokenType.SEMICOLON)
+    runs = groupby(tokens_of(SqlText.of_file(text, path)), key=lambda token: token.token_type == TokenType.SEMICOLON)
     for tokens in (list(run) for is_end, run in runs if not is_end):
         if head := _HEAD.match(" ".join(token.text.lower() for token in tokens[:7])):
             yield Included(head[1], path, tokens[0].line, text[tokens[0].start : tokens[-1].end + 1])
@@ -47,144 +50,159 @@ def mentioned_in(text: str, macros: Mapping[str, Included]) -> tuple[Included, .
 
 def require_sound(macro: Included, macros: Mapping[str, Included]) -> None:
     """Whether or not a model calls it."""
+    remembered(bool, mentioned_in(macro.text, macros), lambda: bool(Macros(macros).define(macro.name)))
 
-    def parse() -> bool:
-        return bool(Expansion(macro.path, macros).define(macro.name))
 
-    remembered(bool, mentioned_in(macro.text, macros), parse)
+@dataclass(frozen=True)
+class _Argument:
+    """Or a parameter. One that is written `name := value` has a name."""
+
+    name: str | None
+    sql: SqlText
 
 
 @dataclass(frozen=True)
 class _Definition:
-    parameters: dict[str, exp.Expr | None]
-    """With their defaults."""
-    body: exp.Expr
+    defaults: dict[str, SqlText | None]
+    """By parameter."""
+    body: SqlText
+    tree: exp.Expr
     is_table: bool
+
+    def uses(self) -> list[exp.Column]:
+        """Of its parameters."""
+        return [each for each in self.tree.find_all(exp.Column) if each.parts[0].name.lower() in self.defaults]
 
 
 @dataclass
-class Expansion:
-    """Of the calls in one statement."""
+class Macros:
+    known: Mapping[str, Included]
+    _definitions: dict[str, _Definition] = field(default_factory=dict)
 
-    path: str
-    macros: Mapping[str, Included]
-    definitions: dict[str, _Definition] = field(default_factory=dict)
-    """Each after those that it calls."""
-    _nodes: int = 0
-
-    def of(self, tree: exp.Expr) -> exp.Expr:
-        return tree.transform(self._expanded, copy=False) if self.macros else tree
+    def written_out(self, sql: SqlText) -> SqlText:
+        """The outermost calls first, and then those that they bring, until there are none."""
+        while self.known and (calls := self._calls(*statements_of(sql, self.known), into_arguments=False)):
+            tokens = tokens_of(sql)
+            at = {token.start: number for number, token in enumerate(tokens)}
+            sql = sql.replacing(self._in_place_of(call, sql, tokens[at[call.meta["start"]] :]) for call in calls)
+            if len(sql.text) > _MOST_CHARACTERS:
+                message = f"with its macros written out, this has over {_MOST_CHARACTERS:,} characters."
+                raise ProjectError(sql.place(0).problem(message))
+        return sql
 
     def define(self, name: str, callers: tuple[str, ...] = ()) -> _Definition:
-        macro = self.macros[name]
+        macro = self.known[name]
         if name in callers:
             circle = " -> ".join([*callers[callers.index(name) :], name])
             raise ProjectError(Problem(macro.path, macro.line, f"these macros call each other in a circle: {circle}."))
         if macro.twin:
             raise ProjectError(Problem(macro.path, macro.line, f"{macro.twin} has a macro {name} too. Rename one."))
-        if name not in self.definitions:
-            definition = _parse(macro, self.macros)
-            for part in filter(None, [definition.body, *definition.parameters.values()]):
-                for call in filter(self._is_call, part.walk()):
-                    self.define(call.name.lower(), (*callers, name))
-            self.definitions[name] = definition
-        return self.definitions[name]
+        if name not in self._definitions:
+            definition = self._parse(macro)
+            defaults = [self._tree(each) for each in definition.defaults.values() if each]
+            for call in self._calls(definition.tree, *defaults, into_arguments=True):
+                self.define(call.name.lower(), (*callers, name))
+            self._definitions[name] = definition
+        return self._definitions[name]
 
-    def _is_call(self, node: exp.Expr) -> bool:
-        return isinstance(node, exp.Anonymous) and node.name.lower() in self.macros
+    def _calls(self, *trees: exp.Expr, into_arguments: bool) -> list[exp.Expr]:
+        def is_call(node: exp.Expr) -> bool:
+            return isinstance(node, exp.Anonymous) and node.name.lower() in self.known
 
-    def _expanded(self, node: exp.Expr) -> exp.Expr:
-        call = node.this if isinstance(node, exp.Table) else node
-        if not self._is_call(call):
-            return node
-        macro = self.macros[call.name.lower()]
-        definition = self.define(macro.name)
-        if definition.is_table != isinstance(node, exp.Table):
-            what = "a table. Call it after `from`" if definition.is_table else "a value, and no table"
-            raise self._mistake(call, f"the macro {macro.name} gives {what}.")
-        body = self.of(self._filled_in(call, macro, definition))
-        if not definition.is_table:
-            return _enclosed(body)
-        alias = node.args.get("alias") or exp.TableAlias(this=exp.to_identifier(macro.name))
-        return exp.Subquery(this=body, alias=alias, pivots=node.args.get("pivots"), joins=node.args.get("joins"))
+        return [
+            node for tree in trees for node in tree.walk(prune=None if into_arguments else is_call) if is_call(node)
+        ]
 
-    def _filled_in(self, call: exp.Expr, macro: Included, definition: _Definition) -> exp.Expr:
-        arguments, body, line = self._arguments(call, macro.name, definition), definition.body.copy(), line_of(call)
-        for node in body.walk():
-            node.meta["line"] = line
-        holder = exp.Paren(this=body)
-        for use in [each for each in body.find_all(exp.Column) if not each.table and each.name.lower() in arguments]:
-            argument = arguments[use.name.lower()]
-            if column := _captured(argument, use):
-                raise self._mistake(
-                    call,
-                    f"inside the macro {macro.name}, `{column.sql(DIALECT)}` could mean a column of the macro's own. "
-                    "Put its table in front, under an alias that the macro does not use.",
-                )
-            is_output = isinstance(use.parent, exp.Select) and use.arg_key == "expressions"
-            value = _enclosed(argument.copy())
-            use.replace(exp.Alias(this=value, alias=use.this) if is_output else value)
-        self._nodes += sum(1 for _ in holder.walk())
-        if self._nodes > _MOST_NODES:
-            raise self._mistake(call, f"with its macros written out, this has over {_MOST_NODES:,} parts.")
-        return holder.this.pop()  # type: ignore[no-any-return]
+    def _tree(self, sql: SqlText) -> exp.Expr:
+        [tree] = statements_of(sql, self.known)
+        return tree
 
-    def _arguments(self, call: exp.Expr, name: str, definition: _Definition) -> dict[str, exp.Expr]:
-        parameters = definition.parameters
-        by_place = [each for each in call.expressions if not isinstance(each, exp.PropertyEQ | exp.Kwarg)]
-        given = dict(zip(parameters, by_place, strict=False))
-        for each in (each for each in call.expressions if isinstance(each, exp.PropertyEQ | exp.Kwarg)):
-            if (parameter := each.name.lower()) not in parameters:
-                raise self._mistake(call, f"{name} has no parameter '{parameter}'.{suggest(parameter, parameters)}")
-            given[parameter] = each.expression
-        arguments = {each: default for each, default in parameters.items() if default} | given
-        if len(given) != len(call.expressions) or len(arguments) != len(parameters):
-            takes = count(len(parameters), "argument", "arguments")
-            raise self._mistake(call, f"the macro {name}({', '.join(parameters)}) takes {takes}.")
-        return arguments
-
-    def _mistake(self, call: exp.Expr, message: str) -> ProjectError:
-        return ProjectError(problem_at(call, self.path, message))
-
-
-def _parse(macro: Included, names: Iterable[str]) -> _Definition:
-    text, wrong_form = macro.in_place, ProjectError(Problem(macro.path, macro.line, _FORM))
-
-    def parsed(some: list[Token]) -> exp.Expr:
-        found = statements_of(some, text, macro.path, list(names))
-        if len(found) != 1:
-            raise wrong_form
-        return found[0]
-
-    tokens = tokens_of(text, macro.path)
-    start = next(at for at, token in enumerate(tokens) if token.token_type == TokenType.L_PAREN)
-    depths = accumulate(_NESTING.get(token.token_type, 0) for token in tokens[start:])
-    end = next((at + 1 for at, depth in enumerate(depths, start) if not depth), len(tokens))
-    words = [token.token_type for token in tokens[end : end + 2]]
-    if words[:1] != [TokenType.ALIAS]:
-        raise wrong_form
-    is_table = words[1:] == [TokenType.TABLE]
-    head, body = parsed(tokens[start - 1 : end]), parsed(tokens[end + 1 + is_table :])
-    if isinstance(body, exp.Alias) or (is_table and not isinstance(body, exp.Query)):
-        raise wrong_form
-
-    parameters: dict[str, exp.Expr | None] = {}
-    for each in head.expressions:
-        if not isinstance(each, exp.Column | exp.PropertyEQ):
+    def _parse(self, macro: Included) -> _Definition:
+        sql = SqlText.of_file(macro.text, macro.path, macro.line)
+        tokens = tokens_of(sql)
+        start = next(at for at, token in enumerate(tokens) if token.token_type == TokenType.L_PAREN)
+        parameters, end = _arguments(sql, tokens[start:])
+        rest = [token for token in tokens if token.start >= end]
+        is_table = [token.token_type for token in rest[:2]] == [TokenType.ALIAS, TokenType.TABLE]
+        if not rest[1 + is_table :] or rest[0].token_type != TokenType.ALIAS:
+            raise ProjectError(Problem(macro.path, macro.line, _FORM))
+        if not all(each.name or each.sql.text.isidentifier() for each in parameters):
             raise ProjectError(Problem(macro.path, macro.line, "a parameter is a name, or `name := default`."))
-        parameters[each.name.lower()] = each.args.get("expression")
-    places = [(node, line_of(node) or macro.line) for node in body.walk()]
-    for node, line in places:
-        node.meta["macro"] = [macro.path, line]
-    return _Definition(parameters, body, is_table)
+        defaults = {each.name or each.sql.text.lower(): each.sql if each.name else None for each in parameters}
+        body = sql.between(rest[1 + is_table].start, len(sql.text))
+        tree = self._tree(body)
+        for column in (each for each in tree.find_all(exp.Column) if not each.find_ancestor(exp.Query)):
+            if (name := column.parts[0]).name.lower() not in defaults:
+                message = f"{macro.name} has no parameter '{name.name}'.{suggest(name.name, defaults)}"
+                raise ProjectError(body.place(name.meta.get("start", 0)).problem(message))
+        return _Definition(defaults, body, tree, is_table)
+
+    def _in_place_of(self, call: exp.Expr, sql: SqlText, tokens: list[Token]) -> tuple[int, int, SqlText]:
+        name, place = call.name.lower(), sql.place(tokens[0].start)
+        definition, table = self.define(name), call.parent if isinstance(call.parent, exp.Table) else None
+        if definition.is_table != (table is not None):
+            what = "a table. Call it after `from`" if definition.is_table else "a value, and no table"
+            raise ProjectError(place.problem(f"the macro {name} gives {what}."))
+        given, end = _arguments(sql, tokens[1:])
+        arguments = _by_parameter(name, definition, given, place)
+        trees = {parameter: self._tree(each) for parameter, each in arguments.items()}
+        spans = []
+        for use in definition.uses():
+            parameter = use.parts[0].name.lower()
+            if column := _captured(trees[parameter], use):
+                advice = "Put its table in front, under an alias that the macro does not use."
+                why = f"`{column.sql(DIALECT)}` could mean a column of the macro's own"
+                raise ProjectError(place.problem(f"inside the macro {name}, {why}. {advice}"))
+            value = _as_operand(arguments[parameter], trees[parameter])
+            if isinstance(use.parent, exp.Select) and use.arg_key == "expressions":
+                value = value.enclosed(f" as {use.parts[-1].sql(DIALECT)}" if not use.table else "")
+            spans.append((use.parts[0].meta["start"], use.parts[0].meta["end"] + 1, value))
+        body = definition.body.called_from(place.called_from or (place.path, place.line)).replacing(spans)
+        if table is not None:
+            return tokens[0].start, end, body.enclosed("" if table.alias else f" as {name}")
+        return tokens[0].start, end, _as_operand(body, definition.tree)
 
 
-def _enclosed(node: exp.Expr) -> exp.Expr:
-    """So that it stays one operand. A literal or a call stays bare, since some places take nothing else."""
-    if isinstance(node, exp.Select | exp.SetOperation):
-        return exp.Subquery(this=node)
-    is_loose = isinstance(node, exp.Binary | exp.Predicate | exp.Not | exp.Neg | exp.BitwiseNot | exp.AtTimeZone)
-    return exp.Paren(this=node) if is_loose else node
+def _arguments(sql: SqlText, tokens: list[Token]) -> tuple[list[_Argument], int]:
+    """Between the parenthesis that the tokens start with and its partner, and where that ends."""
+    groups: list[list[Token]] = [[]]
+    depth = 0
+    for token in tokens[1:]:
+        depth += (token.token_type in _OPENING) - (token.token_type in _CLOSING)
+        if depth < 0:
+            return [_argument(sql, each) for each in groups if each], token.end + 1
+        if token.token_type == TokenType.COMMA and not depth:
+            groups.append([])
+        else:
+            groups[-1].append(token)
+    raise ProjectError(sql.place(tokens[0].start).problem("this parenthesis is not closed."))
+
+
+def _argument(sql: SqlText, tokens: list[Token]) -> _Argument:
+    is_named = len(tokens) > 2 and tokens[1].token_type in _NAMING
+    value = tokens[2:] if is_named else tokens
+    return _Argument(tokens[0].text.lower() if is_named else None, sql.between(value[0].start, value[-1].end + 1))
+
+
+def _by_parameter(name: str, definition: _Definition, given: list[_Argument], call: Piece) -> dict[str, SqlText]:
+    parameters = definition.defaults
+    found = dict(zip(parameters, (each.sql for each in given if not each.name), strict=False))
+    for parameter, sql in ((each.name, each.sql) for each in given if each.name):
+        if parameter not in parameters:
+            raise ProjectError(call.problem(f"{name} has no parameter '{parameter}'.{suggest(parameter, parameters)}"))
+        found[parameter] = sql
+    caller = call.called_from or (call.path, call.line)
+    arguments = {each: default.called_from(caller) for each, default in parameters.items() if default} | found
+    if len(found) != len(given) or len(arguments) != len(parameters):
+        takes = count(len(parameters), "argument", "arguments")
+        raise ProjectError(call.problem(f"the macro {name}({', '.join(parameters)}) takes {takes}."))
+    return arguments
+
+
+def _as_operand(sql: SqlText, tree: exp.Expr) -> SqlText:
+    """A number or a text stays bare, since some places take nothing else."""
+    is_one_token = isinstance(tree, exp.Literal) and sql.text[0] not in "+-"
+    return sql if is_one_token else sql.enclosed()
 
 
 def _captured(argument: exp.Expr, use: exp.Expr) -> exp.Column | None:

@@ -17,9 +17,9 @@ from headwater.project.columns import Type
 from headwater.project.included import Included
 from headwater.project.incremental import Incremental
 from headwater.project.outlines import Outline, remembered
-from headwater.project.parsing import parse_select
+from headwater.project.parsing import meaning_of, parse_select
 from headwater.project.python_models import FUNCTION, TODAY, read_script, stand_in_query
-from headwater.project.queries import DIALECT, on_day, tables_read
+from headwater.project.queries import on_day, tables_read
 from headwater.project.spec import Origin, Parsed, Spec, Tag, Text, check_name, checked, digest, read_yaml
 
 LAYER_FILE = "_layer.yaml"
@@ -170,7 +170,7 @@ def _outline_of_sql(path: str, table: str, text: str, macros: tuple[Included, ..
     query = parse_select(text, path, macros)
     checks = _declared_checks(table, header, origin, macros)
     try:
-        code_hash = _code_hash(query.sql(DIALECT, comments=False), header, checks)
+        code_hash = _code_hash(meaning_of(query), header, checks)
     except (ValueError, RecursionError) as error:
         raise ProjectError(Problem(path, None, f"the SQL cannot be translated: {error}.")) from None
     reads = _with_reads_of_checks(table, path, tables_read(query), checks)

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterable, Iterator
 
-from sqlglot import exp
+from sqlglot import ErrorLevel, exp
+from sqlglot.tokenizer_core import TokenType
 
 from headwater.errors import Problem, ProjectError
 from headwater.project.included import Included
-from headwater.project.macros import Expansion
+from headwater.project.macros import Macros
 from headwater.project.queries import DIALECT, problem_at
+from headwater.project.sql_text import SqlText
 from headwater.project.syntax import statements_of, tokens_of
+from headwater.project.verbatim import keep_text, words_of
 
 _CLOCK_NODES = (exp.CurrentTime, exp.CurrentTimestamp, exp.Localtime, exp.Localtimestamp)
 _CLOCK_FUNCTIONS = {
@@ -24,23 +27,48 @@ _TABLE_FUNCTIONS = ("generate_series", "range", "unnest", "json_each", "json_tre
 """Those that give rows from their arguments alone."""
 
 
+def written_out(text: str, path: str, macros: Iterable[Included] = ()) -> SqlText:
+    """With each call of a macro replaced by its body."""
+    if "\0" in text:
+        raise ProjectError(Problem(path, text.count("\n", 0, text.index("\0")) + 1, "this line has a null byte."))
+    return Macros({each.name: each for each in macros}).written_out(SqlText.of_file(text, path))
+
+
 def parse_select(text: str, path: str, macros: Iterable[Included] = ()) -> exp.Query:
-    """Its macros are written out. `macros_called` then says which there were."""
-    expansion = Expansion(path, {each.name: each for each in macros})
-    statements = statements_of(tokens_of(text, path), text, path, expansion.macros)
+    """It carries its text, and so is not to be changed."""
+    sql = written_out(text, path, macros)
+    query = parse_tree(sql)
+    keep_text(query, sql.text, [each for each in tokens_of(sql) if each.token_type != TokenType.SEMICOLON])
+    return query
+
+
+def parse_condition(select: str, condition: str, path: str, macros: Iterable[Included] = ()) -> exp.Query:
+    """The rows of a SELECT for which the condition is false. Only the condition carries its text."""
+    start = f"{select} where not "
+    sql = written_out(f"{start}({condition}\n)", path, macros)
+    query = parse_tree(sql)
+    negation = query.args["where"].this if query.args.get("where") else None
+    has_more = any(query.args.get(each) for each in ("group", "having", "qualify", "order", "limit"))
+    if has_more or not isinstance(negation, exp.Not) or not isinstance(negation.this, exp.Paren | exp.Subquery):
+        raise ProjectError(Problem(path, None, "write one condition, like `price < 1000`."))
+    tested = negation.this
+    keep_text(tested, sql.text, [each for each in tokens_of(sql) if each.start >= len(start)])
+    return query
+
+
+def parse_tree(sql: SqlText) -> exp.Query:
+    path, statements = sql.pieces[0].path, statements_of(sql)
     if len(statements) != 1 or not isinstance(statement := statements[0], exp.Query | exp.Pivot | exp.Values):
         raise ProjectError(Problem(path, None, "write exactly one SELECT."))
     query = statement if isinstance(statement, exp.Query) else _selecting_from(statement)
-    expansion.of(query)
-    query.meta["macros"] = list(expansion.definitions)
     if problems := dict.fromkeys(problem_at(node, path, message) for node, message in _refusals(query)):
         raise ProjectError(*problems)
     return query
 
 
-def macros_called(query: exp.Query) -> list[str]:
-    """Each after those that it calls."""
-    return list(query.meta.get("macros", ()))
+def meaning_of(query: exp.Query) -> object:
+    """For a code hash. Comments, layout and the case of keywords do not count."""
+    return query.sql(DIALECT, comments=False, unsupported_level=ErrorLevel.IGNORE), words_of(query)
 
 
 def _selecting_from(rows: exp.Expr) -> exp.Select:

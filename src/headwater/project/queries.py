@@ -2,33 +2,42 @@
 
 from collections.abc import Iterator, Mapping
 from datetime import date
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 from sqlglot import exp
+from sqlglot.errors import UnsupportedError
 
 from headwater.errors import Problem
 from headwater.project.columns import Columns
+from headwater.project.sql_text import Piece
+from headwater.project.verbatim import fill_in_day
 
 DIALECT = "duckdb"
+E = TypeVar("E", bound=exp.Expr)
+
+
+def _nearest_placed(node: exp.Expr) -> exp.Expr:
+    """Only some nodes keep their line."""
+    around: exp.Expr | None = node
+    while around is not None:
+        if placed := next((each for each in around.walk() if each.meta.get("line")), None):
+            return placed
+        around = around.parent
+    return node
 
 
 def line_of(node: exp.Expr) -> int | None:
-    """Only some nodes keep their line: take the nearest that does."""
-    around: exp.Expr | None = node
-    while around is not None:
-        for each in around.walk():
-            if line := each.meta.get("line"):
-                return int(line)
-        around = around.parent
-    return None
+    """In a model. For what a macro has brought in, that of the call."""
+    line = _nearest_placed(node).meta.get("line")
+    return int(line) if line else None
 
 
 def problem_at(node: exp.Expr, path: str, message: str, line: int | None = None) -> Problem:
     """In a file's query, on the node's own line unless one is given. What a macro has brought in is the macro's."""
     line = line or line_of(node)
-    if not (place := node.meta.get("macro")):
-        return Problem(path, line, message)
-    return Problem(place[0], place[1], f"{message} It is called from {path}:{line}.")
+    if place := _nearest_placed(node).meta.get("macro"):
+        return Piece("", place[0], place[1], (path, line or 1)).problem(message)
+    return Problem(path, line, message)
 
 
 def _name(table: exp.Table) -> str:
@@ -97,6 +106,8 @@ def qualified(query: exp.Query, inputs: Mapping[str, Columns]) -> exp.Query:
     from sqlglot.optimizer.qualify import qualify
     from sqlglot.transforms import eliminate_window_clause
 
+    if query.find(exp.Pivot):
+        raise UnsupportedError("a pivot cannot be followed")
     schema: dict[str, Any] = {}
     for table, columns in inputs.items():
         layer, _, name = table.partition(".")
@@ -120,10 +131,11 @@ def on_day(query: exp.Query, day: date | None) -> exp.Query:
         is_output = isinstance(node.parent, exp.Select) and node.arg_key == "expressions"
         return pinned.as_("current_date", quoted=True) if is_output else pinned.copy()
 
-    return cast(exp.Query, query.transform(in_place_of))
+    fill_in_day(dated := query.transform(in_place_of), day)
+    return cast(exp.Query, dated)
 
 
-def redirect(query: exp.Query, selects: Mapping[str, exp.Expr]) -> exp.Query:
+def redirect(query: E, selects: Mapping[str, exp.Expr]) -> E:
     """A copy of the query that reads each given SELECT in place of the table of that name.
 
     >>> query = exp.maybe_parse("select p.close from silver.prices as p")

@@ -15,7 +15,7 @@ _WORKFLOW = ".github/workflows/pull-request.yml"
 _PRIVATE = ("__pycache__", ".terraform", "*.tfstate*", "*.tfvars")
 _OF_EXAMPLES = {
     "headwater.yaml": r"^ +indices: .*\n",
-    "requirements.txt": r"^(exchange-calendars|yfinance)\b.*\n",
+    **dict.fromkeys(("requirements.txt", "deploy/requirements.txt"), r"^(exchange-calendars|yfinance)\b.*\n"),
     "deploy/terraform/firestore.rules": r"'(stoxx_indices|sales)', ",
 }
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from headwater.project.parsing import parse_select
 from headwater.project.queries import DIALECT
+from headwater.project.verbatim import as_written
 from headwater.releases import ledger
 from headwater.warehouse.checks import Verdict
 from headwater.warehouse.engine import Statements, quote_table
@@ -38,7 +39,7 @@ def note_of(verdict: Verdict, moved: tuple[str, str] | None = None) -> object:
         _Saved(
             verdict.table,
             each.check,
-            each.rows.tree.sql(DIALECT),
+            as_written(each.rows.tree, {name: f"select * from {name}" for name in each.rows.inputs}).sql(DIALECT),
             {name: as_kept(rows) for name, rows in each.rows.inputs.items()},
         )
         for each in verdict.failures

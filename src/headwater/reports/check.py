@@ -113,7 +113,7 @@ def in_each_dialect(checked: Checked, table: str) -> dict[str, str]:
     query = next(_queries(checked.project, models[table], checked.columns))
     engines = ("bigquery",) if models[table].layer == "marts" else ("postgres", "sqlserver")
     translated = {each: _in_dialect(query, DIALECTS[each]) for each in engines}
-    return {"duckdb": query.tree.sql(DIALECTS["duckdb"], pretty=True, comments=False), **translated}
+    return {"duckdb": query.as_written(), **translated}
 
 
 def _in_dialect(query: Query, dialect: str) -> str:

@@ -8,7 +8,7 @@ import re
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 
 import duckdb
@@ -18,10 +18,12 @@ from headwater.project.checks import type_mistakes
 from headwater.project.columns import Columns
 from headwater.project.loading import Project
 from headwater.project.models import Model, PythonHeader
-from headwater.project.parsing import macros_called
-from headwater.project.queries import DIALECT, tables_read
+from headwater.project.parsing import written_out
+from headwater.project.queries import tables_read
+from headwater.project.sql_text import SqlText
 from headwater.project.units import ServingUnit, unit_name
 from headwater.warehouse.duckdb_engine import TYPES, DuckDBTransaction, connect
+from headwater.warehouse.query import Query, whole
 
 _TYPES = {
     "varchar": "text",
@@ -54,21 +56,12 @@ def columns_of(model: Model, inputs: Mapping[str, Columns]) -> Columns:
 
 
 def _bind_select(db: DuckDBTransaction, model: Model, inputs: Mapping[str, Columns]) -> Columns:
-    """DuckDB is given the text as it was written, with macros of its own, since it then knows the line of a mistake."""
     for table in inputs.keys() & model.reads.keys():
         db.create_table(table, inputs[table])
     if isinstance(model.header, PythonHeader):
         return _own_columns(model, [(name, TYPES.get(kind, kind)) for name, kind in model.header.types.items()])
-    texts = _Texts([(model.origin.path, model.text)])
-    macros = {each.name: each for each in model.included}
-    for macro in (macros[name] for name in macros_called(model.query)):
-        texts.files.append((macro.path, macro.in_place))
-        _answer(db, texts.last_in_place(), texts, default=Problem(macro.path, macro.line, ""))
-    described = _described(_answer(db, _DESCRIBE + model.text, texts, default=Problem(model.origin.path, None, "")))
-    as_run = _describe(db, model.query.sql(DIALECT, comments=False), model, None)
-    if len(as_run) != len(described):
-        raise ProjectError(Problem(model.origin.path, None, "Headwater cannot tell this query's columns. Name them."))
-    return _own_columns(model, described)
+    sql = written_out(model.text, model.origin.path, model.included)
+    return _own_columns(model, _describe(db, sql, Problem(model.origin.path, None, "")))
 
 
 def bind_model(model: Model, inputs: Mapping[str, Columns]) -> Columns:
@@ -88,9 +81,10 @@ def bind_model(model: Model, inputs: Mapping[str, Columns]) -> Columns:
             model.header.incremental.misfits(model.header.key, columns, selected) if model.header.incremental else ()
         )
         problems = [model.origin.problem(("incremental", *location), message) for location, message in misfits]
+        tables = {name: whole(name, {}) for name in (*model.reads, model.table)}
         for check in model.checks:
             try:
-                _describe(db, check.query.sql(DIALECT), model, check.line)
+                _describe(db, Query(check.query, tables).as_written(), Problem(model.origin.path, check.line, ""))
             except ProjectError as error:
                 problems.extend(error.problems)
             else:
@@ -102,48 +96,21 @@ def bind_model(model: Model, inputs: Mapping[str, Columns]) -> Columns:
         return columns
 
 
-def _describe(db: DuckDBTransaction, sql: str, model: Model, line: int | None) -> list[tuple[str, str]]:
-    """For SQL that is not as it was written. A mistake is reported on that line."""
-    return _described(_answer(db, _DESCRIBE + sql, _Texts([]), default=Problem(model.origin.path, line, "")))
-
-
-def _described(rows: list[tuple[str, ...]]) -> list[tuple[str, str]]:
-    return [(name, kind.lower()) for name, kind, *_ in rows]
-
-
-def _answer(db: DuckDBTransaction, sql: str, texts: "_Texts", default: Problem) -> list[tuple[str, ...]]:
-    """`default` is the place of a mistake that DuckDB does not place."""
+def _describe(db: DuckDBTransaction, sql: SqlText | str, default: Problem) -> list[tuple[str, str]]:
+    """`default` is the place of a mistake that cannot be traced to a line."""
+    text = _DESCRIBE + (sql if isinstance(sql, str) else sql.text)
     try:
-        return db.rows(sql)
+        return [(name, kind.lower()) for name, kind, *_ in db.rows(text)]
     except duckdb.Error as error:
         details = json.loads(str(error).partition(": ")[2])
         message = " ".join(details["exception_message"].split())
         message = re.sub(r'(?:Values list|Table) "(.+?)" does not have a column named', r"\1 has no column", message)
         message = re.sub(r"!? Candidate bindings:(?: :)?", ". There are:", message)
         message = message.partition(" Candidate functions:")[0]
-        found = texts.problem_at(int(details["position"]), message) if "position" in details else None
-        raise ProjectError(found or replace(default, message=message)) from None
-
-
-@dataclass(frozen=True)
-class _Texts:
-    """A model and its macros, as if in one text. DuckDB gives the place of a mistake, and not its statement."""
-
-    files: list[tuple[str, str]]
-    """Each path, and text."""
-
-    def last_in_place(self) -> str:
-        *earlier, (_, last) = self.files
-        return " " * (len(_DESCRIBE) + sum(len(text.encode()) + 1 for _, text in earlier)) + last
-
-    def problem_at(self, position: int, message: str) -> Problem | None:
-        position -= len(_DESCRIBE)
-        for at, (path, text) in enumerate(self.files):
-            if position <= len(text.encode()):
-                caller = f" It is called from {self.files[0][0]}." if at else ""
-                return Problem(path, text.encode().count(b"\n", 0, max(position, 0)) + 1, message + caller)
-            position -= len(text.encode()) + 1
-        return None
+        if isinstance(sql, str) or "position" not in details:
+            raise ProjectError(replace(default, message=message)) from None
+        before = text.encode()[len(_DESCRIBE) : int(details["position"])].decode(errors="ignore")
+        raise ProjectError(sql.place(len(before)).problem(message)) from None
 
 
 def _own_columns(model: Model, described: list[tuple[str, str]]) -> Columns:

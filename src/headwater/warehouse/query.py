@@ -10,6 +10,7 @@ from sqlglot import exp
 from headwater.project.checks import typed_literal
 from headwater.project.columns import Columns
 from headwater.project.queries import DIALECT, redirect
+from headwater.project.verbatim import as_written
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,9 @@ class Query:
 
     def as_written(self) -> str:
         """For DuckDB, which takes each input's SELECT as it is."""
-        selects = {name: exp.var(each.select) for name, each in self.inputs.items()}
-        return redirect(self.tree, selects).sql(DIALECT, copy=False, comments=False)
+        selects = {name: each.select for name, each in self.inputs.items()}
+        tree = redirect(as_written(self.tree, selects), {name: exp.var(each) for name, each in selects.items()})
+        return tree.sql(DIALECT, copy=False, comments=False)
 
     def spelled(self, names: list[str]) -> list[str]:
         """Result columns as their tables spell them: translation puts names in lower case."""

@@ -85,7 +85,7 @@ select
         ' Rates for both currencies may settle it.'
     ) as message
 from silver.mixed_multiples as mixed
-where mixed.unclear_count > 0 and mixed.date = (
-        select max(s.date) from silver.mixed_multiples as s
-        where s.symbol = mixed.symbol
+where mixed.unclear_count > 0 and not exists (
+        select 1 from silver.mixed_multiples as later
+        where later.symbol = mixed.symbol and later.date > mixed.date
     )

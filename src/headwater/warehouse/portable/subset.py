@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from sqlglot import exp
+from sqlglot import ErrorLevel, exp
 from sqlglot.optimizer.scope import traverse_scope
 
-from headwater.project.queries import DIALECT
+from headwater.project.queries import DIALECT, conjuncts
 from headwater.warehouse.portable.kinds import (
     CAST_KINDS,
     DATE_PARTS,
@@ -80,6 +80,8 @@ def _syntax(node: exp.Expr) -> str | None:
             return "name the columns to group by."
         case exp.Order() if isinstance(node.parent, exp.Func) or node.expressions[0].name.upper() == "ALL":
             return "order a query or a window, by named columns."
+        case exp.Table() if node.alias_column_names:
+            return "other names for a table's columns are not portable. Give each with `as`."
         case exp.With() if "recursive" in given:
             return "recursive queries are not portable."
         case exp.Distinct() if "on" in given or len(node.expressions) > 1:
@@ -126,8 +128,12 @@ def _operator(node: exp.SetOperation) -> tuple[str, bool]:
 def unknown_meaning(tree: exp.Query, dialect: str) -> Iterator[Refusal]:
     """Looks at the query once its columns are qualified and its kinds are marked."""
     for node in tree.walk():
-        if reason := _meaning(node):
+        if reason := _meaning(node, dialect):
             yield node, f"{_spelled(node)}: {reason}"
+    if dialect == "postgres":
+        for scope in traverse_scope(tree):
+            if scope.is_correlated_subquery and not _is_a_join(scope.expression):
+                yield scope.expression, "PostgreSQL would read this subquery's table once for each row."
     if dialect == "bigquery":
         for scope in traverse_scope(tree):
             if scope.is_correlated_subquery:
@@ -137,7 +143,16 @@ def unknown_meaning(tree: exp.Query, dialect: str) -> Iterator[Refusal]:
                 yield window, "BigQuery cannot partition a window by a double."
 
 
-def _meaning(node: exp.Expr) -> str | None:
+def _is_a_join(subquery: exp.Expr) -> bool:
+    """PostgreSQL makes one of `where [not] exists (…)`, and of no other correlated subquery."""
+    test = subquery.parent
+    if not isinstance(test, exp.Exists):
+        return False
+    condition = test.parent if isinstance(test.parent, exp.Not) else test
+    return any(each is condition for each in conjuncts(test.find_ancestor(exp.Where)))
+
+
+def _meaning(node: exp.Expr, dialect: str) -> str | None:
     kinds = [kind_of(each) for each in node.iter_expressions() if kind_of(each)]
     match node:
         case exp.Cast() if node.to.this not in CAST_KINDS:
@@ -150,8 +165,8 @@ def _meaning(node: exp.Expr) -> str | None:
             return "engines spell only text, integers and dates alike."
         case exp.Sum() | exp.Avg() | exp.Min() | exp.Max() if "boolean" in kinds:
             return "aggregate `case when … then 1 else 0 end`, not a boolean."
-        case exp.Mul() if scale_of(node) > 6:
-            return "SQL Server may cut a product of decimals to 6 places. Round a factor, or cast it to double."
+        case exp.Mul() if scale_of(node) > 6 and dialect != "postgres":
+            return "the engine may cut a product of decimals to 6 places. Round a factor, or cast it to double."
         case exp.Group() if any(not each.find(exp.Column) for each in node.expressions):
             return "leave constants out of `group by`."
         case exp.Window() if isinstance(node.this, (*RANKS, exp.Lag, exp.Lead)):
@@ -187,5 +202,7 @@ def _is_whole_units(interval: exp.Interval) -> bool:
 
 
 def _spelled(node: exp.Expr) -> str:
-    text = node.sql(DIALECT, normalize_functions="lower", comments=False).replace('"', "")
+    text = node.sql(DIALECT, normalize_functions="lower", comments=False, unsupported_level=ErrorLevel.IGNORE).replace(
+        '"', ""
+    )
     return f"`{text if len(text) <= 60 else text[:59] + '…'}`"

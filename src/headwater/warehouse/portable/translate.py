@@ -26,9 +26,9 @@ def translate(query: Query, dialect: str) -> exp.Query:
     }
     try:
         tree = qualified(written, columns)
-    except SqlglotError as error:
+        mark_kinds(tree, columns)
+    except (SqlglotError, ValueError) as error:
         raise ProjectError(Problem(query.path, query.line, f"cannot be translated: {error}")) from None
-    mark_kinds(tree, columns)
     _refuse(query, subset.unknown_meaning(tree, dialect))
 
     for inner in tree.find_all(exp.Select, exp.SetOperation):
