@@ -23,6 +23,9 @@ MACROS = """
     create macro above(x) as (select count(*) from gold.t as o where o.n > x);
     create macro first(size) as table select n, size from gold.t where n <= size;
     create macro shifted(xs, step) as list_transform(xs, lambda x: x + step);
+    create macro one() as 1;
+    create macro own(v) as [v + 1 for v in [1, 2]][1] + [i + v for i in [v]][1];
+    create macro days(k) as interval (k) day;
     create macro joint() as 'a;b'
 """
 
@@ -41,7 +44,8 @@ def expanded(sql, macros=MACROS):
         "select total(n) + total(dollars(n)) from gold.t where not is_big(n) and n > 1",
         "select top() - n, above(t.n) from gold.t as t",
         "select f.*, n from first(2) as f",
-        "select shifted([1, 2], n) from gold.t",
+        "select shifted([1, 2], n), own(n + 10), date '2024-01-31' + days(n) from gold.t",
+        "select n from gold.t order by one() desc, n limit 1",
         "with less(dollars) as (select 1) select dollars, 'vat()' from less",
     ],
 )

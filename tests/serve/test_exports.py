@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pyarrow.parquet as pq
 import pytest
@@ -67,6 +68,16 @@ def test_a_lost_file_is_noticed_and_written_again(exporting, lost):
     assert "people/: 2" in exporting.run()[SERVE, "write_exports"].message  # which is left alone
     assert read(exporting) == ([1.5, 2, 3], [3.5, 3])
     assert exporting.states()[SERVE] == "fresh"
+
+
+def test_a_copy_that_has_made_a_folder_of_the_link_does_not_stop_the_switch(exporting):
+    link = exporting.root / "data/exports/bi/current"
+    version = link.resolve()
+    link.unlink()
+    shutil.copytree(version, link)
+    exporting.stock("pear,north,20")
+    exporting.run()
+    assert read(exporting) == ([1.5, 20, 3], [21.5, 3])
 
 
 def test_a_rollback_takes_them_back_and_a_preview_leaves_them(exporting):

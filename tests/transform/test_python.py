@@ -1,3 +1,4 @@
+import os
 import sys
 from datetime import date, datetime
 from decimal import Decimal
@@ -34,7 +35,7 @@ MODEL = '''
 @pytest.fixture
 def ranked(shop, monkeypatch):
     monkeypatch.setattr("sys.path", [str(shop.root), *sys.path])
-    monkeypatch.setattr("sys.dont_write_bytecode", True)
+    monkeypatch.setattr("sys.dont_write_bytecode", False)
     shop.write(RANKS, MODEL)
     shop.write("include/sql/shop/gold/_rates.py", "RATE = 2")
     shop.write("include/sql/shop/gold/best.sql", "/* key: [item] */ select item, price from gold.ranks where place = 1")
@@ -53,6 +54,17 @@ def test_it_is_built_checked_and_rebuilt_like_any_model(ranked):
     ranked.write("include/sql/shop/gold/_rates.py", "RATE = 40")
     assert "check 'price < 100' failed on 1 row" in str(ranked.attempt()[GOLD, "ranks"])
     assert ranked.rows("select * from gold.ranks order by item") == good
+
+
+def test_no_edit_of_a_module_goes_unseen(ranked):
+    for rate in (3, 4):
+        os.utime(ranked.write("include/sql/shop/gold/_rates.py", f"RATE = {rate}"), (0, 0))
+        ranked.run()
+        assert ranked.rows("select price from gold.best") == [(1.5 * rate,)]
+    ranked.edit(
+        RANKS, "from ._rates import RATE", "RATE = __import__('importlib').import_module('._rates', __package__).RATE"
+    )
+    assert "has loaded include/sql/shop/gold/_rates.py in a way" in str(ranked.attempt()[GOLD, "ranks"])
 
 
 def test_it_has_tests_a_preview_and_lineage(ranked):
@@ -118,6 +130,8 @@ def returned(shop, kind, expression):
         ("integer", "[1.5]", None),
         ("decimal(9,2)", "[1.005]", None),
         ("double", "[2**60 + 1]", None),
+        ("double", "[__import__('decimal').Decimal('12345678901234567.89')]", None),
+        ("double", "[__import__('decimal').Decimal('0.10')]", [0.1]),
         ("date", "pd.to_datetime(['2024-01-31 10:00'])", None),
         ("text", "[7]", None),
         ("boolean", "[2]", None),
@@ -158,6 +172,7 @@ def test_a_fault_in_it_names_its_line(shop, expression, message):
         ("silver.items", "silver.item", ":3: unknown table 'silver.item'"),
         ("place: integer", "place: int", ":4: unknown type 'int'"),
         ("* RATE", "* pd.Timestamp.now().day", ":14: pd.Timestamp.now() depends on the clock"),
+        ("from ._rates import", "from _rates import", "with `from . import _rates`"),
         ("import pandas as pd", "import pandas as", ":8: not valid Python"),
     ],
 )

@@ -71,7 +71,7 @@ class _Definition:
 
     def uses(self) -> list[exp.Column]:
         """Of its parameters."""
-        return [each for each in self.tree.find_all(exp.Column) if each.parts[0].name.lower() in self.defaults]
+        return [each for each in _free_columns(self.tree) if each.parts[0].name.lower() in self.defaults]
 
 
 @dataclass
@@ -131,7 +131,7 @@ class Macros:
         defaults = {each.name or each.sql.text.lower(): each.sql if each.name else None for each in parameters}
         body = sql.between(rest[1 + is_table].start, len(sql.text))
         tree = self._tree(body)
-        for column in (each for each in tree.find_all(exp.Column) if not each.find_ancestor(exp.Query)):
+        for column in (each for each in _free_columns(tree) if not each.find_ancestor(exp.Query)):
             if (name := column.parts[0]).name.lower() not in defaults:
                 message = f"{macro.name} has no parameter '{name.name}'.{suggest(name.name, defaults)}"
                 raise ProjectError(body.place(name.meta.get("start", 0)).problem(message))
@@ -143,6 +143,8 @@ class Macros:
         if definition.is_table != (table is not None):
             what = "a table. Call it after `from`" if definition.is_table else "a value, and no table"
             raise ProjectError(place.problem(f"the macro {name} gives {what}."))
+        if isinstance(call.parent, exp.Dot) and call.arg_key == "expression":
+            raise ProjectError(place.problem(f"call a macro like {name}(x), and not like x.{name}()."))
         given, end = _arguments(sql, tokens[1:])
         arguments = _by_parameter(name, definition, given, place)
         trees = {parameter: self._tree(each) for parameter, each in arguments.items()}
@@ -153,14 +155,14 @@ class Macros:
                 advice = "Put its table in front, under an alias that the macro does not use."
                 why = f"`{column.sql(DIALECT)}` could mean a column of the macro's own"
                 raise ProjectError(place.problem(f"inside the macro {name}, {why}. {advice}"))
-            value = _as_operand(arguments[parameter], trees[parameter])
+            value = _as_operand(arguments[parameter], trees[parameter], use)
             if isinstance(use.parent, exp.Select) and use.arg_key == "expressions":
                 value = value.enclosed(f" as {use.parts[-1].sql(DIALECT)}" if not use.table else "")
             spans.append((use.parts[0].meta["start"], use.parts[0].meta["end"] + 1, value))
         body = definition.body.called_from(place.called_from or (place.path, place.line)).replacing(spans)
         if table is not None:
             return tokens[0].start, end, body.enclosed("" if table.alias else f" as {name}")
-        return tokens[0].start, end, _as_operand(body, definition.tree)
+        return tokens[0].start, end, _as_operand(body, definition.tree, call)
 
 
 def _arguments(sql: SqlText, tokens: list[Token]) -> tuple[list[_Argument], int]:
@@ -199,21 +201,38 @@ def _by_parameter(name: str, definition: _Definition, given: list[_Argument], ca
     return arguments
 
 
-def _as_operand(sql: SqlText, tree: exp.Expr) -> SqlText:
-    """A number or a text stays bare, since some places take nothing else."""
-    is_one_token = isinstance(tree, exp.Literal) and sql.text[0] not in "+-"
-    return sql if is_one_token else sql.enclosed()
+def _as_operand(sql: SqlText, tree: exp.Expr, place: exp.Expr) -> SqlText:
+    """In parentheses, unless it is one operand anyway: some places take nothing else."""
+    tokens = tokens_of(sql)
+    if tree.unnest().is_int and isinstance(place.parent, exp.Ordered | exp.Group | exp.Tuple):
+        return sql.enclosed(" + 0")  # or it would be a column's position
+    is_call = tokens[1:] and tokens[1].token_type == TokenType.L_PAREN and isinstance(tree, exp.Func)
+    is_one_call = is_call and _arguments(sql, tokens[1:])[1] == len(sql.text)
+    return sql if len(tokens) == 1 or isinstance(tree, exp.Column) or is_one_call else sql.enclosed()
+
+
+def _variables_around(node: exp.Expr) -> set[str]:
+    """Those of the lambdas and list comprehensions that it is in. The list that one goes through is outside it."""
+    found: set[str] = set()
+    while around := node.parent:
+        if isinstance(around, exp.Lambda):
+            found.update(each.name.lower() for each in around.expressions)
+        elif isinstance(around, exp.Comprehension) and node.arg_key != "iterator":
+            found.update(each.name.lower() for each in (around.expression, around.args.get("position")) if each)
+        node = around
+    return found
+
+
+def _free_columns(tree: exp.Expr) -> list[exp.Column]:
+    return [each for each in tree.find_all(exp.Column) if each.parts[0].name.lower() not in _variables_around(each)]
 
 
 def _captured(argument: exp.Expr, use: exp.Expr) -> exp.Column | None:
     """A column of the argument that would mean another in that place. DuckDB's own macros take the other silently."""
     aliases: set[str] = set()
-    variables: set[str] = set()
-    around = use.parent
+    variables, around = _variables_around(use), use.parent
     while around is not None:
-        if isinstance(around, exp.Lambda):
-            variables.update(each.name.lower() for each in around.expressions)
-        elif isinstance(around, exp.Select) and around.args.get("from_"):
+        if isinstance(around, exp.Select) and around.args.get("from_"):
             sources = around.find_all(exp.Table, exp.Subquery, exp.Unnest, exp.Values)
             aliases.update(["", *(each.alias_or_name.lower() for each in sources)])
         around = around.parent

@@ -1,6 +1,7 @@
 """A model in Python: its header is its docstring, and its function `model` gives its rows. Reading runs none of it."""
 
 import ast
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -15,6 +16,7 @@ FUNCTION = "model"
 TODAY = "today"
 """The parameter that is given the release's day."""
 _CLOCKS = ("today", "now", "utcnow")
+_CLOCK_CALL = re.compile(r"time\.time(_ns)?\(\)|.*(Timestamp|to_datetime|datetime64)\('(now|today)'.*")
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ def read_script(text: str, path: str) -> Script:
     if function is None:
         raise ProjectError(Problem(path, None, f"define the function `{FUNCTION}`, which returns the rows."))
     for call in (each for each in ast.walk(module) if isinstance(each, ast.Call)):
-        if isinstance(call.func, ast.Attribute) and call.func.attr in _CLOCKS:
+        if getattr(call.func, "attr", None) in _CLOCKS or _CLOCK_CALL.fullmatch(ast.unparse(call)):
             why = f"depends on the clock, so the same inputs would give other rows. Take the parameter `{TODAY}`."
             raise ProjectError(Problem(path, call.lineno, f"{ast.unparse(call)} {why}"))
     docstring = module.body[0]
@@ -67,6 +69,8 @@ def modules_imported(root: Path, path: str, text: str) -> tuple[Included, ...]:
         for name in _imports(_parsed(source, importer), importer):
             stem = name.replace(".", "/")
             file = next((each for each in (f"{stem}/__init__.py", f"{stem}.py") if (root / each).is_file()), None)
+            if not file and name.startswith("_") and (root / importer).with_name(f"{name}.py").is_file():
+                raise ProjectError(Problem(importer, None, f"import the module beside it with `from . import {name}`."))
             if file and name not in found:
                 found[name] = Included(name, file, 1, read_text(root, file))
                 files.append((file, found[name].text))

@@ -79,6 +79,8 @@ class LocalFolder:
 
     def link(self, name: str, target: str) -> None:
         """In one step, whatever it pointed to before."""
+        if (self.root / name).is_dir() and not (self.root / name).is_symlink():  # a copy has followed the link
+            (self.root / name).rename(self.root / f"{name}.replaced-{uuid4().hex[:8]}")
         (draft := self.root / f".{uuid4().hex}.part").symlink_to(target)
         draft.replace(self.root / name)
 

@@ -3,6 +3,8 @@
 import sys
 import traceback
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from importlib.util import cache_from_source
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -44,19 +46,36 @@ def call_model(project: Project, model: Model, inputs: Mapping[str, pa.Table]) -
             returned = function(**arguments)
     except (Exception, SystemExit) as error:  # the code is the user's, and may raise anything
         raise DataError(_explained(root, model, error)) from error
+    known = {root / path for path in (model.origin.path, *(each.path for each in model.included))}
+    for file in (each for each in _project_modules(root).values() if each not in known):
+        why = "in a way that Headwater cannot see, so an edit there would rebuild nothing. Use a plain `import`."
+        raise DataError(f"{model.origin.path} has loaded {file.relative_to(root)} {why}")
     return _as_declared(model, header, returned)
 
 
 def _imported(root: Path, model: Model) -> ModuleType:
     """From the very text that its code hash is of, and with no module left over from an earlier version."""
+    for name in _project_modules(root):
+        del sys.modules[name]
     for each in model.included:
         sys.modules.pop(each.name, None)
+        with suppress(OSError):  # Python would go by the file's size and time
+            Path(cache_from_source(str(root / each.path))).unlink()
     package = package_of(model.origin.path)
     module = ModuleType(f"{package}.{model.name}")
     module.__package__, module.__file__ = package, str(root / model.origin.path)
     sys.modules[module.__name__] = module  # a dataclass looks its module up
     exec(compile(model.text, module.__file__, "exec"), vars(module))
     return module
+
+
+def _project_modules(root: Path) -> dict[str, Path]:
+    files = {
+        name: str(vars(module).get("__file__"))
+        for name, module in list(sys.modules.items())
+        if type(module) is ModuleType
+    }
+    return {name: Path(file) for name, file in files.items() if file.startswith(f"{root / 'include'}/")}
 
 
 def _in_order(rows: pa.Table, key: Sequence[str]) -> pa.Table:
@@ -119,7 +138,7 @@ def _converted(values: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
     if pa.types.is_floating(values.type) and pa.types.is_decimal(kind):
         allowed = pc.add(pc.multiply(pc.abs(values), 1e-15), _NOISE)
         is_altered = pc.greater(pc.abs(pc.subtract(converted.cast(pa.float64()), values)), allowed)
-    elif pa.types.is_date(kind):
+    elif pa.types.is_date(kind) or (pa.types.is_decimal(values.type) and pa.types.is_floating(kind)):
         is_altered = pc.not_equal(converted.cast(values.type), values)
     else:
         return converted

@@ -4,6 +4,7 @@ A rule is given a node whose children are already rewritten.
 """
 
 from collections.abc import Callable
+from decimal import Decimal
 from functools import reduce
 from typing import Any
 
@@ -12,6 +13,10 @@ from sqlglot import exp
 from headwater.warehouse.portable import times
 from headwater.warehouse.portable.kinds import DOUBLE_FUNCTIONS, kind_of, scale_of
 from headwater.warehouse.portable.templates import build, tight
+
+_MOST_EXACT_PLACES = 9
+_OWN_CASES = {"upper": {"ß": "ẞ"}, "lower": {"İ": "i", "\u03a3": "\u03c3"}}
+_SPACES = " \xa0\u1680\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
 
 
 def rewrite(tree: exp.Query, dialect: str) -> exp.Query:
@@ -71,16 +76,23 @@ def _round(node: exp.Round, dialect: str) -> exp.Expr:
         return build("round(:x, :places)", x=node.this, places=places)
     scale = exp.cast(exp.convert(10 ** abs(places)), "double")
     if places < 0:
-        return build("sign(:x) * floor(abs(:x) / :scale + 0.5) * :scale", x=node.this, scale=scale)
-    return build("sign(:x) * floor(abs(:x) * :scale + 0.5) / :scale", x=node.this, scale=scale)
+        return build(":whole * :scale", whole=_nearest(build(":x / :scale", x=node.this, scale=scale)), scale=scale)
+    return build(":whole / :scale", whole=_nearest(build(":x * :scale", x=node.this, scale=scale)), scale=scale)
+
+
+def _nearest(double: exp.Expr) -> exp.Expr:
+    """The whole number, with halves away from zero. Adding exactly 0.5 would round the double just below it up too."""
+    return build("sign(:x) * floor(abs(:x) + cast('0.49999999999999994' as double))", x=double)
 
 
 def _cast(node: exp.Cast, dialect: str) -> exp.Expr:
     value, kinds = node.this, (kind_of(node.this), kind_of(node))
     match kinds:
         case ("double", "integer") if not isinstance(value, exp.Floor | exp.Ceil):  # halves go to the even one
-            rounded = "case when :x - floor(:x) = 0.5 then 2 * floor(:x * 0.5 + 0.5) else floor(:x + 0.5) end"
-            return build(f"cast({rounded} as bigint)", x=value)
+            rounded = "case when :x - floor(:x) = 0.5 then 2 * floor(:x * 0.5 + 0.5) else :nearest end"
+            return build(f"cast({rounded} as bigint)", x=value, nearest=_nearest(value.copy()))
+        case ("double", "decimal") if scale_of(node) <= _MOST_EXACT_PLACES:
+            return _double_as_decimal(node, dialect)
         case ("decimal", "integer"):
             return build("cast(round(:x, 0) as bigint)", x=value)
         case ("boolean", "integer"):
@@ -93,6 +105,19 @@ def _cast(node: exp.Cast, dialect: str) -> exp.Expr:
         case (_, "integer" | "text"):
             return exp.cast(value, {"integer": "bigint", "text": "text"}[kinds[1]])
     return node
+
+
+def _double_as_decimal(node: exp.Cast, dialect: str) -> exp.Expr:
+    """DuckDB multiplies and rounds. The others go by the digits that they would print, and make 1.01 of 1.005."""
+    places = scale_of(node)
+    units = exp.cast(
+        _nearest(build(":x * :scale", x=node.this, scale=exp.cast(exp.convert(10**places), "double"))), "bigint"
+    )
+    unit = exp.cast(
+        exp.convert(f"{Decimal(1).scaleb(-places):f}"), "bigdecimal" if dialect == "bigquery" else "decimal(10, 9)"
+    )
+    exact = build(":units * :unit", units=units, unit=unit)
+    return exact if dialect == "bigquery" else exp.Cast(this=exact, to=node.to)
 
 
 def _extreme(node: exp.Greatest | exp.Least, dialect: str) -> exp.Expr:
@@ -133,10 +158,22 @@ def _concat(node: exp.Concat | exp.DPipe, dialect: str) -> exp.Expr:
 
 
 def _letter_case(node: exp.Upper | exp.Lower, dialect: str) -> exp.Expr:
-    """Text is stored with the collation C, in which PostgreSQL knows only ASCII letters."""
+    """DuckDB turns each letter into one, whatever is around it. In the collation C, PostgreSQL knows only ASCII."""
+    text = node.this
+    for letter, changed in _OWN_CASES[node.key].items():
+        text = exp.Replace(this=text, expression=exp.convert(letter), replacement=exp.convert(changed))
     if dialect != "postgres":
+        return type(node)(this=text)
+    return build(f'{node.key}(:x collate "und-x-icu") collate "C"', x=text)
+
+
+def _trim(node: exp.Trim, dialect: str) -> exp.Expr:
+    """Of Unicode's spaces, and not of tabs. SQL Server before 2017 cannot be told which."""
+    if dialect == "tsql":
         return node
-    return build(f'{node.key}(:x collate "und-x-icu") collate "C"', x=node.this)
+    return exp.Anonymous(
+        this="BTRIM" if dialect == "postgres" else "TRIM", expressions=[node.this, exp.convert(_SPACES)]
+    )
 
 
 def _left(node: exp.Left, dialect: str) -> exp.Expr:
@@ -186,6 +223,7 @@ _RULES: list[tuple[type | tuple[type, ...], Callable[[Any, str], exp.Expr]]] = [
     ((exp.Concat, exp.DPipe), _concat),
     ((exp.Upper, exp.Lower), _letter_case),
     (exp.Left, _left),
+    (exp.Trim, _trim),
     *times.RULES,
     (exp.Window, _window_order),
     (exp.Select, _qualify),

@@ -1,5 +1,6 @@
 """Refuses what is not known to mean the same everywhere. Transpilers pass most of it on without a word."""
 
+import re
 from collections.abc import Iterator
 
 from sqlglot import ErrorLevel, exp
@@ -58,6 +59,7 @@ _CASTS_FROM = {
 }
 _UNITS = ("SECOND", "MINUTE", "HOUR", "DAY", "MONTH", "QUARTER", "YEAR")
 _TIMES = ("date", "timestamp")
+_WRITE_ISO = "text is a portable date or time only as a literal like '2024-01-31' or '2024-01-31 17:30:00'."
 
 
 def unknown_syntax(tree: exp.Query) -> Iterator[Refusal]:
@@ -157,8 +159,14 @@ def _meaning(node: exp.Expr, dialect: str) -> str | None:
     match node:
         case exp.Cast() if node.to.this not in CAST_KINDS:
             return "cast to text, bigint, double, decimal, boolean, date or timestamp."
-        case exp.Cast() if node.this.is_string and kind_of(node) in ("date", "timestamp"):
-            return None
+        case exp.Cast() if node.this.is_string and kind_of(node) in _TIMES:
+            return None if _is_iso_time(node.this) else _WRITE_ISO
+        case exp.Predicate() | exp.Coalesce() | exp.Greatest() | exp.Least() | exp.Nullif() | exp.Case() if (
+            _has_text_for_a_time(node)
+        ):
+            return _WRITE_ISO
+        case exp.TableColumn():
+            return "a whole row as a value is not portable."
         case exp.Cast() if kinds and kinds[0] not in _CASTS_FROM[kind_of(node)]:
             return f"engines differ in casting {kinds[0]} to {kind_of(node)}."
         case exp.Concat() | exp.DPipe() if set(kinds) - set(_CASTS_FROM["text"]):
@@ -190,6 +198,21 @@ def _meaning(node: exp.Expr, dialect: str) -> str | None:
         case exp.Extract() if unit_of(node) not in (*_UNITS, "DOW", "ISODOW"):
             return "it is portable only from seconds to years, and for dow and isodow."
     return None
+
+
+def _has_text_for_a_time(node: exp.Expr) -> bool:
+    """PostgreSQL would read 'today' off its clock, and '01/02/2024' in its own order."""
+    values = list(node.iter_expressions())
+    if isinstance(node, exp.Case):
+        values = [each.args["true"] if isinstance(each, exp.If) else each for each in values if each is not node.this]
+    texts = [each for each in values if kind_of(each) == "text"]
+    return any(kind_of(each) in _TIMES for each in values) and not all(map(_is_iso_time, texts))
+
+
+def _is_iso_time(node: exp.Expr) -> bool:
+    return (
+        node.is_string and re.fullmatch(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?", node.name) is not None
+    )
 
 
 def _is_whole_units(interval: exp.Interval) -> bool:
