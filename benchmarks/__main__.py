@@ -9,11 +9,21 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import embedded, large_file, long_history, parsing, pipeline, scheduling, server, wide_project
+from benchmarks import (
+    documents,
+    embedded,
+    large_file,
+    long_history,
+    parsing,
+    pipeline,
+    scheduling,
+    server,
+    wide_project,
+)
 from benchmarks.market import SIZES, write_history
 
 ROOT = Path(__file__).parents[1]
-PARTS = (*SIZES, "servers", "embedded", "airflow", "parsing", "history", "width", "files")
+PARTS = (*SIZES, "servers", "embedded", "documents", "airflow", "parsing", "history", "width", "files")
 _NEEDS_POSTGRES = "Left out: set AIRFLOW_CONN_HEADWATER_TEST_POSTGRES to a server's address."
 Row = tuple[str, str, str, str]
 
@@ -95,6 +105,14 @@ def _embedded(project: Path) -> Iterator[Row]:
         )
 
 
+def _documents(folder: Path) -> Iterator[Row]:
+    few, many = (documents.measure(folder / str(count), count) for count in (10_000, 1_000_000))
+    yield _at_most("One changed row of a million documents, against 10,000", many.one_row, few.one_row, 2)
+    yield "Its writes", f"{many.writes_for_one_row:g}", "", _target("at most 3", many.writes_for_one_row <= 3)
+    figures = f"{many.first.seconds:.0f} s and {many.first.peak_megabytes:,.0f} MB"
+    yield "Their first publication", figures, "", _target("under 1 GB", many.first.peak_megabytes < 1000)
+
+
 def _airflow(project: Path) -> Iterator[Row]:
     write_history(project, SIZES["default"])
     found = scheduling.measure(project)
@@ -128,6 +146,7 @@ def _width(folder: Path) -> Iterator[Row]:
 _COMPARISONS = {
     "servers": _servers,
     "embedded": _embedded,
+    "documents": _documents,
     "airflow": _airflow,
     "parsing": _parsing,
     "history": _history,

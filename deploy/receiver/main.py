@@ -6,4 +6,4 @@ from headwater.serve.store import Document
 
 @receiver
 def main(control: Document) -> None:
-    print(f"Publication {control['publish_id']} is live: {control['snapshots']}", flush=True)
+    print(f"Publication {control['publish_id']} is live, with {control['root_doc_count']} roots.", flush=True)

@@ -4,10 +4,18 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from difflib import get_close_matches
+from typing import Self
 
 
 class HeadwaterError(Exception):
     """An error whose message says what went wrong, where, and what to do."""
+
+    own_words: str | None = None
+    """If the message passes on another program's, which may quote any value: what can be said without those."""
+
+    def passing_on(self, own_words: str) -> Self:
+        self.own_words = own_words
+        return self
 
 
 class TransientError(HeadwaterError):

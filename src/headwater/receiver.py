@@ -45,7 +45,9 @@ def receiver(handler: Handler) -> Callable[[Any], None]:
 
 
 def _is_control(document: Document) -> bool:
-    expected = {"publish_id": str, "sequence": int, "snapshots": dict}
+    expected = {"publish_id": str, "sequence": int} | (
+        {"changed_ids": str} if "changed_ids" in document else {"snapshots": dict}
+    )
     return all(type(document.get(name)) is kind for name, kind in expected.items())
 
 

@@ -8,6 +8,7 @@ import grpc
 import pytest
 
 from headwater.errors import DataError
+from tests import customers
 from tests.workspace import GOLD, INGEST, SERVE, SILVER, Workspace
 
 pytestmark = pytest.mark.cloud
@@ -113,3 +114,63 @@ def test_of_two_racing_publishers_one_wins_whole(tmp_path, firestore, is_first):
     with pytest.raises(DataError, match="another publisher"):
         tries[30 - winner].result()
     assert served_price(rivals[winner]) == winner
+
+
+@pytest.mark.parametrize("moment", ["before_commit", "after_commit"])
+def test_rows_end_equal_to_the_table_after_a_failure_at_each_write(tmp_path, firestore, monkeypatch, moment):
+    monkeypatch.setattr("headwater.serve.firestore._BATCH_WRITES", 1)
+    monkeypatch.setattr("headwater.serve.row_documents.IDS_A_PART", 2)
+    workspace = customers.become_customers(publisher(tmp_path))
+
+    def up_to_gold_with(day):
+        rows = ("same,s@x.org,Oslo,0", f"a,a@x.org,Oslo,{day}", f"n{day},n@x.org,Oslo,1", f"n{day - 1},,gone,1")
+        customers.deliver(workspace, *rows, file=f"{day}.csv")
+        for dag in (INGEST, SILVER, GOLD):
+            workspace.tasks(dag, run_id=str(day))
+
+    def on_write(name, _):
+        if name.endswith("serving_control/current"):
+            documents = (each for path, each in firestore.documents.items() if "/customers/" in path)
+            announced.append(
+                sorted((each.fields["id"].string_value, each.fields["spent"].double_value) for each in documents)
+            )
+
+    up_to_gold_with(0)
+    workspace.run(SERVE)
+    for failing in itertools.count():
+        commits, announced, day = itertools.count(), [], 2 * failing + 1
+
+        def fail_once(request, context, commits=commits, failing=failing):
+            if next(commits) == failing:
+                context.abort(grpc.StatusCode.INTERNAL, "injected")
+
+        up_to_gold_with(day)
+        firestore.on_write = on_write
+        setattr(firestore, moment, fail_once)
+        has_failed = any(isinstance(each, Exception) for each in workspace.attempt(SERVE).values())
+        setattr(firestore, moment, lambda request, context: None)
+        assert announced in ([], [[("a", day), (f"n{day}", 1), ("same", 0)]])
+        announced.clear()
+        up_to_gold_with(day + 1)  # the table moves on before the next run
+        workspace.run(SERVE)
+        assert announced == [[("a", day + 1), (f"n{day + 1}", 1), ("same", 0)]]
+        assert customers.served(workspace) == customers.in_gold(workspace)
+        if not has_failed:
+            break
+    assert failing == 6  # two lists, three documents and the control document
+
+
+def test_a_day_makes_no_more_calls_for_the_roots_that_did_not_change(tmp_path, firestore):
+    calls = []
+    for roots in (20, 200):
+        firestore.documents.clear()
+        workspace = publisher(tmp_path / str(roots))
+        workspace.stock(*(f"item{n},shop{n},1" for n in range(roots)))
+        workspace.run()
+        workspace.stock("item0,shop0,2", file="day.csv")
+        firestore.reset()
+        results = workspace.run()
+        calls.append(firestore.calls)
+        assert workspace.served_shops()["shop0"] == {"item0": 2}
+        assert "shop19" not in repr(results)
+    assert calls[0] == calls[1]

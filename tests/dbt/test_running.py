@@ -118,4 +118,4 @@ def test_a_project_that_starts_from_bronze_and_depends_on_the_day_is_built_again
     assert with_dbt.served_shops() == FIRST
     wait(days=1)
     assert "the day changed" in with_dbt.run()[GOLD, "plan"].message
-    assert with_dbt.states()[GOLD] == "fresh"
+    assert with_dbt.status(GOLD).state == "fresh"

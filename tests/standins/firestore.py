@@ -24,9 +24,17 @@ class FirestoreStandIn:
         self.reset()
 
     def reset(self):
+        self.calls = 0
         self.before_commit = self.after_commit = lambda request, context: None
         self.before_reply = lambda position, context: None
         self.on_write = lambda name, event_body: None
+
+    def counting(self, call):
+        def counted(request, context):
+            self.calls += 1
+            return call(request, context)
+
+        return counted
 
     def commit(self, request, context):
         self.before_commit(request, context)
@@ -79,8 +87,14 @@ class FirestoreStandIn:
         query = request.structured_query
         assert {field.name for field, _ in query.ListFields()} <= {"from_", "limit", "order_by", "start_at"}
         collection = f"{request.parent}/{query.from_[0].collection_id}"
+
+        def is_in(name):
+            if query.from_[0].all_descendants:
+                return name.startswith(request.parent) and name.split("/")[-2] == query.from_[0].collection_id
+            return name.rpartition("/")[0] == collection
+
         with self.lock:
-            found = [each for name, each in sorted(self.documents.items()) if name.rpartition("/")[0] == collection]
+            found = [self.documents[name] for name in sorted(filter(is_in, self.documents))]
         for after in query.start_at.values:
             found = [each for each in found if each.name > after.reference_value]
         for position, each in enumerate(found[: query.limit.value or None]):
@@ -130,7 +144,7 @@ def firestore_stand_in():
         "RunAggregationQuery": (grpc.unary_stream_rpc_method_handler, stand_in.count, types.RunAggregationQueryRequest),
     }
     handlers = {
-        name: kind(call, request.pb().FromString, lambda reply: reply.SerializeToString())
+        name: kind(stand_in.counting(call), request.pb().FromString, lambda reply: reply.SerializeToString())
         for name, (kind, call, request) in calls.items()
     }
     with ThreadPoolExecutor(8) as threads:

@@ -1,6 +1,7 @@
 """The commands that try a change before it is released."""
 
 import logging
+from dataclasses import replace
 from typing import Annotated, Literal
 
 import typer
@@ -20,6 +21,7 @@ def preview(
     sql: Annotated[str | None, typer.Option(metavar="QUERY", help="Read the tables as they would be.")] = None,
     rows: Annotated[int, typer.Option(min=0, max=1000, help="Examples of each kind of change.")] = 3,
     accept: Annotated[bool, typer.Option("--accept", help="Go on as if each doubt were accepted.")] = False,
+    shows_personal: Annotated[bool, typer.Option("--show-personal", help="Hide no personal value.")] = False,
 ) -> None:
     """Show what the next run would change. It writes nothing, and fetches nothing."""
     from headwater.cli.preview import print_failures, print_preview
@@ -32,7 +34,10 @@ def preview(
     if output == unfit_format:
         raise UsageError("markdown is for a whole preview, and csv for the rows of --sql.")
     logging.getLogger("headwater").setLevel(logging.WARNING)  # a step's news of what it did would not be true
-    with try_run(*open_project(profile), dags or [], accepts=accept) as trial:
+    project, services = open_project(profile)
+    with try_run(
+        replace(project, personal={}) if shows_personal else project, services, dags or [], accepts=accept
+    ) as trial:
         summary = summarize(trial, examples=rows, compares=not sql)
         if sql:
             print_failures(summary)

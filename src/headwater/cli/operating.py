@@ -6,6 +6,7 @@ import typer
 
 from headwater.cli.app import Offline, ProfileName, open_project
 from headwater.cli.printing import note, say
+from headwater.errors import UsageError
 
 if TYPE_CHECKING:
     from headwater.project.loading import Project
@@ -98,6 +99,26 @@ def replay(
     project, services = open_project(profile)
     dags = _to_replay(project, services, dag)
     run_and_print(project, services, dags, Replay(days, full_refresh), is_dry_run=dry_run)
+
+
+@commands.command()
+def erase(
+    table: Annotated[str | None, typer.Argument(metavar="TABLE")] = None,
+    values: Annotated[list[str] | None, typer.Argument(metavar="COLUMN=VALUE...")] = None,
+    profile: ProfileName = "local",
+    dry_run: DryRun = False,
+    is_sure: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
+    is_finishing: Annotated[bool, typer.Option("--finish", help="Go on with an erasure that is unfinished.")] = False,
+) -> None:
+    """Remove a person's rows from all that Headwater keeps, and keep them out."""
+    from headwater.cli import erase as erasing
+
+    if is_finishing and not (table or dry_run):
+        erasing.finish(*open_project(profile))
+    elif table and values and not is_finishing:
+        erasing.erase(*open_project(profile), table, values, is_dry_run=dry_run, is_sure=is_sure)
+    else:
+        raise UsageError("give a TABLE and COLUMN=VALUE, or else --finish alone.")
 
 
 @commands.command()

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any
 
 from sqlglot import exp
@@ -13,6 +14,7 @@ from headwater.project.loading import Project
 from headwater.project.publications import Publication
 from headwater.project.units import ServingUnit
 from headwater.releases import ledger, states
+from headwater.releases.kept_sql import personal_as_released
 from headwater.releases.ledger import Release
 from headwater.reports import history
 from headwater.reports.failing import read_failing
@@ -23,6 +25,7 @@ from headwater.serve.store import Document
 from headwater.services.profile import Services
 from headwater.warehouse.differences import difference
 from headwater.warehouse.engine import Transaction
+from headwater.warehouse.personal import HIDDEN, Personal, masked_document
 from headwater.warehouse.query import Query, Relation, rows_of, whole
 
 Piece = dict[str, Any]
@@ -43,6 +46,10 @@ class Contents:
     project: Project
     services: Services
 
+    @cached_property
+    def personal(self) -> Personal:
+        return personal_as_released(self.db, self.project, self.services.stage)
+
     def piece(self, kind: str, name: str, part: str = "") -> Piece:
         match kind:
             case "table":
@@ -57,7 +64,9 @@ class Contents:
 
     def _table(self, name: str) -> Piece:
         unit = history.unit_of(self.db, self.project, name)
-        found: Piece = {"failing": _grid(*read_failing(self.db, self.project, self.services, name, _FAILING_ROWS))}
+        found: Piece = {
+            "failing": _grid(*read_failing(self.db, self.project, self.services, name, _FAILING_ROWS, self.personal))
+        }
         if not (release := ledger.newest(self.db, unit)):
             return found
         model = Builds(self.db, self.project, self.services).model(release, name)
@@ -66,7 +75,7 @@ class Contents:
             return found | self._mart(release, name)
         if state := states.of_table(self.db, unit, release.release, name):
             found["row_count"] = state.rows
-            found["sample"] = _grid_of(self.db.records(_last_rows(state.relation(), state.key), _ROWS))
+            found["sample"] = self._sample(name, self.db.records(_last_rows(state.relation(), state.key), _ROWS))
             found["releases"] = list(map(asdict, history.entries(self.db, self.project, name, _RELEASES)))
         return found
 
@@ -75,7 +84,7 @@ class Contents:
         if name not in marts.columns:
             return {}
         rows = open_analytics(self.services, task="dashboard").records(rows_of(whole(name, marts.columns[name])), _ROWS)
-        return {"row_count": marts.row_counts.get(name), "sample": _grid_of(rows)}
+        return {"row_count": marts.row_counts.get(name), "sample": self._sample(name, rows)}
 
     def _difference(self, name: str, number: int) -> Piece:
         unit = history.unit_of(self.db, self.project, name)
@@ -84,7 +93,19 @@ class Contents:
         earlier = ledger.kept(self.db, unit, number - 1)
         if not (before := earlier and states.of_table(self.db, unit, earlier.release, name)):
             return {"note": "No earlier release of this table is kept, to compare it with."}
-        return _grid(*difference(self.db, before, after, _ROWS))
+        columns, rows = difference(self.db, before, after, _ROWS)
+        masked = (self.personal.masked(name, dict(zip(columns[1:], row[1:], strict=True))) for row in rows)
+        return _grid(columns, [(row[0], *each.values()) for row, each in zip(rows, masked, strict=True)])
+
+    def _sample(self, table: str, records: Sequence[dict[str, Any]]) -> Piece:
+        rows = [tuple(self.personal.masked(table, each).values()) for each in records]
+        return _grid(list(records[0]) if records else [], rows)
+
+    def _has_personal_ids(self, publication: Publication) -> bool:
+        return any(self.personal.hides(table, publication.id) for _, table, _ in publication.uses())
+
+    def _hides_ids(self, publication: Publication, part: str) -> bool:
+        return self.personal.hides(publication.subcollections[part].table, publication.subcollections[part].id)
 
     def _publication(self, collection: str) -> Publication:
         for unit in self.project.units.values():
@@ -93,37 +114,48 @@ class Contents:
         raise UsageError(f"no publication writes the collection '{collection}'.")
 
     def _collection(self, name: str) -> Piece:
-        path = self._publication(name).control_path()
-        if not (control := open_documents(self.services).get(path)):
+        path, store = self._publication(name).control_path(), open_documents(self.services)
+        if not (control := store.get(path)):
             return {"roots": []}
-        roots = sorted(control["snapshots"])
-        return {"control": _shown(path, control), "roots": roots[:_ROOTS], "root_count": len(roots)}
+        if self._has_personal_ids(publication := self._publication(name)):
+            listing = (publication.control.roots_as, "snapshots", "changed")
+            shown = {field: HIDDEN if field in listing else each for field, each in control.items()}
+            return {"control": _shown(path, shown), "roots": [], "root_count": control["root_doc_count"]}
+        roots = sorted(control["snapshots"]) if "snapshots" in control else list(store.page(name, None, _ROOTS))
+        return {"control": _shown(path, control), "roots": roots[:_ROOTS], "root_count": control["root_doc_count"]}
 
     def _root(self, name: str, root: str) -> Piece:
         publication, store = self._publication(name), open_documents(self.services)
+        if self._has_personal_ids(publication):
+            raise UsageError(f"the ids of {name} are personal. To read a document, use `headwater doc`.")
         if "/" in root or not root or not (document := store.get(f"{name}/{root}")):
             raise UsageError(f"nothing is served at {name}/{root}.")
-        paths = {part: f"{name}/{root}/snapshots/{document['snapshot']}/{part}" for part in publication.subcollections}
+        paths = {
+            part: f"{name}/{root}/snapshots/{document.get('snapshot')}/{part}" for part in publication.subcollections
+        }
         parts = [
             {
                 "name": part,
                 "count": store.count([path]),
                 "documents": [
-                    _shown(f"{path}/{key}", each) for key, each in store.collection(path, _DOCUMENTS).items()
+                    _shown(
+                        f"{path}/{HIDDEN if self._hides_ids(publication, part) else key}",
+                        masked_document(self.personal, publication, each, f"{part}/"),
+                    )
+                    for key, each in store.collection(path, _DOCUMENTS).items()
                 ],
             }
             for part, path in paths.items()
         ]
-        return {"document": _shown(f"{name}/{root}", document), "parts": parts}
+        return {
+            "document": _shown(f"{name}/{root}", masked_document(self.personal, publication, document)),
+            "parts": parts,
+        }
 
 
 def _last_rows(relation: Relation, key: Sequence[str]) -> Query:
     """The newest, where the key is a day or a running number."""
     return rows_of(relation, *(exp.column(name, quoted=True).desc() for name in key))
-
-
-def _grid_of(records: Sequence[dict[str, Any]]) -> Piece:
-    return _grid(list(records[0]) if records else [], [tuple(each.values()) for each in records])
 
 
 def _grid(columns: list[str], rows: Sequence[Sequence[object]]) -> Piece:

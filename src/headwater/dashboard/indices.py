@@ -7,6 +7,7 @@ from headwater.project.units import ServingUnit
 from headwater.serve.opening import open_documents
 from headwater.serve.store import Document, DocumentStore
 from headwater.services.profile import Services
+from headwater.warehouse.personal import touches_personal
 
 MAX_INDICES = 30
 _PARTS = {"constituents", "sectors", "performance"}
@@ -15,11 +16,11 @@ _PARTS = {"constituents", "sectors", "performance"}
 def read_market(project: Project, services: Services) -> dict[str, Any]:
     serving = (unit for unit in project.units.values() if isinstance(unit, ServingUnit))
     unit = next((each for each in serving if each.publication.subcollections.keys() >= _PARTS), None)
-    if unit is None:
+    if unit is None or touches_personal(project, unit, ""):
         return {"indices": []}
     publication, store = unit.publication, open_documents(services)
     control = store.get(publication.control_path())
-    names = sorted(control["snapshots"]) if control else []
+    names = sorted(control.get("snapshots", ())) if control else []
     paths = (f"{publication.collection}/{name}" for name in names[:MAX_INDICES])
     return {
         "unit": unit.name,

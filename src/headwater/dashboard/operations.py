@@ -10,6 +10,7 @@ from headwater.reports.status import statuses
 from headwater.running.opening import open_current_ledger
 from headwater.services.profile import Services
 from headwater.warehouse.engine import Transaction, quote_all
+from headwater.warehouse.personal import HIDDEN, Personal, personal_in
 
 Record = dict[str, Any]
 WAIT_SECONDS = 15
@@ -37,7 +38,7 @@ def read_operations(project: Project, services: Services, *, is_offline: bool) -
                 db, "unit run_id task message failed_at resolved_at", "metrics.failures", "order by failed_at desc"
             ),
             "checks": [each for each in checks if _is_in_project(project, each)],
-            "quarantine": [each for unit in project.sources for each in _quarantine(db, unit)],
+            "quarantine": [each for unit in project.sources for each in _quarantine(db, unit, personal_in(project))],
             "publications": _newest(
                 db,
                 "publish_id unit release committed_at cause root_count changed_count",
@@ -72,7 +73,7 @@ def _newest(db: Transaction, columns: str, source: str, window: str, limit: int 
     return _records(db, columns, f"{numbered} where place <= {limit} order by place")
 
 
-def _quarantine(db: Transaction, unit: IngestionUnit) -> Iterator[Record]:
+def _quarantine(db: Transaction, unit: IngestionUnit, personal: Personal) -> Iterator[Record]:
     """A few rows of each of the newest files, so that one bad file hides no other."""
     for state in states.of_release(db, unit.name, ledger.newest_number(db, unit.name)).values():
         if not state.name.startswith("quarantine.") or not state.rows:
@@ -86,4 +87,6 @@ def _quarantine(db: Transaction, unit: IngestionUnit) -> Iterator[Record]:
         ranked = f'(select c.*, dense_rank() over (order by newest desc, c."file") as place from ({counted}) as c) as t'
         chosen = f"{ranked} where place <= {_ROWS} and in_file <= {_ROWS_OF_A_FILE} order by place, in_file"
         rows = _records(db, "file file_count line reason row_values", chosen)
+        if personal.hides(state.name, "row_values"):
+            rows = [each | {"row_values": HIDDEN} for each in rows]
         yield {"unit": unit.name, "table": state.name, "count": state.rows, "rows": rows}

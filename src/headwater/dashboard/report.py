@@ -21,7 +21,7 @@ def write_report(
     project: Project, services: Services, profile: str, file: Path | None = None, *, is_offline: bool = False
 ) -> tuple[Path, list[str]]:
     """Returns the file, and why any part of it is missing."""
-    file = file or Path(DEMO_FOLDER if profile == DEMO else "data", "report.html")
+    file = file or _usual_place(profile)
     if (project.root / file).is_dir():
         file /= "report.html"
     _require_free(project, services, file)
@@ -32,15 +32,28 @@ def write_report(
     return file, errors
 
 
+def delete_usual_report(project: Project, profile: str) -> None:
+    """It holds sample rows."""
+    if (file := project.root / _usual_place(profile)).is_file() and _is_a_report(file):
+        file.unlink()
+
+
+def _usual_place(profile: str) -> Path:
+    return Path(DEMO_FOLDER if profile == DEMO else "data", "report.html")
+
+
+def _is_a_report(file: Path) -> bool:
+    with file.open("rb") as found:
+        return _TITLE in found.read(2000)
+
+
 def _require_free(project: Project, services: Services, file: Path) -> None:
     place = (project.root / file).resolve()
     for folder in (services.profile.stage, *services.profile.folders.values()):
         if place.is_relative_to((project.root / folder).resolve()):
             raise UsageError(f"{file} is in {folder}, which the pipeline reads. Choose another folder.")
-    if place.is_file() and place.stat().st_size:
-        with place.open("rb") as found:
-            if _TITLE not in found.read(2000):
-                raise UsageError(f"{file} exists, and is not an earlier report. Choose another name, or delete it.")
+    if place.is_file() and place.stat().st_size and not _is_a_report(place):
+        raise UsageError(f"{file} exists, and is not an earlier report. Choose another name, or delete it.")
 
 
 def _pieces(project: Project, services: Services, catalog: Data) -> Iterator[tuple[str, Piece]]:

@@ -57,16 +57,16 @@ class Program:
         found = (json.loads(each) for each in printed if each.startswith('{"') and '"unique_id": ' in each)
         return sorted(found, key=lambda node: node["unique_id"])
 
-    def run(self, *arguments: str) -> dict[str, str]:
-        """Returns the status of each node."""
-        infos = (each["data"].get("node_info") for each in self._events(*arguments))
+    def run(self, *arguments: str, is_quiet: bool = False) -> dict[str, str]:
+        """Returns the status of each node. If it is quiet, dbt's errors, which may quote values, are not logged."""
+        infos = (each["data"].get("node_info") for each in self._events(*arguments, is_quiet=is_quiet))
         return {
             each["unique_id"]: each["node_status"]
             for each in infos
             if each and each.get("node_status") not in (None, "None")
         }
 
-    def _events(self, *arguments: str) -> Iterator[dict[str, Any]]:
+    def _events(self, *arguments: str, is_quiet: bool = False) -> Iterator[dict[str, Any]]:
         dbt = self.unit.dbt
         command = [
             *(executable(self.root, self.unit), *arguments),
@@ -94,7 +94,8 @@ class Program:
                         continue
                     info = (event := json.loads(line))["info"]
                     errors += [info["msg"]] if info["level"] == "error" else []
-                    if arguments[0] != "ls" and info["msg"].strip():
+                    is_shown = not is_quiet or info["name"].startswith("Log")  # as a node starts or ends
+                    if arguments[0] != "ls" and info["msg"].strip() and is_shown:
                         log.info("%s", info["msg"])
                     yield event
             except BaseException:
@@ -103,7 +104,9 @@ class Program:
         if process.returncode:
             # With 1, dbt ran and a model or a test failed. Otherwise it could not start, or could not connect.
             kind = DataError if process.returncode == 1 else TransientError
-            raise kind("\n".join([f"dbt {arguments[0]} failed, and nothing was released.", *errors[-_ERRORS_SHOWN:]]))
+            failed = f"dbt {arguments[0]} failed, and nothing was released"
+            error = kind("\n".join([f"{failed}.", *errors[-_ERRORS_SHOWN:]]))
+            raise error.passing_on(f"{failed}. Run dbt yourself to see why") if is_quiet else error
 
 
 @contextmanager

@@ -16,6 +16,7 @@ from headwater.releases.shared_tasks import ROLLBACK_OF_TABLES, commit_tables, o
 from headwater.releases.step import Outcome, Step
 from headwater.warehouse import checks, tables
 from headwater.warehouse.engine import Transaction, quote_all, quote_table
+from headwater.warehouse.personal import Personal, personal_in, touches_personal
 from headwater.warehouse.query import whole
 from headwater.warehouse.tables import Target
 
@@ -51,7 +52,7 @@ def build(step: Step[DbtUnit]) -> Outcome:
             others = [f"--select=fqn:{'.'.join(each['fqn'])}" for each in tests if each["unique_id"] not in done]
             command = ["test", *others] if others else []
         with step.warehouse.lent(unit.name):
-            statuses = dbt.run(*command) if command else {}
+            statuses = dbt.run(*command, is_quiet=touches_personal(step.project, unit, step.task)) if command else {}
         # dbt is content with a selector that matches nothing.
         seen = statuses.keys() | done.keys()
         if skipped := [each["name"] for each in tests if each["unique_id"] not in seen]:
@@ -61,7 +62,10 @@ def build(step: Step[DbtUnit]) -> Outcome:
         if moved := _moved_inputs(step, db, release):
             return moved
         states.undo(db, release)
-        summaries = [_store(db, release, unit, name, relation, database) for name, relation in relations.items()]
+        summaries = [
+            _store(db, release, unit, name, relation, database, personal_in(step.project))
+            for name, relation in relations.items()
+        ]
         outcomes = [
             (each["name"], "warned" if statuses.get(each["unique_id"]) == "warn" else "passed") for each in tests
         ]
@@ -111,7 +115,9 @@ def _relation(unit: DbtUnit, name: str, nodes: list[Node], database: str) -> str
     return f"{found[0]['schema']}.{found[0]['alias']}"
 
 
-def _store(db: Transaction, release: Release, unit: DbtUnit, name: str, relation: str, database: str) -> str:
+def _store(
+    db: Transaction, release: Release, unit: DbtUnit, name: str, relation: str, database: str, personal: Personal
+) -> str:
     output, table = unit.dbt.outputs[name], f"{unit.dbt.layer}.{name}"
     line = unit.origin.lines["outputs", name]
     listed = "select column_name from information_schema.columns where table_schema = ? and table_name = ?"
@@ -129,7 +135,7 @@ def _store(db: Transaction, release: Release, unit: DbtUnit, name: str, relation
 
     own = TableChecks(table, unit.path, key_checks(table, output.key, unit.path, line), output.key)
     queries = checks.check_queries(own, whole(pending, output.columns), {})
-    if failures := checks.run_checks(db.records, own, queries, checks.Past()).failures:
+    if failures := checks.run_checks(db.records, own, queries, checks.Past(), personal).failures:
         where = f"Readers still see the last release. dbt's rows are in {relation}."
         raise DataError("\n".join([*(each.message for each in failures), where]))
     before = states.of_table(db, unit.name, release.release - 1, table)

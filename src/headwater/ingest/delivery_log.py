@@ -63,6 +63,9 @@ class DeliveryLog:
         newest = self._newest_numbers_at({*places, *(each.place for each in alike)})
         return self._numbered({*newest, *(each.delivery for each in alike)})
 
+    def with_bytes(self, checksum: str | None) -> list[Delivery]:
+        return self._history([("checksum = ?", [checksum])]).received
+
     def refusals(self) -> list[tuple[Delivery, Load]]:
         """Those that nothing has replaced at their place."""
         sql = f"select max(delivery) from ledger.deliveries where unit = ? and {_IS_REFUSED} and {self._stands}"

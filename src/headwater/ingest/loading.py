@@ -2,7 +2,6 @@
 
 import logging
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -11,27 +10,27 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from headwater.errors import AmbiguityError, DataError
-from headwater.ingest import delivery_log, doubts
+from headwater.ingest import delivery_log, doubts, staged
 from headwater.ingest.bronze import Reader
 from headwater.ingest.correcting import Corrected
 from headwater.ingest.deliveries import Delivery, History, Load
+from headwater.ingest.erased_rows import ErasedValues, Sieve
 from headwater.ingest.inbox import size_limit
 from headwater.ingest.merging import QUARANTINE, QUARANTINE_KEY, Merge, merging, unique_sets
-from headwater.ingest.reading.archives import unpacked
-from headwater.ingest.reading.reader import Reading, read_rows
+from headwater.ingest.reading.reader import Reading
 from headwater.ingest.reporting import Loaded
 from headwater.ingest.stage import Stage, open_stage
 from headwater.project.accepted import accepted_checksums
 from headwater.project.functions import import_function
 from headwater.project.sources import MAX_KEY_LENGTH, PROVENANCE, VALIDITY, SourceTable, history_name
-from headwater.project.spec import digest
 from headwater.project.units import IngestionUnit
-from headwater.releases import ledger, states
+from headwater.releases import erasures, ledger, states
 from headwater.releases.intent import Replay, Resume
 from headwater.releases.ledger import Release
 from headwater.releases.step import Outcome, Step
 from headwater.warehouse import tables
 from headwater.warehouse.engine import Transaction, arrow_schema, quote_table
+from headwater.warehouse.redacting import without_quotes
 from headwater.warehouse.tables import TableState, Target
 
 _MEMORY_LIMIT = "400MB"
@@ -48,6 +47,8 @@ class TableLoad:
     """The table's log, from the first of those deliveries on at least."""
     is_whole: bool
     """All its deliveries are read again, and replace all its rows."""
+    fingerprint: str
+    erased: ErasedValues | None
     loads: dict[int, Load] = field(default_factory=dict)
     applied: list[str] = field(default_factory=list)
     """The paths whose rows it brings."""
@@ -68,7 +69,7 @@ def load(step: Step[IngestionUnit]) -> Outcome:
     stage = open_stage(step.services, step.unit)
     with step.writing() as (db, release):
         before = states.of_release(db, release.unit, release.release - 1)
-        work = _what_to_load(db, step.unit, release, before)
+        work = _what_to_load(db, stage, release, before)
 
     with TemporaryDirectory(prefix="headwater-") as folder:
         with step.warehouse.left_free():
@@ -86,10 +87,8 @@ def load(step: Step[IngestionUnit]) -> Outcome:
     return Outcome("; ".join(summaries) or "no table has new deliveries")
 
 
-def _what_to_load(
-    db: Transaction, unit: IngestionUnit, release: Release, before: dict[str, TableState]
-) -> list[TableLoad]:
-    log, intent = delivery_log.as_of(db, release), release.intent
+def _what_to_load(db: Transaction, stage: Stage, release: Release, before: dict[str, TableState]) -> list[TableLoad]:
+    unit, log, intent = stage.unit, delivery_log.as_of(db, release), release.intent
     days = intent.days if isinstance(intent, Replay) else None
     loads_all = isinstance(intent, Resume | Replay) and not days
     loads_all |= log.withdrawn != delivery_log.as_released(db, unit.name).withdrawn
@@ -103,12 +102,14 @@ def _what_to_load(
         depends_on_all = bool(unique_sets(table) or table.keep_history) and any(
             each.table_name == name for each in again
         )
-        if loads_all or depends_on_all or state is None or state.fingerprint != digest(table.reading()):
+        fingerprint, taken = erasures.fingerprint(db, unit, name), erasures.of_table(db, unit, name)
+        erased = ErasedValues.of(unit, name, taken, erasures.key_in(stage.folder)) if taken else None
+        if loads_all or depends_on_all or state is None or state.fingerprint != fingerprint:
             history = log.history(table=name)
-            work.append(TableLoad(name, table, history.deliveries, history, is_whole=True))
+            work.append(TableLoad(name, table, history.deliveries, history, True, fingerprint, erased))
         elif own:
             history = log.history(since=1 if _can_block(table) else own[0].delivery, table=name)
-            work.append(TableLoad(name, table, own, history, is_whole=False))
+            work.append(TableLoad(name, table, own, history, False, fingerprint, erased))
     return work
 
 
@@ -205,7 +206,7 @@ def _require_no_loss(unit: IngestionUnit, work: TableLoad, earlier: dict[int, Lo
 
 
 def _read_delivery(step: Step[IngestionUnit], stage: Stage, work: TableLoad, delivery: Delivery, merge: Merge) -> _Read:
-    unit, table = step.unit, work.table
+    unit, table, merge.erased_count = step.unit, work.table, 0
     if delivery.kind == "vacated":
         merge.read(delivery, [])
         return _Read()
@@ -216,22 +217,39 @@ def _read_delivery(step: Step[IngestionUnit], stage: Stage, work: TableLoad, del
         return _Read(f"its path is over {MAX_KEY_LENGTH} bytes long. Shorten it.")
     screen = import_function(step.project.root, table.screen) if table.screen else None
     correct = import_function(step.project.root, table.correct) if table.correct else None
-    with stage.content(delivery) as file:
+    sieve = Sieve(work.erased)
+    with staged.open_staged(stage, delivery, prefers_copy=bool(work.erased)) as file:
         try:
-            with unpacked(delivery.path, file, partial(size_limit, unit.source)) as (name, content):
-                reading = read_rows(table, delivery, content, screen, name=name, source_type=unit.source.type)
-                merge.read(delivery, reading.batches)
+            with file.rows(screen) as reading:
+                merge.read(delivery, sieve.others(reading.batches))
             corrected: Corrected = correct(merge.all_rows(), reading.layout) if correct else Corrected()
         except AmbiguityError as error:
-            return _Read(f"{error} Set {error.setting} in {unit.path}.")
+            return _Read(f"{_as_shown(table, str(error))} Set {error.setting} in {unit.path}.")
         except DataError as error:
-            return _Read(str(error))
+            return _Read(_as_shown(table, str(error)))
         except (ValueError, OverflowError) as error:  # or one odd file would stop every other, for good
-            return _Read(f"it cannot be read: {ascii(str(error))[1:-1]}")
+            return _Read(
+                f"it cannot be read: {type(error).__name__ if _has_personal(table) else ascii(str(error))[1:-1]}"
+            )
+    merge.erased_count = reading.settled[0].erased_count + len(sieve.lines)
+    if sieve.lines:
+        with step.writing() as (db, release):
+            sharing = delivery_log.as_of(db, release).with_bytes(delivery.checksum)
+        staged.cut_out(stage, delivery, sieve.lines, sharing)
+    elif file.is_copy:
+        stage.folder.delete(stage.object_path(delivery))  # the same bytes may have come again
     work.undeclared |= dict.fromkeys(reading.undeclared, delivery.path)
     if corrected.rows is not None:
         merge.read(delivery, corrected.rows.to_batches())
     return _Read(reading=reading, doubt=corrected.doubt)
+
+
+def _has_personal(table: SourceTable) -> bool:
+    return any(each.personal for each in table.columns.values())
+
+
+def _as_shown(table: SourceTable, refusal: str) -> str:
+    return without_quotes(refusal, table.columns) if _has_personal(table) else refusal
 
 
 def _evidence_against(review: Any, merge: Merge) -> str | None:
@@ -253,7 +271,7 @@ def _erasure(
 
 
 def _store(db: Transaction, release: Release, work: TableLoad, before: dict[str, TableState], scratch: Path) -> str:
-    table, fingerprint = work.table, digest(work.table.reading())
+    table, fingerprint = work.table, work.fingerprint
     quarantine, bronze = f"quarantine.{work.name}", f"bronze.{work.name}"
     rejects = Target(quarantine, release.release, QUARANTINE, QUARANTINE_KEY, fingerprint, before.get(quarantine))
     states.record(db, release.unit, tables.store_difference(db, rejects, _uploaded(db, rejects, scratch)))
@@ -282,8 +300,9 @@ def _store_history(
     db: Transaction, release: Release, work: TableLoad, before: dict[str, TableState], scratch: Path
 ) -> TableState:
     table, name = work.table, f"bronze.{history_name(work.name)}"
-    columns, fingerprint = table.types() | VALIDITY, digest(table.reading())
-    target = Target(name, release.release, columns, table.history_key, fingerprint, before.get(name))
+    target = Target(
+        name, release.release, table.types() | VALIDITY, table.history_key, work.fingerprint, before.get(name)
+    )
     return tables.store_difference(db, target, _uploaded(db, target, scratch), is_complete=work.is_whole)
 
 

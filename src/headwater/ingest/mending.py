@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from headwater.errors import count, first_few
 from headwater.ingest.deliveries import Delivery
 from headwater.ingest.delivery_log import DeliveryLog
-from headwater.ingest.stage import Stage, checksum
+from headwater.ingest.stage import ERASED, Stage, checksum
 from headwater.releases import extents
 from headwater.releases.extents import LogHead
 from headwater.services.folders import Folder
@@ -20,7 +20,10 @@ def mend(db: Statements, stage: Stage, head: LogHead, inbox: Folder | None) -> L
     if not (numbers := extents.as_numbers(head.lacking)):
         return head
     history = DeliveryLog(db, stage.unit.name, head.withdrawn_numbers).history(since=min(numbers))
-    kept = {PurePosixPath(each.name).name for each in stage.folder.entries(f"{stage.unit.name}/objects")}
+    kept = {
+        PurePosixPath(each.name).name.removesuffix(ERASED)
+        for each in stage.folder.entries(f"{stage.unit.name}/objects")
+    }
     still_lacking = []
     for delivery in (each for each in history.received if each.delivery in numbers):
         if not stage.manifest(delivery.delivery):

@@ -64,6 +64,8 @@ class Merge:
         self._gets_every_row = source_type in ("sql", "http") and not table.cursor
         self._is_guarded = table.apply == "replace" and table.max_removed_share < 1 and source_type != "python"
         self._stored_key = {name: table.types()[name] for name in table.stored_key}
+        self.erased_count = 0
+        """Of the delivery that was read. They count as valid, so that it fares as it would with them."""
         self._read: list[Delivery] = []
         self.applied: dict[str, int] = {}
         """By path, the last delivery that was applied."""
@@ -141,7 +143,7 @@ class Merge:
                 f"max_rejected_share allows {self._table.max_rejected_share * 100:g}%. Most often: {reason}."
             )
             return Load(delivery.delivery, 0, invalid, error)
-        if valid or not invalid:
+        if valid or self.erased_count or not invalid:
             self._take(delivery)
         return Load(delivery.delivery, valid, invalid)
 
@@ -165,7 +167,7 @@ class Merge:
         return valid, invalid
 
     def _has_too_many_rejects(self, valid: int, invalid: int) -> bool:
-        return bool(invalid) and invalid / (valid + invalid) > self._table.max_rejected_share
+        return bool(invalid) and invalid / (valid + invalid + self.erased_count) > self._table.max_rejected_share
 
     def _reject(self, condition: str, reason: str, *values: object) -> int:
         """Adds the reason to each row that meets the condition, and lacks it."""

@@ -22,6 +22,9 @@ from headwater.releases.schema import STAGE_FORMAT, require_format
 from headwater.services.folders import Folder
 from headwater.services.profile import Services
 
+ERASED = ".erased"
+"""Ends the name of what an erasure has left of an object."""
+
 
 def checksum(file: Path) -> str:
     with file.open("rb") as content:
@@ -60,9 +63,18 @@ class Stage:
     def _write_object(self, found: str, file: Path) -> None:
         self.folder.write(f"{self.unit.name}/objects/{found}", file)
 
+    def object_path(self, delivery: Delivery) -> str:
+        return f"{self.unit.name}/objects/{delivery.checksum}"
+
+    def has_bytes(self, delivery: Delivery) -> bool:
+        for suffix in ("", ERASED):
+            with suppress(FileNotFoundError), self.folder.local(self.object_path(delivery) + suffix):
+                return True
+        return False
+
     @contextmanager
     def content(self, delivery: Delivery) -> Iterator[Path]:
-        name = f"{self.unit.name}/objects/{delivery.checksum}"
+        name = self.object_path(delivery)
         with ExitStack() as stack:
             try:
                 file = stack.enter_context(self.folder.local(name))

@@ -16,7 +16,7 @@ from headwater.ingest.fetchers.files import Gathered
 from headwater.ingest.planning import plan
 from headwater.ingest.stage import Stage, open_stage
 from headwater.project.units import IngestionUnit
-from headwater.releases import extents, ledger
+from headwater.releases import erasures, extents, ledger
 from headwater.releases.extents import Extent, LogHead
 from headwater.releases.intent import Accept, Backfill, Build, Intent, Replay, Resume, Rollback
 from headwater.releases.lifecycle import Opening, Started, open_release, starting, take_action
@@ -145,10 +145,11 @@ def _open(db: Transaction, step: Step[IngestionUnit], intent: Intent, head: LogH
     if not (is_asked_for or is_stale or ledger.uncommitted(db, unit.name)):
         take_action(db, step, intent)
         return idle("nothing new")
+    newly_withdrawn = head.withdrawn_numbers - delivery_log.as_released(db, unit.name).withdrawn
     opening = Opening(
         count(len(new), "new delivery", "new deliveries"),
         result=Extent(head.through, head.withdrawn, head.revision),
-        withdraws_rows=bool(head.withdrawn_numbers - delivery_log.as_released(db, unit.name).withdrawn),
+        withdraws_rows=bool(newly_withdrawn) or unit.name in erasures.unfinished(db),
     )
     return open_release(db, step, intent, opening)
 

@@ -5,14 +5,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from headwater.errors import ProjectError
-from headwater.lineage.sql import Lineage, from_everything, lineage_of
 from headwater.project.columns import Column, Columns
 from headwater.project.loading import Project
 from headwater.project.models import Model
 from headwater.project.outlines import remembered, version_of
 from headwater.project.queries import tables_read
 from headwater.project.units import DbtUnit, IngestionUnit, ServingUnit, TransformUnit, Unit
+from headwater.warehouse import column_lineage
 from headwater.warehouse.binding import columns_of
+from headwater.warehouse.column_lineage import Lineage, from_everything, lineage_of
 
 _OF_PROVENANCE = {
     "_file": "The file or fetch that the row came in.",
@@ -29,6 +30,7 @@ _RULES = {
     "prefix": "starts with {}",
     "pattern": "matches {}",
     "allowed": "one of {}",
+    "personal": "personal",
     "required": "required",
     "unique": "unique",
     "not_future": "not in the future",
@@ -151,7 +153,13 @@ def _rules_of(column: Column) -> str:
 
 def _of_model(model: Model, blank: Entry, known: Mapping[str, Columns]) -> Entry:
     header, inputs = model.header, {name: known.get(name, {}) for name in sorted(model.reads)}
-    subject = (version_of(Path(__file__).parent), model.table, model.full_text, inputs)
+    subject = (
+        version_of(Path(__file__).parent),
+        version_of(Path(column_lineage.__file__).parent),
+        model.table,
+        model.full_text,
+        inputs,
+    )
     shape = remembered(_Shape, subject, lambda: _shape_of(model, inputs))
     entry = replace(
         blank,

@@ -20,6 +20,7 @@ from headwater.running.opening import exists, open_to_read
 from headwater.serve.opening import open_analytics
 from headwater.services.profile import Services
 from headwater.warehouse.embedded import columns_needed
+from headwater.warehouse.personal import personal_in
 from headwater.warehouse.query import Query, Relation, whole
 
 MAX_ROWS = 200
@@ -31,6 +32,9 @@ def cut_test(project: Project, services: Services, name: str, condition: str) ->
     model = find_model(project, name).on(days.today(project))
     columns = bind(project, [model])
     query = Query(model.query, {table: whole(table, columns[table]) for table in sorted(tables_read(model.query))})
+    for table in query.inputs:
+        if named := [each for each in columns_needed(query, table) if personal_in(project).hides(table, each)]:
+            raise UsageError(f"{table}.{named[0]} is personal, and a test is kept in the project. Write it by hand.")
     given = {
         table: _read(project, services, table, query.inputs[table], columns_needed(query, table), conditions)
         for table, conditions in _by_table(condition, {table: columns[table] for table in query.inputs}).items()

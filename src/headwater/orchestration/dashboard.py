@@ -62,7 +62,7 @@ def contents(kind: str, name: str, part: str = "") -> Response:
 @app.get("/failing.csv", dependencies=[_MAY_READ_ROWS])
 def failing_rows(table: str) -> Response:
     with _open_contents() as found:
-        columns, rows = read_failing(found.db, found.project, found.services, table)
+        columns, rows = read_failing(found.db, found.project, found.services, table, personal=found.personal)
     write_csv(text := io.StringIO(), columns, rows)
     return Response(text.getvalue(), media_type="text/csv", headers=_NOT_KEPT | {"Content-Disposition": "attachment"})
 

@@ -8,14 +8,15 @@ from typing import Any
 from headwater.errors import count
 from headwater.preview.overlays import DocumentsOverlay
 from headwater.serve.snapshot_register import registered
-from headwater.serve.snapshots import MARKS, Snapshots
+from headwater.serve.snapshots import MARKS, ROW_MARKS, Snapshots
 from headwater.serve.store import Document
-from headwater.warehouse.engine import Statements
+from headwater.warehouse.engine import Statements, in_batches
 from headwater.warehouse.noise import is_noise
 
 Place = tuple[str, ...]
 """Below a root: a subcollection and an id, or nothing for the root itself."""
 _ABSENT = "(absent)"
+_MOST_IDS = 2000
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,24 @@ def collection_change(db: Statements, store: DocumentsOverlay, snapshots: Snapsh
         was = _below(snapshots, root, before.get(root), written_with, store.as_served)
         tally.add(root, was, _below(snapshots, root, after.get(root), snapshots.subcollections, store.collection))
     return tally.result() if tally.roots else None
+
+
+def rows_change(store: DocumentsOverlay, collection: str) -> CollectionChange | None:
+    """With `snapshots: false`."""
+
+    def alone(document: Document | None) -> dict[Place, Document]:
+        return (
+            {(): {name: each for name, each in document.items() if name not in (*MARKS, *ROW_MARKS)}}
+            if document
+            else {}
+        )
+
+    written, tally = store.written_to(collection), _Tally(collection)
+    for some in in_batches(written):
+        served = store.below.get_all([f"{collection}/{name}" for name in some]) if store.below else {}
+        for name in some:
+            tally.add(name, alone(served.get(f"{collection}/{name}")), alone(written[name]))
+    return replace(tally.result(), roots=tally.roots[:_MOST_IDS]) if tally.roots else None
 
 
 @dataclass

@@ -50,6 +50,7 @@ class DocumentsOverlay:
     pinned: Mapping[str, Mapping[str, Document]]
     """The collections that a publication changes in place, as they were. A snapshot never changes."""
     location: str = "memory"
+    first_writes_a_second: int | None = None
     _written: defaultdict[str, dict[str, Document | None]] = field(default_factory=lambda: defaultdict(dict))
 
     def get(self, path: str) -> Document | None:
@@ -63,6 +64,25 @@ class DocumentsOverlay:
     def collection(self, path: str, limit: int | None = None) -> dict[str, Document]:
         found = {**self.as_served(path), **self._written.get(path, {})}
         return dict([(name, document) for name, document in sorted(found.items()) if document is not None][:limit])
+
+    def get_all(self, paths: Collection[str]) -> dict[str, Document]:
+        untouched = [path for path in paths if not self._is_known(path)]
+        below = self.below.get_all(untouched) if self.below else {}
+        return below | {path: found for path in paths if self._is_known(path) and (found := self.get(path)) is not None}
+
+    def _is_known(self, path: str) -> bool:
+        collection, _, name = path.rpartition("/")
+        return collection in self.pinned or name in self._written.get(collection, {})
+
+    def page(self, path: str, after: str | None, size: int) -> dict[str, Document]:
+        """As it is served. Whoever pages through a collection writes only behind the page."""
+        return self.below.page(path, after, size) if self.below else {}
+
+    def written_to(self, path: str) -> Mapping[str, Document | None]:
+        return self._written.get(path, {})
+
+    def count_everywhere(self, name: str) -> int:
+        return self.below.count_everywhere(name) if self.below else 0
 
     def as_served(self, path: str) -> Mapping[str, Document]:
         """The collection, without what the preview has written."""

@@ -11,11 +11,13 @@ from headwater.project.loading import Project
 from headwater.project.units import DbtUnit, Unit
 from headwater.releases import holds, ledger, ownership, states
 from headwater.releases.intent import Build, Intent
+from headwater.releases.kept_sql import personal_as_released
 from headwater.releases.step import Outcome
 from headwater.running import doubted
 from headwater.running.runner import Report, run_dags
 from headwater.services.profile import Services
 from headwater.warehouse.engine import Statements
+from headwater.warehouse.personal import Personal
 from headwater.warehouse.tables import TableState
 
 
@@ -34,6 +36,7 @@ class Trial:
     marts_before: dict[str, Columns | None]
     marts_after: dict[str, Columns]
     """Only those that were built."""
+    personal: Personal
 
 
 @contextmanager
@@ -45,6 +48,7 @@ def try_run(
     with open_scratch(project, services) as scratch:
         with scratch.warehouse.transaction() as db:
             before, marts_before = _visible(db), served_columns(db, scratch)
+            personal = personal_as_released(db, project, scratch.services.stage)
         reports, accepted = _run(scratch, list(dags or project.units), Build()), list[str]()
         while accepts and (doubt := _next_doubt(scratch, units, accepted)):
             accepted.append(doubt.full_name)
@@ -55,7 +59,7 @@ def try_run(
             ]
         with scratch.warehouse.transaction() as db:
             after, marts_after = _visible(db), built_columns(db, scratch)
-        yield Trial(scratch, units, reports, accepted, before, after, marts_before, marts_after)
+        yield Trial(scratch, units, reports, accepted, before, after, marts_before, marts_after, personal)
 
 
 def _run(scratch: Scratch, dags: list[str], intent: Intent) -> list[Report]:

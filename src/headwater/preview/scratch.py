@@ -85,7 +85,7 @@ def _at_one_moment(
         return {name: store.collection(name) if store else {} for name in collections}
 
     def read_served() -> _Served:
-        collections = read(controls) | read({each.collection for each in publications})
+        collections = read(controls) | read({each.collection for each in publications if each.snapshots})
         return _Served(collections, marts.versions() if marts else {})
 
     if not (warehouse := open_to_read(services)):

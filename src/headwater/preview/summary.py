@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from headwater.errors import HeadwaterError, first_few
+from headwater.errors import HeadwaterError
 from headwater.preview import marts, tables
-from headwater.preview.documents import CollectionChange, collection_change
+from headwater.preview.documents import CollectionChange, collection_change, rows_change
+from headwater.preview.masking import masked_collection, masked_table
 from headwater.preview.running import Trial
 from headwater.preview.tables import TableChange
 from headwater.project.units import DbtUnit, IngestionUnit, ServingUnit, TransformUnit
@@ -17,6 +18,7 @@ from headwater.serve.results import prepared_by
 from headwater.serve.snapshots import open_snapshots
 from headwater.warehouse.checks import FailedChecks
 from headwater.warehouse.engine import Transaction
+from headwater.warehouse.personal import spell_roots
 from headwater.warehouse.tables import TableState
 
 _LAYERS = (*ownership.VIEW_LAYERS, "marts")
@@ -60,7 +62,7 @@ def summarize(trial: Trial, *, examples: int = 3, compares: bool = True) -> Summ
     changes, unread = _table_changes(trial, examples) if compares else ({}, [])
     with trial.scratch.warehouse.transaction() as db:
         return Summary(
-            tables=changes,
+            tables={name: masked_table(trial.personal, name, each) for name, each in changes.items()},
             checks=list(_checks(db, trial)),
             failures=list(_failures(trial)),
             documents=dict(_documents(db, trial)) if compares else {},
@@ -139,8 +141,12 @@ def _failures(trial: Trial) -> Iterator[Failure]:
 def _documents(db: Transaction, trial: Trial) -> Iterator[tuple[str, CollectionChange]]:
     scratch = trial.scratch
     for unit in (each for each in scratch.project.units.values() if isinstance(each, ServingUnit)):
-        if change := collection_change(db, scratch.documents, open_snapshots(scratch.services, unit)):
-            yield unit.publication.collection, change
+        if unit.publication.snapshots:
+            change = collection_change(db, scratch.documents, open_snapshots(scratch.services, unit))
+        else:
+            change = rows_change(scratch.documents, unit.publication.collection)
+        if change:
+            yield unit.publication.collection, masked_collection(trial.personal, unit.publication, change)
 
 
 def _notices(db: Transaction, trial: Trial) -> Iterator[str]:
@@ -157,7 +163,8 @@ def _notices(db: Transaction, trial: Trial) -> Iterator[str]:
             and (last := ledger.newest(db, unit.name))
             and (held := prepared_by(db, last).held_back)
         ):
-            yield f"{unit.name} would leave these as they were last published, if ever: {first_few(held, 10)}."
+            roots = spell_roots(project, unit, held, 10)
+            yield f"{unit.name} would leave these as they were last published, if ever: {roots}."
         if hold := holds.of_unit(db, unit):
             yield f"{unit.name} would not run: it is {hold.describe(unit.name)}."
         elif unit.inputs and plan_from_inputs(db, project, trial.scratch.services, unit).waits_for:

@@ -83,6 +83,8 @@ class Column(Spec):
     type: Type
     description: Text = ""
     aliases: list[Text] = Field(default_factory=list)
+    personal: bool = False
+    """Its values, and all that is worked out from them, are kept out of messages and pages."""
     required: bool = False
     min: Bound | None = None
     max: Bound | None = None
@@ -137,6 +139,8 @@ class Column(Spec):
                 yield rule, f"{rule} is for {' and '.join(_RULES_FOR[rule])}, and this column is {self.type}."
             elif rule in ("min", "max") and isinstance(given[rule], date) == self.is_number:
                 yield rule, f"{rule} must be a {'number' if self.is_number else 'date'} here."
+        if self.personal and self.default:
+            yield "personal", "a file's name is shown everywhere, so it cannot be a personal value."
         if type(self.min) is type(self.max) and self.min is not None and given["min"] > given["max"]:
             yield "min", "min is above max, so no value could pass."
         for value in (self.allowed or ()) if self.is_number else ():

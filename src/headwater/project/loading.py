@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from graphlib import TopologicalSorter
 from pathlib import Path
+from typing import Any
 
 from headwater.errors import Problem, ProjectError, UsageError, suggest
 from headwater.project.columns import Columns
@@ -31,6 +32,13 @@ class Project:
     """Every model that could be parsed, in a sound unit or not."""
     unknown_reads: list[Read] = field(default_factory=list)
     """Of the tables that the project does not have."""
+    personal: dict[str, frozenset[str]] = field(default_factory=dict)
+    """The columns of bronze that are marked so."""
+
+    @cached_property
+    def memo(self) -> dict[str, Any]:
+        """For what other packages work out from it."""
+        return {}
 
     @property
     def problems(self) -> list[Problem]:
@@ -112,6 +120,7 @@ def load_project(root: Path) -> Project:
         reader.declared,
         reader.models,
         reader.unknown_reads,
+        reader.personal,
     )
 
 

@@ -80,12 +80,28 @@ class Publication(Spec):
     schema_version: PositiveInt = 1
     collection: Name
     id: str
+    snapshots: bool = True
+    """If not, each row of the document's table is a document, which is written when it changes."""
     roots: Roots | None = None
     document: RootDocument
     subcollections: dict[Name, Subcollection] = Field(default_factory=dict)
     exports: dict[Name, Export] = Field(default_factory=dict)
     control: Control = Field(default_factory=Control)
     grace_hours: NonNegativeFloat = 24
+
+    def mistakes(self) -> Iterator[tuple[Location, str]]:
+        if self.snapshots:
+            return
+        if not self.document.table.startswith("gold."):
+            why = "with `snapshots: false`, name a gold table. Only those keep track of which rows have changed."
+            yield ("document", "table"), why
+        parts: dict[Location, object] = {
+            ("roots",): self.roots,
+            ("subcollections",): self.subcollections,
+            ("document", "lists"): self.document.lists,
+        }
+        for location in (each for each in parts if parts[each]):
+            yield location, f"with `snapshots: false`, a document is one row, so there are no `{location[-1]}`."
 
     @property
     def listing(self) -> Roots:

@@ -122,7 +122,9 @@ class SourceTable(Spec):
     def reading(self) -> dict[str, Any]:
         """The settings that decide what rows a delivery gives, as against those that say where to get one."""
         others: dict[str, Any] = dict.fromkeys([*_TABLE_SETTINGS, "max_removed_share", "description"], True)
-        return self.model_dump(exclude=others | {"columns": {"__all__": {"description"}}}, exclude_defaults=True)
+        return self.model_dump(
+            exclude=others | {"columns": {"__all__": {"description", "personal"}}}, exclude_defaults=True
+        )
 
     def mistakes(self) -> Mistakes:
         named: list[tuple[Location, str]] = [(("key",), name) for name in self.key]
@@ -290,6 +292,7 @@ def _misplaced(spec: Spec, settings: dict[str, tuple[str, ...]], kind: str) -> M
 
 class _ColumnOutline(Spec, extra="ignore"):
     type: Type
+    personal: bool = False
 
 
 class _TableOutline(Spec, extra="ignore"):

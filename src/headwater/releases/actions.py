@@ -7,7 +7,8 @@ import msgspec
 from headwater.errors import DataError
 from headwater.project.loading import Project
 from headwater.project.units import Unit
-from headwater.releases import holds, ledger, ownership
+from headwater.releases import erasures, holds, ledger, ownership
+from headwater.releases.erasures import Erasure
 from headwater.releases.holds import Hold
 from headwater.releases.intent import Intent, Resume, Rollback
 from headwater.services.profile import Services
@@ -52,6 +53,15 @@ def take(db: Statements, project: Project, services: Services, unit: Unit, run_i
         action = Action(unit.name, run_id, intent.action)
     _write(services, [*_read(db, project, services), action])
     _enter(db, action)
+
+
+def take_erasure(db: Statements, project: Project, services: Services, unit: str, erasure: Erasure) -> None:
+    db.lock("actions")
+    catch_up(db, project, services)
+    if not has_been_taken(db, unit, erasure.run_id):
+        action = Action(unit, erasure.run_id, erasures.ACTION)
+        _write(services, [*_read(db, project, services), action])
+        _enter(db, action)
 
 
 def catch_up(db: Statements, project: Project, services: Services) -> None:
@@ -99,6 +109,8 @@ def _enter(db: Statements, action: Action) -> None:
         holds.place(db, [Hold(name, action.unit, action.run_id, *target, is_applied=False) for name in action.names])
     elif action.action == "resume":
         holds.lift(db, action.names)
+    elif action.action == erasures.ACTION:
+        erasures.open_incident(db, action.unit)
 
 
 def _let_go_by(db: Statements, project: Project, unit: Unit) -> list[str]:

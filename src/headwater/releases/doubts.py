@@ -1,5 +1,6 @@
 """A build that looks wrong beside the last release waits for a person. The stage keeps what they have accepted."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -12,6 +13,7 @@ from headwater.releases import holds, incidents, ledger, ownership
 from headwater.releases.intent import Accept, Rollback
 from headwater.releases.ledger import Release
 from headwater.releases.step import Step
+from headwater.services.folders import Folder
 from headwater.warehouse.checks import FailedChecks, Verdict
 from headwater.warehouse.engine import Statements
 
@@ -85,6 +87,14 @@ def accept(db: Statements, step: Step[Unit], intent: Accept) -> None:
     acceptance = Acceptance(find(db, unit, intent), intent.by, ledger.now(), ledger.newest_number(db, unit))
     content = msgspec.json.encode([*_acceptances(step), acceptance])
     step.services.stage.write(_path(unit), msgspec.json.format(content))
+
+
+def drop_evidence(stage: Folder, unit: str, in_its_place: str) -> None:
+    """Of what was accepted. It quotes rows."""
+    with suppress(FileNotFoundError):
+        listed = msgspec.json.decode(stage.read(_path(unit)), type=list[Acceptance])
+        bare = [replace(each, doubt=replace(each.doubt, evidence=in_its_place)) for each in listed]
+        stage.write(_path(unit), msgspec.json.format(msgspec.json.encode(bare)))
 
 
 def _doubt_in(db: Statements, step: Step[Unit], release: Release, verdict: Verdict) -> Doubt | None:

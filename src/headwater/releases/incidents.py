@@ -21,7 +21,10 @@ Kind = Literal[
     "damaged",
     "leftover",
     "webhook",
+    "erasure",
 ]
+_WITH_ROWS: tuple[Kind, ...] = ("check", "refused", "damaged")
+"""Their messages quote rows, and are kept up to date."""
 _ENDED_BY_A_GOOD_RUN: tuple[Kind, Kind] = ("failure", "doubt")
 
 
@@ -36,12 +39,16 @@ def update(
     is_sent: bool = False,
 ) -> list[str]:
     """`found` has a message for each subject that is wrong now. Returns those that were not known to be."""
-    known = {alert_id: subject for alert_id, subject, _ in _in_scope(db, unit, kind, scope)}
-    for alert_id, subject in known.items():
+    known = _in_scope(db, unit, kind, scope)
+    for alert_id, subject, message in known:
         if resolves_others and subject not in found:
             sql = "update ledger.alerts set resolved_at = ? where unit = ? and alert_id = ?"
             db.execute(sql, ledger.now(), unit, alert_id)
-    subjects = set(known.values())
+        elif kind in _WITH_ROWS and found.get(subject, message) != message:
+            db.execute(
+                "update ledger.alerts set message = ? where unit = ? and alert_id = ?", found[subject], unit, alert_id
+            )
+    subjects = {subject for _, subject, _ in known}
     new = [subject for subject in found if subject not in subjects]
     for subject in new:
         row = {"unit": unit, "kind": kind, "scope": scope, "subject": subject, "message": found[subject]}

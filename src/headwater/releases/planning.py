@@ -7,7 +7,7 @@ from headwater.errors import first_few
 from headwater.project.loading import Project
 from headwater.project.spec import digest
 from headwater.project.units import DbtUnit, IngestionUnit, ServingUnit, TransformUnit, Unit
-from headwater.releases import days, extents, holds, ledger, ownership, states
+from headwater.releases import days, erasures, extents, holds, ledger, ownership, states
 from headwater.releases.intent import Rollback
 from headwater.releases.ledger import Pins, Release
 from headwater.services.profile import Services
@@ -44,6 +44,7 @@ def plan_from_inputs(db: Statements, project: Project, services: Services, unit:
     waits_for |= {
         source for source in filter(_is_source, pins) if extents.progress(db, services.stage, source).is_unsafe_to_read
     }
+    waits_for |= {source for source in filter(_is_source, pins) if has_erased_rows(db, project, source)}
     if last is None or last.code_hash != unit.code_hash or isinstance(last.intent, Rollback):
         ancestors = project.ancestors(unit)
         waits_for |= {
@@ -99,14 +100,22 @@ def _is_settled(db: Statements, project: Project, services: Services, name: str)
     if hold := holds.of_unit(db, project.units[name]):
         return hold.is_applied
     if _is_source(name):
-        return not extents.progress(db, services.stage, name).is_behind
+        return not extents.progress(db, services.stage, name).is_behind and not has_erased_rows(db, project, name)
     return plan_from_inputs(db, project, services, project.units[name]).reason is None
 
 
 def has_new_declarations(db: Statements, unit: IngestionUnit, release: int) -> bool:
     stored = states.of_release(db, unit.name, release)
-    declared = {name: digest(table.settings.reading()) for name, table in unit.source.bronze().items()}
+    declared = {name: erasures.fingerprint(db, unit, table.declared_as) for name, table in unit.source.bronze().items()}
     return declared != {name: each.fingerprint for name, each in stored.items() if name.startswith("bronze.")}
+
+
+def has_erased_rows(db: Statements, project: Project, source: str) -> bool:
+    """Its newest release is from before an erasure, as in a warehouse that was restored."""
+    unit = project.units.get(source)
+    if source not in erasures.unfinished(db):
+        return False
+    return not isinstance(unit, IngestionUnit) or has_new_declarations(db, unit, ledger.newest_number(db, source))
 
 
 def _holds_back_an_edit(db: Statements, project: Project, services: Services, name: str) -> bool:

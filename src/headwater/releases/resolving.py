@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from headwater.errors import ActionError, NeedlessAction
 from headwater.project.units import DbtUnit, IngestionUnit, Unit
-from headwater.releases import actions, doubts, holds, incidents, ledger, planning
+from headwater.releases import actions, doubts, erasures, holds, incidents, ledger, planning
 from headwater.releases.holds import Hold
 from headwater.releases.intent import Accept, Backfill, Build, Intent, Replay, Resume, Rollback, Run
 from headwater.releases.ledger import Release
@@ -47,6 +47,12 @@ def _has_acted(db: Statements, unit: Unit, run: Run) -> bool:
 
 
 def _permitted(db: Statements, unit: Unit, asked: Intent, hold: Hold | None, unfinished: Release | None) -> Intent:
+    if (
+        isinstance(asked, Rollback)
+        and (sources := erasures.unfinished(db))
+        and unit.name in erasures.units_built_from(db, sources)
+    ):
+        raise ActionError(f"{erasures.UNFINISHED} first.")
     if isinstance(asked, Resume) and not hold and not (unfinished and isinstance(unfinished.intent, Resume)):
         raise NeedlessAction(f"{unit.name} is not held. To rebuild it, use `headwater replay {unit.name}`.")
     if isinstance(asked, Replay) and hold and isinstance(owed := while_held(db, unit, hold), Replay | Rollback):

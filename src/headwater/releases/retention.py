@@ -22,6 +22,11 @@ def prune(db: Transaction, unit: str, retention: Retention) -> None:
         db.execute(f"delete from ledger.{table} where unit = ? and resolved_at < ?", unit, cutoff)
 
 
+def prune_all_but_newest(db: Transaction, unit: str) -> None:
+    """Whatever pins the others."""
+    _prune_between(db, unit, 0, ledger.newest_number(db, unit))
+
+
 def _first_recent(db: Statements, unit: str, cutoff: datetime, at_least: int) -> int:
     """The release that was current at the cutoff, or an earlier one. One commit with a wrong time cannot move it."""
     newest = ledger.newest_number(db, unit)

@@ -11,11 +11,19 @@ from headwater.serve.results import marts_of
 from headwater.services.profile import Services
 from headwater.warehouse import checks
 from headwater.warehouse.engine import Transaction
+from headwater.warehouse.personal import Personal
 from headwater.warehouse.query import Query, whole
+
+_NOTHING = Personal()
 
 
 def read_failing(
-    db: Transaction, project: Project, services: Services, table: str, limit: int | None = None
+    db: Transaction,
+    project: Project,
+    services: Services,
+    table: str,
+    limit: int | None = None,
+    personal: Personal = _NOTHING,
 ) -> tuple[list[str], list[tuple[Any, ...]]]:
     """Column names and rows, each after the name of its check. The limit is for each check."""
     unit = unit_of(db, project, table)
@@ -23,7 +31,7 @@ def read_failing(
     records = []
     for check, query in failed or _warnings(Builds(db, project, services), unit, table):
         engine = open_analytics(services, task="failing") if table.startswith("marts.") else db
-        records += [{"_check": check, **row} for row in engine.records(query, limit)]
+        records += [{"_check": check, **row} for row in personal.masked_results(query, engine.records(query, limit))]
     columns = list(dict.fromkeys(name for row in records for name in row))
     return columns, [tuple(map(row.get, columns)) for row in records]
 

@@ -8,7 +8,7 @@ from typing import Literal
 from headwater.project.loading import Project
 from headwater.project.settings import WATCH_DAG
 from headwater.project.units import IngestionUnit, ServingUnit, TransformUnit, Unit
-from headwater.releases import doubts, extents, holds, incidents, ledger, ownership, states
+from headwater.releases import doubts, erasures, extents, holds, incidents, ledger, ownership, states
 from headwater.releases.ledger import Release
 from headwater.releases.planning import Plan
 from headwater.reports.inbox import InboxNews, inbox_news
@@ -19,6 +19,7 @@ from headwater.serve import unpublishing
 from headwater.serve.results import control_of, prepared_by
 from headwater.services.profile import Services
 from headwater.warehouse.engine import Transaction, quote
+from headwater.warehouse.personal import HIDDEN, personal_in, spell_roots
 
 State = Literal[
     "fresh",
@@ -36,6 +37,7 @@ State = Literal[
 ]
 _WELL: tuple[State, ...] = ("fresh", "stale", "building", "waiting")
 _KINDS_OF_TABLES: tuple[incidents.Kind, ...] = ("check", "promise")
+_MOST_ROOTS = 20
 _IF_IT_DIED = "If that run died, the next one starts over."
 
 
@@ -104,11 +106,12 @@ def status_of(
     if isinstance(unit, IngestionUnit):
         if last is None and extents.progress(db, services.stage, unit.name).is_unsafe_to_read:
             damage = "the warehouse has lost its rows. Its next run loads them from the stage."
+        damage = erasures.UNFINISHED if unit.name in erasures.unfinished(db) else damage
         news = inbox_news(db, project, services, unit)
         is_left_out = is_offline and unit.source.is_remote
         late = None if is_left_out else source_lateness(db, unit, behind, files_wait=bool(news.waiting))
     else:
-        news = InboxNews([], _notices(db, unit, last, plan), [], [])
+        news = InboxNews([], _notices(db, project, unit, last, plan), [], [])
         late = lateness(db, project, unit, plan, behind)
     left = unpublishing.describe(list(leftovers)) if leftovers else None
     findings: dict[incidents.Kind, str | None] = {"late": late, "damaged": damage, "leftover": left}
@@ -118,7 +121,7 @@ def status_of(
         "refused": [*news.refusals],
         "late": [late],
         "damaged": [damage, left],
-        "held": [_held_roots(db, unit, last)],
+        "held": [_held_roots(db, project, unit, last)],
     }
     progress, why = _progress(unit, last, plan, news.waiting)
     interruption, how = _interruption(db, unit) or (None, [])
@@ -159,10 +162,10 @@ def _progress(unit: Unit, last: Release | None, plan: Plan, files: list[str]) ->
     return "fresh", []
 
 
-def _held_roots(db: Transaction, unit: Unit, last: Release | None) -> str | None:
+def _held_roots(db: Transaction, project: Project, unit: Unit, last: Release | None) -> str | None:
     if not isinstance(unit, ServingUnit) or not last or not (roots := prepared_by(db, last).held_back):
         return None
-    return f"{', '.join(roots)}: left as last published, if ever"
+    return f"{spell_roots(project, unit, roots, _MOST_ROOTS)}: left as last published, if ever"
 
 
 def _interruption(db: Transaction, unit: Unit) -> tuple[State, list[str]] | None:
@@ -181,29 +184,29 @@ def _interruption(db: Transaction, unit: Unit) -> tuple[State, list[str]] | None
     return ("held", held) if hold else None
 
 
-def _notices(db: Transaction, unit: Unit, last: Release | None, plan: Plan) -> list[str]:
+def _notices(db: Transaction, project: Project, unit: Unit, last: Release | None, plan: Plan) -> list[str]:
     if last and isinstance(unit, TransformUnit):
-        return _model_notices(db, unit, last)
-    return _serving_notices(db, last, plan) if last and isinstance(unit, ServingUnit) else []
+        return _model_notices(db, project, unit, last)
+    return _serving_notices(db, project, unit, last, plan) if last and isinstance(unit, ServingUnit) else []
 
 
-def _model_notices(db: Transaction, unit: TransformUnit, last: Release) -> list[str]:
+def _model_notices(db: Transaction, project: Project, unit: TransformUnit, last: Release) -> list[str]:
     columns = {model.table: model.header.notice for model in unit.models.values() if model.header.notice}
     stored = states.pinned(db, {unit.name: last.release}, columns)
     return [
-        str(text)
+        f"{table}: {HIDDEN}" if personal_in(project).hides(table, column) else str(text)
         for table, column in columns.items()
         if (state := stored.get(table)) and column in state.columns
         for (text,) in db.rows(f"select {quote(column)} from ({state.select()}) as t order by 1")
     ]
 
 
-def _serving_notices(db: Transaction, last: Release, plan: Plan) -> list[str]:
+def _serving_notices(db: Transaction, project: Project, unit: ServingUnit, last: Release, plan: Plan) -> list[str]:
     notices = []
     if (control := control_of(db, last)) and not plan.damage and not plan.needs_verifying:
         notices.append(f"serving {control['publish_id']}, published at {control['published_at']}")
     if waiting := prepared_by(db, last).waiting:
-        notices.append(f"not published, for want of data: {', '.join(waiting)}")
+        notices.append(f"not published, for want of data: {spell_roots(project, unit, waiting, _MOST_ROOTS)}")
     return notices
 
 

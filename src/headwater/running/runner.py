@@ -5,7 +5,7 @@ import logging
 import time
 import traceback
 from collections.abc import Collection, Generator, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from uuid import uuid4
 
@@ -31,6 +31,8 @@ from headwater.running.kinds import kind_of
 from headwater.services.profile import Services
 from headwater.warehouse.engine import Database
 from headwater.warehouse.opening import open_warehouse
+from headwater.warehouse.personal import touches_personal
+from headwater.warehouse.redacting import redacted
 
 PAUSES_SECONDS = (0.2, 1, 4)
 """Before each repeat of a step that was interrupted."""
@@ -164,7 +166,8 @@ def _once(step: Step[Unit]) -> Outcome:
         with step.warehouse.transaction() as db:
             prepare(db, step.project, step.services)
     try:
-        return lifecycle.run_task(step, kind_of(step.unit))
+        with _keeping_personal_values_out(step):
+            return lifecycle.run_task(step, kind_of(step.unit))
     except OSError as error:
         hint = " Make room, and run it again." if error.errno == errno.ENOSPC else ""
         raise TransientError(f"{error}.{hint}") from error
@@ -172,6 +175,19 @@ def _once(step: Step[Unit]) -> Outcome:
         if isinstance(step.run.asked, Build):  # nobody is there to be told: it is finishing an earlier run's action
             raise DataError(str(error)) from error
         raise
+
+
+@contextmanager
+def _keeping_personal_values_out(step: Step[Unit]) -> Iterator[None]:
+    try:
+        yield
+    except (NeedsCompute, OSError):
+        raise
+    except Exception as error:
+        if not step.project.personal or not touches_personal(step.project, step.unit, step.task):
+            raise
+        names = [name for table in step.unit.tables for name in step.project.declared.get(table, ())]
+        raise redacted(error, names).with_traceback(error.__traceback__) from None
 
 
 def _prune(step: Step[Unit]) -> None:

@@ -55,6 +55,9 @@ class Analytics(Protocol):
 
     def has(self, table: str) -> bool: ...
 
+    def pending(self) -> list[str]:
+        """The twins that are there."""
+
     def drop(self, table: str) -> None:
         """If it is there."""
 
@@ -116,6 +119,13 @@ class DatabaseAnalytics:
     def has(self, table: str) -> bool:
         with self.database.transaction() as db:
             return db.has_table(table)
+
+    def pending(self) -> list[str]:
+        with self.database.transaction() as db:
+            return [
+                f"pending.{name}"
+                for (name,) in db.rows("select table_name from duckdb_tables() where schema_name = 'pending'")
+            ]
 
     def drop(self, table: str) -> None:
         with self.database.transaction() as db:

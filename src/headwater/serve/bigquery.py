@@ -154,6 +154,10 @@ class BigQuery:
         with own_errors("BigQuery"):
             return self._find(table) is not None
 
+    def pending(self) -> list[str]:
+        with own_errors("BigQuery"):
+            return self._tables_of("pending")
+
     def drop(self, table: str) -> None:
         with own_errors(f"BigQuery, dropping {table}"):
             if self._find(VERSIONS):

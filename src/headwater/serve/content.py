@@ -67,7 +67,7 @@ def read_contents(read: RowReader, publication: Publication, columns: Mapping[st
         as_text = [name for name, kind in columns[table].items() if kind.startswith(("date", "timestamp", "decimal"))]
         records = read(table, list(map(_sort_key, order_by)))
         for name in as_text:
-            text_of = cache(_value)  # every root has much the same dates
+            text_of = cache(as_served)  # every root has much the same dates
             for record in records:
                 record[name] = text_of(record[name])
         for record in records:
@@ -123,7 +123,7 @@ def _documents(rows: list[Document], part: Subcollection, root_column: str) -> d
                 for row in listed:
                     del row[column]
         elif others:
-            raise DataError(f"{part.table} has two rows for {first[root_column]} with {part.id} '{first[part.id]}'.")
+            raise DataError(f"{part.table} has two rows for '{first[root_column]}' with {part.id} '{first[part.id]}'.")
         else:
             documents[name] = first
     return documents
@@ -140,7 +140,7 @@ def _sort_key(text: str) -> exp.Ordered:
     return exp.Ordered(this=exp.column(text.removeprefix("-"), quoted=True), desc=text[0] == "-", nulls_first=False)
 
 
-def _value(value: object) -> object:
+def as_served(value: object) -> object:
     """Firestore has no date and no decimal. Both become text, which keeps them exact."""
     if isinstance(value, date):
         return value.isoformat()

@@ -2,20 +2,34 @@
 
 from datetime import timedelta
 
-from headwater.errors import DataError
-from headwater.project.units import ServingUnit, unit_name
+from headwater.errors import DataError, count, first_few
+from headwater.project.publications import Publication
+from headwater.project.units import ServingUnit
 from headwater.releases import ledger, ownership
 from headwater.releases.causes import describe_cause
 from headwater.releases.ledger import Release
 from headwater.releases.lifecycle import Conclusion, commit_release
 from headwater.releases.step import Outcome, Step
-from headwater.serve import exports
+from headwater.serve import change_lists, exports
 from headwater.serve.opening import open_analytics, open_documents
-from headwater.serve.results import Baseline, Prepared, baseline_of, control_of, counts_of, prepared_by
+from headwater.serve.results import (
+    Baseline,
+    DocumentCounts,
+    Prepared,
+    baseline_of,
+    control_of,
+    counts_of,
+    gold_release,
+    prepared_by,
+)
 from headwater.serve.snapshot_register import clean_up
 from headwater.serve.snapshots import Snapshots, open_snapshots
 from headwater.serve.store import Document
 from headwater.warehouse.engine import Transaction
+from headwater.warehouse.personal import has_personal_ids
+
+_NAMED, _LISTED = 10, 100
+"""Of the changed roots: in a line of the log, and in an Asset event."""
 
 
 def update_control_document(step: Step[ServingUnit]) -> Outcome:
@@ -30,15 +44,16 @@ def publish(step: Step[ServingUnit], schema_version: int) -> Outcome:
         control = _control(db, step.unit, release, schema_version, snapshots.store.database)
         exports.switch(db, step, release)
         is_outdated = baseline.is_control_behind or _form(control) != _form(baseline.control or control)
-        is_owed = bool(prepared.snapshots) and (release.intent.rebuilds or is_outdated)
-        if not prepared.changed and not is_owed:
-            clean_up(db, snapshots, prepared.snapshots, baseline.served, timedelta(hours=publication.grace_hours))
+        is_owed = bool(control["root_doc_count"]) and (release.intent.rebuilds or is_outdated)
+        wanted = prepared.every_snapshot(baseline)
+        if not prepared.has_changes and not is_owed:
+            clean_up(db, snapshots, wanted, baseline.served, timedelta(hours=publication.grace_hours))
             return _commit_unchanged(db, step.unit, release, baseline.control)
         ledger.note_pending_publication(db, release, prepared.publish_id)
 
     with step.writing() as (db, release):
         control = _switch(snapshots, publication.control_path(), control, prepared, baseline)
-        clean_up(db, snapshots, prepared.snapshots, baseline.served, timedelta(hours=publication.grace_hours))
+        clean_up(db, snapshots, wanted, baseline.served, timedelta(hours=publication.grace_hours))
         return _commit_published(db, step, release, control)
 
 
@@ -57,6 +72,7 @@ def announce(step: Step[ServingUnit]) -> None:
 
 def _switch(snapshots: Snapshots, path: str, control: Document, prepared: Prepared, baseline: Baseline) -> Document:
     roots: dict[str, Document | None] = {}
+    snapshots.fetch_heads(prepared.snapshots)
     for root in prepared.changed:
         if root not in prepared.snapshots:
             roots[snapshots.root_path(root)] = None
@@ -73,11 +89,7 @@ def _switch(snapshots: Snapshots, path: str, control: Document, prepared: Prepar
 
 
 def _control(db: Transaction, unit: ServingUnit, release: Release, schema_version: int, database: str) -> Document:
-    baseline, prepared, counted = baseline_of(db, release), prepared_by(db, release), counts_of(db, release)
-    counts = {
-        f"{part.count_as or name}_doc_count": counted.get(name, 0)
-        for name, part in unit.publication.subcollections.items()
-    }
+    baseline, prepared = baseline_of(db, release), prepared_by(db, release)
     return {
         "publish_id": prepared.publish_id,
         "previous_publish_id": (baseline.control or {}).get("publish_id"),
@@ -86,20 +98,35 @@ def _control(db: Transaction, unit: ServingUnit, release: Release, schema_versio
         "pipeline": unit.domain,
         "publisher": unit.name,
         "database": database,
-        unit.publication.control.roots_as: list(prepared.snapshots),
-        "snapshots": prepared.snapshots,
-        "changed": prepared.changed,
-        "root_doc_count": len(prepared.snapshots),
-        **counts,
-        "gold_release": _gold_release(ledger.pins(db, release), unit),
+        **_what_is_served(unit.publication, baseline, prepared, counts_of(db, release)),
+        "gold_release": gold_release(db, unit, release),
         "published_at": f"{ledger.now().isoformat(timespec='seconds')}Z",
     }
 
 
-def _gold_release(pins: ledger.Pins, unit: ServingUnit) -> int | None:
-    """Of its own domain, or of the only one that it reads."""
-    only = next(iter(pins.values())) if len(pins) == 1 else None
-    return pins.get(unit_name(unit.domain, "gold"), only)
+def _what_is_served(
+    publication: Publication, baseline: Baseline, prepared: Prepared, counted: DocumentCounts
+) -> Document:
+    if rows := prepared.rows:
+        changed_ids = change_lists.path_of(publication.control_path(), baseline.sequence + 1)
+        return {"root_doc_count": rows.row_count, "changed_count": rows.changed_count, "changed_ids": changed_ids}
+    snapshots = prepared.every_snapshot(baseline)
+    parts = publication.subcollections.items()
+    return {
+        publication.control.roots_as: list(snapshots),
+        "snapshots": snapshots,
+        "changed": prepared.changed,
+        "root_doc_count": len(snapshots),
+        **{f"{part.count_as or name}_doc_count": counted.get(name, 0) for name, part in parts},
+    }
+
+
+def _changed_count(control: Document) -> int:
+    return len(control["changed"]) if "changed" in control else int(control["changed_count"])
+
+
+def _ids_to_name(step: Step[ServingUnit], control: Document) -> list[str]:
+    return [] if has_personal_ids(step.project, step.unit) else control.get("changed", [])
 
 
 def _form(control: Document) -> object:
@@ -109,7 +136,10 @@ def _form(control: Document) -> object:
 
 def _commit_published(db: Transaction, step: Step[ServingUnit], release: Release, control: Document) -> Outcome:
     _record(db, release, control)
-    path, changed = step.unit.publication.control_path(), ", ".join(control["changed"]) or "nothing"
+    path, number = step.unit.publication.control_path(), _changed_count(control)
+    changed = first_few(_ids_to_name(step, control), _NAMED) or (
+        count(number, "document", "documents") if number else "nothing"
+    )
     message = f"published {control['publish_id']} to {path}: {changed} changed"
     return _commit(
         db, step.unit, release, Conclusion(Outcome(message, events=_events(db, step, release, control)), control)
@@ -127,7 +157,7 @@ def _commit_unchanged(db: Transaction, unit: ServingUnit, release: Release, cont
 
 
 def _record(db: Transaction, release: Release, control: Document) -> None:
-    ledger.record_publication(db, release, control["publish_id"], control["root_doc_count"], len(control["changed"]))
+    ledger.record_publication(db, release, control["publish_id"], control["root_doc_count"], _changed_count(control))
 
 
 def _commit(db: Transaction, unit: ServingUnit, release: Release, conclusion: Conclusion) -> Outcome:
@@ -140,4 +170,5 @@ def _events(db: Transaction, step: Step[ServingUnit], release: Release, control:
     shared = {"release": release.release, "publish_id": control["publish_id"], **describe_cause(db, release)}
     events = {table: shared | {"location": f"{analytics}#{table}"} for table in step.unit.tables}
     location = f"{open_documents(step.services).location}#{publication.control_path()}"
-    return events | {publication.control_asset: shared | {"changed": control["changed"], "location": location}}
+    changed = {"changed": _ids_to_name(step, control)[:_LISTED], "changed_count": _changed_count(control)}
+    return events | {publication.control_asset: shared | changed | {"location": location}}

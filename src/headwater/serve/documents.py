@@ -1,11 +1,11 @@
 """The tasks `write_documents` and `validate_serving`: new snapshots, which no reader knows yet."""
 
 from collections.abc import Collection
-from uuid import uuid4
 
 from sqlglot import exp
 
 from headwater.errors import DataError, count
+from headwater.project.loading import Project
 from headwater.project.publications import Publication
 from headwater.project.units import ServingUnit
 from headwater.releases import incidents, ledger, planning
@@ -21,13 +21,10 @@ from headwater.serve.snapshots import Snapshots, open_snapshots
 from headwater.serve.store import Document
 from headwater.warehouse.engine import Transaction
 from headwater.warehouse.noise import noisy_columns
+from headwater.warehouse.personal import has_personal_ids, spell_roots
 from headwater.warehouse.query import rows_of, whole
 
 _HELD = "is held, and is left as it was last published, if ever. `headwater status` says why."
-
-
-def new_publish_id(baseline: Baseline) -> str:
-    return f"{baseline.sequence + 1:06}-{uuid4().hex[:8]}"
 
 
 def write_documents(step: Step[ServingUnit]) -> Outcome:
@@ -35,11 +32,12 @@ def write_documents(step: Step[ServingUnit]) -> Outcome:
     snapshots = open_snapshots(step.services, step.unit)
     with step.writing() as (db, release):
         baseline, contents = baseline_of(db, release), _contents(step, db, release)
+        snapshots.fetch_heads(baseline.served)
         _refuse_to_wipe(snapshots, step.unit.publication, contents, baseline.served)
         held = _held_snapshots(snapshots, contents.held, baseline.served)
         unchanged = _unchanged_snapshots(snapshots, contents, baseline, _noisy_fields(db, step.unit, release))
         new = {root: content for root, content in contents.ready.items() if root not in unchanged}
-        publish_id = new_publish_id(baseline)
+        publish_id = baseline.new_publish_id()
         wanted = dict(sorted((held | unchanged | dict.fromkeys(new, publish_id)).items()))
         documents = _documents_within_limits(snapshots, new, publish_id, wanted)
         register(db, snapshots.collection, snapshots.subcollections, [(root, publish_id) for root in new])
@@ -49,9 +47,18 @@ def write_documents(step: Step[ServingUnit]) -> Outcome:
             snapshots.store.write(each)
         changed = snapshots.roots_to_switch(wanted, baseline.served, contents.held)
         waiting = sorted(set(contents.without_data) - wanted.keys())
-        prepared = Prepared(publish_id, wanted, changed, sorted(contents.held), contents.held, waiting)
+        prepared = Prepared(
+            publish_id,
+            {root: wanted[root] for root in changed if root in wanted},
+            changed,
+            sorted(contents.held),
+            contents.held,
+            waiting,
+        )
         ledger.finish(db, release, step.task, prepared)
-        warnings = _warn_of_held(db, step.unit, snapshots, prepared.held_back, held if baseline.verifies else {})
+        warnings = _warn_of_held(
+            db, step.project, step.unit, snapshots, prepared.held_back, held if baseline.verifies else {}
+        )
 
     written = count(sum(map(len, documents)), "document", "documents")
     message = f"wrote {written} in {count(len(new), 'snapshot', 'snapshots')}"
@@ -64,6 +71,8 @@ def _refuse_to_wipe(snapshots: Snapshots, publication: Publication, contents: Co
         raise DataError(f"{publication.listing.table} is empty, which would remove every root. Nothing was published.")
     for root in served.keys() & contents.ready.keys():
         content, path = contents.ready[root], snapshots.path(root, served[root])
+        if (snapshots.head(root, served[root]) or {}).get("content_hash") == content.content_hash:
+            continue
         emptied = [
             part.table
             for name, part in publication.subcollections.items()
@@ -122,12 +131,19 @@ def _documents_within_limits(
 
 
 def _warn_of_held(
-    db: Transaction, unit: ServingUnit, snapshots: Snapshots, held: Collection[str], to_verify: dict[str, str]
+    db: Transaction,
+    project: Project,
+    unit: ServingUnit,
+    snapshots: Snapshots,
+    held: Collection[str],
+    to_verify: dict[str, str],
 ) -> list[str]:
-    messages = {root: f"{root} {_HELD}" for root in sorted(held)}
+    is_personal = has_personal_ids(project, unit)
+    messages = {"" if is_personal else root: f"{'A root' if is_personal else root} {_HELD}" for root in sorted(held)}
     warnings = [messages[root] for root in incidents.update(db, unit.name, "held", messages)]
     if damaged := sorted(root for root, snapshot in to_verify.items() if not snapshots.is_whole(root, snapshot)):
-        warnings.insert(0, f"{', '.join(damaged)}: documents are missing or altered, and cannot be rebuilt while held")
+        roots = spell_roots(project, unit, damaged, 10)
+        warnings.insert(0, f"{roots}: documents are missing or altered, and cannot be rebuilt while held")
     return warnings
 
 
@@ -139,7 +155,7 @@ def validate_serving(step: Step[ServingUnit]) -> Outcome:
         prepared, contents = prepared_by(db, release), _contents(step, db, release)
         counts = dict.fromkeys(step.unit.publication.subcollections, 0)
         compared = 0
-        for root, snapshot in prepared.snapshots.items():
+        for root, snapshot in prepared.every_snapshot(baseline_of(db, release)).items():
             content = contents.ready.get(root) or snapshots.read(root, snapshot)
             if snapshot == prepared.publish_id:
                 compared += _compare(snapshots.path(root, snapshot), snapshots.read(root, snapshot), content)
@@ -153,7 +169,7 @@ def _compare(path: str, stored: Content, wanted: Content) -> int:
     found, expected = stored.by_path(path), wanted.by_path(path)
     if wrong := sorted(each for each in found.keys() | expected.keys() if found.get(each) != expected.get(each)):
         raise DataError(
-            f"{count(len(wrong), 'document differs', 'documents differ')} from the marts, such as {wrong[0]}. "
+            f"{count(len(wrong), 'document differs', 'documents differ')} from the marts, such as '{wrong[0]}'. "
             "Nothing was published. Rerun the DAG."
         )
     return len(expected)

@@ -66,7 +66,7 @@ class ExportFolder:
         before, now = self.current(), ledger.now()
         earlier = before.replaced | {before.version: now} if before else {}
         kept = {name: since for name, since in earlier.items() if name != version.version and since + grace >= now}
-        self.files.write(MANIFEST, msgspec.json.format(msgspec.json.encode(replace(version, replaced=kept))))
+        self._write_manifest(replace(version, replaced=kept))
         if isinstance(self.files, LocalFolder):
             self.files.link(LINK, version.version)
         self.tidy()
@@ -77,6 +77,15 @@ class ExportFolder:
             self._delete_all_but({current.version, *current.replaced})
         elif isinstance(self.files, LocalFolder):
             self._delete_all_but({self.files.target_of(LINK)})
+
+    def drop_replaced(self) -> None:
+        """With no grace."""
+        if current := self.current():
+            self._write_manifest(replace(current, replaced={}))
+        self.tidy()
+
+    def _write_manifest(self, version: Version) -> None:
+        self.files.write(MANIFEST, msgspec.json.format(msgspec.json.encode(version)))
 
     def remove(self) -> None:
         for name in (MANIFEST, LINK):

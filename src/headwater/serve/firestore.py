@@ -24,6 +24,7 @@ _RESUME = Retry(timeout=60)
 class Firestore:
     client: Any
     database: str
+    first_writes_a_second: int | None = 500
 
     @property
     def location(self) -> str:
@@ -39,6 +40,22 @@ class Firestore:
             documents = self.client.collection(path)
             query = documents.limit(limit) if limit else documents
             return {each.id: each.to_dict() for each in query.stream(retry=_RESUME)}
+
+    def get_all(self, paths: Collection[str]) -> dict[str, Document]:
+        with own_errors(self.location):
+            found = self.client.get_all([self.client.document(each) for each in paths]) if paths else ()
+            return {each.reference.path: each.to_dict() for each in found if each.exists}
+
+    def page(self, path: str, after: str | None, size: int) -> dict[str, Document]:
+        with own_errors(self.location):
+            query = self.client.collection(path).order_by("__name__").limit(size)
+            query = query.start_after({"__name__": after}) if after else query
+            return {each.id: each.to_dict() for each in query.stream(retry=_RESUME)}
+
+    def count_everywhere(self, name: str) -> int:
+        with own_errors(self.location):
+            [[result]] = self.client.collection_group(name).count().get()
+            return int(result.value)
 
     def count(self, paths: Collection[str]) -> int:
         """Firestore bills a count as one read for each thousand documents."""

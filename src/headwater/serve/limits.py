@@ -54,7 +54,7 @@ def require_within_limits(documents: Mapping[str, Document]) -> None:
     for path, document in documents.items():
         if fault := _fault(path, document):
             shown = path if len(path) < 200 else f"{path[:200]}…"
-            raise DataError(f"{shown} {fault} Nothing was published.")
+            raise DataError(f"'{shown}' {fault} Nothing was published.")
 
 
 def _may_be_too_large(path: str, document: Document) -> bool:
@@ -82,4 +82,7 @@ def require_one_commit(roots: Mapping[str, Document], snapshot_id: str, root_ids
             "Move their lists to subcollections. Nothing was published."
         )
     if 3 * _size(root_ids) + len(root_ids) * _size(snapshot_id) > CONTROL_BYTES:
-        raise DataError(f"{len(root_ids):,} roots are too many for one control document. Nothing was published.")
+        raise DataError(
+            f"{len(root_ids):,} roots are too many for one control document. Nothing was published. "
+            "For a document a row, set `snapshots: false` in the publication."
+        )

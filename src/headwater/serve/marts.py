@@ -19,6 +19,7 @@ from headwater.warehouse.binding import bind_model, publication_problems
 from headwater.warehouse.checks import Earlier, Past, Verdict
 from headwater.warehouse.embedded import hash_rows
 from headwater.warehouse.engine import Transaction, as_arrow
+from headwater.warehouse.personal import Personal, personal_in
 from headwater.warehouse.query import Query, rows_of, whole
 
 
@@ -44,7 +45,9 @@ def build_marts(step: Step[ServingUnit]) -> Outcome:
         verdicts = []
         for model in (each.on(release.day) for each in unit.models.values()):
             columns[model.table] = bind_model(model, columns)
-            found = _build(analytics, model, columns, _earlier_counts(db, step, release, model))
+            found = _build(
+                analytics, model, columns, _earlier_counts(db, step, release, model), personal_in(step.project)
+            )
             verdict, failure = doubts.settle(db, step, release, found)
             if failure:
                 ledger.leave_unfinished(db, release, step.task, failing_rows.note_of(verdict))
@@ -87,7 +90,9 @@ def require_versions(analytics: Analytics, expected: dict[str, str]) -> None:
             )
 
 
-def _build(analytics: Analytics, model: Model, columns: dict[str, Columns], earlier: list[Earlier]) -> Verdict:
+def _build(
+    analytics: Analytics, model: Model, columns: dict[str, Columns], earlier: list[Earlier], personal: Personal
+) -> Verdict:
     """Into its pending twin, which is also where it reads the other marts."""
 
     def place_of(table: str) -> str:
@@ -99,7 +104,7 @@ def _build(analytics: Analytics, model: Model, columns: dict[str, Columns], earl
     built = whole(place_of(model.table), shape.columns)
     past = Past(earlier, lambda: hash_rows(as_arrow(analytics.records(rows_of(built)), shape.columns), shape.columns))
     return checks.run_checks(
-        analytics.records, model.table_checks, checks.check_queries(model.table_checks, built, inputs), past
+        analytics.records, model.table_checks, checks.check_queries(model.table_checks, built, inputs), past, personal
     )
 
 

@@ -1,5 +1,6 @@
 """Whether a serving unit is stale: against its inputs, and against the documents and the marts as they really are."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from headwater.errors import count, first_few
@@ -8,13 +9,16 @@ from headwater.project.units import ServingUnit
 from headwater.releases import ledger, ownership
 from headwater.releases.ledger import Release
 from headwater.releases.planning import Plan, plan_from_inputs, unsettled_ancestors
-from headwater.serve import exports
+from headwater.serve import change_lists, exports, snapshot_register
 from headwater.serve.opening import open_analytics, open_documents
-from headwater.serve.results import Baseline, control_of, counts_of, marts_of
+from headwater.serve.results import Baseline, RowsWritten, control_of, counts_of, marts_of, prepared_by
 from headwater.serve.snapshots import Snapshots, open_snapshots
-from headwater.serve.store import Document
+from headwater.serve.store import Document, DocumentStore
 from headwater.services.profile import Services
 from headwater.warehouse.engine import Statements
+from headwater.warehouse.personal import spell_roots
+
+_FEW_ROOTS = 10
 
 
 def plan(db: Statements, project: Project, services: Services, unit: ServingUnit) -> Plan:
@@ -31,7 +35,7 @@ def plan(db: Statements, project: Project, services: Services, unit: ServingUnit
         return replace(found, reason=reason, waits_for=waits_for, needs_verifying=True)
     if last is None:
         return found
-    damage = _damage_to_documents(db, open_snapshots(services, unit), unit, last, live, noted)
+    damage = _damage_to_documents(db, project, open_snapshots(services, unit), unit, last, live, noted)
     needs_verifying = damage is not None
     if not damage and not unfinished:  # an open release may have replaced the marts
         damage = _damage_to_analytics(db, services, unit, last)
@@ -51,6 +55,7 @@ def read_baseline(db: Statements, services: Services, unit: ServingUnit, *, veri
         sequence=max(_sequence(live), _sequence(noted)),
         is_control_behind=is_behind,
         verifies=verifies or is_behind,
+        is_as_noted=(live or noted) == noted,
     )
 
 
@@ -64,6 +69,7 @@ def _is_ahead(live: Document, noted: Document | None) -> bool:
 
 def _damage_to_documents(
     db: Statements,
+    project: Project,
     snapshots: Snapshots,
     unit: ServingUnit,
     last: Release,
@@ -78,13 +84,43 @@ def _damage_to_documents(
         return f"its control document {path} is gone"
     if live.get("publish_id") != noted["publish_id"]:
         return f"{path} names {live.get('publish_id')}, which is older than the last publication"
-    wanted, found = noted["snapshots"], {root: each["snapshot"] for root, each in snapshots.roots().items()}
+    if rows := prepared_by(db, last).rows:
+        return _damage_to_rows(db, snapshots.store, last, path, noted, rows)
+    wanted, found = noted["snapshots"], {root: each.get("snapshot") for root, each in snapshots.roots().items()}
     if wrong := sorted(root for root in {*wanted, *found} if wanted.get(root) != found.get(root)):
-        return f"roots of {snapshots.collection} are missing, or not as published: {first_few(wrong, 5)}"
+        return (
+            f"roots of {snapshots.collection} are missing, or not as published: {spell_roots(project, unit, wrong, 5)}"
+        )
     for name, published in counts_of(db, last).items():
-        served = snapshots.store.count([f"{snapshots.path(*each)}/{name}" for each in wanted.items()])
-        if served != published:
+        if (served := _count_served(db, snapshots, wanted, name, published)) != published:
             return f"{name} has {count(served, 'document', 'documents')}, where {published:,} were published"
+    return None
+
+
+def _count_served(db: Statements, snapshots: Snapshots, served: dict[str, str], name: str, expected: int) -> int:
+    """Counting under each root takes a query for each. So it first counts all, and takes off the replaced snapshots."""
+
+    def count_in(some: Iterable[tuple[str, str]]) -> int:
+        return snapshots.store.count([f"{snapshots.path(*each)}/{name}" for each in some])
+
+    if len(served) > _FEW_ROOTS:
+        others = snapshot_register.registered(db, snapshots.collection).keys() - served.items()
+        if len(others) < len(served) and snapshots.store.count_everywhere(name) - count_in(others) == expected:
+            return expected
+    return count_in(served.items())
+
+
+def _damage_to_rows(
+    db: Statements, store: DocumentStore, last: Release, control_path: str, noted: Document, rows: RowsWritten
+) -> str | None:
+    """While a release is open, it is changing them."""
+    if ledger.uncommitted(db, last.unit):
+        return None
+    if change_lists.was_begun(store, control_path, noted["sequence"] + 1):
+        return "a publication that this warehouse has not heard of was left half done"
+    if (served := store.count([rows.layout.collection]) - rows.foreign_count) != rows.row_count:
+        found = count(served, "document", "documents")
+        return f"{rows.layout.collection} has {found}, where {rows.row_count:,} were published"
     return None
 
 

@@ -1,8 +1,10 @@
 """What the tasks of a serving DAG leave in the ledger, for the tasks and the runs after them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from uuid import uuid4
 
 from headwater.project.columns import Columns
+from headwater.project.units import ServingUnit, unit_name
 from headwater.releases import ledger
 from headwater.releases.ledger import Release
 from headwater.releases.lifecycle import Conclusion
@@ -24,7 +26,15 @@ class Baseline:
     is_control_behind: bool = False
     """The live one is missing, or older than the ledger's."""
     verifies: bool = False
-    """Whether the snapshots that are served are read back, and repaired."""
+    """Whether the documents that are served are read back, and repaired."""
+    is_as_noted: bool = False
+    """The control document is that of the release before, and is not stored a second time."""
+
+    def new_publish_id(self) -> str:
+        return f"{self.sequence + 1:06}-{uuid4().hex[:8]}"
+
+    def to_store(self) -> "Baseline":
+        return replace(self, control=None) if self.is_as_noted else self
 
     @property
     def served(self) -> dict[str, str]:
@@ -42,12 +52,32 @@ class BuiltMarts:
 
 
 @dataclass(frozen=True)
+class RowLayout:
+    """With a table's rows, it decides the documents of a publication that has `snapshots: false`."""
+
+    collection: str
+    table: str
+    id: str
+    as_of: str | None
+    schema_version: int
+
+
+@dataclass(frozen=True)
+class RowsWritten:
+    layout: RowLayout
+    row_count: int
+    changed_count: int
+    foreign_count: int
+    """The documents that others have put in the collection."""
+
+
+@dataclass(frozen=True)
 class Prepared:
     """The result of `write_documents`: a publication that readers do not know yet."""
 
     publish_id: str
     snapshots: dict[str, str]
-    """Every root's snapshot, once this is published."""
+    """Of the changed roots, but for those to remove."""
     changed: list[str]
     """The roots to switch, restore or remove."""
     held: list[str]
@@ -55,6 +85,18 @@ class Prepared:
     """By held root, the fields that it shows on top of its snapshot."""
     waiting: list[str] = field(default_factory=list)
     """The held roots that have had no data yet, and were never published."""
+    rows: RowsWritten | None = None
+    """In the place of all those, with `snapshots: false`."""
+
+    @property
+    def has_changes(self) -> bool:
+        return bool(self.rows.changed_count if self.rows else self.changed)
+
+    def every_snapshot(self, baseline: Baseline) -> dict[str, str]:
+        """Each root's, once this is published."""
+        changed = set(self.changed)
+        staying = {} if self.rows else {root: each for root, each in baseline.served.items() if root not in changed}
+        return dict(sorted((staying | self.snapshots).items()))
 
     @property
     def held_back(self) -> list[str]:
@@ -63,7 +105,16 @@ class Prepared:
 
 
 def baseline_of(db: Statements, release: Release) -> Baseline:
-    return ledger.result(db, release, "plan", Baseline)
+    """Of an open release."""
+    stored = ledger.result(db, release, "plan", Baseline)
+    return replace(stored, control=control_of(db, ledger.newest(db, release.unit))) if stored.is_as_noted else stored
+
+
+def gold_release(db: Statements, unit: ServingUnit, release: Release) -> int | None:
+    """Of its own domain, or of the only one that it reads."""
+    pins = ledger.pins(db, release)
+    only = next(iter(pins.values())) if len(pins) == 1 else None
+    return pins.get(unit_name(unit.domain, "gold"), only)
 
 
 def marts_of(db: Statements, release: Release | None) -> BuiltMarts:

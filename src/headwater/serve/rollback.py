@@ -12,21 +12,25 @@ from headwater.releases.shared_tasks import open_rollback, rollback_target
 from headwater.releases.step import Outcome, Step
 from headwater.serve import exports
 from headwater.serve.control import publish
-from headwater.serve.documents import new_publish_id
-from headwater.serve.planning import read_baseline
+from headwater.serve.planning import plan, read_baseline
 from headwater.serve.results import Prepared, baseline_of, control_of, counts_of, marts_of, prepared_by
 from headwater.serve.snapshots import Snapshots, open_snapshots
 from headwater.serve.store import Document
 from headwater.warehouse.engine import Transaction
+from headwater.warehouse.personal import spell_roots
 
 
 def start(db: Transaction, step: Step[ServingUnit], intent: Rollback) -> Outcome:
     snapshots = open_snapshots(step.services, step.unit)
     target = ledger.require_kept(db, step.unit.name, intent.to_release)
-    control = _require_servable(db, snapshots, target)
-    baseline = read_baseline(db, step.services, step.unit, verifies=False)
-    changed = snapshots.roots_to_switch(control["snapshots"], baseline.served, prepared_by(db, target).notes)
-    notes = [f"switches {', '.join(changed) or 'no root'} to the snapshots of {control['publish_id']}"]
+    control = _require_servable(db, step.unit, snapshots, target)
+    baseline = read_baseline(db, step.services, step.unit, verifies=_is_unknown(db, step))
+    if step.unit.publication.snapshots:
+        changed = snapshots.roots_to_switch(control["snapshots"], baseline.served, prepared_by(db, target).notes)
+        roots = spell_roots(step.project, step.unit, changed, 10) or "no root"
+        notes = [f"switches {roots} to the snapshots of {control['publish_id']}"]
+    else:
+        notes = [f"writes the documents that differ from those of {control['publish_id']}"]
     tasks = ["write_documents", "validate_serving", exports.TASK]
     if _can_build_marts(db, step, target):
         tasks += ["sync_gold", "build_marts"]
@@ -34,7 +38,7 @@ def start(db: Transaction, step: Step[ServingUnit], intent: Rollback) -> Outcome
         notes.append(f"the marts stay as they are, since their SQL or inputs are not those of release {target.release}")
     for place in exports.left_as_they_are(db, step, target, builds_marts="build_marts" in tasks):
         notes.append(f"the export {place} stays as it is, since its files of release {target.release} are gone")
-    return open_rollback(db, step, intent, tasks=tasks, notes=notes, result=baseline)
+    return open_rollback(db, step, intent, tasks=tasks, notes=notes, result=baseline.to_store())
 
 
 def repeat_if_undone(db: Transaction, step: Step[ServingUnit]) -> None:
@@ -45,18 +49,29 @@ def repeat_if_undone(db: Transaction, step: Step[ServingUnit]) -> None:
         return
     if read_baseline(db, step.services, step.unit, verifies=False).is_control_behind:
         with suppress(ActionError):  # without its snapshots, only a resume can repair it
-            _require_servable(db, open_snapshots(step.services, step.unit), target)
+            _require_servable(db, step.unit, open_snapshots(step.services, step.unit), target)
             holds.place(db, [replace(each, is_applied=False) for each in holds.on_unit(db, step.unit)])
 
 
-def _require_servable(db: Transaction, snapshots: Snapshots, target: Release) -> Document:
+def _is_unknown(db: Transaction, step: Step[ServingUnit]) -> bool:
+    """Rows are written as a difference, which is of use only if the store has what the ledger thinks."""
+    return not step.unit.publication.snapshots and plan(db, step.project, step.services, step.unit).needs_verifying
+
+
+def _require_servable(db: Transaction, unit: ServingUnit, snapshots: Snapshots, target: Release) -> Document:
     """Refuses before a release is opened, which every later run would try to finish."""
     if not (control := control_of(db, target)):
         raise ActionError(f"nothing was served at release {target.release} of {target.unit}.")
-    if gone := [root for root, snapshot in control["snapshots"].items() if not snapshots.head(root, snapshot)]:
+    rows = prepared_by(db, target).rows
+    if unit.publication.snapshots == bool(rows) or (rows and rows.layout.collection != snapshots.collection):
+        raise ActionError(f"release {target.release} had another layout or collection. Undo that edit of {unit.path}.")
+    if rows:
+        return control
+    snapshots.fetch_heads(control["snapshots"])
+    if any(not snapshots.head(*each) for each in control["snapshots"].items()):
         inputs = " and ".join(f"{unit} --to {number}" for unit, number in ledger.pins(db, target).items())
         raise ActionError(
-            f"the snapshot of '{gone[0]}' in release {target.release} is not in {snapshots.collection}. It was in "
+            f"a snapshot of release {target.release} is not in {snapshots.collection}. It was in "
             f"another collection, or was deleted after grace_hours. To build it again, roll back {inputs}."
         )
     return control
@@ -74,9 +89,8 @@ def write_documents(step: Step[ServingUnit]) -> Outcome:
         target, baseline = rollback_target(db, release), baseline_of(db, release)
         control, then = control_of(db, target) or {}, prepared_by(db, target)
         changed = snapshots.roots_to_switch(control["snapshots"], baseline.served, then.notes)
-        prepared = Prepared(
-            new_publish_id(baseline), control["snapshots"], changed, then.held, then.notes, then.waiting
-        )
+        moved = {root: control["snapshots"][root] for root in changed if root in control["snapshots"]}
+        prepared = Prepared(baseline.new_publish_id(), moved, changed, then.held, then.notes, then.waiting)
         ledger.finish(db, release, step.task, prepared)
     return Outcome(f"the snapshots of {control['publish_id']} are written already")
 
@@ -85,7 +99,7 @@ def validate_serving(step: Step[ServingUnit]) -> Outcome:
     with step.writing() as (db, release):
         prepared, counts = prepared_by(db, release), counts_of(db, rollback_target(db, release))
         snapshots = replace(open_snapshots(step.services, step.unit), subcollections=list(counts))
-        for root in prepared.snapshots.keys() & prepared.changed:
+        for root in prepared.snapshots:
             if not snapshots.is_whole(root, prepared.snapshots[root]):
                 raise DataError(
                     f"the snapshot of '{root}' has lost documents. Roll back to another release, or resume."

@@ -59,9 +59,20 @@ def clean_up(
     for snapshot in known.keys() - current - retiring:
         entry = known[snapshot]
         if entry.retired_at and entry.retired_at <= now - grace:
-            replace(snapshots, subcollections=entry.subcollections).delete(*snapshot)
-            sql = "delete from ledger.snapshots where collection = ? and snapshot_key = ?"
-            db.execute(sql, snapshots.collection, digest(*snapshot))
+            _drop(db, snapshots, snapshot, entry)
+
+
+def drop_all_but(db: Statements, snapshots: Snapshots, served: Mapping[str, str]) -> None:
+    """With no grace."""
+    known = registered(db, snapshots.collection)
+    for snapshot in known.keys() - served.items():
+        _drop(db, snapshots, snapshot, known[snapshot])
+
+
+def _drop(db: Statements, snapshots: Snapshots, snapshot: Snapshot, entry: Registered) -> None:
+    replace(snapshots, subcollections=entry.subcollections).delete(*snapshot)
+    sql = "delete from ledger.snapshots where collection = ? and snapshot_key = ?"
+    db.execute(sql, snapshots.collection, digest(*snapshot))
 
 
 def _set_retired(db: Statements, collection: str, snapshots: Iterable[Snapshot], moment: datetime | None) -> None:

@@ -1,7 +1,7 @@
 """A snapshot is one root's documents, under an id that readers learn only once all of it is there."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from headwater.project.units import ServingUnit
 from headwater.serve.content import Content
@@ -11,6 +11,13 @@ from headwater.services.profile import Services
 
 MARKS = ("snapshot", "content_hash")
 """The fields that Headwater adds to a root."""
+ROW_MARKS = ("publish_id", "gold_release")
+"""And those that it adds with `snapshots: false`."""
+
+
+def is_ours(document: Document) -> bool:
+    """In either layout. A document that someone else has put in a collection is left alone."""
+    return any(all(mark in document for mark in marks) for marks in (MARKS, ROW_MARKS))
 
 
 @dataclass(frozen=True)
@@ -18,6 +25,7 @@ class Snapshots:
     store: DocumentStore
     collection: str
     subcollections: Collection[str]
+    _heads: dict[str, Document | None] = field(default_factory=dict)
 
     def root_path(self, root: str) -> str:
         return f"{self.collection}/{root}"
@@ -26,13 +34,18 @@ class Snapshots:
         return f"{self.root_path(root)}/snapshots/{snapshot}"
 
     def roots(self) -> dict[str, Document]:
-        """As readers see them now. A document that someone else has put in the collection is none of them."""
-        found = self.store.collection(self.collection)
-        return {root: document for root, document in found.items() if all(mark in document for mark in MARKS)}
+        """As readers see them now."""
+        return {root: each for root, each in self.store.collection(self.collection).items() if is_ours(each)}
+
+    def fetch_heads(self, snapshots: Mapping[str, str]) -> None:
+        """In one round trip, for `head` to give."""
+        paths = [path for each in snapshots.items() if (path := self.path(*each)) not in self._heads]
+        self._heads.update(dict.fromkeys(paths) | self.store.get_all(paths))
 
     def head(self, root: str, snapshot: str) -> Document | None:
         """The snapshot's own document, which the switch copies to the root."""
-        return self.store.get(self.path(root, snapshot))
+        path = self.path(root, snapshot)
+        return self._heads[path] if path in self._heads else self.store.get(path)
 
     def documents(self, root: str, snapshot: str, content: Content) -> dict[str, Document]:
         path = self.path(root, snapshot)
@@ -66,6 +79,7 @@ class Snapshots:
     ) -> list[str]:
         """Those for which the control document, or the root itself, says anything else than is wanted."""
         live = self.roots()
+        self.fetch_heads({root: each for root, each in wanted.items() if each == served.get(root)})
 
         def is_right(root: str) -> bool:
             if root not in wanted or wanted[root] != served.get(root):

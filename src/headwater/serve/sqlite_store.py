@@ -31,6 +31,7 @@ class SQLiteStore:
     path: Path
     database: str
     event_url: str | None = None
+    first_writes_a_second: int | None = None
 
     @property
     def location(self) -> str:
@@ -40,11 +41,23 @@ class SQLiteStore:
         with self._transaction() as connection:
             return self._get(connection, path)
 
-    def collection(self, path: str, limit: int | None = None) -> dict[str, Document]:
+    def get_all(self, paths: Collection[str]) -> dict[str, Document]:
         with self._transaction() as connection:
-            sql = "select id, body from documents where database = ? and collection = ? order by id limit ?"
-            rows = connection.execute(sql, (self.database, path, limit or -1))
+            return {path: found for path in paths if (found := self._get(connection, path)) is not None}
+
+    def collection(self, path: str, limit: int | None = None) -> dict[str, Document]:
+        return self.page(path, None, limit or -1)
+
+    def page(self, path: str, after: str | None, size: int) -> dict[str, Document]:
+        with self._transaction() as connection:
+            sql = "select id, body from documents where database = ? and collection = ? and id > ? order by id limit ?"
+            rows = connection.execute(sql, (self.database, path, after or "", size))
             return {name: msgspec.json.decode(body) for name, body in rows}
+
+    def count_everywhere(self, name: str) -> int:
+        with self._transaction() as connection:
+            sql = "select count(*) from documents where database = ? and collection glob ?"
+            return int(connection.execute(sql, (self.database, f"*/{name}")).fetchone()[0])
 
     def count(self, paths: Collection[str]) -> int:
         with self._transaction() as connection:
@@ -85,6 +98,11 @@ class SQLiteStore:
                 raise TransientError(f"published, but event_url did not take the event ({why}). It is kept.") from None
             with self._transaction("immediate") as connection:
                 connection.execute("delete from unsent_events where number = ?", (number,))
+
+    def compact(self) -> None:
+        """Rewrites the file, so that nothing that was deleted is left in it."""
+        with closing(sqlite3.connect(self.path, timeout=60, isolation_level=None)) as connection:
+            connection.execute("vacuum")
 
     def _key(self, path: str) -> tuple[str, str, str]:
         collection, _, name = path.rpartition("/")

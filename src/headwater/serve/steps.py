@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from headwater.project.units import ServingUnit
 from headwater.releases.intent import Intent
-from headwater.releases.lifecycle import Opening, Procedure, UnitKind, open_release
+from headwater.releases.lifecycle import Opening, Procedure, Task, UnitKind, open_release
 from headwater.releases.shared_tasks import opening_for
 from headwater.releases.step import Outcome, Step
 from headwater.serve import control, documents, exports, rollback
@@ -19,12 +19,25 @@ def start(db: Transaction, step: Step[ServingUnit], intent: Intent) -> Outcome:
     if not isinstance(opening, Opening):
         return opening
     baseline = read_baseline(db, step.services, step.unit, verifies=intent.rebuilds or found.needs_verifying)
-    return open_release(db, step, intent, replace(opening, result=baseline))
+    return open_release(db, step, intent, replace(opening, result=baseline.to_store()))
 
 
 def reconcile(db: Transaction, step: Step[ServingUnit]) -> None:
     control.reconcile(db, step)
     rollback.repeat_if_undone(db, step)
+
+
+def _by_layout(with_snapshots: Task[ServingUnit]) -> Task[ServingUnit]:
+    """With `snapshots: false`, it is the task of the same name that writes or checks rows."""
+
+    def task(step: Step[ServingUnit]) -> Outcome:
+        if step.unit.publication.snapshots:
+            return with_snapshots(step)
+        from headwater.serve import row_steps  # an idle plan should not wait for Arrow to load
+
+        return row_steps.write_documents(step) if step.task == "write_documents" else row_steps.validate_serving(step)
+
+    return task
 
 
 _SHARED = {"sync_gold": sync_gold, "build_marts": build_marts, exports.TASK: exports.write_exports}
@@ -33,12 +46,20 @@ KIND = UnitKind(
     build=Procedure(
         start,
         control.update_control_document,
-        _SHARED | {"write_documents": documents.write_documents, "validate_serving": documents.validate_serving},
+        _SHARED
+        | {
+            "write_documents": _by_layout(documents.write_documents),
+            "validate_serving": _by_layout(documents.validate_serving),
+        },
     ),
     rollback=Procedure(
         rollback.start,
         rollback.update_control_document,
-        _SHARED | {"write_documents": rollback.write_documents, "validate_serving": rollback.validate_serving},
+        _SHARED
+        | {
+            "write_documents": _by_layout(rollback.write_documents),
+            "validate_serving": _by_layout(rollback.validate_serving),
+        },
     ),
     reconcile=reconcile,
     announce=control.announce,

@@ -1,8 +1,7 @@
 """What Headwater needs from a document store. Paths alternate collection and id, as Firestore's do."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, Protocol
-from urllib.parse import quote
 
 Document = dict[str, Any]
 Changes = Mapping[str, Document | None]
@@ -10,6 +9,10 @@ Changes = Mapping[str, Document | None]
 
 
 class DocumentStore(Protocol):
+    @property
+    def first_writes_a_second(self) -> int | None:
+        """The rate from which many writes must ramp up, if it asks for that."""
+
     @property
     def database(self) -> str: ...
 
@@ -20,6 +23,15 @@ class DocumentStore(Protocol):
 
     def collection(self, path: str, limit: int | None = None) -> dict[str, Document]:
         """The documents directly in a collection, by id."""
+
+    def get_all(self, paths: Collection[str]) -> dict[str, Document]:
+        """Those that are there, by path, in one round trip."""
+
+    def page(self, path: str, after: str | None, size: int) -> dict[str, Document]:
+        """Of a collection, in the order of the ids' code points."""
+
+    def count_everywhere(self, name: str) -> int:
+        """Of the documents in all the collections with that name, below whichever document."""
 
     def count(self, paths: Collection[str]) -> int:
         """Of the documents directly in these collections, without reading them."""
@@ -34,13 +46,20 @@ class DocumentStore(Protocol):
         """Sends an event for each switch that has had none, unless the store sees to that itself."""
 
 
+def pages_of(store: DocumentStore, path: str, size: int) -> Iterator[dict[str, Document]]:
+    page = store.page(path, None, size)
+    while page:
+        yield page
+        page = store.page(path, max(page), size) if len(page) == size else {}
+
+
 def document_id(value: object) -> str:
     """A value as an id. What Firestore forbids in one is percent-encoded, and nothing else is.
 
     >>> [document_id(each) for each in ("Real Estate", "BRK/B", "..", "__x__", 2024)]
     ['Real Estate', 'BRK%2FB', '%2E.', '%5F_x__', '2024']
     """
-    text = "".join(quote(each, safe="") if each in "%/" else each for each in str(value))
+    text = str(value).replace("%", "%25").replace("/", "%2F")
     if text in (".", "..") or (text.startswith("__") and text.endswith("__")):
         return f"%{ord(text[0]):02X}{text[1:]}"
     return text

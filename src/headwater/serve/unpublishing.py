@@ -5,12 +5,15 @@ from collections.abc import Iterator, Sequence
 from headwater.errors import ProjectError, UsageError, count, suggest
 from headwater.project.loading import Project
 from headwater.releases import ownership
-from headwater.serve import replica, snapshot_register
+from headwater.serve import change_lists, replica, snapshot_register
 from headwater.serve.export_folder import open_export
 from headwater.serve.opening import open_analytics, open_documents
-from headwater.serve.snapshots import Snapshots
+from headwater.serve.snapshots import Snapshots, is_ours
+from headwater.serve.store import pages_of
 from headwater.services.profile import Services
 from headwater.warehouse.engine import Transaction
+
+_PAGE = 500
 
 
 def leftovers(db: Transaction, project: Project, services: Services) -> dict[str, list[str]]:
@@ -55,7 +58,7 @@ def _is_there(services: Services, name: str) -> bool:
         return open_documents(services).get(name) is not None
     if name.startswith("marts."):
         return open_analytics(services, task="status").has(name)
-    return bool(Snapshots(open_documents(services), name, ()).roots())
+    return any(is_ours(each) for page in pages_of(open_documents(services), name, _PAGE) for each in page.values())
 
 
 def _remove(db: Transaction, services: Services, name: str, *, is_dry_run: bool) -> str:
@@ -65,6 +68,7 @@ def _remove(db: Transaction, services: Services, name: str, *, is_dry_run: bool)
         return f"the export {name}"
     if "/" in name:
         if not is_dry_run:
+            change_lists.delete_all(open_documents(services), name)
             open_documents(services).write({name: None})
         return f"the control document {name}"
     if name.startswith("marts."):
@@ -78,7 +82,13 @@ def _remove_collection(db: Transaction, services: Services, collection: str, *, 
     registered = snapshot_register.registered(db, collection)
     subcollections = {name for entry in registered.values() for name in entry.subcollections}
     snapshots = Snapshots(open_documents(services), collection, subcollections)
-    roots = snapshots.roots()
+    roots, row_count = [], 0
+    for page in pages_of(snapshots.store, collection, _PAGE):
+        roots += [name for name, each in page.items() if is_ours(each) and "snapshot" in each]
+        rows = [snapshots.root_path(name) for name, each in page.items() if is_ours(each) and "snapshot" not in each]
+        row_count += len(rows)
+        if not is_dry_run:
+            snapshots.store.write(dict.fromkeys(rows))
     found = {
         (root, snapshot)
         for root in {*roots, *(root for root, _ in registered)}
@@ -89,4 +99,7 @@ def _remove_collection(db: Transaction, services: Services, collection: str, *, 
         snapshots.store.write(dict.fromkeys(map(snapshots.root_path, roots)))
         for root, snapshot in sorted({*found, *registered}):
             snapshots.delete(root, snapshot)
-    return f"{collection}: {count(len(roots), 'root', 'roots')} and {count(len(found), 'snapshot', 'snapshots')}"
+    if row_count and not roots and not found:
+        return f"{collection}: {count(row_count, 'document', 'documents')}"
+    all_roots = count(len(roots) + row_count, "root", "roots")
+    return f"{collection}: {all_roots} and {count(len(found), 'snapshot', 'snapshots')}"

@@ -23,6 +23,8 @@ def own_errors(place: str) -> Iterator[None]:
             raise
         if reasons & _PASSING_REASONS or "concurrent update" in message:
             raise TransientError(message) from error
+        if isinstance(error, exceptions.BadRequest):
+            raise DataError(message).passing_on(f"{place}: the request was refused") from error
         if isinstance(error, exceptions.Forbidden | exceptions.Unauthorized | exceptions.NotFound):
             raise UsageError(message) from error
-        raise (DataError if isinstance(error, exceptions.BadRequest) else TransientError)(message) from error
+        raise TransientError(message) from error

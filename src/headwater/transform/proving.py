@@ -13,6 +13,7 @@ from headwater.transform.parts import Part, as_date, query_for
 from headwater.transform.promises.reading import Promise, Promises
 from headwater.warehouse.checks import spell_row
 from headwater.warehouse.engine import quote, quote_all, quote_table
+from headwater.warehouse.personal import Personal
 from headwater.warehouse.query import Relation, rows_of
 from headwater.warehouse.tables import TableState
 
@@ -22,6 +23,7 @@ class Proof:
     """Of one build, which has run."""
 
     build: InFull
+    personal: Personal
 
     @property
     def promises(self) -> Promises:
@@ -69,11 +71,12 @@ class Proof:
 
     def _explain(self, row: dict[str, Any]) -> str:
         spec, suspects = self._spec, self.promises.unproven
+        spelled = spell_row(self.personal.masked(self.build.model.table, row))
         for promise in suspects if None not in row.values() else ():
             if self._breaks(promise, row):
-                why = f"the row {spell_row(row)} depends on {promise.breach} of {promise.table}"
+                why = f"the row {spelled} depends on {promise.breach} of {promise.table}"
                 return f"{promise.spelled(spec)} is false: {why}."
-        return f"built in part, the row {spell_row(row)} comes out otherwise. {_any_of(spec, suspects)}"
+        return f"built in part, the row {spelled} comes out otherwise. {_any_of(spec, suspects)}"
 
     def _breaks(self, promise: Promise, row: dict[str, Any]) -> bool:
         part = Part(column=promise.column, values=(row[promise.column],)) if promise.column else Part()

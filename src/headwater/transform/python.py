@@ -45,7 +45,8 @@ def call_model(project: Project, model: Model, inputs: Mapping[str, pa.Table]) -
                 arguments[TODAY] = model.day
             returned = function(**arguments)
     except (Exception, SystemExit) as error:  # the code is the user's, and may raise anything
-        raise DataError(_explained(root, model, error)) from error
+        message = _explained(root, model, error)
+        raise DataError(message).passing_on(f"{message.partition(': ')[0]}: {type(error).__name__}") from error
     known = {root / path for path in (model.origin.path, *(each.path for each in model.included))}
     for file in (each for each in _project_modules(root).values() if each not in known):
         why = "in a way that Headwater cannot see, so an edit there would rebuild nothing. Use a plain `import`."
@@ -98,15 +99,16 @@ def _explained(root: Path, model: Model, error: BaseException) -> str:
 
 
 def _as_declared(model: Model, header: PythonHeader, returned: Any) -> pa.Table:
-    def mistake(message: str, *location: str) -> DataError:
-        return DataError(str(model.origin.problem(("types", *location), message)))
+    def mistake(message: str, *location: str, detail: str = "") -> DataError:
+        problem = str(model.origin.problem(("types", *location), message))
+        return DataError(problem + detail).passing_on(problem) if detail else DataError(problem)
 
     if not (hasattr(returned, "__arrow_c_stream__") and hasattr(returned, "columns")):
         raise mistake(f"`{FUNCTION}` returned {type(returned).__name__}, and not an Arrow table or a DataFrame.")
     try:
         rows = pa.table(returned)
     except (pa.ArrowException, ValueError, OverflowError) as error:
-        raise mistake(f"what `{FUNCTION}` returned is no table of plain values: {error}") from None
+        raise mistake(f"what `{FUNCTION}` returned is no table of plain values", detail=f": {error}") from None
     names = [name for name in rows.column_names if not name.startswith("__index_level_")]
     for name in (name for name in header.types if names.count(name) != 1):
         raise mistake(f"`{FUNCTION}` returned {names.count(name)} columns named '{name}'.{suggest(name, names)}", name)
@@ -117,8 +119,8 @@ def _as_declared(model: Model, header: PythonHeader, returned: Any) -> pa.Table:
         try:
             columns[field.name] = _converted(rows[field.name], field.type)
         except (pa.ArrowException, ValueError) as error:
-            message = f"{field.name} is declared as {header.types[field.name]}, which would alter its values: {error}"
-            raise mistake(message, field.name) from None
+            message = f"{field.name} is declared as {header.types[field.name]}, which would alter its values"
+            raise mistake(message, field.name, detail=f": {error}") from None
     return pa.table(columns)
 
 

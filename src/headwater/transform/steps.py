@@ -31,6 +31,7 @@ from headwater.warehouse.checks import Earlier, Past, Verdict
 from headwater.warehouse.embedded import hash_rows
 from headwater.warehouse.engine import RejectedQuery, Transaction
 from headwater.warehouse.noise import noisy_columns
+from headwater.warehouse.personal import personal_in, touches_personal
 from headwater.warehouse.query import Relation, whole
 from headwater.warehouse.restatements import Replacement, find_restated
 from headwater.warehouse.tables import TableState, Target
@@ -105,7 +106,8 @@ def build_model(db: Transaction, step: Step[TransformUnit], release: Release, aw
     try:
         return _build_model(db, step, release, away)
     except RejectedQuery as error:
-        rejected = replace(away, rejection=str(error).partition("\n")[0])
+        is_personal = touches_personal(step.project, step.unit, step.task)
+        rejected = replace(away, rejection=error.own_words if is_personal else str(error).partition("\n")[0])
         raise Detour(lambda: partial(build_model, away=rejected)) from None
 
 
@@ -142,14 +144,16 @@ def _build_model(db: Transaction, step: Step[TransformUnit], release: Release, a
     step.needs_compute()
     build = _choose(step, db, release, model, away, before, inputs, earlier)
     build.run()
-    started = time.perf_counter()
-    breach = _known_breach(db, release, model) or Proof(build).find_breach()
+    started, personal = time.perf_counter(), personal_in(step.project)
+    breach = _known_breach(db, release, model) or Proof(build, personal).find_breach()
     if breach and isinstance(build, InPart):
         build = build.in_full()
         build.run()
     proven_at = time.perf_counter()
     past, queries = _past(step, release, build), build.check_queries()
-    found = checks.run_checks(db.records, model.table_checks, queries, past, are_none_built=not build.filled.rows)
+    found = checks.run_checks(
+        db.records, model.table_checks, queries, past, personal, are_none_built=not build.filled.rows
+    )
     result = Built(check_seconds=time.perf_counter() - proven_at, proof_seconds=proven_at - started)
     verdict, failure = doubts.settle(db, step, release, found)
     if failure:
@@ -195,7 +199,15 @@ def _past(step: Step[TransformUnit], release: Release, build: InFull) -> Past:
     def compared_with(state: TableState) -> Earlier:
         is_last = state == build.target.before
         replaced, built = (build.replaced(state), build.built) if is_last else (state.select(), build.table)
-        rows = Replacement(db, state, replaced, built, build.target.key, hash_built)
+        rows = Replacement(
+            db,
+            state,
+            replaced,
+            built,
+            build.target.key,
+            hash_built,
+            partial(personal_in(step.project).hides, model.table),
+        )
         return Earlier(state.rows, partial(find_restated, rows, release.opened_at.date()))
 
     releases = doubts.releases_to_compare(db, step, release, model.table)

@@ -145,6 +145,13 @@ def publication_problems(unit: ServingUnit, columns: Mapping[str, Columns]) -> l
     ]
 
 
+def _key_problems(project: Project, unit: ServingUnit) -> Iterator[Problem]:
+    table, own = unit.publication.document.table, unit.publication.id
+    if not unit.publication.snapshots and (key := project.key_of(table)) and key != [own]:
+        message = f"the key of {table} is {', '.join(key)}. With `snapshots: false`, it must be {own} alone."
+        yield unit.origin.problem(("id",), message)
+
+
 def bind_project(project: Project, given: Mapping[str, Columns] = {}) -> tuple[dict[str, Columns], list[Problem]]:
     """A model below a mistake is passed over: its own mistakes cannot be told from that one's effects.
 
@@ -166,4 +173,5 @@ def bind_project(project: Project, given: Mapping[str, Columns] = {}) -> tuple[d
     for unit in project.units.values():
         if isinstance(unit, ServingUnit):
             problems.extend(publication_problems(unit, columns))
+            problems.extend(_key_problems(project, unit))
     return columns, problems

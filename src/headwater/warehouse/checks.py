@@ -10,6 +10,7 @@ from headwater.errors import DataError, count
 from headwater.project.checks import Check, Restated, RowCountChange, TableChecks, typed_literal
 from headwater.project.columns import Columns
 from headwater.project.queries import DIALECT
+from headwater.warehouse.personal import Personal
 from headwater.warehouse.query import Query, Relation
 from headwater.warehouse.tables import pending_name
 
@@ -120,7 +121,13 @@ def check_queries(
 
 
 def run_checks(
-    read: Reader, checks: TableChecks, queries: list[tuple[Check, Query]], past: Past, *, are_none_built: bool = False
+    read: Reader,
+    checks: TableChecks,
+    queries: list[tuple[Check, Query]],
+    past: Past,
+    personal: Personal,
+    *,
+    are_none_built: bool = False,
 ) -> Verdict:
     findings: list[Finding] = []
     row_count = None
@@ -134,7 +141,7 @@ def run_checks(
         elif (all_pass and _is_about_built_rows(check)) or not read(query, 1):
             evidence = None
         else:
-            evidence = _failing_rows(read, check, query, checks.key)
+            evidence = _failing_rows(read, check, query, checks.key, personal)
         findings.append(_finding(check, query, evidence))
     return Verdict(checks.table, findings, row_count)
 
@@ -148,7 +155,7 @@ def worst_first(check: Check, query: Query, key: Sequence[str]) -> Query:
     return replace(query, tree=exp.select("*").from_(query.tree.subquery("failing")).order_by(*order, dialect=DIALECT))
 
 
-def _failing_rows(read: Reader, check: Check, query: Query, key: Sequence[str]) -> Evidence:
+def _failing_rows(read: Reader, check: Check, query: Query, key: Sequence[str], personal: Personal) -> Evidence:
     if check.is_users_query:
         rows = read(query, _MOST_COUNTED + 1)
         number = f"over {_MOST_COUNTED:,} rows" if rows[_MOST_COUNTED:] else count(len(rows), "row", "rows")
@@ -159,7 +166,7 @@ def _failing_rows(read: Reader, check: Check, query: Query, key: Sequence[str]) 
         number, query = count(counted["row_count"], *what), worst_first(check, query, key)
         rows = read(query, SAMPLE_SIZE)
     which = "The worst" if check.worst_first else "The first"
-    listed = "".join(f"\n      {spell_row(row)}" for row in rows[:SAMPLE_SIZE])
+    listed = "".join(f"\n      {spell_row(row)}" for row in personal.masked_results(query, rows[:SAMPLE_SIZE]))
     return Evidence(f" on {number}.\n    The rule: {check.rule}.{f' {which}:' if rows[1:] else ''}{listed}", rows=query)
 
 

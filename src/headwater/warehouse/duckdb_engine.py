@@ -1,5 +1,6 @@
 """DuckDB admits one process at a time, so every connection queues on a lock file."""
 
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from functools import partial
@@ -39,10 +40,12 @@ def connect(path: str = ":memory:", *, read_only: bool = False, **config: str) -
     return connection
 
 
-def explain(error: duckdb.Error) -> str:
-    """A model cannot change a setting, which is what DuckDB suggests."""
+def as_data_error(error: duckdb.Error) -> DataError:
+    """A model cannot change a setting, which is what DuckDB suggests for a division by zero."""
     problem, is_division, _ = str(error).partition(" Use TRY(...) to return NULL for this expression")
-    return f"{problem} For a null in that case, write x / nullif(y, 0)." if is_division else problem
+    if is_division:
+        return DataError(f"{problem} For a null in that case, write x / nullif(y, 0).").passing_on("Division by zero")
+    return DataError(problem).passing_on(type(error).__name__.removesuffix("Exception") + " error in the SQL")
 
 
 class DuckDBTransaction(BaseTransaction):
@@ -216,6 +219,22 @@ class DuckDB:
             raise UsageError("nothing has been built yet. Start with `headwater run`.")
         return self._opened(read_only=True)
 
+    def compact(self) -> None:
+        """Writes the file anew, so that no byte of what was deleted is left in it."""
+        self._disconnect()
+        draft = self._path.with_name(f".{self._path.name}.part")
+        with self._lock.held(), self._own_errors():
+            for leftover in (draft, Path(f"{draft}.wal")):
+                leftover.unlink(missing_ok=True)
+            shutil.rmtree(f"{self._path}.tmp", ignore_errors=True)  # what a killed process had spilled
+            recover(self._path, partial(connect, str(self._path), read_only=True))
+            with connect(str(self._path), memory_limit=self._settings.memory_limit) as connection:
+                [(name,)] = connection.execute("select current_database()").fetchall()
+                connection.execute(f"attach {standard_literal(str(draft))} as _draft")
+                connection.execute(f"copy from database {quote(name)} to _draft")
+            shutil.copymode(self._path, draft)
+            draft.replace(self._path)
+
     def _connect(self) -> Connected:
         if not self._connected:
             opened = self._opened(read_only=self._is_read_only, preserve_insertion_order="false")
@@ -254,4 +273,4 @@ class DuckDB:
                 raise DataError(f"{first}\nRaise the memory_limit of {self._path.name} in headwater.yaml.") from error
             if isinstance(error, duckdb.OperationalError | duckdb.FatalException):
                 raise TransientError(f"{self._path}: {error}") from error
-            raise DataError(explain(error)) from error
+            raise as_data_error(error) from error

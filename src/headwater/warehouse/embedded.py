@@ -13,7 +13,7 @@ from headwater.errors import DataError
 from headwater.project.columns import Columns
 from headwater.project.queries import DIALECT, names_used, tables_read
 from headwater.project.settings import DatabaseServer, DuckDBFile
-from headwater.warehouse.duckdb_engine import DuckDBTransaction, connect, explain
+from headwater.warehouse.duckdb_engine import DuckDBTransaction, as_data_error, connect
 from headwater.warehouse.engine import Transaction, quote, quote_all, require_one_query
 from headwater.warehouse.query import Query, Relation, whole
 
@@ -59,7 +59,7 @@ class Embedded:
                     f"{first}\nRaise the warehouse's memory_limit or disk_limit in headwater.yaml."
                 ) from error
             if isinstance(error, duckdb.Error):
-                raise DataError(explain(error)) from error
+                raise as_data_error(error) from error
             raise
 
     def ask(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:

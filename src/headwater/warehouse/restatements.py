@@ -12,6 +12,7 @@ from headwater.warehouse import tables
 from headwater.warehouse.checks import SAMPLE_SIZE, Evidence
 from headwater.warehouse.embedded import hash_held, holding
 from headwater.warehouse.engine import Transaction, quote
+from headwater.warehouse.personal import HIDDEN
 from headwater.warehouse.query import Relation
 from headwater.warehouse.tables import TableState
 
@@ -27,6 +28,7 @@ class Replacement:
     built: Relation
     key: Sequence[str]
     hash_built: Callable[[], str]
+    is_personal: Callable[[str], bool]
 
 
 def find_restated(rows: Replacement, today: date, spec: Restated) -> Evidence | None:
@@ -139,8 +141,11 @@ class _Comparison:
     def _spell(self, kind: str, *values: Any) -> str:
         names = [*self.rows.key, *self._values]
         was, now = (dict(zip(names, each, strict=True)) for each in (values[: len(names)], values[len(names) :]))
+        moved = [name for name in names if was[name] != now[name]]
+        for row in (was, now):
+            row.update(dict.fromkeys(filter(self.rows.is_personal, names), HIDDEN))
         key = ", ".join(f"{name}={(was if kind == 'removed' else now)[name]}" for name in self.rows.key)
-        moves = (f"{name} {_spell(was[name])} → {_spell(now[name])}" for name in names if was[name] != now[name])
+        moves = (f"{name} {_spell(was[name])} → {_spell(now[name])}" for name in moved)
         return f"{key}: {', '.join(moves) if kind == 'changed' else kind}"
 
 

@@ -80,7 +80,7 @@ class ServerTransaction(BaseTransaction):
             with self.server.own_errors():
                 yield
         except DataError as error:
-            raise RejectedQuery(str(error)) from None
+            raise RejectedQuery(str(error)).passing_on(error.own_words or "") from None
 
     def records(self, query: Query, limit: int | None = None) -> list[dict[str, Any]]:
         if not (tree := self.pushed_down(query)):
@@ -239,7 +239,10 @@ class Server(ABC):
             yield
         except self.DRIVER_ERRORS as error:
             kind, message = self.classify(error)
-            raise kind(self._link.without_secrets(f"{self.location}: {message}")) from None
+            found = kind(self._link.without_secrets(f"{self.location}: {message}"))
+            raise (
+                found.passing_on(f"{self.location}: {type(error).__name__}") if kind is DataError else found
+            ) from None
 
     def ask(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
         require_one_query(sql, self.dialect)

@@ -44,5 +44,6 @@ function documentCards(entry, { control, roots, root_count: count }) {
   const box = el("input", { list: "roots", "aria-label": "Document", placeholder: "Its id", onchange: (event) => open(event.target.value) });
   const ids = el("datalist", { id: "roots" }, roots.map((each) => el("option", { value: each })));
   if (roots.length) open(roots[0]);
-  return [card("Documents", [plural(count, "root"), box, ids], place), card("Control document", null, documentOf(control, true))];
+  else if (count) place.append(el("p", {}, "Their ids are personal, so none is shown."));
+  return [card("Documents", [plural(count, "root"), ...(roots.length ? [box, ids] : [])], place), card("Control document", null, documentOf(control, true))];
 }

@@ -39,7 +39,10 @@ def reading(services: Services, name: str) -> Iterator[sqlalchemy.Connection]:
             yield connection
     except (SQLAlchemyError, engine.dialect.loaded_dbapi.Error) as error:
         message = without_password(str(getattr(error, "orig", error)).strip(), found.password)
-        raise _kind_of(error, message, is_connected=is_connected)(f"the connection '{name}': {message}") from None
+        failure = _kind_of(error, message, is_connected=is_connected)(f"the connection '{name}': {message}")
+        if is_connected:
+            failure.passing_on(f"the connection '{name}': {type(error).__name__}")
+        raise failure from None
 
 
 def _kind_of(error: Exception, message: str, *, is_connected: bool) -> type[HeadwaterError]:

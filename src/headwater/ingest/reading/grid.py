@@ -7,6 +7,7 @@ from itertools import islice
 import pyarrow as pa
 
 from headwater.errors import DataError
+from headwater.project.sources import DateOrder, DecimalMark
 
 MAX_COLUMNS = 16_384
 BATCH_ROWS = 100_000
@@ -29,6 +30,20 @@ class Batch:
 
 
 @dataclass(frozen=True)
+class Settled:
+    """What a whole file has shown of how it is to be read."""
+
+    marks: tuple[DecimalMark, ...]
+    date_order: DateOrder
+    totals: list[tuple[int, bool]]
+    """Their lines, and whether each is sure."""
+    settings: tuple[DecimalMark | None, DateOrder | None]
+    """The table's, at the time."""
+    erased_count: int = 0
+    """The rows that it has lost since."""
+
+
+@dataclass(frozen=True)
 class Grid:
     header: Sequence[str]
     read: Callable[[Wanted], Iterator[Batch]]
@@ -36,6 +51,8 @@ class Grid:
     is_point_usual: bool = True
     """Whether `1.234` can be trusted to be a little over one. Not so between semicolons or tabs."""
     may_have_totals: bool = False
+    settled: Settled | None = None
+    """If this is what an erasure has left of a file."""
 
 
 def require_few(header: Sized) -> None:

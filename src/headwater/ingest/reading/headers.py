@@ -116,6 +116,12 @@ def undeclared(table: SourceTable, header: Sequence[str]) -> list[str]:
     return [each.strip() for each in header if each.strip() and each not in known and not each.startswith(inside)]
 
 
+def wanted_of(table: SourceTable, header: Sequence[str]) -> dict[int, str]:
+    """The declared column that each position fills."""
+    unpivoted = dict.fromkeys(_unpivoted(table, header), table.unpivot.value) if table.unpivot else {}
+    return dict(sorted(({at: name for name, [at, *_] in _positions(table, header).items()} | unpivoted).items()))
+
+
 def declared_cells(table: SourceTable, path: str, grid: Grid, untrimmed: Collection[str]) -> Iterator[pa.RecordBatch]:
     """The text of each declared column that the file has, with `_line`, `_is_too_wide` and `_flaw`."""
     header = grid.header
@@ -136,8 +142,7 @@ def declared_cells(table: SourceTable, path: str, grid: Grid, untrimmed: Collect
         raise DataError(f"it has none of the columns {', '.join(table.columns)}. If it has no header, set `header`.")
 
     wanted = {at: name for name, [at] in found.items()}
-    unpivoted = dict.fromkeys(wide, table.unpivot.value) if table.unpivot else {}
-    for batch in grid.read(dict(sorted((wanted | unpivoted).items()))):
+    for batch in grid.read(wanted_of(table, header)):
         count = len(batch.lines)
         cells = {name: _tidy(batch.columns[at], trims=name not in untrimmed) for at, name in wanted.items()}
         cells |= {name: _tidy(pa.repeat(stem, count)) for name in defaults}

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import chain, islice
 from pathlib import Path
@@ -16,9 +16,9 @@ from headwater.ingest.correcting import Layout
 from headwater.ingest.deliveries import Delivery
 from headwater.ingest.reading import dates, headers, numbers
 from headwater.ingest.reading.formats import read_grid
-from headwater.ingest.reading.grid import Grid
+from headwater.ingest.reading.grid import Grid, Settled
 from headwater.ingest.reading.rules import Breach, Conventions, convert
-from headwater.ingest.reading.totals import Total, find_totals
+from headwater.ingest.reading.totals import Batches, Total, find_totals
 from headwater.project.sources import SourceTable
 from headwater.warehouse.engine import arrow_schema
 
@@ -37,6 +37,8 @@ class Reading:
     layout: Layout
     batches: Iterator[pa.RecordBatch]
     """The declared columns and `_line`, with `_reason` and `_values` for each row that breaks a rule."""
+    settled: list[Settled]
+    """Has one, once the batches have begun."""
 
 
 def read_rows(
@@ -53,16 +55,25 @@ def read_rows(
     `name` is that of the file in an archive.
     """
     grid = read_grid(name or delivery.path, file, table, is_from_0_2=delivery.is_from_0_2)
+    return read_grid_rows(table, delivery, grid, screen, name=name or delivery.path, source_type=source_type)
+
+
+def read_grid_rows(
+    table: SourceTable, delivery: Delivery, grid: Grid, screen: Screen | None, *, name: str, source_type: str
+) -> Reading:
     untrimmed = _untrimmed(table, is_from_database=source_type == "sql" and not delivery.is_from_0_2)
-    cells = headers.declared_cells(table, name or delivery.path, grid, untrimmed)
+    cells = headers.declared_cells(table, name, grid, untrimmed)
     # Headwater wrote a fetched file itself, so it has no footer, and its decimal mark is known.
     is_fetched = source_type != "files"
     rows = (_data_rows(table, each, untrimmed, is_fetched) for each in cells)
     first = list(islice(rows, 1))
     first_row: dict[str, str | None] = next((row for each in first for row in each.slice(0, 1).to_pylist()), {})
     layout = Layout(grid.header, {name: text for name, text in first_row.items() if name in table.columns})
-    batches = _batches(table, delivery, grid, chain(first, rows), screen, is_fetched)
-    return Reading(headers.undeclared(table, grid.header), headers.lacking(table, grid.header), layout, batches)
+    settled: list[Settled] = []
+    batches = _batches(table, delivery, grid, chain(first, rows), screen, is_fetched, settled.append)
+    return Reading(
+        headers.undeclared(table, grid.header), headers.lacking(table, grid.header), layout, batches, settled
+    )
 
 
 def _untrimmed(table: SourceTable, *, is_from_database: bool) -> list[str]:
@@ -78,27 +89,39 @@ def _batches(
     rows: Iterator[pa.RecordBatch],
     screen: Screen | None,
     is_fetched: bool,
+    on_settled: Callable[[Settled], None],
 ) -> Iterator[pa.RecordBatch]:
     """The last row can show how the first is to be read, so the text is set aside until all of it has been seen."""
     with _spooled(rows) as spooled:
-
-        def texts(*kinds: str) -> Iterator[tuple[str, pa.Array]]:
-            wanted = [name for name, column in table.columns.items() if column.kind in kinds]
-            return ((name, each[name]) for each in spooled() for name in wanted if name in each.schema.names)
-
-        marks: numbers.Marks = (table.decimal_mark or "point",)
-        if not is_fetched or table.decimal_mark:
-            all_numbers = partial(texts, "integer", "double", "decimal")
-            marks = numbers.settle_marks(
-                all_numbers, table.decimal_mark, is_point_usual=grid.is_point_usual, is_from_0_2=delivery.is_from_0_2
-            )
-        all_dates = (text for _, text in texts("date", "timestamp"))
-        order = dates.settle_order(all_dates, table.date_order, is_from_0_2=delivery.is_from_0_2)
-        looks_for_totals = grid.may_have_totals and not is_fetched and table.total_rows != "keep"
-        totals = find_totals(table, spooled, marks) if looks_for_totals else []
-        conventions = Conventions(marks, order, delivery.received_at, delivery.is_from_0_2)
+        on_settled(settled := _settle(table, delivery, grid, spooled, is_fetched))
+        totals = [] if table.total_rows == "keep" else [Total(*each) for each in settled.totals]
+        conventions = Conventions(settled.marks, settled.date_order, delivery.received_at, delivery.is_from_0_2)
         for cells in spooled():
             yield _typed(table, _with_totals_judged(table, cells, totals), conventions, delivery, screen)
+
+
+def _settle(table: SourceTable, delivery: Delivery, grid: Grid, spooled: Batches, is_fetched: bool) -> Settled:
+    settings, is_from_0_2 = (table.decimal_mark, table.date_order), delivery.is_from_0_2
+    if grid.settled and grid.settled.settings == settings:
+        return grid.settled
+
+    def texts(*kinds: str) -> Iterator[tuple[str, pa.Array]]:
+        wanted = [name for name, column in table.columns.items() if column.kind in kinds]
+        return ((name, each[name]) for each in spooled() for name in wanted if name in each.schema.names)
+
+    marks: numbers.Marks = (table.decimal_mark or "point",)
+    if not is_fetched or table.decimal_mark:
+        all_numbers = partial(texts, "integer", "double", "decimal")
+        marks = numbers.settle_marks(
+            all_numbers, table.decimal_mark, is_point_usual=grid.is_point_usual, is_from_0_2=is_from_0_2
+        )
+    all_dates = (text for _, text in texts("date", "timestamp"))
+    order = dates.settle_order(all_dates, table.date_order, is_from_0_2=is_from_0_2)
+    if grid.settled:  # its totals no longer add up
+        return replace(grid.settled, marks=marks, date_order=order, settings=settings)
+    looks_for_totals = grid.may_have_totals and not is_fetched and table.total_rows != "keep"
+    totals = find_totals(table, spooled, marks) if looks_for_totals else []
+    return Settled(marks, order, [(int(each.line), bool(each.is_sure)) for each in totals], settings)
 
 
 @contextmanager

@@ -10,6 +10,17 @@ from typing import Literal, TypeVar
 from sqlglot import exp
 
 from headwater.project.queries import conjuncts, line_of
+from headwater.project.selects import (
+    aliases_in,
+    group_keys,
+    joins_of,
+    may_be_unmatched,
+    own_nodes,
+    sources_of,
+    spelled_out,
+    step_named_by,
+    subqueries_of,
+)
 from headwater.transform.promises.bounds import (
     ANY,
     EQUAL,
@@ -23,17 +34,6 @@ from headwater.transform.promises.bounds import (
     spread,
     through_groups,
     through_window,
-)
-from headwater.transform.promises.selects import (
-    aliases_in,
-    group_keys,
-    joins_of,
-    may_be_unmatched,
-    own_nodes,
-    sources_of,
-    spelled_out,
-    step_named_by,
-    subqueries_of,
 )
 
 T = TypeVar("T")

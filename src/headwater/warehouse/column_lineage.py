@@ -8,7 +8,7 @@ from sqlglot.errors import SqlglotError
 
 from headwater.project.columns import Columns
 from headwater.project.queries import is_whole_row, qualified
-from headwater.transform.promises.selects import joins_of, sources_of, step_named_by
+from headwater.project.selects import joins_of, sources_of, step_named_by
 
 Names = frozenset[str]
 """Full ones, like bronze.prices.close."""

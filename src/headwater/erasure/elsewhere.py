@@ -1,0 +1,84 @@
+"""Where a value is besides the rows that are erased, and what no erasure can reach."""
+
+from collections.abc import Iterator, Sequence
+
+from sqlglot import exp
+
+from headwater.erasure.requests import Request
+from headwater.erasure.staged_rows import StagedRows
+from headwater.errors import count, first_few
+from headwater.project.loading import Project
+from headwater.project.units import DbtUnit
+from headwater.releases import states
+from headwater.services.profile import Services
+from headwater.warehouse.engine import Transaction
+from headwater.warehouse.query import Query
+from headwater.warehouse.tables import TableState
+
+
+def rows_in_bronze(db: Transaction, request: Request) -> int:
+    state = states.newest(db, request.unit.name, f"bronze.{request.table}")
+    if not state or request.column not in state.columns:
+        return 0
+    return _counts(db, state, [_has_value(request)])[0]
+
+
+def other_columns(db: Transaction, project: Project, request: Request) -> Iterator[str]:
+    """Any text of bronze that is the value in any case, or an integer in a column with a name like its own."""
+    for unit in project.sources:
+        for table in unit.source.tables:
+            if state := states.newest(db, unit.name, f"bronze.{table}"):
+                yield from _in_table(db, state, request, is_own=table == request.table)
+
+
+def _in_table(db: Transaction, state: TableState, request: Request, *, is_own: bool) -> Iterator[str]:
+    is_text, tests = isinstance(request.values[0], str), {}
+    for name, kind in state.columns.items():
+        column = exp.column(name, quoted=True)
+        if is_text and kind == "text":
+            tests[name] = exp.Lower(this=column).isin(*(str(each).lower() for each in request.values))
+        elif not is_text and kind == "integer" and _are_alike(name, request):
+            tests[name] = column.isin(*request.values)
+    others = [exp.and_(each, _has_value(request).is_(exp.true()).not_()) if is_own else each for each in tests.values()]
+    for name, rows in zip(tests, _counts(db, state, others), strict=True):
+        if rows:
+            yield f"{state.name}.{name}, in {count(rows, 'row', 'rows')}"
+
+
+def _are_alike(name: str, request: Request) -> bool:
+    """`customer_id` is like the `id` of `customers`."""
+    stem = request.table.removesuffix("s").lower()
+    return stem in name.lower() or (name == request.column and name.lower() != "id")
+
+
+def _has_value(request: Request) -> exp.Expr:
+    return exp.paren(exp.column(request.column, quoted=True).isin(*request.values))
+
+
+def _counts(db: Transaction, state: TableState, conditions: Sequence[exp.Expr]) -> list[int]:
+    counts = [exp.Count(this=exp.case().when(each, "1")).as_(f"n{at}") for at, each in enumerate(conditions)]
+    query = Query(exp.select(*counts).from_("input.source"), {"input.source": state.relation()})
+    return list(db.records(query)[0].values()) if counts else []
+
+
+def beyond_reach(project: Project, services: Services, found: StagedRows, units: list[str]) -> Iterator[str]:
+    source, profile = found.stage.unit.source, services.profile
+    if source.type == "files":
+        inbox = profile.folders[source.folder]
+        present = {each.name for each in services.folder(inbox).entries(found.table.folder or "")}
+        paths = sorted(present & {each.path for each in (*found.lines, *found.unreadable)})
+        yield f"Files in the inbox{f': {first_few(paths, 10)}' if paths else ''}, and any file's name."
+    else:
+        yield f"The system that {found.stage.unit.name} fetches from."
+    yield "Backups, reports that were saved or sent, and tests that were cut from real rows."
+    yield "Airflow's logs and Asset events, and alerts that were sent."
+    if profile.warehouse.engine != "duckdb":
+        yield "The database server's log, statistics and free space, until it reuses them."
+    if profile.analytics.engine == "bigquery":
+        yield "BigQuery's time travel and fail-safe, for up to 14 days."
+    if profile.stage.startswith("gs://"):
+        yield "Earlier versions and soft-deleted objects in the bucket."
+    if profile.documents.engine == "firestore":
+        yield "Firestore's point-in-time recovery, for up to 7 days."
+    if any(isinstance(project.units.get(name), DbtUnit) for name in units):
+        yield "dbt's snapshots, and its models that have `full_refresh=false` or are no longer selected."

@@ -1,0 +1,200 @@
+"""The order of an erasure. After it is recorded, each step can be repeated, and none needs the value."""
+
+import json
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+from headwater.erasure import messages, purging
+from headwater.erasure.mentions import mentions, pattern_for
+from headwater.erasure.requests import Request
+from headwater.erasure.staged_rows import StagedRows
+from headwater.errors import DataError, HeadwaterError, ProjectError, UsageError
+from headwater.ingest import catching_up, delivery_log
+from headwater.ingest.erased_rows import ErasedValues
+from headwater.ingest.stage import ERASED, Stage, open_stage
+from headwater.project.loading import Project
+from headwater.project.units import IngestionUnit, ServingUnit, Unit
+from headwater.releases import actions, erasures, holds, incidents, ledger, ownership
+from headwater.releases.intent import Build, Intent, Replay
+from headwater.running.opening import open_current_ledger
+from headwater.running.runner import Report, run_dags
+from headwater.serve.results import control_of
+from headwater.services.folders import LocalFolder
+from headwater.services.profile import Services
+from headwater.warehouse.engine import Statements, Transaction
+from headwater.warehouse.opening import open_warehouse
+
+_UNFINISHED = "The erasure is recorded, and unfinished. Mend that, and run: headwater erase --finish"
+_FORCED_ROUNDS = 2
+"""A publication's first names the roots that it removes, so it takes a second."""
+
+
+@dataclass(frozen=True)
+class Eraser:
+    project: Project
+    services: Services
+    on_report: Callable[[Report], None]
+
+    def __post_init__(self) -> None:
+        if self.project.problems:  # what a file with a mistake reads cannot be told
+            raise ProjectError(*self.project.problems)
+
+    def units_reached(self, db: Statements, sources: Collection[str]) -> list[str]:
+        """Upstream first, and then those that have left the project."""
+        in_ledger = erasures.units_built_from(db, sources)
+        in_project = [each.name for each in self.project.with_downstream(in_ledger & self.project.units.keys())]
+        return [*in_project, *sorted(in_ledger - self.project.units.keys())]
+
+    def find(self, request: Request) -> StagedRows:
+        """It changes nothing."""
+        stage, key = open_stage(self.services, request.unit), b"of this search alone"
+        with open_current_ledger(self.project, self.services) as db:
+            self._require_not_held(db, [request.unit.name])
+            catching_up.catch_up(db, stage)
+            history = delivery_log.as_released(db, request.unit.name).history()
+        rows = StagedRows(
+            stage, request.table, history, ErasedValues.of(request.unit, request.table, request.erasures(key), key)
+        )
+        rows.find(pattern_for(request.values, rows.table.encoding))
+        if lost := [
+            each.path for each in rows.unreadable if history.load_of(each).valid_count and not history.is_replaced(each)
+        ]:
+            raise UsageError(f"{request.unit.path} now refuses {lost[0]}, which it has loaded. Mend that first.")
+        return rows
+
+    def begin(self, request: Request, found: StagedRows, *, has_rows: bool) -> None:
+        """From here on, no delivery brings the values in."""
+        with open_current_ledger(self.project, self.services) as db:
+            db.lock(request.unit.name)
+            was_unfinished = request.unit.name in erasures.unfinished(db)
+            key = erasures.key_in(self.services.stage, may_be_new=not erasures.any_taken(db))
+            for erasure in request.erasures(key):
+                actions.take_erasure(db, self.project, self.services, request.unit.name, erasure)
+            if has_rows:
+                erasures.open_incident(db, request.unit.name)
+            elif not was_unfinished:
+                incidents.update(db, request.unit.name, "erasure", {})
+        self._write_record(request, found)
+        _drop_unlogged(found, request)
+        found.remove()
+
+    def finish(self) -> list[str]:
+        """Returns the units whose earlier releases it has dropped."""
+        with open_current_ledger(self.project, self.services) as db:
+            if not (names := erasures.unfinished(db)):
+                return []
+            self._require_not_held(db, names)
+            units = self.units_reached(db, names)
+        sources = [each for each in self.project.sources if each.name in names]
+        for source in sources:
+            self._clean_stage(source)
+        self._rebuild([each.name for each in sources], units)
+        with open_current_ledger(self.project, self.services) as db:
+            ownership.retire_departed(db, self.project)
+            db.lock(*sorted(units))
+            if behind := self._behind(db, units):
+                raise DataError(f"{', '.join(behind)} could not be built again. See `headwater status`. {_UNFINISHED}")
+            for source in sources:
+                messages.forget_of_deliveries(db, open_stage(self.services, source))
+            messages.forget_of_units(db, self.services.stage, units)
+            purging.purge(db, self.project, self.services, units)
+            obstacles = list(purging.out_of_reach(db, self.project, self.services, units))
+        purging.compact(self.services, open_warehouse(self.services))
+        if obstacles:
+            raise DataError("\n".join([*(f"{each}." for each in obstacles), _UNFINISHED]))
+        with open_current_ledger(self.project, self.services) as db:
+            for name in names:
+                incidents.update(db, name, "erasure", {})
+        return units
+
+    def _require_not_held(self, db: Statements, sources: Collection[str]) -> None:
+        for unit in (
+            self.project.units[name] for name in self.units_reached(db, sources) if name in self.project.units
+        ):
+            if hold := holds.of_unit(db, unit):
+                raise UsageError(
+                    f"{unit.name} is {hold.describe(unit.name)}, so it cannot be rebuilt. Resume it first."
+                )
+
+    def _write_record(self, request: Request, found: StagedRows) -> None:
+        now = ledger.now()
+        record = {
+            "erased_at": f"{now:%Y-%m-%dT%H:%M:%SZ}",
+            "column": request.place,
+            "value_count": len(request.values),
+            "staged_row_count": found.row_count,
+            "changed_deliveries": sorted(each.delivery for each in found.lines),
+            "dropped_deliveries": [each.delivery for each in found.unreadable],
+        }
+        self.services.stage.write(f"erasures/{now:%Y%m%dT%H%M%S%f}.json", json.dumps(record, indent=2).encode())
+
+    def _clean_stage(self, unit: IngestionUnit) -> None:
+        """Of what a kill has left, or a restore has brought back."""
+        stage = open_stage(self.services, unit)
+        for name in unit.source.tables:
+            with open_current_ledger(self.project, self.services) as db:
+                catching_up.catch_up(db, stage)
+                taken, history = erasures.of_table(db, unit, name), delivery_log.as_released(db, unit.name).history()
+            if taken:
+                rows = StagedRows(
+                    stage, name, history, ErasedValues.of(unit, name, taken, erasures.key_in(stage.folder))
+                )
+                rows.find(None)
+                rows.remove()
+        _drop_replaced_bytes(stage)
+
+    def _rebuild(self, sources: list[str], units: list[str]) -> None:
+        self._run(sources, Replay())
+        for name in (each for each in units if each in self.project.units and each not in sources):
+            for _ in range(_FORCED_ROUNDS):
+                with open_current_ledger(self.project, self.services) as db:
+                    is_behind = self._is_behind(db, self.project.units[name], units)
+                if is_behind:
+                    self._run([name], Build(is_forced=True))
+
+    def _run(self, dags: list[str], intent: Intent) -> None:
+        has_failed = False
+        for report in run_dags(self.project, self.services, dags, intent):
+            self.on_report(report)
+            has_failed |= isinstance(report.result, HeadwaterError)
+        if has_failed:
+            raise DataError(_UNFINISHED)
+
+    def _behind(self, db: Transaction, units: Sequence[str]) -> list[str]:
+        in_project = (self.project.units[name] for name in units if name in self.project.units)
+        return [unit.name for unit in in_project if self._is_behind(db, unit, units)]
+
+    def _is_behind(self, db: Statements, unit: Unit, reached: Collection[str]) -> bool:
+        """Its newest release rests on one that is to be dropped, or names roots that it removed."""
+        if ledger.uncommitted(db, unit.name):
+            return True
+        if not (last := ledger.newest(db, unit.name)):
+            return False
+        pins = {name: number for name, number in ledger.pins(db, last).items() if name in reached}
+        names_roots = isinstance(unit, ServingUnit) and bool((control_of(db, last) or {}).get("changed"))
+        return names_roots or pins != ledger.newest_numbers(db, pins)
+
+
+def _drop_replaced_bytes(stage: Stage) -> None:
+    """A kill may have come between writing a copy and deleting what it replaces."""
+    names = {each.name for each in stage.folder.entries(f"{stage.unit.name}/objects")}
+    for name in (each for each in names if each + ERASED in names):
+        stage.folder.delete(name)
+
+
+def _drop_unlogged(found: StagedRows, request: Request) -> None:
+    """Bytes that a killed fetch has kept, whole or in part, and never logged."""
+    stage, pattern = found.stage, pattern_for(request.values, found.table.encoding)
+    logged = set(map(stage.object_path, found.history.received))
+    for name in (each for each in _objects(stage) if each.removesuffix(ERASED) not in logged):
+        with stage.folder.local(name) as file:
+            is_tainted = mentions(file, pattern)
+        if is_tainted:
+            stage.folder.delete(name)
+
+
+def _objects(stage: Stage) -> Iterator[str]:
+    folder = f"{stage.unit.name}/objects"
+    yield from (each.name for each in stage.folder.entries(folder))
+    if isinstance(stage.folder, LocalFolder):
+        yield from (f"{folder}/{each.name}" for each in (stage.folder.root / folder).glob(".*.part"))

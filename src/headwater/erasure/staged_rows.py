@@ -1,0 +1,107 @@
+"""Finds what is to go from one table's deliveries in the stage, and removes it."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from headwater.erasure.mentions import mentions
+from headwater.ingest import staged
+from headwater.ingest.deliveries import Delivery, History
+from headwater.ingest.erased_rows import ErasedValues
+from headwater.ingest.stage import Stage
+from headwater.project.sources import SourceTable
+
+Key = tuple[Any, ...]
+
+
+@dataclass
+class StagedRows:
+    stage: Stage
+    name: str
+    history: History
+    """Of the whole source."""
+    erased: ErasedValues
+    lines: dict[Delivery, set[int]] = field(default_factory=dict)
+    unreadable: list[Delivery] = field(default_factory=list)
+    """Those of them that mention a value."""
+
+    @property
+    def table(self) -> SourceTable:
+        return self.stage.unit.source.tables[self.name]
+
+    @property
+    def row_count(self) -> int:
+        return sum(map(len, self.lines.values()))
+
+    def find(self, pattern: re.Pattern[bytes] | None) -> None:
+        """The rows with a value, and all versions of each row that has one now: an earlier one would take its place."""
+        is_theirs: dict[Key, bool] = {}
+        readable = []
+        for each in self._files():
+            try:
+                self._find_values(each, is_theirs)
+                readable.append(each.delivery)
+            except staged.UNREADABLE:
+                self.lines.pop(each.delivery, None)
+                if each.file and pattern and mentions(each.file, pattern):
+                    self.unreadable.append(each.delivery)
+        keys = {key for key, is_so in is_theirs.items() if is_so}
+        for delivery in readable if keys and not self.erased.hashes.keys() <= set(self.table.key) else ():
+            with staged.open_staged(self.stage, delivery) as each, each.rows() as reading:
+                for rows in reading.batches:
+                    self._note(delivery, [row["_line"] for _, row in self._with_keys(rows, keys)])
+
+    def remove(self) -> None:
+        """The oldest first, so that after a kill the newest still shows whose the other versions are."""
+        for delivery in sorted([*self.lines, *self.unreadable], key=lambda each: each.delivery):
+            sharing = [each for each in self.history.received if each.checksum == delivery.checksum]
+            if delivery in self.lines:
+                staged.cut_out(self.stage, delivery, self.lines[delivery], sharing)
+            else:
+                staged.drop(self.stage, delivery, sharing)
+
+    def still_mentioning(self, pattern: re.Pattern[bytes]) -> list[str]:
+        """The paths of those that have a value somewhere else: in another's row, or on another sheet."""
+        return sorted({each.delivery.path for each in self._files() if each.file and mentions(each.file, pattern)})
+
+    def _files(self) -> Iterator[staged.Staged]:
+        """Bytes that were delivered several times count where they last were."""
+        own = [each for each in self.history.received if each.table_name == self.name and each.checksum]
+        standing_last = sorted(own, key=lambda each: each.delivery not in self.history.withdrawn)
+        for delivery in sorted(
+            {each.checksum: each for each in standing_last}.values(), key=lambda each: each.delivery
+        ):
+            if delivery.delivery not in self.history.withdrawn or self.stage.has_bytes(delivery):
+                with staged.open_staged(self.stage, delivery) as each:
+                    yield each
+
+    def _find_values(self, file: staged.Staged, is_theirs: dict[Key, bool]) -> None:
+        delivery, table = file.delivery, self.table
+        is_applied = delivery.delivery not in self.history.withdrawn and not self.history.load_of(delivery).error
+        with file.rows() as reading:
+            for rows in reading.batches:
+                found = self.erased.among(rows)
+                self._note(delivery, rows["_line"].filter(found).to_pylist())
+                if not table.key or not is_applied:
+                    continue
+                is_valid = rows["_reason"].is_null()
+                for key, row in self._with_keys(rows.filter(pc.and_(is_valid, pc.invert(found))), set(is_theirs)):
+                    is_theirs[key] &= all(
+                        row[name] is None and table.columns[name].keeps_value for name in self.erased.hashes
+                    )
+                theirs = rows.filter(pc.and_(is_valid, found)).select(table.key).to_pylist()
+                is_theirs.update((tuple(row.values()), True) for row in theirs)
+
+    def _with_keys(self, rows: pa.RecordBatch, keys: set[Key]) -> Iterator[tuple[Key, dict[str, Any]]]:
+        first = rows[self.table.key[0]]
+        for row in rows.filter(pc.is_in(first, pa.array([key[0] for key in keys], first.type))).to_pylist():
+            if (key := tuple(row[name] for name in self.table.key)) in keys:
+                yield key, row
+
+    def _note(self, delivery: Delivery, lines: list[int]) -> None:
+        if lines:
+            self.lines.setdefault(delivery, set()).update(lines)

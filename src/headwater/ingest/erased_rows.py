@@ -1,0 +1,72 @@
+"""Finds the rows of a delivery that have an erased value, by its keyed hash."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from headwater.errors import ProjectError
+from headwater.project.units import IngestionUnit
+from headwater.releases import erasures
+from headwater.releases.erasures import Erasure
+
+_OF_A_WRONG_SHAPE = re.compile("cells than the header|a quoted cell holds lines")
+_BETWEEN_CELLS = re.compile(r'[,;|\t\r\n"]')
+
+
+@dataclass(frozen=True)
+class ErasedValues:
+    key: bytes
+    hashes: Mapping[str, frozenset[str]]
+    """By column."""
+
+    @classmethod
+    def of(cls, unit: IngestionUnit, name: str, taken: Sequence[Erasure], key: bytes) -> "ErasedValues":
+        hashes: dict[str, set[str]] = {}
+        for erasure in taken:
+            if not (column := erasures.column_of(unit.source.tables[name], erasure)):
+                why = f"rows of bronze.{name} were erased by their '{erasure.column}', and would come back without it."
+                advice = "Keep that column or, if you renamed it, list the old name under its `aliases`."
+                raise ProjectError(unit.origin.problem(("tables", name, "columns"), f"{why} {advice}"))
+            hashes.setdefault(column, set()).add(erasure.value_hash)
+        return cls(key, {column: frozenset(each) for column, each in hashes.items()})
+
+    def among(self, rows: pa.RecordBatch) -> pa.Array:
+        """For each row as the reader gives it, whether it has one."""
+        rejects = rows.filter(rows["_reason"].is_valid()).select(["_line", "_reason", "_values"]).to_pylist()
+        lines = [each["_line"] for each in rejects if self._is_in_reject(each["_reason"], json.loads(each["_values"]))]
+        found = pc.is_in(rows["_line"], pa.array(lines, pa.int64()))
+        for column in self.hashes:
+            values = [each for each in rows[column].unique().drop_null().to_pylist() if self._is_erased(column, each)]
+            found = pc.or_(found, pc.is_in(rows[column], pa.array(values, rows[column].type)))
+        return found
+
+    def _is_erased(self, column: str, value: object) -> bool:
+        return erasures.hash_of(self.key, value) in self.hashes[column]
+
+    def _is_in_reject(self, reason: str, cells: Mapping[str, str | None]) -> bool:
+        """In a row of the wrong shape, the value may be in any cell, or be a part of one."""
+        if _OF_A_WRONG_SHAPE.search(reason):
+            parts = {part.strip() for cell in cells.values() if cell for part in (cell, *_BETWEEN_CELLS.split(cell))}
+            return any(self._is_erased(column, part) for column in self.hashes for part in parts)
+        return any(self._is_erased(column, cells.get(column)) for column in self.hashes if cells.get(column))
+
+
+@dataclass
+class Sieve:
+    """Lets the other rows through."""
+
+    erased: ErasedValues | None
+    lines: set[int] = field(default_factory=set)
+
+    def others(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for rows in batches:
+            if not self.erased:
+                yield rows
+                continue
+            found = self.erased.among(rows)
+            self.lines.update(rows["_line"].filter(found).to_pylist())
+            yield rows.filter(pc.invert(found))

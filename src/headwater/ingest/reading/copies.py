@@ -1,0 +1,77 @@
+"""What an erasure leaves of a file: the text of its other rows, with all their columns and on their own lines.
+
+It is Parquet, whatever the file was. It also keeps what the whole file showed of how it is to be read, since the rows
+that went may have been the ones to show that.
+"""
+
+import json
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from headwater.ingest.reading import headers
+from headwater.ingest.reading.grid import BATCH_ROWS, Batch, Grid, Settled, Wanted
+from headwater.project.columns import Column
+from headwater.project.sources import SourceTable
+
+ANY_TEXT = " "
+"""The name under which a column that the table does not declare is read."""
+_ABOUT = b"headwater"
+
+
+@dataclass(frozen=True)
+class _About:
+    name: str
+    header: list[str]
+    is_point_usual: bool
+    settled: Settled
+
+
+def with_any_text(table: SourceTable) -> SourceTable:
+    """To open a file that is to be copied."""
+    return table.model_copy(update={"columns": {**table.columns, ANY_TEXT: Column(type="text")}})
+
+
+def write_copy(table: SourceTable, name: str, grid: Grid, settled: Settled, lines: Collection[int], file: Path) -> None:
+    """Without those lines."""
+    about = _About(name, list(grid.header), grid.is_point_usual, settled)
+    kinds = {str(at): pa.string() for at in range(len(grid.header))}
+    schema = pa.schema(kinds | {"line": pa.int64(), "is_too_wide": pa.bool_(), "flaws": pa.string()})
+    wanted = dict.fromkeys(range(len(grid.header)), ANY_TEXT) | headers.wanted_of(table, grid.header)
+    schema, going = schema.with_metadata({_ABOUT: msgspec.json.encode(about)}), pa.array(sorted(lines), pa.int64())
+    with pq.ParquetWriter(file, schema, write_page_checksum=True) as writer:
+        for batch in grid.read(wanted):
+            rows = pa.table(
+                [*map(batch.columns.get, wanted), batch.lines, batch.is_too_wide, _flaws(batch)], schema=schema
+            )
+            writer.write(rows.filter(pc.invert(pc.is_in(batch.lines, going))))
+
+
+def _flaws(batch: Batch) -> pa.Array:
+    by_line: dict[int, list[tuple[int | None, str]]] = {}
+    for position, flaws in batch.flaws.items():
+        for line, flaw in flaws.items():
+            by_line.setdefault(line, []).append((position, flaw))
+    places = pc.index_in(batch.lines, pa.array(list(by_line), pa.int64()))
+    return pa.array(list(map(json.dumps, by_line.values())), pa.string()).take(places)
+
+
+def read_copy(file: Path) -> tuple[str, Grid]:
+    """And the name that the file had."""
+    about = msgspec.json.decode(pq.read_schema(file).metadata[_ABOUT], type=_About)
+
+    def read(wanted: Wanted) -> Iterator[Batch]:
+        with pq.ParquetFile(file, pre_buffer=False, page_checksum_verification=True) as content:
+            for rows in content.iter_batches(BATCH_ROWS, columns=[*map(str, wanted), "line", "is_too_wide", "flaws"]):
+                flaws: dict[int | None, dict[int, str]] = {}
+                for row in rows.filter(rows["flaws"].is_valid()).select(["line", "flaws"]).to_pylist():
+                    for position, flaw in json.loads(row["flaws"]):
+                        flaws.setdefault(position, {})[row["line"]] = flaw
+                yield Batch({at: rows[str(at)] for at in wanted}, rows["line"], rows["is_too_wide"], flaws)
+
+    return about.name, Grid(about.header, read, about.is_point_usual, settled=about.settled)

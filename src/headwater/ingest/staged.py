@@ -1,0 +1,132 @@
+"""A delivery's bytes in the stage, or the copy that an erasure has left in their place.
+
+The copy is `objects/<checksum>.erased`: a zip file, with a member for each table that could read those bytes.
+"""
+
+import zipfile
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from headwater.errors import DataError
+from headwater.ingest.deliveries import Delivery
+from headwater.ingest.inbox import size_limit
+from headwater.ingest.reading import copies
+from headwater.ingest.reading.archives import unpacked
+from headwater.ingest.reading.formats import read_grid
+from headwater.ingest.reading.grid import Grid, Settled
+from headwater.ingest.reading.reader import Reading, Screen, read_grid_rows
+from headwater.ingest.stage import ERASED, Stage
+from headwater.project.sources import SourceTable
+
+UNREADABLE = (DataError, ValueError, OverflowError)
+
+
+@dataclass(frozen=True)
+class Staged:
+    stage: Stage
+    delivery: Delivery
+    file: Path | None
+    """None if an erasure has dropped it."""
+    is_copy: bool = False
+
+    @property
+    def table(self) -> SourceTable:
+        return self.stage.unit.source.tables[self.delivery.table_name]
+
+    @contextmanager
+    def rows(self, screen: Screen | None = None) -> Iterator[Reading]:
+        """This, or going through the rows, raises one of UNREADABLE if the file as a whole cannot be read."""
+        with self.grid(self.table) as (name, grid):
+            yield read_grid_rows(
+                self.table, self.delivery, grid, screen, name=name, source_type=self.stage.unit.source.type
+            )
+
+    @contextmanager
+    def grid(self, table: SourceTable) -> Iterator[tuple[str, Grid]]:
+        if self.file is None:
+            raise DataError("it could not be read, and was dropped since it mentioned an erased value. Save it anew.")
+        if self.is_copy:
+            name, grid = copies.read_copy(self.file)
+            yield name or self.delivery.path, grid
+            return
+        with unpacked(self.delivery.path, self.file, partial(size_limit, self.stage.unit.source)) as (name, content):
+            yield name, read_grid(name, content, table, is_from_0_2=self.delivery.is_from_0_2)
+
+
+@contextmanager
+def open_staged(stage: Stage, delivery: Delivery, *, prefers_copy: bool = True) -> Iterator[Staged]:
+    """The copy counts, even if the bytes have been delivered again since. Most tables have none to look for."""
+    with ExitStack() as stack:
+        copy = _copy_of(stack, stage, delivery) if prefers_copy else None
+        if copy is None or copy.file is None:
+            try:
+                copy = Staged(stage, delivery, stack.enter_context(stage.content(delivery)))
+            except DataError:
+                if not (copy := copy or _copy_of(stack, stage, delivery)):
+                    raise
+        yield copy
+
+
+def _copy_of(stack: ExitStack, stage: Stage, delivery: Delivery) -> Staged | None:
+    if not (archive := _archive(stack, stage, delivery)):
+        return None
+    if not (member := _member(archive, stage, delivery)):
+        return Staged(stage, delivery, None)
+    folder = stack.enter_context(TemporaryDirectory(prefix="headwater-"))
+    return Staged(stage, delivery, Path(archive.extract(member, folder)), is_copy=True)
+
+
+def _archive(stack: ExitStack, stage: Stage, delivery: Delivery) -> zipfile.ZipFile | None:
+    name = stage.object_path(delivery) + ERASED
+    try:
+        return stack.enter_context(zipfile.ZipFile(stack.enter_context(stage.folder.local(name))))
+    except FileNotFoundError:
+        return None
+    except zipfile.BadZipFile:
+        raise DataError(f"the stage's copy of {delivery.path} is damaged. Restore {name}.") from None
+
+
+def _member(archive: zipfile.ZipFile, stage: Stage, delivery: Delivery) -> str | None:
+    """The table's own or, since it may have been renamed, that of one which has gone."""
+    tables = {name.removesuffix(".parquet"): name for name in archive.namelist()}
+    gone = (member for table, member in tables.items() if table not in stage.unit.source.tables)
+    return tables.get(delivery.table_name) or next(gone, None)
+
+
+def cut_out(stage: Stage, delivery: Delivery, lines: Collection[int], sharing: Iterable[Delivery]) -> None:
+    """Replaces its bytes by a copy without those lines. `sharing` are all the deliveries that have those bytes."""
+    readers = {each.table_name: each for each in (*sharing, delivery) if each.table_name in stage.unit.source.tables}
+    with TemporaryDirectory(prefix="headwater-") as folder:
+        with zipfile.ZipFile(packed := Path(folder, "copy"), "w") as archive:
+            for table, each in readers.items():
+                is_own = table == delivery.table_name
+                with open_staged(stage, each) as staged, suppress(*() if is_own else UNREADABLE):
+                    _copy(staged, lines if is_own else (), rows := Path(folder, "rows"))
+                    archive.write(rows, f"{table}.parquet")
+        stage.folder.write(stage.object_path(delivery) + ERASED, packed)
+    stage.folder.delete(stage.object_path(delivery))
+
+
+def drop(stage: Stage, delivery: Delivery, sharing: Iterable[Delivery]) -> None:
+    """For bytes that this table cannot read. Another table that can keeps its rows."""
+    for other in (each for each in sharing if each.table_name != delivery.table_name):
+        with suppress(*UNREADABLE):
+            return cut_out(stage, other, (), sharing)
+    with TemporaryDirectory(prefix="headwater-") as folder:
+        zipfile.ZipFile(empty := Path(folder, "copy"), "w").close()
+        stage.folder.write(stage.object_path(delivery) + ERASED, empty)
+    return stage.folder.delete(stage.object_path(delivery))
+
+
+def _copy(staged: Staged, lines: Collection[int], file: Path) -> None:
+    with staged.rows() as reading:
+        next(reading.batches, None)
+        settled: Settled = reading.settled[0]
+    with staged.grid(copies.with_any_text(staged.table)) as (name, grid):
+        inner_name = "" if name == staged.delivery.path else name
+        settled = replace(settled, erased_count=settled.erased_count + len(lines))
+        copies.write_copy(staged.table, inner_name, grid, settled, lines, file)

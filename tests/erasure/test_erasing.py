@@ -1,0 +1,257 @@
+import gzip
+import io
+import json
+import sqlite3
+import zipfile
+from contextlib import closing
+
+import duckdb
+import openpyxl
+import pyarrow.parquet as pq
+import pytest
+
+from headwater.erasure import erasing, messages, purging
+from headwater.erasure.requests import read_requests
+from headwater.errors import HeadwaterError
+from headwater.ingest import staged
+from tests.backends import on
+from tests.customers import GOLD_MODEL, HEADER, PUBLICATION, SOURCE, become_customers, deliver, in_gold, served
+from tests.workspace import GOLD, INGEST, SERVE
+
+pytestmark = pytest.mark.long
+
+EMAIL, CITY = "zq7xk@gone.org", "Wvjh9ville"
+"""Hers alone, as is her city: all of a row must go, and not only the value that names it."""
+FIRST = [("a", "a@x.org", "Oslo", 1), ("z", EMAIL, CITY, 7), ("b", "b@x.org", "Rome", 2)]
+SECOND = [("z", EMAIL, CITY, 8), ("a", "a@x.org", "Oslo", 10), ("y", EMAIL, CITY, -1), ("bad", "x@x.org", "Graz", -1)]
+OTHERS = (
+    "select id, email, city, spent from bronze.customers where id <> 'z'",
+    "select id, spent, _valid_from, _valid_to from bronze.customers_history where id <> 'z'",
+    "select line, reason, row_values from quarantine.customers where row_values like '%Graz%'",
+)
+
+
+def unpacked(content):
+    """The bytes, and all that they hold."""
+    yield content
+    if content[:2] == b"\x1f\x8b":
+        yield from unpacked(gzip.decompress(content))
+    elif content[:2] == b"PK":
+        archive = zipfile.ZipFile(io.BytesIO(content))
+        for name in archive.namelist():
+            yield from unpacked(archive.read(name))
+    elif content[:4] == b"PAR1":
+        yield repr(pq.read_table(io.BytesIO(content)).to_pylist()).encode()
+
+
+def in_duckdb(file):
+    """Its text is compressed."""
+    with duckdb.connect(file, read_only=True) as db:
+        for schema, table in db.sql("select schema_name, table_name from duckdb_tables()").fetchall():
+            yield repr(db.sql(f'select * from "{schema}"."{table}"').to_arrow_table().to_pylist()).encode()
+
+
+def traces(shop, *texts):
+    found = []
+    for file in (each for each in (shop.root / "data").rglob("*") if each.is_file() and "inbox" not in each.parts):
+        contents = [*unpacked(file.read_bytes()), *(in_duckdb(file) if file.suffix == ".duckdb" else ())]
+        if any(text.encode() in each for text in texts or (EMAIL, CITY) for each in contents):
+            found.append(str(file.relative_to(shop.root)))
+    return found
+
+
+def others(shop):
+    return [sorted(shop.rows(sql), key=repr) for sql in OTHERS]
+
+
+def erase(shop, *more):
+    done = shop.command("erase", "bronze.customers", f"email={EMAIL}", *(more or ["--yes"]))
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert EMAIL not in done.stdout + done.stderr
+    return done.stdout
+
+
+def as_csv(shop, name, rows):
+    deliver(shop, *(",".join(map(str, row)) for row in rows), file=f"{name}.csv")
+
+
+def as_workbook(shop, name, rows):
+    book, content = openpyxl.Workbook(), io.BytesIO()
+    for row in (HEADER.split(","), *rows):
+        book.active.append(row)
+    book.save(content)
+    shop.drop(f"customers/{name}.xlsx", content.getvalue())
+
+
+def as_sql(shop, name, rows):
+    with closing(sqlite3.connect(shop.root / "crm.db")) as db, db:
+        db.execute("create table if not exists customers (id text primary key, email text, city text, spent real)")
+        db.executemany("insert or replace into customers values (?, ?, ?, ?)", rows)
+
+
+def as_http(shop, name, rows):
+    shop.records |= {row[0]: dict(zip(HEADER.split(","), row, strict=True)) for row in rows}
+
+
+@pytest.fixture
+def send():
+    return as_csv
+
+
+@pytest.fixture
+def crm(shop, send, site, monkeypatch):
+    become_customers(shop).edit(SOURCE, "key: [id]", "key: [id]\n    keep_history: true\n    max_rejected_share: 1")
+    shop.edit(PUBLICATION, "document:", "exports: {bi: {tables: [gold.customers]}}\ndocument:")
+    if send in (as_sql, as_http):
+        shop.records, shop.is_offline = {}, False
+        site.answer = lambda request: list(shop.records.values())
+        sqlite = json.dumps({"conn_type": "sqlite", "host": str(shop.root / "crm.db")})
+        monkeypatch.setenv("AIRFLOW_CONN_CRM", sqlite if send is as_sql else site.url)
+        shop.edit(SOURCE, "type: files", f"type: {send.__name__[3:]}\nconnection: crm")
+        shop.edit(SOURCE, "folder: customers", f"{'table' if send is as_sql else 'path'}: customers")
+    for name, rows in (("first", FIRST), ("second", SECOND)):
+        send(shop, name, rows)
+        shop.run()
+    return shop
+
+
+@pytest.mark.parametrize("send", [as_csv, as_workbook, as_sql, as_http])
+def test_no_byte_is_left_and_no_other_row_changes(crm, send, backups):
+    before = others(crm)
+    assert all(before)
+    assert {each.split("/")[1] for each in traces(crm)} >= {"stage", "exports", "warehouse.duckdb", "analytics.duckdb"}
+    erase(crm)
+    assert traces(crm) == []
+    assert others(crm) == before
+    assert [each["id"] for each in served(crm)] == ["a", "b"]
+
+    backups.lose()
+    crm.run()
+    assert others(crm) == before
+
+    send(crm, "third", [("z", EMAIL, CITY, 9), ("c", "c@x.org", "Linz", 3)])
+    crm.run()
+    assert [each["id"] for each in served(crm)] == ["a", "b", "c"]
+    assert traces(crm) == []
+    assert set(crm.states().values()) == {"fresh"}
+
+
+@pytest.mark.parametrize("engine", on("postgres"))
+def test_no_table_of_a_server_has_it(crm, firestore):
+    def having_it():
+        tables = "select table_schema || '.' || table_name from information_schema.tables"
+        ours = crm.rows(f"{tables} where table_schema not in ('pg_catalog', 'information_schema')")
+        has = f"strpos(t::text, '{EMAIL}') > 0 or strpos(t::text, '{CITY}') > 0"
+        return [name for (name,) in [*ours, ("pg_stats",)] if crm.rows(f"select 1 from {name} as t where {has}")]
+
+    before = others(crm)
+    assert len(having_it()) > 5
+    erase(crm)
+    assert having_it() == traces(crm) == []
+    assert EMAIL not in str(firestore.documents)
+    assert others(crm) == before
+
+
+def test_snapshots_and_marts_lose_it_too(crm):
+    crm.write("include/sql/shop/marts/people.sql", "/* key: [email] */ select email, city, spent from gold.customers")
+    crm.write(PUBLICATION, "{description: People., collection: people, id: email, document: {table: marts.people}}")
+    crm.run()
+    assert crm.command("unpublish", "customers", "exports/bi/").returncode == 0
+    as_csv(crm, "third", [("z", EMAIL, CITY, 9)])
+    crm.run()
+    erase(crm)
+    assert traces(crm) == []
+    assert list(crm.store.collection("people")) == ["a@x.org", "b@x.org"]
+
+
+def test_a_dry_run_and_a_refusal_change_nothing(crm):
+    before = traces(crm)
+    said = erase(crm, "--dry-run")
+    assert "bronze.customers.email: 1 row in bronze, and 3 in 2 deliveries in the stage." in said
+    assert "Files in the inbox: customers/first.csv, customers/second.csv" in said
+    assert "Airflow's logs" in said
+    assert crm.command("erase", "bronze.customers", f"email={EMAIL}").returncode == 1
+    assert traces(crm) == before
+
+
+def test_an_earlier_version_under_another_value_does_not_take_the_place_of_the_row(crm):
+    as_csv(crm, "third", [("b", EMAIL, CITY, 3)])
+    crm.run()
+    erase(crm)
+    assert [each["id"] for each in served(crm)] == ["a"]
+    assert traces(crm, "b@x.org") == []
+
+
+def test_no_rollback_or_replay_brings_it_back(crm):
+    erase(crm)
+    for dag in (INGEST, GOLD, SERVE):
+        with pytest.raises(HeadwaterError):
+            crm.act(dag, "rollback", to_release=1)
+    crm.act(INGEST, "replay")
+    assert traces(crm) == []
+
+
+def test_a_restored_warehouse_serves_nothing_of_it_and_asks_to_finish(crm, backups):
+    backup = backups.take()
+    erase(crm)
+    backups.restore(backup)
+    crm.attempt(SERVE, force=True)
+    assert EMAIL not in repr(served(crm))
+    crm.run()
+    assert "erase --finish" in crm.status(INGEST).reasons[0]
+    assert crm.command("erase", "--finish").returncode == 0
+    assert traces(crm) == []
+    assert served(crm) == in_gold(crm)
+
+
+@pytest.mark.parametrize(
+    ("module", "name"),
+    [(staged, "cut_out"), (erasing, "run_dags"), (messages, "forget_of_units"), (purging, "compact")],
+)
+@pytest.mark.parametrize("again", [("bronze.customers", f"email={EMAIL}", "--yes"), ("--finish",)])
+def test_one_that_died_is_not_green_and_can_be_run_again(crm, monkeypatch, module, name, again):
+    before, eraser = others(crm), erasing.Eraser(crm.project, crm.services, lambda report: None)
+    [request] = read_requests(crm.project, "bronze.customers", [f"email={EMAIL}"])
+
+    def die(*_, **__):
+        raise KeyboardInterrupt
+
+    def erase_here():
+        eraser.begin(request, eraser.find(request), has_rows=True)
+        eraser.finish()
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        patch.setattr(module, name, die)
+        erase_here()
+    assert crm.states()[INGEST] != "fresh"
+    assert crm.command("erase", *again).returncode == 0
+    assert traces(crm) == []
+    assert others(crm) == before
+    assert set(crm.states().values()) == {"fresh"}
+
+
+def test_a_refused_file_and_a_shifted_row_that_mention_it_go_too(crm):
+    crm.drop("customers/odd.csv", f"mail;town\n{EMAIL};{CITY}\n")
+    deliver(crm, f"q,Jr.,{EMAIL},{CITY},1", "c,c@x.org,Linz,3", file="shifted.csv")
+    crm.attempt()
+    assert "odd.csv" in erase(crm)
+    assert traces(crm) == []
+    assert [each["id"] for each in served(crm)] == ["a", "b", "c"]
+
+
+def test_a_renamed_column_does_not_let_it_back_in(crm):
+    erase(crm)
+    crm.edit(SOURCE, "email: {type: text,", "mail: {type: text, aliases: [email],")
+    crm.edit("include/sql/shop/silver/customers.sql", "lower(email)", "lower(mail)")
+    as_csv(crm, "third", [("z", EMAIL, CITY, 9)])
+    crm.run()
+    assert traces(crm) == []
+
+
+def test_a_model_that_cannot_be_rebuilt_leaves_the_erasure_unfinished(crm):
+    crm.edit(GOLD_MODEL, "key: [id]", "{key: [id], checks: [{expect: spent < 0}]}")
+    done = crm.command("erase", "bronze.customers", f"email={EMAIL}", "--yes")
+    assert (done.returncode, "erase --finish" in done.stderr) == (1, True)
+    crm.edit(GOLD_MODEL, "spent < 0", "spent > 0")
+    assert crm.command("erase", "--finish").returncode == 0
+    assert traces(crm) == []
