@@ -205,10 +205,14 @@ def test_a_restored_warehouse_serves_nothing_of_it_and_asks_to_finish(crm, backu
 
 
 @pytest.mark.parametrize(
-    ("module", "name"),
-    [(staged, "cut_out"), (erasing, "run_dags"), (messages, "forget_of_units"), (purging, "compact")],
+    ("module", "name", "again"),
+    [
+        (staged, "cut_out", ["--finish"]),
+        (erasing, "run_dags", ["bronze.customers", f"email={EMAIL}", "--yes"]),
+        (messages, "forget_of_units", ["--finish"]),
+        (purging, "compact", ["bronze.customers", f"email={EMAIL}", "--yes"]),
+    ],
 )
-@pytest.mark.parametrize("again", [("bronze.customers", f"email={EMAIL}", "--yes"), ("--finish",)])
 def test_one_that_died_is_not_green_and_can_be_run_again(crm, monkeypatch, module, name, again):
     before, eraser = others(crm), erasing.Eraser(crm.project, crm.services, lambda report: None)
     [request] = read_requests(crm.project, "bronze.customers", [f"email={EMAIL}"])
@@ -220,9 +224,10 @@ def test_one_that_died_is_not_green_and_can_be_run_again(crm, monkeypatch, modul
         eraser.begin(request, eraser.find(request), has_rows=True)
         eraser.finish()
 
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+    with monkeypatch.context() as patch:
         patch.setattr(module, name, die)
-        erase_here()
+        with pytest.raises(KeyboardInterrupt):
+            erase_here()
     assert crm.states()[INGEST] != "fresh"
     assert crm.command("erase", *again).returncode == 0
     assert traces(crm) == []

@@ -6,6 +6,8 @@ import pytest
 
 from tests.workspace import INGEST, SILVER
 
+pytestmark = pytest.mark.long
+
 SOURCE = "include/sources/shop.yaml"
 HISTORY = "select item, price, _file, _delivery, _valid_from, _valid_to from bronze.items_history"
 

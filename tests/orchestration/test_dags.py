@@ -123,10 +123,11 @@ def test_a_broken_unit_keeps_its_file_and_a_deleted_one_loses_it(shop):
     own = shop.write("dags/ingestion/mine.py", "print()")
     write_dags(shop.project)
     shop.write("include/sources/shop.yaml", "[")
-    assert [each for each in write_dags(shop.project) if each.endswith(".py")] == []
+    rendered = write_dags(shop.project)
+    assert [each for each in (*rendered.written, *rendered.deleted) if each.endswith(".py")] == []
     shop.remove("include/publications")
     shop.remove("include/sql/shop/marts")
-    assert sorted(write_dags(shop.project)) == ["dags/serving/serve_shop.json", "dags/serving/serve_shop.py"]
+    assert sorted(write_dags(shop.project).deleted) == ["dags/serving/serve_shop.json", "dags/serving/serve_shop.py"]
     assert len(list(shop.root.glob("dags/*/*.py"))) == 5
     assert own.exists()
 

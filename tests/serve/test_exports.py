@@ -9,6 +9,8 @@ from headwater.errors import DataError, UsageError
 from tests.backends import on
 from tests.workspace import SERVE
 
+pytestmark = pytest.mark.long
+
 PUBLICATION = "include/publications/shop.yaml"
 EXPORTS = """
 exports:

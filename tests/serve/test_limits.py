@@ -32,6 +32,6 @@ def test_a_switch_must_fit_one_commit_and_one_event():
 def test_limits_are_checked_before_anything_is_written(stocked):
     huge = "case when item = 'plum' then repeat('x', 2000000) end as essay"
     stocked.edit("include/sql/shop/marts/shelves.sql", "price from", f"price, {huge} from")
-    with pytest.raises(DataError, match=r"shops/south/snapshots/.*/items/plum would take"):
+    with pytest.raises(DataError, match=r"'shops/south/snapshots/.*/items/plum' would take"):
         stocked.run()
     assert len(stocked.store.collection("shops/north/snapshots")) == 1

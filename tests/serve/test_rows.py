@@ -9,6 +9,8 @@ from headwater.serve.ramp import Ramp
 from tests.customers import GOLD_MODEL, PUBLICATION, become_customers, changed_ids, deliver, in_gold, served
 from tests.workspace import GOLD, INGEST, SERVE, SILVER
 
+pytestmark = pytest.mark.long
+
 ROWS = ("a,a@x.org,Oslo,1", "b,b@x.org,Rome,2", "c/%,c@x.org,Bern,3")
 
 

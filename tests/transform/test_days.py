@@ -9,6 +9,8 @@ from headwater.model_tests.running import run_tests
 from headwater.releases import ledger
 from tests.workspace import GOLD, SERVE, SILVER
 
+pytestmark = pytest.mark.long
+
 AGES = "include/sql/shop/silver/ages.sql"
 
 

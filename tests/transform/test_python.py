@@ -13,6 +13,8 @@ from headwater.reports.check import check_project
 from headwater.transform.python import call_model
 from tests.workspace import GOLD, SILVER
 
+pytestmark = pytest.mark.long
+
 RANKS = "include/sql/shop/gold/ranks.py"
 MODEL = '''
     """

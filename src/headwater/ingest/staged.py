@@ -18,7 +18,7 @@ from headwater.ingest.reading import copies
 from headwater.ingest.reading.archives import unpacked
 from headwater.ingest.reading.formats import read_grid
 from headwater.ingest.reading.grid import Grid, Settled
-from headwater.ingest.reading.reader import Reading, Screen, read_grid_rows
+from headwater.ingest.reading.reader import Reading, Screen, read_rows
 from headwater.ingest.stage import ERASED, Stage
 from headwater.project.sources import SourceTable
 
@@ -41,9 +41,7 @@ class Staged:
     def rows(self, screen: Screen | None = None) -> Iterator[Reading]:
         """This, or going through the rows, raises one of UNREADABLE if the file as a whole cannot be read."""
         with self.grid(self.table) as (name, grid):
-            yield read_grid_rows(
-                self.table, self.delivery, grid, screen, name=name, source_type=self.stage.unit.source.type
-            )
+            yield read_rows(self.table, self.delivery, grid, screen, name=name, source_type=self.stage.unit.source.type)
 
     @contextmanager
     def grid(self, table: SourceTable) -> Iterator[tuple[str, Grid]]:

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from headwater.ingest.deliveries import Delivery
 from headwater.ingest.reading.archives import unpacked
+from headwater.ingest.reading.formats import read_grid
 from headwater.ingest.reading.reader import read_rows
 from headwater.project.functions import import_function
 from headwater.project.loading import load_project
@@ -30,6 +31,7 @@ def read_whole(content, name="prices/SAP.DE.csv", table="file_prices", saved_at=
     with NamedTemporaryFile() as file:
         Path(file.name).write_bytes(content if isinstance(content, bytes) else content.encode())
         with unpacked(name, Path(file.name), lambda _: LIMIT_MEGABYTES) as (inner, path):
-            reading = read_rows(table, delivery, path, screen, name=inner)
+            grid = read_grid(inner, path, table, is_from_0_2=is_from_0_2)
+            reading = read_rows(table, delivery, grid, screen, name=inner, source_type="files")
             batches = list(reading.batches)
     return pa.Table.from_batches(batches) if batches else pa.table({}), reading.layout

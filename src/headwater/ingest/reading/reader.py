@@ -15,7 +15,6 @@ import pyarrow.compute as pc
 from headwater.ingest.correcting import Layout
 from headwater.ingest.deliveries import Delivery
 from headwater.ingest.reading import dates, headers, numbers
-from headwater.ingest.reading.formats import read_grid
 from headwater.ingest.reading.grid import Grid, Settled
 from headwater.ingest.reading.rules import Breach, Conventions, convert
 from headwater.ingest.reading.totals import Batches, Total, find_totals
@@ -42,25 +41,12 @@ class Reading:
 
 
 def read_rows(
-    table: SourceTable,
-    delivery: Delivery,
-    file: Path,
-    screen: Screen | None = None,
-    *,
-    name: str | None = None,
-    source_type: str = "files",
+    table: SourceTable, delivery: Delivery, grid: Grid, screen: Screen | None, *, name: str, source_type: str
 ) -> Reading:
     """This, or going through its batches, raises DataError if the file as a whole cannot be read.
 
-    `name` is that of the file in an archive.
+    `name` is the delivery's path, or that of the file in its archive.
     """
-    grid = read_grid(name or delivery.path, file, table, is_from_0_2=delivery.is_from_0_2)
-    return read_grid_rows(table, delivery, grid, screen, name=name or delivery.path, source_type=source_type)
-
-
-def read_grid_rows(
-    table: SourceTable, delivery: Delivery, grid: Grid, screen: Screen | None, *, name: str, source_type: str
-) -> Reading:
     untrimmed = _untrimmed(table, is_from_database=source_type == "sql" and not delivery.is_from_0_2)
     cells = headers.declared_cells(table, name, grid, untrimmed)
     # Headwater wrote a fetched file itself, so it has no footer, and its decimal mark is known.
