@@ -65,10 +65,16 @@ def held_units(shop):
     return {unit for unit, state in shop.states().items() if state == "held"}
 
 
-def test_what_each_format_stored_opens_whole_and_goes_on(saved):
+def assert_a_run_builds_nothing_needless(shop, saved_format):
+    """From format 3 on, a model is built again when Headwater gives its engine other SQL than it did."""
+    for may_build in ({SILVER, GOLD, SERVE} if saved_format >= 3 else set(), set()):
+        assert {dag for (dag, _), each in shop.run().items() if not each.is_skipped} <= may_build
+
+
+def test_what_each_format_stored_opens_whole_and_goes_on(saved, request):
     before, control = saved.layers(), saved.control
     assert before[SERVE] == SECOND
-    assert all(each.is_skipped for each in saved.run().values())
+    assert_a_run_builds_nothing_needless(saved, request.node.callspec.params["saved"])
     assert (saved.layers(), saved.control) == (before, control)
     status = saved.status(INGEST)
     assert (status.state, status.notices) == ("refused", ["1 row is in quarantine.items"])
@@ -94,9 +100,7 @@ def test_each_formats_stage_rebuilds_a_lost_warehouse(saved):
 def test_holds_and_withdrawals_outlast_an_upgrade(held, request):
     before, control = held.layers(), held.control
     assert held_units(held) == {INGEST, GOLD}
-    # From format 3 on, a server's tables are built again when Headwater translates their SQL otherwise.
-    may_rebuild = {SILVER} if request.node.callspec.params == {"held": 3, "held_on": "postgres"} else set()
-    assert {dag for (dag, _), each in held.run().items() if not each.is_skipped} <= may_rebuild
+    assert_a_run_builds_nothing_needless(held, request.node.callspec.params["held"])
     assert (held.layers(), held.control, till(held)) == (before, control, [("apple", 1)])
     assert before[SERVE] == FIRST
     status = held.status("ingest_till")
