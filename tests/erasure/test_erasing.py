@@ -260,3 +260,43 @@ def test_a_model_that_cannot_be_rebuilt_leaves_the_erasure_unfinished(crm):
     crm.edit(GOLD_MODEL, "spent < 0", "spent > 0")
     assert crm.command("erase", "--finish").returncode == 0
     assert traces(crm) == []
+
+
+@pytest.mark.parametrize(
+    "rows", [[("b", EMAIL, CITY, 3)], [("b", EMAIL, CITY, 3), ("b", "eve@x.org", "Bern", 9)]], ids=["unique", "key"]
+)
+def test_a_rejected_row_of_hers_does_not_take_the_row_whose_key_it_has(crm, rows):
+    if len(rows) == 1:
+        crm.edit(SOURCE, "personal: true", "personal: true, unique: true")
+    as_csv(crm, "third", rows)
+    crm.run()
+    before = others(crm)
+    erase(crm)
+    assert (others(crm), traces(crm)) == (before, [])
+    assert [each["email"] for each in served(crm)] == ["a@x.org", "b@x.org"]
+
+
+@pytest.mark.parametrize("is_upper_first", [False, True])
+def test_a_change_of_case_does_not_let_it_back_in(crm, is_upper_first):
+    settings = ["personal: true}", "personal: true, upper_case: true}"]
+    if is_upper_first:
+        crm.edit(SOURCE, *settings)
+        crm.run()
+        settings.reverse()
+    erase(crm)
+    crm.edit(SOURCE, *settings)
+    as_csv(crm, "third", [("z", EMAIL, CITY, 9)])
+    crm.run()
+    assert traces(crm, CITY) == []
+
+
+@pytest.mark.parametrize(("answer", "ids"), [("clients", ["a", "b"]), ("null", ["a", "b", "z"])])
+def test_a_new_table_waits_to_be_told_whether_it_is_the_one_that_left(crm, answer, ids):
+    erase(crm)
+    crm.edit(SOURCE, "  customers:\n", "  clients:\n")
+    crm.edit("include/sql/shop/silver/customers.sql", "bronze.customers", "bronze.clients")
+    done = crm.command("run")
+    assert (done.returncode, "former_tables: {customers: clients}" in done.stdout + done.stderr) == (2, True)
+    crm.edit(SOURCE, "tables:", f"former_tables: {{customers: {answer}}}\ntables:")
+    crm.run()
+    assert [each["id"] for each in served(crm)] == ids

@@ -49,6 +49,7 @@ def test_lineage_carries_it_to_what_is_worked_out_from_it(crm):
     [
         (GOLD_MODEL, "key: [id]", "{key: [id], checks: [{expect: shouted = 'X'}]}", "(personal)"),
         (GOLD_MODEL, "upper(email) as", "upper(email) || '!' as", "Oslo"),
+        (GOLD_MODEL, "upper(email) as", "email.lower() as", "Oslo"),
         (GOLD_MODEL, "upper(email) as", "cast(email as integer) as", "--show-personal"),
         (SOURCE, "personal: true", "personal: true, pattern: 'b@.*'", "pattern"),
         (SOURCE, "email: {type: text,", "email: {type: integer,", "email"),
@@ -57,6 +58,11 @@ def test_lineage_carries_it_to_what_is_worked_out_from_it(crm):
 def test_an_edit_shows_none(crm, webhook, path, old, new, told):
     crm.edit(path, old, new)
     assert told in all_that_is_shown(crm, webhook)
+
+
+def test_a_header_that_may_be_a_value_is_not_named(crm, webhook):
+    crm.drop("customers/odd.csv", f"id,email,city,spent,born_on,{SECRET}@x.org\nc,c@x.org,Bern,3,,")
+    assert "born_on" in all_that_is_shown(crm, webhook)
 
 
 def test_a_key_that_is_personal_is_not_named(crm, webhook):

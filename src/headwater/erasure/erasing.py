@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from headwater.erasure import messages, purging
 from headwater.erasure.mentions import mentions, pattern_for
 from headwater.erasure.requests import Request
-from headwater.erasure.staged_rows import StagedRows
+from headwater.erasure.staged_rows import StagedRows, quarantined_lines
 from headwater.errors import DataError, HeadwaterError, ProjectError, UsageError
 from headwater.ingest import catching_up, delivery_log
 from headwater.ingest.erased_rows import ErasedValues
@@ -52,9 +52,9 @@ class Eraser:
             self._require_not_held(db, [request.unit.name])
             catching_up.catch_up(db, stage)
             history = delivery_log.as_released(db, request.unit.name).history()
-        rows = StagedRows(
-            stage, request.table, history, ErasedValues.of(request.unit, request.table, request.erasures(key), key)
-        )
+            quarantined = quarantined_lines(db, request.unit.name, request.table)
+        erased = ErasedValues.of(request.unit, request.table, request.erasures(key), key)
+        rows = StagedRows(stage, request.table, history, erased, quarantined)
         rows.find(pattern_for(request.values, rows.table.encoding))
         if lost := [
             each.path for each in rows.unreadable if history.load_of(each).valid_count and not history.is_replaced(each)
@@ -135,10 +135,10 @@ class Eraser:
             with open_current_ledger(self.project, self.services) as db:
                 catching_up.catch_up(db, stage)
                 taken, history = erasures.of_table(db, unit, name), delivery_log.as_released(db, unit.name).history()
+                quarantined = quarantined_lines(db, unit.name, name)
             if taken:
-                rows = StagedRows(
-                    stage, name, history, ErasedValues.of(unit, name, taken, erasures.key_in(stage.folder))
-                )
+                erased = ErasedValues.of(unit, name, taken, erasures.key_in(stage.folder))
+                rows = StagedRows(stage, name, history, erased, quarantined)
                 rows.find(None)
                 rows.remove()
         _drop_replaced_bytes(stage)

@@ -28,7 +28,12 @@ class Request:
         return f"bronze.{self.table}.{self.column}"
 
     def erasures(self, key: bytes) -> list[Erasure]:
-        return [Erasure(erasures.hash_of(key, each), self.table, self.column) for each in self.values]
+        is_caseless = self.unit.source.tables[self.table].columns[self.column].upper_case
+        as_read = erasures.caseless_hash_of if is_caseless else erasures.hash_of
+        return [
+            Erasure(as_read(key, each), erasures.caseless_hash_of(key, each), self.table, self.column)
+            for each in self.values
+        ]
 
 
 def read_requests(project: Project, table: str, asked: Sequence[str]) -> list[Request]:

@@ -1,7 +1,7 @@
 """Finds what is to go from one table's deliveries in the stage, and removes it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,8 +14,19 @@ from headwater.ingest.deliveries import Delivery, History
 from headwater.ingest.erased_rows import ErasedValues
 from headwater.ingest.stage import Stage
 from headwater.project.sources import SourceTable
+from headwater.releases import states
+from headwater.warehouse.engine import Statements
 
 Key = tuple[Any, ...]
+
+
+def quarantined_lines(db: Statements, unit: str, table: str) -> dict[int, list[int]]:
+    """By delivery."""
+    found: dict[int, list[int]] = {}
+    if state := states.newest(db, unit, f"quarantine.{table}"):
+        for delivery, line in db.rows(f"select delivery, line from ({state.select()}) as t"):
+            found.setdefault(delivery, []).append(line)
+    return found
 
 
 @dataclass
@@ -25,6 +36,8 @@ class StagedRows:
     history: History
     """Of the whole source."""
     erased: ErasedValues
+    quarantined: Mapping[int, Collection[int]]
+    """The lines, by delivery. Reading alone does not tell those that clash with another row."""
     lines: dict[Delivery, set[int]] = field(default_factory=dict)
     unreadable: list[Delivery] = field(default_factory=list)
     """Those of them that mention a value."""
@@ -40,20 +53,20 @@ class StagedRows:
     def find(self, pattern: re.Pattern[bytes] | None) -> None:
         """The rows with a value, and all versions of each row that has one now: an earlier one would take its place."""
         is_theirs: dict[Key, bool] = {}
-        readable = []
+        contested: dict[Delivery, set[Key]] = {}
         for each in self._files():
             try:
-                self._find_values(each, is_theirs)
-                readable.append(each.delivery)
+                contested[each.delivery] = self._find_values(each, is_theirs)
             except staged.UNREADABLE:
                 self.lines.pop(each.delivery, None)
                 if each.file and pattern and mentions(each.file, pattern):
                     self.unreadable.append(each.delivery)
-        keys = {key for key, is_so in is_theirs.items() if is_so}
-        for delivery in readable if keys and not self.erased.hashes.keys() <= set(self.table.key) else ():
-            with staged.open_staged(self.stage, delivery) as each, each.rows() as reading:
-                for rows in reading.batches:
-                    self._note(delivery, [row["_line"] for _, row in self._with_keys(rows, keys)])
+        if self.erased.hashes.keys() <= set(self.table.key):
+            return
+        theirs = {key for key, is_so in is_theirs.items() if is_so}
+        for delivery, own in contested.items():
+            if keys := theirs | own:
+                self._find_keys(delivery, keys)
 
     def remove(self) -> None:
         """The oldest first, so that after a kill the newest still shows whose the other versions are."""
@@ -79,22 +92,35 @@ class StagedRows:
                 with staged.open_staged(self.stage, delivery) as each:
                     yield each
 
-    def _find_values(self, file: staged.Staged, is_theirs: dict[Key, bool]) -> None:
+    def _find_values(self, file: staged.Staged, is_theirs: dict[Key, bool]) -> set[Key]:
+        """Returns the keys of their rows that clashed. Without those, this file's other row of a key would apply."""
         delivery, table = file.delivery, self.table
         is_applied = delivery.delivery not in self.history.withdrawn and not self.history.load_of(delivery).error
+        quarantined = pa.array(self.quarantined.get(delivery.delivery, ()), pa.int64())
+        contested: set[Key] = set()
         with file.rows() as reading:
             for rows in reading.batches:
                 found = self.erased.among(rows)
                 self._note(delivery, rows["_line"].filter(found).to_pylist())
                 if not table.key or not is_applied:
                     continue
-                is_valid = rows["_reason"].is_null()
-                for key, row in self._with_keys(rows.filter(pc.and_(is_valid, pc.invert(found))), set(is_theirs)):
+                is_readable, is_rejected = rows["_reason"].is_null(), pc.is_in(rows["_line"], quarantined)
+                is_valid = pc.and_not(is_readable, is_rejected)
+                for key, row in self._with_keys(rows.filter(pc.and_not(is_valid, found)), set(is_theirs)):
                     is_theirs[key] &= all(
                         row[name] is None and table.columns[name].keeps_value for name in self.erased.hashes
                     )
-                theirs = rows.filter(pc.and_(is_valid, found)).select(table.key).to_pylist()
-                is_theirs.update((tuple(row.values()), True) for row in theirs)
+                is_theirs.update(dict.fromkeys(self._keys(rows.filter(pc.and_(is_valid, found))), True))
+                contested.update(self._keys(rows.filter(pc.and_(pc.and_(is_readable, is_rejected), found))))
+        return contested
+
+    def _find_keys(self, delivery: Delivery, keys: set[Key]) -> None:
+        with staged.open_staged(self.stage, delivery) as file, file.rows() as reading:
+            for rows in reading.batches:
+                self._note(delivery, [row["_line"] for _, row in self._with_keys(rows, keys)])
+
+    def _keys(self, rows: pa.RecordBatch) -> list[Key]:
+        return [tuple(row.values()) for row in rows.select(self.table.key).to_pylist()]
 
     def _with_keys(self, rows: pa.RecordBatch, keys: set[Key]) -> Iterator[tuple[Key, dict[str, Any]]]:
         first = rows[self.table.key[0]]

@@ -22,17 +22,23 @@ class ErasedValues:
     key: bytes
     hashes: Mapping[str, frozenset[str]]
     """By column."""
+    caseless_columns: frozenset[str]
+    """Those with a hash of a value in any case."""
 
     @classmethod
     def of(cls, unit: IngestionUnit, name: str, taken: Sequence[Erasure], key: bytes) -> "ErasedValues":
+        table, caseless_columns = unit.source.tables[name], set()
         hashes: dict[str, set[str]] = {}
         for erasure in taken:
-            if not (column := erasures.column_of(unit.source.tables[name], erasure)):
+            if not (column := erasures.column_of(table, erasure)):
                 why = f"rows of bronze.{name} were erased by their '{erasure.column}', and would come back without it."
                 advice = "Keep that column or, if you renamed it, list the old name under its `aliases`."
                 raise ProjectError(unit.origin.problem(("tables", name, "columns"), f"{why} {advice}"))
-            hashes.setdefault(column, set()).add(erasure.value_hash)
-        return cls(key, {column: frozenset(each) for column, each in hashes.items()})
+            is_caseless = table.columns[column].upper_case or erasure.value_hash == erasure.caseless_hash
+            hashes.setdefault(column, set()).add(erasure.caseless_hash if is_caseless else erasure.value_hash)
+            if is_caseless:
+                caseless_columns.add(column)
+        return cls(key, {column: frozenset(each) for column, each in hashes.items()}, frozenset(caseless_columns))
 
     def among(self, rows: pa.RecordBatch) -> pa.Array:
         """For each row as the reader gives it, whether it has one."""
@@ -45,6 +51,8 @@ class ErasedValues:
         return found
 
     def _is_erased(self, column: str, value: object) -> bool:
+        if column in self.caseless_columns and erasures.caseless_hash_of(self.key, value) in self.hashes[column]:
+            return True
         return erasures.hash_of(self.key, value) in self.hashes[column]
 
     def _is_in_reject(self, reason: str, cells: Mapping[str, str | None]) -> bool:

@@ -1,6 +1,7 @@
 """The task `load`: reads staged deliveries into the open release of bronze and quarantine."""
 
 import logging
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -30,10 +31,12 @@ from headwater.releases.ledger import Release
 from headwater.releases.step import Outcome, Step
 from headwater.warehouse import tables
 from headwater.warehouse.engine import Transaction, arrow_schema, quote_table
+from headwater.warehouse.personal import HIDDEN
 from headwater.warehouse.redacting import without_quotes
 from headwater.warehouse.tables import TableState, Target
 
 _MEMORY_LIMIT = "400MB"
+_PLAIN_NAME = re.compile("[a-z]+(_[a-z]+)*")
 
 logger = logging.getLogger(__name__)
 
@@ -69,6 +72,8 @@ def load(step: Step[IngestionUnit]) -> Outcome:
     stage = open_stage(step.services, step.unit)
     with step.writing() as (db, release):
         before = states.of_release(db, release.unit, release.release - 1)
+        for name in (each for each in step.unit.source.tables if f"bronze.{each}" not in before):
+            erasures.require_none_left_behind(db, step.project, step.unit, name)
         work = _what_to_load(db, stage, release, before)
 
     with TemporaryDirectory(prefix="headwater-") as folder:
@@ -229,7 +234,7 @@ def _read_delivery(step: Step[IngestionUnit], stage: Stage, work: TableLoad, del
             return _Read(_as_shown(table, str(error)))
         except (ValueError, OverflowError) as error:  # or one odd file would stop every other, for good
             return _Read(
-                f"it cannot be read: {type(error).__name__ if _has_personal(table) else ascii(str(error))[1:-1]}"
+                f"it cannot be read: {type(error).__name__ if table.has_personal else ascii(str(error))[1:-1]}"
             )
     merge.erased_count = reading.settled[0].erased_count + len(sieve.lines)
     if sieve.lines:
@@ -238,18 +243,21 @@ def _read_delivery(step: Step[IngestionUnit], stage: Stage, work: TableLoad, del
         staged.cut_out(stage, delivery, sieve.lines, sharing)
     elif file.is_copy:
         stage.folder.delete(stage.object_path(delivery))  # the same bytes may have come again
-    work.undeclared |= dict.fromkeys(reading.undeclared, delivery.path)
+    work.undeclared |= dict.fromkeys(_undeclared(table, reading), delivery.path)
     if corrected.rows is not None:
         merge.read(delivery, corrected.rows.to_batches())
     return _Read(reading=reading, doubt=corrected.doubt)
 
 
-def _has_personal(table: SourceTable) -> bool:
-    return any(each.personal for each in table.columns.values())
+def _undeclared(table: SourceTable, reading: Reading) -> list[str]:
+    """A row may have slipped into the header, and a JSON object may have people for its keys."""
+    if not table.has_personal:
+        return list(reading.undeclared)
+    return [name if _PLAIN_NAME.fullmatch(name) else HIDDEN for name in reading.undeclared]
 
 
 def _as_shown(table: SourceTable, refusal: str) -> str:
-    return without_quotes(refusal, table.columns) if _has_personal(table) else refusal
+    return without_quotes(refusal, table.columns) if table.has_personal else refusal
 
 
 def _evidence_against(review: Any, merge: Merge) -> str | None:

@@ -89,10 +89,8 @@ def _archive(stack: ExitStack, stage: Stage, delivery: Delivery) -> zipfile.ZipF
 
 
 def _member(archive: zipfile.ZipFile, stage: Stage, delivery: Delivery) -> str | None:
-    """The table's own or, since it may have been renamed, that of one which has gone."""
-    tables = {name.removesuffix(".parquet"): name for name in archive.namelist()}
-    gone = (member for table, member in tables.items() if table not in stage.unit.source.tables)
-    return tables.get(delivery.table_name) or next(gone, None)
+    members = (f"{name}.parquet" for name in stage.unit.source.names_of(delivery.table_name))
+    return next((each for each in members if each in archive.namelist()), None)
 
 
 def cut_out(stage: Stage, delivery: Delivery, lines: Collection[int], sharing: Iterable[Delivery]) -> None:

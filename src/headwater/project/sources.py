@@ -106,6 +106,10 @@ class SourceTable(Spec):
     def is_required(self, column: str) -> bool:
         return column in self.key or self.columns[column].required
 
+    @property
+    def has_personal(self) -> bool:
+        return any(each.personal for each in self.columns.values())
+
     def types(self) -> Columns:
         return {name: column.type for name, column in self.columns.items()} | PROVENANCE
 
@@ -209,6 +213,8 @@ class Source(Spec):
     settle: Duration = timedelta(seconds=1)
     needs_network: bool | None = None
     tables: dict[Name, SourceTable] = Field(min_length=1)
+    former_tables: dict[Name, Name | None] = Field(default_factory=dict)
+    """What became of each table that rows were erased from: its name now, or nothing."""
 
     function: str | None = None
     check: str | None = None
@@ -228,6 +234,10 @@ class Source(Spec):
     @property
     def reads_folder(self) -> bool:
         return self.type in ("files", "dataflow") or (self.type == "python" and "folder" in self.model_fields_set)
+
+    def names_of(self, table: str) -> list[str]:
+        """Its own, and then its former ones."""
+        return [table, *(former for former, name in self.former_tables.items() if name == table)]
 
     def bronze(self) -> dict[str, "BronzeTable"]:
         """By full name: its tables, and their histories."""
@@ -252,6 +262,9 @@ class Source(Spec):
             yield ("url",), "start the url with https:// or http://."
         if self.type == "dataflow" and len(self.tables) > 1:
             yield ("tables",), "a template has one output, so a dataflow source has one table."
+        for former, name in self.former_tables.items():
+            if name and name not in self.tables:
+                yield ("former_tables", former), f"unknown table '{name}'.{suggest(name, self.tables)}"
         for name, table in self.tables.items():
             found = (*_misplaced(table, _TABLE_SETTINGS, self.type), *self._misfits(table))
             yield from ((("tables", name, *location), message) for location, message in found)

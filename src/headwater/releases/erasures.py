@@ -7,9 +7,10 @@ warehouse that is restored to before it opens that again.
 import hmac
 import secrets
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
-from headwater.errors import DataError
+from headwater.errors import DataError, ProjectError
+from headwater.project.loading import Project
 from headwater.project.sources import SourceTable
 from headwater.project.spec import digest
 from headwater.project.units import IngestionUnit
@@ -27,25 +28,36 @@ UNFINISHED = (
 @dataclass(frozen=True, order=True)
 class Erasure:
     value_hash: str
+    caseless_hash: str
+    """For a column that is read in upper case, now or later. If it was then, the two hashes are the same."""
     table: str
-    """As its source names it."""
+    """As its source named it."""
     column: str
 
     @property
     def run_id(self) -> str:
-        return f"{self.value_hash} {self.table} {self.column}"
+        return " ".join(astuple(self))
+
+
+def _all(db: Statements) -> list[Erasure]:
+    run_ids = {run_id for (_, run_id), action in holds.every_action(db).items() if action == ACTION}
+    return sorted(Erasure(*each.split(" ", 3)) for each in run_ids)
 
 
 def of_table(db: Statements, unit: IngestionUnit, name: str) -> list[Erasure]:
-    """With those of any table that has left this source, since it may be this one, renamed."""
-    found = []
-    for (source, run_id), action in holds.every_action(db).items():
-        if action == ACTION:
-            erasure = Erasure(*run_id.split(" ", 2))
-            has_left = source == unit.name and erasure.table not in unit.source.tables
-            if erasure.table == name or (has_left and column_of(unit.source.tables[name], erasure)):
-                found.append(erasure)
-    return sorted(set(found))
+    return [each for each in _all(db) if each.table in unit.source.names_of(name)]
+
+
+def require_none_left_behind(db: Statements, project: Project, unit: IngestionUnit, new_table: str) -> None:
+    """It may be an earlier table, renamed. A guess would let erased rows back in, or drop the rows of others."""
+    known = {name for each in project.sources for name in (*each.source.tables, *each.source.former_tables)}
+    known |= {name.removeprefix("bronze.") for name in project.declared}
+    for gone in sorted({each.table for each in _all(db)} - known):
+        message = (
+            f"rows were erased from bronze.{gone}, which no source has any more. If bronze.{new_table} is that "
+            f"table, add `former_tables: {{{gone}: {new_table}}}`. If none is, add `former_tables: {{{gone}: null}}`."
+        )
+        raise ProjectError(unit.origin.problem(("tables", new_table), message))
 
 
 def column_of(table: SourceTable, erasure: Erasure) -> str | None:
@@ -74,6 +86,10 @@ def key_in(stage: Folder, *, may_be_new: bool = False) -> bytes:
 
 def hash_of(key: bytes, value: object) -> str:
     return hmac.digest(key, str(value).encode(), "sha256").hex()[:32]
+
+
+def caseless_hash_of(key: bytes, value: object) -> str:
+    return hash_of(key, f"\0{value}".casefold())
 
 
 def any_taken(db: Statements) -> bool:

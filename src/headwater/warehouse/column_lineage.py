@@ -139,6 +139,8 @@ class _Walk:
             return Value(self.query(node, scope).everything)
         if isinstance(node, exp.Columns | exp.TableColumn | exp.PositionalColumn) or is_whole_row(node):
             raise _CannotFollow
+        if isinstance(node, exp.Dot) and isinstance(node.this, exp.Identifier):  # the column of `email.upper()`
+            raise _CannotFollow
         operands = [self._value(each, scope) for each in node.iter_expressions()]
         is_one_column = isinstance(node, exp.Coalesce) and len({each.name for each in node.iter_expressions()}) == 1
         return _either(operands) if is_one_column else Value(frozenset().union(*(each.sources for each in operands)))
