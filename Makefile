@@ -20,7 +20,7 @@ test-airflow: install
 	$(PYTEST) -m 'airflow and not cloud'
 
 # The tests on servers and on stand-ins for Google Cloud. docs/development.md says what they need.
-test-cloud: .venv/installed-cloud .venv-bigquery/installed .venv-dbt/installed
+test-cloud: .venv/installed-cloud .venv-bigquery/installed .venv-dbt/installed .dataform-cli/installed
 	$(PYTEST) -m cloud
 
 benchmark: install .venv-dbt/installed
@@ -45,7 +45,7 @@ install: .venv/installed
 
 .venv/installed-cloud: .venv/installed
 	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt \
-		--editable '.[dbt,gcp,mssql,mysql,openlineage,postgres,receiver,dev-cloud]'
+		--editable '.[alerts,dbt,gcp,mssql,mysql,openlineage,postgres,receiver,dev-cloud]'
 	@# The Dataflow operator imports this provider, but not Beam itself, which would hold Arrow back.
 	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps apache-airflow-providers-apache-beam==6.3.1
 	@touch $@
@@ -58,4 +58,9 @@ install: .venv/installed
 .venv-dbt/installed: tests/dbt/requirements.txt
 	$(PYTHON) -m venv .venv-dbt
 	.venv-dbt/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	@touch $@
+
+.dataform-cli/installed: tests/standins/dataform-package.json
+	mkdir -p .dataform-cli && cp $< .dataform-cli/package.json
+	cd .dataform-cli && npm install --silent --no-audit --no-fund --no-package-lock --ignore-scripts
 	@touch $@

@@ -1,17 +1,21 @@
 """What BigQuery is asked to do, through its real client."""
 
+import os
 from datetime import date
 from itertools import groupby
 
+import httpx
 import pytest
 
-from headwater.errors import DataError
+from headwater.dashboard.operations import read_operations
+from headwater.errors import DataError, UsageError
 from headwater.project.parsing import parse_select
 from headwater.reports.check import check_project, dry_run
 from headwater.serve.analytics import Shape
 from headwater.serve.opening import open_analytics
 from headwater.warehouse.engine import as_arrow
 from headwater.warehouse.query import Query
+from tests.standins.web import Reply
 from tests.workspace import SERVE
 
 pytestmark = pytest.mark.cloud
@@ -97,3 +101,49 @@ def test_a_table_that_is_reshaped_is_never_empty_or_of_another_release_than_its_
     assert [each for each, _ in groupby(seen)] == [[[1], [1]], [[2], [2]]]
     assert [each.name for each in reader._find("marts.changed").schema] == list(shape.columns)
     assert reader.versions() == versions
+
+
+def test_a_mart_sets_its_layout_and_an_edit_of_it_takes_effect(stocked, bigquery):
+    layout = "{key: [shop, date], bigquery: {partition_size: day, cluster_by: [item_count, shop]}}"
+    stocked.run(SERVE, force=True)
+    stocked.edit("include/sql/shop/marts/fronts.sql", "key: [shop, date]", layout)
+    stocked.run()
+    fronts = open_analytics(stocked.services).client.get_table(f"test.{bigquery['dataset_prefix']}marts.fronts")
+    assert (fronts.time_partitioning.type_, fronts.clustering_fields) == ("DAY", ["item_count", "shop"])
+    assert (fronts.num_rows, stocked.states()[SERVE]) == (2, "fresh")
+
+
+def test_each_job_has_the_ceiling_and_its_cost_is_recorded_even_if_it_fails(shop, bigquery, site, monkeypatch):
+    """The stand-in bills nothing, so its replies get BigQuery's figures on the way."""
+    real, ceilings, is_over = os.environ["BIGQUERY_EMULATOR_HOST"], set(), False
+
+    def answer(request):
+        sent = {"params": request.query, "content": request.body, "headers": dict(request.headers)}
+        reply = httpx.request(request.method, real + request.path, **sent, timeout=60, trust_env=False)
+        found = reply.json() if reply.content else {}
+        if "query" in found.get("configuration", {}):
+            ceilings.add(found["configuration"]["query"].get("maximumBytesBilled"))
+            found["statistics"] |= {"totalSlotMs": "1500", "query": {"totalBytesBilled": "10485760"}}
+            if is_over:
+                error = {"reason": "bytesBilledLimitExceeded", "message": "Query exceeded limit for bytes billed."}
+                found["status"] = {"state": "DONE", "errorResult": error, "errors": [error]}
+        return Reply(
+            found, reply.status_code, {name: reply.headers[name] for name in ["location"] if name in reply.headers}
+        )
+
+    site.answer = answer
+    monkeypatch.setenv("BIGQUERY_EMULATOR_HOST", site.url)
+    shop.use(analytics=bigquery | {"max_gigabytes_billed": 2.5})
+    shop.stock("apple,north,1")
+    shop.run()
+    costs = "select count(*), sum(bytes_billed), sum(slot_seconds) from metrics.costs where task = 'write_documents'"
+    assert shop.rows(f"{costs} and unit = '{SERVE}' and service = 'bigquery'") == [(2, 2 * 10485760, 3)]
+    shown = read_operations(shop.project, shop.services, is_offline=True)["costs"]
+    assert [each["slot_seconds"] for each in shown if each["task"] == "write_documents"] == [3]
+
+    is_over = True
+    shop.task(SERVE, "plan", force=True)
+    with pytest.raises(UsageError, match="raise max_gigabytes_billed"):
+        shop.task(SERVE, "sync_gold")
+    assert shop.rows("select count(*) from metrics.costs where run_id = 'run' and bytes_billed > 0") == [(1,)]
+    assert ceilings == {"2500000000"}

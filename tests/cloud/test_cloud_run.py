@@ -123,6 +123,8 @@ def test_the_chain_runs_as_jobs_and_leaks_no_secret(shop, subscription):
             (dag, "success") for dag in (INGEST, SILVER, GOLD, SERVE)
         ]
         assert Counter(dag for dag, _ in jobs) == {INGEST: 1, SILVER: 1, GOLD: 1, SERVE: 2}
+        paid = "select unit, task from metrics.costs where service = 'cloud_run' and container_seconds > 0.1"
+        assert sorted(shop.rows(paid)) == jobs
         assert {each["state"] for each in api.tasks(runs[1]).values()} == {"success"}
         assert "has run this too" in task_logs(shop, SILVER, "dear")
         assert "check 'price < 1' failed on 1 row" in task_logs(shop, SILVER, "dear")

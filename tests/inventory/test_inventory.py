@@ -2,6 +2,7 @@
 
 import json
 import re
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -250,3 +251,57 @@ def test_a_file_beyond_the_limits_is_unresolved_and_the_rest_is_read(tmp_path, t
     (tmp_path / "b.py").write_bytes("from airflow.sdk import DAG\r\nDAG('é')".encode("utf-8-sig"))
     report = take_inventory(tmp_path)
     assert ([place.file for place, _ in report.unresolved], list(report.dags)) == (["a.py"], ["é"])
+
+
+def found_in(tmp_path, text, **others):
+    start = "import os\nfrom airflow.sdk import DAG\nfrom airflow.all import *\nfrom airflow import all as a\n"
+    for name, code in {"main": text, **others}.items():
+        (tmp_path / f"{name}.py").write_text(start + textwrap.dedent(code))
+    return take_inventory(tmp_path)
+
+
+def messages(report, kind):
+    return [each.message for each in report.findings if each.kind == kind]
+
+
+def test_a_sensor_on_its_own_dag_is_not_told_to_use_an_asset(tmp_path):
+    report = found_in(tmp_path, "with DAG('daily'): a.ExternalTaskSensor(task_id='wait', external_dag_id='daily')")
+    assert (messages(report, "sensor"), len(messages(report, "own_sensor"))) == ([], 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "is_duplicate"),
+    [
+        ("if os.getenv('A'): one.make()\nelse: two.make()", False),
+        ("one.make() if os.getenv('A') else two.make()", False),
+        ("def either():\n if os.getenv('A'): return one.make()\n return two.make()\neither()", False),
+        ("if os.getenv('A'): one.make()\nif os.getenv('B'): two.make()", True),
+        ("if os.getenv('A'): one.make()\nelse: two.make()\none.make()", True),
+        ("for each in (one, two):\n if os.getenv(each.__name__): each.make()", True),
+    ],
+)
+def test_dags_in_branches_that_exclude_each_other_are_no_duplicates(tmp_path, text, is_duplicate):
+    factory = "def make(): return DAG('load')"
+    report = found_in(tmp_path, f"import one, two\n{text}", one=factory, two=factory)
+    assert bool(messages(report, "duplicate_dag")) == is_duplicate
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [
+        "for name in os.listdir('.'): a.BashOperator(task_id=f'load_{name}')",
+        "list(map(lambda name: a.BashOperator(task_id=f'load_{name}'), ['x', 'y']))",
+        "for name in sorted({'x': a, 'y': a}): a.BashOperator(task_id=f'load_{name}')",
+    ],
+)
+def test_a_task_that_is_made_in_a_loop_is_not_said_to_be_missing(tmp_path, loop):
+    sensor = "a.ExternalTaskSensor(task_id='wait', external_dag_id='up', external_task_id='load_y')"
+    [advice] = messages(found_in(tmp_path, f"with DAG('up'):\n {loop}\nwith DAG('down'): {sensor}"), "sensor")
+    assert re.search(r"^wait waits for up\. In its place, give load_y \((perhaps )?main\.py:6\)", advice)
+
+
+def test_a_marker_is_a_link_to_the_dag_that_it_names(tmp_path):
+    markers = "[a.ExternalTaskMarker(task_id=each, external_dag_id=each) for each in ('down', 'gone')]"
+    report = found_in(tmp_path, f"DAG('down')\nwith DAG('up'): {markers}")
+    assert [(each.upstream, each.downstream, each.kind) for each in report.edges][:1] == [("up", "down", "marker")]
+    assert messages(report, "missing_dag") == ["gone marks a task of gone, which does not exist."]

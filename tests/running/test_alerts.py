@@ -1,8 +1,10 @@
 import json
+from datetime import timedelta
 
 import pytest
 
 from headwater.errors import TransientError
+from headwater.releases import ledger
 from tests.standins.web import Reply
 from tests.workspace import GOLD, INGEST, SERVE, SILVER
 
@@ -117,3 +119,20 @@ def test_data_in_an_alert_is_no_mention_link_or_template(shop, webhook):
     [body] = [json.loads(each.body) for each in webhook.requests]
     assert "item=&lt;!channel&gt; &lt;http://x|y&gt; {{ ds }} 100%s &amp; *b*," in body["text"]
     assert (body["mrkdwn"], body["link_names"], body["unfurl_links"]) == (False, False, False)
+
+
+@pytest.mark.every_engine
+@pytest.mark.parametrize("kind", ["date", "timestamp"])
+def test_a_source_that_keeps_delivering_old_rows_is_late(shop, kind):
+    def deliver(item, days_ago):
+        day = ledger.now() - timedelta(days=days_ago)
+        shop.drop(f"items/{item}.csv", f"item,shop,seen\n{item},north,{day.date() if kind == 'date' else day}")
+        shop.run(INGEST)
+        return shop.watch().get(INGEST, "")
+
+    shop.edit(SOURCE, "type: files", "type: files\nfreshness: 26 hours")
+    shop.edit(SOURCE, "    columns:", f"    time_column: seen\n    columns:\n      seen: {kind}")
+    assert "no seen that is not in the future" in deliver("typo", -400)
+    assert "the newest seen in bronze.items is" in deliver("old", 3)
+    assert shop.status(INGEST).state == "late"
+    assert deliver("new", 1) == ""

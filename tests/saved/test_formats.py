@@ -66,7 +66,7 @@ def held_units(shop):
 
 
 def assert_a_run_builds_nothing_needless(shop, saved_format):
-    """From format 3 on, a model is built again when Headwater gives its engine other SQL than it did."""
+    """From format 3 on, a model is built again if Headwater gives its engine other SQL than it did."""
     for may_build in ({SILVER, GOLD, SERVE} if saved_format >= 3 else set(), set()):
         assert {dag for (dag, _), each in shop.run().items() if not each.is_skipped} <= may_build
 

@@ -7,8 +7,10 @@ import json
 import subprocess
 import sys
 import time
+from datetime import UTC, datetime
 from pathlib import Path
 from types import SimpleNamespace
+from uuid import uuid4
 
 from airflow.providers.google.cloud.hooks.cloud_run import CloudRunHook
 from google.api_core.exceptions import Aborted
@@ -31,6 +33,7 @@ class JobsClient:
         [container] = request.overrides.container_overrides
         if (self.folder / f"slow_{container.args[2]}").exists():
             return self._never_starting(container)
+        started = datetime.now(UTC)
         done = subprocess.run(
             [sys.executable, "-c", ENTRY_POINT, *container.args],
             cwd=self.job["image"],
@@ -53,7 +56,12 @@ class JobsClient:
                 raise error
             return Execution(job=request.name.rpartition("/")[2], task_count=1, succeeded_count=1)
 
-        metadata = Execution(log_uri="https://console.example/logs")
+        metadata = Execution(
+            name=f"executions/{uuid4().hex}",
+            log_uri="https://console.example/logs",
+            start_time=started,
+            completion_time=datetime.now(UTC),
+        )
         return SimpleNamespace(metadata=metadata, result=result, exception=lambda timeout: error)
 
     def _never_starting(self, container):

@@ -66,8 +66,13 @@ def require_no_problems(profile: str) -> "Checked":
 
     project = read_project()
     checked = check_project(project, project.profile(profile))
-    if checked.problems:
-        raise ProjectError(*checked.problems)
+    problems = checked.problems
+    if any(unit.own_tasks for unit in project.units.values()):
+        from headwater.orchestration.checking_own_tasks import own_task_problems
+
+        problems = [*problems, *own_task_problems(project)]
+    if problems:
+        raise ProjectError(*problems)
     return checked
 
 

@@ -3,18 +3,28 @@
 import json
 import re
 from collections import defaultdict
+from decimal import Decimal
 
-from headwater.cli.printing import say
-from headwater.cli.rows import print_table
-from headwater.errors import count
+from headwater.cli.printing import note, say
+from headwater.cli.rows import print_rows, print_table
+from headwater.errors import count, first_few
+from headwater.inventory.history import History
 from headwater.inventory.links import Edge
 from headwater.inventory.report import Report
+from headwater.inventory.saved import Saved, as_saved, dag_names, side_by_side
 
-_ARROWS = {"asset": "-->", "sensor": "-.->", "trigger": "==>"}
+_ARROWS = {"asset": "-->", "sensor": "-.->", "trigger": "==>", "marker": "-.-"}
 
 
-def print_inventory(report: Report, output: str) -> None:
-    {"table": _table, "json": _json, "mermaid": _mermaid}[output](report)
+def print_inventory(report: Report, history: History | None, output: str) -> None:
+    if output == "json":
+        print(json.dumps(as_saved(report, history), indent=2))
+    elif output == "mermaid":
+        _mermaid(report)
+    else:
+        _table(report)
+        if history:
+            _runs(history)
 
 
 def _grouped(report: Report) -> dict[tuple[str, str, str], list[Edge]]:
@@ -49,19 +59,35 @@ def _table(report: Report) -> None:
     )
 
 
-def _json(report: Report) -> None:
-    def flat(each: object) -> dict[str, object]:
-        fields = dict(vars(each))
-        return {**vars(fields.pop("place")), **fields}
+def _runs(history: History) -> None:
+    if not history.dags:
+        say(f"\nNo DAG has finished a run there in {count(history.days, 'day', 'days')}.", "yellow")
+        return
+    say(f"\nThe last {count(history.days, 'day', 'days')}. Minutes are those of the median run.", "bold")
+    rows = [
+        (
+            name,
+            each.run_count,
+            round(100 * each.failed_run_count / each.run_count),
+            round(100 * each.retried_run_count / each.run_count),
+            *(Decimal(f"{minutes:.1f}") for minutes in (each.minutes, each.sensor_minutes, each.work_minutes)),
+        )
+        for name, each in history.dags.items()
+    ]
+    print_table(["DAG", "runs", "failed %", "retried %", "minutes", "in sensors", "at work"], rows, limit=None)
+    say(f"\nCritical path, {history.critical_path_minutes:.1f} minutes of work: {' -> '.join(history.critical_path)}")
+    first = history.domains[0]
+    if first.sensor_minutes_a_day or first.failed_run_count:
+        failed = count(first.failed_run_count, "failed run", "failed runs")
+        say(f"Move first: {first_few(first.dags, 10)}.", "bold")
+        say(f"That is {first.sensor_minutes_a_day:,.1f} minutes a day in sensors, and {failed}.")
 
-    found = {
-        "dags": [{**vars(place), "dag": name} for name, place in report.dags.items()],
-        "edges": list(map(flat, report.edges)),
-        "longest_chain": report.longest_chain,
-        "findings": list(map(flat, report.findings)),
-        "unresolved": [{**vars(place), "message": message} for place, message in report.unresolved],
-    }
-    print(json.dumps(found, indent=2))
+
+def print_comparison(before: Saved, after: Saved, output: str) -> None:
+    print_rows(["measure", "before", "after"], side_by_side(before, after), output)
+    for word, names in (("Gone", dag_names(before) - dag_names(after)), ("New", dag_names(after) - dag_names(before))):
+        if names:
+            note(f"{word}: {first_few(sorted(names), 20)}")
 
 
 def _mermaid(report: Report) -> None:

@@ -91,22 +91,39 @@ def history(
 @commands.command()
 def diff(
     table: str,
-    before: Annotated[int, typer.Argument(metavar="A")],
-    after: Annotated[int, typer.Argument(metavar="B")],
+    before: Annotated[int | None, typer.Argument(metavar="[A]")] = None,
+    after: Annotated[int | None, typer.Argument(metavar="[B]")] = None,
+    against: Annotated[
+        str | None,
+        typer.Option(metavar="CONNECTION", help="Compare with another database. Exit with 1 if they differ."),
+    ] = None,
+    other_table: Annotated[str | None, typer.Option("--table", help="The table to read there.")] = None,
+    query: Annotated[str | None, typer.Option(help="Or the query to run there.")] = None,
+    ignore: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Do not compare it.")] = None,
     profile: ProfileName = "local",
     output: Output = "table",
 ) -> None:
-    """Show the rows that differ between two releases of a table."""
+    """Show the rows that differ between two releases of a table, or from those of another database."""
     from headwater.cli.rows import print_rows
     from headwater.reports import history as past
     from headwater.running.opening import open_ledger
 
     project, services = open_project(profile)
-    with open_ledger(project, services) as db:
-        columns, rows = past.diff(db, project, table, before, after)
+    if against and before is None and bool(other_table) != bool(query):
+        from headwater.reports.comparing import compare
+
+        columns, rows = compare(
+            project, services, table, against, other_table=other_table, query=query, ignored=ignore or ()
+        )
+    elif before is not None and after is not None and not (against or other_table or query or ignore):
+        with open_ledger(project, services) as db:
+            columns, rows = past.diff(db, project, table, before, after)
+    else:
+        raise UsageError("give two releases, or --against with either --table or --query.")
     print_rows(columns, rows, output)
     changes = [row[0] for row in rows]
     note(f"{changes.count('added'):,} added, {changes.count('now'):,} changed, {changes.count('removed'):,} removed")
+    raise typer.Exit(int(bool(against and rows)))
 
 
 @commands.command()
@@ -187,13 +204,30 @@ def report(
 
 @commands.command()
 def inventory(
-    folder: Annotated[Path, typer.Argument(metavar="DAGS_FOLDER")],
+    folder: Annotated[Path, typer.Argument(metavar="DAGS_FOLDER", help="With --compare, it may be a saved inventory.")],
     output: Annotated[Literal["table", "json", "mermaid"], typer.Option("--format")] = "table",
     strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 if there are findings.")] = False,
+    airflow: Annotated[str | None, typer.Option(metavar="URL", help="Add the figures of its past runs.")] = None,
+    days: Annotated[int, typer.Option(min=1, max=3650, help="Of past runs.")] = 7,
+    compare: Annotated[Path | None, typer.Option(metavar="FILE", help="An earlier one, saved as JSON.")] = None,
 ) -> None:
     """Map the links between the DAGs of any Airflow folder, and their faults, without running its code."""
-    from headwater.cli.inventory import print_inventory
+    from headwater.cli.inventory import print_comparison, print_inventory
+    from headwater.inventory.history import history_of
     from headwater.inventory.report import take_inventory
+    from headwater.inventory.saved import as_saved, read_saved
+    from headwater.orchestration.past_runs import past_runs
 
-    print_inventory(found := take_inventory(folder), output)
+    if compare and output == "mermaid":
+        raise UsageError("a comparison is a table or JSON.")
+    earlier = read_saved(compare) if compare else None
+    if earlier and folder.is_file() and not airflow:
+        print_comparison(earlier, saved := read_saved(folder), output)
+        raise typer.Exit(int(strict and bool(saved["findings"])))
+    found = take_inventory(folder)
+    history = history_of(past_runs(airflow, days), found.edges, days) if airflow else None
+    if earlier:
+        print_comparison(earlier, as_saved(found, history), output)
+    else:
+        print_inventory(found, history, output)
     raise typer.Exit(int(strict and bool(found.findings)))

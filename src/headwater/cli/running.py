@@ -13,6 +13,7 @@ from headwater.errors import HeadwaterError, ProjectError
 from headwater.orchestration.rendering import write_dags
 from headwater.project.loading import Project
 from headwater.project.scaffold import make_inbox
+from headwater.project.units import Unit
 from headwater.releases import holds
 from headwater.releases.intent import Build, Intent
 from headwater.releases.step import Outcome
@@ -47,6 +48,7 @@ def run_and_print(
                 else:
                     status = max(status, int(result.has_refusals))
                     outcomes.append(result)
+                    _say_what_is_left_out(project.units[report.dag], report.task, result)
     finally:
         tell_airflow(project, services.profile_name, outcomes)
     if is_dry_run:
@@ -57,6 +59,11 @@ def run_and_print(
             note(f"No change reaches {broken}, or what is downstream, until this is mended:", "yellow")
         raise ProjectError(*project.problems)
     raise typer.Exit(status)
+
+
+def _say_what_is_left_out(unit: Unit, task: str, outcome: Outcome) -> None:
+    if unit.own_tasks and task == unit.last_task and not outcome.is_skipped:
+        note(f"Not run, since only Airflow runs them: {', '.join(unit.own_tasks)}.", "yellow")
 
 
 def die_on_interrupt_if_needed(services: Services) -> None:

@@ -1,6 +1,7 @@
 """What the dashboard shows of the pipeline: `status`, and the views of the schema `metrics`."""
 
 from collections.abc import Iterator
+from datetime import timedelta
 from typing import Any
 
 from headwater.project.loading import Project
@@ -18,6 +19,7 @@ WAIT_SECONDS = 15
 _RELEASES = 60
 """Of each unit."""
 _ROWS = 50
+_DAYS_OF_COSTS = 30
 _ROWS_OF_A_FILE = 5
 _RELEASE = "unit release run_id committed_at cause duration_seconds row_count added_count changed_count removed_count"
 _NEWEST_CHECKS = """
@@ -37,6 +39,7 @@ def read_operations(project: Project, services: Services, *, is_offline: bool) -
             "failures": _newest(
                 db, "unit run_id task message failed_at resolved_at", "metrics.failures", "order by failed_at desc"
             ),
+            "costs": _costs(db),
             "checks": [each for each in checks if _is_in_project(project, each)],
             "quarantine": [each for unit in project.sources for each in _quarantine(db, unit, personal_in(project))],
             "publications": _newest(
@@ -48,9 +51,25 @@ def read_operations(project: Project, services: Services, *, is_offline: bool) -
         }
 
 
+def _costs(db: Transaction) -> list[Record]:
+    names = ("bytes_billed", "slot_seconds", "container_seconds")
+    rows = db.rows(
+        f"select unit, task, count(*), {', '.join(f'sum({each})' for each in names)} from metrics.costs "
+        "where ended_at > ? group by unit, task",
+        ledger.now() - timedelta(days=_DAYS_OF_COSTS),
+    )
+    return [
+        {"unit": unit, "task": task, "job_count": jobs}
+        | {name: None if each is None else float(each) for name, each in zip(names, sums, strict=True)}
+        for unit, task, jobs, *sums in rows
+    ]
+
+
 def _is_in_project(project: Project, check: Record) -> bool:
-    """dbt's tests are recorded for their unit as a whole."""
-    return check["unit"] in project.units if check["table_name"] == "dbt" else check["table_name"] in project.owners
+    """dbt's tests and Dataform's assertions are recorded for their unit as a whole."""
+    if check["table_name"] in ("dbt", "dataform"):
+        return check["unit"] in project.units
+    return check["table_name"] in project.owners
 
 
 def _place(project: Project, name: str) -> Record:

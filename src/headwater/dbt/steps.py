@@ -7,7 +7,7 @@ from headwater.project.checks import TableChecks, key_checks
 from headwater.project.dbt import LAYERS
 from headwater.project.units import DbtUnit
 from headwater.releases import incidents, ledger, states
-from headwater.releases.intent import Intent, Replay
+from headwater.releases.intent import Intent
 from headwater.releases.ledger import Release
 from headwater.releases.lifecycle import Opening, Procedure, UnitKind, open_release
 from headwater.releases.planning import plan_from_inputs
@@ -23,11 +23,6 @@ from headwater.warehouse.tables import Target
 _TESTS = ("test", "unit_test")
 
 
-def is_full_refresh(release: Release) -> bool:
-    """An incremental model would keep the rows that a rollback took out of its sources."""
-    return release.follows_rollback or (isinstance(release.intent, Replay) and release.intent.is_full_refresh)
-
-
 def start(db: Transaction, step: Step[DbtUnit], intent: Intent) -> Outcome:
     opening = opening_for(db, step, intent, plan_from_inputs(db, step.project, step.services, step.unit))
     return open_release(db, step, intent, opening) if isinstance(opening, Opening) else opening
@@ -37,7 +32,7 @@ def build(step: Step[DbtUnit]) -> Outcome:
     unit, services = step.unit, step.services
     with step.writing() as (db, release):
         [(database,)] = db.rows(f"select {'db_name' if step.warehouse.dialect == 'tsql' else 'current_database'}()")
-        command = ["build", *unit.dbt.selection, *(["--full-refresh"] if is_full_refresh(release) else [])]
+        command = ["build", *unit.dbt.selection, *(["--full-refresh"] if release.is_full_refresh else [])]
 
     with program(services.root, unit, services.profile_name, services.profile) as dbt:
         with step.warehouse.left_free():

@@ -8,7 +8,7 @@ from headwater.erasure.requests import Request
 from headwater.erasure.staged_rows import StagedRows
 from headwater.errors import count, first_few
 from headwater.project.loading import Project
-from headwater.project.units import DbtUnit
+from headwater.project.units import DbtUnit, ServingUnit
 from headwater.releases import states
 from headwater.services.profile import Services
 from headwater.warehouse.engine import Transaction
@@ -82,3 +82,5 @@ def beyond_reach(project: Project, services: Services, found: StagedRows, units:
         yield "Firestore's point-in-time recovery, for up to 7 days."
     if any(isinstance(project.units.get(name), DbtUnit) for name in units):
         yield "dbt's snapshots, and its models that have `full_refresh=false` or are no longer selected."
+    if any(isinstance(unit, ServingUnit) and unit.publication.dataform for unit in map(project.units.get, units)):
+        yield "Dataform's protected tables, and those that its tags no longer choose."

@@ -110,6 +110,9 @@ class Reader(Statements):
             return Unknown(ast.unparse(node), reads_clock=True)
         if callee.name == "dataclasses.field" and kwargs.keys() & {"default", "default_factory"}:
             return kwargs["default"] if "default" in kwargs else self._call(kwargs["default_factory"], [], {}, node)
+        if callee.name == "map":
+            turns = zip(*map(items_of, args[1:]), strict=False)
+            return [self._call(args[0], list(each), {}, node) for each in turns]
         if callee.name in _ON_ANY:
             return _ON_ANY[callee.name](*args, **kwargs)
         if callee.name in _ON_PLAIN:
@@ -141,7 +144,9 @@ class Reader(Statements):
     def _dag(self, made: Made) -> Dag:
         imports = (each.module or "" for each in self.trees[made.place.file].body if isinstance(each, ast.ImportFrom))
         is_new = any(each.startswith("airflow.sdk") for each in (*imports, made.maker.name))
-        self.dags.append(Dag(made.maker, made.args, made.kwargs, made.place, is_airflow_3=is_new))
+        self.dags.append(
+            Dag(made.maker, made.args, made.kwargs, made.place, is_airflow_3=is_new, branches=self.branches)
+        )
         return self.dags[-1]
 
     def _task(self, made: Made) -> Task:

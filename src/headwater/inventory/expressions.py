@@ -5,10 +5,12 @@ import operator
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import pairwise
 from typing import Any
 
 from headwater.inventory.values import (
+    Branches,
     Class,
     Foreign,
     Function,
@@ -81,6 +83,7 @@ def has_wide_format(template: object) -> bool:
 class Expressions(ABC):
     file: str
     steps_left: int
+    branches: Branches
 
     @abstractmethod
     def call(self, node: ast.Call, scope: Scope) -> Any: ...
@@ -99,6 +102,14 @@ class Expressions(ABC):
 
     def unknown(self, node: ast.AST, *parts: Any) -> Unknown:
         return Unknown(ast.unparse(node)[:80], reads_clock(list(parts)))
+
+    @contextmanager
+    def in_branch(self, choice: object, branch: int) -> Iterator[None]:
+        outer, self.branches = self.branches, {**self.branches, choice: branch}
+        try:
+            yield
+        finally:
+            self.branches = outer
 
     def spend(self, steps: int = 1) -> None:
         self.steps_left -= steps
@@ -191,7 +202,7 @@ class Expressions(ABC):
             case ast.IfExp():
                 if (is_true := truth(self.value(node.test, scope))) is not None:
                     return self.value(node.body if is_true else node.orelse, scope)
-                return self.unknown(node, self.values([node.body, node.orelse], scope))
+                return self.unknown(node, list(self._either_side(node, scope)))
             case ast.ListComp() | ast.SetComp() | ast.GeneratorExp():
                 return [self.value(node.elt, inner) for inner in self._turns(node.generators, scope.new_child())]
             case ast.DictComp():
@@ -207,6 +218,12 @@ class Expressions(ABC):
             case ast.Call():
                 return self.call(node, scope)
         return self.unknown(node)
+
+    def _either_side(self, node: ast.IfExp, scope: Scope) -> Iterator[Any]:
+        choice = object()
+        for at, side in enumerate((node.body, node.orelse)):
+            with self.in_branch(choice, at):
+                yield self.value(side, scope)
 
     def _attribute(self, owner: Any, node: ast.Attribute) -> Any:
         match owner:

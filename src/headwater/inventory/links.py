@@ -1,7 +1,7 @@
 """The edges between DAGs, and the longest chain of them."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, Literal
@@ -16,9 +16,9 @@ _ASSETS = ("Asset", "Dataset", "asset")
 class Edge:
     upstream: str
     downstream: str
-    kind: Literal["sensor", "trigger", "asset"]
+    kind: Literal["sensor", "trigger", "marker", "asset"]
     via: str
-    """The task that waits or triggers, or the Asset."""
+    """The task that waits, triggers or marks, or the Asset."""
     place: Place
 
 
@@ -50,11 +50,11 @@ def setting(task: Task, name: str, default: Any = None) -> Any:
     return task.get(name, default=default if isinstance(shared, dict | None) else shared)
 
 
-def link_of(task: Task) -> tuple[Literal["sensor", "trigger"], Any] | None:
+def link_of(task: Task) -> tuple[Literal["sensor", "trigger", "marker"], Any] | None:
     """How it is tied to another DAG, and that DAG's id."""
-    if "ExternalTaskSensor" in task.maker.last or (
-        "external_dag_id" in task.kwargs and "Marker" not in task.maker.last
-    ):
+    if "Marker" in task.maker.last:
+        return "marker", setting(task, "external_dag_id")
+    if "ExternalTaskSensor" in task.maker.last or "external_dag_id" in task.kwargs:
         return "sensor", setting(task, "external_dag_id")
     if task.maker.last == "TriggerDagRunOperator" or "trigger_dag_id" in task.kwargs:
         return "trigger", setting(task, "trigger_dag_id")
@@ -124,20 +124,38 @@ class Links:
                 self.unresolved.append((dag.place, f"{own} waits for {names[0]}, which no task here has as an outlet."))
 
 
-def longest_chain(edges: list[Edge]) -> tuple[list[str], list[tuple[list[str], Edge]]]:
-    """Also each circle, with the edge of it that was left out of the count."""
-    graph: defaultdict[str, dict[str, Edge]] = defaultdict(dict)
+def longest_chain(edges: Sequence[Edge]) -> list[str]:
+    return heaviest_chain(edges, {end: 1 for each in edges for end in _ends(each) if each.upstream != each.downstream})
+
+
+def heaviest_chain(edges: Sequence[Edge], weights: Mapping[str, float]) -> list[str]:
+    """A DAG without a weight has none."""
+
+    def weight(chain: list[str]) -> float:
+        return sum(weights.get(name, 0) for name in chain)
+
+    graph, _ = without_circles(edges)
+    chains: dict[str, list[str]] = {}
+    for name in TopologicalSorter(graph | {name: graph.get(name, {}) for name in weights}).static_order():
+        chains[name] = [*max((chains[each] for each in graph.get(name, ())), key=weight, default=[]), name]
+    return max(chains.values(), key=weight, default=[])
+
+
+def _ends(edge: Edge) -> tuple[str, str]:
+    return edge.upstream, edge.downstream
+
+
+def without_circles(edges: Sequence[Edge]) -> tuple[dict[str, dict[str, Edge]], list[tuple[list[str], Edge]]]:
+    """What is upstream of each DAG. Also each circle, with the edge of it that was left out."""
+    graph: dict[str, dict[str, Edge]] = {}
     for edge in (each for each in edges if each.upstream != each.downstream):
-        graph[edge.downstream].setdefault(edge.upstream, edge)
+        graph.setdefault(edge.downstream, {}).setdefault(edge.upstream, edge)
     circles = []
     while True:
         try:
-            order = list(TopologicalSorter(graph).static_order())
-            break
+            TopologicalSorter(graph).prepare()
         except CycleError as error:
             circle = error.args[1]
             circles.append((circle, graph[circle[-1]].pop(circle[-2])))
-    chains: dict[str, list[str]] = {}
-    for name in order:
-        chains[name] = [*max((chains[each] for each in graph[name]), key=len, default=[]), name]
-    return max(chains.values(), key=len, default=[]), circles
+        else:
+            return graph, circles

@@ -16,6 +16,7 @@ from headwater.inventory.links import (
     schedule_of,
     setting,
     spelled,
+    without_circles,
 )
 from headwater.inventory.values import Dag, Made, Place, Task, Unknown, inside, reads_clock
 
@@ -40,28 +41,38 @@ class Report:
 def take_inventory(folder: Path) -> Report:
     estate = read_estate(folder)
     links = Links(estate)
-    named: dict[str, Dag] = {}
+    namesakes: dict[str, list[Dag]] = {}
     findings = []
     for dag in estate.dags:
         label = spelled(dag.get("dag_id"))
-        if (name := name_of(dag)) and (first := named.setdefault(name, dag)).place.file != dag.place.file:
-            findings.append(Finding(dag.place, "duplicate_dag", name, f"{first.place} has the same DAG id."))
+        if name := name_of(dag):
+            earlier = namesakes.setdefault(name, [])
+            if twin := next((each for each in earlier if _are_duplicates(each, dag)), None):
+                findings.append(Finding(dag.place, "duplicate_dag", name, f"{twin.place} has the same DAG id."))
+            earlier.append(dag)
         findings += [Finding(dag.place, kind, label, message) for kind, message in _dag_faults(dag)]
         if not isinstance(shared := dag.get("default_args") or {}, dict) or "**" in shared:
             links.unresolved.append((dag.place, f"the default_args of {label} are not known, nor what they settle."))
+    named = {name: dags[0] for name, dags in namesakes.items()}
     is_complete = all(map(name_of, estate.dags)) and not estate.unresolved
     for task in estate.tasks:
         label = spelled(task.dag.get("dag_id")) if task.dag else ""
         findings += [Finding(task.place, kind, label, text) for kind, text in _task_faults(task, named, is_complete)]
 
     edges = sorted(links.edges)
-    chain, circles = longest_chain(edges)
+    _, circles = without_circles(edges)
     findings += [
         Finding(edge.place, "circle", edge.downstream, f"these lead back to the first: {' -> '.join(circle)}.")
         for circle, edge in circles
     ]
     unresolved = sorted({*estate.unresolved, *links.unresolved})
-    return Report({name: named[name].place for name in sorted(named)}, edges, chain, sorted(set(findings)), unresolved)
+    places = {name: named[name].place for name in sorted(named)}
+    return Report(places, edges, longest_chain(edges), sorted(set(findings)), unresolved)
+
+
+def _are_duplicates(one: Dag, other: Dag) -> bool:
+    are_exclusive = any(other.branches.get(choice, branch) != branch for choice, branch in one.branches.items())
+    return one.place.file != other.place.file and not are_exclusive
 
 
 def _dag_faults(dag: Dag) -> Iterator[tuple[str, str]]:
@@ -104,10 +115,15 @@ def _task_faults(task: Task, dags: dict[str, Dag], is_complete: bool) -> Iterato
     if not (link := link_of(task)) or not isinstance(other := link[1], str) or "{{" in other:
         return
     if other not in dags:
-        verb = "waits for" if link[0] == "sensor" else "triggers"
+        verb = {"sensor": "waits for", "trigger": "triggers", "marker": "marks a task of"}[link[0]]
         doubt = "" if is_complete else ", unless it is one of the unresolved"
         hint = suggest(other, dags)
         yield "missing_dag", f"{name} {verb} {other}, which does not exist{doubt}.{hint if 'mean' in hint else ''}"
+    elif link[0] == "sensor" and other == name_of(task.dag):
+        yield (
+            "own_sensor",
+            f"{name} waits for an earlier run of its own DAG. Use depends_on_past or wait_for_downstream.",
+        )
     elif link[0] == "sensor":
         yield "sensor", f"{name} waits for {other}. {_proposal(task, other, dags[other])}"
 
@@ -124,10 +140,20 @@ def _proposal(sensor: Task, name: str, upstream: Dag) -> str:
         asset = known[0] if known else f"{name}.{task_id}".rstrip(".")
         assets.append(f'{word}("{asset}")')
         if not known:
-            last = task_id if task_id and sensor.get("external_task_group_id") else name
-            where = f"{task_id} ({task.place})" if task else f"the last task of {last} ({upstream.place})"
+            where = f"{task_id} ({task.place})" if task else _where_else(sensor, task_id, name, upstream)
             steps.append(f"give {where} outlets=[{assets[-1]}]")
     steps.append(f"schedule this DAG on {' and '.join(assets)}")
     unseen = [each for each in awaited if each.rpartition(".")[2] not in by_id and each not in by_id]
-    doubt = f"No task {unseen[0]} was found there. " if unseen and not sensor.get("external_task_group_id") else ""
+    are_all_known = all(isinstance(each.get("task_id"), str) for each in upstream.tasks)
+    is_missing = unseen and are_all_known and not sensor.get("external_task_group_id")
+    doubt = f"No task {unseen[0]} was found there. " if is_missing else ""
     return f"{doubt}In its place, {', and '.join(steps)}."
+
+
+def _where_else(sensor: Task, task_id: str, name: str, upstream: Dag) -> str:
+    """Of an awaited task that was not found. It may be made in a loop over what is known only when that runs."""
+    if task_id and sensor.get("external_task_group_id"):
+        return f"the last task of {task_id} ({upstream.place})"
+    if task_id and (unnamed := [each for each in upstream.tasks if not isinstance(each.get("task_id"), str)]):
+        return f"{task_id} (perhaps {unnamed[0].place})"
+    return f"the last task of {name} ({upstream.place})"

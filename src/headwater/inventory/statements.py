@@ -28,8 +28,7 @@ class Statements(Expressions):
         self.within: list[Any] = []
         """What the enclosing `with` blocks entered."""
         self.entered: set[ast.AST] = set()
-        self._doubts = 0
-        """How many unknown conditions enclose the statement."""
+        self.branches = {}
         self._modules: dict[str, Module] = {}
 
     @abstractmethod
@@ -42,7 +41,8 @@ class Statements(Expressions):
         if file in self._modules:
             return self._modules[file]
         module = self._modules[file] = Module(file, ChainMap({"__name__": PurePosixPath(file).stem, "__file__": file}))
-        outer, self.steps_left, self.within = (self.steps_left, self.within), MAX_STEPS, []
+        outer = self.steps_left, self.within, self.branches
+        self.steps_left, self.within, self.branches = MAX_STEPS, [], {}  # Airflow reads it, whoever imports it
         try:
             if (self.root / file).stat().st_size > MAX_BYTES:
                 raise TooMuchWork
@@ -58,7 +58,7 @@ class Statements(Expressions):
             self.give_up(Place(file, 1), f"it was not read to its end, since it goes beyond {limits}.")
         except _Leave:
             pass
-        self.steps_left, self.within = outer
+        self.steps_left, self.within, self.branches = outer
         return module
 
     def member(self, module: Module, name: str) -> Any:
@@ -98,7 +98,7 @@ class Statements(Expressions):
                 key = self.value(target.slice, scope)
                 if owner is scope.maps[-1] and isinstance(value, Unknown):
                     self.give_up(self.place(target), f"{value.source} may be a DAG, and is known only when it runs.")
-                elif self._doubts and isinstance(key, str | int) and key in owner:
+                elif self.branches and isinstance(key, str | int) and key in owner:
                     value = self._either([owner[key], value], ast.unparse(target))
                 owner |= {key: value} if isinstance(key, str | int) else {"**": self.unknown(target)}
             case ast.Attribute() if isinstance(owner := self.value(target.value, scope), Made):
@@ -106,11 +106,11 @@ class Statements(Expressions):
 
     @contextmanager
     def _in_file(self, file: str) -> Iterator[None]:
-        outer, self.file = self.file, file
+        outer, self.file = (self.file, self.branches), file
         try:
             yield
         finally:
-            self.file = outer
+            self.file, self.branches = outer
 
     @contextmanager
     def inside(self, *entered: Any) -> Iterator[None]:
@@ -197,19 +197,20 @@ class Statements(Expressions):
 
     def _any_of(self, branches: list[list[ast.stmt]], scope: Scope) -> None:
         """Reads them all. A name that they leave with different values is unknown afterwards."""
-        own, ends = scope.maps[0], []
-        before = dict(own)
-        for branch in branches:
+        own, ends, choice = scope.maps[0], [], object()
+        before, returning = dict(own), []
+        for at, branch in enumerate(branches):
             own.update(before)
-            self._doubts += 1
             try:
-                self._run(branch, scope)
+                with self.in_branch(choice, at):
+                    self._run(branch, scope)
             except _Leave as leave:
                 if isinstance(leave.by, ast.Return):
                     before[" returns"] = own[" returns"] = [*own.get(" returns", []), leave.value]
-            finally:
-                self._doubts -= 1
+                    returning.append(at)
             ends.append(dict(own))
+        if len(going_on := [at for at in range(len(branches)) if at not in returning]) == 1:
+            self.branches = {**self.branches, choice: going_on[0]}  # the rest of the function is that branch
         for name in own.keys() - {" returns"}:
             own[name] = self._either([each[name] for each in ends if name in each], name)
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 Scope = ChainMap[str, Any]
+Branches = dict[object, int]
+"""For each unknown condition around a statement, which of its branches that is in."""
 
 
 @dataclass(frozen=True, order=True)
@@ -58,6 +60,7 @@ class Made:
 class Dag(Made):
     tasks: list["Task"] = field(default_factory=list)
     is_airflow_3: bool = False
+    branches: Branches = field(default_factory=dict)
 
 
 @dataclass(eq=False)

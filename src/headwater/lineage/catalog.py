@@ -6,6 +6,7 @@ from pathlib import Path
 
 from headwater.errors import ProjectError
 from headwater.project.columns import Column, Columns
+from headwater.project.dbt import Output
 from headwater.project.loading import Project
 from headwater.project.models import Model
 from headwater.project.outlines import remembered, version_of
@@ -116,14 +117,20 @@ def _entries(unit: Unit, blank: Entry, known: Mapping[str, Columns]) -> Iterator
         yield from _of_source(unit, blank)
     if isinstance(unit, DbtUnit):
         for name, output in unit.dbt.outputs.items():
-            table = f"{unit.dbt.layer}.{name}"
-            lineage = from_everything(output.columns, {each: known.get(each, {}) for each in unit.inputs})
-            entry = replace(blank, name=table, key=output.key, inputs=list(unit.inputs))
-            yield _with_lineage(entry, output.columns, lineage, {})
+            yield _of_output(replace(blank, name=f"{unit.dbt.layer}.{name}", inputs=list(unit.inputs)), output, known)
+    if isinstance(unit, ServingUnit) and (dataform := unit.publication.dataform):
+        for table, output in dataform.marts.items():
+            yield _of_output(replace(blank, name=table, inputs=dataform.inputs), output, known)
     if isinstance(unit, TransformUnit | ServingUnit):
         yield from (_of_model(model, blank, known) for model in unit.models.values())
     if isinstance(unit, ServingUnit):
         yield _of_publication(unit, blank, known)
+
+
+def _of_output(entry: Entry, output: Output, known: Mapping[str, Columns]) -> Entry:
+    """Of another program, whose SQL is not read."""
+    lineage = from_everything(output.columns, {each: known.get(each, {}) for each in entry.inputs})
+    return _with_lineage(replace(entry, key=output.key), output.columns, lineage, {})
 
 
 def _of_source(unit: IngestionUnit, blank: Entry) -> Iterator[Entry]:

@@ -21,9 +21,7 @@ def prepare(db: Transaction, project: Project, services: Services) -> None:
     for name in schema.SCHEMAS:
         db.create_schema(name)
     if found:
-        from headwater.migrations import format_3
-
-        warehouse_id = format_3.migrate(db, project, services, found)
+        warehouse_id = _upgrade(db, project, services, found)
     else:
         warehouse_id = uuid4().hex
         for table in schema.TABLES:
@@ -31,6 +29,19 @@ def prepare(db: Transaction, project: Project, services: Services) -> None:
     for view, select in metrics.views(db).items():
         db.create_view(view, select)
     insert_row(db, "ledger.format", version=FORMAT, warehouse_id=warehouse_id)
+
+
+def _upgrade(db: Transaction, project: Project, services: Services, found: int) -> str:
+    """Returns the warehouse's id."""
+    if found < 3:
+        from headwater.migrations import format_3
+
+        warehouse_id = format_3.migrate(db, project, services, found)
+    else:
+        [(warehouse_id,)] = db.rows("select warehouse_id from ledger.format")
+        db.execute("delete from ledger.format where version = ?", found)
+    schema.create_table(db, "ledger.costs")
+    return warehouse_id
 
 
 def prepare_to_read(warehouse: Database, project: Project, services: Services) -> None:

@@ -22,6 +22,8 @@ class AirflowApi:
     password: str
     token: str | None = None
     """In place of the login."""
+    version: int = 2
+    """Of the API. Airflow 3 has 2."""
 
     def __post_init__(self) -> None:
         import httpx  # every `run` looks for an Airflow, and most find none
@@ -29,6 +31,12 @@ class AirflowApi:
         self._client = httpx.Client(base_url=self.url, timeout=60, trust_env=bool(self.token))
         if self.token:
             self._client.headers["Authorization"] = f"Bearer {self.token}"
+
+    def use_airflow_2(self) -> None:
+        """Only for reading runs."""
+        self.version = 1
+        if not self.token:
+            self._client.auth = (self.username, self.password)
 
     def close(self) -> None:
         self._client.close()
@@ -38,8 +46,9 @@ class AirflowApi:
         import httpx
 
         try:
-            reply = self._client.request(method, f"/api/v2{path}", **options)
-            if reply.status_code in (401, 403) and not self.token:  # the first call, or the token has expired
+            reply = self._client.request(method, f"/api/v{self.version}{path}", **options)
+            logs_in = self.version == 2 and not self.token
+            if reply.status_code in (401, 403) and logs_in:  # the first call, or the token has expired
                 login = self._client.post("/auth/token", json={"username": self.username, "password": self.password})
                 self._client.headers["Authorization"] = f"Bearer {login.raise_for_status().json()['access_token']}"
                 reply = self._client.request(method, f"/api/v2{path}", **options)
@@ -80,8 +89,11 @@ class AirflowApi:
         return self.listing(f"/dags/{dag}/dagRuns", "dag_runs", order_by="id", **filters)
 
     def tasks(self, run: Record) -> dict[str, Record]:
+        return {each["task_id"]: each for each in self.task_instances(run)}
+
+    def task_instances(self, run: Record) -> list[Record]:
         path = f"/dags/{run['dag_id']}/dagRuns/{quote(run['dag_run_id'], safe='')}/taskInstances"
-        return {each["task_id"]: each for each in self.listing(path, "task_instances")}
+        return self.listing(path, "task_instances", **({"order_by": "id"} if self.version == 2 else {}))
 
     def is_quiet(self) -> bool:
         """No run is active, and no event is about to start one."""

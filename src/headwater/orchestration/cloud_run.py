@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
 
@@ -14,11 +14,12 @@ from headwater.orchestration.environment import PROJECT_FILES
 from headwater.orchestration.logs import say
 from headwater.orchestration.operators import StepOperator
 from headwater.project.units import Unit
-from headwater.releases import intent, ledger
+from headwater.releases import costs, intent, ledger
 from headwater.releases.step import NeedsCompute, Outcome, Step
 from headwater.running import job_code, job_reports
 from headwater.running.job_reports import JobReport
 from headwater.services.connections import needs_extra
+from headwater.services.meter import Cost
 from headwater.services.profile import variables_in_use
 from headwater.warehouse.opening import open_warehouse
 
@@ -82,10 +83,21 @@ def _run_in_job(step: Step[Unit], profile: str, task: StepOperator, context: Con
     except Exception as error:
         failure = error
     task.stop_job = None  # a timeout is no Exception, and Airflow calls `on_kill` after it
+    _record_cost(step, operator)
     if report := job_reports.take_own(step):
         return _as_if_run_here(report, task)
     logs = operator.operation.metadata.log_uri if operator.operation else "Cloud Logging"
     raise TransientError(f"the job {job.job} left no report: {failure or 'it ended well'}. See {logs}") from failure
+
+
+def _record_cost(step: Step[Unit], operator: Any) -> None:
+    """Under the task that started the job, though that may have gone on to others."""
+    execution = operator.operation.metadata if operator.operation else None
+    if execution and execution.start_time:
+        seconds = ((execution.completion_time or datetime.now(UTC)) - execution.start_time).total_seconds()
+        name = execution.name.rpartition("/")[2]
+        step.services.meter.add(Cost(step.unit.name, step.task, "cloud_run", name, container_seconds=seconds))
+        costs.record(step)
 
 
 def _stop(operator: Any, step: Step[Unit]) -> None:
@@ -102,6 +114,7 @@ def _stop(operator: Any, step: Step[Unit]) -> None:
     finally:
         with step.warehouse.transaction() as db:
             job_reports.stop(db, step)
+        _record_cost(step, operator)
 
 
 def _arguments(step: Step[Unit], profile: str, timeout: timedelta | None) -> list[str]:

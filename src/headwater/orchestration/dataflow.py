@@ -13,11 +13,11 @@ from airflow.sdk.exceptions import AirflowOptionalProviderFeatureException
 from headwater.errors import UsageError
 from headwater.ingest import delivery_log
 from headwater.ingest.fetchers import dataflow
+from headwater.orchestration.own_tasks import reason_not_to_prepare
 from headwater.orchestration.tasks import open_project, run_of
 from headwater.project.loading import Project
 from headwater.project.units import IngestionUnit
-from headwater.releases.intent import Backfill, Build, Replay, Resume, Run, scheduled_interval
-from headwater.releases.resolving import Declined, resolve
+from headwater.releases.intent import Backfill, Run, scheduled_interval
 from headwater.running.opening import open_current_ledger
 from headwater.services.profile import Services, fill
 
@@ -109,17 +109,7 @@ def _job_named(operator: Any, name: str) -> dict[str, Any] | None:
 
 def _reason_not_to_start(project: Project, services: Services, unit: IngestionUnit, run: Run) -> str | None:
     """A job costs money, so none is started whose output `fetch` would not take."""
-    if run.is_offline and unit.source.is_remote:
-        return "it needs a network"
-    if run.is_dry_run:
-        return "this is a dry run"
     with open_current_ledger(project, services) as db:
-        intent = resolve(db, unit, run)
-    match intent:
-        case Declined(reason=reason):
-            return reason
-        case Build() | Resume() | Replay(also_fetches=True):
-            return None
-        case Backfill() if unit.source.template and unit.source.template.interval_parameters:
-            return None
-    return f"this {intent.action} needs none"
+        reason = reason_not_to_prepare(db, unit, run)
+    has_intervals = bool(unit.source.template and unit.source.template.interval_parameters)
+    return reason or ("this backfill needs none" if isinstance(run.asked, Backfill) and not has_intervals else None)

@@ -46,7 +46,6 @@ def dbt_tasks(dag: DAG, *, project: str, profiles_dir: str, profile: str, target
 
 def _begin(context: Context) -> None:
     from headwater.dbt import program
-    from headwater.dbt.steps import is_full_refresh
     from headwater.orchestration.tasks import open_project
     from headwater.project.units import DbtUnit
     from headwater.releases import fencing
@@ -60,7 +59,7 @@ def _begin(context: Context) -> None:
         release = fencing.require_open(db, unit.name, context["run_id"])
         if not release.has_work_for("collect"):
             raise AirflowSkipException("nothing to do in a rollback")
-        task.full_refresh = is_full_refresh(release)
+        task.full_refresh = release.is_full_refresh
     task.dbt_executable_path = program.executable(project.root, unit)
     task.env = program.environment(project.root, services.profile)
     if hasattr(task, "on_warning_callback"):

@@ -17,6 +17,7 @@ _TASKS = {
     "dbt_build": "Has dbt build and test its models, and stores what has changed in them.",
     "collect": "Stores what has changed in the models that dbt has built.",
     "sync_gold": "Copies the rows of gold that have changed to the analytics engine.",
+    "dataform": "Has Dataform compile its commit, build its tables and run its assertions. No reader sees those yet.",
     "build_marts": "Builds and checks the marts.",
     "write_documents": "Writes a new snapshot of each root that has changed. No reader knows it yet.",
     "validate_serving": "Reads the new snapshots back, and compares them with the marts.",

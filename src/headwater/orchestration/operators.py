@@ -45,7 +45,7 @@ def describe(dag: DAG, dag_file: str) -> None:
         asset(name).extra = extra
 
 
-def trigger_form(*, is_source: bool = False, is_dbt: bool = False) -> dict[str, Param]:
+def trigger_form(*, is_source: bool = False, is_dbt: bool = False, has_dataform: bool = False) -> dict[str, Param]:
     """The fields of Airflow's trigger form, which do what the commands of the same names do."""
     actions = {
         "run": "run: fetch again, and load what is new" if is_source else "run: build everything again",
@@ -70,11 +70,11 @@ def trigger_form(*, is_source: bool = False, is_dbt: bool = False) -> dict[str, 
         )
     if is_source:
         form["delivery"] = Param(None, "To accept: the number in the doubt's message.", title="Delivery", **number)
-    elif is_dbt:
-        form["full_refresh"] = Param(False, "Build incremental models anew.", title="Full refresh", type="boolean")
-    else:
+    elif not is_dbt:
         help_text = "To accept: its name in the failed task's log, like gold.cities/3fa9c1d2."
         form["doubt"] = Param(None, help_text, title="Doubt", type=["null", "string"])
+    if is_dbt or has_dataform:
+        form["full_refresh"] = Param(False, "Build incremental models anew.", title="Full refresh", type="boolean")
     return form | {"dry_run": Param(False, "Log what the action would do, and stop.", title="Dry run", type="boolean")}
 
 
@@ -146,3 +146,33 @@ def report_failure(context: Context) -> None:
     from headwater.orchestration.tasks import alert_on_failure
 
     alert_on_failure(context)
+
+
+def _skip_unless_due(context: Context) -> None:
+    from headwater.orchestration.own_tasks import skip_unless_due
+
+    skip_unless_due(context)
+
+
+def _note_success(context: Context) -> None:
+    from headwater.orchestration.own_tasks import note_outcome
+
+    note_outcome(context, has_passed=True)
+
+
+def _note_failure(context: Context) -> None:
+    from headwater.orchestration.own_tasks import note_outcome
+
+    note_outcome(context, has_passed=False)
+
+
+OWN_TASK = {"pre_execute": _skip_unless_due, "on_success_callback": _note_success, "on_failure_callback": _note_failure}
+"""The default arguments of a task in `before` or `after`."""
+
+
+def project_function(dag_file: str, reference: str) -> Any:
+    """`include.shop:tidy` is the function `tidy` in the project's include/shop.py."""
+    from headwater.orchestration.environment import dags_folder_of, project_root
+    from headwater.project.functions import import_function
+
+    return import_function(project_root(dags_folder_of(dag_file)), reference)

@@ -1,21 +1,24 @@
 """Writes a DAG file for each unit. It never imports Airflow."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import date
 from pathlib import Path
 from typing import NamedTuple
 
 from headwater.errors import UsageError
 from headwater.lineage.catalog import read_catalog
+from headwater.orchestration import rendering_own_tasks as own_tasks
 from headwater.orchestration.descriptions import descriptions
+from headwater.project import dataform
 from headwater.project.loading import Project
 from headwater.project.settings import SETTINGS_FILE, WATCH_DAG, DagDefaults, Settings
 from headwater.project.sources import AirflowOverrides
-from headwater.project.units import DbtUnit, IngestionUnit, TransformUnit, Unit
+from headwater.project.units import DbtUnit, IngestionUnit, ServingUnit, TransformUnit, Unit
 from headwater.services.folders import LocalFolder
 
 MARK = "# Rendered by `headwater render`"
+_ALWAYS_IMPORTED = ("asset", "describe", "report_failure", "trigger_form")
 
 _TEMPLATE = """\
 {mark} from {path}. Edit that, not this.
@@ -24,7 +27,7 @@ from datetime import timedelta
 import pendulum
 from airflow.sdk import {imports}
 
-{other_import}from headwater.orchestration.operators import ({operators})
+{own_imports}{other_import}from headwater.orchestration.operators import ({operators})
 
 with DAG(
     dag_id={name},
@@ -150,11 +153,10 @@ def render(unit: Unit, settings: Settings) -> str:
     defaults = settings.dags.model_copy(update=own.model_dump(include=set(DagDefaults.model_fields), exclude_none=True))
     tasks = {task: _task(unit, task) for task in unit.tasks}
     edges = [_edge(unit, task) for task, before in unit.tasks.items() if before]
-    operators = {_operator(unit, task) for task in unit.tasks}
     if isinstance(unit, IngestionUnit) and unit.source.template:
-        tasks = {"start_job": '    start_job = DataflowOperator(task_id="start_job")', **tasks}
+        tasks = {"start_job": _task(unit, "start_job"), **tasks}
         edges.insert(0, "    start_job >> fetch")
-        operators.add("DataflowOperator")
+    operators = {_operator(unit, task) for task in tasks}
     other_import = ""
     if isinstance(unit, DbtUnit) and unit.dbt.mode == "exploded":
         other_import = "from headwater.orchestration.dbt import dbt_tasks\n"
@@ -180,16 +182,17 @@ def render(unit: Unit, settings: Settings) -> str:
     return _TEMPLATE.format(
         mark=MARK,
         path=unit.path,
-        imports=imports,
+        imports=imports + ", TaskGroup" * bool(unit.own_tasks),
+        own_imports=f"{own_tasks.imports(unit)}\n" if unit.own_tasks else "",
         name=_literal(unit.name),
         description=_literal(" ".join(unit.description.split())),
         schedule=schedule,
         operators=_one_a_line(
-            ["RETRY_PASSING_FAULTS", *sorted(operators), "asset", "describe", "report_failure", "trigger_form"],
+            ["RETRY_PASSING_FAULTS", *sorted(operators), *own_tasks.helpers(unit), *_ALWAYS_IMPORTED],
             indent=4,
         ),
         other_import=other_import,
-        form={IngestionUnit: "is_source=True", DbtUnit: "is_dbt=True"}.get(type(unit), ""),
+        form=_form(unit),
         start=_day(defaults.start_date, timezone),
         end=f"\n    end_date={_day(own.end_date, timezone)}.end_of({_literal('day')})," if own.end_date else "",
         catchup=own.catchup,
@@ -200,9 +203,33 @@ def render(unit: Unit, settings: Settings) -> str:
         tags=", ".join(map(_literal, dict.fromkeys(("headwater", unit.kind, *unit.tags)))),
         owner=_literal(unit.owner or defaults.owner),
         pool=_literal(unit.pool),
-        tasks="\n".join(tasks.values()),
-        edges="\n".join(edges),
+        tasks="\n".join(
+            [*own_tasks.group_lines(unit, "before"), *tasks.values(), *own_tasks.group_lines(unit, "after")]
+        ),
+        edges="\n".join([*edges, *_edges_of_groups(unit)]),
     )
+
+
+def _form(unit: Unit) -> str:
+    if dataform.TASK in unit.tasks and isinstance(unit, ServingUnit):
+        return "has_dataform=True"
+    return {IngestionUnit: "is_source=True", DbtUnit: "is_dbt=True"}.get(type(unit), "")
+
+
+def _after_before(unit: Unit) -> str | None:
+    """The task that waits for `before`. A publication's comes after `plan`, so that an idle run leaves it out."""
+    if not any(name.startswith("before.") for name in unit.own_tasks):
+        return None
+    if isinstance(unit, IngestionUnit):
+        return "start_job" if unit.source.template else "fetch"
+    return "sync_gold"
+
+
+def _edges_of_groups(unit: Unit) -> Iterator[str]:
+    if waiting := _after_before(unit):
+        yield f"    {'' if isinstance(unit, IngestionUnit) else 'plan >> '}before >> {waiting}"
+    if any(name.startswith("after.") for name in unit.own_tasks):
+        yield f"    {unit.last_task} >> after"
 
 
 def _subscriptions(unit: IngestionUnit, settings: Settings) -> list[str]:
@@ -228,7 +255,8 @@ def _dbt_tasks(unit: DbtUnit) -> str:
 
 
 def _operator(unit: Unit, task: str) -> str:
-    return "BranchStepOperator" if isinstance(unit, IngestionUnit) and task == "validate" else "StepOperator"
+    of_a_source = {"validate": "BranchStepOperator", "start_job": "DataflowOperator"}
+    return of_a_source.get(task, "StepOperator") if isinstance(unit, IngestionUnit) else "StepOperator"
 
 
 def _task(unit: Unit, task: str) -> str:
@@ -239,6 +267,9 @@ def _task(unit: Unit, task: str) -> str:
         arguments.append(f"owner={_literal(owner)}")
     if isinstance(unit, DbtUnit) and task == "collect":  # a rollback skips dbt's tasks, and an idle plan skips all
         arguments.append('trigger_rule="none_failed_min_one_success"')
+    if task == _after_before(unit):  # which a rollback skips
+        rule = "none_failed" if isinstance(unit, IngestionUnit) else "none_failed_min_one_success"
+        arguments.append(f"trigger_rule={_literal(rule)}")
     if task == unit.last_task:
         arguments.append(f"outlets=[{_assets(unit.outlets)}]")
     listed = arguments[0] if len(arguments) == 1 else _one_a_line(arguments, indent=8)

@@ -15,7 +15,7 @@ from headwater.orchestration.logs import plain_failures, say, show_sql
 from headwater.orchestration.metrics import send_lags, send_metrics
 from headwater.orchestration.operators import StepOperator
 from headwater.project.loading import Project, load_project
-from headwater.project.units import IngestionUnit, Unit
+from headwater.project.units import IngestionUnit, ServingUnit, Unit
 from headwater.releases import form, incidents
 from headwater.releases.intent import Run, scheduled_interval
 from headwater.releases.step import Outcome, Step
@@ -24,7 +24,7 @@ from headwater.reports.watch import summary, watch
 from headwater.running import alerts
 from headwater.running.opening import open_ledger
 from headwater.running.runner import make_step, run_step, with_alerts
-from headwater.services.profile import Services, services_for
+from headwater.services.profile import Services, fill, services_for
 from headwater.warehouse.opening import open_warehouse
 
 _BY_HAND = ("manual", "asset_materialization")
@@ -70,6 +70,10 @@ def execute_step(task: StepOperator, context: Context) -> None:
         raise AirflowSkipException
     for outlet in task.outlets:
         context["outlet_events"][outlet].extra = dict(outcome.events.get(outlet.name, {}))
+    if outcome.events and task.dag.task_group_dict.get("after"):
+        event = next(iter(outcome.events.values()))
+        for key in event.keys() & {"release", "publish_id"}:
+            context["ti"].xcom_push(key, event[key])
     if outcome.metrics:
         context["ti"].xcom_push("metrics", dict(outcome.metrics))
     task.leave_out(context, outcome.skips)
@@ -91,6 +95,7 @@ def run_step_of(task: StepOperator, context: Context) -> Outcome:
     step.is_ledger_only = services.profile.cloud_run is not None
     if "dbt" in task.dag.task_group_dict:
         step.listing = Path(task.dag.fileloc).with_suffix(".jsonl")
+    step.builder = _repository(step, task, context)
     show_sql(task, step)
     try:
         return with_alerts(step, _here_or_in_job(step, task, context))
@@ -101,6 +106,16 @@ def run_step_of(task: StepOperator, context: Context) -> Outcome:
         return Outcome("another run took over, and loads what this one fetched", is_skipped=True)
     finally:
         task.lineage = openlineage.lineage_of(step)
+
+
+def _repository(step: Step[Unit], task: StepOperator, context: Context) -> object:
+    settings = step.unit.publication.dataform if isinstance(step.unit, ServingUnit) else None
+    google, analytics = step.services.profile.google, step.services.profile.analytics
+    if not settings or not google or analytics.engine != "bigquery":
+        return None
+    from headwater.orchestration.dataform import Repository
+
+    return Repository(fill(settings, f"`dataform` in {step.unit.path}"), google, analytics.location, task, context)
 
 
 def _here_or_in_job(step: Step[Unit], task: StepOperator, context: Context) -> Outcome:

@@ -63,7 +63,7 @@ def try_run(
 
 
 def _run(scratch: Scratch, dags: list[str], intent: Intent) -> list[Report]:
-    """dbt would work in the profile's own warehouse."""
+    """dbt would work in the profile's own warehouse. A publication with Dataform leaves itself out."""
     dbt = [unit.name for unit in scratch.project.units.values() if isinstance(unit, DbtUnit)]
     return list(run_dags(scratch.project, scratch.services, dags, intent, is_offline=True, leaving_out=dbt))
 

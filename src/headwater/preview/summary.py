@@ -102,7 +102,7 @@ def _in_order(trial: Trial, changes: dict[str, TableChange]) -> list[str]:
 
 def _mart_changes(trial: Trial, examples: int) -> tuple[dict[str, TableChange], list[str]]:
     scratch, changes, unread = trial.scratch, {}, []
-    keys = {model.table: model.header.key for model in scratch.project.models}
+    keys = {name: scratch.project.key_of(name) for name in scratch.project.owners}
     with scratch.warehouse.transaction() as db:
         kept = ownership.owners(db, trial.marts_before)
     dropped = [name for name in trial.marts_before if name not in kept and name not in keys]
@@ -178,6 +178,8 @@ def _not_run(db: Transaction, trial: Trial) -> Iterator[str]:
     for unit in trial.units:
         if isinstance(unit, IngestionUnit) and unit.source.is_remote:
             yield f"{unit.name} needs a network, so what it would fetch is left out."
+        elif isinstance(unit, ServingUnit) and unit.publication.dataform:
+            yield f"{unit.name} needs Dataform, so its marts and documents are left out."
         elif isinstance(unit, DbtUnit) and (
             reason := plan_from_inputs(db, project, trial.scratch.services, unit).reason
         ):

@@ -14,7 +14,7 @@ from headwater.project.models import Model
 from headwater.project.reading import ProjectReader, Read
 from headwater.project.settings import DEMO, DEMO_FOLDER, SETTINGS_FILE, Profile, Settings, demo_profile
 from headwater.project.spec import Parsed, parse_yaml
-from headwater.project.units import DbtUnit, IngestionUnit, Unit
+from headwater.project.units import DbtUnit, IngestionUnit, ServingUnit, Unit
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Project:
     owners: dict[str, str]
     """The unit that owns each table."""
     declared: dict[str, Columns] = field(default_factory=dict)
-    """The columns of each bronze table and each output of dbt, as far as they can be made out."""
+    """The columns of each bronze table and each output of dbt or Dataform, as far as they can be made out."""
     models: list[Model] = field(default_factory=list)
     """Every model that could be parsed, in a sound unit or not."""
     unknown_reads: list[Read] = field(default_factory=list)
@@ -82,6 +82,8 @@ class Project:
             return unit.source.bronze()[table].key
         if isinstance(unit, DbtUnit):
             return unit.dbt.outputs[name].key
+        if isinstance(unit, ServingUnit) and table in unit.publication.dataform_marts:
+            return unit.publication.dataform_marts[table].key
         return next((model.header.key for model in self.models if model.table == table), [])
 
     def upstream(self, unit: Unit) -> list[str]:

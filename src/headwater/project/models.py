@@ -16,6 +16,7 @@ from headwater.project.checks import Check, CheckSpec, TableChecks, key_checks, 
 from headwater.project.columns import Type
 from headwater.project.included import Included
 from headwater.project.incremental import Incremental
+from headwater.project.layout import Layout
 from headwater.project.outlines import Outline, remembered
 from headwater.project.parsing import meaning_of, parse_select
 from headwater.project.python_models import FUNCTION, TODAY, read_script, stand_in_query
@@ -44,6 +45,7 @@ class Header(Spec):
     checks: list[CheckSpec] = Field(default_factory=list)
     notice: str | None = None
     incremental: Incremental | None = None
+    bigquery: Layout | None = None
 
 
 class PythonHeader(Header):
@@ -215,6 +217,8 @@ def _with_reads_of_checks(table: str, path: str, reads: dict[str, int], checks: 
 
 def _code_hash(code: object, header: Header, checks: tuple[Check, ...]) -> str:
     settings = header.model_dump(include={"key", "incremental"}, exclude_defaults=True)
+    if header.bigquery:
+        settings["bigquery"] = header.bigquery.model_dump(exclude_unset=True)
     return digest(code, settings, [each.meaning for each in checks])
 
 

@@ -6,6 +6,9 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
+from headwater.project.dataform import Dataform
+from headwater.project.dbt import Output
+from headwater.project.own_tasks import WithOwnTasks
 from headwater.project.spec import Location, Name, Spec, Tag
 
 
@@ -73,7 +76,7 @@ class Export(Spec):
     """In CSV, text that a spreadsheet would run gets an apostrophe in front."""
 
 
-class Publication(Spec):
+class Publication(WithOwnTasks):
     description: str
     owner: str | None = None
     tags: list[Tag] = Field(default_factory=list)
@@ -86,10 +89,12 @@ class Publication(Spec):
     document: RootDocument
     subcollections: dict[Name, Subcollection] = Field(default_factory=dict)
     exports: dict[Name, Export] = Field(default_factory=dict)
+    dataform: Dataform | None = None
     control: Control = Field(default_factory=Control)
     grace_hours: NonNegativeFloat = 24
 
     def mistakes(self) -> Iterator[tuple[Location, str]]:
+        yield from super().mistakes()
         if self.snapshots:
             return
         if not self.document.table.startswith("gold."):
@@ -107,12 +112,18 @@ class Publication(Spec):
     def listing(self) -> Roots:
         return self.roots or Roots(table=self.document.table)
 
+    @property
+    def dataform_marts(self) -> dict[str, Output]:
+        return self.dataform.marts if self.dataform else {}
+
     def export_places(self) -> dict[str, Export]:
         """Each by the name that it is known by, like `exports/bi/`."""
         return {f"{export.folder}/{name}/": export for name, export in self.exports.items()}
 
     def tables_named(self) -> Iterator[tuple[Location, str]]:
         yield from (((*location, "table"), table) for location, table, _ in self.uses())
+        if self.dataform:
+            yield from ((("dataform", "inputs", at), table) for at, table in enumerate(self.dataform.inputs))
         for name, export in self.exports.items():
             yield from ((("exports", name, "tables", at), table) for at, table in enumerate(export.tables))
 

@@ -139,6 +139,10 @@ class ProjectReader:
                 ):
                     self._require_folder(export.folder, parsed.origin, ("exports", export_name, "folder"))
                     self.claims[place].append(_Claim(name, path, parsed.origin.lines.get(("exports", export_name))))
+                for table, output in parsed.spec.dataform_marts.items():
+                    line = parsed.origin.problem(("dataform", "outputs", table.partition(".")[2]), "").line
+                    self.claims[table].append(_Claim(name, path, line))
+                    self.columns[name, table] = dict(output.columns)
                 self.units[name] = units.serving_unit(domain, marts, parsed)
 
         for name, models in groups.items():

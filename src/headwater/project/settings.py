@@ -3,7 +3,7 @@
 from datetime import date
 from typing import Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from headwater.project.spec import Cron, Duration, Name, Spec, Zone
 
@@ -47,6 +47,8 @@ class BigQueryDatasets(Spec):
     engine: Literal["bigquery"]
     location: str
     dataset_prefix: str = "headwater_"
+    max_gigabytes_billed: PositiveFloat | None = None
+    """BigQuery refuses a query that would be billed for more."""
 
 
 class SQLiteFile(Spec):
@@ -75,10 +77,11 @@ class FileEvents(Spec):
     subscription: str
 
 
-class Webhook(Spec):
+class Alerts(Spec):
     """Its address is a secret, and so is kept in a connection."""
 
     connection: Name
+    via: Literal["slack", "apprise"] = "slack"
 
 
 class Profile(Spec):
@@ -92,7 +95,7 @@ class Profile(Spec):
     google: Google | None = None
     cloud_run: CloudRunJob | None = None
     file_events: FileEvents | None = None
-    alerts: Webhook | None = None
+    alerts: Alerts | None = None
 
     @model_validator(mode="after")
     def _roles_fit_together(self) -> Self:

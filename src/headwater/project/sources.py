@@ -10,6 +10,7 @@ from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt
 
 from headwater.errors import suggest
 from headwater.project.columns import Column, Columns, Type, regular_expression
+from headwater.project.own_tasks import WithOwnTasks
 from headwater.project.remote import Cursor, OAuth2, Paging, PasswordAs, Template
 from headwater.project.spec import Cron, Duration, Location, Name, Spec, Tag, Text, Zone, check_name
 
@@ -76,6 +77,8 @@ class SourceTable(Spec):
     apply: Literal["upsert", "replace", "replace_file"] = "upsert"
     columns: dict[str, Column] = Field(min_length=1)
     keep_history: bool = False
+    time_column: str | None = None
+    """The source's `freshness` holds for its newest value too."""
     unpivot: Unpivot | None = None
     screen: str | None = None
     correct: str | None = None
@@ -125,7 +128,9 @@ class SourceTable(Spec):
 
     def reading(self) -> dict[str, Any]:
         """The settings that decide what rows a delivery gives, as against those that say where to get one."""
-        others: dict[str, Any] = dict.fromkeys([*_TABLE_SETTINGS, "max_removed_share", "description"], True)
+        others: dict[str, Any] = dict.fromkeys(
+            [*_TABLE_SETTINGS, "max_removed_share", "description", "time_column"], True
+        )
         return self.model_dump(
             exclude=others | {"columns": {"__all__": {"description", "personal"}}}, exclude_defaults=True
         )
@@ -134,9 +139,12 @@ class SourceTable(Spec):
         named: list[tuple[Location, str]] = [(("key",), name) for name in self.key]
         named += [(("unpivot",), name) for name in ((self.unpivot.name, self.unpivot.value) if self.unpivot else ())]
         named += [(("cursor",), self.cursor.column)] if self.cursor else []
+        named += [(("time_column",), self.time_column)] if self.time_column else []
         for location, name in named:
             if name not in self.columns:
                 yield location, f"unknown column '{name}'.{suggest(name, self.columns)}"
+        if (dated := self.columns.get(self.time_column or "")) and dated.type not in ("date", "timestamp"):
+            yield ("time_column",), f"{self.time_column} is {dated.type}. Name a date or a timestamp."
         if not self.key and (self.apply == "upsert" or self.unpivot):
             yield (), "give the `key` that identifies a row. Rows without one need `apply: replace_file` or `replace`."
         elif self.keep_history and not self.key:
@@ -197,7 +205,7 @@ class AirflowOverrides(Spec):
             yield ("end_date",), "end_date is before start_date, so the DAG would never run."
 
 
-class Source(Spec):
+class Source(WithOwnTasks):
     type: Literal["files", "sql", "http", "dataflow", "python"]
     description: str
     owner: str | None = None
@@ -250,6 +258,7 @@ class Source(Spec):
         return found
 
     def mistakes(self) -> Mistakes:
+        yield from super().mistakes()
         yield from _misplaced(self, _SOURCE_SETTINGS, self.type)
         needed = {"python": "function", "sql": "connection", "dataflow": "template"}.get(self.type)
         if needed and not getattr(self, needed):
@@ -282,6 +291,8 @@ class Source(Spec):
     def _misfits(self, table: SourceTable) -> Mistakes:
         if self.type in ("files", "dataflow") and not table.folder:
             yield (), "give the `folder` that this table's files are put in."
+        if table.time_column and not self.freshness:
+            yield ("time_column",), "give the source the `freshness` that its newest value must have."
         if self.type == "sql" and bool(table.table) == bool(table.query):
             yield (), "give either the `table` or the `query` to read."
         if self.type == "http" and table.cursor and not table.cursor.parameter:

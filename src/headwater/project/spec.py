@@ -129,7 +129,24 @@ def _plain(node: Node, location: Location, origin: Origin, is_strict: bool) -> A
         for each in merged if isinstance(merged, list) else [merged]:
             mapping = (each if isinstance(each, dict) else {"<<": each}) | mapping
         return mapping
-    return None if node.value in ("", "~", "null") and not getattr(node, "style", None) else node.value
+    if getattr(node, "style", None):
+        return node.value
+    if node.value in ("", "~", "null"):
+        return None
+    is_for_an_operator = location[:1] in (("before",), ("after",)) and location[2:3] == ("arguments",)
+    return _typed(node.value) if is_for_an_operator else node.value
+
+
+def _typed(text: str) -> object:
+    """For a value whose type nothing declares.
+
+    >>> [_typed(each) for each in ("false", "True", "-3", "1.5", "0700", "1.10", "NO")]
+    [False, True, -3, 1.5, '0700', '1.10', 'NO']
+    """
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    is_number = re.fullmatch(r"-?(0|[1-9]\d{0,17})(\.\d+)?", text) and str(json.loads(text)) == text
+    return json.loads(text) if is_number else text
 
 
 def _explain(error: ErrorDetails, kind: type[Spec]) -> str:

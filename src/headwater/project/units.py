@@ -6,8 +6,10 @@ from graphlib import TopologicalSorter
 from itertools import pairwise
 from typing import ClassVar
 
+from headwater.project import dataform
 from headwater.project.dbt import Dbt, DbtFolder
 from headwater.project.models import Layer, Model
+from headwater.project.own_tasks import GROUPS, OwnTask
 from headwater.project.publications import Publication
 from headwater.project.sources import Source
 from headwater.project.spec import Origin, Parsed, digest
@@ -54,6 +56,16 @@ class Unit:
         return False
 
     @property
+    def own_tasks(self) -> dict[str, OwnTask]:
+        """Those of `before` and `after`, which only Airflow runs."""
+        return {}
+
+    @property
+    def is_remote(self) -> bool:
+        """Whether `--offline` leaves it out."""
+        return False
+
+    @property
     def pool(self) -> str:
         return f"headwater_{self.kind}"
 
@@ -95,6 +107,14 @@ class IngestionUnit(Unit):
     @property
     def owns(self) -> tuple[str, ...]:
         return (*self.tables, *(f"quarantine.{name}" for name in self.source.tables))
+
+    @property
+    def own_tasks(self) -> dict[str, OwnTask]:
+        return self.source.own_tasks
+
+    @property
+    def is_remote(self) -> bool:
+        return self.source.is_remote
 
     @property
     def pool(self) -> str:
@@ -147,7 +167,11 @@ class ServingUnit(Unit):
 
     def _code(self) -> tuple[object, ...]:
         marts = {model.table: model.code_hash for model in self.models.values()}
-        return marts, self.publication.model_dump(exclude=_PROSE, exclude_defaults=True)
+        return marts, self.publication.model_dump(exclude={*_PROSE, *GROUPS}, exclude_defaults=True)
+
+    @property
+    def own_tasks(self) -> dict[str, OwnTask]:
+        return self.publication.own_tasks
 
     @property
     def reads_day(self) -> bool:
@@ -230,17 +254,19 @@ def serving_unit(domain: str, models: list[Model], parsed: Parsed[Publication]) 
     """Raises graphlib.CycleError."""
     publication = parsed.spec
     by_name = {model.name: model for model in models}
+    read = _inputs(models, *(table for _, table in publication.tables_named()))
     return ServingUnit(
         name=unit_name(domain, "marts"),
         path=parsed.origin.path,
         description=publication.description,
         owner=publication.owner,
         tags=(domain, *publication.tags, *_tags_of(models)),
-        inputs=_inputs(models, *(table for _, table in publication.tables_named())),
-        tables=tuple(sorted(model.table for model in models)),
+        inputs=tuple(table for table in read if table not in publication.dataform_marts),
+        tables=tuple(sorted([*publication.dataform_marts, *(model.table for model in models)])),
         tasks=_chain(
             "plan",
             "sync_gold",
+            *([dataform.TASK] if publication.dataform else []),
             "build_marts",
             "write_documents",
             "validate_serving",

@@ -22,6 +22,7 @@ Kind = Literal[
     "leftover",
     "webhook",
     "erasure",
+    "task",
 ]
 _WITH_ROWS: tuple[Kind, ...] = ("check", "refused", "damaged")
 """Their messages quote rows, and are kept up to date."""

@@ -11,7 +11,7 @@ import msgspec
 from headwater.errors import ActionError
 from headwater.project.spec import digest
 from headwater.releases import intent
-from headwater.releases.intent import Intent
+from headwater.releases.intent import Intent, Replay
 from headwater.warehouse.engine import Statements, in_batches, insert_row, insert_rows, placeholders, quote
 
 T = TypeVar("T")
@@ -50,6 +50,11 @@ class Release:
         """What `current_date` is in it, if its unit reads that."""
         _, _, day = self.fingerprint.partition("@")
         return date.fromisoformat(day) if day else None
+
+    @property
+    def is_full_refresh(self) -> bool:
+        """An incremental table of dbt or Dataform would keep the rows that a rollback took out of its sources."""
+        return self.follows_rollback or (isinstance(self.intent, Replay) and self.intent.is_full_refresh)
 
     def has_work_for(self, task: str) -> bool:
         return self.tasks is None or task in self.tasks

@@ -52,6 +52,10 @@ def views(db: Transaction) -> dict[str, str]:
             from ledger.publications as x {_OF_RELEASE}
         """,
         "metrics.failures": "select unit, run_id, task, message, failed_at, resolved_at from ledger.failures",
+        "metrics.costs": """
+            select unit, run_id, task, service, job_id, ended_at, bytes_billed, slot_seconds, container_seconds
+            from ledger.costs
+        """,
         # A run that found nothing to do leaves no trace, and so does not dilute the rates.
         "metrics.units": """
             select unit, count(*) as run_count, sum(1 - has_passed) as failed_run_count,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from headwater.errors import ActionError, NeedlessAction
-from headwater.project.units import DbtUnit, IngestionUnit, Unit
+from headwater.project.units import DbtUnit, IngestionUnit, ServingUnit, Unit
 from headwater.releases import actions, doubts, erasures, holds, incidents, ledger, planning
 from headwater.releases.holds import Hold
 from headwater.releases.intent import Accept, Backfill, Build, Intent, Replay, Resume, Rollback, Run
@@ -66,8 +66,9 @@ def _permitted(db: Statements, unit: Unit, asked: Intent, hold: Hold | None, unf
         raise ActionError(f"only a source can be backfilled. To rebuild {unit.name}, replay it.")
     if isinstance(asked, Backfill) and isinstance(unit, IngestionUnit):
         asked.interval(unit.source.timezone)  # refuses a range that makes no sense
-    if isinstance(asked, Replay) and asked.is_full_refresh and not isinstance(unit, DbtUnit):
-        raise ActionError(f"a full refresh is for dbt. To rebuild {unit.name}, replay it.")
+    has_incremental_tables = isinstance(unit, DbtUnit) or (isinstance(unit, ServingUnit) and unit.publication.dataform)
+    if isinstance(asked, Replay) and asked.is_full_refresh and not has_incremental_tables:
+        raise ActionError(f"a full refresh is for dbt and Dataform. To rebuild {unit.name}, replay it.")
     return asked
 
 

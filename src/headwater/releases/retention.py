@@ -20,6 +20,7 @@ def prune(db: Transaction, unit: str, retention: Retention) -> None:
         _prune_between(db, unit, after, before)
     for table in ("failures", "alerts"):
         db.execute(f"delete from ledger.{table} where unit = ? and resolved_at < ?", unit, cutoff)
+    db.execute("delete from ledger.costs where unit = ? and ended_at < ?", unit, cutoff)
 
 
 def prune_all_but_newest(db: Transaction, unit: str) -> None:

@@ -10,7 +10,7 @@ from headwater.errors import UsageError
 from headwater.project.columns import Columns
 from headwater.warehouse.engine import Transaction
 
-FORMAT = 3
+FORMAT = 4
 STAGE_FORMAT = 3
 SCHEMAS = ("ledger", "store", "pending", "bronze", "quarantine", "silver", "gold", "metrics")
 
@@ -190,6 +190,16 @@ TABLES = {
     "ledger.reports": Table(
         {"unit": "text", "task": "text", "run_key": "text", "try_number": "integer", "report": "text"},
         key=("unit", "task", "run_key", "try_number"),
+    ),
+    "ledger.costs": Table(
+        {
+            **dict.fromkeys(("unit", "cost_id", "run_id", "task", "service", "job_id"), "text"),
+            "ended_at": "timestamp",
+            "bytes_billed": "integer",
+            "slot_seconds": "double",
+            "container_seconds": "double",
+        },
+        key=("unit", "cost_id"),
     ),
 }
 

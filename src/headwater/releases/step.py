@@ -65,6 +65,8 @@ class Step(Generic[U]):
     """On a worker whose profile has a Cloud Run job."""
     listing: Path | None = None
     """Of what Airflow's own tasks had dbt build before this one, if they did."""
+    builder: Any = None
+    """For the task `dataform`: its way to the repository, which only an Airflow worker has."""
 
     @property
     def attempt(self) -> Attempt:

@@ -1,6 +1,8 @@
 """Whether a source has been quiet, or a DAG behind its inputs, for longer than its limit."""
 
-from datetime import timedelta
+from collections.abc import Iterator
+from datetime import UTC, datetime, time, timedelta
+from zoneinfo import ZoneInfo
 
 from headwater.errors import spell_duration
 from headwater.ingest import delivery_log
@@ -8,7 +10,7 @@ from headwater.project.loading import Project
 from headwater.project.units import IngestionUnit, Unit
 from headwater.releases import days, holds, ledger, states
 from headwater.releases.planning import Plan
-from headwater.warehouse.engine import Statements
+from headwater.warehouse.engine import Statements, quote
 
 
 def lag(db: Statements, project: Project, unit: Unit, plan: Plan) -> timedelta | None:
@@ -34,9 +36,29 @@ def source_lateness(db: Statements, unit: IngestionUnit, behind: timedelta | Non
     if behind is None:
         return "it has never run. Is its DAG paused?"
     if behind <= limit:
-        return None
+        return next(_old_tables(db, unit, limit), None)
     since = "its last rows came" if log.last_good() else "no rows since its first run"
     return f"{since} {spell_duration(behind)} ago, and its freshness limit is {spell_duration(limit)}."
+
+
+def _old_tables(db: Statements, unit: IngestionUnit, limit: timedelta) -> Iterator[str]:
+    """A source can keep delivering old rows. One that is dated in the future does not count."""
+    now = ledger.now()
+    today = now.replace(tzinfo=UTC).astimezone(zone := ZoneInfo(unit.source.timezone)).date()
+    for name, table in unit.source.tables.items():
+        state = states.newest(db, unit.name, f"bronze.{name}") if (column := table.time_column) else None
+        if not state or not column or state.columns.get(column) != table.columns[column].type:
+            continue
+        is_date = state.columns[column] == "date"
+        sql = f"select max({quote(column)}) from ({state.select()}) as t where {quote(column)} <= ?"
+        [(newest,)] = db.rows(sql, today if is_date else now)
+        if newest is None:
+            yield f"bronze.{name} has no {column} that is not in the future."
+            continue
+        until = datetime.combine(newest + timedelta(days=1), time(), zone) if is_date else newest.replace(tzinfo=UTC)
+        if now.replace(tzinfo=UTC) - until > limit:
+            found = f"the newest {column} in bronze.{name} is {newest}"
+            yield f"{found}, and its freshness limit is {spell_duration(limit)}."
 
 
 def lateness(db: Statements, project: Project, unit: Unit, plan: Plan, behind: timedelta | None) -> str | None:

@@ -108,7 +108,7 @@ def status_of(
             damage = "the warehouse has lost its rows. Its next run loads them from the stage."
         damage = erasures.UNFINISHED if unit.name in erasures.unfinished(db) else damage
         news = inbox_news(db, project, services, unit)
-        is_left_out = is_offline and unit.source.is_remote
+        is_left_out = is_offline and unit.is_remote
         late = None if is_left_out else source_lateness(db, unit, behind, files_wait=bool(news.waiting))
     else:
         news = InboxNews([], _notices(db, project, unit, last, plan), [], [])
@@ -117,6 +117,7 @@ def status_of(
     findings: dict[incidents.Kind, str | None] = {"late": late, "damaged": damage, "leftover": left}
 
     troubles: dict[State, list[str | None]] = {
+        "failed": _failed_own_tasks(db, unit),
         "doubted": [*news.doubts],
         "refused": [*news.refusals],
         "late": [late],
@@ -160,6 +161,11 @@ def _progress(unit: Unit, last: Release | None, plan: Plan, files: list[str]) ->
     if files or plan.reason:
         return "stale", [*files, *filter(None, [plan.reason])]
     return "fresh", []
+
+
+def _failed_own_tasks(db: Transaction, unit: Unit) -> list[str | None]:
+    failed = incidents.unresolved(db, unit.name, "task") if unit.own_tasks else []
+    return [message for task, message in failed if task in unit.own_tasks]
 
 
 def _held_roots(db: Transaction, project: Project, unit: Unit, last: Release | None) -> str | None:

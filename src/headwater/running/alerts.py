@@ -1,18 +1,15 @@
 """Sends an alert for each incident, once. The ledger keeps it until it has been sent."""
 
-import html
 import logging
 from contextlib import suppress
 
-from headwater.errors import HeadwaterError, TransientError, UsageError
+from headwater.errors import HeadwaterError
 from headwater.migrations.upgrading import prepare
 from headwater.project.loading import Project
 from headwater.releases import incidents, ledger
+from headwater.running import channels
 from headwater.services.profile import Services
 from headwater.warehouse.engine import Database
-
-_MAX_LENGTH = 3000
-"""Of a message to the webhook. The log has all of it."""
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +27,7 @@ def report_failure(
 
 
 def send(services: Services, warehouse: Database) -> str | None:
-    """A webhook that is down fails no task. What it did not take is sent by the next call. Returns why it did not."""
+    """A service that is down fails no task. What it did not take is sent by the next call. Returns why it did not."""
     with warehouse.transaction() as db:
         db.lock("alerts")
         groups: dict[tuple[str, str], dict[str, str]] = {}
@@ -50,7 +47,7 @@ def fault_of_connection(services: Services) -> str | None:
     """So that it is known before the first alert is lost to it."""
     try:
         if services.profile.alerts:
-            _address(services, services.profile.alerts.connection)
+            channels.require_address(services, services.profile.alerts)
     except HeadwaterError as error:
         return str(error)
     return None
@@ -61,34 +58,8 @@ def announce(services: Services, message: str) -> str | None:
     log.warning("Alert from %s", message)
     try:
         if services.profile.alerts:
-            _post(services, services.profile.alerts.connection, message)
+            channels.deliver(services, services.profile.alerts, message)
     except HeadwaterError as error:
         log.error("An alert was not sent, and will be tried again: %s", error)
         return str(error)
     return None
-
-
-def _address(services: Services, name: str) -> str:
-    connection = services.connections.get(name)
-    if (password := connection.password or "").startswith(("https://", "http://")):
-        return password
-    if not password and not connection.host:
-        raise UsageError(f"the connection '{name}' has no address of a webhook.")
-    # Airflow's Slack provider keeps the end of the address as the password.
-    base = connection.url() if connection.host else "https://hooks.slack.com/services"
-    return f"{base}/{password.lstrip('/')}" if password else base
-
-
-def _post(services: Services, name: str, message: str) -> None:
-    import httpx
-
-    url = _address(services, name)
-    # Slack would make a mention of <!channel>, and a link of <https://…|text>.
-    text = html.escape(message if len(message) <= _MAX_LENGTH else f"{message[:_MAX_LENGTH]}…", quote=False)
-    body = {"text": text, "mrkdwn": False, "link_names": False, "unfurl_links": False, "unfurl_media": False}
-    logging.getLogger("httpx").setLevel(logging.WARNING)  # it logs each address, and this one is a secret
-    try:
-        httpx.post(url, json=body, timeout=10).raise_for_status()
-    except (httpx.HTTPError, httpx.InvalidURL) as error:
-        why = error.response.status_code if isinstance(error, httpx.HTTPStatusError) else type(error).__name__
-        raise TransientError(f"the webhook of the connection '{name}' did not take it ({why}).") from None

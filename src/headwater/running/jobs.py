@@ -13,7 +13,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from headwater.errors import HeadwaterError, OwnershipError
-from headwater.project.units import Unit
+from headwater.project import dataform
+from headwater.project.units import ServingUnit, Unit
 from headwater.releases import ledger
 from headwater.releases.ledger import Release
 from headwater.releases.step import Outcome, Step
@@ -79,8 +80,9 @@ def _go_on(own: Step[Unit], finish: Finish, deadline: float, *, with_own: bool) 
 
 
 def _between(unit: Unit) -> list[str]:
-    ends = (unit.first_task, unit.last_task)
-    return [task for task in unit.tasks if task not in ends and not unit.is_side_branch(task)]
+    """Only a worker can reach Dataform."""
+    others = (unit.first_task, unit.last_task, *([dataform.TASK] if isinstance(unit, ServingUnit) else []))
+    return [task for task in unit.tasks if task not in others and not unit.is_side_branch(task)]
 
 
 def _has_passed(result: Outcome | Exception) -> bool:

@@ -23,7 +23,7 @@ from headwater.errors import (
 from headwater.migrations.upgrading import prepare
 from headwater.project.loading import Project
 from headwater.project.units import Unit
-from headwater.releases import incidents, ledger, lifecycle, ownership, retention
+from headwater.releases import costs, incidents, ledger, lifecycle, ownership, retention
 from headwater.releases.intent import Build, Intent, Run
 from headwater.releases.step import NeedsCompute, Outcome, Step
 from headwater.running import alerts
@@ -66,6 +66,8 @@ def run_step(step: Step[Unit]) -> Outcome:
             with suppress(HeadwaterError), step.warehouse.transaction() as db:
                 incidents.record_failure(db, step.unit.name, step.run.id, step.task, describe(error))
             raise
+        finally:
+            costs.record(step)
         if step.task == step.unit.last_task:
             _prune(step)
         return outcome

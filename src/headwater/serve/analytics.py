@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
 from headwater.project.columns import Columns
+from headwater.project.layout import Layout
 from headwater.warehouse.engine import Database, insert_row, quote, quote_all, quote_table
 from headwater.warehouse.query import Query, whole
 from headwater.warehouse.tables import pending_name
@@ -23,6 +24,7 @@ VERSION_COLUMNS: Columns = {"table_name": "text", "version": "text"}
 class Shape:
     columns: Columns
     key: Sequence[str]
+    layout: Layout | None = None
 
     @property
     def of_changes(self) -> "Shape":

@@ -13,11 +13,14 @@ from google.api_core.exceptions import NotFound
 from google.cloud import bigquery
 from sqlglot import exp
 
+from headwater.errors import DataError, suggest
 from headwater.project.columns import decimal_size
+from headwater.project.layout import Layout
 from headwater.project.settings import BigQueryDatasets
 from headwater.serve.analytics import IS_GONE, VERSION_COLUMNS, VERSIONS, Shape
 from headwater.serve.bigquery_reshaping import Reshaping, partitioned_by, quoted, standard_name
 from headwater.services.google_errors import own_errors
+from headwater.services.meter import Cost, Meter
 from headwater.warehouse.engine import arrow_schema, require_one_query
 from headwater.warehouse.portable.translate import to_sql, translate
 from headwater.warehouse.query import Query, ascending, nothing, rows_of, whole
@@ -36,6 +39,7 @@ TYPES = {
     "date": "DATE",
     "timestamp": "DATETIME",
 }
+_WIDENED_FROM = {"DATETIME": ("TIMESTAMP",), "NUMERIC": ("INT64",), "BIGNUMERIC": ("INT64", "NUMERIC")}
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +50,7 @@ class BigQuery:
     settings: BigQueryDatasets
     labels: Mapping[str, str]
     """On every job, so that a bill can be split by DAG and task."""
+    meter: Meter
 
     @property
     def location(self) -> str:
@@ -64,12 +69,26 @@ class BigQuery:
         with own_errors(f"BigQuery, loading {table}"):
             pending = self._create(pending_name(table), shape)
             config = bigquery.LoadJobConfig(source_format="PARQUET", schema=pending.schema, **self._job())
-            self.client.load_table_from_file(file, pending, rewind=True, job_config=config).result()
+            self._finish(self.client.load_table_from_file(file, pending, rewind=True, job_config=config))
 
     def build(self, table: str, shape: Shape, query: Query) -> None:
         with own_errors(f"BigQuery, building {table}"):
             pending = self._create(pending_name(table), shape)
             self._run(f"insert into `{pending.reference}` {self._sql(typed_select(query, shape))}")
+
+    def take(self, table: str, shape: Shape, source: str, declared_at: str) -> None:
+        """Like `build`, from another program's table. A cast could round its values, so the types must be its own."""
+        with own_errors(f"BigQuery, reading {source}"):
+            found = {each.name.lower(): each for each in self.client.get_table(source).schema}
+            for name, kind in shape.columns.items():
+                if name not in found:
+                    raise DataError(f"{declared_at}: {source} has no column '{name}'.{suggest(name, found)}")
+                own = standard_name(found[name].field_type) + "[]" * (found[name].mode == "REPEATED")
+                if own not in (standard_name(_type(kind)), *_WIDENED_FROM.get(_type(kind), ())):
+                    raise DataError(f"{declared_at}: {name} is declared as {kind}, and is {own} in {source}.")
+            casts = (f"cast({quoted(name)} as {standard_name(_type(kind))})" for name, kind in shape.columns.items())
+            pending = self._create(pending_name(table), shape)
+            self._run(f"insert into `{pending.reference}` select {', '.join(casts)} from {quoted(source)}")
 
     def promote(
         self, shapes: Mapping[str, Shape], versions: Mapping[str, str] = {}, in_part: Collection[str] = ()
@@ -77,8 +96,12 @@ class BigQuery:
         """All rows move in one transaction. A table with other columns counts as from no release until it has them."""
         with own_errors("BigQuery, replacing tables"):
             whole = {
-                table: Reshaping(self._find(table), self.client.get_table(self._id(pending_name(table))))
-                for table in shapes
+                table: Reshaping(
+                    self._find(table),
+                    self.client.get_table(self._id(pending_name(table))),
+                    sets_partitions=bool(shape.layout and shape.layout.sets_partitions),
+                )
+                for table, shape in shapes.items()
                 if table not in in_part
             }
             reshaped = [table for table, each in whole.items() if not each.has_same_columns]
@@ -123,9 +146,9 @@ class BigQuery:
         """In one step. A table that is there must be written with the partitioning and clustering that it has."""
         self._require_dataset(table)
         layout = reshaping.live if reshaping.kept else reshaping.pending
-        config = bigquery.QueryJobConfig(destination=self._id(table), write_disposition="WRITE_TRUNCATE", **self._job())
+        config = self._query_config(destination=self._id(table), write_disposition="WRITE_TRUNCATE")
         config.time_partitioning, config.clustering_fields = layout.time_partitioning, layout.clustering_fields
-        self.client.query(f"select * from `{self._id(pending_name(table))}`", job_config=config).result()
+        self._finish(self.client.query(f"select * from `{self._id(pending_name(table))}`", job_config=config))
 
     def _run_together(self, statements: list[str]) -> None:
         if statements:
@@ -206,7 +229,23 @@ class BigQuery:
         return {"labels": {name: re.sub("[^a-z0-9_-]", "_", value.lower())[:63] for name, value in self.labels.items()}}
 
     def _run(self, sql: str, limit: int | None = None) -> Any:
-        return self.client.query(sql, job_config=bigquery.QueryJobConfig(**self._job())).result(max_results=limit)
+        return self._finish(self.client.query(sql, job_config=self._query_config()), max_results=limit)
+
+    def _query_config(self, **settings: Any) -> Any:
+        config = bigquery.QueryJobConfig(**settings, **self._job())
+        if ceiling := self.settings.max_gigabytes_billed:
+            config.maximum_bytes_billed = round(ceiling * 10**9)
+        return config
+
+    def _finish(self, job: Any, **options: Any) -> Any:
+        """A script's figures include those of its statements."""
+        try:
+            return job.result(**options)
+        finally:
+            statistics = job._properties.get("statistics", {})  # the client shows a load's slot time nowhere else
+            billed = int(statistics.get("query", {}).get("totalBytesBilled", 0))
+            slot_seconds = int(statistics.get("totalSlotMs", 0)) / 1000
+            self.meter.add(Cost(self.labels["dag"], self.labels["task"], "bigquery", job.job_id, billed, slot_seconds))
 
     def _rows(self, sql: str, limit: int | None = None) -> tuple[list[str], list[tuple[Any, ...]]]:
         result = self._run(sql, limit)
@@ -249,15 +288,13 @@ class BigQuery:
         return self.client.create_table(self._definition(table, shape), exists_ok=True)
 
     def _definition(self, table: str, shape: Shape) -> Any:
-        """By month, on the key's date: a job may write 4,000 partitions, which is 11 years of days."""
         definition = bigquery.Table(
             self._id(table), [bigquery.SchemaField(name, _type(kind)) for name, kind in shape.columns.items()]
         )
-        date = next((name for name in shape.key if shape.columns[name] in ("date", "timestamp")), None)
-        if date:
-            definition.time_partitioning = bigquery.TimePartitioning("MONTH", field=date)
-        others = [name for name in shape.key if name != date and shape.columns[name] != "double"]
-        definition.clustering_fields = others[:4] or None
+        layout = shape.layout or Layout()
+        if date := layout.partitioned_by(shape.columns, shape.key):
+            definition.time_partitioning = bigquery.TimePartitioning(layout.partition_size.upper(), field=date)
+        definition.clustering_fields = layout.clustered_by(shape.columns, shape.key) or None
         return definition
 
 
@@ -298,5 +335,5 @@ def _scaled(value: object, kind: str) -> object:
     return value
 
 
-def open_bigquery(settings: BigQueryDatasets, labels: Mapping[str, str], **client: Any) -> BigQuery:
-    return BigQuery(bigquery.Client(location=settings.location, **client), settings, labels)
+def open_bigquery(settings: BigQueryDatasets, labels: Mapping[str, str], meter: Meter, **client: Any) -> BigQuery:
+    return BigQuery(bigquery.Client(location=settings.location, **client), settings, labels, meter)

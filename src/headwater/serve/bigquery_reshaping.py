@@ -19,11 +19,17 @@ class Reshaping:
 
     live: Any
     pending: Any
+    sets_partitions: bool = False
+    """The model says how it is partitioned, so the table may not keep what it has."""
+
+    @property
+    def needs_new_partitions(self) -> bool:
+        return self.sets_partitions and _partitions(self.live) != _partitions(self.pending)
 
     @property
     def kept(self) -> list[str]:
         """The columns that can get their rows in the transaction. None can, if the table must be made anew."""
-        if self.live is None:
+        if self.live is None or self.needs_new_partitions:
             return []
         shared = [name for name, kind in _fields(self.live) if (name, kind) in _fields(self.pending)]
         return shared if partitioned_by(self.live) in (None, *shared) else []
@@ -34,7 +40,7 @@ class Reshaping:
 
     @property
     def has_same_columns(self) -> bool:
-        return self.live is not None and _fields(self.live) == _fields(self.pending)
+        return bool(self.kept) and _fields(self.live) == _fields(self.pending)
 
 
 def standard_name(kind: str) -> str:
@@ -43,6 +49,10 @@ def standard_name(kind: str) -> str:
 
 def partitioned_by(table: Any) -> str | None:
     return table.time_partitioning.field if table.time_partitioning else None
+
+
+def _partitions(table: Any) -> tuple[str, str] | None:
+    return (table.time_partitioning.field, table.time_partitioning.type_) if table.time_partitioning else None
 
 
 def quoted(name: str) -> str:

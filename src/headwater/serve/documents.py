@@ -113,6 +113,8 @@ def _unchanged_snapshots(
 def _noisy_fields(db: Transaction, unit: ServingUnit, release: Release) -> set[str]:
     """Marts are built in full each time, so their sums differ in the last digits. Gold's stay as they were stored."""
     columns, found = marts_of(db, release).columns, set[str]()
+    for output in unit.publication.dataform_marts.values():  # only Dataform knows which are sums
+        found |= {name for name, kind in output.columns.items() if kind == "double"}
     for model in unit.models.values():
         found |= noisy_columns(model.query, columns[model.table], found)
     return found

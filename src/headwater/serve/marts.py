@@ -3,7 +3,12 @@
 Both write to the analytics engine inside a warehouse transaction, so a replaced try cannot write there either.
 """
 
+from collections.abc import Iterator
+from typing import Any
+
 from headwater.errors import DataError, ProjectError, count
+from headwater.project import dataform
+from headwater.project.checks import TableChecks, key_checks
 from headwater.project.columns import Columns
 from headwater.project.models import Model
 from headwater.project.units import ServingUnit
@@ -13,7 +18,7 @@ from headwater.releases.step import Outcome, Step
 from headwater.serve import replica
 from headwater.serve.analytics import Analytics, Shape
 from headwater.serve.opening import open_analytics
-from headwater.serve.results import BuiltMarts, marts_of
+from headwater.serve.results import BuiltByDataform, BuiltMarts, marts_of
 from headwater.warehouse import checks, tables
 from headwater.warehouse.binding import bind_model, publication_problems
 from headwater.warehouse.checks import Earlier, Past, Verdict
@@ -43,21 +48,41 @@ def build_marts(step: Step[ServingUnit]) -> Outcome:
         inputs = planning.input_states(db, step.project, unit, ledger.pins(db, release))
         columns = {name: state.columns for name, state in inputs.items()}
         verdicts = []
-        for model in (each.on(release.day) for each in unit.models.values()):
-            columns[model.table] = bind_model(model, columns)
-            found = _build(
-                analytics, model, columns, _earlier_counts(db, step, release, model), personal_in(step.project)
-            )
+        for found in _built_in_turn(db, analytics, step, release, columns):
             verdict, failure = doubts.settle(db, step, release, found)
             if failure:
                 ledger.leave_unfinished(db, release, step.task, failing_rows.note_of(verdict))
                 break
-            incidents.update(db, unit.name, "check", verdict.warnings, scope=model.table)
+            incidents.update(db, unit.name, "check", verdict.warnings, scope=verdict.table)
             verdicts.append(verdict)
         else:
             require_versions(analytics, {name: copies[name] for name in unit.inputs})
             return _promote(db, analytics, step, release, columns, verdicts)
     raise failure  # after the commit, which keeps what the checks found
+
+
+def _built_in_turn(
+    db: Transaction, analytics: Analytics, step: Step[ServingUnit], release: Release, columns: dict[str, Columns]
+) -> Iterator[Verdict]:
+    """Adds each mart's columns to the others."""
+    personal = personal_in(step.project)
+    for table, output in step.unit.publication.dataform_marts.items():
+        columns[table] = dict(output.columns)
+        source = ledger.result(db, release, dataform.TASK, BuiltByDataform).tables[table]
+        yield _take(analytics, step.unit, table, source, personal)
+    for model in (each.on(release.day) for each in step.unit.models.values()):
+        columns[model.table] = bind_model(model, columns)
+        yield _build(analytics, model, columns, _earlier_counts(db, step, release, model), personal)
+
+
+def _take(analytics: Any, unit: ServingUnit, table: str, source: str, personal: Personal) -> Verdict:
+    """An output of Dataform, which runs only on BigQuery, into its pending twin."""
+    output = unit.publication.dataform_marts[table]
+    line = unit.origin.problem(("dataform", "outputs", table.partition(".")[2]), "").line or 1
+    analytics.take(table, Shape(output.columns, output.key), source, f"{unit.path}:{line}")
+    own = TableChecks(table, unit.path, key_checks(table, output.key, unit.path, line), output.key)
+    queries = checks.check_queries(own, whole(tables.pending_name(table), output.columns), {})
+    return checks.run_checks(analytics.records, own, queries, Past(), personal)
 
 
 def _promote(
@@ -70,7 +95,8 @@ def _promote(
 ) -> Outcome:
     if problems := publication_problems(step.unit, columns):
         raise ProjectError(*problems)
-    shapes = {model.table: Shape(columns[model.table], model.header.key) for model in step.unit.models.values()}
+    layouts = {model.table: model.header.bigquery for model in step.unit.models.values()}
+    shapes = {name: Shape(columns[name], step.project.key_of(name), layouts.get(name)) for name in step.unit.tables}
     analytics.promote(shapes, dict.fromkeys(shapes, release.release_id))
     _drop_deleted(db, analytics, step)
     row_counts = {each.table: each.row_count for each in verdicts}
@@ -99,7 +125,7 @@ def _build(
         return tables.pending_name(table) if table.startswith("marts.") else table
 
     inputs = {name: whole(place_of(name), columns[name]) for name in model.reads}
-    shape = Shape(columns[model.table], model.header.key)
+    shape = Shape(columns[model.table], model.header.key, model.header.bigquery)
     analytics.build(model.table, shape, Query(model.query, inputs, model.origin.path))
     built = whole(place_of(model.table), shape.columns)
     past = Past(earlier, lambda: hash_rows(as_arrow(analytics.records(rows_of(built)), shape.columns), shape.columns))

@@ -30,7 +30,7 @@ def open_analytics(
     with needs_extra("gcp"):
         from headwater.serve.bigquery import open_bigquery
     labels = {"app": "headwater", "dag": dag, "task": task}
-    return open_bigquery(settings, labels, **services.google("BIGQUERY_EMULATOR_HOST"))
+    return open_bigquery(settings, labels, services.meter, **services.google("BIGQUERY_EMULATOR_HOST"))
 
 
 def open_documents(services: Services) -> DocumentStore:

@@ -6,6 +6,7 @@ Each copy notes the id of its release. All publications share the copies, so one
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from headwater.errors import DataError
 from headwater.project.loading import Project
 from headwater.project.units import ServingUnit
 from headwater.releases import ledger, planning, states
@@ -42,6 +43,19 @@ def sync(
     if shapes:
         analytics.promote(shapes, versions, in_part)
     return moved
+
+
+def require_at_pins(
+    db: Transaction, analytics: Analytics, project: Project, unit: ServingUnit, release: Release
+) -> dict[str, str]:
+    """For a worker, which moves no rows. Returns the copies' versions. None moves until the transaction ends."""
+    db.lock(*(f"copy of {name}" for name in unit.inputs))
+    noted = {name: each for name, each in analytics.versions().items() if name in unit.inputs}
+    copies = _copies(db, noted)
+    for name, state in planning.input_states(db, project, unit, ledger.pins(db, release)).items():
+        if name not in copies or copies[name].version != state.version:
+            raise DataError(f"another publication has moved the copy of {name} since sync_gold. The next run heals.")
+    return noted
 
 
 def drop_unread(db: Transaction, analytics: Analytics, project: Project) -> None:

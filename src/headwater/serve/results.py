@@ -43,6 +43,12 @@ class Baseline:
 
 
 @dataclass(frozen=True)
+class BuiltByDataform:
+    tables: dict[str, str]
+    """Where each mart's rows are, like project.dataset.table."""
+
+
+@dataclass(frozen=True)
 class BuiltMarts:
     columns: dict[str, Columns] = field(default_factory=dict)
     """Of the marts, and of the gold tables that the unit reads."""

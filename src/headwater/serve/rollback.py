@@ -35,7 +35,10 @@ def start(db: Transaction, step: Step[ServingUnit], intent: Rollback) -> Outcome
     if _can_build_marts(db, step, target):
         tasks += ["sync_gold", "build_marts"]
     else:
-        notes.append(f"the marts stay as they are, since their SQL or inputs are not those of release {target.release}")
+        edited = f"their SQL or inputs are not those of release {target.release}"
+        notes.append(
+            f"the marts stay as they are, since {'Dataform builds them' if step.unit.publication.dataform else edited}"
+        )
     for place in exports.left_as_they_are(db, step, target, builds_marts="build_marts" in tasks):
         notes.append(f"the export {place} stays as it is, since its files of release {target.release} are gone")
     return open_rollback(db, step, intent, tasks=tasks, notes=notes, result=baseline.to_store())
@@ -78,6 +81,8 @@ def _require_servable(db: Transaction, unit: ServingUnit, snapshots: Snapshots, 
 
 
 def _can_build_marts(db: Transaction, step: Step[ServingUnit], target: Release) -> bool:
+    if step.unit.publication.dataform:  # going back must not wait for it
+        return False
     inputs = planning.input_states(db, step.project, step.unit, ledger.pins(db, target))
     has_same_sql = target.code_hash == step.unit.code_hash and bool(marts_of(db, target).columns)
     return has_same_sql and inputs.keys() == set(step.unit.inputs)

@@ -1,13 +1,14 @@
-"""plan → sync_gold → build_marts → write_documents → validate_serving → write_exports → update_control_document."""
+"""The tasks of a serving DAG, from `plan` to `update_control_document`."""
 
 from dataclasses import replace
 
+from headwater.errors import ActionError
 from headwater.project.units import ServingUnit
-from headwater.releases.intent import Intent
+from headwater.releases.intent import Build, Intent
 from headwater.releases.lifecycle import Opening, Procedure, Task, UnitKind, open_release
 from headwater.releases.shared_tasks import opening_for
 from headwater.releases.step import Outcome, Step
-from headwater.serve import control, documents, exports, rollback
+from headwater.serve import control, dataform, documents, exports, rollback
 from headwater.serve.marts import build_marts, sync_gold
 from headwater.serve.planning import plan, read_baseline
 from headwater.warehouse.engine import Transaction
@@ -18,6 +19,10 @@ def start(db: Transaction, step: Step[ServingUnit], intent: Intent) -> Outcome:
     opening = opening_for(db, step, intent, found)
     if not isinstance(opening, Opening):
         return opening
+    if reason := dataform.why_not_here(step.services, step.unit, step.run):
+        if not isinstance(intent, Build):
+            raise ActionError(f"{step.unit.name} cannot {intent.action} here: {reason}.")
+        return Outcome(f"not run: {reason}", is_skipped=True)
     baseline = read_baseline(db, step.services, step.unit, verifies=intent.rebuilds or found.needs_verifying)
     return open_release(db, step, intent, replace(opening, result=baseline.to_store()))
 
@@ -48,6 +53,7 @@ KIND = UnitKind(
         control.update_control_document,
         _SHARED
         | {
+            "dataform": dataform.build,
             "write_documents": _by_layout(documents.write_documents),
             "validate_serving": _by_layout(documents.validate_serving),
         },

@@ -21,6 +21,8 @@ def own_errors(place: str) -> Iterator[None]:
         reasons = {each.get("reason") for each in getattr(error, "errors", ()) if isinstance(each, dict)}
         if isinstance(error, FileNotFoundError):
             raise
+        if "bytesBilledLimitExceeded" in reasons:  # which the client takes for a fault of the server
+            raise UsageError(f"{message} Read less, or raise max_gigabytes_billed in headwater.yaml.") from error
         if reasons & _PASSING_REASONS or "concurrent update" in message:
             raise TransientError(message) from error
         if isinstance(error, exceptions.BadRequest):

@@ -14,6 +14,7 @@ from headwater.project.settings import SETTINGS_FILE, Google, Profile
 from headwater.project.spec import S, Spec
 from headwater.services.connections import Connections, EnvironmentConnections, needs_extra
 from headwater.services.folders import Folder, LocalFolder
+from headwater.services.meter import Meter
 
 _FIRESTORE_VARIABLES = ("FIRESTORE_DATABASE", "FIRESTORE_CONTROL_COLLECTION", "FIRESTORE_CONTROL_DOCUMENT")
 Role = Literal["stage", "warehouse", "analytics", "documents"]
@@ -27,6 +28,7 @@ class Services:
     profile_name: str
     scratch: Mapping[Role, Any] = field(default_factory=dict)
     """In a preview: what takes the place of each role, so that nothing is written to the profile's own."""
+    meter: Meter = field(default_factory=Meter)
 
     @cached_property
     def stage(self) -> Folder:

@@ -20,6 +20,7 @@ from headwater.project.loading import Project
 from headwater.project.models import Model, PythonHeader
 from headwater.project.parsing import written_out
 from headwater.project.queries import tables_read
+from headwater.project.spec import Location
 from headwater.project.sql_text import SqlText
 from headwater.project.units import ServingUnit, unit_name
 from headwater.warehouse.duckdb_engine import TYPES, DuckDBTransaction, connect
@@ -81,6 +82,9 @@ def bind_model(model: Model, inputs: Mapping[str, Columns]) -> Columns:
             model.header.incremental.misfits(model.header.key, columns, selected) if model.header.incremental else ()
         )
         problems = [model.origin.problem(("incremental", *location), message) for location, message in misfits]
+        problems += [
+            model.origin.problem(("bigquery", *at), message) for at, message in _layout_misfits(model, columns)
+        ]
         tables = {name: whole(name, {}) for name in (*model.reads, model.table)}
         for check in model.checks:
             try:
@@ -94,6 +98,12 @@ def bind_model(model: Model, inputs: Mapping[str, Columns]) -> Columns:
         if problems:
             raise ProjectError(*problems)
         return columns
+
+
+def _layout_misfits(model: Model, columns: Columns) -> Iterable[tuple[Location, str]]:
+    if not (layout := model.header.bigquery):
+        return ()
+    return layout.misfits(columns, model.header.key) if model.layer == "marts" else [((), "`bigquery` is for marts.")]
 
 
 def _describe(db: DuckDBTransaction, sql: SqlText | str, default: Problem) -> list[tuple[str, str]]:

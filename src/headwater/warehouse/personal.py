@@ -78,6 +78,9 @@ def by_models(project: Project, models: Iterable[Model]) -> Personal:
     reads |= {
         table: unit.inputs for unit in project.units.values() if isinstance(unit, DbtUnit) for table in unit.tables
     }
+    for unit in (each for each in project.units.values() if isinstance(each, ServingUnit)):
+        if built := unit.publication.dataform:
+            reads |= dict.fromkeys(built.marts, built.inputs)
     # What has a mistake cannot be followed.
     unknown = {name for name in project.owners if name not in (*reads, *project.declared)}
     unknown |= {name for name, unit in project.owners.items() if unit in project.broken and name not in by_table} - {

@@ -16,6 +16,7 @@ function operationsView() {
     card("Lineage", "Choose a DAG for its releases and trends", dagLineage(operations.units)),
     reasonsCard("Reasons and notices", operations.units.filter((each) => !each.needs_attention)),
     el("div", { class: "pair" }, ratesCard(operations), checksCard(operations.checks)),
+    costsCard(operations.costs),
     quarantineCard(operations.quarantine),
     publicationsCard(operations.publications),
     failuresCard(operations.failures),
@@ -105,6 +106,20 @@ function checksCard(checks) {
   const rows = checks.toSorted((a, b) => order.indexOf(a.outcome) - order.indexOf(b.outcome) || a.table_name.localeCompare(b.table_name));
   const columns = [["Outcome", "outcome", STATE], ["Table", "table_name", { show: (name) => tableLink(name) }], ["Check", "check_name", WRAPPED]];
   return card("Checks", null, rows.length ? table(columns, rows) : empty("No checks have run", "They run when a model is built."));
+}
+
+function costsCard(costs) {
+  const inUnitsOf = (size) => numeric((value) => (value == null ? DASH : (value / size).toLocaleString("en", { minimumFractionDigits: 2, maximumFractionDigits: 2 })));
+  const columns = [
+    ["DAG", "unit", DAG],
+    ["Task", "task"],
+    ["Jobs", "job_count", numeric()],
+    ["BigQuery, GB billed", "bytes_billed", inUnitsOf(1e9)],
+    ["Slot minutes", "slot_seconds", inUnitsOf(60)],
+    ["Cloud Run, minutes", "container_seconds", inUnitsOf(60)],
+  ];
+  const rows = costs.toSorted((a, b) => b.bytes_billed - a.bytes_billed || b.container_seconds - a.container_seconds);
+  return rows.length ? card("Cost", "The last 30 days, with failed tries", table(columns, rows)) : null;
 }
 
 function quarantineCard(quarantine) {

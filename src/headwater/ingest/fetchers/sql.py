@@ -13,7 +13,6 @@ from headwater.ingest.fetchers.cursors import Position, Progress
 from headwater.ingest.fetchers.databases import reading
 from headwater.ingest.fetchers.fetch import Fetch
 from headwater.ingest.reading import headers
-from headwater.project.sources import SourceTable
 from headwater.releases import states
 from headwater.warehouse.engine import quote
 
@@ -31,7 +30,7 @@ def deliveries(fetch: Fetch) -> Iterator[Delivery]:
 
 def _fetch_table(fetch: Fetch, name: str, database: sa.Connection) -> Iterator[Delivery]:
     table = fetch.source.tables[name]
-    query = sa.select(sa.text("*")).select_from(_relation(table))
+    query = sa.select(sa.text("*")).select_from(relation(table.table, table.query))
     with database.execute(query.where(sa.text("1 = 0"))) as nothing:
         names = list(nothing.keys())
     _require_stored_columns(fetch, name, names)
@@ -56,12 +55,12 @@ def _fetch_table(fetch: Fetch, name: str, database: sa.Connection) -> Iterator[D
     yield from fetch.deliver(name, file, progress.saved() if progress else None)
 
 
-def _relation(table: SourceTable) -> sa.FromClause:
-    if table.table:
-        schema, _, name = table.table.rpartition(".")
+def relation(table: str | None, query: str | None) -> sa.FromClause:
+    if table:
+        schema, _, name = table.rpartition(".")
         return sa.table(name, schema=schema or None)
     # A colon would start a parameter. The line break ends a comment.
-    query = (table.query or "").strip().rstrip(";").replace(":", r"\:")
+    query = (query or "").strip().rstrip(";").replace(":", r"\:")
     return sa.text(f"{query}\n").columns().subquery("t")
 
 

@@ -1,0 +1,65 @@
+"""When a task of `before` or `after` runs, and how its failure shows."""
+
+from airflow.sdk import Context
+from airflow.sdk.exceptions import AirflowSkipException
+
+from headwater.errors import ActionError, UsageError, describe
+from headwater.orchestration.tasks import open_project, run_of
+from headwater.project.units import Unit
+from headwater.releases import incidents
+from headwater.releases.intent import Accept, Replay, Rollback, Run
+from headwater.releases.resolving import Declined, resolve
+from headwater.running import alerts
+from headwater.running.opening import open_current_ledger
+from headwater.warehouse.engine import Statements
+from headwater.warehouse.opening import open_warehouse
+
+
+def skip_unless_due(context: Context) -> None:
+    task = context["task"]
+    project, services = open_project(task)
+    unit = project.unit(task.dag_id)
+    if not (own := unit.own_tasks.get(task.task_id)):
+        raise UsageError(f"{unit.path} no longer has the task {task.task_id}. Run `headwater render`.")
+    if not own.runs_in(services.profile_name):
+        raise AirflowSkipException(f"It does not run in the profile '{services.profile_name}'.")
+    if task.task_id.startswith("before."):
+        with open_current_ledger(project, services) as db:
+            try:
+                reason = reason_not_to_prepare(db, unit, run_of(context, unit))
+            except ActionError as error:  # the DAG's own first task says so
+                reason = str(error).removesuffix(".")
+        if reason:
+            raise AirflowSkipException(f"It is not needed: {reason}.")
+
+
+def reason_not_to_prepare(db: Statements, unit: Unit, run: Run) -> str | None:
+    """A task that prepares for a run costs money and has effects, and must not stand in the way of a rollback."""
+    if run.is_offline and unit.is_remote:
+        return "the source needs a network"
+    if run.is_dry_run:
+        return "this is a dry run"
+    intent = resolve(db, unit, run)
+    if isinstance(intent, Declined):
+        return intent.reason
+    takes_from_stage = isinstance(intent, Accept) or (isinstance(intent, Replay) and not intent.also_fetches)
+    if isinstance(intent, Rollback) or (takes_from_stage and unit.kind == "ingestion"):
+        return f"this is a {intent.action}"
+    return None
+
+
+def note_outcome(context: Context, *, has_passed: bool) -> None:
+    """A failure stands until this very task passes: no later run with nothing to do makes up for it."""
+    task, error = context["task"], context.get("exception")
+    project, services = open_project(task)
+    found = {}
+    if not has_passed:
+        why = "its log in Airflow says why."
+        if isinstance(error, BaseException) and not project.personal:  # it may quote any value
+            why = describe(error)
+        found[""] = f"{task.task_id} failed in the run '{context['run_id']}': {why}\nMend that, and clear the task."
+    with open_current_ledger(project, services) as db:
+        db.lock("alerts")
+        incidents.update(db, task.dag_id, "task", found, scope=task.task_id)
+    if found:
+        alerts.send(services, open_warehouse(services))

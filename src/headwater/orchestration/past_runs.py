@@ -1,0 +1,38 @@
+"""Reads the finished runs of any Airflow 2 or 3, through its REST API. It changes nothing there."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+
+from headwater.errors import UsageError
+from headwater.orchestration.api import AirflowApi, Record
+
+_USER, _PASSWORD, _TOKEN = (f"HEADWATER_AIRFLOW_{each}" for each in ("USER", "PASSWORD", "TOKEN"))
+_SIDE_BY_SIDE = 4
+
+
+def past_runs(url: str, days: int) -> list[tuple[Record, list[Record]]]:
+    """Each run that ended in those days, with its tasks."""
+    user, password, token = (os.environ.get(each, "") for each in (_USER, _PASSWORD, _TOKEN))
+    if not token and not (user and password):
+        raise UsageError(f"set {_USER} and {_PASSWORD}, or {_TOKEN}, to a login that may view the DAGs.")
+    if not url.startswith(("http://", "https://")):
+        raise UsageError("start Airflow's address with https:// or http://.")
+    now = datetime.now(UTC)
+    window = {"end_date_gte": (now - timedelta(days=days)).isoformat(), "end_date_lte": now.isoformat()}
+    with closing(AirflowApi(url, user, password, token or None)) as api:
+        if not _answers(api):
+            api.use_airflow_2()
+            if not _answers(api):
+                raise UsageError(f"{url} has no REST API of Airflow 2 or 3. Give the address of its UI.")
+        runs = api.runs(state=["success", "failed"], **window)
+        with ThreadPoolExecutor(_SIDE_BY_SIDE) as threads:
+            return list(zip(runs, threads.map(api.task_instances, runs), strict=True))
+
+
+def _answers(api: AirflowApi) -> bool:
+    try:
+        return api.call("GET", "/version", tolerate=404) is not None
+    except ValueError:  # some other page
+        return False
