@@ -57,8 +57,8 @@ def test_airflow_2_is_read_page_by_page_with_its_own_login(site, monkeypatch):
         return {"task_instances": [{"of": request.path}], "total_entries": 1}
 
     site.answer = answer
-    monkeypatch.setenv("HEADWATER_AIRFLOW_USER", "me")
-    monkeypatch.setenv("HEADWATER_AIRFLOW_PASSWORD", "secret")
+    monkeypatch.setenv("HEADWATER_INVENTORY_USER", "me")
+    monkeypatch.setenv("HEADWATER_INVENTORY_PASSWORD", "secret")
     found = past_runs(site.url, 7)
     assert [each for each, _ in found] == runs
     assert found[100][1] == [{"of": "/api/v1/dags/a/dagRuns/run%2F100/taskInstances"}]

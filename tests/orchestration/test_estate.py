@@ -65,7 +65,7 @@ from airflow.sdk import DAG
 with DAG("extract", default_args={"retries": 1, "retry_delay": 1}):
     BashOperator(task_id="pull", bash_command="test {{ ti.try_number }} = 2 && sleep 6")
 with DAG("report"):
-    wait = ExternalTaskSensor(task_id="wait", external_dag_id="extract", poke_interval=1, mode="reschedule")
+    wait = ExternalTaskSensor(task_id="wait", external_dag_id="extract", poke_interval=1)
     wait >> BashOperator(task_id="draw", bash_command="sleep 3")
 with DAG("alone"):
     BashOperator(task_id="fail", bash_command="exit 1")
@@ -117,7 +117,7 @@ def test_the_inventory_has_the_figures_of_a_sensor_chain_that_ran(scene):
         ("alone", "failed"),
     ]
     login = dict(
-        zip(("HEADWATER_AIRFLOW_USER", "HEADWATER_AIRFLOW_PASSWORD"), scene.login_of("admin").values(), strict=True)
+        zip(("HEADWATER_INVENTORY_USER", "HEADWATER_INVENTORY_PASSWORD"), scene.login_of("admin").values(), strict=True)
     )
     asked = ["inventory", "dags/team", "--airflow", scene.api.url, "--days", "1"]
     history = json.loads(scene.command(*asked, "--format", "json", **login).stdout)["history"]

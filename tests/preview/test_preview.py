@@ -214,6 +214,6 @@ def test_a_login_that_can_only_read_is_enough_while_production_runs(stocked, eng
 
 @pytest.mark.cloud
 @pytest.mark.parametrize("engine", ["postgres"])
-def test_sql_that_the_server_lacks_would_fail(stocked, engine):
+def test_sql_that_the_server_lacks_is_previewed_as_it_would_run(stocked, engine):
     stocked.edit(f"{SQL}/gold/items.sql", "item, shop,", "item, reverse(shop) as shop,")
-    assert [each.message for each in preview(stocked).failures] == [str(stocked.attempt()[GOLD, "items"])]
+    assert [each.message for each in preview(stocked).failures] == [str(stocked.attempt()[SERVE, "write_documents"])]

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from headwater.errors import UsageError
 from headwater.orchestration.api import AirflowApi, Record
 
-_USER, _PASSWORD, _TOKEN = (f"HEADWATER_AIRFLOW_{each}" for each in ("USER", "PASSWORD", "TOKEN"))
+_USER, _PASSWORD, _TOKEN = (f"HEADWATER_INVENTORY_{each}" for each in ("USER", "PASSWORD", "TOKEN"))
 _SIDE_BY_SIDE = 4
 
 
