@@ -1,11 +1,16 @@
 import json
 
+import pytest
+
+from headwater.errors import UsageError
 from headwater.inventory.history import history_of
 from headwater.inventory.links import Edge
 from headwater.inventory.values import Place
 from headwater.orchestration.past_runs import past_runs
 from tests.standins.web import Reply
 from tests.workspace import Workspace
+
+GRAPH = {"begin": ["wait"], "wait": []}
 
 
 def span(start, end):
@@ -43,8 +48,8 @@ def test_waits_side_by_side_count_once_and_the_critical_path_goes_by_minutes_of_
     ]
 
 
-def test_airflow_2_is_read_page_by_page_with_its_own_login(site, monkeypatch):
-    runs = [{"dag_id": "a", "dag_run_id": f"run/{at}"} for at in range(101)]
+def test_airflow_2_is_read_page_by_page_and_its_rescheduled_sensors_waited_from_when_they_were_ready(site, monkeypatch):
+    runs = [run("a")[0] | {"dag_run_id": f"run/{at}"} for at in range(101)]
 
     def answer(request):
         if not request.path.startswith("/api/v1/"):
@@ -54,14 +59,19 @@ def test_airflow_2_is_read_page_by_page_with_its_own_login(site, monkeypatch):
         at = int(request.query.get("offset", 0))
         if request.path.endswith("/dagRuns"):
             return {"dag_runs": runs[at : at + 100], "total_entries": len(runs)}
-        return {"task_instances": [{"of": request.path}], "total_entries": 1}
+        if request.path.endswith("/tasks"):
+            return {"tasks": [{"task_id": name, "downstream_task_ids": after} for name, after in GRAPH.items()]}
+        return {"task_instances": [task("begin", 0, 5), task("wait", 44, 45, "FileSensor")], "total_entries": 2}
 
     site.answer = answer
     monkeypatch.setenv("HEADWATER_INVENTORY_USER", "me")
     monkeypatch.setenv("HEADWATER_INVENTORY_PASSWORD", "secret")
-    found = past_runs(site.url, 7)
-    assert [each for each, _ in found] == runs
-    assert found[100][1] == [{"of": "/api/v1/dags/a/dagRuns/run%2F100/taskInstances"}]
+    figures = history_of(past_runs(site.url, 7), [], 7).dags["a"]
+    assert (figures.run_count, figures.sensor_minutes) == (101, 40)
+    assert "/api/v1/dags/a/dagRuns/run%2F100/taskInstances" in [each.path for each in site.requests]
+    monkeypatch.setenv("HEADWATER_INVENTORY_PASSWORD", "wrong")
+    with pytest.raises(UsageError, match="refused the login"):
+        past_runs(site.url, 7)
 
 
 def test_two_inventories_are_compared(tmp_path):

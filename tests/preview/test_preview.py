@@ -13,7 +13,7 @@ from headwater.preview import querying, released
 from headwater.preview.running import try_run
 from headwater.preview.summary import summarize
 from headwater.preview.tables import ColumnChange, Example, Move
-from tests.workspace import GOLD, INGEST, SILVER
+from tests.workspace import GOLD, INGEST, SERVE, SILVER
 
 SQL = "include/sql/shop"
 

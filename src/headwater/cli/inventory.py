@@ -42,6 +42,7 @@ def _label(edges: list[Edge]) -> str:
 def _table(report: Report) -> None:
     if edges := [(*ends, _label(alike), alike[0].place) for ends, alike in _grouped(report).items()]:
         print_table(["upstream", "downstream", "by", "via", "where"], edges, limit=None)
+    if report.longest_chain:
         say(f"\nLongest chain, of {len(report.longest_chain)}: {' -> '.join(report.longest_chain)}\n", "bold")
     for each in report.findings:
         say(f"{each.place}: {each.kind}: {each.dag}: {each.message}")

@@ -10,7 +10,7 @@ from typing import Any
 from headwater.inventory.links import Edge, heaviest_chain
 
 Record = Mapping[str, Any]
-"""As Airflow's REST API gives it."""
+"""As Airflow's REST API gives it. A task may also have `ready_at`, from which it could have started."""
 Run = tuple[Record, Collection[Record]]
 """A finished run, and its tasks."""
 
@@ -82,15 +82,20 @@ def _figures(runs: list[Run], dag: str, edges: Sequence[Edge]) -> DagFigures:
         is_link = (task["operator"] or "").startswith(("ExternalTaskSensor", "TriggerDagRun"))
         return not is_link and not is_among(task, sensors | triggers)
 
+    def waited(tasks: Collection[Record]) -> float:
+        return _minutes(
+            {**each, "start_date": each.get("ready_at") or each["start_date"]} for each in filter(is_sensor, tasks)
+        )
+
     usual = [each for each in runs if each[0]["state"] == "success"] or runs
     return DagFigures(
         run_count=len(runs),
         failed_run_count=sum(run["state"] == "failed" for run, _ in runs),
         retried_run_count=sum(any(task["try_number"] > 1 for task in tasks) for _, tasks in runs),
         minutes=round(median(_minutes([run]) for run, _ in usual), 2),
-        sensor_minutes=round(median(_minutes(filter(is_sensor, tasks)) for _, tasks in usual), 2),
+        sensor_minutes=round(median(waited(tasks) for _, tasks in usual), 2),
         work_minutes=round(median(_minutes(filter(is_work, tasks)) for _, tasks in usual), 2),
-        total_sensor_minutes=round(sum(_minutes(filter(is_sensor, tasks)) for _, tasks in runs), 2),
+        total_sensor_minutes=round(sum(waited(tasks) for _, tasks in runs), 2),
     )
 
 

@@ -56,6 +56,10 @@ class AirflowApi:
                 return None
             return dict((reply.json() if reply.raise_for_status().content else None) or {})
         except httpx.HTTPError as error:
+            if isinstance(error, httpx.HTTPStatusError) and error.response.status_code in (401, 403):
+                raise UsageError(
+                    f"Airflow at {self.url} refused the login, or does not let it {method} {path}."
+                ) from None
             raise TransientError(f"Airflow did not accept {method} {path}: {error}") from error
 
     def listing(self, path: str, key: str, **filters: Any) -> list[Record]:

@@ -28,7 +28,22 @@ def past_runs(url: str, days: int) -> list[tuple[Record, list[Record]]]:
                 raise UsageError(f"{url} has no REST API of Airflow 2 or 3. Give the address of its UI.")
         runs = api.runs(state=["success", "failed"], **window)
         with ThreadPoolExecutor(_SIDE_BY_SIDE) as threads:
-            return list(zip(runs, threads.map(api.task_instances, runs), strict=True))
+            found = list(zip(runs, threads.map(api.task_instances, runs), strict=True))
+        if api.version == 1:
+            _note_when_ready(api, found)
+        return found
+
+
+def _note_when_ready(api: AirflowApi, runs: list[tuple[Record, list[Record]]]) -> None:
+    """Airflow 2 gives a rescheduled sensor the start of its last poke. It has waited since those before it ended."""
+    graphs = {dag: api.call("GET", f"/dags/{dag}/tasks", tolerate=404) for dag in {run["dag_id"] for run, _ in runs}}
+    for run, tasks in runs:
+        downstream = {
+            each["task_id"]: each["downstream_task_ids"] for each in (graphs[run["dag_id"]] or {}).get("tasks", ())
+        }
+        for task in (each for each in tasks if each["task_id"] in downstream and each["try_number"]):
+            ends = (each["end_date"] for each in tasks if task["task_id"] in downstream.get(each["task_id"], ()))
+            task["ready_at"] = max(filter(None, [run["start_date"], *ends]), key=datetime.fromisoformat, default=None)
 
 
 def _answers(api: AirflowApi) -> bool:
