@@ -57,7 +57,7 @@ class Scene:
         for path, text in files.items():
             self.shop.write(f"dataform/{path}", text)
         git = ["git", "-C", self.shop.root / "dataform", "-c", "user.name=test", "-c", "user.email=test@localhost"]
-        for arguments in (["init"], ["add", "."], ["commit", "-m", "Edit"], ["rev-parse", "HEAD"]):
+        for arguments in (["init", "--quiet"], ["add", "."], ["commit", "-m", "Edit"], ["rev-parse", "HEAD"]):
             said = subprocess.check_output([*git, *arguments], text=True, env={"PATH": os.environ["PATH"]})
         self.shop.edit(PUBLICATION, self.commit_id, said.strip())
         self.commit_id = said.strip()
@@ -113,7 +113,9 @@ def outcomes(shop):
 
 def test_it_publishes_only_what_passes_the_assertions_and_rolls_back_without_dataform(scene):
     shop = scene.shop
+    shop.write("include/sql/shop/marts/dear.sql", "/* key: [item] */ select item from marts.shelves where price > 2")
     scene.serve()
+    assert "marts.shelves" in shop.command("why", "marts.dear", "item=plum").stdout
     assert (shop.served_shops(), outcomes(shop), shop.states()[SERVE]) == (GOOD, [(1, "passed")], "fresh")
     assert read_catalog(shop.project)["marts.shelves"].inputs == ["gold.items"]
     control = shop.control

@@ -84,13 +84,14 @@ def exact_inputs(
 
 def _upstream_first(builds: Builds) -> Iterator[str]:
     for unit in builds.project.units.values():
-        yield from (model.table for model in unit.models.values()) if hasattr(unit, "models") else unit.tables
+        models = [model.table for model in getattr(unit, "models", {}).values()]
+        yield from (*(table for table in unit.tables if table not in models), *models)
 
 
 def _inputs(db: Transaction, builds: Builds, release: Release, model: Model) -> Iterator[tuple[str, _Input]]:
     for name in tables_read(model.query):
-        if name.startswith("marts.") and (mart := builds.model(release, name)):
-            yield name, _Input(release, mart.header.key, whole(name, marts_of(db, release).columns[name]))
+        if name.startswith("marts.") and (key := builds.key_of_mart(release, name)):
+            yield name, _Input(release, key, whole(name, marts_of(db, release).columns[name]))
         elif found := builds.visible_to(release, name):
             yield name, _Input(found[0], found[1].key, found[1].relation())
         else:

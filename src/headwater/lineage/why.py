@@ -78,11 +78,11 @@ def _earlier_keys(db: Transaction, table: str, values: Row) -> list[Row]:
 def _of_mart(db: Transaction, builds: Builds, table: str, asked: Sequence[str]) -> list[Story]:
     analytics = open_analytics(builds.services, task="why")
     release: Release | None = ledger.kept_by_id(db, analytics.versions().get(table, ""))
-    columns, model = marts_of(db, release).columns.get(table), release and builds.model(release, table)
-    if not release or not columns or not model:
+    columns = marts_of(db, release).columns.get(table)
+    if not release or not columns or not (names := builds.key_of_mart(release, table)):
         raise DataError(f"the release that built {table} is not known. Run its DAG, and ask again.")
     rows = analytics.records(matching(whole(table, columns), _values(table, columns, asked)), _MOST_ROWS + 1)
-    key = {name: columns[name] for name in model.header.key}
+    key = {name: columns[name] for name in names}
     _require_few(table, rows, list(key))
     return [
         Story(table, {name: row[name] for name in key}, row, [], rows_behind(db, builds, release, table, key, row))

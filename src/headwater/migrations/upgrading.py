@@ -27,7 +27,8 @@ def prepare(db: Transaction, project: Project, services: Services) -> None:
         for table in schema.TABLES:
             schema.create_table(db, table)
     for view, select in metrics.views(db).items():
-        db.create_view(view, select)
+        if found < 3 or view == "metrics.costs":  # a view that is made anew may lose its grants
+            db.create_view(view, select)
     insert_row(db, "ledger.format", version=FORMAT, warehouse_id=warehouse_id)
 
 
