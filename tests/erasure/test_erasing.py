@@ -4,6 +4,7 @@ import json
 import sqlite3
 import zipfile
 from contextlib import closing
+from unittest.mock import MagicMock
 
 import duckdb
 import openpyxl
@@ -262,6 +263,43 @@ def test_a_model_that_cannot_be_rebuilt_leaves_the_erasure_unfinished(crm):
     assert traces(crm) == []
 
 
+def test_a_delivery_that_comes_while_it_asks_loses_only_her_row(crm):
+    eraser = erasing.Eraser(crm.project, crm.services, lambda report: None)
+    [request] = read_requests(crm.project, "bronze.customers", [f"email={EMAIL}"])
+    found = eraser.find(request)
+    as_csv(crm, "third", [("z", EMAIL, CITY, 9), ("c", "c@x.org", "Linz", 3)])
+    crm.run()
+    eraser.begin(request, found, has_rows=True)
+    eraser.finish()
+    assert ([each["id"] for each in served(crm)], traces(crm)) == (["a", "b", "c"], [])
+
+
+def test_a_run_between_a_kill_and_the_finish_changes_nothing(crm, monkeypatch):
+    as_csv(crm, "third", [("b", EMAIL, CITY, 3), ("b", "eve@x.org", "Bern", 9)])
+    crm.drop("customers/odd.csv", f"mail;town\n{EMAIL};{CITY}\n")
+    crm.run()
+    before, eraser = others(crm), erasing.Eraser(crm.project, crm.services, lambda report: None)
+    [request] = read_requests(crm.project, "bronze.customers", [f"email={EMAIL}"])
+    with monkeypatch.context() as patch:
+        patch.setattr(staged, "cut_out", MagicMock(side_effect=KeyboardInterrupt))
+        with pytest.raises(KeyboardInterrupt):
+            eraser.begin(request, eraser.find(request), has_rows=True)
+    assert "erase --finish" in str(crm.attempt()[INGEST, "load"])
+    eraser.finish()
+    assert (others(crm), traces(crm)) == (before, [])
+
+
+def test_a_rename_that_has_not_run_is_refused_and_other_files_that_mention_it_are_named(crm):
+    crm.move(SOURCE, "include/sources/crm.yaml")
+    refused = crm.command("erase", "bronze.customers", f"email={EMAIL}", "--yes")
+    assert (refused.returncode, "Run it, and then erase" in refused.stderr) == (2, True)
+    crm.move("include/sources/crm.yaml", SOURCE)
+    crm.edit(SOURCE, "tables:", "tables:\n  fees: {folder: fees, key: [id], columns: {id: text}}")
+    crm.drop("fees/a.csv", f"id,email\nz,{EMAIL}")
+    crm.run()
+    assert "in fees/a.csv" in crm.command("erase", "bronze.customers", f"email={EMAIL}", "--yes").stderr
+
+
 @pytest.mark.parametrize(
     "rows", [[("b", EMAIL, CITY, 3)], [("b", EMAIL, CITY, 3), ("b", "eve@x.org", "Bern", 9)]], ids=["unique", "key"]
 )
@@ -298,5 +336,6 @@ def test_a_new_table_waits_to_be_told_whether_it_is_the_one_that_left(crm, answe
     done = crm.command("run")
     assert (done.returncode, "former_tables: {customers: clients}" in done.stdout + done.stderr) == (2, True)
     crm.edit(SOURCE, "tables:", f"former_tables: {{customers: {answer}}}\ntables:")
+    as_csv(crm, "third", [("z", EMAIL, CITY, 9)])
     crm.run()
     assert [each["id"] for each in served(crm)] == ids

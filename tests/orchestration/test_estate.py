@@ -160,6 +160,9 @@ def test_before_and_after_run_when_they_are_due_and_a_failure_stands_until_it_is
     assert (dry["state"], scene.states(dry)["before.export"]) == ("success", "skipped")
     scene.drop("items/more.csv", "item,price\napple,2")
     scene.run()
+    scene.mark()
+    scene.api.trigger(INGEST, "file_drop__1")
+    assert [scene.states(each)["before.export"] for each in scene.settle()] == ["skipped"]
     scene.write("down", b"")
     [back] = scene.trigger(SERVE, action="rollback", to_release=1)
     states = scene.states(back)

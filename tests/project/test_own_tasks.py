@@ -44,6 +44,16 @@ def test_arguments_keep_their_types_and_text_stays_text(shop):
     assert (task.retry_delay.total_seconds(), task.upstream_task_ids) == (120, {"release"})
 
 
+def test_a_fetch_waits_for_each_task_and_none_needs_one_that_its_profile_leaves_out(shop):
+    task = f"operator: {BASH}, arguments: {{bash_command: ls}}"
+    shop.edit(SOURCE, "description:", f"before: {{a: {{{task}}}, b: {{{task}, needs: [a]}}}}\ndescription:")
+    rendered = {"__file__": "nowhere/ingestion/dag.py"}
+    exec(render_all(shop.project)[f"ingestion/{INGEST}.py"], rendered)
+    assert rendered["fetch"].upstream_task_ids == {"before.a", "before.b"}
+    shop.edit(SOURCE, "{a: {", "{a: {profiles: [gcp], ")
+    assert "would be skipped unnoticed" in shop.project.problems[0].message
+
+
 def test_they_rebuild_nothing_and_a_command_says_that_it_leaves_them_out(stocked):
     declare(stocked, f"operator: {BASH}, arguments: {{bash_command: ls}}", "after", PUBLICATION)
     assert stocked.states()[SERVE] == "fresh"

@@ -62,6 +62,13 @@ def test_no_value_is_rounded_into_agreement(old, count, date, agrees):
     assert (differences(old, "marts.fronts", query, ["total"]) == []) == agrees
 
 
+@pytest.mark.parametrize(("time", "agrees"), [("10:00:00+02:00", True), ("08:00", True), ("08:00:00-09:00", False)])
+def test_a_time_with_an_offset_is_moved_to_utc(old, time, agrees):
+    old.write("include/sql/shop/gold/times.sql", "/* key: [seen] */ select timestamp '2024-01-02 08:00:00' as seen")
+    old.run()
+    assert (differences(old, "gold.times", f"select '2024-01-02 {time}' as seen") == []) == agrees
+
+
 def test_a_column_that_the_other_side_lacks_is_not_passed_over(old):
     with pytest.raises(UsageError, match="0 columns named 'price'"):
         differences(old, "gold.items", "select item, shop, price as cost from items")

@@ -135,4 +135,6 @@ def test_a_source_that_keeps_delivering_old_rows_is_late(shop, kind):
     assert "no seen that is not in the future" in deliver("typo", -400)
     assert "the newest seen in bronze.items is" in deliver("old", 3)
     assert shop.status(INGEST).state == "late"
+    shop.edit(SOURCE, f"seen: {kind}", f"seen: {{type: {kind}, personal: true}}")
+    assert "is (personal)" in shop.watch()[INGEST]
     assert deliver("new", 1) == ""

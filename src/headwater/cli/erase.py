@@ -9,7 +9,6 @@ from headwater.cli.running import die_on_interrupt_if_needed
 from headwater.dashboard.report import delete_usual_report
 from headwater.erasure import elsewhere
 from headwater.erasure.erasing import Eraser
-from headwater.erasure.mentions import pattern_for
 from headwater.erasure.requests import Request, read_requests
 from headwater.erasure.staged_rows import StagedRows
 from headwater.errors import DataError, count, first_few
@@ -51,16 +50,18 @@ def erase(
         eraser.begin(request, staged, has_rows=has_rows)
     eraser.finish()
     _require_gone(project, services, requests)
-    for request, staged in zip(requests, found, strict=True):
-        is_distinct = all(isinstance(each, str) for each in request.values)
-        if is_distinct and (paths := staged.still_mentioning(pattern_for(request.values, staged.table.encoding))):
-            note(f"The stage still mentions it, outside the erased rows, in {first_few(paths, 10)}.", "yellow")
+    texts = [value for each in requests for value in each.values if isinstance(value, str)]  # a number is anywhere
+    if texts and (paths := sorted(set(elsewhere.staged_mentions(project, services, texts)))):
+        note(f"The stage still mentions it, outside the erased rows, in {first_few(paths, 10)}.", "yellow")
     say("Erased. No delivery, replay or rollback brings those rows back.")
 
 
 def finish(project: Project, services: Services) -> None:
     delete_usual_report(project, services.profile_name)
-    say("The erasure is finished." if _eraser(project, services).finish() else "No erasure is unfinished.")
+    if _eraser(project, services).finish():
+        say("The erasure is finished.")
+    else:
+        say("No erasure is unfinished. One that was stopped before it was recorded must be run again, with its value.")
 
 
 def _eraser(project: Project, services: Services) -> Eraser:

@@ -86,7 +86,7 @@ def _behind(found: Behind) -> Iterator[str]:
         followed = "" if len(found.rows) == found.row_count else f". Only the last {len(found.rows)} are followed"
         yield f"    and {found.row_count - _ROWS_SHOWN:,} more{followed}"
     if found.is_opaque:
-        yield "    It was built by dbt, Dataform, Python or SQL that was not kept, so the rows behind it cannot be told."
+        yield "    It was built by Python, dbt, Dataform or SQL that was not kept, so the rows behind it are not known."
 
 
 def _spell_row(row: Mapping[str, object]) -> str:

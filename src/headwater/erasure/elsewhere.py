@@ -4,12 +4,16 @@ from collections.abc import Iterator, Sequence
 
 from sqlglot import exp
 
+from headwater.erasure.mentions import mentions, pattern_for
 from headwater.erasure.requests import Request
 from headwater.erasure.staged_rows import StagedRows
 from headwater.errors import count, first_few
+from headwater.ingest import delivery_log
+from headwater.ingest.stage import ERASED, open_stage
 from headwater.project.loading import Project
 from headwater.project.units import DbtUnit, ServingUnit
 from headwater.releases import states
+from headwater.running.opening import open_current_ledger
 from headwater.services.profile import Services
 from headwater.warehouse.engine import Transaction
 from headwater.warehouse.query import Query
@@ -61,6 +65,21 @@ def _counts(db: Transaction, state: TableState, conditions: Sequence[exp.Expr]) 
     return list(db.records(query)[0].values()) if counts else []
 
 
+def staged_mentions(project: Project, services: Services, values: Sequence[object]) -> Iterator[str]:
+    """The deliveries of any source that have a value somewhere: in another's row, or under an undeclared header."""
+    for unit in project.sources:
+        stage = open_stage(services, unit)
+        with open_current_ledger(project, services) as db:
+            received = [each for each in delivery_log.as_released(db, unit.name).history().received if each.checksum]
+        by_object = {stage.object_path(each): each for each in received if each.table_name in unit.source.tables}
+        for entry in stage.folder.entries(f"{unit.name}/objects"):
+            delivery = by_object.get(entry.name.removesuffix(ERASED))
+            encoding = unit.source.tables[delivery.table_name].encoding if delivery else None
+            with stage.folder.local(entry.name) as file:
+                if mentions(file, pattern_for(values, encoding)):
+                    yield delivery.path if delivery else entry.name
+
+
 def beyond_reach(project: Project, services: Services, found: StagedRows, units: list[str]) -> Iterator[str]:
     source, profile = found.stage.unit.source, services.profile
     if source.type == "files":
@@ -70,6 +89,7 @@ def beyond_reach(project: Project, services: Services, found: StagedRows, units:
         yield f"Files in the inbox{f': {first_few(paths, 10)}' if paths else ''}, and any file's name."
     else:
         yield f"The system that {found.stage.unit.name} fetches from."
+    yield "A later delivery that cannot be read. If one is refused, erase again."
     yield "Backups, reports that were saved or sent, and tests that were cut from real rows."
     yield "Airflow's logs and Asset events, and alerts that were sent."
     if profile.warehouse.engine != "duckdb":

@@ -9,7 +9,7 @@ from headwater.erasure.mentions import mentions, pattern_for
 from headwater.erasure.requests import Request
 from headwater.erasure.staged_rows import StagedRows, quarantined_lines
 from headwater.errors import DataError, HeadwaterError, ProjectError, UsageError
-from headwater.ingest import catching_up, delivery_log
+from headwater.ingest import catching_up, delivery_log, staged
 from headwater.ingest.erased_rows import ErasedValues
 from headwater.ingest.stage import ERASED, Stage, open_stage
 from headwater.project.loading import Project
@@ -50,6 +50,7 @@ class Eraser:
         stage, key = open_stage(self.services, request.unit), b"of this search alone"
         with open_current_ledger(self.project, self.services) as db:
             self._require_not_held(db, [request.unit.name])
+            _require_as_released(db, request)
             catching_up.catch_up(db, stage)
             history = delivery_log.as_released(db, request.unit.name).history()
             quarantined = quarantined_lines(db, request.unit.name, request.table)
@@ -63,20 +64,30 @@ class Eraser:
         return rows
 
     def begin(self, request: Request, found: StagedRows, *, has_rows: bool) -> None:
-        """From here on, no delivery brings the values in."""
+        """From here on, no delivery brings the values in. What needs the values comes before they are recorded."""
+        unit = request.unit.name
         with open_current_ledger(self.project, self.services) as db:
-            db.lock(request.unit.name)
-            was_unfinished = request.unit.name in erasures.unfinished(db)
+            catching_up.catch_up(db, found.stage)
+            has_more_come = delivery_log.as_released(db, unit).history().received != found.history.received
+        if has_more_come:
+            found = self.find(request)
+            has_rows |= bool(found.lines or found.unreadable)
+        if has_rows:
+            erasures.keep_loads_out(self.services.stage, unit)
+        _drop_unlogged(found, request)
+        found.drop_unreadable()
+        with open_current_ledger(self.project, self.services) as db:
+            db.lock(unit)
+            was_unfinished = unit in erasures.unfinished(db)
             key = erasures.key_in(self.services.stage, may_be_new=not erasures.any_taken(db))
             for erasure in request.erasures(key):
-                actions.take_erasure(db, self.project, self.services, request.unit.name, erasure)
+                actions.take_erasure(db, self.project, self.services, unit, erasure)
             if has_rows:
-                erasures.open_incident(db, request.unit.name)
+                erasures.open_incident(db, unit)
             elif not was_unfinished:
-                incidents.update(db, request.unit.name, "erasure", {})
+                incidents.update(db, unit, "erasure", {})
         self._write_record(request, found)
-        _drop_unlogged(found, request)
-        found.remove()
+        found.cut_out()
 
     def finish(self) -> list[str]:
         """Returns the units whose earlier releases it has dropped."""
@@ -140,8 +151,9 @@ class Eraser:
                 erased = ErasedValues.of(unit, name, taken, erasures.key_in(stage.folder))
                 rows = StagedRows(stage, name, history, erased, quarantined)
                 rows.find(None)
-                rows.remove()
+                rows.cut_out()
         _drop_replaced_bytes(stage)
+        erasures.let_loads_in(stage.folder, unit.name)
 
     def _rebuild(self, sources: list[str], units: list[str]) -> None:
         self._run(sources, Replay())
@@ -175,22 +187,30 @@ class Eraser:
         return names_roots or pins != ledger.newest_numbers(db, pins)
 
 
+def _require_as_released(db: Statements, request: Request) -> None:
+    """After a rename that has not run, the rows are stored under a name that the project no longer has."""
+    unit = request.unit
+    owner, last = ownership.owners(db).get(f"bronze.{request.table}"), ledger.newest(db, unit.name)
+    if owner != unit.name and (owner or last):
+        raise UsageError(f"{unit.name} has not released bronze.{request.table} yet. Run it, and then erase.")
+
+
 def _drop_replaced_bytes(stage: Stage) -> None:
     """A kill may have come between writing a copy and deleting what it replaces."""
-    names = {each.name for each in stage.folder.entries(f"{stage.unit.name}/objects")}
-    for name in (each for each in names if each + ERASED in names):
+    sizes = {each.name: each.size for each in stage.folder.entries(f"{stage.unit.name}/objects")}
+    for name in (each for each in sizes if sizes.get(each + ERASED, 0) > len(staged.EMPTY_COPY)):
         stage.folder.delete(name)
 
 
 def _drop_unlogged(found: StagedRows, request: Request) -> None:
-    """Bytes that a killed fetch has kept, whole or in part, and never logged."""
+    """Bytes that a killed fetch has kept, whole or in part, and never logged. One that lives may yet log them."""
     stage, pattern = found.stage, pattern_for(request.values, found.table.encoding)
     logged = set(map(stage.object_path, found.history.received))
     for name in (each for each in _objects(stage) if each.removesuffix(ERASED) not in logged):
         with stage.folder.local(name) as file:
             is_tainted = mentions(file, pattern)
         if is_tainted:
-            stage.folder.delete(name)
+            staged.drop_object(stage, name)
 
 
 def _objects(stage: Stage) -> Iterator[str]:

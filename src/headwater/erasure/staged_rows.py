@@ -68,18 +68,17 @@ class StagedRows:
             if keys := theirs | own:
                 self._find_keys(delivery, keys)
 
-    def remove(self) -> None:
-        """The oldest first, so that after a kill the newest still shows whose the other versions are."""
-        for delivery in sorted([*self.lines, *self.unreadable], key=lambda each: each.delivery):
-            sharing = [each for each in self.history.received if each.checksum == delivery.checksum]
-            if delivery in self.lines:
-                staged.cut_out(self.stage, delivery, self.lines[delivery], sharing)
-            else:
-                staged.drop(self.stage, delivery, sharing)
+    def drop_unreadable(self) -> None:
+        for delivery in self.unreadable:
+            staged.drop(self.stage, delivery, self._sharing(delivery))
 
-    def still_mentioning(self, pattern: re.Pattern[bytes]) -> list[str]:
-        """The paths of those that have a value somewhere else: in another's row, or on another sheet."""
-        return sorted({each.delivery.path for each in self._files() if each.file and mentions(each.file, pattern)})
+    def cut_out(self) -> None:
+        """The oldest first, so that after a kill the newest still shows whose the other versions are."""
+        for delivery in sorted(self.lines, key=lambda each: each.delivery):
+            staged.cut_out(self.stage, delivery, self.lines[delivery], self._sharing(delivery))
+
+    def _sharing(self, delivery: Delivery) -> list[Delivery]:
+        return [each for each in self.history.received if each.checksum == delivery.checksum]
 
     def _files(self) -> Iterator[staged.Staged]:
         """Bytes that were delivered several times count where they last were."""

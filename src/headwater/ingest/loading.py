@@ -72,6 +72,7 @@ def load(step: Step[IngestionUnit]) -> Outcome:
     stage = open_stage(step.services, step.unit)
     with step.writing() as (db, release):
         before = states.of_release(db, release.unit, release.release - 1)
+        erasures.require_stage_cleaned(db, stage.folder, release.unit)
         for name in (each for each in step.unit.source.tables if f"bronze.{each}" not in before):
             erasures.require_none_left_behind(db, step.project, step.unit, name)
         work = _what_to_load(db, stage, release, before)

@@ -23,6 +23,8 @@ from headwater.ingest.stage import ERASED, Stage
 from headwater.project.sources import SourceTable
 
 UNREADABLE = (DataError, ValueError, OverflowError)
+EMPTY_COPY = b"PK\x05\x06" + bytes(18)
+"""A zip file without members."""
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,10 @@ def _archive(stack: ExitStack, stage: Stage, delivery: Delivery) -> zipfile.ZipF
 
 
 def _member(archive: zipfile.ZipFile, stage: Stage, delivery: Delivery) -> str | None:
-    members = (f"{name}.parquet" for name in stage.unit.source.names_of(delivery.table_name))
+    """A new table takes over the deliveries of one that had its folder, whatever it is said to be."""
+    source = stage.unit.source
+    gone = (former for former, name in source.former_tables.items() if name is None)
+    members = (f"{name}.parquet" for name in (*source.names_of(delivery.table_name), *gone))
     return next((each for each in members if each in archive.namelist()), None)
 
 
@@ -112,10 +117,13 @@ def drop(stage: Stage, delivery: Delivery, sharing: Iterable[Delivery]) -> None:
     for other in (each for each in sharing if each.table_name != delivery.table_name):
         with suppress(*UNREADABLE):
             return cut_out(stage, other, (), sharing)
-    with TemporaryDirectory(prefix="headwater-") as folder:
-        zipfile.ZipFile(empty := Path(folder, "copy"), "w").close()
-        stage.folder.write(stage.object_path(delivery) + ERASED, empty)
-    return stage.folder.delete(stage.object_path(delivery))
+    return drop_object(stage, stage.object_path(delivery))
+
+
+def drop_object(stage: Stage, name: str) -> None:
+    """A delivery of those bytes is then refused, where it would fail its source if they were merely missing."""
+    stage.folder.write(name + ERASED, EMPTY_COPY)
+    stage.folder.delete(name)
 
 
 def _copy(staged: Staged, lines: Collection[int], file: Path) -> None:

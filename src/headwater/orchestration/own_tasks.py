@@ -4,6 +4,7 @@ from airflow.sdk import Context
 from airflow.sdk.exceptions import AirflowSkipException
 
 from headwater.errors import ActionError, UsageError, describe
+from headwater.orchestration.environment import FILE_DROP
 from headwater.orchestration.tasks import open_project, run_of
 from headwater.project.units import Unit
 from headwater.releases import incidents
@@ -13,6 +14,8 @@ from headwater.running import alerts
 from headwater.running.opening import open_current_ledger
 from headwater.warehouse.engine import Statements
 from headwater.warehouse.opening import open_warehouse
+
+_WAY_OUT = "Mend that, and clear the task with all that is downstream of it."
 
 
 def skip_unless_due(context: Context) -> None:
@@ -26,11 +29,18 @@ def skip_unless_due(context: Context) -> None:
     if task.task_id.startswith("before."):
         with open_current_ledger(project, services) as db:
             try:
-                reason = reason_not_to_prepare(db, unit, run_of(context, unit))
+                run = run_of(context, unit)
+                reason = _reason_not_to_repeat(unit, run) or reason_not_to_prepare(db, unit, run)
             except ActionError as error:  # the DAG's own first task says so
                 reason = str(error).removesuffix(".")
         if reason:
             raise AirflowSkipException(f"It is not needed: {reason}.")
+
+
+def _reason_not_to_repeat(unit: Unit, run: Run) -> str | None:
+    """The file may be the task's own, and would start it again for ever."""
+    is_for_a_file = unit.kind == "ingestion" and run.cause in (FILE_DROP, "asset_triggered")
+    return "a file that has already come started this run" if is_for_a_file else None
 
 
 def reason_not_to_prepare(db: Statements, unit: Unit, run: Run) -> str | None:
@@ -57,7 +67,7 @@ def note_outcome(context: Context, *, has_passed: bool) -> None:
         why = "its log in Airflow says why."
         if isinstance(error, BaseException) and not project.personal:  # it may quote any value
             why = describe(error)
-        found[""] = f"{task.task_id} failed in the run '{context['run_id']}': {why}\nMend that, and clear the task."
+        found[""] = f"{task.task_id} failed in the run '{context['run_id']}': {why}\n{_WAY_OUT}"
     with open_current_ledger(project, services) as db:
         db.lock("alerts")
         incidents.update(db, task.dag_id, "task", found, scope=task.task_id)

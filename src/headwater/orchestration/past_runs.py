@@ -1,6 +1,7 @@
 """Reads the finished runs of any Airflow 2 or 3, through its REST API. It changes nothing there."""
 
 import os
+import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
@@ -17,8 +18,8 @@ def past_runs(url: str, days: int) -> list[tuple[Record, list[Record]]]:
     user, password, token = (os.environ.get(each, "") for each in (_USER, _PASSWORD, _TOKEN))
     if not token and not (user and password):
         raise UsageError(f"set {_USER} and {_PASSWORD}, or {_TOKEN}, to a login that may view the DAGs.")
-    if not url.startswith(("http://", "https://")):
-        raise UsageError("start Airflow's address with https:// or http://.")
+    if not re.fullmatch(r"https?://([\w.-]+|\[[\da-f:]+\])(:\d{1,5})?(/\S*)?", url):
+        raise UsageError("give Airflow's address like https://airflow.example.com:8080.")
     now = datetime.now(UTC)
     window = {"end_date_gte": (now - timedelta(days=days)).isoformat(), "end_date_lte": now.isoformat()}
     with closing(AirflowApi(url, user, password, token or None)) as api:

@@ -227,7 +227,10 @@ def _after_before(unit: Unit) -> str | None:
 
 def _edges_of_groups(unit: Unit) -> Iterator[str]:
     if waiting := _after_before(unit):
-        yield f"    {'' if isinstance(unit, IngestionUnit) else 'plan >> '}before >> {waiting}"
+        yield from [] if isinstance(unit, IngestionUnit) else ["    plan >> before"]
+        # Each of them, since a group stands for its last tasks, which one skip ends while others still run.
+        tasks = (name.replace(".", "_") for name in unit.own_tasks if name.startswith("before."))
+        yield f"    [{', '.join(tasks)}] >> {waiting}"
     if any(name.startswith("after.") for name in unit.own_tasks):
         yield f"    {unit.last_task} >> after"
 

@@ -18,6 +18,8 @@ _SET_BY_HEADWATER = (
     "task_id",
     "dag",
     "task_group",
+    "start_date",
+    "end_date",
     "trigger_rule",
     "pre_execute",
     "on_success_callback",
@@ -71,10 +73,14 @@ class WithOwnTasks(Spec):
 
     def mistakes(self) -> Iterator[tuple[Location, str]]:
         for group in GROUPS:
-            needs = {name: task.needs for name, task in self.group(group).items()}
-            for name, others in needs.items():
-                for other in (each for each in others if each not in needs):
-                    yield (group, name, "needs"), f"`{group}` has no task '{other}'.{suggest(other, needs)}"
+            tasks = self.group(group)
+            needs = {name: task.needs for name, task in tasks.items()}
+            for name, other in ((one, needed) for one in needs for needed in needs[one]):
+                if other not in tasks:
+                    yield (group, name, "needs"), f"`{group}` has no task '{other}'.{suggest(other, tasks)}"
+                elif (theirs := tasks[other].profiles) and not set(tasks[name].profiles or [""]) <= set(theirs):
+                    why = f"{other} runs only in {', '.join(theirs)}, and elsewhere {name} would be skipped unnoticed."
+                    yield (group, name, "needs"), f"{why} Give it the same `profiles`."
             try:
                 TopologicalSorter(needs).prepare()
             except CycleError as error:

@@ -7,6 +7,7 @@ warehouse that is restored to before it opens that again.
 import hmac
 import secrets
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import astuple, dataclass
 
 from headwater.errors import DataError, ProjectError
@@ -94,6 +95,26 @@ def caseless_hash_of(key: bytes, value: object) -> str:
 
 def any_taken(db: Statements) -> bool:
     return ACTION in holds.every_action(db).values()
+
+
+def keep_loads_out(stage: Folder, unit: str) -> None:
+    """A load drops only the rows that have a value, so their other versions would take their places."""
+    stage.write(_cutting(unit), b"")
+
+
+def let_loads_in(stage: Folder, unit: str) -> None:
+    stage.delete(_cutting(unit))
+
+
+def require_stage_cleaned(db: Statements, stage: Folder, unit: str) -> None:
+    if unit in unfinished(db):
+        with suppress(FileNotFoundError):
+            stage.read(_cutting(unit))
+            raise DataError(f"{UNFINISHED}.")
+
+
+def _cutting(unit: str) -> str:
+    return f"erasures/cutting/{unit}"
 
 
 def open_incident(db: Statements, unit: str) -> None:

@@ -16,7 +16,7 @@ from headwater.project.loading import Project, parse_settings
 from headwater.project.models import Model
 from headwater.project.settings import Profile
 from headwater.project.sharing import sharing_problems
-from headwater.project.units import IngestionUnit, unit_name
+from headwater.project.units import IngestionUnit, ServingUnit, unit_name
 from headwater.releases import days
 from headwater.serve.opening import open_analytics
 from headwater.services.folders import LocalFolder
@@ -206,13 +206,21 @@ def _pool_problems(project: Project) -> list[Problem]:
     declared.add("default_pool")
     own = [unit for unit in project.sources if unit.source.airflow.pool]
     usual = {unit.pool for unit in project.units.values() if unit not in own}
-    return [
-        Problem(AIRFLOW_SETTINGS_FILE, None, f"add the pool {pool}: {why}") for pool in sorted(usual - declared)
-    ] + [
-        unit.origin.problem(("airflow", "pool"), f"{AIRFLOW_SETTINGS_FILE} has no pool '{unit.pool}', and {why}")
-        for unit in own
-        if unit.pool not in declared
-    ]
+    return (
+        [Problem(AIRFLOW_SETTINGS_FILE, None, f"add the pool {pool}: {why}") for pool in sorted(usual - declared)]
+        + [
+            unit.origin.problem(("airflow", "pool"), f"{AIRFLOW_SETTINGS_FILE} has no pool '{unit.pool}', and {why}")
+            for unit in own
+            if unit.pool not in declared
+        ]
+        + [
+            unit.origin.problem((*name.split("."), "arguments", "pool"), f"{AIRFLOW_SETTINGS_FILE} lacks it, and {why}")
+            for unit in project.units.values()
+            if isinstance(unit, IngestionUnit | ServingUnit)
+            for name, task in unit.own_tasks.items()
+            if "pool" in task.arguments and str(task.arguments["pool"]) not in declared
+        ]
+    )
 
 
 def _accepted_problems(project: Project) -> tuple[Problem, ...]:

@@ -42,9 +42,13 @@ def compare(
         raise UsageError(f"unknown table '{table}'.{suggest(table, project.owners)}")
     with embedded(services.profile.warehouse) as db:
         ours = _pull_ours(project, services, table, db)
+        if "_line" in ours.key:
+            raise UsageError(f"{table} has no key of its own, so its rows cannot be paired. Compare a model of it.")
         for name in ignored:
-            if name not in ours.columns or name in ours.key:
-                raise UsageError(f"'{name}' is no column of {table}, or is in its key.{suggest(name, ours.columns)}")
+            if name in ours.key:
+                raise UsageError(f"'{name}' is in the key of {table}, by which rows are paired.")
+            if name not in ours.columns:
+                raise UsageError(f"{table} has no column '{name}'.{suggest(name, ours.columns)}")
         left_out = {*ignored, *PROVENANCE} - set(ours.key)
         compared = {name: kind for name, kind in ours.columns.items() if name not in left_out}
         with reading(services, connection) as other:
@@ -100,7 +104,7 @@ def _differences(columns: Columns, key: Sequence[str]) -> str:
         return " and ".join(_same(name, columns[name]) for name in names)
 
     def typed(side: str, name: str) -> str:
-        return f"try_cast({side}.{quote(name)} as {TYPES.get(columns[name], columns[name])})"
+        return _typed(f"{side}.{quote(name)}", columns[name])
 
     same_key = " and ".join([*(f"o.{quote(name)} = {typed('t', name)}" for name in key), same(key)])
     return f"""
@@ -119,9 +123,15 @@ def _differences(columns: Columns, key: Sequence[str]) -> str:
     """
 
 
+def _typed(text: str, kind: str) -> str:
+    if kind == "timestamp":  # a plain cast would drop an offset
+        return f"try_cast({text} as timestamptz)::timestamp"
+    return f"try_cast({text} as {TYPES.get(kind, kind)})"
+
+
 def _same(name: str, kind: str) -> str:
     ours, theirs = f"o.{quote(name)}", f"t.{quote(name)}"
-    equal = f"{ours} = try_cast({theirs} as {TYPES.get(kind, kind)})"
+    equal = f"{ours} = {_typed(theirs, kind)}"
     share = _OF_A_DOUBLE if kind == "double" else _OF_AN_EXACT_NUMBER
     close = f"abs({ours}::double - try_cast({theirs} as double)) <= {share} * abs({ours}::double)"
     if kind == "double":
@@ -129,5 +139,5 @@ def _same(name: str, kind: str) -> str:
     elif kind == "integer" or kind.startswith("decimal"):
         equal = f"{equal} and {close}"  # a cast alone would take 1.5 for 2
     elif kind == "date":
-        equal = f"{ours}::timestamp = try_cast({theirs} as timestamp)"
+        equal = f"{ours}::timestamp = {_typed(theirs, 'timestamp')}"
     return f"coalesce({equal}, {ours} is null and {theirs} is null)"

@@ -11,6 +11,7 @@ from headwater.project.units import IngestionUnit, Unit
 from headwater.releases import days, holds, ledger, states
 from headwater.releases.planning import Plan
 from headwater.warehouse.engine import Statements, quote
+from headwater.warehouse.personal import HIDDEN
 
 
 def lag(db: Statements, project: Project, unit: Unit, plan: Plan) -> timedelta | None:
@@ -57,7 +58,7 @@ def _old_tables(db: Statements, unit: IngestionUnit, limit: timedelta) -> Iterat
             continue
         until = datetime.combine(newest + timedelta(days=1), time(), zone) if is_date else newest.replace(tzinfo=UTC)
         if now.replace(tzinfo=UTC) - until > limit:
-            found = f"the newest {column} in bronze.{name} is {newest}"
+            found = f"the newest {column} in bronze.{name} is {HIDDEN if table.columns[column].personal else newest}"
             yield f"{found}, and its freshness limit is {spell_duration(limit)}."
 
 

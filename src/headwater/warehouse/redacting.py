@@ -3,12 +3,13 @@
 import re
 from collections.abc import Collection
 
-from headwater.errors import HeadwaterError, UsageError
+from headwater.errors import HeadwaterError, OwnershipError, UsageError
 from headwater.warehouse.checks import FailedChecks
 from headwater.warehouse.personal import HIDDEN
 
 WITHHELD = "The rest may quote personal values. To see it, run: headwater preview --show-personal"
 _QUOTED = re.compile(r"""(?<!\w)(?:'([^']*)'|"([^"]*)"|\[([^\]]*)\])""")
+_OF_ADVICE = ("withdrawn",)
 _END_OF_SENTENCE = re.compile(r"\.(?=\s|$)|$")
 
 
@@ -18,10 +19,10 @@ def redacted(error: Exception, names: Collection[str]) -> Exception:
         return RuntimeError(f"{type(error).__name__}. {WITHHELD}")
     if error.own_words is not None:
         message = f"{error.own_words}. {WITHHELD}"
-    elif isinstance(error, FailedChecks | UsageError):  # the one hides them itself, and the other is not about data
+    elif isinstance(error, FailedChecks | UsageError | OwnershipError):  # it hides them itself, or is not about data
         return error
     else:
-        message = without_quotes(str(error), names)
+        message = without_quotes(str(error), [*names, *_OF_ADVICE])
     return error if message == str(error) else _kind_of(error)(message)
 
 
