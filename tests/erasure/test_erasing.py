@@ -14,7 +14,7 @@ import pytest
 from headwater.erasure import erasing, messages, purging
 from headwater.erasure.requests import read_requests
 from headwater.errors import HeadwaterError
-from headwater.ingest import staged
+from headwater.ingest import staged, starting
 from tests.backends import on
 from tests.customers import GOLD_MODEL, HEADER, PUBLICATION, SOURCE, become_customers, deliver, in_gold, served
 from tests.workspace import GOLD, INGEST, SERVE
@@ -271,6 +271,22 @@ def test_a_delivery_that_comes_while_it_asks_loses_only_her_row(crm):
     crm.run()
     eraser.begin(request, found, has_rows=True)
     eraser.finish()
+    assert ([each["id"] for each in served(crm)], traces(crm)) == (["a", "b", "c"], [])
+
+
+def test_a_fetch_that_an_erasure_overtakes_starts_over(crm, monkeypatch):
+    gather = starting._gather
+
+    def gather_and_be_overtaken(fetching):
+        monkeypatch.setattr(starting, "_gather", gather)
+        gathered = gather(fetching)
+        with fetching.reader.left_free():
+            erase(crm)
+        return gathered
+
+    monkeypatch.setattr(starting, "_gather", gather_and_be_overtaken)
+    as_csv(crm, "third", [("z", EMAIL, CITY, 9), ("c", "c@x.org", "Linz", 3)])
+    crm.run()
     assert ([each["id"] for each in served(crm)], traces(crm)) == (["a", "b", "c"], [])
 
 

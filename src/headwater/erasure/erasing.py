@@ -74,10 +74,10 @@ class Eraser:
             has_rows |= bool(found.lines or found.unreadable)
         if has_rows:
             erasures.keep_loads_out(self.services.stage, unit)
-        _drop_unlogged(found, request)
         found.drop_unreadable()
         with open_current_ledger(self.project, self.services) as db:
             db.lock(unit)
+            _drop_unlogged(db, found, request)
             was_unfinished = unit in erasures.unfinished(db)
             key = erasures.key_in(self.services.stage, may_be_new=not erasures.any_taken(db))
             for erasure in request.erasures(key):
@@ -202,15 +202,16 @@ def _drop_replaced_bytes(stage: Stage) -> None:
         stage.folder.delete(name)
 
 
-def _drop_unlogged(found: StagedRows, request: Request) -> None:
-    """Bytes that a killed fetch has kept, whole or in part, and never logged. One that lives may yet log them."""
+def _drop_unlogged(db: Statements, found: StagedRows, request: Request) -> None:
+    """Bytes that a killed fetch has kept, whole or in part, and never logged. One that lives starts over."""
     stage, pattern = found.stage, pattern_for(request.values, found.table.encoding)
-    logged = set(map(stage.object_path, found.history.received))
+    catching_up.catch_up(db, stage)
+    logged = set(map(stage.object_path, delivery_log.as_released(db, stage.unit.name).history().received))
     for name in (each for each in _objects(stage) if each.removesuffix(ERASED) not in logged):
         with stage.folder.local(name) as file:
             is_tainted = mentions(file, pattern)
         if is_tainted:
-            staged.drop_object(stage, name)
+            stage.folder.delete(name)
 
 
 def _objects(stage: Stage) -> Iterator[str]:

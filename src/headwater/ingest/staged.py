@@ -48,7 +48,7 @@ class Staged:
     @contextmanager
     def grid(self, table: SourceTable) -> Iterator[tuple[str, Grid]]:
         if self.file is None:
-            raise DataError("it could not be read, and was dropped since it mentioned an erased value. Save it anew.")
+            raise DataError("it could not be read, and was dropped since it mentioned an erased value. Mend the file.")
         if self.is_copy:
             name, grid = copies.read_copy(self.file)
             yield name or self.delivery.path, grid
@@ -117,13 +117,8 @@ def drop(stage: Stage, delivery: Delivery, sharing: Iterable[Delivery]) -> None:
     for other in (each for each in sharing if each.table_name != delivery.table_name):
         with suppress(*UNREADABLE):
             return cut_out(stage, other, (), sharing)
-    return drop_object(stage, stage.object_path(delivery))
-
-
-def drop_object(stage: Stage, name: str) -> None:
-    """A delivery of those bytes is then refused, where it would fail its source if they were merely missing."""
-    stage.folder.write(name + ERASED, EMPTY_COPY)
-    stage.folder.delete(name)
+    stage.folder.write(stage.object_path(delivery) + ERASED, EMPTY_COPY)
+    return stage.folder.delete(stage.object_path(delivery))
 
 
 def _copy(staged: Staged, lines: Collection[int], file: Path) -> None:

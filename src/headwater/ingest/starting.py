@@ -37,10 +37,13 @@ def fetch(db: Transaction, step: Step[IngestionUnit], intent: Intent) -> Started
     head = mending.mend(db, stage, head, _inbox(step))
     if isinstance(intent, Accept):
         return _accept(db, step, intent, stage, head)
-    return _without_fetching(db, step, intent, head) or partial(_fetch_and_open, step, intent, stage, head)
+    rest = partial(_fetch_and_open, step, intent, stage, head, erasures.every_one(db))
+    return _without_fetching(db, step, intent, head) or rest
 
 
-def _fetch_and_open(step: Step[IngestionUnit], intent: Intent, stage: Stage, head: LogHead) -> Outcome:
+def _fetch_and_open(
+    step: Step[IngestionUnit], intent: Intent, stage: Stage, head: LogHead, erased: list[erasures.Erasure]
+) -> Outcome:
     reader = SourceReader(step.services, step.unit, head, step.warehouse.transaction, step.warehouse.left_free)
     with TemporaryDirectory(prefix="headwater-") as scratch:
         fetching = Fetch(step, stage, reader, intent if isinstance(intent, Backfill) else None, Path(scratch))
@@ -51,6 +54,8 @@ def _fetch_and_open(step: Step[IngestionUnit], intent: Intent, stage: Stage, hea
         gathered = _gather(fetching) if _fetches(step, intent) else _NOTHING
 
     with starting(step, intent) as db:
+        if erasures.every_one(db) != erased:
+            raise InterruptedWork("an erasure during this fetch may have deleted what it has kept.")
         head, new = _log(db, stage, head, gathered)
         return _open(db, step, intent, head, new)
 

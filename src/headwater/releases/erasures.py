@@ -40,20 +40,20 @@ class Erasure:
         return " ".join(astuple(self))
 
 
-def _all(db: Statements) -> list[Erasure]:
+def every_one(db: Statements) -> list[Erasure]:
     run_ids = {run_id for (_, run_id), action in holds.every_action(db).items() if action == ACTION}
     return sorted(Erasure(*each.split(" ", 3)) for each in run_ids)
 
 
 def of_table(db: Statements, unit: IngestionUnit, name: str) -> list[Erasure]:
-    return [each for each in _all(db) if each.table in unit.source.names_of(name)]
+    return [each for each in every_one(db) if each.table in unit.source.names_of(name)]
 
 
 def require_none_left_behind(db: Statements, project: Project, unit: IngestionUnit, new_table: str) -> None:
     """It may be an earlier table, renamed. A guess would let erased rows back in, or drop the rows of others."""
     known = {name for each in project.sources for name in (*each.source.tables, *each.source.former_tables)}
     known |= {name.removeprefix("bronze.") for name in project.declared}
-    for gone in sorted({each.table for each in _all(db)} - known):
+    for gone in sorted({each.table for each in every_one(db)} - known):
         message = (
             f"rows were erased from bronze.{gone}, which no source has any more. If bronze.{new_table} is that "
             f"table, add `former_tables: {{{gone}: {new_table}}}`. If none is, add `former_tables: {{{gone}: null}}`."
