@@ -3,7 +3,7 @@ PYTHON_313 ?= python3.13
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test test-long test-airflow test-cloud benchmark lint install
+.PHONY: demo test test-long test-airflow test-cloud stand-ins benchmark lint install
 
 demo: install
 	@$(BIN)/headwater demo
@@ -20,8 +20,11 @@ test-airflow: install
 	$(PYTEST) -m 'airflow and not cloud'
 
 # The tests on servers and on stand-ins for Google Cloud. docs/development.md says what they need.
-test-cloud: .venv/installed-cloud .venv-bigquery/installed .venv-dbt/installed .dataform-cli/installed
+test-cloud: .venv/installed-cloud stand-ins
 	$(PYTEST) -m cloud
+
+# The programs that those tests run, each apart from Headwater's own environment.
+stand-ins: .venv-bigquery/installed .venv-dbt/installed .dataform-cli/installed
 
 benchmark: install .venv-dbt/installed
 	$(BIN)/python -m benchmarks $(PARTS)
