@@ -109,13 +109,15 @@ def diff(
     from headwater.running.opening import open_ledger
 
     project, services = open_project(profile)
-    if against and before is None and bool(other_table) != bool(query):
+    names_one_source = bool(other_table) != bool(query)
+    has_options_for_another = bool(against or other_table or query or ignore)
+    if against and before is None and names_one_source:
         from headwater.reports.comparing import compare
 
         columns, rows = compare(
             project, services, table, against, other_table=other_table, query=query, ignored=ignore or ()
         )
-    elif before is not None and after is not None and not (against or other_table or query or ignore):
+    elif before is not None and after is not None and not has_options_for_another:
         with open_ledger(project, services) as db:
             columns, rows = past.diff(db, project, table, before, after)
     else:

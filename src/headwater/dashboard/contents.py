@@ -25,7 +25,7 @@ from headwater.serve.store import Document
 from headwater.services.profile import Services
 from headwater.warehouse.differences import difference
 from headwater.warehouse.engine import Transaction
-from headwater.warehouse.personal import HIDDEN, Personal, masked_document
+from headwater.warehouse.personal import HIDDEN, Personal, hides_roots, masked_document
 from headwater.warehouse.query import Query, Relation, rows_of, whole
 
 Piece = dict[str, Any]
@@ -101,9 +101,6 @@ class Contents:
         rows = [tuple(self.personal.masked(table, each).values()) for each in records]
         return _grid(list(records[0]) if records else [], rows)
 
-    def _has_personal_ids(self, publication: Publication) -> bool:
-        return any(self.personal.hides(table, publication.id) for _, table, _ in publication.uses())
-
     def _hides_ids(self, publication: Publication, part: str) -> bool:
         return self.personal.hides(publication.subcollections[part].table, publication.subcollections[part].id)
 
@@ -117,7 +114,7 @@ class Contents:
         path, store = self._publication(name).control_path(), open_documents(self.services)
         if not (control := store.get(path)):
             return {"roots": []}
-        if self._has_personal_ids(publication := self._publication(name)):
+        if hides_roots(self.personal, publication := self._publication(name)):
             listing = (publication.control.roots_as, "snapshots", "changed")
             shown = {field: HIDDEN if field in listing else each for field, each in control.items()}
             return {"control": _shown(path, shown), "roots": [], "root_count": control["root_doc_count"]}
@@ -126,7 +123,7 @@ class Contents:
 
     def _root(self, name: str, root: str) -> Piece:
         publication, store = self._publication(name), open_documents(self.services)
-        if self._has_personal_ids(publication):
+        if hides_roots(self.personal, publication):
             raise UsageError(f"the ids of {name} are personal. To read a document, use `headwater doc`.")
         if "/" in root or not root or not (document := store.get(f"{name}/{root}")):
             raise UsageError(f"nothing is served at {name}/{root}.")

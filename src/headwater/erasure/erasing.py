@@ -10,6 +10,7 @@ from headwater.erasure.requests import Request
 from headwater.erasure.staged_rows import StagedRows, quarantined_lines
 from headwater.errors import DataError, HeadwaterError, ProjectError, UsageError
 from headwater.ingest import catching_up, delivery_log, staged
+from headwater.ingest.deliveries import History
 from headwater.ingest.erased_rows import ErasedValues
 from headwater.ingest.stage import ERASED, Stage, open_stage
 from headwater.project.loading import Project
@@ -51,8 +52,7 @@ class Eraser:
         with open_current_ledger(self.project, self.services) as db:
             self._require_not_held(db, [request.unit.name])
             _require_as_released(db, request)
-            catching_up.catch_up(db, stage)
-            history = delivery_log.as_released(db, request.unit.name).history()
+            history = _whole_log(db, stage)
             quarantined = quarantined_lines(db, request.unit.name, request.table)
         erased = ErasedValues.of(request.unit, request.table, request.erasures(key), key)
         rows = StagedRows(stage, request.table, history, erased, quarantined)
@@ -67,8 +67,7 @@ class Eraser:
         """From here on, no delivery brings the values in. What needs the values comes before they are recorded."""
         unit = request.unit.name
         with open_current_ledger(self.project, self.services) as db:
-            catching_up.catch_up(db, found.stage)
-            has_more_come = delivery_log.as_released(db, unit).history().received != found.history.received
+            has_more_come = _whole_log(db, found.stage).received != found.history.received
         if has_more_come:
             found = self.find(request)
             has_rows |= bool(found.lines or found.unreadable)
@@ -144,14 +143,13 @@ class Eraser:
         stage = open_stage(self.services, unit)
         for name in unit.source.tables:
             with open_current_ledger(self.project, self.services) as db:
-                catching_up.catch_up(db, stage)
-                taken, history = erasures.of_table(db, unit, name), delivery_log.as_released(db, unit.name).history()
-                quarantined = quarantined_lines(db, unit.name, name)
-            if taken:
-                erased = ErasedValues.of(unit, name, taken, erasures.key_in(stage.folder))
-                rows = StagedRows(stage, name, history, erased, quarantined)
-                rows.find(None)
-                rows.cut_out()
+                if not (taken := erasures.of_table(db, unit, name)):
+                    continue
+                history, quarantined = _whole_log(db, stage), quarantined_lines(db, unit.name, name)
+            erased = ErasedValues.of(unit, name, taken, erasures.key_in(stage.folder))
+            rows = StagedRows(stage, name, history, erased, quarantined)
+            rows.find(None)
+            rows.cut_out()
         _drop_replaced_bytes(stage)
         erasures.let_loads_in(stage.folder, unit.name)
 
@@ -187,6 +185,12 @@ class Eraser:
         return names_roots or pins != ledger.newest_numbers(db, pins)
 
 
+def _whole_log(db: Statements, stage: Stage) -> History:
+    """With what only the stage has heard of."""
+    catching_up.catch_up(db, stage)
+    return delivery_log.as_released(db, stage.unit.name).history()
+
+
 def _require_as_released(db: Statements, request: Request) -> None:
     """After a rename that has not run, the rows are stored under a name that the project no longer has."""
     unit = request.unit
@@ -205,8 +209,7 @@ def _drop_replaced_bytes(stage: Stage) -> None:
 def _drop_unlogged(db: Statements, found: StagedRows, request: Request) -> None:
     """Bytes that a killed fetch has kept, whole or in part, and never logged. One that lives starts over."""
     stage, pattern = found.stage, pattern_for(request.values, found.table.encoding)
-    catching_up.catch_up(db, stage)
-    logged = set(map(stage.object_path, delivery_log.as_released(db, stage.unit.name).history().received))
+    logged = set(map(stage.object_path, _whole_log(db, stage).received))
     for name in (each for each in _objects(stage) if each.removesuffix(ERASED) not in logged):
         with stage.folder.local(name) as file:
             is_tainted = mentions(file, pattern)

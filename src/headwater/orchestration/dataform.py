@@ -13,7 +13,7 @@ from headwater.errors import DataError
 from headwater.orchestration.operators import StepOperator
 from headwater.project.dataform import Dataform
 from headwater.project.settings import Google
-from headwater.serve.dataform import Action, Result
+from headwater.serve.dataform import Action, Kind, Result
 from headwater.services.connections import needs_extra
 
 POLL_SECONDS = 5.0
@@ -140,15 +140,20 @@ def _action(compiled: Any) -> Action | None:
     if kind == "declaration":
         return None
     details = getattr(compiled, kind)
-    makes_table = kind == "relation" or (kind == "operations" and details.has_output)
     return Action(
         target=_name(compiled.target),
-        kind="table" if makes_table else "assertion" if kind == "assertion" else "other",
+        kind=_kind_of(kind, details),
         tags=list(details.tags),
         dependencies=list(map(_name, details.dependency_targets)),
         sql=str(details),
         is_disabled=details.disabled,
     )
+
+
+def _kind_of(compiled_as: str, details: Any) -> Kind:
+    if compiled_as == "relation" or (compiled_as == "operations" and details.has_output):
+        return "table"
+    return "assertion" if compiled_as == "assertion" else "other"
 
 
 def _name(target: Any) -> str:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from headwater.preview.documents import CollectionChange, FieldChange
 from headwater.preview.tables import ColumnChange, Example, TableChange
 from headwater.project.publications import Publication
-from headwater.warehouse.personal import HIDDEN, Personal, hides_field
+from headwater.warehouse.personal import HIDDEN, Personal, hides_field, hides_roots
 
 
 def masked_table(personal: Personal, table: str, change: TableChange) -> TableChange:
@@ -22,15 +22,20 @@ def masked_table(personal: Personal, table: str, change: TableChange) -> TableCh
 
 
 def masked_collection(personal: Personal, publication: Publication, change: CollectionChange) -> CollectionChange:
-    ids = [(table, publication.id) for _, table, _ in publication.uses()]
-    hides_roots = any(personal.hides(*each) for each in ids)
+    has_personal_roots = hides_roots(personal, publication)
+
+    def has_personal_path(name: str) -> bool:
+        """Of the documents that have this field."""
+        part = name.rpartition("/")[0]
+        if has_personal_roots or not part:
+            return has_personal_roots
+        own = publication.subcollections.get(part)
+        return hides_field(personal, publication, f"{part}/{own.id if own else ''}")
 
     def of_field(name: str, field: FieldChange) -> FieldChange:
-        part = name.rpartition("/")[0]
-        own = publication.subcollections.get(part)
-        if hides_roots or (part and hides_field(personal, publication, f"{part}/{own.id if own else ''}")):
+        if has_personal_path(name):
             field = replace(field, document=HIDDEN)
         return replace(field, was=HIDDEN, now=HIDDEN) if hides_field(personal, publication, name) else field
 
     fields = {name: of_field(name, each) for name, each in change.fields.items()}
-    return replace(change, roots=[HIDDEN] if hides_roots else change.roots, fields=fields)
+    return replace(change, roots=[HIDDEN] if has_personal_roots else change.roots, fields=fields)

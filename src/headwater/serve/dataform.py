@@ -20,12 +20,15 @@ from headwater.serve.results import BuiltByDataform
 from headwater.services.profile import Services
 from headwater.warehouse.personal import touches_personal
 
+Kind = Literal["table", "assertion", "other"]
+_OUTCOMES = {"SUCCEEDED": "passed", "FAILED": "failed"}
+
 
 @dataclass(frozen=True)
 class Action:
     target: str
     """Like project.dataset.table."""
-    kind: Literal["table", "assertion", "other"]
+    kind: Kind
     tags: Sequence[str]
     dependencies: Sequence[str]
     sql: str
@@ -90,9 +93,6 @@ def build(step: Step[ServingUnit]) -> Outcome:
             tables = count(sum(each.kind == "table" for each in actions), "table", "tables")
             return Outcome(f"Dataform built {tables}, and passed {count(len(ran), 'assertion', 'assertions')}")
     raise _failure(step, unfinished, results)  # after the commit, which keeps what the assertions found
-
-
-_OUTCOMES = {"SUCCEEDED": "passed", "FAILED": "failed"}
 
 
 def _state(action: Action, results: Mapping[str, Result]) -> str:

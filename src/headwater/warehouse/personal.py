@@ -121,8 +121,11 @@ def touches_personal(project: Project, unit: Unit, task: str) -> bool:
 
 
 def has_personal_ids(project: Project, unit: ServingUnit) -> bool:
-    personal = personal_in(project)
-    return any(personal.hides(table, unit.publication.id) for _, table, _ in unit.publication.uses())
+    return hides_roots(personal_in(project), unit.publication)
+
+
+def hides_roots(personal: Personal, publication: Publication) -> bool:
+    return any(personal.hides(table, publication.id) for _, table, _ in publication.uses())
 
 
 def spell_roots(project: Project, unit: ServingUnit, roots: Sequence[str], limit: int) -> str:
