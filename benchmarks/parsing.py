@@ -37,7 +37,7 @@ def measure(root: Path) -> dict[str, float]:
     for number, unit in zip(range(COUNT), cycle(project.units.values())):
         described = json.loads(files[f"{unit.kind}/{unit.name}.json"])
         unit, domain = replace(unit, name=f"{unit.name}_{number}"), number // len(project.units)
-        rendered = re.sub(r'(asset\("[^"]+)', rf"\1_{domain}", render(unit, project.settings))
+        rendered = re.sub(r'(asset\("[^"]+)', rf"\1_{domain}", render(project, unit))
         for kind, text in (("rendered", rendered), ("empty", _empty(unit))):
             (root / kind).mkdir(exist_ok=True)
             (root / kind / f"{unit.name}.py").write_text(text, "utf-8")

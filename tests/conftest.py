@@ -12,6 +12,7 @@ from tests.backends import WAREHOUSES, on, warehouse_on
 from tests.backups import backups_of
 from tests.standins.servers import unavailable
 from tests.standins.web import web_site
+from tests.team import Team
 from tests.workspace import Workspace
 
 pytest_plugins = ["tests.backends"]
@@ -49,6 +50,7 @@ def pytest_collection_modifyitems(items):
         "test_same_results.py",
         "test_source.py",
         "test_walk.py",
+        "test_team_walk.py",
         "test_intents.py",
         "test_restores.py",
     )
@@ -80,6 +82,21 @@ def shop(tmp_path, engine, request, monkeypatch):
             request.getfixturevalue("firestore")
             workspace.use(warehouse=warehouse, documents={"engine": "firestore"})
         yield workspace
+
+
+@pytest.fixture
+def new_team(tmp_path, engine, request, monkeypatch):
+    with warehouse_on(engine, request, monkeypatch) as warehouse:
+        yield Team(tmp_path / "main").set_up(None if engine == "duckdb" else warehouse)
+
+
+@pytest.fixture
+def team(new_team):
+    """One customer, with a gross of 100 and a cost of 11, published once."""
+    new_team.order((1, 1, 100))
+    new_team.charge(1)
+    new_team.run()
+    return new_team
 
 
 def stock(shop):

@@ -174,6 +174,7 @@ class Workspace:
             intent or Build(force),
             is_dry_run=is_dry_run,
             is_offline=self.is_offline,
+            may_release="if_newer" if isinstance(intent or Build(), Build) else "never",
         )
         return {(each.dag, each.task): each.result for each in reports}
 

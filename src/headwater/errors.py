@@ -42,6 +42,10 @@ class AmbiguityError(DataError):
         self.setting = setting
 
 
+class DamagedFile(TerminalError):
+    """An embedded engine's file fails its own checksum."""
+
+
 class OwnershipError(TerminalError):
     """This attempt has no right to write to the unit's open release."""
 
@@ -73,6 +77,10 @@ class ActionError(UsageError):
 
 class NeedlessAction(ActionError):
     """What it asks for is so already."""
+
+
+class UnreleasableCode(UsageError):
+    """This checkout differs from the released code, and may not replace it. The units are as well as they were."""
 
 
 class NeedsAttention(TerminalError):

@@ -37,6 +37,12 @@ def finished_files(root: Path, folder: str) -> Iterator[tuple[str, os.DirEntry[s
             yield prefix + entry.name, entry
 
 
+def is_writable(path: Path) -> bool:
+    """Returns whether this user may change the file or make it, and make others beside it."""
+    folder = next(each for each in path.absolute().parents if each.exists())
+    return os.access(folder, os.W_OK) and (not path.exists() or os.access(path, os.W_OK))
+
+
 def write_whole(path: Path, content: bytes | Path) -> None:
     """No reader sees part of the file."""
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -80,6 +80,6 @@ def test_status_as_json_has_each_units_release_age_and_state(stocked):
         (INGEST, 1, "fresh", []),
         (SILVER, 1, "fresh", []),
         (GOLD, 1, "stale", ["its code changed"]),
-        (SERVE, 1, "fresh", []),
+        (SERVE, 1, "waiting", [f"for {GOLD}, which is stale"]),
     ]
     assert all(each["age_seconds"] >= 0 for each in units)

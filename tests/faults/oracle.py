@@ -129,6 +129,13 @@ class Oracle:
             return not self.silver.is_readable
         return isinstance(part, Publication) and not self.gold.is_readable
 
+    def is_behind_a_hold(self, part):
+        """Nothing is fresh while something upstream of it is held."""
+        if isinstance(part, Source):
+            return False
+        layers = self.layers[: self.layers.index(part)] if isinstance(part, Layer) else self.layers
+        return any(each.hold for each in (*self.sources, *layers))
+
     def run(self):
         for source in self.sources:
             source.fetch()

@@ -362,8 +362,9 @@ class Walk:
         statuses = {each.unit: each for each in self.workspace.statuses()}
         for part in self.oracle.parts:
             status = statuses[part.unit]
-            assert status.state == ("held" if part.hold else "waiting" if self.oracle.waits(part) else "fresh")
-            if status.state == "fresh":
+            waits = self.oracle.waits(part) or self.oracle.is_behind_a_hold(part)
+            assert status.state == ("held" if part.hold else "waiting" if waits else "fresh")
+            if not part.hold and not self.oracle.waits(part):
                 self.releases.setdefault((part.unit, status.release), Release(part.unit, part.state))
 
 

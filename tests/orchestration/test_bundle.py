@@ -13,6 +13,7 @@ def test_a_bundle_runs_without_airflow_has_the_same_code_and_holds_no_data(stock
     assert stocked.command("bundle").returncode == 0
     bundle = stocked.root / "build/bundle"
     assert sorted(each.name for each in (bundle / "headwater_project").iterdir()) == [
+        "checkout.json",
         "dags",
         "headwater.yaml",
         "include",
@@ -38,6 +39,14 @@ def test_a_dry_run_prints_each_command_in_order_and_needs_no_gcloud(shop, monkey
     steps = ["pypi-package", "env-variables", "pools set", "--image=step:1", "rsync", "dags unpause"]
     assert list(dict.fromkeys(re.findall("|".join(steps), printed))) == steps
     assert printed.count("dags unpause") == 5
+
+
+def test_composer_gets_the_sqlglot_of_the_image(shop, monkeypatch):
+    for name in ("HEADWATER_GCP_PROJECT", "HEADWATER_GCP_REGION", "HEADWATER_BUCKET"):
+        monkeypatch.setenv(name, "x")
+    shop.write("deploy/requirements.txt", "duckdb==2.0.1\nsqlglot==30.99.1\n")
+    printed = shop.command("deploy", "main", "--dry-run").stdout
+    assert re.findall(r"package=(sqlglot[^ ']*)", printed) == ["sqlglot==30.99.1"]
 
 
 def test_the_image_installs_the_tested_versions_and_no_airflow():

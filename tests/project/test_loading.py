@@ -142,13 +142,6 @@ def test_mistakes_of_every_kind_are_reported_at_once_even_in_one_domain(shop):
     ]
 
 
-def test_dags_that_wait_for_each_other_are_refused(shop):
-    shop.write("include/sql/zoo/silver/pets.sql", "/* key: [item] */ select item from silver.items")
-    shop.write("include/sql/shop/silver/toys.sql", "/* key: [item] */ select item from silver.pets")
-    [found] = problems(shop)
-    assert f"{SILVER} -> transform_zoo_silver -> {SILVER}" in found
-
-
 @pytest.mark.parametrize(
     ("name", "files"),
     [("headwater", "headwater.yaml"), ("source", "include/sources/*"), ("publication", "include/publications/*")],

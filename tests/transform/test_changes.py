@@ -2,7 +2,9 @@
 
 import pytest
 
-from tests.workspace import GOLD, SERVE, SILVER
+from headwater.releases import translations
+from headwater.warehouse.portable import translate
+from tests.workspace import SILVER
 
 ITEMS = "include/sql/shop/silver/items.sql"
 
@@ -41,9 +43,15 @@ def test_a_new_check_is_run_on_the_rows_that_are_there(stocked):
 
 
 @pytest.mark.every_engine
-def test_other_rewrites_rebuild_the_models_that_are_translated(stocked, engine, monkeypatch):
-    monkeypatch.setattr("headwater.warehouse.portable.version.rewrites_version", lambda: "a later one")
+def test_another_translator_rebuilds_only_the_models_whose_sql_it_changes(stocked, engine, monkeypatch):
+    monkeypatch.setattr(translations, "version_of", lambda package: "a later one")
+    assert all(each.is_skipped for each in stocked.run().values())
+
+    def with_other_counts(tree, dialect, to_sql=translate.to_sql):
+        return to_sql(tree, dialect).replace("COUNT(*)", "COUNT(1)")
+
+    monkeypatch.setattr(translations, "version_of", lambda package: "a still later one")
+    monkeypatch.setattr(translate, "to_sql", with_other_counts)
     results = stocked.run()
-    built = {dag for dag in (SILVER, GOLD, SERVE) if not results[dag, "plan"].is_skipped}
-    assert built == (set() if engine == "duckdb" else {SILVER, GOLD})
-    assert engine == "duckdb" or results[GOLD, "items"].message == "3 rows, unchanged"
+    built = {task for task, each in results.items() if "rows, unchanged" in each.message}
+    assert built == (set() if engine == "duckdb" else {(SILVER, "shops")})

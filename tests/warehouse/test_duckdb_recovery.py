@@ -6,7 +6,7 @@ import sys
 import duckdb
 import pytest
 
-from headwater.errors import HeadwaterError
+from headwater.errors import DamagedFile, HeadwaterError
 from headwater.project.settings import DuckDBFile
 from headwater.warehouse.duckdb_engine import DuckDB
 
@@ -36,17 +36,35 @@ def places(folder):
     return START + catalog * BLOCK + free * (BLOCK // 64), START + rows * BLOCK + 100
 
 
-def test_a_catalog_block_that_was_torn_by_a_kill_is_mended_with_all_that_was_committed(warehouse, tmp_path):
-    free, _ = places(tmp_path)
+def test_a_flipped_bit_beside_a_log_is_never_sealed_in(warehouse, tmp_path):
+    """A column with one value is kept in the catalog alone."""
+    with warehouse.transaction() as db:
+        db.execute("create table same as select 7777777 as n from range(10)")
     subprocess.run([sys.executable, "-c", DIES], cwd=tmp_path, check=True)
-    overwrite(tmp_path, free)
-    with pytest.raises(duckdb.Error, match="Corrupt database file"):
-        duckdb.connect(tmp_path / "w.duckdb", read_only=True)
-    assert warehouse.ask("select count(*), min(n) from t")[1] == [(1001, -1)]
+    file = tmp_path / "w.duckdb"
+    right, wrong = (bytes([0xF1, 0xDB, 0xDA, 0x03]), bytes([0xF1, 0xDA, 0xDA, 0x03]))  # as a varint
+    assert right in file.read_bytes()
+    file.write_bytes(damaged := file.read_bytes().replace(right, wrong))
+    with pytest.raises(DamagedFile, match="move the file"):
+        warehouse.ask("select n from same")
+    assert file.read_bytes() == damaged
+
+
+def test_a_warehouse_that_a_kill_has_torn_is_built_again_from_the_stage_as_the_message_says(stocked):
+    file, control = stocked.root / "data/warehouse.duckdb", stocked.control
+    with file.open("r+b") as content:
+        for start in range(START + 100, file.stat().st_size, BLOCK):
+            content.seek(start)
+            content.write(b"half of a write")
+    refused = stocked.command("run")
+    assert (refused.returncode, "builds what is missing from the stage" in refused.stderr) == (1, True)
+    stocked.move("data/warehouse.duckdb", "damaged/warehouse.duckdb")
+    stocked.run()
+    assert (stocked.layers(), stocked.control) == (stocked.good, control)
 
 
 @pytest.mark.parametrize("was_killed", [False, True], ids=["catalog, with no kill", "rows, after a kill"])
-def test_other_damage_is_not_hidden(warehouse, tmp_path, was_killed):
+def test_damage_is_not_hidden(warehouse, tmp_path, was_killed):
     free, rows = places(tmp_path)
     if was_killed:
         subprocess.run([sys.executable, "-c", DIES], cwd=tmp_path, check=True)

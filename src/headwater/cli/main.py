@@ -87,13 +87,24 @@ def run(
     profile: ProfileName = "local",
     offline: Offline = False,
     force: Force = False,
+    releases_edits: Annotated[
+        bool, typer.Option("--release-edits", help="Release this checkout's code, whoever released last.")
+    ] = False,
 ) -> None:
     """Run these DAGs and what is downstream, without Airflow."""
     from headwater.cli.running import run_and_print
-    from headwater.releases.intent import Build
+    from headwater.releases.intent import Build, MayRelease
 
     project, services = open_project(profile)
-    run_and_print(project, services, dags or list(project.units), Build(force), is_offline=offline)
+    may_release: MayRelease = "always" if releases_edits else "if_newer"
+    run_and_print(
+        project,
+        services,
+        dags or list(project.units),
+        Build(force),
+        is_offline=offline,
+        may_release=may_release,
+    )
 
 
 @app.command()
@@ -120,7 +131,9 @@ def step(
     from headwater.running.runner import make_step, run_step, with_alerts
 
     asked, due = decode(intent) if intent else Build(force), datetime.fromisoformat(due_at) if due_at else None
-    ready = make_step(*open_project(profile), dag, task, Run(run_id, cause, asked, dry_run, offline, due), try_number)
+    # Only a job that Airflow has started is told the code's version.
+    run = Run(run_id, cause, asked, dry_run, offline, due, may_release="always" if code_version else "never")
+    ready = make_step(*open_project(profile), dag, task, run, try_number)
     die_on_interrupt_if_needed(ready.services)
     if code_version:
         outcome = run_for_worker(ready, code_version, with_attention, go_on_for=go_on_for)

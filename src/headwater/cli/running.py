@@ -15,7 +15,7 @@ from headwater.project.loading import Project
 from headwater.project.scaffold import make_inbox
 from headwater.project.units import Unit
 from headwater.releases import holds
-from headwater.releases.intent import Build, Intent
+from headwater.releases.intent import Build, Intent, MayRelease
 from headwater.releases.step import Outcome
 from headwater.running.opening import open_current_ledger
 from headwater.running.runner import run_dags
@@ -30,6 +30,7 @@ def run_and_print(
     *,
     is_dry_run: bool = False,
     is_offline: bool = False,
+    may_release: MayRelease = "never",
 ) -> None:
     is_action = not isinstance(intent, Build)
     if not is_action:
@@ -39,7 +40,9 @@ def run_and_print(
     status, outcomes = 0, []
     try:
         with closing(
-            run_dags(project, services, dags, intent, is_dry_run=is_dry_run, is_offline=is_offline)
+            run_dags(
+                project, services, dags, intent, is_dry_run=is_dry_run, is_offline=is_offline, may_release=may_release
+            )
         ) as reports:
             for report in reports:
                 print_report(report, is_last=report.task == project.units[report.dag].last_task)
@@ -63,7 +66,9 @@ def run_and_print(
 
 def _say_what_is_left_out(unit: Unit, task: str, outcome: Outcome) -> None:
     if unit.own_tasks and task == unit.last_task and not outcome.is_skipped:
-        note(f"Not run, since only Airflow runs them: {', '.join(unit.own_tasks)}.", "yellow")
+        has_after = any(name.startswith("after.") for name in unit.own_tasks)
+        later = " The DAG's next run there makes up for `after`." if has_after else ""
+        note(f"Not run, since only Airflow runs them: {', '.join(unit.own_tasks)}.{later}", "yellow")
 
 
 def die_on_interrupt_if_needed(services: Services) -> None:

@@ -27,7 +27,7 @@ def run_up(project: Project, services: Services, profile: str, *, is_offline: bo
         print_login(airflow)
         folders = " and ".join(services.profile.folders.values())
         note(f"Watching {folders}. Ctrl-C stops Airflow.")
-        watcher = Watcher(project, services, airflow.api)
+        watcher = Watcher(project, services, airflow.api, is_offline)
         while True:
             watcher.look()
             airflow.processes.require_alive()

@@ -1,5 +1,7 @@
 """plan → dbt_build, or else Cosmos's tasks and collect → release."""
 
+from dataclasses import replace
+
 from headwater.dbt.listings import is_current, is_table, parents_of, tests_with_task
 from headwater.dbt.program import Node, Program, program
 from headwater.errors import DataError, ProjectError, UsageError, count, suggest
@@ -16,7 +18,7 @@ from headwater.releases.shared_tasks import ROLLBACK_OF_TABLES, commit_tables, o
 from headwater.releases.step import Outcome, Step
 from headwater.warehouse import checks, tables
 from headwater.warehouse.engine import Transaction, quote_all, quote_table
-from headwater.warehouse.personal import Personal, personal_in, touches_personal
+from headwater.warehouse.personal import personal_in, touches_personal
 from headwater.warehouse.query import whole
 from headwater.warehouse.tables import Target
 
@@ -57,10 +59,7 @@ def build(step: Step[DbtUnit]) -> Outcome:
         if moved := _moved_inputs(step, db, release):
             return moved
         states.undo(db, release)
-        summaries = [
-            _store(db, release, unit, name, relation, database, personal_in(step.project))
-            for name, relation in relations.items()
-        ]
+        summaries = [_store(db, step, release, name, relation, database) for name, relation in relations.items()]
         outcomes = [
             (each["name"], "warned" if statuses.get(each["unique_id"]) == "warn" else "passed") for each in tests
         ]
@@ -110,9 +109,8 @@ def _relation(unit: DbtUnit, name: str, nodes: list[Node], database: str) -> str
     return f"{found[0]['schema']}.{found[0]['alias']}"
 
 
-def _store(
-    db: Transaction, release: Release, unit: DbtUnit, name: str, relation: str, database: str, personal: Personal
-) -> str:
+def _store(db: Transaction, step: Step[DbtUnit], release: Release, name: str, relation: str, database: str) -> str:
+    unit, personal = step.unit, personal_in(step.project)
     output, table = unit.dbt.outputs[name], f"{unit.dbt.layer}.{name}"
     line = unit.origin.lines["outputs", name]
     listed = "select column_name from information_schema.columns where table_schema = ? and table_name = ?"
@@ -136,7 +134,7 @@ def _store(
     before = states.of_table(db, unit.name, release.release - 1, table)
     target = Target(table, release.release, output.columns, output.key, release.fingerprint, before)
     state = tables.store_difference(db, target, pending, noisy=output.columns)  # only dbt knows which are sums
-    states.record(db, unit.name, state)
+    states.record(db, unit.name, replace(state, reads=states.reads_of(step.project, unit, table)))
     return f"{table}: {state.summary()}"
 
 

@@ -16,6 +16,7 @@ from headwater.ingest.stage import ERASED, Stage, open_stage
 from headwater.project.loading import Project
 from headwater.project.units import IngestionUnit, ServingUnit, Unit
 from headwater.releases import actions, erasures, holds, incidents, ledger, ownership
+from headwater.releases.edits import Edits
 from headwater.releases.intent import Build, Intent, Replay
 from headwater.running.opening import open_current_ledger
 from headwater.running.runner import Report, run_dags
@@ -50,7 +51,7 @@ class Eraser:
         """It changes nothing."""
         stage, key = open_stage(self.services, request.unit), b"of this search alone"
         with open_current_ledger(self.project, self.services) as db:
-            self._require_not_held(db, [request.unit.name])
+            self._require_rebuildable(db, [request.unit.name])
             _require_as_released(db, request)
             history = _whole_log(db, stage)
             quarantined = quarantined_lines(db, request.unit.name, request.table)
@@ -93,14 +94,14 @@ class Eraser:
         with open_current_ledger(self.project, self.services) as db:
             if not (names := erasures.unfinished(db)):
                 return []
-            self._require_not_held(db, names)
+            self._require_rebuildable(db, names)
             units = self.units_reached(db, names)
         sources = [each for each in self.project.sources if each.name in names]
         for source in sources:
             self._clean_stage(source)
         self._rebuild([each.name for each in sources], units)
         with open_current_ledger(self.project, self.services) as db:
-            ownership.retire_departed(db, self.project)
+            ownership.retire_departed(db, self.project, self._edits(db).allows)
             db.lock(*sorted(units))
             if behind := self._behind(db, units):
                 raise DataError(f"{', '.join(behind)} could not be built again. See `headwater status`. {_UNFINISHED}")
@@ -117,10 +118,15 @@ class Eraser:
                 incidents.update(db, name, "erasure", {})
         return units
 
-    def _require_not_held(self, db: Statements, sources: Collection[str]) -> None:
-        for unit in (
-            self.project.units[name] for name in self.units_reached(db, sources) if name in self.project.units
-        ):
+    def _edits(self, db: Statements) -> Edits:
+        return Edits(db, self.project, self.services, "never")
+
+    def _require_rebuildable(self, db: Statements, sources: Collection[str]) -> None:
+        """An erasure builds all that it reaches again, and empties what this checkout has no code for."""
+        reached, edits = self.units_reached(db, sources), self._edits(db)
+        units = [self.project.units[name] for name in reached if name in self.project.units]
+        edits.require_allowed([*edits.of_units(units), *(each for each in edits.deletions() if each.unit in reached)])
+        for unit in units:
             if hold := holds.of_unit(db, unit):
                 raise UsageError(
                     f"{unit.name} is {hold.describe(unit.name)}, so it cannot be rebuilt. Resume it first."

@@ -5,8 +5,7 @@ from collections.abc import Collection, Iterator
 from headwater.project.loading import Project
 from headwater.project.units import ServingUnit
 from headwater.releases import ledger, ownership, retention, schema, states
-from headwater.releases.lifecycle import Conclusion
-from headwater.releases.step import Outcome
+from headwater.releases.step import Conclusion, Outcome
 from headwater.running.opening import exists
 from headwater.serve import change_lists, snapshot_register, unpublishing
 from headwater.serve.analytics import DatabaseAnalytics

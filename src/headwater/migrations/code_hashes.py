@@ -22,9 +22,9 @@ def translate_code_hashes(db: Transaction, project: Project, services: Services)
         inputs = planning.input_states(db, project, unit, ledger.pins(db, last))
         if last.fingerprint == digest(earlier_hash, {name: state.version for name, state in inputs.items()}):
             sql = "update ledger.releases set fingerprint = ? where unit = ? and release = ?"
-            db.execute(sql, planning.fingerprint(services, unit, inputs, None), unit.name, last.release)
+            db.execute(sql, planning.fingerprint(project, services, unit, inputs, None), unit.name, last.release)
         if isinstance(unit, TransformUnit):
-            _translate_models(db, unit, last, planning.translation(services, unit), inputs)
+            _translate_models(db, project, services, unit, last, inputs)
 
 
 def _earlier_code_hash(unit: Unit) -> str:
@@ -38,14 +38,20 @@ def _earlier_code_hash(unit: Unit) -> str:
 
 
 def _translate_models(
-    db: Transaction, unit: TransformUnit, last: Release, translated_by: str, inputs: dict[str, TableState]
+    db: Transaction,
+    project: Project,
+    services: Services,
+    unit: TransformUnit,
+    last: Release,
+    inputs: dict[str, TableState],
 ) -> None:
     own = states.of_release(db, unit.name, last.release)
     visible = own | inputs
     for model in unit.models.values():
         if model.table in own and own[model.table].fingerprint == _earlier_fingerprint(model, visible):
             sql = "update ledger.tables set fingerprint = ? where unit = ? and release = ? and table_name = ?"
-            db.execute(sql, model_fingerprint(model, translated_by, visible), unit.name, last.release, model.table)
+            fingerprint = model_fingerprint(project, services, model, visible)
+            db.execute(sql, fingerprint, unit.name, last.release, model.table)
 
 
 def _earlier_fingerprint(model: Model, visible: dict[str, TableState]) -> str:

@@ -27,21 +27,25 @@ def prepare(db: Transaction, project: Project, services: Services) -> None:
         for table in schema.TABLES:
             schema.create_table(db, table)
     for view, select in metrics.views(db).items():
-        if found < 3 or view == "metrics.costs":  # a view that is made anew may lose its grants
+        if found < 3 or (found < 4 and view == "metrics.costs"):  # the others are there, and belong to their makers
             db.create_view(view, select)
     insert_row(db, "ledger.format", version=FORMAT, warehouse_id=warehouse_id)
 
 
 def _upgrade(db: Transaction, project: Project, services: Services, found: int) -> str:
     """Returns the warehouse's id."""
-    if found < 3:
-        from headwater.migrations import format_3
+    from headwater.migrations import format_3, format_5
 
+    db.add_column("ledger.tables", "reads", "text")
+    if found < 3:
         warehouse_id = format_3.migrate(db, project, services, found)
     else:
         [(warehouse_id,)] = db.rows("select warehouse_id from ledger.format")
         db.execute("delete from ledger.format where version = ?", found)
-    schema.create_table(db, "ledger.costs")
+        db.add_column("ledger.releases", "code_origin", "text")
+    if found < 4:
+        schema.create_table(db, "ledger.costs")
+    format_5.note_reads(db, project)
     return warehouse_id
 
 

@@ -102,12 +102,14 @@ class AirflowApi:
     def is_quiet(self) -> bool:
         """No run is active, and no event is about to start one."""
 
+        awake = [name for name, dag in self.dags().items() if not dag["is_paused"]]
+
         def is_busy() -> bool:
-            return bool(self.runs(state=["queued", "running"]))
+            active = self.runs(state=["queued", "running"])
+            return any(run["state"] == "running" or run["dag_id"] in awake for run in active)
 
         if is_busy():
             return False
-        awake = [name for name, dag in self.dags().items() if not dag["is_paused"]]
         queued = any(self.listing(f"/dags/{name}/assets/queuedEvents", "queued_events") for name in awake)
         return not queued and not is_busy()
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from headwater.dbt.listings import exploded_units, listing_path
 from headwater.orchestration.rendering import render_all
+from headwater.project import checkouts
 from headwater.project.files import read_text
 from headwater.project.loading import Project
 from headwater.running.job_code import PACKAGE, archive_of, package_files, project_files
@@ -26,6 +27,7 @@ def write_bundle(project: Project) -> Path:
     package.write(".airflowignore", b"*.py\n\\.py$\n")  # in both of Airflow's syntaxes
     for name in project_files(project.root):
         files.write(name, (project.root / name).read_bytes())
+    files.write(checkouts.DEPLOYED_FILE, checkouts.as_deployed(project.root))
     for name, text in render_all(project).items():
         files.write(f"dags/{name}", text.encode())
     for name in map(listing_path, exploded_units(project)):

@@ -9,6 +9,7 @@ import subprocess
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from importlib import metadata
 from typing import Any
 
 from headwater.errors import TransientError, UsageError
@@ -25,6 +26,7 @@ NOT_FOR_COMPOSER = {
     *("exchange-calendars", "python-calamine", "xlrd", "yfinance"),  # only the job reads files and fetches
     *("plotly", "psutil", "rich", "typer"),  # for the command and the dashboard
 }
+_IMAGE_REQUIREMENTS = "deploy/requirements.txt"
 _OLDEST_GCLOUD = 582
 _PARSE_WAIT_SECONDS = 900
 
@@ -111,7 +113,7 @@ def _require_recent(gcloud: _Gcloud) -> None:
 def _update_software(gcloud: _Gcloud, software: Mapping[str, Any], profile: str) -> None:
     """Each update restarts Airflow and takes minutes, and Composer refuses one that changes nothing."""
     installed = software.get("pypiPackages", {})
-    packages = _requirements(gcloud.project)
+    packages = _packages_for_composer(gcloud.project)
     if changed := [name + rest for name, rest in packages.items() if installed.get(name) != rest]:
         gcloud.composer("update", *(f"--update-pypi-package={each}" for each in changed))
 
@@ -126,11 +128,16 @@ def _update_software(gcloud: _Gcloud, software: Mapping[str, Any], profile: str)
         gcloud.composer("update", f"--update-env-variables={','.join(map('='.join, wanted.items()))}")
 
 
-def _requirements(project: Project) -> dict[str, str]:
-    """Each package, and its extras and versions."""
-    lines = (
-        line.partition("#")[0].replace(" ", "") for line in read_text(project.root, "requirements.txt").splitlines()
-    )
+def _packages_for_composer(project: Project) -> dict[str, str]:
+    """Composer plans what the job builds, so both must read and translate SQL with the same sqlglot."""
+    packages = _requirements(project, "requirements.txt")
+    in_image = _requirements(project, _IMAGE_REQUIREMENTS) if (project.root / _IMAGE_REQUIREMENTS).exists() else {}
+    return packages | {"sqlglot": in_image.get("sqlglot") or f"=={metadata.version('sqlglot')}"}
+
+
+def _requirements(project: Project, path: str) -> dict[str, str]:
+    """Returns each package of the file that Composer needs, with its extras and versions."""
+    lines = (line.partition("#")[0].replace(" ", "") for line in read_text(project.root, path).splitlines())
     matches = filter(None, (re.fullmatch(r"(\w[\w.-]*)(.*)", line) for line in lines))
     return {match[1].lower(): match[2] for match in matches if match[1].lower() not in NOT_FOR_COMPOSER}
 

@@ -7,7 +7,9 @@ from pathlib import Path
 PROJECT_FILES = "HEADWATER_PROJECT_FILES"
 """In a job: the address of the archive that has its project."""
 FILE_DROP = "file_drop"
-"""Starts the id of a run that `up` began for a change in a source's folder."""
+"""Starts the id of a run that `up` or the watch began for a change in a source's folder."""
+CATCH_UP = "catch_up"
+"""Starts the id of a run that they began for any other DAG that was stale."""
 
 
 def profile_name() -> str:

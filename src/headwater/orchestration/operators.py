@@ -138,7 +138,7 @@ class WatchOperator(BaseOperator):
     def execute(self, context: Context) -> Any:
         from headwater.orchestration.tasks import execute_watch
 
-        execute_watch(self)
+        execute_watch(self, context)
 
 
 def report_failure(context: Context) -> None:

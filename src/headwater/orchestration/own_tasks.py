@@ -5,9 +5,10 @@ from airflow.sdk.exceptions import AirflowSkipException
 
 from headwater.errors import ActionError, UsageError, describe
 from headwater.orchestration.environment import FILE_DROP
+from headwater.orchestration.making_up import is_making_up
 from headwater.orchestration.tasks import open_project, run_of
 from headwater.project.units import Unit
-from headwater.releases import incidents
+from headwater.releases import incidents, owed_tasks
 from headwater.releases.intent import Accept, Replay, Rollback, Run
 from headwater.releases.resolving import Declined, resolve
 from headwater.running import alerts
@@ -26,7 +27,13 @@ def skip_unless_due(context: Context) -> None:
         raise UsageError(f"{unit.path} no longer has the task {task.task_id}. Run `headwater render`.")
     if not own.runs_in(services.profile_name):
         raise AirflowSkipException(f"It does not run in the profile '{services.profile_name}'.")
-    if task.task_id.startswith("before."):
+    if task.task_id.startswith("after."):
+        release = context["ti"].xcom_pull(unit.last_task, key="release")
+        with open_current_ledger(project, services) as db:
+            owed_tasks.settle(db, unit.name, release)
+    elif unit.kind == "serving" and is_making_up(context, unit):
+        raise AirflowSkipException("It is not needed: this run only makes up for the tasks of `after`.")
+    else:
         with open_current_ledger(project, services) as db:
             try:
                 run = run_of(context, unit)

@@ -11,6 +11,7 @@ from headwater.lineage.catalog import read_catalog
 from headwater.orchestration import rendering_own_tasks as own_tasks
 from headwater.orchestration.descriptions import descriptions
 from headwater.project import dataform
+from headwater.project.forks import waking_tables
 from headwater.project.loading import Project
 from headwater.project.settings import SETTINGS_FILE, WATCH_DAG, DagDefaults, Settings
 from headwater.project.sources import AirflowOverrides
@@ -106,7 +107,7 @@ def render_all(project: Project) -> dict[str, str]:
         owner=_literal(defaults.owner),
         defaults=defaults,
     )
-    files = {f"{unit.kind}/{unit.name}.py": render(unit, project.settings) for unit in project.units.values()}
+    files = {f"{unit.kind}/{unit.name}.py": render(project, unit) for unit in project.units.values()}
     catalog = read_catalog(project)
     for unit in project.units.values():
         written = {"from": f"{MARK} from {unit.path}", **descriptions(project, catalog, unit)}
@@ -148,7 +149,8 @@ def write_dags(project: Project) -> Rendered:
     return Rendered([f"dags/{name}" for name in stale], [f"dags/{name}" for name in gone])
 
 
-def render(unit: Unit, settings: Settings) -> str:
+def render(project: Project, unit: Unit) -> str:
+    settings = project.settings
     own = unit.source.airflow if isinstance(unit, IngestionUnit) else AirflowOverrides()
     defaults = settings.dags.model_copy(update=own.model_dump(include=set(DagDefaults.model_fields), exclude_none=True))
     tasks = {task: _task(unit, task) for task in unit.tasks}
@@ -173,7 +175,7 @@ def render(unit: Unit, settings: Settings) -> str:
         timezone, imports = "UTC", "DAG, AssetAny, AssetOrTimeSchedule, CronTriggerTimetable"
         schedule = (
             "AssetOrTimeSchedule(\n"
-            f"        assets=AssetAny({_assets(unit.inputs)}),\n"
+            f"        assets=AssetAny({_assets(waking_tables(project, unit))}),\n"
             f"        timetable={_cron(defaults.sweep, timezone)},\n"
             "    )"
         )

@@ -7,22 +7,31 @@ from airflow.sdk import BaseOperator, Context
 from airflow.sdk.exceptions import AirflowSkipException
 
 from headwater.errors import ActionError, NeedlessAction, NeedsAttention, OwnershipError, describe
-from headwater.orchestration import openlineage
+from headwater.orchestration import making_up, openlineage
 from headwater.orchestration.cloud_run import run_with_jobs
-from headwater.orchestration.environment import FILE_DROP, dags_folder_of, is_offline, profile_name, project_root
+from headwater.orchestration.environment import (
+    CATCH_UP,
+    FILE_DROP,
+    dags_folder_of,
+    is_offline,
+    profile_name,
+    project_root,
+)
 from headwater.orchestration.hooks import HookConnections
 from headwater.orchestration.logs import plain_failures, say, show_sql
 from headwater.orchestration.metrics import send_lags, send_metrics
 from headwater.orchestration.operators import StepOperator
+from headwater.orchestration.waking import wake
 from headwater.project.loading import Project, load_project
-from headwater.project.units import IngestionUnit, ServingUnit, Unit
+from headwater.project.units import IngestionUnit, ServingUnit, Unit, is_source
 from headwater.releases import form, incidents
 from headwater.releases.intent import Run, scheduled_interval
 from headwater.releases.step import Outcome, Step
 from headwater.reports.attention import with_attention
-from headwater.reports.watch import summary, watch
+from headwater.reports.watch import summary, units_to_wake, watch
 from headwater.running import alerts
 from headwater.running.opening import open_ledger
+from headwater.running.retiring import follow_project
 from headwater.running.runner import make_step, run_step, with_alerts
 from headwater.services.profile import Services, fill, services_for
 from headwater.warehouse.opening import open_warehouse
@@ -61,9 +70,9 @@ def execute_step(task: StepOperator, context: Context) -> None:
         except NeedlessAction as error:
             outcome = Outcome(str(error), is_skipped=True)
         send_metrics(task.dag_id, outcome)
+        say(task, outcome.message, is_warning=outcome.is_warning)
         if outcome.attention and not task.depends_on_past:  # or it would keep out the very run that mends it
-            raise NeedsAttention(outcome.attention)
-    say(task, outcome.message, is_warning=outcome.is_warning)
+            _show_as_failed(task, context, outcome.attention, must_emit=bool(task.outlets) and not outcome.is_skipped)
     if outcome.attention:
         say(task, outcome.attention, is_warning=True)
     if outcome.is_skipped:
@@ -72,17 +81,27 @@ def execute_step(task: StepOperator, context: Context) -> None:
         context["outlet_events"][outlet].extra = dict(outcome.events.get(outlet.name, {}))
     if outcome.events and task.dag.task_group_dict.get("after"):
         event = next(iter(outcome.events.values()))
-        for key in event.keys() & {"release", "publish_id"}:
+        for key in event.keys() & {"release", "release_id", "publish_id"}:
             context["ti"].xcom_push(key, event[key])
     if outcome.metrics:
         context["ti"].xcom_push("metrics", dict(outcome.metrics))
     task.leave_out(context, outcome.skips)
 
 
-def execute_watch(task: BaseOperator) -> None:
+def _show_as_failed(task: StepOperator, context: Context, attention: str, *, must_emit: bool) -> None:
+    """A task that fails emits no event. So a last task that has news passes, and starts a run that will fail."""
+    if not must_emit:
+        raise NeedsAttention(attention)
+    wake(context, task.dag_id, "needs_attention", unless=("queued",))
+
+
+def execute_watch(task: BaseOperator, context: Context) -> None:
     with plain_failures(task):
         found = watch(*open_project(task), is_offline=is_offline())
         send_lags(found)
+        for dag in units_to_wake(found):
+            if wake(context, dag, FILE_DROP if is_source(dag) else CATCH_UP):
+                say(task, f"Started a run of {dag}, which has work waiting.")
         if any(each.needs_attention for each in found):
             raise NeedsAttention(summary(found))
     say(task, summary(found))
@@ -92,13 +111,18 @@ def run_step_of(task: StepOperator, context: Context) -> Outcome:
     project, services = open_project(task)
     run = run_of(context, project.unit(task.dag_id))
     step = make_step(project, services, task.dag_id, task.task_id, run, context["ti"].try_number)
+    if making_up.is_making_up(context, step.unit):
+        return making_up.pass_on(step)
     step.is_ledger_only = services.profile.cloud_run is not None
     if "dbt" in task.dag.task_group_dict:
         step.listing = Path(task.dag.fileloc).with_suffix(".jsonl")
     step.builder = _repository(step, task, context)
     show_sql(task, step)
     try:
-        return with_alerts(step, _here_or_in_job(step, task, context))
+        outcome = with_alerts(step, _here_or_in_job(step, task, context))
+        if step.task == step.unit.first_task and not run.is_dry_run:
+            follow_project(project, services, step.warehouse, run.may_release, has_released_code=True)
+        return making_up.unless_owed(step, outcome, context)
     except OwnershipError:
         if run.cause != "backfill":
             raise

@@ -1,4 +1,4 @@
-"""Under `up`: starts a source when its folder changes, and renders again when the project does."""
+"""Under `up`: starts a source when its folder changes, wakes a DAG that is unpaused, and renders after an edit."""
 
 import logging
 from collections.abc import Hashable
@@ -6,13 +6,16 @@ from dataclasses import dataclass, field
 
 from headwater.dbt.listings import write_listings
 from headwater.errors import HeadwaterError
-from headwater.orchestration.api import AirflowApi
-from headwater.orchestration.environment import FILE_DROP, run_id_for
+from headwater.orchestration.api import AirflowApi, Record
+from headwater.orchestration.environment import CATCH_UP, FILE_DROP, run_id_for
 from headwater.orchestration.rendering import write_dags
 from headwater.project.accepted import accepted_checksums
 from headwater.project.loading import Project, load_project
 from headwater.project.settings import SETTINGS_FILE
-from headwater.project.units import IngestionUnit
+from headwater.project.units import IngestionUnit, is_source
+from headwater.releases import form
+from headwater.reports.inbox import folders_read
+from headwater.reports.status import read_status
 from headwater.services.folders import Folder, LocalFolder
 from headwater.services.profile import Services
 
@@ -23,11 +26,20 @@ def _as_saved(folder: Folder, prefix: str) -> Hashable:
     return tuple((each.name, each.size, each.saved_at) for each in folder.entries(prefix))
 
 
+def _will_catch_up(queued: Record) -> bool:
+    """Returns whether a queued run will see all that has changed by now. A dry run or an operator's action may not."""
+    fields = queued["conf"] or {}
+    is_plain = fields.get("action") in (None, "run") and not form.is_dry_run(fields)
+    return is_plain and queued["run_type"] != "backfill"
+
+
 @dataclass
 class Watcher:
     project: Project
     services: Services
     api: AirflowApi
+    is_offline: bool = False
+    _awake: set[str] = field(default_factory=set)
     _seen: dict[str, Hashable] = field(default_factory=dict)
     _handled: dict[str, Hashable] = field(default_factory=dict)
 
@@ -38,9 +50,10 @@ class Watcher:
             if self._has_settled("project", (code, _as_saved(LocalFolder(self.project.root), "include"))):
                 self._handled["project"] = self._seen["project"]
                 self._reload()
-            for unit in self.project.sources:
-                if self._has_settled(unit.name, self._contents(unit)):
-                    self._start(unit)
+            for source, state in self._sources().items():
+                if self._has_settled(source, state):
+                    self._start(source)
+            self._wake_unpaused()
         except (HeadwaterError, OSError) as error:
             log.warning("%s", error)
 
@@ -49,26 +62,44 @@ class Watcher:
         before, self._seen[name] = self._seen.get(name), state
         return state == before and state != self._handled.get(name)
 
+    def _sources(self) -> dict[str, Hashable]:
+        """Returns what each source is started for a change in. A broken one runs too, so that its DAG shows why."""
+        broken = {name: tuple(problems) for name, problems in self.project.broken.items() if is_source(name)}
+        return {**broken, **{unit.name: self._contents(unit) for unit in self.project.sources}}
+
     def _contents(self, unit: IngestionUnit) -> Hashable:
         if unit.source.type not in ("files", "python") or not unit.source.reads_folder:
             return unit.code_hash
         folder = self.services.folder(self.services.profile.folders[unit.source.folder])
         subfolders = sorted({table.folder or "" for table in unit.source.tables.values()})
+        read = folders_read(self.project, unit)
         return (
             unit.code_hash,
+            tuple(subfolders),
+            frozenset(each.name.rpartition("/")[0] for each in folder.entries() if not each.name.startswith(read)),
             accepted_checksums(self.project.root),
             *(_as_saved(folder, each) for each in subfolders),
         )
 
-    def _start(self, unit: IngestionUnit) -> None:
-        if unit.name not in self.api.dags():
+    def _start(self, source: str) -> None:
+        if source not in self.api.dags():
             return  # a new source, which Airflow has yet to read
-        # A queued run has not fetched yet, so it will see this change too.
-        if not self.api.runs(unit.name, state=["queued"]):
-            is_first_look = unit.name not in self._handled
-            self.api.trigger(unit.name, None if is_first_look else run_id_for(FILE_DROP), force=False)
-            log.info("Started %s.", unit.name)
-        self._handled[unit.name] = self._seen[unit.name]
+        self._trigger(source, run_id_for(FILE_DROP) if source in self._handled else None)
+        self._handled[source] = self._seen[source]
+
+    def _wake_unpaused(self) -> None:
+        """Airflow drops the events of a paused DAG, so one that is unpaused would wait for its sweep."""
+        awake = {name for name, dag in self.api.dags().items() if not dag["is_paused"]}
+        if unpaused := (awake - self._awake) & self.project.units.keys():
+            for status in read_status(self.project, self.services, is_offline=self.is_offline):
+                if status.unit in unpaused and status.has_work:
+                    self._trigger(status.unit, run_id_for(FILE_DROP if is_source(status.unit) else CATCH_UP))
+        self._awake = awake
+
+    def _trigger(self, dag: str, run_id: str | None) -> None:
+        if not any(map(_will_catch_up, self.api.runs(dag, state=["queued"]))):
+            self.api.trigger(dag, run_id, force=False)
+            log.info("Started %s.", dag)
 
     def _reload(self) -> None:
         self.project = load_project(self.project.root)

@@ -8,7 +8,10 @@ from typing import TYPE_CHECKING
 
 from headwater.errors import TransientError
 from headwater.project.columns import Columns
+from headwater.project.forks import units_between
+from headwater.project.loading import Project
 from headwater.releases import holds, ledger, schema
+from headwater.releases.pinning import choose_pins
 from headwater.warehouse.engine import Database, Transaction, quote, quote_all, quote_table, standard_literal
 from headwater.warehouse.query import Relation
 
@@ -64,9 +67,9 @@ def newest_releases(db: Transaction) -> dict[str, int]:
     return dict(db.rows("select unit, newest from ledger.units"))
 
 
-def read_released(warehouse: Database, db: Transaction, newest: Mapping[str, int]) -> Released:
+def read_released(project: Project, warehouse: Database, db: Transaction, newest: Mapping[str, int]) -> Released:
     """It is whole if no release was committed meanwhile."""
-    spans = _spans(db, newest)
+    spans = _spans(db, project, newest)
     rows = {name: db.arrow(_rows_needed(name, spans)).read_all() for name in schema.TABLES if name not in _NOT_NEEDED}
     states = rows["ledger.tables"].select(["unit", "stored_as", "column_types"]).to_pylist()
     stored = {each["stored_as"]: _Stored(each["unit"], json.loads(each["column_types"])) for each in states}
@@ -75,7 +78,7 @@ def read_released(warehouse: Database, db: Transaction, newest: Mapping[str, int
     )
 
 
-def _spans(db: Transaction, newest: Mapping[str, int]) -> dict[str, tuple[int, int]]:
+def _spans(db: Transaction, project: Project, newest: Mapping[str, int]) -> dict[str, tuple[int, int]]:
     oldest = dict(newest)
     pinned = (
         "select p.input_unit, p.input_release from ledger.pins as p "
@@ -89,10 +92,24 @@ def _spans(db: Transaction, newest: Mapping[str, int]) -> dict[str, tuple[int, i
     # What a table is compared with, once a rollback reaches it.
     earlier = (ledger.last_before(db, unit, other, number + 1) for other, number in held for unit in newest)
     before_mistakes = [(each.unit, each.release) for each in earlier if each and each.is_kept]
-    for unit, number in [*db.rows(pinned, False), *db.rows(owed, False, True), *before_mistakes]:
+    agreeing = _needed_to_agree(db, project)
+    for unit, number in [*db.rows(pinned, False), *db.rows(owed, False, True), *before_mistakes, *agreeing]:
         if number and unit in oldest:
             oldest[unit] = min(oldest[unit], number)
     return {unit: (oldest[unit], newest[unit]) for unit in newest}
+
+
+def _needed_to_agree(db: Transaction, project: Project) -> set[tuple[str, int]]:
+    """Returns the releases that a unit with a slower input can go back to, and all that those were built from."""
+    waiting: list[tuple[str, int]] = []
+    for unit in (each for each in project.units.values() if units_between(project, each)):
+        waiting += [(unit.name, ledger.newest_number(db, unit.name)), *choose_pins(db, project, unit).upstream.items()]
+    found = set()
+    for release in waiting:
+        if release not in found:
+            found.add(release)
+            waiting += ledger.pins_of(db, *release).items()
+    return found
 
 
 def _rows_needed(name: str, spans: Mapping[str, tuple[int, int]]) -> Relation:

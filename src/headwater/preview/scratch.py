@@ -93,7 +93,7 @@ def _at_one_moment(
     for _ in range(_LOOKS):
         with warehouse.transaction() as db:
             newest, served = newest_releases(db), read_served()
-            released = read_released(warehouse, db, newest)
+            released = read_released(project, warehouse, db, newest)
             if newest_releases(db) == newest and read(controls).items() <= served.collections.items():
                 return released, served
     raise TransientError("releases were committed faster than the ledger could be read. Try again.")

@@ -12,6 +12,7 @@ from headwater.preview.tables import TableChange
 from headwater.project.units import DbtUnit, IngestionUnit, ServingUnit, TransformUnit
 from headwater.releases import holds, ledger, ownership
 from headwater.releases.lifecycle import UNCHANGED
+from headwater.releases.pinning import choose_pins
 from headwater.releases.planning import plan_from_inputs
 from headwater.releases.step import Outcome
 from headwater.serve.results import prepared_by
@@ -169,6 +170,8 @@ def _notices(db: Transaction, trial: Trial) -> Iterator[str]:
             yield f"{unit.name} would not run: it is {hold.describe(unit.name)}."
         elif unit.inputs and plan_from_inputs(db, project, trial.scratch.services, unit).waits_for:
             waiting.append(unit.name)
+        elif (pinning := choose_pins(db, project, unit)).upstream:
+            yield f"{unit.name} would stay on earlier releases, until {', '.join(pinning.slower)} has caught up."
     if waiting:
         yield f"Waiting for inputs that have not been built: {', '.join(waiting)}."
 

@@ -1,5 +1,7 @@
 """Finds and reads a project's own files."""
 
+import re
+from contextlib import suppress
 from pathlib import Path
 
 from headwater.errors import Problem, ProjectError
@@ -18,6 +20,13 @@ def read_text(root: Path, path: str) -> str:
         return "\n".join(decode((root / path).read_bytes(), path).splitlines())
     except OSError as error:
         raise ProjectError(Problem(path, None, f"cannot be read: {error.strerror}.")) from None
+
+
+def tables_mentioned(file: Path) -> set[str]:
+    """Returns all that could be a table's name in a file that cannot be parsed."""
+    with suppress(OSError):
+        return set(re.findall(r"\w+\.\w+", file.read_text("utf-8", errors="replace").lower()))
+    return set()
 
 
 def decode(content: bytes, path: str) -> str:

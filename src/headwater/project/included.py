@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Included:
-    """A macro or, for a Python model, a module of the project."""
+    """A macro or, for a Python model, a module of the project or a file that it reads."""
 
     name: str
     path: str

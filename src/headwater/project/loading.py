@@ -34,6 +34,8 @@ class Project:
     """Of the tables that the project does not have."""
     personal: dict[str, frozenset[str]] = field(default_factory=dict)
     """The columns of bronze that are marked so."""
+    unit_of_file: dict[str, str] = field(default_factory=dict)
+    """The unit that each model's file is in, by its path."""
 
     @cached_property
     def memo(self) -> dict[str, Any]:
@@ -75,6 +77,10 @@ class Project:
                 reached.add(unit.name)
         return [unit for unit in self.units.values() if unit.name in reached]
 
+    def builds(self, model: Model) -> bool:
+        """Returns whether the model's table is its own, and has not gone to another unit's model of the same name."""
+        return self.owners[model.table] == self.unit_of_file[model.origin.path]
+
     def key_of(self, table: str) -> list[str]:
         """Empty if its unit has a mistake."""
         unit, name = self.units.get(self.owners[table]), table.partition(".")[2]
@@ -102,8 +108,9 @@ def load_project(root: Path) -> Project:
     root = root.resolve()
     reader = ProjectReader(root, load_settings(root))
     reader.add_sources()
-    reader.add_models()
+    reader.read_models()
     reader.add_dbt_projects()
+    reader.add_layers_and_publications()
     reader.settle_claims()
     reader.check_references()
     reader.find_circles()
@@ -123,6 +130,7 @@ def load_project(root: Path) -> Project:
         reader.models,
         reader.unknown_reads,
         reader.personal,
+        {each.path: each.unit for each in reader.model_files},
     )
 
 

@@ -19,12 +19,12 @@ from headwater.project.incremental import Incremental
 from headwater.project.layout import Layout
 from headwater.project.outlines import Outline, remembered
 from headwater.project.parsing import meaning_of, parse_select
-from headwater.project.python_models import FUNCTION, TODAY, read_script, stand_in_query
+from headwater.project.python_models import FUNCTION, TODAY, read_script, require_no_clock, stand_in_query
 from headwater.project.queries import on_day, tables_read
 from headwater.project.spec import Origin, Parsed, Spec, Tag, Text, check_name, checked, digest, read_yaml
 
 LAYER_FILE = "_layer.yaml"
-READABLE_LAYERS = {"silver": ("bronze", "silver"), "gold": ("silver", "gold"), "marts": ("gold", "marts")}
+READABLE_LAYERS = {"silver": ("bronze", "silver"), "gold": ("bronze", "silver", "gold"), "marts": ("gold", "marts")}
 
 
 class Layer(Spec):
@@ -184,6 +184,7 @@ def _outline_of_python(path: str, table: str, text: str, modules: tuple[Included
     if table.startswith("marts."):
         raise ProjectError(Problem(path, None, "marts are built by the analytics engine, in SQL. Move this to gold."))
     script = read_script(text, path)
+    require_no_clock(path, text, modules)
     written, origin = read_yaml(script.header, path)
     header = checked(PythonHeader, written, origin).spec
     if set(script.parameters) - {TODAY} != header.inputs.keys():

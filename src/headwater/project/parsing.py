@@ -18,8 +18,10 @@ _CLOCK_FUNCTIONS = {
     *("now", "ago", "get_current_time", "get_current_timestamp", "transaction_timestamp"),
     *("current_localtime", "current_localtimestamp", "pg_conf_load_time", "pg_postmaster_start_time"),
 }
+_CLOCK_KEYWORDS = ("current_date", "current_time", "current_timestamp", "localtime", "localtimestamp")
 _CHANCE_NODES = (exp.Rand, exp.Uuid, exp.TableSample)
 _CHANCE_FUNCTIONS = {
+    *("random", "uuid", "gen_random_uuid"),  # sqlglot does not know them after a schema's name
     *("uuidv4", "uuidv7", "nextval", "currval", "setval", "setseed", "txid_current"),
     *("current_connection_id", "current_query", "current_query_id", "current_transaction_id"),
 }
@@ -81,8 +83,9 @@ def _refusals(query: exp.Query) -> Iterator[tuple[exp.Expr, str]]:
     differs = "so the same inputs would give other rows."
     for node in nodes:
         function = node.name.lower() if isinstance(node, exp.Anonymous) else None
-        is_age_now = function == "age" and len(node.expressions) == 1
-        if isinstance(node, _CLOCK_NODES) or function in _CLOCK_FUNCTIONS or is_age_now:
+        if _is_unpinned_day(node, function):
+            yield node, f"{_spelled(node)} reads the clock when written so. Write current_date, which a release pins."
+        elif isinstance(node, _CLOCK_NODES) or function in _CLOCK_FUNCTIONS or _is_clock_in_disguise(node, function):
             yield node, f"{_spelled(node)} depends on the clock, {differs} Use current_date, which a release pins."
         elif isinstance(node, _CHANCE_NODES) or function in _CHANCE_FUNCTIONS:
             yield node, f"{_spelled(node)} depends on chance, {differs} Take a hash of the row's key."
@@ -91,6 +94,28 @@ def _refusals(query: exp.Query) -> Iterator[tuple[exp.Expr, str]]:
         elif isinstance(node, exp.Pivot) and _has_open_columns(node):
             advice = "List them, like `on year in (2025, 2026)`."
             yield node, f"this pivot's columns would depend on the data. {advice}"
+
+
+def _is_unpinned_day(node: exp.Expr, function: str | None) -> bool:
+    """Returns whether this is the day in a spelling that a release cannot fill in, such as `main.today()`."""
+    return function in ("today", "current_date") or _bare_name(node) == "current_date"
+
+
+def _is_clock_in_disguise(node: exp.Expr, function: str | None) -> bool:
+    """`age(t)` and `t.age()` count from now. A quoted `"current_timestamp"` is the clock unless it is a column."""
+    if function == "age":
+        before_dot = node.parent.this if isinstance(node.parent, exp.Dot) and node.arg_key == "expression" else None
+        is_method = before_dot is not None and before_dot.name.lower() not in ("main", "system", "pg_catalog")
+        return len(node.expressions) + is_method == 1
+    return _bare_name(node) in _CLOCK_KEYWORDS
+
+
+def _bare_name(node: exp.Expr) -> str | None:
+    """Returns the name of a column that is given without its table, unless the query itself gives one that name."""
+    if not isinstance(node, exp.Column) or node.table or (name := node.name.lower()) not in _CLOCK_KEYWORDS:
+        return None
+    aliases = (each for each in node.root().find_all(exp.Alias) if each is not node.find_ancestor(exp.Alias))
+    return None if any(each.alias.lower() == name for each in aliases) else name
 
 
 def _is_readable(table: exp.Table | exp.Lateral, steps: set[str]) -> bool:

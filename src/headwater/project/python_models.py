@@ -1,7 +1,6 @@
 """A model in Python: its header is its docstring, and its function `model` gives its rows. Reading runs none of it."""
 
 import ast
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -11,12 +10,12 @@ from sqlglot import exp
 from headwater.errors import Problem, ProjectError
 from headwater.project.files import read_text
 from headwater.project.included import Included
+from headwater.project.python_clocks import clock_readings
+from headwater.project.python_files import files_named
 
 FUNCTION = "model"
 TODAY = "today"
 """The parameter that is given the release's day."""
-_CLOCKS = ("today", "now", "utcnow")
-_CLOCK_CALL = re.compile(r"time\.time(_ns)?\(\)|.*(Timestamp|to_datetime|datetime64)\('(now|today)'.*")
 
 
 @dataclass(frozen=True)
@@ -38,10 +37,6 @@ def read_script(text: str, path: str) -> Script:
     function = next((each for each in module.body if isinstance(each, ast.FunctionDef) and each.name == FUNCTION), None)
     if function is None:
         raise ProjectError(Problem(path, None, f"define the function `{FUNCTION}`, which returns the rows."))
-    for call in (each for each in ast.walk(module) if isinstance(each, ast.Call)):
-        if getattr(call.func, "attr", None) in _CLOCKS or _CLOCK_CALL.fullmatch(ast.unparse(call)):
-            why = f"depends on the clock, so the same inputs would give other rows. Take the parameter `{TODAY}`."
-            raise ProjectError(Problem(path, call.lineno, f"{ast.unparse(call)} {why}"))
     docstring = module.body[0]
     return Script(
         header="\n" * (docstring.lineno - 1) + header,
@@ -61,8 +56,21 @@ def stand_in_query(inputs: Iterable[str]) -> exp.Query:
     return exp.select("*").from_(exp.Table(this=exp.Anonymous(this="python", expressions=tables)))
 
 
-def modules_imported(root: Path, path: str, text: str) -> tuple[Included, ...]:
-    """Those of the project, however indirectly. An edit of one is an edit of the model."""
+def require_no_clock(path: str, text: str, included: Iterable[Included]) -> None:
+    modules = {path: _parsed(text, path)} | {each.path: _parsed(each.text, each.path) for each in included}
+    if problems := list(clock_readings(path, modules, f"Have `{FUNCTION}` take the parameter `{TODAY}`.")):
+        raise ProjectError(*problems)
+
+
+def files_used(root: Path, path: str, text: str) -> tuple[Included, ...]:
+    """Returns the project's modules that a model imports and the files that it reads. Their edits are its edits."""
+    modules = _modules_imported(root, path, text)
+    code = {path: text} | {each.path: each.text for each in modules}
+    others = files_named(root, [(name, _parsed(source, name)) for name, source in code.items()])
+    return (*modules, *(each for each in others if each.path not in code))
+
+
+def _modules_imported(root: Path, path: str, text: str) -> tuple[Included, ...]:
     found: dict[str, Included] = {}
     files = [(path, text)]
     for importer, source in files:

@@ -2,7 +2,7 @@
 
 import glob
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from graphlib import CycleError, TopologicalSorter
@@ -13,12 +13,13 @@ from headwater.errors import Problem, ProjectError, suggest
 from headwater.project import macros, units
 from headwater.project.columns import Columns
 from headwater.project.dbt import Dbt, DbtFolder
-from headwater.project.files import YAML_SUFFIXES, find_files, read_text
+from headwater.project.files import YAML_SUFFIXES, find_files, read_text, tables_mentioned
 from headwater.project.included import Included
+from headwater.project.layer_parts import part_of_each
 from headwater.project.models import LAYER_FILE, READABLE_LAYERS, Layer, Model, is_python_file, parse_model, place_of
 from headwater.project.outlines import parse_remembered_yaml
 from headwater.project.publications import Publication
-from headwater.project.python_models import modules_imported
+from headwater.project.python_models import files_used
 from headwater.project.settings import SETTINGS_FILE, Settings
 from headwater.project.sources import VALIDITY, Outline, Source, history_name
 from headwater.project.spec import Location, Origin, Parsed, check_name
@@ -47,6 +48,16 @@ class Read:
 
 
 @dataclass
+class ModelFile:
+    path: str
+    table: str
+    unit: str
+    model: Model | None = None
+    problems: tuple[Problem, ...] = ()
+    """Why there is no model."""
+
+
+@dataclass
 class ProjectReader:
     root: Path
     settings: Settings
@@ -59,6 +70,7 @@ class ProjectReader:
     columns: dict[tuple[str, str], Columns] = field(default_factory=dict)
     """By unit and table."""
     models: list[Model] = field(default_factory=list)
+    model_files: list[ModelFile] = field(default_factory=list)
     unread_sources: list[Problem] = field(default_factory=list)
     unknown_reads: list[Read] = field(default_factory=list)
 
@@ -108,21 +120,44 @@ class ProjectReader:
                 own = [name, history_name(name)] if table.keep_history else [name]
                 self.personal |= {f"bronze.{each}": marked for each in own}
 
-    def add_models(self) -> None:
-        groups: defaultdict[str, list[Model]] = defaultdict(list)
+    def read_models(self) -> None:
         paths = find_files(self.root, "include/sql", (".sql", ".py"))
         known = self._read_macros([path for path in paths if _has_macros(path)])
         for path in filter(_has_model, paths):
             with self.blaming(path):
                 domain, table = place_of(path)
-                name = units.unit_name(domain, table.partition(".")[0])
-                self.claims[table].append(_Claim(name, path, 1))
-                with self.blaming(name):
-                    model = self._read_model(path, known)
-                    if model.name in ("plan", "release"):
-                        raise ProjectError(Problem(path, None, f"'{model.name}' names a task. Rename the file."))
-                    groups[name].append(model)
-                    self.models.append(model)
+                file = ModelFile(path, table, units.unit_name(domain, table.partition(".")[0]))
+                self.model_files.append(file)
+                try:
+                    file.model = self._read_model(path, known)
+                except ProjectError as error:
+                    file.problems = error.problems
+
+    def _split_layers(self) -> None:
+        """A model with a mistake takes part too, so that the DAGs stay as they are while it is being mended."""
+        files = [each for each in self.model_files if not each.table.startswith("marts.")]
+        layers = {each.table: each.unit for each in files}
+        reads: dict[str, Collection[str]] = {
+            each.table: each.model.reads if each.model else tables_mentioned(self.root / each.path) - {each.table}
+            for each in files
+        }
+        dbt_units = [each for each in self.units.values() if isinstance(each, DbtUnit)]
+        layers |= {table: unit.name for unit in dbt_units for table in unit.tables}
+        reads |= {table: unit.inputs for unit in dbt_units for table in unit.tables}
+        parts = part_of_each(layers, reads, unsplittable=[each.name for each in dbt_units])
+        for file in (each for each in files if layers[each.table] == each.unit):
+            file.unit = parts[file.table]
+
+    def add_layers_and_publications(self) -> None:
+        self._split_layers()
+        groups: defaultdict[str, list[Model]] = defaultdict(list)
+        for file in self.model_files:
+            self.claims[file.table].append(_Claim(file.unit, file.path, 1))
+            if file.model:
+                groups[file.unit].append(file.model)
+                self.models.append(file.model)
+            else:
+                self.broken[file.unit].extend(file.problems)
 
         for path in find_files(self.root, "include/publications", YAML_SUFFIXES):
             domain = PurePosixPath(path).stem
@@ -150,12 +185,14 @@ class ProjectReader:
                 if models[0].layer == "marts":
                     message = f"nothing publishes these. Add include/publications/{models[0].domain}.yaml."
                     raise ProjectError(Problem(models[0].layer_folder, None, message))
-                self.units[name] = units.transform_unit(models, self._layer_of(models[0]))
+                self.units[name] = units.transform_unit(name, models, self._layer_of(models[0]))
 
     def _read_model(self, path: str, known: Mapping[str, Included]) -> Model:
+        if PurePosixPath(path).stem in ("plan", "release"):
+            raise ProjectError(Problem(path, None, f"'{PurePosixPath(path).stem}' names a task. Rename the file."))
         text = read_text(self.root, path)
         if is_python_file(path):
-            return parse_model(path, text, modules_imported(self.root, path, text))
+            return parse_model(path, text, files_used(self.root, path, text))
         return parse_model(path, text, macros.mentioned_in(text, known))
 
     def _read_macros(self, paths: list[str]) -> dict[str, Included]:
@@ -192,7 +229,7 @@ class ProjectReader:
                 self.broken[next(rendered, units.unit_name(file.stem, "gold"))].extend(error.problems)
                 continue
             name = units.unit_name(file.stem, parsed.spec.layer)
-            if name in self.units or name in self.broken:
+            if name in self.units or name in self.broken or any(each.unit == name for each in self.model_files):
                 self.broken[path].append(Problem(path, None, f"there already is a DAG {name}. Rename this file."))
                 continue
             for table, output in parsed.spec.outputs.items():
@@ -224,9 +261,10 @@ class ProjectReader:
     def _reads(self) -> list[Read]:
         """By models, and by dbt projects."""
         return [
-            Read(_unit_of(model), model.table, table, model.origin.path, line)
-            for model in self.models
-            for table, line in model.reads.items()
+            Read(file.unit, file.table, table, file.path, line)
+            for file in self.model_files
+            if file.model
+            for table, line in file.model.reads.items()
         ] + [
             Read(unit.name, unit.tables[0], table, *place)
             for unit in self.units.values()
@@ -249,7 +287,7 @@ class ProjectReader:
                 unknown = Problem(path, line, f"unknown table '{table}'.{suggest(table, self.owners)}")
                 self.broken[name].extend((table.startswith("bronze.") and self.unread_sources) or [unknown])
                 self.unknown_reads.append(read)
-            elif table.partition(".")[0] not in (readable := self._readable_by(name, layer)):
+            elif table.partition(".")[0] not in (readable := READABLE_LAYERS[layer]):
                 message = f"{layer} reads only {' and '.join(readable)}, not {table}."
                 self.broken[name].append(Problem(path, line, message))
             elif table.startswith("marts.") and self.owners[table] != name:
@@ -257,13 +295,8 @@ class ProjectReader:
                     Problem(path, line, f"{table} is another domain's mart. Read its gold tables.")
                 )
 
-    def _readable_by(self, unit: str, layer: str) -> tuple[str, ...]:
-        """A dbt project has staging models of its own, and so may start from bronze."""
-        is_dbt = isinstance(self.units.get(unit), DbtUnit)
-        return tuple(dict.fromkeys(("bronze", *READABLE_LAYERS[layer]))) if is_dbt else READABLE_LAYERS[layer]
-
     def find_circles(self) -> None:
-        """Of models, and then of the sound DAGs, which can wait for each other even if their models do not."""
+        """Of models, and then of the sound DAGs, since a dbt project is one DAG whatever its models read."""
         reads = [each for each in self._reads() if self.owners[each.reader] == each.unit]
         self._report_circles({(each.reader, each.table): each for each in reads if each.is_within_layer})
         sound = [each for each in reads if each.unit not in self.broken and self.owners[each.table] != each.unit]
@@ -291,10 +324,6 @@ def _has_model(path: str) -> bool:
     within_domain = PurePosixPath(path).parts[3:]
     is_in_layer = len(within_domain) > 1 and within_domain[0] in READABLE_LAYERS
     return is_in_layer and not any(part.startswith("_") for part in within_domain)
-
-
-def _unit_of(model: Model) -> str:
-    return units.unit_name(model.domain, model.layer)
 
 
 def _circles(edges: Iterable[tuple[str, str]]) -> Iterator[list[str]]:

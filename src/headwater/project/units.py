@@ -191,6 +191,11 @@ def unit_name(domain: str, layer: str) -> str:
     return f"serve_{domain}" if layer == "marts" else f"transform_{domain}_{layer}"
 
 
+def is_source(unit: str) -> bool:
+    """Goes by the name, since a source that is broken or has left the project still has its tables."""
+    return unit.startswith("ingest_")
+
+
 def ingestion_unit(name: str, parsed: Parsed[Source]) -> IngestionUnit:
     source = parsed.spec
     return IngestionUnit(
@@ -207,18 +212,20 @@ def ingestion_unit(name: str, parsed: Parsed[Source]) -> IngestionUnit:
     )
 
 
-def transform_unit(models: list[Model], settings: Layer) -> TransformUnit:
+def transform_unit(name: str, models: list[Model], settings: Layer) -> TransformUnit:
     """Raises graphlib.CycleError."""
     domain, layer = models[0].domain, models[0].layer
     before = _order(models)
     awaited = {name for each in before.values() for name in each}
     last = tuple(name for name in before if name not in awaited)
     by_name = {model.name: model for model in models}
+    tables = f"the {layer} tables of {domain}"
+    if name != unit_name(domain, layer):
+        tables = f"those of {tables} that come after another domain's"
     return TransformUnit(
-        name=unit_name(domain, layer),
+        name=name,
         path=models[0].layer_folder,
-        description=settings.description
-        or f"Builds and checks the {layer} tables of {domain}, and releases them together.",
+        description=settings.description or f"Builds and checks {tables}, and releases them together.",
         owner=settings.owner,
         tags=(layer, domain, *settings.tags, *_tags_of(models)),
         inputs=_inputs(models),

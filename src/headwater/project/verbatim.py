@@ -51,10 +51,10 @@ def _is_of_table(column: exp.Column, node: exp.Expr) -> bool:
 
 def _days(tokens: list[Token]) -> Iterator[tuple[int, int, str]]:
     for at, token in enumerate(tokens):
-        if token.token_type in _QUOTED or (at and tokens[at - 1].token_type in (TokenType.DOT, TokenType.ALIAS)):
+        if at and tokens[at - 1].token_type in (TokenType.DOT, TokenType.ALIAS):
             continue
         is_call = [each.text for each in tokens[at + 1 : at + 3]] == ["(", ")"]
-        if token.token_type == TokenType.CURRENT_DATE or (is_call and token.text.lower() == "today"):
+        if token.token_type == TokenType.CURRENT_DATE or (is_call and token.text.lower() in ("today", "current_date")):
             yield token.start, tokens[at + 2 if is_call else at].end + 1, _DAY
 
 

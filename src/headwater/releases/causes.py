@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from headwater.project.units import is_source
 from headwater.releases import ledger
 from headwater.releases.ledger import Release
 from headwater.warehouse.engine import Statements
@@ -20,7 +21,7 @@ def _new_files(db: Statements, unit: str, after: int, through: int, seen: set[tu
     if after >= through or (unit, after, through) in seen:
         return set()
     seen.add((unit, after, through))
-    if unit.startswith("ingest_"):
+    if is_source(unit):
         rows = db.rows(
             "select d.path from ledger.loads as l join ledger.deliveries as d on d.unit = l.unit and "
             "d.delivery = l.delivery where l.unit = ? and l.release > ? and l.release <= ? and l.valid_count > 0",

@@ -6,6 +6,9 @@ from zoneinfo import ZoneInfo
 from headwater.project.loading import Project
 from headwater.releases import ledger
 
+DAY = "current_date"
+"""Stands for the day among the tables that a table was built from."""
+
 
 def today(project: Project) -> date:
     return ledger.now().replace(tzinfo=UTC).astimezone(ZoneInfo(project.settings.timezone)).date()

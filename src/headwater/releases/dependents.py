@@ -1,10 +1,10 @@
 """An edit that would break what reads its tables is not released. Its readers would be stuck on the release before."""
 
-import re
 from collections.abc import Collection, Iterator, Mapping
 
 from headwater.errors import Problem, ProjectError
 from headwater.project.columns import Columns
+from headwater.project.files import tables_mentioned
 from headwater.project.loading import Project
 from headwater.project.queries import names_used
 from headwater.project.units import TransformUnit, Unit
@@ -74,9 +74,8 @@ def _unreadable_readers_of(project: Project, tables: Collection[str]) -> Iterato
     """Which columns such a file needs cannot be told until it is mended."""
     parsed = {model.origin.path for model in project.models}
     for problem in project.problems if tables else ():
-        if problem.path not in parsed and (file := project.root / problem.path).is_file():
-            words = re.findall(r"\w+\.\w+", file.read_text("utf-8", errors="replace").lower())
-            yield from [] if set(words).isdisjoint(tables) else [problem]
+        if problem.path not in parsed and not tables_mentioned(project.root / problem.path).isdisjoint(tables):
+            yield problem
 
 
 def _spell_change(before: Columns, after: Mapping[str, str]) -> str:

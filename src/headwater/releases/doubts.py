@@ -17,6 +17,9 @@ from headwater.services.folders import Folder
 from headwater.warehouse.checks import FailedChecks, Verdict
 from headwater.warehouse.engine import Statements
 
+_RELEASES_NOTED = 200
+"""A warehouse that is restored to more releases than this before an acceptance asks for it again."""
+
 
 @dataclass(frozen=True)
 class Doubt:
@@ -39,7 +42,14 @@ class Acceptance:
     by: str
     at: datetime
     after_release: int
-    """It is spent once the warehouse has a later release, so the same change is doubted if it ever comes again."""
+    known_releases: list[str] | None = None
+    """The ids of the unit's last releases when it was made. Version 0.3 noted only the number `after_release`."""
+
+    def is_spent(self, last: Release | None) -> bool:
+        """Returns whether the unit has gone on since, so that the same change is doubted if it ever comes again."""
+        if last and self.known_releases is not None:
+            return last.release_id not in self.known_releases
+        return last is not None and last.release > self.after_release
 
 
 def releases_to_compare(db: Statements, step: Step[Unit], release: Release, table: str) -> list[Release]:
@@ -51,7 +61,7 @@ def releases_to_compare(db: Statements, step: Step[Unit], release: Release, tabl
     for name in (
         sorted(step.project.ancestors(step.unit) & step.project.units.keys()) if release.follows_rollback else ()
     ):
-        if (hold := holds.of_unit(db, step.project.units[name])) and hold.to_release:
+        if (hold := holds.of_unit(db, step.project.units[name])) and hold.is_applied and hold.to_release:
             found.append(ledger.last_before(db, owner, hold.unit, hold.to_release + 1))
     return [each for each in found if each and each.is_kept]
 
@@ -59,7 +69,7 @@ def releases_to_compare(db: Statements, step: Step[Unit], release: Release, tabl
 def settle(db: Statements, step: Step[Unit], release: Release, verdict: Verdict) -> tuple[Verdict, FailedChecks | None]:
     """Records a table's checks, given what has been accepted. Returns the error too, if it may not be released."""
     doubt = None if verdict.having("failed") else _doubt_in(db, step, release, verdict)
-    if doubt and (acceptance := _acceptance_of(step, release, doubt)):
+    if doubt and (acceptance := _acceptance_of(db, step, doubt)):
         verdict, doubt = _as_accepted(verdict, acceptance), None
     ledger.record_checks(db, release, verdict.table, verdict.outcomes, replaces=step.was_tried)
     noted = {msgspec.json.encode(doubt).decode(): doubt.evidence} if doubt else {}
@@ -84,7 +94,9 @@ def find(db: Statements, unit: str, intent: Accept) -> Doubt:
 
 def accept(db: Statements, step: Step[Unit], intent: Accept) -> None:
     unit = step.unit.name
-    acceptance = Acceptance(find(db, unit, intent), intent.by, ledger.now(), ledger.newest_number(db, unit))
+    newest = ledger.newest_number(db, unit)
+    known = ledger.release_ids(db, unit, after=newest - _RELEASES_NOTED)
+    acceptance = Acceptance(find(db, unit, intent), intent.by, ledger.now(), newest, known)
     content = msgspec.json.encode([*_acceptances(step), acceptance])
     step.services.stage.write(_path(unit), msgspec.json.format(content))
 
@@ -111,10 +123,10 @@ def _doubt_in(db: Statements, step: Step[Unit], release: Release, verdict: Verdi
     )
 
 
-def _acceptance_of(step: Step[Unit], release: Release, doubt: Doubt) -> Acceptance | None:
+def _acceptance_of(db: Statements, step: Step[Unit], doubt: Doubt) -> Acceptance | None:
     """Only the table's last one counts, even in a warehouse that was restored to before the others."""
     last = next((each for each in reversed(_acceptances(step)) if each.doubt.table == doubt.table), None)
-    if last is None or release.release - 1 > last.after_release:
+    if last is None or last.is_spent(ledger.newest(db, step.unit.name)):
         return None
     return last if last.doubt.content == doubt.content or last.doubt.build == doubt.build else None
 

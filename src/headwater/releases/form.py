@@ -58,6 +58,8 @@ def name_of_run(form: Form) -> str:
             raise ActionError("a rollback needs 'To release'. The DAG's Headwater tab lists its releases.")
         case Rollback():
             name = f"rollback_to_{intent.to_release}"
+        case Backfill():
+            name = "backfill_range"  # Airflow keeps the ids that start with `backfill__` for its own backfills
         case _:
             name = intent.action
     return f"dry_run_{name}" if is_dry_run(form) else name

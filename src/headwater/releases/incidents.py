@@ -23,6 +23,8 @@ Kind = Literal[
     "webhook",
     "erasure",
     "task",
+    "owed",
+    "folder",
 ]
 _WITH_ROWS: tuple[Kind, ...] = ("check", "refused", "damaged")
 """Their messages quote rows, and are kept up to date."""

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta
+from typing import Literal
 from zoneinfo import ZoneInfo
 
 import msgspec
@@ -11,6 +12,9 @@ from headwater.errors import ActionError
 
 Interval = tuple[datetime, datetime]
 """From its start until just before its end, in the source's time zone."""
+
+MayRelease = Literal["always", "if_newer", "never"]
+"""Whether a run may release code that differs from what another checkout has released in a shared warehouse."""
 
 
 class _Intent(msgspec.Struct, frozen=True, tag_field="action", tag=str.lower):
@@ -106,6 +110,7 @@ class Run:
     is_offline: bool = False
     due_at: datetime | None = None
     """When the schedule asked for it, if it did."""
+    may_release: MayRelease = "always"
 
 
 def encode(intent: Intent) -> str:

@@ -49,7 +49,7 @@ def personal_as_released(db: Statements, project: Project, stage: Folder) -> Per
     if not project.personal:
         return Personal()
     models = {each.table: each for each in project.models}
-    for (unit,) in db.rows("select unit from ledger.units where is_retired = ?", False):
+    for unit in ledger.active_units(db):
         newest = ledger.newest(db, unit)
         for table, kept in of_release(db, stage, newest).items() if newest else ():
             with suppress(ProjectError):

@@ -11,7 +11,7 @@ import msgspec
 from headwater.errors import ActionError
 from headwater.project.spec import digest
 from headwater.releases import intent
-from headwater.releases.intent import Intent, Replay
+from headwater.releases.intent import Intent, Replay, Rollback
 from headwater.warehouse.engine import Statements, in_batches, insert_row, insert_rows, placeholders, quote
 
 T = TypeVar("T")
@@ -44,6 +44,8 @@ class Release:
     """Orders the commits of all units, whatever the clocks say."""
     is_kept: bool = True
     """A pruned release keeps only this row, so that a time in it is never answered from another."""
+    code_origin: str | None = None
+    """The checkout that its code came from, as `checkouts.py` writes that. Version 0.3 did not note it."""
 
     @property
     def day(self) -> date | None:
@@ -208,6 +210,22 @@ def of_run(db: Statements, unit: str, run_id: str) -> Release | None:
     return max(found, key=lambda each: each.release, default=None)
 
 
+def active_units(db: Statements) -> list[str]:
+    """Returns the units that have a release and are not retired."""
+    return sorted(unit for (unit,) in db.recall("select unit from ledger.units where is_retired = ?", False))
+
+
+def note_code_origin(db: Statements, release: Release, origin: str) -> None:
+    sql = "update ledger.releases set code_origin = ? where unit = ? and release = ?"
+    db.execute(sql, origin, release.unit, release.release)
+
+
+def release_ids(db: Statements, unit: str, *, after: int) -> list[str]:
+    """Returns the ids of the unit's committed releases after that one."""
+    sql = "select release_id from ledger.releases where unit = ? and release > ? and committed_at is not null"
+    return [each for (each,) in db.rows(f"{sql} order by release", unit, after)]
+
+
 def first_commit(db: Statements, unit: str) -> datetime | None:
     first = numbered(db, unit, 1)
     return first.committed_at if first else None
@@ -228,8 +246,53 @@ def pins_before_and_now(db: Statements, release: Release) -> tuple[Pins, Pins]:
 
 
 def pins(db: Statements, release: Release) -> Pins:
+    return pins_of(db, release.unit, release.release)
+
+
+def pins_of(db: Statements, unit: str, number: int) -> Pins:
     sql = "select input_unit, input_release from ledger.pins where unit = ? and release = ?"
-    return dict(sorted(db.recall(sql, release.unit, release.release)))
+    return dict(sorted(db.recall(sql, unit, number)))
+
+
+def last_that_pins(db: Statements, unit: str, before: int, input_unit: str, at_most: int) -> int | None:
+    """Returns the unit's last kept release before that one whose pin on the input is no later than `at_most`."""
+    sql = (
+        "select max(release) from ledger.pins where unit = ? and release < ? and input_unit = ? and input_release <= ?"
+    )
+    [(number,)] = db.rows(sql, unit, before, input_unit, at_most)
+    return int(number) if number else None
+
+
+def last_through_day(db: Statements, unit: str, before: int, day: date) -> int | None:
+    """Returns the unit's last kept release before that one whose `current_date` is no later than the day."""
+    earlier = _select(db, "unit = ? and is_kept = ? and release < ?", unit, True, before)
+    return max((each.release for each in earlier if each.day and each.day <= day), default=None)
+
+
+def was_rolled_back(db: Statements, release: Release) -> bool:
+    """Returns whether a later rollback took this release back, and none has gone forward to it again."""
+    condition = "unit = ? and release > ? and cause = 'rollback' and committed_at is not null"
+    rollbacks = sorted(_select(db, condition, release.unit, release.release), key=lambda each: -each.release)
+    stands_on = newest_number(db, release.unit)
+    for rollback in rollbacks:
+        if rollback.release <= stands_on and isinstance(rollback.intent, Rollback):
+            stands_on = rollback.intent.to_release or 0
+    return stands_on < release.release
+
+
+def sequence_of_next_edit(db: Statements, release: Release) -> int | None:
+    """Returns when, in the order of all commits, its unit first released other code after this release."""
+    sql = "select min(sequence) from ledger.releases where unit = ? and release > ? and code_hash <> ?"
+    [(sequence,)] = db.rows(sql, release.unit, release.release, release.code_hash)
+    return int(sequence) if sequence else None
+
+
+def sequence_of_last_edit(db: Statements, unit: str, code_hash: str) -> int | None:
+    """Returns when, in the order of all commits, the unit began to release this code. None if it has yet to."""
+    with_other_code = "from ledger.releases where unit = ? and code_hash <> ? and committed_at is not null"
+    [(last_other,)] = db.rows(f"select coalesce(max(release), 0) {with_other_code}", unit, code_hash)
+    first = numbered(db, unit, last_other + 1)
+    return first.sequence if first else None
 
 
 def any_follows_rollback(db: Statements, unit: str, *, after: int, through: int) -> bool:

@@ -9,13 +9,25 @@ from uuid import uuid4
 from headwater.errors import DataError, HeadwaterError, InterruptedWork
 from headwater.project.loading import Project
 from headwater.project.units import Unit
-from headwater.releases import actions, dependents, fencing, holds, incidents, kept_sql, ledger, stage_claim, states
+from headwater.releases import (
+    actions,
+    dependents,
+    edits,
+    fencing,
+    holds,
+    incidents,
+    kept_sql,
+    ledger,
+    owed_tasks,
+    stage_claim,
+    states,
+)
 from headwater.releases.fencing import Claim
 from headwater.releases.intent import Build, Intent, Replay, Resume, Rollback
 from headwater.releases.ledger import Pins, Release, Try
 from headwater.releases.planning import Plan
 from headwater.releases.resolving import Declined, is_remembered_in_stage, resolve
-from headwater.releases.step import Outcome, Step, idle
+from headwater.releases.step import Conclusion, Outcome, Step, idle
 from headwater.services.profile import Services
 from headwater.warehouse.engine import Transaction
 
@@ -88,15 +100,6 @@ class Opening:
     withdraws_rows: bool = False
 
 
-@dataclass(frozen=True)
-class Conclusion:
-    """The result of a last task. A try that dies before Airflow hears of it is repeated, and says the same."""
-
-    outcome: Outcome
-    control: dict[str, Any] | None = None
-    """The control document, for a serving unit that has published."""
-
-
 def run_task(step: Step[U], kind: UnitKind[U]) -> Outcome:
     if step.task == step.unit.first_task:
         return _run_first_task(step, kind)
@@ -117,6 +120,7 @@ def _run_first_task(step: Step[U], kind: UnitKind[U]) -> Outcome:
     with step.transaction() as db:
         if not step.is_prepared:
             stage_claim.claim(db, step.project, step.services)
+        _require_releasable(db, step)
         actions.catch_up(db, step.project, step.services)
         kind.reconcile(db, step)
         # What those have put right is committed first, to stand whatever becomes of the start.
@@ -126,11 +130,28 @@ def _run_first_task(step: Step[U], kind: UnitKind[U]) -> Outcome:
             begun = _start(db, step, kind)
     started, has_failed = begun
     outcome = started if isinstance(started, Outcome) else started()
-    if outcome.is_idle and not step.run.is_dry_run:
+    if step.run.is_dry_run:
+        return outcome if outcome.is_idle else _with_edits_named(step, outcome)
+    if outcome.is_idle:
         kind.announce(step)
         if has_failed:
             _resolve_failures(step)
     return outcome
+
+
+def _require_releasable(db: Transaction, step: Step[Unit]) -> None:
+    """A command has asked this of all its DAGs at its start, but another checkout may have released since."""
+    found = edits.Edits(db, step.project, step.services, step.run.may_release)
+    if not found.is_unrestricted and not (isinstance(step.run.asked, Build) and holds.of_unit(db, step.unit)):
+        found.require_allowed(found.of_units([step.unit]))
+
+
+def _with_edits_named(step: Step[Unit], outcome: Outcome) -> Outcome:
+    """Adds to a dry run's answer which edits the real run would release, in this DAG and downstream."""
+    with step.warehouse.transaction() as db:
+        found = edits.Edits(db, step.project, step.services, step.run.may_release).in_run_of([step.unit.name])
+    line = f"\n    It would release the edits in: {edits.list_files(found)}"
+    return replace(outcome, message=outcome.message + line) if found else outcome
 
 
 def _start(db: Transaction, step: Step[U], kind: UnitKind[U]) -> tuple[Started, bool]:
@@ -228,6 +249,7 @@ def open_release(db: Transaction, step: Step[Unit], intent: Intent, opening: Ope
     is_new_code = last is None or last.code_hash != unit.code_hash or isinstance(intent, Resume)
     if is_new_code and not isinstance(intent, Rollback):
         dependents.require_unharmed(db, step.project, unit, opening.carried)
+    _keep_older_pins(db, opening.pins)
     if abandoned := ledger.uncommitted(db, unit.name):
         if abandoned.run_id == step.run.id:
             step.try_number = fencing.next_try(step.task, step.try_number, fencing.recorded_try(db, step.attempt))
@@ -246,6 +268,7 @@ def open_release(db: Transaction, step: Step[Unit], intent: Intent, opening: Ope
         follows_rollback=is_going_back or _inputs_went_back(db, last, opening.pins),
         opened_at=ledger.now(),
         tasks=opening.tasks,
+        code_origin=edits.origin_of_next_release(step.project, unit, last),
     )
     kept_sql.keep(step.services.stage, unit)
     ledger.begin(db, release, opening.pins)
@@ -257,6 +280,15 @@ def open_release(db: Transaction, step: Step[Unit], intent: Intent, opening: Ope
     spared = [task for task in between if not release.has_work_for(task) and not unit.is_side_branch(task)]
     message = f"opened release {release.release}: {opening.reason}"
     return Outcome(message, spared=dict.fromkeys(spared, _spared(unit, release)))
+
+
+def _keep_older_pins(db: Transaction, pins: Pins) -> None:
+    """An input's earlier release may be pruned until a pin on it is committed, so the input is locked until then."""
+    older = [unit for unit, number in ledger.newest_numbers(db, pins).items() if 0 < pins[unit] < number]
+    were_kept = [unit for unit in older if ledger.kept(db, unit, pins[unit])]
+    db.lock(shared=were_kept)
+    if pruned := [unit for unit in were_kept if not ledger.kept(db, unit, pins[unit])]:
+        raise InterruptedWork(f"a release of {pruned[0]} was pruned while it was being pinned.")
 
 
 def _inputs_went_back(db: Transaction, last: Release | None, pins: Pins) -> bool:
@@ -280,5 +312,6 @@ def commit_release(db: Transaction, unit: Unit, release: Release, conclusion: Co
         found[hold.run_id] = hold.describe(unit.name)
         outcome = replace(outcome, message=f"{outcome.message}; {hold.describe(unit.name)}", is_warning=True)
     incidents.update(db, unit.name, "held", found, scope="rollback")
+    owed_tasks.note(db, unit, release, outcome)
     ledger.finish(db, release, unit.last_task, replace(conclusion, outcome=outcome))
     return outcome

@@ -1,13 +1,13 @@
 """Which unit's release readers see under each name, and what becomes of the names that leave the project."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from sqlglot import exp
 
 from headwater.project.loading import Project
 from headwater.releases import incidents, retention, states
 from headwater.releases.ledger import Release
-from headwater.warehouse.engine import Statements, Transaction, in_batches, insert_rows, placeholders, quote_table
+from headwater.warehouse.engine import Statements, Transaction, in_batches, insert_rows, placeholders
 from headwater.warehouse.tables import TableState
 
 VIEW_LAYERS = ("bronze", "quarantine", "silver", "gold")
@@ -48,7 +48,9 @@ def swap_views(db: Transaction, project: Project, release: Release, after: dict[
         if name not in owned or name not in before or before[name].stored_as != state.stored_as:
             db.create_view(name, state.select(newest))
     gone = owned - after.keys()
-    _drop_views(db, gone)
+    # A model that has moved to another DAG keeps its view, and so its grants, until that DAG releases it.
+    moved = {name for name in gone if project.claims.get(name, release.unit) != release.unit}
+    _drop_views(db, [name for name in gone if name not in moved or not name.startswith(("silver.", "gold."))])
     # The source that a table has moved to asks who had it, to see whether its deliveries have come along.
     take(db, release.unit, [name for name in gone if name.startswith("bronze.") and name in project.claims])
 
@@ -62,13 +64,18 @@ def unclaimed(db: Statements, project: Project) -> dict[str, list[str]]:
     return found
 
 
-def retire_departed(db: Transaction, project: Project) -> list[str]:
-    """Drops the views of the units that have left the project, and returns them. Their newest rows stay stored."""
+def retire_departed(db: Transaction, project: Project, may_change: Callable[[str], bool]) -> list[str]:
+    """Drops the views of the units that have left the project, and returns them. Their newest rows stay stored.
+
+    A unit is left as it is unless this run `may_change` it: it may only be missing from a checkout that is behind.
+    """
     if project.problems:  # a mistyped folder must not take a layer away from its readers
         return []
     dropped = []
     for unit, is_retired in sorted(db.rows("select unit, is_retired from ledger.units")):
         has_departed = unit not in project.units
+        if (has_departed or is_retired) and not may_change(unit):
+            continue
         if has_departed != is_retired:
             db.execute("update ledger.units set is_retired = ? where unit = ?", has_departed, unit)
             incidents.resolve_all(db, unit)
@@ -84,4 +91,4 @@ def retire_departed(db: Transaction, project: Project) -> list[str]:
 def _drop_views(db: Transaction, names: Collection[str]) -> None:
     give_up(db, names)
     for name in names:
-        db.execute(f"drop view if exists {quote_table(name)}")
+        db.drop_view(name)

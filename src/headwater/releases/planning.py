@@ -4,15 +4,16 @@ from dataclasses import dataclass, field
 from datetime import date
 
 from headwater.errors import first_few
+from headwater.project.forks import units_between
 from headwater.project.loading import Project
 from headwater.project.spec import digest
-from headwater.project.units import DbtUnit, IngestionUnit, ServingUnit, TransformUnit, Unit
-from headwater.releases import days, erasures, extents, holds, ledger, ownership, states
+from headwater.project.units import DbtUnit, IngestionUnit, Unit, is_source
+from headwater.releases import days, erasures, extents, holds, ledger, ownership, states, translations
 from headwater.releases.intent import Rollback
 from headwater.releases.ledger import Pins, Release
+from headwater.releases.pinning import choose_pins
 from headwater.services.profile import Services
 from headwater.warehouse.engine import Statements
-from headwater.warehouse.portable.version import translation_for
 from headwater.warehouse.tables import TableState
 
 
@@ -33,18 +34,20 @@ class Plan:
 
 
 def plan_from_inputs(db: Statements, project: Project, services: Services, unit: Unit) -> Plan:
-    pins = ledger.newest_numbers(db, project.upstream(unit))
+    pinning = choose_pins(db, project, unit)
+    pins = pinning.pins
     inputs = input_states(db, project, unit, pins)
     last = ledger.newest(db, unit.name)
     day = days.today(project) if unit.reads_day else None
-    own = fingerprint(services, unit, inputs, day)
+    own = fingerprint(project, services, unit, inputs, day)
     has_same_inputs = last is not None and last.fingerprint == own
     last_read = inputs if has_same_inputs else _last_read(db, unit, last)
-    waits_for = {project.owners[name] for name in _unreadable(db, project, unit, pins, inputs, last_read)}
+    waits_for = set(pinning.waits_for)
+    waits_for |= {project.owners[name] for name in _unreadable(db, project, unit, pins, inputs, last_read)}
     waits_for |= {
-        source for source in filter(_is_source, pins) if extents.progress(db, services.stage, source).is_unsafe_to_read
+        source for source in filter(is_source, pins) if extents.progress(db, services.stage, source).is_unsafe_to_read
     }
-    waits_for |= {source for source in filter(_is_source, pins) if has_erased_rows(db, project, source)}
+    waits_for |= {source for source in filter(is_source, pins) if has_erased_rows(db, project, source)}
     if last is None or last.code_hash != unit.code_hash or isinstance(last.intent, Rollback):
         ancestors = project.ancestors(unit)
         waits_for |= {
@@ -71,17 +74,26 @@ def input_states(db: Statements, project: Project, unit: Unit, pins: Pins) -> di
     return states.of_inputs(db, pins, {name: project.owners[name] for name in unit.inputs})
 
 
-def fingerprint(services: Services, unit: Unit, inputs: dict[str, TableState], day: date | None) -> str:
+def fingerprint(
+    project: Project, services: Services, unit: Unit, inputs: dict[str, TableState], day: date | None
+) -> str:
     versions = {name: each.version for name, each in inputs.items()}
-    return days.with_day(digest(unit.code_hash, translation(services, unit), versions), day)
+    return days.with_day(digest(unit.code_hash, translations.of_unit(project, services, unit, inputs), versions), day)
 
 
-def translation(services: Services, unit: Unit) -> str:
-    if isinstance(unit, TransformUnit):
-        return translation_for(services.profile.warehouse.engine)
-    if isinstance(unit, ServingUnit) and unit.models:
-        return translation_for(services.profile.analytics.engine)
-    return ""
+def has_readers_to_wake(db: Statements, project: Project, unit: Unit) -> bool:
+    """Returns whether a unit downstream is kept on older releases, and may have been waiting for this one."""
+    for reader in project.units.values():
+        if unit.name in units_between(project, reader):
+            newest = input_states(db, project, reader, ledger.newest_numbers(db, project.upstream(reader)))
+            last = ledger.newest(db, reader.name)
+            if not last or last.code_hash != reader.code_hash or _changed(newest, _last_read(db, reader, last)):
+                return True
+    return False
+
+
+def _changed(inputs: dict[str, TableState], last_read: dict[str, TableState]) -> list[str]:
+    return [name for name, each in inputs.items() if name not in last_read or last_read[name].version != each.version]
 
 
 def has_all_it_owns(db: Statements, unit: Unit) -> bool:
@@ -99,7 +111,7 @@ def _is_settled(db: Statements, project: Project, services: Services, name: str)
         return False
     if hold := holds.of_unit(db, project.units[name]):
         return hold.is_applied
-    if _is_source(name):
+    if is_source(name):
         return not extents.progress(db, services.stage, name).is_behind and not has_erased_rows(db, project, name)
     return plan_from_inputs(db, project, services, project.units[name]).reason is None
 
@@ -128,7 +140,8 @@ def _holds_back_an_edit(db: Statements, project: Project, services: Services, na
 
     def is_built_from(pins: Pins) -> bool:
         """And by today's code. A rollback has the fingerprint of the release that it went back to."""
-        return last.fingerprint == fingerprint(services, unit, input_states(db, project, unit, pins), last.day)
+        inputs = input_states(db, project, unit, pins)
+        return last.fingerprint == fingerprint(project, services, unit, inputs, last.day)
 
     if is_built_from(ledger.newest_numbers(db, project.upstream(unit))):
         return False
@@ -136,7 +149,7 @@ def _holds_back_an_edit(db: Statements, project: Project, services: Services, na
 
 
 def _rests_on_older_code(db: Statements, release: Release) -> bool:
-    """Than the units upstream of it have since released."""
+    """Returns whether anything upstream of this release was built with code that has since been replaced."""
     waiting, seen = [release], set[str]()
     while waiting:
         for unit, number in ledger.pins(db, waiting.pop()).items():
@@ -147,11 +160,6 @@ def _rests_on_older_code(db: Statements, release: Release) -> bool:
                 seen.add(pinned.release_id)
                 waiting.append(pinned)
     return False
-
-
-def _is_source(unit: str) -> bool:
-    """By name, since a broken one still has its tables."""
-    return unit.startswith("ingest_")
 
 
 def _unreadable(
@@ -193,9 +201,7 @@ def _reason(
     if last.code_hash != unit.code_hash:
         return "its code changed"
     if last.fingerprint != own_fingerprint:
-        changed = [
-            name for name, each in inputs.items() if name not in last_read or last_read[name].version != each.version
-        ]
+        changed = _changed(inputs, last_read)
         changed += ["the day"] if last.day != day else []
         return f"{first_few(changed, 10)} changed" if changed else "its code, or how that is translated, changed"
     if not has_all_it_owns(db, unit):

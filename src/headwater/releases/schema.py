@@ -10,7 +10,7 @@ from headwater.errors import UsageError
 from headwater.project.columns import Columns
 from headwater.warehouse.engine import Transaction
 
-FORMAT = 4
+FORMAT = 5
 STAGE_FORMAT = 3
 SCHEMAS = ("ledger", "store", "pending", "bronze", "quarantine", "silver", "gold", "metrics")
 
@@ -46,6 +46,7 @@ TABLES = {
             "publish_id": "text",
             "sequence": "integer",
             "is_kept": "boolean",
+            "code_origin": "text",
         },
         key=(*_RELEASE,),
         indexes=(("release_id",), ("unit", "run_key"), ("unit", "committed_at"), ("unit", "is_kept", "release")),
@@ -79,6 +80,7 @@ TABLES = {
             "added_count": "integer",
             "changed_count": "integer",
             "removed_count": "integer",
+            "reads": "text",
         },
         key=(*_RELEASE, "table_name"),
     ),

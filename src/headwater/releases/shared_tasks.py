@@ -8,9 +8,9 @@ from headwater.releases import actions, doubts, ledger, ownership, states
 from headwater.releases.causes import describe_cause
 from headwater.releases.intent import Accept, Intent, Replay, Rollback
 from headwater.releases.ledger import Release
-from headwater.releases.lifecycle import Conclusion, Opening, Procedure, commit_release, open_release
-from headwater.releases.planning import Plan
-from headwater.releases.step import Outcome, Step, idle
+from headwater.releases.lifecycle import Opening, Procedure, commit_release, open_release
+from headwater.releases.planning import Plan, has_readers_to_wake
+from headwater.releases.step import Conclusion, Outcome, Step, idle
 from headwater.warehouse import tables
 from headwater.warehouse.differences import describe_change
 from headwater.warehouse.engine import Transaction
@@ -60,6 +60,7 @@ def release_tables(db: Transaction, step: Step[Unit], release: Release) -> Outco
     events = {
         name: {
             "release": release.release,
+            "release_id": release.release_id,
             "is_changed": state.is_changed,
             "rows": state.rows,
             "added": state.added,
@@ -73,6 +74,8 @@ def release_tables(db: Transaction, step: Step[Unit], release: Release) -> Outco
     # A manual ingestion run only fetches again. A manual transform run always wakes what follows.
     emits = bool(changed) or (release.intent.rebuilds and bool(step.unit.inputs))
     message = f"release {release.release}: {len(changed)} of {len(outlets)} tables changed"
+    if not emits and has_readers_to_wake(db, step.project, step.unit):
+        emits, message = True, f"{message}, and it wakes the DAGs that were waiting for it"
     return commit_release(db, step.unit, release, Conclusion(Outcome(message, is_skipped=not emits, events=events)))
 
 

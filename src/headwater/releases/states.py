@@ -2,16 +2,21 @@
 
 import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from itertools import chain
+from typing import Any
 
+from headwater.project.loading import Project
+from headwater.project.units import DbtUnit, TransformUnit
 from headwater.releases import ledger
+from headwater.releases.days import DAY
 from headwater.releases.ledger import Release
 from headwater.warehouse import tables
 from headwater.warehouse.engine import Statements, Transaction, in_batches, insert_row, placeholders, quote_table
 from headwater.warehouse.tables import TableState
 
-_LASTING = "table_name, stored_as, column_types, key_columns, fingerprint, changed_in, row_count"
+_LASTING = "table_name, stored_as, column_types, key_columns, reads, fingerprint, changed_in, row_count"
 _CHANGES = "added_count, changed_count, removed_count"
 
 
@@ -33,10 +38,24 @@ def _read(
         rows = []
         for some in in_batches(names):
             rows += db.recall(f"{sql} and table_name in ({placeholders(some)})", *values, *some)
-    return [
-        (unit, TableState(name, number, stored_as, json.loads(columns), json.loads(key), *rest))
-        for unit, number, name, stored_as, columns, key, *rest in sorted(rows)
-    ]
+    return [(unit, _decoded(*row)) for unit, *row in sorted(rows)]
+
+
+def _decoded(
+    number: int, name: str, stored_as: str, columns: str, key: str, reads: str | None, *rest: Any
+) -> TableState:
+    state = TableState(name, number, stored_as, json.loads(columns), json.loads(key), *rest)
+    return state if reads is None else replace(state, reads=json.loads(reads))
+
+
+def reads_of(project: Project, unit: TransformUnit | DbtUnit, table: str) -> dict[str, str]:
+    """Returns what to note as the table's `reads`. Each output of dbt counts as built from all that dbt reads."""
+    if isinstance(unit, DbtUnit):
+        names, reads_day = unit.inputs, unit.reads_day
+    else:
+        model = unit.models[table.partition(".")[2]]
+        names, reads_day = tuple(model.reads), model.reads_day
+    return {name: project.owners[name] for name in sorted(names)} | ({DAY: unit.name} if reads_day else {})
 
 
 def of_inputs(db: Statements, pins: Mapping[str, int], owners: Mapping[str, str]) -> dict[str, TableState]:
@@ -64,6 +83,13 @@ def of_table(db: Statements, unit: str, number: int, name: str) -> TableState | 
 
 def newest(db: Statements, unit: str, name: str) -> TableState | None:
     return of_table(db, unit, ledger.newest_number(db, unit), name)
+
+
+def last_release_with(db: Statements, unit: str, state: TableState, *, through: int) -> int:
+    """Returns the unit's last kept release, up to that one, in which the table still has this version."""
+    these = "unit = ? and release >= ? and release <= ? and table_name = ? and changed_in = ?"
+    sql = f"select max(release) from ledger.tables where {these}"
+    return int(db.rows(sql, unit, state.release, through, state.name, state.changed_in)[0][0] or state.release)
 
 
 def changed_since(db: Statements, unit: str, number: int, names: Sequence[str]) -> datetime | None:
@@ -95,6 +121,7 @@ def record(db: Statements, unit: str, state: TableState) -> None:
         added_count=state.added,
         changed_count=state.changed,
         removed_count=state.removed,
+        reads=None if state.reads is None else json.dumps(state.reads),
     )
 
 

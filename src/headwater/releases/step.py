@@ -39,6 +39,15 @@ class Outcome:
     metrics: Mapping[str, int] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class Conclusion:
+    """The result of a last task. A try that dies before Airflow hears of it is repeated, and says the same."""
+
+    outcome: Outcome
+    control: dict[str, Any] | None = None
+    """The control document, for a serving unit that has published."""
+
+
 def idle(message: str) -> Outcome:
     return Outcome(message, is_skipped=True, is_idle=True)
 

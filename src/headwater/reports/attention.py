@@ -5,27 +5,29 @@ from dataclasses import replace
 from headwater.project.units import IngestionUnit, Unit
 from headwater.releases.step import Outcome, Step
 from headwater.reports.inbox import inbox_news
-from headwater.reports.status import status_of
+from headwater.reports.status import is_held, status_of
+from headwater.warehouse.engine import Transaction
 
 
 def with_attention(step: Step[Unit], outcome: Outcome) -> Outcome:
-    """Only a task that nothing waits for can say so: a first one that skips the rest, or a source's `notify`."""
-    unit, project, services = step.unit, step.project, step.services
-    if step.run.is_dry_run:
-        return outcome
-    if step.task == unit.first_task and outcome.is_skipped:
+    """Adds why the DAG needs attention, if this is a task that ends its run or a source's `notify`."""
+    unit = step.unit
+    if step.task == unit.last_task or (step.task == unit.first_task and outcome.is_skipped):
         with step.warehouse.transaction() as db:
-            status = status_of(db, project, services, unit, is_offline=step.run.is_offline)
-        reasons = "\n".join(status.reasons)
-        return replace(
-            outcome, attention=f"{unit.name} ({status.state}): {reasons}" if status.needs_attention else None
-        )
+            may_need_it = step.task == unit.first_task or is_held(db, unit)
+            return replace(outcome, attention=reason_for_attention(db, step) if may_need_it else None)
     if not isinstance(unit, IngestionUnit) or step.task not in ("validate", "notify"):
         return outcome
     if outcome.has_refusals:
         return replace(outcome, attention=outcome.message)
     with step.warehouse.transaction() as db:
-        news = inbox_news(db, project, services, unit)
-    if not (standing := [*news.doubts, *news.refusals]):
+        news = inbox_news(db, step.project, step.services, unit)
+    if not (standing := [*news.doubts, *news.refusals, *news.mistyped_folders]):
         return outcome
     return replace(outcome, skips=()) if step.task == "validate" else replace(outcome, attention="\n".join(standing))
+
+
+def reason_for_attention(db: Transaction, step: Step[Unit]) -> str | None:
+    status = status_of(db, step.project, step.services, step.unit, is_offline=step.run.is_offline)
+    reasons = "\n".join(status.reasons)
+    return f"{step.unit.name} ({status.state}): {reasons}" if status.needs_attention else None

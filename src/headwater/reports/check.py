@@ -16,7 +16,7 @@ from headwater.project.loading import Project, parse_settings
 from headwater.project.models import Model
 from headwater.project.settings import Profile
 from headwater.project.sharing import sharing_problems
-from headwater.project.units import IngestionUnit, ServingUnit, unit_name
+from headwater.project.units import IngestionUnit, ServingUnit
 from headwater.releases import days
 from headwater.serve.opening import open_analytics
 from headwater.services.folders import LocalFolder
@@ -98,8 +98,7 @@ def _keys_without_proof(model: Model, promises: Promises) -> Iterator[Problem]:
 
 def _bound_models(project: Project, columns: Mapping[str, Columns]) -> Iterator[Model]:
     for model in project.models:
-        is_its_own = project.owners[model.table] == unit_name(model.domain, model.layer)
-        if is_its_own and {model.table, *model.reads} <= columns.keys():
+        if project.builds(model) and {model.table, *model.reads} <= columns.keys():
             yield model
 
 

@@ -1,7 +1,10 @@
 """What `status` says of a source: the files that wait, and what was refused, rejected, withdrawn or misplaced."""
 
+from collections.abc import Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from pathlib import PurePosixPath
 
 from headwater.errors import count
 from headwater.ingest import doubts
@@ -10,12 +13,13 @@ from headwater.ingest.fetchers import files
 from headwater.ingest.fetchers.fetch import SourceReader
 from headwater.ingest.inbox import path_of
 from headwater.project.loading import Project
-from headwater.project.units import IngestionUnit
+from headwater.project.units import IngestionUnit, is_source
 from headwater.releases import extents, ledger, states
-from headwater.services.folders import Folder
 from headwater.services.profile import Services
 from headwater.warehouse.engine import Transaction
 
+_ALIKE = 0.8
+"""By this measure, `ordres` is like `orders`, and `orders_old` is not."""
 _WITHDRAWN = "was withdrawn by a rollback. Correct it, remove it, or backfill its day to load it."
 
 
@@ -27,6 +31,7 @@ class InboxNews:
     doubts: list[str]
     refusals: list[str]
     """Of the deliveries that nothing has replaced, and that are still there."""
+    mistyped_folders: list[str] = field(default_factory=list)
 
 
 def inbox_news(db: Transaction, project: Project, services: Services, unit: IngestionUnit) -> InboxNews:
@@ -51,18 +56,52 @@ def inbox_news(db: Transaction, project: Project, services: Services, unit: Inge
     notices += [f"{path} {_WITHDRAWN}" for _, path in withdrawn]
     refused = [load for delivery, load in log.refusals() if delivery.place in unchanged]
     doubted = [load.refusal for _, load in doubts.waiting(log, unit) if load in refused] if refused else []
-    notices += _misplaced(project, unit, reader.folder)
+    paths, read = list(map(path_of, reader.folder.entries())), folders_read(project, unit)
+    strays = [path for path in paths if not path.startswith(read)]
+    notices += _misplaced(project, unit, strays)
+    mistyped = list(_mistyped_folders(db, project, unit, paths))
     waiting = [f"{count(len(new), 'file waits', 'files wait')} in the inbox, such as {new[0][1]}"] if new else []
-    return InboxNews(waiting, notices, doubted, [load.refusal for load in refused if not load.is_doubted])
+    return InboxNews(waiting, notices, doubted, [load.refusal for load in refused if not load.is_doubted], mistyped)
 
 
-def _misplaced(project: Project, unit: IngestionUnit, inbox: Folder) -> list[str]:
+def _misplaced(project: Project, unit: IngestionUnit, strays: list[str]) -> list[str]:
     """Of the sources that share a folder, the first reports them."""
-    sharers = [
-        each for each in project.sources if each.source.reads_folder and each.source.folder == unit.source.folder
-    ]
-    if unit is not next(each for each in sharers if each.source.type == "files"):
+    if unit is not next(each for each in _sharers(project, unit) if each.source.type == "files"):
         return []
-    read = tuple(f"{table.folder}/" for each in sharers for table in each.source.tables.values() if table.folder)
-    paths = (path for path in map(path_of, inbox.entries()) if not path.startswith(read))
-    return [f"{path} is in no folder that a source reads, such as {', '.join(read[:5])}" for path in paths]
+    examples = ", ".join(folders_read(project, unit)[:5])
+    return [f"{path} is in no folder that a source reads, such as {examples}" for path in strays]
+
+
+def _mistyped_folders(db: Transaction, project: Project, unit: IngestionUnit, paths: list[str]) -> Iterator[str]:
+    """Yields a message for each table whose folder is empty, while files that seem meant for it lie unread.
+
+    They seem so if their folder has nearly the name of the table or of its folder, or if nothing has ever been read
+    from this inbox. Other unread files are only a notice: an inbox may well have a folder of old files.
+    """
+    read = folders_read(project, unit)
+    strays = [path for path in paths if "/" in path and not path.startswith(read)]
+    if not strays or any(map(is_source, project.broken)):  # which folders a broken source reads cannot be told
+        return
+    by_folder = {str(folder).casefold(): path for path in strays for folder in PurePosixPath(path).parents[:-1]}
+    is_unused = len(strays) == len(paths) and not any(
+        extents.as_released(db, each.name).through for each in _sharers(project, unit)
+    )
+    for name, table in unit.source.tables.items():
+        if not table.folder or any(path.startswith(f"{table.folder}/") for path in paths):
+            continue
+        alike = get_close_matches(table.folder.casefold(), by_folder, 1, _ALIKE)
+        alike = alike or get_close_matches(name, by_folder, 1, _ALIKE)
+        if alike or (is_unused and not unit.source.optional):
+            stray = by_folder[alike[0]] if alike else strays[0]
+            message = f"{table.folder}/ has no file, and no source reads {stray}. Mend `folder`, or move the file."
+            yield str(unit.origin.problem(("tables", name, "folder"), message))
+
+
+def folders_read(project: Project, unit: IngestionUnit) -> tuple[str, ...]:
+    """Returns the subfolders of this source's inbox that any source reads, each with a slash at its end."""
+    tables = (table for each in _sharers(project, unit) for table in each.source.tables.values())
+    return tuple(f"{table.folder}/" for table in tables if table.folder)
+
+
+def _sharers(project: Project, unit: IngestionUnit) -> list[IngestionUnit]:
+    return [each for each in project.sources if each.source.reads_folder and each.source.folder == unit.source.folder]

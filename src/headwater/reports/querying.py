@@ -38,7 +38,7 @@ def ready_to_ask(
 
 
 def query(sql: str, folder: str | Path | None, profile: str | None, as_of: str | datetime | None) -> pa.Table:
-    if is_in_model.get():
+    if is_in_model():
         raise UsageError(
             "a model reads only its `inputs`, so that a change in one builds it again. Add the table there."
         )

@@ -1,14 +1,14 @@
 """Each unit's release, whether it is stale or held, and why. What is stale is for the unit's own `plan` to say."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Literal
 
 from headwater.project.loading import Project
 from headwater.project.settings import WATCH_DAG
 from headwater.project.units import IngestionUnit, ServingUnit, TransformUnit, Unit
-from headwater.releases import doubts, erasures, extents, holds, incidents, ledger, ownership, states
+from headwater.releases import doubts, erasures, extents, holds, incidents, ledger, owed_tasks, ownership, states
 from headwater.releases.ledger import Release
 from headwater.releases.planning import Plan
 from headwater.reports.inbox import InboxNews, inbox_news
@@ -54,6 +54,8 @@ class UnitStatus:
     lag: timedelta | None = None
     findings: dict[incidents.Kind, str] = field(default_factory=dict)
     """Those of its reasons that no run of its own would alert on."""
+    has_work: bool = False
+    """Whether a run that started now would have something to catch up with."""
 
     @property
     def needs_attention(self) -> bool:
@@ -61,7 +63,7 @@ class UnitStatus:
         return self.state not in _WELL
 
     def as_record(self) -> dict[str, object]:
-        shown = {name: value for name, value in vars(self).items() if name not in ("lag", "findings")}
+        shown = {name: value for name, value in vars(self).items() if name not in ("lag", "findings", "has_work")}
         return shown | {"needs_attention": self.needs_attention}
 
 
@@ -77,7 +79,20 @@ def statuses(db: Transaction, project: Project, services: Services, *, is_offlin
         for unit in project.units.values()
     ]
     broken = [_broken(db, name, list(map(str, problems))) for name, problems in project.broken.items()]
+    left_out = {unit.name for unit in project.units.values() if is_offline and unit.is_remote}
+    unsettled = {each.unit: each for each in (*sound, *broken) if each.state != "fresh"}
+    unsettled = {name: each for name, each in unsettled.items() if name not in left_out or each.needs_attention}
+    sound = [_with_upstream(project, each, unsettled) for each in sound]
     return sound + broken + _retired(db, project, leftovers) + status_of_watch(db)
+
+
+def _with_upstream(project: Project, status: UnitStatus, unsettled: Mapping[str, UnitStatus]) -> UnitStatus:
+    """A unit is fresh only if all that is upstream of it is. If not, it waits for the units that are not."""
+    if status.state != "fresh":
+        return status
+    ancestors = project.ancestors(project.units[status.unit])
+    reasons = [f"for {name}, which is {each.state}" for name, each in unsettled.items() if name in ancestors]
+    return replace(status, state="waiting", reasons=reasons) if reasons else status
 
 
 def status_of_watch(db: Transaction) -> list[UnitStatus]:
@@ -114,24 +129,27 @@ def status_of(
         news = InboxNews([], _notices(db, project, unit, last, plan), [], [])
         late = lateness(db, project, unit, plan, behind)
     left = unpublishing.describe(list(leftovers)) if leftovers else None
-    findings: dict[incidents.Kind, str | None] = {"late": late, "damaged": damage, "leftover": left}
+    mistyped = "\n".join(news.mistyped_folders)
+    findings: dict[incidents.Kind, str | None] = {"late": late, "damaged": damage, "leftover": left, "folder": mistyped}
 
     troubles: dict[State, list[str | None]] = {
         "failed": _failed_own_tasks(db, unit),
         "doubted": [*news.doubts],
-        "refused": [*news.refusals],
+        "refused": [*news.refusals, *news.mistyped_folders],
         "late": [late],
         "damaged": [damage, left],
         "held": [_held_roots(db, project, unit, last)],
     }
     progress, why = _progress(unit, last, plan, news.waiting)
     interruption, how = _interruption(db, unit) or (None, [])
+    owed = owed_tasks.describe(db, unit, services.profile_name)
     # The first of them names its state, and all give their reasons.
     found = [(interruption, how)] if interruption else []
     found += [(state, [each for each in reasons if each]) for state, reasons in troubles.items() if any(reasons)]
     found.sort(key=lambda each: each[0] in _WELL)
     has_never_run = progress == "waiting" and isinstance(unit, IngestionUnit)
     is_explained = interruption or (has_never_run and (late or damage))
+    found += [("stale", [owed])] if owed else []
     found.append((progress, [] if is_explained else why))
 
     notices = news.notices + [
@@ -149,6 +167,7 @@ def status_of(
         notices=notices,
         lag=behind,
         findings={kind: message for kind, message in findings.items() if message},
+        has_work=bool(owed) or (progress == "stale" and not holds.of_unit(db, unit)),
     )
 
 
@@ -166,6 +185,12 @@ def _progress(unit: Unit, last: Release | None, plan: Plan, files: list[str]) ->
 def _failed_own_tasks(db: Transaction, unit: Unit) -> list[str | None]:
     failed = incidents.unresolved(db, unit.name, "task") if unit.own_tasks else []
     return [message for task, message in failed if task in unit.own_tasks]
+
+
+def is_held(db: Transaction, unit: Unit) -> bool:
+    """Returns whether the unit is rolled back, or has published all but some roots."""
+    last = ledger.newest(db, unit.name) if isinstance(unit, ServingUnit) else None
+    return bool(holds.of_unit(db, unit) or (last and prepared_by(db, last).held_back))
 
 
 def _held_roots(db: Transaction, project: Project, unit: Unit, last: Release | None) -> str | None:
@@ -225,7 +250,7 @@ def _retired(db: Transaction, project: Project, leftovers: dict[str, list[str]])
         )
         reasons = list(findings.values())
         if views := list(filter(ownership.is_view, names)):
-            reasons.append(f"no longer updated: {', '.join(views)}. The next `headwater run` or watch drops the views.")
+            reasons.append(f"no longer updated: {', '.join(views)}. The next run of any DAG drops the views.")
         if reasons and unit not in project.units and (last := ledger.newest(db, unit)):
             found.append(UnitStatus(unit, "retired", last.release, last.committed_at, reasons, findings=findings))
     return found

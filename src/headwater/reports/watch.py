@@ -7,15 +7,16 @@ from headwater.errors import HeadwaterError
 from headwater.project.loading import Project
 from headwater.project.settings import WATCH_DAG
 from headwater.releases import incidents
+from headwater.releases.edits import is_shared
 from headwater.releases.incidents import Kind
 from headwater.reports.status import UnitStatus, read_status, status_of_watch
 from headwater.running import alerts
-from headwater.running.runner import retire_departed
+from headwater.running.retiring import follow_project
 from headwater.services.profile import Services
 from headwater.warehouse.engine import Transaction
 from headwater.warehouse.opening import open_warehouse
 
-_KINDS: tuple[Kind, ...] = ("late", "damaged", "leftover", "broken")
+_KINDS: tuple[Kind, ...] = ("late", "damaged", "leftover", "broken", "folder")
 _OUTAGE = f"{WATCH_DAG}/outage.json"
 """In the stage, since the ledger cannot record that it is out of reach."""
 
@@ -24,7 +25,8 @@ def watch(project: Project, services: Services, *, is_offline: bool) -> list[Uni
     """Returns every unit's status. What no run has alerted on is alerted once, until it has been well again."""
     try:
         found, warehouse = read_status(project, services, is_offline=is_offline), open_warehouse(services)
-        if retire_departed(project, warehouse):
+        # In a shared warehouse, a DAG may only be missing from this checkout, so the watch changes nothing there.
+        if not is_shared(services) and follow_project(project, services, warehouse, "never", has_released_code=False):
             found = read_status(project, services, is_offline=is_offline)
         with warehouse.transaction() as db:
             _raise_incidents(db, project, found)
@@ -41,6 +43,11 @@ def watch(project: Project, services: Services, *, is_offline: bool) -> list[Uni
             db, WATCH_DAG, "webhook", {fault: f"no alert can be sent: {fault}"} if fault else {}, is_sent=True
         )
         return [each for each in found if each.unit != WATCH_DAG] + status_of_watch(db)
+
+
+def units_to_wake(found: list[UnitStatus]) -> list[str]:
+    """Returns the DAGs that have work waiting. One that has failed is left to its sweep, and not tried each time."""
+    return [each.unit for each in found if each.has_work and each.state not in ("failed", "doubted", "building")]
 
 
 def summary(found: list[UnitStatus]) -> str:

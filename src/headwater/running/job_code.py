@@ -6,6 +6,7 @@ import zipfile
 from pathlib import Path
 
 from headwater.errors import TransientError
+from headwater.project import checkouts
 from headwater.project.settings import SETTINGS_FILE, Google
 from headwater.services.connections import EnvironmentConnections
 from headwater.services.folders import LocalFolder
@@ -49,6 +50,7 @@ def archive_of(root: Path) -> bytes:
     with zipfile.ZipFile(content, "w") as archive:
         for name in project_files(root):
             archive.writestr(zipfile.ZipInfo(name), (root / name).read_bytes(), zipfile.ZIP_DEFLATED)
+        archive.writestr(zipfile.ZipInfo(checkouts.DEPLOYED_FILE), checkouts.as_deployed(root))
     return content.getvalue()
 
 

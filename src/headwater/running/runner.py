@@ -16,6 +16,7 @@ from headwater.errors import (
     InterruptedWork,
     OwnershipError,
     TransientError,
+    UnreleasableCode,
     UsageError,
     describe,
     suggest,
@@ -23,11 +24,13 @@ from headwater.errors import (
 from headwater.migrations.upgrading import prepare
 from headwater.project.loading import Project
 from headwater.project.units import Unit
-from headwater.releases import costs, incidents, ledger, lifecycle, ownership, retention
-from headwater.releases.intent import Build, Intent, Run
+from headwater.releases import costs, incidents, ledger, lifecycle, retention
+from headwater.releases.edits import Edit, Edits, is_shared
+from headwater.releases.intent import Build, Intent, MayRelease, Run
 from headwater.releases.step import NeedsCompute, Outcome, Step
 from headwater.running import alerts
 from headwater.running.kinds import kind_of
+from headwater.running.retiring import follow_project
 from headwater.services.profile import Services
 from headwater.warehouse.engine import Database
 from headwater.warehouse.opening import open_warehouse
@@ -60,7 +63,7 @@ def run_step(step: Step[Unit]) -> Outcome:
     with step.warehouse.session():
         try:
             outcome = _persevere(step)
-        except (OwnershipError, NeedsCompute, ActionError):
+        except (OwnershipError, NeedsCompute, ActionError, UnreleasableCode):
             raise  # another run or a job has the work now, or there is none, and this is no failure of the unit's
         except Exception as error:
             with suppress(HeadwaterError), step.warehouse.transaction() as db:
@@ -82,35 +85,41 @@ def run_dags(
     is_dry_run: bool = False,
     is_offline: bool = False,
     leaving_out: Collection[str] = (),
+    may_release: MayRelease = "never",
 ) -> Generator[Report, None, None]:
     """Runs these DAGs with the intent, and has all that is downstream catch up."""
     warehouse = open_warehouse(services)
-    named = Run(f"cli__{ledger.now():%Y-%m-%dT%H:%M:%S}_{uuid4().hex[:6]}", "cli", intent, is_dry_run, is_offline)
+    run_id = f"cli__{ledger.now():%Y-%m-%dT%H:%M:%S}_{uuid4().hex[:6]}"
+    named = Run(run_id, "cli", intent, is_dry_run, is_offline, may_release=may_release)
     is_prepared = False
     with warehouse.session():
+        edited = _edits_to_release(project, services, warehouse, dags, may_release) if is_shared(services) else []
+        has_released_code = False
         units = map(project.unit, dags) if is_dry_run else project.with_downstream(dags)
         for unit in (each for each in units if each.name not in leaving_out):
             run = named if unit.name in dags else replace(named, asked=Build())
             first = Step(project, services, warehouse, unit, unit.first_task, run, is_prepared=is_prepared)
             for report in _run_dag(first):
                 is_prepared |= isinstance(report.result, Outcome)
+                is_committed = report.task == unit.last_task and isinstance(report.result, Outcome)
+                has_released_code |= is_committed and any(each.unit == unit.name for each in edited)
                 yield report
             warehouse.give_way()
         if is_prepared and not is_dry_run:
-            retire_departed(project, warehouse)
+            follow_project(project, services, warehouse, may_release, has_released_code=has_released_code)
 
 
-def retire_departed(project: Project, warehouse: Database) -> list[str]:
-    """Returns the views that it dropped. It fails no run. What it could not do stays in `headwater status`."""
-    try:
-        with warehouse.transaction() as db:
-            dropped = ownership.retire_departed(db, project)
-    except HeadwaterError as error:
-        log.warning("The views of DAGs that have left the project were not dropped: %s", error)
-        return []
-    for name in dropped:
-        log.info("Dropped the view %s, which has left the project.", name)
-    return dropped
+def _edits_to_release(
+    project: Project, services: Services, warehouse: Database, dags: Collection[str], may_release: MayRelease
+) -> list[Edit]:
+    """Refuses the whole run before it changes anything, if it would have to release code that it may not."""
+    with warehouse.transaction() as db:
+        prepare(db, project, services)
+        edits = Edits(db, project, services, may_release)
+        found = edits.in_run_of(dags)
+        is_of_whole_project = may_release == "if_newer" and set(dags) == project.units.keys()
+        edits.require_allowed([*found, *(edits.deletions() if is_of_whole_project else ())])
+    return found
 
 
 def with_alerts(step: Step[Unit], outcome: Outcome) -> Outcome:
@@ -143,7 +152,7 @@ def _result(step: Step[Unit]) -> Outcome | HeadwaterError:
     """Whatever goes wrong in one DAG, the others go on."""
     try:
         return with_alerts(step, run_step(step))
-    except ActionError:
+    except (ActionError, UnreleasableCode):
         raise
     except OwnershipError as error:
         return error
@@ -183,7 +192,7 @@ def _once(step: Step[Unit]) -> Outcome:
 def _keeping_personal_values_out(step: Step[Unit]) -> Iterator[None]:
     try:
         yield
-    except (NeedsCompute, OSError):
+    except (NeedsCompute, OSError, UnreleasableCode):
         raise
     except Exception as error:
         if not step.project.personal or not touches_personal(step.project, step.unit, step.task):

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 
-IS_GONE = "_is_gone"
+IS_GONE = "_hw_is_gone"
 VERSIONS = "pending.replica_versions"
 VERSION_COLUMNS: Columns = {"table_name": "text", "version": "text"}
 
@@ -99,8 +99,8 @@ class DatabaseAnalytics:
             for table, shape in shapes.items():
                 live, pending = quote_table(table), quote_table(pending_name(table))
                 if table in in_part:
-                    same_key = " and ".join(f"{live}.{quote(name)} = p.{quote(name)}" for name in shape.key)
-                    db.execute(f"delete from {live} using {pending} as p where {same_key}")
+                    same_key = " and ".join(f"{live}.{quote(name)} = _hw_new.{quote(name)}" for name in shape.key)
+                    db.execute(f"delete from {live} using {pending} as _hw_new where {same_key}")
                 else:
                     db.create_table(table, shape.columns)
                 kept = f"where not {IS_GONE}" if table in in_part else ""

@@ -325,7 +325,7 @@ def typed_select(query: Query, shape: Shape) -> exp.Query:
         exp.cast(exp.column(name), exp.DataType.build(standard_name(_type(kind)), dialect=DIALECT))
         for name, kind in zip(tree.named_selects, shape.columns.values(), strict=True)
     )
-    return exp.select(*casts).from_(tree.subquery("built"))
+    return exp.select(*casts).from_(tree.subquery("_hw_built"))
 
 
 def _scaled(value: object, kind: str) -> object:

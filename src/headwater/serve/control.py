@@ -8,8 +8,8 @@ from headwater.project.units import ServingUnit
 from headwater.releases import ledger, ownership
 from headwater.releases.causes import describe_cause
 from headwater.releases.ledger import Release
-from headwater.releases.lifecycle import Conclusion, commit_release
-from headwater.releases.step import Outcome, Step
+from headwater.releases.lifecycle import commit_release
+from headwater.releases.step import Conclusion, Outcome, Step
 from headwater.serve import change_lists, exports
 from headwater.serve.opening import open_analytics, open_documents
 from headwater.serve.results import (
@@ -167,7 +167,8 @@ def _commit(db: Transaction, unit: ServingUnit, release: Release, conclusion: Co
 
 def _events(db: Transaction, step: Step[ServingUnit], release: Release, control: Document) -> dict[str, Document]:
     publication, analytics = step.unit.publication, open_analytics(step.services).location
-    shared = {"release": release.release, "publish_id": control["publish_id"], **describe_cause(db, release)}
+    ids = {"release": release.release, "release_id": release.release_id, "publish_id": control["publish_id"]}
+    shared = ids | describe_cause(db, release)
     events = {table: shared | {"location": f"{analytics}#{table}"} for table in step.unit.tables}
     location = f"{open_documents(step.services).location}#{publication.control_path()}"
     changed = {"changed": _ids_to_name(step, control)[:_LISTED], "changed_count": _changed_count(control)}

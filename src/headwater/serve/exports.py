@@ -95,7 +95,9 @@ def _version_to_serve(
             return then
         if place in left_as_they_are(db, step, target, builds_marts=release.has_work_for("build_marts")):
             return None
-    tables, current = ReleasedTables(db, step, release), folder.current()
+    # The fingerprint has release numbers, which come round again after a restore. So it is compared only with what
+    # this warehouse has written, and never with what the folder's manifest says.
+    tables, current = ReleasedTables(db, step, release), exported_by(db, ledger.newest(db, release.unit)).get(place)
     fingerprint = digest(export.model_dump(), [tables.version_of(each) for each in export.tables])
     if current and current.fingerprint == fingerprint and folder.is_whole(current) and not release.intent.rebuilds:
         return current

@@ -33,7 +33,7 @@ def sync_gold(step: Step[ServingUnit]) -> Outcome:
     analytics = open_analytics(step.services, step.unit.name, step.task)
     with step.writing() as (db, release), analytics.session():
         moved = replica.sync(db, analytics, step.project, step.unit, release, in_full=release.intent.rebuilds)
-        replica.drop_unread(db, analytics, step.project)
+        replica.drop_unread(db, analytics, step.project, building=step.unit.name)
         ledger.finish(db, release, step.task)
     return Outcome(f"copied {count(sum(moved.values()), 'row', 'rows')} of {count(len(moved), 'table', 'tables')}")
 

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 
 from headwater.errors import DataError
 from headwater.project.loading import Project
-from headwater.project.units import ServingUnit
+from headwater.project.units import ServingUnit, Unit
 from headwater.releases import ledger, planning, states
 from headwater.releases.ledger import Release
 from headwater.serve.analytics import IS_GONE, Analytics, Shape
+from headwater.serve.results import marts_of
 from headwater.warehouse.engine import Transaction, quote
 from headwater.warehouse.query import Relation
 from headwater.warehouse.tables import TableState
@@ -58,14 +59,22 @@ def require_at_pins(
     return noted
 
 
-def drop_unread(db: Transaction, analytics: Analytics, project: Project) -> None:
+def drop_unread(db: Transaction, analytics: Analytics, project: Project, *, building: str | None = None) -> None:
     """A copy that no publication reads would stay as it is, and pass for gold."""
     if project.problems:
         return
     read = {name for unit in project.units.values() if isinstance(unit, ServingUnit) for name in unit.inputs}
+    for other in (each for each in ledger.active_units(db) if each.startswith("serve_") and each != building):
+        if other not in project.units or _has_other_code(db, project.units[other]):  # this checkout may be behind
+            read.update(marts_of(db, ledger.newest(db, other)).columns)
     for name, release_id in analytics.versions().items():
         if name.startswith("gold.") and name not in read and ledger.kept_by_id(db, release_id):
             analytics.drop(name)
+
+
+def _has_other_code(db: Transaction, unit: Unit) -> bool:
+    last = ledger.newest(db, unit.name)
+    return last is not None and last.code_hash != unit.code_hash
 
 
 def _copies(db: Transaction, release_ids: dict[str, str]) -> dict[str, TableState]:

@@ -7,7 +7,7 @@ from headwater.project.columns import Columns
 from headwater.project.units import ServingUnit, unit_name
 from headwater.releases import ledger
 from headwater.releases.ledger import Release
-from headwater.releases.lifecycle import Conclusion
+from headwater.releases.step import Conclusion
 from headwater.serve.store import Document
 from headwater.warehouse.engine import Statements
 

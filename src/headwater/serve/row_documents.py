@@ -27,7 +27,7 @@ from headwater.warehouse.tables import TableState
 T = TypeVar("T")
 Wanted = tuple[str, Document | None]
 """An id, and its document without the marks, or None if it is to have none."""
-_ID: Columns = {"_id": "text"}
+_ID: Columns = {"_hw_id": "text"}
 
 
 @dataclass
@@ -80,12 +80,12 @@ class RowDocuments:
 
     def _put_aside(self, rows: pa.RecordBatchReader) -> None:
         for batch in rows:
-            named = pa.Table.from_batches([batch.add_column(0, "_id", self._ids_of(batch))])
+            named = pa.Table.from_batches([batch.add_column(0, "_hw_id", self._ids_of(batch))])
             require_within_limits({self.path(name): each or {} for name, each in self._documents(_large_rows(named))})
             self.aside.insert_arrow("main.found", _ID | self._columns, named.to_reader())
 
     def _ask_for(self, ids: pa.Array) -> None:
-        self.aside.insert_arrow("main.asked", _ID, pa.table({"_id": ids}).to_reader())
+        self.aside.insert_arrow("main.asked", _ID, pa.table({"_hw_id": ids}).to_reader())
 
     def _ids_of(self, rows: pa.RecordBatch) -> pa.Array:
         values = rows[self.layout.id].to_pylist()
@@ -95,10 +95,10 @@ class RowDocuments:
 
     def _wanted(self) -> Iterator[Wanted]:
         """In the order of their ids."""
-        some = "(select distinct on (_id) * from found) full join (select distinct _id from asked) using (_id)"
-        listed = ", ".join(["_id", *map(quote, self._columns)])
+        some = "(select distinct on (_hw_id) * from found) full join (select distinct _hw_id from asked) using (_hw_id)"
+        listed = ", ".join(["_hw_id", *map(quote, self._columns)])
         select = f"select {listed} from {'found' if self._is_everything else some}"
-        for batch in self.aside.arrow(Relation(_ID | self._columns, select), order_by=["_id"]):
+        for batch in self.aside.arrow(Relation(_ID | self._columns, select), order_by=["_hw_id"]):
             for start in range(0, len(batch), IDS_A_PART):
                 yield from self._documents(batch.slice(start, IDS_A_PART))
 
@@ -106,7 +106,7 @@ class RowDocuments:
         layout = self.layout
         as_text = [name for name, kind in self._columns.items() if kind.startswith(("date", "timestamp", "decimal"))]
         for row in rows.to_pylist():
-            name = row.pop("_id")
+            name = row.pop("_hw_id")
             row.update((column, as_served(row[column])) for column in as_text)
             as_of = {"as_of": row[layout.as_of]} if layout.as_of else {}
             yield name, None if row[layout.id] is None else {**row, **as_of, "schema_version": layout.schema_version}
@@ -146,7 +146,7 @@ def _large_rows(rows: pa.Table) -> pa.Table:
     size = pa.repeat(pa.scalar(0, pa.int64()), len(rows))
     for text in (each for each in rows.columns if pa.types.is_string(each.type)):
         size = pc.add(size, pc.binary_length(text).fill_null(0))
-    has_long_id = pc.greater(pc.binary_length(rows["_id"]), ID_BYTES)
+    has_long_id = pc.greater(pc.binary_length(rows["_hw_id"]), ID_BYTES)
     return rows.filter(pc.or_(pc.greater(size, DOCUMENT_BYTES // 2), has_long_id))
 
 

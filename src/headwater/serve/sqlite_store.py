@@ -10,6 +10,7 @@ from pathlib import Path
 import msgspec
 
 from headwater.errors import TransientError
+from headwater.files import is_writable
 from headwater.releases.schema import require_format
 from headwater.serve.store import Changes, Document
 from headwater.services.connections import needs_extra
@@ -124,9 +125,12 @@ class SQLiteStore:
 
     @contextmanager
     def _transaction(self, mode: str = "deferred") -> Iterator[sqlite3.Connection]:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
+        if is_writable(self.path):
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+        # On a read-only disk, a file that was never written reads as an empty store.
+        file = self.path if mode != "deferred" or is_writable(self.path) or self.path.exists() else ":memory:"
         try:
-            with closing(sqlite3.connect(self.path, timeout=60, isolation_level=None)) as connection:
+            with closing(sqlite3.connect(file, timeout=60, isolation_level=None)) as connection:
                 [version] = connection.execute("pragma user_version").fetchone()
                 require_format(str(self.path), version, FORMAT)
                 if version == 0:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from headwater.errors import ProjectError, UsageError, count, suggest
 from headwater.project.loading import Project
 from headwater.releases import ownership
+from headwater.releases.edits import Edits
 from headwater.serve import change_lists, replica, snapshot_register
 from headwater.serve.export_folder import open_export
 from headwater.serve.opening import open_analytics, open_documents
@@ -43,8 +44,14 @@ def unpublish(
             raise UsageError(f"{name} belongs to {project.claims[name]}. Delete or rename it there first.")
         if name not in removable:
             raise UsageError(f"no publication has left '{name}' behind.{suggest(name, removable)}")
-    for unit in sorted(set(ownership.owners(db, names).values())):
-        db.lock(unit)
+    publishers = sorted(set(ownership.owners(db, names).values()))
+    db.lock(*publishers)
+    edits = Edits(db, project, services, "never")  # a checkout that is behind lacks publications that are in use
+    unreleased = [
+        *edits.deletions(),
+        *edits.of_units(project.units[each] for each in publishers if each in project.units),
+    ]
+    edits.require_allowed(each for each in unreleased if each.unit in publishers)
     for name in names:
         yield _remove(db, services, name, is_dry_run=is_dry_run)
     if not is_dry_run:

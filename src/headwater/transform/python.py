@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from headwater.errors import DataError, Problem, describe, suggest
+from headwater.files import is_finished_file
 from headwater.project.functions import running_a_model
 from headwater.project.loading import Project
 from headwater.project.models import Model, PythonHeader
@@ -35,7 +36,7 @@ def call_model(project: Project, model: Model, inputs: Mapping[str, pa.Table]) -
     root, header = project.root, model.header
     assert isinstance(header, PythonHeader)
     try:
-        with running_a_model(root):
+        with running_a_model(root) as opened:
             function = getattr(_imported(root, model), FUNCTION)
             arguments: dict[str, object] = {
                 name: _as_annotated(_in_order(inputs[table], project.key_of(table)), function.__annotations__.get(name))
@@ -51,7 +52,18 @@ def call_model(project: Project, model: Model, inputs: Mapping[str, pa.Table]) -
     for file in (each for each in _project_modules(root).values() if each not in known):
         why = "in a way that Headwater cannot see, so an edit there would rebuild nothing. Use a plain `import`."
         raise DataError(f"{model.origin.path} has loaded {file.relative_to(root)} {why}")
+    for file in (each for each in sorted(opened) if _is_project_file(root, each) and each not in known):
+        why = "under a name that Headwater cannot see, so an edit there would rebuild nothing."
+        advice = "Write the file's name in the code, or a pattern like 'rates_*.csv'."
+        raise DataError(f"{model.origin.path} has read {file.relative_to(root)} {why} {advice}")
     return _as_declared(model, header, returned)
+
+
+def _is_project_file(root: Path, file: Path) -> bool:
+    """Modules are checked apart. Outside include/ lie also the environment's own files, which libraries read."""
+    is_inside = file.is_relative_to(root) and not file.is_relative_to(Path(sys.prefix).resolve())
+    is_data = is_inside and file.suffix not in (".py", ".pyc") and is_finished_file(file.relative_to(root).as_posix())
+    return is_data and file.is_file()
 
 
 def _imported(root: Path, model: Model) -> ModuleType:

@@ -8,17 +8,19 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from headwater.errors import ProjectError
+from headwater.project.loading import Project
 from headwater.project.models import Model
 from headwater.project.queries import tables_read
 from headwater.project.spec import digest
 from headwater.project.units import TransformUnit
-from headwater.releases import days, doubts, failing_rows, incidents, ledger, states
+from headwater.releases import days, doubts, failing_rows, incidents, ledger, states, translations
 from headwater.releases.intent import Intent, Replay
 from headwater.releases.ledger import Release
 from headwater.releases.lifecycle import UNCHANGED, Detour, Opening, Procedure, UnitKind, Work, open_release
-from headwater.releases.planning import plan_from_inputs, translation
+from headwater.releases.planning import plan_from_inputs
 from headwater.releases.shared_tasks import ROLLBACK_OF_TABLES, commit_tables, opening_for
 from headwater.releases.step import Outcome, Step
+from headwater.services.profile import Services
 from headwater.transform.building import InFull, InPart, InPlace
 from headwater.transform.inputs import Inputs, Relations
 from headwater.transform.parts import find_changes, find_parts
@@ -69,9 +71,10 @@ class Away:
 _NOTHING_YET = Away()
 
 
-def model_fingerprint(model: Model, translated_by: str, visible: Mapping[str, TableState]) -> str:
+def model_fingerprint(project: Project, services: Services, model: Model, visible: Mapping[str, TableState]) -> str:
     versions = {name: visible[name].version for name in sorted(model.reads) if name in visible}
-    return days.with_day(digest(model.code_hash, translated_by, versions), model.day)
+    translated = translations.of_model(project, services, model, visible)
+    return days.with_day(digest(model.code_hash, translated, versions), model.day)
 
 
 def start(db: Transaction, step: Step[TransformUnit], intent: Intent) -> Outcome:
@@ -88,14 +91,14 @@ def start(db: Transaction, step: Step[TransformUnit], intent: Intent) -> Outcome
 
 def _reached_models(db: Transaction, step: Step[TransformUnit], inputs: States, day: date | None) -> dict[str, str]:
     """The table and task of each model whose code or inputs changed, and of all that read those."""
-    unit, translated_by = step.unit, translation(step.services, step.unit)
+    unit = step.unit
     before = states.of_release(db, unit.name, ledger.newest_number(db, unit.name))
     visible = {name: state for name, state in before.items() if step.project.owners.get(name) == unit.name} | inputs
     reached: dict[str, str] = {}
     for task, model in unit.models.items():
         state = before.get(model.table)
-        is_current = state is not None and state.fingerprint == model_fingerprint(model.on(day), translated_by, visible)
-        if not is_current or not reached.keys().isdisjoint(model.reads):
+        fingerprint = model_fingerprint(step.project, step.services, model.on(day), visible)
+        if state is None or state.fingerprint != fingerprint or not reached.keys().isdisjoint(model.reads):
             reached[model.table] = task
     return reached
 
@@ -136,7 +139,7 @@ def _build_model(db: Transaction, step: Step[TransformUnit], release: Release, a
     inputs.pop(model.table, None)
     if step.was_tried:
         states.start_over(db, release, [model.table])
-    fingerprint = model_fingerprint(model, translation(step.services, step.unit), inputs)
+    fingerprint = model_fingerprint(step.project, step.services, model, inputs)
     if before and before.fingerprint == fingerprint and not release.intent.rebuilds:
         states.carry_over(db, release, [model.table])
         return Work(Outcome(UNCHANGED))
@@ -159,7 +162,7 @@ def _build_model(db: Transaction, step: Step[TransformUnit], release: Release, a
     if failure:
         return Work(failure, failing_rows.note_of(verdict, moved=(build.filled.table, build.keep_for_inspection())))
     state = build.store(_noisy(build, inputs, earlier))
-    states.record(db, release.unit, state)
+    states.record(db, release.unit, replace(state, reads=states.reads_of(step.project, step.unit, model.table)))
     return Work(_report(release, build, state, verdict, breach or find_drift(build, state)), result)
 
 
@@ -234,18 +237,18 @@ def _choose(
     inputs: States,
     earlier: States,
 ) -> InFull:
-    intent, translated_by = release.intent, translation(step.services, step.unit)
+    intent = release.intent
     types = {name: inputs[name].columns if name in inputs else step.project.declared[name] for name in model.reads}
     relations = {name: tables.relation_or_nothing(inputs.get(name), types[name]) for name in model.reads}
     # The same code, last built from other rows of the same stored tables.
     is_continued = (
         before is not None
-        and before.fingerprint == model_fingerprint(model, translated_by, earlier)
+        and before.fingerprint == model_fingerprint(step.project, step.services, model, earlier)
         and {name: each.stored_as for name, each in earlier.items()}
         == {name: each.stored_as for name, each in inputs.items()}
     )
     columns = before.columns if before and is_continued and not intent.rebuilds else bind_model(model, types)
-    fingerprint = model_fingerprint(model, translated_by, inputs)
+    fingerprint = model_fingerprint(step.project, step.services, model, inputs)
     target = Target(model.table, release.release, columns, model.header.key, fingerprint, before)
     promises = read_promises(model, columns, types) if model.header.incremental else Promises()
     if problems := promises.problems(model):

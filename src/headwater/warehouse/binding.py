@@ -22,7 +22,7 @@ from headwater.project.parsing import written_out
 from headwater.project.queries import tables_read
 from headwater.project.spec import Location
 from headwater.project.sql_text import SqlText
-from headwater.project.units import ServingUnit, unit_name
+from headwater.project.units import ServingUnit
 from headwater.warehouse.duckdb_engine import TYPES, DuckDBTransaction, connect
 from headwater.warehouse.query import Query, whole
 
@@ -129,7 +129,7 @@ def _own_columns(model: Model, described: list[tuple[str, str]]) -> Columns:
         mistake = None
         if name.lower() in map(str.lower, columns):
             mistake = f"two columns are named '{name}'. Rename one."
-        elif name.lower() in ("_added", "_closed"):
+        elif name.lower() in ("_added", "_closed") or name.lower().startswith("_hw_"):
             mistake = f"Headwater keeps a column named '{name}' itself. Rename yours."
         elif kind not in _TYPES and not re.fullmatch(r"decimal\(\d+, ?\d+\)", kind):
             mistake = (
@@ -178,7 +178,7 @@ def bind_project(project: Project, given: Mapping[str, Columns] = {}) -> tuple[d
             except ProjectError as error:
                 problems.extend(error.problems)
             else:
-                if project.owners[model.table] == unit_name(model.domain, model.layer):
+                if project.builds(model):
                     columns[model.table] = own
     for unit in project.units.values():
         if isinstance(unit, ServingUnit):

@@ -152,7 +152,9 @@ def worst_first(check: Check, query: Query, key: Sequence[str]) -> Query:
         return query
     by_key = [exp.column(name, quoted=True) for name in key if query.tree.is_star]
     order: list[str | exp.Expr] = [check.worst_first, *by_key] if check.worst_first else [*by_key]
-    return replace(query, tree=exp.select("*").from_(query.tree.subquery("failing")).order_by(*order, dialect=DIALECT))
+    return replace(
+        query, tree=exp.select("*").from_(query.tree.subquery("_hw_failing")).order_by(*order, dialect=DIALECT)
+    )
 
 
 def _failing_rows(read: Reader, check: Check, query: Query, key: Sequence[str], personal: Personal) -> Evidence:

@@ -20,8 +20,10 @@ def difference(
     for change, (own, select) in _changes(before, after).items():
         listed = ", ".join(quote(name) if name in own.columns else "null" for name in names)
         if limit:
-            numbered = f"select d.*, row_number() over (order by {quote_all(after.key)}) as _place from ({select}) as d"
-            select = f"select * from ({numbered}) as n where _place <= {limit}"
+            numbered = (
+                f"select d.*, row_number() over (order by {quote_all(after.key)}) as _hw_place from ({select}) as d"
+            )
+            select = f"select * from ({numbered}) as n where _hw_place <= {limit}"
         rows += [(change, *row) for row in db.rows(f"select {listed} from ({select}) as c")]
     key = [names.index(name) + 1 for name in after.key]
     return ["_change", *names], sorted(rows, key=lambda row: [row[at] for at in key])

@@ -3,19 +3,18 @@
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
-from functools import partial
 from itertools import repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import duckdb
 
-from headwater.errors import DataError, HeadwaterError, TransientError, UsageError
+from headwater.errors import DamagedFile, DataError, HeadwaterError, TransientError, UsageError
+from headwater.files import is_writable
 from headwater.project.columns import Columns
 from headwater.project.queries import DIALECT
 from headwater.project.settings import DuckDBFile
 from headwater.warehouse.duckdb_lock import QueueLock
-from headwater.warehouse.duckdb_recovery import recover
 from headwater.warehouse.duckdb_watchdog import Watchdog
 from headwater.warehouse.engine import LOCK_WAIT_SECONDS, quote, quote_all, quote_table, standard_literal
 from headwater.warehouse.query import Query, Relation
@@ -31,6 +30,12 @@ _SETTINGS = {
     "ieee_floating_point_ops": "false",  # so that x / 0 and ln(0) are errors, as on every other engine
 }
 _FOR_READERS = "A notebook can use headwater.query(), and a BI tool a publication's exports."
+_WHEN_DAMAGED = (
+    "No repair could show that its values are right. Restore a backup, or move the file and any .wal beside it to "
+    "another folder. Then `headwater run` builds what is missing from the stage."
+)
+_HEADER_BYTES = 3 * 4096
+
 Connected = tuple[duckdb.DuckDBPyConnection, Watchdog]
 
 
@@ -46,6 +51,14 @@ def as_data_error(error: duckdb.Error) -> DataError:
     if is_division:
         return DataError(f"{problem} For a null in that case, write x / nullif(y, 0).").passing_on("Division by zero")
     return DataError(problem).passing_on(type(error).__name__.removesuffix("Exception") + " error in the SQL")
+
+
+def _was_never_finished(file: Path) -> bool:
+    """Returns whether a kill has left only some of a new file's three headers, and so nothing that could be lost."""
+    if not file.is_file() or file.stat().st_size >= _HEADER_BYTES:
+        return False
+    start = file.read_bytes()
+    return not start or start[8:12] == b"DUCK"
 
 
 class DuckDBTransaction(BaseTransaction):
@@ -227,7 +240,6 @@ class DuckDB:
             for leftover in (draft, Path(f"{draft}.wal")):
                 leftover.unlink(missing_ok=True)
             shutil.rmtree(f"{self._path}.tmp", ignore_errors=True)  # what a killed process had spilled
-            recover(self._path, partial(connect, str(self._path), read_only=True))
             with connect(str(self._path), memory_limit=self._settings.memory_limit) as connection:
                 [(name,)] = connection.execute("select current_database()").fetchall()
                 connection.execute(f"attach {standard_literal(str(draft))} as _draft")
@@ -247,13 +259,15 @@ class DuckDB:
 
     @contextmanager
     def _opened(self, *, read_only: bool = False, **config: str) -> Iterator[Connected]:
-        def open_file(*, read_only: bool) -> duckdb.DuckDBPyConnection:
-            return connect(str(self._path), read_only=read_only, memory_limit=self._settings.memory_limit, **config)
-
+        may_write = is_writable(self._path)
+        if not may_write and not self._path.exists():
+            raise UsageError(f"{self._path} does not exist, and its folder is read-only.")
+        config["memory_limit"] = self._settings.memory_limit
         with self._lock.held(), self._own_errors():
-            recover(self._path, partial(open_file, read_only=True))
+            if may_write and _was_never_finished(self._path):
+                self._path.unlink()
             with (
-                open_file(read_only=read_only) as connection,
+                connect(str(self._path), read_only=read_only or not may_write, **config) as connection,
                 closing(Watchdog(connection, self._path, self._settings.disk_limit)) as watchdog,
             ):
                 yield connection, watchdog
@@ -268,6 +282,10 @@ class DuckDB:
                     f"{self._path} is open in another program. Close it there, and try again. {_FOR_READERS}\n{error}"
                 )
                 raise TransientError(message) from error
+            if "Corrupt database file" in str(error):
+                raise DamagedFile(f"{self._path} is damaged. {_WHEN_DAMAGED}\n{error}") from error
+            if "read-only mode" in str(error) and not is_writable(self._path):
+                raise UsageError(f"{self._path} is read-only here, and this has to write to it.") from error
             if isinstance(error, duckdb.OutOfMemoryException):
                 first = str(error).partition("\n")[0]
                 raise DataError(f"{first}\nRaise the memory_limit of {self._path.name} in headwater.yaml.") from error

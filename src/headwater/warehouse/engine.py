@@ -95,7 +95,10 @@ class Transaction(Statements, Protocol):
         """To a table that has these columns, and no rows."""
 
     def create_view(self, view: str, select: str) -> None:
-        """Replaces a view of that name."""
+        """Replaces a view of that name, and keeps its grants. Others' views on it stay, or are named in the error."""
+
+    def drop_view(self, view: str) -> None:
+        """Does nothing if there is none."""
 
     def insert_query(self, table: str, columns: Columns, query: Query) -> int:
         """Returns how many rows it added."""

@@ -9,6 +9,7 @@ import psycopg
 
 from headwater.errors import DataError, HeadwaterError, InterruptedWork, TransientError, UsageError
 from headwater.project.columns import Columns
+from headwater.warehouse import postgres_views
 from headwater.warehouse.engine import LOCK_WAIT_SECONDS, Filled, quote, quote_all, quote_table
 from headwater.warehouse.portable.translate import to_sql
 from headwater.warehouse.query import Query
@@ -100,12 +101,14 @@ class PostgresTransaction(ServerTransaction):
         return f"cast(extract(epoch from {end} - {start}) as double precision)"
 
     def create_view(self, view: str, select: str) -> None:
-        """Dropping a view would drop its grants, and fail if someone has a view on it."""
         try:
             with self.cursor.connection.transaction():
                 self.execute(f"create or replace view {quote_table(view)} as {select}")
         except psycopg.errors.InvalidTableDefinition:  # its columns changed
-            super().create_view(view, select)
+            postgres_views.reshape_view(self, view, select)
+
+    def drop_view(self, view: str) -> None:
+        postgres_views.drop_view(self, view)
 
     def insert_arrow(self, table: str, columns: Columns, rows: "pa.RecordBatchReader") -> None:
         self.note_write(table)

@@ -141,9 +141,8 @@ class ServerTransaction(BaseTransaction):
     def type_of(self, kind: str) -> str:
         return self.KEY_TEXT if kind == "label" else self.TYPES.get(kind, kind)
 
-    def create_view(self, view: str, select: str) -> None:
-        self.execute(f"drop view if exists {quote_table(view)}")
-        self.execute(f"create view {quote_table(view)} as {select}")
+    @abstractmethod
+    def create_view(self, view: str, select: str) -> None: ...
 
     def insert_query(self, table: str, columns: Columns, query: Query) -> int:
         if not (tree := self.pushed_down(query)):

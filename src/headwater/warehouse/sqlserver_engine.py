@@ -27,6 +27,11 @@ if TYPE_CHECKING:
 _LITERALS_A_STATEMENT = 1000  # beyond these, each takes several times as long to compile
 _FEW_ROWS = 20_000
 """To read up to this many again costs less than another table."""
+_DEPENDENT_VIEWS = (
+    "select distinct quotename(schema_name(v.schema_id)) + '.' + quotename(v.name) from sys.views as v "
+    "join sys.sql_expression_dependencies as d on d.referencing_id = v.object_id where d.referenced_id = object_id(?)"
+)
+
 # By error number. Those from 20000 to 20999 are the driver's own, about the connection.
 _ERRORS: dict[type[HeadwaterError], set[int]] = {
     InterruptedWork: {1205, 596, 3960, 40197, 40501, 40613, *range(20000, 21000)},
@@ -92,6 +97,20 @@ class SQLServerTransaction(ServerTransaction):
     def has_table(self, table: str) -> bool:
         """INFORMATION_SCHEMA would wait for any other DAG's uncommitted tables."""
         return self.rows("select object_id(?)", quote_table(table))[0][0] is not None
+
+    def create_view(self, view: str, select: str) -> None:
+        """Dropping a view would drop its grants. Others' views on it know its columns by place, until refreshed."""
+        if not self.has_table(view):
+            self.execute(f"create view {quote_table(view)} as {select}")
+            return
+        self.execute(f"alter view {quote_table(view)} as {select}")
+        for (dependent,) in self.rows(_DEPENDENT_VIEWS, quote_table(view)):
+            try:
+                with self.server.own_errors():
+                    self.execute("exec sp_refreshview ?", dependent)
+            except DataError:
+                advice = "Change or drop it, and run again."
+                raise DataError(f"{view} would lose a column that the view {dependent} reads. {advice}") from None
 
     def seconds_between(self, start: str, end: str) -> str:
         return f"cast(datediff_big(millisecond, {start}, {end}) as float) / 1000"

@@ -36,6 +36,8 @@ class TableState:
     added: int = 0
     changed: int = 0
     removed: int = 0
+    reads: dict[str, str] | None = None
+    """The tables that it was built from, and the unit that had each. None if that was not noted."""
 
     @property
     def version(self) -> str:
@@ -225,10 +227,10 @@ def store_again(db: Transaction, earlier: TableState, release: int, before: Tabl
     """Gives the open release an earlier state of a table, as a difference like any other."""
     target = Target(earlier.name, release, earlier.columns, earlier.key, earlier.fingerprint, before)
     if before and before.version == earlier.version:
-        return unchanged(before, target)
+        return replace(unchanged(before, target), reads=earlier.reads)
     rows = db.scratch_table(earlier.columns)
     db.execute(f"insert into {quote_table(rows)} ({quote_all(earlier.columns)}) {earlier.select()}")
-    return store_difference(db, target, rows)
+    return replace(store_difference(db, target, rows), reads=earlier.reads)
 
 
 def differs(old: str, new: str, *, is_noisy: bool = False) -> str:

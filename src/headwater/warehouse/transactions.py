@@ -64,6 +64,9 @@ class BaseTransaction(ABC):
             self._locks.update(new)
             self._memories = {}
 
+    def drop_view(self, view: str) -> None:
+        self.execute(f"drop view if exists {quote_table(view)}")
+
     def create_from(self, table: str, columns: Columns, query: Query) -> int:
         self.create_table(table, columns)
         return self.insert_query(table, columns, query)

@@ -202,7 +202,7 @@ def _qualify(select: exp.Select, dialect: str) -> exp.Expr:
     outer_parts = {name: inner.args.pop(name, None) for name in ("with_", "distinct", "order", "limit")}
     is_kept = build("case when :condition then 1 else 0 end", condition=inner.args.pop("qualify").this)
     outer = exp.select(*(exp.column(name, quoted=True) for name in inner.named_selects))
-    outer = outer.from_(inner.select(is_kept.as_("_is_kept")).subquery("qualified")).where("_is_kept = 1")
+    outer = outer.from_(inner.select(is_kept.as_("_hw_is_kept")).subquery("qualified")).where("_hw_is_kept = 1")
     for name, part in outer_parts.items():
         outer.set(name, part)
     return outer

@@ -62,4 +62,4 @@ def _in_lower_case(relation: Relation) -> str:
     if all(name == name.lower() for name in relation.columns):
         return relation.select
     names = (exp.column(name, quoted=True).as_(name.lower(), quoted=True).sql() for name in relation.columns)
-    return f"select {', '.join(names)} from ({relation.select}) as t"
+    return f"select {', '.join(names)} from ({relation.select}) as _hw_input"

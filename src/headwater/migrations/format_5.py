@@ -1,0 +1,26 @@
+"""To format 5: the ledger notes which tables each table was built from, and where each release's code came from."""
+
+import json
+
+from headwater.project.loading import Project
+from headwater.project.units import DbtUnit, TransformUnit
+from headwater.releases.states import reads_of
+from headwater.warehouse.engine import Transaction
+
+
+def note_reads(db: Transaction, project: Project) -> None:
+    """Fills `reads` in for the releases that were built by the code that the project has now.
+
+    The other tables count as built from all that their release pins. A rollback's rows may be of any code.
+    """
+    for unit in (each for each in project.units.values() if isinstance(each, TransformUnit | DbtUnit)):
+        for table in unit.tables:
+            db.execute(
+                "update ledger.tables set reads = ? where unit = ? and table_name = ? and release in "
+                "(select release from ledger.releases where unit = ? and code_hash = ? and cause <> 'rollback')",
+                json.dumps(reads_of(project, unit, table)),
+                unit.name,
+                table,
+                unit.name,
+                unit.code_hash,
+            )

@@ -1,0 +1,163 @@
+"""Code is released only on purpose. A checkout that is behind must not put its older SQL into a shared warehouse.
+
+Each release notes the checkout that its code came from. Airflow and that checkout may release other code. `run` from
+another checkout may if it is clean and its commit descends from the released one. No other command may.
+"""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from headwater.errors import UnreleasableCode, first_few
+from headwater.project import checkouts
+from headwater.project.checkouts import Checkout
+from headwater.project.loading import Project
+from headwater.project.settings import DuckDBFile
+from headwater.project.units import ServingUnit, TransformUnit, Unit
+from headwater.releases import holds, kept_sql, ledger, ownership
+from headwater.releases.intent import MayRelease
+from headwater.releases.ledger import Release
+from headwater.services.profile import Services
+from headwater.warehouse.engine import Statements
+
+_MOST_FILES = 20
+
+
+@dataclass(frozen=True)
+class Edit:
+    """A unit whose code in this checkout is not the code that it last released."""
+
+    unit: str
+    files: list[str]
+
+
+def is_shared(services: Services) -> bool:
+    """Returns whether other checkouts can reach the warehouse. One inside the project's folder belongs to it."""
+    warehouse = services.profile.warehouse
+    is_inside = isinstance(warehouse, DuckDBFile) and (services.root / warehouse.path).resolve().is_relative_to(
+        services.root
+    )
+    return not is_inside and not services.scratch
+
+
+def origin_of_next_release(project: Project, unit: Unit, last: Release | None) -> str | None:
+    """Returns the checkout to note. A release of the same code keeps the one that the code came from."""
+    if last and last.code_hash == unit.code_hash:
+        return last.code_origin
+    return checkouts.encode(checkouts.checkout_at(project.root))
+
+
+def list_files(found: Iterable[Edit]) -> str:
+    return first_few([path for each in found for path in each.files], _MOST_FILES)
+
+
+@dataclass
+class Edits:
+    """Compares one checkout with what a warehouse has released, within one transaction."""
+
+    db: Statements
+    project: Project
+    services: Services
+    may_release: MayRelease
+
+    def in_run_of(self, named: Collection[str]) -> list[Edit]:
+        """Returns the edits that a run of these DAGs would reach. A held DAG further down is not built."""
+        units = self.project.with_downstream(named)
+        return self.of_units(each for each in units if each.name in named or not holds.of_unit(self.db, each))
+
+    def of_units(self, units: Iterable[Unit]) -> list[Edit]:
+        return [Edit(unit.name, self._files(unit)) for unit in units if self._is_edited(unit)]
+
+    def deletions(self) -> list[Edit]:
+        """Returns the units that have releases and are not retired, and that this checkout lacks."""
+        gone = [] if self.project.problems else sorted(self._active.keys() - self.project.units.keys())
+        return [Edit(name, [f"the files of {name}, which are missing here"]) for name in gone]
+
+    def require_allowed(self, found: Iterable[Edit]) -> None:
+        if refused := [each for each in found if not self.allows(each.unit)]:
+            raise UnreleasableCode(self._refusal(refused))
+
+    def allows(self, unit: str) -> bool:
+        """Returns whether this run may replace or retire the code that the unit has released."""
+        if self.is_unrestricted or not self._active:
+            return True
+        return any(map(self._may_replace, self._origins(unit)))
+
+    @property
+    def is_unrestricted(self) -> bool:
+        return self.may_release == "always" or not is_shared(self.services) or checkouts.is_deployed(self.project.root)
+
+    def adopt(self, *, has_released_code: bool) -> None:
+        """Notes this checkout, as it is now, as the origin of the released code that it has too.
+
+        So whoever last released code can go on editing any unit, but for those in which it is behind. Otherwise it
+        only brings its own notes up to date, as after a commit, and fills in those that version 0.3 left empty.
+        """
+        for name, last in self._active.items():
+            unit, origin = self.project.units.get(name), _origin_of(last)
+            is_own = origin is None or origin.place == self._here.place
+            if unit and unit.code_hash == last.code_hash and origin != self._here and (is_own or has_released_code):
+                ledger.note_code_origin(self.db, last, checkouts.encode(self._here))
+
+    @cached_property
+    def _here(self) -> Checkout:
+        return checkouts.checkout_at(self.project.root)
+
+    @cached_property
+    def _active(self) -> dict[str, Release]:
+        """The newest release of each unit that is not retired."""
+        names = ledger.active_units(self.db)
+        ledger.newest_numbers(self.db, names)  # reads them all at once
+        return {name: last for name in names if (last := ledger.newest(self.db, name))}
+
+    def _is_edited(self, unit: Unit) -> bool:
+        last, owners = self._active.get(unit.name), ownership.owners(self.db, unit.owns)
+        return last is None or last.code_hash != unit.code_hash or any(each != unit.name for each in owners.values())
+
+    def _files(self, unit: Unit) -> list[str]:
+        last = self._active.get(unit.name)
+        if not last or not isinstance(unit, TransformUnit | ServingUnit):
+            return [unit.path]
+        kept = kept_sql.of_release(self.db, self.services.stage, last)
+        here = {model.table: model for model in unit.models.values()}
+        changed = (name for name in here if name not in kept or kept[name].code_hash != here[name].code_hash)
+        missing = (f"{kept[name].path} (missing here)" for name in kept.keys() - here.keys())
+        return sorted([*(here[name].origin.path for name in changed), *missing]) or [unit.path]
+
+    def _origins(self, unit: str) -> list[Checkout | None]:
+        """Returns where the unit's code came from. A new unit is measured against where the others' came from."""
+        releases = [self._active[unit]] if unit in self._active else self._active.values()
+        return list({each.code_origin: _origin_of(each) for each in releases}.values())
+
+    def _may_replace(self, origin: Checkout | None) -> bool:
+        if origin and origin.place == self._here.place:
+            return True
+        if self.may_release != "if_newer":
+            return False
+        if origin is None:  # version 0.3 released it, and `run` could then release anything
+            return True
+        return not self._here.local_edits and checkouts.descends_from(self.project.root, origin)
+
+    def _refusal(self, refused: list[Edit]) -> str:
+        origin = next(filter(None, self._origins(refused[0].unit)), None)
+        return "\n".join(
+            [
+                f"this checkout differs from the code that was released, in: {list_files(refused)}.",
+                *([f"That code came from {origin}. This is {self._here}."] if origin else []),
+                self._advice(origin),
+            ]
+        )
+
+    def _advice(self, origin: Checkout | None) -> str:
+        override = "To release these files all the same, use `headwater run --release-edits`."
+        if self.may_release != "if_newer":
+            return "This command releases no edit. Check the released code out, or release yours with `headwater run`."
+        if not self._here.commit or not origin or not origin.commit:
+            return f"Without a commit on both sides, Headwater cannot tell which is newer. {override}"
+        if self._here.local_edits:
+            return f"Commit your edits on top of the released code, and run again. {override}"
+        return f"Its history lacks the released code. Pull that, and run again. {override}"
+
+
+def _origin_of(release: Release) -> Checkout | None:
+    return checkouts.decode(release.code_origin) if release.code_origin else None

@@ -1,0 +1,176 @@
+"""Chooses the releases that a unit is built from, so that they agree with each other.
+
+Say that crm reads sales directly, and also through finance. If finance has failed, its newest release was built from
+older sales, and the newest release of each input would join new sales to old finance. So crm pins the release of sales
+that finance was built from. Going back never starves, as waiting for finance would.
+
+The search gives a release to every unit upstream, starting with the newest. Wherever a table was built from another
+version of its input than the chosen one, it moves the newer side back, until all agree.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import date
+
+from headwater.project.loading import Project
+from headwater.project.units import DbtUnit, Unit, is_source
+from headwater.releases import erasures, ledger, states
+from headwater.releases.days import DAY
+from headwater.releases.ledger import Pins, Release
+from headwater.warehouse.engine import Statements
+from headwater.warehouse.tables import TableState
+
+
+@dataclass(frozen=True)
+class Pinning:
+    pins: Pins
+    """The release to read of each input unit. If none agree, these are the newest, and are not to be built from."""
+    waits_for: list[str] = field(default_factory=list)
+    """The units that must catch up before any releases agree."""
+    upstream: Pins = field(default_factory=dict)
+    """If a pin is older than its unit's newest release: the release of each unit that the pins rest on."""
+    slower: list[str] = field(default_factory=list)
+    """The units for whose sake a pin is older."""
+
+
+class _NoAgreement(Exception):
+    """No kept releases agree."""
+
+
+def choose_pins(db: Statements, project: Project, unit: Unit) -> Pinning:
+    newest = ledger.newest_numbers(db, project.upstream(unit))
+    if len(newest) < 2 or all(map(is_source, newest)) or not _has_all_inputs(db, project, unit, newest):
+        return Pinning(newest)
+    search = _Search(db, {table: project.owners[table] for table in unit.inputs})
+    try:
+        search.run()
+    except _NoAgreement:
+        return Pinning(newest, search.slower_units())
+    pins = {name: search.chosen[name] for name in newest}
+    if pins == newest:
+        return Pinning(newest)
+    if not _has_all_inputs(db, project, unit, pins) or not _may_go_back(db, unit, search.chosen):
+        return Pinning(newest, search.slower_units())
+    return Pinning(pins, upstream=search.chosen, slower=search.slower_units())
+
+
+def _has_all_inputs(db: Statements, project: Project, unit: Unit, pins: Pins) -> bool:
+    """Returns whether these releases have the unit's inputs. A source that has never run reads as empty tables."""
+    owners = {table: project.owners[table] for table in unit.inputs}
+    found = states.of_inputs(db, pins, owners)
+    return all(table in found or (is_source(owner) and not ledger.newest(db, owner)) for table, owner in owners.items())
+
+
+def _may_go_back(db: Statements, unit: Unit, chosen: Pins) -> bool:
+    """Returns whether these older releases are fit to build from. dbt reads the views, which show only the newest."""
+    if isinstance(unit, DbtUnit) or not chosen.keys().isdisjoint(erasures.unfinished(db)):
+        return False
+    older = (name for name, number in chosen.items() if number < ledger.newest_number(db, name))
+    releases = [each for name in older if (each := ledger.numbered(db, name, chosen[name]))]
+    return not any(ledger.was_rolled_back(db, each) or _has_code_from_before(db, unit, each) for each in releases)
+
+
+def _has_code_from_before(db: Statements, unit: Unit, release: Release) -> bool:
+    """Returns whether the release's code was replaced before the unit got the code that it has now.
+
+    The unit's edit may count on that replacement, as when cents become dollars.
+    """
+    replaced_at = ledger.sequence_of_next_edit(db, release)
+    if replaced_at is None:
+        return False
+    edited_at = ledger.sequence_of_last_edit(db, unit.name, unit.code_hash)
+    return edited_at is None or edited_at > replaced_at
+
+
+@dataclass
+class _Search:
+    db: Statements
+    inputs: dict[str, str]
+    """The tables that the unit reads, and the unit that has each."""
+    chosen: Pins = field(default_factory=dict)
+    _slower: set[str] = field(default_factory=set)
+
+    def run(self) -> None:
+        while not self._agrees():
+            pass
+
+    def slower_units(self) -> list[str]:
+        """Returns the units that were built from older rows than there are now."""
+        return sorted(self._slower or set(self.inputs.values()))
+
+    def _agrees(self) -> bool:
+        """Follows every input back to its sources. At the first disagreement, it moves a unit back and gives False."""
+        waiting = [(table, unit, unit) for table, unit in self.inputs.items()]
+        reached: dict[str, tuple[str, str]] = {}
+        days: dict[str, date] = {}
+        for table, unit, reader in waiting:
+            if table in reached:
+                self._require_same_owner(reached[table], (unit, reader))
+                continue
+            reached[table] = (unit, reader)
+            for source_table, source_unit in self._reads(unit, table):
+                if source_table == DAY:
+                    days |= self._day_of(unit)
+                elif source_unit == unit or self._was_built_from_chosen(unit, source_table, source_unit):
+                    waiting.append((source_table, source_unit, unit))
+                else:
+                    return False
+        return self._are_of_one_day(days)
+
+    def _require_same_owner(self, *ways: tuple[str, str]) -> None:
+        """A table that has moved to another unit starts anew there, so no version of it is the same in both."""
+        if len({unit for unit, _ in ways}) > 1:
+            self._slower.update(reader for unit, reader in ways if reader != unit)
+            raise _NoAgreement
+
+    def _number(self, unit: str) -> int:
+        if unit not in self.chosen:
+            self.chosen[unit] = ledger.newest_number(self.db, unit)
+        return self.chosen[unit]
+
+    def _state(self, unit: str, number: int, table: str) -> TableState | None:
+        return states.of_release(self.db, unit, number).get(table)
+
+    def _pins(self, unit: str) -> Pins:
+        return ledger.pins_of(self.db, unit, self._number(unit))
+
+    def _reads(self, unit: str, table: str) -> Iterator[tuple[str, str]]:
+        """Yields what the table was built from. If the ledger does not know, that may be all that its release pins."""
+        state = self._state(unit, self._number(unit), table)
+        if state and state.reads is not None:
+            yield from state.reads.items()
+        elif state:
+            for name, number in self._pins(unit).items():
+                yield from ((each, name) for each in states.of_release(self.db, name, number))
+
+    def _was_built_from_chosen(self, reader: str, table: str, owner: str) -> bool:
+        """Returns whether the reader's release read the chosen version of the table. If not, the newer goes back."""
+        pinned, chosen = self._pins(reader).get(owner, 0), self._number(owner)
+        then, now = self._state(owner, pinned, table), self._state(owner, chosen, table)
+        if (then and then.version) == (now and now.version):
+            return True
+        if chosen > pinned:
+            self._slower.add(reader)
+            self.chosen[owner] = states.last_release_with(self.db, owner, then, through=chosen) if then else pinned
+        else:
+            last = states.last_release_with(self.db, owner, now, through=pinned) if now else chosen
+            self._move_back(reader, ledger.last_that_pins(self.db, reader, self._number(reader), owner, last))
+        return False
+
+    def _day_of(self, unit: str) -> dict[str, date]:
+        release = ledger.numbered(self.db, unit, self._number(unit))
+        return {unit: release.day} if release and release.day else {}
+
+    def _are_of_one_day(self, days: dict[str, date]) -> bool:
+        """`current_date` is an input like any other. If the days differ, a unit on the latest goes back."""
+        if len(set(days.values())) < 2:
+            return True
+        earliest, latest = min(days, key=days.__getitem__), max(days, key=days.__getitem__)
+        self._slower.add(earliest)
+        self._move_back(latest, ledger.last_through_day(self.db, latest, self._number(latest), days[earliest]))
+        return False
+
+    def _move_back(self, unit: str, number: int | None) -> None:
+        if number is None:
+            raise _NoAgreement
+        self.chosen[unit] = number
