@@ -233,3 +233,14 @@ def test_two_doubts_in_a_layer_are_accepted_in_turn(till):
     status = till.status(DAG)
     assert (status.state, [each.partition(":")[0] for each in status.reasons]) == ("doubted", ["copy"])
     assert (till.command("accept", "silver.copy").returncode, revenue_on(till, 5)) == (0, 10)
+
+
+def test_an_acceptance_is_spent_also_where_the_numbers_of_releases_start_again(till, backups):
+    for revenue in (2, 3, 4):
+        deliver(till, f"{ledger.now().date()},{revenue},")
+    till.act(DAG, "accept", doubt=doubt_from(deliver, till, "2024-01-05,10,")[0])
+    till.act(SOURCE, "rollback", to_release=4)
+    backups.lose()
+    till.run()
+    till.act(SOURCE, "resume")
+    doubt_from(deliver, till, "2024-01-05,10,\n")

@@ -129,3 +129,15 @@ def test_a_notebook_gets_arrow_or_pandas_and_keeps_nobody_out(stocked, monkeypat
     assert len(headwater.query("select * from gold.items", project=stocked.root)) == 4
     with pytest.raises((DataError, UsageError), match="read-only"):
         headwater.query("delete from ledger.releases")
+
+
+@pytest.mark.long
+def test_an_export_is_not_taken_for_current_when_a_release_number_comes_round_again(team):
+    warehouse = team.shared / "warehouse.duckdb"
+    backup = warehouse.read_bytes()
+    team.order((1, 1, 999))
+    team.run()
+    warehouse.write_bytes(backup)
+    team.order((1, 1, 200))
+    team.run()
+    assert team.exported("gold.customers") == {1: (200, 21, 4, 200)}

@@ -183,3 +183,47 @@ def test_a_mistake_is_found_without_running_it(ranked, old, new, message):
     [problem] = ranked.project.broken[GOLD]
     assert message in str(problem)
     assert SILVER in ranked.project.units
+
+
+READING = '''
+    """
+    key: [rate]
+    types: {rate: integer}
+    """
+    from pathlib import Path
+
+    import pyarrow as pa
+    from pyarrow import csv
+
+    HERE = Path(__file__).parent
+
+
+    def model():
+        year = 2024
+        return pa.table({"rate": [int(READ)]})
+'''
+
+
+@pytest.mark.parametrize(
+    ("path", "read"),
+    [
+        ("include/sql/shop/gold/rates.csv", "(HERE / 'rates.csv').read_text().split()[1]"),
+        ("include/fx/rates_2024.csv", "csv.read_csv(HERE.parents[2] / f'fx/rates_{year}.csv')['rate'][0].as_py()"),
+        ("include/fx/any.txt", "next((HERE.parents[2] / 'fx').iterdir()).read_text().split()[1]"),
+        ("rates.csv", "(HERE.parents[3] / 'rates.csv').read_text().split()[1]"),
+    ],
+)
+def test_an_edit_of_a_file_that_it_reads_rebuilds_it(ranked, path, read):
+    ranked.write("include/sql/shop/gold/rate.py", READING.replace("READ", read))
+    for rate in (1, 2):
+        ranked.write(path, f"rate\n{rate}\n")
+        ranked.run()
+        assert ranked.rows("select rate from gold.rate") == [(rate,)]
+    ranked.write("include/notes.md", "Another file.")
+    assert ranked.status(GOLD).state == "fresh"
+
+
+def test_a_file_whose_name_cannot_be_seen_is_refused(ranked):
+    ranked.write("include/sql/shop/gold/rate.py", READING.replace("READ", "(HERE / 'setar'[::-1]).read_text()"))
+    ranked.write("include/sql/shop/gold/rates", "1")
+    assert "has read include/sql/shop/gold/rates under a name" in str(ranked.attempt()[GOLD, "rate"])

@@ -104,11 +104,9 @@ class _Head:
 
 
 def _heads(db: Statements, units: Collection[str]) -> dict[str, _Head]:
-    """Each subquery gives one number, by which every engine goes straight to the rows, however many there are."""
     known: dict[str, _Head] = db.memory("ledger.units, ledger.releases, ledger.steps")
-    is_recent = "(unit = ? and release >= (select coalesce(max(newest), 0) from ledger.units where unit = ?))"
     for some in in_batches((unit for unit in units if unit not in known), 4):
-        recent, values = " or ".join([is_recent] * len(some)), [unit for unit in some for _ in range(2)]
+        recent, values = _from_newest_on(db, some)
         rows = db.rows(
             f"select s.result, {_LISTED} from (select * from ledger.releases where {recent}) as r "
             f"left join (select unit, release, result from ledger.steps where task = 'fetch' and ({recent})) as s "
@@ -117,13 +115,26 @@ def _heads(db: Statements, units: Collection[str]) -> dict[str, _Head]:
             *values,
         )
         known |= {unit: _Head() for unit in some}
-        for fetched, *row in rows:
+        for fetched, *row in sorted(rows, key=lambda each: each[2]):  # by number, as one may have been committed since
             release = _decoded(row)
             if release.committed_at:
                 known[release.unit].newest, known[release.unit].fetched = release, fetched
             else:
                 known[release.unit].uncommitted = release
     return {unit: known[unit] for unit in units}
+
+
+def _from_newest_on(db: Statements, units: Sequence[str]) -> tuple[str, list[object]]:
+    """Returns a condition and its values, by which every engine goes straight to these units' last releases.
+
+    A subquery saves one unit a round trip. For several, planning all the subqueries would take longer than that.
+    """
+    if len(units) == 1:
+        newest = "(select coalesce(max(newest), 0) from ledger.units where unit = ?)"
+        return f"unit = ? and release >= {newest}", [*units, *units]
+    numbers = dict(db.recall("select unit, newest from ledger.units"))
+    condition = " or ".join(["(unit = ? and release >= ?)"] * len(units))
+    return condition, [value for unit in units for value in (unit, numbers.get(unit, 0))]
 
 
 def newest_numbers(db: Statements, units: Collection[str]) -> Pins:

@@ -41,6 +41,7 @@ def choose_pins(db: Statements, project: Project, unit: Unit) -> Pinning:
     newest = ledger.newest_numbers(db, project.upstream(unit))
     if len(newest) < 2 or all(map(is_source, newest)) or not _has_all_inputs(db, project, unit, newest):
         return Pinning(newest)
+    ledger.newest_numbers(db, project.ancestors(unit))  # reads them all at once
     search = _Search(db, {table: project.owners[table] for table in unit.inputs})
     try:
         search.run()
@@ -150,7 +151,8 @@ class _Search:
         if (then and then.version) == (now and now.version):
             return True
         if chosen > pinned:
-            self._slower.add(reader)
+            if self.chosen[reader] == ledger.newest_number(self.db, reader):
+                self._slower.add(reader)
             self.chosen[owner] = states.last_release_with(self.db, owner, then, through=chosen) if then else pinned
         else:
             last = states.last_release_with(self.db, owner, now, through=pinned) if now else chosen

@@ -74,6 +74,9 @@ def read_status(project: Project, services: Services, *, is_offline: bool = Fals
 
 def statuses(db: Transaction, project: Project, services: Services, *, is_offline: bool) -> list[UnitStatus]:
     leftovers = unpublishing.leftovers(db, project, services)
+    # A publication's plan takes its lock, after which all that was read is read again. So they come first, at once.
+    db.lock(shared=[unit.name for unit in project.units.values() if isinstance(unit, ServingUnit)])
+    ledger.newest_numbers(db, project.units)
     sound = [
         status_of(db, project, services, unit, leftovers.get(unit.name, []), is_offline=is_offline)
         for unit in project.units.values()

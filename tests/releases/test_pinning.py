@@ -1,0 +1,139 @@
+"""crm reads sales directly and also through finance. Each customer is served as (gross, cost, tier, largest order)."""
+
+import pytest
+
+from headwater.project.forks import waking_tables
+from headwater.releases.intent import Rollback
+from tests.team import (
+    COST,
+    CRM,
+    CRM_SILVER,
+    FINANCE,
+    GROSS,
+    LATER_SALES,
+    ORDERS,
+    SALES,
+    SALES_SILVER,
+    SERVE_BOARD,
+    SERVE_CRM,
+    TOO_MUCH,
+)
+
+pytestmark = pytest.mark.long
+
+FIRST, SECOND = {1: (100, 11, 2, 100)}, {1: (300, 31, 6, 200)}
+
+
+def served(team):
+    assert team.exported("gold.customers") == team.customers()
+    assert team.margins() == {each: gross - cost for each, (gross, cost, *_) in team.customers().items()}
+    return team.customers()
+
+
+@pytest.mark.every_engine
+def test_a_failed_middle_unit_keeps_its_readers_on_the_sales_that_it_was_built_from(team):
+    team.order((2, 1, TOO_MUCH))
+    assert "check 'cost <" in str(team.run_all_but()[FINANCE])
+    assert (team.table("gold.gross"), served(team)) == ({1: (9100,)}, FIRST)
+    assert team.status(SERVE_CRM).reasons == [f"for {FINANCE}, which is failed"]
+
+    team.order((2, 1, 200))
+    team.run()
+    assert (served(team), set(team.states().values())) == (SECOND, {"fresh"})
+
+
+def test_readers_go_as_far_as_the_slower_unit_has_come_and_so_never_starve(team):
+    team.order((2, 1, 200))
+    team.run_only(ORDERS, SALES_SILVER, CRM_SILVER, SALES, FINANCE, LATER_SALES)
+    team.order((3, 1, 400))
+    team.run_all_but(FINANCE)
+    assert served(team) == SECOND
+
+
+def test_two_middle_units_that_have_skipped_each_others_releases_meet_at_the_last_that_both_have(team):
+    for order, dags in (((2, 1, 200), [CRM_SILVER]), ((3, 1, 400), [SALES_SILVER, SALES, FINANCE, LATER_SALES])):
+        team.order(order)
+        team.run_only(ORDERS, *dags)
+    assert team.run_only(CRM)[CRM].message == "up to date"
+    team.run()
+    assert served(team) == {1: (700, 71, 14, 400)}
+
+
+def test_a_table_that_the_slower_unit_does_not_pass_on_holds_nothing_back(team):
+    team.write("include/sql/sales/gold/count.sql", "/* key: [n] */ select count(*) as n from silver.orders")
+    team.write("include/sql/finance/gold/unrelated.sql", "/* key: [n] */ select n from gold.count")
+    team.write("include/sql/audit/gold/audit.sql", "/* key: [n] */ select n, cost from gold.count cross join gold.cost")
+    team.run()
+    team.order((2, 1, 0))  # changes the count, and not the gross
+    team.run_all_but(FINANCE)
+    assert team.rows("select n, cost from gold.audit") == [(2, 11)]
+
+
+def test_a_rollback_of_the_middle_unit_takes_its_readers_back_to_the_sales_of_then(team):
+    team.order((2, 1, 200))
+    team.run()
+    team.act(FINANCE, "rollback", to_release=1)
+    team.order((3, 1, 400))
+    team.run()
+    assert (served(team), team.status(CRM).reasons) == (FIRST, [f"for {FINANCE}, which is held"])
+    team.act(FINANCE, "resume")
+    assert served(team) == {1: (700, 71, 14, 400)}
+
+
+def test_nothing_is_newly_built_from_a_release_that_was_rolled_back(team):
+    team.order((2, 1, 200))
+    team.run_all_but(CRM, SERVE_CRM, SERVE_BOARD)
+    team.run_only(ORDERS, intent=Rollback(1))
+    results = team.run_all_but(FINANCE)
+    assert (results[SERVE_BOARD].message, served(team)) == (f"waiting for {FINANCE}", FIRST)
+
+
+def test_an_edit_that_counts_on_an_edit_upstream_is_never_built_from_the_code_before_that(team):
+    team.edit(GROSS, "sum(amount) + 0", "sum(amount) * 100")
+    team.edit(COST, "g.gross // 10", "g.gross // 1000")
+    team.edit("include/sql/board/marts/margins.sql", "g.gross - c.cost", "g.gross // 100 - c.cost")
+    team.run()
+    results = team.act(FINANCE, "rollback", to_release=1)
+    assert (results[SERVE_BOARD, "plan"].message, team.margins()) == (f"waiting for {FINANCE}", {1: 89})
+
+
+def test_the_slower_unit_wakes_its_readers_though_its_rows_did_not_change_and_only_if_they_wait(team):
+    team.order((1, 1, 101))
+    team.run_all_but(FINANCE)
+    caught_up = team.run_only(FINANCE)[FINANCE]
+    assert (caught_up.is_skipped, caught_up.events["gold.cost"]["is_changed"]) == (False, False)
+    team.run()
+    assert served(team) == {1: (101, 11, 2, 101)}
+
+    team.edit(COST, "10 * 1", "10 * 1 * 1")
+    assert team.run_only(FINANCE)[FINANCE].is_skipped
+
+
+def test_a_dag_is_woken_by_the_units_that_can_hold_it_back_however_far_upstream(new_team):
+    new_team.write("include/sql/audit/gold/audit.sql", "/* key: [tier] */ from gold.tiers natural join gold.gross")
+    project = new_team.project
+    assert waking_tables(project, project.units["transform_audit_gold"]) == ["gold.gross", "gold.tiers", "gold.cost"]
+    assert waking_tables(project, project.units[SALES]) == ["silver.orders"]
+
+
+def test_two_units_that_read_the_day_are_joined_on_one_day(team, wait):
+    for domain in ("east", "west"):
+        team.write(
+            f"include/sql/{domain}/silver/{domain}.sql", f"/* key: [{domain}] */ select current_date as {domain}"
+        )
+    team.write(
+        "include/sql/both/gold/gap.sql", "/* key: [gap] */ select east - west as gap from silver.east, silver.west"
+    )
+    team.run()
+    wait(days=1)
+    team.run_all_but("transform_west_silver")
+    assert team.rows("select gap from gold.gap") == [(0,)]
+
+
+def test_a_preview_pins_as_the_run_would(team):
+    team.order((2, 1, 200))
+    team.run_only(ORDERS, SALES_SILVER, CRM_SILVER, SALES, FINANCE, LATER_SALES)
+    team.order((3, 1, TOO_MUCH))
+    team.run_only(ORDERS, SALES_SILVER, CRM_SILVER, SALES)
+    previewed = team.command("preview", CRM, "--sql", "select gross, cost from gold.customers", "--format", "csv")
+    assert previewed.stdout.split() == ["gross,cost", "300,31"]

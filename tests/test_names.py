@@ -1,0 +1,92 @@
+"""No name of a user's table or column may clash with an alias in Headwater's own SQL."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+import headwater
+from headwater.project.spec import check_name
+
+pytestmark = pytest.mark.long
+
+_ALIAS = re.compile(r"""(?:[)}`]|count\(\*\)|select 1) as (\w+)|(?:subquery|as_)\("(\w+)"|"input\.(\w+)"|\} as (\w+)""")
+
+
+def aliases():
+    """Each that stands in the source, so that a new one is tried too."""
+    sources = (each.read_text() for each in Path(headwater.__file__).parent.rglob("*.py"))
+    lines = (line for text in sources for line in text.splitlines() if not re.match(r"\s*(with|except|import) ", line))
+    found = {name for line in lines for match in _ALIAS.findall(line) for name in match if name}
+    return sorted(name for name in found if not name.startswith("_hw_") and name not in ("_added", "_closed"))
+
+
+def publish_twice(shop, tables, columns):
+    """Each table has all the columns, every kind of check, and both kinds of publication."""
+    listed = ", ".join(f'n + {at} as "{name}"' for at, name in enumerate(columns))
+    first = f'"{columns[0]}"'
+    shop.remove("include")
+    shop.write(
+        "include/sources/s.yaml",
+        'type: files\ndescription: x\nschedule: "0 * * * *"\nsettle: 0 seconds\n'
+        "tables: {rows: {folder: rows, key: [id], columns: {id: integer, day: date, n: integer}}}",
+    )
+    for table, other in zip(tables, ["base", *tables], strict=False):
+        shop.write(
+            f"include/sql/d/gold/{table}.sql",
+            f"""
+            /*
+            key: [id, day]
+            incremental: {{by: [id]}}
+            checks:
+              - unique: [{columns[0]}]
+              - relationship: {{columns: [id], to: gold.{other}}}
+              - restated: {{date: day, older_than: 36500 days}}
+              - expect: '{first} < 0'
+                severity: warning
+            */
+            select * from gold.base
+            """,
+        )
+    shop.write("include/sql/d/gold/base.sql", f"/* key: [id] */ select id, day, {listed} from bronze.rows")
+    shop.write(
+        "include/sql/d/marts/front.sql",
+        f"/* key: [id] */ select * from gold.{tables[0]} qualify row_number() over (partition by id order by day) = 1",
+    )
+    exported = ", ".join(f"gold.{table}" for table in tables)
+    publications = {
+        "d": f"document: {{table: marts.front}}\nexports: {{all: {{tables: [{exported}]}}}}",
+        "e": "snapshots: false\ndocument: {table: gold.base}\ncontrol: {document: e}",
+    }
+    for name, settings in publications.items():
+        shop.write(f"include/publications/{name}.yaml", f"description: x\ncollection: {name}\nid: id\n{settings}")
+    assert shop.project.problems == []
+    for number in (10, 20):
+        shop.drop(f"rows/{number}.csv", f"id,day,n\n1,2024-01-01,{number}\n2,2024-01-01,0")
+        shop.run()
+    wanted = {name: 20 + at for at, name in enumerate(columns)}
+    assert all(shop.store.get(f"{name}/1").items() >= wanted.items() for name in publications)
+
+
+@pytest.mark.every_engine
+def test_tables_may_have_any_of_those_names(shop):
+    tables = ["p", *(check_name(name) for name in aliases() if name[0].isalpha() and name not in ("p", "base"))]
+    assert {"t", "o", "built", "failing", "source"} <= set(tables)
+    publish_twice(shop, tables, ["p", "t"])
+
+
+@pytest.mark.parametrize(
+    ("engine", "analytics"),
+    [
+        ("duckdb", "duckdb"),
+        *(pytest.param(*each, marks=pytest.mark.cloud) for each in (("postgres", "duckdb"), ("duckdb", "bigquery"))),
+    ],
+)
+def test_columns_may_have_any_of_those_names(shop, analytics, request):
+    if analytics == "bigquery":
+        shop.use(analytics=request.getfixturevalue("bigquery"))
+    columns = [name for name in aliases() if name not in ("id", "day")] + ["_id", "_place", "_is_gone", "_is_kept"]
+    publish_twice(shop, ["p"], columns)
+    for command in (["diff", "gold.p", "1", "2"], ["why", "gold.p", "id=1"], ["failing", "gold.p"], ["preview"]):
+        assert "Traceback" not in (done := shop.command(*command)).stderr
+        assert (done.returncode, done.stderr if done.returncode else "") == (0, "")
