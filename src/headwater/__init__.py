@@ -4,7 +4,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 
 def query(

@@ -14,19 +14,24 @@ from headwater.files import finished_files
 from headwater.project.included import Included
 
 _OF_HEADWATER = (".py", ".pyc", ".sql", ".test.yaml", "/_layer.yaml")
-"""A folder's name, or a pattern, does not stand for these."""
+_FOLDERS_OF_HEADWATER = ("include/dbt/", "include/sources/", "include/publications/")
 _LONGEST_PATH = 255
 
 
 def files_named(root: Path, code: Iterable[tuple[str, ast.Module]]) -> list[Included]:
     """Returns each file that these modules name in full, by a pattern, or by its folder, with a hash as its text."""
     texts = {(path, text, pattern) for path, module in code for text, pattern in _texts(module)}
-    in_include = [name for name, _ in finished_files(root, "include") if not name.endswith(_OF_HEADWATER)]
+    in_include = [name for name, _ in finished_files(root, "include") if _may_be_data(name)]
     found = {name for _, _, pattern in texts for name in in_include if _is_named_by(name, pattern)}
     for path, text, _ in texts:
         places = ((folder / text).resolve() for folder in (root, *(root / path).parents[:2]))
         found |= {each.relative_to(root).as_posix() for each in places if each.is_relative_to(root) and each.is_file()}
     return [Included(name, name, 1, f"# sha256: {_checksum(root / name)}") for name in sorted(found)]
+
+
+def _may_be_data(name: str) -> bool:
+    """A pattern or a folder's name does not stand for the project's own code, or `"target"` would name dbt's output."""
+    return not name.endswith(_OF_HEADWATER) and not name.startswith(_FOLDERS_OF_HEADWATER)
 
 
 def _texts(module: ast.Module) -> Iterator[tuple[str, str]]:
