@@ -56,6 +56,9 @@ def test_what_only_looks_like_it_is_not(written):
         ("from time import time as clock\ndef used():\n    return other()\ndef other():\n    return clock()", 5),
         ("import time\nYEAR = time.strftime('%Y')\ndef used():\n    return YEAR", 2),
         ("from datetime import date\ndef used(day_of=date.today):\n    return day_of().day", 2),
+        ("from time import *\ndef used():\n    return strftime('%b %d, %Y')", 3),
+        ("import pandas\nDAY = 'today'\ndef used():\n    return pandas.Timestamp(DAY).day", 4),
+        ("import duckdb\ndef used():\n    return duckdb.sql('select day(now())').fetchone()[0]", 3),
     ],
 )
 def test_a_module_that_reads_the_clock_for_a_model_is_refused_at_its_line(shop, module, line):
@@ -67,5 +70,8 @@ def test_a_module_that_reads_the_clock_for_a_model_is_refused_at_its_line(shop, 
 
 def test_a_function_of_that_module_which_the_model_does_not_use_may(shop):
     shop.write("include/sql/shop/gold/n.py", MODEL)
-    shop.write("include/sql/shop/gold/_shared.py", "import time\ndef used(): return 1\ndef fetch(): return time.time()")
+    shop.write(
+        "include/sql/shop/gold/_shared.py",
+        "import time\ndef used(): return 1\ndef fetch(): return time.time()\nif __name__ == '__main__': fetch()",
+    )
     assert shop.project.problems == []

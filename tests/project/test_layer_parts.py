@@ -65,3 +65,13 @@ def test_a_layer_that_is_only_downstream_of_a_circle_stays_whole():
     layers = {"orders": "sales", "mrr": "finance", "late": "sales", "early": "a", "last": "a", "next": "b"}
     reads = {"orders": [], "mrr": ["orders"], "late": ["mrr"], "early": [], "last": ["late"], "next": ["early"]}
     assert set(part_of_each(layers, reads).values()) == {"sales", "sales_2", "finance", "a", "b"}
+
+
+@pytest.mark.long
+def test_a_rollback_to_before_a_table_came_into_its_dag_says_that_it_cannot_be_read(team):
+    team.write("include/sql/sales/gold/report.sql", "/* key: [customer] */ select customer from gold.cost")
+    team.run()
+    for is_dry_run in (True, False):
+        results = team.act(LATER_SALES, "rollback", is_dry_run, to_release=1)
+        assert "gold.report cannot be read until the resume" in results[LATER_SALES, "plan"].message
+    assert team.status(LATER_SALES).reasons[1] == "until then, these cannot be read: gold.report"

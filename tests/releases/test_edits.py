@@ -1,12 +1,13 @@
 """Two checkouts and one warehouse."""
 
 import subprocess
+import sys
 
 import pytest
 
 from headwater.errors import UnreleasableCode
 from headwater.releases.intent import Replay
-from tests.team import CRM, FEES, GROSS, ORDERS, SALES, SERVE_BOARD
+from tests.team import COST, CRM, FEES, GROSS, ORDERS, SALES, SERVE_BOARD
 
 pytestmark = pytest.mark.long
 
@@ -165,3 +166,41 @@ def test_a_warehouse_inside_the_project_belongs_to_it_wherever_that_is_moved(sto
     stocked.edit("include/sql/shop/gold/items.sql", "shop, price", "shop, price * 2 as price")
     stocked.act("ingest_shop", "replay")
     assert stocked.served_shops()["south"] == {"plum": 6}
+
+
+def test_a_checkout_that_is_behind_does_not_take_back_a_table_that_has_moved(team):
+    laptop = team.colleague()
+    laptop.move(GROSS, moved := GROSS.replace("/sales/", "/retail/"))
+    laptop.edit(moved, "+ 0 as", "+ 5 as")
+    laptop.edit(COST, "cost < 900", "cost < 0")  # it fails, so its code stays that of the first checkout
+    assert laptop.command("run", "--release-edits").returncode == 1
+    with pytest.raises(UnreleasableCode, match="include/sql/sales/gold"):
+        team.act(ORDERS, "replay")
+    assert gross(team) == 105
+
+
+@pytest.mark.parametrize(("old", "new"), [('"UTC"', '"Asia/Tokyo"'), ('"releases": 10', '"releases": 1')])
+def test_the_day_and_what_is_pruned_count_as_code(team, old, new):
+    laptop = team.colleague()
+    laptop.edit("headwater.yaml", old, new)
+    with pytest.raises(UnreleasableCode, match=r"headwater.yaml \(timezone or retention\)"):
+        laptop.act(ORDERS, "replay")
+    team.edit("headwater.yaml", old, new)
+    team.run()
+    laptop.act(ORDERS, "replay")
+
+
+def test_an_uncommitted_file_outside_include_that_a_model_uses_is_a_local_edit(team, monkeypatch):
+    monkeypatch.setattr("sys.path", list(sys.path))
+    model = (
+        '"""\nkey: [n]\ntypes: {n: integer}\n"""\nimport pyarrow, rates\ndef model(): return pyarrow.table(rates.ROWS)'
+    )
+    team.write("include/sql/sales/gold/rate.py", model)
+    team.write("rates.py", "ROWS = {'n': [1]}")
+    git(team, "init")
+    commit(team)
+    team.run()
+    laptop = team.colleague()
+    laptop.write("rates.py", "ROWS = {'n': [999]}")
+    with pytest.raises(UnreleasableCode, match="Commit your edits"):
+        laptop.run()

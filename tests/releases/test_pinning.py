@@ -137,3 +137,12 @@ def test_a_preview_pins_as_the_run_would(team):
     team.run_only(ORDERS, SALES_SILVER, CRM_SILVER, SALES)
     previewed = team.command("preview", CRM, "--sql", "select gross, cost from gold.customers", "--format", "csv")
     assert previewed.stdout.split() == ["gross,cost", "300,31"]
+
+
+def test_an_edit_is_not_kept_waiting_by_one_of_a_table_that_it_does_not_depend_on(team):
+    team.order((2, 1, TOO_MUCH))
+    team.write("include/sql/sales/gold/unread.sql", "/* key: [id] */ select 1 as id")
+    team.run_all_but()
+    team.edit("include/sql/board/marts/margins.sql", "g.gross - c.cost", "g.gross - c.cost + 1000")
+    team.run_all_but()
+    assert team.margins() == {1: 1089}

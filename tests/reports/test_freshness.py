@@ -53,6 +53,8 @@ def test_a_mistyped_folder_needs_attention(stocked, folder):
 def test_so_does_a_first_file_in_any_other_folder(shop):
     shop.drop("stock/first.csv", "item,shop,price\nfig,east,1")
     assert shop.status(INGEST).needs_attention
+    done = shop.command("run")
+    assert (done.returncode, "no source reads stock/first.csv" in done.stderr) == (1, True)
 
 
 def test_a_folder_of_old_files_does_not(stocked):

@@ -210,6 +210,8 @@ READING = '''
         ("include/sql/shop/gold/rates.csv", "(HERE / 'rates.csv').read_text().split()[1]"),
         ("include/fx/rates_2024.csv", "csv.read_csv(HERE.parents[2] / f'fx/rates_{year}.csv')['rate'][0].as_py()"),
         ("include/fx/any.txt", "next((HERE.parents[2] / 'fx').iterdir()).read_text().split()[1]"),
+        ("ref/rates.csv", "csv.read_csv(HERE.parents[3] / 'ref' / 'rates.csv')['rate'][0].as_py()"),
+        ("include/fx/rate_2024.csv", "csv.read_csv(HERE.parents[3] / ('include/fx/rate_%d.csv' % year))[0][0].as_py()"),
         ("rates.csv", "(HERE.parents[3] / 'rates.csv').read_text().split()[1]"),
     ],
 )

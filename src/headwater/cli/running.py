@@ -8,7 +8,7 @@ from typing import Any
 import typer
 
 from headwater.cli.app import exit_status
-from headwater.cli.printing import note, print_report, say
+from headwater.cli.printing import fail, note, print_report, say
 from headwater.errors import HeadwaterError, ProjectError
 from headwater.orchestration.rendering import write_dags
 from headwater.project.loading import Project
@@ -17,7 +17,8 @@ from headwater.project.units import Unit
 from headwater.releases import holds
 from headwater.releases.intent import Build, Intent, MayRelease
 from headwater.releases.step import Outcome
-from headwater.running.opening import open_current_ledger
+from headwater.reports.inbox import mistyped_folders
+from headwater.running.opening import open_current_ledger, open_ledger
 from headwater.running.runner import run_dags
 from headwater.services.profile import Services
 
@@ -56,12 +57,26 @@ def run_and_print(
         tell_airflow(project, services.profile_name, outcomes)
     if is_dry_run:
         _say_what_follows(project, services, dags)
+    elif not is_action and not status:
+        status = int(_report_mistyped_folders(project, services, dags))
     if project.problems:
         if is_action:
             broken = ", ".join(project.broken)
             note(f"No change reaches {broken}, or what is downstream, until this is mended:", "yellow")
         raise ProjectError(*project.problems)
     raise typer.Exit(status)
+
+
+def _report_mistyped_folders(project: Project, services: Services, dags: list[str]) -> bool:
+    """No task would, since to a source it only looks as if nothing had come. Returns whether there are any."""
+    sources = [unit for unit in project.sources if unit.name in dags and unit.source.type == "files"]
+    if not sources:
+        return False
+    with open_ledger(project, services) as db:
+        messages = [message for unit in sources for message in mistyped_folders(db, project, services, unit)]
+    for message in messages:
+        fail(message)
+    return bool(messages)
 
 
 def _say_what_is_left_out(unit: Unit, task: str, outcome: Outcome) -> None:

@@ -1,7 +1,5 @@
 """plan → dbt_build, or else Cosmos's tasks and collect → release."""
 
-from dataclasses import replace
-
 from headwater.dbt.listings import is_current, is_table, parents_of, tests_with_task
 from headwater.dbt.program import Node, Program, program
 from headwater.errors import DataError, ProjectError, UsageError, count, suggest
@@ -134,7 +132,7 @@ def _store(db: Transaction, step: Step[DbtUnit], release: Release, name: str, re
     before = states.of_table(db, unit.name, release.release - 1, table)
     target = Target(table, release.release, output.columns, output.key, release.fingerprint, before)
     state = tables.store_difference(db, target, pending, noisy=output.columns)  # only dbt knows which are sums
-    states.record(db, unit.name, replace(state, reads=states.reads_of(step.project, unit, table)))
+    states.record_built(db, step.project, unit, state)
     return f"{table}: {state.summary()}"
 
 

@@ -1,24 +1,26 @@
-"""To format 5: the ledger notes which tables each table was built from, and where each release's code came from."""
+"""To format 5: the ledger notes how each table was built, and where each release's code came from."""
 
 import json
 
 from headwater.project.loading import Project
 from headwater.project.units import DbtUnit, TransformUnit
-from headwater.releases.states import reads_of
+from headwater.releases.states import how_built
 from headwater.warehouse.engine import Transaction
 
 
-def note_reads(db: Transaction, project: Project) -> None:
-    """Fills `reads` in for the releases that were built by the code that the project has now.
+def note_how_built(db: Transaction, project: Project) -> None:
+    """Fills `reads` and `code_hash` in for the releases that were built by the code that the project has now.
 
     The other tables count as built from all that their release pins. A rollback's rows may be of any code.
     """
     for unit in (each for each in project.units.values() if isinstance(each, TransformUnit | DbtUnit)):
         for table in unit.tables:
+            reads, code_hash = how_built(project, unit, table)
             db.execute(
-                "update ledger.tables set reads = ? where unit = ? and table_name = ? and release in "
+                "update ledger.tables set reads = ?, code_hash = ? where unit = ? and table_name = ? and release in "
                 "(select release from ledger.releases where unit = ? and code_hash = ? and cause <> 'rollback')",
-                json.dumps(reads_of(project, unit, table)),
+                json.dumps(reads),
+                code_hash,
                 unit.name,
                 table,
                 unit.name,

@@ -36,7 +36,8 @@ def _upgrade(db: Transaction, project: Project, services: Services, found: int) 
     """Returns the warehouse's id."""
     from headwater.migrations import format_3, format_5
 
-    db.add_column("ledger.tables", "reads", "text")
+    for column in ("reads", "code_hash"):
+        db.add_column("ledger.tables", column, "text")
     if found < 3:
         warehouse_id = format_3.migrate(db, project, services, found)
     else:
@@ -45,7 +46,7 @@ def _upgrade(db: Transaction, project: Project, services: Services, found: int) 
         db.add_column("ledger.releases", "code_origin", "text")
     if found < 4:
         schema.create_table(db, "ledger.costs")
-    format_5.note_reads(db, project)
+    format_5.note_how_built(db, project)
     return warehouse_id
 
 

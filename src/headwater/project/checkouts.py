@@ -2,12 +2,15 @@
 
 import socket
 import subprocess
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import msgspec
 
+from headwater.project.loading import Project
 from headwater.project.settings import SETTINGS_FILE
+from headwater.project.spec import digest
 
 DEPLOYED_FILE = "checkout.json"
 """A deployed copy of the project has no repository, so this file says which commit it was made from."""
@@ -22,6 +25,8 @@ class Checkout:
     commit: str | None = None
     local_edits: dict[str, str] = field(default_factory=dict)
     """The files that differ from the commit, by their paths in the project, with git's id of each one's content."""
+    settings: str = ""
+    """A hash of the settings that decide what a warehouse holds: where the day begins, and what is pruned."""
 
     def __str__(self) -> str:
         commit = f" at commit {self.commit[:8]}" if self.commit else ""
@@ -32,18 +37,28 @@ def is_deployed(root: Path) -> bool:
     return (root / DEPLOYED_FILE).is_file()
 
 
-def checkout_at(root: Path) -> Checkout:
+def checkout_of(project: Project) -> Checkout:
+    used_by_models = {each.path for model in project.models for each in model.included}
+    outside = sorted(path for path in used_by_models if not path.startswith("include/"))
+    return replace(_checkout_at(project.root, outside), settings=settings_of(project))
+
+
+def settings_of(project: Project) -> str:
+    return digest(project.settings.timezone, project.settings.retention.model_dump())
+
+
+def _checkout_at(root: Path, other_code: Sequence[str] = ()) -> Checkout:
     if is_deployed(root):
         return decode((root / DEPLOYED_FILE).read_text("utf-8"))
     place = f"{socket.gethostname()}:{root}"
     if not _git(root, "ls-tree", "HEAD", "--", SETTINGS_FILE):  # there is no repository, or it lacks the project
         return Checkout(place)
-    return Checkout(place, (_git(root, "rev-parse", "HEAD") or "").strip(), _local_edits(root))
+    return Checkout(place, (_git(root, "rev-parse", "HEAD") or "").strip(), _local_edits(root, [*_CODE, *other_code]))
 
 
 def as_deployed(root: Path) -> bytes:
     """Returns the content of the file that goes with a deployed copy of this checkout."""
-    return encode(replace(checkout_at(root), place=_DEPLOYED)).encode()
+    return encode(replace(_checkout_at(root), place=_DEPLOYED)).encode()
 
 
 def descends_from(root: Path, released: Checkout) -> bool:
@@ -51,7 +66,11 @@ def descends_from(root: Path, released: Checkout) -> bool:
     if not released.commit or _git(root, "merge-base", "--is-ancestor", released.commit, "HEAD") is None:
         return False
     options = ("--format=", "--raw", "--relative", "--no-abbrev", "--no-renames", "-m", "-z")
-    listing = _git(root, "log", *options, f"{released.commit}..HEAD", "--", *_CODE) if released.local_edits else ""
+    listing = (
+        _git(root, "log", *options, f"{released.commit}..HEAD", "--", *released.local_edits)
+        if released.local_edits
+        else ""
+    )
     parts = (listing or "").split("\0")
     committed = set()
     for change, path in zip(parts[::2], parts[1::2], strict=False):
@@ -68,9 +87,9 @@ def decode(text: str) -> Checkout:
     return msgspec.json.decode(text, type=Checkout)
 
 
-def _local_edits(root: Path) -> dict[str, str]:
-    changed = _git(root, "diff", "--name-only", "--relative", "--no-renames", "-z", "HEAD", "--", *_CODE)
-    new = _git(root, "ls-files", "--others", "--exclude-standard", "--exclude=__pycache__", "-z", "--", *_CODE)
+def _local_edits(root: Path, code: Sequence[str]) -> dict[str, str]:
+    changed = _git(root, "diff", "--name-only", "--relative", "--no-renames", "-z", "HEAD", "--", *code)
+    new = _git(root, "ls-files", "--others", "--exclude-standard", "--exclude=__pycache__", "-z", "--", *code)
     paths = sorted(set(filter(None, f"{changed or ''}{new or ''}".split("\0"))))
     present = [path for path in paths if (root / path).is_file()]
     contents = (_git(root, "hash-object", "--", *present) or "").split() if present else []

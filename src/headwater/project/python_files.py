@@ -6,15 +6,18 @@ They are found by the text in its code, since Arrow and DuckDB open files where 
 import ast
 import glob
 import hashlib
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Collection, Iterable, Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
-from headwater.files import finished_files
+from headwater.files import finished_files, is_finished_file
 from headwater.project.included import Included
 
 _OF_HEADWATER = (".py", ".pyc", ".sql", ".test.yaml", "/_layer.yaml")
 _FOLDERS_OF_HEADWATER = ("include/dbt/", "include/sources/", "include/publications/")
+_WRITTEN_BY_HEADWATER = ("data", "dags", "build", "schemas")
+_PLACEHOLDER = re.compile(r"\{[^{}]*\}|%(\(\w+\))?[\d.]*[sd]")
 _LONGEST_PATH = 255
 
 
@@ -23,10 +26,23 @@ def files_named(root: Path, code: Iterable[tuple[str, ast.Module]]) -> list[Incl
     texts = {(path, text, pattern) for path, module in code for text, pattern in _texts(module)}
     in_include = [name for name, _ in finished_files(root, "include") if _may_be_data(name)]
     found = {name for _, _, pattern in texts for name in in_include if _is_named_by(name, pattern)}
+    elsewhere = _files_outside_include(root, {pattern.lstrip("./").partition("/")[0] for _, _, pattern in texts})
+    found |= {name for _, _, pattern in texts for name in elsewhere if "." in pattern and _is_named_by(name, pattern)}
     for path, text, _ in texts:
         places = ((folder / text).resolve() for folder in (root, *(root / path).parents[:2]))
         found |= {each.relative_to(root).as_posix() for each in places if each.is_relative_to(root) and each.is_file()}
     return [Included(name, name, 1, f"# sha256: {_checksum(root / name)}") for name in sorted(found)]
+
+
+def _files_outside_include(root: Path, names: Collection[str]) -> list[str]:
+    """Returns the files in the project's own folder, and in those of its other folders that the code names."""
+    entries = [
+        each for each in root.iterdir() if is_finished_file(each.name) and each.name not in _WRITTEN_BY_HEADWATER
+    ]
+    files = [each.name for each in entries if each.is_file()]
+    for folder in (each for each in entries if each.is_dir() and each.name in names):
+        files += [name for name, _ in finished_files(root, folder.name)]
+    return list(filter(_may_be_data, files))
 
 
 def _may_be_data(name: str) -> bool:
@@ -44,7 +60,7 @@ def _texts(module: ast.Module) -> Iterator[tuple[str, str]]:
             # A path may also stand in quotes within a query.
             for text in (node.value, *node.value.split("'")[1::2]):
                 if text.isprintable() and 0 < len(text.encode()) <= _LONGEST_PATH:
-                    yield text, text.replace("{}", "*").replace("%s", "*")
+                    yield text, _PLACEHOLDER.sub("*", text)
 
 
 def _is_named_by(name: str, pattern: str) -> bool:

@@ -12,7 +12,7 @@ from headwater.errors import UnreleasableCode, first_few
 from headwater.project import checkouts
 from headwater.project.checkouts import Checkout
 from headwater.project.loading import Project
-from headwater.project.settings import DuckDBFile
+from headwater.project.settings import SETTINGS_FILE, DuckDBFile
 from headwater.project.units import ServingUnit, TransformUnit, Unit
 from headwater.releases import holds, kept_sql, ledger, ownership
 from headwater.releases.intent import MayRelease
@@ -44,11 +44,11 @@ def origin_of_next_release(project: Project, unit: Unit, last: Release | None) -
     """Returns the checkout to note. A release of the same code keeps the one that the code came from."""
     if last and last.code_hash == unit.code_hash:
         return last.code_origin
-    return checkouts.encode(checkouts.checkout_at(project.root))
+    return checkouts.encode(checkouts.checkout_of(project))
 
 
 def list_files(found: Iterable[Edit]) -> str:
-    return first_few([path for each in found for path in each.files], _MOST_FILES)
+    return first_few(list(dict.fromkeys(path for each in found for path in each.files)), _MOST_FILES)
 
 
 @dataclass
@@ -81,7 +81,9 @@ class Edits:
         """Returns whether this run may replace or retire the code that the unit has released."""
         if self.is_unrestricted or not self._active:
             return True
-        return any(map(self._may_replace, self._origins(unit)))
+        if origins := self._origins_to_replace(unit):
+            return all(map(self._may_replace, origins))
+        return any(map(self._may_replace, self._origins(self._active)))  # the unit is new, and replaces nothing
 
     @property
     def is_unrestricted(self) -> bool:
@@ -92,30 +94,51 @@ class Edits:
 
         So whoever last released code can go on editing any unit, but for those in which it is behind. Otherwise it
         only brings its own notes up to date, as after a commit, and fills in those that version 0.3 left empty.
+        A retired unit's note says who has done without it, so that a checkout which still has it cannot bring it back.
         """
-        for name, last in self._active.items():
-            unit, origin = self.project.units.get(name), _origin_of(last)
+        for name, last in self._newest.items():
+            origin = _origin_of(last)
             is_own = origin is None or origin.place == self._here.place
-            if unit and unit.code_hash == last.code_hash and origin != self._here and (is_own or has_released_code):
+            if origin != self._here and (is_own or has_released_code) and self._agrees_with(name, last):
                 ledger.note_code_origin(self.db, last, checkouts.encode(self._here))
+
+    def _agrees_with(self, name: str, last: Release) -> bool:
+        if unit := self.project.units.get(name):
+            return name in self._active and unit.code_hash == last.code_hash
+        return name not in self._active and not self.project.problems
 
     @cached_property
     def _here(self) -> Checkout:
-        return checkouts.checkout_at(self.project.root)
+        return checkouts.checkout_of(self.project)
+
+    @cached_property
+    def _newest(self) -> dict[str, Release]:
+        """The newest release of each unit, retired or not."""
+        return ledger.newest_of_all(self.db)
 
     @cached_property
     def _active(self) -> dict[str, Release]:
-        """The newest release of each unit that is not retired."""
-        names = ledger.active_units(self.db)
-        ledger.newest_numbers(self.db, names)  # reads them all at once
-        return {name: last for name in names if (last := ledger.newest(self.db, name))}
+        return {name: self._newest[name] for name in ledger.active_units(self.db) if name in self._newest}
 
     def _is_edited(self, unit: Unit) -> bool:
-        last, owners = self._active.get(unit.name), ownership.owners(self.db, unit.owns)
-        return last is None or last.code_hash != unit.code_hash or any(each != unit.name for each in owners.values())
+        last = self._active.get(unit.name)
+        if last is None or last.code_hash != unit.code_hash:
+            return True
+        return self._has_other_settings(last) or bool(self._other_owners(unit.name))
+
+    def _has_other_settings(self, last: Release) -> bool:
+        origin = _origin_of(last) if is_shared(self.services) else None
+        return origin is not None and origin.settings != checkouts.settings_of(self.project)
+
+    def _other_owners(self, name: str) -> set[str]:
+        """Returns the units from which this checkout's unit would take tables or documents over."""
+        owns = self.project.units[name].owns if name in self.project.units else ()
+        return set(ownership.owners(self.db, owns).values()) & self._active.keys() - {name}
 
     def _files(self, unit: Unit) -> list[str]:
         last = self._active.get(unit.name)
+        if last and last.code_hash == unit.code_hash and self._has_other_settings(last):
+            return [f"{SETTINGS_FILE} (timezone or retention)"]
         if not last or not isinstance(unit, TransformUnit | ServingUnit):
             return [unit.path]
         kept = kept_sql.of_release(self.db, self.services.stage, last)
@@ -124,10 +147,12 @@ class Edits:
         missing = (f"{kept[name].path} (missing here)" for name in kept.keys() - here.keys())
         return sorted([*(here[name].origin.path for name in changed), *missing]) or [unit.path]
 
-    def _origins(self, unit: str) -> list[Checkout | None]:
-        """Returns where the unit's code came from. A new unit is measured against where the others' came from."""
-        releases = [self._active[unit]] if unit in self._active else self._active.values()
+    def _origins(self, units: Iterable[str]) -> list[Checkout | None]:
+        releases = (self._newest[name] for name in units if name in self._newest)
         return list({each.code_origin: _origin_of(each) for each in releases}.values())
+
+    def _origins_to_replace(self, unit: str) -> list[Checkout | None]:
+        return self._origins([unit, *sorted(self._other_owners(unit))])
 
     def _may_replace(self, origin: Checkout | None) -> bool:
         if origin and origin.place == self._here.place:
@@ -139,7 +164,8 @@ class Edits:
         return not self._here.local_edits and checkouts.descends_from(self.project.root, origin)
 
     def _refusal(self, refused: list[Edit]) -> str:
-        origin = next(filter(None, self._origins(refused[0].unit)), None)
+        origins = self._origins_to_replace(refused[0].unit) or self._origins(self._active)
+        origin = next((each for each in origins if not self._may_replace(each)), None)
         return "\n".join(
             [
                 f"this checkout differs from the code that was released, in: {list_files(refused)}.",

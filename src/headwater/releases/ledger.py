@@ -66,6 +66,7 @@ _COLUMNS = [each.name for each in fields(Release)]
 _LISTED = ", ".join(f"r.{quote(name)}" for name in _COLUMNS)
 
 
+_NEWEST_NUMBERS = "select unit, newest from ledger.units"
 _PINS: dict[str, tuple[Pins, Pins]] = {}
 
 
@@ -132,7 +133,7 @@ def _from_newest_on(db: Statements, units: Sequence[str]) -> tuple[str, list[obj
     if len(units) == 1:
         newest = "(select coalesce(max(newest), 0) from ledger.units where unit = ?)"
         return f"unit = ? and release >= {newest}", [*units, *units]
-    numbers = dict(db.recall("select unit, newest from ledger.units"))
+    numbers = dict(db.recall(_NEWEST_NUMBERS))
     condition = " or ".join(["(unit = ? and release >= ?)"] * len(units))
     return condition, [value for unit in units for value in (unit, numbers.get(unit, 0))]
 
@@ -219,6 +220,12 @@ def of_run(db: Statements, unit: str, run_id: str) -> Release | None:
     """The last, for a run that was cleared."""
     found = _select(db, "unit = ? and run_key = ?", unit, run_key(run_id))
     return max(found, key=lambda each: each.release, default=None)
+
+
+def newest_of_all(db: Statements) -> dict[str, Release]:
+    """Returns the newest release of every unit that has one."""
+    heads = _heads(db, [unit for unit, _ in db.recall(_NEWEST_NUMBERS)])
+    return {unit: head.newest for unit, head in heads.items() if head.newest}
 
 
 def active_units(db: Statements) -> list[str]:

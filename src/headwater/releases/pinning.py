@@ -50,7 +50,7 @@ def choose_pins(db: Statements, project: Project, unit: Unit) -> Pinning:
     pins = {name: search.chosen[name] for name in newest}
     if pins == newest:
         return Pinning(newest)
-    if not _has_all_inputs(db, project, unit, pins) or not _may_go_back(db, unit, search.chosen):
+    if not _has_all_inputs(db, project, unit, pins) or not _may_go_back(db, unit, search):
         return Pinning(newest, search.slower_units())
     return Pinning(pins, upstream=search.chosen, slower=search.slower_units())
 
@@ -62,13 +62,27 @@ def _has_all_inputs(db: Statements, project: Project, unit: Unit, pins: Pins) ->
     return all(table in found or (is_source(owner) and not ledger.newest(db, owner)) for table, owner in owners.items())
 
 
-def _may_go_back(db: Statements, unit: Unit, chosen: Pins) -> bool:
+def _may_go_back(db: Statements, unit: Unit, search: "_Search") -> bool:
     """Returns whether these older releases are fit to build from. dbt reads the views, which show only the newest."""
-    if isinstance(unit, DbtUnit) or not chosen.keys().isdisjoint(erasures.unfinished(db)):
+    if isinstance(unit, DbtUnit) or not search.chosen.keys().isdisjoint(erasures.unfinished(db)):
         return False
-    older = (name for name, number in chosen.items() if number < ledger.newest_number(db, name))
-    releases = [each for name in older if (each := ledger.numbered(db, name, chosen[name]))]
-    return not any(ledger.was_rolled_back(db, each) or _has_code_from_before(db, unit, each) for each in releases)
+    for name, number in search.chosen.items():
+        if number == ledger.newest_number(db, name) or not (release := ledger.numbered(db, name, number)):
+            continue
+        is_edited = any(_was_edited_since(db, release, table) for table in search.tables_of(name))
+        if ledger.was_rolled_back(db, release) or (is_edited and _has_code_from_before(db, unit, release)):
+            return False
+    return True
+
+
+def _was_edited_since(db: Statements, release: Release, table: str) -> bool:
+    """Returns whether the table's own code may differ in its unit's newest release from what it was in this one."""
+    then, now = states.of_table(db, release.unit, release.release, table), states.newest(db, release.unit, table)
+    if not then or not now:
+        return True
+    if is_source(release.unit):
+        return then.fingerprint != now.fingerprint  # which stands for the table's declaration
+    return then.code_hash is None or then.code_hash != now.code_hash
 
 
 def _has_code_from_before(db: Statements, unit: Unit, release: Release) -> bool:
@@ -90,6 +104,8 @@ class _Search:
     """The tables that the unit reads, and the unit that has each."""
     chosen: Pins = field(default_factory=dict)
     _slower: set[str] = field(default_factory=set)
+    _reached: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """Each table that the inputs rest on, with its unit and the unit that reads it."""
 
     def run(self) -> None:
         while not self._agrees():
@@ -99,16 +115,20 @@ class _Search:
         """Returns the units that were built from older rows than there are now."""
         return sorted(self._slower or set(self.inputs.values()))
 
+    def tables_of(self, unit: str) -> list[str]:
+        """Returns those of the unit's tables that the inputs rest on."""
+        return [table for table, (owner, _) in self._reached.items() if owner == unit]
+
     def _agrees(self) -> bool:
         """Follows every input back to its sources. At the first disagreement, it moves a unit back and gives False."""
         waiting = [(table, unit, unit) for table, unit in self.inputs.items()]
-        reached: dict[str, tuple[str, str]] = {}
+        self._reached = {}
         days: dict[str, date] = {}
         for table, unit, reader in waiting:
-            if table in reached:
-                self._require_same_owner(reached[table], (unit, reader))
+            if table in self._reached:
+                self._require_same_owner(self._reached[table], (unit, reader))
                 continue
-            reached[table] = (unit, reader)
+            self._reached[table] = (unit, reader)
             for source_table, source_unit in self._reads(unit, table):
                 if source_table == DAY:
                     days |= self._day_of(unit)

@@ -81,6 +81,7 @@ TABLES = {
             "changed_count": "integer",
             "removed_count": "integer",
             "reads": "text",
+            "code_hash": "text",
         },
         key=(*_RELEASE, "table_name"),
     ),

@@ -80,7 +80,10 @@ def release_tables(db: Transaction, step: Step[Unit], release: Release) -> Outco
 
 
 def start_rollback(db: Transaction, step: Step[Unit], intent: Rollback) -> Outcome:
-    return open_rollback(db, step, intent, tasks=[])
+    target = ledger.require_kept(db, step.unit.name, intent.to_release)
+    lacking = sorted(ownership.owned_by(db, target.unit) - states.of_release(db, target.unit, target.release).keys())
+    notes = [f"{name} cannot be read until the resume, since that release did not have it" for name in lacking]
+    return open_rollback(db, step, intent, tasks=[], notes=notes)
 
 
 def open_rollback(

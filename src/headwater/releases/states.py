@@ -16,7 +16,7 @@ from headwater.warehouse import tables
 from headwater.warehouse.engine import Statements, Transaction, in_batches, insert_row, placeholders, quote_table
 from headwater.warehouse.tables import TableState
 
-_LASTING = "table_name, stored_as, column_types, key_columns, reads, fingerprint, changed_in, row_count"
+_LASTING = "table_name, stored_as, column_types, key_columns, reads, code_hash, fingerprint, changed_in, row_count"
 _CHANGES = "added_count, changed_count, removed_count"
 
 
@@ -41,21 +41,23 @@ def _read(
     return [(unit, _decoded(*row)) for unit, *row in sorted(rows)]
 
 
-def _decoded(
-    number: int, name: str, stored_as: str, columns: str, key: str, reads: str | None, *rest: Any
-) -> TableState:
-    state = TableState(name, number, stored_as, json.loads(columns), json.loads(key), *rest)
-    return state if reads is None else replace(state, reads=json.loads(reads))
+def _decoded(number: int, name: str, stored_as: str, *rest: Any) -> TableState:
+    columns, key, reads, code_hash, *counts = rest
+    state = TableState(name, number, stored_as, json.loads(columns), json.loads(key), *counts)
+    return replace(state, reads=None if reads is None else json.loads(reads), code_hash=code_hash)
 
 
-def reads_of(project: Project, unit: TransformUnit | DbtUnit, table: str) -> dict[str, str]:
-    """Returns what to note as the table's `reads`. Each output of dbt counts as built from all that dbt reads."""
-    if isinstance(unit, DbtUnit):
-        names, reads_day = unit.inputs, unit.reads_day
-    else:
-        model = unit.models[table.partition(".")[2]]
-        names, reads_day = tuple(model.reads), model.reads_day
-    return {name: project.owners[name] for name in sorted(names)} | ({DAY: unit.name} if reads_day else {})
+def how_built(project: Project, unit: TransformUnit | DbtUnit, table: str) -> tuple[dict[str, str], str]:
+    """Returns the table's `reads` and `code_hash`. Each output of dbt counts as built from all that dbt reads."""
+    builder = unit if isinstance(unit, DbtUnit) else unit.models[table.partition(".")[2]]
+    names = builder.inputs if isinstance(builder, DbtUnit) else builder.reads
+    day = {DAY: unit.name} if builder.reads_day else {}
+    return {name: project.owners[name] for name in sorted(names)} | day, builder.code_hash
+
+
+def record_built(db: Statements, project: Project, unit: TransformUnit | DbtUnit, state: TableState) -> None:
+    reads, code_hash = how_built(project, unit, state.name)
+    record(db, unit.name, replace(state, reads=reads, code_hash=code_hash))
 
 
 def of_inputs(db: Statements, pins: Mapping[str, int], owners: Mapping[str, str]) -> dict[str, TableState]:
@@ -122,6 +124,7 @@ def record(db: Statements, unit: str, state: TableState) -> None:
         changed_count=state.changed,
         removed_count=state.removed,
         reads=None if state.reads is None else json.dumps(state.reads),
+        code_hash=state.code_hash,
     )
 
 

@@ -72,6 +72,13 @@ def _misplaced(project: Project, unit: IngestionUnit, strays: list[str]) -> list
     return [f"{path} is in no folder that a source reads, such as {examples}" for path in strays]
 
 
+def mistyped_folders(db: Transaction, project: Project, services: Services, unit: IngestionUnit) -> list[str]:
+    if unit.source.type != "files":
+        return []
+    inbox = services.folder(services.profile.folders[unit.source.folder])
+    return list(_mistyped_folders(db, project, unit, list(map(path_of, inbox.entries()))))
+
+
 def _mistyped_folders(db: Transaction, project: Project, unit: IngestionUnit, paths: list[str]) -> Iterator[str]:
     """Yields a message for each table whose folder is empty, while files that seem meant for it lie unread.
 

@@ -91,10 +91,12 @@ def statuses(db: Transaction, project: Project, services: Services, *, is_offlin
 
 def _with_upstream(project: Project, status: UnitStatus, unsettled: Mapping[str, UnitStatus]) -> UnitStatus:
     """A unit is fresh only if all that is upstream of it is. If not, it waits for the units that are not."""
-    if status.state != "fresh":
+    if status.state not in ("fresh", "stale"):
         return status
     ancestors = project.ancestors(project.units[status.unit])
     reasons = [f"for {name}, which is {each.state}" for name, each in unsettled.items() if name in ancestors]
+    if reasons and status.state == "stale":
+        return replace(status, reasons=[*status.reasons, *(f"it also waits {each}" for each in reasons)])
     return replace(status, state="waiting", reasons=reasons) if reasons else status
 
 
@@ -179,7 +181,9 @@ def _progress(unit: Unit, last: Release | None, plan: Plan, files: list[str]) ->
     if isinstance(unit, IngestionUnit) and last is None and not files:
         return "waiting", ["it has never run"]
     if plan.waits_for:
-        return "waiting", [f"for {', '.join(plan.waits_for)}"]
+        is_edited = last is not None and last.code_hash != unit.code_hash
+        edit = ["its edit is not released until then"] if is_edited else []
+        return "waiting", [f"for {', '.join(plan.waits_for)}", *edit]
     if files or plan.reason:
         return "stale", [*files, *filter(None, [plan.reason])]
     return "fresh", []
@@ -205,7 +209,7 @@ def _held_roots(db: Transaction, project: Project, unit: Unit, last: Release | N
 def _interruption(db: Transaction, unit: Unit) -> tuple[State, list[str]] | None:
     """A failure, an open release or a hold."""
     hold, unfinished = holds.of_unit(db, unit), ledger.uncommitted(db, unit.name)
-    held = [hold.describe(unit.name)] if hold else []
+    held = [hold.describe(unit.name), *_lacking_while_held(db, unit)] if hold else []
     if failures := incidents.open_failures(db, unit.name):
         mended = ledger.finished_tasks(db, unfinished) if unfinished else set()
         failures = {task: message for task, message in failures.items() if task not in mended} or failures
@@ -216,6 +220,11 @@ def _interruption(db: Transaction, unit: Unit) -> tuple[State, list[str]] | None
         since = f"{unfinished.opened_at:%Y-%m-%d %H:%M:%S} UTC"
         return "building", [f"run '{unfinished.run_id}' opened release {unfinished.release} at {since}. {_IF_IT_DIED}"]
     return ("held", held) if hold else None
+
+
+def _lacking_while_held(db: Transaction, unit: Unit) -> list[str]:
+    lacking = sorted(set(unit.tables) - ownership.owners(db).keys()) if isinstance(unit, TransformUnit) else []
+    return [f"until then, these cannot be read: {', '.join(lacking)}"] if lacking else []
 
 
 def _notices(db: Transaction, project: Project, unit: Unit, last: Release | None, plan: Plan) -> list[str]:

@@ -23,10 +23,10 @@ def follow_project(
     try:
         with warehouse.transaction() as db:
             edits = Edits(db, project, services, may_release)
-            if is_shared(services):
-                is_retiring = any(edits.allows(each.unit) for each in edits.deletions())
-                edits.adopt(has_released_code=has_released_code or is_retiring)
+            is_retiring = is_shared(services) and any(edits.allows(each.unit) for each in edits.deletions())
             dropped = ownership.retire_departed(db, project, edits.allows)
+            if is_shared(services):  # asked anew, since the retired units have changed
+                Edits(db, project, services, may_release).adopt(has_released_code=has_released_code or is_retiring)
     except HeadwaterError as error:
         log.warning("The views of DAGs that have left the project were not dropped: %s", error)
         return []

@@ -101,12 +101,16 @@ def run_dags(
             first = Step(project, services, warehouse, unit, unit.first_task, run, is_prepared=is_prepared)
             for report in _run_dag(first):
                 is_prepared |= isinstance(report.result, Outcome)
-                is_committed = report.task == unit.last_task and isinstance(report.result, Outcome)
-                has_released_code |= is_committed and any(each.unit == unit.name for each in edited)
+                has_released_code |= _is_up_to_date(unit, report) and any(each.unit == unit.name for each in edited)
                 yield report
             warehouse.give_way()
         if is_prepared and not is_dry_run:
             follow_project(project, services, warehouse, may_release, has_released_code=has_released_code)
+
+
+def _is_up_to_date(unit: Unit, report: Report) -> bool:
+    """Returns whether this task has committed the unit's release, or has found that it needs none."""
+    return isinstance(report.result, Outcome) and (report.task == unit.last_task or report.result.is_idle)
 
 
 def _edits_to_release(

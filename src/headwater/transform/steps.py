@@ -162,7 +162,7 @@ def _build_model(db: Transaction, step: Step[TransformUnit], release: Release, a
     if failure:
         return Work(failure, failing_rows.note_of(verdict, moved=(build.filled.table, build.keep_for_inspection())))
     state = build.store(_noisy(build, inputs, earlier))
-    states.record(db, release.unit, replace(state, reads=states.reads_of(step.project, step.unit, model.table)))
+    states.record_built(db, step.project, step.unit, state)
     return Work(_report(release, build, state, verdict, breach or find_drift(build, state)), result)
 
 

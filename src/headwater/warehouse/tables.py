@@ -38,6 +38,8 @@ class TableState:
     removed: int = 0
     reads: dict[str, str] | None = None
     """The tables that it was built from, and the unit that had each. None if that was not noted."""
+    code_hash: str | None = None
+    """The hash of the model that built it, if one did and that was noted."""
 
     @property
     def version(self) -> str:
@@ -227,10 +229,10 @@ def store_again(db: Transaction, earlier: TableState, release: int, before: Tabl
     """Gives the open release an earlier state of a table, as a difference like any other."""
     target = Target(earlier.name, release, earlier.columns, earlier.key, earlier.fingerprint, before)
     if before and before.version == earlier.version:
-        return replace(unchanged(before, target), reads=earlier.reads)
+        return replace(unchanged(before, target), reads=earlier.reads, code_hash=earlier.code_hash)
     rows = db.scratch_table(earlier.columns)
     db.execute(f"insert into {quote_table(rows)} ({quote_all(earlier.columns)}) {earlier.select()}")
-    return replace(store_difference(db, target, rows), reads=earlier.reads)
+    return replace(store_difference(db, target, rows), reads=earlier.reads, code_hash=earlier.code_hash)
 
 
 def differs(old: str, new: str, *, is_noisy: bool = False) -> str:
