@@ -164,7 +164,8 @@ def test_before_and_after_run_when_they_are_due_and_a_failure_stands_until_it_is
     scene.api.trigger(INGEST, "file_drop__1")
     assert [scene.states(each)["before.export"] for each in scene.settle()] == ["skipped"]
     scene.write("down", b"")
-    [back] = scene.trigger(SERVE, action="rollback", to_release=1)
+    back, reminder = scene.trigger(SERVE, action="rollback", to_release=1)
+    assert (reminder["dag_run_id"].startswith("needs_attention"), reminder["state"]) == (True, "failed")
     states = scene.states(back)
     assert (back["state"], states["before.warn"], states["after.tell"]) == ("failed", "skipped", "failed")
     assert scene.store.get("items/apple")["price"] == 1
