@@ -36,7 +36,7 @@ def test_a_run_sends_few_statements(stocked, monkeypatch):
     sent, send = [], PostgresTransaction.send
     monkeypatch.setattr(PostgresTransaction, "send", lambda *given: (sent.append(given[1]), send(*given))[1])
     stocked.run()
-    assert len(sent) <= 10 * 4
+    assert len(sent) <= 10 * 4 + 10, "the command also looks for edits at its start, and for deleted DAGs at its end"
     sent.clear()
     stocked.stock("apple,north,9")
     stocked.run()

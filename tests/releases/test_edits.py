@@ -204,3 +204,15 @@ def test_an_uncommitted_file_outside_include_that_a_model_uses_is_a_local_edit(t
     laptop.write("rates.py", "ROWS = {'n': [999]}")
     with pytest.raises(UnreleasableCode, match="Commit your edits"):
         laptop.run()
+
+
+def test_a_restored_warehouse_still_refuses_a_checkout_that_is_behind(team):
+    laptop, warehouse = team.colleague(), team.shared / "warehouse.duckdb"
+    backup = warehouse.read_bytes()
+    add_bonus(team, 0, 5)
+    team.run()
+    warehouse.write_bytes(backup)
+    refused = laptop.command("replay")
+    assert (refused.returncode, "differs from the code that was released" in refused.stderr) == (2, True)
+    assert team.customers()[1][0] == 105
+    assert team.command("run").returncode == 0

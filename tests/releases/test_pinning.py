@@ -1,7 +1,10 @@
 """crm reads sales directly and also through finance. Each customer is served as (gross, cost, tier, largest order)."""
 
+from datetime import UTC, datetime
+
 import pytest
 
+import headwater
 from headwater.project.forks import waking_tables
 from headwater.releases.intent import Rollback
 from tests.team import (
@@ -146,3 +149,69 @@ def test_an_edit_is_not_kept_waiting_by_one_of_a_table_that_it_does_not_depend_o
     team.edit("include/sql/board/marts/margins.sql", "g.gross - c.cost", "g.gross - c.cost + 1000")
     team.run_all_but()
     assert team.margins() == {1: 1089}
+
+
+def test_a_rollback_to_before_an_edit_does_not_reach_a_model_that_was_edited_to_match(team):
+    team.edit(GROSS, "+ 0 as", "* 100 as")
+    team.edit(COST, "g.gross // 10 * 1", "g.gross // 1000")
+    team.run()
+    in_cents = served(team)
+    team.run(SALES, intent=Rollback(1))
+    assert (team.table("gold.cost"), served(team)) == ({1: (11,)}, in_cents)
+    assert "gold.gross went back to before an edit" in team.status(FINANCE).reasons[1]
+
+    team.run(FINANCE, intent=Rollback(1))
+    assert served(team) == FIRST
+
+
+def test_it_does_reach_a_layer_in_which_only_another_model_was_edited(team):
+    team.write("include/sql/finance/gold/fees.sql", "/* key: [id] */ select id, fee from bronze.fees")
+    team.edit(GROSS, "+ 0 as", "+ 50 as")
+    team.run()
+    team.run(SALES, intent=Rollback(1))
+    assert served(team) == FIRST
+
+
+def test_a_publication_that_was_edited_to_match_does_not_go_back_with_a_slower_unit(team):
+    team.edit(GROSS, "+ 0 as", "+ 50 as")
+    team.edit("include/publications/crm.yaml", "gold.customers, gold.cost]", "gold.customers]")
+    team.run()
+    newest = team.customers()
+    team.run(FINANCE, intent=Rollback(1))
+    assert (team.customers(), team.status(SERVE_CRM).state) == (newest, "waiting")
+
+
+def test_a_new_model_that_reads_a_failed_unit_does_not_take_its_layer_back_in_time(team):
+    team.write("include/sql/audit/gold/sold.sql", "/* key: [customer] */ select customer, gross from gold.gross")
+    team.order((2, 1, TOO_MUCH))
+    team.run_all_but()
+    team.write("include/sql/audit/gold/spent.sql", "/* key: [customer] */ select customer, cost from gold.cost")
+    team.run_all_but()
+    assert (team.table("gold.sold"), team.status("transform_audit_gold").state) == ({1: (9100,)}, "waiting")
+
+
+def test_a_moved_model_is_served_and_read_in_the_past_from_the_unit_that_has_it_now(team):
+    team.write("include/sql/crm/gold/ids.sql", "/* key: [id] */ select id from bronze.orders")
+    team.edit("include/publications/crm.yaml", "gold.customers, gold.cost]", "gold.customers, gold.ids]")
+    team.run()
+    moved = (team.root / "include/sql/crm/gold/customers.sql").read_text().replace("g.gross,", "g.gross * 2 as gross,")
+    team.remove("include/sql/crm/gold/customers.sql")
+    team.write("include/sql/audit/gold/customers.sql", moved)
+    team.run_only("transform_audit_gold", SERVE_CRM)
+    assert team.customers() == team.exported("gold.customers") == {1: (200, 11, 2, 100)}
+
+    team.run()
+    now = datetime.now(UTC)
+    assert headwater.query("select gross from gold.customers", project=team.root, as_of=now).to_pylist() == [
+        {"gross": 200}
+    ]
+
+
+def test_a_query_says_when_the_gold_beside_a_mart_is_not_the_newest(team, caplog):
+    sql = "select gross from marts.margins join gold.gross using (customer)"
+    assert (headwater.query(sql, project=team.root).to_pylist(), caplog.messages) == ([{"gross": 100}], [])
+    team.order((2, 1, 200))
+    team.run_all_but(SERVE_BOARD, SERVE_CRM)
+    caplog.clear()
+    assert headwater.query(sql, project=team.root).to_pylist() == [{"gross": 100}]
+    assert caplog.messages == ["Beside a mart, gold.gross is read from a copy that is not its newest release."]

@@ -166,7 +166,7 @@ def test_a_later_format_of_any_store_is_refused(stocked):
 
 def test_a_hold_follows_a_layer_that_was_moved_before_the_upgrade(held):
     held.move("include/sql/shop/gold", "include/sql/retail/gold")
-    held.run()
+    held.command("run", "--offline", "--release-edits")  # the warehouse was saved from another checkout
     assert (held.status("transform_retail_gold").state, held.served_shops()) == ("held", FIRST)
 
 

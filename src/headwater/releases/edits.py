@@ -14,9 +14,10 @@ from headwater.project.checkouts import Checkout
 from headwater.project.loading import Project
 from headwater.project.settings import SETTINGS_FILE, DuckDBFile
 from headwater.project.units import ServingUnit, TransformUnit, Unit
-from headwater.releases import holds, kept_sql, ledger, ownership
+from headwater.releases import holds, kept_sql, ledger, ownership, released_code
 from headwater.releases.intent import MayRelease
 from headwater.releases.ledger import Release
+from headwater.releases.planning import has_all_it_owns
 from headwater.services.profile import Services
 from headwater.warehouse.engine import Statements
 
@@ -47,6 +48,14 @@ def origin_of_next_release(project: Project, unit: Unit, last: Release | None) -
     return checkouts.encode(checkouts.checkout_of(project))
 
 
+def note_if_new_code(db: Statements, services: Services, unit: str) -> None:
+    """Call it once the unit's release is committed."""
+    if last := ledger.newest(db, unit):
+        before = ledger.numbered(db, unit, last.release - 1)
+        if not before or before.code_hash != last.code_hash:
+            released_code.note(services.stage, last)
+
+
 def list_files(found: Iterable[Edit]) -> str:
     return first_few(list(dict.fromkeys(path for each in found for path in each.files)), _MOST_FILES)
 
@@ -63,6 +72,7 @@ class Edits:
     def in_run_of(self, named: Collection[str]) -> list[Edit]:
         """Returns the edits that a run of these DAGs would reach. A held DAG further down is not built."""
         units = self.project.with_downstream(named)
+        ledger.newest_numbers(self.db, [each.name for each in units])  # reads them all at once
         return self.of_units(each for each in units if each.name in named or not holds.of_unit(self.db, each))
 
     def of_units(self, units: Iterable[Unit]) -> list[Edit]:
@@ -99,7 +109,8 @@ class Edits:
         for name, last in self._newest.items():
             origin = _origin_of(last)
             is_own = origin is None or origin.place == self._here.place
-            if origin != self._here and (is_own or has_released_code) and self._agrees_with(name, last):
+            is_claimed = origin is None and self.may_release != "never"  # even if its edit waits behind a hold
+            if is_claimed or (origin != self._here and (is_own or has_released_code) and self._agrees_with(name, last)):
                 ledger.note_code_origin(self.db, last, checkouts.encode(self._here))
 
     def _agrees_with(self, name: str, last: Release) -> bool:
@@ -114,13 +125,22 @@ class Edits:
     @cached_property
     def _newest(self) -> dict[str, Release]:
         """The newest release of each unit, retired or not."""
-        return ledger.newest_of_all(self.db)
+        found = ledger.newest_of_all(self.db)
+        if self.is_unrestricted:
+            return found
+        return {name: released_code.with_newest_code(self.services.stage, each) for name, each in found.items()}
 
     @cached_property
     def _active(self) -> dict[str, Release]:
         return {name: self._newest[name] for name in ledger.active_units(self.db) if name in self._newest}
 
     def _is_edited(self, unit: Unit) -> bool:
+        # Only a publication still owns something once it is retired.
+        may_be_retired = isinstance(unit, ServingUnit) and unit.name not in ledger.active_units(self.db)
+        own = ledger.newest(self.db, unit.name)
+        if own and has_all_it_owns(self.db, unit) and not may_be_retired:  # then no other unit's release matters
+            own = released_code.with_newest_code(self.services.stage, own)
+            return own.code_hash != unit.code_hash or self._has_other_settings(own)
         last = self._active.get(unit.name)
         if last is None or last.code_hash != unit.code_hash:
             return True

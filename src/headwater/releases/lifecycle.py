@@ -206,7 +206,11 @@ def _run_last_task(step: Step[U], kind: UnitKind[U]) -> Outcome:
         if not concluded:
             release, tries = fencing.open_for(db, step.unit, step.task, step.run.id)
             fencing.record(db, _claim(db, step, release, tries), step.task)
+        last = ledger.newest(db, step.unit.name)
     outcome = concluded.outcome if concluded else kind.procedure_for(release.intent).commit(step)
+    if edits.is_shared(step.services) and (concluded or not last or last.code_hash != step.unit.code_hash):
+        with step.warehouse.transaction() as db:
+            edits.note_if_new_code(db, step.services, step.unit.name)
     kind.announce(step)
     return outcome
 

@@ -14,7 +14,7 @@ from datetime import date
 
 from headwater.project.loading import Project
 from headwater.project.units import DbtUnit, Unit, is_source
-from headwater.releases import erasures, ledger, states
+from headwater.releases import erasures, holds, ledger, states
 from headwater.releases.days import DAY
 from headwater.releases.ledger import Pins, Release
 from headwater.warehouse.engine import Statements
@@ -50,7 +50,8 @@ def choose_pins(db: Statements, project: Project, unit: Unit) -> Pinning:
     pins = {name: search.chosen[name] for name in newest}
     if pins == newest:
         return Pinning(newest)
-    if not _has_all_inputs(db, project, unit, pins) or not _may_go_back(db, unit, search):
+    is_fit = _has_all_inputs(db, project, unit, pins) and _may_go_back(db, unit, search)
+    if not is_fit or _would_go_back_for_an_edit(db, project, unit, pins, search.slower_units()):
         return Pinning(newest, search.slower_units())
     return Pinning(pins, upstream=search.chosen, slower=search.slower_units())
 
@@ -73,6 +74,18 @@ def _may_go_back(db: Statements, unit: Unit, search: "_Search") -> bool:
         if ledger.was_rolled_back(db, release) or (is_edited and _has_code_from_before(db, unit, release)):
             return False
     return True
+
+
+def _would_go_back_for_an_edit(db: Statements, project: Project, unit: Unit, pins: Pins, slower: list[str]) -> bool:
+    """A new model that reads a slower unit must not take the unit's other tables back in time. A rollback may."""
+    last = ledger.newest(db, unit.name)
+    if not last or last.code_hash == unit.code_hash:
+        return False
+    last_pins = ledger.pins(db, last)
+    older = {table: owner for table in unit.inputs if pins[owner := project.owners[table]] < last_pins.get(owner, 0)}
+    then, now = states.at_each(db, [last_pins, pins], older) if older else ({}, {})
+    goes_back = any(table in now and now[table].version != state.version for table, state in then.items())
+    return goes_back and not any(holds.of_unit(db, project.units[name]) for name in slower if name in project.units)
 
 
 def _was_edited_since(db: Statements, release: Release, table: str) -> bool:

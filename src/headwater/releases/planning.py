@@ -11,6 +11,7 @@ from headwater.project.units import DbtUnit, IngestionUnit, Unit, is_source
 from headwater.releases import days, erasures, extents, holds, ledger, ownership, states, translations
 from headwater.releases.intent import Rollback
 from headwater.releases.ledger import Pins, Release
+from headwater.releases.paired_edits import edits_taken_back
 from headwater.releases.pinning import choose_pins
 from headwater.services.profile import Services
 from headwater.warehouse.engine import Statements
@@ -31,6 +32,8 @@ class Plan:
     """How a copy of its newest release, outside the warehouse, differs from it."""
     needs_verifying: bool = False
     """The documents that are served cannot be taken to be those that the ledger knows."""
+    why_it_waits: str | None = None
+    """If it takes more than a run of the units that it waits for."""
 
 
 def plan_from_inputs(db: Statements, project: Project, services: Services, unit: Unit) -> Plan:
@@ -56,7 +59,19 @@ def plan_from_inputs(db: Statements, project: Project, services: Services, unit:
         waits_for |= ancestors & project.broken.keys() if last else set()  # what is edited there cannot be told
     if day and (last is None or last.day != day):
         waits_for |= _on_an_earlier_day(db, project, services, unit)
-    return Plan(_reason(db, unit, last, own, day, inputs, last_read), sorted(waits_for), pins, inputs, own, day)
+    why = None
+    is_only_behind = last is not None and last.code_hash == unit.code_hash and not has_same_inputs
+    if last and is_only_behind and (taken_back := edits_taken_back(db, project, unit, last, pins)):
+        held = [
+            name for name in project.ancestors(unit) & project.units.keys() if holds.of_unit(db, project.units[name])
+        ]
+        waits_for.update(held or pinning.slower or (project.owners.get(each, each) for each in taken_back))
+        why = (
+            f"{first_few(taken_back, 3)} went back to before an edit, and a later edit of {unit.name} may count on "
+            "that one. Roll this DAG back too, and resume it if its code suits the older rows"
+        )
+    reason = _reason(db, unit, last, own, day, inputs, last_read)
+    return Plan(reason, sorted(waits_for), pins, inputs, own, day, why_it_waits=why)
 
 
 def _on_an_earlier_day(db: Statements, project: Project, services: Services, unit: Unit) -> set[str]:

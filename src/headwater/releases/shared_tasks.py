@@ -20,7 +20,8 @@ from headwater.warehouse.tables import TableState
 def opening_for(db: Transaction, step: Step[Unit], intent: Intent, plan: Plan) -> Opening | Outcome:
     """For a unit with inputs: the release to open, or why there is none."""
     if plan.waits_for:
-        return Outcome(f"waiting for {', '.join(plan.waits_for)}", is_skipped=True)
+        why = f": {plan.why_it_waits}" if plan.why_it_waits else ""
+        return Outcome(f"waiting for {', '.join(plan.waits_for)}{why}", is_skipped=True, is_warning=bool(why))
     if isinstance(intent, Accept) and not actions.has_been_taken(db, step.unit.name, step.run.id):
         if step.run.is_dry_run:
             return Outcome(f"would accept this: {doubts.find(db, step.unit.name, intent).evidence}", is_skipped=True)

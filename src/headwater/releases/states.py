@@ -21,8 +21,16 @@ _CHANGES = "added_count, changed_count, removed_count"
 
 
 def pinned(db: Statements, pins: Mapping[str, int], names: Collection[str] | None = None) -> dict[str, TableState]:
-    """Of all the tables in these releases, unless some are named."""
-    return {state.name: state for _, state in _read(db, pins.items(), names)}
+    """Returns all the tables in these releases, unless some are named.
+
+    A table that has moved may still be in a release of the unit that it left. The release that came later has it.
+    """
+    found = _read(db, pins.items(), names)
+    if len({state.name for _, state in found}) < len(found):
+        releases = {unit: ledger.numbered(db, unit, number) for unit, number in pins.items()}
+        order = {unit: release.sequence or 0 for unit, release in releases.items() if release}
+        found.sort(key=lambda each: order.get(each[0], 0))
+    return {state.name: state for _, state in found}
 
 
 def _read(

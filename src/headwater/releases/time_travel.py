@@ -39,7 +39,9 @@ def _state_at(db: Transaction, name: str, moment: datetime) -> TableState:
         raise UsageError(f"unknown table '{name}'.{suggest(name, ownership.owners(db))}")
     when = f"{moment:%Y-%m-%d %H:%M:%S} UTC"
     releases = [each for unit in owners if (each := ledger.current_at(db, unit, moment))]
-    release = max(releases, key=lambda each: each.sequence or 0, default=None)
+    # A unit that the table has left goes on releasing its other tables.
+    having = [each for each in releases if states.of_table(db, each.unit, each.release, name)]
+    release = max(having or releases, key=lambda each: each.sequence or 0, default=None)
     if release and not release.is_kept:
         raise UsageError(f"at {when}, {name} was in release {release.release}, which is no longer kept.")
     if not release or not (state := states.of_table(db, release.unit, release.release, name)):

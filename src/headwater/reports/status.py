@@ -183,7 +183,7 @@ def _progress(unit: Unit, last: Release | None, plan: Plan, files: list[str]) ->
     if plan.waits_for:
         is_edited = last is not None and last.code_hash != unit.code_hash
         edit = ["its edit is not released until then"] if is_edited else []
-        return "waiting", [f"for {', '.join(plan.waits_for)}", *edit]
+        return "waiting", [f"for {', '.join(plan.waits_for)}", *filter(None, [plan.why_it_waits]), *edit]
     if files or plan.reason:
         return "stale", [*files, *filter(None, [plan.reason])]
     return "fresh", []
