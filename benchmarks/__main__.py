@@ -13,6 +13,7 @@ from benchmarks import (
     documents,
     embedded,
     large_file,
+    loading,
     long_history,
     parsing,
     pipeline,
@@ -23,7 +24,7 @@ from benchmarks import (
 from benchmarks.market import SIZES, write_history
 
 ROOT = Path(__file__).parents[1]
-PARTS = (*SIZES, "servers", "embedded", "documents", "airflow", "parsing", "history", "width", "files")
+PARTS = (*SIZES, "servers", "embedded", "documents", "airflow", "parsing", "history", "width", "loading", "files")
 _NEEDS_POSTGRES = "Left out: set AIRFLOW_CONN_HEADWATER_TEST_POSTGRES to a server's address."
 Row = tuple[str, str, str, str]
 
@@ -151,6 +152,7 @@ _COMPARISONS = {
     "parsing": _parsing,
     "history": _history,
     "width": _width,
+    "loading": loading.measure,
 }
 
 

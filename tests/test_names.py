@@ -1,5 +1,6 @@
 """No name of a user's table or column may clash with an alias in Headwater's own SQL."""
 
+import json
 import re
 from pathlib import Path
 
@@ -7,6 +8,8 @@ import pytest
 
 import headwater
 from headwater.project.spec import check_name
+from headwater.warehouse.engine import quote_all
+from tests.ingest.inboxes import declare, deliver
 
 pytestmark = pytest.mark.long
 
@@ -90,3 +93,40 @@ def test_columns_may_have_any_of_those_names(shop, analytics, request):
     for command in (["diff", "gold.p", "1", "2"], ["why", "gold.p", "id=1"], ["failing", "gold.p"], ["preview"]):
         assert "Traceback" not in (done := shop.command(*command)).stderr
         assert (done.returncode, done.stderr if done.returncode else "") == (0, "")
+
+
+def test_json_columns_may_have_any_of_those_names(shop):
+    """To DuckDB, `p.id` is a field of the column `p` if that is JSON, even where `p` is the alias of an outer table."""
+    names = [name for name in aliases() if name not in ("id", "day", "n", "current_date") and name[0].isalpha()]
+    declare(shop, {"id": "integer", "day": "date", "n": "integer"} | dict.fromkeys(names, "json"), keep_history=True)
+    checks = "checks: [{relationship: {columns: [id], to: bronze.t}}, {restated: {date: day, older_than: 36500 days}}]"
+    shop.write(
+        "include/sql/d/gold/base.sql",
+        f"/*\nkey: [id]\nincremental: {{by: [id]}}\n{checks}\n*/ select id, day, n, {quote_all(names)} from bronze.t",
+    )
+    shop.write("include/sql/d/marts/front.sql", "/* key: [id] */ select * from gold.base")
+    shop.write("include/publications/d.yaml", "description: x\ncollection: d\nid: id\ndocument: {table: marts.front}")
+    shop.write(
+        "include/publications/e.yaml",
+        "description: x\ncollection: e\nid: id\nsnapshots: false\ndocument: {table: gold.base}\ncontrol: {document: e}",
+    )
+    for numbers in ({1: 1, 2: 1, 3: 1}, {1: 2, 2: 1, 4: 1}):
+        records = [
+            {"id": key, "day": "2024-01-01", "n": n} | {name: [key] for name in names} for key, n in numbers.items()
+        ]
+        assert deliver(shop, {"a.json": json.dumps(records)}) is None
+        assert shop.project.problems == []
+    for collection in "de":
+        assert {key: each["n"] for key, each in shop.store.collection(collection).items()} == {
+            "1": 2,
+            "2": 1,
+            "3": 1,
+            "4": 1,
+        }
+    assert len(shop.rows("select * from bronze.t_history")) == 5
+
+    declare(shop, {"id": "integer", "day": "date", "n": "integer"} | dict.fromkeys(names, "json"), apply="replace")
+    shop.run()
+    assert sorted(shop.store.collection("d")) == sorted(shop.store.collection("e")) == ["1", "2", "4"]
+    changes = json.loads(shop.command("diff", "gold.base", "1", "3", "--format", "json").stdout)
+    assert sorted((each["id"], each["n"]) for each in changes) == [(1, 1), (1, 2), (3, 1), (4, 1)]

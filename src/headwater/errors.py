@@ -42,6 +42,10 @@ class AmbiguityError(DataError):
         self.setting = setting
 
 
+class OutOfMemory(DataError):
+    """An embedded engine needs more memory than it may take."""
+
+
 class DamagedFile(TerminalError):
     """An embedded engine's file fails its own checksum."""
 

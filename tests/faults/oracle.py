@@ -15,6 +15,8 @@ class File:
 class Release:
     unit: str
     state: object
+    edit_counts: tuple = ()
+    """Of each layer, at the time."""
 
 
 @dataclass
@@ -29,6 +31,7 @@ class Source:
     series: dict = field(default_factory=dict)
     """For each delivered file, the first of those that it corrects."""
     series_at: dict = field(default_factory=dict)
+    replaces_table: bool = False
 
     def fetch(self):
         if self.hold:
@@ -48,11 +51,13 @@ class Source:
 
     @property
     def rows(self):
+        if self.replaces_table:
+            return list(self.state[-1].rows) if self.state else []
         files = {self.series[file]: file for file in self.state}.values() if self.replaces_file else self.state
         return [row for file in files for row in file.rows]
 
 
-@dataclass
+@dataclass(eq=False)
 class Layer:
     unit: str
     setting: int
@@ -60,6 +65,7 @@ class Layer:
     state: dict | None = None
     released_by: str | None = None
     hold: Release | None = None
+    edit_count: int = 0
 
     @property
     def is_readable(self):
@@ -113,6 +119,8 @@ class Oracle:
     def __init__(self):
         self.items = Source("ingest_shop", replaces_file=False)
         self.till = Source("ingest_till", replaces_file=True)
+        self.stock = Source("ingest_stock", replaces_file=False, replaces_table=True)
+        """Each of its files is a dataset of several parts. Nothing reads it."""
         self.silver, self.gold = Layer("transform_shop_silver", 0), Layer("transform_shop_gold", 1)
         self.shops = Publication("serve_shop", "shops", by_shop)
         self.tags = Publication("serve_tags", "tags", by_item)
@@ -121,13 +129,20 @@ class Oracle:
 
     @property
     def parts(self):
-        return [*self.sources, *self.layers, *(each for each in self.publications if each.exists)]
+        return [*self.sources, self.stock, *self.layers, *(each for each in self.publications if each.exists)]
 
     def waits(self, part):
         """For a layer that was moved to another domain while it was held, and so has no release there."""
         if part is self.gold:
             return not self.silver.is_readable
         return isinstance(part, Publication) and not self.gold.is_readable
+
+    def keeps_edits_waiting(self, part=None):
+        """An edit or a resume waits while a layer above it is held on other code than it has now."""
+        above = self.layers[: self.layers.index(part)] if part in self.layers else self.layers
+        return not isinstance(part, Source) and any(
+            each.hold and each.hold.edit_counts[at] != each.edit_count for at, each in enumerate(above)
+        )
 
     def is_behind_a_hold(self, part):
         """Nothing is fresh while something upstream of it is held."""
@@ -137,7 +152,7 @@ class Oracle:
         return any(each.hold for each in (*self.sources, *layers))
 
     def run(self):
-        for source in self.sources:
+        for source in (*self.sources, self.stock):
             source.fetch()
         if not self.silver.hold:
             self.silver.release(self._silver())

@@ -1,15 +1,19 @@
 """A project, and all that its team might do to it. Each move is made on the project and on the oracle alike."""
 
 import copy
+import operator
+import os
+import time
 from collections import Counter
 from dataclasses import dataclass
 from datetime import timedelta
 from itertools import count
 
 from headwater.errors import ActionError
-from headwater.releases.intent import Build, Replay, Resume, Rollback
+from headwater.releases.intent import Build, Replay, Resume, Rollback, Withdraw
 from tests.faults.killing import kill_after
 from tests.faults.oracle import File, Oracle, Publication, Release
+from tests.file_formats import saved_as
 
 SOURCE = """
     type: files
@@ -22,6 +26,8 @@ FILES = {
       items: {{folder: items, key: [item], columns: {{item: text, shop: text, price: {{type: integer, min: 0}}}}}}""",
     "include/sources/till.yaml": f"""{SOURCE}
       till: {{folder: till, apply: replace_file, columns: {{item: text, sold: integer}}}}""",
+    "include/sources/stock.yaml": f"""{SOURCE}
+      stock: {{folder: stock, key: [id], apply: replace, columns: {{id: integer, site: text, tags: json}}}}""",
     "include/sql/shop/silver/sales.sql": """
         /* key: [item] */ select item, sum(sold) as sold from bronze.till group by item""",
     "include/sql/shop/silver/items.sql": """
@@ -75,6 +81,7 @@ class Walk:
         self._write_tags()
         self._save(self.oracle.items, "first.csv", rows=[("item0", "shop0", 1)])
         self._save(self.oracle.till, "first.csv")
+        self._save_dataset()
         self.run()
         self.check()
 
@@ -82,6 +89,10 @@ class Walk:
         """A move that cannot be made now returns NotImplemented."""
         moves = {
             self.deliver: 14,
+            self.deliver_slowly: 4,
+            self.give_a_delivery_up: 2,
+            self.export_dataset: 5,
+            self.delete_a_part: 2,
             self.correct_file: 8,
             self.rename_file: 6,
             self.rotate_files: 3,
@@ -114,6 +125,60 @@ class Walk:
         for _ in range(self.rng.choice([1, 1, 2])):
             self._save(self.rng.choice(self.oracle.sources), f"{next(self.numbers)}.csv")
         self.run()
+
+    def deliver_slowly(self):
+        """A copy stalls. A recent file waits, and an older one is loaded and then taken back."""
+        source, name = self.rng.choice(self.oracle.sources), f"{next(self.numbers)}.csv"
+        if source.hold:
+            return NotImplemented
+        file = self._save(source, name, kind="csv")
+        whole = file.read_bytes()
+        file.write_bytes(whole.rstrip()[: -self.rng.randint(1, 3)] + bytes(9))
+        if is_old := self.rng.random() < 0.5:
+            os.utime(file, (time.time() - 600,) * 2)
+        self._carry_out()
+        assert is_old or self.seen() == self.last_seen
+        self.workspace.write(file, whole)
+        self.oracle.run()
+        return self._carry_out()
+
+    def give_a_delivery_up(self):
+        source = self.rng.choice(self.oracle.sources)
+        if source.hold:
+            return NotImplemented
+        self._save(source, name := f"{next(self.numbers)}.csv")
+        self.workspace.task(source.unit, "fetch", run_id=f"dies_{name}")
+        source.fetch()
+        source.withdrawn |= {source.inbox[name]}
+        [(number,)] = self.workspace.rows(f"select max(delivery) from ledger.deliveries where unit = '{source.unit}'")
+        self.workspace.run(source.unit, intent=Withdraw(number))
+        return self.run()
+
+    def export_dataset(self):
+        if self.rng.random() < 0.5:
+            self.workspace.remove("data/inbox/stock")
+            self.oracle.stock.inbox.clear()
+        self._save_dataset()
+        self.run()
+
+    def delete_a_part(self):
+        parts = sorted((self.workspace.root / "data/inbox/stock").rglob("part-*"))
+        if not parts or self.oracle.stock.hold:
+            return NotImplemented
+        self.rng.choice(parts).unlink()
+        return self.run()
+
+    def _save_dataset(self):
+        """As Spark writes one. Each has the key 0, so that two are seen to be versions of one table."""
+        export, kind = next(self.numbers), self.rng.choice(["parquet", "avro", "jsonl"])
+        rows = [
+            (key, site, f"[{export}]") for key, site in zip([0, *self.rng.sample(range(1, 9), 3)], "abab", strict=True)
+        ]
+        for part, (number, site, _) in enumerate(rows):
+            content = saved_as(kind, [{"id": number, "tags": [export]}])
+            self.workspace.write(f"data/inbox/stock/site={site}/part-{part:05}-{export:08x}.c000.{kind}", content)
+        self.workspace.write("data/inbox/stock/_SUCCESS", b"")
+        self.oracle.stock.inbox[export] = File(tuple(rows))
 
     def correct_file(self):
         source, name = self._some_file()
@@ -158,34 +223,39 @@ class Walk:
     def _path(self, source, name):
         return f"data/inbox/{'till' if source.replaces_file else 'items'}/{name}"
 
-    def _save(self, source, name, rows=()):
+    def _save(self, source, name, rows=(), kind=None):
         items = [f"item{number}" for number in self.rng.sample(range(8), self.rng.randint(1, 3))]
         if source.replaces_file:
             header, rows = "item,sold", [(item, self.rng.randint(1, 9)) for item in items]
         else:
             header = "item,shop,price"
             rows = rows or [(item, f"shop{self.rng.randrange(3)}", self.rng.randint(-10, 99)) for item in items]
-        blank_lines = "\n" * next(self.numbers)  # so that no two files have the same bytes
-        text = "\n".join([header, *(",".join(map(str, row)) for row in rows)]) + blank_lines
-        self.workspace.write(self._path(source, name), text)
+        saving = next(self.numbers)  # so that no two files have the same bytes
+        records = [{"saving": saving, **dict(zip(header.split(","), row, strict=True))} for row in rows]
         source.inbox.pop(name, None)
         source.inbox[name] = File(tuple(rows))
+        kind = kind or self.rng.choice(["csv", "csv", "parquet", "avro", "orc", "jsonl"])  # whatever its name says
+        return self.workspace.write(self._path(source, name), saved_as(kind, records))
 
     # The project
 
     def edit_model(self):
         layer, new = self.rng.choice(self.oracle.layers), self.rng.randint(1, 4)
+        if self.oracle.keeps_edits_waiting(layer):
+            return NotImplemented
         formula = "price + {} " if layer is self.oracle.silver else "price * {} "
         self.workspace.edit(f"{_folder(layer.unit)}/items.sql", formula.format(layer.setting), formula.format(new))
-        layer.setting = new
-        self.run()
+        layer.setting, layer.edit_count = new, layer.edit_count + 1
+        return self.run()
 
     def move_layer(self):
         layer = self.rng.choice(self.oracle.layers)
+        if self.oracle.keeps_edits_waiting(layer):
+            return NotImplemented
         old, layer.unit = layer.unit, self._renamed(layer.unit)
         (self.workspace.root / _folder(layer.unit)).parent.mkdir(exist_ok=True)
         self.workspace.move(_folder(old), _folder(layer.unit))
-        self.run()
+        return self.run()
 
     def rename_source(self):
         source = self.rng.choice(self.oracle.sources)
@@ -195,7 +265,7 @@ class Walk:
         self.run()
 
     def rename_collection(self):
-        if not self.oracle.tags.exists:
+        if not self.oracle.tags.exists or self.oracle.keeps_edits_waiting():
             return NotImplemented
         self.oracle.tags.collection = self._renamed(self.oracle.tags.collection)
         self._write_tags()
@@ -203,9 +273,11 @@ class Walk:
 
     def delete_or_add_publication(self):
         tags = self.oracle.tags
+        if self.oracle.keeps_edits_waiting():
+            return NotImplemented
         tags.exists = not tags.exists
         self._write_tags() if tags.exists else self.workspace.remove("include/publications/tags.yaml")
-        self.run()
+        return self.run()
 
     def _write_tags(self):
         self.workspace.write("include/publications/tags.yaml", TAGS.format(collection=self.oracle.tags.collection))
@@ -227,6 +299,10 @@ class Walk:
         if not known:
             return NotImplemented
         number = self.rng.choice(known[-6:])
+        if part is self.oracle.silver and all(
+            map(operator.ne, self.releases[part.unit, number].edit_counts, self._edits())
+        ):
+            return NotImplemented  # gold's edit may count on silver's, so gold would wait
         try:
             self.workspace.attempt(part.unit, intent=Rollback(number), is_dry_run=True)
         except ActionError as error:
@@ -238,6 +314,7 @@ class Walk:
 
     def resume(self):
         held = [each for each in self.oracle.parts if each.hold and not self.oracle.waits(each)]
+        held = [each for each in held if not self.oracle.keeps_edits_waiting(each)]
         if not held:
             return NotImplemented
         part = self.rng.choice(held)
@@ -271,7 +348,7 @@ class Walk:
         self.deliver()
 
     def restore(self):
-        if not self.backup:
+        if not self.backup or self.oracle.keeps_edits_waiting():
             return NotImplemented
         self.backups.restore(self.backup.copy)
         return self._go_on_from(self.backup)
@@ -332,7 +409,7 @@ class Walk:
         return bool(self.workspace.rows(sql)[0][0])
 
     def expected(self):
-        gold = {"gold": self.oracle.gold.state or {}}
+        gold = {"gold": self.oracle.gold.state or {}, "stock": sorted(self.oracle.stock.rows)}
         return gold | {
             name: publication.collections.get(name, {})
             for publication, names in zip(self.oracle.publications, COLLECTIONS, strict=True)
@@ -341,7 +418,8 @@ class Walk:
 
     def seen(self):
         gold = {item: (shop, worth) for item, shop, worth in self.workspace.rows("select * from gold.items")}
-        return {"gold": gold} | self.served()
+        stock = self.workspace.rows("select id, site, tags from bronze.stock order by id")
+        return {"gold": gold, "stock": stock} | self.served()
 
     def served(self):
         store = self.workspace.store
@@ -358,14 +436,20 @@ class Walk:
 
     def check(self):
         self.last_seen = self.seen()
-        assert self.last_seen == self.expected()
+        assert self.last_seen == self.expected(), self.workspace.statuses()
         statuses = {each.unit: each for each in self.workspace.statuses()}
         for part in self.oracle.parts:
             status = statuses[part.unit]
             waits = self.oracle.waits(part) or self.oracle.is_behind_a_hold(part)
-            assert status.state == ("held" if part.hold else "waiting" if waits else "fresh")
+            has_leftovers = "leftover" in status.findings
+            assert not has_leftovers or self.made["rename_collection"]
+            usual = "damaged" if has_leftovers else "waiting" if waits else "fresh"
+            assert status.state == ("held" if part.hold else usual), status
             if not part.hold and not self.oracle.waits(part):
-                self.releases.setdefault((part.unit, status.release), Release(part.unit, part.state))
+                self.releases.setdefault((part.unit, status.release), Release(part.unit, part.state, self._edits()))
+
+    def _edits(self):
+        return tuple(each.edit_count for each in self.oracle.layers)
 
 
 def _folder(unit):

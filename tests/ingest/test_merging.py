@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from tests.ingest.inboxes import bronze, declare, deliver
 from tests.workspace import GOLD, INGEST
 
 pytestmark = pytest.mark.every_engine
@@ -132,3 +133,10 @@ def test_a_new_file_may_say_what_one_that_is_gone_said(shop):
         shop.remove("data/inbox")
         load(shop, f"a,{place},1", file=f"{day}.csv")
     assert shop.rows(ROWS) == [("a", "north")]
+
+
+@pytest.mark.parametrize("files", [["1,ada", "1,", "2,ada"], ["1,ada", "1,\n2,ada"]])
+def test_a_unique_value_that_a_row_keeps_is_still_taken(shop, files):
+    declare(shop, {"id": "integer", "login": {"type": "text", "unique": True, "keeps_value": True}})
+    deliver(shop, {f"{at}.csv": f"id,login\n{rows}\n" for at, rows in enumerate(files)})
+    assert bronze(shop) == [(1, "ada")]

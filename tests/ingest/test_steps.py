@@ -184,7 +184,14 @@ def test_the_stage_keeps_each_file_with_its_manifest(shop):
     manifest = json.loads((stage / "manifests/00000001.json").read_text())
     assert (stage / "objects" / manifest["checksum"]).read_bytes() == content
     assert manifest["path"] == "items/a.csv"
-    assert manifest["load"] == {"delivery": 1, "valid_count": 1, "invalid_count": 1, "error": None, "is_doubted": False}
+    assert manifest["load"] == {
+        "delivery": 1,
+        "valid_count": 1,
+        "invalid_count": 1,
+        "error": None,
+        "is_doubted": False,
+        "offsets": None,
+    }
 
 
 def test_a_lost_warehouse_is_rebuilt_from_the_stage_alone(stocked):

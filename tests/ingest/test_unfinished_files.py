@@ -56,7 +56,7 @@ def test_a_row_that_was_cut_goes_when_its_file_is_completed(stocked, backups, en
 
 @pytest.mark.parametrize(("start", "rest"), [("\n", ""), ("", "\n")])
 def test_a_file_that_only_gains_rows_is_not_loaded_from_the_start(stocked, start, rest):
-    for text in (START + start, f"{START}{start}{rest}south,4,plum"):
+    for text in (START + start, f"{START}{start}{rest}south,4,plum\n"):
         stocked.drop("items/new.csv", text.encode())
         results = stocked.run()
     assert results[INGEST, "validate"].metrics["delivery_count"] == 1

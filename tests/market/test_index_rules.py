@@ -185,7 +185,7 @@ def test_definitions_flow_downstream_and_only_deleting_one_unpublishes_it(tmp_pa
     market.run()
     first = market.store.get("stoxx_indices/one")
 
-    market.drop("prices/A.csv", "date,close\n2024-07-01,1000")
+    market.drop("prices/A.csv", "date,close\n2024-07-01,1000\n")
     market.run()
     why = "A moved by 1020% on 2024-07-01, and no split explains it."
     assert market.store.get("stoxx_indices/one") == first | {"is_old": True, "held_because": why}

@@ -198,7 +198,7 @@ def test_the_factsheet_compares_with_the_benchmark_and_a_day_far_from_it_alerts(
     later.copy_data_of(market)
     for file in market.root.glob("include/indices/*"):
         later.write(file.relative_to(market.root), file.read_bytes())
-    later.drop("prices/published.csv", f"date,level\n2025-04-30,{published().iloc[-1] * 1.01}")
+    later.drop("prices/published.csv", f"date,level\n2025-04-30,{published().iloc[-1] * 1.01}\n")
     later.run()
     assert re.search(r"in step with the benchmark' failed on .*\n.*\n +index_key=tracked, date=2025-04-30", caplog.text)
     assert later.store.get("stoxx_indices/tracked")["benchmark_date"] == "2025-04-30"

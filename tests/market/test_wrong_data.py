@@ -316,9 +316,9 @@ def test_each_way_out_ends_its_hold(market, tmp_path):
     assert mended.command("accept", "CHF", DAY, NEXT).returncode == 0
     mended.drop(
         "prices/mends.csv",
-        f"symbol,date,close,dividends,splits\nDIVIDEND_100X,{DAY},100,1.5,\nSPLIT_LOST,{DAY},100,,1.5",
+        f"symbol,date,close,dividends,splits\nDIVIDEND_100X,{DAY},100,1.5,\nSPLIT_LOST,{DAY},100,,1.5\n",
     )
-    mended.drop("fx/mends.csv", f"Date,NOK\n{DAY},11")
+    mended.drop("fx/mends.csv", f"Date,NOK\n{DAY},11\n")
     mended.write(
         "include/indices/_actions.yaml",
         f"""

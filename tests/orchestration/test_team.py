@@ -99,6 +99,7 @@ def test_every_action_of_the_form_becomes_a_run_with_no_id_given_and_none_hides_
         "run": {},
         "replay": {},
         "accept": {"delivery": 1},
+        "withdraw": {"delivery": 1},
         "rollback": {"to_release": 2},
         "resume": {"dry_run": True},
     }
@@ -112,6 +113,7 @@ def test_every_action_of_the_form_becomes_a_run_with_no_id_given_and_none_hides_
         "run": [("rerun", "success")],
         "replay": [("replay", "success")],
         "accept": [("accept", "failed")],  # nothing is doubted
+        "withdraw": [("withdraw", "failed")],  # and nothing waits
         "rollback": [("rollback_to_2", "failed")],  # it changes no row, and so has no event to send
         "resume": [("dry_run_resume", "failed")],
     }

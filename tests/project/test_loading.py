@@ -73,7 +73,7 @@ def test_models_run_in_parallel_unless_one_reads_another(shop):
         (ITEMS, "price from", "price,\n now() as d from", "now() depends on the clock"),
         (ITEMS, "price from", "price, now() as d from", f"{ITEMS}:6: now() depends on the clock"),
         (ITEMS, "price from", "price, random() as d from", "depends on chance"),
-        (ITEMS, "price from", "price, [1] as d from", "column 'd' is integer[], which not every engine has"),
+        (ITEMS, "price from", "price, time '12:00' as d from", "column 'd' is time, which not every engine has"),
         (ITEMS, "price from", "price, shop from", "two columns are named 'shop'"),
         (ITEMS, "select item,", "select (item,", f"{ITEMS}:6: cannot parse the SQL"),
         (ITEMS, "bronze.items", "bronze.items; drop table x", f"{ITEMS}: write exactly one SELECT."),

@@ -172,13 +172,18 @@ def test_it_does_reach_a_layer_in_which_only_another_model_was_edited(team):
     assert served(team) == FIRST
 
 
-def test_a_publication_that_was_edited_to_match_does_not_go_back_with_a_slower_unit(team):
-    team.edit(GROSS, "+ 0 as", "+ 50 as")
-    team.edit("include/publications/crm.yaml", "gold.customers, gold.cost]", "gold.customers]")
+def test_a_mart_that_was_edited_to_match_does_not_follow_gold_back_behind_the_edit(team):
+    mart = "include/sql/board/marts/margins.sql"
+    team.write(mart, "/* key: [customer] */ select customer, gross as margin from gold.customers")
     team.run()
-    newest = team.customers()
+    team.edit(GROSS, "+ 0 as", "* 100 as")
+    team.edit(mart, "gross as", "gross // 100 as")
+    team.edit("include/publications/crm.yaml", "gold.customers, gold.cost]", "gold.customers]")
+    team.edit(COST, "cost < 900", "cost < 90000")
+    team.run()
     team.run(FINANCE, intent=Rollback(1))
-    assert (team.customers(), team.status(SERVE_CRM).state) == (newest, "waiting")
+    assert (team.margins(), team.status(SERVE_BOARD).state) == ({1: 100}, "waiting")
+    assert team.customers() == FIRST, "a publication with no SQL of its own goes back"
 
 
 def test_a_new_model_that_reads_a_failed_unit_does_not_take_its_layer_back_in_time(team):

@@ -229,3 +229,23 @@ def test_a_file_whose_name_cannot_be_seen_is_refused(ranked):
     ranked.write("include/sql/shop/gold/rate.py", READING.replace("READ", "(HERE / 'setar'[::-1]).read_text()"))
     ranked.write("include/sql/shop/gold/rates", "1")
     assert "has read include/sql/shop/gold/rates under a name" in str(ranked.attempt()[GOLD, "rate"])
+
+
+def test_a_model_is_given_json_as_text_and_may_return_it_as_text_or_as_lists(shop):
+    shop.write("include/sql/shop/silver/tags.sql", "/* key: [item] */ select item, [shop] as tags from bronze.items")
+    model = '''
+        """
+        key: [item]
+        inputs: {tags: silver.tags}
+        types: {item: text, tags: json, lengths: json}
+        """
+        import json
+
+
+        def model(tags):
+            return tags.append_column("lengths", [[[len(json.loads(each)[0])] for each in tags["tags"].to_pylist()]])
+    '''
+    shop.write("include/sql/shop/gold/tags.py", model)
+    shop.stock("apple,north,1")
+    shop.run()
+    assert shop.rows("select * from gold.tags") == [("apple", '["north"]', "[5]")]

@@ -195,14 +195,14 @@ def test_a_try_that_is_replaced_while_it_works_cannot_write(stocked, monkeypatch
 
     stocked.stock("apple,north,10")
     stocked.task(INGEST, "fetch")
-    read = loading._read
+    read = loading.merge_deliveries
 
     def overtaken(*arguments):
-        monkeypatch.setattr(loading, "_read", read)
+        monkeypatch.setattr(loading, "merge_deliveries", read)
         stocked.task(INGEST, "load", try_number=2)
         return read(*arguments)
 
-    monkeypatch.setattr(loading, "_read", overtaken)
+    monkeypatch.setattr(loading, "merge_deliveries", overtaken)
     with pytest.raises(OwnershipError, match="try 1 of load was replaced"):
         stocked.task(INGEST, "load", try_number=1)
 

@@ -70,6 +70,19 @@ def resume(dag: Dag, profile: ProfileName = "local", offline: Offline = False, d
 
 
 @commands.command()
+def withdraw(
+    source: Annotated[str, typer.Argument(metavar="SOURCE")],
+    delivery: Annotated[int, typer.Argument(metavar="DELIVERY", min=1, help="Its number, from `headwater status`.")],
+    profile: ProfileName = "local",
+    dry_run: DryRun = False,
+) -> None:
+    """Go on without a delivery that cannot be loaded, and that keeps the later ones out."""
+    from headwater.releases.intent import Withdraw
+
+    _carry_out(source, profile, Withdraw(delivery), is_dry_run=dry_run)
+
+
+@commands.command()
 def backfill(
     source: Annotated[str, typer.Argument(metavar="SOURCE")],
     start: Annotated[str, typer.Option("--from", metavar="DAY", help="In the source's time zone.")],

@@ -9,7 +9,8 @@ from headwater.erasure.requests import Request
 from headwater.erasure.staged_rows import StagedRows
 from headwater.errors import count, first_few
 from headwater.ingest import delivery_log
-from headwater.ingest.stage import ERASED, open_stage
+from headwater.ingest.inbox import files_of
+from headwater.ingest.stage import object_of, open_stage
 from headwater.project.loading import Project
 from headwater.project.units import DbtUnit, ServingUnit
 from headwater.releases import states
@@ -40,7 +41,7 @@ def _in_table(db: Transaction, state: TableState, request: Request, *, is_own: b
     for name, kind in state.columns.items():
         column = exp.column(name, quoted=True)
         if is_text and kind == "text":
-            tests[name] = exp.Lower(this=column).isin(*(str(each).lower() for each in request.values))
+            tests[name] = exp.Lower(this=exp.Trim(this=column)).isin(*(str(each).lower() for each in request.values))
         elif not is_text and kind == "integer" and _are_alike(name, request):
             tests[name] = column.isin(*request.values)
     others = [exp.and_(each, _has_value(request).is_(exp.true()).not_()) if is_own else each for each in tests.values()]
@@ -73,7 +74,7 @@ def staged_mentions(project: Project, services: Services, values: Sequence[objec
             received = [each for each in delivery_log.as_released(db, unit.name).history().received if each.checksum]
         by_object = {stage.object_path(each): each for each in received if each.table_name in unit.source.tables}
         for entry in stage.folder.entries(f"{unit.name}/objects"):
-            delivery = by_object.get(entry.name.removesuffix(ERASED))
+            delivery = by_object.get(object_of(entry.name))
             encoding = unit.source.tables[delivery.table_name].encoding if delivery else None
             with stage.folder.local(entry.name) as file:
                 if mentions(file, pattern_for(values, encoding)):
@@ -84,7 +85,8 @@ def beyond_reach(project: Project, services: Services, found: StagedRows, units:
     source, profile = found.stage.unit.source, services.profile
     if source.type == "files":
         inbox = profile.folders[source.folder]
-        present = {each.name for each in services.folder(inbox).entries(found.table.folder or "")}
+        files, datasets = files_of(found.table, services.folder(inbox))
+        present = {each.name for each in (*files, *datasets)}
         paths = sorted(present & {each.path for each in (*found.lines, *found.unreadable)})
         yield f"Files in the inbox{f': {first_few(paths, 10)}' if paths else ''}, and any file's name."
     else:

@@ -12,7 +12,8 @@ from headwater.errors import DataError, HeadwaterError, ProjectError, UsageError
 from headwater.ingest import catching_up, delivery_log, staged
 from headwater.ingest.deliveries import History
 from headwater.ingest.erased_rows import ErasedValues
-from headwater.ingest.stage import ERASED, Stage, open_stage
+from headwater.ingest.kept_rows import with_kept_rows
+from headwater.ingest.stage import ERASED, Stage, object_of, open_stage
 from headwater.project.loading import Project
 from headwater.project.units import IngestionUnit, ServingUnit, Unit
 from headwater.releases import actions, erasures, holds, incidents, ledger, ownership
@@ -48,8 +49,8 @@ class Eraser:
         return [*in_project, *sorted(in_ledger - self.project.units.keys())]
 
     def find(self, request: Request) -> StagedRows:
-        """It changes nothing."""
-        stage, key = open_stage(self.services, request.unit), b"of this search alone"
+        """It changes no row."""
+        stage, key = with_kept_rows(open_stage(self.services, request.unit)), b"of this search alone"
         with open_current_ledger(self.project, self.services) as db:
             self._require_rebuildable(db, [request.unit.name])
             _require_as_released(db, request)
@@ -146,7 +147,7 @@ class Eraser:
 
     def _clean_stage(self, unit: IngestionUnit) -> None:
         """Of what a kill has left, or a restore has brought back."""
-        stage = open_stage(self.services, unit)
+        stage = with_kept_rows(open_stage(self.services, unit))
         for name in unit.source.tables:
             with open_current_ledger(self.project, self.services) as db:
                 if not (taken := erasures.of_table(db, unit, name)):
@@ -216,7 +217,7 @@ def _drop_unlogged(db: Statements, found: StagedRows, request: Request) -> None:
     """Bytes that a killed fetch has kept, whole or in part, and never logged. One that lives starts over."""
     stage, pattern = found.stage, pattern_for(request.values, found.table.encoding)
     logged = set(map(stage.object_path, _whole_log(db, stage).received))
-    for name in (each for each in _objects(stage) if each.removesuffix(ERASED) not in logged):
+    for name in (each for each in _objects(stage) if object_of(each) not in logged):
         with stage.folder.local(name) as file:
             is_tainted = mentions(file, pattern)
         if is_tainted:

@@ -11,14 +11,18 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
+import fastavro
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pyarrow.orc import ORCFile
+
+from headwater.ingest.signatures import SIGNATURE_BYTES, format_of
 
 _BLOCK = 2**20
 _MOST_BLOCKS = 2048
 """Of one unpacked file. What lies beyond them is taken to mention it."""
 _MOST_NESTED = 3
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, pa.ArrowException)
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError, pa.ArrowException)
 
 
 def pattern_for(values: Iterable[object], encoding: str | None) -> re.Pattern[bytes]:
@@ -38,14 +42,14 @@ def mentions(file: Path, pattern: re.Pattern[bytes]) -> bool:
 
 
 def _is_in(content: IO[bytes], pattern: re.Pattern[bytes], depth: int) -> bool:
-    start = content.read(4)
+    kind = format_of(content.read(SIGNATURE_BYTES))
     content.seek(0)
     with suppress(*_DAMAGE):
-        if start == b"PAR1":
-            return any(map(pattern.search, _cells(content)))
-        if start[:2] == b"\x1f\x8b" and depth < _MOST_NESTED:
+        if kind in ("parquet", "orc", "avro"):
+            return any(map(pattern.search, _cells(content, kind)))
+        if kind == "gzip" and depth < _MOST_NESTED:
             return _is_in(gzip.GzipFile(fileobj=content), pattern, depth + 1)  # type: ignore[arg-type]
-        if start[:2] == b"PK" and depth < _MOST_NESTED:
+        if kind in ("zip", "dataset") and depth < _MOST_NESTED:
             archive = zipfile.ZipFile(content)
             return any(_is_in(archive.open(each), pattern, depth + 1) for each in archive.infolist())
     content.seek(0)
@@ -59,6 +63,14 @@ def _is_in(content: IO[bytes], pattern: re.Pattern[bytes], depth: int) -> bool:
     return True
 
 
-def _cells(content: IO[bytes]) -> Iterator[bytes]:
-    for rows in pq.ParquetFile(content).iter_batches():
+def _cells(content: IO[bytes], kind: str) -> Iterator[bytes]:
+    """These formats compress their values."""
+    if kind == "avro":
+        yield from (str(record).encode() for record in fastavro.reader(content))
+        return
+    if kind == "orc":
+        batches = map((stripes := ORCFile(content)).read_stripe, range(stripes.nstripes))
+    else:
+        batches = pq.ParquetFile(content).iter_batches()
+    for rows in batches:
         yield from ("\n".join(map(str, column.to_pylist())).encode() for column in rows.columns)

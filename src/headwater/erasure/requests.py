@@ -75,8 +75,8 @@ def _request(project: Project, full_name: str, texts: list[str]) -> Request:
     if kind not in ("text", "integer"):
         raise UsageError(f"{full_name} is {kind}. Name a text or an integer that tells whose a row is.")
     if kind == "text":  # as a delivery's would be
-        as_read = Conventions(("point",), "year_first", ledger.now(), is_from_0_2=False)
-        return Request(unit, name, column, convert(table, column, pa.array(texts), as_read)[0].to_pylist())
+        as_read = Conventions(("point",), "year_first", ledger.now(), is_typed=table.columns[column].trim is False)
+        return Request(unit, name, column, convert(table, column, pa.array(texts), as_read).values.to_pylist())
     try:
         return Request(unit, name, column, [parse_value(each, kind) for each in texts])
     except ValueError:

@@ -1,5 +1,6 @@
 """Tells a new file in the inbox from one that is known, was only moved, or was withdrawn by a rollback."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -7,11 +8,19 @@ from itertools import pairwise
 from pathlib import PurePosixPath
 from typing import Literal
 
+from headwater.ingest.datasets import dates_in
 from headwater.ingest.deliveries import Delivery, History, Place
 from headwater.ingest.delivery_log import DeliveryLog
 from headwater.ingest.inbox import InboxFile, Listing
+from headwater.ingest.partitions import partition_values
+from headwater.ingest.reading.headers import column_for
 from headwater.project.sources import Source
 from headwater.releases import ledger
+
+_DAY_OR_NUMBER = re.compile(
+    r"\d+|(?<![a-z])(?:(?:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)(?:day)?|jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?"
+    r"|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)(?![a-z])"
+)
 
 
 @dataclass(frozen=True)
@@ -24,6 +33,8 @@ class Arrival:
     """The withdrawn delivery that comes back in its old place."""
     follows: Delivery | None = None
     """Of a new file: what was last delivered under its name."""
+    parts: tuple["Arrival", ...] = ()
+    """Of a dataset: those of its parts that needed a look. If it is new, its own entry is the first."""
 
 
 def history_for(log: DeliveryLog, source: Source, listing: Listing) -> History:
@@ -87,7 +98,7 @@ class Judge:
     def _too_large(self, file: InboxFile, seen: Delivery | None) -> Arrival:
         if seen and seen.kind == "too_large" and seen.size == file.entry.size:
             return Arrival(file, "known")
-        return Arrival(file, "new", (replace(_entry_for(file), kind="too_large"),))
+        return Arrival(file, "new", (replace(entry_for(file), kind="too_large"),))
 
     def _in_place_of(self, seen: Delivery, file: InboxFile, *, restores: bool) -> Arrival:
         """It is a correction, unless it is an older file that took this name, as when exports are rotated."""
@@ -99,7 +110,7 @@ class Judge:
 
     def _renamed(self, file: InboxFile, origin: Delivery, *, restores: bool) -> Arrival:
         left = origin.place if self._last_seen[origin.place] is origin else file.place
-        renamed = replace(_entry_for(file), kind="renamed", checksum=None, origin=_rows_of(origin))
+        renamed = replace(entry_for(file), kind="renamed", checksum=None, origin=_rows_of(origin))
         is_withdrawn = self._is_withdrawn(origin)
         if not is_withdrawn and not self._replaces_file(file.place):
             # Tidying a file away must not apply it again, over the corrections that came after it.
@@ -112,7 +123,7 @@ class Judge:
 
     def _new(self, file: InboxFile, earlier_place: Place) -> Arrival:
         """Where a file replaces its own rows, they follow it, so that a correction at the new place replaces them."""
-        return Arrival(file, "new", (*_vacating(file, self._rows_left_at(earlier_place)), _entry_for(file)))
+        return Arrival(file, "new", (*_vacating(file, self._rows_left_at(earlier_place)), entry_for(file)))
 
     def _moved(self, file: InboxFile, earlier_place: Place, origin: Delivery) -> Arrival:
         """Its bytes are loaded again under the new name, and must give the rows that they gave."""
@@ -134,10 +145,17 @@ class Judge:
         """A new file may say what an old one said, so the same bytes are not always enough."""
         has_same_time = entry.saved_at == min(_saved_at(file), entry.received_at)
         if entry.place not in self._present and self._last_seen[entry.place] is entry:
+            if self._folder_values(entry.place) != self._folder_values(file.place):  # so it has other rows
+                return has_same_time and self._replaces_file(file.place)
+            if has_same_time:
+                return True
+            if self._replaces_file(file.place):
+                days = dates_in(entry.path), dates_in(file.place[1])
+                is_of_another_day = all(days) and _is_of_another_day(*map(" ".join, days))
+                return self._is_bucket or self._was_copied or not is_of_another_day
             has_same_name = PurePosixPath(entry.path).name == PurePosixPath(file.place[1]).name
-            # A bucket gives a renamed file a new time. Version 0.2 logged no renames, and went by times too.
-            has_lost_time = self._is_bucket or (entry.is_from_0_2 and self._was_copied)
-            return has_same_time or has_same_name or has_lost_time or self._replaces_file(file.place)
+            has_lost_time = self._is_bucket or self._was_copied  # a bucket gives a renamed file a new time
+            return (has_same_name or has_lost_time) and not _is_of_another_day(entry.path, file.place[1])
         if self._checksum_at(entry.place) == entry.file_checksum:
             return False
         # Another file has taken its name. If that replaced its rows, only a withdrawal keeps them from coming back.
@@ -204,6 +222,22 @@ class Judge:
         is_named = table is not None and any(column.default for column in table.columns.values())
         return place[0], checksum, path.name if is_named else path.suffix
 
+    def _folder_values(self, place: Place) -> dict[str, str | None]:
+        table = self._source.tables.get(place[0])
+        return {name: value for name, value in partition_values(place[1]).items() if table and column_for(table, name)}
+
+
+def _is_of_another_day(earlier: str, later: str) -> bool:
+    """Returns whether the two paths name different days, or different runs. A copy to an archive may add a date.
+
+    >>> _is_of_another_day("2026-03-02/stock.csv", "2026-03-04/stock.csv")
+    True
+    >>> _is_of_another_day("2026-03-02/stock.csv", "archive/2026-03-31/2026-03-02/stock.csv")
+    False
+    """
+    before, after = (" ".join(_DAY_OR_NUMBER.findall(each.casefold())) for each in (earlier, later))
+    return bool(before and after) and f" {before} " not in f" {after} " and f" {after} " not in f" {before} "
+
 
 def _replaces_file(source: Source, place: Place) -> bool:
     table = source.tables.get(place[0])
@@ -212,10 +246,7 @@ def _replaces_file(source: Source, place: Place) -> bool:
 
 def _again(file: InboxFile, earlier: Delivery, checksum: str | None = None) -> Delivery:
     """An earlier delivery's bytes under this file's name, to be read as they were."""
-    bytes_of = checksum or earlier.checksum
-    return replace(
-        _entry_for(file), checksum=bytes_of, is_from_0_2=earlier.is_from_0_2, accepted_by=earlier.accepted_by
-    )
+    return replace(entry_for(file), checksum=checksum or earlier.checksum, accepted_by=earlier.accepted_by)
 
 
 def _rows_of(entry: Delivery) -> int:
@@ -227,12 +258,12 @@ def _saved_at(file: InboxFile) -> datetime:
     return file.entry.saved_at.replace(tzinfo=None)
 
 
-def _entry_for(file: InboxFile) -> Delivery:
+def entry_for(file: InboxFile) -> Delivery:
     now = ledger.now()
     saved_at = min(_saved_at(file), now)
     return Delivery(0, *file.place, file.checksum, saved_at, now, size=file.entry.size, file_checksum=file.checksum)
 
 
 def _vacating(file: InboxFile, deliveries: list[Delivery]) -> list[Delivery]:
-    empty = replace(_entry_for(file), kind="vacated", checksum=None, file_checksum=None, size=None)
+    empty = replace(entry_for(file), kind="vacated", checksum=None, file_checksum=None, size=None)
     return [replace(empty, path=each.path) for each in deliveries]

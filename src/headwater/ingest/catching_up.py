@@ -39,7 +39,7 @@ def catch_up(db: Statements, stage: Stage) -> LogHead:
     if current != found and (found or head.through):
         stage.write_head(current)
     if not found and (newest := stage.manifest(current.through)):
-        stage.write_manifest(newest.delivery, newest.load)  # from now on, a head that is missing has been lost
+        stage.write_manifest(newest.delivery, newest.load, newest.first_format)  # so a missing head is known to be lost
     return current
 
 
@@ -107,7 +107,7 @@ def _head_from_manifests(stage: Stage, *, is_in_ledger: bool) -> LogHead:
     """For a source that is new, a stage of an earlier format, or a head that has been lost."""
     unit, listed = stage.unit.name, stage.last_listed()
     newest = stage.manifest(listed)
-    if newest and newest.format == STAGE_FORMAT and not is_in_ledger:
+    if newest and newest.format >= 3 and not is_in_ledger:
         raise DataError(
             f"{stage.location}/{extents.head_path(unit)} is missing or damaged, and says which deliveries were "
             f'withdrawn. Restore it or, if none were, write {{"format": {STAGE_FORMAT}}} to it.'

@@ -1,16 +1,18 @@
 """The entries of a source's log, and what became of each."""
 
+import json
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from typing import Literal
 
-Kind = Literal["delivered", "too_large", "vacated", "renamed", "lost"]
+Kind = Literal["delivered", "too_large", "vacated", "renamed", "part", "lost"]
 """
-delivered: a file, or one table of a fetch.
+delivered: a file, a dataset, or one table of a fetch.
 too_large: a file that was refused unread.
 vacated:   the file at this path went elsewhere, and took its rows along.
 renamed:   the file at this path was delivered under another name, and brings nothing new.
+part:      the file at this path came as a part of a dataset, whose delivery has its rows.
 lost:      its manifest is gone, and someone has given it up.
 """
 LOADED_KINDS = ("delivered", "too_large", "vacated")
@@ -37,8 +39,10 @@ class Delivery:
     origin: int | None = None
     """Of a renamed or an accepted one: the delivery that brought its bytes."""
     accepted_by: str | None = None
-    is_from_0_2: bool = False
-    """It was logged under an earlier format, and is read as it was then."""
+    completes: int | None = None
+    """An earlier delivery at its path that ended in the middle of a row, with which this one goes on."""
+    doubt: str | None = None
+    """What the inbox showed against it when it was fetched."""
 
     @property
     def place(self) -> Place:
@@ -59,6 +63,12 @@ class Load:
     """Why the delivery was refused whole."""
     is_doubted: bool = False
     """It could be read, and is refused only until someone accepts it."""
+    offsets: str | None = None
+    """A JSON object that says, for each column of times, whether they came with an offset and so are in UTC."""
+
+    @property
+    def has_offset(self) -> dict[str, bool]:
+        return dict(json.loads(self.offsets or "{}"))
 
     @property
     def refusal(self) -> str:
@@ -73,7 +83,7 @@ class History:
     loads: dict[int, Load]
     """As of the newest committed release."""
     withdrawn: frozenset[int]
-    """By a rollback. They stay in the stage, and are no part of bronze."""
+    """By a rollback, or by `headwater withdraw`. They stay in the stage, and are no part of bronze."""
 
     @cached_property
     def deliveries(self) -> list[Delivery]:
@@ -84,6 +94,11 @@ class History:
     def current(self) -> dict[Place, Delivery]:
         """The newest of those at each place."""
         return {each.place: each for each in self.deliveries}
+
+    @cached_property
+    def cut(self) -> frozenset[int]:
+        """The deliveries that have turned out to end in the middle of a row."""
+        return frozenset(each.completes for each in self.deliveries if each.completes)
 
     def is_replaced(self, delivery: Delivery) -> bool:
         """By a later one under its name, or under one that it was given since."""

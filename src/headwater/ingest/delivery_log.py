@@ -1,7 +1,7 @@
 """The ledger's copy of a source's log. It grows for ever, so a run asks for the entries that it needs, by key."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from datetime import datetime, timedelta
 
 from headwater.ingest.deliveries import LOADED_KINDS, Delivery, History, Load, Place
@@ -67,19 +67,36 @@ class DeliveryLog:
         return self._history([("checksum = ?", [checksum])]).received
 
     def refusals(self) -> list[tuple[Delivery, Load]]:
-        """Those that nothing has replaced at their place."""
+        """Returns those that nothing has replaced at their place, each with the path that its file has now."""
         sql = f"select max(delivery) from ledger.deliveries where unit = ? and {_IS_REFUSED} and {self._stands}"
         refused = self._numbered([number for (number,) in self.db.rows(f"{sql} group by path_key", self.unit)])
-        newest = self._newest_numbers_at(refused.current, self._stands)
-        return [(each, refused.load_of(each)) for each in refused.received if each.delivery in newest]
+        if not refused.received:
+            return []
+        renames = self._history([("state = 'noted' and delivery > ?", [refused.received[0].delivery])]).received
+        last_renames = {each.origin: each for each in renames if each.kind == "renamed"}
+        now = [(each, last_renames.get(each.delivery, each)) for each in refused.received]
+        newest = self._numbered(self._newest_numbers_at((last.place for _, last in now), self._stands)).current
+        return [
+            (replace(each, path=last.path), refused.load_of(each))
+            for each, last in now
+            if newest.get(last.place, last).delivery <= last.delivery
+        ]
 
     def first_of_last_days(self, moment: datetime, days: int | None) -> int:
         """All that came after it counts as of those days too, whatever its time. None is all days."""
         start = moment - timedelta(days=min(days or _ALL_DAYS, _ALL_DAYS))
         return self._number("min", "received_at >= ?", start) or self.last_number() + 1
 
-    def last_good(self) -> Delivery | None:
-        return self._last("valid_count > 0")
+    def last_good(self, table: str | None = None) -> Delivery | None:
+        return self._last("valid_count > 0 and table_name = ?", table) if table else self._last("valid_count > 0")
+
+    def last_good_at(self, place: Place) -> Delivery | None:
+        return self._last("path_key = ? and valid_count > 0", path_key(place))
+
+    def offsets(self, table: str) -> dict[str, bool]:
+        """Returns, for each of the table's columns of times, whether those that were last loaded had an offset."""
+        last = self._number("max", f"table_name = ? and offsets is not null and {self._stands}", table)
+        return self._numbered([last]).loads[last].has_offset if last else {}
 
     def last_of(self, table: str) -> tuple[Delivery, Load] | None:
         found = self._numbered([self._number("max", f"table_name = ? and {self._stands}", table) or 0])
@@ -136,12 +153,15 @@ class DeliveryLog:
 
     def _history(self, conditions: Iterable[tuple[str, Sequence[object]]]) -> History:
         received, loads = [], {}
-        sql = f"select state, valid_count, invalid_count, error, {_COLUMNS} from ledger.deliveries where unit = ?"
+        sql = f"select state, valid_count, invalid_count, error, offsets, {_COLUMNS} from ledger.deliveries"
         for condition, values in conditions:
-            for state, valid, invalid, error, *own in self.db.recall(f"{sql} and {condition}", self.unit, *values):
+            rows = self.db.recall(f"{sql} where unit = ? and {condition}", self.unit, *values)
+            for state, valid, invalid, error, offsets, *own in rows:
                 received.append(delivery := Delivery(*own))
                 if valid is not None:
-                    loads[delivery.delivery] = Load(delivery.delivery, valid, invalid, error, state == "doubted")
+                    loads[delivery.delivery] = Load(
+                        delivery.delivery, valid, invalid, error, state == "doubted", offsets
+                    )
         return History(sorted(received, key=lambda each: each.delivery), loads, self.withdrawn)
 
 
@@ -165,7 +185,7 @@ def as_row(unit: str, delivery: Delivery, load: Load | None) -> dict[str, object
         "path_key": path_key(delivery.place),
         "content_key": digest(delivery.table_name, delivery.file_checksum) if delivery.file_checksum else None,
         "state": _state(delivery, load),
-        **{name: getattr(load, name, None) for name in ("valid_count", "invalid_count", "error")},
+        **{name: getattr(load, name, None) for name in ("valid_count", "invalid_count", "error", "offsets")},
     }
 
 
@@ -182,7 +202,7 @@ def _state(delivery: Delivery, load: Load | None) -> str:
 def loads(db: Statements, unit: str, first_release: int, last_release: int) -> dict[int, Load]:
     """By delivery, as the newest of these releases that read it found it."""
     rows = db.rows(
-        "select delivery, valid_count, invalid_count, error, is_doubted from ledger.loads "
+        "select delivery, valid_count, invalid_count, error, is_doubted, offsets from ledger.loads "
         "where unit = ? and release between ? and ? order by release, delivery",
         unit,
         first_release,
@@ -203,9 +223,9 @@ def commit_loads(db: Statements, release: Release) -> None:
     own, place = "from ledger.loads where unit = ? and release = ?", (release.unit, release.release)
     [(first,)] = db.rows(f"select min(delivery) {own}", *place)
     state = "case when is_doubted = ? then 'doubted' when error is not null then 'refused' else 'loaded' end"
-    read = f"select delivery as n, valid_count as v, invalid_count as i, error as e, {state} as s {own}"
+    read = f"select delivery as n, valid_count as v, invalid_count as i, error as e, offsets as o, {state} as s {own}"
     db.execute(
-        "update ledger.deliveries set state = r.s, valid_count = r.v, invalid_count = r.i, error = r.e "
+        "update ledger.deliveries set state = r.s, valid_count = r.v, invalid_count = r.i, error = r.e, offsets = r.o "
         f"from ({read}) as r where unit = ? and delivery >= ? and delivery = r.n",
         True,
         *place,

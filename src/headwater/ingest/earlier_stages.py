@@ -1,8 +1,10 @@
-"""Reads what formats 1 and 2 left in a stage. A stage is kept for good, so its manifests are never converted."""
+"""Reads what earlier formats left in a stage. A stage is kept for good, so its manifests are never converted."""
 
 import json
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 from headwater.ingest.deliveries import Delivery
 from headwater.services.folders import Folder
@@ -10,7 +12,6 @@ from headwater.services.folders import Folder
 
 def typed(delivery: Delivery, *, is_file: bool) -> Delivery:
     """Those formats wrote a file's kind into its checksum or its cursor."""
-    delivery = replace(delivery, is_from_0_2=True)
     if not is_file:
         return delivery
     checksum, cursor = delivery.checksum or "", delivery.source_cursor or ""
@@ -20,6 +21,11 @@ def typed(delivery: Delivery, *, is_file: bool) -> Delivery:
     if checksum.startswith("too-large:"):
         return replace(plain, kind="too_large", checksum=None, size=int(checksum.partition(":")[2]))
     return replace(plain, file_checksum=cursor.removeprefix("covers:") if cursor.startswith("covers:") else checksum)
+
+
+def first_format(manifest: Mapping[str, Any]) -> int:
+    """Returns the format under which a manifest's delivery was logged. Format 3 noted that with a flag."""
+    return int(manifest.get("first_format") or (2 if manifest.get("is_from_0_2") else manifest["format"]))
 
 
 def last_loaded(stage: Folder, unit: str) -> int:

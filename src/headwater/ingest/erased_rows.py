@@ -2,8 +2,10 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -24,6 +26,8 @@ class ErasedValues:
     """By column."""
     caseless_columns: frozenset[str]
     """Those with a hash of a value in any case."""
+    untrimmed_columns: frozenset[str]
+    """Those in which a space around a value makes it another."""
 
     @classmethod
     def of(cls, unit: IngestionUnit, name: str, taken: Sequence[Erasure], key: bytes) -> "ErasedValues":
@@ -38,7 +42,10 @@ class ErasedValues:
             hashes.setdefault(column, set()).add(erasure.caseless_hash if is_caseless else erasure.value_hash)
             if is_caseless:
                 caseless_columns.add(column)
-        return cls(key, {column: frozenset(each) for column, each in hashes.items()}, frozenset(caseless_columns))
+        untrimmed = frozenset(column for column in hashes if table.columns[column].trim is False)
+        return cls(
+            key, {name: frozenset(each) for name, each in hashes.items()}, frozenset(caseless_columns), untrimmed
+        )
 
     def among(self, rows: pa.RecordBatch) -> pa.Array:
         """For each row as the reader gives it, whether it has one."""
@@ -51,6 +58,16 @@ class ErasedValues:
         return found
 
     def _is_erased(self, column: str, value: object) -> bool:
+        """A program's text is loaded as it is, but is the same person's if it only looks like the erased one."""
+        spellings = {value}
+        if isinstance(value, str):
+            alike = unicodedata.normalize("NFC", value.replace("\N{NO-BREAK SPACE}", " ").replace("\0", ""))
+            spellings.add(alike if column in self.untrimmed_columns else alike.strip())
+        if isinstance(value, str) and value.isascii() and value.removeprefix("-").isdecimal() and len(value) < 39:
+            spellings.update(_as_doubles(value))
+        return any(self._has_hash_of(column, each) for each in spellings)
+
+    def _has_hash_of(self, column: str, value: object) -> bool:
         if column in self.caseless_columns and erasures.caseless_hash_of(self.key, value) in self.hashes[column]:
             return True
         return erasures.hash_of(self.key, value) in self.hashes[column]
@@ -61,6 +78,15 @@ class ErasedValues:
             parts = {part.strip() for cell in cells.values() if cell for part in (cell, *_BETWEEN_CELLS.split(cell))}
             return any(self._is_erased(column, part) for column in self.hashes for part in parts)
         return any(self._is_erased(column, cells.get(column)) for column in self.hashes if cells.get(column))
+
+
+def _as_doubles(digits: str) -> set[str]:
+    """Before stage format 4, a whole number that came as a double was loaded, and so was erased, in these forms.
+
+    >>> sorted(_as_doubles("4001234567891"))
+    ['4.001234567891e+12', '4001234567891.0']
+    """
+    return {str(float(digits)), f"{Decimal(digits).normalize():e}"} if str(int(float(digits))) == digits else set()
 
 
 @dataclass

@@ -8,6 +8,7 @@ from headwater.ingest import delivery_log
 from headwater.ingest.deliveries import Delivery
 from headwater.ingest.stage import Stage
 from headwater.releases import ownership
+from headwater.releases.schema import STAGE_FORMAT
 from headwater.warehouse.engine import Statements
 
 
@@ -52,5 +53,6 @@ def _take_over_folder(db: Statements, stage: Stage, table: str) -> None:
     renamed = [replace(each, table_name=table) for each in history.received if each.table_name == last.table_name]
     for delivery in renamed:
         manifest = stage.manifest(delivery.delivery)
-        stage.write_manifest(delivery, history.loads.get(delivery.delivery) or (manifest.load if manifest else None))
+        load = history.loads.get(delivery.delivery) or (manifest.load if manifest else None)
+        stage.write_manifest(delivery, load, manifest.first_format if manifest else STAGE_FORMAT)
     log.rewrite(renamed, history.loads)

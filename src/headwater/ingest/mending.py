@@ -8,10 +8,11 @@ from pathlib import PurePosixPath
 from headwater.errors import count, first_few
 from headwater.ingest.deliveries import Delivery
 from headwater.ingest.delivery_log import DeliveryLog
+from headwater.ingest.inbox import files_of, local_file
 from headwater.ingest.stage import ERASED, Stage, checksum
 from headwater.releases import extents
 from headwater.releases.extents import LogHead
-from headwater.services.folders import Folder
+from headwater.services.folders import Entry, Folder
 from headwater.warehouse.engine import Statements
 
 
@@ -46,6 +47,9 @@ def describe(location: str, unit: str, numbers: Collection[int]) -> str:
 
 
 def _keep_again(stage: Stage, inbox: Folder, delivery: Delivery) -> bool:
-    with suppress(FileNotFoundError), inbox.local(delivery.path) as file:
+    entry, parts = Entry(delivery.path, 0, delivery.saved_at), tuple[Entry, ...]()
+    if "*" in delivery.path and (table := stage.unit.source.tables.get(delivery.table_name)):
+        parts = next((own for each, own in files_of(table, inbox)[1].items() if each.name == entry.name), ())
+    with suppress(FileNotFoundError), local_file(inbox, entry, parts) as file:
         return checksum(file) == delivery.checksum and stage.keep(file) == delivery.checksum
     return False

@@ -1,132 +1,122 @@
-"""Folds a table's new deliveries into one set of rows and one of rejects, away from the warehouse.
+"""Folds a table's new deliveries into one set of rows and one of rejects, away from the warehouse."""
 
-The work is done in a DuckDB of its own, which spills to disk.
-"""
-
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
+from dataclasses import dataclass
 
-import duckdb
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from headwater.errors import TransientError, count
+from headwater.errors import count
+from headwater.ingest.clashes import Clashes, unique_sets
 from headwater.ingest.deliveries import Delivery, Load
+from headwater.ingest.rejects import Quarantine
+from headwater.ingest.spools import Spool
 from headwater.ingest.versions import Versions
-from headwater.project.columns import Columns
-from headwater.project.sources import MAX_KEY_LENGTH, SourceTable
-from headwater.warehouse.duckdb_engine import DuckDBTransaction, connect
-from headwater.warehouse.engine import Transaction, quote, quote_all
+from headwater.ingest.workbench import Workbench
+from headwater.project.sources import SourceTable
+from headwater.warehouse.engine import Transaction, arrow_schema, quote, quote_all
 from headwater.warehouse.query import Relation
 
-QUARANTINE: Columns = {
-    "file": "text",
-    "line": "integer",
-    "reason": "text",
-    "row_values": "text",
-    "row_key": "text",
-    "delivery": "integer",
-}
-QUARANTINE_KEY = ("delivery", "line", "row_key")
 _FEWEST_ROWS_GUARDED = 100
-_TAKEN = "another row has the same"
 
 
-@contextmanager
-def merging(table: SourceTable, scratch: Path, source_type: str) -> Iterator["Merge"]:
-    try:
-        with connect(temp_directory=str(scratch / "spill"), memory_limit="300MB", threads="2") as connection:
-            yield Merge(connection, table, source_type)
-    except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
-        raise TransientError(f"no room to sort out the delivery in {scratch.parent}: {error}") from error
+def scope_of(table: SourceTable, delivery: Delivery) -> object:
+    """Returns what a later delivery must share with this one to replace all of its rows."""
+    return {"upsert": delivery.delivery, "replace_file": delivery.path, "replace": None}[table.apply]
 
 
-def unique_sets(table: SourceTable) -> list[list[str]]:
-    """Where a file replaces only its own rows, nothing else would keep a key from coming in two files."""
-    own_key = [table.key] if table.key and table.apply == "replace_file" else []
-    return [[name] for name, column in table.columns.items() if column.unique and [name] != table.key] + own_key
+@dataclass(frozen=True)
+class DeliveredRows:
+    """The valid rows of some deliveries, with the columns of bronze. They can be gone through many times."""
 
+    parts: Sequence[tuple[Delivery, Spool]]
 
-def taken_columns(table: SourceTable) -> Columns:
-    """What the unique rules need to know of the stored rows."""
-    needed = {*table.stored_key, *(name for each in unique_sets(table) for name in each)}
-    return {name: kind for name, kind in table.types().items() if name in needed}
+    def __iter__(self) -> Iterator[pa.RecordBatch]:
+        for delivery, rows in self.parts:
+            path, number = pa.scalar(delivery.path, pa.string()), pa.scalar(delivery.delivery, pa.int64())
+            for batch in _valid(rows):
+                values = batch.drop_columns(["_line", "_reason", "_values"])
+                provenance = [pa.repeat(path, len(batch)), batch["_line"], pa.repeat(number, len(batch))]
+                yield pa.record_batch(
+                    [*values.columns, *provenance], [*values.schema.names, "_file", "_line", "_delivery"]
+                )
 
 
 class Merge:
     """For each delivery in turn: `read` it, and then `apply` it, or not. At the end, `finish`."""
 
-    def __init__(self, connection: duckdb.DuckDBPyConnection, table: SourceTable, source_type: str) -> None:
-        self._connection = connection
-        self._db = DuckDBTransaction(connection)
-        self._table = table
-        self._is_fetched = source_type != "files"
-        self._gets_every_row = source_type in ("sql", "http") and not table.cursor
+    def __init__(self, bench: Workbench, table: SourceTable, source_type: str) -> None:
+        self._bench, self._table = bench, table
         self._is_guarded = table.apply == "replace" and table.max_removed_share < 1 and source_type != "python"
-        self._stored_key = {name: table.types()[name] for name in table.stored_key}
+        declared = {name: column.type for name, column in table.columns.items()}
+        self._schema = arrow_schema(declared | {"_line": "integer", "_reason": "text", "_values": "text"})
+        self._clashes = Clashes(bench, table)
+        self.quarantine = Quarantine(bench, table, source_type)
+        self.versions = Versions(bench, table) if table.keep_history else None
+
+        self._incoming = Spool(bench.space)
+        self.valid_count = self.invalid_count = 0
         self.erased_count = 0
-        """Of the delivery that was read. They count as valid, so that it fares as it would with them."""
-        self._read: list[Delivery] = []
+        """Of the delivery that was read. Erased rows count as valid, so that it fares as it would with them."""
         self.applied: dict[str, int] = {}
         """By path, the last delivery that was applied."""
-        self.versions = Versions(self._db, table) if table.keep_history else None
-        self._db.create_table("main.delivered", table.types())
-        self._db.create_table("main.rejected", QUARANTINE)
-        self._db.create_table("main.taken", taken_columns(table))
-        self._db.create_table("main.stored", self._stored_key)
+        self._standing: dict[object, tuple[Delivery, Spool]] = {}
+        """The applied deliveries whose rows no later one has replaced whole, by their scope."""
+        self._keys: Iterable[pa.RecordBatch] = ()
+        self._row_count = 0
+        """These two are of the rows that a delivery under `replace` would replace."""
 
     @property
     def needs_stored_rows(self) -> bool:
         return self._is_guarded or bool(unique_sets(self._table))
 
-    def start_from(self, db: Transaction, rejects: Relation, rows: Relation, *, before: int) -> None:
-        """Copies what it needs of the warehouse's quarantine and bronze."""
-        self._db.insert_arrow("main.rejected", QUARANTINE, db.arrow(rejects))
-        self._db.execute("delete from rejected where delivery >= ?", before)  # those are read again
-        if unique_sets(self._table) and self._table.apply != "replace":
-            columns = taken_columns(self._table)
-            taken = Relation(columns, f"select {quote_all(columns)} from ({rows.select}) as t")
-            self._db.insert_arrow("main.taken", columns, db.arrow(taken))
-        if self._is_guarded:
-            keys = Relation(self._stored_key, f"select {quote_all(self._stored_key)} from ({rows.select}) as t")
-            self._db.insert_arrow("main.stored", self._stored_key, db.arrow(keys))
+    def start_from(self, warehouse: Transaction, rows: Relation, row_count: int) -> None:
+        """Copies what it needs of bronze."""
+        self._clashes.start_from(warehouse, rows)
+        self._row_count = row_count
+        if self._is_guarded and (key := {name: rows.columns[name] for name in self._table.key}):
+            keys = warehouse.arrow(Relation(key, f"select {quote_all(key)} from ({rows.select}) as t"))
+            self._keys = Spool(self._bench.space, keys)
 
     def read(self, delivery: Delivery, batches: Iterable[pa.RecordBatch]) -> None:
-        self._db.create_table("main.incoming", self._table.types() | {"_reason": "text", "_values": "text"})
-        columns = quote_all(self._table.columns)
-        for batch in batches:
-            self._connection.register("batch", batch)
-            sql = f"insert into incoming select {columns}, ?, _line, ?, _reason, _values from batch"
-            self._db.execute(sql, delivery.path, delivery.delivery)
-            self._connection.unregister("batch")
-        self._reject_conflicts()
-        self._reject_repeats(delivery)
+        self._take_in(batches)
+        if self.valid_count and (judged := self._clashes.judge(delivery, self._incoming)):
+            self._take_in(judged)
+
+    def _take_in(self, batches: Iterable[pa.RecordBatch]) -> None:
+        self.valid_count = self.invalid_count = 0
+        rows = Spool(self._bench.space, map(self._counted, batches))
+        self._incoming.discard()
+        self._incoming = rows
+
+    def _counted(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        self.valid_count += batch["_reason"].null_count
+        self.invalid_count += len(batch) - batch["_reason"].null_count
+        return batch if batch.schema == self._schema else batch.select(self._schema.names).cast(self._schema)
 
     def all_rows(self) -> pa.Table:
         """As `read` takes them."""
-        return self._connection.sql(self._select_incoming(None)).to_arrow_table()
+        return pa.Table.from_batches(list(self._incoming), self._schema)
 
     def valid_rows(self, columns: Sequence[str] | None) -> pa.Table:
-        return self._connection.sql(f"{self._select_incoming(columns)} where _reason is null").to_arrow_table()
-
-    def _select_incoming(self, columns: Sequence[str] | None) -> str:
-        listed = quote_all(columns or [*self._table.columns, "_line", "_reason", "_values"])
-        return f"select {listed} from incoming"
+        rows = pa.Table.from_batches(list(_valid(self._incoming)), self._schema)
+        return rows.select(columns) if columns else rows
 
     def mass_removal(self) -> str | None:
         """The evidence, if the delivery would remove more than its table allows. Rows with no key are only counted."""
-        valid, invalid = self.counts()
-        if not self._is_guarded or (invalid and not valid) or self._has_too_many_rejects(valid, invalid):
+        rows, key = self._row_count, self._table.key
+        if not self._is_guarded or rows < _FEWEST_ROWS_GUARDED or not self._would_be_taken():
             return None
-        standing = "delivered" if self.applied else "stored"
-        [(rows,)] = self._db.rows(f"select count(*) from {standing}")
-        removed = rows - valid
-        if key := quote_all(self._table.key):
-            sql = f"select count(*) from {standing} anti join (from incoming where _reason is null) using ({key})"
-            [(removed,)] = self._db.rows(sql)
-        if rows < _FEWEST_ROWS_GUARDED or removed / rows <= self._table.max_removed_share:
+        removed = rows - self.valid_count
+        if key and self.valid_count:
+            with self._bench.scanning(self._keys, key, "standing"), self._bench.scanning(_valid(self._incoming), key):
+                [(removed,)] = self._bench.db.rows(
+                    f"select count(*) from standing anti join scanned using ({quote_all(key)})"
+                )
+        if removed / rows <= self._table.max_removed_share:
             return None
-        rejects = f", and {invalid:,} of its own break a rule" if invalid else ""
+        rejects = f", and {self.invalid_count:,} of its own break a rule" if self.invalid_count else ""
         return (
             f"it would remove {removed:,} of the table's {rows:,} rows{rejects}. "
             f"max_removed_share allows {self._table.max_removed_share * 100:g}%."
@@ -134,173 +124,77 @@ class Merge:
 
     def apply(self, delivery: Delivery) -> Load:
         """A delivery that is refused for its rejects, or has nothing else, leaves the earlier rows alone."""
-        valid, invalid = self.counts()
-        self._quarantine(delivery)
-        if self._has_too_many_rejects(valid, invalid):
-            [(reason,)] = self._db.rows("select mode(_reason) from incoming")
+        valid, invalid = self.valid_count, self.invalid_count
+        self.quarantine.add(delivery, _rejected(self._incoming) if invalid else ())
+        if self._has_too_many_rejects():
+            reasons = Counter(reason for batch in _rejected(self._incoming) for reason in batch["_reason"].to_pylist())
             error = (
                 f"{delivery.path}: {invalid:,} of its {count(valid + invalid, 'row', 'rows')} break a rule, and "
-                f"max_rejected_share allows {self._table.max_rejected_share * 100:g}%. Most often: {reason}."
+                f"max_rejected_share allows {self._table.max_rejected_share * 100:g}%. "
+                f"Most often: {reasons.most_common(1)[0][0]}."
             )
             return Load(delivery.delivery, 0, invalid, error)
         if valid or self.erased_count or not invalid:
             self._take(delivery)
         return Load(delivery.delivery, valid, invalid)
 
-    def blocked(self) -> set[int]:
-        """The deliveries with rows whose unique value another row had."""
-        sql = "select distinct delivery from rejected where starts_with(reason, ?)"
-        return {number for (number,) in self._db.rows(sql, _TAKEN)}
+    def finish(self) -> tuple[Iterable[pa.RecordBatch], Iterable[pa.RecordBatch]]:
+        """Returns the rows to apply, and the whole new quarantine."""
+        parts = [(delivery, rows) for delivery, rows in self._standing.values() if rows.row_count]
+        rows = DeliveredRows(parts)
+        rejects = self.quarantine.finish(rows, max((delivery.delivery for delivery, _ in parts), default=0))
+        may_repeat = self._table.apply == "upsert" and len(parts) > 1
+        return self._newest(rows) if may_repeat and self._bench.has_repeats(rows, self._table.key) else rows, rejects
 
-    def finish(self, rows: Path, rejects: Path) -> None:
-        """Writes the rows to apply and the whole new quarantine, as Parquet."""
-        self._db.execute("drop table if exists incoming")
-        self._release_rejects()
-        if self._table.apply == "upsert" and len(self._read) > 1:
-            self._keep_newest()
-        for table, file in (("delivered", rows), ("rejected", rejects)):
-            self._connection.table(table).to_parquet(str(file))
+    def _would_be_taken(self) -> bool:
+        return not (self.invalid_count and not self.valid_count) and not self._has_too_many_rejects()
 
-    def counts(self) -> tuple[int, int]:
-        """Of the valid rows that were read, and the others."""
-        [(valid, invalid)] = self._db.rows("select count(*) - count(_reason), count(_reason) from incoming")
-        return valid, invalid
-
-    def _has_too_many_rejects(self, valid: int, invalid: int) -> bool:
-        return bool(invalid) and invalid / (valid + invalid + self.erased_count) > self._table.max_rejected_share
-
-    def _reject(self, condition: str, reason: str, *values: object) -> int:
-        """Adds the reason to each row that meets the condition, and lacks it."""
-        as_json = f"to_json(struct_pack({', '.join(f'incoming.{quote(name)}' for name in self._table.columns)}))"
-        return self._db.execute(
-            f"update incoming set _reason = concat_ws('; ', _reason, ?), _values = coalesce(_values, {as_json}) "
-            f"where not contains(coalesce(_reason, ''), ?) and {condition}",
-            reason,
-            reason,
-            *values,
-        )
-
-    def _find_repeated(self, columns: Sequence[str]) -> bool:
-        listed, given = quote_all(columns), " and ".join(f"{quote(name)} is not null" for name in columns)
-        return bool(
-            self._db.execute(
-                f"create or replace table repeated as select {listed} from incoming "
-                f"where _reason is null and {given} group by all having count(*) > 1"
-            )
-        )
-
-    def _reject_conflicts(self) -> None:
-        """Within a delivery, identical rows count once. Different rows with one key cannot both be right."""
-        if not (key := self._table.key) or not self._find_repeated(key):
-            return
-        listed, columns = quote_all(key), quote_all(self._table.columns)
-        repeated = f"from incoming semi join repeated using ({listed}) where _reason is null"
-        differing = f"select {listed} from (select distinct {columns} {repeated}) group by all having count(*) > 1"
-        reason = f"another row of this file has the same {' and '.join(key)}, with other values"
-        self._reject(f"_reason is null and {_among(key, f'({differing})')}", reason)
-        self._db.execute(
-            f"delete from incoming where _reason is null and {_among(key, 'repeated')} "
-            f"and rowid not in (select min(incoming.rowid) {repeated} group by {listed})"
-        )
-
-    def _reject_repeats(self, delivery: Delivery) -> None:
-        """Rows of one delivery that share a unique value are all rejected. Against a stored row, the new one is."""
-        reasons = {tuple(each): f"{_TAKEN} {' and '.join(each)}" for each in unique_sets(self._table)}
-        for columns, reason in reasons.items():
-            if self._find_repeated(columns):
-                self._reject(_among(columns, "repeated"), reason)
-        stays, values = self._stays(delivery)
-        others = f"(select * from taken where {stays})"
-        # A rejected row does not replace its stored one, whose value may then clash in turn.
-        while sum(self._reject(_among(columns, others), reason, *values) for columns, reason in reasons.items()):
-            pass
-
-    def _stays(self, delivery: Delivery) -> tuple[str, list[str]]:
-        """A condition on the stored rows that this delivery does not replace."""
-        if self._table.apply == "upsert":
-            return f"not {_among(self._table.key, '(select * from incoming where _reason is null)', 'taken')}", []
-        return ("_file <> ?", [delivery.path]) if self._table.apply == "replace_file" else ("false", [])
+    def _has_too_many_rejects(self) -> bool:
+        total = self.valid_count + self.invalid_count + self.erased_count
+        return bool(self.invalid_count) and self.invalid_count / total > self._table.max_rejected_share
 
     def _take(self, delivery: Delivery) -> None:
-        valid = "from incoming where _reason is null"
-        if self._table.apply == "replace":
-            self._db.execute("delete from delivered")
-        elif self._table.apply == "replace_file" and delivery.path in self.applied:
-            self._db.execute("delete from delivered where _file = ?", delivery.path)
-        self._db.execute(f"insert into delivered select * exclude (_reason, _values) {valid}")
-        if unique_sets(self._table):
-            stays, values = self._stays(delivery)
-            self._db.execute(f"delete from taken where not ({stays})", *values)
-            self._db.execute(f"insert into taken select {quote_all(taken_columns(self._table))} {valid}")
+        rows = Spool(self._bench.space)
+        if self.valid_count:
+            rows, self._incoming = self._incoming, rows
+        scope = scope_of(self._table, delivery)
+        if replaced := self._standing.pop(scope, None):
+            replaced[1].discard()
+        self._standing[scope] = delivery, rows
         self.applied[delivery.path] = delivery.delivery
+
+        delivered = DeliveredRows([(delivery, rows)]) if self.valid_count else None
+        self._keys, self._row_count = delivered or (), self.valid_count
+        self._clashes.taken(delivery, delivered)
         if self.versions:
-            self.versions.note(delivery, valid)
+            self.versions.note(delivery, delivered)
 
-    def _keep_newest(self) -> None:
+    def _newest(self, rows: DeliveredRows) -> Spool:
+        """Returns the last row of each key, with the values that it keeps from earlier ones."""
         key = quote_all(self._table.key)
-        kept = [quote(name) for name, column in self._table.columns.items() if column.keeps_value]
-        if not self._db.execute(
-            f"create table newest as select {key}, max(_delivery) as _delivery from delivered "
-            "group by all having count(*) > 1"
-        ):
-            return
-        for name in kept:
-            self._db.execute(
-                f"update delivered set {name} = t._value from (select {key}, arg_max({name}, _delivery) as _value "
-                f"from delivered semi join newest using ({key}) group by all) as t "
-                f"where {_same(self._table.key, 'delivered')} and delivered.{name} is null and t._value is not null"
+        kept = [name for name, column in self._table.columns.items() if column.keeps_value]
+        last_values = "".join(f", arg_max({quote(name)}, _delivery) as _kept_{at}" for at, name in enumerate(kept))
+        with self._bench.scanning(rows, list(dict.fromkeys([*self._table.key, *kept, "_delivery"]))):
+            self._bench.db.execute(
+                f"create table newest as select {key}, max(_delivery) as _newest{last_values} from scanned "
+                "group by all having count(*) > 1"
             )
-        self._db.execute(
-            "delete from delivered using newest as t "
-            f"where {_same(self._table.key, 'delivered')} and delivered._delivery < t._delivery"
-        )
-
-    def _quarantine(self, delivery: Delivery) -> None:
-        """A fetch that overlaps the last one brings the same rejects again, and those are no news."""
-        self._read.append(delivery)
-        rejects = (
-            f"select _file as file, _line as line, _reason as reason, _values as row_values, "
-            f"{self._row_key} as row_key, _delivery as delivery from incoming where _reason is not null"
-        )
-        if self._table.unpivot:
-            rejects = f"select distinct on (line, row_key) * from ({rejects})"
-        if unique_sets(self._table):  # it may have been read before
-            self._db.execute("delete from rejected where delivery = ?", delivery.delivery)
-        if self._is_fetched and self._table.apply == "upsert":
-            if self._gets_every_row:
-                self._db.execute(f"delete from rejected where row_values not in (select row_values from ({rejects}))")
-            rejects = f"select * from ({rejects}) anti join rejected using (row_values, reason)"
-        self._db.execute(f"insert into rejected {rejects}")
-
-    def _release_rejects(self) -> None:
-        """A reject leaves when what it came in is replaced, or a later valid row has its key."""
-        if self._table.apply == "replace" and self._read:
-            self._db.execute("delete from rejected where delivery < ?", self._read[-1].delivery)
-        elif not self._is_fetched:
-            self._db.execute(
-                "delete from rejected using (select unnest(?::text[]) as file, unnest(?::bigint[]) as delivery) as d "
-                "where rejected.file = d.file and rejected.delivery < d.delivery",
-                [each.path for each in self._read],
-                [each.delivery for each in self._read],
-            )
-        if self._table.key:
-            self._db.execute(
-                f"delete from rejected using (select {self._row_key} as row_key, _delivery from delivered) as d "
-                "where rejected.row_key = d.row_key and rejected.delivery < d._delivery"
+        filled = {name: f"coalesce({quote(name)}, _kept_{at}) as {quote(name)}" for at, name in enumerate(kept)}
+        listed = ", ".join(filled.get(name, quote(name)) for name in self._table.types())
+        with self._bench.scanning(rows, list(self._table.types())):
+            return self._bench.spooled(
+                f"select {listed} from scanned left join newest using ({key}) "
+                "where _newest is null or _newest = _delivery"
             )
 
-    @property
-    def _row_key(self) -> str:
-        """Readable, and yet the same for no two keys. An emoji counts twice on SQL Server."""
-        parts = [f"coalesce({quote(name)}::text, '')" for name in self._table.key] or ["''"]
-        joined = " || ' ' || ".join(rf"replace({each}, ' ', '\ ')" if parts[1:] else each for each in parts)
-        limit = MAX_KEY_LENGTH // 2
-        return f"if(length({joined}) > {limit}, left({joined}, {limit - 32}) || md5({joined}), {joined})"
+
+def _valid(rows: Spool) -> Iterator[pa.RecordBatch]:
+    for batch in rows:
+        if batch["_reason"].null_count == len(batch):
+            yield batch
+        elif batch["_reason"].null_count:
+            yield batch.filter(pc.is_null(batch["_reason"]))
 
 
-def _same(columns: Sequence[str], table: str) -> str:
-    return " and ".join(f"{table}.{quote(name)} = t.{quote(name)}" for name in columns)
-
-
-def _among(columns: Sequence[str], others: str, table: str = "incoming") -> str:
-    return f"exists (select 1 from {others} as t where {_same(columns, table)})"
+def _rejected(rows: Spool) -> Iterator[pa.RecordBatch]:
+    return (batch.filter(pc.is_valid(batch["_reason"])) for batch in rows if batch["_reason"].null_count < len(batch))

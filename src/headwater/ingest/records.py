@@ -1,36 +1,14 @@
-"""JSON as Headwater reads it, from a file or from a web service."""
+"""Turns the records of a file, a web service or a database into cells."""
 
-import json
 import math
-import re
 from decimal import Decimal
 from typing import Any
 
 import msgspec
 
-from headwater.errors import DataError
+from headwater.json_values import StoredJson, as_python, to_json
 
-MAX_NESTING = 32
-
-
-def parse_json(text: str) -> Any:
-    """A number with a point stays as it was written, so that none loses a digit."""
-    if "\\u" in text:  # a service that cuts text short can leave half an emoji, which UTF-8 cannot hold
-        text = _ESCAPES.sub(lambda found: r"\ufffd" if found[1] else found[0], text)
-    try:
-        value = _DECODER.decode(text)
-    except RecursionError:
-        raise DataError(_TOO_DEEP) from None
-    except ValueError as error:
-        raise MalformedJson(f"it is not valid JSON: {error}.") from None
-    if text.count("{") + text.count("[") > MAX_NESTING:
-        level = [value]
-        for _ in range(MAX_NESTING):
-            inner = (each.values() if isinstance(each, dict) else each for each in level if isinstance(each, _NESTS))
-            level = [each for values in inner for each in values if isinstance(each, _NESTS)]
-        if level:
-            raise DataError(_TOO_DEEP)
-    return value
+_PLAIN = (str, int, float, type(None), msgspec.Raw)
 
 
 def flattened(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -45,37 +23,45 @@ def flattened(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def to_json(value: object) -> bytes:
-    return _ENCODER.encode(value)
+def as_text(value: Any) -> str | None:
+    """Returns a value as the text of a cell, with all its digits.
 
-
-def as_text(value: object) -> str | None:
-    """
+    >>> from headwater.json_values import parse_json
     >>> as_text(parse_json('{"p": 1.10, "q": [2.5, "1.10"]}')), as_text(parse_json("1.10"))
     ('{"p": 1.10, "q": [2.5, "1.10"]}', '1.10')
     """
+    value = value if type(value) in _PLAIN else as_python(value)
     match value:
         case None | str():
             return value
         case msgspec.Raw():
             return bytes(value).decode()
+        case StoredJson():
+            return as_text(value.value())
         case float() if math.isnan(value):
             return None
+        case float() if 1e16 <= abs(value) < 1e38:  # Python would write it with an exponent
+            return whole_digits(value)
         case Decimal():
             return f"{value:f}"
         case bytes():
             return value.hex()
-        case dict() | list() | bool():
-            return msgspec.json.format(to_json(value), indent=0).decode()
+        case dict() | list() | tuple() | bool():
+            return msgspec.json.format(to_json(value), indent=0)
     return str(value)
 
 
-class MalformedJson(DataError):
-    """From a web service, it is usually a reply that was cut short."""
+def whole_digits(number: float) -> str:
+    """Beyond the integers of 64 bits, it stands for the shortest number that gives it.
+
+    >>> whole_digits(2.0**60), whole_digits(1e23)
+    ('1152921504606846976', '100000000000000000000000')
+    """
+    return str(int(number if abs(number) < 2**64 else Decimal(repr(number))))
 
 
-_DECODER = json.JSONDecoder(parse_float=msgspec.Raw, parse_constant=str)
-_ENCODER = msgspec.json.Encoder(enc_hook=str, decimal_format="number")
-_ESCAPES = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)", re.IGNORECASE)
-_NESTS = (dict, list)
-_TOO_DEEP = f"its JSON nests deeper than {MAX_NESTING} levels."
+def as_json_text(value: object) -> str | None:
+    """Returns a database's value as the cell of a `json` column. Its text is taken to be JSON already."""
+    if isinstance(value, StoredJson):
+        return value.text
+    return value if value is None or isinstance(value, str) else to_json(value)

@@ -4,8 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import asdict, dataclass
-from datetime import datetime
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -14,6 +13,7 @@ import msgspec
 from headwater.errors import DataError
 from headwater.ingest import earlier_stages
 from headwater.ingest.deliveries import Delivery, Load
+from headwater.project.spec import digest
 from headwater.project.units import IngestionUnit
 from headwater.releases import extents
 from headwater.releases.extents import LogHead
@@ -24,11 +24,18 @@ from headwater.services.profile import Services
 
 ERASED = ".erased"
 """Ends the name of what an erasure has left of an object."""
+KEPT = ".kept-"
+"""Is in the name of a copy of the rows that an earlier version read from an object."""
 
 
 def checksum(file: Path) -> str:
     with file.open("rb") as content:
         return hashlib.file_digest(content, "sha256").hexdigest()
+
+
+def object_of(name: str) -> str:
+    """Returns the name of the object of which this is a copy, or else the name itself."""
+    return name.removesuffix(ERASED).partition(KEPT)[0]
 
 
 @dataclass(frozen=True)
@@ -37,6 +44,8 @@ class Manifest:
     delivery: Delivery
     load: Load | None
     """What came of the delivery when it was last read. The stage knows even if the warehouse is new."""
+    first_format: int
+    """The format under which the delivery was logged."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +55,8 @@ class Stage:
     folder: Folder
     location: str
     unit: IngestionUnit
+    kept: frozenset[str] = frozenset()
+    """The names of the copies that are read in place of a delivery's bytes: see kept_rows.py."""
 
     def keep(self, file: Path) -> str:
         """Returns its checksum. Nothing else may be writing to the file."""
@@ -65,6 +76,14 @@ class Stage:
 
     def object_path(self, delivery: Delivery) -> str:
         return f"{self.unit.name}/objects/{delivery.checksum}"
+
+    def kept_path(self, delivery: Delivery) -> str:
+        return f"{self.object_path(delivery)}{KEPT}{self.settings_for_cells(delivery.table_name)}"
+
+    def settings_for_cells(self, name: str) -> str:
+        """Returns a hash of the table, and of those of its settings that decide how a file is split into cells."""
+        table = self.unit.source.tables[name]
+        return digest(name, table.encoding, table.sheet, table.header, table.quoted)
 
     def has_bytes(self, delivery: Delivery) -> bool:
         for suffix in ("", ERASED):
@@ -98,10 +117,10 @@ class Stage:
         name = f"{self.unit.name}/metrics/{release.opened_at:%Y%m%dT%H%M%S}_{release.release}.json"
         self.folder.write(name, json.dumps(metrics, indent=2, ensure_ascii=False).encode())
 
-    def write_manifest(self, delivery: Delivery, load: Load | None = None) -> None:
-        manifest = {"format": STAGE_FORMAT, **asdict(delivery), "load": asdict(load) if load else None}
-        text = json.dumps(manifest, indent=2, default=datetime.isoformat)
-        self.folder.write(self.manifest_path(delivery.delivery), text.encode())
+    def write_manifest(self, delivery: Delivery, load: Load | None = None, first_format: int = STAGE_FORMAT) -> None:
+        manifest = {"format": STAGE_FORMAT, **vars(delivery), "load": load}
+        manifest |= {"first_format": first_format} if first_format < STAGE_FORMAT else {}
+        self.folder.write(self.manifest_path(delivery.delivery), msgspec.json.format(msgspec.json.encode(manifest)))
 
     def manifest(self, number: int) -> Manifest | None:
         """None if it is missing or damaged."""
@@ -110,10 +129,11 @@ class Stage:
             found = msgspec.convert(fields.get("format"), int)
             require_format("the stage", found, STAGE_FORMAT)
             delivery = msgspec.convert(fields, Delivery)
-            if found < STAGE_FORMAT:
+            if found < 3:
                 delivery = earlier_stages.typed(delivery, is_file=self.unit.source.type == "files")
             if delivery.delivery == number:
-                return Manifest(found, delivery, msgspec.convert(fields.get("load"), Load | None))
+                load = msgspec.convert(fields.get("load"), Load | None)
+                return Manifest(found, delivery, load, earlier_stages.first_format(fields))
         return None
 
     def last_listed(self) -> int:

@@ -15,10 +15,10 @@ from headwater.errors import DataError
 from headwater.ingest.deliveries import Delivery
 from headwater.ingest.inbox import size_limit
 from headwater.ingest.reading import copies
-from headwater.ingest.reading.archives import unpacked
-from headwater.ingest.reading.formats import read_grid
-from headwater.ingest.reading.grid import Grid, Settled
+from headwater.ingest.reading.formats import open_grid
+from headwater.ingest.reading.grid import Grid, Settled, without_last_row
 from headwater.ingest.reading.reader import Reading, Screen, read_rows
+from headwater.ingest.reading.text import Decode, text_of
 from headwater.ingest.stage import ERASED, Stage
 from headwater.project.sources import SourceTable
 
@@ -34,34 +34,37 @@ class Staged:
     file: Path | None
     """None if an erasure has dropped it."""
     is_copy: bool = False
+    is_left_by_erasure: bool = False
 
     @property
     def table(self) -> SourceTable:
         return self.stage.unit.source.tables[self.delivery.table_name]
 
     @contextmanager
-    def rows(self, screen: Screen | None = None) -> Iterator[Reading]:
+    def rows(self, screen: Screen | None = None, *, is_cut: bool = False) -> Iterator[Reading]:
         """This, or going through the rows, raises one of UNREADABLE if the file as a whole cannot be read."""
         with self.grid(self.table) as (name, grid):
+            grid = without_last_row(grid) if is_cut else grid
             yield read_rows(self.table, self.delivery, grid, screen, name=name, source_type=self.stage.unit.source.type)
 
     @contextmanager
-    def grid(self, table: SourceTable) -> Iterator[tuple[str, Grid]]:
+    def grid(self, table: SourceTable, decode: Decode = text_of) -> Iterator[tuple[str, Grid]]:
         if self.file is None:
             raise DataError("it could not be read, and was dropped since it mentioned an erased value. Mend the file.")
         if self.is_copy:
-            name, grid = copies.read_copy(self.file)
+            name, grid = copies.read_copy(self.file, self.stage.unit.source.type)
             yield name or self.delivery.path, grid
             return
-        with unpacked(self.delivery.path, self.file, partial(size_limit, self.stage.unit.source)) as (name, content):
-            yield name, read_grid(name, content, table, is_from_0_2=self.delivery.is_from_0_2)
+        limit = partial(size_limit, self.stage.unit.source)
+        with open_grid(self.delivery.path, self.file, table, limit, decode) as found:
+            yield found
 
 
 @contextmanager
 def open_staged(stage: Stage, delivery: Delivery, *, prefers_copy: bool = True) -> Iterator[Staged]:
     """The copy counts, even if the bytes have been delivered again since. Most tables have none to look for."""
     with ExitStack() as stack:
-        copy = _copy_of(stack, stage, delivery) if prefers_copy else None
+        copy = _kept_copy(stack, stage, delivery) or (_copy_of(stack, stage, delivery) if prefers_copy else None)
         if copy is None or copy.file is None:
             try:
                 copy = Staged(stage, delivery, stack.enter_context(stage.content(delivery)))
@@ -71,13 +74,20 @@ def open_staged(stage: Stage, delivery: Delivery, *, prefers_copy: bool = True) 
         yield copy
 
 
+def _kept_copy(stack: ExitStack, stage: Stage, delivery: Delivery) -> Staged | None:
+    if stage.kept and (name := stage.kept_path(delivery)) in stage.kept:
+        with suppress(FileNotFoundError):  # an erasure has replaced it
+            return Staged(stage, delivery, stack.enter_context(stage.folder.local(name)), is_copy=True)
+    return None
+
+
 def _copy_of(stack: ExitStack, stage: Stage, delivery: Delivery) -> Staged | None:
     if not (archive := _archive(stack, stage, delivery)):
         return None
     if not (member := _member(archive, stage, delivery)):
         return Staged(stage, delivery, None)
     folder = stack.enter_context(TemporaryDirectory(prefix="headwater-"))
-    return Staged(stage, delivery, Path(archive.extract(member, folder)), is_copy=True)
+    return Staged(stage, delivery, Path(archive.extract(member, folder)), is_copy=True, is_left_by_erasure=True)
 
 
 def _archive(stack: ExitStack, stage: Stage, delivery: Delivery) -> zipfile.ZipFile | None:
@@ -109,7 +119,13 @@ def cut_out(stage: Stage, delivery: Delivery, lines: Collection[int], sharing: I
                     _copy(staged, lines if is_own else (), rows := Path(folder, "rows"))
                     archive.write(rows, f"{table}.parquet")
         stage.folder.write(stage.object_path(delivery) + ERASED, packed)
-    stage.folder.delete(stage.object_path(delivery))
+    _delete_all_but_what_is_left(stage, delivery)
+
+
+def _delete_all_but_what_is_left(stage: Stage, delivery: Delivery) -> None:
+    whole = stage.object_path(delivery)
+    for name in (*(each for each in stage.kept if each.startswith(whole)), whole):
+        stage.folder.delete(name)
 
 
 def drop(stage: Stage, delivery: Delivery, sharing: Iterable[Delivery]) -> None:
@@ -118,13 +134,21 @@ def drop(stage: Stage, delivery: Delivery, sharing: Iterable[Delivery]) -> None:
         with suppress(*UNREADABLE):
             return cut_out(stage, other, (), sharing)
     stage.folder.write(stage.object_path(delivery) + ERASED, EMPTY_COPY)
-    return stage.folder.delete(stage.object_path(delivery))
+    return _delete_all_but_what_is_left(stage, delivery)
+
+
+def settled_by(reading: Reading) -> Settled:
+    """Reads no further than it takes to know."""
+    for _ in reading.batches:
+        if reading.findings.settled:
+            break
+    assert reading.findings.settled is not None
+    return reading.findings.settled
 
 
 def _copy(staged: Staged, lines: Collection[int], file: Path) -> None:
     with staged.rows() as reading:
-        next(reading.batches, None)
-        settled: Settled = reading.settled[0]
+        settled = settled_by(reading)
     with staged.grid(copies.with_any_text(staged.table)) as (name, grid):
         inner_name = "" if name == staged.delivery.path else name
         settled = replace(settled, erased_count=settled.erased_count + len(lines))

@@ -6,7 +6,7 @@ from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from headwater.errors import InterruptedWork, count, first_few
+from headwater.errors import ActionError, InterruptedWork, count, first_few
 from headwater.ingest import backfilling, catching_up, delivery_log, doubts, inbox, inheriting, mending
 from headwater.ingest.deliveries import LOADED_KINDS, Delivery
 from headwater.ingest.delivery_log import DeliveryLog
@@ -18,7 +18,7 @@ from headwater.ingest.stage import Stage, open_stage
 from headwater.project.units import IngestionUnit
 from headwater.releases import erasures, extents, ledger
 from headwater.releases.extents import Extent, LogHead
-from headwater.releases.intent import Accept, Backfill, Build, Intent, Replay, Resume, Rollback
+from headwater.releases.intent import Accept, Backfill, Build, Intent, Replay, Resume, Rollback, Withdraw
 from headwater.releases.lifecycle import Opening, Started, open_release, starting, take_action
 from headwater.releases.shared_tasks import open_rollback
 from headwater.releases.step import Outcome, Step, idle
@@ -37,6 +37,8 @@ def fetch(db: Transaction, step: Step[IngestionUnit], intent: Intent) -> Started
     head = mending.mend(db, stage, head, _inbox(step))
     if isinstance(intent, Accept):
         return _accept(db, step, intent, stage, head)
+    if isinstance(intent, Withdraw):
+        return _withdraw(db, step, intent, stage, head)
     rest = partial(_fetch_and_open, step, intent, stage, head, erasures.every_one(db))
     return _without_fetching(db, step, intent, head) or rest
 
@@ -65,6 +67,20 @@ def _accept(db: Transaction, step: Step[IngestionUnit], intent: Accept, stage: S
     if step.run.is_dry_run:
         return Outcome(f"would load {_listed(accepted)}", is_skipped=True)
     return _open(db, step, intent, catching_up.append(db, stage, head, accepted), accepted)
+
+
+def _withdraw(db: Transaction, step: Step[IngestionUnit], intent: Withdraw, stage: Stage, head: LogHead) -> Outcome:
+    # An earlier try may have withdrawn it already, so this goes by what the last release has left out.
+    waiting = {each.delivery: each for each in delivery_log.as_released(db, step.unit.name).waiting()}
+    if intent.delivery not in waiting:
+        lacks = (
+            "withdrawing needs `delivery`" if intent.delivery is None else f"delivery {intent.delivery} does not wait"
+        )
+        listed = first_few([f"{number} ({each.path})" for number, each in waiting.items()], 10)
+        raise ActionError(f"{lacks}. Waiting to be loaded in {step.unit.name}: {listed or 'none'}.")
+    if step.run.is_dry_run:
+        return Outcome(f"would go on without {_listed([waiting[intent.delivery]])}", is_skipped=True)
+    return _open(db, step, intent, catching_up.withdraw(stage, head, head.withdrawn_numbers | {intent.delivery}), [])
 
 
 def start_rollback(db: Transaction, step: Step[IngestionUnit], intent: Rollback) -> Outcome:
@@ -131,8 +147,6 @@ def _log(db: Transaction, stage: Stage, head_before: LogHead, gathered: Gathered
         log = DeliveryLog(db, stage.unit.name, head.withdrawn_numbers)
         meanwhile = set(map(_what_it_says, log.history(since=head_before.through + 1).received))
         new = [each for each in new if _what_it_says(each) not in meanwhile]
-    # First: if the run died after logging the whole file, no later one would see that it had been cut.
-    head = catching_up.withdraw(stage, head, head.withdrawn_numbers | gathered.cut)
     head = catching_up.append(db, stage, head, new)
     head = catching_up.withdraw(stage, head, head.withdrawn_numbers - gathered.restored)
     inbox.write_notes(db, stage.unit.name, gathered.notes)

@@ -4,16 +4,17 @@ A version begins and ends with a delivery, and not with a release. So the histor
 loaded one at a time, several together, or all again from the stage.
 """
 
+from collections.abc import Iterable
 from datetime import datetime
-from pathlib import Path
 
 import pyarrow as pa
 
 from headwater.ingest.deliveries import Delivery
+from headwater.ingest.spools import Spool
+from headwater.ingest.workbench import Workbench
 from headwater.project.columns import Columns
 from headwater.project.sources import SourceTable
-from headwater.warehouse.duckdb_engine import DuckDBTransaction
-from headwater.warehouse.engine import Transaction, as_arrow, quote, quote_all, quote_table, standard_literal
+from headwater.warehouse.engine import Transaction, as_arrow, quote, quote_all, quote_table
 from headwater.warehouse.query import Relation
 from headwater.warehouse.tables import TableState
 
@@ -23,28 +24,29 @@ _STEP: Columns = {"_step": "integer", "_scope": "text", "_number": "integer", "_
 class Versions:
     """`note` each delivery that is applied. Then `start_from` what is stored, unless that is replaced, and `finish`."""
 
-    def __init__(self, db: DuckDBTransaction, table: SourceTable) -> None:
-        self._db, self._table = db, table
+    def __init__(self, bench: Workbench, table: SourceTable) -> None:
+        self._bench, self._db, self._table = bench, bench.db, table
         self._steps: list[dict[str, object]] = []
         self._newest: tuple[int, datetime] = (0, datetime.min)  # noqa: DTZ901 - the log's times have no zone
         # Each row of each step. Step 0 has the versions that were current before.
         self._seen = table.types() | {"_valid_from": "timestamp", "_step": "integer"}
-        db.create_table("main.seen", self._seen)
+        self._db.create_table("main.seen", self._seen)
 
-    def note(self, delivery: Delivery, rows: str) -> None:
-        """`rows` is the FROM of its valid rows. One that a later delivery has unblocked counts as that one."""
+    def note(self, delivery: Delivery, rows: Iterable[pa.RecordBatch] | None) -> None:
+        """`rows` are its valid ones, if it has any. One that a later delivery has unblocked counts as that one."""
         number, at = self._newest = max(self._newest, (delivery.delivery, delivery.received_at))
         scope = delivery.path if self._table.apply == "replace_file" else ""
         self._steps.append({"_step": len(self._steps) + 1, "_scope": scope, "_number": number, "_at": at})
-        listed = f"{quote_all(self._table.columns)}, _file, _line"
-        self._db.execute(f"insert into seen select {listed}, ?, ?, ? {rows}", number, at, len(self._steps))
+        if rows:
+            with self._bench.scanning(rows, [*self._table.columns, "_file", "_line"]):
+                self._db.execute("insert into seen select *, ?, ?, ? from scanned", number, at, len(self._steps))
 
     def start_from(self, warehouse: Transaction, history: TableState) -> None:
         """Copies the current versions that those deliveries can end."""
         if not self._steps:
             return
         listed = f"{quote_all([*self._table.types(), '_valid_from'])}, 0 as _step"
-        current = f"select {listed} from ({history.select()}) as h where _valid_to is null"
+        current = f"select {listed} from ({history.select()}) as _hw_stored where _valid_to is null"
         if self._table.apply == "upsert":
             key = {name: history.columns[name] for name in self._table.key}
             current += _among(
@@ -55,11 +57,11 @@ class Versions:
             current += _among(warehouse, {"_file": "text"}, as_arrow(files, {"_file": "text"}))
         self._db.insert_arrow("main.seen", self._seen, warehouse.arrow(Relation(self._seen, current)))
 
-    def finish(self, file: Path) -> None:
-        """Writes each version that was current or has begun, as Parquet."""
+    def finish(self) -> Spool:
+        """Returns each version that was current or has begun."""
         self._db.create_table("main.steps", _STEP)
         self._db.insert_arrow("main.steps", _STEP, as_arrow(self._steps, _STEP))
-        self._db.execute(f"copy ({self._versions()}) to {standard_literal(str(file))} (format parquet)")
+        return self._bench.spooled(self._versions())
 
     def _versions(self) -> str:
         """Where a delivery replaces rows, its `_turn` counts those of its scope, and a key that skips one was gone."""
@@ -96,7 +98,7 @@ class Versions:
 
 
 def _among(warehouse: Transaction, columns: Columns, values: pa.RecordBatchReader) -> str:
-    """A condition on the rows `h`."""
+    """A condition on the rows `_hw_stored`."""
     warehouse.insert_arrow(table := warehouse.scratch_table(columns), columns, values)
-    same = " and ".join(f"d.{quote(name)} = h.{quote(name)}" for name in columns)
+    same = " and ".join(f"d.{quote(name)} = _hw_stored.{quote(name)}" for name in columns)
     return f" and exists (select 1 from {quote_table(table)} as d where {same})"

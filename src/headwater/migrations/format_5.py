@@ -4,8 +4,16 @@ import json
 
 from headwater.project.loading import Project
 from headwater.project.units import DbtUnit, TransformUnit
+from headwater.releases.schema import TABLES
 from headwater.releases.states import how_built
 from headwater.warehouse.engine import Transaction
+
+
+def reshape_deliveries(db: Transaction) -> None:
+    """No reader asks any more which version logged a delivery: see ingest/kept_rows.py."""
+    db.execute("alter table ledger.deliveries drop column is_from_0_2")
+    for column in ("completes", "doubt", "offsets"):
+        db.add_column("ledger.deliveries", column, TABLES["ledger.deliveries"].columns[column])
 
 
 def note_how_built(db: Transaction, project: Project) -> None:

@@ -38,12 +38,14 @@ def _upgrade(db: Transaction, project: Project, services: Services, found: int) 
 
     for column in ("reads", "code_hash"):
         db.add_column("ledger.tables", column, "text")
+    db.add_column("ledger.loads", "offsets", "text")
     if found < 3:
         warehouse_id = format_3.migrate(db, project, services, found)
     else:
         [(warehouse_id,)] = db.rows("select warehouse_id from ledger.format")
         db.execute("delete from ledger.format where version = ?", found)
         db.add_column("ledger.releases", "code_origin", "text")
+        format_5.reshape_deliveries(db)
     if found < 4:
         schema.create_table(db, "ledger.costs")
     format_5.note_how_built(db, project)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from headwater.errors import DataError, ProjectError, UsageError, suggest
+from headwater.json_values import compact_json
 from headwater.model_tests.comparing import differences
 from headwater.model_tests.reading import Case, Row, file_for, find_test_files, read_cases
 from headwater.project.columns import Columns
@@ -79,4 +80,6 @@ def rows_from(
         else:
             db.insert_query(model.table, own, Query(model.query, inputs))
         names, found = db.answer(f"select * from {quote_table(model.table)} order by {quote_all(model.header.key)}")
-        return [dict(zip(names, row, strict=True)) for row in found]
+        rows = [dict(zip(names, row, strict=True)) for row in found]
+    nested = [name for name, kind in own.items() if kind == "json"]
+    return [row | {name: compact_json(row[name]) for name in nested if row[name]} for row in rows]

@@ -55,6 +55,7 @@ def trigger_form(*, is_source: bool = False, is_dbt: bool = False, has_dataform:
     }
     if is_source:
         actions["backfill"] = "backfill: fetch a range of days"
+        actions["withdraw"] = "withdraw: go on without a delivery that cannot be loaded"
     if not is_dbt:
         actions["accept"] = "accept: let through what was doubted"
     number: dict[str, Any] = {"type": ["null", "integer"], "minimum": 1}
@@ -69,7 +70,7 @@ def trigger_form(*, is_source: bool = False, is_dbt: bool = False, has_dataform:
             None, f"For a backfill: {help_text}, like 2024-01-31.", title=name.title(), type=["null", "string"]
         )
     if is_source:
-        form["delivery"] = Param(None, "To accept: the number in the doubt's message.", title="Delivery", **number)
+        form["delivery"] = Param(None, "To accept or withdraw: the number in its message.", title="Delivery", **number)
     elif not is_dbt:
         help_text = "To accept: its name in the failed task's log, like gold.cities/3fa9c1d2."
         form["doubt"] = Param(None, help_text, title="Doubt", type=["null", "string"])

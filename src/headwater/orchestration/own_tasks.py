@@ -9,7 +9,7 @@ from headwater.orchestration.making_up import is_making_up
 from headwater.orchestration.tasks import open_project, run_of
 from headwater.project.units import Unit
 from headwater.releases import incidents, owed_tasks
-from headwater.releases.intent import Accept, Replay, Rollback, Run
+from headwater.releases.intent import Accept, Replay, Rollback, Run, Withdraw
 from headwater.releases.resolving import Declined, resolve
 from headwater.running import alerts
 from headwater.running.opening import open_current_ledger
@@ -59,7 +59,7 @@ def reason_not_to_prepare(db: Statements, unit: Unit, run: Run) -> str | None:
     intent = resolve(db, unit, run)
     if isinstance(intent, Declined):
         return intent.reason
-    takes_from_stage = isinstance(intent, Accept) or (isinstance(intent, Replay) and not intent.also_fetches)
+    takes_from_stage = isinstance(intent, Accept | Withdraw) or (isinstance(intent, Replay) and not intent.also_fetches)
     if isinstance(intent, Rollback) or (takes_from_stage and unit.kind == "ingestion"):
         return f"this is a {intent.action}"
     return None

@@ -2,10 +2,12 @@
 
 import logging
 from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from headwater.dbt.listings import write_listings
 from headwater.errors import HeadwaterError
+from headwater.ingest import cut_files
 from headwater.orchestration.api import AirflowApi, Record
 from headwater.orchestration.environment import CATCH_UP, FILE_DROP, run_id_for
 from headwater.orchestration.rendering import write_dags
@@ -24,6 +26,15 @@ log = logging.getLogger(__name__)
 
 def _as_saved(folder: Folder, prefix: str) -> Hashable:
     return tuple((each.name, each.size, each.saved_at) for each in folder.entries(prefix))
+
+
+def _overdue_files(folder: Folder, prefix: str) -> Hashable:
+    """Returns the files that looked cut short when they came, and that a run would now wait for no longer."""
+    found = []
+    for entry in (each for each in folder.entries(prefix) if cut_files.has_just_waited_enough(each)):
+        with suppress(FileNotFoundError), folder.local(entry.name) as file:
+            found += [entry.name] if cut_files.looks_cut(entry.name, file, lambda: True) else []
+    return tuple(found)
 
 
 def _will_catch_up(queued: Record) -> bool:
@@ -79,6 +90,7 @@ class Watcher:
             frozenset(each.name.rpartition("/")[0] for each in folder.entries() if not each.name.startswith(read)),
             accepted_checksums(self.project.root),
             *(_as_saved(folder, each) for each in subfolders),
+            *(_overdue_files(folder, each) for each in subfolders if not folder.times_every_write),
         )
 
     def _start(self, source: str) -> None:

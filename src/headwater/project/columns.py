@@ -1,6 +1,7 @@
 """A source's column: its type, and the rules for its values."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date, datetime
@@ -10,15 +11,18 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field, NonNegativeInt, WithJsonSchema, field_validator, model_validator
 
 from headwater.errors import suggest
-from headwater.project.spec import Spec, Text
+from headwater.project.spec import Spec, Text, Zone
 
 Columns = dict[str, str]
 """Column names and their types, in order."""
 
 BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 EpochUnit = Literal["seconds", "milliseconds", "microseconds"]
-PER_SECOND: dict[EpochUnit, int] = {"seconds": 1, "milliseconds": 10**3, "microseconds": 10**6}
-_TYPES = ("text", "integer", "double", "date", "timestamp", "boolean")
+PER_SECOND: dict[str, int] = {"seconds": 1, "milliseconds": 10**3, "microseconds": 10**6}
+DayCount = Literal["days", "spreadsheet_days"]
+"""A count of days since 1970, or since the end of 1899."""
+ANY_CURRENCY = "any"
+_TYPES = ("text", "integer", "double", "date", "timestamp", "boolean", "json")
 _KINDS = {
     "numbers": ("integer", "double", "decimal"),
     "times": ("date", "timestamp"),
@@ -27,10 +31,10 @@ _KINDS = {
 }
 _RULES_FOR = {
     **dict.fromkeys(("min", "max"), ("numbers", "times")),
-    **dict.fromkeys(("above", "decimals"), ("numbers",)),
-    **dict.fromkeys(("pattern", "prefix", "upper_case", "trim", "default"), ("text",)),
-    "not_future": ("times",),
-    "epoch": ("timestamps",),
+    **dict.fromkeys(("above", "decimals", "currency"), ("numbers",)),
+    **dict.fromkeys(("pattern", "prefix", "upper_case", "trim", "hex", "default"), ("text",)),
+    **dict.fromkeys(("not_future", "epoch"), ("times",)),
+    **dict.fromkeys(("timezone", "drop_nanoseconds"), ("timestamps",)),
     "allowed": ("text", "numbers"),
 }
 
@@ -74,6 +78,12 @@ def _bound(text: str) -> float | datetime:
     raise ValueError(f"'{text}' is neither a number nor a date like 2024-01-31.")
 
 
+def _currency(sign: str) -> str:
+    if sign != ANY_CURRENCY and not (len(sign) == 1 and unicodedata.category(sign) == "Sc"):
+        raise ValueError(f"a currency is given by its sign, like $ or €, or as `{ANY_CURRENCY}`.")
+    return sign
+
+
 TYPE_SCHEMA = {"anyOf": [{"enum": list(_TYPES)}, {"type": "string", "pattern": r"^decimal\(\d+, ?\d+\)$"}]}
 Type = Annotated[str, AfterValidator(_type), WithJsonSchema(TYPE_SCHEMA)]
 Bound = Annotated[float | datetime, WithJsonSchema({"type": ["number", "string"]})]
@@ -97,7 +107,13 @@ class Column(Spec):
     not_future: bool = False
     upper_case: bool = False
     trim: bool | None = None
-    epoch: EpochUnit | None = None
+    hex: bool = False
+    """Bytes in a Parquet or ORC file are loaded as hexadecimal digits, even those that could be text."""
+    currency: Annotated[str, AfterValidator(_currency)] | None = None
+    epoch: EpochUnit | DayCount | None = None
+    timezone: Zone | None = None
+    """The times that have no offset are in this zone, and are moved to UTC."""
+    drop_nanoseconds: bool = False
     keeps_value: bool = False
     default: Literal["file_name"] | None = None
 
@@ -139,6 +155,8 @@ class Column(Spec):
                 yield rule, f"{rule} is for {' and '.join(_RULES_FOR[rule])}, and this column is {self.type}."
             elif rule in ("min", "max") and isinstance(given[rule], date) == self.is_number:
                 yield rule, f"{rule} must be a {'number' if self.is_number else 'date'} here."
+        if self.type == "json" and self.unique:
+            yield "unique", "one JSON value can be written in many ways, so it cannot be unique."
         if self.personal and self.default:
             yield "personal", "a file's name is shown everywhere, so it cannot be a personal value."
         if type(self.min) is type(self.max) and self.min is not None and given["min"] > given["max"]:

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt
 
 from headwater.errors import suggest
-from headwater.project.columns import Column, Columns, Type, regular_expression
+from headwater.project.columns import PER_SECOND, Column, Columns, Type, regular_expression
 from headwater.project.own_tasks import WithOwnTasks
 from headwater.project.remote import Cursor, OAuth2, Paging, PasswordAs, Template
 from headwater.project.spec import Cron, Duration, Location, Name, Spec, Tag, Text, Zone, check_name
@@ -145,6 +145,8 @@ class SourceTable(Spec):
                 yield location, f"unknown column '{name}'.{suggest(name, self.columns)}"
         if (dated := self.columns.get(self.time_column or "")) and dated.type not in ("date", "timestamp"):
             yield ("time_column",), f"{self.time_column} is {dated.type}. Name a date or a timestamp."
+        for name in (each for each in self.key if each in self.columns and self.columns[each].type == "json"):
+            yield ("key",), f"{name} is json, which cannot be in a key. Declare one of its fields as a column."
         if not self.key and (self.apply == "upsert" or self.unpivot):
             yield (), "give the `key` that identifies a row. Rows without one need `apply: replace_file` or `replace`."
         elif self.keep_history and not self.key:
@@ -169,6 +171,8 @@ class SourceTable(Spec):
         if kind not in ("integer", "date", "timestamp"):
             yield f"a cursor is an integer, a date or a timestamp, and {cursor.column} is {kind}."
             return
+        if (epoch := self.columns[cursor.column].epoch) and (kind == "date" or epoch not in PER_SECOND):
+            yield f"a cursor cannot follow {cursor.column}, which is a {kind} that counts {epoch}."
         if cursor.epoch and kind != "timestamp":
             yield f"`epoch` is for a cursor on a timestamp, and {cursor.column} is {kind}."
         try:
@@ -297,9 +301,6 @@ class Source(WithOwnTasks):
             yield (), "give either the `table` or the `query` to read."
         if self.type == "http" and table.cursor and not table.cursor.parameter:
             yield ("cursor",), "give the `parameter` that a request sends the cursor in."
-        for name, column in table.columns.items():
-            if column.trim is not None and self.type != "sql":
-                yield ("columns", name, "trim"), "`trim` is for sql sources. Other text is always trimmed."
         if self.type == "python" and "max_removed_share" in table.model_fields_set:
             yield ("max_removed_share",), "a python source decides itself what it removes."
         if table.apply != "replace" and "max_removed_share" in table.model_fields_set:

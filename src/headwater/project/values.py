@@ -2,9 +2,12 @@
 
 import math
 import re
+from contextlib import suppress
 from datetime import date, datetime
 from decimal import Decimal
 
+from headwater.errors import DataError
+from headwater.json_values import compact_json
 from headwater.project.columns import BOOLEANS, decimal_size
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d{1,3})?", re.IGNORECASE | re.ASCII)
@@ -19,6 +22,9 @@ def parse_value(text: str, kind: str) -> object:
     match kind:
         case "text":
             return text.encode("utf-16", "surrogatepass").decode("utf-16")  # JSON writes an emoji as two escapes
+        case "json":
+            with suppress(DataError):
+                return compact_json(text)
         case "boolean":
             return BOOLEANS[text.lower()]
         case "date":

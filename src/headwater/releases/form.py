@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from headwater.errors import ActionError, suggest
-from headwater.releases.intent import Accept, Backfill, Build, Intent, Interval, Replay, Resume, Rollback
+from headwater.releases.intent import Accept, Backfill, Build, Intent, Interval, Replay, Resume, Rollback, Withdraw
 
 Form = Mapping[str, Any]
 _FIELDS = {
@@ -14,6 +14,7 @@ _FIELDS = {
     "backfill": ("from", "to"),
     "replay": ("days",),
     "accept": ("delivery", "doubt"),
+    "withdraw": ("delivery",),
 }
 
 
@@ -40,6 +41,8 @@ def intent_of(form: Form, *, is_by_hand: bool, user: str | None = None) -> Inten
             return Replay(_number(form, "days"))
         case "accept":
             return Accept(_number(form, "delivery"), user or "someone in Airflow", _text(form, "doubt"))
+        case "withdraw":
+            return Withdraw(_number(form, "delivery"))
         case "backfill":
             return Backfill(_text(form, "from"), _text(form, "to"))
     return Build(is_forced=is_by_hand and form.get("force") is not False)

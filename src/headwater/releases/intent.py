@@ -96,7 +96,13 @@ class Accept(_Intent, frozen=True):
         return self.is_forced
 
 
-Intent = Build | Rollback | Resume | Replay | Backfill | Accept
+class Withdraw(_Intent, frozen=True):
+    """Gives up a delivery that cannot be loaded, so that the later ones can. It stays in the stage."""
+
+    delivery: int | None = None
+
+
+Intent = Build | Rollback | Resume | Replay | Backfill | Accept | Withdraw
 _DECODER: msgspec.json.Decoder[Intent] = msgspec.json.Decoder(Intent)
 
 

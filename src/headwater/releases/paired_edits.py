@@ -6,11 +6,12 @@ If a rollback brings back the rows in cents, crm's new SQL would read them as do
 from typing import NamedTuple
 
 from headwater.project.loading import Project
-from headwater.project.units import Unit, is_source
-from headwater.releases import ledger, states
+from headwater.project.units import ServingUnit, TransformUnit, Unit, is_source
+from headwater.releases import kept_sql, ledger, states
 from headwater.releases.days import DAY
 from headwater.releases.intent import Rollback
 from headwater.releases.ledger import Pins, Release
+from headwater.services.folders import Folder
 from headwater.warehouse.engine import Statements
 
 
@@ -21,7 +22,9 @@ class _Version(NamedTuple):
     """The hash of the table's model, or of its declaration."""
 
 
-def edits_taken_back(db: Statements, project: Project, unit: Unit, last: Release, pins: Pins) -> list[str]:
+def edits_taken_back(
+    db: Statements, project: Project, stage: Folder, unit: Unit, last: Release, pins: Pins
+) -> list[str]:
     """Returns the tables that these pins take back to before an edit, on which a later edit of this unit may count."""
     last_pins = ledger.pins(db, last)
     if isinstance(last.intent, Rollback) or not any(
@@ -35,9 +38,30 @@ def edits_taken_back(db: Statements, project: Project, unit: Unit, last: Release
     found = []
     for table in (each for each in now if each in before and now[each].code != before[each].code):
         built, was_built = _first_built(db, now[table]), _first_built(db, before[table])
-        if built and was_built and built.release < was_built.release and _may_count_on_edit(db, last, built, table):
-            found.append(table)
+        if built and was_built and built.release < was_built.release:
+            read = {name: inputs[name] for name in _inputs_of_later_edits(db, stage, unit, built)}
+            found += [table] if table in _lineage(db, read, pins) else []
     return sorted(found)
+
+
+def rests_on_older_code(db: Statements, release: Release) -> bool:
+    """Returns whether a table that this release was built from has since been released with other code."""
+    waiting, seen = [release], set[str]()
+    own = dict.fromkeys(states.of_release(db, release.unit, release.release), release.unit)
+    lineage = _lineage(db, own, {release.unit: release.release})
+    is_known = bool(lineage) and all(each.code for each in lineage.values())
+    while waiting:
+        for unit, number in ledger.pins(db, waiting.pop()).items():
+            pinned, newest = ledger.kept(db, unit, number), ledger.newest(db, unit)
+            if pinned and newest and pinned.code_hash != newest.code_hash:
+                read = {table: unit for table, each in lineage.items() if each.unit == unit}
+                now = _lineage(db, read, {unit: newest.release})
+                if not is_known or any(table not in now or now[table].code != lineage[table].code for table in read):
+                    return True
+            if pinned and pinned.release_id not in seen:
+                seen.add(pinned.release_id)
+                waiting.append(pinned)
+    return False
 
 
 def _lineage(db: Statements, tables: dict[str, str], pins: Pins) -> dict[str, _Version]:
@@ -61,16 +85,35 @@ def _first_built(db: Statements, version: _Version) -> Release | None:
     return release
 
 
-def _may_count_on_edit(db: Statements, last: Release, upstream: Release, table: str) -> bool:
-    """Returns whether the unit has code that reads the table, from after the upstream release's code was replaced."""
+def _inputs_of_later_edits(db: Statements, stage: Folder, unit: Unit, upstream: Release) -> set[str]:
+    """Returns what those of the unit's models read that got their code after the upstream release's was replaced."""
     replaced_at = ledger.sequence_of_next_edit(db, upstream)
-    edited_at = ledger.sequence_of_last_edit(db, last.unit, last.code_hash)
+    edited_at = ledger.sequence_of_last_edit(db, unit.name, unit.code_hash)
     if replaced_at is None or edited_at is None or edited_at < replaced_at:
-        return False
-    [(earlier,)] = db.rows(
-        "select max(release) from ledger.releases where unit = ? and sequence < ?", last.unit, replaced_at
+        return set()
+    if not isinstance(unit, TransformUnit | ServingUnit):
+        return set(unit.inputs)
+    models = {each.table: each for each in unit.models.values()}
+    earlier = _code_before(db, stage, unit, replaced_at)
+    reached = [table for table, model in models.items() if (table, model.code_hash) not in earlier]
+    for table in reached:
+        reached += [name for name in (models[table].reads if table in models else ()) if name not in reached]
+    return set(reached).intersection(unit.inputs)
+
+
+def _code_before(db: Statements, stage: Folder, unit: Unit, sequence: int) -> set[tuple[str, str]]:
+    """Returns tables and the hashes that their models had before that commit, also in a unit that they have left."""
+    if isinstance(unit, ServingUnit):  # marts are not among the ledger's tables
+        [(number,)] = db.rows(
+            "select max(release) from ledger.releases where unit = ? and sequence < ?", unit.name, sequence
+        )
+        release = ledger.numbered(db, unit.name, number or 0)
+        return {
+            (table, each.code_hash)
+            for table, each in (kept_sql.of_release(db, stage, release) if release else {}).items()
+        }
+    sql = (
+        "select distinct t.table_name, t.code_hash from ledger.tables as t "
+        "join ledger.releases as r on r.unit = t.unit and r.release = t.release where r.sequence < ?"
     )
-    then, now = states.of_release(db, last.unit, earlier or 0), states.of_release(db, last.unit, last.release)
-    edited = [name for name in now if name not in then or then[name].code_hash != now[name].code_hash]
-    # A publication has no tables in the warehouse, so any edit of its marts counts.
-    return not now or table in _lineage(db, dict.fromkeys(edited, last.unit), {last.unit: last.release})
+    return {(table, code_hash) for table, code_hash in db.rows(sql, sequence)}

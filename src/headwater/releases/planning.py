@@ -11,7 +11,7 @@ from headwater.project.units import DbtUnit, IngestionUnit, Unit, is_source
 from headwater.releases import days, erasures, extents, holds, ledger, ownership, states, translations
 from headwater.releases.intent import Rollback
 from headwater.releases.ledger import Pins, Release
-from headwater.releases.paired_edits import edits_taken_back
+from headwater.releases.paired_edits import edits_taken_back, rests_on_older_code
 from headwater.releases.pinning import choose_pins
 from headwater.services.profile import Services
 from headwater.warehouse.engine import Statements
@@ -61,7 +61,7 @@ def plan_from_inputs(db: Statements, project: Project, services: Services, unit:
         waits_for |= _on_an_earlier_day(db, project, services, unit)
     why = None
     is_only_behind = last is not None and last.code_hash == unit.code_hash and not has_same_inputs
-    if last and is_only_behind and (taken_back := edits_taken_back(db, project, unit, last, pins)):
+    if last and is_only_behind and (taken_back := edits_taken_back(db, project, services.stage, unit, last, pins)):
         held = [
             name for name in project.ancestors(unit) & project.units.keys() if holds.of_unit(db, project.units[name])
         ]
@@ -153,28 +153,14 @@ def _holds_back_an_edit(db: Statements, project: Project, services: Services, na
     if isinstance(unit, IngestionUnit):
         return has_new_declarations(db, unit, last.release)
 
-    def is_built_from(pins: Pins) -> bool:
+    def is_built_from(inputs: dict[str, TableState]) -> bool:
         """And by today's code. A rollback has the fingerprint of the release that it went back to."""
-        inputs = input_states(db, project, unit, pins)
         return last.fingerprint == fingerprint(project, services, unit, inputs, last.day)
 
-    if is_built_from(ledger.newest_numbers(db, project.upstream(unit))):
+    if is_built_from(input_states(db, project, unit, ledger.newest_numbers(db, project.upstream(unit)))):
         return False
-    return not is_built_from(ledger.pins(db, last)) or (not holds.of_unit(db, unit) and _rests_on_older_code(db, last))
-
-
-def _rests_on_older_code(db: Statements, release: Release) -> bool:
-    """Returns whether anything upstream of this release was built with code that has since been replaced."""
-    waiting, seen = [release], set[str]()
-    while waiting:
-        for unit, number in ledger.pins(db, waiting.pop()).items():
-            pinned, newest = ledger.kept(db, unit, number), ledger.newest(db, unit)
-            if pinned and newest and pinned.code_hash != newest.code_hash:
-                return True
-            if pinned and pinned.release_id not in seen:
-                seen.add(pinned.release_id)
-                waiting.append(pinned)
-    return False
+    is_edited = not is_built_from(_last_read(db, unit, last))
+    return is_edited or (not holds.of_unit(db, unit) and rests_on_older_code(db, last))
 
 
 def _unreadable(

@@ -8,7 +8,7 @@ from headwater.errors import ActionError, NeedlessAction
 from headwater.project.units import DbtUnit, IngestionUnit, ServingUnit, Unit
 from headwater.releases import actions, doubts, erasures, holds, incidents, ledger, planning
 from headwater.releases.holds import Hold
-from headwater.releases.intent import Accept, Backfill, Build, Intent, Replay, Resume, Rollback, Run
+from headwater.releases.intent import Accept, Backfill, Build, Intent, Replay, Resume, Rollback, Run, Withdraw
 from headwater.releases.ledger import Release
 from headwater.warehouse.engine import Statements
 
@@ -35,7 +35,9 @@ def resolve(db: Statements, unit: Unit, run: Run) -> Intent | Declined:
 
 def is_remembered_in_stage(intent: Intent) -> bool:
     """The actions that would do harm if a cleared run made them again, after the warehouse had forgotten them."""
-    return intent.restores_withdrawn if isinstance(intent, Backfill) else isinstance(intent, Rollback | Resume | Accept)
+    if isinstance(intent, Backfill):
+        return intent.restores_withdrawn
+    return isinstance(intent, Rollback | Resume | Accept | Withdraw)
 
 
 def _has_acted(db: Statements, unit: Unit, run: Run) -> bool:
@@ -57,11 +59,13 @@ def _permitted(db: Statements, unit: Unit, asked: Intent, hold: Hold | None, unf
         raise NeedlessAction(f"{unit.name} is not held. To rebuild it, use `headwater replay {unit.name}`.")
     if isinstance(asked, Replay) and hold and isinstance(owed := while_held(db, unit, hold), Replay | Rollback):
         return owed
-    if isinstance(asked, Accept | Backfill | Replay) and hold:
+    if isinstance(asked, Accept | Backfill | Replay | Withdraw) and hold:
         raise ActionError(f"{unit.name} is {hold.describe(unit.name)}.")
     if isinstance(asked, Accept) and not isinstance(unit, IngestionUnit):
         doubts.find(db, unit.name, asked)  # refuses what is not waiting
         return replace(asked, is_forced=unfinished is not None and unfinished.intent.rebuilds)
+    if isinstance(asked, Withdraw) and not isinstance(unit, IngestionUnit):
+        raise ActionError(f"only a source has deliveries to withdraw, and {unit.name} is none.")
     if isinstance(asked, Backfill) and not isinstance(unit, IngestionUnit):
         raise ActionError(f"only a source can be backfilled. To rebuild {unit.name}, replay it.")
     if isinstance(asked, Backfill) and isinstance(unit, IngestionUnit):

@@ -11,7 +11,7 @@ from headwater.project.columns import Columns
 from headwater.warehouse.engine import Transaction
 
 FORMAT = 5
-STAGE_FORMAT = 3
+STAGE_FORMAT = 4
 SCHEMAS = ("ledger", "store", "pending", "bronze", "quarantine", "silver", "gold", "metrics")
 
 
@@ -120,13 +120,15 @@ TABLES = {
             "file_checksum": "text",
             "origin": "integer",
             "accepted_by": "text",
-            "is_from_0_2": "boolean",
             "path_key": "label",
             "content_key": "label",
             "state": "label",
             "valid_count": "integer",
             "invalid_count": "integer",
             "error": "text",
+            "completes": "integer",
+            "doubt": "text",
+            "offsets": "text",
         },
         key=("unit", "delivery"),
         indexes=(("unit", "path_key", "delivery"), ("unit", "content_key"), ("unit", "state")),
@@ -139,6 +141,7 @@ TABLES = {
             "invalid_count": "integer",
             "error": "text",
             "is_doubted": "boolean",
+            "offsets": "text",
         },
         key=(*_RELEASE, "delivery"),
     ),

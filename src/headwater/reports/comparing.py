@@ -9,6 +9,8 @@ import sqlalchemy as sa
 from headwater.errors import UsageError, suggest
 from headwater.ingest.fetchers.databases import reading
 from headwater.ingest.fetchers.sql import relation
+from headwater.ingest.records import as_json_text, as_text
+from headwater.json_values import StoredJson
 from headwater.project.columns import Columns
 from headwater.project.loading import Project
 from headwater.project.sources import PROVENANCE
@@ -80,9 +82,15 @@ def _pull_theirs(other: sa.Connection, query: sa.Select[Any], columns: Columns, 
     with other.execute(query.execution_options(yield_per=_BATCH_ROWS)) as result:
         places = dict(_places(list(result.keys()), columns))
         for rows in result.partitions():
-            texts = {name: [None if row[at] is None else str(row[at]) for row in rows] for name, at in places.items()}
+            texts = {name: [_as_text(row[at], columns[name]) for row in rows] for name, at in places.items()}
             batch = pa.table({name: pa.array(each, pa.string()) for name, each in texts.items()})
             target.insert_arrow("main.theirs", as_text, batch.to_reader())
+
+
+def _as_text(value: object, kind: str) -> str | None:
+    if kind == "json":
+        return as_json_text(value)
+    return None if value is None else str(as_text(value) if isinstance(value, StoredJson) else value)
 
 
 def _places(names: list[str], columns: Columns) -> Iterator[tuple[str, int]]:
@@ -138,6 +146,8 @@ def _same(name: str, kind: str) -> str:
         equal = f"{equal} or {close}"
     elif kind == "integer" or kind.startswith("decimal"):
         equal = f"{equal} and {close}"  # a cast alone would take 1.5 for 2
+    elif kind == "json":
+        equal = f"json({ours}) = json({_typed(theirs, kind)})"
     elif kind == "date":
         equal = f"{ours}::timestamp = {_typed(theirs, 'timestamp')}"
     return f"coalesce({equal}, {ours} is null and {theirs} is null)"

@@ -6,12 +6,15 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import PurePosixPath
 
-from headwater.errors import count
+from headwater.errors import count, first_few
 from headwater.ingest import doubts
+from headwater.ingest.datasets import is_marker
+from headwater.ingest.deliveries import Load
 from headwater.ingest.delivery_log import DeliveryLog
 from headwater.ingest.fetchers import files
 from headwater.ingest.fetchers.fetch import SourceReader
 from headwater.ingest.inbox import path_of
+from headwater.ingest.reporting import Loaded
 from headwater.project.loading import Project
 from headwater.project.units import IngestionUnit, is_source
 from headwater.releases import extents, ledger, states
@@ -20,7 +23,7 @@ from headwater.warehouse.engine import Transaction
 
 _ALIKE = 0.8
 """By this measure, `ordres` is like `orders`, and `orders_old` is not."""
-_WITHDRAWN = "was withdrawn by a rollback. Correct it, remove it, or backfill its day to load it."
+_WITHDRAWN = "was withdrawn. Correct it, remove it, or backfill its day to load it."
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,7 @@ def inbox_news(db: Transaction, project: Project, services: Services, unit: Inge
     ]
     extent = extents.withdrawn_now(extents.as_released(db, unit.name), extents.read_head(services.stage, unit.name))
     log = DeliveryLog(db, unit.name, extent.withdrawn_numbers)
+    notices += _how_to_give_up(db, unit, log)
     if unit.source.type != "files":
         newest = filter(None, map(log.last_of, unit.source.tables))
         refusals = [load.refusal for _, load in newest if load.error and not load.is_doubted]
@@ -54,14 +58,33 @@ def inbox_news(db: Transaction, project: Project, services: Services, unit: Inge
     withdrawn = [each.file.place for each in look.arrivals if each.verdict == "withdrawn"]
     unchanged = set(look.listing.present).difference(new, withdrawn)
     notices += [f"{path} {_WITHDRAWN}" for _, path in withdrawn]
-    refused = [load for delivery, load in log.refusals() if delivery.place in unchanged]
-    doubted = [load.refusal for _, load in doubts.waiting(log, unit) if load in refused] if refused else []
+    renamed = {each.origin: each.place for found in look.arrivals for each in found.entries if each.kind == "renamed"}
+    places = {load: renamed.get(delivery.delivery, delivery.place) for delivery, load in log.refusals()}
+    refused = {load: _refusal(log, load, place[1]) for load, place in places.items() if place in unchanged}
+    doubted = [refused[load] for _, load in doubts.waiting(log, unit) if load in refused] if refused else []
     paths, read = list(map(path_of, reader.folder.entries())), folders_read(project, unit)
-    strays = [path for path in paths if not path.startswith(read)]
+    strays = [path for path in paths if not path.startswith(read) and not is_marker(path)]
     notices += _misplaced(project, unit, strays)
     mistyped = list(_mistyped_folders(db, project, unit, paths))
     waiting = [f"{count(len(new), 'file waits', 'files wait')} in the inbox, such as {new[0][1]}"] if new else []
-    return InboxNews(waiting, notices, doubted, [load.refusal for load in refused if not load.is_doubted], mistyped)
+    return InboxNews(waiting, notices, doubted, [refused[each] for each in refused if not each.is_doubted], mistyped)
+
+
+def _refusal(log: DeliveryLog, load: Load, path_now: str) -> str:
+    return load.refusal if log.entry(load.delivery).path == path_now else f"{load.refusal}\nIt is now named {path_now}."
+
+
+def _how_to_give_up(db: Transaction, unit: IngestionUnit, log: DeliveryLog) -> list[str]:
+    """A delivery that fails its load, or gets it killed, keeps every later one out."""
+    unfinished = ledger.uncommitted(db, unit.name)
+    loaded = ledger.result_if_any(db, unfinished, "load", Loaded) if unfinished else None
+    if not unfinished or loaded or not (waiting := log.waiting()):
+        return []
+    listed = first_few([f"{each.delivery} ({each.path})" for each in waiting], 5)
+    return [
+        f"yet to be loaded: {listed}. If one cannot be, go on without it: headwater withdraw {unit.name} "
+        f"{waiting[0].delivery}, or the action 'withdraw' in Airflow"
+    ]
 
 
 def _misplaced(project: Project, unit: IngestionUnit, strays: list[str]) -> list[str]:

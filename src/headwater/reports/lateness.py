@@ -45,19 +45,21 @@ def source_lateness(db: Statements, unit: IngestionUnit, behind: timedelta | Non
 def _old_tables(db: Statements, unit: IngestionUnit, limit: timedelta) -> Iterator[str]:
     """A source can keep delivering old rows. One that is dated in the future does not count."""
     now = ledger.now()
-    today = now.replace(tzinfo=UTC).astimezone(zone := ZoneInfo(unit.source.timezone)).date()
+    local_now = now.replace(tzinfo=UTC).astimezone(zone := ZoneInfo(unit.source.timezone)).replace(tzinfo=None)
     for name, table in unit.source.tables.items():
         state = states.newest(db, unit.name, f"bronze.{name}") if (column := table.time_column) else None
         if not state or not column or state.columns.get(column) != table.columns[column].type:
             continue
         is_date = state.columns[column] == "date"
         sql = f"select max({quote(column)}) from ({state.select()}) as t where {quote(column)} <= ?"
-        [(newest,)] = db.rows(sql, today if is_date else now)
+        # A column's own `timezone` moves its times to UTC, as an offset does. Format 4 did not note which had one.
+        is_utc = not is_date and delivery_log.as_released(db, unit.name).offsets(name).get(column, True)
+        [(newest,)] = db.rows(sql, now if is_utc else local_now.date() if is_date else local_now)
         if newest is None:
             yield f"bronze.{name} has no {column} that is not in the future."
             continue
-        until = datetime.combine(newest + timedelta(days=1), time(), zone) if is_date else newest.replace(tzinfo=UTC)
-        if now.replace(tzinfo=UTC) - until > limit:
+        until = datetime.combine(newest + timedelta(days=1), time()) if is_date else newest
+        if now.replace(tzinfo=UTC) - until.replace(tzinfo=UTC if is_utc else zone) > limit:
             found = f"the newest {column} in bronze.{name} is {HIDDEN if table.columns[column].personal else newest}"
             yield f"{found}, and its freshness limit is {spell_duration(limit)}."
 

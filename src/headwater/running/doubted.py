@@ -26,10 +26,12 @@ def waiting(db: Statements, project: Project, services: Services, accepted_by: s
     """Upstream first."""
     found = []
     for source in project.sources:
-        for delivery, _ in delivery_doubts.waiting(delivery_log.as_released(db, source.name), source):
+        log = delivery_log.as_released(db, source.name)
+        for delivery, _ in delivery_doubts.waiting(log, source):
             name, full_name = delivery_doubts.name_of(source, delivery), f"{source.name}/{delivery.delivery}"
             from_project = f"{services.profile.folders.get(source.source.folder)}/{delivery.path}"
-            found.append(Doubted(source.name, name, full_name, (from_project,), Accept(delivery.delivery, accepted_by)))
+            other_names = (from_project, log.entry(delivery.delivery).path)  # it may have been renamed since
+            found.append(Doubted(source.name, name, full_name, other_names, Accept(delivery.delivery, accepted_by)))
     for unit in project.units:
         for doubt in build_doubts.waiting(db, unit):
             intent = Accept(by=accepted_by, doubt=doubt.name)

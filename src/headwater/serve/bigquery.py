@@ -33,6 +33,7 @@ DIALECT = "bigquery"
 LAYERS = ("gold", "marts", "pending")
 TYPES = {
     "text": "STRING",
+    "json": "STRING",  # its own JSON type can be neither compared nor grouped
     "integer": "INTEGER",
     "double": "FLOAT",
     "boolean": "BOOLEAN",

@@ -4,9 +4,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
-from datetime import date
-from decimal import Decimal
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -16,6 +14,7 @@ from headwater.errors import DataError
 from headwater.project.columns import Columns
 from headwater.project.publications import Publication, Subcollection
 from headwater.project.spec import digest
+from headwater.serve.fields import converters
 from headwater.serve.store import Document, document_id
 from headwater.warehouse.noise import is_noise
 
@@ -64,12 +63,10 @@ RowReader = Callable[[str, list[exp.Ordered]], list[Document]]
 def read_contents(read: RowReader, publication: Publication, columns: Mapping[str, Columns]) -> Contents:
     def by_root(table: str, order_by: Iterable[str] = ()) -> Mapping[str, list[Document]]:
         groups = defaultdict(list)
-        as_text = [name for name, kind in columns[table].items() if kind.startswith(("date", "timestamp", "decimal"))]
         records = read(table, list(map(_sort_key, order_by)))
-        for name in as_text:
-            text_of = cache(as_served)  # every root has much the same dates
+        for name, convert in converters(columns[table]).items():
             for record in records:
-                record[name] = text_of(record[name])
+                record[name] = convert(record[name])
         for record in records:
             groups[record[publication.id]].append(record)
         return defaultdict(list, {_id(rows[0], publication.id, table): rows for rows in groups.values()})
@@ -138,13 +135,6 @@ def _id(row: Mapping[str, Any], column: str, table: str) -> str:
 def _sort_key(text: str) -> exp.Ordered:
     """`-weight` sorts by weight, largest first."""
     return exp.Ordered(this=exp.column(text.removeprefix("-"), quoted=True), desc=text[0] == "-", nulls_first=False)
-
-
-def as_served(value: object) -> object:
-    """Firestore has no date and no decimal. Both become text, which keeps them exact."""
-    if isinstance(value, date):
-        return value.isoformat()
-    return format(value, "f") if isinstance(value, Decimal) else value
 
 
 def _is_same(old: Any, new: Any, noisy_fields: Collection[str], field: str = "") -> bool:

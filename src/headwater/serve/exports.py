@@ -17,6 +17,7 @@ from headwater.releases.shared_tasks import rollback_target
 from headwater.releases.step import Outcome, Step
 from headwater.serve.export_folder import ExportFolder, File, Version, open_export, version_for
 from headwater.serve.reading import ReleasedTables
+from headwater.services.decimals import with_plain_decimals
 from headwater.services.formulas import inert_rows
 from headwater.services.profile import Services
 from headwater.warehouse.engine import Statements, Transaction
@@ -129,7 +130,9 @@ def _save(rows: "pa.RecordBatchReader", export: Export, file: Path) -> int:
     from pyarrow.parquet import ParquetWriter
 
     def as_saved(batch: pa.RecordBatch) -> pa.RecordBatch:
-        return inert_rows(batch) if export.format == "csv" and export.guard_formulas else batch
+        if export.format != "csv":
+            return batch
+        return with_plain_decimals(inert_rows(batch) if export.guard_formulas else batch)
 
     schema, written = as_saved(pa.RecordBatch.from_pylist([], rows.schema)).schema, 0
     with (CSVWriter if export.format == "csv" else ParquetWriter)(str(file), schema) as writer:

@@ -11,6 +11,7 @@ from headwater.serve.store import Document
 DOCUMENT_BYTES = 2**20
 ID_BYTES = 1500
 INDEX_ENTRIES = 40_000
+DEPTH = 20
 REQUEST_BYTES = 4 * 2**20
 """The limit is 10 MiB, but on the wire, where a small field takes up to twice its stored size."""
 CONTROL_BYTES = 120_000
@@ -44,10 +45,16 @@ def _index_entries(value: object) -> int:
     return len(value) + 2 if isinstance(value, list) else 2
 
 
-def _field_names(document: Document) -> set[str]:
-    """A document nests only by its lists of rows."""
-    lists = (each for each in document.values() if isinstance(each, list))
-    return set(document).union(*(row for rows in lists for row in rows if isinstance(row, dict)))
+def _names_and_depth(document: Document) -> tuple[set[str], int]:
+    """Returns the names of its fields on all levels, and how many levels of maps and lists it has below its own."""
+    names: set[str] = set()
+    level: list[Any] = [document]
+    depth = -1
+    while level:
+        names.update(*(each for each in level if type(each) is dict))
+        inner = (each.values() if type(each) is dict else each for each in level)
+        level, depth = [value for values in inner for value in values if type(value) in (dict, list)], depth + 1
+    return names, depth
 
 
 def require_within_limits(documents: Mapping[str, Document]) -> None:
@@ -69,8 +76,13 @@ def _fault(path: str, document: Document) -> str | None:
         return f"would take {size:,} bytes, and Firestore allows {DOCUMENT_BYTES:,}. Spread it over more documents."
     if (entries := _index_entries(document)) > INDEX_ENTRIES:
         return f"needs {entries:,} index entries, and Firestore allows {INDEX_ENTRIES:,}. Shorten its lists."
-    if reserved := [name for name in _field_names(document) if name.startswith("__") and name.endswith("__")]:
+    names, depth = _names_and_depth(document)
+    if reserved := [name for name in names if name.startswith("__") and name.endswith("__")]:
         return f"has a field named {min(reserved)}, which Firestore reserves. Rename the column."
+    if "" in names:
+        return "has JSON with an empty name, which Firestore refuses. Cast that column to text."
+    if depth > DEPTH:
+        return f"nests {depth} levels deep, and Firestore allows {DEPTH}. Cast its JSON to text."
     return None
 
 

@@ -88,10 +88,13 @@ def _copies(db: Transaction, release_ids: dict[str, str]) -> dict[str, TableStat
 
 
 def _changes(before: TableState, after: TableState) -> Relation:
-    new, same_key = after.only_in(before), " and ".join(f"n.{quote(name)} = t.{quote(name)}" for name in after.key)
-    added = f"select t.*, cast(0 as boolean) as {IS_GONE} from ({new}) as t"
+    new, same_key = (
+        after.only_in(before),
+        " and ".join(f"n.{quote(name)} = _hw_row.{quote(name)}" for name in after.key),
+    )
+    added = f"select _hw_row.*, cast(0 as boolean) as {IS_GONE} from ({new}) as _hw_row"
     gone = (
-        f"select t.*, cast(1 as boolean) as {IS_GONE} from ({before.only_in(after)}) as t "
+        f"select _hw_row.*, cast(1 as boolean) as {IS_GONE} from ({before.only_in(after)}) as _hw_row "
         f"where not exists (select 1 from ({new}) as n where {same_key})"
     )
     return Relation(after.columns | {IS_GONE: "boolean"}, f"select * from ({added} union all {gone}) as changes")

@@ -1,5 +1,6 @@
 """`snapshots: false`: a document for each row of a gold table, and which of them differ from what the store has."""
 
+import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -14,7 +15,7 @@ from headwater.errors import DataError
 from headwater.project.columns import Columns
 from headwater.project.values import parse_value
 from headwater.serve.change_lists import IDS_A_PART
-from headwater.serve.content import as_served
+from headwater.serve.fields import as_served, converters
 from headwater.serve.limits import DOCUMENT_BYTES, ID_BYTES, require_within_limits
 from headwater.serve.results import RowLayout
 from headwater.serve.snapshots import ROW_MARKS, is_ours
@@ -81,7 +82,8 @@ class RowDocuments:
     def _put_aside(self, rows: pa.RecordBatchReader) -> None:
         for batch in rows:
             named = pa.Table.from_batches([batch.add_column(0, "_hw_id", self._ids_of(batch))])
-            require_within_limits({self.path(name): each or {} for name, each in self._documents(_large_rows(named))})
+            at_risk = named if "json" in self._columns.values() else _large_rows(named)
+            require_within_limits({self.path(name): each or {} for name, each in self._documents(at_risk)})
             self.aside.insert_arrow("main.found", _ID | self._columns, named.to_reader())
 
     def _ask_for(self, ids: pa.Array) -> None:
@@ -103,11 +105,10 @@ class RowDocuments:
                 yield from self._documents(batch.slice(start, IDS_A_PART))
 
     def _documents(self, rows: pa.RecordBatch | pa.Table) -> Iterator[Wanted]:
-        layout = self.layout
-        as_text = [name for name, kind in self._columns.items() if kind.startswith(("date", "timestamp", "decimal"))]
+        layout, by_column = self.layout, converters(self._columns)
         for row in rows.to_pylist():
             name = row.pop("_hw_id")
-            row.update((column, as_served(row[column])) for column in as_text)
+            row.update((column, convert(row[column])) for column, convert in by_column.items())
             as_of = {"as_of": row[layout.as_of]} if layout.as_of else {}
             yield name, None if row[layout.id] is None else {**row, **as_of, "schema_version": layout.schema_version}
 
@@ -138,7 +139,14 @@ def _is_right(live: Document | None, wanted: Document | None) -> bool:
         return wanted is None and (live is None or not is_ours(live))
     if live.keys() != {*wanted, *ROW_MARKS}:
         return False
-    return all(live[name] == value and type(live[name]) is type(value) for name, value in wanted.items())
+    return all(_is_same(live[name], value) for name, value in wanted.items())
+
+
+def _is_same(one: object, other: object) -> bool:
+    """To Python, 1, 1.0 and true are equal."""
+    if one != other or type(one) is not type(other):
+        return False
+    return not isinstance(one, dict | list) or json.dumps(one, sort_keys=True) == json.dumps(other, sort_keys=True)
 
 
 def _large_rows(rows: pa.Table) -> pa.Table:

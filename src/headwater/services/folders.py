@@ -66,7 +66,8 @@ class LocalFolder:
 
     @contextmanager
     def local(self, name: str) -> Iterator[Path]:
-        yield (self.root / name).resolve(strict=True)
+        (file := self.root / name).stat()  # raises if it is not there
+        yield file
 
     def write(self, name: str, content: bytes | Path) -> None:
         write_whole(self.root / name, content)

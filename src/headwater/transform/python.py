@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from headwater.errors import DataError, Problem, describe, suggest
 from headwater.files import is_finished_file
+from headwater.json_values import compact_json, to_json
 from headwater.project.functions import running_a_model
 from headwater.project.loading import Project
 from headwater.project.models import Model, PythonHeader
@@ -129,11 +130,20 @@ def _as_declared(model: Model, header: PythonHeader, returned: Any) -> pa.Table:
     columns = {}
     for field in arrow_schema(header.types):
         try:
-            columns[field.name] = _converted(rows[field.name], field.type)
-        except (pa.ArrowException, ValueError) as error:
+            values, is_json = rows[field.name], header.types[field.name] == "json"
+            columns[field.name] = _as_json(values) if is_json else _converted(values, field.type)
+        except (pa.ArrowException, ValueError, DataError) as error:
             message = f"{field.name} is declared as {header.types[field.name]}, which would alter its values"
             raise mistake(message, field.name, detail=f": {error}") from None
     return pa.table(columns)
+
+
+def _as_json(values: pa.ChunkedArray) -> pa.Array:
+    """Text is taken to be JSON already, as a model is given it."""
+    spell = compact_json if _family(values.type) == "text" else to_json
+    return pa.array(
+        [None if each is None else spell(each) for each in values.to_pylist(maps_as_pydicts="strict")], pa.string()
+    )
 
 
 def _converted(values: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:

@@ -29,13 +29,15 @@ from headwater.warehouse.query import Query, whole
 _TYPES = {
     "varchar": "text",
     "float": "double",
-    **{same: same for same in ("double", "boolean", "date", "timestamp")},
+    **{same: same for same in ("double", "boolean", "date", "timestamp", "json")},
     **{sign + size: "integer" for sign in ("", "u") for size in ("tinyint", "smallint", "integer", "bigint")},
     "hugeint": "integer",
     '"null"': "integer",
-    **dict.fromkeys(("json", "uuid"), "text"),
+    "uuid": "text",
     **dict.fromkeys(("timestamp_s", "timestamp_ms", "timestamp with time zone"), "timestamp"),
 }
+_NESTED = re.compile(r"(struct|map)\(.*|.*\[\d*]", re.DOTALL)
+"""Lists, structs and maps are stored as JSON."""
 _DESCRIBE = "describe "
 
 _empty_database = cache(lambda: connect(threads="1", errors_as_json="true"))
@@ -125,16 +127,20 @@ def _describe(db: DuckDBTransaction, sql: SqlText | str, default: Problem) -> li
 
 def _own_columns(model: Model, described: list[tuple[str, str]]) -> Columns:
     columns: Columns = {}
-    for name, kind in described:
-        mistake = None
+    for name, own_kind in described:
+        mistake, kind = None, "json" if _NESTED.fullmatch(own_kind) else own_kind
+        if own_kind == "json" and name in model.header.key:
+            kind = "text"
         if name.lower() in map(str.lower, columns):
             mistake = f"two columns are named '{name}'. Rename one."
         elif name.lower() in ("_added", "_closed") or name.lower().startswith("_hw_"):
             mistake = f"Headwater keeps a column named '{name}' itself. Rename yours."
+        elif kind == "json" and name in model.header.key:
+            mistake = f"column '{name}' is {own_kind}, which cannot be in a key. Use one of its values."
         elif kind not in _TYPES and not re.fullmatch(r"decimal\(\d+, ?\d+\)", kind):
             mistake = (
                 f"column '{name}' is {kind}, which not every engine has. "
-                "Cast it to text, bigint, double, decimal, boolean, date or timestamp."
+                "Cast it to text, bigint, double, decimal, boolean, date, timestamp or json."
             )
         if mistake:
             raise ProjectError(Problem(model.origin.path, None, mistake))

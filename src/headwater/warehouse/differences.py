@@ -47,21 +47,21 @@ def _changes(before: TableState, after: TableState) -> dict[str, tuple[TableStat
     shared = {name: kind for name, kind in after.columns.items() if before.columns.get(name) == kind}
     if before.key != after.key or not shared.keys() >= set(after.key):
         raise UsageError(f"the key of {after.name} changed between these releases, so its rows cannot be paired.")
-    same_key = " and ".join(f"t.{quote(name)} = o.{quote(name)}" for name in after.key)
-    differs = [tables.differs(f"t.{quote(name)}", f"o.{quote(name)}") for name in shared]
+    same_key = " and ".join(f"_hw_row.{quote(name)} = o.{quote(name)}" for name in after.key)
+    differs = [tables.differs(f"_hw_row.{quote(name)}", f"o.{quote(name)}") for name in shared]
 
     def candidates(own: TableState, other: TableState) -> str:
         return own.only_in(other) if own.stored_as == other.stored_as else own.select()
 
     def rows(own: TableState, other: TableState, has_twin: str, condition: str = "1 = 1") -> tuple[TableState, str]:
         twins = f"select 1 from ({candidates(other, own)}) as o where {same_key} and ({condition})"
-        return own, f"select * from ({candidates(own, other)}) as t where {has_twin} ({twins})"
+        return own, f"select * from ({candidates(own, other)}) as _hw_row where {has_twin} ({twins})"
 
     def changed(own: TableState, other: TableState) -> tuple[TableState, str]:
         """A column that came, went or was retyped changes each row that has a value in it."""
         unshared = [
             f"{alias}.{quote(name)} is not null"
-            for alias, state in (("t", own), ("o", other))
+            for alias, state in (("_hw_row", own), ("o", other))
             for name in state.columns
             if name not in shared
         ]

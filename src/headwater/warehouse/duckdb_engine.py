@@ -1,5 +1,6 @@
 """DuckDB admits one process at a time, so every connection queues on a lock file."""
 
+import re
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import duckdb
 
-from headwater.errors import DamagedFile, DataError, HeadwaterError, TransientError, UsageError
+from headwater.errors import DamagedFile, DataError, HeadwaterError, OutOfMemory, TransientError, UsageError
 from headwater.files import is_writable
 from headwater.project.columns import Columns
 from headwater.project.queries import DIALECT
@@ -35,6 +36,9 @@ _WHEN_DAMAGED = (
     "another folder. Then `headwater run` builds what is missing from the stage."
 )
 _HEADER_BYTES = 3 * 4096
+_LARGE_LOG_BYTES = 16 * 2**20
+_NO_MEMORY_IN_A_COMMIT = re.compile(r"(pin|allocate) (block|data) of size")
+"""There, DuckDB passes the error on as one of another class."""
 
 Connected = tuple[duckdb.DuckDBPyConnection, Watchdog]
 
@@ -192,6 +196,12 @@ class DuckDB:
             db.execute(f"set memory_limit = '{memory}'; set threads = 2")  # each thread needs its own buffers
             try:
                 yield
+                if (log := Path(f"{self._path}.wal")).exists() and log.stat().st_size > _LARGE_LOG_BYTES:
+                    with self._own_errors():  # or a later commit would do it, with all the memory that it may take
+                        DuckDBTransaction(*self._connect()).execute("checkpoint")
+            except OutOfMemory:
+                self._disconnect()
+                raise
             finally:
                 if self._connected:
                     db.execute(f"set memory_limit = '{self._settings.memory_limit}'; reset threads")
@@ -286,9 +296,11 @@ class DuckDB:
                 raise DamagedFile(f"{self._path} is damaged. {_WHEN_DAMAGED}\n{error}") from error
             if "read-only mode" in str(error) and not is_writable(self._path):
                 raise UsageError(f"{self._path} is read-only here, and this has to write to it.") from error
-            if isinstance(error, duckdb.OutOfMemoryException):
+            if isinstance(error, duckdb.OutOfMemoryException) or "could not allocate block" in str(
+                error
+            ):  # in a commit
                 first = str(error).partition("\n")[0]
-                raise DataError(f"{first}\nRaise the memory_limit of {self._path.name} in headwater.yaml.") from error
+                raise OutOfMemory(f"{first}\nRaise the memory_limit of {self._path.name} in headwater.yaml.") from error
             if isinstance(error, duckdb.OperationalError | duckdb.FatalException):
                 raise TransientError(f"{self._path}: {error}") from error
             raise as_data_error(error) from error

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
+from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 import sqlglot
@@ -162,8 +163,16 @@ def quote_table(table: str) -> str:
 def arrow_schema(columns: Columns) -> "pa.Schema":
     import pyarrow as pa
 
+    return pa.schema({name: arrow_type(kind) for name, kind in columns.items()})
+
+
+@cache
+def arrow_type(kind: str) -> "pa.DataType":
+    import pyarrow as pa
+
     plain = {
         "text": pa.string(),
+        "json": pa.string(),
         "label": pa.string(),
         "integer": pa.int64(),
         "double": pa.float64(),
@@ -171,7 +180,7 @@ def arrow_schema(columns: Columns) -> "pa.Schema":
         "boolean": pa.bool_(),
         "timestamp": pa.timestamp("us"),
     }
-    return pa.schema({name: plain.get(kind) or pa.decimal128(*decimal_size(kind)) for name, kind in columns.items()})
+    return plain.get(kind) or pa.decimal128(*decimal_size(kind))
 
 
 def as_arrow(records: Sequence[Mapping[str, Any]], columns: Columns) -> "pa.RecordBatchReader":

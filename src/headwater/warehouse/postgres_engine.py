@@ -111,11 +111,15 @@ class PostgresTransaction(ServerTransaction):
         postgres_views.drop_view(self, view)
 
     def insert_arrow(self, table: str, columns: Columns, rows: "pa.RecordBatchReader") -> None:
+        """As CSV, which Arrow writes many times quicker than Python. Each text is quoted, so only a null is empty."""
+        import pyarrow as pa
+        from pyarrow import csv
+
         self.note_write(table)
-        with self.cursor.copy(f"copy {quote_table(table)} from stdin") as copy:
+        with self.cursor.copy(f"copy {quote_table(table)} from stdin (format csv, encoding 'utf8')") as copy:
             for batch in rows:
-                for row in zip(*(column.to_pylist() for column in batch.columns), strict=True):
-                    copy.write_row(row)
+                csv.write_csv(batch, lines := pa.BufferOutputStream(), csv.WriteOptions(include_header=False))
+                copy.write(memoryview(lines.getvalue()))
 
     def update_statistics(self, table: str) -> None:
         self.execute(f"analyze {quote_table(table)}")

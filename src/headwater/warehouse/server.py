@@ -139,7 +139,8 @@ class ServerTransaction(BaseTransaction):
         return f"{quote(name)} {own_type} {'not null' if is_in_key else 'null'}"
 
     def type_of(self, kind: str) -> str:
-        return self.KEY_TEXT if kind == "label" else self.TYPES.get(kind, kind)
+        """JSON is stored as text. PostgreSQL's `json` cannot be compared, and its `jsonb` reorders an object."""
+        return self.KEY_TEXT if kind == "label" else self.TYPES.get("text" if kind == "json" else kind, kind)
 
     @abstractmethod
     def create_view(self, view: str, select: str) -> None: ...

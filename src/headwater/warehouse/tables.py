@@ -1,14 +1,18 @@
 """Row-versioned tables: each stored row carries the release that added it and the one that closed it."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 from uuid import uuid4
 
 from headwater.errors import count
 from headwater.project.columns import Columns
 from headwater.warehouse import noise
-from headwater.warehouse.engine import Transaction, quote, quote_all, quote_table
+from headwater.warehouse.engine import Transaction, arrow_schema, quote, quote_all, quote_table
 from headwater.warehouse.query import Relation, nothing
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 Condition = Callable[[str], str]
 """On a table's rows, given what the statement calls the table."""
@@ -91,6 +95,11 @@ class Target:
     """As the release before has it."""
 
     @property
+    def is_new(self) -> bool:
+        """Whether it needs a stored table of its own, since no earlier one has its columns and its key."""
+        return not self.before or not self.before.has_shape(self.columns, self.key)
+
+    @property
     def stored_columns(self) -> Columns:
         own = {name: "label" if kind == "text" and name in self.key else kind for name, kind in self.columns.items()}
         return own | _VERSIONS
@@ -167,33 +176,48 @@ def store_difference(
     is_complete: bool = True,
     uncompared: Collection[str] = (),
     noisy: Collection[str] = (),
+    long_texts: Collection[str] = (),
 ) -> TableState:
     """Gives the open release the rows of the table `new`, whose key must be unique.
 
     They are compared with the stored rows `within`. If they are complete, one of those that they lack is closed.
-    Values are compared exactly, but for the last digits of the `noisy` columns.
+    Values are compared exactly, but for the last digits of the `noisy` columns. `long_texts` are compared by their
+    hashes, so that no join has to hold them.
     """
-    if not target.before or not target.before.has_shape(target.columns, target.key):
+    if not target.before or target.is_new:
         return _store_anew(db, target, new)
     state = unchanged(target.before, target)
-    stored, rows = quote_table(state.stored_as), f"{quote_table(new)} as p"
+    stored, rows = quote_table(state.stored_as), f"{quote_table(new)} as _hw_new"
     current = f"_closed is null and ({within(stored)})"
-    same_key = " and ".join(f"{stored}.{quote(column)} = p.{quote(column)}" for column in target.key)
+    same_key = " and ".join(f"{stored}.{quote(column)} = _hw_new.{quote(column)}" for column in target.key)
+    old, compared = stored if not long_texts else "s", f"{stored} left join {rows} on {same_key} where {current}"
     differences = [
-        differs(f"{stored}.{quote(column)}", f"p.{quote(column)}", is_noisy=kind == "double" and column in noisy)
+        differs(f"{old}.{quote(column)}", f"_hw_new.{quote(column)}", is_noisy=kind == "double" and column in noisy)
         for column, kind in target.columns.items()
         if column not in target.key and column not in uncompared
     ]
-    is_changed, partner = " or ".join(differences) or "1 = 0", f"p.{quote(target.key[0])}"
+    is_changed, partner = " or ".join(differences) or "1 = 0", f"_hw_new.{quote(target.key[0])}"
+    changed_rows = f"{rows} where ({is_changed}) and"
+    if long_texts:
+        listed = ", ".join(
+            f"{f'md5_number({quote(name)})' if name in long_texts else quote(name)} as {quote(name)}"
+            for name in target.columns
+        )
+        compared = (
+            f"(select {listed} from {stored} where {current}) as s "
+            f"left join (select {listed} from {quote_table(new)}) as _hw_new using ({quote_all(target.key)})"
+        )
+        differing = f"select {quote_all(target.key)} from {compared} where {partner} is not null and ({is_changed})"
+        changed_rows = f"({differing}) as _hw_new where"
     [(old_rows, paired, changed, new_rows)] = db.rows(
         f"select count(*), count({partner}), count(case when {is_changed} then {partner} end), "
-        f"(select count(*) from {quote_table(new)}) from {stored} left join {rows} on {same_key} where {current}"
+        f"(select count(*) from {quote_table(new)}) from {compared}"
     )
     added, removed = new_rows - paired, old_rows - paired if is_complete else 0
 
     close = f"update {stored} set _closed = {target.release}"
     if changed:
-        db.execute(f"{close} from {rows} where {current} and {same_key} and ({is_changed})")
+        db.execute(f"{close} from {changed_rows} {current} and {same_key}")
     if removed:
         db.execute(f"{close} where {current} and not exists (select 1 from {rows} where {same_key})")
     if added or changed:
@@ -212,6 +236,24 @@ def unchanged(before: TableState, target: Target) -> TableState:
     return replace(before.carried_to(target.release), fingerprint=target.fingerprint)
 
 
+def store_arrow_anew(db: Transaction, target: Target, batches: Iterable["pa.RecordBatch"]) -> TableState:
+    """Gives the open release a new table with these rows. They are written only once, with no scratch table."""
+    import pyarrow as pa
+
+    state, schema, counts = new_state(target), arrow_schema(target.stored_columns), []
+
+    def with_versions(batch: pa.RecordBatch) -> pa.RecordBatch:
+        counts.append(len(batch))
+        versions = [pa.repeat(pa.scalar(target.release, pa.int64()), len(batch)), pa.nulls(len(batch), pa.int64())]
+        return pa.record_batch([*batch.columns, *versions], schema=schema)
+
+    db.create_table(state.stored_as, target.stored_columns)
+    rows = pa.RecordBatchReader.from_batches(schema, map(with_versions, batches))
+    db.insert_arrow(state.stored_as, target.stored_columns, rows)
+    index_new_table(db, state)
+    return replace(state, rows=sum(counts), added=sum(counts))
+
+
 def _store_anew(db: Transaction, target: Target, new: str) -> TableState:
     state = new_state(target)
     db.create_table(state.stored_as, target.stored_columns)
@@ -222,7 +264,7 @@ def _store_anew(db: Transaction, target: Target, new: str) -> TableState:
 
 def _insert(state: TableState, new: str) -> str:
     values = f"{quote_all(state.columns)}, {state.release}, null"
-    return f"insert into {quote_table(state.stored_as)} select {values} from {quote_table(new)} as p"
+    return f"insert into {quote_table(state.stored_as)} select {values} from {quote_table(new)} as _hw_new"
 
 
 def store_again(db: Transaction, earlier: TableState, release: int, before: TableState | None) -> TableState:

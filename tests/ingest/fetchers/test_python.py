@@ -1,3 +1,4 @@
+import json
 import re
 import sys
 from pathlib import Path
@@ -88,6 +89,25 @@ def test_a_function_may_yield_rows_or_batches(shop, body):
     declare(shop, body)
     shop.run("ingest_till")
     assert shop.rows("select id, total from bronze.till order by id") == [(1, None), (2, 0.1)]
+
+
+@pytest.mark.parametrize("wrap", ["return [{}]", "yield {}"])
+def test_values_of_numpy_and_pandas_arrive_as_pythons_own(shop, wrap):
+    array, nested = "pandas.Series(range(2000)).to_numpy()", "{'n': pandas.Series([2]).iloc[0], 'na': pandas.NA}"
+    declare(
+        shop, wrap.format(f"{{'id': 1, 'total': pandas.NA, 'many': {array}, 'nested': {nested}, 'note': pandas.NaT}}")
+    )
+    shop.edit("include/sources/till.yaml", "id: integer", "id: integer, many: json, nested: json, note: text")
+    shop.run("ingest_till")
+    [(total, many, nested, note)] = shop.rows("select total, many, nested, note from bronze.till")
+    assert (total, json.loads(many), nested, note) == (None, list(range(2000)), '{"n":2,"na":null}', None)
+
+
+def test_whole_numbers_that_pandas_has_made_floats_are_text_without_a_point(shop):
+    declare(shop, "return pandas.DataFrame({'id': [1, 2], 'code': [4001234567891, None], 'version': [1.0, 2.0]})")
+    shop.edit("include/sources/till.yaml", "id: integer", "id: integer, code: text, version: text")
+    shop.run("ingest_till")
+    assert shop.rows("select code, version from bronze.till order by id") == [("4001234567891", "1.0"), (None, "2.0")]
 
 
 def test_a_stream_is_not_gathered_first_and_stores_nothing_if_it_fails_half_way(shop):

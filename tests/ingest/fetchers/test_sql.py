@@ -247,3 +247,36 @@ def test_a_cursor_on_numbers_that_are_stored_as_text_counts_on(shop, execute):
         execute(f"insert into counted values ({number}, '{number}')")
         shop.run()
     assert [number for number, _ in shop.rows(ORDERS)] == [9, 10]
+
+
+def test_a_row_that_says_the_names_of_its_columns_is_a_row(shop, execute):
+    execute("create table labels (name varchar(9), label varchar(9))")
+    execute("insert into labels values ('city', 'Town'), ('name', 'label')")
+    declare(shop, table="labels", key=["name"])
+    source = json.loads((shop.root / "include/sources/shop.yaml").read_text())
+    source["tables"]["orders"]["columns"] = {"name": "text", "label": "text"}
+    shop.write("include/sources/shop.yaml", json.dumps(source))
+    shop.run()
+    assert shop.rows("select name, label from bronze.orders order by 1") == [("city", "Town"), ("name", "label")]
+
+
+@pytest.mark.parametrize("database", on("postgres"))
+def test_postgresqls_odd_values_arrive_as_they_are_and_fail_no_fetch(shop, execute):
+    odd = {
+        "'{1.5,NaN}'::numeric[]": ("json", '[1.5,"NaN"]'),
+        "interval '1 month'": ("text", "P1M"),
+        "interval '30 days'": ("text", "P30D"),
+        "time '24:00'": ("text", "24:00:00"),
+        "U&'cafe\\0301\\00a0'": ("text", "cafe\u0301\xa0"),
+        "'\\x0041'::bytea": ("text", "0041"),
+        """'"123"'::jsonb""": ("json", '"123"'),
+        """'{"a": 1.10}'::json""": ("text", '{"a": 1.10}'),
+    }
+    undeclared = (
+        "(repeat('[', 99) || repeat(']', 99))::jsonb as deep, '{infinity}'::date[] as never, timetz '24:00+01' as late"
+    )
+    listed = ", ".join(f"{sql} as v{at}" for at, sql in enumerate(odd))
+    columns = {f"v{at}": kind for at, (kind, _) in enumerate(odd.values())}
+    declare(shop, query=f"select 1 as id, {listed}, {undeclared}", columns=columns)
+    shop.run()
+    assert shop.rows(f"select {', '.join(columns)} from bronze.orders") == [tuple(each for _, each in odd.values())]

@@ -7,8 +7,7 @@ from tempfile import NamedTemporaryFile
 import pyarrow as pa
 
 from headwater.ingest.deliveries import Delivery
-from headwater.ingest.reading.archives import unpacked
-from headwater.ingest.reading.formats import read_grid
+from headwater.ingest.reading.formats import open_grid
 from headwater.ingest.reading.reader import read_rows
 from headwater.project.functions import import_function
 from headwater.project.loading import load_project
@@ -23,15 +22,14 @@ def read(*arguments, **settings):
     return read_whole(*arguments, **settings)[0].to_pylist()
 
 
-def read_whole(content, name="prices/SAP.DE.csv", table="file_prices", saved_at=SAVED, is_from_0_2=False, **settings):
+def read_whole(content, name="prices/SAP.DE.csv", table="file_prices", saved_at=SAVED, **settings):
     """Its rows as one Arrow table, and its layout."""
     table = (TABLES[table] if isinstance(table, str) else table).model_copy(update=settings)
-    delivery = Delivery(1, "table", name, "", saved_at, max(saved_at, SAVED), is_from_0_2=is_from_0_2)
+    delivery = Delivery(1, "table", name, "", saved_at, max(saved_at, SAVED))
     screen = import_function(ROOT, table.screen) if table.screen else None
     with NamedTemporaryFile() as file:
         Path(file.name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        with unpacked(name, Path(file.name), lambda _: LIMIT_MEGABYTES) as (inner, path):
-            grid = read_grid(inner, path, table, is_from_0_2=is_from_0_2)
+        with open_grid(name, Path(file.name), table, lambda _: LIMIT_MEGABYTES) as (inner, grid):
             reading = read_rows(table, delivery, grid, screen, name=inner, source_type="files")
             batches = list(reading.batches)
     return pa.Table.from_batches(batches) if batches else pa.table({}), reading.layout

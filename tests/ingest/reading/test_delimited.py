@@ -15,8 +15,7 @@ def test_a_short_or_cut_off_row_is_rejected_unless_the_table_allows_it():
     text = "id,name,city,n\n1,Ann,Oslo,5\n\n2,Rome,7\n3,Bo,Par"
     first, *short = rows(text, PEOPLE)
     assert (first, ["fewer cells than the header" in each for each in short]) == ((1, "Ann", "Oslo", 5), [True, True])
-    for settings in ({"allow_short_rows": True}, {"is_from_0_2": True}):
-        assert rows(text, PEOPLE, **settings)[2] == (3, "Bo", "Par", None)
+    assert rows(text, PEOPLE, allow_short_rows=True)[2] == (3, "Bo", "Par", None)
 
 
 def test_a_row_that_is_short_only_of_undeclared_columns_may_be_shifted_too():

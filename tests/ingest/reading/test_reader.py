@@ -90,7 +90,7 @@ def test_a_setting_never_overrules_what_a_file_shows():
         ("a.xlsx", "PK\3\4", "not a workbook"),
         ("a.json", "[1, 2]", "list of objects"),
         ("a.json", "{", "not valid JSON"),
-        ("a.parquet", "date,close", "not a Parquet file"),
+        ("a.parquet", "date,close", "cannot be read as Parquet"),
     ],
 )
 def test_a_file_that_cannot_be_read_is_refused_with_the_cause(name, content, message):

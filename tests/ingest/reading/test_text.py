@@ -51,10 +51,3 @@ def test_a_file_in_two_encodings_is_refused_whatever_is_declared(encoding, paddi
 def test_no_byte_is_replaced(content, message):
     with pytest.raises(DataError, match=message):
         rows(content, COLUMNS, encoding="windows-1252")
-
-
-def test_what_version_0_2_logged_is_read_as_it_was_unless_a_code_page_is_declared():
-    polish, mixed = file_of("Łódź").encode("windows-1250"), file_of("ü").encode() + b"2;\xe8"
-    assert rows(polish, COLUMNS, is_from_0_2=True) == [(1, "£ódŸ")]
-    assert rows(polish, COLUMNS, is_from_0_2=True, encoding="windows-1250") == [(1, "Łódź")]
-    assert rows(mixed, COLUMNS, is_from_0_2=True) == [(1, "Ã¼"), (2, "è")]

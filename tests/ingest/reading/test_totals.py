@@ -40,11 +40,10 @@ def test_a_name_alone_is_no_evidence(row):
     assert totals_in(HEADER + SALES + row) == totals_in(f"{HEADER}Tea,12.50,3\n{row}\nRice,20.00,1") == []
 
 
-def test_a_setting_skips_them_or_keeps_them_and_what_version_0_2_loaded_stays():
+def test_a_setting_skips_them_or_keeps_them():
     text = f"{HEADER}{SALES}Total,32.50,4"
     assert rows(text, COLUMNS, total_rows="skip") == [("Tea", 12.5, 3), ("Rice", 20, 1)]
-    for settings in ({"total_rows": "keep"}, {"is_from_0_2": True}):
-        assert rows(text, COLUMNS, **settings)[2] == ("Total", 32.5, 4)
+    assert rows(text, COLUMNS, total_rows="keep")[2] == ("Total", 32.5, 4)
 
 
 def test_they_are_skipped_where_the_label_is_in_a_column_of_another_type():

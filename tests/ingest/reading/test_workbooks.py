@@ -38,7 +38,6 @@ def test_an_error_rejects_its_row_if_its_column_is_declared(columns, error):
     content = xlsx(["id", "v", "other"], [1, error, 0], [2, 5, error])
     rejected, (number, _) = read(content, columns)
     assert (f"v is the error {error}" in rejected, number) == (True, 2)
-    assert read(content, columns, is_from_0_2=True)[0] == (1, None)
 
 
 def test_formulas_that_nothing_has_worked_out_get_the_file_refused():
@@ -46,7 +45,6 @@ def test_formulas_that_nothing_has_worked_out_get_the_file_refused():
     with pytest.raises(DataError, match="formulas have no saved values, such as that of v in row 2"):
         read(content, NUMBER)
     assert read(content, "id:integer") == [(1,)]
-    assert read(content, NUMBER, is_from_0_2=True) == [(1, None)]
 
 
 def written_by_xlsxwriter(*results):
@@ -161,3 +159,16 @@ def test_a_hidden_sheet_is_not_read_in_place_of_the_one_that_shows():
     book.save(content := io.BytesIO())
     with pytest.raises(AmbiguityError, match="only the hidden sheet Old"):
         read(content.getvalue())
+
+
+def test_an_xls_file_shows_formulas_that_nothing_has_worked_out_too():
+    book = xlwt.Workbook()
+    book.add_sheet("Notes").write(0, 0, "Read me")
+    sheet = book.add_sheet("Data")
+    for row, cells in enumerate([("id", "v"), (1, xlwt.Formula("A2*10"))]):
+        for column, cell in enumerate(cells):
+            sheet.write(row, column, cell)
+    book.save(content := io.BytesIO())
+    with pytest.raises(DataError, match="formulas have no saved values, such as that of v in row 2"):
+        rows(content.getvalue(), NUMBER, "a.xls")
+    assert rows(content.getvalue(), "id:integer", "a.xls") == [(1,)]

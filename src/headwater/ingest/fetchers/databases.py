@@ -11,7 +11,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 from sqlalchemy.pool import NullPool
 
 from headwater.errors import DataError, HeadwaterError, TransientError, UsageError
-from headwater.ingest.records import parse_json
+from headwater.json_values import StoredJson
 from headwater.services.connections import Connection, needs_extra, without_password
 from headwater.services.profile import Services
 
@@ -92,17 +92,24 @@ def _set_up_postgres(connection: sqlalchemy.Connection) -> None:
             return bytes(data).decode().rstrip(" ")
 
     driver: Any = connection.connection.driver_connection
-    set_json_loads(lambda content: parse_json(content if isinstance(content, str) else content.decode()), driver)
+    set_json_loads(lambda content: StoredJson(content if isinstance(content, str) else content.decode()), driver)
     driver.adapters.register_loader("bpchar", Unpadded)
-    for kind in ("date", "timestamp", "timestamptz"):
+    driver.adapters.register_loader("interval", TextLoader)  # Python has no months
+    for kind in ("date", "time", "timetz", "timestamp", "timestamptz"):
         usual = driver.adapters.get_loader(psycopg.postgres.types[kind].oid, psycopg.pq.Format.TEXT)
         driver.adapters.register_loader(kind, _or_as_text(usual))
-    for setting in ("transaction read only", "local timezone = 'UTC'", "local datestyle = iso"):
+    for setting in (
+        "transaction read only",
+        "local timezone = 'UTC'",
+        "local datestyle = iso",
+        "local intervalstyle = iso_8601",
+        "local extra_float_digits = 3",
+    ):
         connection.exec_driver_sql(f"set {setting}")
 
 
 def _or_as_text(usual: Any) -> type:
-    """Python has no `infinity`, and no year 10000. As text, such a value gets only its own row rejected."""
+    """Python has no `infinity`, no year 10000 and no 24:00. As text, such a value can only get its own row rejected."""
     import psycopg
 
     class Loader(psycopg.adapt.Loader):  # type: ignore[misc]

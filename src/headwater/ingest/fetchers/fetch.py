@@ -1,18 +1,23 @@
 """What a fetcher is given, and how it hands over rows."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from decimal import Decimal
 from pathlib import Path
+from typing import TYPE_CHECKING
 from uuid import uuid4
+
+import msgspec
 
 from headwater.errors import DataError
 from headwater.ingest.deliveries import Delivery
 from headwater.ingest.delivery_log import DeliveryLog
 from headwater.ingest.inbox import MAX_MEGABYTES
-from headwater.ingest.records import as_text, to_json
+from headwater.ingest.reading.headers import wanted_of
+from headwater.ingest.records import as_json_text, as_text
 from headwater.ingest.stage import Stage, checksum
+from headwater.json_values import to_json
 from headwater.project.sources import Source
 from headwater.project.units import IngestionUnit
 from headwater.releases import ledger
@@ -22,6 +27,9 @@ from headwater.releases.step import Step
 from headwater.services.folders import Folder
 from headwater.services.profile import Services
 from headwater.warehouse.engine import Statements
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 
 @dataclass(frozen=True)
@@ -74,15 +82,28 @@ class Fetch:
         return table.cursor is not None and table.columns[table.cursor.column].type != "integer"
 
     def write_rows(self, table: str, names: Sequence[str], batches: Iterable[Sequence[Sequence[object]]]) -> Path:
-        """As text in Parquet. The reader then types them as it would a file's."""
+        """As Parquet, with each value spelled out in full, so that one which does not fit rejects only its row."""
         import pyarrow as pa
+
+        schema = pa.schema([(name, pa.string()) for name in names])
+        declared = self.source.tables[table]
+        json_columns = {at for at, name in wanted_of(declared, names).items() if declared.columns[name].type == "json"}
+        spellers = [as_json_text if at in json_columns else as_text for at in range(len(names))]
+
+        def as_batch(rows: Sequence[Sequence[object]]) -> pa.RecordBatch:
+            columns = zip(spellers, zip(*rows, strict=True), strict=True)
+            return pa.record_batch([list(map(spell, values)) for spell, values in columns], schema)
+
+        return self.write_arrow(table, schema, map(as_batch, filter(None, batches)))
+
+    def write_arrow(self, table: str, schema: "pa.Schema", batches: Iterable["pa.RecordBatch"]) -> Path:
+        """As Parquet."""
         import pyarrow.parquet as pq
 
         file = self.scratch / f"{uuid4().hex}.parquet"
-        schema = pa.schema([(name, pa.string()) for name in names])
         with pq.ParquetWriter(file, schema) as writer:
-            for rows in filter(None, batches):
-                writer.write(pa.record_batch([list(map(as_text, each)) for each in zip(*rows, strict=True)], schema))
+            for batch in batches:
+                writer.write(batch)
                 self._require_small(table, file.stat().st_size)
         return file
 
@@ -91,7 +112,7 @@ class Fetch:
         file, size = self.scratch / f"{uuid4().hex}.jsonl", 0
         with file.open("wb") as lines:
             for record in records:
-                size += lines.write(to_json(_plain(record)) + b"\n")
+                size += lines.write(to_json(_with_plain_floats(record)).encode() + b"\n")
                 self._require_small(table, size)
         return file if size else self.write_rows(table, list(self.source.tables[table].columns), [])
 
@@ -114,8 +135,11 @@ class Fetch:
             )
 
 
-def _plain(record: Mapping[str, object]) -> dict[str, object]:
-    """JSON has no NaN, and would spell bytes otherwise than a database's are."""
-    return {
-        name: as_text(value) if isinstance(value, float | Decimal | bytes) else value for name, value in record.items()
-    }
+def _with_plain_floats(record: Mapping[str, object]) -> dict[str, object]:
+    """Spells each float as it would be in a cell, so that NaN is no value there."""
+    return {name: _as_number(value) if isinstance(value, float) else value for name, value in record.items()}
+
+
+def _as_number(value: float) -> object:
+    text = as_text(value)
+    return msgspec.Raw(text) if text and math.isfinite(value) else text

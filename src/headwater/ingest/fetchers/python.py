@@ -3,10 +3,12 @@
 import inspect
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from headwater.errors import DataError
+from headwater.ingest import datasets
 from headwater.ingest.bronze import Reader
 from headwater.ingest.deliveries import Delivery
 from headwater.ingest.fetchers.fetch import Fetch
@@ -15,7 +17,8 @@ from headwater.project.functions import import_function
 from headwater.project.sources import Source
 from headwater.releases.intent import Build, scheduled_interval
 
-_BATCH_ROWS = 20_000
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 
 def deliveries(fetch: Fetch) -> Iterator[Delivery]:
@@ -62,30 +65,49 @@ def _as_fetched(source: Source, result: Any) -> Fetched:
 
 
 def _write(fetch: Fetch, table: str, rows: Any) -> Path:
-    """A list's columns can be known first, so it is stored in a form that is quicker to read."""
-    records = _records(rows, f"{fetch.source.function} returned a row of {table}")
-    if not (isinstance(rows, list) and all(map(_is_flat, rows))):
-        return fetch.write_records(table, records)
-    names = list(dict.fromkeys(name for row in rows for name in row) or fetch.source.tables[table].columns)
-    return fetch.write_rows(table, names, [[[row.get(name) for name in names] for row in rows]])
+    """Stores Arrow batches with their types. If they change their columns or come between dicts, each run is a part."""
+    declared = fetch.source.tables[table].columns
+    has_json = any(each.type == "json" for each in declared.values())  # there, a text is a JSON string
+    if isinstance(rows, list) and all(map(_is_flat, rows)) and not has_json:  # its columns can be known first
+        names = list(dict.fromkeys(name for row in rows for name in row) or declared)
+        return fetch.write_rows(table, names, [[[row.get(name) for name in names] for row in rows]])
+    pieces = _pieces(rows, f"{fetch.source.function} returned a row of {table}")
+    parts = [
+        fetch.write_records(table, run) if schema is None else fetch.write_arrow(table, schema, run)
+        for schema, run in groupby(pieces, lambda each: None if isinstance(each, Mapping) else each.schema)
+    ]
+    if len(parts) <= 1:
+        return parts[0] if parts else fetch.write_records(table, [])
+    datasets.pack(
+        ((f"{at}{each.suffix}", each) for at, each in enumerate(parts)), packed := parts[0].with_suffix(".zip")
+    )
+    return packed
 
 
 def _is_flat(row: object) -> bool:
     return isinstance(row, Mapping) and dict not in map(type, row.values())
 
 
-def _records(rows: Any, what: str) -> Iterator[Mapping[str, object]]:
+def _pieces(rows: Any, what: str) -> Iterator[Any]:
+    """Yields dicts and Arrow batches."""
     for item in [rows] if _is_arrow(rows) else rows:
-        for record in _records_in(item):
-            if not isinstance(record, Mapping):
-                raise DataError(f"{what} that is not a dict of its columns.")
-            yield record
+        if hasattr(item, "reset_index"):  # pandas, whose index may be a column, and whose columns may mix types
+            frame = _with_whole_numbers(item.reset_index(drop=not any(item.index.names)))
+            yield from frame.astype(object).where(frame.notna(), None).to_dict("records")
+        elif _is_arrow(item):
+            yield from _batches(item)
+        else:
+            for record in item if isinstance(item, list) else [item]:
+                if not isinstance(record, Mapping):
+                    raise DataError(f"{what} that is not a dict of its columns.")
+                yield record
 
 
-def _records_in(item: object) -> Iterable[object]:
-    if _is_arrow(item):
-        return _arrow_records(item)
-    return item if isinstance(item, list) else [item]
+def _with_whole_numbers(frame: Any) -> Any:
+    """pandas turns a column of whole numbers into floats once one is missing. As text, each would end in `.0`."""
+    floats = frame.select_dtypes("float")
+    is_whole = floats.isna().any() & ((floats % 1 == 0) & (floats.abs() < 2**63) | floats.isna()).all()
+    return frame.astype(dict.fromkeys(floats.columns[is_whole], "Int64"))
 
 
 def _is_arrow(value: object) -> bool:
@@ -93,17 +115,16 @@ def _is_arrow(value: object) -> bool:
     return hasattr(value, "__arrow_c_stream__") or hasattr(value, "__arrow_c_array__")
 
 
-def _arrow_records(value: Any) -> Iterator[dict[str, object]]:
+def _batches(value: Any) -> Iterator["pa.RecordBatch"]:
     import pyarrow as pa
 
-    if hasattr(value, "reset_index"):  # pandas, whose index may be a column, and whose columns may mix types
-        frame = value.reset_index(drop=not any(value.index.names))
-        yield from frame.astype(object).where(frame.notna(), None).to_dict("records")
-        return
+    from headwater.ingest.reading.typed import spelled
+
     is_stream = hasattr(value, "__arrow_c_stream__")
     for batch in pa.RecordBatchReader.from_stream(value) if is_stream else [pa.record_batch(value)]:
-        # As a Python float, a float32's 0.1 would gain digits.
-        fields = [each.with_type(pa.string()) if each.type == pa.float32() else each for each in batch.schema]
-        batch = batch.cast(pa.schema(fields))
-        for start in range(0, len(batch), _BATCH_ROWS):
-            yield from batch.slice(start, _BATCH_ROWS).to_pylist()
+        # Parquet has neither of these types.
+        columns = [
+            spelled(each) if pa.types.is_interval(each.type) or pa.types.is_union(each.type) else each
+            for each in batch.columns
+        ]
+        yield pa.record_batch(columns, batch.schema.names)

@@ -14,7 +14,8 @@ import httpx
 
 from headwater.errors import AmbiguityError, DataError, TransientError, UsageError
 from headwater.ingest.reading.text import text_of
-from headwater.ingest.records import MalformedJson, as_text, parse_json, to_json
+from headwater.ingest.records import as_text
+from headwater.json_values import MalformedJson, parse_json, to_json
 
 MAX_REPLY_MEGABYTES = 32
 MAX_WAIT_SECONDS = 300
@@ -40,7 +41,7 @@ class Question:
         for part in path:
             inner = inner.setdefault(part, {})
         inner[last] = value
-        return Question(self.url, to_json(body).decode())
+        return Question(self.url, to_json(body))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """A .gz or .zip file is read as the one file that it holds."""
 
 import gzip
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -11,6 +12,8 @@ from typing import IO
 
 from headwater.errors import DataError, first_few
 from headwater.files import is_finished_file
+from headwater.ingest.datasets import is_marker
+from headwater.ingest.signatures import binary_format
 
 _NOTES = ("readme", "license", "licence", "copyright", "terms")
 _DOCUMENTS = (".pdf", ".md", ".htm", ".html", ".doc", ".docx")
@@ -24,7 +27,10 @@ Limit = Callable[[str], int]
 def unpacked(name: str, file: Path, limit: Limit) -> Iterator[tuple[str, Path]]:
     """The name and the content to read. A file that is no archive is its own."""
     unpack = {".gz": _gunzip, ".zip": _unzip}.get(PurePosixPath(name).suffix.lower())
-    if unpack is None:
+    kind = binary_format(file)
+    if kind == "gzip":
+        unpack = _gunzip
+    if unpack is None or kind in ("parquet", "orc", "avro"):  # such a name only says how its pages are packed
         yield name, file
         return
     with TemporaryDirectory(prefix="headwater-") as folder:
@@ -37,7 +43,7 @@ def unpacked(name: str, file: Path, limit: Limit) -> Iterator[tuple[str, Path]]:
 
 
 def _gunzip(name: str, file: Path, target: Path, limit: Limit) -> str:
-    inner = name[: -len(".gz")]
+    inner = re.sub(r"(?i)\.gz(ip)?$", "", name)
     with gzip.open(file) as content:
         _copy(content, target, limit(inner))  # type: ignore[arg-type]
     return inner
@@ -56,6 +62,7 @@ def _unzip(name: str, file: Path, target: Path, limit: Limit) -> str:
 
 def _data_file(archive: zipfile.ZipFile) -> zipfile.ZipInfo:
     files = [each for each in archive.infolist() if not each.is_dir() and is_finished_file(each.filename)]
+    files = [each for each in files if not is_marker(each.filename)]
     data = [each for each in files if not _is_about_the_data(each.filename)] or files
     if len(data) != 1:
         listed = first_few([repr(each.filename) for each in data], 5) or "no file"

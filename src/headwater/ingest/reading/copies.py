@@ -1,4 +1,4 @@
-"""What an erasure leaves of a file: the text of its other rows, with all their columns and on their own lines.
+"""A copy of a file's rows, such as an erasure leaves: their text, with all their columns and on their own lines.
 
 It is Parquet, whatever the file was. It also keeps what the whole file showed of how it is to be read, since the rows
 that went may have been the ones to show that.
@@ -15,7 +15,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from headwater.ingest.reading import headers
-from headwater.ingest.reading.grid import BATCH_ROWS, Batch, Grid, Settled, Wanted
+from headwater.ingest.reading.grid import Batch, Grid, Settled, Wanted
+from headwater.ingest.reading.typed import spelled_for
 from headwater.project.columns import Column
 from headwater.project.sources import SourceTable
 
@@ -30,6 +31,8 @@ class _About:
     header: list[str]
     is_point_usual: bool
     settled: Settled
+    is_typed: bool | None = None
+    """None in a copy from before stage format 4, which has a database's text as it came, and no other."""
 
 
 def with_any_text(table: SourceTable) -> SourceTable:
@@ -39,17 +42,23 @@ def with_any_text(table: SourceTable) -> SourceTable:
 
 def write_copy(table: SourceTable, name: str, grid: Grid, settled: Settled, lines: Collection[int], file: Path) -> None:
     """Without those lines."""
-    about = _About(name, list(grid.header), grid.is_point_usual, settled)
+    about = _About(name, list(grid.header), grid.is_point_usual, settled, grid.is_typed)
     kinds = {str(at): pa.string() for at in range(len(grid.header))}
-    schema = pa.schema(kinds | {"line": pa.int64(), "is_too_wide": pa.bool_(), "flaws": pa.string()})
+    schema = pa.schema(
+        kinds | {"line": pa.int64(), "is_too_wide": pa.bool_(), "flaws": pa.string(), "part": pa.string()}
+    )
     wanted = dict.fromkeys(range(len(grid.header)), ANY_TEXT) | headers.wanted_of(table, grid.header)
     schema, going = schema.with_metadata({_ABOUT: msgspec.json.encode(about)}), pa.array(sorted(lines), pa.int64())
     with pq.ParquetWriter(file, schema, write_page_checksum=True) as writer:
         for batch in grid.read(wanted):
-            rows = pa.table(
-                [*map(batch.columns.get, wanted), batch.lines, batch.is_too_wide, _flaws(batch)], schema=schema
-            )
+            texts = [_as_text(table, wanted[at], batch.columns[at]) for at in wanted]
+            part = pa.repeat(pa.scalar(batch.part, pa.string()), len(batch.lines))
+            rows = pa.table([*texts, batch.lines, batch.is_too_wide, _flaws(batch), part], schema=schema)
             writer.write(rows.filter(pc.invert(pc.is_in(batch.lines, going))))
+
+
+def _as_text(table: SourceTable, name: str, cells: pa.Array) -> pa.Array:
+    return cells if pa.types.is_string(cells.type) else spelled_for(cells, table.columns[name])
 
 
 def _flaws(batch: Batch) -> pa.Array:
@@ -61,17 +70,22 @@ def _flaws(batch: Batch) -> pa.Array:
     return pa.array(list(map(json.dumps, by_line.values())), pa.string()).take(places)
 
 
-def read_copy(file: Path) -> tuple[str, Grid]:
-    """And the name that the file had."""
+def read_copy(file: Path, source_type: str) -> tuple[str, Grid]:
+    """Returns the name that the file had too."""
     about = msgspec.json.decode(pq.read_schema(file).metadata[_ABOUT], type=_About)
 
     def read(wanted: Wanted) -> Iterator[Batch]:
         with pq.ParquetFile(file, pre_buffer=False, page_checksum_verification=True) as content:
-            for rows in content.iter_batches(BATCH_ROWS, columns=[*map(str, wanted), "line", "is_too_wide", "flaws"]):
+            names = [*map(str, wanted), *(each for each in content.schema_arrow.names if not each.isdecimal())]
+            # Each group of rows was written from one batch, and so is small, and of one part.
+            groups = (content.read_row_group(at, names).combine_chunks() for at in range(content.num_row_groups))
+            for rows in (batch for group in groups for batch in group.to_batches() if len(batch)):
                 flaws: dict[int | None, dict[int, str]] = {}
                 for row in rows.filter(rows["flaws"].is_valid()).select(["line", "flaws"]).to_pylist():
                     for position, flaw in json.loads(row["flaws"]):
                         flaws.setdefault(position, {})[row["line"]] = flaw
-                yield Batch({at: rows[str(at)] for at in wanted}, rows["line"], rows["is_too_wide"], flaws)
+                part = rows["part"][0].as_py() if "part" in names else None
+                yield Batch({at: rows[str(at)] for at in wanted}, rows["line"], rows["is_too_wide"], flaws, part)
 
-    return about.name, Grid(about.header, read, about.is_point_usual, settled=about.settled)
+    is_typed = source_type == "sql" if about.is_typed is None else about.is_typed
+    return about.name, Grid(about.header, read, about.is_point_usual, settled=about.settled, is_typed=is_typed)

@@ -1,6 +1,7 @@
 """Text with a row a line. A quote is taken as the standard says, unless the lines show that it is only a character."""
 
 import csv
+import io
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -10,13 +11,16 @@ from statistics import multimode
 
 from headwater.errors import AmbiguityError, DataError
 from headwater.ingest.reading import headers
-from headwater.ingest.reading.grid import Batch, Grid, Row, Wanted, batches
-from headwater.ingest.reading.text import MAX_LINE_LENGTH, Text
+from headwater.ingest.reading.grid import Batch, Grid, Wanted, as_batches, batches
+from headwater.ingest.reading.headers import Row
+from headwater.ingest.reading.regular_blocks import Shape, split_if_regular
+from headwater.ingest.reading.text import BYTE_ORDER_MARK, MAX_LINE_LENGTH, Text
 from headwater.project.sources import SourceTable
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_LENGTH))
 
 _SEPARATORS = ",;\t|"
+_TWO_LEVEL_LINES = 3
 _SELDOM_QUOTED = "\t|"
 _SHORT = "fewer cells than the header (if only empty ones are left off its end, set allow_short_rows)"
 _SHIFTED = "more cells than the header and the other rows"
@@ -24,23 +28,27 @@ _SWALLOWS = "a quoted cell holds lines that look like rows (set quoted to true o
 
 
 def read_delimited(text: Text, table: SourceTable) -> Grid:
-    found = {each: headers.find(table, _one_header(_roughly(text, each, table))) for each in _SEPARATORS}
-    separator = max(found, key=lambda each: found[each].score)
-    header = found[separator]
+    separator, header, top = ",", headers.Header(-1, 0, ()), list[Row]()
+    for each in _SEPARATORS:
+        rows = list(islice(_roughly(text, each, table), 2 * headers.HEADER_WITHIN_LINES + _TWO_LEVEL_LINES))
+        if (found := headers.find(table, _one_header(iter(rows)))).score > header.score:
+            separator, header, top = each, found, rows
+        if headers.is_perfect(table, header):
+            break
     if not header.cells:
         raise DataError("it is empty.")
-    splitter = _Splitter(text, separator, table, header, _usual_surplus(text, separator, table, header))
+    splitter = _Splitter(text, separator, table, header, _usual_surplus(_one_header(iter(top)), header))
 
     def read(wanted: Wanted) -> Iterator[Batch]:
-        rows = (row for row in _one_header(splitter.rows()) if row[0] > header.line)
-        for batch in batches(rows, len(header.cells), list(wanted)):
-            yield replace(batch, flaws={None: splitter.take_flaws()})
+        if _has_two_levels(top):
+            return splitter.in_batches(islice(_one_header(splitter.all_rows()), 1, None), list(wanted))
+        return splitter.below_header(list(wanted))
 
     return Grid(header.cells, read, is_point_usual=separator == ",", may_have_totals=True)
 
 
 def _roughly(text: Text, separator: str, table: SourceTable) -> Iterator[Row]:
-    """Well enough to find the header."""
+    """Splits the rows well enough to find the header."""
     quote = None if table.quoted is False else '"'
     reader = csv.reader(text.lines(), delimiter=separator, skipinitialspace=True, quotechar=quote)
     line = 1
@@ -50,9 +58,8 @@ def _roughly(text: Text, separator: str, table: SourceTable) -> Iterator[Row]:
             line = reader.line_num + 1
 
 
-def _usual_surplus(text: Text, separator: str, table: SourceTable, header: headers.Header) -> int:
+def _usual_surplus(top: Iterator[Row], header: headers.Header) -> int:
     """Some programs end every row with a separator, but not the header."""
-    top = islice(_one_header(_roughly(text, separator, table)), 2 * headers.HEADER_WITHIN_LINES)
     widths = [len(cells) for line, cells in top if line > header.line and any(cells)]
     return max(max(multimode(widths), default=0) - len(header.cells), 0)
 
@@ -62,20 +69,30 @@ def _one_header(rows: Iterator[Row]) -> Iterator[Row]:
 
     Where the second level has one value, it becomes a column.
     """
-    top = list(islice(rows, 3))
-    if len(top) == 3:
-        (_, names), (_, level), (line, index) = top
-        is_alike = len(names) == len(level) == len(index) > 1 and len(set(level[1:])) == 1
-        if is_alike and all(level) and index[0].casefold() in ("date", "datetime") and not any(index[1:]):
-            header: Row = (line, [level[0], index[0], *names[1:]])
-            return chain([header], ((at, [level[1], *cells] if any(cells) else cells) for at, cells in rows))
-    return chain(top, rows)
+    if not _has_two_levels(top := list(islice(rows, _TWO_LEVEL_LINES))):
+        return chain(top, rows)
+    (_, names), (_, level), (line, index) = top
+    header: Row = (line, [level[0], index[0], *names[1:]])
+    return chain([header], ((at, [level[1], *cells] if any(cells) else cells) for at, cells in rows))
+
+
+def _has_two_levels(top: list[Row]) -> bool:
+    if len(top) < _TWO_LEVEL_LINES:
+        return False
+    (_, names), (_, level), (_, index) = top[:_TWO_LEVEL_LINES]
+    is_alike = len(names) == len(level) == len(index) > 1 and len(set(level[1:])) == 1
+    return is_alike and all(level) and index[0].casefold() in ("date", "datetime") and not any(index[1:])
 
 
 class _Splitter:
+    """Goes through a file a block of lines at a time. Arrow splits a regular block, and this class any other."""
+
     def __init__(self, text: Text, separator: str, table: SourceTable, header: headers.Header, surplus: int) -> None:
-        self._lines = enumerate(text.lines(), 1)
+        self._blocks = text.blocks()
+        self._line_count = 0
+        """Of the blocks that have been begun."""
         self._put_back: list[tuple[int, str]] = []
+        """The lines of those blocks that are yet to be split, with the next one last."""
         self._separator, self._table, self._header = separator, table, header
         self._width = self._least_width = 0
         self._surplus, self._most_width = surplus, MAX_LINE_LENGTH
@@ -83,13 +100,43 @@ class _Splitter:
         padding, between = "[ ]*+" if separator == "\t" else "[ \t]*+", re.escape(separator)
         cell = rf'(?:[ ]*+"(?:[^"]|"")*+"{padding}|[ ]*+(?!")[^{between}\r\n]*+)'
         self._padded_row = re.compile(rf"{cell}(?:{between}{cell})*+[\r\n]*")
+        if not header.line:
+            self._expect(header.cells)
 
-    def rows(self) -> Iterator[Row]:
+    def all_rows(self) -> Iterator[Row]:
+        for block in self._blocks:
+            self._begin(block)
+            yield from self._rows_of_begun_blocks()
+
+    def below_header(self, positions: list[int]) -> Iterator[Batch]:
+        if self._header.line:
+            next((line for line, _ in self.all_rows() if line >= self._header.line), None)
+        rest = "".join(line for _, line in reversed(self._put_back))
+        self._line_count, self._put_back = self._line_count - len(self._put_back), []
+        shape = Shape(self._separator, self._table.quoted is not False, len(self._header.cells), self._surplus)
+        for block in filter(None, chain([rest], self._blocks)):
+            columns = split_if_regular(block, shape, positions) if self._width == shape.width else None
+            if columns is None:
+                self._begin(block)
+                yield from self.in_batches(self._rows_of_begun_blocks(), positions)
+            else:
+                yield from as_batches(columns, self._line_count + 1)
+                self._line_count += len(columns[positions[0]])
+
+    def in_batches(self, rows: Iterator[Row], positions: list[int]) -> Iterator[Batch]:
+        for batch in batches(rows, len(self._header.cells), positions):
+            flaws, self._flaws = self._flaws, {}
+            yield replace(batch, flaws={None: flaws})
+
+    def _begin(self, block: str) -> None:
+        lines = [line.removeprefix(BYTE_ORDER_MARK) for line in io.StringIO(block, newline="")]
+        self._put_back = list(enumerate(lines, self._line_count + 1))[::-1]
+        self._line_count += len(lines)
+
+    def _rows_of_begun_blocks(self) -> Iterator[Row]:
         separator, heeds_quotes = self._separator, self._table.quoted is not False
-        if not self._header.line:
-            self._expect(self._header.cells)
-        while found := self._put_back.pop() if self._put_back else next(self._lines, None):
-            number, line = found
+        while self._put_back:
+            number, line = self._put_back.pop()
             is_plain = '"' not in line or not heeds_quotes
             cells = line.rstrip("\r\n").split(separator) if is_plain else self._quoted_row(number, line)
             if len(cells) < self._least_width and line.strip():
@@ -99,10 +146,6 @@ class _Splitter:
             elif number == self._header.line:
                 self._expect(cells)
             yield number, cells
-
-    def take_flaws(self) -> dict[int, str]:
-        flaws, self._flaws = self._flaws, {}
-        return flaws
 
     def _expect(self, header: Sequence[str]) -> None:
         """A separator at the end of the header makes no column."""
@@ -150,9 +193,13 @@ class _Splitter:
 
         def lines() -> Iterator[str]:
             yield line
-            while found := self._put_back.pop() if self._put_back else next(self._lines, None):
-                taken.append(found)
-                yield found[1]
+            while True:
+                if not self._put_back:
+                    self._begin(next(self._blocks, ""))
+                if not self._put_back:
+                    return
+                taken.append(self._put_back.pop())
+                yield taken[-1][1]
 
         return next(csv.reader(lines(), delimiter=self._separator, skipinitialspace=True, strict=is_strict))
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from headwater.errors import AmbiguityError, DataError
+from headwater.ingest.reading.text_bytes import has_byte, has_only_bytes
 from headwater.project.columns import decimal_size
 from headwater.project.sources import DecimalMark
 
@@ -28,6 +29,7 @@ _TIDY = (
     (r"(?i)[\s\pZ]*t$", "e12"),
     (r"[\pZ'\x{2019}]", " "),
 )
+_MOST_DIGITS = 38
 LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 
@@ -40,9 +42,7 @@ def unmistakable(number: str) -> str:
     return f"{number}0" if LIKE_THOUSANDS.fullmatch(number) else number
 
 
-def settle_marks(
-    texts: Texts, setting: DecimalMark | None, *, is_point_usual: bool, is_from_0_2: bool = False
-) -> Marks:
+def settle_marks(texts: Texts, setting: DecimalMark | None, *, is_point_usual: bool) -> Marks:
     """
     >>> text = pa.array(["1.234", "1.321,27 €", "2,5M", "n.v."])
     >>> marks = settle_marks(lambda: [("close", text)], None, is_point_usual=False)
@@ -57,6 +57,10 @@ def settle_marks(
     doubts: dict[str, str] = {}
     has_grouping_points = False
     for name, column in texts():
+        if has_only_bytes(column, b"0", b"9"):
+            continue
+        if len(proofs["point"]) > 1 and not proofs["comma"] and not _may_hold_commas(column):
+            continue  # it could only show the point again
         text = pc.unique(column)
         tidy = _tidy(text)
         point, comma = (doubles(_digits(tidy, mark)) for mark in _MARKS)
@@ -71,7 +75,7 @@ def settle_marks(
                 doubts[mark] = f"'{text[at]}' in column {name} could be {readings}."
     shown = {mark for mark, values in proofs.items() if values}
     against = proofs["comma" if setting == "point" else "point"]
-    if setting and setting not in shown and len(against) == 1 < open_count and not is_from_0_2:
+    if setting and setting not in shown and len(against) == 1 < open_count:
         raise DataError(f"only '{min(against)}' goes against decimal_mark: {setting}. Correct it, or the setting.")
     # Between commas, a "19,99" may be a slip, and does not prove that 12.500 is twelve thousand.
     is_unproven = shown == {"comma"} and is_point_usual and "." in doubts and not has_grouping_points
@@ -94,8 +98,42 @@ def digits(text: pa.Array, marks: Marks) -> pa.Array:
     return _finite(pc.coalesce(*(_digits(tidy, mark) for mark in marks))).take(encoded.indices)
 
 
+def cast_if_plain(text: pa.Array, kind: pa.DataType, marks: Marks) -> pa.Array | None:
+    """Returns the numbers in their type, if all are written as a program writes them and fit it.
+
+    >>> cast_if_plain(pa.array(["-12", "007"]), pa.int64(), ("comma",)).to_pylist()
+    [-12, 7]
+    >>> cast_if_plain(pa.array(["1.005"]), pa.decimal128(9, 2), ("point",))
+    """
+    if not has_only_bytes(text, b"-", b"9") or (marks[0] != "point" and has_byte(text, b".")):
+        return None
+    if pa.types.is_decimal(kind) and (pc.max(pc.binary_length(text)).as_py() or 0) + kind.scale > _MOST_DIGITS:
+        return None  # Arrow would let it overflow
+    try:
+        value = text.cast(kind)
+    except pa.ArrowInvalid:
+        return None
+    return None if pa.types.is_floating(kind) and pc.any(pc.is_inf(value)).as_py() else value
+
+
+def currency_signs(text: pa.Array) -> pa.Array:
+    """Returns each value's sign, or null if it has none."""
+    return pc.struct_field(pc.extract_regex(text, r"(?P<sign>\p{Sc})"), "sign")
+
+
+def is_beyond_double(text: pa.Array) -> pa.Array:
+    """Returns which values are whole numbers that a double would round.
+
+    >>> is_beyond_double(pa.array([str(2**60), str(2**60 + 1), "0.1"])).to_pylist()
+    [False, True, False]
+    """
+    long = text.filter(pc.match_substring_regex(text, r"^-?\d{16,300}$")).to_pylist()
+    rounded = [each for each in long if Decimal(each) not in (Decimal(float(each)), Decimal(repr(float(each))))]
+    return pc.is_in(text, pa.array(rounded, pa.string()))
+
+
 def doubles(number: pa.Array) -> pa.Array:
-    return number.cast(pa.float64())
+    return number.cast(pa.float64(), safe=False)
 
 
 def shortest(number: pa.Array) -> pa.Array:
@@ -124,13 +162,16 @@ def exact(short: pa.Array, kind: str) -> pa.Array:
     fits = pc.match_substring_regex(short, rf"^-?\d{{1,{precision - scale}}}{fraction}$")
     value = pc.if_else(fits, short, None).cast(pa.decimal128(precision, scale))
     if kind == "integer":
-        return pc.if_else(pc.less(pc.abs(value), Decimal(2**63)), value, None).cast(pa.int64())
+        is_in_range = pc.and_(pc.greater_equal(value, Decimal(-(2**63))), pc.less(value, Decimal(2**63)))
+        return pc.if_else(is_in_range, value, None).cast(pa.int64())
     return value
 
 
 def _may_hold_commas(text: pa.Array) -> bool:
     """Whether a value has a comma, or is like 1.234.567."""
-    return bool(pc.any(pc.or_(pc.match_substring(text, ","), pc.greater(pc.count_substring(text, "."), 1))).as_py())
+    if has_byte(text, b","):
+        return True
+    return has_byte(text, b".") and bool(pc.any(pc.greater(pc.count_substring(text, "."), 1)).as_py())
 
 
 def _tidy(text: pa.Array) -> pa.Array:

@@ -1,13 +1,10 @@
-"""Reads a file in batches, so that its size does not matter."""
+"""Reads a grid as rows of a table, in batches, so that the file's size does not matter."""
 
 import json
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import partial, reduce
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,16 +12,28 @@ import pyarrow.compute as pc
 from headwater.ingest.correcting import Layout
 from headwater.ingest.deliveries import Delivery
 from headwater.ingest.reading import dates, headers, numbers
+from headwater.ingest.reading.cells import declared_cells, folder_columns
 from headwater.ingest.reading.grid import Grid, Settled
 from headwater.ingest.reading.rules import Breach, Conventions, convert
 from headwater.ingest.reading.totals import Batches, Total, find_totals
+from headwater.ingest.reading.typed import spelled
+from headwater.ingest.spools import Spool, spool_space
 from headwater.project.sources import SourceTable
-from headwater.warehouse.engine import arrow_schema
+from headwater.warehouse.engine import arrow_type
 
 Screen = Callable[[pa.Table, Delivery], Mapping[int, str]]
 
 _TOTAL = "it looks like a total of other rows (set total_rows to skip or keep)"
-_NO_VALUE = ("", "-", "--", "null", "none", "nan", "nat", "na", "n/a", "#n/a", "<na>", "\N{EN DASH}", "\N{EM DASH}")
+_KINDS_OF_NUMBERS, _KINDS_OF_TIMES = ("integer", "double", "decimal"), ("date", "timestamp")
+_MEGABYTES_IN_MEMORY = 64
+
+
+@dataclass
+class Findings:
+    """What a file shows only once its batches have been gone through."""
+
+    settled: Settled | None = None
+    notations: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
 
 
 @dataclass(frozen=True)
@@ -36,8 +45,7 @@ class Reading:
     layout: Layout
     batches: Iterator[pa.RecordBatch]
     """The declared columns and `_line`, with `_reason` and `_values` for each row that breaks a rule."""
-    settled: list[Settled]
-    """Has one, once the batches have begun."""
+    findings: Findings
 
 
 def read_rows(
@@ -47,25 +55,17 @@ def read_rows(
 
     `name` is the delivery's path, or that of the file in its archive.
     """
-    untrimmed = _untrimmed(table, is_from_database=source_type == "sql" and not delivery.is_from_0_2)
-    cells = headers.declared_cells(table, name, grid, untrimmed)
-    # Headwater wrote a fetched file itself, so it has no footer, and its decimal mark is known.
+    if grid.objection:
+        raise grid.objection
+    # Headwater or a job wrote a fetched file, so it has no footer and no blank row, and its decimal mark is known.
     is_fetched = source_type != "files"
-    rows = (_data_rows(table, each, untrimmed, is_fetched) for each in cells)
+    rows = filter(len, declared_cells(table, delivery.path, name, grid, keeps_blank_rows=is_fetched or grid.is_typed))
     first = list(islice(rows, 1))
-    first_row: dict[str, str | None] = next((row for each in first for row in each.slice(0, 1).to_pylist()), {})
-    layout = Layout(grid.header, {name: text for name, text in first_row.items() if name in table.columns})
-    settled: list[Settled] = []
-    batches = _batches(table, delivery, grid, chain(first, rows), screen, is_fetched, settled.append)
-    return Reading(
-        headers.undeclared(table, grid.header), headers.lacking(table, grid.header), layout, batches, settled
-    )
-
-
-def _untrimmed(table: SourceTable, *, is_from_database: bool) -> list[str]:
-    """Nobody typed a stray space around a database's text, and there an empty text is not a null."""
-    texts = {name: column for name, column in table.columns.items() if column.type == "text"}
-    return [name for name, column in texts.items() if column.trim is False or (is_from_database and not column.trim)]
+    first_row = _as_text(table, first[0][:1])[0] if first and table.correct else {}  # only that function is given it
+    findings = Findings()
+    batches = _batches(table, delivery, grid, chain(first, rows), screen, findings, is_fetched=is_fetched)
+    lacking = headers.lacking(table, [*grid.header, *folder_columns(table, delivery.path, grid.header)])
+    return Reading(headers.undeclared(table, grid.header), lacking, Layout(grid.header, first_row), batches, findings)
 
 
 def _batches(
@@ -74,58 +74,53 @@ def _batches(
     grid: Grid,
     rows: Iterator[pa.RecordBatch],
     screen: Screen | None,
+    findings: Findings,
+    *,
     is_fetched: bool,
-    on_settled: Callable[[Settled], None],
 ) -> Iterator[pa.RecordBatch]:
-    """The last row can show how the first is to be read, so the text is set aside until all of it has been seen."""
-    with _spooled(rows) as spooled:
-        on_settled(settled := _settle(table, delivery, grid, spooled, is_fetched))
+    """The last row can show how the first is to be read, so text is set aside until all of it has been seen."""
+    conventions = Conventions(("point",), "year_first", delivery.received_at, grid.is_typed)
+    for cells in rows:
+        if not grid.is_typed or any(_texts(table, [cells], _KINDS_OF_NUMBERS + _KINDS_OF_TIMES)):
+            rows = chain([cells], rows)
+            break
+        yield _converted(table, cells, conventions, delivery, screen, findings)
+
+    with spool_space(_MEGABYTES_IN_MEMORY) as space:
+        spool = Spool(space, rows)
+        settled = findings.settled = _settle(table, grid, spool.__iter__, is_fetched=is_fetched)
         totals = [] if table.total_rows == "keep" else [Total(*each) for each in settled.totals]
-        conventions = Conventions(settled.marks, settled.date_order, delivery.received_at, delivery.is_from_0_2)
-        for cells in spooled():
-            yield _typed(table, _with_totals_judged(table, cells, totals), conventions, delivery, screen)
+        conventions = replace(conventions, marks=settled.marks, date_order=settled.date_order)
+        for cells in spool:
+            yield _converted(table, _with_totals_judged(table, cells, totals), conventions, delivery, screen, findings)
 
 
-def _settle(table: SourceTable, delivery: Delivery, grid: Grid, spooled: Batches, is_fetched: bool) -> Settled:
-    settings, is_from_0_2 = (table.decimal_mark, table.date_order), delivery.is_from_0_2
+def _texts(
+    table: SourceTable, batches: Iterable[pa.RecordBatch], kinds: tuple[str, ...]
+) -> Iterator[tuple[str, pa.Array]]:
+    """Yields the cells that are text, of the columns of these kinds."""
+    wanted = {name for name, column in table.columns.items() if column.kind in kinds}
+    for batch in batches:
+        for name, cells in zip(batch.schema.names, batch.columns, strict=True):
+            if name in wanted and pa.types.is_string(cells.type):
+                yield name, cells
+
+
+def _settle(table: SourceTable, grid: Grid, batches: Batches, *, is_fetched: bool) -> Settled:
+    settings = (table.decimal_mark, table.date_order)
     if grid.settled and grid.settled.settings == settings:
         return grid.settled
-
-    def texts(*kinds: str) -> Iterator[tuple[str, pa.Array]]:
-        wanted = [name for name, column in table.columns.items() if column.kind in kinds]
-        return ((name, each[name]) for each in spooled() for name in wanted if name in each.schema.names)
-
     marks: numbers.Marks = (table.decimal_mark or "point",)
     if not is_fetched or table.decimal_mark:
-        all_numbers = partial(texts, "integer", "double", "decimal")
         marks = numbers.settle_marks(
-            all_numbers, table.decimal_mark, is_point_usual=grid.is_point_usual, is_from_0_2=is_from_0_2
+            lambda: _texts(table, batches(), _KINDS_OF_NUMBERS), table.decimal_mark, is_point_usual=grid.is_point_usual
         )
-    all_dates = (text for _, text in texts("date", "timestamp"))
-    order = dates.settle_order(all_dates, table.date_order, is_from_0_2=is_from_0_2)
+    order = dates.settle_order((text for _, text in _texts(table, batches(), _KINDS_OF_TIMES)), table.date_order)
     if grid.settled:  # its totals no longer add up
         return replace(grid.settled, marks=marks, date_order=order, settings=settings)
     looks_for_totals = grid.may_have_totals and not is_fetched and table.total_rows != "keep"
-    totals = find_totals(table, spooled, marks) if looks_for_totals else []
+    totals = find_totals(table, batches, marks) if looks_for_totals else []
     return Settled(marks, order, [(int(each.line), bool(each.is_sure)) for each in totals], settings)
-
-
-@contextmanager
-def _spooled(rows: Iterator[pa.RecordBatch]) -> Iterator[Callable[[], Iterator[pa.RecordBatch]]]:
-    """Gives them any number of times."""
-    with TemporaryDirectory() as folder:
-        parts: list[Path] = []
-        for cells in rows:
-            parts.append(Path(folder, str(len(parts))))
-            with pa.ipc.new_stream(parts[-1], cells.schema) as writer:
-                writer.write(cells)
-
-        def again() -> Iterator[pa.RecordBatch]:
-            for part in parts:
-                with pa.OSFile(str(part)) as stream:
-                    yield from pa.ipc.open_stream(stream)
-
-        yield again
 
 
 def _with_totals_judged(table: SourceTable, cells: pa.RecordBatch, totals: list[Total]) -> pa.RecordBatch:
@@ -135,56 +130,56 @@ def _with_totals_judged(table: SourceTable, cells: pa.RecordBatch, totals: list[
     def among(lines: Iterable[int]) -> pa.Array:
         return pc.is_in(cells["_line"], pa.array(lines, pa.int64()))
 
-    flawed = _with_column(cells, "_flaw", pc.if_else(among(each.line for each in totals), _TOTAL, cells["_flaw"]))
+    flaws = pc.if_else(among(each.line for each in totals), _TOTAL, cells["_flaw"])
+    flawed = cells.set_column(cells.schema.get_field_index("_flaw"), "_flaw", flaws)
     if table.total_rows != "skip":
         return flawed
     return flawed.filter(pc.invert(among(each.line for each in totals if each.is_sure)))
 
 
-def _with_column(cells: pa.RecordBatch, name: str, values: pa.Array) -> pa.RecordBatch:
-    return cells.set_column(cells.schema.get_field_index(name), name, values)
-
-
-def _data_rows(
-    table: SourceTable, cells: pa.RecordBatch, untrimmed: Collection[str], is_fetched: bool
+def _converted(
+    table: SourceTable,
+    cells: pa.RecordBatch,
+    conventions: Conventions,
+    delivery: Delivery,
+    screen: Screen | None,
+    findings: Findings,
 ) -> pa.RecordBatch:
-    """Puts nulls for blanks. `NA` is no value in a number, and a ticker in text."""
-    names = [name for name in cells.schema.names if name in table.columns]
-    for name in (each for each in names if each not in untrimmed or table.is_required(each)):
-        blanks = pa.array([""] if table.columns[name].type == "text" else _NO_VALUE)
-        cells = _with_column(cells, name, pc.if_else(pc.is_in(pc.ascii_lower(cells[name]), blanks), None, cells[name]))
-    if is_fetched:
-        return cells
-    skips_keys = table.skip_empty_rows or table.unpivot  # a wide table's empty cell is no row
-    valued = [name for name in names if not (skips_keys and name in table.key)] or names
-    return cells.filter(reduce(pc.or_, [pc.is_valid(cells[name]) for name in valued], cells["_is_too_wide"]))
-
-
-def _typed(
-    table: SourceTable, cells: pa.RecordBatch, conventions: Conventions, delivery: Delivery, screen: Screen | None
-) -> pa.RecordBatch:
-    schema = arrow_schema(table.types())
-    values = {name: pa.nulls(len(cells), schema.field(name).type) for name in table.columns}
-    names = [name for name in table.columns if name in cells.schema.names]
+    values, given = {}, set(cells.schema.names)
     breaches: list[Breach] = [(cells["_is_too_wide"], "more cells than the header")]
-    for name in names:
-        values[name], own = convert(table, name, cells[name], conventions)
-        breaches += own
+    for name, column in table.columns.items():
+        if name in given:
+            found = convert(table, name, cells[name], conventions)
+            values[name], breaches = found.values, breaches + found.breaches
+            findings.notations[name] |= found.notations
+        else:
+            values[name] = pa.nulls(len(cells), arrow_type(column.type))
 
-    # Version 0.2 knew no flaws, and what it loaded must load again.
-    flawed = [] if delivery.is_from_0_2 else pc.indices_nonzero(cells["_flaw"].is_valid()).to_pylist()
-    reasons: dict[int, list[str]] = {at: [cells["_flaw"][at].as_py()] for at in flawed}
+    reasons = {at: [cells["_flaw"][at].as_py()] for at in _positions_of(cells["_flaw"].is_valid())}
     for rows, reason in breaches:
-        for at in pc.indices_nonzero(rows).to_pylist():
+        for at in _positions_of(rows):
             reasons.setdefault(at, []).append(reason)
     for at, reason in (screen(pa.table(values), delivery) if screen and len(cells) else {}).items():
         reasons.setdefault(at, []).append(reason)
+    return pa.record_batch({**values, "_line": cells["_line"], **_notes_on_rejects(table, cells, reasons)})
 
+
+def _positions_of(mask: pa.Array) -> list[int]:
+    return pc.indices_nonzero(mask).to_pylist() if mask.true_count else []
+
+
+def _notes_on_rejects(table: SourceTable, cells: pa.RecordBatch, reasons: dict[int, list[str]]) -> dict[str, pa.Array]:
+    if not reasons:
+        return dict.fromkeys(("_reason", "_values"), pa.nulls(len(cells), pa.string()))
     rejected = pa.array(sorted(reasons), pa.int64())
     notes = {
         "_reason": ["; ".join(reasons[at]) for at in sorted(reasons)],
-        "_values": [json.dumps(row, ensure_ascii=False) for row in cells.select(names).take(rejected).to_pylist()],
+        "_values": [json.dumps(row, ensure_ascii=False) for row in _as_text(table, cells.take(rejected))],
     }
     position = pc.index_in(pa.arange(0, len(cells)), rejected)
-    noted = {name: pa.array(texts, pa.string()).take(position) for name, texts in notes.items()}
-    return pa.record_batch({**values, "_line": cells["_line"], **noted})
+    return {name: pa.array(texts, pa.string()).take(position) for name, texts in notes.items()}
+
+
+def _as_text(table: SourceTable, cells: pa.RecordBatch) -> list[dict[str, str | None]]:
+    texts = {name: spelled(cells[name]) for name in table.columns if name in cells.schema.names}
+    return list(pa.table(texts).to_pylist())

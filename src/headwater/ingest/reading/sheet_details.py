@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 from headwater.errors import DataError
+from headwater.ingest.reading.xls_formulas import uncalculated_cells
 
 Cell = tuple[int, int]
 """Its row and its column, from 0."""
@@ -68,14 +69,14 @@ def _of_xls(file: Path, name: str) -> Details:
     from xlrd.biffh import XLRDError
     from xlrd.compdoc import CompDocError
 
-    details = Details()
     try:
         book = xlrd.open_workbook(
-            str(file), logfile=io.StringIO(), formatting_info=True, ignore_workbook_corruption=True
+            str(file), logfile=io.StringIO(), formatting_info=True, ignore_workbook_corruption=True, on_demand=True
         )
     except (XLRDError, CompDocError) as error:
         raise DataError(f"its number formats cannot be read: {error}. Save it as .xlsx.") from None
     with book:
+        details = Details(uncalculated=uncalculated_cells(book.mem or b"", book.base, book.sheet_names().index(name)))
         formats = [book.format_map[style.format_key].format_str for style in book.xf_list]
         if not any(map(_pads, formats)):
             return details

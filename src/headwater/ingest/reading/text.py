@@ -11,6 +11,10 @@ from headwater.errors import AmbiguityError, DataError
 from headwater.files import unicode_form
 
 MAX_LINE_LENGTH = 2**22
+BLOCK_LENGTH = MAX_LINE_LENGTH - 1
+BYTE_ORDER_MARK = "\N{BYTE ORDER MARK}"
+"""It can start any line, since files that were joined each bring one."""
+_TOO_LONG = f"it has a line of over {MAX_LINE_LENGTH:,} characters."
 _USUAL_PAGES = ("windows-1252", "windows-1250", "windows-1251")
 _WORD = re.compile(r"\w{0,20}([^\x00-\x7f]+)(?:[\w\x80-\U0010ffff]){0,20}")
 _STRAY = re.compile("[\udc80-\udcff]")
@@ -36,8 +40,17 @@ class Text:
         with self.open() as text:
             for line in iter(partial(text.readline, MAX_LINE_LENGTH), ""):
                 if len(line) == MAX_LINE_LENGTH:
-                    raise DataError(f"it has a line of over {MAX_LINE_LENGTH:,} characters.")
-                yield line.removeprefix("\N{BYTE ORDER MARK}")  # files that were joined each bring one
+                    raise DataError(_TOO_LONG)
+                yield line.removeprefix(BYTE_ORDER_MARK)
+
+    def blocks(self) -> Iterator[str]:
+        """Yields many whole lines at a time."""
+        with self.open() as text:
+            while block := text.read(BLOCK_LENGTH):
+                rest = text.readline(MAX_LINE_LENGTH)
+                if len(rest) >= MAX_LINE_LENGTH - BLOCK_LENGTH + max(block.rfind("\n"), block.rfind("\r")) + 1:
+                    raise DataError(_TOO_LONG)
+                yield block + rest
 
     def is_valid(self) -> bool:
         try:
@@ -47,6 +60,10 @@ class Text:
         except UnicodeError:
             return False
         return True
+
+
+Decode = Callable[[Opener, str | None], Text]
+"""Is given a file's bytes, and the code page that its table declares."""
 
 
 @dataclass(frozen=True)
@@ -77,17 +94,6 @@ def text_of(open_bytes: Opener, code_page: str | None) -> Text:
             f"{_first_fault(declared)} is not {code_page}, and line {stray.line} is not UTF-8.", "another encoding"
         )
     return declared
-
-
-def text_as_in_0_2(open_bytes: Opener, code_page: str | None) -> Text:
-    """That version refused nothing, and let the first megabyte that was not ASCII decide."""
-    encoding = _form(open_bytes)
-    with open_bytes() as file:
-        blocks = iter(lambda: file.read(2**20) + file.readline(2**20), b"")
-        sample = next((each for each in blocks if not each.isascii()), b"")
-    if encoding == "utf-8" and not Text(partial(io.BytesIO, sample), encoding).is_valid():
-        encoding = code_page or _USUAL_PAGES[0]
-    return Text(open_bytes, encoding, errors="replace")
 
 
 def _form(open_bytes: Opener) -> str:

@@ -13,6 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from headwater.ingest.reading import numbers
+from headwater.ingest.reading.grid import no_rows
+from headwater.ingest.reading.text_bytes import as_one_text
 from headwater.project.sources import SourceTable
 
 _WORDS = (
@@ -21,6 +23,8 @@ _WORDS = (
 )
 _BARE_LABEL = rf"(?i)^\PL*((grand|sub) )?({_WORDS}|all|overall)( général| general)?\PL*$"
 _LABEL = rf"(?i)^\PL*({_WORDS})(\PL|$)|\s({_WORDS})\PL*$|^(over)?all$"
+_ANY_WORD = "(?i)tota|sum|gesamt|ergebnis|razem|celkem|toplam|итого|всего|計|计|all"
+"""Each label has one of these in it."""
 
 _LEVELS = 50
 """How many totals back a total of subtotals may start."""
@@ -52,9 +56,11 @@ def _candidates(table: SourceTable, batches: Batches) -> tuple[np.ndarray, np.nd
     labelled, unlabelled, count = [np.array([], int)], [np.array([], int)], 0
     for batch in batches():
         count += len(batch)
-        labelled.append(batch["_line"].filter(_has_label(table, batch, _LABEL)).to_numpy())
-        if blanks := [batch[name].is_null() for name in _present(table, batch) if name not in _amounts(table)]:
-            unlabelled.append(batch["_line"].filter(reduce(pc.and_, blanks)).to_numpy())
+        if any(_may_have_label(batch[name]) for name in _label_columns(table, batch)):
+            labelled.append(batch["_line"].filter(_has_label(table, batch, _LABEL)).to_numpy())
+        others = [batch[name] for name in _present(table, batch) if name not in _amounts(table)]
+        if others and all(each.null_count for each in others):
+            unlabelled.append(batch["_line"].filter(reduce(pc.and_, map(pc.is_null, others))).to_numpy())
     only_numbers = np.concatenate(unlabelled)
     return np.concatenate(labelled), only_numbers if 3 * len(only_numbers) <= count else only_numbers[-1:]
 
@@ -69,11 +75,19 @@ def _amounts(table: SourceTable) -> list[str]:
     return [name for name, column in table.columns.items() if column.is_number and name not in table.key]
 
 
-def _has_label(table: SourceTable, batch: pa.RecordBatch, pattern: str) -> pa.Array:
+def _label_columns(table: SourceTable, batch: pa.RecordBatch) -> list[str]:
     """In a column that is not text, a label gets its row rejected anyway."""
-    names = [name for name in _present(table, batch) if table.columns[name].type == "text" or table.total_rows]
-    found = (pc.match_substring_regex(batch[name], pattern).fill_null(False) for name in names)
-    return reduce(pc.or_, found, pa.repeat(False, len(batch)))
+    return [name for name in _present(table, batch) if table.columns[name].type == "text" or table.total_rows]
+
+
+def _may_have_label(text: pa.Array) -> bool:
+    """One search through all its bytes is many times quicker than matching the full pattern to each cell."""
+    return bool(pc.match_substring_regex(as_one_text(text), _ANY_WORD)[0].as_py())
+
+
+def _has_label(table: SourceTable, batch: pa.RecordBatch, pattern: str) -> pa.Array:
+    found = (pc.match_substring_regex(batch[name], pattern).fill_null(False) for name in _label_columns(table, batch))
+    return reduce(pc.or_, found, no_rows(len(batch)))
 
 
 class _Tally:

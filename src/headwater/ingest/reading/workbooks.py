@@ -19,7 +19,8 @@ from python_calamine import (
 
 from headwater.errors import AmbiguityError, DataError
 from headwater.ingest.reading import headers
-from headwater.ingest.reading.grid import Batch, Grid, Row, Wanted, batches
+from headwater.ingest.reading.grid import Batch, Grid, Wanted, batches
+from headwater.ingest.reading.headers import Row
 from headwater.ingest.reading.numbers import unmistakable
 from headwater.ingest.reading.sheet_details import Details, Range, details_of
 from headwater.project.sources import SourceTable
@@ -28,13 +29,14 @@ MAX_UNPACKED_MEGABYTES = 1024
 _MERGED_NUMBER = "is merged over several rows (set merged_numbers to each_row or first_row)"
 
 
-def read_workbook(file: Path, table: SourceTable, *, is_from_0_2: bool) -> Grid:
+def read_workbook(file: Path, table: SourceTable) -> Grid:
     try:
         _require_small(file)
         with file.open("rb") as content:
             book = CalamineWorkbook.from_filelike(content)
-        sheet, header = _choose(book, table, is_from_0_2)
-        cells = _Cells(sheet, _details(file, book, sheet.name), table, header.line, is_from_0_2)
+        sheet, header, objection = _choose(book, table)
+        details = _details(file, book, sheet.name)
+        cells = _Cells(sheet, details, table, header.line)
     except (CalamineError, zipfile.BadZipFile, SyntaxError, LookupError) as error:
         raise DataError(f"it is not a workbook that can be opened: {error}.") from None
 
@@ -43,7 +45,18 @@ def read_workbook(file: Path, table: SourceTable, *, is_from_0_2: bool) -> Grid:
         for batch in batches(rows, len(header.cells), list(wanted)):
             yield replace(batch, flaws=cells.take_flaws())
 
-    return Grid(header.cells, read, may_have_totals=True)
+    return Grid(header.cells, read, may_have_totals=True, objection=objection or _uncalculated(details, table, header))
+
+
+def _uncalculated(details: Details, table: SourceTable, header: headers.Header) -> DataError | None:
+    wanted = headers.wanted_of(table, header.cells)
+    if not (lacking := [(row, at) for row, at in details.uncalculated if at in wanted and row >= header.line]):
+        return None
+    row, at = min(lacking)
+    return DataError(
+        f"its formulas have no saved values, such as that of {wanted[at]} in row {row + 1}. "
+        "Open it in a spreadsheet, and save it again."
+    )
 
 
 def _require_small(file: Path) -> None:
@@ -53,8 +66,11 @@ def _require_small(file: Path) -> None:
                 raise DataError(f"it unpacks to over {MAX_UNPACKED_MEGABYTES:,} MB. Save it as CSV.")
 
 
-def _choose(book: CalamineWorkbook, table: SourceTable, is_from_0_2: bool) -> tuple[CalamineSheet, headers.Header]:
-    """Notes have none of the columns, and a sheet to look things up in has only the key."""
+def _choose(book: CalamineWorkbook, table: SourceTable) -> tuple[CalamineSheet, headers.Header, DataError | None]:
+    """Returns the sheet with the rows, its header, and why it may be the wrong one.
+
+    Notes have none of the columns, and a sheet to look things up in has only the key.
+    """
     names = book.sheet_names
     if table.sheet is not None:
         names = [each for each in names if each.strip().casefold() == table.sheet.strip().casefold()]
@@ -69,9 +85,10 @@ def _choose(book: CalamineWorkbook, table: SourceTable, is_from_0_2: bool) -> tu
         raise AmbiguityError(f"the sheets {', '.join(rivals)} all hold such rows, and only one is read.", "sheet")
     chosen = rivals[0] if rivals else best
     visible = [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
-    if chosen not in visible and not is_from_0_2 and any(found[name].cells for name in found.keys() & visible):
-        raise AmbiguityError(f"only the hidden sheet {chosen} has the table's columns.", "sheet")
-    return sheets[chosen], found[chosen]
+    objection = None
+    if chosen not in visible and any(found[name].cells for name in found.keys() & visible):
+        objection = AmbiguityError(f"only the hidden sheet {chosen} has the table's columns.", "sheet")
+    return sheets[chosen], found[chosen], objection
 
 
 def _details(file: Path, book: CalamineWorkbook, sheet: str) -> Details:
@@ -105,10 +122,8 @@ def _undeclared_text(value: object) -> str:
 
 
 class _Cells:
-    def __init__(
-        self, sheet: CalamineSheet, details: Details, table: SourceTable, header_line: int, is_from_0_2: bool
-    ) -> None:
-        self._table, self._header_line, self._is_from_0_2 = table, header_line, is_from_0_2
+    def __init__(self, sheet: CalamineSheet, details: Details, table: SourceTable, header_line: int) -> None:
+        self._table, self._header_line = table, header_line
         self._values: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
         self._details = details
         self._flaws: defaultdict[int | None, dict[int, str]] = defaultdict(dict)
@@ -116,7 +131,6 @@ class _Cells:
             self._mark_covered(merged)
 
     def rows(self, wanted: Wanted) -> Iterator[Row]:
-        self._require_calculated(wanted)
         for row in range(self._header_line, len(self._values)):
             values = self._values[row]
             cells = [
@@ -138,22 +152,13 @@ class _Cells:
                 if (row, column) != (top, left):
                     self._values[row][column] = _Covered((top, left))
 
-    def _require_calculated(self, wanted: Wanted) -> None:
-        lacking = [(row, at) for row, at in self._details.uncalculated if at in wanted and row >= self._header_line]
-        if lacking and not self._is_from_0_2:
-            row, at = min(lacking)
-            raise DataError(
-                f"its formulas have no saved values, such as that of {wanted[at]} in row {row + 1}. "
-                "Open it in a spreadsheet, and save it again."
-            )
-
     def _read(self, row: int, at: int, name: str) -> str:
         value = self._values[row][at]
         if isinstance(value, _Covered):
             return self._read_covered(row, at, name, value)
         if error := self._error_at(row, at):
             self._flaws[at][row + 1] = f"{name} is the error {error}"
-            return "" if self._is_from_0_2 else error
+            return error
         if self._table.columns[name].type == "text" and (shown := self._details.shown.get((row, at))):
             return shown
         is_amount = isinstance(value, float) and self._table.columns[name].is_number

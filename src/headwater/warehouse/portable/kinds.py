@@ -36,7 +36,7 @@ _FIXED: dict[str, tuple[type, ...]] = {
     "timestamp": (exp.DateTrunc, exp.TimestampTrunc),
     "interval": (exp.Interval,),
 }
-_WIDEST_FIRST = ("timestamp", "date", "double", "decimal", "integer", "boolean", "text")
+_WIDEST_FIRST = ("timestamp", "date", "double", "decimal", "integer", "boolean", "json", "text")
 
 
 def kind_of(node: exp.Expr) -> str:

@@ -35,6 +35,9 @@ def translate(query: Query, dialect: str) -> exp.Query:
         if inner is not tree and not inner.args.get("limit"):
             inner.set("order", None)  # it means nothing there, and T-SQL refuses it
     selects = {name: parse_one(_in_lower_case(query.inputs[name]), read=DIALECT) for name in tables_read(tree)}
+    for kind in (each for select in selects.values() for each in select.find_all(exp.DataType)):
+        if kind.is_type("json"):  # of a table that has no rows yet. Only DuckDB stores it as other than text.
+            kind.set("this", exp.DataType.Type.TEXT)
     tree = redirect(rewrite(tree, dialect), selects)
     return tsql.adapt(tree) if dialect == "tsql" else tree
 
