@@ -87,8 +87,8 @@ def _beside_duckdb(project: Path, what: str, select: str, suffix: str, types: di
     return (
         f"{what} ({file.stat().st_size / 2**20:.0f} MB), against DuckDB alone",
         figures,
-        f"{ours.seconds / theirs:.1f}×",
-        "at most 5×",
+        f"{ours.seconds / theirs:.1f}x",
+        "at most 5x",
     )
 
 
@@ -104,7 +104,7 @@ def _small_files(folder: Path, suffix: str) -> Row:
     timed(folder, sys.executable, "-c", "import duckdb; duckdb.execute(open('copies.sql').read())")
     ours, of_one = _best(many, lambda: _first_load(one).seconds)
     what = f"{SMALL_FILES:,} .{suffix} files of {ROWS_A_SMALL_FILE} rows, against one file with those rows"
-    return what, f"{ours.seconds:.2f} s, against {of_one:.2f} s", f"{ours.seconds / of_one:.1f}×", "at most 5×"
+    return what, f"{ours.seconds:.2f} s, against {of_one:.2f} s", f"{ours.seconds / of_one:.1f}x", "at most 5x"
 
 
 def measure(folder: Path) -> Iterator[Row]:
