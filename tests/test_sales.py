@@ -68,6 +68,7 @@ def test_a_first_file_with_no_valid_row_wakes_nothing(sales):
     assert sales.rows("select count(*) from quarantine.sales") == [(3,)]
 
 
+@pytest.mark.long
 def test_identical_rows_are_two_sales_and_a_corrected_file_replaces_its_rows(sales):
     sales.sell("Halal Tea,10,1", "Halal Tea,10,1", "Halal Tea,10.005,1")
     sales.sell("Halal Tea,10,1", file="tuesday.csv")
@@ -80,6 +81,7 @@ def test_identical_rows_are_two_sales_and_a_corrected_file_replaces_its_rows(sal
     assert sales.total == "10.00"
 
 
+@pytest.mark.long
 def test_a_moved_file_takes_its_rows_along_and_a_replay_agrees(sales):
     sales.sell("Halal Tea,10,1")
     inbox = sales.root / "data/inbox/sales"

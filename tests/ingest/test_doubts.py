@@ -33,6 +33,7 @@ def full(shop):
 
 
 @pytest.mark.every_engine
+@pytest.mark.long
 def test_readers_keep_the_rows_until_someone_accepts_it_and_that_outlasts_the_warehouse(full, backups):
     notify = stock(full, range(49))[INGEST, "notify"]
     assert (notify.has_refusals, count(full), full.status(INGEST).state) == (True, 100, "doubted")

@@ -35,6 +35,7 @@ def test_the_same_rows_in_another_file_wake_nothing_even_by_hand(stocked):
     assert results[SILVER, "plan"].is_skipped
 
 
+@pytest.mark.long
 def test_a_file_that_returns_to_an_earlier_content_is_delivered_again(shop):
     for price in (1, 2, 1):
         shop.stock(f"apple,north,{price}")
@@ -65,6 +66,7 @@ def test_a_file_of_rejects_alone_wakes_nothing(stocked):
     assert len(stocked.rows(REJECTS)) == 1
 
 
+@pytest.mark.long
 def test_a_corrected_file_row_or_rule_empties_the_quarantine(shop):
     shop.stock(",north,1", file="a.csv")
     shop.stock("pear,north,x", file="b.csv")

@@ -21,6 +21,7 @@ def test_a_rollback_that_is_cleared_later_does_not_roll_back_again(spoiled, dag)
     assert (spoiled.layers(), spoiled.status(dag).state) == (before, "fresh")
 
 
+@pytest.mark.long
 def test_nor_does_one_that_another_run_finished_or_that_the_warehouse_has_forgotten(spoiled, backups):
     spoiled.dag_run(INGEST, "old", "rollback", to_release=1, stop_before="release")
     spoiled.run()

@@ -54,6 +54,7 @@ def test_one_held_model_holds_the_dag_that_it_moves_to(spoiled):
 
 
 @every_engine
+@pytest.mark.long
 def test_a_dag_that_is_gone_keeps_no_release_of_another_from_being_pruned(stocked, wait):
     stocked.edit("headwater.yaml", "10}", "1}")
     stocked.move("include/sql/shop/silver", "include/sql/other/silver")
@@ -87,6 +88,7 @@ def test_a_layer_with_a_mistake_keeps_its_views(stocked):
 
 
 @every_engine
+@pytest.mark.long
 def test_the_documents_of_a_renamed_collection_are_reported_until_they_are_removed(stocked):
     snapshot = f"shops/north/snapshots/{stocked.control['snapshots']['north']}"
     stocked.edit(PUBLICATION, "collection: shops", "collection: stores")

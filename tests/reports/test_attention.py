@@ -81,6 +81,7 @@ def test_a_trouble_shows_everywhere_for_as_long_as_it_lasts(stocked, spoil, dag,
     assert stocked.status(dag).release >= 1
 
 
+@pytest.mark.long
 def test_a_refusal_ends_with_its_file_and_idle_runs_are_quiet(stocked):
     refuse_a_file(stocked)
     assert is_red(stocked, INGEST, "refused")

@@ -61,6 +61,7 @@ def test_a_gold_change_that_no_document_shows_is_no_event(stocked):
     assert stocked.control == before
 
 
+@pytest.mark.long
 def test_a_fault_after_any_write_leaves_readers_one_whole_publication(stocked, monkeypatch):
     up_to_gold(stocked, "apple,north,10", "plum,south,30")
     kind = type(stocked.store)
@@ -142,6 +143,7 @@ def test_a_held_root_is_left_as_it_is_while_the_others_move_on(stocked):
     assert (stocked.status(SERVE).state, stocked.status(SERVE).reasons[0][:5]) == ("held", "north")
 
 
+@pytest.mark.long
 def test_a_held_root_shows_why_on_top_of_its_snapshot_until_it_is_released_or_rolled_back(stocked):
     stocked.edit("include/publications/shop.yaml", "held: is_held", "held: is_held, while_held: [is_held]")
     before = stocked.store.get("shops/north")

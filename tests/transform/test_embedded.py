@@ -56,6 +56,7 @@ def test_sql_that_a_warehouse_lacks_is_built_in_the_embedded_engine(shop, engine
 
 
 @pytest.mark.every_engine
+@pytest.mark.long
 def test_such_a_model_is_built_in_part_and_checked_in_such_sql(shop):
     shop.write(
         f"{FOLDER}/lists.sql",
