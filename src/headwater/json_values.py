@@ -93,8 +93,10 @@ def as_python(value: Any) -> Any:
         return list(map(as_python, value))
     if str(value) in ("<NA>", "NaT") and kind != "U":
         return None
-    if kind in ("f", "M"):  # as Python's, a float32's 0.1 would gain digits, and nanoseconds would become a number
-        return str(value) if kind == "M" else float(value if value.is_integer() else str(value))
+    if kind == "M":  # `item` would turn a time in nanoseconds into a number
+        return str(value)
+    if kind == "f":  # `item` would give a float32's 0.1 more digits
+        return float(value if value.is_integer() else str(value))
     return value.item() if kind else value
 
 

@@ -49,7 +49,7 @@ class Eraser:
         return [*in_project, *sorted(in_ledger - self.project.units.keys())]
 
     def find(self, request: Request) -> StagedRows:
-        """It changes no row."""
+        """Finds the staged rows that the request would erase, and changes none."""
         stage, key = with_kept_rows(open_stage(self.services, request.unit)), b"of this search alone"
         with open_current_ledger(self.project, self.services) as db:
             self._require_rebuildable(db, [request.unit.name])

@@ -64,7 +64,7 @@ def _is_in(content: IO[bytes], pattern: re.Pattern[bytes], depth: int) -> bool:
 
 
 def _cells(content: IO[bytes], kind: str) -> Iterator[bytes]:
-    """These formats compress their values."""
+    """Yields the values of a file whose format compresses them, so that its bytes cannot be searched."""
     if kind == "avro":
         yield from (str(record).encode() for record in fastavro.reader(content))
         return

@@ -34,7 +34,7 @@ class Arrival:
     follows: Delivery | None = None
     """Of a new file: what was last delivered under its name."""
     parts: tuple["Arrival", ...] = ()
-    """Of a dataset: those of its parts that needed a look. If it is new, its own entry is the first."""
+    """The parts of a dataset that needed a look. A new dataset's own entry comes first in `entries`."""
 
 
 def history_for(log: DeliveryLog, source: Source, listing: Listing) -> History:

@@ -20,13 +20,19 @@ TAKEN = "another row has the same"
 
 
 def unique_sets(table: SourceTable) -> list[list[str]]:
-    """Where a file replaces only its own rows, nothing else would keep a key from coming in two files."""
+    """Returns the sets of columns in which no two rows may agree.
+
+    The key is one of them where a file replaces only its own rows, since it could otherwise come in two files.
+    """
     own_key = [table.key] if table.key and table.apply == "replace_file" else []
     return [[name] for name, column in table.columns.items() if column.unique and [name] != table.key] + own_key
 
 
 class Clashes:
-    """For each delivery: `judge` its rows and, if it is then applied, note that it has `taken` its values."""
+    """Finds the rows that repeat a unique value of another row.
+
+    Call `judge` for each delivery and, if it is then applied, `taken`, which notes that its values are in use.
+    """
 
     def __init__(self, bench: Workbench, table: SourceTable) -> None:
         self._bench, self._table = bench, table

@@ -83,7 +83,7 @@ class History:
     loads: dict[int, Load]
     """As of the newest committed release."""
     withdrawn: frozenset[int]
-    """By a rollback, or by `headwater withdraw`. They stay in the stage, and are no part of bronze."""
+    """The deliveries that a rollback or `headwater withdraw` took out of bronze. They stay in the stage."""
 
     @cached_property
     def deliveries(self) -> list[Delivery]:

@@ -25,9 +25,9 @@ class ErasedValues:
     hashes: Mapping[str, frozenset[str]]
     """By column."""
     caseless_columns: frozenset[str]
-    """Those with a hash of a value in any case."""
+    """The columns with a hash of a value in any case."""
     untrimmed_columns: frozenset[str]
-    """Those in which a space around a value makes it another."""
+    """The columns in which a space around a value makes it another."""
 
     @classmethod
     def of(cls, unit: IngestionUnit, name: str, taken: Sequence[Erasure], key: bytes) -> "ErasedValues":

@@ -29,7 +29,7 @@ class InboxFile:
     checksum: str | None
     """None until it has been read."""
     parts: tuple[Entry, ...] = ()
-    """If it is a dataset. Its entry has their total size and the newest time, and its stamp is its checksum."""
+    """The files of a dataset. Its entry has their total size and the newest time, and its stamp is its checksum."""
 
 
 class Note(NamedTuple):

@@ -82,7 +82,7 @@ class Fetch:
         return table.cursor is not None and table.columns[table.cursor.column].type != "integer"
 
     def write_rows(self, table: str, names: Sequence[str], batches: Iterable[Sequence[Sequence[object]]]) -> Path:
-        """As Parquet, with each value spelled out in full, so that one which does not fit rejects only its row."""
+        """Writes Parquet with each value spelled out in full, so that one which does not fit rejects only its row."""
         import pyarrow as pa
 
         schema = pa.schema([(name, pa.string()) for name in names])
@@ -97,7 +97,7 @@ class Fetch:
         return self.write_arrow(table, schema, map(as_batch, filter(None, batches)))
 
     def write_arrow(self, table: str, schema: "pa.Schema", batches: Iterable["pa.RecordBatch"]) -> Path:
-        """As Parquet."""
+        """Writes the batches as one Parquet file, and returns its path."""
         import pyarrow.parquet as pq
 
         file = self.scratch / f"{uuid4().hex}.parquet"
