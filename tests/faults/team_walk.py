@@ -8,7 +8,9 @@ from datetime import timedelta
 
 from headwater.errors import ActionError, DamagedFile, HeadwaterError, UnreleasableCode
 from headwater.project.forks import waking_tables
+from headwater.releases import ledger
 from headwater.releases.intent import Backfill, Build, Replay, Resume, Rollback
+from headwater.releases.released_code import with_newest_code
 from headwater.reports.watch import units_to_wake
 from tests.faults.killing import kill_after
 from tests.faults.team_oracle import Oracle
@@ -212,7 +214,10 @@ class TeamWalk:
         self.laptop = self.team.colleague()
 
     def work_from_laptop(self):
-        """Whatever a colleague runs, the released code and the views stay as they are."""
+        """Whatever a colleague runs, the released code and the views stay as they are.
+
+        Only a restored warehouse may change, by getting back the newest code that was released to it.
+        """
         before = self._released_code()
         if not before:
             return NotImplemented  # a new warehouse is anybody's
@@ -228,12 +233,20 @@ class TeamWalk:
         else:
             self._sweep()  # a command tells Airflow
         self._note_loaded(FEES)
-        assert self._released_code() == before
+        after = self._released_code()
+        assert after.keys() == before.keys()
+        for name, (in_warehouse, newest) in before.items():
+            assert after[name] in ((in_warehouse, newest), (newest, newest)), name
         return None
 
     def _released_code(self):
-        newest = "ledger.units as u join ledger.releases as r on r.unit = u.unit and r.release = u.newest"
-        return sorted(self.team.rows(f"select u.unit, r.code_hash from {newest} where not u.is_retired"))
+        """Returns for each unit the code that the warehouse has, and the newest that it has ever had."""
+        stage = self.team.services.stage
+        with self.team.warehouse.transaction() as db:
+            releases = {name: ledger.newest(db, name) for name in ledger.active_units(db)}
+        return {
+            name: (last.code_hash, with_newest_code(stage, last).code_hash) for name, last in releases.items() if last
+        }
 
     # Operators
 

@@ -83,6 +83,14 @@ def test_a_rollback_of_the_middle_unit_takes_its_readers_back_to_the_sales_of_th
     assert served(team) == {1: (700, 71, 14, 400)}
 
 
+def test_a_rollback_that_changes_no_row_still_wakes_the_readers_that_it_takes_back(team):
+    team.order((2, 1, 1))  # too small to change the cost
+    team.run()
+    rollback = team.run_only(FINANCE, intent=Rollback(1))[FINANCE]
+    assert (rollback.message.startswith("release 3: 0 of 1"), rollback.is_skipped) == (True, False)
+    assert team.status(SERVE_BOARD).state == "stale"
+
+
 def test_nothing_is_newly_built_from_a_release_that_was_rolled_back(team):
     team.order((2, 1, 200))
     team.run_all_but(CRM, SERVE_CRM, SERVE_BOARD)

@@ -97,13 +97,20 @@ def fingerprint(
 
 
 def has_readers_to_wake(db: Statements, project: Project, unit: Unit) -> bool:
-    """Returns whether a unit downstream is kept on older releases, and may have been waiting for this one."""
-    for reader in project.units.values():
-        if unit.name in units_between(project, reader):
-            newest = input_states(db, project, reader, ledger.newest_numbers(db, project.upstream(reader)))
-            last = ledger.newest(db, reader.name)
-            if not last or last.code_hash != reader.code_hash or _changed(newest, _last_read(db, reader, last)):
-                return True
+    """Returns whether a release of this unit matters to a unit downstream, even if it changes no row.
+
+    That unit may be kept on older releases until this one catches up. Or a rollback, here or further upstream, may
+    take it back to older releases of its other inputs.
+    """
+    readers = [each for each in project.units.values() if unit.name in units_between(project, each)]
+    here_or_upstream = {unit.name, *project.ancestors(unit)} & project.units.keys()
+    if readers and any(holds.of_unit(db, project.units[name]) for name in here_or_upstream):
+        return True
+    for reader in readers:
+        newest = input_states(db, project, reader, ledger.newest_numbers(db, project.upstream(reader)))
+        last = ledger.newest(db, reader.name)
+        if not last or last.code_hash != reader.code_hash or _changed(newest, _last_read(db, reader, last)):
+            return True
     return False
 
 
