@@ -9,6 +9,7 @@ from headwater.orchestration import local
 from headwater.orchestration.rendering import write_dags
 from tests.backends import scratch_database, warehouse_on
 from tests.market.market import Market
+from tests.orchestration.scheduled import NEVER
 from tests.standins import servers
 
 pytestmark = pytest.mark.cloud
@@ -24,6 +25,7 @@ def test_two_workers_share_the_chain(tmp_path, request, monkeypatch, firestore):
         warehouse_on("postgres", request, monkeypatch) as warehouse,
     ):
         market.use(warehouse=warehouse, documents={"engine": "firestore"})
+        market.edit("headwater.yaml", "*/15 * * * *", NEVER)  # or the watch may start a run before its Asset does
         market.run("ingest_stoxx_indices")
         write_dags(market.project)
 

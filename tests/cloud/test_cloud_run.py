@@ -15,6 +15,7 @@ from headwater.orchestration.composer import NOT_FOR_COMPOSER
 from headwater.orchestration.local import local_airflow
 from headwater.orchestration.rendering import write_dags
 from tests.backends import SERVERS
+from tests.orchestration.scheduled import NEVER
 from tests.standins.pubsub import subscription_stand_in
 from tests.workspace import GOLD, INGEST, SERVE, SILVER
 
@@ -67,7 +68,8 @@ def shop(shop, bucket, bigquery, subscription, tmp_path_factory, monkeypatch):
     shop.edit("headwater.yaml", '"retries": 3', '"retries": 1')
     shop.edit("headwater.yaml", '"retry_delay_seconds": 30', '"retry_delay_seconds": 1')
     for path in ("headwater.yaml", "include/sources/shop.yaml"):
-        shop.edit(path, "0 * * * *", "0 0 29 2 *")
+        shop.edit(path, "0 * * * *", NEVER)
+    shop.edit("headwater.yaml", "*/15 * * * *", NEVER)  # or the watch may start a run before the test does
     shop.write("include/sql/shop/silver/dear.sql", DEAR)
     monkeypatch.setenv("SUBSCRIPTION", "new-files")
     write_dags(shop.project)
@@ -111,7 +113,7 @@ def test_the_chain_runs_as_jobs_and_leaks_no_secret(shop, subscription):
         start()
         airflow.wait_until(api.is_quiet, "the runs to end", seconds=900)
         requests = [json.loads(line)["request"] for line in log.read_text().splitlines()[executions:]]
-        followed = [each for each in api.runs()[runs:] if each["dag_id"] != "watch_freshness"]  # it has its own cron
+        followed = api.runs()[runs:]
         return followed, sorted(tuple(each["overrides"]["container_overrides"][0]["args"][1:3]) for each in requests)
 
     with local_airflow(shop.project, "local") as airflow:

@@ -139,4 +139,4 @@ def test_a_new_file_may_say_what_one_that_is_gone_said(shop):
 def test_a_unique_value_that_a_row_keeps_is_still_taken(shop, files):
     declare(shop, {"id": "integer", "login": {"type": "text", "unique": True, "keeps_value": True}})
     deliver(shop, {f"{at}.csv": f"id,login\n{rows}\n" for at, rows in enumerate(files)})
-    assert bronze(shop) == [(1, "ada")]
+    assert bronze(shop, "id, login") == [(1, "ada")]

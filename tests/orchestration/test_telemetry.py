@@ -22,7 +22,8 @@ def sent(tmp_path_factory):
     scene = Scheduled(tmp_path_factory.mktemp("telemetry")).become_shop()
     scene.edit("include/sources/shop.yaml", "0 * * * *", NEVER)
     scene.edit("include/sources/shop.yaml", "schedule:", "freshness: 1 day\nschedule:")
-    scene.edit("headwater.yaml", "0 * * * *", NEVER)
+    for cron in ("0 * * * *", "*/15 * * * *"):
+        scene.edit("headwater.yaml", cron, NEVER)
     file = scene.root / "events.jsonl"
     with socket.socket(type=socket.SOCK_DGRAM) as statsd, ThreadPoolExecutor() as listener:
         statsd.bind(("127.0.0.1", 0))
