@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 from collections import Counter
-from datetime import UTC, datetime
 from pathlib import Path
 from urllib.parse import quote
 
@@ -36,7 +35,6 @@ if "triggerer" in sys.argv:
     pubsub.install({pubsub!r})
 sys.path.pop()
 """
-TODAY = datetime.now(UTC).date()
 DEAR = """
 /*
 key: [item]
@@ -140,7 +138,7 @@ def test_the_chain_runs_as_jobs_and_leaks_no_secret(shop, subscription):
 
         # Only a job can look at new files, so it is the job that says what a backfill would do.
         inbox.write("items/b.csv", b"item,shop,price\napple,north,1\n")
-        runs, jobs = trigger(INGEST, action="backfill", dry_run=True, **{"from": "2020-01-01", "to": str(TODAY)})
+        runs, jobs = trigger(INGEST, action="backfill", dry_run=True, **{"from": "2020-01-01", "to": "2999-12-31"})
         assert (jobs, "items/b.csv" in task_logs(shop, INGEST, "fetch")) == ([(INGEST, "fetch")], True)
 
         # Gold is woken, has nothing to do, and starts no job.
