@@ -44,7 +44,9 @@ def accept_doubted(project: Project, services: Services, name: str, *, is_dry_ru
     """A file by its path, any delivery as DAG/NUMBER, and a build by its table or the name of its doubt."""
     with open_current_ledger(project, services) as db:
         waiting = doubted.waiting(db, project, services, getpass.getuser())
-    named = [each for each in waiting if name in (each.name, each.full_name, *each.other_names)]
+        updates = doubted.rejected_updates(db, project, getpass.getuser())
+    named = _named(waiting, name) or _named(updates, name)
+    waiting += updates
     if len(named) > 1:
         raise UsageError(f"several tables doubt {name}. Give one of: {', '.join(each.full_name for each in named)}.")
     if not named:
@@ -52,3 +54,7 @@ def accept_doubted(project: Project, services: Services, name: str, *, is_dry_ru
         of_stocks = " For a jump, give SYMBOL DATE." if _JUMPS in project.owners else ""
         raise UsageError(f"{name} is not waiting to be accepted. {choices}{of_stocks}")
     run_and_print(project, services, [named[0].unit], named[0].intent, is_dry_run=is_dry_run)
+
+
+def _named(waiting: list[doubted.Doubted], name: str) -> list[doubted.Doubted]:
+    return [each for each in waiting if name in (each.name, each.full_name, *each.other_names)]

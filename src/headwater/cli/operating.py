@@ -101,17 +101,23 @@ def backfill(
 def replay(
     dag: Annotated[str | None, typer.Argument(metavar="[DAG]", help="Default: every source.")] = None,
     days: Annotated[int | None, typer.Option(metavar="N", min=1, help="Default: all.")] = None,
-    full_refresh: Annotated[bool, typer.Option("--full-refresh", help="For a dbt project.")] = False,
+    full_refresh: Annotated[
+        bool, typer.Option("--full-refresh", help="Fetch a source anew and replace its tables, or build dbt's anew.")
+    ] = False,
+    table: Annotated[str | None, typer.Option(metavar="NAME", help="Refresh only this table of the source.")] = None,
     profile: ProfileName = "local",
     dry_run: DryRun = False,
 ) -> None:
-    """Load the last days again from the stage, or rebuild them. It fetches nothing, and deletes no history."""
+    """Load the last days again from the stage, or rebuild them. Only a full refresh fetches anything."""
     from headwater.cli.running import run_and_print
     from headwater.releases.intent import Replay
 
+    if (full_refresh and not dag) or (table and not full_refresh):
+        raise UsageError("a full refresh needs its DAG, and --table is for a full refresh.")
     project, services = open_project(profile)
-    dags = _to_replay(project, services, dag)
-    run_and_print(project, services, dags, Replay(days, full_refresh), is_dry_run=dry_run)
+    dags = [_full_name(project, dag)] if dag and full_refresh else _to_replay(project, services, dag)
+    intent = Replay(days, full_refresh, table=table and table.removeprefix("bronze."))
+    run_and_print(project, services, dags, intent, is_dry_run=dry_run)
 
 
 @commands.command()

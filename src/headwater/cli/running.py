@@ -3,6 +3,7 @@
 import signal
 from collections.abc import Iterable, Mapping
 from contextlib import closing
+from itertools import chain
 from typing import Any
 
 import typer
@@ -17,7 +18,7 @@ from headwater.project.units import Unit
 from headwater.releases import holds
 from headwater.releases.intent import Build, Intent, MayRelease
 from headwater.releases.step import Outcome
-from headwater.reports.inbox import mistyped_folders
+from headwater.reports.inbox import mistyped_folders, outdated_rows
 from headwater.running.opening import open_current_ledger, open_ledger
 from headwater.running.runner import run_dags
 from headwater.services.profile import Services
@@ -38,7 +39,7 @@ def run_and_print(
         write_dags(project)
         make_inbox(project, services.profile)
     die_on_interrupt_if_needed(services)
-    status, outcomes = 0, []
+    status, has_failed, outcomes = 0, False, []
     try:
         with closing(
             run_dags(
@@ -48,7 +49,7 @@ def run_and_print(
             for report in reports:
                 print_report(report, is_last=report.task == project.units[report.dag].last_task)
                 if isinstance(result := report.result, HeadwaterError):
-                    status = max(status, exit_status(result))
+                    status, has_failed = max(status, exit_status(result)), True
                 else:
                     status = max(status, int(result.has_refusals))
                     outcomes.append(result)
@@ -57,8 +58,8 @@ def run_and_print(
         tell_airflow(project, services.profile_name, outcomes)
     if is_dry_run:
         _say_what_follows(project, services, dags)
-    elif not is_action and not status:
-        status = int(_report_mistyped_folders(project, services, dags))
+    elif not is_action and not has_failed:
+        status = max(status, int(_report_standing_faults(project, services, dags)))
     if project.problems:
         if is_action:
             broken = ", ".join(project.broken)
@@ -67,13 +68,16 @@ def run_and_print(
     raise typer.Exit(status)
 
 
-def _report_mistyped_folders(project: Project, services: Services, dags: list[str]) -> bool:
-    """No task would, since to a source it only looks as if nothing had come. Returns whether there are any."""
-    sources = [unit for unit in project.sources if unit.name in dags and unit.source.type == "files"]
+def _report_standing_faults(project: Project, services: Services, dags: list[str]) -> bool:
+    """Prints the mistyped folders and the outdated rows, which no task reports. Returns whether there are any."""
+    sources = [unit for unit in project.sources if unit.name in dags]
     if not sources:
         return False
     with open_ledger(project, services) as db:
-        messages = [message for unit in sources for message in mistyped_folders(db, project, services, unit)]
+        found = [
+            (*mistyped_folders(db, project, services, unit), *outdated_rows(db, services, unit)) for unit in sources
+        ]
+    messages = list(chain.from_iterable(found))
     for message in messages:
         fail(message)
     return bool(messages)

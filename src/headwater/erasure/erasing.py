@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from headwater.erasure import messages, purging
 from headwater.erasure.mentions import mentions, pattern_for
@@ -57,7 +57,7 @@ class Eraser:
             history = _whole_log(db, stage)
             quarantined = quarantined_lines(db, request.unit.name, request.table)
         erased = ErasedValues.of(request.unit, request.table, request.erasures(key), key)
-        rows = StagedRows(stage, request.table, history, erased, quarantined)
+        rows = StagedRows(replace(stage, loads=history.loads), request.table, history, erased, quarantined)
         rows.find(pattern_for(request.values, rows.table.encoding))
         if lost := [
             each.path for each in rows.unreadable if history.load_of(each).valid_count and not history.is_replaced(each)
@@ -154,7 +154,7 @@ class Eraser:
                     continue
                 history, quarantined = _whole_log(db, stage), quarantined_lines(db, unit.name, name)
             erased = ErasedValues.of(unit, name, taken, erasures.key_in(stage.folder))
-            rows = StagedRows(stage, name, history, erased, quarantined)
+            rows = StagedRows(replace(stage, loads=history.loads), name, history, erased, quarantined)
             rows.find(None)
             rows.cut_out()
         _drop_replaced_bytes(stage)
@@ -216,7 +216,7 @@ def _drop_replaced_bytes(stage: Stage) -> None:
 def _drop_unlogged(db: Statements, found: StagedRows, request: Request) -> None:
     """Bytes that a killed fetch has kept, whole or in part, and never logged. One that lives starts over."""
     stage, pattern = found.stage, pattern_for(request.values, found.table.encoding)
-    logged = set(map(stage.object_path, _whole_log(db, stage).received))
+    logged = {path(each) for each in _whole_log(db, stage).received for path in (stage.object_path, stage.removed_path)}
     for name in (each for each in _objects(stage) if object_of(each) not in logged):
         with stage.folder.local(name) as file:
             is_tainted = mentions(file, pattern)

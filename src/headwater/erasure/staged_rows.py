@@ -1,7 +1,7 @@
 """Finds what is to go from one table's deliveries in the stage, and removes it."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,9 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from headwater.erasure.mentions import mentions
-from headwater.ingest import staged
+from headwater.ingest import declarations, staged
 from headwater.ingest.deliveries import Delivery, History
 from headwater.ingest.erased_rows import ErasedValues
+from headwater.ingest.reading.change_marks import carried_columns
 from headwater.ingest.stage import Stage
 from headwater.project.sources import SourceTable
 from headwater.releases import states
@@ -57,6 +58,8 @@ class StagedRows:
         for each in self._files():
             try:
                 contested[each.delivery] = self._find_values(each, is_theirs)
+                if self.table.changes and each.file and pattern and not each.is_copy and mentions(each.file, pattern):
+                    self.lines.setdefault(each.delivery, set())  # a copy has no event's `before`
             except staged.UNREADABLE:
                 self.lines.pop(each.delivery, None)
                 if each.file and pattern and mentions(each.file, pattern):
@@ -64,6 +67,8 @@ class StagedRows:
         if self.erased.hashes.keys() <= set(self.table.key):
             return
         theirs = {key for key, is_so in is_theirs.items() if is_so}
+        if self.table.has_order and is_theirs:
+            theirs = self._theirs_by_position(set(is_theirs), contested)
         for delivery, own in contested.items():
             if keys := theirs | own:
                 self._find_keys(delivery, keys)
@@ -113,7 +118,26 @@ class StagedRows:
                 contested.update(self._keys(rows.filter(pc.and_(pc.and_(is_readable, is_rejected), found))))
         return contested
 
+    def _theirs_by_position(self, keys: set[Key], deliveries: Iterable[Delivery]) -> set[Key]:
+        """Returns those of the keys whose newest version has a value. It need not be the one that came last."""
+        marks = [mark for name, mark in carried_columns(self.table).items() if name in self.erased.hashes]
+        newest: dict[Key, tuple[str, bool]] = {}
+        for delivery in (each for each in deliveries if each.delivery not in self.history.withdrawn):
+            with staged.open_staged(self.stage, delivery) as file, file.rows() as reading:
+                for rows in reading.batches:
+                    for key, row in self._with_keys(rows.append_column("_is_found", self.erased.among(rows)), keys):
+                        if row["_reason"] is None and (row["_is_found"] or not any(map(row.get, marks))):
+                            newest[key] = max(newest.get(key, ("", False)), (row["_position"], row["_is_found"]))
+        return {key for key, (_, is_found) in newest.items() if is_found}
+
     def _find_keys(self, delivery: Delivery, keys: set[Key]) -> None:
+        """A delivery from before the key took in a column has nulls there."""
+        earlier = declarations.earlier_key(self.table, declarations.noted_in(self.history.loads.get(delivery.delivery)))
+        if earlier and earlier != self.table.key:
+            keys = keys | {
+                tuple(part if name in earlier else None for name, part in zip(self.table.key, key, strict=True))
+                for key in keys
+            }
         with staged.open_staged(self.stage, delivery) as file, file.rows() as reading:
             for rows in reading.batches:
                 self._note(delivery, [row["_line"] for _, row in self._with_keys(rows, keys)])

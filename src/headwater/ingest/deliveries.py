@@ -6,14 +6,21 @@ from datetime import datetime
 from functools import cached_property
 from typing import Literal
 
-Kind = Literal["delivered", "too_large", "vacated", "renamed", "part", "lost"]
+Kind = Literal["delivered", "too_large", "vacated", "renamed", "part", "acknowledged", "lost"]
 """
 delivered: a file, a dataset, or one table of a fetch.
 too_large: a file that was refused unread.
 vacated:   the file at this path went elsewhere, and took its rows along.
 renamed:   the file at this path was delivered under another name, and brings nothing new.
 part:      the file at this path came as a part of a dataset, whose delivery has its rows.
+acknowledged: someone has accepted that the table's updates were rejected, up to the delivery `origin`.
 lost:      its manifest is gone, and someone has given it up.
+"""
+Scope = Literal["all_rows", "some_rows", "difference"]
+"""
+all_rows:   it replaces the table, whatever the table's `apply` is.
+some_rows:  a cursor or a backfill asked for them. They replace the rows with their keys.
+difference: the rows that the stage did not have yet, and in `removed` those that the source no longer has.
 """
 LOADED_KINDS = ("delivered", "too_large", "vacated")
 Place = tuple[str, str]
@@ -42,7 +49,13 @@ class Delivery:
     completes: int | None = None
     """An earlier delivery at its path that ended in the middle of a row, with which this one goes on."""
     doubt: str | None = None
-    """What the inbox showed against it when it was fetched."""
+    """What spoke against it when it was fetched."""
+    scope: Scope | None = None
+    """What a fetch has asked for. Without it, the table's `apply` says what the delivery replaces."""
+    removed: str | None = None
+    """The checksum of the stage's list of the hashes of the rows that a difference removes."""
+    row_count: int | None = None
+    """How many rows the fetch had that a difference was made from."""
 
     @property
     def place(self) -> Place:
@@ -65,6 +78,11 @@ class Load:
     """It could be read, and is refused only until someone accepts it."""
     offsets: str | None = None
     """A JSON object that says, for each column of times, whether they came with an offset and so are in UTC."""
+
+    declared: str | None = None
+    """How its table was declared when it was loaded, as JSON: see declarations.py."""
+    truncated_at: str | None = None
+    """The position at which its change events say that the source's table was emptied."""
 
     @property
     def has_offset(self) -> dict[str, bool]:

@@ -11,6 +11,8 @@ from headwater.releases.ledger import Release
 from headwater.warehouse.engine import Statements, in_batches, insert_rows, placeholders, quote_all
 
 _COLUMNS = quote_all(each.name for each in fields(Delivery))
+_NOTED_BY_A_LOAD = ("offsets", "declared", "truncated_at")
+_NOTES = ", ".join(_NOTED_BY_A_LOAD)
 _IS_REFUSED = "state in ('refused', 'doubted')"
 _ALL_DAYS = 36500
 
@@ -88,7 +90,9 @@ class DeliveryLog:
         return self._number("min", "received_at >= ?", start) or self.last_number() + 1
 
     def last_good(self, table: str | None = None) -> Delivery | None:
-        return self._last("valid_count > 0 and table_name = ?", table) if table else self._last("valid_count > 0")
+        """A difference counts for all the rows of its fetch."""
+        has_rows = "(valid_count > 0 or (row_count > invalid_count and state = 'loaded'))"
+        return self._last(f"{has_rows} and table_name = ?", table) if table else self._last(has_rows)
 
     def last_good_at(self, place: Place) -> Delivery | None:
         return self._last("path_key = ? and valid_count > 0", path_key(place))
@@ -97,6 +101,22 @@ class DeliveryLog:
         """Returns, for each of the table's columns of times, whether those that were last loaded had an offset."""
         last = self._number("max", f"table_name = ? and offsets is not null and {self._stands}", table)
         return self._numbered([last]).loads[last].has_offset if last else {}
+
+    def last_truncation(self, table: str) -> str | None:
+        """Returns the highest position at which a loaded delivery has emptied the table."""
+        found = self._history([(f"table_name = ? and truncated_at is not null and {self._stands}", [table])])
+        return max((each.truncated_at or "" for each in found.loads.values()), default=None)
+
+    def acknowledged_through(self, table: str) -> int:
+        """Returns the last delivery of which someone has accepted that its updates were rejected."""
+        return max((each.origin or 0 for each in self._acknowledgements() if each.table_name == table), default=0)
+
+    def has_acknowledged(self, number: int | None) -> bool:
+        return any(each.origin == number for each in self._acknowledgements())
+
+    def _acknowledgements(self) -> list[Delivery]:
+        found = self._history([("state = 'noted' and kind = 'acknowledged'", [])])
+        return [each for each in found.received if each.delivery not in self.withdrawn]
 
     def last_of(self, table: str) -> tuple[Delivery, Load] | None:
         found = self._numbered([self._number("max", f"table_name = ? and {self._stands}", table) or 0])
@@ -153,14 +173,15 @@ class DeliveryLog:
 
     def _history(self, conditions: Iterable[tuple[str, Sequence[object]]]) -> History:
         received, loads = [], {}
-        sql = f"select state, valid_count, invalid_count, error, offsets, {_COLUMNS} from ledger.deliveries"
+        sql = f"select state, valid_count, invalid_count, error, {_NOTES}, {_COLUMNS} from ledger.deliveries"
         for condition, values in conditions:
             rows = self.db.recall(f"{sql} where unit = ? and {condition}", self.unit, *values)
-            for state, valid, invalid, error, offsets, *own in rows:
+            for state, valid, invalid, error, *rest in rows:
+                notes, own = rest[: len(_NOTED_BY_A_LOAD)], rest[len(_NOTED_BY_A_LOAD) :]
                 received.append(delivery := Delivery(*own))
                 if valid is not None:
                     loads[delivery.delivery] = Load(
-                        delivery.delivery, valid, invalid, error, state == "doubted", offsets
+                        delivery.delivery, valid, invalid, error, state == "doubted", *notes
                     )
         return History(sorted(received, key=lambda each: each.delivery), loads, self.withdrawn)
 
@@ -185,7 +206,7 @@ def as_row(unit: str, delivery: Delivery, load: Load | None) -> dict[str, object
         "path_key": path_key(delivery.place),
         "content_key": digest(delivery.table_name, delivery.file_checksum) if delivery.file_checksum else None,
         "state": _state(delivery, load),
-        **{name: getattr(load, name, None) for name in ("valid_count", "invalid_count", "error", "offsets")},
+        **{name: getattr(load, name, None) for name in ("valid_count", "invalid_count", "error", *_NOTED_BY_A_LOAD)},
     }
 
 
@@ -202,7 +223,7 @@ def _state(delivery: Delivery, load: Load | None) -> str:
 def loads(db: Statements, unit: str, first_release: int, last_release: int) -> dict[int, Load]:
     """By delivery, as the newest of these releases that read it found it."""
     rows = db.rows(
-        "select delivery, valid_count, invalid_count, error, is_doubted, offsets from ledger.loads "
+        f"select delivery, valid_count, invalid_count, error, is_doubted, {_NOTES} from ledger.loads "
         "where unit = ? and release between ? and ? order by release, delivery",
         unit,
         first_release,
@@ -223,9 +244,10 @@ def commit_loads(db: Statements, release: Release) -> None:
     own, place = "from ledger.loads where unit = ? and release = ?", (release.unit, release.release)
     [(first,)] = db.rows(f"select min(delivery) {own}", *place)
     state = "case when is_doubted = ? then 'doubted' when error is not null then 'refused' else 'loaded' end"
-    read = f"select delivery as n, valid_count as v, invalid_count as i, error as e, offsets as o, {state} as s {own}"
+    copied = ("valid_count", "invalid_count", "error", *_NOTED_BY_A_LOAD)
+    read = f"select delivery as n, {state} as s, {', '.join(f'{name} as new_{name}' for name in copied)} {own}"
     db.execute(
-        "update ledger.deliveries set state = r.s, valid_count = r.v, invalid_count = r.i, error = r.e, offsets = r.o "
+        f"update ledger.deliveries set state = r.s, {', '.join(f'{name} = r.new_{name}' for name in copied)} "
         f"from ({read}) as r where unit = ? and delivery >= ? and delivery = r.n",
         True,
         *place,

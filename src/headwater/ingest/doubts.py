@@ -7,9 +7,10 @@ from difflib import get_close_matches
 from typing import TYPE_CHECKING
 
 from headwater.errors import ActionError
+from headwater.ingest import outdated
 from headwater.ingest.deliveries import Delivery, Load
 from headwater.ingest.delivery_log import DeliveryLog
-from headwater.project.sources import SourceTable
+from headwater.project.sources import Apply, SourceTable
 from headwater.project.units import IngestionUnit
 from headwater.releases import ledger
 from headwater.releases.intent import Accept
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from headwater.ingest.reading.reader import Reading
 
 _MANY_ROWS = 20
+_FEWEST_ROWS_GUARDED = 100
 
 
 def doubt(unit: IngestionUnit, delivery: Delivery, evidence: str) -> Load:
@@ -45,7 +47,11 @@ def accept(log: DeliveryLog, unit: IngestionUnit, intent: Accept) -> list[Delive
     doubted = {delivery.delivery: delivery for delivery, _ in waiting(log, unit)}
     if intent.delivery in doubted:
         return [accepted(unit, doubted[intent.delivery], intent.by)]
-    if any(each.accepted_by and each.origin == intent.delivery for each in log.waiting()):
+    if acknowledged := outdated.acknowledgement(log, unit, intent):
+        return [acknowledged]
+    if log.has_acknowledged(intent.delivery) or any(
+        each.accepted_by and each.origin == intent.delivery for each in log.waiting()
+    ):
         return []  # an earlier try has logged it
     lacks = "accepting needs `delivery`" if intent.delivery is None else f"delivery {intent.delivery} is not doubted"
     listed = ", ".join(f"{number} ({each.path})" for number, each in doubted.items())
@@ -58,11 +64,24 @@ def accepted(unit: IngestionUnit, doubted: Delivery, by: str) -> Delivery:
     return replace(doubted, received_at=ledger.now(), source_cursor=cursor, origin=doubted.delivery, accepted_by=by)
 
 
-def suspect_columns(unit: IngestionUnit, table: SourceTable, reading: "Reading", valid_count: int) -> list[str]:
+def mass_removal(table: SourceTable, removed: int, rows: int, invalid_count: int = 0) -> str | None:
+    """Returns the evidence, if a delivery would remove more rows than its table allows."""
+    if rows < _FEWEST_ROWS_GUARDED or removed / rows <= table.max_removed_share:
+        return None
+    rejects = f", and {invalid_count:,} of its own break a rule" if invalid_count else ""
+    return (
+        f"it would remove {removed:,} of the table's {rows:,} rows{rejects}. "
+        f"max_removed_share allows {table.max_removed_share * 100:g}%."
+    )
+
+
+def suspect_columns(
+    unit: IngestionUnit, table: SourceTable, apply: Apply, reading: "Reading", valid_count: int
+) -> list[str]:
     """Those that a delivery would erase. A file of corrections, or a few sparse records, may well lack some."""
     if not valid_count or unit.source.type == "python":
         return []
-    if table.apply == "replace":
+    if apply == "replace":
         return reading.lacking
     erased = [name for name in reading.lacking if not table.columns[name].keeps_value and unit.source.type == "http"]
     return [
@@ -87,5 +106,7 @@ def _is_overtaken(log: DeliveryLog, unit: IngestionUnit, doubted: Delivery) -> b
     table = unit.source.tables.get(doubted.table_name)
     if table is None:
         return True
-    later = log.history(since=doubted.delivery + 1, table=doubted.table_name) if table.apply == "replace" else None
-    return later is not None and any(later.load_of(each).valid_count for each in later.deliveries)
+    if table.apply != "replace" and doubted.scope != "all_rows":
+        return False
+    later = log.history(since=doubted.delivery + 1, table=doubted.table_name)
+    return any(later.load_of(each).valid_count or each.scope == "difference" for each in later.deliveries)

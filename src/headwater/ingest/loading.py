@@ -1,6 +1,7 @@
 """The task `load`: reads staged deliveries into the open release of bronze and quarantine."""
 
 from contextlib import suppress
+from itertools import chain
 
 import pyarrow as pa
 
@@ -12,10 +13,11 @@ from headwater.ingest.kept_rows import with_kept_rows
 from headwater.ingest.reporting import Loaded
 from headwater.ingest.spools import spool_space
 from headwater.ingest.stage import Stage, open_stage
+from headwater.ingest.stored import hashes_name, positions_name
 from headwater.ingest.storing import store
 from headwater.ingest.table_loads import READERS, TableLoad, can_block, merge_deliveries
 from headwater.ingest.workbench import workbench
-from headwater.project.sources import SourceTable
+from headwater.project.sources import Source, SourceTable
 from headwater.project.units import IngestionUnit
 from headwater.releases import erasures, ledger, states
 from headwater.releases.intent import Replay, Resume
@@ -54,10 +56,11 @@ def _load(step: Step[IngestionUnit], memory_limit: str) -> Outcome:
         pa.default_memory_pool().release_unused()
         with step.warehouse.frugal(memory_limit), step.writing() as (db, release):
             states.undo(db, release)
-            summaries = [store(db, release, each, before) for each in merged]
+            summaries = [store(db, release, *each, before) for each in zip(work, merged, strict=True)]
             untouched = step.unit.source.tables.keys() - {each.name for each in work}
             bronze = [name for name, each in step.unit.source.bronze().items() if each.declared_as in untouched]
-            states.carry_over(db, release, [*bronze, *(f"quarantine.{name}" for name in untouched)])
+            others = ((f"quarantine.{name}", hashes_name(name), positions_name(name)) for name in untouched)
+            states.carry_over(db, release, chain(bronze, *others))
             delivery_log.record_loads(db, release, [found for each in work for found in each.loads.values()])
             ledger.finish(db, release, step.task, Loaded({each.name: each.undeclared for each in work}))
     return Outcome("; ".join(summaries) or "no table has new deliveries")
@@ -74,9 +77,11 @@ def _what_to_load(db: Transaction, stage: Stage, release: Release, before: dict[
     work = []
     for name, table in unit.source.tables.items():
         state, own = before.get(f"bronze.{name}"), [each for each in due if each.table_name == name]
-        # Which row has a unique value, and when a version began, depend on all that came before.
-        depends_on_all = bool(unique_sets(table) or table.keep_history) and any(
+        depends_on_all = _depends_on_what_came_before(unit.source, table) and any(
             each.table_name == name for each in again
+        )
+        depends_on_all |= any(each.removed for each in again + own if each.table_name == name) and (
+            hashes_name(name) not in before
         )
         depends_on_all |= any(each.completes for each in own)  # the last row of an earlier one is to be taken back
         depends_on_all |= bool(own) and state is not None and _may_have_other_keys(table, state)
@@ -88,8 +93,15 @@ def _what_to_load(db: Transaction, stage: Stage, release: Release, before: dict[
         elif own:
             history = log.history(since=1 if can_block(table) else own[0].delivery, table=name)
             offsets = log.offsets(name) if any(each.type == "timestamp" for each in table.columns.values()) else {}
-            work.append(TableLoad(name, table, own, history, False, fingerprint, erased, offsets=offsets))
+            emptied = log.last_truncation(name) if table.changes == "debezium" else None
+            work.append(TableLoad(name, table, own, history, False, fingerprint, erased, {}, offsets, emptied))
     return work
+
+
+def _depends_on_what_came_before(source: Source, table: SourceTable) -> bool:
+    """Returns whether its last deliveries can be loaded again only from the rows that it had before them."""
+    has_state = table.keep_history or table.has_order or table.has_deletions or source.stores_differences(table)
+    return has_state or table.apply == "replace" or bool(unique_sets(table))
 
 
 def _may_have_other_keys(table: SourceTable, stored: TableState) -> bool:

@@ -30,7 +30,8 @@ def mend(db: Statements, stage: Stage, head: LogHead, inbox: Folder | None) -> L
         if not stage.manifest(delivery.delivery):
             stage.write_manifest(delivery, history.loads.get(delivery.delivery))
         is_needed = delivery.checksum and delivery.delivery not in history.withdrawn
-        if is_needed and delivery.checksum not in kept and not (inbox and _keep_again(stage, inbox, delivery)):
+        is_whole = kept.issuperset(filter(None, (delivery.checksum, delivery.removed)))
+        if is_needed and not is_whole and not (inbox and _keep_again(stage, inbox, delivery)):
             still_lacking.append(delivery.delivery)
     mended = replace(head, lacking=list(extents.as_runs(still_lacking)))
     if mended != stage.head():

@@ -1,107 +1,160 @@
 """A table's quarantine, as a load's deliveries add rows to it and release others."""
 
-from collections.abc import Iterable
-
-import pyarrow as pa
-
 from headwater.ingest.clashes import TAKEN, unique_sets
 from headwater.ingest.deliveries import Delivery
 from headwater.ingest.spools import Spool
+from headwater.ingest.standing import Rows, StandingRows, key_columns
+from headwater.ingest.stored import Stored, distinct
 from headwater.ingest.workbench import Workbench
 from headwater.project.columns import Columns
-from headwater.project.sources import MAX_KEY_LENGTH, SourceTable
-from headwater.warehouse.engine import Transaction, quote
-from headwater.warehouse.query import Relation
+from headwater.project.sources import MAX_KEY_LENGTH, Apply, SourceTable
+from headwater.warehouse.engine import quote, quote_all
 
-QUARANTINE: Columns = {
+_QUARANTINE: Columns = {
     "file": "text",
     "line": "integer",
     "reason": "text",
     "row_values": "text",
     "row_key": "text",
     "delivery": "integer",
+    "is_update": "boolean",
 }
+"""`is_update` says that bronze still has an older version of the row."""
+_POSITION: Columns = {"position": "text"}
 QUARANTINE_KEY = ("delivery", "line", "row_key")
 
 
+def quarantine_columns(table: SourceTable) -> Columns:
+    return _QUARANTINE | (_POSITION if table.has_order else {})
+
+
 class Quarantine:
-    def __init__(self, bench: Workbench, table: SourceTable, source_type: str) -> None:
-        self._bench, self._table = bench, table
+    """In the bench's table `rejected`, a row's `_last` is the last delivery that brought it."""
+
+    def __init__(self, bench: Workbench, table: SourceTable, source_type: str, stored: Stored) -> None:
+        self._bench, self._table, self._stored = bench, table, stored
         self._is_fetched = source_type != "files"
         self._gets_every_row = source_type in ("sql", "http") and not table.cursor
         self._read: list[Delivery] = []
         self._is_empty = True
         """It has never had a row, so it has no table yet."""
+        self.new_keys: str | None = None
+        """The bench's table with the keys of this load's rejects, if there are any."""
 
-    def start_from(self, warehouse: Transaction, rejects: Relation, *, before: int) -> None:
+    def start_from_stored(self, *, before: int) -> None:
         """Copies the stored rejects of the deliveries before that one. The others are read again."""
+        if not (state := self._stored.rejects) or not state.rows:
+            return
         self._create()
-        self._bench.db.insert_arrow("main.rejected", QUARANTINE, warehouse.arrow(rejects))
-        self._bench.db.execute("delete from rejected where delivery >= ?", before)
+        rejects = self._stored.read(self._bench, state, state.columns, where=f"delivery < {before}")
+        if rejects.row_count:
+            with self._bench.scanning(rejects, list(state.columns)):
+                self._bench.db.execute("insert into rejected by name select *, delivery as _last from scanned")
 
-    def add(self, delivery: Delivery, rejects: Iterable[pa.RecordBatch]) -> None:
+    def release_gone(self) -> None:
+        """Releases the rejects that their source no longer has, which the bench's table `gone` names."""
+        if not self._is_empty:
+            self._bench.db.execute("delete from rejected using gone where delivery = _at_delivery and line = _at_line")
+
+    def add(self, delivery: Delivery, apply: Apply, rejects: Rows) -> None:
         """A fetch that overlaps the last one brings the same rejects again, and those are no news."""
         self._read.append(delivery)
-        is_repeated = self._is_fetched and self._table.apply == "upsert"
+        is_repeated = self._is_fetched and apply == "upsert" and bool(self._table.key)
         has_rejects = self._set_aside(delivery, rejects)
         if self._is_empty:
             return
         db, new = self._bench.db, "new_rejects"
+        if apply == "replace":
+            db.execute("delete from rejected")
         if unique_sets(self._table):  # it may have been read before
             db.execute("delete from rejected where delivery = ?", delivery.delivery)
-        if is_repeated and self._gets_every_row:
+        if is_repeated and self._gets_every_row and not delivery.scope:
             db.execute("delete from rejected where row_values not in (select row_values from new_rejects)")
         if not has_rejects:
             return
         if self._table.unpivot:
             new = f"(select distinct on (line, row_key) * from {new})"
-        unknown = " anti join rejected using (row_values, reason)" if is_repeated else ""
-        db.execute(f"insert into rejected select * from {new}{unknown}; delete from new_rejects")
+        if is_repeated:
+            is_known = "(row_values, reason) in (select row_values, reason from new_rejects)"
+            db.execute(f"update rejected set _last = ? where {is_known}", delivery.delivery)
+            new += " anti join rejected using (row_values, reason)"
+        db.execute(f"insert into rejected select * from {new}; delete from new_rejects")
 
     def blocked(self) -> set[int]:
         """Returns the deliveries with rows whose unique value another row had."""
         sql = "select distinct delivery from rejected where starts_with(reason, ?)"
         return set() if self._is_empty else {number for (number,) in self._bench.db.rows(sql, TAKEN)}
 
-    def finish(self, delivered: Iterable[pa.RecordBatch], last_with_rows: int) -> Spool:
-        """Returns the whole new quarantine, given the rows that go to bronze.
-
-        A reject leaves when what it came in is replaced, or a later valid row has its key.
-        """
+    def finish(self, standing: StandingRows, *, has_positions: bool) -> Spool:
+        """Returns the whole new quarantine. A reject leaves with what it came in, or when its key changes later."""
         if self._is_empty:
             return Spool(self._bench.space)
-        db = self._bench.db
-        if self._table.apply == "replace" and self._read:
-            db.execute("delete from rejected where delivery < ?", self._read[-1].delivery)
-        elif not self._is_fetched:
-            db.execute(
+        if not self._is_fetched:
+            self._bench.db.execute(
                 "delete from rejected using (select unnest(?::text[]) as file, unnest(?::bigint[]) as delivery) as d "
                 "where rejected.file = d.file and rejected.delivery < d.delivery",
                 [each.path for each in self._read],
                 [each.delivery for each in self._read],
             )
-        if self._table.key and db.rows("select 1 from rejected where delivery < ? limit 1", last_with_rows):
-            with self._bench.scanning(delivered, [*self._table.key, "_delivery"]):
-                db.execute(
-                    f"delete from rejected where rowid in (select r.rowid from (select {self._row_key} as row_key, "
-                    "_delivery from scanned) as d join rejected as r using (row_key) where r.delivery < d._delivery)"
-                )
-        return self._bench.spooled("from rejected")
+        has_met_other_rows = self._stored.rows or self._read[1:] or has_positions
+        if self._table.key and has_met_other_rows and self._bench.db.rows("select 1 from rejected limit 1"):
+            self._compare_with_rows(standing, has_positions=has_positions)
+        listed = quote_all(quarantine_columns(self._table))
+        return self._bench.spooled(
+            f"select {listed} from (select * replace (is_update is true as is_update) from rejected)"
+        )
+
+    def _compare_with_rows(self, standing: StandingRows, *, has_positions: bool) -> None:
+        """Releases each reject that has a newer row or deletion, and marks each that has an older row."""
+        key, db = key_columns(self._table), self._bench.db
+        columns = key | {"_file": "text", "_delivery": "integer", "_is_deleted": "boolean"}
+        changes = Spool(self._bench.space, standing.changes(distinct(key, self.new_keys) if self.new_keys else None))
+        if not changes.row_count:
+            return
+        positions = f"left join (select {quote_all(key)}, _position from states) using ({quote_all(key)})"
+        position = "_position" if has_positions else "null::text"
+        with self._bench.scanning(changes, list(columns)):
+            db.execute(f"""
+                create table last_changes as
+                select row_key, max(_delivery) as _delivery, any_value({position}) as _position,
+                    arg_max(if(_is_deleted, null, _file), (_delivery, not _is_deleted)) as _file,
+                    arg_max(_is_deleted, (_delivery, not _is_deleted)) as _is_deleted
+                from (select *, {self._row_key} as row_key from scanned {positions if has_positions else ""})
+                semi join rejected using (row_key) group by row_key
+            """)
+        of_row = "rejected.row_key = c.row_key"
+        db.execute(
+            f"delete from rejected using last_changes as c where {of_row} "
+            "and _last < c._delivery and coalesce(position <= c._position, true)"
+        )
+        is_newer = "if(position <> c._position, position > c._position, c._delivery < _last)"
+        is_same_row = "rejected.file = c._file" if self._table.apply == "replace_file" else "true"
+        db.execute(
+            f"update rejected set is_update = not c._is_deleted and {is_same_row} and ({is_newer}) "
+            f"from last_changes as c where {of_row}"
+        )
 
     def _create(self) -> None:
         if self._is_empty:
             for name in ("main.rejected", "main.new_rejects"):
-                self._bench.db.create_table(name, QUARANTINE)
+                self._bench.db.create_table(name, _QUARANTINE | _POSITION | {"_last": "integer"})
         self._is_empty = False
 
-    def _set_aside(self, delivery: Delivery, rejects: Iterable[pa.RecordBatch]) -> bool:
+    def _set_aside(self, delivery: Delivery, rejects: Rows) -> bool:
         """Returns whether there were any."""
-        has_any = False
+        has_any, position = False, ["_position"] if self._table.has_order else []
         for batch in rejects:
             self._create()
-            with self._bench.scanning([batch], [*self._table.key, "_line", "_reason", "_values"]):
-                sql = f"insert into new_rejects select ?, _line, _reason, _values, {self._row_key}, ? from scanned"
-                self._bench.db.execute(sql, delivery.path, delivery.delivery)
+            with self._bench.scanning([batch], [*self._table.key, "_line", "_reason", "_values", *position]):
+                listed = f"$1, _line, _reason, _values, {self._row_key}, $2, false, {quote_all(position) or 'null'}, $2"
+                self._bench.db.execute(
+                    f"insert into new_rejects select {listed} from scanned", delivery.path, delivery.delivery
+                )
+            if self._table.key and self._stored.rows:
+                (self._bench.append if self.new_keys else self._bench.fill)(
+                    "rejected_keys", key_columns(self._table), [batch]
+                )
+                self.new_keys = "rejected_keys"
             has_any = True
         return has_any
 

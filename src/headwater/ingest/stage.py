@@ -3,8 +3,8 @@
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -57,6 +57,8 @@ class Stage:
     unit: IngestionUnit
     kept: frozenset[str] = frozenset()
     """The names of the copies that are read in place of a delivery's bytes: see kept_rows.py."""
+    loads: Mapping[int, Load] = field(default_factory=dict)
+    """By delivery, what came of those that were read before. They are read as they were declared then."""
 
     def keep(self, file: Path) -> str:
         """Returns its checksum. Nothing else may be writing to the file."""
@@ -77,6 +79,9 @@ class Stage:
     def object_path(self, delivery: Delivery) -> str:
         return f"{self.unit.name}/objects/{delivery.checksum}"
 
+    def removed_path(self, delivery: Delivery) -> str:
+        return f"{self.unit.name}/objects/{delivery.removed}"
+
     def kept_path(self, delivery: Delivery) -> str:
         return f"{self.object_path(delivery)}{KEPT}{self.settings_for_cells(delivery.table_name)}"
 
@@ -91,15 +96,21 @@ class Stage:
                 return True
         return False
 
+    def content(self, delivery: Delivery) -> AbstractContextManager[Path]:
+        return self._object(delivery, self.object_path(delivery), delivery.checksum)
+
+    def removed_rows(self, delivery: Delivery) -> AbstractContextManager[Path]:
+        """Gives a Parquet file with the hashes of the rows that a difference removes."""
+        return self._object(delivery, self.removed_path(delivery), delivery.removed)
+
     @contextmanager
-    def content(self, delivery: Delivery) -> Iterator[Path]:
-        name = self.object_path(delivery)
+    def _object(self, delivery: Delivery, name: str, expected: str | None) -> Iterator[Path]:
         with ExitStack() as stack:
             try:
                 file = stack.enter_context(self.folder.local(name))
             except FileNotFoundError:
                 file = None
-            if file is None or checksum(file) != delivery.checksum:
+            if file is None or checksum(file) != expected:
                 head = f"{self.location}/{extents.head_path(self.unit.name)}"
                 raise DataError(
                     f"the stage's copy of {delivery.path} is missing or damaged. Restore {name}. To go on without its "

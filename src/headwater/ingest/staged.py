@@ -7,16 +7,18 @@ import zipfile
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from headwater.errors import DataError
+from headwater.ingest import declarations
 from headwater.ingest.deliveries import Delivery
 from headwater.ingest.inbox import size_limit
 from headwater.ingest.reading import copies
 from headwater.ingest.reading.formats import open_grid
 from headwater.ingest.reading.grid import Grid, Settled, without_last_row
+from headwater.ingest.reading.read_table import read_table
 from headwater.ingest.reading.reader import Reading, Screen, read_rows
 from headwater.ingest.reading.text import Decode, text_of
 from headwater.ingest.stage import ERASED, Stage
@@ -36,16 +38,30 @@ class Staged:
     is_copy: bool = False
     is_left_by_erasure: bool = False
 
-    @property
+    @cached_property
     def table(self) -> SourceTable:
-        return self.stage.unit.source.tables[self.delivery.table_name]
+        """The table as this delivery is read for it."""
+        source, then = self.stage.unit.source, declarations.noted_in(self.stage.loads.get(self.delivery.delivery))
+        table = source.tables[self.delivery.table_name]
+        return read_table(
+            declarations.with_rules_of(table, then),
+            earlier_key=declarations.earlier_key(table, then),
+            with_hashes=source.type in ("sql", "http", "python") and not table.correct and not table.unpivot,
+        )
 
     @contextmanager
     def rows(self, screen: Screen | None = None, *, is_cut: bool = False) -> Iterator[Reading]:
         """This, or going through the rows, raises one of UNREADABLE if the file as a whole cannot be read."""
         with self.grid(self.table) as (name, grid):
             grid = without_last_row(grid) if is_cut else grid
-            yield read_rows(self.table, self.delivery, grid, screen, name=name, source_type=self.stage.unit.source.type)
+            yield read_rows(
+                self.table,
+                self.delivery,
+                grid,
+                screen if self.table.screen else None,
+                name=name,
+                source_type=self.stage.unit.source.type,
+            )
 
     @contextmanager
     def grid(self, table: SourceTable, decode: Decode = text_of) -> Iterator[tuple[str, Grid]]:

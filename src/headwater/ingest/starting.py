@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from headwater.errors import ActionError, InterruptedWork, count, first_few
-from headwater.ingest import backfilling, catching_up, delivery_log, doubts, inbox, inheriting, mending
+from headwater.ingest import backfilling, catching_up, comparisons, delivery_log, doubts, inbox, inheriting, mending
 from headwater.ingest.deliveries import LOADED_KINDS, Delivery
 from headwater.ingest.delivery_log import DeliveryLog
 from headwater.ingest.fetchers import files
@@ -18,7 +18,7 @@ from headwater.ingest.stage import Stage, open_stage
 from headwater.project.units import IngestionUnit
 from headwater.releases import erasures, extents, ledger
 from headwater.releases.extents import Extent, LogHead
-from headwater.releases.intent import Accept, Backfill, Build, Intent, Replay, Resume, Rollback, Withdraw
+from headwater.releases.intent import Accept, Build, Intent, Replay, Resume, Rollback, Withdraw
 from headwater.releases.lifecycle import Opening, Started, open_release, starting, take_action
 from headwater.releases.shared_tasks import open_rollback
 from headwater.releases.step import Outcome, Step, idle
@@ -48,7 +48,7 @@ def _fetch_and_open(
 ) -> Outcome:
     reader = SourceReader(step.services, step.unit, head, step.warehouse.transaction, step.warehouse.left_free)
     with TemporaryDirectory(prefix="headwater-") as scratch:
-        fetching = Fetch(step, stage, reader, intent if isinstance(intent, Backfill) else None, Path(scratch))
+        fetching = Fetch(step, stage, reader, intent, Path(scratch))
         if fetching.backfill:
             backfilling.require_possible(fetching, is_left_out=_is_left_out(step))
             if step.run.is_dry_run:
@@ -59,14 +59,20 @@ def _fetch_and_open(
         if erasures.every_one(db) != erased:
             raise InterruptedWork("an erasure during this fetch may have deleted what it has kept.")
         head, new = _log(db, stage, head, gathered)
+        if fetching.comparisons and head.through:
+            comparisons.note(stage.folder, step.unit.name, fetching.comparisons)
+        if fetching.is_full_refresh and step.unit.source.type == "files":
+            inheriting.apply_as_declared_today(db, stage, list(filter(fetching.takes_part, step.unit.source.tables)))
         return _open(db, step, intent, head, new)
 
 
 def _accept(db: Transaction, step: Step[IngestionUnit], intent: Accept, stage: Stage, head: LogHead) -> Outcome:
     accepted = doubts.accept(DeliveryLog(db, step.unit.name, head.withdrawn_numbers), step.unit, intent)
+    new = [each for each in accepted if each.kind in LOADED_KINDS]
     if step.run.is_dry_run:
-        return Outcome(f"would load {_listed(accepted)}", is_skipped=True)
-    return _open(db, step, intent, catching_up.append(db, stage, head, accepted), accepted)
+        return Outcome(f"would load {_listed(new)}" if new else "would let the old values stay", is_skipped=True)
+    outcome = _open(db, step, intent, catching_up.append(db, stage, head, accepted), new)
+    return idle("the old values stay") if outcome.is_idle and not new else outcome
 
 
 def _withdraw(db: Transaction, step: Step[IngestionUnit], intent: Withdraw, stage: Stage, head: LogHead) -> Outcome:
@@ -106,11 +112,13 @@ def _is_left_out(step: Step[IngestionUnit]) -> bool:
 
 
 def _fetches(step: Step[IngestionUnit], intent: Intent) -> bool:
-    is_from_stage = isinstance(intent, Replay) and not intent.also_fetches
+    is_from_stage = isinstance(intent, Replay) and not (intent.also_fetches or intent.is_full_refresh)
     return not is_from_stage and not _is_left_out(step)
 
 
 def _without_fetching(db: Transaction, step: Step[IngestionUnit], intent: Intent, head: LogHead) -> Outcome | None:
+    if isinstance(intent, Replay) and intent.is_full_refresh:
+        return _instead_of_refreshing(step, intent)
     if step.run.is_dry_run and isinstance(intent, Resume | Replay):
         log = DeliveryLog(db, step.unit.name, head.withdrawn_numbers)
         first = log.first_of_last_days(ledger.now(), intent.days if isinstance(intent, Replay) else None)
@@ -129,6 +137,17 @@ def _without_fetching(db: Transaction, step: Step[IngestionUnit], intent: Intent
     return None
 
 
+def _instead_of_refreshing(step: Step[IngestionUnit], intent: Replay) -> Outcome | None:
+    if _is_left_out(step):
+        raise ActionError(f"{step.unit.name} needs a network, so it cannot be refreshed offline.")
+    names = ", ".join(f"bronze.{name}" for name in ([intent.table] if intent.table else step.unit.source.tables))
+    is_of_files = step.unit.source.type == "files"
+    what = (
+        f"apply all files of {names} as they are declared today" if is_of_files else f"fetch anew, and replace {names}"
+    )
+    return Outcome(f"would {what}", is_skipped=True) if step.run.is_dry_run else None
+
+
 def _gather(fetching: Fetch) -> Gathered:
     if fetching.source.type == "files":
         return files.gather(fetching)
@@ -144,6 +163,8 @@ def _log(db: Transaction, stage: Stage, head_before: LogHead, gathered: Gathered
         raise InterruptedWork(f"deliveries of {stage.unit.name} were withdrawn or restored during this fetch.")
     new = gathered.deliveries
     if new and head.through > head_before.through:
+        if any(each.scope == "difference" for each in new):
+            raise InterruptedWork(f"another run has fetched {stage.unit.name} since this one compared it.")
         log = DeliveryLog(db, stage.unit.name, head.withdrawn_numbers)
         meanwhile = set(map(_what_it_says, log.history(since=head_before.through + 1).received))
         new = [each for each in new if _what_it_says(each) not in meanwhile]

@@ -3,28 +3,33 @@
 import json
 import logging
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from headwater.errors import AmbiguityError, DataError
-from headwater.ingest import delivery_log, doubts, staged
+from headwater.ingest import declarations, delivery_log, doubts, history_guard, staged
 from headwater.ingest.bronze import Reader
 from headwater.ingest.clashes import unique_sets
 from headwater.ingest.correcting import Corrected
+from headwater.ingest.declarations import Declared
 from headwater.ingest.deliveries import Delivery, History, Load
 from headwater.ingest.erased_rows import ErasedValues, Sieve
 from headwater.ingest.inbox import size_limit
-from headwater.ingest.merging import Merge, scope_of
+from headwater.ingest.later_keys import LaterKeys
+from headwater.ingest.merging import Incoming, Merge, Merged
 from headwater.ingest.reading.mixtures import Offsets, find_mixture, offsets_of
 from headwater.ingest.reading.reader import Reading
 from headwater.ingest.stage import Stage
-from headwater.ingest.storing import Merged
+from headwater.ingest.stored import Stored
 from headwater.ingest.unmarked_parts import suspected_parts
 from headwater.ingest.workbench import Workbench
 from headwater.project.accepted import accepted_checksums
 from headwater.project.functions import import_function
-from headwater.project.sources import MAX_KEY_LENGTH, SourceTable, history_name
+from headwater.project.sources import MAX_KEY_LENGTH, Apply, SourceTable, history_name
 from headwater.project.units import IngestionUnit
 from headwater.releases.step import Step
+from headwater.warehouse.engine import Transaction
 from headwater.warehouse.personal import HIDDEN
 from headwater.warehouse.redacting import without_quotes
 from headwater.warehouse.tables import TableState
@@ -50,6 +55,8 @@ class TableLoad:
     loads: dict[int, Load] = field(default_factory=dict)
     offsets: Offsets = field(default_factory=dict)
     """Of the deliveries that have been loaded so far."""
+    truncated_at: str | None = None
+    """The position at which an earlier delivery emptied the table, if one did."""
     undeclared: dict[str, str] = field(default_factory=dict)
     """Each column that the table does not declare, and a file that has it."""
 
@@ -58,6 +65,7 @@ class TableLoad:
 class _Read:
     """What came of reading one delivery."""
 
+    incoming: Incoming
     refusal: str | None = None
     reading: Reading | None = None
     doubt: str | None = None
@@ -71,36 +79,37 @@ def can_block(table: SourceTable) -> bool:
 def merge_deliveries(
     step: Step[IngestionUnit], stage: Stage, work: TableLoad, before: dict[str, TableState], bench: Workbench
 ) -> Merged:
-    merge = Merge(bench, work.table, step.unit.source.type)
+    @contextmanager
+    def transaction() -> Iterator[Transaction]:
+        with step.writing() as (db, _):
+            yield db
+
+    released = Stored.of(transaction, before, work.name)
+    keeps_hashes = step.unit.source.stores_differences(work.table)
+    has_hashes = keeps_hashes or any(each.removed for each in work.deliveries)
+    start = Stored(transaction) if work.is_whole else released
+    merge = Merge(bench, stage, work.table, start, has_hashes=has_hashes, truncated_at=work.truncated_at)
     if not work.is_whole:
-        _start_from_stored(step, work, merge, before)
-    _Loader(step, stage, work, merge, before).load_all(bench)
-    rows, rejects = merge.finish()
-    if merge.versions and not work.is_whole:
-        with step.writing() as (db, _):
-            merge.versions.start_from(db, before[f"bronze.{history_name(work.name)}"])
-    versions = merge.versions.finish() if merge.versions else None
-    readers = READERS if work.is_whole else before[f"bronze.{work.name}"].code_hash
-    return Merged(
-        work.name, work.table, work.fingerprint, readers, work.is_whole, list(merge.applied), rows, rejects, versions
-    )
-
-
-def _start_from_stored(step: Step[IngestionUnit], work: TableLoad, merge: Merge, before: dict[str, TableState]) -> None:
-    rows, rejects = before[f"bronze.{work.name}"], before[f"quarantine.{work.name}"]
-    if rejects.rows or merge.needs_stored_rows:
-        with step.writing() as (db, _):
-            merge.start_from(db, rows.relation(), rows.rows)
-            if rejects.rows:
-                merge.quarantine.start_from(db, rejects.relation(), before=work.deliveries[0].delivery)
+        merge.quarantine.start_from_stored(before=work.deliveries[0].delivery)
+    _Loader(step, stage, work, merge, released, bench).load_all()
+    merged = merge.finish()
+    return merged if keeps_hashes else replace(merged, hashes=None)
 
 
 class _Loader:
     def __init__(
-        self, step: Step[IngestionUnit], stage: Stage, work: TableLoad, merge: Merge, before: dict[str, TableState]
+        self, step: Step[IngestionUnit], stage: Stage, work: TableLoad, merge: Merge, released: Stored, bench: Workbench
     ) -> None:
-        self._step, self._stage, self._work, self._merge = step, stage, work, merge
-        self._unit, self._table, self._stored = step.unit, work.table, before.get(f"bronze.{work.name}")
+        self._step, self._work, self._merge, self._released, self._bench = step, work, merge, released, bench
+        self._unit, self._table = step.unit, work.table
+        found = {each.delivery: _last_load(stage, work.history, each) for each in work.deliveries}
+        self._earlier = {number: load for number, load in found.items() if load}
+        """What came of each delivery when it was last read."""
+        self._stage = replace(stage, loads=self._earlier)
+        self._later_keys = LaterKeys(bench, self._stage, work.table, work.deliveries)
+        self._last_difference = max(
+            (each.delivery for each in work.deliveries if each.scope == "difference"), default=0
+        )
         table, root = work.table, step.project.root
         self._review = (
             import_function(root, table.review)(Reader(step.project, step.warehouse)) if table.review else None
@@ -109,75 +118,89 @@ class _Loader:
         self._correct = import_function(root, table.correct) if table.correct else None
         self._accepted_checksums = accepted_checksums(root)
 
-    def load_all(self, bench: Workbench) -> None:
+    def load_all(self) -> None:
         work = self._work
         first = work.deliveries[0].delivery if work.deliveries else 0
         seen_paths = {each.path for each in work.history.deliveries if each.delivery < first}
-        earlier = {each.delivery: self._last_load(each) for each in work.deliveries}
-        new = [each for each in work.deliveries if not earlier[each.delivery] and each.delivery not in work.history.cut]
-        suspicions = suspected_parts(bench, self._stage, self._table, new)
+        known = {*self._earlier, *work.history.cut}
+        new = [each for each in work.deliveries if each.delivery not in known]
+        suspicions = suspected_parts(self._bench, self._stage, self._table, new)
         for delivery in work.deliveries:
-            suspicion = delivery.doubt or suspicions.get(delivery.delivery)
-            work.loads[delivery.delivery] = self._load(delivery, earlier[delivery.delivery], suspicion)
+            work.loads[delivery.delivery] = self._load(delivery, delivery.doubt or suspicions.get(delivery.delivery))
             if can_block(self._table) and delivery.path in seen_paths:
                 self._retry_blocked(delivery)
             seen_paths.add(delivery.path)
-        self._require_no_loss(earlier)
+        self._require_no_loss()
 
-    def _last_load(self, delivery: Delivery) -> Load | None:
-        if found := self._work.history.loads.get(delivery.delivery):
-            return found
-        manifest = self._stage.manifest(delivery.delivery)
-        return manifest.load if manifest else None
+    def _declared_then(self, delivery: Delivery) -> Declared | None:
+        return declarations.noted_in(self._earlier.get(delivery.delivery))
 
-    def _load(self, delivery: Delivery, last: Load | None, suspicion: str | None) -> Load:
-        """`last` is what came of the delivery when it was last read."""
+    def _apply_of(self, delivery: Delivery) -> Apply:
+        return declarations.apply_of(self._table, delivery, self._declared_then(delivery), self._unit.source.type)
+
+    def _load(self, delivery: Delivery, suspicion: str | None) -> Load:
+        last = self._earlier.get(delivery.delivery)
         if last and self._stays_refused(delivery, last):
             return last
         if delivery.delivery in self._work.history.cut and self._would_replace_rows(delivery):
-            return Load(delivery.delivery)
+            return Load(delivery.delivery, declared=last.declared if last else None)
         if (read := self._read(delivery)).refusal:
-            return Load(delivery.delivery, error=f"{delivery.path}: {read.refusal}")
+            return self._refused(delivery, read.refusal)
 
         notations = read.reading.findings.notations if read.reading else {}
-        mixture = find_mixture(notations, {} if self._table.apply == "replace" else self._work.offsets)
+        mixture = find_mixture(notations, {} if read.incoming.apply == "replace" else self._work.offsets)
         is_accepted = delivery.accepted_by or delivery.checksum in self._accepted_checksums
         if last and not last.error:
+            self._require_same_history(read, last)
             if objection := mixture or (None if is_accepted else read.doubt):
                 logger.warning("%s stays, since it was loaded before, but %s", delivery.path, objection)
         elif mixture:
-            return Load(delivery.delivery, error=f"{delivery.path}: {self._refusal_for(mixture)}")
+            return self._refused(delivery, self._refusal_for(mixture))
         elif not is_accepted and (evidence := suspicion or self._evidence_against(read)):
             return doubts.doubt(self._unit, delivery, evidence)
-        return self._applied(delivery, offsets_of(notations))
+        return self._applied(read.incoming, offsets_of(notations))
+
+    def _refused(self, delivery: Delivery, why: str) -> Load:
+        last = self._earlier.get(delivery.delivery)
+        return Load(delivery.delivery, error=f"{delivery.path}: {why}", declared=last.declared if last else None)
 
     def _stays_refused(self, delivery: Delivery, last: Load) -> bool:
         """A doubt rests on what was stored at the time, so it is judged once.
 
-        And a refused file that its owner has since replaced must not come back when a setting changes.
+        And a refused delivery must not come back when a setting changes, if its owner has replaced the file, or if a
+        later difference was made without it.
         """
         if not last.error or last.is_doubted:
             return last.is_doubted
-        return self._unit.source.type == "files" and self._work.history.is_replaced(delivery)
+        if self._unit.source.type == "files":
+            return self._work.history.is_replaced(delivery)
+        return delivery.delivery < self._last_difference
 
     def _would_replace_rows(self, cut: Delivery) -> bool:
         """A file that was cut short must not take away the rows that it lacks."""
-        applied, apply = self._merge.applied, self._table.apply
+        applied, apply = self._merge.applied, self._apply_of(cut)
         return bool(applied) if apply == "replace" else apply == "replace_file" and cut.path in applied
 
     def _evidence_against(self, read: _Read) -> str | None:
-        merge, review = self._merge, self._review
+        merge, review, stored = self._merge, self._review, self._released.rows
         if found := read.doubt or (review and review(merge.valid_rows(getattr(review, "columns", None)))):
             return str(found)
-        if (found := merge.mass_removal()) or not self._stored or not read.reading:
+        if (found := merge.evidence_against(read.incoming)) or not stored or not read.reading:
             return found
-        if not (gone := doubts.suspect_columns(self._unit, self._table, read.reading, merge.valid_count)):
+        is_of_whole_fetch = read.incoming.delivery.scope == "difference" and not self._table.cursor
+        gone = doubts.suspect_columns(self._unit, self._table, read.incoming.apply, read.reading, merge.valid_count)
+        if not gone or is_of_whole_fetch:  # a fetch that had lost a column would not have been stored as a difference
             return None
-        with self._step.writing() as (db, _):
-            return doubts.erasure(db, self._stored, gone)
+        with self._released.transaction() as db:
+            return doubts.erasure(db, stored, gone)
 
-    def _applied(self, delivery: Delivery, offsets: Offsets) -> Load:
-        found = self._merge.apply(delivery)
+    def _applied(self, incoming: Incoming, offsets: Offsets) -> Load:
+        found, delivery = self._merge.apply(incoming), incoming.delivery
+        if found.error:
+            return found
+        has_whole_key = delivery.delivery not in self._later_keys.completed
+        declared = declarations.after_loading(self._table, self._declared_then(delivery), has_whole_key=has_whole_key)
+        found = replace(found, declared=declared.as_json())
         if not found.valid_count or not offsets:
             return found
         self._work.offsets |= offsets
@@ -189,18 +212,37 @@ class _Loader:
             return
         so_far = (each for each in self._work.history.deliveries if each.delivery <= correction.delivery)
         for delivery in {each.path: each for each in so_far}.values():
-            is_waiting = delivery.delivery in blocked and delivery != correction
-            if is_waiting and not self._read(delivery).refusal and not (found := self._merge.apply(delivery)).error:
+            if delivery.delivery not in blocked or delivery == correction or (read := self._read(delivery)).refusal:
+                continue
+            if not (found := self._applied(read.incoming, {})).error:
                 self._work.loads[delivery.delivery] = found
 
-    def _require_no_loss(self, earlier: dict[int, Load | None]) -> None:
+    def _require_same_history(self, read: _Read, last: Load) -> None:
+        delivery, merge = read.incoming.delivery, self._merge
+        if not (then := self._declared_then(delivery)) or not history_guard.is_edited(self._table, then):
+            return
+        loss = history_guard.lost_column(self._table, then, read.reading) if read.reading else None
+        if not loss and merge.invalid_count > last.invalid_count:
+            loss = history_guard.lost_rows(last, merge.invalid_count, merge.commonest_reason())
+        if loss:
+            raise self._loss_of_history(f"{delivery.path}: {loss}")
+
+    def _loss_of_history(self, why: str) -> DataError:
+        history = f"bronze.{history_name(self._work.name)}"
+        return DataError(f"this edit of {self._unit.path} is not released, since {history} would lose its past. {why}")
+
+    def _require_no_loss(self) -> None:
         """Of the deliveries that had rows, those of which a later one has left nothing may be refused now."""
         lasting: dict[object, Delivery] = {}
         for delivery in self._work.deliveries:
-            last = earlier[delivery.delivery]
+            last, now = self._earlier.get(delivery.delivery), self._work.loads[delivery.delivery]
             had_rows = last and last.valid_count and delivery.delivery not in self._work.history.cut
-            if had_rows or delivery.kind == "vacated":
-                lasting[scope_of(self._table, delivery)] = delivery
+            if had_rows and now.error and history_guard.is_edited(self._table, self._declared_then(delivery)):
+                raise self._loss_of_history(f"It would refuse {now.error} {history_guard.TO_GIVE_UP}")
+            if had_rows or now.valid_count or delivery.kind == "vacated":
+                apply = self._apply_of(delivery)
+                lasting = {} if apply == "replace" else lasting
+                lasting[delivery.path if apply == "replace_file" else delivery.delivery] = delivery
         for delivery in lasting.values():
             if error := self._work.loads[delivery.delivery].error:
                 raise DataError(
@@ -209,23 +251,26 @@ class _Loader:
 
     def _read(self, delivery: Delivery) -> _Read:
         """Hands the delivery's rows to the merge, less those that have been erased."""
-        work, merge, stage = self._work, self._merge, self._stage
-        merge.erased_count = 0
+        work, merge, stage, then = self._work, self._merge, self._stage, self._declared_then(delivery)
+        incoming = Incoming(delivery, self._apply_of(delivery), declarations.with_rules_of(self._table, then))
         if delivery.kind == "vacated":
-            merge.read(delivery, [])
-            return _Read()
+            merge.read(incoming, [])
+            return _Read(incoming)
         if refusal := self._reason_not_to_open(delivery):
-            return _Read(refusal)
-        sieve = Sieve(work.erased)
+            return _Read(incoming, refusal)
+        sieve, earlier_key = Sieve(work.erased), declarations.earlier_key(self._table, then)
+        merge.find_removed(delivery)
         with staged.open_staged(stage, delivery, prefers_copy=bool(work.erased)) as file:
             try:
                 with file.rows(self._screen, is_cut=delivery.delivery in work.history.cut) as reading:
-                    merge.read(delivery, sieve.others(reading.batches))
+                    merge.read(
+                        incoming, self._later_keys.complete(delivery, earlier_key, sieve.others(reading.batches))
+                    )
                 corrected: Corrected = self._correct(merge.all_rows(), reading.layout) if self._correct else Corrected()
             except staged.UNREADABLE as error:  # or one odd file would stop every other, for good
-                return _Read(self._refusal_for(error))
+                return _Read(incoming, self._refusal_for(error))
         assert reading.findings.settled is not None
-        merge.erased_count = reading.findings.settled.erased_count + len(sieve.lines)
+        erased_count = reading.findings.settled.erased_count + len(sieve.lines)
         if sieve.lines:
             with self._step.writing() as (db, release):
                 sharing = delivery_log.as_of(db, release).with_bytes(delivery.checksum)
@@ -234,8 +279,9 @@ class _Loader:
             stage.folder.delete(stage.object_path(delivery))  # the same bytes may have come again
         work.undeclared |= dict.fromkeys(_undeclared(self._table, reading), delivery.path)
         if corrected.rows is not None:
-            merge.read(delivery, corrected.rows.to_batches())
-        return _Read(reading=reading, doubt=corrected.doubt)
+            merge.read(incoming, corrected.rows.to_batches())
+        incoming = replace(incoming, erased_count=erased_count, truncated_at=reading.findings.truncated_at)
+        return _Read(incoming, reading=reading, doubt=corrected.doubt)
 
     def _reason_not_to_open(self, delivery: Delivery) -> str | None:
         if delivery.kind == "too_large":
@@ -251,6 +297,13 @@ class _Loader:
             return f"it cannot be read: {type(error).__name__ if table.has_personal else ascii(str(error))[1:-1]}"
         message = without_quotes(str(error), table.columns) if table.has_personal else str(error)
         return f"{message} Set {error.setting} in {self._unit.path}." if isinstance(error, AmbiguityError) else message
+
+
+def _last_load(stage: Stage, history: History, delivery: Delivery) -> Load | None:
+    if found := history.loads.get(delivery.delivery):
+        return found
+    manifest = stage.manifest(delivery.delivery)
+    return manifest.load if manifest else None
 
 
 def _undeclared(table: SourceTable, reading: Reading) -> list[str]:

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from headwater.errors import OutOfMemory, TransientError
 from headwater.ingest.spools import Spool, SpoolSpace
+from headwater.project.columns import Columns
 from headwater.warehouse.duckdb_engine import DuckDBTransaction, connect
 from headwater.warehouse.engine import quote_all
 
@@ -61,6 +62,17 @@ class Workbench:
             yield
         finally:
             self._connection.unregister(name)
+
+    def fill(self, name: str, columns: Columns, batches: Iterable[pa.RecordBatch]) -> None:
+        """Makes a table of these columns of the batches, in the place of any that has its name."""
+        self.db.create_table(f"main.{name}", columns)
+        self.append(name, columns, batches)
+
+    def append(self, name: str, columns: Columns, batches: Iterable[pa.RecordBatch]) -> None:
+        rest = iter(batches)
+        if (first := next(rest, None)) is not None:
+            with self.scanning(chain([first], rest), list(columns), "appended"):
+                self.db.execute(f"insert into {name} from appended")
 
     def table(self, select: str, *values: object) -> pa.Table:
         return self._connection.sql(select, params=values).to_arrow_table()

@@ -9,6 +9,8 @@ from headwater.releases.schema import FORMAT, require_format
 from headwater.services.profile import Services
 from headwater.warehouse.engine import Database, Transaction, insert_row
 
+_VIEWS_CHANGED_IN = {"metrics.costs": 4, "metrics.releases": 5, "metrics.tables": 5}
+
 
 def prepare(db: Transaction, project: Project, services: Services) -> None:
     """All in the caller's transaction, so an upgrade that is cut short leaves the earlier format."""
@@ -27,7 +29,7 @@ def prepare(db: Transaction, project: Project, services: Services) -> None:
         for table in schema.TABLES:
             schema.create_table(db, table)
     for view, select in metrics.views(db).items():
-        if found < 3 or (found < 4 and view == "metrics.costs"):  # the others are there, and belong to their makers
+        if found < _VIEWS_CHANGED_IN.get(view, 3):  # the others are there, and belong to their makers
             db.create_view(view, select)
     insert_row(db, "ledger.format", version=FORMAT, warehouse_id=warehouse_id)
 
@@ -38,7 +40,8 @@ def _upgrade(db: Transaction, project: Project, services: Services, found: int) 
 
     for column in ("reads", "code_hash"):
         db.add_column("ledger.tables", column, "text")
-    db.add_column("ledger.loads", "offsets", "text")
+    for column in ("offsets", "declared", "truncated_at"):
+        db.add_column("ledger.loads", column, "text")
     if found < 3:
         warehouse_id = format_3.migrate(db, project, services, found)
     else:
@@ -49,6 +52,7 @@ def _upgrade(db: Transaction, project: Project, services: Services, found: int) 
     if found < 4:
         schema.create_table(db, "ledger.costs")
     format_5.note_how_built(db, project)
+    format_5.note_how_declared(db, project)
     return warehouse_id
 
 

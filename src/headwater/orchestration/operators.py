@@ -74,6 +74,10 @@ def trigger_form(*, is_source: bool = False, is_dbt: bool = False, has_dataform:
     elif not is_dbt:
         help_text = "To accept: its name in the failed task's log, like gold.cities/3fa9c1d2."
         form["doubt"] = Param(None, help_text, title="Doubt", type=["null", "string"])
+    if is_source:
+        help_text = "Fetch the tables anew, and replace them. Rows that the source no longer has are removed."
+        form["full_refresh"] = Param(False, help_text, title="Full refresh", type="boolean")
+        form["table"] = Param(None, "For a full refresh of one table.", title="Table", type=["null", "string"])
     if is_dbt or has_dataform:
         form["full_refresh"] = Param(False, "Build incremental models anew.", title="Full refresh", type="boolean")
     return form | {"dry_run": Param(False, "Log what the action would do, and stop.", title="Dry run", type="boolean")}

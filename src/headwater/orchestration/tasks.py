@@ -25,7 +25,7 @@ from headwater.orchestration.waking import wake
 from headwater.project.loading import Project, load_project
 from headwater.project.units import IngestionUnit, ServingUnit, Unit, is_source
 from headwater.releases import form, incidents
-from headwater.releases.intent import Run, scheduled_interval
+from headwater.releases.intent import CAUSES_BY_HAND, Run, scheduled_interval
 from headwater.releases.step import Outcome, Step
 from headwater.reports.attention import with_attention
 from headwater.reports.watch import summary, units_to_wake, watch
@@ -35,8 +35,6 @@ from headwater.running.retiring import follow_project
 from headwater.running.runner import make_step, run_step, with_alerts
 from headwater.services.profile import Services, fill, services_for
 from headwater.warehouse.opening import open_warehouse
-
-_BY_HAND = ("manual", "asset_materialization")
 
 
 def open_project(task: Any) -> tuple[Project, Services]:
@@ -53,12 +51,12 @@ def run_of(context: Context, unit: Unit) -> Run:
     cause, fields = str(getattr(dag_run.run_type, "value", dag_run.run_type)), dag_run.conf or {}
     due_at = dag_run.logical_date if cause in ("scheduled", "backfill") else None
     if cause != "backfill":
-        asked = form.intent_of(fields, is_by_hand=cause in _BY_HAND, user=dag_run.triggering_user_name)
+        asked = form.intent_of(fields, is_by_hand=cause in CAUSES_BY_HAND, user=dag_run.triggering_user_name)
     elif due_at and isinstance(unit, IngestionUnit):
         asked = form.intent_in_backfill(fields, scheduled_interval(unit.source.schedule, unit.source.timezone, due_at))
     else:
         asked = form.intent_in_backfill(fields, None)
-    if cause in _BY_HAND and dag_run.run_id.startswith(f"{FILE_DROP}__"):
+    if cause in CAUSES_BY_HAND and dag_run.run_id.startswith(f"{FILE_DROP}__"):
         cause = FILE_DROP
     return Run(dag_run.run_id, cause, asked, form.is_dry_run(fields), is_offline(), due_at)
 

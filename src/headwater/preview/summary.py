@@ -85,6 +85,8 @@ def _table_changes(trial: Trial, examples: int) -> tuple[dict[str, TableChange],
 
 
 def _may_differ(name: str, before: TableState | None, after: TableState | None) -> bool:
+    if not all(each.is_visible for each in (before, after) if each):
+        return False
     if before and after:
         return before.version != after.version
     # A source that never ran already reads as empty tables.

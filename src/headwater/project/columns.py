@@ -116,6 +116,8 @@ class Column(Spec):
     drop_nanoseconds: bool = False
     keeps_value: bool = False
     default: Literal["file_name"] | None = None
+    when_missing: Text | None = None
+    """The value of a row that has none, or whose delivery does not have this column."""
 
     @model_validator(mode="before")
     @classmethod
@@ -157,6 +159,8 @@ class Column(Spec):
                 yield rule, f"{rule} must be a {'number' if self.is_number else 'date'} here."
         if self.type == "json" and self.unique:
             yield "unique", "one JSON value can be written in many ways, so it cannot be unique."
+        if self.default and self.when_missing is not None:
+            yield "when_missing", "choose either `default` or `when_missing`."
         if self.personal and self.default:
             yield "personal", "a file's name is shown everywhere, so it cannot be a personal value."
         if type(self.min) is type(self.max) and self.min is not None and given["min"] > given["max"]:

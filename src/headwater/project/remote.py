@@ -6,7 +6,10 @@ from typing import Any, Literal, Self
 from pydantic import Field, NonNegativeInt, model_validator
 
 from headwater.project.columns import EpochUnit
-from headwater.project.spec import Spec, Text, parse_duration
+from headwater.project.spec import Duration, Spec, Text, parse_duration
+
+_DEFAULT_OVERLAPS = {"integer": "1000", "date": "1 day", "timestamp": "1 hour"}
+"""A row gets its value when it is written, and can be seen only once its transaction commits."""
 
 
 class Cursor(Spec):
@@ -17,14 +20,17 @@ class Cursor(Spec):
     parameter: str | None = None
     end_parameter: str | None = None
     epoch: EpochUnit | None = None
+    compare_every: Duration = timedelta(days=1)
+    """How often a scheduled run looks for rows that were deleted, or that the cursor missed."""
 
     def overlap_for(self, kind: str) -> int | timedelta:
         """Raises ValueError."""
+        overlap = self.overlap or _DEFAULT_OVERLAPS[kind]
         if kind != "integer":
-            return parse_duration(self.overlap) if self.overlap else timedelta(0)
-        if not (self.overlap or "0").isdecimal():
-            raise ValueError(f"the overlap of an integer cursor is a whole number, not '{self.overlap}'.")
-        return int(self.overlap or 0)
+            return timedelta(0) if overlap == "0" else parse_duration(overlap)
+        if not overlap.isdecimal():
+            raise ValueError(f"the overlap of an integer cursor is a whole number, not '{overlap}'.")
+        return int(overlap)
 
 
 class Paging(Spec):

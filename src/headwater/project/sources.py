@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveInt, WithJsonSchema
 
 from headwater.errors import suggest
+from headwater.project import deleted_when
 from headwater.project.columns import PER_SECOND, Column, Columns, Type, regular_expression
 from headwater.project.own_tasks import WithOwnTasks
 from headwater.project.remote import Cursor, OAuth2, Paging, PasswordAs, Template
@@ -22,6 +23,12 @@ _MAX_COLUMN_NAME = 63
 """In bytes. PostgreSQL cuts a longer name."""
 DateOrder = Literal["day_first", "month_first", "year_first"]
 DecimalMark = Literal["point", "comma"]
+Apply = Literal["upsert", "replace", "replace_file"]
+OneOrMore = Annotated[
+    list[str],
+    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
+    WithJsonSchema({"type": ["string", "array"], "items": {"type": "string"}}),
+]
 Mistakes = Iterator[tuple[Location, str]]
 
 # The settings that only some types of source have.
@@ -74,7 +81,12 @@ class SourceTable(Spec):
     description: str = ""
     folder: str | None = None
     key: list[str] = Field(default_factory=list)
-    apply: Literal["upsert", "replace", "replace_file"] = "upsert"
+    apply: Apply = "upsert"
+    newest_by: OneOrMore = Field(default_factory=list)
+    deleted_when: str | None = None
+    changes: Literal["debezium", "datastream"] | None = None
+    changes_of: str | None = None
+    """Which of the database's tables to take, where the files have the changes of several."""
     columns: dict[str, Column] = Field(min_length=1)
     keep_history: bool = False
     time_column: str | None = None
@@ -109,6 +121,31 @@ class SourceTable(Spec):
     def is_required(self, column: str) -> bool:
         return column in self.key or self.columns[column].required
 
+    def must_be_in_header(self, column: str) -> bool:
+        """A file of nothing but deletions may well lack a column that the other rows need."""
+        if column in self.newest_by:
+            return True
+        return self.is_required(column) and (column in self.key or not self.has_deletions)
+
+    @property
+    def has_order(self) -> bool:
+        """Whether its rows say themselves which version of a key is the newest."""
+        return bool(self.newest_by or self.changes)
+
+    @property
+    def has_deletions(self) -> bool:
+        """Whether a row of a delivery can say that its key was deleted."""
+        return bool(self.deleted_when or self.changes)
+
+    @property
+    def says_how_to_apply(self) -> bool:
+        return "apply" in self.model_fields_set or self.has_order
+
+    @property
+    def needs_whole_deliveries(self) -> bool:
+        """Whether what becomes of one row can depend on all the other rows of its delivery."""
+        return bool(self.correct or self.review or self.unpivot or self.has_order)
+
     @property
     def has_personal(self) -> bool:
         return any(each.personal for each in self.columns.values())
@@ -140,6 +177,7 @@ class SourceTable(Spec):
         named += [(("unpivot",), name) for name in ((self.unpivot.name, self.unpivot.value) if self.unpivot else ())]
         named += [(("cursor",), self.cursor.column)] if self.cursor else []
         named += [(("time_column",), self.time_column)] if self.time_column else []
+        named += [(("newest_by",), name) for name in self.newest_by]
         for location, name in named:
             if name not in self.columns:
                 yield location, f"unknown column '{name}'.{suggest(name, self.columns)}"
@@ -163,11 +201,39 @@ class SourceTable(Spec):
                 yield ("columns", name, rule), message
         if self.cursor and self.cursor.column in self.columns:
             yield from ((("cursor",), each) for each in self._cursor_mistakes(self.cursor))
+        yield from self._mistakes_about_changes()
+
+    def _mistakes_about_changes(self) -> Mistakes:
+        if self.deleted_when:
+            yield from ((("deleted_when",), each) for each in deleted_when.mistakes_in(self.deleted_when, self.columns))
+        if self.changes_of and not self.changes:
+            yield ("changes_of",), "changes_of is for a table with `changes`."
+        if self.changes and (self.newest_by or self.apply != "upsert"):
+            yield ("changes",), f"{self.changes}'s events have their own order. Leave out `newest_by` and `apply`."
+        for name in (each for each in self.newest_by if each in self.columns and self.columns[each].type == "json"):
+            yield ("newest_by",), f"{name} is json, which has no order. Declare one of its fields as a column."
+        if self.newest_by and self.cursor and self.apply == "replace":
+            yield ("newest_by",), "a mirror has each row as its source has it now. Leave out `newest_by`."
+        for setting in (each for each in ("newest_by", "deleted_when", "changes") if getattr(self, each)):
+            if not self.key:
+                yield (setting,), "give the `key` that says which rows are versions of one another."
+            elif self.apply == "replace_file":
+                yield (setting,), "under replace_file, a key can be in only one file. Choose upsert."
+            elif self.correct:
+                yield (setting,), f"`correct` may return other rows than it was given, so it cannot go with {setting}."
+        for name in (each for each, column in self.columns.items() if column.unique and [each] != self.key):
+            if self.has_order:
+                message = "changes that come out of order may share a value for a while. Check it in a model."
+                yield ("columns", name, "unique"), message
 
     def _cursor_mistakes(self, cursor: Cursor) -> Iterator[str]:
         kind = self.columns[cursor.column].type
-        if self.apply != "upsert":
-            yield "a cursor fetches only some rows, so it needs `apply: upsert`."
+        if self.apply == "replace" and not self.key:
+            yield "a cursor fetches only some rows, so give the `key` that says which stored rows they replace."
+        if self.apply == "replace" and (self.correct or self.review or self.unpivot):
+            yield "a mirror is compared row by row, so it cannot have `correct`, `review` or `unpivot`."
+        if "compare_every" in cursor.model_fields_set and self.apply == "upsert" and self.says_how_to_apply:
+            yield "`compare_every` is for a mirror, which has `apply: replace`."
         if kind not in ("integer", "date", "timestamp"):
             yield f"a cursor is an integer, a date or a timestamp, and {cursor.column} is {kind}."
             return
@@ -226,7 +292,7 @@ class Source(WithOwnTasks):
     needs_network: bool | None = None
     tables: dict[Name, SourceTable] = Field(min_length=1)
     former_tables: dict[Name, Name | None] = Field(default_factory=dict)
-    """What became of each table that rows were erased from: its name now, or nothing."""
+    """What became of each table that had a history, or that rows were erased from: its name now, or nothing."""
 
     function: str | None = None
     check: str | None = None
@@ -246,6 +312,16 @@ class Source(WithOwnTasks):
     @property
     def reads_folder(self) -> bool:
         return self.type in ("files", "dataflow") or (self.type == "python" and "folder" in self.model_fields_set)
+
+    def compares(self, table: SourceTable) -> bool:
+        """Returns whether the table has a cursor, and is now and then compared with its source."""
+        is_undecided = self.type == "sql" and not table.says_how_to_apply and not table.needs_whole_deliveries
+        return table.cursor is not None and (table.apply == "replace" or is_undecided)
+
+    def stores_differences(self, table: SourceTable) -> bool:
+        """Returns whether the stage gets only those rows of a fetch that it does not have yet."""
+        is_replaced = table.apply == "replace" and self.type in ("sql", "http", "python")
+        return self.compares(table) or (is_replaced and not table.needs_whole_deliveries)
 
     def names_of(self, table: str) -> list[str]:
         """Its own, and then its former ones."""

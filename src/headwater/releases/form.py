@@ -31,7 +31,7 @@ def intent_of(form: Form, *, is_by_hand: bool, user: str | None = None) -> Inten
     if _is_ticked(form, "full_refresh"):
         if action not in ("run", "replay"):
             raise ActionError(f"`full_refresh` is not for the action '{action}'.")
-        return Replay(is_full_refresh=True)
+        return Replay(is_full_refresh=True, table=str(form.get("table") or "").strip() or None)
     match action:
         case "rollback":
             return Rollback(_number(form, "to_release"))

@@ -25,6 +25,7 @@ Kind = Literal[
     "task",
     "owed",
     "folder",
+    "outdated",
 ]
 _WITH_ROWS: tuple[Kind, ...] = ("check", "refused", "damaged")
 """Their messages quote rows, and are kept up to date."""

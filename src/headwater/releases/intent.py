@@ -13,6 +13,9 @@ from headwater.errors import ActionError
 Interval = tuple[datetime, datetime]
 """From its start until just before its end, in the source's time zone."""
 
+CAUSES_BY_HAND = ("manual", "asset_materialization")
+"""Airflow's names for the runs that a person starts."""
+
 MayRelease = Literal["always", "if_newer", "never"]
 """Whether a run may release code that differs from what another checkout has released in a shared warehouse."""
 
@@ -57,9 +60,11 @@ class Replay(_Intent, frozen=True):
 
     days: int | None = None
     is_full_refresh: bool = False
-    """dbt builds its incremental models anew."""
+    """A source fetches its tables anew, and replaces them. dbt builds its incremental models anew."""
     also_fetches: bool = False
     """It was cut short, and an ordinary run is finishing it."""
+    table: str | None = None
+    """The one table of a source that a full refresh is for."""
 
     @property
     def rebuilds(self) -> bool:
@@ -117,6 +122,10 @@ class Run:
     due_at: datetime | None = None
     """When the schedule asked for it, if it did."""
     may_release: MayRelease = "always"
+
+    @property
+    def is_by_hand(self) -> bool:
+        return self.cause in ("cli", *CAUSES_BY_HAND)
 
 
 def encode(intent: Intent) -> str:

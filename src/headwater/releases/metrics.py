@@ -1,6 +1,7 @@
 """The views of the schema `metrics`, which the dashboard and BI tools read. A change here needs a new format."""
 
 from headwater.warehouse.engine import Transaction
+from headwater.warehouse.tables import TRACKING
 
 _OF_RELEASE = "join ledger.releases as r on r.unit = x.unit and r.release = x.release"
 
@@ -12,7 +13,8 @@ def views(db: Transaction) -> dict[str, str]:
             f"(select cast(coalesce({expression}, 0) as bigint) from ledger.{table} as x where {own} and {condition})"
         )
 
-    outputs = "x.table_name not like 'quarantine.%'"
+    is_visible = f"x.table_name not like '{TRACKING}.%'"
+    outputs = f"{is_visible} and x.table_name not like 'quarantine.%'"
     changes = ("row_count", "added_count", "changed_count", "removed_count")
     return {
         "metrics.releases": f"""
@@ -29,7 +31,7 @@ def views(db: Transaction) -> dict[str, str]:
         """,
         "metrics.tables": f"""
             select x.unit, x.release, r.committed_at, x.table_name, {", ".join(f"x.{each}" for each in changes)}
-            from ledger.tables as x {_OF_RELEASE} where r.committed_at is not null
+            from ledger.tables as x {_OF_RELEASE} where r.committed_at is not null and {is_visible}
         """,
         "metrics.tasks": f"""
             select x.unit, x.release, x.task, x.try_number, x.started_at,

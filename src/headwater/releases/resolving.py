@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from headwater.errors import ActionError, NeedlessAction
+from headwater.errors import ActionError, NeedlessAction, suggest
 from headwater.project.units import DbtUnit, IngestionUnit, ServingUnit, Unit
 from headwater.releases import actions, doubts, erasures, holds, incidents, ledger, planning
 from headwater.releases.holds import Hold
@@ -71,9 +71,30 @@ def _permitted(db: Statements, unit: Unit, asked: Intent, hold: Hold | None, unf
     if isinstance(asked, Backfill) and isinstance(unit, IngestionUnit):
         asked.interval(unit.source.timezone)  # refuses a range that makes no sense
     has_incremental_tables = isinstance(unit, DbtUnit) or (isinstance(unit, ServingUnit) and unit.publication.dataform)
-    if isinstance(asked, Replay) and asked.is_full_refresh and not has_incremental_tables:
-        raise ActionError(f"a full refresh is for dbt and Dataform. To rebuild {unit.name}, replay it.")
+    if isinstance(asked, Replay) and isinstance(unit, IngestionUnit):
+        _require_refreshable(unit, asked)
+    elif isinstance(asked, Replay) and asked.is_full_refresh and (asked.table or not has_incremental_tables):
+        what = (
+            "`table` is for a source" if has_incremental_tables else "a full refresh is for sources, dbt and Dataform"
+        )
+        raise ActionError(f"{what}. To rebuild {unit.name}, replay it.")
     return asked
+
+
+def _require_refreshable(unit: IngestionUnit, asked: Replay) -> None:
+    source = unit.source
+    if asked.is_full_refresh and source.type == "dataflow":
+        raise ActionError("a Dataflow job's output replaces its table under `apply: replace`. It has no full refresh.")
+    if asked.table and asked.table not in source.tables:
+        raise ActionError(f"{unit.name} has no table '{asked.table}'.{suggest(asked.table, source.tables)}")
+    for name in [asked.table] if asked.table else source.tables:
+        if asked.is_full_refresh and source.type == "files" and source.tables[name].keep_history:
+            raise ActionError(
+                f"a full refresh applies all files as they are declared today, which would rewrite the history of "
+                f"{name}. Deliver a whole export under `apply: replace`, or name another table with --table."
+            )
+    if asked.table and source.type == "python":
+        raise ActionError("the tables of a python source share one cursor, so they are refreshed together.")
 
 
 def while_held(db: Statements, unit: Unit, hold: Hold) -> Intent | Declined:
@@ -97,5 +118,5 @@ def _with_unfinished(db: Statements, asked: Build, unfinished: Release | None) -
             return Build(is_forced=True)
         case Replay() as owed if unfinished and not incidents.open_failures(db, unfinished.unit):
             # One that failed has said so, and must not keep new data out.
-            return Replay(owed.days, owed.is_full_refresh, also_fetches=True)
+            return replace(owed, also_fetches=True)
     return asked

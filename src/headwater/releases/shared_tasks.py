@@ -52,7 +52,7 @@ def commit_tables(step: Step[Unit]) -> Outcome:
 
 def release_tables(db: Transaction, step: Step[Unit], release: Release) -> Outcome:
     written = states.of_release(db, release.unit, release.release)
-    ownership.swap_views(db, step.project, release, written)
+    ownership.swap_views(db, step.project, release, {name: each for name, each in written.items() if each.is_visible})
     outlets = {name: written[name] for name in step.unit.outlets if name in written}
     # A source that never ran already reads as empty tables.
     is_still_empty = not step.unit.inputs and release.release == 1 and not any(each.rows for each in outlets.values())
@@ -120,7 +120,8 @@ def rollback_target(db: Transaction, release: Release) -> Release:
 
 def _changes(db: Transaction, step: Step[Unit], target: Release) -> list[str]:
     now = states.of_release(db, target.unit, ledger.newest_number(db, target.unit))
-    changes = {name: describe_change(db, now.get(name), each) for name, each in _restorable(db, step, target).items()}
+    visible = (each for each in _restorable(db, step, target).values() if each.is_visible)
+    changes = {each.name: describe_change(db, now.get(each.name), each) for each in visible}
     return [f"{name}: {change}" for name, change in changes.items() if change != "unchanged"]
 
 

@@ -22,7 +22,7 @@ def with_attention(step: Step[Unit], outcome: Outcome) -> Outcome:
         return replace(outcome, attention=outcome.message)
     with step.warehouse.transaction() as db:
         news = inbox_news(db, step.project, step.services, unit)
-    if not (standing := [*news.doubts, *news.refusals, *news.mistyped_folders]):
+    if not (standing := [*news.doubts, *news.refusals, *news.mistyped_folders, *news.outdated]):
         return outcome
     return replace(outcome, skips=()) if step.task == "validate" else replace(outcome, attention="\n".join(standing))
 

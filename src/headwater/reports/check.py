@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from headwater.errors import Problem, ProjectError, UsageError, suggest
+from headwater.errors import DataError, Problem, ProjectError, UsageError, suggest
 from headwater.ingest.fetching import Request
 from headwater.model_tests.reading import problems_in_tests
 from headwater.project.accepted import accepted_checksums
@@ -193,6 +193,14 @@ def _source_problems(project: Project, profile: Profile, unit: IngestionUnit) ->
             problems.extend(error.problems)
         except UsageError as error:
             problems.append(unit.origin.problem(location, str(error)))
+    for name, table in source.tables.items():
+        if table.deleted_when:
+            from headwater.ingest.reading.change_marks import require_usable_condition  # it needs Arrow
+
+            try:
+                require_usable_condition(table)
+            except DataError as error:
+                problems.append(unit.origin.problem(("tables", name, "deleted_when"), str(error)))
     return problems
 
 

@@ -79,7 +79,7 @@ def _entry(db: Transaction, release: Release, table: str | None = None) -> Entry
     counted = [
         each
         for name, each in states.of_release(db, release.unit, release.release).items()
-        if (name == table if table else not name.startswith("quarantine."))
+        if (name == table if table else each.is_visible and not name.startswith("quarantine."))
     ]
     checks = db.rows(f"select table_name, outcome from ledger.checks where {own}", *place)
     outcomes = [outcome for name, outcome in checks if table in (None, name)]

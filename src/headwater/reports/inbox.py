@@ -1,5 +1,6 @@
 """What `status` says of a source: the files that wait, and what was refused, rejected, withdrawn or misplaced."""
 
+import shlex
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, field
@@ -7,14 +8,15 @@ from difflib import get_close_matches
 from pathlib import PurePosixPath
 
 from headwater.errors import count, first_few
-from headwater.ingest import doubts
+from headwater.ingest import comparisons, delivery_log, doubts, outdated
 from headwater.ingest.datasets import is_marker
-from headwater.ingest.deliveries import Load
+from headwater.ingest.deliveries import Delivery, Load
 from headwater.ingest.delivery_log import DeliveryLog
 from headwater.ingest.fetchers import files
 from headwater.ingest.fetchers.fetch import SourceReader
 from headwater.ingest.inbox import path_of
 from headwater.ingest.reporting import Loaded
+from headwater.ingest.stored import positions_name
 from headwater.project.loading import Project
 from headwater.project.units import IngestionUnit, is_source
 from headwater.releases import extents, ledger, states
@@ -35,6 +37,8 @@ class InboxNews:
     refusals: list[str]
     """Of the deliveries that nothing has replaced, and that are still there."""
     mistyped_folders: list[str] = field(default_factory=list)
+    outdated: list[str] = field(default_factory=list)
+    """Of the rows that bronze serves though their source has changed or deleted them."""
 
 
 def inbox_news(db: Transaction, project: Project, services: Services, unit: IngestionUnit) -> InboxNews:
@@ -47,10 +51,12 @@ def inbox_news(db: Transaction, project: Project, services: Services, unit: Inge
     extent = extents.withdrawn_now(extents.as_released(db, unit.name), extents.read_head(services.stage, unit.name))
     log = DeliveryLog(db, unit.name, extent.withdrawn_numbers)
     notices += _how_to_give_up(db, unit, log)
+    notices += _lacking_values(db, unit, last.release if last else 0)
+    old = outdated_rows(db, services, unit)
     if unit.source.type != "files":
         newest = filter(None, map(log.last_of, unit.source.tables))
         refusals = [load.refusal for _, load in newest if load.error and not load.is_doubted]
-        return InboxNews([], notices, [load.refusal for _, load in doubts.waiting(log, unit)], refusals)
+        return InboxNews([], notices, [load.refusal for _, load in doubts.waiting(log, unit)], refusals, [], old)
 
     reader = SourceReader(services, unit, extent, lambda: nullcontext(db), nullcontext)
     look = files.look(reader)
@@ -67,7 +73,41 @@ def inbox_news(db: Transaction, project: Project, services: Services, unit: Inge
     notices += _misplaced(project, unit, strays)
     mistyped = list(_mistyped_folders(db, project, unit, paths))
     waiting = [f"{count(len(new), 'file waits', 'files wait')} in the inbox, such as {new[0][1]}"] if new else []
-    return InboxNews(waiting, notices, doubted, [refused[each] for each in refused if not each.is_doubted], mistyped)
+    refusals = [refused[each] for each in refused if not each.is_doubted]
+    return InboxNews(waiting, notices, doubted, refusals, mistyped, old)
+
+
+def outdated_rows(db: Transaction, services: Services, unit: IngestionUnit) -> list[str]:
+    """A run that has loaded its deliveries goes by those, though it has yet to release them."""
+    unfinished, log = ledger.uncommitted(db, unit.name), delivery_log.as_released(db, unit.name)
+    has_loaded = unfinished and ledger.result_if_any(db, unfinished, "load", Loaded)
+    release = unfinished.release if unfinished and has_loaded else ledger.newest_number(db, unit.name)
+    rejected = [
+        _describe(unit, each, log.entry(each.deliveries[-1])) for each in outdated.outdated_rows(log, unit, release)
+    ]
+    return rejected + comparisons.undecided_deletions(services.stage, unit)
+
+
+def _describe(unit: IngestionUnit, found: outdated.Outdated, last: Delivery) -> str:
+    rows, name = count(found.row_count, "row", "rows"), shlex.quote(doubts.name_of(unit, last))
+    return (
+        f"doubted {last.path}: bronze.{found.table} still has the old values of {rows}, since the update is in "
+        f"quarantine.{found.table}. Deliver it corrected, change the rule or, to go on with the old values, run: "
+        f"headwater accept {name}\n"
+        f"In Airflow, trigger {unit.name} with the action 'accept' and the delivery {last.delivery}."
+    )
+
+
+def _lacking_values(db: Transaction, unit: IngestionUnit, release: int) -> Iterator[str]:
+    """Debezium leaves a large value out of an update, so only an earlier event can bring it."""
+    for name in (name for name, table in unit.source.tables.items() if table.changes == "debezium"):
+        if state := states.of_table(db, unit.name, release, positions_name(name)):
+            [(rows,)] = db.rows(f"select count(*) from ({state.select()}) as t where _lacks_a_value = ?", True)
+            if rows:
+                yield (
+                    f"bronze.{name} has a null in {count(rows, 'row', 'rows')} for a large value that no event has "
+                    "brought yet. If no earlier file is still to come, have Debezium take a snapshot."
+                )
 
 
 def _refusal(log: DeliveryLog, load: Load, path_now: str) -> str:

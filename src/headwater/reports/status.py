@@ -136,10 +136,11 @@ def status_of(
     left = unpublishing.describe(list(leftovers)) if leftovers else None
     mistyped = "\n".join(news.mistyped_folders)
     findings: dict[incidents.Kind, str | None] = {"late": late, "damaged": damage, "leftover": left, "folder": mistyped}
+    findings["outdated"] = "\n".join(news.outdated)
 
     troubles: dict[State, list[str | None]] = {
         "failed": _failed_own_tasks(db, unit),
-        "doubted": [*news.doubts],
+        "doubted": [*news.doubts, *news.outdated],
         "refused": [*news.refusals, *news.mistyped_folders],
         "late": [late],
         "damaged": [damage, left],

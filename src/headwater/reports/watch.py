@@ -16,7 +16,7 @@ from headwater.services.profile import Services
 from headwater.warehouse.engine import Transaction
 from headwater.warehouse.opening import open_warehouse
 
-_KINDS: tuple[Kind, ...] = ("late", "damaged", "leftover", "broken", "folder")
+_KINDS: tuple[Kind, ...] = ("late", "damaged", "leftover", "broken", "folder", "outdated")
 _OUTAGE = f"{WATCH_DAG}/outage.json"
 """In the stage, since the ledger cannot record that it is out of reach."""
 

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 Condition = Callable[[str], str]
 """On a table's rows, given what the statement calls the table."""
+TRACKING = "tracking"
+"""The layer of the tables in which a source's load keeps notes for the next one. They have no views."""
 _VERSIONS: Columns = {"_added": "integer", "_closed": "integer"}
 _UNNOTICED_ROWS, _UNNOTICED_SHARE = 1000, 0.1
 """A change within either of these leaves the planner's statistics good enough."""
@@ -48,6 +50,10 @@ class TableState:
     @property
     def version(self) -> str:
         return f"{self.stored_as}@{self.changed_in}"
+
+    @property
+    def is_visible(self) -> bool:
+        return not self.name.startswith(f"{TRACKING}.")
 
     @property
     def is_changed(self) -> bool:
@@ -174,6 +180,7 @@ def store_difference(
     *,
     within: Condition = every_row,
     is_complete: bool = True,
+    deleted: str | None = None,
     uncompared: Collection[str] = (),
     noisy: Collection[str] = (),
     long_texts: Collection[str] = (),
@@ -181,8 +188,9 @@ def store_difference(
     """Gives the open release the rows of the table `new`, whose key must be unique.
 
     They are compared with the stored rows `within`. If they are complete, one of those that they lack is closed.
-    Values are compared exactly, but for the last digits of the `noisy` columns. `long_texts` are compared by their
-    hashes, so that no join has to hold them.
+    If they are not, one that they lack is closed only if its key is in the table `deleted`. Values are compared
+    exactly, but for the last digits of the `noisy` columns. `long_texts` are compared by their hashes, so that no join
+    has to hold them.
     """
     if not target.before or target.is_new:
         return _store_anew(db, target, new)
@@ -220,6 +228,10 @@ def store_difference(
         db.execute(f"{close} from {changed_rows} {current} and {same_key}")
     if removed:
         db.execute(f"{close} where {current} and not exists (select 1 from {rows} where {same_key})")
+    if deleted and not is_complete:
+        is_deleted = f"exists (select 1 from {quote_table(deleted)} as _hw_new where {same_key})"
+        is_lacking = f"not exists (select 1 from {rows} where {same_key})"
+        removed = db.execute(f"{close} where _closed is null and {is_deleted} and {is_lacking}")
     if added or changed:
         is_missing = f"not exists (select 1 from {stored} where {current} and {same_key})"
         db.execute(f"{_insert(state, new)} where {is_missing}" if paired > changed else _insert(state, new))

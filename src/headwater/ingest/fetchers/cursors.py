@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
+from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 from headwater.ingest.fetchers.fetch import Fetch
@@ -17,8 +18,25 @@ from headwater.project.spec import digest
 
 Position = int | date | datetime
 _LONGEST_CLOCK_CHANGE = timedelta(hours=2)
+_FIRST_HOLD = timedelta(days=1)
+"""How far back the second fetch starts, if a transaction of unknown age was writing during the first."""
 
 log = logging.getLogger(__name__)
+
+
+class OpenTransactions(NamedTuple):
+    """Those of the source's database, as far as the login can see them."""
+
+    oldest_start: datetime | None
+    writers: dict[str, datetime | None]
+    """By its id, the start of each that is writing to a table that the fetch reads, if that is known."""
+
+
+class _Waiting(NamedTuple):
+    """A position that the cursor moves to once all these transactions have ended."""
+
+    position: str
+    writers: list[str]
 
 
 class Progress:
@@ -35,12 +53,13 @@ class Progress:
         self._backfill = fetch.interval
         self._zone = ZoneInfo(source.timezone)
         # A position means nothing to another query, and stored rows lack a column that was added since.
-        asked = (source.connection, source.url, table.table, table.query, table.path, table.parameters)
-        asked += (table.body,) if table.body else ()  # type: ignore[assignment]
-        self._of = digest(asked, table.cursor.column, self._kind, sorted(table.columns))
+        self._of = digest(fetch.origin_of(name), table.cursor.column, self._kind, sorted(table.columns))
         with fetch.reader.log() as delivered:
             stored = json.loads(delivered.cursor(name) or "{}")
-        self._position = self._parse(stored["position"]) if stored.get("of") == self._of else None
+        stored = stored if stored.get("of") == self._of and not fetch.is_full_refresh else {}
+        self._position = self._last_position = self._parse(stored.get("position"))
+        self._waiting: _Waiting | None = _Waiting(*stored["waiting"]) if "waiting" in stored else None
+        self._open = OpenTransactions(None, {})
 
     @property
     def start(self) -> Position | None:
@@ -52,7 +71,9 @@ class Progress:
             return self._as_sent(position - overlap - self._clock_change(position, overlap))
         if isinstance(position, date) and isinstance(overlap, timedelta):
             return position - overlap
-        return position - overlap if isinstance(position, int) and isinstance(overlap, int) else None
+        if isinstance(position, int) and isinstance(overlap, int):
+            return max(position - overlap, min(position, 0))  # a web service may refuse a negative id
+        return None
 
     @property
     def end(self) -> Position | None:
@@ -79,25 +100,58 @@ class Progress:
 
     def see(self, values: Iterable[object]) -> None:
         """One row dated 2099 must not hide every row until then, so a time in the future is passed over."""
-        limit = math.inf if self._kind == "integer" else time.time()
-        texts = set(filter(None, map(as_text, values)))
+        texts = set(filter(None, map(as_text, self._highest_of(values))))
         seen = [self._position, *map(self._parse, texts)]
         if texts and all(each is None for each in seen):
             hint = "If they count from 1970, set the column's epoch."
             log.warning("The cursor cannot move, since values like '%s' are not in ISO form. %s", min(texts)[:40], hint)
-        past = (each for each in seen if each is not None and self._rank(each) <= limit)
+        past = (each for each in seen if each is not None and self._is_past(each))
         self._position = max(past, key=self._rank, default=None)
+
+    def _is_past(self, position: Position | None) -> bool:
+        return position is not None and (isinstance(position, int) or self._rank(position) <= time.time())
+
+    def stay_behind(self, open_transactions: OpenTransactions) -> None:
+        """Takes those that were open just before the rows were read. Their rows may yet come, with lower values."""
+        self._open = open_transactions
 
     def column_in(self, names: Sequence[str]) -> str | None:
         return headers.spelling_of(self._table, self.cursor.column, names)
 
     def saved(self) -> str | None:
         """A backfill leaves the cursor where it is."""
-        return (
-            None
-            if self._position is None or self._backfill
-            else json.dumps({"position": str(self._position), "of": self._of})
-        )
+        if self._position is None or self._backfill:
+            return None
+        position = self._before(self._position, self._open.oldest_start)
+        # Only a time with an offset can safely be compared with the start of a transaction.
+        is_exact = isinstance(position, datetime) and position.tzinfo is not None
+        writers = sorted(name for name, start in self._open.writers.items() if not (start and is_exact))
+        if not writers:
+            return json.dumps({"position": str(position), "of": self._of})
+        safe, waiting = self._last_position, self._waiting
+        if waiting and set(writers).isdisjoint(waiting.writers):
+            safe, waiting = self._parse(waiting.position), None
+        if safe is None and not isinstance(position, int):
+            safe = position - _FIRST_HOLD
+        waiting = waiting or _Waiting(str(position), writers)
+        return json.dumps({"position": None if safe is None else str(safe), "of": self._of, "waiting": waiting})
+
+    def _before(self, position: Position, moment: datetime | None) -> Position:
+        if isinstance(position, int) or moment is None or moment.timestamp() >= self._rank(position):
+            return position
+        local = moment.astimezone(self._zone)
+        if not isinstance(position, datetime):
+            return local.date()
+        return moment.astimezone(UTC) if position.tzinfo else local.replace(tzinfo=None)
+
+    def _highest_of(self, values: Iterable[object]) -> list[object]:
+        """Most batches have values of one type that are all past, and then only the highest needs a look."""
+        given: list[Any] = [each for each in values if each is not None]
+        if len(kinds := set(map(type, given))) == 1 and kinds <= {int, date, datetime}:
+            with suppress(TypeError):  # some have an offset, and some have none
+                if self._is_past(self._parse(as_text(highest := max(given)))):
+                    return [highest]
+        return given
 
     def _parse(self, text: str | None) -> Position | None:
         with suppress(ValueError, OverflowError, OSError):

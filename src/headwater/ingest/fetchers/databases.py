@@ -11,6 +11,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 from sqlalchemy.pool import NullPool
 
 from headwater.errors import DataError, HeadwaterError, TransientError, UsageError
+from headwater.ingest.fetchers.cursors import OpenTransactions
 from headwater.json_values import StoredJson
 from headwater.services.connections import Connection, needs_extra, without_password
 from headwater.services.profile import Services
@@ -25,6 +26,19 @@ _WITH_HOOKS = {"postgres": "postgres", "mssql": "sqlserver"}
 """On a worker, these connect through their provider, which may get a login from the cloud."""
 _PASSES = re.compile(r"\b(locked|deadlock\w*|time[ds]? ?out|lost connection|gone away)\b", re.IGNORECASE)
 _WRONG_LOGIN = re.compile(r"authentication failed|login failed|access denied", re.IGNORECASE)
+_OLDEST_START = """
+    select min(xact_start) from pg_stat_activity
+    where datname = current_database() and pid <> pg_backend_pid() and backend_type = 'client backend'
+"""
+_WRITERS = """
+    with locks as (select * from pg_locks)
+    select distinct writer.virtualtransaction, activity.xact_start
+    from locks as own
+    join locks as writer on (writer.database, writer.relation) = (own.database, own.relation)
+    left join pg_stat_activity as activity on activity.pid = writer.pid
+    where own.pid = pg_backend_pid() and own.relation >= 16384 and writer.mode = 'RowExclusiveLock'
+"""
+"""Any login can see locks, also those of a prepared transaction. The tables below that number are the system's."""
 
 
 @contextmanager
@@ -43,6 +57,14 @@ def reading(services: Services, name: str) -> Iterator[sqlalchemy.Connection]:
         if is_connected:
             failure.passing_on(f"the connection '{name}': {type(error).__name__}")
         raise failure from None
+
+
+def open_transactions(database: sqlalchemy.Connection) -> OpenTransactions:
+    """Only PostgreSQL is asked. This transaction must have looked at the table, so that its own locks name it."""
+    if database.dialect.name != "postgresql" or (database.dialect.server_version_info or ()) < (10,):
+        return OpenTransactions(None, {})
+    oldest_start = database.exec_driver_sql(_OLDEST_START).scalar()
+    return OpenTransactions(oldest_start, dict(database.exec_driver_sql(_WRITERS).tuples().all()))
 
 
 def _kind_of(error: Exception, message: str, *, is_connected: bool) -> type[HeadwaterError]:

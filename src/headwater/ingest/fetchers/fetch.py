@@ -3,26 +3,28 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 import msgspec
 
 from headwater.errors import DataError
+from headwater.ingest.comparisons import Comparison
 from headwater.ingest.deliveries import Delivery
 from headwater.ingest.delivery_log import DeliveryLog
 from headwater.ingest.inbox import MAX_MEGABYTES
 from headwater.ingest.reading.headers import wanted_of
+from headwater.ingest.reading.read_table import HASHES
 from headwater.ingest.records import as_json_text, as_text
-from headwater.ingest.stage import Stage, checksum
+from headwater.ingest.stage import Stage
 from headwater.json_values import to_json
 from headwater.project.sources import Source
 from headwater.project.units import IngestionUnit
 from headwater.releases import ledger
 from headwater.releases.extents import Extent
-from headwater.releases.intent import Backfill, Interval
+from headwater.releases.intent import Backfill, Intent, Interval, Replay
 from headwater.releases.step import Step
 from headwater.services.folders import Folder
 from headwater.services.profile import Services
@@ -62,8 +64,18 @@ class Fetch:
     step: Step[IngestionUnit]
     stage: Stage
     reader: SourceReader
-    backfill: Backfill | None
+    intent: Intent
     scratch: Path
+    comparisons: dict[str, Comparison] = field(default_factory=dict)
+    """By table, those that it has made. They are noted once its deliveries are in the log."""
+
+    @property
+    def backfill(self) -> Backfill | None:
+        return self.intent if isinstance(self.intent, Backfill) else None
+
+    @property
+    def is_full_refresh(self) -> bool:
+        return isinstance(self.intent, Replay) and self.intent.is_full_refresh
 
     @property
     def source(self) -> Source:
@@ -75,20 +87,37 @@ class Fetch:
         return self.backfill.interval(self.source.timezone) if self.backfill else None
 
     def takes_part(self, name: str) -> bool:
-        """In a backfill, a sql or http table does only if it can be asked for a range."""
+        """In a backfill, a sql or http table does only if it can be asked for a range. A full refresh may name one."""
         table = self.source.tables[name]
+        if isinstance(self.intent, Replay) and self.intent.table:
+            return name == self.intent.table
         if not self.backfill or self.source.type not in ("sql", "http"):
             return True
         return table.cursor is not None and table.columns[table.cursor.column].type != "integer"
+
+    def origin_of(self, name: str) -> tuple[object, ...]:
+        """Returns the settings that say where a sql or http table's rows come from."""
+        source, table = self.source, self.source.tables[name]
+        return (
+            source.connection,
+            source.url,
+            table.table,
+            table.query,
+            table.path,
+            table.parameters,
+            *filter(None, [table.body]),
+        )
 
     def write_rows(self, table: str, names: Sequence[str], batches: Iterable[Sequence[Sequence[object]]]) -> Path:
         """Writes Parquet with each value spelled out in full, so that one which does not fit rejects only its row."""
         import pyarrow as pa
 
-        schema = pa.schema([(name, pa.string()) for name in names])
+        schema = pa.schema([(name, pa.int64() if name in HASHES else pa.string()) for name in names])
         declared = self.source.tables[table]
         json_columns = {at for at, name in wanted_of(declared, names).items() if declared.columns[name].type == "json"}
-        spellers = [as_json_text if at in json_columns else as_text for at in range(len(names))]
+        spellers: list[Callable[[Any], object]] = [
+            int if name in HASHES else as_json_text if at in json_columns else as_text for at, name in enumerate(names)
+        ]
 
         def as_batch(rows: Sequence[Sequence[object]]) -> pa.RecordBatch:
             columns = zip(spellers, zip(*rows, strict=True), strict=True)
@@ -115,13 +144,6 @@ class Fetch:
                 size += lines.write(to_json(_with_plain_floats(record)).encode() + b"\n")
                 self._require_small(table, size)
         return file if size else self.write_rows(table, list(self.source.tables[table].columns), [])
-
-    def deliver(self, table: str, file: Path, cursor: str | None = None) -> Iterator[Delivery]:
-        """Unless it is what the last fetch gave."""
-        with self.reader.log() as log:
-            last, _ = log.last_of(table) or (None, None)
-        if last is None or (last.checksum, last.source_cursor) != (checksum(file), cursor):
-            yield self.delivery(table, file, cursor)
 
     def delivery(self, table: str, file: Path, cursor: str | None) -> Delivery:
         now = ledger.now()

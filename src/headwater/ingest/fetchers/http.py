@@ -14,6 +14,7 @@ from headwater.ingest.fetchers.fetch import Fetch
 from headwater.ingest.fetchers.logins import open_client
 from headwater.ingest.fetchers.paging import Pages
 from headwater.ingest.fetchers.replies import Record
+from headwater.ingest.fetchers.table_fetches import TableFetch
 from headwater.ingest.fetchers.web import Question, shown
 from headwater.ingest.reading import headers
 from headwater.ingest.records import as_text, flattened
@@ -37,21 +38,24 @@ def deliveries(fetch: Fetch) -> Iterator[Delivery]:
 def _fetch_table(fetch: Fetch, name: str, client: httpx.Client, base: str) -> Iterator[Delivery]:
     table = fetch.source.tables[name]
     is_by_position = table.paging is None or table.paging.by != "token"
+    plan = TableFetch(fetch, name, has_position=table.cursor is not None and Progress(fetch, name).start is not None)
     for _ in range(_PASSES):
         progress, keys = Progress(fetch, name) if table.cursor else None, _Keys(table)
-        pages = Pages(client, _first_question(base, table, progress), table, fetch.source.max_pages)
+        pages = Pages(
+            client, _first_question(base, table, None if plan.reads_all else progress), table, fetch.source.max_pages
+        )
         file = fetch.write_records(name, _watched(pages, keys, progress))
         have_rows_moved = is_by_position and bool(keys.outdated or pages.has_shrunk)
         if not have_rows_moved:
             break
     pages.require_all()
     if have_rows_moved:
-        _report_moved_rows(pages)
+        _report_moved_rows(pages, replaces=plan.reads_all and (table.apply == "replace" or fetch.is_full_refresh))
     cursor = progress.saved() if progress and not have_rows_moved else None
-    yield from fetch.deliver(name, _without_lines(file, keys.outdated), cursor)
+    yield from plan.deliveries(_without_lines(file, keys.outdated), cursor)
 
 
-def _report_moved_rows(pages: Pages) -> None:
+def _report_moved_rows(pages: Pages, *, replaces: bool) -> None:
     """One may have slid onto a page that had been read. The next fetch asks for it again, if the cursor stays."""
     moved = (
         f"{shown(pages.first.url)}: rows moved between its pages in each of {_PASSES} passes, so one may be missing."
@@ -59,7 +63,7 @@ def _report_moved_rows(pages: Pages) -> None:
     advice = "If that happens often, ask for an order that does not change, such as by id."
     if pages.has_shrunk:
         advice += f" If '{pages.totals[0][0]}' is no count of all rows, list it under `ignore_fields`."
-    if pages.table.apply == "replace":
+    if replaces:
         raise TransientError(f"{moved} Nothing was stored. {advice}")
     log.warning("%s The next fetch starts from the same place. %s", moved, advice)
 

@@ -12,6 +12,7 @@ from headwater.ingest import datasets
 from headwater.ingest.bronze import Reader
 from headwater.ingest.deliveries import Delivery
 from headwater.ingest.fetchers.fetch import Fetch
+from headwater.ingest.fetchers.table_fetches import TableFetch
 from headwater.ingest.fetching import Fetched, Request
 from headwater.project.functions import import_function
 from headwater.project.sources import Source
@@ -23,14 +24,18 @@ if TYPE_CHECKING:
 
 def deliveries(fetch: Fetch) -> Iterator[Delivery]:
     with fetch.reader.log() as log:
-        cursor = log.shared_cursor()
+        cursor = None if fetch.is_full_refresh else log.shared_cursor()
     fetched = _as_fetched(fetch.source, _call(fetch, cursor))
     next_cursor = cursor if fetch.backfill else fetched.cursor
     for position, (table, rows) in enumerate(fetched.tables.items(), 1):
         file = _write(fetch, table, rows)
         # Only the last table moves the cursor, so a fetch that was cut short is made again.
         is_last = position == len(fetched.tables)
-        yield fetch.delivery(table, file, next_cursor if is_last else None)
+        own_cursor = next_cursor if is_last else None
+        if fetch.is_full_refresh or fetch.source.stores_differences(fetch.source.tables[table]):
+            yield from TableFetch(fetch, table).deliveries(file, own_cursor)
+        else:
+            yield fetch.delivery(table, file, own_cursor)
 
 
 def _call(fetch: Fetch, cursor: str | None) -> object:
@@ -43,6 +48,8 @@ def _call(fetch: Fetch, cursor: str | None) -> object:
     due = scheduled_interval(source.schedule, source.timezone, step.run.due_at) if step.run.due_at else None
     read, is_forced = Reader(step.project, step.warehouse), step.run.asked == Build(is_forced=True)
     request = Request(source, fetch.reader.folder, fetch.reader.folder_path, read, is_forced, cursor, due)
+    if fetch.is_full_refresh:  # it is asked as it was the first time
+        request = Request(source, fetch.reader.folder, fetch.reader.folder_path, is_forced=True)
     if fetch.backfill:
         request = replace(request, cursor=None, interval=fetch.interval, is_backfill=True)
     return function(request)

@@ -9,10 +9,13 @@ import sqlalchemy as sa
 
 from headwater.errors import DataError
 from headwater.ingest.deliveries import Delivery
+from headwater.ingest.fetchers import ranges
 from headwater.ingest.fetchers.cursors import Position, Progress
-from headwater.ingest.fetchers.databases import reading
+from headwater.ingest.fetchers.databases import open_transactions, reading
 from headwater.ingest.fetchers.fetch import Fetch
+from headwater.ingest.fetchers.table_fetches import TableFetch
 from headwater.ingest.reading import headers
+from headwater.ingest.reading.read_table import HASHES
 from headwater.releases import states
 from headwater.warehouse.engine import quote
 
@@ -30,35 +33,52 @@ def deliveries(fetch: Fetch) -> Iterator[Delivery]:
 
 def _fetch_table(fetch: Fetch, name: str, database: sa.Connection) -> Iterator[Delivery]:
     table = fetch.source.tables[name]
-    query = sa.select(sa.text("*")).select_from(relation(table.table, table.query))
-    with database.execute(query.where(sa.text("1 = 0"))) as nothing:
+    rows = relation(table.table, table.query)
+    with database.execute(_select_all(rows).where(sa.text("1 = 0"))) as nothing:
         names = list(nothing.keys())
     _require_stored_columns(fetch, name, names)
     progress = Progress(fetch, name) if table.cursor else None
     column = _cursor_column(name, progress, names) if progress else None
+    plan = TableFetch(fetch, name, has_position=progress is not None and progress.start is not None)
+    key = [spelling for each in table.key if (spelling := headers.spelling_of(table, each, names))]
+    hashed = ranges.hashed(database, rows, names, key) if fetch.source.compares(table) else None
+    query, differing = _select_all(rows if hashed is None else hashed), None
     if progress and column:
+        progress.stay_behind(open_transactions(database))
         if fetch.backfill:
-            progress.write_like(database.scalar(query.with_only_columns(sa.func.max(sa.column(column)))))
-        query = query.where(*_from_cursor(database, query, sa.column(column), progress))
+            progress.write_like(database.scalar(_select_all(rows).with_only_columns(sa.func.max(sa.column(column)))))
+        if not plan.reads_all:
+            query = query.where(*_from_cursor(database, _select_all(rows), sa.column(column), progress))
+        elif hashed is not None and plan.stored and plan.can_compare_ranges:
+            differing, highest = ranges.differing_ranges(database, hashed, column, plan.stored)
+            progress.see(highest)
+    if differing:
+        query = query.where(sa.text(differing.condition() if differing.differing else "1 = 0"))
     # The same rows must give the same file.
-    query = query.order_by(*(sa.column(each) for each in names if each.lower() in map(str.lower, table.key)))
+    query = query.order_by(*map(sa.column, key))
 
     def batches() -> Iterator[Rows]:
         with database.execute(query.execution_options(yield_per=_BATCH_ROWS)) as result:
             for batch in result.partitions():
-                if progress and column:
+                if progress and column and not differing:  # rows in the other ranges may have changed since their sums
                     at = names.index(column)
                     progress.see(row[at] for row in batch)
                 yield _unpadded(batch) if database.dialect.name == "mssql" else batch
 
-    file = fetch.write_rows(name, names, batches())
-    yield from fetch.deliver(name, file, progress.saved() if progress else None)
+    file = fetch.write_rows(name, names if hashed is None else [*names, *HASHES], batches())
+    database.rollback()  # it is not to hold its locks while the rows are compared
+    cursor = progress.saved() if progress else None
+    yield from plan.deliveries(file, cursor, has_hashes=hashed is not None, ranges=differing)
+
+
+def _select_all(rows: sa.FromClause) -> sa.Select[Any]:
+    return sa.select(sa.text("*")).select_from(rows)
 
 
 def relation(table: str | None, query: str | None) -> sa.FromClause:
     if table:
         schema, _, name = table.rpartition(".")
-        return sa.table(name, schema=schema or None)
+        return sa.table(name, schema=schema or None).alias("t")
     # A colon would start a parameter. The line break ends a comment.
     query = (query or "").strip().rstrip(";").replace(":", r"\:")
     return sa.text(f"{query}\n").columns().subquery("t")

@@ -13,6 +13,7 @@ from headwater.errors import DataError
 from headwater.ingest.partitions import partition_values
 from headwater.ingest.reading import headers
 from headwater.ingest.reading.grid import Batch, Grid
+from headwater.ingest.reading.read_table import HASHES, declared_names
 from headwater.ingest.reading.text_bytes import has_byte, has_only_bytes
 from headwater.project.sources import SourceTable
 
@@ -36,8 +37,9 @@ def declared_cells(
     """
     header, wanted = grid.header, headers.wanted_of(table, grid.header)
     headers.require_columns(table, [*header, *folder_columns(table, path, header)])
-    if not wanted:
-        raise DataError(f"it has none of the columns {', '.join(table.columns)}. If it has no header, set `header`.")
+    if set(wanted.values()) <= HASHES.keys():
+        listed = ", ".join(declared_names(table))
+        raise DataError(f"it has none of the columns {listed}. If it has no header, set `header`.")
     wide = headers.unpivoted(table, header)
     plain = {at: column for at, column in wanted.items() if at not in wide}
 
@@ -110,7 +112,9 @@ def _data_rows(
     notes = {"_line": batch.lines, "_is_too_wide": batch.is_too_wide, "_flaw": _flaws(batch, positions)}
     rows = pa.record_batch(own | shared | notes)
     skips_keys = table.skip_empty_rows or table.unpivot  # a wide table's empty cell is no row
-    valued = [cells for name, cells in own.items() if not (skips_keys and name in table.key)] or list(own.values())
+    valued = [cells for name, cells in own.items() if not (skips_keys and name in (*table.key, *HASHES))] or list(
+        own.values()
+    )
     tests = [] if grid.is_typed else _other_than_header(batch, grid.header)
     if (skips_keys or not keeps_blank_rows) and all(each.null_count for each in valued):
         tests.append(reduce(pc.or_, map(pc.is_valid, valued), batch.is_too_wide))

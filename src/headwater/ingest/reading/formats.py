@@ -11,7 +11,7 @@ from headwater.ingest.reading.columnar import read_orc, read_parquet
 from headwater.ingest.reading.delimited import read_delimited
 from headwater.ingest.reading.grid import Grid, require_few
 from headwater.ingest.reading.parts import read_dataset
-from headwater.ingest.reading.record_files import read_avro, read_json, read_json_lines
+from headwater.ingest.reading.record_files import read_avro, read_json, read_json_lines, read_parquet_events
 from headwater.ingest.reading.text import Decode, Text, text_of
 from headwater.ingest.signatures import binary_format
 from headwater.project.sources import SourceTable
@@ -35,9 +35,11 @@ def open_grid(
 def _read_grid(name: str, file: Path, table: SourceTable, decode: Decode) -> Grid:
     suffix, kind = PurePosixPath(name).suffix.lower(), binary_format(file)
     if kind == "parquet" or suffix == ".parquet":
-        grid = read_parquet(file, table)
+        grid = read_parquet_events(file, table) if table.changes else read_parquet(file, table)
     elif kind == "avro" or suffix == ".avro":
         grid = read_avro(file, table)
+    elif table.changes and kind:
+        raise DataError("change events are read from JSON, Avro and Parquet, and it is none of those.")
     elif kind == "orc" or suffix == ".orc":
         grid = read_orc(file, table)
     elif suffix in _ARCHIVES:
@@ -55,7 +57,7 @@ def _read_grid(name: str, file: Path, table: SourceTable, decode: Decode) -> Gri
 def _of_text(suffix: str, text: Text, table: SourceTable) -> Grid:
     if suffix == ".json":
         return read_json(text, table)
-    if suffix in (".jsonl", ".ndjson"):
+    if suffix in (".jsonl", ".ndjson") or table.changes:
         return read_json_lines(text, table)
     first_line = next(filter(str.strip, text.lines()), "").strip()
     if first_line.startswith('{"') and first_line.endswith("}") and not table.header:  # under any other name

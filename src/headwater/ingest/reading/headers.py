@@ -7,6 +7,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from headwater.errors import DataError
+from headwater.ingest.reading.read_table import OWN, declared_names
 from headwater.project.sources import SourceTable
 
 Row = tuple[int, Sequence[str]]
@@ -56,9 +57,8 @@ def column_for(table: SourceTable, name: str) -> str | None:
 def lacking(table: SourceTable, header: Sequence[str]) -> list[str]:
     found = _positions(table, header)
     from_headers = (table.unpivot.name, table.unpivot.value) if table.unpivot and unpivoted(table, header) else ()
-    return [
-        name for name, column in table.columns.items() if name not in (*found, *from_headers) and not column.default
-    ]
+    filled = [name for name, column in table.columns.items() if column.default or column.when_missing is not None]
+    return [name for name in declared_names(table) if name not in (*found, *from_headers, *filled)]
 
 
 def spelling_of(table: SourceTable, column: str, header: Sequence[str]) -> str | None:
@@ -125,14 +125,14 @@ def unpivoted(table: SourceTable, header: Sequence[str]) -> list[int]:
 
 
 def _missing(table: SourceTable, header: Sequence[str]) -> list[str]:
-    return list(filter(table.is_required, lacking(table, header)))
+    return list(filter(table.must_be_in_header, lacking(table, header)))
 
 
 def undeclared(table: SourceTable, header: Sequence[str]) -> list[str]:
     """A JSON object is known by its fields, unless it is declared whole."""
     used = {header[at] for each in (*_positions(table, header).values(), unpivoted(table, header)) for at in each}
     objects = {each.rpartition(".")[0] for each in header}
-    inside = tuple(f"{each}." for each in used)
+    inside = (OWN, *(f"{each}." for each in used))
     known = used | objects
     return [each.strip() for each in header if each.strip() and each not in known and not each.startswith(inside)]
 

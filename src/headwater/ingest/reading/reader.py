@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from itertools import chain, islice
 
 import pyarrow as pa
@@ -11,12 +12,13 @@ import pyarrow.compute as pc
 
 from headwater.ingest.correcting import Layout
 from headwater.ingest.deliveries import Delivery
-from headwater.ingest.reading import dates, headers, numbers
+from headwater.ingest.reading import change_marks, dates, headers, numbers
 from headwater.ingest.reading.cells import declared_cells, folder_columns
 from headwater.ingest.reading.grid import Grid, Settled
+from headwater.ingest.reading.read_table import declared_names
 from headwater.ingest.reading.rules import Breach, Conventions, convert
 from headwater.ingest.reading.totals import Batches, Total, find_totals
-from headwater.ingest.reading.typed import spelled
+from headwater.ingest.reading.typed import spelled, spelled_for
 from headwater.ingest.spools import Spool, spool_space
 from headwater.project.sources import SourceTable
 from headwater.warehouse.engine import arrow_type
@@ -34,6 +36,7 @@ class Findings:
 
     settled: Settled | None = None
     notations: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    truncated_at: str | None = None
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ class Reading:
     """The declared columns that it does not have."""
     layout: Layout
     batches: Iterator[pa.RecordBatch]
-    """The declared columns and `_line`, with `_reason` and `_values` for each row that breaks a rule."""
+    """The table's columns, `_line` and its change marks, with `_reason` and `_values` for a row that breaks a rule."""
     findings: Findings
 
 
@@ -145,23 +148,62 @@ def _converted(
     screen: Screen | None,
     findings: Findings,
 ) -> pa.RecordBatch:
-    values, given = {}, set(cells.schema.names)
-    breaches: list[Breach] = [(cells["_is_too_wide"], "more cells than the header")]
+    cells, truncated_at = change_marks.without_truncations(table, cells)
+    findings.truncated_at = max(findings.truncated_at or "", truncated_at or "") or None
+    cells = _with_stand_ins(table, cells)
+    unavailable = change_marks.unavailable_cells(table, cells)
+    values: dict[str, pa.Array] = {}
+    breaches: dict[str, list[Breach]] = {}
     for name, column in table.columns.items():
-        if name in given:
-            found = convert(table, name, cells[name], conventions)
-            values[name], breaches = found.values, breaches + found.breaches
+        if name in cells.schema.names:
+            own = pc.if_else(unavailable[name], None, cells[name]) if name in unavailable else cells[name]
+            found = convert(table, name, own, conventions)
+            values[name], breaches[name] = found.values, _other_than(unavailable.get(name), found.breaches)
             findings.notations[name] |= found.notations
         else:
             values[name] = pa.nulls(len(cells), arrow_type(column.type))
+            breaches[name] = [(values[name].is_null(), f"{name} is missing")] if table.is_required(name) else []
 
+    marks = change_marks.marks_of(table, values, unavailable, breaches) if change_marks.mark_columns(table) else {}
+    is_deleted = marks["_is_deleted"] if table.has_deletions else None
+    if is_deleted is not None:
+        breaches = _as_they_hold_for_deletions(table, cells, is_deleted, breaches)
     reasons = {at: [cells["_flaw"][at].as_py()] for at in _positions_of(cells["_flaw"].is_valid())}
-    for rows, reason in breaches:
+    for rows, reason in chain([(cells["_is_too_wide"], "more cells than the header")], *breaches.values()):
         for at in _positions_of(rows):
             reasons.setdefault(at, []).append(reason)
-    for at, reason in (screen(pa.table(values), delivery) if screen and len(cells) else {}).items():
-        reasons.setdefault(at, []).append(reason)
-    return pa.record_batch({**values, "_line": cells["_line"], **_notes_on_rejects(table, cells, reasons)})
+    screened = screen(pa.table(values).select(declared_names(table)), delivery) if screen and len(cells) else {}
+    for at, reason in screened.items():
+        if is_deleted is None or not is_deleted[at].as_py():
+            reasons.setdefault(at, []).append(reason)
+    return pa.record_batch({**values, "_line": cells["_line"], **_notes_on_rejects(table, cells, reasons), **marks})
+
+
+def _with_stand_ins(table: SourceTable, cells: pa.RecordBatch) -> pa.RecordBatch:
+    """Puts each column's `when_missing` where it has no value."""
+    for name, column in table.columns.items():
+        if column.when_missing is not None and name not in cells.schema.names:
+            cells = cells.append_column(name, pa.repeat(column.when_missing, len(cells)))
+        elif column.when_missing is not None and cells[name].null_count:
+            text = cells[name] if pa.types.is_string(cells[name].type) else spelled_for(cells[name], column)
+            cells = cells.set_column(cells.schema.get_field_index(name), name, text.fill_null(column.when_missing))
+    return cells
+
+
+def _other_than(rows: pa.Array | None, breaches: list[Breach]) -> list[Breach]:
+    return breaches if rows is None else [(pc.and_not(found, rows), reason) for found, reason in breaches]
+
+
+def _as_they_hold_for_deletions(
+    table: SourceTable, cells: pa.RecordBatch, is_deleted: pa.Array, breaches: dict[str, list[Breach]]
+) -> dict[str, list[Breach]]:
+    """A deletion needs only its key and its place in the order. Without a place, it would count as the oldest."""
+    needed = (*table.key, *table.newest_by)
+    held = {name: found if name in needed else _other_than(is_deleted, found) for name, found in breaches.items()}
+    if table.newest_by and not any(map(table.is_required, table.newest_by)):
+        has_no_place = reduce(pc.and_, (cells[name].is_null() for name in table.newest_by), is_deleted)
+        held[table.newest_by[0]].append((has_no_place, f"it is a deletion, and {table.newest_by[0]} is missing"))
+    return held
 
 
 def _positions_of(mask: pa.Array) -> list[int]:
@@ -181,5 +223,5 @@ def _notes_on_rejects(table: SourceTable, cells: pa.RecordBatch, reasons: dict[i
 
 
 def _as_text(table: SourceTable, cells: pa.RecordBatch) -> list[dict[str, str | None]]:
-    texts = {name: spelled(cells[name]) for name in table.columns if name in cells.schema.names}
+    texts = {name: spelled(cells[name]) for name in declared_names(table) if name in cells.schema.names}
     return list(pa.table(texts).to_pylist())

@@ -10,9 +10,11 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from headwater.errors import DataError
-from headwater.ingest.reading import headers
+from headwater.ingest.reading import datastream, debezium, headers
+from headwater.ingest.reading.change_events import as_rows
 from headwater.ingest.reading.grid import Batch, Grid, Wanted, as_batches, in_small_lists, require_few
 from headwater.ingest.reading.numbers import unmistakable
 from headwater.ingest.reading.text import Text
@@ -27,6 +29,7 @@ Records = Callable[[], Iterable[Record]]
 Speller = Callable[[object], str | None]
 
 _USUAL_LISTS = ("data", "items", "records", "results", "rows", "value")
+_EVENTS_A_BATCH = 2000
 
 
 def read_json(text: Text, table: SourceTable) -> Grid:
@@ -35,11 +38,12 @@ def read_json(text: Text, table: SourceTable) -> Grid:
         top = list(islice(filter(None, map(str.strip, content)), 2))
     if not top:
         raise DataError("it is empty.")
-    if len(top) == 2 and top[0].endswith("}") and all(each.startswith("{") for each in top):
+    objects = [each for each in top if each != "null" or not table.changes]
+    if len(top) == 2 and all(each.endswith("}") for each in objects[:1]) and all(each[0] == "{" for each in objects):
         return read_json_lines(text, table)
     value = parse_json(text.read())
-    rows, objection = _rows_in(value, table) if isinstance(value, dict) else (value, None)
-    records = _records(rows)
+    rows, objection = _rows_in(value, table) if isinstance(value, dict) and not table.changes else (value, None)
+    records = _records(rows, table)
     return replace(_grid(lambda: records, table, may_be_empty=not records), objection=objection)
 
 
@@ -47,7 +51,7 @@ def read_json_lines(text: Text, table: SourceTable) -> Grid:
     def records() -> Iterator[Record]:
         for number, line in enumerate(text.lines(), 1):
             try:
-                yield from _records(parse_json(line)) if line.strip() else ()
+                yield from _records(parse_json(line), table) if line.strip() else ()
             except MalformedJson as error:
                 raise DataError(f"in line {number}, {error}") from None
 
@@ -63,9 +67,28 @@ def read_avro(file: Path, table: SourceTable) -> Grid:
                 reader = fastavro.reader(content)
                 floats = [each["name"] for each in reader.writer_schema["fields"] if _is_float32(each["type"])]
                 for record in reader:
-                    yield record | {name: np.float32(record[name]) for name in floats if type(record[name]) is float}
+                    if table.changes == "debezium":
+                        yield debezium.with_avro_schema(record, reader.writer_schema)
+                    else:
+                        yield record | {
+                            name: np.float32(record[name]) for name in floats if type(record[name]) is float
+                        }
             except Exception as error:
                 raise DataError(f"it cannot be read as Avro records: {error or type(error).__name__}") from None
+
+    return _grid(records, table, may_be_empty=True)
+
+
+def read_parquet_events(file: Path, table: SourceTable) -> Grid:
+    """Reads change events that a sink has written as Parquet."""
+
+    def records() -> Iterator[Record]:
+        try:
+            with pq.ParquetFile(file) as content:
+                for batch in content.iter_batches(_EVENTS_A_BATCH):
+                    yield from batch.to_pylist()
+        except (pa.ArrowException, OSError) as error:
+            raise DataError(f"it cannot be read as Parquet: {str(error).strip()}") from None
 
     return _grid(records, table, may_be_empty=True)
 
@@ -127,14 +150,19 @@ def _rows_of_pandas(value: Record, table: SourceTable) -> list[Record] | None:
     return [{name: column[label] for name, column in value.items()} for label in columns[0]]
 
 
-def _records(value: Any) -> list[Record]:
+def _records(value: Any, table: SourceTable) -> list[Record]:
     records = value if isinstance(value, list) else [value]
+    if table.changes:  # Debezium follows each deletion with a null
+        records = [each for each in records if each is not None]
     if not all(isinstance(each, dict) for each in records):
         raise DataError("JSON must be a list of objects, one for each row.")
     return records
 
 
 def _grid(records: Records, table: SourceTable, *, may_be_empty: bool) -> Grid:
+    if table.changes:
+        events, unwrap = records, debezium.events_in if table.changes == "debezium" else datastream.events_in
+        records, may_be_empty = lambda: as_rows(events(), table, unwrap), True
     spellings = _spellings_by_header(records, table)
     if not spellings and not may_be_empty:
         raise DataError("it is empty.")

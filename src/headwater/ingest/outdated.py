@@ -1,0 +1,40 @@
+"""When the update of a stored row is rejected, bronze goes on serving its old value. That waits for a person."""
+
+from dataclasses import dataclass
+
+from headwater.ingest.deliveries import Delivery
+from headwater.ingest.delivery_log import DeliveryLog
+from headwater.project.units import IngestionUnit
+from headwater.releases import ledger, states
+from headwater.releases.intent import Accept
+
+
+@dataclass(frozen=True)
+class Outdated:
+    table: str
+    row_count: int
+    deliveries: list[int]
+    """Those with rejected updates that nobody has accepted, in their order."""
+
+
+def outdated_rows(log: DeliveryLog, unit: IngestionUnit, release: int) -> list[Outdated]:
+    stored, found = states.of_release(log.db, unit.name, release), []
+    for table in unit.source.tables:
+        rejects = stored.get(f"quarantine.{table}")
+        if not rejects or not rejects.rows or "is_update" not in rejects.columns:
+            continue
+        sql = f"select max(delivery) as newest from ({rejects.select()}) as q where is_update = ? group by row_key"
+        counts = dict(log.db.rows(f"select newest, count(*) from ({sql}) as k group by newest", True))
+        accepted = log.acknowledged_through(table) if counts else 0
+        if waiting := sorted(number for number in counts if number > accepted):
+            found.append(Outdated(table, sum(counts[number] for number in waiting), waiting))
+    return found
+
+
+def acknowledgement(log: DeliveryLog, unit: IngestionUnit, intent: Accept) -> Delivery | None:
+    """Returns the entry which says that the old values may stay, up to that delivery. None if it has no such rows."""
+    found = outdated_rows(log, unit, ledger.newest_number(log.db, unit.name))
+    table, now = next((each.table for each in found if intent.delivery in each.deliveries), None), ledger.now()
+    if table is None:
+        return None
+    return Delivery(0, table, "", None, now, now, kind="acknowledged", origin=intent.delivery, accepted_by=intent.by)
