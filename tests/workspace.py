@@ -7,6 +7,7 @@ import subprocess
 import sys
 import textwrap
 import time
+from uuid import uuid4
 
 from headwater.errors import HeadwaterError
 from headwater.project.loading import Project, load_project, load_settings
@@ -187,6 +188,10 @@ class Workspace:
             if isinstance(result, HeadwaterError):
                 raise result
         return results
+
+    def on_schedule(self, dag):
+        """Runs one DAG as its cron would, and not as a person."""
+        return self.dag_run(dag, f"scheduled__{uuid4().hex}")
 
     def task(self, dag, task, run_id="run", try_number=None, force=False, intent=None):
         run = Run(run_id, "test", intent or Build(force))

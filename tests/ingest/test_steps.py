@@ -47,7 +47,9 @@ def test_identical_rows_count_once_and_conflicting_ones_are_quarantined(shop):
     shop.stock("apple,north,1", "apple,north,1", "pear,north,2", "pear,north,3")
     assert shop.run()[INGEST, "validate"].message == "1 row valid, 2 quarantined, 0 files refused"
     assert shop.rows(PRICES) == [("apple", 1)]
-    conflict = "another row of this file has the same item, with other values"
+    conflict = (
+        "another row of this file has the same item, with other values (if they are versions of one row, set newest_by)"
+    )
     assert shop.rows(REJECTS) == [("items/items.csv", 4, conflict), ("items/items.csv", 5, conflict)]
 
 
@@ -193,6 +195,8 @@ def test_the_stage_keeps_each_file_with_its_manifest(shop):
         "error": None,
         "is_doubted": False,
         "offsets": None,
+        "declared": '{"apply":"upsert","key":["item"],"rules":null}',
+        "truncated_at": None,
     }
 
 

@@ -151,7 +151,7 @@ def test_a_refused_fetch_does_not_move_the_cursor(shop, site, declare):
     assert "it has no column 'item'" in shop.run()[INGEST, "notify"].message
     assert "refused items.jsonl" in shop.status(INGEST).reasons[0]
     shop.run()
-    assert site.requests[2].query == {"since": "2024-01-01T00:00:00"}
+    assert site.requests[2].query == {"since": "2023-12-31T23:00:00"}
 
 
 @pytest.mark.parametrize(

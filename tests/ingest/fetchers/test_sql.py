@@ -1,87 +1,17 @@
 import json
-import sqlite3
-from contextlib import closing
 from decimal import Decimal
 
 import pytest
 
 from headwater.errors import DataError, TransientError, UsageError
-from headwater.services.connections import EnvironmentConnections
-from tests.backends import SERVERS, on, scratch_database, unique
+from tests.backends import on
+from tests.ingest.fetchers.orders import LOCAL_TIMES, ORDERS, declare, order
 from tests.standins import servers
 from tests.workspace import INGEST
 
-ORDERS = "select id, total from bronze.orders order by id"
-LOCAL_TIMES = {"sqlite": "text", "postgres": "timestamp", "sqlserver": "datetime2", "mysql": "datetime"}
-
-
-@pytest.fixture(scope="module")
-def mariadb_port():
-    with servers.mariadb() as port:
-        yield port
-
-
-@pytest.fixture(params=on("sqlite", "mysql", *SERVERS))
-def database(request):
-    return request.param
-
-
-@pytest.fixture
-def connect(database, request, shop, monkeypatch):
-    if database == "sqlite":
-        monkeypatch.setenv("AIRFLOW_CONN_TILL", '{"conn_type": "sqlite", "host": "till.db"}')
-        yield lambda: sqlite3.connect(shop.root / "till.db")
-    elif database == "mysql":
-        import pymysql
-
-        port, name = request.getfixturevalue("mariadb_port"), unique()
-        login = {"host": servers.HOST, "port": port, "user": "till", "sql_mode": "ANSI_QUOTES"}
-        with pymysql.connect(**login) as connection:
-            connection.cursor().execute(f"create database {name}")
-        monkeypatch.setenv("AIRFLOW_CONN_TILL", f"mysql://till@{servers.HOST}:{port}/{name}?sql_mode=ANSI_QUOTES")
-        yield lambda: pymysql.connect(**login, database=name)
-    else:
-        with scratch_database(database, request, monkeypatch) as connection:
-            monkeypatch.setenv("AIRFLOW_CONN_TILL", connection)
-            yield EnvironmentConnections().database(database, "till").connect
-
-
-@pytest.fixture
-def execute(database, connect, shop):
-    """Runs a statement on a database of the shop's, which has a table of orders."""
-    shop.is_offline = False
-    shop.remove("include")
-
-    def execute(sql):
-        with closing(connect()) as connection:
-            connection.cursor().execute(sql)
-            connection.commit()
-
-    times = "timestamptz" if database == "postgres" else LOCAL_TIMES[database]
-    execute(f'create table orders (id bigint, total decimal(12,2), "Note %s?" varchar(99), changed_at {times})')
-    return execute
-
-
-def declare(shop, timezone="UTC", **table):
-    columns = {"id": "integer", "total": {"type": "decimal(12,2)", "min": 0}, "changed_at": "timestamp"}
-    table = {"key": ["id"], "columns": columns | table.pop("columns", {}), **table}
-    source = {
-        "type": "sql",
-        "description": "Orders.",
-        "schedule": "0 * * * *",
-        "connection": "till",
-        "timezone": timezone,
-    }
-    shop.write("include/sources/shop.yaml", json.dumps(source | {"tables": {"orders": table}}))
-
-
-def order(execute, number, total, time):
-    changed_at = f"'2024-01-31T{time}:00'" if time else "null"
-    execute(f"insert into orders values ({number}, {total}, '100% ''{{{{ ds }}}}''', {changed_at})")
-
 
 def test_a_cursor_fetches_changes_and_late_rows_within_its_overlap_and_nothing_older(shop, execute):
-    declare(shop, table="orders", cursor={"column": "changed_at", "overlap": "10 minutes"})
+    declare(shop, table="orders", apply="upsert", cursor={"column": "changed_at", "overlap": "10 minutes"})
     order(execute, 1, 19.99, "09:00")
     order(execute, 2, 5, "12:00")
     assert "leaves out: 'Note %s?'" in shop.run()[INGEST, "notify"].message
@@ -137,7 +67,7 @@ def test_a_missing_connection_says_where_it_was_looked_for(shop):
 
 
 def test_a_backfill_is_one_release_for_its_range_and_leaves_the_cursor(shop, execute):
-    declare(shop, table="orders", cursor={"column": "changed_at"})
+    declare(shop, table="orders", apply="upsert", cursor={"column": "changed_at"})
     order(execute, 9, 1, "20:00")
     shop.run()
     for number, time in enumerate(("08:59", "09:00", "10:59", "11:00")):
