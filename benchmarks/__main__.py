@@ -15,6 +15,7 @@ from benchmarks import (
     large_file,
     loading,
     long_history,
+    mirroring,
     parsing,
     pipeline,
     scheduling,
@@ -24,7 +25,19 @@ from benchmarks import (
 from benchmarks.market import SIZES, write_history
 
 ROOT = Path(__file__).parents[1]
-PARTS = (*SIZES, "servers", "embedded", "documents", "airflow", "parsing", "history", "width", "loading", "files")
+PARTS = (
+    *SIZES,
+    "servers",
+    "embedded",
+    "documents",
+    "airflow",
+    "parsing",
+    "history",
+    "width",
+    "loading",
+    "mirror",
+    "files",
+)
 _NEEDS_POSTGRES = "Left out: set AIRFLOW_CONN_HEADWATER_TEST_POSTGRES to a server's address."
 Row = tuple[str, str, str, str]
 
@@ -106,6 +119,13 @@ def _embedded(project: Path) -> Iterator[Row]:
         )
 
 
+def _mirror(folder: Path) -> Iterator[Row]:
+    if not server.is_available("postgres"):
+        print(_NEEDS_POSTGRES, file=sys.stderr)
+        return
+    yield from mirroring.measure(folder)
+
+
 def _documents(folder: Path) -> Iterator[Row]:
     few, many = (documents.measure(folder / str(count), count) for count in (10_000, 1_000_000))
     yield _at_most("One changed row of a million documents, against 10,000", many.one_row, few.one_row, 2)
@@ -153,6 +173,7 @@ _COMPARISONS = {
     "history": _history,
     "width": _width,
     "loading": loading.measure,
+    "mirror": _mirror,
 }
 
 

@@ -73,12 +73,12 @@ def measure(root: Path, engine: str, days: int) -> Figures:
 def on_server(root: Path, engine: str) -> Iterator[None]:
     settings, warehouse = root / "headwater.yaml", f"{{engine: {engine}, connection: headwater_warehouse}}"
     settings.write_text(settings.read_text().replace("{engine: duckdb, path: data/warehouse.duckdb}", warehouse))
-    with _new_database(engine):
+    with new_database(engine):
         yield
 
 
 @contextmanager
-def _new_database(engine: str) -> Iterator[None]:
+def new_database(engine: str) -> Iterator[None]:
     connections, name = EnvironmentConnections(), f"headwater_benchmark_{uuid4().hex[:8]}"
 
     def administer(sql: str) -> None:

@@ -194,7 +194,7 @@ def test_the_stage_keeps_each_file_with_its_manifest(shop):
         "invalid_count": 1,
         "error": None,
         "is_doubted": False,
-        "offsets": None,
+        "time_offsets": None,
         "declared": '{"apply":"upsert","key":["item"],"rules":null}',
         "truncated_at": None,
     }

@@ -76,7 +76,7 @@ class Load:
     """Why the delivery was refused whole."""
     is_doubted: bool = False
     """It could be read, and is refused only until someone accepts it."""
-    offsets: str | None = None
+    time_offsets: str | None = None
     """A JSON object that says, for each column of times, whether they came with an offset and so are in UTC."""
 
     declared: str | None = None
@@ -86,7 +86,7 @@ class Load:
 
     @property
     def has_offset(self) -> dict[str, bool]:
-        return dict(json.loads(self.offsets or "{}"))
+        return dict(json.loads(self.time_offsets or "{}"))
 
     @property
     def refusal(self) -> str:

@@ -11,7 +11,7 @@ from headwater.releases.ledger import Release
 from headwater.warehouse.engine import Statements, in_batches, insert_rows, placeholders, quote_all
 
 _COLUMNS = quote_all(each.name for each in fields(Delivery))
-_NOTED_BY_A_LOAD = ("offsets", "declared", "truncated_at")
+_NOTED_BY_A_LOAD = ("time_offsets", "declared", "truncated_at")
 _NOTES = ", ".join(_NOTED_BY_A_LOAD)
 _IS_REFUSED = "state in ('refused', 'doubted')"
 _ALL_DAYS = 36500
@@ -99,7 +99,7 @@ class DeliveryLog:
 
     def offsets(self, table: str) -> dict[str, bool]:
         """Returns, for each of the table's columns of times, whether those that were last loaded had an offset."""
-        last = self._number("max", f"table_name = ? and offsets is not null and {self._stands}", table)
+        last = self._number("max", f"table_name = ? and time_offsets is not null and {self._stands}", table)
         return self._numbered([last]).loads[last].has_offset if last else {}
 
     def last_truncation(self, table: str) -> str | None:

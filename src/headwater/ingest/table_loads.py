@@ -204,7 +204,7 @@ class _Loader:
         if not found.valid_count or not offsets:
             return found
         self._work.offsets |= offsets
-        return replace(found, offsets=json.dumps(self._work.offsets, sort_keys=True))
+        return replace(found, time_offsets=json.dumps(self._work.offsets, sort_keys=True))
 
     def _retry_blocked(self, correction: Delivery) -> None:
         """A corrected file may have let go of a value that a row of another file was rejected for."""

@@ -96,7 +96,9 @@ class Versions:
         by_key, life = f"over (partition by {key} order by _step)", f"partition by {key}, _life"
         by_life = f"over ({life} order by _step)"
         values = [quote(name) for name in table.columns if name not in table.key]
-        fills = table.apply == "upsert" and not table.has_order  # with an order, the rows have their kept values already
+        fills = (
+            table.apply == "upsert" and not table.has_order
+        )  # with an order, the rows have their kept values already
         kept = [quote(name) for name, each in table.columns.items() if each.keeps_value and fills]
         # A delivery that replaces all rows has no value to keep.
         in_turn = f"over ({life}, _turn order by _step)"

@@ -40,7 +40,7 @@ def _upgrade(db: Transaction, project: Project, services: Services, found: int) 
 
     for column in ("reads", "code_hash"):
         db.add_column("ledger.tables", column, "text")
-    for column in ("offsets", "declared", "truncated_at"):
+    for column in ("time_offsets", "declared", "truncated_at"):
         db.add_column("ledger.loads", column, "text")
     if found < 3:
         warehouse_id = format_3.migrate(db, project, services, found)

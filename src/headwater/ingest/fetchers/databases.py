@@ -64,7 +64,7 @@ def open_transactions(database: sqlalchemy.Connection) -> OpenTransactions:
     if database.dialect.name != "postgresql" or (database.dialect.server_version_info or ()) < (10,):
         return OpenTransactions(None, {})
     oldest_start = database.exec_driver_sql(_OLDEST_START).scalar()
-    return OpenTransactions(oldest_start, dict(database.exec_driver_sql(_WRITERS).tuples().all()))
+    return OpenTransactions(oldest_start, {row[0]: row[1] for row in database.exec_driver_sql(_WRITERS)})
 
 
 def _kind_of(error: Exception, message: str, *, is_connected: bool) -> type[HeadwaterError]:

@@ -18,7 +18,7 @@ from headwater.project.spec import digest
 
 Expression = sa.ColumnElement[Any]
 _KEY_HASHES = 2**18
-_ROWS_A_RANGE = 64
+_ROWS_A_RANGE = 128
 _SUMMED = 2**40
 """Only a hash's remainder by this is added up, so that no sum overflows."""
 _MOST_RANGES_ASKED_FOR = 30_000
@@ -65,9 +65,15 @@ def differing_ranges(
     assert stored.hashes is not None
     count = min(_KEY_HASHES, 2 ** (stored.hashes.rows // _ROWS_A_RANGE).bit_length())
     number, total = f"{KEY_HASH} & {count - 1}", f"sum({ROW_HASH} & {_SUMMED - 1})"
-    listed: list[Expression] = [*map(sa.literal_column, (number, "count(*)", total)), sa.func.max(sa.column(cursor))]
-    sums = sa.select(*listed).select_from(rows).group_by(sa.literal_column(number))
-    in_source: Sequence[Any] = database.execute(sums).all()
+    group = number
+    if database.dialect.name == "postgresql":
+        # Grouped by an expression, it would expect as many groups as rows, and sum them on disk with one worker.
+        every_range = sa.func.generate_series(0, count - 1).table_valued(group := "_hw_range").render_derived()
+        rows = rows.join(every_range, sa.text(f"{group} = {number}"))
+        for setting in ("enable_mergejoin", "jit"):
+            database.exec_driver_sql(f"set local {setting} = off")
+    listed: list[Expression] = [*map(sa.literal_column, (group, "count(*)", total)), sa.func.max(sa.column(cursor))]
+    in_source: Sequence[Any] = database.execute(sa.select(*listed).select_from(rows).group_by(listed[0])).all()
     with stored.transaction() as db:
         known = db.rows(f"select {number}, count(*), {total} from ({stored.hashes.select()}) as h group by {number}")
     differing = {each[0] for each in {tuple(row[:3]) for row in in_source}.symmetric_difference(map(tuple, known))}
@@ -76,7 +82,9 @@ def differing_ranges(
 
 
 def _of_postgres(columns: Sequence[Expression], seed: int) -> Expression:
-    return sa.func.hashtextextended(sa.cast(sa.func.row(*columns), sa.Text), sa.literal_column(str(seed)))
+    value = columns[0] if len(columns) == 1 else sa.func.row(*columns)
+    text = sa.func.coalesce(sa.cast(value, sa.Text), sa.text("''")).collate("C")
+    return sa.func.hashtextextended(text, sa.literal_column(str(seed)))
 
 
 def _of_mysql(columns: Sequence[Expression], seed: int) -> Expression:

@@ -58,8 +58,10 @@ def _fetch_table(fetch: Fetch, name: str, database: sa.Connection) -> Iterator[D
     query = query.order_by(*map(sa.column, key))
 
     def batches() -> Iterator[Rows]:
-        with database.execute(query.execution_options(yield_per=_BATCH_ROWS)) as result:
-            for batch in result.partitions():
+        # PostgreSQL does not scan in parallel for a result that is streamed.
+        is_small = differing and plan.row_count * len(differing.differing) / differing.count < 5 * _BATCH_ROWS
+        with database.execute(query if is_small else query.execution_options(yield_per=_BATCH_ROWS)) as result:
+            for batch in result.partitions(_BATCH_ROWS):
                 if progress and column and not differing:  # rows in the other ranges may have changed since their sums
                     at = names.index(column)
                     progress.see(row[at] for row in batch)

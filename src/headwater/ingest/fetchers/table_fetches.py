@@ -58,7 +58,10 @@ class TableFetch:
         assert self.stored is not None
         rows, hashes = self.stored.rows, self.stored.hashes
         if not rows or not rows.rows or not hashes:
-            return self._row_count > 0
+            return self.row_count > 0
+        has_only_valid_rows = not self._table.deleted_when and not (self.stored.rejects and self.stored.rejects.rows)
+        if has_only_valid_rows and hashes.rows == rows.rows:
+            return False
         same_key = " and ".join(f"b.{quote(name)} = h.{quote(name)}" for name in rows.key)
         is_hashed = f"exists (select 1 from ({hashes.select()}) as h where {same_key})"
         with self.stored.transaction() as db:
@@ -88,13 +91,14 @@ class TableFetch:
         if found is None:
             yield from self._unless_repeated(file, cursor, self._scope(is_whole=self.reads_all and not ranges))
         elif found.sent_count or found.removed or self._last_failed or self._must_be_logged(cursor):
-            rows = self._row_count
+            rows = self.row_count
             doubt = doubts.mass_removal(self._table, found.gone_count, rows) if self._guards_removals else None
             for delivery in self._unless_repeated(found.file, cursor, "difference", found.removed):
                 yield replace(delivery, row_count=max(found.fetched_count, rows if ranges else 0), doubt=doubt)
 
     @property
-    def _row_count(self) -> int:
+    def row_count(self) -> int:
+        """Of bronze, if it can be compared with."""
         return self.stored.rows.rows if self.stored and self.stored.rows else 0
 
     @property
