@@ -9,6 +9,8 @@ from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
 import fastavro
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from tests.ingest.inboxes import SOURCE, bronze, declare, deliver
@@ -83,6 +85,10 @@ def file_of(kind, changes):
         sent = (record for each in changes for record in as_debezium(*each, with_schema=kind.endswith("schema")))
         return "json", lines(*sent)
     records = [as_datastream(*each[:3]) for each in changes]
+    if kind.endswith("parquet"):
+        as_texts = [each | {"sort_keys": list(map(str, each["sort_keys"]))} for each in records]
+        pq.write_table(pa.Table.from_pylist(as_texts), file := io.BytesIO())
+        return "parquet", file.getvalue()
     if kind.endswith("avro"):
         return "avro", avro(DATASTREAM_SCHEMA, records)
     return "jsonl.gz", gzip.compress(lines(*records).encode())
@@ -108,7 +114,7 @@ def life_of_a_table(rng):
 
 
 @pytest.mark.every_engine
-@pytest.mark.parametrize("kind", ["debezium", "debezium with schema", "datastream json", "datastream avro"])
+@pytest.mark.parametrize("kind", ["debezium", "debezium with schema", "datastream json", "datastream avro", "datastream parquet"])
 def test_shuffled_and_repeated_files_give_the_table_that_their_order_gives(shop, kind):
     rng = random.Random(kind)
     changes, expected = life_of_a_table(rng)
