@@ -15,6 +15,8 @@ import pytest
 
 from tests.ingest.inboxes import SOURCE, bronze, declare, deliver
 
+pytestmark = pytest.mark.long
+
 UNAVAILABLE = "__debezium_unavailable_value"
 COLUMNS = {"id": "integer", "total": "decimal(12,2)", "due": "date", "at": "timestamp", "body": "text"}
 LISTED = 'id, total, due, "at", body'
@@ -114,7 +116,9 @@ def life_of_a_table(rng):
 
 
 @pytest.mark.every_engine
-@pytest.mark.parametrize("kind", ["debezium", "debezium with schema", "datastream json", "datastream avro", "datastream parquet"])
+@pytest.mark.parametrize(
+    "kind", ["debezium", "debezium with schema", "datastream json", "datastream avro", "datastream parquet"]
+)
 def test_shuffled_and_repeated_files_give_the_table_that_their_order_gives(shop, kind):
     rng = random.Random(kind)
     changes, expected = life_of_a_table(rng)
@@ -229,3 +233,74 @@ def test_an_erasure_goes_by_the_newest_version_and_reaches_the_before_of_an_even
     assert not [
         each for each in (shop.root / "data/stage").rglob("*") if each.is_file() and b"ada@" in each.read_bytes()
     ]
+
+
+def test_the_truncation_of_a_partition_removes_only_its_own_rows(shop):
+    declare(shop, "id:integer", changes="debezium", changes_of="shop.public.t_*")
+    old, live = ({"db": "shop", "table": name} for name in ("t_2025", "t_2026"))
+    created = [event("c", number, {"id": number}, **place) for number, place in enumerate([old, live, old])]
+    deliver(shop, {"a.jsonl": lines(*created)})
+    deliver(shop, {"b.jsonl": lines(event("t", 9, **old))})
+    deliver(shop, {"late.jsonl": lines(event("c", 5, {"id": 2}, **live), event("c", 6, {"id": 3}, **old))})
+    for _ in range(2):
+        assert bronze(shop) == [(1,), (2,)]
+        shop.act(SOURCE, "replay")
+
+
+def test_the_files_of_two_tables_are_never_mixed_and_a_name_that_matches_neither_is_told(shop):
+    declare(shop, "id:integer", changes="debezium")
+    deliver(shop, {"a.jsonl": lines(event("c", 1, {"id": 1}))})
+    found = deliver(shop, {"b.jsonl": lines(event("d", 2, before={"id": 1}, table="other"))})
+    assert ("earlier files had those of public.t. Set changes_of" in found, bronze(shop)) == (True, [(1,)])
+    declare(shop, "id:integer", changes="debezium", changes_of="topic.t")
+    assert "The files have those of public.other, public.t." in deliver(shop, {})
+    declare(shop, "id:integer", changes="debezium", changes_of="t")
+    assert (deliver(shop, {}), bronze(shop)) == (None, [(1,)])
+
+
+def test_a_deletion_that_lacks_the_declared_key_needs_attention(shop):
+    declare(shop, "id:integer pk:integer", changes="debezium")
+    deliver(shop, {"a.jsonl": lines(event("c", 1, {"id": 1, "pk": 7}))})
+    assert "old values of 1 row" in deliver(shop, {"b.jsonl": lines(event("d", 2, before={"id": None, "pk": 7}))})
+
+
+def test_a_large_value_that_only_a_rejected_update_has_brought_needs_attention_until_a_newer_one_comes(shop):
+    declare(shop, {"id": "integer", "v": {"type": "integer", "min": 0}, "body": "text"}, changes="debezium")
+    changes = [(1, "old"), (-1, "new"), (2, UNAVAILABLE), (3, "newer"), (-1, UNAVAILABLE), (4, UNAVAILABLE)]
+    found = [
+        bool(deliver(shop, {f"{at}.jsonl": lines(event("u", at, {"id": 1, "v": v, "body": body}))}))
+        for at, (v, body) in enumerate(changes)
+    ]
+    assert (found, bronze(shop)) == ([False, True, True, False, True, False], [(1, 4, "newer")])
+
+
+def test_counts_of_time_that_seem_to_have_two_units_are_refused(shop):
+    declare(shop, "id:integer at:timestamp", changes="debezium")
+    times = (event("c", at, {"id": at, "at": count}) for at, count in enumerate([1_700 * 10**12, 2_678_400 * 10**6]))
+    assert "Set that column's epoch" in deliver(shop, {"a.jsonl": lines(*times)})
+
+
+@pytest.mark.parametrize("is_stream", [True, False])
+def test_a_wider_key_brings_back_no_version_that_a_later_one_had_replaced(shop, is_stream):
+    settings = {"changes": "debezium"} if is_stream else {"deleted_when": "gone = 1"}
+
+    def send(name, *changes):
+        rows = [{"id": key, "region": region, "gone": int(op == "d")} for op, key, region in changes]
+        events = [
+            event(op, int(name) * 10 + at, row, row if op == "d" else None)
+            for at, ((op, *_), row) in enumerate(zip(changes, rows, strict=True))
+        ]
+        assert not deliver(shop, {f"{name}.jsonl": lines(*events if is_stream else rows)})
+
+    declare(shop, "id:integer region:text gone:integer", keep_history=True, **settings)
+    send("1", ("c", 1, "us"), ("c", 2, "us"))
+    send("2", ("u", 1, "eu"), ("u", 2, "eu"))
+    send("3", ("d", 2, "eu"))
+    history = bronze(shop, "id, region, _valid_from, _valid_to", "t_history")
+    declare(shop, "id:integer region:text gone:integer", keep_history=True, key=["id", "region"], **settings)
+    shop.run()
+    assert bronze(shop, "id, region, _valid_from, _valid_to", "t_history") == history
+    send("4", ("c", 1, "asia"))
+    for _ in range(2):
+        assert bronze(shop, "id, region") == [(1, "asia"), (1, "eu")]
+        shop.act(SOURCE, "replay")

@@ -7,6 +7,8 @@ import pytest
 from headwater.errors import ProjectError
 from tests.ingest.inboxes import SOURCE, bronze, declare, deliver
 
+pytestmark = pytest.mark.long
+
 COLUMNS = {"id": "integer", "v": {"type": "integer", "min": 0, "required": True}, "n": "integer", "op": "text"}
 DATED = "id:integer v:text at:timestamp"
 REJECTS = "select row_key, is_update from quarantine.t order by 1, 2"
@@ -52,6 +54,41 @@ def test_a_deletion_without_a_place_in_the_order_is_rejected_and_not_ignored(sho
     deliver(shop, {"a.csv": csv("1,10,2,U")})
     deliver(shop, {"b.csv": csv("1,,,D")})
     assert shop.rows("select reason from quarantine.t") == [("it is a deletion, and n is missing",)]
+
+
+@pytest.mark.parametrize("place", ["", "never"])
+def test_a_rejected_deletion_needs_attention_however_often_the_old_row_comes_again(shop, place):
+    declare(shop, COLUMNS, newest_by="n", deleted_when="op = 'D'")
+    deliver(shop, {"a.csv": csv("1,10,2,U")})
+    assert deliver(shop, {"b.csv": csv(f"1,,{place},D")})
+    assert deliver(shop, {"c.csv": csv("1,10,2,U", "2,20,1,U")})
+    shop.act(SOURCE, "replay")
+    assert deliver(shop, {})
+    assert (deliver(shop, {"d.csv": csv("1,,2,D")}), bronze(shop, "id")) == (None, [(2,)])
+
+
+def test_the_next_batch_under_the_same_name_leaves_a_rejected_update_waiting(shop):
+    declare(shop, COLUMNS, newest_by="n")
+    found = [bool(deliver(shop, {"changes.csv": csv(row)})) for row in ("1,1,1,", "1,-5,2,", "2,7,3,", "1,5,4,")]
+    assert found == [False, True, True, False]
+
+
+def test_a_file_whose_column_of_deletions_seems_renamed_is_doubted(shop):
+    declare(shop, COLUMNS, deleted_when="op = 'D'")
+    assert not deliver(shop, {"snapshot.csv": csv("1,10,x", header="id,v,note")})
+    assert not deliver(shop, {"sparse.jsonl": '{"id": 2, "v": 20, "note": "x"}\n'})
+    assert "cannot tell its deletions" in deliver(shop, {"b.csv": csv("1,0,D", header="id,v,operation")})
+
+
+def test_an_accepted_reject_stays_accepted_in_later_exports_until_it_changes(shop):
+    declare(shop, COLUMNS, apply="replace")
+    deliver(shop, {"a.csv": csv("1,5,,", "2,1,,")})
+    deliver(shop, {"b.csv": csv("1,-5,,", "2,1,,")})
+    shop.act(SOURCE, "accept", delivery=2)
+    assert not deliver(shop, {"c.csv": csv("1,-5,,", "2,2,,")})
+    shop.remove("data/warehouse.duckdb")
+    assert not deliver(shop, {})
+    assert deliver(shop, {"d.csv": csv("1,-6,,", "2,2,,")})
 
 
 def test_a_file_without_the_column_of_the_order_is_refused(shop):
@@ -149,7 +186,6 @@ def applied(table, rows, is_ordered, newest):
     return table
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("seed", range(6))
 def test_any_batches_of_changes_give_the_rows_and_the_history_that_a_replay_does(shop, seed):
     rng, is_ordered = random.Random(seed), seed % 2 == 0

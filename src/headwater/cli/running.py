@@ -11,12 +11,14 @@ import typer
 from headwater.cli.app import exit_status
 from headwater.cli.printing import fail, note, print_report, say
 from headwater.errors import HeadwaterError, ProjectError
+from headwater.ingest import doubts
+from headwater.ingest.delivery_log import as_released
 from headwater.orchestration.rendering import write_dags
 from headwater.project.loading import Project
 from headwater.project.scaffold import make_inbox
 from headwater.project.units import Unit
 from headwater.releases import holds
-from headwater.releases.intent import Build, Intent, MayRelease
+from headwater.releases.intent import Backfill, Build, Intent, MayRelease, Replay
 from headwater.releases.step import Outcome
 from headwater.reports.inbox import mistyped_folders, outdated_rows
 from headwater.running.opening import open_current_ledger, open_ledger
@@ -58,8 +60,8 @@ def run_and_print(
         tell_airflow(project, services.profile_name, outcomes)
     if is_dry_run:
         _say_what_follows(project, services, dags)
-    elif not is_action and not has_failed:
-        status = max(status, int(_report_standing_faults(project, services, dags)))
+    elif isinstance(intent, Build | Replay | Backfill) and not has_failed:
+        status = max(status, int(_report_standing_faults(project, services, dags, with_doubts=not status)))
     if project.problems:
         if is_action:
             broken = ", ".join(project.broken)
@@ -68,14 +70,18 @@ def run_and_print(
     raise typer.Exit(status)
 
 
-def _report_standing_faults(project: Project, services: Services, dags: list[str]) -> bool:
-    """Prints the mistyped folders and the outdated rows, which no task reports. Returns whether there are any."""
+def _report_standing_faults(project: Project, services: Services, dags: list[str], *, with_doubts: bool) -> bool:
+    """Prints why bronze is behind its source, where no task of this run has said so. Returns whether it is."""
     sources = [unit for unit in project.sources if unit.name in dags]
     if not sources:
         return False
     with open_ledger(project, services) as db:
         found = [
             (*mistyped_folders(db, project, services, unit), *outdated_rows(db, services, unit)) for unit in sources
+        ]
+        fetched = (unit for unit in sources if unit.source.type != "files" and with_doubts)
+        found += [
+            tuple(load.refusal for _, load in doubts.waiting(as_released(db, unit.name), unit)) for unit in fetched
         ]
     messages = list(chain.from_iterable(found))
     for message in messages:

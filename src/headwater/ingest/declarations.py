@@ -1,6 +1,6 @@
 """An edit of a table's declaration must not change the past, so each load notes how the table was declared.
 
-A delivery keeps the `apply` that it was loaded with, and the key, where it lacks a column of today's. In a table with
+A delivery keeps the `apply` that it was loaded with, and the key by which it replaced rows. In a table with
 a history it also keeps its rules, as far as those were looser than today's. All else is read as it is declared today,
 so that a mended setting mends old rows.
 """
@@ -14,6 +14,7 @@ from typing import Any
 import msgspec
 
 from headwater.ingest.deliveries import Delivery, Load
+from headwater.ingest.event_tables import EventTables
 from headwater.project.columns import Column
 from headwater.project.sources import Apply, SourceTable
 from headwater.project.spec import digest
@@ -41,6 +42,8 @@ class Declared:
     apply: Apply
     key: list[str] = field(default_factory=list)
     rules: Rules | None = None
+    event_tables: EventTables | None = None
+    """Under `changes`, the tables of which this delivery and the earlier ones have had events."""
 
     def as_json(self) -> str:
         return msgspec.json.encode(self).decode()
@@ -62,14 +65,14 @@ def fingerprint(table: SourceTable) -> str:
     return digest(table.reading())
 
 
-def after_loading(table: SourceTable, then: Declared | None, *, has_whole_key: bool) -> Declared:
+def after_loading(table: SourceTable, then: Declared | None) -> Declared:
     """Returns what to note of a delivery that has been loaded, which may not be for the first time."""
     now = of(with_rules_of(table, then))
     if then is None:
         return now
     rules = now.rules and replace(now.rules, fingerprint=fingerprint(table))
     apply = table.apply if "replace_file" in (then.apply, table.apply) else then.apply
-    return Declared(apply, table.key if has_whole_key else earlier_key(table, then), rules)
+    return Declared(apply, earlier_key(table, then), rules)
 
 
 def apply_of(table: SourceTable, delivery: Delivery, then: Declared | None, source_type: str) -> Apply:

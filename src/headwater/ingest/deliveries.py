@@ -82,7 +82,7 @@ class Load:
     declared: str | None = None
     """How its table was declared when it was loaded, as JSON: see declarations.py."""
     truncated_at: str | None = None
-    """The position at which its change events say that the source's table was emptied."""
+    """A JSON list of the positions at which its change events say that a table of the source was emptied."""
 
     @property
     def has_offset(self) -> dict[str, bool]:

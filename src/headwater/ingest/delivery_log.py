@@ -1,10 +1,13 @@
 """The ledger's copy of a source's log. It grows for ever, so a run asks for the entries that it needs, by key."""
 
+import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from datetime import datetime, timedelta
 
+from headwater.ingest import declarations
 from headwater.ingest.deliveries import LOADED_KINDS, Delivery, History, Load, Place
+from headwater.ingest.event_tables import EventTables
 from headwater.project.spec import digest
 from headwater.releases import extents
 from headwater.releases.ledger import Release
@@ -102,10 +105,18 @@ class DeliveryLog:
         last = self._number("max", f"table_name = ? and time_offsets is not null and {self._stands}", table)
         return self._numbered([last]).loads[last].has_offset if last else {}
 
-    def last_truncation(self, table: str) -> str | None:
-        """Returns the highest position at which a loaded delivery has emptied the table."""
+    def truncations(self, table: str) -> list[str]:
+        """Returns the positions at which the loaded deliveries have emptied a table of the source."""
         found = self._history([(f"table_name = ? and truncated_at is not null and {self._stands}", [table])])
-        return max((each.truncated_at or "" for each in found.loads.values()), default=None)
+        return [position for each in found.loads.values() for position in json.loads(each.truncated_at or "[]")]
+
+    def event_tables(self, table: str) -> EventTables:
+        """Returns the database's tables of which the loaded deliveries have had events."""
+        last = self._number(
+            "max", f"table_name = ? and state = 'loaded' and declared is not null and {self._stands}", table
+        )
+        noted = declarations.noted_in(self._numbered([last]).loads[last]) if last else None
+        return noted.event_tables if noted and noted.event_tables else EventTables()
 
     def acknowledged_through(self, table: str) -> int:
         """Returns the last delivery of which someone has accepted that its updates were rejected."""

@@ -6,10 +6,11 @@ from dataclasses import replace
 from difflib import get_close_matches
 from typing import TYPE_CHECKING
 
-from headwater.errors import ActionError
+from headwater.errors import ActionError, count
 from headwater.ingest import outdated
 from headwater.ingest.deliveries import Delivery, Load
 from headwater.ingest.delivery_log import DeliveryLog
+from headwater.project import deleted_when
 from headwater.project.sources import Apply, SourceTable
 from headwater.project.units import IngestionUnit
 from headwater.releases import ledger
@@ -87,6 +88,23 @@ def suspect_columns(
     return [
         name for name in erased if valid_count >= _MANY_ROWS or get_close_matches(name, reading.undeclared, cutoff=0.8)
     ]
+
+
+def lost_deletions(table: SourceTable, reading: "Reading") -> str | None:
+    """Returns the evidence, if a column that `deleted_when` reads seems to have come under another name.
+
+    It may also be missing because the delivery has no deletions, as in JSON that leaves out nulls.
+    """
+    read = deleted_when.columns_read(table.deleted_when) if table.deleted_when else set()
+    for name in (each for each in reading.lacking if each.lower() in read):
+        alike = get_close_matches(name, reading.undeclared, cutoff=0.6)
+        if others := alike if reading.is_typed else reading.undeclared:
+            return (
+                f"it has no column '{name}', so `deleted_when` cannot tell its deletions from updates, and it has "
+                f"{count(len(others), 'column', 'columns')} that the table does not declare. If '{name}' was renamed, "
+                "list its new name under `aliases` first."
+            )
+    return None
 
 
 def erasure(db: Statements, stored: TableState, lacking: Sequence[str]) -> str | None:

@@ -21,15 +21,12 @@ class LaterKeys:
         self._bench, self._stage, self._table, self._deliveries = bench, stage, table, deliveries
         self._lookups: dict[tuple[str, ...], str] = {}
         """By earlier key, the bench's table that has today's key for each of its values."""
-        self.completed: set[int] = set()
-        """The deliveries that did not have all of today's key."""
 
-    def complete(self, delivery: Delivery, earlier_key: list[str], rows: Rows) -> Iterator[pa.RecordBatch]:
+    def complete(self, earlier_key: list[str], rows: Rows) -> Iterator[pa.RecordBatch]:
         """Raises DataError if a valid row has no later version that shows its key."""
         later = [name for name in self._table.key if name not in earlier_key]
         for batch in rows:
             if any(_is_lacking(batch, name) for name in later):
-                self.completed.add(delivery.delivery)
                 batch = self._filled(batch, earlier_key, later) if earlier_key else batch
             for name in (each for each in later if _is_lacking(batch, each)):
                 is_fetched = self._stage.unit.source.type != "files" and not self._table.keep_history

@@ -93,8 +93,9 @@ def _what_to_load(db: Transaction, stage: Stage, release: Release, before: dict[
         elif own:
             history = log.history(since=1 if can_block(table) else own[0].delivery, table=name)
             offsets = log.offsets(name) if any(each.type == "timestamp" for each in table.columns.values()) else {}
-            emptied = log.last_truncation(name) if table.changes == "debezium" else None
-            work.append(TableLoad(name, table, own, history, False, fingerprint, erased, {}, offsets, emptied))
+            work.append(TableLoad(name, table, own, history, False, fingerprint, erased, {}, offsets))
+            if table.changes:
+                work[-1].truncations, work[-1].event_tables = log.truncations(name), log.event_tables(name)
     return work
 
 

@@ -1,7 +1,8 @@
 """Folds a table's new deliveries into one set of rows and one of rejects, away from the warehouse."""
 
+import json
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -16,6 +17,7 @@ from headwater.ingest.ordering import Ordering
 from headwater.ingest.reading.change_marks import mark_columns
 from headwater.ingest.reading.read_table import HASHES
 from headwater.ingest.rejects import Quarantine
+from headwater.ingest.replaced_keys import ReplacedKeys
 from headwater.ingest.row_hashes import Notes, RowHashes
 from headwater.ingest.spools import Spool
 from headwater.ingest.stage import Stage
@@ -46,7 +48,7 @@ class Incoming:
     """The table, with the rules that hold for this delivery."""
     erased_count: int = 0
     """Erased rows count as valid, so that it fares as it would with them."""
-    truncated_at: str | None = None
+    truncations: Sequence[str] = ()
 
     @property
     def file(self) -> str | None:
@@ -78,7 +80,8 @@ class Merge:
         stored: Stored,
         *,
         has_hashes: bool,
-        truncated_at: str | None,
+        truncations: Sequence[str],
+        earlier_keys: Mapping[int, list[str]],
     ) -> None:
         self._bench, self._table, self._source_type = bench, table, stage.unit.source.type
         self._key = key_columns(table)
@@ -90,7 +93,8 @@ class Merge:
         self.quarantine = Quarantine(bench, table, self._source_type, stored)
         self._versions = Versions(bench, table, stored) if table.keep_history else None
         self._hashes = RowHashes(bench, table, stored, stage) if has_hashes else None
-        self._ordering = Ordering(bench, table, stored, truncated_at) if table.has_order else None
+        self._ordering = Ordering(bench, table, stored, truncations) if table.has_order else None
+        self._replaced_keys = ReplacedKeys(bench, table, earlier_keys)
         dating = column_that_dates_rows(table, self._source_type)
         self._older = OlderRows(bench, table, stored, dating) if dating else None
 
@@ -124,7 +128,7 @@ class Merge:
         self.valid_count += batch["_reason"].null_count
         self.invalid_count += len(batch) - batch["_reason"].null_count
         if self._table.has_deletions and batch["_is_deleted"].true_count:  # a deletion has no value but its key
-            for name in (each for each in self._table.columns if each not in self._key):
+            for name in (each for each in self._table.columns if each not in self._replaced_keys.columns):
                 values = pc.if_else(batch["_is_deleted"], None, batch[name])
                 batch = batch.set_column(batch.schema.get_field_index(name), name, values)
         for name in (each for each in HASHES if each in self._schema.names and each not in batch.schema.names):
@@ -172,9 +176,8 @@ class Merge:
         """A delivery that is refused for its rejects, or has nothing else, leaves the earlier rows alone."""
         delivery, valid, invalid = incoming.delivery, self.valid_count, self.invalid_count
         is_refused = self._has_too_many_rejects(incoming)
-        if self._removes_rows and not is_refused:
-            self.quarantine.release_gone()
-        self.quarantine.add(delivery, incoming.apply, rejected_rows(self._incoming) if invalid else ())
+        rejects = rejected_rows(self._incoming) if invalid else ()
+        self.quarantine.add(delivery, incoming.apply, rejects, releases_gone=self._removes_rows and not is_refused)
         if is_refused:
             total = count(delivery.row_count or valid + invalid, "row", "rows")
             error = (
@@ -188,7 +191,8 @@ class Merge:
             )
         if self._would_be_taken(incoming):
             self._take(incoming)
-        return Load(delivery.delivery, valid, invalid, truncated_at=incoming.truncated_at)
+        truncated_at = json.dumps(incoming.truncations) if incoming.truncations else None
+        return Load(delivery.delivery, valid, invalid, truncated_at=truncated_at)
 
     def finish(self) -> Merged:
         self._resolve_order()
@@ -206,7 +210,7 @@ class Merge:
 
     def _would_be_taken(self, incoming: Incoming) -> bool:
         has_only_rejects = self.invalid_count and not (self.valid_count or incoming.erased_count)
-        removes_rows = self._removes_rows or incoming.truncated_at
+        removes_rows = self._removes_rows or incoming.truncations
         return (not has_only_rejects or bool(removes_rows)) and not self._has_too_many_rejects(incoming)
 
     def _has_too_many_rejects(self, incoming: Incoming) -> bool:
@@ -236,7 +240,7 @@ class Merge:
         if self._ordering:
             if has_deletions:
                 self._ordering.delete("deleted", delivery)
-            self._ordering.add(delivery, rows, incoming.truncated_at)
+            self._ordering.add(delivery, rows, incoming.truncations)
             return
         self._clashes.taken(delivered, spared, incoming.apply, incoming.file, has_deletions=has_deletions)
         self._standing.add(delivered, incoming.file)
@@ -270,9 +274,12 @@ class Merge:
         """Fills the bench's table `deleted` with the keys that the delivery deletes. Returns whether it has any."""
         says_so = self._table.has_deletions and not self._ordering and incoming.apply == "upsert"
         deletions = [each.filter(each["_is_deleted"]) for each in valid_rows(rows)] if says_so else []
-        if not any(map(len, deletions)) and not self._removes_rows:
+        replaced = None if self._ordering else self._replaced_keys.replaced_by(incoming.delivery, valid_rows(rows))
+        if not any(map(len, deletions)) and not self._removes_rows and not replaced:
             return False
         self._bench.fill("deleted", self._key, deletions)
+        if replaced and incoming.apply == "upsert":
+            self._bench.db.execute(f"insert into deleted select {quote_all(self._key)} {replaced}")
         if self._removes_rows:  # a row that has changed is both removed and delivered
             self._bench.fill("delivered", self._key, rows if self._table.key else ())
             key, is_whole = quote_all(self._key), " and ".join(f"{quote(name)} is not null" for name in self._key)
@@ -283,7 +290,7 @@ class Merge:
         """Turns the events that have come into the rows, the deletions and the versions that they amount to."""
         if not self._ordering or self._ordering.is_resolved:
             return
-        self._ordering.resolve(self.quarantine.new_keys)
+        self._ordering.resolve(self.quarantine.new_keys, self._replaced_keys.among_events())
         self._standing.add(
             self._bench.spooled(f"select {quote_all(self._table.types())} from states where not _is_deleted")
         )

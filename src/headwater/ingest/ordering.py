@@ -4,9 +4,11 @@ For each key, the warehouse keeps the position of its newest version, also if th
 some values, and then those of the newest version that has them count. So their positions are kept too.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from headwater.ingest.deliveries import Delivery
+from headwater.ingest.reading import positions
 from headwater.ingest.reading.change_marks import carried_columns, mark_columns
 from headwater.ingest.row_hashes import Notes
 from headwater.ingest.spools import Spool
@@ -27,26 +29,30 @@ class _Truncation:
     delivery: int
 
 
+def positions_of_values(table: SourceTable) -> dict[str, str]:
+    """Returns, for each column that a version may lack, the column that has the position of its value."""
+    return {name: f"_from_{at}" for at, name in enumerate(carried_columns(table))}
+
+
 class Ordering:
     """`add` each delivery, and then `resolve`. An event's `_step` is its delivery, or 0 if it is what was stored."""
 
-    def __init__(self, bench: Workbench, table: SourceTable, stored: Stored, truncated_at: str | None) -> None:
+    def __init__(self, bench: Workbench, table: SourceTable, stored: Stored, truncations: Sequence[str]) -> None:
         self._bench, self._db, self._table, self._stored = bench, bench.db, table, stored
         self._key, self._bronze = key_columns(table), table.types()
         self._lacks = carried_columns(table)
-        self._from = {name: f"_from_{at}" for at, name in enumerate(self._lacks)}
-        """For each column that a version may lack, the column that has the position of its value."""
+        self._from = positions_of_values(table)
         self._marks: Columns = {"_is_deleted": "boolean", "_position": "text"} | dict.fromkeys(
             self._from.values(), "text"
         )
         self._notes = self._key | self._marks | {"_lacks_a_value": "boolean"}
-        self._truncations = [_Truncation(truncated_at, 0)] if truncated_at else []
+        self._truncations = [_Truncation(each, 0) for each in truncations]
         self._is_complete = stored.positions is None
         self.is_resolved = False
         self._db.create_table("main.events", self._bronze | self._marks | {"_step": "integer"})
 
-    def add(self, delivery: Delivery, rows: Spool, truncated_at: str | None) -> None:
-        self._truncations += [_Truncation(truncated_at, delivery.delivery)] if truncated_at else []
+    def add(self, delivery: Delivery, rows: Spool, truncations: Sequence[str]) -> None:
+        self._truncations += [_Truncation(each, delivery.delivery) for each in truncations]
         self.is_resolved = False
         columns = [*self._bronze, *mark_columns(self._table)]
         if has_any(events := DeliveredRows(delivery, rows, columns, with_deletions=True)):
@@ -65,15 +71,17 @@ class Ordering:
         self._db.execute("delete from events")
         self._is_complete, self._truncations = True, []
 
-    def resolve(self, other_keys: str | None) -> None:
-        """Makes the bench's table `states`, with the newest version of each key that has an event or is among those."""
+    def resolve(self, other_keys: str | None, replaced_events: Sequence[str]) -> None:
+        """Makes the bench's table `states`, with the newest version of each key that has an event or is among those.
+
+        `replaced_events` are queries for the events whose rows are to be deleted.
+        """
         self._add_stored(other_keys)
         self.is_resolved = True
         key = quote_all(self._key)
-        for each in self._truncations:
+        for events in (*replaced_events, *map(self._events_before, self._truncations)):
             self._add_deletions(
-                f"select {key}, {self._db.literal(each.position)} as _position, "
-                f"greatest(min(_step), {each.delivery}) as _step from events group by {key}"
+                f"select {key}, _position || '{positions.JUST_AFTER}' as _position, _step from ({events})"
             )
         self._db.execute(
             f"create or replace table repeated as select {key} from events group by all having count(*) > 1"
@@ -93,6 +101,14 @@ class Ordering:
             f"{' or '.join(unknown) or 'false'} as _lacks_a_value from states"
         )
         return Notes(self._notes, list(self._key), rows, self._is_complete)
+
+    def _events_before(self, truncation: _Truncation) -> str:
+        ending = self._db.literal(positions.ending_of(positions.table_of(truncation.position)))
+        return (
+            f"select {quote_all(self._key)}, _position, greatest(_step, {truncation.delivery}) as _step from events "
+            f"where not _is_deleted and _position < {self._db.literal(truncation.position)} "
+            f"and ends_with(_position, {ending})"
+        )
 
     def _add_deletions(self, select: str) -> None:
         found = "".join(f", _position as {each}" for each in self._from.values())

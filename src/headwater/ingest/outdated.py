@@ -14,7 +14,7 @@ class Outdated:
     table: str
     row_count: int
     deliveries: list[int]
-    """Those with rejected updates that nobody has accepted, in their order."""
+    """Those that first brought rejected updates that nobody has accepted, in their order."""
 
 
 def outdated_rows(log: DeliveryLog, unit: IngestionUnit, release: int) -> list[Outdated]:
@@ -23,7 +23,8 @@ def outdated_rows(log: DeliveryLog, unit: IngestionUnit, release: int) -> list[O
         rejects = stored.get(f"quarantine.{table}")
         if not rejects or not rejects.rows or "is_update" not in rejects.columns:
             continue
-        sql = f"select max(delivery) as newest from ({rejects.select()}) as q where is_update = ? group by row_key"
+        since = "max(coalesce(first_delivery, delivery)) as newest"
+        sql = f"select {since} from ({rejects.select()}) as q where is_update = ? group by row_key"
         counts = dict(log.db.rows(f"select newest, count(*) from ({sql}) as k group by newest", True))
         accepted = log.acknowledged_through(table) if counts else 0
         if waiting := sorted(number for number in counts if number > accepted):

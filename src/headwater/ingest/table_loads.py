@@ -15,11 +15,12 @@ from headwater.ingest.correcting import Corrected
 from headwater.ingest.declarations import Declared
 from headwater.ingest.deliveries import Delivery, History, Load
 from headwater.ingest.erased_rows import ErasedValues, Sieve
+from headwater.ingest.event_tables import EventTables
 from headwater.ingest.inbox import size_limit
 from headwater.ingest.later_keys import LaterKeys
 from headwater.ingest.merging import Incoming, Merge, Merged
 from headwater.ingest.reading.mixtures import Offsets, find_mixture, offsets_of
-from headwater.ingest.reading.reader import Reading
+from headwater.ingest.reading.reader import Findings, Reading
 from headwater.ingest.stage import Stage
 from headwater.ingest.stored import Stored
 from headwater.ingest.unmarked_parts import suspected_parts
@@ -55,8 +56,10 @@ class TableLoad:
     loads: dict[int, Load] = field(default_factory=dict)
     offsets: Offsets = field(default_factory=dict)
     """Of the deliveries that have been loaded so far."""
-    truncated_at: str | None = None
-    """The position at which an earlier delivery emptied the table, if one did."""
+    truncations: list[str] = field(default_factory=list)
+    """The positions at which earlier deliveries have emptied a table of the source."""
+    event_tables: EventTables = field(default_factory=EventTables)
+    """Of the deliveries that have been loaded so far."""
     undeclared: dict[str, str] = field(default_factory=dict)
     """Each column that the table does not declare, and a file that has it."""
 
@@ -88,7 +91,15 @@ def merge_deliveries(
     keeps_hashes = step.unit.source.stores_differences(work.table)
     has_hashes = keeps_hashes or any(each.removed for each in work.deliveries)
     start = Stored(transaction) if work.is_whole else released
-    merge = Merge(bench, stage, work.table, start, has_hashes=has_hashes, truncated_at=work.truncated_at)
+    found = {each.delivery: _last_load(stage, work.history, each) for each in work.deliveries}
+    stage = replace(stage, loads={number: load for number, load in found.items() if load})
+    keys = {
+        number: declarations.earlier_key(work.table, declarations.noted_in(each))
+        for number, each in stage.loads.items()
+    }
+    merge = Merge(
+        bench, stage, work.table, start, has_hashes=has_hashes, truncations=work.truncations, earlier_keys=keys
+    )
     if not work.is_whole:
         merge.quarantine.start_from_stored(before=work.deliveries[0].delivery)
     _Loader(step, stage, work, merge, released, bench).load_all()
@@ -102,10 +113,8 @@ class _Loader:
     ) -> None:
         self._step, self._work, self._merge, self._released, self._bench = step, work, merge, released, bench
         self._unit, self._table = step.unit, work.table
-        found = {each.delivery: _last_load(stage, work.history, each) for each in work.deliveries}
-        self._earlier = {number: load for number, load in found.items() if load}
+        self._stage, self._earlier = stage, stage.loads
         """What came of each delivery when it was last read."""
-        self._stage = replace(stage, loads=self._earlier)
         self._later_keys = LaterKeys(bench, self._stage, work.table, work.deliveries)
         self._last_difference = max(
             (each.delivery for each in work.deliveries if each.scope == "difference"), default=0
@@ -147,7 +156,10 @@ class _Loader:
         if (read := self._read(delivery)).refusal:
             return self._refused(delivery, read.refusal)
 
-        notations = read.reading.findings.notations if read.reading else {}
+        findings = read.reading.findings if read.reading else Findings()
+        if objection_to_tables := self._work.event_tables.objection_to(findings.event_tables, self._table):
+            return self._refused(delivery, self._refusal_for(objection_to_tables))
+        notations = findings.notations
         mixture = find_mixture(notations, {} if read.incoming.apply == "replace" else self._work.offsets)
         is_accepted = delivery.accepted_by or delivery.checksum in self._accepted_checksums
         if last and not last.error:
@@ -158,6 +170,7 @@ class _Loader:
             return self._refused(delivery, self._refusal_for(mixture))
         elif not is_accepted and (evidence := suspicion or self._evidence_against(read)):
             return doubts.doubt(self._unit, delivery, evidence)
+        self._work.event_tables |= findings.event_tables
         return self._applied(read.incoming, offsets_of(notations))
 
     def _refused(self, delivery: Delivery, why: str) -> Load:
@@ -187,6 +200,8 @@ class _Loader:
             return str(found)
         if (found := merge.evidence_against(read.incoming)) or not stored or not read.reading:
             return found
+        if stored.rows and (found := doubts.lost_deletions(self._table, read.reading)):
+            return found
         is_of_whole_fetch = read.incoming.delivery.scope == "difference" and not self._table.cursor
         gone = doubts.suspect_columns(self._unit, self._table, read.incoming.apply, read.reading, merge.valid_count)
         if not gone or is_of_whole_fetch:  # a fetch that had lost a column would not have been stored as a difference
@@ -198,8 +213,9 @@ class _Loader:
         found, delivery = self._merge.apply(incoming), incoming.delivery
         if found.error:
             return found
-        has_whole_key = delivery.delivery not in self._later_keys.completed
-        declared = declarations.after_loading(self._table, self._declared_then(delivery), has_whole_key=has_whole_key)
+        declared = declarations.after_loading(self._table, self._declared_then(delivery))
+        if self._table.changes:
+            declared = replace(declared, event_tables=self._work.event_tables)
         found = replace(found, declared=declared.as_json())
         if not found.valid_count or not offsets:
             return found
@@ -263,9 +279,7 @@ class _Loader:
         with staged.open_staged(stage, delivery, prefers_copy=bool(work.erased)) as file:
             try:
                 with file.rows(self._screen, is_cut=delivery.delivery in work.history.cut) as reading:
-                    merge.read(
-                        incoming, self._later_keys.complete(delivery, earlier_key, sieve.others(reading.batches))
-                    )
+                    merge.read(incoming, self._later_keys.complete(earlier_key, sieve.others(reading.batches)))
                 corrected: Corrected = self._correct(merge.all_rows(), reading.layout) if self._correct else Corrected()
             except staged.UNREADABLE as error:  # or one odd file would stop every other, for good
                 return _Read(incoming, self._refusal_for(error))
@@ -280,7 +294,7 @@ class _Loader:
         work.undeclared |= dict.fromkeys(_undeclared(self._table, reading), delivery.path)
         if corrected.rows is not None:
             merge.read(incoming, corrected.rows.to_batches())
-        incoming = replace(incoming, erased_count=erased_count, truncated_at=reading.findings.truncated_at)
+        incoming = replace(incoming, erased_count=erased_count, truncations=reading.findings.truncations)
         return _Read(incoming, reading=reading, doubt=corrected.doubt)
 
     def _reason_not_to_open(self, delivery: Delivery) -> str | None:

@@ -8,10 +8,20 @@ from headwater.errors import ProjectError, suggest
 from headwater.project.parsing import parse_condition
 
 
+def _parsed(condition: str) -> exp.Expr:
+    tested: exp.Expr = parse_condition("select 1 from bronze.t", condition, "deleted_when").args["where"]
+    return tested
+
+
+def columns_read(condition: str) -> set[str]:
+    """Returns their names in lower case."""
+    return {each.name.lower() for each in _parsed(condition).find_all(exp.Column)}
+
+
 def mistakes_in(condition: str, columns: Collection[str]) -> Iterator[str]:
     """A replay must delete the same rows, so the condition may look at nothing but the row."""
     try:
-        tested = parse_condition("select 1 from bronze.t", condition, "deleted_when").args["where"]
+        tested = _parsed(condition)
     except ProjectError as error:
         yield from (each.message for each in error.problems)
         return

@@ -147,6 +147,11 @@ class SourceTable(Spec):
         return bool(self.correct or self.review or self.unpivot or self.has_order)
 
     @property
+    def may_take_rejects_later(self) -> bool:
+        """Whether an unchanged reject can become valid, as time passes or another row lets go of a unique value."""
+        return any(each.not_future or (each.unique and [name] != self.key) for name, each in self.columns.items())
+
+    @property
     def has_personal(self) -> bool:
         return any(each.personal for each in self.columns.values())
 

@@ -85,7 +85,15 @@ def outdated_rows(db: Transaction, services: Services, unit: IngestionUnit) -> l
     rejected = [
         _describe(unit, each, log.entry(each.deliveries[-1])) for each in outdated.outdated_rows(log, unit, release)
     ]
-    return rejected + comparisons.undecided_deletions(services.stage, unit)
+    return [*rejected, *comparisons.undecided_deletions(services.stage, unit), *_unmatched_streams(log, unit)]
+
+
+def _unmatched_streams(log: DeliveryLog, unit: IngestionUnit) -> Iterator[str]:
+    for name, table in unit.source.tables.items():
+        if table.changes_of and (seen := log.event_tables(name)).passed_over and not seen.taken:
+            listed = first_few(sorted(seen.passed_over), 10)
+            message = f"no event has been of {table.changes_of} yet. The files have those of {listed}."
+            yield str(unit.origin.problem(("tables", name, "changes_of"), message))
 
 
 def _describe(unit: IngestionUnit, found: outdated.Outdated, last: Delivery) -> str:

@@ -19,7 +19,7 @@ from headwater.warehouse.column_lineage import lineage_of
 from headwater.warehouse.query import Query
 
 HIDDEN = "(personal)"
-_OF_A_REJECT = frozenset({"file", "line", "reason", "delivery", "is_update"})
+_OF_A_REJECT = frozenset({"file", "line", "reason", "delivery", "is_update", "first_delivery"})
 """The harmless columns of the quarantine. In a row that is shifted, any cell may hold anything."""
 _OF_HEADWATER = ("snapshot", "publish_id", "gold_release", "schema_version")
 Row = dict[str, Any]

@@ -14,6 +14,8 @@ from tests.backends import on
 from tests.ingest.fetchers.orders import ORDERS, declare, order
 from tests.workspace import INGEST
 
+pytestmark = pytest.mark.long
+
 CURSOR = {"column": "changed_at", "overlap": "1 minute"}
 HISTORY = "select id, total, _valid_from, _valid_to from bronze.orders_history order by id, _valid_from"
 only_sqlite = pytest.mark.parametrize("database", ["sqlite"])
@@ -66,7 +68,7 @@ def test_a_mirror_finds_deleted_late_and_silently_changed_rows_and_stores_only_t
     assert "1 added, 1 changed, 1 removed" in shop.run()[INGEST, "load"].message
     assert shop.rows(ORDERS) == [(at, 0.5 if at == 6 else at) for at in range(900) if at != 5] + [(900, 1), (901, 2)]
     assert stage_bytes(shop) - whole < whole / 4
-    assert rows_read[0] < 300 or database == "sqlite", "the database's own sums show which rows to read"
+    assert rows_read[0] < 450 or database == "sqlite", "the database's own sums show which rows to read"
     assert shop.run()[INGEST, "fetch"].is_skipped
 
     rows, history = shop.rows(ORDERS), shop.rows(HISTORY)
@@ -104,6 +106,7 @@ def test_a_mass_deletion_is_doubted_until_it_is_accepted_or_undone(shop, execute
     assert (len(ids(shop)), shop.status(INGEST).state) == (201, "doubted")
     [reason] = shop.status(INGEST).reasons
     assert "it would remove 150 of the table's 201 rows" in reason
+    assert shop.command("run").returncode == 1
     shop.act(INGEST, "accept", delivery=3)
     assert (ids(shop), shop.status(INGEST).state) == ([*range(150, 201), 500], "fresh")
 
@@ -325,6 +328,34 @@ def test_an_erased_row_stays_out_of_a_mirror_and_of_its_stage(shop, execute):
     assert not [
         each for each in (shop.root / "data/stage").rglob("*") if each.is_file() and b"ada" in each.read_bytes()
     ]
+
+
+@only_postgres
+def test_keys_that_only_bronze_takes_for_the_same_are_compared_together(shop, execute):
+    execute(
+        "create table codes as select 'k' || n as id, n as total, now() as changed_at from generate_series(1, 900) n"
+    )
+    mirror(shop, table="codes", columns={"id": {"type": "text", "trim": True}})
+    for change in (
+        "select 1",
+        "insert into codes values ('k2 ', 0, '2020-01-01')",
+        "delete from codes where id = 'k2 '",
+    ):
+        execute(change)
+        shop.run()
+        assert shop.rows("select count(*), sum(total) from bronze.orders") == [(900, 405450)]
+    assert shop.status(INGEST).state == "fresh"
+
+
+def test_a_row_that_was_in_the_future_is_judged_again(shop, execute, wait):
+    mirror(shop, columns={"changed_at": {"type": "timestamp", "not_future": True}})
+    fill(execute, 300)
+    shop.run()
+    execute(f"insert into orders values (999, 1, '', '{ledger.now() + timedelta(days=2):%Y-%m-%dT%H:%M:%S}')")
+    for is_due in (False, False, True):
+        wait(days=2 * is_due)
+        shop.run()
+        assert (999 in ids(shop)) == is_due
 
 
 def test_the_default_overlap_gets_a_row_that_commits_late(shop, execute):

@@ -8,7 +8,6 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 from headwater.ingest import staged
-from headwater.ingest.clashes import unique_sets
 from headwater.ingest.deliveries import Delivery
 from headwater.ingest.fetchers.fetch import Fetch
 from headwater.ingest.fetchers.hashing import only_lines
@@ -52,6 +51,10 @@ class Coverage:
     """Bronze has rows whose hashes are not known."""
 
 
+class KeyInOtherRanges(Exception):
+    """A changed row shares its key with one that was not fetched, as `a ` does with `a` once it is trimmed."""
+
+
 def difference(fetch: Fetch, name: str, file: Path, stored: Stored, coverage: Coverage) -> Difference | None:
     """Returns None if the file cannot be read, whole or in part. It is then delivered as it is."""
     table, memory_limit = fetch.source.tables[name], fetch.step.services.profile.warehouse.memory_limit
@@ -60,6 +63,8 @@ def difference(fetch: Fetch, name: str, file: Path, stored: Stored, coverage: Co
             _take_in_keys(fetch, name, file, bench)
             _take_in_known(table, stored, coverage, bench)
             gone_count = _compare(table, stored, coverage, bench)
+            if coverage.ranges:
+                _require_whole_keys(table, stored, coverage.ranges, bench)
             lines = bench.table("select _line from sent order by 1")[0].combine_chunks()
             changed = only_lines(file, lines) if len(lines) else fetch.write_rows(name, list(table.columns), [])
             with _reading(fetch, name, table, changed) as reading:  # the other rows may have shown how to read a date
@@ -102,7 +107,7 @@ def _compare(table: SourceTable, stored: Stored, coverage: Coverage, bench: Work
     """Fills the tables `sent` and `removed`. Returns how many rows of bronze are gone from the source."""
     db, key = bench.db, quote_all(key_columns(table))
     db.execute(f"create table removed as from known anti join fetched using ({ROW_HASH})")
-    if coverage.is_complete and unique_sets(table):  # a row may have let go of the value that another was rejected for
+    if coverage.is_complete and table.may_take_rejects_later:
         places = {"delivery": "integer", "line": "integer"}
         bench.fill("rejected", places, stored.read(bench, stored.rejects, places))
         db.execute("insert into removed from known semi join rejected on delivery = _at_delivery and line = _at_line")
@@ -119,6 +124,13 @@ def _compare(table: SourceTable, stored: Stored, coverage: Coverage, bench: Work
     db.execute(f"create or replace table sent as from sent union from fetched semi join {touched} using ({key})")
     db.execute(f"create or replace table removed as from removed union from known semi join sent using ({ROW_HASH})")
     return gone_count
+
+
+def _require_whole_keys(table: SourceTable, stored: Stored, ranges: Ranges, bench: Workbench) -> None:
+    key = key_columns(table)
+    touched = distinct(key, f"(select {quote_all(key)} from sent union select {quote_all(key)} from removed)")
+    if stored.read(bench, stored.hashes, key, where=f"not {ranges.condition()}", among=touched).row_count:
+        raise KeyInOtherRanges
 
 
 def _find_gone(table: SourceTable, stored: Stored, coverage: Coverage, bench: Workbench) -> int:

@@ -1,5 +1,6 @@
 """A table or a query of a database. It is only read."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from operator import ge, lt
@@ -12,6 +13,7 @@ from headwater.ingest.deliveries import Delivery
 from headwater.ingest.fetchers import ranges
 from headwater.ingest.fetchers.cursors import Position, Progress
 from headwater.ingest.fetchers.databases import open_transactions, reading
+from headwater.ingest.fetchers.differences import KeyInOtherRanges
 from headwater.ingest.fetchers.fetch import Fetch
 from headwater.ingest.fetchers.table_fetches import TableFetch
 from headwater.ingest.reading import headers
@@ -21,6 +23,8 @@ from headwater.warehouse.engine import quote
 
 _BATCH_ROWS = 20_000
 
+log = logging.getLogger(__name__)
+
 Rows = Sequence[Sequence[object]]
 Condition = sa.ColumnElement[bool]
 
@@ -28,10 +32,16 @@ Condition = sa.ColumnElement[bool]
 def deliveries(fetch: Fetch) -> Iterator[Delivery]:
     for name in filter(fetch.takes_part, fetch.source.tables):
         with reading(fetch.step.services, fetch.source.connection or "") as database:
-            yield from _fetch_table(fetch, name, database)
+            try:
+                yield from _fetch_table(fetch, name, database, compares_ranges=True)
+                continue
+            except KeyInOtherRanges:
+                log.info("%s has rows that differ only in how their key is written, so all of it is read.", name)
+        with reading(fetch.step.services, fetch.source.connection or "") as database:
+            yield from _fetch_table(fetch, name, database, compares_ranges=False)
 
 
-def _fetch_table(fetch: Fetch, name: str, database: sa.Connection) -> Iterator[Delivery]:
+def _fetch_table(fetch: Fetch, name: str, database: sa.Connection, *, compares_ranges: bool) -> Iterator[Delivery]:
     table = fetch.source.tables[name]
     rows = relation(table.table, table.query)
     with database.execute(_select_all(rows).where(sa.text("1 = 0"))) as nothing:
@@ -49,7 +59,7 @@ def _fetch_table(fetch: Fetch, name: str, database: sa.Connection) -> Iterator[D
             progress.write_like(database.scalar(_select_all(rows).with_only_columns(sa.func.max(sa.column(column)))))
         if not plan.reads_all:
             query = query.where(*_from_cursor(database, _select_all(rows), sa.column(column), progress))
-        elif hashed is not None and plan.stored and plan.can_compare_ranges:
+        elif compares_ranges and hashed is not None and plan.stored and plan.can_compare_ranges:
             differing, highest = ranges.differing_ranges(database, hashed, column, plan.stored)
             progress.see(highest)
     if differing:

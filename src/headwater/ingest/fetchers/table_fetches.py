@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -69,12 +70,12 @@ class TableFetch:
 
     @property
     def can_compare_ranges(self) -> bool:
-        """A row that was rejected for a unique value must come again, though its range has not changed."""
+        """A reject that may have become valid must come again, though its range has not changed."""
         stored = self.stored
         if not self.reads_all or not stored or not stored.hashes or self._must_replace_whole():
             return False
-        has_unique_columns = any(each.unique for each in self._table.columns.values())
-        return not self.has_unhashed_rows and not (has_unique_columns and stored.rejects and stored.rejects.rows)
+        retries_rejects = self._table.may_take_rejects_later and stored.rejects and stored.rejects.rows
+        return not self.has_unhashed_rows and not retries_rejects
 
     def deliveries(
         self, file: Path, cursor: str | None = None, *, has_hashes: bool = False, ranges: "Ranges | None" = None
@@ -179,10 +180,17 @@ class TableFetch:
                 cursor,
                 removed and checksum(removed),
             )
-            if as_before and self._applies_as_last(scope):
+            if as_before and self._applies_as_last(scope) and not self._may_have_come_due():
                 return
         delivery = fetch.delivery(self._name, file, cursor)
         yield replace(delivery, scope=scope, removed=fetch.stage.keep(removed) if removed else None)
+
+    def _may_have_come_due(self) -> bool:
+        """Returns whether a row of the last delivery that was in the future then may not be so any more."""
+        assert self._last is not None
+        has_rule = any(each.not_future for each in self._table.columns.values())
+        has_rejects = bool(self._last_load and self._last_load.invalid_count)
+        return has_rule and has_rejects and ledger.now() - self._last.received_at > timedelta(days=1) * _EARLY
 
     def _applies_as_last(self, scope: Scope | None) -> bool:
         """The same rows must come again if they are now to replace the table, and were not then."""

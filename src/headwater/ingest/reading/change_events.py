@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from typing import Any, Literal
 
 from headwater.errors import AmbiguityError, DataError
-from headwater.ingest.reading import headers
+from headwater.ingest.reading import headers, positions
 from headwater.ingest.reading.read_table import CHANGE, EVENT_POSITION
 from headwater.json_values import StoredJson, parse_json
 from headwater.project.sources import SourceTable
@@ -19,8 +19,6 @@ class Event:
     change: Literal["row", "delete", "truncate"]
     position: str
     values: Record
-    origin: str
-    """The table of the database that it happened in, with its schema."""
 
 
 class Fields:
@@ -29,6 +27,8 @@ class Fields:
     def __init__(self, table: SourceTable) -> None:
         self.table = table
         self._names: dict[str, str | None] = {}
+        self.units_of_time: dict[str, int] = {}
+        """For each column whose times come as counts without a schema, how many the first had to a second."""
 
     def name_of(self, field: str) -> str | None:
         if field not in self._names:
@@ -45,9 +45,13 @@ def as_rows(
     """Yields a flat record for each event."""
     fields, origins = Fields(table), set[str]()
     for event in (each for record in records for each in unwrap(record, fields)):
-        if table.changes_of and not _is_named(event.origin, table.changes_of):
+        origin = positions.table_of(event.position)
+        is_new = origin not in origins
+        origins.add(origin)
+        if table.changes_of and not _is_named(origin, table.changes_of):
+            if is_new:
+                yield dict.fromkeys(table.key) | {CHANGE: "passed_over", EVENT_POSITION: event.position}
             continue
-        origins.add(event.origin)
         if len(origins) > 1 and not table.changes_of:
             raise AmbiguityError(
                 f"it has the changes of both {' and '.join(sorted(origins))}.", "changes_of to the table to load"
@@ -62,15 +66,14 @@ def as_rows(
 
 
 def origin_of(about: Record) -> str:
-    return ".".join(
-        str(each)
-        for each in (about.get("schema") or about.get("db") or about.get("database"), about.get("table"))
-        if each
-    )
+    """Returns the full name of the database's table in which an event happened."""
+    parts = (about.get("db") or about.get("database"), about.get("schema"), about.get("table"))
+    return ".".join(str(each) for each in parts if each)
 
 
 def _is_named(origin: str, pattern: str) -> bool:
-    return any(fnmatchcase(each.lower(), pattern.lower()) for each in (origin, origin.rpartition(".")[2]))
+    """The pattern may leave out the database, or that and the schema."""
+    return fnmatchcase(f".{origin}".lower(), f"*.{pattern}".lower())
 
 
 def _as_json(text: str) -> object:

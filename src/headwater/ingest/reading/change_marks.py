@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from headwater.errors import DataError
+from headwater.ingest.event_tables import EventTables
 from headwater.ingest.reading import positions
 from headwater.ingest.reading.debezium import UNAVAILABLE
 from headwater.ingest.reading.grid import no_rows
@@ -42,11 +43,15 @@ def mark_columns(table: SourceTable) -> Columns:
     return marks | dict.fromkeys(carried_columns(table).values(), "boolean")
 
 
-def without_truncations(table: SourceTable, cells: pa.RecordBatch) -> tuple[pa.RecordBatch, str | None]:
-    """Returns the other rows, and the last position at which the table was emptied."""
-    if not table.changes or not (is_truncation := pc.equal(cells[CHANGE], "truncate")).true_count:
-        return cells, None
-    return cells.filter(pc.invert(is_truncation)), pc.max(cells[EVENT_POSITION].filter(is_truncation)).as_py()
+def changes_to_rows(cells: pa.RecordBatch) -> tuple[pa.RecordBatch, list[str], EventTables]:
+    """Returns the events that are about one row, the positions of the truncations, and the tables that all are of."""
+    is_truncation, is_passed_over = (pc.equal(cells[CHANGE], each) for each in ("truncate", "passed_over"))
+    places = cells[EVENT_POSITION]
+    tables = EventTables(
+        *(positions.tables_of(places.filter(each)) for each in (pc.invert(is_passed_over), is_passed_over))
+    )
+    rows = cells.filter(pc.invert(pc.or_(is_truncation, is_passed_over)))
+    return rows, places.filter(is_truncation).to_pylist(), tables
 
 
 def unavailable_cells(table: SourceTable, cells: pa.RecordBatch) -> dict[str, pa.Array]:
@@ -77,7 +82,9 @@ def marks_of(
             for rows, _ in breaches[name]
         )
         found = positions.of_columns([values[name] for name in table.newest_by], is_deleted)
-        marks["_position"] = pc.if_else(reduce(pc.or_, unread, nothing), None, found)
+        has_no_place = reduce(pc.and_, (values[name].is_null() for name in table.newest_by), is_deleted)
+        unknown = pc.if_else(is_deleted, positions.UNKNOWN_DELETION, None)
+        marks["_position"] = pc.if_else(reduce(pc.or_, unread, has_no_place), unknown, found)
     for name, mark in carried_columns(table).items():
         lacks = values[name].is_null() if table.columns[name].keeps_value else unavailable.get(name, nothing)
         marks[mark] = pc.and_not(lacks, is_deleted)

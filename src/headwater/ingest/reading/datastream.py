@@ -16,12 +16,12 @@ def events_in(record: Record, fields: Fields) -> Iterator[Event]:
         )
     is_deleted = about.get("is_deleted") in (True, "true") or about.get("change_type") in ("DELETE", "UPDATE-DELETE")
     # A changed key is a deletion and an insert at one position. If the declared key is another, the insert must win.
-    position = positions.of_event([*order, int(not is_deleted)])
+    position = positions.of_event([*order, int(not is_deleted)], origin_of(about))
     values = {
         name: _plain(each) if isinstance(each, dict) and fields.type_of(name) != "json" else each
         for name, each in row.items()
     }
-    yield Event("delete" if is_deleted else "row", position, values, origin_of(about))
+    yield Event("delete" if is_deleted else "row", position, values)
 
 
 def _plain(value: Record) -> object:

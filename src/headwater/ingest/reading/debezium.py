@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date, datetime, timedelta
 from decimal import Decimal
-from typing import Any
+from typing import Any, Literal
 
-from headwater.errors import DataError
+from headwater.errors import AmbiguityError, DataError
 from headwater.ingest.reading import positions
 from headwater.ingest.reading.change_events import Event, Fields, Record, origin_of
 from headwater.json_values import parse_json
@@ -24,6 +24,7 @@ _POSITION_FIELDS = (
 )
 _TIE_BREAKS = {"r": 0, "t": 1, "d": 2, "c": 3, "u": 3}
 """At one position, a snapshot's row is the oldest, and the insert of a changed key follows its deletion."""
+_CHANGES: dict[str, Literal["delete", "truncate"]] = {"d": "delete", "t": "truncate"}
 _PER_SECOND = {"": 10**3, "Micro": 10**6, "Nano": 10**9}
 _TIME_TYPE = re.compile(r"(?:io\.debezium\.time|org\.apache\.kafka\.connect\.data)\.(Micro|Nano|)(Date|Timestamp|Time)")
 _USUAL_SECONDS = range(315_532_800, 7_258_118_400)
@@ -48,10 +49,8 @@ def events_in(record: Record, fields: Fields) -> Iterator[Event]:
 
     def event(kind: str, values: Record) -> Event:
         decoded = {name: _decoded(name, each, types.get(name), fields) for name, each in values.items()}
-        position = positions.of_event([*place, _TIE_BREAKS[kind]])
-        return Event(
-            "delete" if kind == "d" else "truncate" if kind == "t" else "row", position, decoded, origin_of(source)
-        )
+        position = positions.of_event([*place, _TIE_BREAKS[kind]], origin_of(source))
+        return Event(_CHANGES.get(kind, "row"), position, decoded)
 
     if operation == "u" and isinstance(before, dict):
         old_key = {name: each for name, each in before.items() if fields.name_of(name) in fields.table.key}
@@ -132,7 +131,11 @@ def _by_column(value: Any, name: str, fields: Fields) -> object:
         return value
     if column.type == "date":
         return _day(value)
-    return next((_moment(value, each) for each in _PER_SECOND.values() if value // each in _USUAL_SECONDS), value)
+    if not (unit := next((each for each in _PER_SECOND.values() if value // each in _USUAL_SECONDS), None)):
+        return value
+    if fields.units_of_time.setdefault(name, unit) != unit:  # early 1970 in one unit is this century in the next
+        raise AmbiguityError(f"its column {name} has counts of time whose unit is unclear.", "that column's epoch")
+    return _moment(value, unit)
 
 
 def _decimal(digits: str | bytes, scale: int) -> Decimal:

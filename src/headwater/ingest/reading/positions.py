@@ -13,6 +13,10 @@ import pyarrow.compute as pc
 
 _END = "\x01"
 """Ends each part of a position. It sorts before every character that a text may hold."""
+JUST_AFTER = "!"
+"""With this at its end, a position comes after itself, and before any other that does."""
+UNKNOWN_DELETION = ""
+"""Stands for the position of a deletion whose order cannot be read."""
 _SIGN = np.uint64(1 << 63)
 _POSTGRES_LSN = re.compile(r"([0-9A-F]{1,8})/([0-9A-F]{1,8})", re.IGNORECASE)
 
@@ -28,16 +32,31 @@ def of_columns(columns: Sequence[pa.Array], is_deleted: pa.Array) -> pa.Array:
     return pc.binary_join_element_wise(*parts, pc.if_else(is_deleted, "1", "0"), _END)
 
 
-def of_event(parts: Iterable[object]) -> str:
+def of_event(parts: Iterable[object], table: str) -> str:
     """Returns the position of a change event, from the counters and the names of logs that say where it happened.
 
-    >>> of_event([5, "9/FF"]) < of_event([5, "10/0"]) < of_event([10, "0/0"])
+    It ends with the database's table, since a truncation removes only the rows of its own.
+
+    >>> of_event([5, "9/FF"], "t") < of_event([5, "10/0"], "t") < of_event([10, "0/0"], "t")
     True
-    >>> of_event(["bin.999999", 70]) < of_event(["bin.1000000", 4])
+    >>> of_event(["bin.999999", 70], "t") < of_event(["bin.1000000", 4], "t")
     True
     """
     texts = ("" if each is None else str(each) for each in map(_lsn_as_number, parts))
-    return _END.join(f"{len(each):03}{each}" for each in texts)
+    return _END.join(f"{len(each):03}{each}" for each in texts) + ending_of(table)
+
+
+def ending_of(table: str) -> str:
+    return _END + table
+
+
+def table_of(position: str) -> str:
+    return position.rpartition(_END)[2]
+
+
+def tables_of(events: pa.Array) -> frozenset[str]:
+    endings = pc.list_element(pc.split_pattern(events, _END, max_splits=1, reverse=True), 1)
+    return frozenset(endings.unique().to_pylist())
 
 
 def _lsn_as_number(part: object) -> object:

@@ -11,7 +11,10 @@ ROW_HASH, KEY_HASH = "_hw_row_hash", "_hw_key_hash"
 HASHES: Columns = {ROW_HASH: "integer", KEY_HASH: "integer"}
 """A fetch adds these, so that a later one can tell what has changed: see differences.py."""
 CHANGE, EVENT_POSITION = "_hw_change", "_hw_position"
-"""A change event is unwrapped into a row with these. Its change is `row`, `delete` or `truncate`."""
+"""A change event is unwrapped into a row with these. Its change is `row`, `delete` or `truncate`.
+
+One row whose change is `passed_over` stands for all the events of a table that `changes_of` does not name.
+"""
 
 
 class ReadTable(SourceTable):

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from headwater.ingest.correcting import Layout
 from headwater.ingest.deliveries import Delivery
+from headwater.ingest.event_tables import EventTables
 from headwater.ingest.reading import change_marks, dates, headers, numbers
 from headwater.ingest.reading.cells import declared_cells, folder_columns
 from headwater.ingest.reading.grid import Grid, Settled
@@ -36,7 +37,9 @@ class Findings:
 
     settled: Settled | None = None
     notations: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
-    truncated_at: str | None = None
+    truncations: list[str] = field(default_factory=list)
+    """The positions at which its change events say that a table was emptied."""
+    event_tables: EventTables = field(default_factory=EventTables)
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,7 @@ class Reading:
     batches: Iterator[pa.RecordBatch]
     """The table's columns, `_line` and its change marks, with `_reason` and `_values` for a row that breaks a rule."""
     findings: Findings
+    is_typed: bool
 
 
 def read_rows(
@@ -68,7 +72,8 @@ def read_rows(
     findings = Findings()
     batches = _batches(table, delivery, grid, chain(first, rows), screen, findings, is_fetched=is_fetched)
     lacking = headers.lacking(table, [*grid.header, *folder_columns(table, delivery.path, grid.header)])
-    return Reading(headers.undeclared(table, grid.header), lacking, Layout(grid.header, first_row), batches, findings)
+    undeclared, layout = headers.undeclared(table, grid.header), Layout(grid.header, first_row)
+    return Reading(undeclared, lacking, layout, batches, findings, grid.is_typed)
 
 
 def _batches(
@@ -148,8 +153,10 @@ def _converted(
     screen: Screen | None,
     findings: Findings,
 ) -> pa.RecordBatch:
-    cells, truncated_at = change_marks.without_truncations(table, cells)
-    findings.truncated_at = max(findings.truncated_at or "", truncated_at or "") or None
+    if table.changes:
+        cells, truncations, tables = change_marks.changes_to_rows(cells)
+        findings.truncations += truncations
+        findings.event_tables |= tables
     cells = _with_stand_ins(table, cells)
     unavailable = change_marks.unavailable_cells(table, cells)
     values: dict[str, pa.Array] = {}
