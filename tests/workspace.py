@@ -269,8 +269,8 @@ class Workspace:
     def status(self, unit):
         return next(each for each in self.statuses() if each.unit == unit)
 
-    def command(self, *arguments, **variables):
+    def command(self, *arguments, typed="", **variables):
         command = [sys.executable, "-m", "headwater", *arguments]
         return subprocess.run(
-            command, cwd=self.root, env=os.environ | variables, capture_output=True, text=True, check=False
+            command, cwd=self.root, env=os.environ | variables, input=typed, capture_output=True, text=True, check=False
         )

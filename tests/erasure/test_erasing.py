@@ -1,22 +1,23 @@
-import gzip
 import io
 import json
 import sqlite3
-import zipfile
 from contextlib import closing
 from unittest.mock import MagicMock
 
-import duckdb
 import openpyxl
-import pyarrow.parquet as pq
 import pytest
 
-from headwater.erasure import erasing, messages, purging
+from headwater.erasure import erasing, messages, recording, warehouse
 from headwater.erasure.requests import read_requests
 from headwater.errors import HeadwaterError
 from headwater.ingest import staged, starting
+from headwater.services.profile import services_for
+from tests import stores
 from tests.backends import on
 from tests.customers import GOLD_MODEL, HEADER, PUBLICATION, SOURCE, become_customers, deliver, in_gold, served
+from tests.ingest.inboxes import bronze, declare
+from tests.ingest.inboxes import deliver as deliver_files
+from tests.traces import files_with
 from tests.workspace import GOLD, INGEST, SERVE
 
 pytestmark = pytest.mark.long
@@ -32,33 +33,31 @@ OTHERS = (
 )
 
 
-def unpacked(content):
-    """The bytes, and all that they hold."""
-    yield content
-    if content[:2] == b"\x1f\x8b":
-        yield from unpacked(gzip.decompress(content))
-    elif content[:2] == b"PK":
-        archive = zipfile.ZipFile(io.BytesIO(content))
-        for name in archive.namelist():
-            yield from unpacked(archive.read(name))
-    elif content[:4] == b"PAR1":
-        yield repr(pq.read_table(io.BytesIO(content)).to_pylist()).encode()
-
-
-def in_duckdb(file):
-    """Its text is compressed."""
-    with duckdb.connect(file, read_only=True) as db:
-        for schema, table in db.sql("select schema_name, table_name from duckdb_tables()").fetchall():
-            yield repr(db.sql(f'select * from "{schema}"."{table}"').to_arrow_table().to_pylist()).encode()
-
-
 def traces(shop, *texts):
-    found = []
-    for file in (each for each in (shop.root / "data").rglob("*") if each.is_file() and "inbox" not in each.parts):
-        contents = [*unpacked(file.read_bytes()), *(in_duckdb(file) if file.suffix == ".duckdb" else ())]
-        if any(text.encode() in each for text in texts or (EMAIL, CITY) for each in contents):
-            found.append(str(file.relative_to(shop.root)))
-    return found
+    return files_with(shop.root, texts or (EMAIL, CITY))
+
+
+def erase_here(shop, found=None):
+    """Erases her in this process, so that a test can make it die."""
+    [request] = read_requests(shop.project, "bronze.customers", [f"email={EMAIL}"])
+    recording.record(shop.project, shop.services, request, found or find(shop), has_rows=True)
+    eraser = erasing.Eraser(shop.project, services_for(shop.project, "local"), lambda report: None)
+    eraser.purge_stages()
+    eraser.purge_the_rest()
+
+
+def find(shop):
+    [request] = read_requests(shop.project, "bronze.customers", [f"email={EMAIL}"])
+    return recording.find(shop.project, shop.services, request)
+
+
+def says_so(shop):
+    return "headwater erase --finish" in str(shop.statuses())
+
+
+def finish(shop, *more):
+    done = shop.command("erase", "--finish", *more)
+    assert done.returncode == 0, done.stdout + done.stderr
 
 
 def others(shop):
@@ -210,25 +209,20 @@ def test_a_restored_warehouse_serves_nothing_of_it_and_asks_to_finish(crm, backu
     [
         (staged, "cut_out", ["--finish"]),
         (erasing, "run_dags", ["bronze.customers", f"email={EMAIL}", "--yes"]),
-        (messages, "forget_of_units", ["--finish"]),
-        (purging, "compact", ["bronze.customers", f"email={EMAIL}", "--yes"]),
+        (messages, "forget_past_runs", ["--finish"]),
+        (warehouse, "compact", ["bronze.customers", f"email={EMAIL}", "--yes"]),
     ],
 )
 def test_one_that_died_is_not_green_and_can_be_run_again(crm, monkeypatch, module, name, again):
-    before, eraser = others(crm), erasing.Eraser(crm.project, crm.services, lambda report: None)
-    [request] = read_requests(crm.project, "bronze.customers", [f"email={EMAIL}"])
+    before = others(crm)
 
     def die(*_, **__):
         raise KeyboardInterrupt
 
-    def erase_here():
-        eraser.begin(request, eraser.find(request), has_rows=True)
-        eraser.finish()
-
     with monkeypatch.context() as patch:
         patch.setattr(module, name, die)
         with pytest.raises(KeyboardInterrupt):
-            erase_here()
+            erase_here(crm)
     assert crm.states()[INGEST] != "fresh"
     assert crm.command("erase", *again).returncode == 0
     assert traces(crm) == []
@@ -236,13 +230,132 @@ def test_one_that_died_is_not_green_and_can_be_run_again(crm, monkeypatch, modul
     assert set(crm.states().values()) == {"fresh"}
 
 
-def test_a_refused_file_and_a_shifted_row_that_mention_it_go_too(crm):
-    crm.drop("customers/odd.csv", f"mail;town\n{EMAIL};{CITY}\n")
-    deliver(crm, f"q,Jr.,{EMAIL},{CITY},1", "c,c@x.org,Linz,3", file="shifted.csv")
-    crm.attempt()
-    assert "odd.csv" in erase(crm)
-    assert traces(crm) == []
+STRAYS = {
+    "odd.csv": f"mail;town\n{EMAIL};{CITY}\n",
+    "shifted.csv": f"{HEADER}\nq,Jr.,{EMAIL},{CITY},1\nc,c@x.org,Linz,3\n",
+    "renamed.csv": f"id,address,city,spent\nr,{EMAIL.upper()},{CITY},1\n",
+}
+
+
+@pytest.mark.parametrize("comes_later", [False, True])
+def test_what_may_be_someone_elses_stays_and_needs_attention_until_a_person_has_it_removed(crm, comes_later):
+    if comes_later:
+        erase(crm)
+    for name, content in STRAYS.items():
+        crm.drop(f"customers/{name}", content)
+    crm.run()
+    if not comes_later:
+        done = crm.command("erase", "bronze.customers", f"email={EMAIL}", "--yes")
+        assert (done.returncode, "shifted.csv, line 2, with the wrong number of cells" in done.stderr) == (1, True)
+    assert "in 3 deliveries" in str(crm.status(INGEST).reasons)
+    assert [each["id"] for each in served(crm)] == ["a", "b", "c", "r"]
+    asked = crm.command("erase", "--finish", typed="y\ny\ny\n")
+    assert (asked.returncode, f"line 2: r, {EMAIL.upper()}, {CITY}" in asked.stdout) == (0, True)
+    assert (traces(crm), says_so(crm), [each["id"] for each in served(crm)]) == ([], False, ["a", "b", "c"])
+
+
+def test_a_column_that_is_kept_is_not_asked_about_again(crm):
+    erase(crm)
+    for number in range(2):
+        crm.drop(f"customers/{number}.csv", f"{HEADER},referrer\nc,c@x.org,Linz,{number},by {EMAIL}.\n")
+        crm.run()
+        assert says_so(crm) == (number == 0)
+        finish(crm, "--mentions", "keep")
     assert [each["id"] for each in served(crm)] == ["a", "b", "c"]
+
+
+def test_a_small_number_in_another_cell_takes_no_row_or_file_of_anyone_else(shop):
+    declare(shop, "id:integer qty:integer note:text")
+    deliver_files(shop, {"a.csv": "id,qty,note\n1,2,x\n2,5,x\n8,2\n2,7\n", "odd.csv": "code;qty\n7;2\n"})
+    done = shop.command("erase", "bronze.t", "id=2", "--yes")
+    assert (done.returncode, "t/odd.csv, which cannot be read as rows" in done.stderr) == (1, True)
+    finish(shop, "--mentions", "keep")
+    deliver_files(shop, {"b.csv": "id,qty,note,more\n10,2,x,2\n11,2\n2,1,x,\n"})
+    assert (bronze(shop, "id"), says_so(shop)) == ([(1,), (10,)], False)
+    assert shop.rows("select row_key from quarantine.t order by 1") == [("11",), ("8",)]
+    assert files_with(shop.root, ["code;qty\n7;2"])
+
+
+def test_an_update_of_her_key_stays_out_unless_it_has_another_value_in_the_erased_column(crm):
+    erase(crm)
+    for name, rows, ids in [
+        ("third", [("z", "", CITY, 9), ("n", EMAIL, CITY, 1)], "ab"),
+        ("fourth", [("n", "", CITY, 2), ("z", "zoe@x.org", "Linz", 1)], "abz"),
+        ("fifth", [("z", "", "Linz", 5)], "abz"),
+    ]:
+        as_csv(crm, name, rows)
+        crm.run()
+        assert ("".join(each["id"] for each in served(crm)), traces(crm)) == (ids, [])
+    crm.act(INGEST, "replay")
+    assert served(crm)[-1]["spent"] == 5
+
+
+@pytest.mark.parametrize("snapshots", ["true", "false"])
+def test_the_only_row_can_be_erased(shop, snapshots):
+    become_customers(shop).edit(PUBLICATION, "snapshots: false", f"snapshots: {snapshots}")
+    as_csv(shop, "first", [("z", EMAIL, CITY, 7)])
+    shop.run()
+    erase(shop)
+    shop.run()
+    assert (traces(shop), served(shop), set(shop.states().values())) == ([], [], {"fresh"})
+
+
+def test_allow_short_rows_still_works_on_a_file_that_has_lost_a_row(crm):
+    deliver(crm, f"z,{EMAIL},{CITY},1", "c,c@x.org,Linz", "d,d@x.org,Linz,1", file="short.csv")
+    crm.run()
+    erase(crm)
+    settings = ["keep_history: true", "allow_short_rows: true"]
+    for ids in ("abcd", "abd"):
+        crm.edit(SOURCE, *settings)
+        crm.run()
+        assert "".join(each["id"] for each in served(crm)) == ids
+        settings.reverse()
+
+
+@pytest.mark.parametrize(
+    ("store", "copies_over"), [*((each, False) for each in stores.PLACES), ("stage", True), ("exports", True)]
+)
+def test_a_store_that_is_restored_needs_attention_whatever_runs_until_the_erasure_is_finished(crm, store, copies_over):
+    crm.edit(PUBLICATION, "snapshots: false", "snapshots: true")
+    crm.run()
+    before, backup = others(crm), stores.back_up(crm.root, store)
+    erase(crm)
+    stores.restore(crm.root, store, backup, copies_over=copies_over)
+    assert traces(crm)
+    assert says_so(crm)
+    crm.run(force=True)
+    assert (says_so(crm), crm.command("run").returncode) == (True, 1)
+    finish(crm)
+    assert (traces(crm), others(crm), set(crm.states().values())) == ([], before, {"fresh"})
+
+
+@pytest.mark.parametrize("is_lost", [True, False])
+def test_it_reaches_all_that_is_served_though_the_warehouse_is_lost_or_from_before_she_came(shop, backups, is_lost):
+    become_customers(shop).edit(PUBLICATION, "snapshots: false", "exports: {bi: {tables: [gold.customers]}}")
+    as_csv(shop, "first", FIRST[:1])
+    shop.run()
+    backup = backups.take()
+    for name, city in (("second", CITY), ("third", "gone")):  # which leaves only a snapshot that no root leads to
+        as_csv(shop, name, [("z", EMAIL, city, 1), ("b", "b@x.org", name, 2)])
+        shop.run()
+    backups.lose() if is_lost else backups.restore(backup)
+    erase(shop)
+    assert (traces(shop), list(shop.store.collection("customers"))) == ([], ["a", "b"])
+    assert set(shop.states().values()) == {"fresh"}
+
+
+def test_a_store_that_is_new_needs_no_attention_and_one_that_knows_of_a_forgotten_erasure_does(crm):
+    backups = {store: stores.back_up(crm.root, store) for store in ("stage", "warehouse")}
+    erase(crm)
+    for store in ("analytics", "documents", "exports"):
+        stores.lose(crm.root, store)
+    crm.run()
+    assert set(crm.states().values()) == {"fresh"}
+    for store, backup in backups.items():
+        stores.restore(crm.root, store, backup)
+    assert "neither the stage nor the warehouse knows" in crm.status(SERVE).reasons[0]
+    erase(crm)
+    assert (traces(crm), set(crm.states().values())) == ([], {"fresh"})
 
 
 def test_a_renamed_column_does_not_let_it_back_in(crm):
@@ -264,13 +377,10 @@ def test_a_model_that_cannot_be_rebuilt_leaves_the_erasure_unfinished(crm):
 
 
 def test_a_delivery_that_comes_while_it_asks_loses_only_her_row(crm):
-    eraser = erasing.Eraser(crm.project, crm.services, lambda report: None)
-    [request] = read_requests(crm.project, "bronze.customers", [f"email={EMAIL}"])
-    found = eraser.find(request)
+    found = find(crm)
     as_csv(crm, "third", [("z", EMAIL, CITY, 9), ("c", "c@x.org", "Linz", 3)])
     crm.run()
-    eraser.begin(request, found, has_rows=True)
-    eraser.finish()
+    erase_here(crm, found)
     assert ([each["id"] for each in served(crm)], traces(crm)) == (["a", "b", "c"], [])
 
 
@@ -294,14 +404,13 @@ def test_a_run_between_a_kill_and_the_finish_changes_nothing(crm, monkeypatch):
     as_csv(crm, "third", [("b", EMAIL, CITY, 3), ("b", "eve@x.org", "Bern", 9)])
     crm.drop("customers/odd.csv", f"mail;town\n{EMAIL};{CITY}\n")
     crm.run()
-    before, eraser = others(crm), erasing.Eraser(crm.project, crm.services, lambda report: None)
-    [request] = read_requests(crm.project, "bronze.customers", [f"email={EMAIL}"])
+    before = others(crm)
     with monkeypatch.context() as patch:
         patch.setattr(staged, "cut_out", MagicMock(side_effect=KeyboardInterrupt))
         with pytest.raises(KeyboardInterrupt):
-            eraser.begin(request, eraser.find(request), has_rows=True)
+            erase_here(crm)
     assert "erase --finish" in str(crm.attempt()[INGEST, "load"])
-    eraser.finish()
+    finish(crm, "--mentions", "remove")
     assert (others(crm), traces(crm)) == (before, [])
 
 

@@ -5,6 +5,7 @@ import pytest
 from headwater.dashboard.operations import read_operations
 from headwater.errors import HeadwaterError
 from headwater.orchestration.rendering import render_all
+from headwater.privacy.marks import marks_of
 from headwater.releases.intent import Build, Run
 from headwater.reports.attention import with_attention
 from headwater.reports.failing import read_failing
@@ -125,8 +126,8 @@ def test_a_failed_check_gives_its_rule_its_count_and_its_worst_rows_and_keeps_th
     assert "gem7" in message.splitlines()[2]
     assert "headwater failing silver.items" in message
     with stocked.warehouse.transaction() as db:
-        columns, rows = read_failing(db, stocked.project, stocked.services, "silver.items")
-    assert [row[columns.index("price")] for row in rows] == list(range(1009, 999, -1))
+        rows = read_failing(db, stocked.project, stocked.services, "silver.items", marks_of(stocked.project))
+    assert [row["price"] for row in rows] == list(range(1009, 999, -1))
 
 
 @pytest.mark.every_engine
@@ -137,8 +138,8 @@ def test_the_failing_rows_of_a_new_model_and_of_a_warning_can_be_listed(stocked,
     stocked.write(f"include/sql/shop/{layer}/new.sql", f"/* {header} */ select item, price from gold.items")
     stocked.attempt()
     with stocked.warehouse.transaction() as db:
-        _, rows = read_failing(db, stocked.project, stocked.services, f"{layer}.new")
-    assert [row[1:] for row in rows] == [("plum", 3), ("pear", 2)]
+        rows = read_failing(db, stocked.project, stocked.services, f"{layer}.new", marks_of(stocked.project))
+    assert [(row["item"], row["price"]) for row in rows] == [("plum", 3), ("pear", 2)]
 
 
 def test_a_lost_warehouse_needs_attention_until_it_is_built_again(stocked):

@@ -85,7 +85,12 @@ class FirestoreStandIn:
 
     def run_query(self, request, context):
         query = request.structured_query
-        assert {field.name for field, _ in query.ListFields()} <= {"from_", "limit", "order_by", "start_at"}
+        asked = {field.name for field, _ in query.ListFields()}
+        if not query.from_[0].collection_id:
+            assert asked == {"from_", "select", "order_by", "start_at", "end_at"}
+            yield from self._every_descendant(query)
+            return
+        assert asked <= {"from_", "limit", "order_by", "start_at"}
         collection = f"{request.parent}/{query.from_[0].collection_id}"
 
         def is_in(name):
@@ -100,6 +105,13 @@ class FirestoreStandIn:
         for position, each in enumerate(found[: query.limit.value or None]):
             self.before_reply(position, context)
             yield types.RunQueryResponse.pb()(document=each)
+
+    def _every_descendant(self, query):
+        """Names compare a segment at a time, and the id in each of these two bounds is below every other."""
+        first, end = (each.values[0].reference_value.split("/")[:-1] for each in (query.start_at, query.end_at))
+        with self.lock:
+            names = sorted(name for name in self.documents if first <= name.split("/") < end)
+        return [types.RunQueryResponse.pb()(document=Document(name=name)) for name in names]
 
     def count(self, request, context):
         query = request.structured_aggregation_query

@@ -35,9 +35,7 @@ def preview(
         raise UsageError("markdown is for a whole preview, and csv for the rows of --sql.")
     logging.getLogger("headwater").setLevel(logging.WARNING)  # a step's news of what it did would not be true
     project, services = open_project(profile)
-    with try_run(
-        replace(project, personal={}) if shows_personal else project, services, dags or [], accepts=accept
-    ) as trial:
+    with try_run(replace(project, shows_personal=shows_personal), services, dags or [], accepts=accept) as trial:
         summary = summarize(trial, examples=rows, compares=not sql)
         if sql:
             print_failures(summary)

@@ -1,36 +1,51 @@
 """`headwater erase`: says what would go, asks, and says what is left."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from typing import Literal
 
 import typer
 
 from headwater.cli.printing import note, print_report, say
 from headwater.cli.running import die_on_interrupt_if_needed
 from headwater.dashboard.report import delete_usual_report
-from headwater.erasure import elsewhere
-from headwater.erasure.erasing import Eraser
+from headwater.erasure import elsewhere, recording
+from headwater.erasure.erasing import Eraser, Mentions
 from headwater.erasure.requests import Request, read_requests
 from headwater.erasure.staged_rows import StagedRows
 from headwater.errors import DataError, count, first_few
+from headwater.ingest.mentions import Found
 from headwater.project.loading import Project
+from headwater.releases import erasures
 from headwater.running.opening import open_current_ledger
 from headwater.services.profile import Services
 
+Choice = Literal["ask", "keep", "remove"] | None
+"""What to do with the mentions that may be someone else's. None leaves them waiting."""
+_TO_DECIDE = "To see and decide each, run `headwater erase --finish`. To decide all, add `--mentions keep` or `remove`."
+
 
 def erase(
-    project: Project, services: Services, table: str, asked: Sequence[str], *, is_dry_run: bool, is_sure: bool
+    project: Project,
+    services: Services,
+    table: str,
+    asked: Sequence[str],
+    *,
+    is_dry_run: bool,
+    is_sure: bool,
+    choice: Choice,
 ) -> None:
-    eraser = _eraser(project, services)
-    requests = read_requests(project, table, asked)
-    found = [eraser.find(each) for each in requests]
+    eraser, requests = _eraser(project, services), read_requests(project, table, asked)
     with open_current_ledger(project, services) as db:
-        units = eraser.units_reached(db, [each.unit.name for each in requests])
+        units = eraser.units_to_purge(db, [each.as_erasure(b"") for each in requests])
+    found = [recording.find(project, services, each) for each in requests]
+    with open_current_ledger(project, services) as db:
         stored = [elsewhere.rows_in_bronze(db, each) for each in requests]
         others = [place for each in requests for place in elsewhere.other_columns(db, project, each)]
-    has_rows = any(stored) or any(each.lines or each.unreadable for each in found)
+        is_repeated = any(recording.was_erased_by_0_3(db, services, each) for each in requests)
+    has_rows = any(stored) or any(each.lines for each in found) or is_repeated
     for request, staged, rows in zip(requests, found, stored, strict=True):
         _say_what_goes(request, staged, rows)
-    if has_rows:
+    if has_rows or any(each.mentions for each in found):
         say(f"To be built again, and lose all earlier releases, snapshots and exports: {', '.join(units)}.")
     own = tuple(f"{each.place}," for each in requests[1:])
     _say_list(
@@ -45,23 +60,71 @@ def erase(
     if not is_sure and not typer.confirm("This cannot be undone. Erase?", err=True):
         raise DataError("Nothing was erased.")
 
-    delete_usual_report(project, services.profile_name)
     for request, staged in zip(requests, found, strict=True):
-        eraser.begin(request, staged, has_rows=has_rows)
-    eraser.finish()
+        recording.record(project, services, request, staged, has_rows=has_rows)
+    left = _carry_out(eraser, [each.unit.name for each in requests], choice)
     _require_gone(project, services, requests)
+    _require_none_left(left)
     texts = [value for each in requests for value in each.values if isinstance(value, str)]  # a number is anywhere
     if texts and (paths := sorted(set(elsewhere.staged_mentions(project, services, texts)))):
         note(f"The stage still mentions it, outside the erased rows, in {first_few(paths, 10)}.", "yellow")
     say("Erased. No delivery, replay or rollback brings those rows back.")
 
 
-def finish(project: Project, services: Services) -> None:
-    delete_usual_report(project, services.profile_name)
-    if _eraser(project, services).finish():
-        say("The erasure is finished.")
+def finish(project: Project, services: Services, choice: Choice) -> None:
+    eraser = _eraser(project, services)
+    with open_current_ledger(project, services) as db:
+        is_any_recorded = bool(erasures.every_one(db))
+    _require_none_left(_carry_out(eraser, [each.name for each in project.sources], choice))
+    if is_any_recorded:
+        say("Every erasure is finished.")
     else:
-        say("No erasure is unfinished. One that was stopped before it was recorded must be run again, with its value.")
+        say("No erasure is recorded. One that was stopped before that must be run again, with its value.")
+
+
+def _carry_out(eraser: Eraser, sources: Collection[str], choice: Choice) -> list[Found]:
+    """Returns the mentions that nobody has decided."""
+    delete_usual_report(eraser.project, eraser.services.profile_name)
+    mentions = eraser.purge_stages(sources)
+    if decided := _decide(eraser, mentions, choice):
+        mentions = [each for each in mentions if each[0].name not in decided] + eraser.purge_stages(decided)
+    eraser.purge_the_rest()
+    return [each for _, _, found in mentions for each in found]
+
+
+def _decide(eraser: Eraser, mentions: Mentions, choice: Choice) -> set[str]:
+    """Records the answers, and returns the sources that have had some."""
+    decided = set()
+    for unit, table, found in mentions:
+        answers = [(each, _answer(each, choice)) for each in found]
+        removed, kept = ([each for each, answer in answers if answer == wanted] for wanted in ("remove", "keep"))
+        if removed or kept:
+            recording.record_decisions(eraser.project, eraser.services, unit, table, removed, kept)
+            decided.add(unit.name)
+    return decided
+
+
+def _answer(found: Found, choice: Choice) -> Choice:
+    if choice != "ask":
+        if choice:
+            say(f"{'Removing' if choice == 'remove' else 'Keeping'} {_describe(found)}.")
+        return choice
+    say("\n    ".join([f"An erased value is in {_describe(found)}.", *found.examples]))
+    what = "these rows" if found.mention.lines else "the whole file from the stage"
+    try:
+        return (
+            "remove" if typer.confirm(f"It may be someone else's. Remove {what}?", default=None, err=True) else "keep"
+        )
+    except typer.Abort:
+        return None
+
+
+def _describe(found: Found) -> str:
+    lines, header = found.mention.lines, found.mention.header
+    if not lines:
+        return f"{found.path}, which cannot be read as rows"
+    where = f"under {header}" if header else "with the wrong number of cells"
+    return f"{found.path}, {'lines' if lines[1:] else 'line'} {first_few(list(map(str, sorted(lines))), 10)}, {where}"
 
 
 def _eraser(project: Project, services: Services) -> Eraser:
@@ -75,14 +138,21 @@ def _say_what_goes(request: Request, staged: StagedRows, rows: int) -> None:
     deliveries = count(len(staged.lines), "delivery", "deliveries")
     in_bronze = count(rows, "row", "rows")
     say(f"{request.place}: {in_bronze} in bronze, and {staged.row_count:,} in {deliveries} in the stage.")
-    if staged.unreadable:
-        paths = first_few([each.path for each in staged.unreadable], 10)
-        say(f"These were refused, mention it, and go from the stage whole: {paths}.")
+    _say_list(
+        "These have the value too, may be someone else's, and go only if you say so:",
+        list(map(_describe, staged.mentions)),
+    )
 
 
 def _say_list(title: str, lines: Sequence[str]) -> None:
     if lines:
         say("\n    ".join([title, *dict.fromkeys(lines)]))
+
+
+def _require_none_left(left: Sequence[Found]) -> None:
+    if left:
+        title = "The rows that are surely theirs are erased. These have an erased value too, and may be someone else's:"
+        raise DataError("\n    ".join([title, *map(_describe, left)]) + f"\n{_TO_DECIDE}")
 
 
 def _require_gone(project: Project, services: Services, requests: Sequence[Request]) -> None:

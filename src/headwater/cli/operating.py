@@ -1,6 +1,6 @@
 """The commands that mend one layer. Each carries its change on to what is downstream."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -127,15 +127,21 @@ def erase(
     profile: ProfileName = "local",
     dry_run: DryRun = False,
     is_sure: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
-    is_finishing: Annotated[bool, typer.Option("--finish", help="Go on with an erasure that is unfinished.")] = False,
+    is_finishing: Annotated[
+        bool, typer.Option("--finish", help="Purge each store that has missed an erasure.")
+    ] = False,
+    mentions: Annotated[
+        Literal["keep", "remove"] | None, typer.Option(help="Decide, unasked, all that may be someone else's.")
+    ] = None,
 ) -> None:
     """Remove a person's rows from all that Headwater keeps, and keep them out."""
     from headwater.cli import erase as erasing
 
+    choice: erasing.Choice = mentions or (None if is_sure else "ask")
     if is_finishing and not (table or dry_run):
-        erasing.finish(*open_project(profile))
+        erasing.finish(*open_project(profile), choice)
     elif table and values and not is_finishing:
-        erasing.erase(*open_project(profile), table, values, is_dry_run=dry_run, is_sure=is_sure)
+        erasing.erase(*open_project(profile), table, values, is_dry_run=dry_run, is_sure=is_sure, choice=choice)
     else:
         raise UsageError("give a TABLE and COLUMN=VALUE, or else --finish alone.")
 

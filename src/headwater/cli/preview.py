@@ -12,6 +12,7 @@ from headwater.errors import count, first_few
 from headwater.preview.documents import CollectionChange
 from headwater.preview.summary import CheckResult, Summary
 from headwater.preview.tables import Example, Move, TableChange
+from headwater.privacy.masks import MaskedRow
 from headwater.reports.spelling import spell
 from headwater.warehouse.tables import pending_name
 
@@ -138,10 +139,10 @@ def _examples(change: TableChange) -> _Grid:
     return _Grid(["", *columns], [[label, *(row.get(name, "") for name in columns)] for label, row in rows])
 
 
-def _labelled(example: Example) -> list[tuple[str, dict[str, Any]]]:
+def _labelled(example: Example) -> list[tuple[str, MaskedRow]]:
     if example.was and example.now:
         return [("was", example.was), ("now", example.now)]
-    return [("added", example.now)] if example.now else [("removed", example.was or {})]
+    return [("added", example.now)] if example.now else [("removed", each) for each in (example.was,) if each]
 
 
 def _collection(name: str, change: CollectionChange) -> _Section:

@@ -177,12 +177,14 @@ def why(
 def failing(table: str, profile: ProfileName = "local", output: Output = "table") -> None:
     """Show all the rows that fail a table's checks, the worst first."""
     from headwater.cli.rows import print_rows
+    from headwater.privacy.marks import SHOWING_ALL
+    from headwater.privacy.masks import as_grid
     from headwater.reports.failing import read_failing
     from headwater.running.opening import open_ledger
 
     project, services = open_project(profile)
     with open_ledger(project, services) as db:
-        columns, rows = read_failing(db, project, services, table)
+        columns, rows = as_grid(read_failing(db, project, services, table, SHOWING_ALL))
     if not rows:
         note(f"No row of {table} fails a check. For the checks of the table as a whole, see `headwater status`.")
     if rows or output == "json":

@@ -3,7 +3,6 @@
 import signal
 from collections.abc import Iterable, Mapping
 from contextlib import closing
-from itertools import chain
 from typing import Any
 
 import typer
@@ -14,15 +13,17 @@ from headwater.errors import HeadwaterError, ProjectError
 from headwater.ingest import doubts
 from headwater.ingest.delivery_log import as_released
 from headwater.orchestration.rendering import write_dags
+from headwater.privacy.marks import marks_of
 from headwater.project.loading import Project
 from headwater.project.scaffold import make_inbox
-from headwater.project.units import Unit
-from headwater.releases import holds
+from headwater.project.units import ServingUnit, Unit
+from headwater.releases import holds, stage_erasures
 from headwater.releases.intent import Backfill, Build, Intent, MayRelease, Replay
 from headwater.releases.step import Outcome
 from headwater.reports.inbox import mistyped_folders, outdated_rows
 from headwater.running.opening import open_current_ledger, open_ledger
 from headwater.running.runner import run_dags
+from headwater.serve import purging
 from headwater.services.profile import Services
 
 
@@ -71,19 +72,17 @@ def run_and_print(
 
 
 def _report_standing_faults(project: Project, services: Services, dags: list[str], *, with_doubts: bool) -> bool:
-    """Prints why bronze is behind its source, where no task of this run has said so. Returns whether it is."""
-    sources = [unit for unit in project.sources if unit.name in dags]
-    if not sources:
-        return False
+    """Prints what needs attention though no task of this run has said so. Returns whether anything does."""
+    messages: list[str] = []
     with open_ledger(project, services) as db:
-        found = [
-            (*mistyped_folders(db, project, services, unit), *outdated_rows(db, services, unit)) for unit in sources
-        ]
-        fetched = (unit for unit in sources if unit.source.type != "files" and with_doubts)
-        found += [
-            tuple(load.refusal for _, load in doubts.waiting(as_released(db, unit.name), unit)) for unit in fetched
-        ]
-    messages = list(chain.from_iterable(found))
+        for unit in (each for each in project.sources if each.name in dags):
+            messages += [*mistyped_folders(db, project, services, unit), *outdated_rows(db, services, unit)]
+            messages += stage_erasures.describe(db, services.stage, unit)
+            if with_doubts and unit.source.type != "files":
+                waiting = doubts.waiting(as_released(db, unit.name), unit)
+                messages += [load.refusal.shown(marks_of(project)) for _, load in waiting]
+        for each in project.with_downstream(dags):
+            messages += purging.describe(db, project, services, each) if isinstance(each, ServingUnit) else []
     for message in messages:
         fail(message)
     return bool(messages)

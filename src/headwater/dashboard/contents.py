@@ -3,29 +3,28 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from functools import cached_property
 from typing import Any
 
 from sqlglot import exp
 
 from headwater.errors import UsageError
 from headwater.lineage.builds import Builds
+from headwater.privacy.marks import Marks, marks_of
+from headwater.privacy.masks import Mask, MaskedRow, as_grid
+from headwater.privacy.origins import Origin, Origins
 from headwater.project.loading import Project
-from headwater.project.publications import Publication
 from headwater.project.units import ServingUnit
 from headwater.releases import ledger, states
-from headwater.releases.kept_sql import personal_as_released
 from headwater.releases.ledger import Release
 from headwater.reports import history
 from headwater.reports.failing import read_failing
 from headwater.reports.spelling import is_number, spell
+from headwater.serve import origins
 from headwater.serve.opening import open_analytics, open_documents
 from headwater.serve.results import marts_of
-from headwater.serve.store import Document
 from headwater.services.profile import Services
 from headwater.warehouse.differences import difference
 from headwater.warehouse.engine import Transaction
-from headwater.warehouse.personal import HIDDEN, Personal, hides_roots, masked_document
 from headwater.warehouse.query import Query, Relation, rows_of, whole
 
 Piece = dict[str, Any]
@@ -46,9 +45,9 @@ class Contents:
     project: Project
     services: Services
 
-    @cached_property
-    def personal(self) -> Personal:
-        return personal_as_released(self.db, self.project, self.services.stage)
+    @property
+    def marks(self) -> Marks:
+        return marks_of(self.project)
 
     def piece(self, kind: str, name: str, part: str = "") -> Piece:
         match kind:
@@ -65,7 +64,7 @@ class Contents:
     def _table(self, name: str) -> Piece:
         unit = history.unit_of(self.db, self.project, name)
         found: Piece = {
-            "failing": _grid(*read_failing(self.db, self.project, self.services, name, _FAILING_ROWS, self.personal))
+            "failing": _grid(read_failing(self.db, self.project, self.services, name, self.marks, _FAILING_ROWS))
         }
         if not (release := ledger.newest(self.db, unit)):
             return found
@@ -75,7 +74,9 @@ class Contents:
             return found | self._mart(release, name)
         if state := states.of_table(self.db, unit, release.release, name):
             found["row_count"] = state.rows
-            found["sample"] = self._sample(name, self.db.records(_last_rows(state.relation(), state.key), _ROWS))
+            found["sample"] = self._sample(
+                state.origins, self.db.records(_last_rows(state.relation(), state.key), _ROWS)
+            )
             found["releases"] = list(map(asdict, history.entries(self.db, self.project, name, _RELEASES)))
         return found
 
@@ -83,8 +84,11 @@ class Contents:
         marts = marts_of(self.db, release)
         if name not in marts.columns:
             return {}
-        rows = open_analytics(self.services, task="dashboard").records(rows_of(whole(name, marts.columns[name])), _ROWS)
-        return {"row_count": marts.row_counts.get(name), "sample": self._sample(name, rows)}
+        analytics = open_analytics(self.services, task="dashboard")
+        with analytics.session():
+            rows = analytics.records(rows_of(whole(name, marts.columns[name])), _ROWS)
+            sample = self._sample(origins.of_served_marts(self.db, analytics, release)[name], rows)
+        return {"row_count": marts.row_counts.get(name), "sample": sample}
 
     def _difference(self, name: str, number: int) -> Piece:
         unit = history.unit_of(self.db, self.project, name)
@@ -94,36 +98,39 @@ class Contents:
         if not (before := earlier and states.of_table(self.db, unit, earlier.release, name)):
             return {"note": "No earlier release of this table is kept, to compare it with."}
         columns, rows = difference(self.db, before, after, _ROWS)
-        masked = (self.personal.masked(name, dict(zip(columns[1:], row[1:], strict=True))) for row in rows)
-        return _grid(columns, [(row[0], *each.values()) for row, each in zip(rows, masked, strict=True)])
+        mask = Mask(self.marks, before.origins | after.origins)
+        return _grid([mask.row(dict(zip(columns[1:], row[1:], strict=True)), {columns[0]: row[0]}) for row in rows])
 
-    def _sample(self, table: str, records: Sequence[dict[str, Any]]) -> Piece:
-        rows = [tuple(self.personal.masked(table, each).values()) for each in records]
-        return _grid(list(records[0]) if records else [], rows)
+    def _sample(self, known: Origins, records: Sequence[dict[str, Any]]) -> Piece:
+        return _grid(list(map(Mask(self.marks, known).row, records)))
 
-    def _hides_ids(self, publication: Publication, part: str) -> bool:
-        return self.personal.hides(publication.subcollections[part].table, publication.subcollections[part].id)
-
-    def _publication(self, collection: str) -> Publication:
+    def _serving(self, collection: str) -> ServingUnit:
         for unit in self.project.units.values():
             if isinstance(unit, ServingUnit) and unit.publication.collection == collection:
-                return unit.publication
+                return unit
         raise UsageError(f"no publication writes the collection '{collection}'.")
 
     def _collection(self, name: str) -> Piece:
-        path, store = self._publication(name).control_path(), open_documents(self.services)
-        if not (control := store.get(path)):
+        unit, store = self._serving(name), open_documents(self.services)
+        if not (control := store.get(path := unit.publication.control_path())):
             return {"roots": []}
-        if hides_roots(self.personal, publication := self._publication(name)):
-            listing = (publication.control.roots_as, "snapshots", "changed")
-            shown = {field: HIDDEN if field in listing else each for field, each in control.items()}
-            return {"control": _shown(path, shown), "roots": [], "root_count": control["root_doc_count"]}
+        served = origins.as_served(self.db, unit.name, control)
+        of_lists = {field: served.of(origins.ID) for field, each in control.items() if isinstance(each, list | dict)}
+        of_control = Origins(of_lists | {"changed": served.of(origins.CHANGED_ID)}, others=Origin())
+        found = {
+            "control": _shown(path, Mask(self.marks, of_control).row(control)),
+            "root_count": control["root_doc_count"],
+        }
+        if Mask(self.marks, served).hides(origins.ID):
+            return found | {"roots": []}
         roots = sorted(control["snapshots"]) if "snapshots" in control else list(store.page(name, None, _ROOTS))
-        return {"control": _shown(path, control), "roots": roots[:_ROOTS], "root_count": control["root_doc_count"]}
+        return found | {"roots": roots[:_ROOTS]}
 
     def _root(self, name: str, root: str) -> Piece:
-        publication, store = self._publication(name), open_documents(self.services)
-        if hides_roots(self.personal, publication):
+        unit, store = self._serving(name), open_documents(self.services)
+        publication = unit.publication
+        mask = Mask(self.marks, origins.as_served(self.db, unit.name, store.get(publication.control_path()), root))
+        if mask.hides(origins.ID):
             raise UsageError(f"the ids of {name} are personal. To read a document, use `headwater doc`.")
         if "/" in root or not root or not (document := store.get(f"{name}/{root}")):
             raise UsageError(f"nothing is served at {name}/{root}.")
@@ -135,19 +142,13 @@ class Contents:
                 "name": part,
                 "count": store.count([path]),
                 "documents": [
-                    _shown(
-                        f"{path}/{HIDDEN if self._hides_ids(publication, part) else key}",
-                        masked_document(self.personal, publication, each, f"{part}/"),
-                    )
+                    _shown(f"{path}/{mask.value(f'{part}/', key)}", mask.document(each, f"{part}/"))
                     for key, each in store.collection(path, _DOCUMENTS).items()
                 ],
             }
             for part, path in paths.items()
         ]
-        return {
-            "document": _shown(f"{name}/{root}", masked_document(self.personal, publication, document)),
-            "parts": parts,
-        }
+        return {"document": _shown(f"{name}/{root}", mask.document(document)), "parts": parts}
 
 
 def _last_rows(relation: Relation, key: Sequence[str]) -> Query:
@@ -155,8 +156,9 @@ def _last_rows(relation: Relation, key: Sequence[str]) -> Query:
     return rows_of(relation, *(exp.column(name, quoted=True).desc() for name in key))
 
 
-def _grid(columns: list[str], rows: Sequence[Sequence[object]]) -> Piece:
+def _grid(masked: Sequence[MaskedRow]) -> Piece:
     """Values go as text: JavaScript would round a large integer or a decimal."""
+    columns, rows = as_grid(masked)
     return {
         "columns": [
             {"name": name, "is_number": any(is_number(row[at]) for row in rows)} for at, name in enumerate(columns)
@@ -165,7 +167,7 @@ def _grid(columns: list[str], rows: Sequence[Sequence[object]]) -> Piece:
     }
 
 
-def _shown(path: str, document: Document) -> Piece:
+def _shown(path: str, document: MaskedRow) -> Piece:
     return {"path": path, "text": _cut(json.dumps(document, indent=2, ensure_ascii=False, default=str))}
 
 

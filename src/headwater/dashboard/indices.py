@@ -2,12 +2,17 @@
 
 from typing import Any
 
+from headwater.dashboard.operations import WAIT_SECONDS
+from headwater.privacy.marks import marks_of
+from headwater.privacy.masks import Mask
+from headwater.privacy.origins import ANY_COLUMN
 from headwater.project.loading import Project
 from headwater.project.units import ServingUnit
+from headwater.running.opening import open_ledger
+from headwater.serve import origins
 from headwater.serve.opening import open_documents
 from headwater.serve.store import Document, DocumentStore
 from headwater.services.profile import Services
-from headwater.warehouse.personal import touches_personal
 
 MAX_INDICES = 30
 _PARTS = {"constituents", "sectors", "performance"}
@@ -16,10 +21,14 @@ _PARTS = {"constituents", "sectors", "performance"}
 def read_market(project: Project, services: Services) -> dict[str, Any]:
     serving = (unit for unit in project.units.values() if isinstance(unit, ServingUnit))
     unit = next((each for each in serving if each.publication.subcollections.keys() >= _PARTS), None)
-    if unit is None or touches_personal(project, unit, ""):
+    if unit is None:
         return {"indices": []}
     publication, store = unit.publication, open_documents(services)
     control = store.get(publication.control_path())
+    if not (marks := marks_of(project)).allow(ANY_COLUMN):  # otherwise the charts need no warehouse
+        with open_ledger(project, services, WAIT_SECONDS) as db:
+            if Mask(marks, origins.as_served(db, unit.name, control)).hides_any:
+                return {"indices": []}
     names = sorted(control.get("snapshots", ())) if control else []
     paths = (f"{publication.collection}/{name}" for name in names[:MAX_INDICES])
     return {

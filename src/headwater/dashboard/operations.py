@@ -1,17 +1,20 @@
 """What the dashboard shows of the pipeline: `status`, and the views of the schema `metrics`."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
+from headwater.privacy.marks import Marks, marks_of
+from headwater.privacy.masks import Mask
+from headwater.privacy.origins import Origin
 from headwater.project.loading import Project
 from headwater.project.units import IngestionUnit, Unit
-from headwater.releases import ledger, states
+from headwater.releases import incidents, ledger, states
 from headwater.reports.status import statuses
 from headwater.running.opening import open_current_ledger
 from headwater.services.profile import Services
 from headwater.warehouse.engine import Transaction, quote_all
-from headwater.warehouse.personal import HIDDEN, Personal, personal_in
 
 Record = dict[str, Any]
 WAIT_SECONDS = 15
@@ -36,12 +39,10 @@ def read_operations(project: Project, services: Services, *, is_offline: bool) -
             "units": [each.as_record() | _place(project, each.unit) for each in units],
             "releases": _newest(db, _RELEASE, "metrics.releases", "partition by unit order by release desc", _RELEASES),
             "rates": _records(db, "unit run_count failed_run_count retried_run_count", "metrics.units"),
-            "failures": _newest(
-                db, "unit run_id task message failed_at resolved_at", "metrics.failures", "order by failed_at desc"
-            ),
+            "failures": _failures(db, marks_of(project)),
             "costs": _costs(db),
             "checks": [each for each in checks if _is_in_project(project, each)],
-            "quarantine": [each for unit in project.sources for each in _quarantine(db, unit, personal_in(project))],
+            "quarantine": [each for unit in project.sources for each in _quarantine(db, unit, marks_of(project))],
             "publications": _newest(
                 db,
                 "publish_id unit release committed_at cause root_count changed_count",
@@ -49,6 +50,14 @@ def read_operations(project: Project, services: Services, *, is_offline: bool) -
                 "order by committed_at desc",
             ),
         }
+
+
+def _failures(db: Transaction, marks: Marks) -> list[Record]:
+    columns = "unit run_id task message message_parts failed_at resolved_at"
+    found = _newest(db, columns, "ledger.failures", "order by failed_at desc")
+    for each in found:
+        each["message"] = incidents.stored_message("failure", each["message"], each.pop("message_parts")).shown(marks)
+    return found
 
 
 def _costs(db: Transaction) -> list[Record]:
@@ -92,7 +101,7 @@ def _newest(db: Transaction, columns: str, source: str, window: str, limit: int 
     return _records(db, columns, f"{numbered} where place <= {limit} order by place")
 
 
-def _quarantine(db: Transaction, unit: IngestionUnit, personal: Personal) -> Iterator[Record]:
+def _quarantine(db: Transaction, unit: IngestionUnit, marks: Marks) -> Iterator[Record]:
     """A few rows of each of the newest files, so that one bad file hides no other."""
     for state in states.of_release(db, unit.name, ledger.newest_number(db, unit.name)).values():
         if not state.name.startswith("quarantine.") or not state.rows:
@@ -105,7 +114,6 @@ def _quarantine(db: Transaction, unit: IngestionUnit, personal: Personal) -> Ite
         """
         ranked = f'(select c.*, dense_rank() over (order by newest desc, c."file") as place from ({counted}) as c) as t'
         chosen = f"{ranked} where place <= {_ROWS} and in_file <= {_ROWS_OF_A_FILE} order by place, in_file"
-        rows = _records(db, "file file_count line reason row_values", chosen)
-        if personal.hides(state.name, "row_values"):
-            rows = [each | {"row_values": HIDDEN} for each in rows]
+        mask = Mask(marks, replace(state.origins, columns={**state.origins.columns, "file_count": Origin()}))
+        rows = list(map(mask.row, _records(db, "file file_count line reason row_values", chosen)))
         yield {"unit": unit.name, "table": state.name, "count": state.rows, "rows": rows}

@@ -106,7 +106,7 @@ class Program:
             kind = DataError if process.returncode == 1 else TransientError
             failed = f"dbt {arguments[0]} failed, and nothing was released"
             error = kind("\n".join([f"{failed}.", *errors[-_ERRORS_SHOWN:]]))
-            raise error.passing_on(f"{failed}. Run dbt yourself to see why") if is_quiet else error
+            raise error.passing_on(f"{failed}. Run dbt yourself to see why")
 
 
 @contextmanager

@@ -3,20 +3,21 @@
 from headwater.dbt.listings import is_current, is_table, parents_of, tests_with_task
 from headwater.dbt.program import Node, Program, program
 from headwater.errors import DataError, ProjectError, UsageError, count, suggest
+from headwater.privacy.marks import marks_of
+from headwater.privacy.messages import attach, joined, own_words
 from headwater.project.checks import TableChecks, key_checks
 from headwater.project.dbt import LAYERS
 from headwater.project.units import DbtUnit
-from headwater.releases import incidents, ledger, states
+from headwater.releases import incidents, ledger, origins, states
 from headwater.releases.intent import Intent
 from headwater.releases.ledger import Release
 from headwater.releases.lifecycle import Opening, Procedure, UnitKind, open_release
-from headwater.releases.planning import plan_from_inputs
+from headwater.releases.planning import input_states, plan_from_inputs
 from headwater.releases.schema import SCHEMAS
 from headwater.releases.shared_tasks import ROLLBACK_OF_TABLES, commit_tables, opening_for
 from headwater.releases.step import Outcome, Step
 from headwater.warehouse import checks, tables
 from headwater.warehouse.engine import Transaction, quote_all, quote_table
-from headwater.warehouse.personal import personal_in, touches_personal
 from headwater.warehouse.query import whole
 from headwater.warehouse.tables import Target
 
@@ -32,6 +33,7 @@ def build(step: Step[DbtUnit]) -> Outcome:
     unit, services = step.unit, step.services
     with step.writing() as (db, release):
         [(database,)] = db.rows(f"select {'db_name' if step.warehouse.dialect == 'tsql' else 'current_database'}()")
+        may_be_personal = not marks_of(step.project).allow(origins.of_task(db, step.project, unit, step.task))
         command = ["build", *unit.dbt.selection, *(["--full-refresh"] if release.is_full_refresh else [])]
 
     with program(services.root, unit, services.profile_name, services.profile) as dbt:
@@ -47,7 +49,7 @@ def build(step: Step[DbtUnit]) -> Outcome:
             others = [f"--select=fqn:{'.'.join(each['fqn'])}" for each in tests if each["unique_id"] not in done]
             command = ["test", *others] if others else []
         with step.warehouse.lent(unit.name):
-            statuses = dbt.run(*command, is_quiet=touches_personal(step.project, unit, step.task)) if command else {}
+            statuses = dbt.run(*command, is_quiet=may_be_personal) if command else {}
         # dbt is content with a selector that matches nothing.
         seen = statuses.keys() | done.keys()
         if skipped := [each["name"] for each in tests if each["unique_id"] not in seen]:
@@ -61,12 +63,12 @@ def build(step: Step[DbtUnit]) -> Outcome:
         outcomes = [
             (each["name"], "warned" if statuses.get(each["unique_id"]) == "warn" else "passed") for each in tests
         ]
-        warnings = {name: f"dbt's test {name} warned." for name, outcome in outcomes if outcome == "warned"}
+        warnings = {name: own_words(f"dbt's test {name} warned.") for name, outcome in outcomes if outcome == "warned"}
         ledger.record_checks(db, release, "dbt", outcomes, replaces=step.was_tried)
         incidents.update(db, unit.name, "check", warnings, scope=unit.tables[0])
         ledger.finish(db, release, step.task)
     message = "; ".join([f"dbt passed {count(len(tests) - len(warnings), 'test', 'tests')}", *summaries])
-    return Outcome("\n".join([message, *warnings.values()]), is_warning=bool(warnings))
+    return Outcome("\n".join([message, *map(str, warnings.values())]), is_warning=bool(warnings))
 
 
 def _moved_inputs(step: Step[DbtUnit], db: Transaction, release: Release) -> Outcome | None:
@@ -108,7 +110,7 @@ def _relation(unit: DbtUnit, name: str, nodes: list[Node], database: str) -> str
 
 
 def _store(db: Transaction, step: Step[DbtUnit], release: Release, name: str, relation: str, database: str) -> str:
-    unit, personal = step.unit, personal_in(step.project)
+    unit = step.unit
     output, table = unit.dbt.outputs[name], f"{unit.dbt.layer}.{name}"
     line = unit.origin.lines["outputs", name]
     listed = "select column_name from information_schema.columns where table_schema = ? and table_name = ?"
@@ -126,13 +128,21 @@ def _store(db: Transaction, step: Step[DbtUnit], release: Release, name: str, re
 
     own = TableChecks(table, unit.path, key_checks(table, output.key, unit.path, line), output.key)
     queries = checks.check_queries(own, whole(pending, output.columns), {})
-    if failures := checks.run_checks(db.records, own, queries, checks.Past(), personal).failures:
+    inputs = origins.of_inputs(
+        step.project, unit.inputs, input_states(db, step.project, unit, ledger.pins(db, release))
+    )
+    built_from = inputs.from_everything(unit.inputs)
+    if failures := checks.run_checks(
+        db.records, own, queries, checks.Past(), inputs.with_table(table, built_from)
+    ).failures:
         where = f"Readers still see the last release. dbt's rows are in {relation}."
-        raise DataError("\n".join([*(each.message for each in failures), where]))
+        message_with_rows = joined("\n", [*(each.message for each in failures), where])
+        attach(error := DataError(str(message_with_rows)), message_with_rows)
+        raise error
     before = states.of_table(db, unit.name, release.release - 1, table)
     target = Target(table, release.release, output.columns, output.key, release.fingerprint, before)
     state = tables.store_difference(db, target, pending, noisy=output.columns)  # only dbt knows which are sums
-    states.record_built(db, step.project, unit, state)
+    states.record_built(db, step.project, unit, state, built_from)
     return f"{table}: {state.summary()}"
 
 

@@ -1,14 +1,18 @@
 """Where a value is besides the rows that are erased, and what no erasure can reach."""
 
+import html
+import json
+import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from sqlglot import exp
 
-from headwater.erasure.mentions import mentions, pattern_for
 from headwater.erasure.requests import Request
 from headwater.erasure.staged_rows import StagedRows
 from headwater.errors import count, first_few
 from headwater.ingest import delivery_log
+from headwater.ingest.file_search import has_block_that
 from headwater.ingest.inbox import files_of
 from headwater.ingest.stage import object_of, open_stage
 from headwater.project.loading import Project
@@ -77,8 +81,21 @@ def staged_mentions(project: Project, services: Services, values: Sequence[objec
             delivery = by_object.get(object_of(entry.name))
             encoding = unit.source.tables[delivery.table_name].encoding if delivery else None
             with stage.folder.local(entry.name) as file:
-                if mentions(file, pattern_for(values, encoding)):
+                if has_block_that(file, _pattern_for(values, encoding).search):
                     yield delivery.path if delivery else entry.name
+        names = _pattern_for(values, None)
+        yield from (f"the name of delivery {each.delivery}" for each in received if names.search(each.path.encode()))
+
+
+def _pattern_for(values: Sequence[object], encoding: str | None) -> re.Pattern[bytes]:
+    """Matches any of the values, but not as a part of a longer word or number."""
+    spellings = set()
+    for text in map(str, values):
+        for each in (text, json.dumps(text)[1:-1], html.escape(text, quote=False)):
+            for name in ("utf-8", "utf-16-le", "utf-16-be", encoding or "cp1252"):
+                with suppress(UnicodeError):
+                    spellings.add(each.encode(name))
+    return re.compile(b"(?<![A-Za-z0-9])(?:%s)(?![A-Za-z0-9])" % b"|".join(map(re.escape, sorted(spellings))))
 
 
 def beyond_reach(project: Project, services: Services, found: StagedRows, units: list[str]) -> Iterator[str]:
@@ -88,10 +105,9 @@ def beyond_reach(project: Project, services: Services, found: StagedRows, units:
         files, datasets = files_of(found.table, services.folder(inbox))
         present = {each.name for each in (*files, *datasets)}
         paths = sorted(present & {each.path for each in (*found.lines, *found.unreadable)})
-        yield f"Files in the inbox{f': {first_few(paths, 10)}' if paths else ''}, and any file's name."
+        yield f"Files in the inbox{f': {first_few(paths, 10)}' if paths else ''}."
     else:
         yield f"The system that {found.stage.unit.name} fetches from."
-    yield "A later delivery that cannot be read. If one is refused, erase again."
     yield "Backups, reports that were saved or sent, and tests that were cut from real rows."
     yield "Airflow's logs and Asset events, and alerts that were sent."
     if profile.warehouse.engine != "duckdb":

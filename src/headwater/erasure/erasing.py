@@ -1,28 +1,23 @@
-"""The order of an erasure. After it is recorded, each step can be repeated, and none needs the value."""
+"""Carries the recorded erasures to each store that has missed one. Any step can be repeated, and needs no value."""
 
-import json
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from headwater.erasure import messages, purging
-from headwater.erasure.mentions import mentions, pattern_for
-from headwater.erasure.requests import Request
-from headwater.erasure.staged_rows import StagedRows, quarantined_lines
+from headwater.erasure import messages, stage, warehouse
 from headwater.errors import DataError, HeadwaterError, ProjectError, UsageError
-from headwater.ingest import catching_up, delivery_log, staged
-from headwater.ingest.deliveries import History
-from headwater.ingest.erased_rows import ErasedValues
-from headwater.ingest.kept_rows import with_kept_rows
-from headwater.ingest.stage import ERASED, Stage, object_of, open_stage
+from headwater.ingest.mentions import Found
 from headwater.project.loading import Project
 from headwater.project.units import IngestionUnit, ServingUnit, Unit
-from headwater.releases import actions, erasures, holds, incidents, ledger, ownership
+from headwater.releases import erasures, extents, holds, ledger, ownership, stage_erasures
 from headwater.releases.edits import Edits
+from headwater.releases.erasures import Erasure
 from headwater.releases.intent import Build, Intent, Replay
+from headwater.releases.planning import unsettled_ancestors
+from headwater.running.kinds import kind_of
 from headwater.running.opening import open_current_ledger
 from headwater.running.runner import Report, run_dags
-from headwater.serve.results import control_of
-from headwater.services.folders import LocalFolder
+from headwater.serve import purging, unpublishing
+from headwater.serve.results import control_of, prepared_by
 from headwater.services.profile import Services
 from headwater.warehouse.engine import Statements, Transaction
 from headwater.warehouse.opening import open_warehouse
@@ -30,6 +25,9 @@ from headwater.warehouse.opening import open_warehouse
 _UNFINISHED = "The erasure is recorded, and unfinished. Mend that, and run: headwater erase --finish"
 _FORCED_ROUNDS = 2
 """A publication's first names the roots that it removes, so it takes a second."""
+
+Mentions = list[tuple[IngestionUnit, str, list[Found]]]
+"""Each with its source and its table."""
 
 
 @dataclass(frozen=True)
@@ -42,90 +40,75 @@ class Eraser:
         if self.project.problems:  # what a file with a mistake reads cannot be told
             raise ProjectError(*self.project.problems)
 
-    def units_reached(self, db: Statements, sources: Collection[str]) -> list[str]:
-        """Upstream first, and then those that have left the project."""
-        in_ledger = erasures.units_built_from(db, sources)
-        in_project = [each.name for each in self.project.with_downstream(in_ledger & self.project.units.keys())]
-        return [*in_project, *sorted(in_ledger - self.project.units.keys())]
+    @property
+    def _publications(self) -> list[ServingUnit]:
+        return [unit for unit in self.project.units.values() if isinstance(unit, ServingUnit)]
 
-    def find(self, request: Request) -> StagedRows:
-        """Finds the staged rows that the request would erase, and changes none."""
-        stage, key = with_kept_rows(open_stage(self.services, request.unit)), b"of this search alone"
-        with open_current_ledger(self.project, self.services) as db:
-            self._require_rebuildable(db, [request.unit.name])
-            _require_as_released(db, request)
-            history = _whole_log(db, stage)
-            quarantined = quarantined_lines(db, request.unit.name, request.table)
-        erased = ErasedValues.of(request.unit, request.table, request.erasures(key), key)
-        rows = StagedRows(replace(stage, loads=history.loads), request.table, history, erased, quarantined)
-        rows.find(pattern_for(request.values, rows.table.encoding))
-        if lost := [
-            each.path for each in rows.unreadable if history.load_of(each).valid_count and not history.is_replaced(each)
-        ]:
-            raise UsageError(f"{request.unit.path} now refuses {lost[0]}, which it has loaded. Mend that first.")
-        return rows
+    def units_to_purge(self, db: Statements, planned: Collection[Erasure] = ()) -> list[str]:
+        """Returns them upstream first, and then those that have left the project. Raises if one cannot be rebuilt."""
+        found = erasures.units_reached(db, self.project, [*erasures.not_purged(db), *planned])
+        found |= {
+            unit.name for unit in self._publications if purging.stores_behind(db, self.project, self.services, unit)
+        }
+        units = [*(name for name in self.project.units if name in found), *sorted(found - self.project.units.keys())]
+        self._require_rebuildable(db, units)
+        return units
 
-    def begin(self, request: Request, found: StagedRows, *, has_rows: bool) -> None:
-        """From here on, no delivery brings the values in. What needs the values comes before they are recorded."""
-        unit = request.unit.name
+    def purge_stages(self, also: Collection[str] = ()) -> Mentions:
+        """Purges the stage of these sources, and of each that is behind. Returns what a person has to decide."""
         with open_current_ledger(self.project, self.services) as db:
-            has_more_come = _whole_log(db, found.stage).received != found.history.received
-        if has_more_come:
-            found = self.find(request)
-            has_rows |= bool(found.lines or found.unreadable)
-        if has_rows:
-            erasures.keep_loads_out(self.services.stage, unit)
-        found.drop_unreadable()
-        with open_current_ledger(self.project, self.services) as db:
-            db.lock(unit)
-            _drop_unlogged(db, found, request)
-            was_unfinished = unit in erasures.unfinished(db)
-            key = erasures.key_in(self.services.stage, may_be_new=not erasures.any_taken(db))
-            for erasure in request.erasures(key):
-                actions.take_erasure(db, self.project, self.services, unit, erasure)
-            if has_rows:
-                erasures.open_incident(db, unit)
-            elif not was_unfinished:
-                incidents.update(db, unit, "erasure", {})
-        self._write_record(request, found)
-        found.cut_out()
+            every, reached = erasures.every_one(db), erasures.units_reached(db, self.project, erasures.not_purged(db))
+            sources = [
+                unit
+                for unit in self.project.sources
+                if any(erasures.is_of_source(each, unit) for each in every)
+                and (unit.name in {*also, *reached} or stage_erasures.is_behind(db, self.services.stage, unit))
+            ]
+        left = ((unit, stage.purge(self.project, self.services, unit)) for unit in sources)
+        return [(unit, table, found) for unit, by_table in left for table, found in by_table.items()]
 
-    def finish(self) -> list[str]:
-        """Returns the units whose earlier releases it has dropped."""
+    def purge_the_rest(self) -> list[str]:
+        """Comes after the stages. Returns the units whose earlier releases it has dropped."""
         with open_current_ledger(self.project, self.services) as db:
-            if not (names := erasures.unfinished(db)):
-                return []
-            self._require_rebuildable(db, names)
-            units = self.units_reached(db, names)
-        sources = [each for each in self.project.sources if each.name in names]
-        for source in sources:
-            self._clean_stage(source)
-        self._rebuild([each.name for each in sources], units)
+            every, waiting, units = erasures.every_one(db), erasures.not_purged(db), self.units_to_purge(db)
+            messages.forget_in_ledger(db, units)
+        if units:
+            self._rebuild(units)
+            self._purge(units)
+        with open_current_ledger(self.project, self.services) as db:
+            for store in (
+                each for unit in self._publications for each in purging.stores_of(self.project, self.services, unit)
+            ):
+                if store.last_erasure() or (every and not store.is_empty()):
+                    store.note(every[-1].erasure_id if every else None)
+            erasures.mark_purged(db, waiting)
+        return units
+
+    def _purge(self, units: list[str]) -> None:
+        publications = [unit for unit in self._publications if unit.name in units]
+        stores = [each for unit in publications for each in purging.stores_of(self.project, self.services, unit)]
         with open_current_ledger(self.project, self.services) as db:
             ownership.retire_departed(db, self.project, self._edits(db).allows)
             db.lock(*sorted(units))
-            if behind := self._behind(db, units):
+            if behind := [name for name in units if name in self.project.units and self._is_behind(db, name, units)]:
                 raise DataError(f"{', '.join(behind)} could not be built again. See `headwater status`. {_UNFINISHED}")
-            for source in sources:
-                messages.forget_of_deliveries(db, open_stage(self.services, source))
-            messages.forget_of_units(db, self.services.stage, units)
-            purging.purge(db, self.project, self.services, units)
-            obstacles = list(purging.out_of_reach(db, self.project, self.services, units))
-        purging.compact(self.services, open_warehouse(self.services))
+            for store in stores:
+                store.purge(db)
+            messages.forget_past_runs(db, units)
+            warehouse.purge(db, self.project, units)
+            obstacles = list(self._out_of_reach(db, units))
+        warehouse.compact(open_warehouse(self.services))
+        for store in {type(each): each for each in stores}.values():  # those of one kind share their file
+            store.compact()
         if obstacles:
             raise DataError("\n".join([*(f"{each}." for each in obstacles), _UNFINISHED]))
-        with open_current_ledger(self.project, self.services) as db:
-            for name in names:
-                incidents.update(db, name, "erasure", {})
-        return units
 
     def _edits(self, db: Statements) -> Edits:
         return Edits(db, self.project, self.services, "never")
 
-    def _require_rebuildable(self, db: Statements, sources: Collection[str]) -> None:
+    def _require_rebuildable(self, db: Statements, reached: Collection[str]) -> None:
         """An erasure builds all that it reaches again, and empties what this checkout has no code for."""
-        reached, edits = self.units_reached(db, sources), self._edits(db)
-        units = [self.project.units[name] for name in reached if name in self.project.units]
+        units, edits = [self.project.units[name] for name in reached if name in self.project.units], self._edits(db)
         edits.require_allowed([*edits.of_units(units), *(each for each in edits.deletions() if each.unit in reached)])
         for unit in units:
             if hold := holds.of_unit(db, unit):
@@ -133,99 +116,58 @@ class Eraser:
                     f"{unit.name} is {hold.describe(unit.name)}, so it cannot be rebuilt. Resume it first."
                 )
 
-    def _write_record(self, request: Request, found: StagedRows) -> None:
-        now = ledger.now()
-        record = {
-            "erased_at": f"{now:%Y-%m-%dT%H:%M:%SZ}",
-            "column": request.place,
-            "value_count": len(request.values),
-            "staged_row_count": found.row_count,
-            "changed_deliveries": sorted(each.delivery for each in found.lines),
-            "dropped_deliveries": [each.delivery for each in found.unreadable],
-        }
-        self.services.stage.write(f"erasures/{now:%Y%m%dT%H%M%S%f}.json", json.dumps(record, indent=2).encode())
-
-    def _clean_stage(self, unit: IngestionUnit) -> None:
-        """Of what a kill has left, or a restore has brought back."""
-        stage = with_kept_rows(open_stage(self.services, unit))
-        for name in unit.source.tables:
+    def _rebuild(self, units: list[str]) -> None:
+        sources = [unit.name for unit in self.project.sources if unit.name in units]
+        others = [name for name in units if name in self.project.units and name not in sources]
+        if not self._run(sources, Replay()):
+            raise DataError(_UNFINISHED)
+        self._catch_up_with_stage([self.project.units[name] for name in others])
+        for name in (each for each in others for _ in range(_FORCED_ROUNDS)):
             with open_current_ledger(self.project, self.services) as db:
-                if not (taken := erasures.of_table(db, unit, name)):
-                    continue
-                history, quarantined = _whole_log(db, stage), quarantined_lines(db, unit.name, name)
-            erased = ErasedValues.of(unit, name, taken, erasures.key_in(stage.folder))
-            rows = StagedRows(replace(stage, loads=history.loads), name, history, erased, quarantined)
-            rows.find(None)
-            rows.cut_out()
-        _drop_replaced_bytes(stage)
-        erasures.let_loads_in(stage.folder, unit.name)
+                is_behind = self._is_behind(db, name, units)
+            if is_behind and not self._run([name], Build(is_forced=True)):
+                raise DataError(_UNFINISHED)
 
-    def _rebuild(self, sources: list[str], units: list[str]) -> None:
-        self._run(sources, Replay())
-        for name in (each for each in units if each in self.project.units and each not in sources):
-            for _ in range(_FORCED_ROUNDS):
-                with open_current_ledger(self.project, self.services) as db:
-                    is_behind = self._is_behind(db, self.project.units[name], units)
-                if is_behind:
-                    self._run([name], Build(is_forced=True))
+    def _catch_up_with_stage(self, units: Sequence[Unit]) -> None:
+        """In a warehouse that was lost or restored, these units wait until all that is upstream is built again."""
+        project, services = self.project, self.services
+        with open_current_ledger(project, services) as db:
+            waiting = [unit for unit in units if kind_of(unit).plan(db, project, services, unit).waits_for]
+            upstream = {name for unit in waiting for name in unsettled_ancestors(db, project, services, unit)}
+            sources = [each.name for each in project.sources if each.name in upstream]
+            lagging = [name for name in sources if extents.progress(db, services.stage, name).is_behind]
+        self._run(lagging, Replay())
+        self._run([name for name in project.units if name in upstream and name not in sources], Build())
 
-    def _run(self, dags: list[str], intent: Intent) -> None:
+    def _run(self, dags: list[str], intent: Intent) -> bool:
+        """Returns whether every task has passed."""
         has_failed = False
-        for report in run_dags(self.project, self.services, dags, intent):
+        for report in run_dags(self.project, self.services, dags, intent) if dags else ():
             self.on_report(report)
             has_failed |= isinstance(report.result, HeadwaterError)
-        if has_failed:
-            raise DataError(_UNFINISHED)
+        return not has_failed
 
-    def _behind(self, db: Transaction, units: Sequence[str]) -> list[str]:
-        in_project = (self.project.units[name] for name in units if name in self.project.units)
-        return [unit.name for unit in in_project if self._is_behind(db, unit, units)]
-
-    def _is_behind(self, db: Statements, unit: Unit, reached: Collection[str]) -> bool:
-        """Its newest release rests on one that is to be dropped, or names roots that it removed."""
-        if ledger.uncommitted(db, unit.name):
+    def _is_behind(self, db: Transaction, name: str, reached: Collection[str]) -> bool:
+        """Returns whether its newest release rests on one that is to be dropped, or is not what its stores serve."""
+        unit, last = self.project.units[name], ledger.newest(db, name)
+        if ledger.uncommitted(db, name):
             return True
-        if not (last := ledger.newest(db, unit.name)):
+        if not last:
+            return isinstance(unit, ServingUnit) and bool(purging.stores_behind(db, self.project, self.services, unit))
+        pins = {each: number for each, number in ledger.pins(db, last).items() if each in reached}
+        if pins != ledger.newest_numbers(db, pins):
+            return True
+        if not isinstance(unit, ServingUnit):
             return False
-        pins = {name: number for name, number in ledger.pins(db, last).items() if name in reached}
-        names_roots = isinstance(unit, ServingUnit) and bool((control_of(db, last) or {}).get("changed"))
-        return names_roots or pins != ledger.newest_numbers(db, pins)
+        plan = kind_of(unit).plan(db, self.project, self.services, unit)
+        return bool(plan.damage or plan.needs_verifying or (control_of(db, last) or {}).get("changed"))
 
-
-def _whole_log(db: Statements, stage: Stage) -> History:
-    """With what only the stage has heard of."""
-    catching_up.catch_up(db, stage)
-    return delivery_log.as_released(db, stage.unit.name).history()
-
-
-def _require_as_released(db: Statements, request: Request) -> None:
-    """After a rename that has not run, the rows are stored under a name that the project no longer has."""
-    unit = request.unit
-    owner, last = ownership.owners(db).get(f"bronze.{request.table}"), ledger.newest(db, unit.name)
-    if owner != unit.name and (owner or last):
-        raise UsageError(f"{unit.name} has not released bronze.{request.table} yet. Run it, and then erase.")
-
-
-def _drop_replaced_bytes(stage: Stage) -> None:
-    """A kill may have come between writing a copy and deleting what it replaces."""
-    sizes = {each.name: each.size for each in stage.folder.entries(f"{stage.unit.name}/objects")}
-    for name in (each for each in sizes if sizes.get(each + ERASED, 0) > len(staged.EMPTY_COPY)):
-        stage.folder.delete(name)
-
-
-def _drop_unlogged(db: Statements, found: StagedRows, request: Request) -> None:
-    """Bytes that a killed fetch has kept, whole or in part, and never logged. One that lives starts over."""
-    stage, pattern = found.stage, pattern_for(request.values, found.table.encoding)
-    logged = {path(each) for each in _whole_log(db, stage).received for path in (stage.object_path, stage.removed_path)}
-    for name in (each for each in _objects(stage) if object_of(each) not in logged):
-        with stage.folder.local(name) as file:
-            is_tainted = mentions(file, pattern)
-        if is_tainted:
-            stage.folder.delete(name)
-
-
-def _objects(stage: Stage) -> Iterator[str]:
-    folder = f"{stage.unit.name}/objects"
-    yield from (each.name for each in stage.folder.entries(folder))
-    if isinstance(stage.folder, LocalFolder):
-        yield from (f"{folder}/{each.name}" for each in (stage.folder.root / folder).glob(".*.part"))
+    def _out_of_reach(self, db: Transaction, units: Collection[str]) -> Iterator[str]:
+        """Yields what is served, may hold the rows, and cannot be rebuilt."""
+        leftovers = unpublishing.leftovers(db, self.project, self.services)
+        yield from (f"{unit}: {unpublishing.describe(leftovers[unit])}" for unit in sorted(leftovers.keys() & units))
+        for unit in (each for each in self._publications if each.name in units):
+            last = ledger.newest(db, unit.name)
+            served = (control_of(db, last) or {}).get("snapshots", {})
+            if last and served.keys() & prepared_by(db, last).held:
+                yield f"{unit.name} serves held roots as they were before. Mend what holds them"

@@ -1,59 +1,71 @@
-"""Stored messages may quote any value of an erased row, so their details go, whether or not they do."""
+"""A stored message may quote any value of an erased row, so it loses all its values, whether or not they are such."""
 
 import json
 from collections.abc import Collection
 from dataclasses import replace
 
-from headwater.ingest import delivery_log, doubts
-from headwater.ingest.deliveries import Delivery, Load
-from headwater.ingest.stage import ERASED, Stage
-from headwater.releases import doubts as build_doubts
-from headwater.services.folders import Folder
+from headwater.ingest import delivery_log
+from headwater.ingest.deliveries import Load
+from headwater.ingest.stage import Stage
+from headwater.privacy.messages import Message
+from headwater.releases import doubts, incidents
 from headwater.warehouse.engine import Statements
 
-DROPPED = "The details were dropped by an erasure."
+DROPPED = "(dropped by an erasure)"
 
 
-def forget_of_units(db: Statements, stage: Folder, units: Collection[str]) -> None:
-    """An incident that is still open has been written again by the rebuild, but for a false promise."""
+def forget_in_ledger(db: Statements, units: Collection[str]) -> None:
+    """Comes before the units are built again, which gives each incident that still stands its values back."""
+    for unit in units:
+        sql = "select alert_id, kind, message, message_parts from ledger.alerts where unit = ?"
+        for alert_id, *stored in db.rows(sql, unit):
+            texts = _as_stored(incidents.stored_message(*stored))
+            db.execute(
+                "update ledger.alerts set message = ?, message_parts = ? where unit = ? and alert_id = ?",
+                *texts,
+                unit,
+                alert_id,
+            )
+        for table in ("ledger.loads", "ledger.deliveries"):
+            sql = f"select distinct delivery, error, error_parts from {table} where unit = ? and error is not null"
+            for delivery, error, parts in db.rows(sql, unit):
+                texts = _as_stored(Load(delivery, error=error, error_parts=parts).message)
+                these = "unit = ? and delivery = ? and error = ?"
+                db.execute(
+                    f"update {table} set error = ?, error_parts = ? where {these}", *texts, unit, delivery, error
+                )
+
+
+def forget_past_runs(db: Statements, units: Collection[str]) -> None:
+    """Comes after the units have been built again. An incident that is over may have a value as its subject."""
     for unit in units:
         db.execute("delete from ledger.alerts where unit = ? and resolved_at is not null", unit)
-        false_promise = f"a promise of `incremental` is false, so the model is built in full. {DROPPED}"
-        db.execute("update ledger.alerts set message = ? where unit = ? and kind = ?", false_promise, unit, "promise")
-        db.execute("update ledger.failures set message = ? where unit = ?", DROPPED, unit)
         db.execute("delete from ledger.reports where unit = ?", unit)
-        build_doubts.drop_evidence(stage, unit, DROPPED)
+        sql = "select failure_number, message, message_parts from ledger.failures where unit = ?"
+        for number, *stored in db.rows(sql, unit):
+            texts = _as_stored(incidents.stored_message("failure", *stored))
+            these = "unit = ? and failure_number = ?"
+            db.execute(f"update ledger.failures set message = ?, message_parts = ? where {these}", *texts, unit, number)
 
 
-def forget_of_deliveries(db: Statements, stage: Stage) -> None:
-    """The refusals of those that an erasure has changed. One that is read again gets a new one."""
-    unit, log = stage.unit.name, delivery_log.as_released(db, stage.unit.name)
-    history, objects = log.history(), {each.name for each in stage.folder.entries(f"{unit}/objects")}
-    changed = [each for each in history.received if stage.object_path(each) + ERASED in objects]
-    for delivery in changed:
-        manifest = stage.manifest(delivery.delivery)
-        load = history.loads.get(delivery.delivery) or (manifest.load if manifest else None)
-        if load and load.error:
-            stage.write_manifest(delivery, load := _without_details(stage, delivery, load))
-            log.rewrite([delivery], {delivery.delivery: load} if delivery.delivery in history.loads else {})
-        sql = "update ledger.loads set error = ? where unit = ? and delivery = ? and error is not null"
-        db.execute(sql, f"{delivery.path}: {DROPPED}", unit, delivery.delivery)
-    _forget_in_metrics(stage, {each.delivery for each in changed})
-
-
-def _without_details(stage: Stage, delivery: Delivery, load: Load) -> Load:
-    if load.is_doubted:
-        return doubts.doubt(stage.unit, delivery, f"it looked wrong. {DROPPED}")
-    return replace(load, error=f"{delivery.path}: it cannot be loaded. {DROPPED}")
-
-
-def _forget_in_metrics(stage: Stage, numbers: Collection[int]) -> None:
-    for entry in stage.folder.entries(f"{stage.unit.name}/metrics") if numbers else ():
+def forget_in_stage(db: Statements, stage: Stage, downstream: Collection[str]) -> None:
+    for delivery in delivery_log.as_released(db, stage.unit.name).history().received:
+        if (manifest := stage.manifest(delivery.delivery)) and manifest.load and manifest.load.error:
+            error, parts = _as_stored(manifest.load.message)
+            stage.write_manifest(
+                manifest.delivery, replace(manifest.load, error=error, error_parts=parts), manifest.first_format
+            )
+    for entry in stage.folder.entries(f"{stage.unit.name}/metrics"):
         metrics = json.loads(stage.folder.read(entry.name))
-        refused = [
-            each for each in metrics.get("deliveries", ()) if each.get("error") and each.get("delivery") in numbers
-        ]
+        refused = [each for each in metrics.get("deliveries", ()) if each.get("error") not in (None, DROPPED)]
         for each in refused:
             each["error"] = DROPPED
         if refused:
             stage.folder.write(entry.name, json.dumps(metrics, indent=2, ensure_ascii=False).encode())
+    for unit in downstream:
+        doubts.drop_evidence(stage.folder, unit, DROPPED)
+
+
+def _as_stored(message: Message) -> tuple[str, str]:
+    bare = Message(tuple(each if isinstance(each, str) else DROPPED for each in message.parts))
+    return str(bare), bare.encoded()

@@ -12,7 +12,7 @@ from headwater.project.loading import Project
 from headwater.project.units import IngestionUnit
 from headwater.project.values import parse_value
 from headwater.releases import erasures, ledger
-from headwater.releases.erasures import Erasure
+from headwater.releases.erasures import ErasedValue, Erasure
 
 
 @dataclass(frozen=True)
@@ -27,13 +27,14 @@ class Request:
     def place(self) -> str:
         return f"bronze.{self.table}.{self.column}"
 
-    def erasures(self, key: bytes) -> list[Erasure]:
+    def as_erasure(self, key: bytes) -> Erasure:
         is_caseless = self.unit.source.tables[self.table].columns[self.column].upper_case
         as_read = erasures.caseless_hash_of if is_caseless else erasures.hash_of
-        return [
-            Erasure(as_read(key, each), erasures.caseless_hash_of(key, each), self.table, self.column)
+        values = [
+            ErasedValue(as_read(key, each), erasures.caseless_hash_of(key, each), len(str(each)))
             for each in self.values
         ]
+        return Erasure("", self.unit.name, self.table, self.column, values)
 
 
 def read_requests(project: Project, table: str, asked: Sequence[str]) -> list[Request]:

@@ -1,6 +1,5 @@
 """Finds what is to go from one table's deliveries in the stage, and removes it."""
 
-import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,17 +7,17 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from headwater.erasure.mentions import mentions
-from headwater.ingest import declarations, staged
+from headwater.ingest import declarations, mentions, staged
 from headwater.ingest.deliveries import Delivery, History
-from headwater.ingest.erased_rows import ErasedValues
+from headwater.ingest.erased_rows import ErasedRows
+from headwater.ingest.erased_values import ErasedValues, Key
+from headwater.ingest.mentions import Found
 from headwater.ingest.reading.change_marks import carried_columns
 from headwater.ingest.stage import Stage
 from headwater.project.sources import SourceTable
 from headwater.releases import states
+from headwater.releases.erasures import Mention
 from headwater.warehouse.engine import Statements
-
-Key = tuple[Any, ...]
 
 
 def quarantined_lines(db: Statements, unit: str, table: str) -> dict[int, list[int]]:
@@ -41,7 +40,13 @@ class StagedRows:
     """The lines, by delivery. Reading alone does not tell those that clash with another row."""
     lines: dict[Delivery, set[int]] = field(default_factory=dict)
     unreadable: list[Delivery] = field(default_factory=list)
-    """Those of them that mention a value."""
+    """The deliveries that cannot be read, and have a value."""
+    mentions: list[Found] = field(default_factory=list)
+    keys: set[Key] = field(default_factory=set)
+    """Those of the rows that have a value now."""
+
+    def __post_init__(self) -> None:
+        self._rows = ErasedRows(self.erased)
 
     @property
     def table(self) -> SourceTable:
@@ -51,34 +56,45 @@ class StagedRows:
     def row_count(self) -> int:
         return sum(map(len, self.lines.values()))
 
-    def find(self, pattern: re.Pattern[bytes] | None) -> None:
-        """The rows with a value, and all versions of each row that has one now: an earlier one would take its place."""
+    def find(self) -> None:
+        """Finds the rows with a value. Of one that has it now, all versions go, or another would take its place."""
         is_theirs: dict[Key, bool] = {}
         contested: dict[Delivery, set[Key]] = {}
         for each in self._files():
             try:
                 contested[each.delivery] = self._find_values(each, is_theirs)
-                if self.table.changes and each.file and pattern and not each.is_copy and mentions(each.file, pattern):
-                    self.lines.setdefault(each.delivery, set())  # a copy has no event's `before`
             except staged.UNREADABLE:
                 self.lines.pop(each.delivery, None)
-                if each.file and pattern and mentions(each.file, pattern):
-                    self.unreadable.append(each.delivery)
-        if self.erased.hashes.keys() <= set(self.table.key):
-            return
-        theirs = {key for key, is_so in is_theirs.items() if is_so}
-        if self.table.has_order and is_theirs:
-            theirs = self._theirs_by_position(set(is_theirs), contested)
-        for delivery, own in contested.items():
-            if keys := theirs | own:
-                self._find_keys(delivery, keys)
+                self._search_refused(each)
+        if self.erased.follows_keys:
+            self.keys = {key for key, is_so in is_theirs.items() if is_so}
+            if self.table.has_order and is_theirs:
+                self.keys = self._theirs_by_position(set(is_theirs), contested)
+            for delivery, own in contested.items():
+                if keys := self.keys | own:
+                    self._find_keys(delivery, keys)
+        for delivery in contested:
+            self._search_rows(delivery)
 
-    def drop_unreadable(self) -> None:
-        for delivery in self.unreadable:
-            staged.drop(self.stage, delivery, self._sharing(delivery))
+    def _search_refused(self, file: staged.Staged) -> None:
+        if found := mentions.in_refused_file(file, self.erased):
+            self.unreadable.append(file.delivery)
+            self.mentions += [] if self._is_given_up(file.delivery) else found
+
+    def _is_given_up(self, delivery: Delivery) -> bool:
+        return Mention(delivery.checksum or "") in self.erased.removed
+
+    def _search_rows(self, delivery: Delivery) -> None:
+        with staged.open_staged(self.stage, delivery) as file:
+            search = mentions.in_rows(file, self.erased, self.lines.get(delivery, ()))
+        self.mentions += search.found
+        if search.is_outside_cells:
+            self.lines.setdefault(delivery, set())
 
     def cut_out(self) -> None:
-        """The oldest first, so that after a kill the newest still shows whose the other versions are."""
+        """The oldest go first, so that after a kill the newest still shows whose the other versions are."""
+        for delivery in filter(self._is_given_up, self.unreadable):
+            staged.drop(self.stage, delivery, self._sharing(delivery))
         for delivery in sorted(self.lines, key=lambda each: each.delivery):
             staged.cut_out(self.stage, delivery, self.lines[delivery], self._sharing(delivery))
 
@@ -92,7 +108,7 @@ class StagedRows:
         for delivery in sorted(
             {each.checksum: each for each in standing_last}.values(), key=lambda each: each.delivery
         ):
-            if delivery.delivery not in self.history.withdrawn or self.stage.has_bytes(delivery):
+            if self.stage.has_bytes(delivery):  # a stage that was restored may lack some, which `status` says
                 with staged.open_staged(self.stage, delivery) as each:
                     yield each
 
@@ -100,12 +116,14 @@ class StagedRows:
         """Returns the keys of their rows that clashed. Without those, this file's other row of a key would apply."""
         delivery, table = file.delivery, self.table
         is_applied = delivery.delivery not in self.history.withdrawn and not self.history.load_of(delivery).error
+        is_applied &= self.erased.came_before(delivery.received_at)  # of a later one, a load drops only such rows
         quarantined = pa.array(self.quarantined.get(delivery.delivery, ()), pa.int64())
         contested: set[Key] = set()
         with file.rows() as reading:
             for rows in reading.batches:
-                found = self.erased.among(rows)
-                self._note(delivery, rows["_line"].filter(found).to_pylist())
+                found = self._rows.with_value(reading, rows)
+                going = pc.or_(found, self._rows.without_value(delivery, reading, rows, found))
+                self._note(delivery, rows["_line"].filter(going).to_pylist())
                 if not table.key or not is_applied:
                     continue
                 is_readable, is_rejected = rows["_reason"].is_null(), pc.is_in(rows["_line"], quarantined)
@@ -125,7 +143,9 @@ class StagedRows:
         for delivery in (each for each in deliveries if each.delivery not in self.history.withdrawn):
             with staged.open_staged(self.stage, delivery) as file, file.rows() as reading:
                 for rows in reading.batches:
-                    for key, row in self._with_keys(rows.append_column("_is_found", self.erased.among(rows)), keys):
+                    for key, row in self._with_keys(
+                        rows.append_column("_is_found", self._rows.with_value(reading, rows)), keys
+                    ):
                         if row["_reason"] is None and (row["_is_found"] or not any(map(row.get, marks))):
                             newest[key] = max(newest.get(key, ("", False)), (row["_position"], row["_is_found"]))
         return {key for key, (_, is_found) in newest.items() if is_found}

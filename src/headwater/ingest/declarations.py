@@ -86,22 +86,16 @@ def apply_of(table: SourceTable, delivery: Delivery, then: Declared | None, sour
     return then.apply
 
 
-def name_today(table: SourceTable, former: str) -> str | None:
-    """Returns the column that had this name. One that was renamed has its former name among its aliases."""
-    renamed = (name for name, column in table.columns.items() if former in column.aliases)
-    return former if former in table.columns else next(renamed, None)
-
-
 def earlier_key(table: SourceTable, then: Declared | None) -> list[str]:
     """Returns the key that the delivery was loaded by, less the columns that the table no longer has."""
-    return [name for each in then.key if (name := name_today(table, each))] if then else table.key
+    return [name for each in then.key if (name := table.name_today(each))] if then else table.key
 
 
 def with_rules_of(table: SourceTable, then: Declared | None) -> SourceTable:
     """Returns the table with each rule only as strict as it is today and as it was for that delivery."""
     if not table.keep_history or not then or not (rules := then.rules):
         return table
-    former = {name_today(table, name): Column.model_validate(each) for name, each in rules.columns.items()}
+    former = {table.name_today(name): Column.model_validate(each) for name, each in rules.columns.items()}
     columns = {name: _looser(column, former.get(name)) for name, column in table.columns.items()}
     return table.model_copy(
         update={

@@ -4,7 +4,10 @@ import json
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
+
+from headwater.privacy.messages import Message, stored
+from headwater.privacy.redacting import without_quotes
 
 Kind = Literal["delivered", "too_large", "vacated", "renamed", "part", "acknowledged", "lost"]
 """
@@ -83,14 +86,25 @@ class Load:
     """How its table was declared when it was loaded, as JSON: see declarations.py."""
     truncated_at: str | None = None
     """A JSON list of the positions at which its change events say that a table of the source was emptied."""
+    error_parts: str | None = None
+    """The error as a message that can be masked."""
+
+    @classmethod
+    def refused(cls, delivery: Delivery, why: Message, **others: Any) -> "Load":
+        message = f"{delivery.path}: " + why
+        return cls(delivery.delivery, error=str(message), error_parts=message.encoded(), **others)
 
     @property
     def has_offset(self) -> dict[str, bool]:
         return dict(json.loads(self.time_offsets or "{}"))
 
     @property
-    def refusal(self) -> str:
-        return f"{'doubted' if self.is_doubted else 'refused'} {self.error}"
+    def message(self) -> Message:
+        return stored(self.error or "", self.error_parts, without_quotes(self.error or "", ()))
+
+    @property
+    def refusal(self) -> Message:
+        return ("doubted " if self.is_doubted else "refused ") + self.message
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,14 @@ from datetime import datetime, timedelta
 from headwater.ingest import declarations
 from headwater.ingest.deliveries import LOADED_KINDS, Delivery, History, Load, Place
 from headwater.ingest.event_tables import EventTables
+from headwater.privacy.marks import Marks
 from headwater.project.spec import digest
 from headwater.releases import extents
 from headwater.releases.ledger import Release
 from headwater.warehouse.engine import Statements, in_batches, insert_rows, placeholders, quote_all
 
 _COLUMNS = quote_all(each.name for each in fields(Delivery))
-_NOTED_BY_A_LOAD = ("time_offsets", "declared", "truncated_at")
+_NOTED_BY_A_LOAD = ("time_offsets", "declared", "truncated_at", "error_parts")
 _NOTES = ", ".join(_NOTED_BY_A_LOAD)
 _IS_REFUSED = "state in ('refused', 'doubted')"
 _ALL_DAYS = 36500
@@ -248,6 +249,15 @@ def record_loads(db: Statements, release: Release, found: list[Load]) -> None:
     insert_rows(
         db, "ledger.loads", [{"unit": release.unit, "release": release.release, **vars(each)} for each in found]
     )
+
+
+def mask_errors(db: Statements, unit: str, marks: Marks) -> None:
+    """The view `metrics.loads` cannot mask an error as it shows it, so the text that it reads is written again."""
+    sql = "select release, delivery, error, error_parts from ledger.loads where unit = ? and error is not null"
+    for release, delivery, error, parts in db.rows(sql, unit):
+        if (shown := Load(delivery, error=error, error_parts=parts).message.shown(marks)) != error:
+            update = "update ledger.loads set error = ? where unit = ? and release = ? and delivery = ?"
+            db.execute(update, shown, unit, release, delivery)
 
 
 def commit_loads(db: Statements, release: Release) -> None:

@@ -10,6 +10,7 @@ from headwater.errors import ActionError, count
 from headwater.ingest import outdated
 from headwater.ingest.deliveries import Delivery, Load
 from headwater.ingest.delivery_log import DeliveryLog
+from headwater.privacy.messages import Message
 from headwater.project import deleted_when
 from headwater.project.sources import Apply, SourceTable
 from headwater.project.units import IngestionUnit
@@ -25,12 +26,12 @@ _MANY_ROWS = 20
 _FEWEST_ROWS_GUARDED = 100
 
 
-def doubt(unit: IngestionUnit, delivery: Delivery, evidence: str) -> Load:
+def doubt(unit: IngestionUnit, delivery: Delivery, evidence: Message) -> Load:
     ways_out = (
         f"Deliver it corrected or, if it is right, run: headwater accept {shlex.quote(name_of(unit, delivery))}\n"
         f"In Airflow, trigger {unit.name} with the action 'accept' and the delivery {delivery.delivery}."
     )
-    return Load(delivery.delivery, error=f"{delivery.path}: {evidence} {ways_out}", is_doubted=True)
+    return Load.refused(delivery, evidence + f" {ways_out}", is_doubted=True)
 
 
 def name_of(unit: IngestionUnit, delivery: Delivery) -> str:

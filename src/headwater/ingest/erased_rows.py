@@ -1,106 +1,90 @@
-"""Finds the rows of a delivery that have an erased value, by its keyed hash."""
+"""Finds the rows of a delivery that are surely an erased person's. For those that only may be, see mentions.py."""
 
 import json
-import re
-import unicodedata
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from decimal import Decimal
+from functools import reduce
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from headwater.errors import ProjectError
-from headwater.project.units import IngestionUnit
-from headwater.releases import erasures
-from headwater.releases.erasures import Erasure
-
-_OF_A_WRONG_SHAPE = re.compile("cells than the header|a quoted cell holds lines")
-_BETWEEN_CELLS = re.compile(r'[,;|\t\r\n"]')
-
-
-@dataclass(frozen=True)
-class ErasedValues:
-    key: bytes
-    hashes: Mapping[str, frozenset[str]]
-    """By column."""
-    caseless_columns: frozenset[str]
-    """The columns with a hash of a value in any case."""
-    untrimmed_columns: frozenset[str]
-    """The columns in which a space around a value makes it another."""
-
-    @classmethod
-    def of(cls, unit: IngestionUnit, name: str, taken: Sequence[Erasure], key: bytes) -> "ErasedValues":
-        table, caseless_columns = unit.source.tables[name], set()
-        hashes: dict[str, set[str]] = {}
-        for erasure in taken:
-            if not (column := erasures.column_of(table, erasure)):
-                why = f"rows of bronze.{name} were erased by their '{erasure.column}', and would come back without it."
-                advice = "Keep that column or, if you renamed it, list the old name under its `aliases`."
-                raise ProjectError(unit.origin.problem(("tables", name, "columns"), f"{why} {advice}"))
-            is_caseless = table.columns[column].upper_case or erasure.value_hash == erasure.caseless_hash
-            hashes.setdefault(column, set()).add(erasure.caseless_hash if is_caseless else erasure.value_hash)
-            if is_caseless:
-                caseless_columns.add(column)
-        untrimmed = frozenset(column for column in hashes if table.columns[column].trim is False)
-        return cls(
-            key, {name: frozenset(each) for name, each in hashes.items()}, frozenset(caseless_columns), untrimmed
-        )
-
-    def among(self, rows: pa.RecordBatch) -> pa.Array:
-        """For each row as the reader gives it, whether it has one."""
-        rejects = rows.filter(rows["_reason"].is_valid()).select(["_line", "_reason", "_values"]).to_pylist()
-        lines = [each["_line"] for each in rejects if self._is_in_reject(each["_reason"], json.loads(each["_values"]))]
-        found = pc.is_in(rows["_line"], pa.array(lines, pa.int64()))
-        for column in self.hashes:
-            values = [each for each in rows[column].unique().drop_null().to_pylist() if self._is_erased(column, each)]
-            found = pc.or_(found, pc.is_in(rows[column], pa.array(values, rows[column].type)))
-        return found
-
-    def _is_erased(self, column: str, value: object) -> bool:
-        """A program's text is loaded as it is, but is the same person's if it only looks like the erased one."""
-        spellings = {value}
-        if isinstance(value, str):
-            alike = unicodedata.normalize("NFC", value.replace("\N{NO-BREAK SPACE}", " ").replace("\0", ""))
-            spellings.add(alike if column in self.untrimmed_columns else alike.strip())
-        if isinstance(value, str) and value.isascii() and value.removeprefix("-").isdecimal() and len(value) < 39:
-            spellings.update(_as_doubles(value))
-        return any(self._has_hash_of(column, each) for each in spellings)
-
-    def _has_hash_of(self, column: str, value: object) -> bool:
-        if column in self.caseless_columns and erasures.caseless_hash_of(self.key, value) in self.hashes[column]:
-            return True
-        return erasures.hash_of(self.key, value) in self.hashes[column]
-
-    def _is_in_reject(self, reason: str, cells: Mapping[str, str | None]) -> bool:
-        """In a row of the wrong shape, the value may be in any cell, or be a part of one."""
-        if _OF_A_WRONG_SHAPE.search(reason):
-            parts = {part.strip() for cell in cells.values() if cell for part in (cell, *_BETWEEN_CELLS.split(cell))}
-            return any(self._is_erased(column, part) for column in self.hashes for part in parts)
-        return any(self._is_erased(column, cells.get(column)) for column in self.hashes if cells.get(column))
-
-
-def _as_doubles(digits: str) -> set[str]:
-    """Before stage format 4, a whole number that came as a double was loaded, and so was erased, in these forms.
-
-    >>> sorted(_as_doubles("4001234567891"))
-    ['4.001234567891e+12', '4001234567891.0']
-    """
-    return {str(float(digits)), f"{Decimal(digits).normalize():e}"} if str(int(float(digits))) == digits else set()
+from headwater.ingest.deliveries import Delivery
+from headwater.ingest.erased_values import ErasedValues, Key, is_distinctive
+from headwater.ingest.reading import headers
+from headwater.ingest.reading.reader import Reading
 
 
 @dataclass
-class Sieve:
-    """Lets the other rows through."""
+class ErasedRows:
+    """Goes through one table's deliveries in their order."""
 
-    erased: ErasedValues | None
-    lines: set[int] = field(default_factory=set)
+    values: ErasedValues
+    is_stored: Callable[[Key], bool] = lambda key: False
+    """Says whether the deliveries before the first of these have left a row with an erased key."""
+    new_keys: set[Key] = field(default_factory=set)
+    """The keys under which these deliveries have brought an erased value."""
+    _taken_over: set[Key] = field(default_factory=set)
+    """The erased keys that have come again with another value, and so are someone else's now."""
 
-    def others(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for rows in batches:
-            if not self.erased:
-                yield rows
-                continue
-            found = self.erased.among(rows)
-            self.lines.update(rows["_line"].filter(found).to_pylist())
+    def others(self, delivery: Delivery, reading: Reading, lines: set[int]) -> Iterator[pa.RecordBatch]:
+        """Yields the rows that stay, and adds the lines of the others to `lines`."""
+        for rows in reading.batches:
+            found = self.with_value(reading, rows)
+            self._note_keys(rows.filter(pc.and_(found, rows["_reason"].is_null())))
+            found = pc.or_(found, self.without_value(delivery, reading, rows, found))
+            lines.update(rows["_line"].filter(found).to_pylist())
             yield rows.filter(pc.invert(found))
+
+    def with_value(self, reading: Reading, rows: pa.RecordBatch) -> pa.Array:
+        """Returns, for each row, whether an erased column has an erased value."""
+        is_valid = rows["_reason"].is_null()
+        rejects = rows.filter(pc.invert(is_valid)).select(["_line", "_values", *self.values.hashes]).to_pylist()
+        lines = [each["_line"] for each in rejects if self._is_in_reject(reading, each)]
+        found = pc.is_in(rows["_line"], pa.array(lines, pa.int64()))
+        for column in self.values.hashes:
+            distinct = rows[column].unique().drop_null().to_pylist()
+            erased = pa.array([each for each in distinct if self.values.is_erased(column, each)], rows[column].type)
+            found = pc.or_(found, pc.and_(is_valid, pc.is_in(rows[column], erased)))
+        return found
+
+    def _is_in_reject(self, reading: Reading, reject: dict[str, object]) -> bool:
+        """In a row of the wrong shape, a cell may have slipped in from another column, unless it is the first."""
+        cells, is_misshapen = json.loads(str(reject["_values"])), reject["_line"] in reading.findings.misshapen_lines
+        first = headers.column_for(self.values.table, reading.layout.header[0]) if is_misshapen else None
+        return any(
+            self.values.is_erased(column, value) and (not is_misshapen or column == first or is_distinctive(value))
+            for column in self.values.hashes
+            for value in (reject[column], cells.get(column))
+            if value is not None
+        )
+
+    def without_value(self, delivery: Delivery, reading: Reading, rows: pa.RecordBatch, found: pa.Array) -> pa.Array:
+        """Returns, for each row that has not been `found`, whether it goes by its key or by a person's decision.
+
+        Before the erasure, every version of an erased row goes. After it, a row with that key goes if the erased
+        column is empty, as in an update that leaves it as it was. With another value there, it is someone else's.
+        """
+        lines = [line for each in self.values.removed if each.checksum == delivery.checksum for line in each.lines]
+        if self.values.has_keys:
+            is_empty = reduce(pc.and_, (rows[column].is_null() for column in self.values.hashes))
+            others = rows.append_column("_is_empty", is_empty).filter(pc.invert(found))
+            listed = others.select(["_line", "_is_empty", *self.values.table.key])
+            for line, has_no_value, *key in zip(*(each.to_pylist() for each in listed.columns), strict=True):
+                if line not in reading.findings.misshapen_lines and self._goes(delivery, tuple(key), has_no_value):
+                    lines.append(line)
+        return pc.is_in(rows["_line"], pa.array(lines, pa.int64()))
+
+    def _goes(self, delivery: Delivery, key: Key, has_no_value: bool) -> bool:
+        if (erased_at := self.values.when_erased(key)) is None:
+            return False
+        if delivery.received_at <= erased_at:
+            return True
+        if not has_no_value:
+            self._taken_over.add(key)
+        return key not in self._taken_over and not self.is_stored(key)
+
+    def _note_keys(self, erased: pa.RecordBatch) -> None:
+        for row in erased.select(self.values.table.key).to_pylist() if self.values.follows_keys else ():
+            key = tuple(row.values())
+            if self.values.when_erased(key) is None:
+                self.new_keys.add(key)

@@ -22,10 +22,10 @@ def lost_column(table: SourceTable, then: Declared, reading: Reading) -> str | N
     """Returns the advice, if a column seems to have been renamed so that its earlier values are no longer read."""
     assert then.rules is not None
     unread = set(map(plain, reading.undeclared))
-    known = {declarations.name_today(table, each) for each in then.rules.columns}
+    known = {table.name_today(each) for each in then.rules.columns}
     for former, settings in then.rules.columns.items():
         spelling = next((each for each in (former, *settings.get("aliases", ())) if plain(each) in unread), None)
-        today = declarations.name_today(table, former)
+        today = table.name_today(former)
         new = [name for name in table.columns if name not in known and table.columns[name].type == settings["type"]]
         empty = [name for name in ([today] if today else new) if name in reading.lacking]
         if spelling and empty:

@@ -8,7 +8,7 @@ import pyarrow as pa
 from headwater.errors import OutOfMemory
 from headwater.ingest import delivery_log
 from headwater.ingest.clashes import unique_sets
-from headwater.ingest.erased_rows import ErasedValues
+from headwater.ingest.keeping_erased_out import erased_values
 from headwater.ingest.kept_rows import with_kept_rows
 from headwater.ingest.reporting import Loaded
 from headwater.ingest.spools import spool_space
@@ -17,9 +17,10 @@ from headwater.ingest.stored import hashes_name, positions_name
 from headwater.ingest.storing import store
 from headwater.ingest.table_loads import READERS, TableLoad, can_block, merge_deliveries
 from headwater.ingest.workbench import workbench
+from headwater.privacy.marks import Marks, marks_of
 from headwater.project.sources import Source, SourceTable
 from headwater.project.units import IngestionUnit
-from headwater.releases import erasures, ledger, states
+from headwater.releases import erasures, ledger, origins, stage_erasures, states
 from headwater.releases.intent import Replay, Resume
 from headwater.releases.ledger import Release
 from headwater.releases.step import Outcome, Step
@@ -41,10 +42,10 @@ def _load(step: Step[IngestionUnit], memory_limit: str) -> Outcome:
     stage = open_stage(step.services, step.unit)
     with step.writing() as (db, release):
         before = states.of_release(db, release.unit, release.release - 1)
-        erasures.require_stage_cleaned(db, stage.folder, release.unit)
+        stage_erasures.require_loadable(db, stage.folder, step.unit)
         for name in (each for each in step.unit.source.tables if f"bronze.{each}" not in before):
             erasures.require_none_left_behind(db, step.project, step.unit, name)
-        work = _what_to_load(db, stage, release, before)
+        work = _what_to_load(db, marks := marks_of(step.project), stage, release, before)
 
     with spool_space(_MEGABYTES_IN_MEMORY) as space:
         with step.warehouse.left_free():
@@ -56,7 +57,7 @@ def _load(step: Step[IngestionUnit], memory_limit: str) -> Outcome:
         pa.default_memory_pool().release_unused()
         with step.warehouse.frugal(memory_limit), step.writing() as (db, release):
             states.undo(db, release)
-            summaries = [store(db, release, *each, before) for each in zip(work, merged, strict=True)]
+            summaries = [store(db, marks, release, *each, before) for each in zip(work, merged, strict=True)]
             untouched = step.unit.source.tables.keys() - {each.name for each in work}
             bronze = [name for name, each in step.unit.source.bronze().items() if each.declared_as in untouched]
             others = ((f"quarantine.{name}", hashes_name(name), positions_name(name)) for name in untouched)
@@ -66,7 +67,9 @@ def _load(step: Step[IngestionUnit], memory_limit: str) -> Outcome:
     return Outcome("; ".join(summaries) or "no table has new deliveries")
 
 
-def _what_to_load(db: Transaction, stage: Stage, release: Release, before: dict[str, TableState]) -> list[TableLoad]:
+def _what_to_load(
+    db: Transaction, marks: Marks, stage: Stage, release: Release, before: dict[str, TableState]
+) -> list[TableLoad]:
     unit, log, intent = stage.unit, delivery_log.as_of(db, release), release.intent
     days = intent.days if isinstance(intent, Replay) else None
     loads_all = isinstance(intent, Resume | Replay) and not days
@@ -85,15 +88,15 @@ def _what_to_load(db: Transaction, stage: Stage, release: Release, before: dict[
         )
         depends_on_all |= any(each.completes for each in own)  # the last row of an earlier one is to be taken back
         depends_on_all |= bool(own) and state is not None and _may_have_other_keys(table, state)
-        fingerprint, taken = erasures.fingerprint(db, unit, name), erasures.of_table(db, unit, name)
-        erased = ErasedValues.of(unit, name, taken, erasures.key_in(stage.folder)) if taken else None
+        fingerprint, erased = erasures.fingerprint(db, unit, name), erased_values(db, stage, name)
+        whole_rows = origins.of_whole_rows(marks, name, table, before)
         if loads_all or depends_on_all or state is None or state.fingerprint != fingerprint:
             history = log.history(table=name)
-            work.append(TableLoad(name, table, history.deliveries, history, True, fingerprint, erased))
+            work.append(TableLoad(name, table, history.deliveries, history, True, fingerprint, erased, whole_rows))
         elif own:
             history = log.history(since=1 if can_block(table) else own[0].delivery, table=name)
             offsets = log.offsets(name) if any(each.type == "timestamp" for each in table.columns.values()) else {}
-            work.append(TableLoad(name, table, own, history, False, fingerprint, erased, {}, offsets))
+            work.append(TableLoad(name, table, own, history, False, fingerprint, erased, whole_rows, {}, offsets))
             if table.changes:
                 work[-1].truncations, work[-1].event_tables = log.truncations(name), log.event_tables(name)
     return work

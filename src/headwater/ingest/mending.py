@@ -31,7 +31,11 @@ def mend(db: Statements, stage: Stage, head: LogHead, inbox: Folder | None) -> L
             stage.write_manifest(delivery, history.loads.get(delivery.delivery))
         is_needed = delivery.checksum and delivery.delivery not in history.withdrawn
         is_whole = kept.issuperset(filter(None, (delivery.checksum, delivery.removed)))
-        if is_needed and not is_whole and not (inbox and _keep_again(stage, inbox, delivery)):
+        if not is_needed or is_whole:
+            continue
+        if inbox and _keep_again(stage, inbox, delivery):
+            _note_erased_values(db, stage, delivery)
+        else:
             still_lacking.append(delivery.delivery)
     mended = replace(head, lacking=list(extents.as_runs(still_lacking)))
     if mended != stage.head():
@@ -45,6 +49,14 @@ def describe(location: str, unit: str, numbers: Collection[int]) -> str:
         f"the stage lacks the bytes of {count(len(numbers), 'delivery', 'deliveries')} ({listed}), so bronze could not "
         f"be loaded again. Restore {location}/{unit}/objects, or put the files back in the inbox"
     )
+
+
+def _note_erased_values(db: Statements, stage: Stage, delivery: Delivery) -> None:
+    """The inbox still has the rows that a load had cut out of the stage's copy."""
+    from headwater.ingest.keeping_erased_out import erased_values, note_unread
+
+    if delivery.table_name in stage.unit.source.tables and (erased := erased_values(db, stage, delivery.table_name)):
+        note_unread(stage, erased, [delivery])
 
 
 def _keep_again(stage: Stage, inbox: Folder, delivery: Delivery) -> bool:

@@ -34,6 +34,7 @@ from headwater.ingest.standing import (
 from headwater.ingest.stored import Stored
 from headwater.ingest.versions import Versions
 from headwater.ingest.workbench import Workbench
+from headwater.privacy.messages import own_words
 from headwater.project.sources import Apply, SourceTable
 from headwater.warehouse.engine import arrow_schema, quote, quote_all
 
@@ -181,10 +182,10 @@ class Merge:
         if is_refused:
             total = count(delivery.row_count or valid + invalid, "row", "rows")
             error = (
-                f"{delivery.path}: {invalid:,} of its {total} break a rule, and max_rejected_share allows "
+                f"{invalid:,} of its {total} break a rule, and max_rejected_share allows "
                 f"{incoming.rules.max_rejected_share * 100:g}%. Most often: {self.commonest_reason()}."
             )
-            return Load(delivery.delivery, 0, invalid, error)
+            return Load.refused(delivery, own_words(error), invalid_count=invalid)
         if self._hashes:
             self._hashes.take(
                 delivery, self._incoming, self._first_line(incoming), replaces_all=incoming.apply == "replace"

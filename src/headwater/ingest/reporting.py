@@ -1,13 +1,17 @@
 """The tasks `validate` and `notify`: what a run loaded, and who hears of what it could not."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from headwater.errors import DataError, count, first_few
+from headwater.errors import DataError, count
 from headwater.ingest import delivery_log
 from headwater.ingest.deliveries import Delivery, Load
 from headwater.ingest.stage import open_stage
+from headwater.privacy.marks import marks_of
+from headwater.privacy.masks import Mask
+from headwater.privacy.messages import Message, joined, own_words
 from headwater.project.units import IngestionUnit
 from headwater.releases import incidents, ledger, states
 from headwater.releases.ledger import Release
@@ -15,7 +19,10 @@ from headwater.releases.step import Outcome, Step
 from headwater.warehouse import tables
 from headwater.warehouse.engine import Transaction
 
+PLAIN_NAME = re.compile("[a-z]+(_[a-z]+)*")
+"""An undeclared header like this is taken for the name of a column, and not for a value."""
 _REASONS_SHOWN = 3
+_COLUMNS_SHOWN = 20
 _KINDS_OF_LOADS: tuple[incidents.Kind, ...] = ("refused", "rejects")
 
 
@@ -29,7 +36,7 @@ class Loaded:
 
 @dataclass(frozen=True)
 class Validated:
-    news: list[str] = field(default_factory=list)
+    news: list[str | Message] = field(default_factory=list)
     has_refusals: bool = False
 
 
@@ -54,7 +61,8 @@ def validate(step: Step[IngestionUnit]) -> Outcome:
 
         current = [(delivery, load) for delivery, load in read if history.current[delivery.place] == delivery]
         refusals = [load.refusal for _, load in current if load.error]
-        news = [*refusals, *_report_loads(db, step.unit, release, current), *_report_columns(db, step.unit, undeclared)]
+        news: list[str | Message] = [*refusals, *_report_loads(db, step.unit, release, current)]
+        news += _report_columns(db, step, release, undeclared)
         ledger.finish(db, release, step.task, Validated(news, has_refusals=bool(refusals)))
     counts = {name: value for name, value in metrics.items() if name.endswith("_count")}
     rows, files = count(counts["valid_count"], "row", "rows"), count(counts["refused_count"], "file", "files")
@@ -69,7 +77,9 @@ def notify(step: Step[IngestionUnit]) -> Outcome:
         found = release and ledger.result_if_any(db, release, "validate", Validated)
     if not found or not found.news:
         return Outcome("nothing to report", is_skipped=True)
-    return Outcome("\n".join(found.news), is_warning=True, has_refusals=found.has_refusals)
+    return Outcome(
+        joined("\n", found.news).shown(marks_of(step.project)), is_warning=True, has_refusals=found.has_refusals
+    )
 
 
 def _require_counts_agree(db: Transaction, release: Release) -> None:
@@ -93,8 +103,12 @@ def _metrics(
         "invalid_count": sum(load.invalid_count for _, load in read),
         "refused_count": sum(load.error is not None for _, load in read),
         "undeclared_columns": {table: list(names) for table, names in undeclared.items() if names},
-        "deliveries": [{"table": each.table_name, "path": each.path, **vars(load)} for each, load in read],
+        "deliveries": [{"table": each.table_name, "path": each.path, **_counts_of(load)} for each, load in read],
     }
+
+
+def _counts_of(load: Load) -> dict[str, Any]:
+    return {name: getattr(load, name) for name in ("delivery", "valid_count", "invalid_count", "error", "is_doubted")}
 
 
 def _report_loads(
@@ -111,7 +125,7 @@ def _report_loads(
             subject = content if unit.source.type == "files" else ""
             refused = {subject: load.refusal} if load.error else {}
             incidents.update(db, unit.name, "refused", refused, scope=scope)
-            incidents.update(db, unit.name, "rejects", {content: news} if news else {}, scope=scope)
+            incidents.update(db, unit.name, "rejects", {content: own_words(news)} if news else {}, scope=scope)
         if news:
             yield news
 
@@ -138,13 +152,22 @@ def _reasons(db: Transaction, rejects: tables.TableState, delivery: Delivery) ->
     return dict(db.rows(sql, delivery.delivery))
 
 
-def _report_columns(db: Transaction, unit: IngestionUnit, undeclared: dict[str, dict[str, str]]) -> Iterator[str]:
+def _report_columns(
+    db: Transaction, step: Step[IngestionUnit], release: Release, undeclared: dict[str, dict[str, str]]
+) -> Iterator[Message]:
     """Each new column is reported once, ever."""
+    unit, stored = step.unit, states.of_release(db, release.unit, release.release)
     for table, found in undeclared.items():
-        messages = {name: f"{path} has a new column, '{name[:80]}'" for name, path in found.items()}
+        mask = Mask(marks_of(step.project), stored[f"quarantine.{table}"].origins)
+        names = {name: "'" + _header(mask, name) + "'" for name in found}
+        messages = {name: f"{path} has a new column, " + names[name] for name, path in found.items()}
         if new := incidents.update(db, unit.name, "column", messages, scope=table, resolves_others=False):
-            listed = first_few([f"'{name[:80]}'" for name in new], 20)
-            yield (
-                f"{found[new[0]]} has {count(len(new), 'column', 'columns')} that bronze.{table} leaves out: {listed}. "
-                f"To load one, declare it in {unit.path}."
+            listed = joined(
+                ", ", [*(names[name] for name in new[:_COLUMNS_SHOWN]), *["…"] * bool(new[_COLUMNS_SHOWN:])]
             )
+            start = f"{found[new[0]]} has {count(len(new), 'column', 'columns')} that bronze.{table} leaves out: "
+            yield start + listed + f". To load one, declare it in {unit.path}."
+
+
+def _header(mask: Mask, name: str) -> Message:
+    return own_words(name[:80]) if PLAIN_NAME.fullmatch(name) else mask.quote("row_values", name[:80])

@@ -13,6 +13,7 @@ from headwater.ingest.delivery_log import DeliveryLog
 from headwater.ingest.fetchers import files
 from headwater.ingest.fetchers.fetch import Fetch, SourceReader
 from headwater.ingest.fetchers.files import Gathered
+from headwater.ingest.new_marks import note_new_marks
 from headwater.ingest.planning import plan
 from headwater.ingest.stage import Stage, open_stage
 from headwater.project.units import IngestionUnit
@@ -34,6 +35,8 @@ def fetch(db: Transaction, step: Step[IngestionUnit], intent: Intent) -> Started
     stage = open_stage(step.services, step.unit)
     head = catching_up.catch_up(db, stage)
     inheriting.inherit(db, stage, is_dry_run=step.run.is_dry_run)
+    if not step.run.is_dry_run:
+        note_new_marks(db, step.project, step.unit)
     head = mending.mend(db, stage, head, _inbox(step))
     if isinstance(intent, Accept):
         return _accept(db, step, intent, stage, head)

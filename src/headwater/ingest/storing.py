@@ -11,9 +11,10 @@ from headwater.ingest.spools import Spool
 from headwater.ingest.standing import Rows
 from headwater.ingest.stored import hashes_name, positions_name
 from headwater.ingest.table_loads import READERS, TableLoad
+from headwater.privacy.marks import Marks
 from headwater.project.columns import Columns
 from headwater.project.sources import PROVENANCE, VALIDITY, history_name
-from headwater.releases import states
+from headwater.releases import origins, states
 from headwater.releases.ledger import Release
 from headwater.warehouse import tables
 from headwater.warehouse.duckdb_engine import DuckDBTransaction
@@ -23,7 +24,9 @@ from headwater.warehouse.tables import TableState, Target
 _LONG_TEXT_BYTES = 500
 
 
-def store(db: Transaction, release: Release, work: TableLoad, merged: Merged, before: dict[str, TableState]) -> str:
+def store(
+    db: Transaction, marks: Marks, release: Release, work: TableLoad, merged: Merged, before: dict[str, TableState]
+) -> str:
     """Returns a summary."""
     table = work.table
     readers = READERS if work.is_whole else before[f"bronze.{work.name}"].code_hash
@@ -32,7 +35,9 @@ def store(db: Transaction, release: Release, work: TableLoad, merged: Merged, be
         return Target(name, release.release, columns, list(key), work.fingerprint, before.get(name))
 
     rejects = target(f"quarantine.{work.name}", quarantine_columns(table), QUARANTINE_KEY)
-    states.record(db, release.unit, _store_plainly(db, rejects, merged.rejects, is_complete=True))
+    quarantined = _store_plainly(db, rejects, merged.rejects, is_complete=True)
+    of_rejects, of_rows = origins.of_quarantine(work.whole_rows), origins.of_bronze(marks, work.name, table.columns)
+    states.record(db, release.unit, replace(quarantined, recorded_origins=of_rejects.encoded()))
     for name, notes in ((hashes_name(work.name), merged.hashes), (positions_name(work.name), merged.positions)):
         if notes:
             own = target(name, notes.columns, notes.key)
@@ -46,7 +51,7 @@ def store(db: Transaction, release: Release, work: TableLoad, merged: Merged, be
         history = target(f"bronze.{history_name(work.name)}", table.types() | VALIDITY, table.history_key)
         stored.append(_store_plainly(db, history, merged.versions, is_complete=work.is_whole))
     for each in stored:
-        states.record(db, release.unit, replace(each, code_hash=readers))
+        states.record(db, release.unit, replace(each, code_hash=readers, recorded_origins=of_rows.encoded()))
     return "; ".join(f"{each.name}: {each.summary()}" for each in stored)
 
 

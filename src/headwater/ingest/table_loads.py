@@ -2,10 +2,10 @@
 
 import json
 import logging
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from headwater.errors import AmbiguityError, DataError
 from headwater.ingest import declarations, delivery_log, doubts, history_guard, staged
@@ -14,30 +14,33 @@ from headwater.ingest.clashes import unique_sets
 from headwater.ingest.correcting import Corrected
 from headwater.ingest.declarations import Declared
 from headwater.ingest.deliveries import Delivery, History, Load
-from headwater.ingest.erased_rows import ErasedValues, Sieve
+from headwater.ingest.erased_values import ErasedValues
 from headwater.ingest.event_tables import EventTables
 from headwater.ingest.inbox import size_limit
+from headwater.ingest.keeping_erased_out import ErasureFilter, note_unread
 from headwater.ingest.later_keys import LaterKeys
 from headwater.ingest.merging import Incoming, Merge, Merged
 from headwater.ingest.reading.mixtures import Offsets, find_mixture, offsets_of
 from headwater.ingest.reading.reader import Findings, Reading
+from headwater.ingest.reporting import PLAIN_NAME
 from headwater.ingest.stage import Stage
 from headwater.ingest.stored import Stored
 from headwater.ingest.unmarked_parts import suspected_parts
 from headwater.ingest.workbench import Workbench
+from headwater.privacy.marks import marks_of
+from headwater.privacy.messages import HIDDEN, Message, own_words, quoting
+from headwater.privacy.origins import Origin
+from headwater.privacy.redacting import WITHHELD, without_quotes
 from headwater.project.accepted import accepted_checksums
 from headwater.project.functions import import_function
 from headwater.project.sources import MAX_KEY_LENGTH, Apply, SourceTable, history_name
 from headwater.project.units import IngestionUnit
 from headwater.releases.step import Step
 from headwater.warehouse.engine import Transaction
-from headwater.warehouse.personal import HIDDEN
-from headwater.warehouse.redacting import without_quotes
 from headwater.warehouse.tables import TableState
 
 READERS = "4"
 """Changes whenever a file's key may be read otherwise than before. It is the `code_hash` of a table of bronze."""
-_PLAIN_NAME = re.compile("[a-z]+(_[a-z]+)*")
 
 logger = logging.getLogger(__name__)
 
@@ -53,6 +56,8 @@ class TableLoad:
     """All its deliveries are read again, and replace all its rows."""
     fingerprint: str
     erased: ErasedValues | None
+    whole_rows: Origin
+    """The origin of whatever a message may quote of a delivery."""
     loads: dict[int, Load] = field(default_factory=dict)
     offsets: Offsets = field(default_factory=dict)
     """Of the deliveries that have been loaded so far."""
@@ -69,7 +74,7 @@ class _Read:
     """What came of reading one delivery."""
 
     incoming: Incoming
-    refusal: str | None = None
+    refusal: Message | None = None
     reading: Reading | None = None
     doubt: str | None = None
 
@@ -102,17 +107,35 @@ def merge_deliveries(
     )
     if not work.is_whole:
         merge.quarantine.start_from_stored(before=work.deliveries[0].delivery)
-    _Loader(step, stage, work, merge, released, bench).load_all()
+    erasure_filter = None
+    if work.erased:
+        erasure_filter = ErasureFilter(stage, work.erased, start, partial(_with_same_bytes, step))
+        withdrawn = (each for each in work.history.received if each.delivery in work.history.withdrawn)
+        note_unread(stage, work.erased, [each for each in withdrawn if not _last_load(stage, work.history, each)])
+    _Loader(step, stage, work, merge, released, bench, erasure_filter).load_all()
     merged = merge.finish()
     return merged if keeps_hashes else replace(merged, hashes=None)
 
 
+def _with_same_bytes(step: Step[IngestionUnit], delivery: Delivery) -> list[Delivery]:
+    with step.writing() as (db, release):
+        return delivery_log.as_of(db, release).with_bytes(delivery.checksum)
+
+
 class _Loader:
     def __init__(
-        self, step: Step[IngestionUnit], stage: Stage, work: TableLoad, merge: Merge, released: Stored, bench: Workbench
+        self,
+        step: Step[IngestionUnit],
+        stage: Stage,
+        work: TableLoad,
+        merge: Merge,
+        released: Stored,
+        bench: Workbench,
+        erasure_filter: ErasureFilter | None,
     ) -> None:
         self._step, self._work, self._merge, self._released, self._bench = step, work, merge, released, bench
-        self._unit, self._table = step.unit, work.table
+        self._unit, self._table, self._marks = step.unit, work.table, marks_of(step.project)
+        self._erasure_filter = erasure_filter
         self._stage, self._earlier = stage, stage.loads
         """What came of each delivery when it was last read."""
         self._later_keys = LaterKeys(bench, self._stage, work.table, work.deliveries)
@@ -153,8 +176,8 @@ class _Loader:
             return last
         if delivery.delivery in self._work.history.cut and self._would_replace_rows(delivery):
             return Load(delivery.delivery, declared=last.declared if last else None)
-        if (read := self._read(delivery)).refusal:
-            return self._refused(delivery, read.refusal)
+        if refusal := (read := self._read(delivery)).refusal:
+            return self._refused(delivery, refusal)
 
         findings = read.reading.findings if read.reading else Findings()
         if objection_to_tables := self._work.event_tables.objection_to(findings.event_tables, self._table):
@@ -164,18 +187,18 @@ class _Loader:
         is_accepted = delivery.accepted_by or delivery.checksum in self._accepted_checksums
         if last and not last.error:
             self._require_same_history(read, last)
-            if objection := mixture or (None if is_accepted else read.doubt):
+            if objection := mixture or (read.doubt and not is_accepted and self._said_by_a_function(read.doubt)):
                 logger.warning("%s stays, since it was loaded before, but %s", delivery.path, objection)
         elif mixture:
             return self._refused(delivery, self._refusal_for(mixture))
-        elif not is_accepted and (evidence := suspicion or self._evidence_against(read)):
+        elif not is_accepted and (evidence := own_words(suspicion) if suspicion else self._evidence_against(read)):
             return doubts.doubt(self._unit, delivery, evidence)
         self._work.event_tables |= findings.event_tables
         return self._applied(read.incoming, offsets_of(notations))
 
-    def _refused(self, delivery: Delivery, why: str) -> Load:
+    def _refused(self, delivery: Delivery, why: Message) -> Load:
         last = self._earlier.get(delivery.delivery)
-        return Load(delivery.delivery, error=f"{delivery.path}: {why}", declared=last.declared if last else None)
+        return Load.refused(delivery, why, declared=last.declared if last else None)
 
     def _stays_refused(self, delivery: Delivery, last: Load) -> bool:
         """A doubt rests on what was stored at the time, so it is judged once.
@@ -194,10 +217,18 @@ class _Loader:
         applied, apply = self._merge.applied, self._apply_of(cut)
         return bool(applied) if apply == "replace" else apply == "replace_file" and cut.path in applied
 
-    def _evidence_against(self, read: _Read) -> str | None:
-        merge, review, stored = self._merge, self._review, self._released.rows
-        if found := read.doubt or (review and review(merge.valid_rows(getattr(review, "columns", None)))):
-            return str(found)
+    def _evidence_against(self, read: _Read) -> Message | None:
+        review = self._review
+        if found := read.doubt or (review and review(self._merge.valid_rows(getattr(review, "columns", None)))):
+            return self._said_by_a_function(str(found))
+        own = self._own_evidence_against(read)
+        return own_words(own) if own else None
+
+    def _said_by_a_function(self, doubt: str) -> Message:
+        return quoting(self._marks, doubt, self._work.whole_rows, f"a function of the source doubts it. {WITHHELD}.")
+
+    def _own_evidence_against(self, read: _Read) -> str | None:
+        merge, stored = self._merge, self._released.rows
         if (found := merge.evidence_against(read.incoming)) or not stored or not read.reading:
             return found
         if stored.rows and (found := doubts.lost_deletions(self._table, read.reading)):
@@ -254,13 +285,16 @@ class _Loader:
             last, now = self._earlier.get(delivery.delivery), self._work.loads[delivery.delivery]
             had_rows = last and last.valid_count and delivery.delivery not in self._work.history.cut
             if had_rows and now.error and history_guard.is_edited(self._table, self._declared_then(delivery)):
-                raise self._loss_of_history(f"It would refuse {now.error} {history_guard.TO_GIVE_UP}")
+                raise self._loss_of_history(
+                    f"It would refuse {now.message.shown(self._marks)} {history_guard.TO_GIVE_UP}"
+                )
             if had_rows or now.valid_count or delivery.kind == "vacated":
                 apply = self._apply_of(delivery)
                 lasting = {} if apply == "replace" else lasting
                 lasting[delivery.path if apply == "replace_file" else delivery.delivery] = delivery
         for delivery in lasting.values():
-            if error := self._work.loads[delivery.delivery].error:
+            if (load := self._work.loads[delivery.delivery]).error:
+                error = load.message.shown(self._marks)
                 raise DataError(
                     f"{self._unit.path} now refuses a file that it loaded, whose rows would be lost. {error}"
                 )
@@ -273,25 +307,24 @@ class _Loader:
             merge.read(incoming, [])
             return _Read(incoming)
         if refusal := self._reason_not_to_open(delivery):
-            return _Read(incoming, refusal)
-        sieve, earlier_key = Sieve(work.erased), declarations.earlier_key(self._table, then)
+            return _Read(incoming, own_words(refusal))
+        erasure_filter, earlier_key = self._erasure_filter, declarations.earlier_key(self._table, then)
         merge.find_removed(delivery)
         with staged.open_staged(stage, delivery, prefers_copy=bool(work.erased)) as file:
             try:
                 with file.rows(self._screen, is_cut=delivery.delivery in work.history.cut) as reading:
-                    merge.read(incoming, self._later_keys.complete(earlier_key, sieve.others(reading.batches)))
+                    rows = erasure_filter.other_rows(delivery, reading) if erasure_filter else reading.batches
+                    merge.read(incoming, self._later_keys.complete(earlier_key, rows))
                 corrected: Corrected = self._correct(merge.all_rows(), reading.layout) if self._correct else Corrected()
             except staged.UNREADABLE as error:  # or one odd file would stop every other, for good
+                if erasure_filter:
+                    erasure_filter.after_refusal(delivery)
                 return _Read(incoming, self._refusal_for(error))
         assert reading.findings.settled is not None
-        erased_count = reading.findings.settled.erased_count + len(sieve.lines)
-        if sieve.lines:
-            with self._step.writing() as (db, release):
-                sharing = delivery_log.as_of(db, release).with_bytes(delivery.checksum)
-            staged.cut_out(stage, delivery, sieve.lines, sharing)
-        elif file.is_left_by_erasure:
-            stage.folder.delete(stage.object_path(delivery))  # the same bytes may have come again
-        work.undeclared |= dict.fromkeys(_undeclared(self._table, reading), delivery.path)
+        erased_count = reading.findings.settled.erased_count
+        if erasure_filter:
+            erased_count += erasure_filter.after_reading(delivery)
+        work.undeclared |= dict.fromkeys(map(self._header_as_shown, reading.undeclared), delivery.path)
         if corrected.rows is not None:
             merge.read(incoming, corrected.rows.to_batches())
         incoming = replace(incoming, erased_count=erased_count, truncations=reading.findings.truncations)
@@ -305,12 +338,16 @@ class _Loader:
             return f"its path is over {MAX_KEY_LENGTH} bytes long. Shorten it."
         return None
 
-    def _refusal_for(self, error: Exception) -> str:
-        table = self._table
+    def _refusal_for(self, error: Exception) -> Message:
+        marks, origin = self._marks, self._work.whole_rows
         if not isinstance(error, DataError):
-            return f"it cannot be read: {type(error).__name__ if table.has_personal else ascii(str(error))[1:-1]}"
-        message = without_quotes(str(error), table.columns) if table.has_personal else str(error)
-        return f"{message} Set {error.setting} in {self._unit.path}." if isinstance(error, AmbiguityError) else message
+            return "it cannot be read: " + quoting(marks, ascii(str(error))[1:-1], origin, type(error).__name__)
+        message = quoting(marks, str(error), origin, without_quotes(str(error), self._table.columns))
+        return message + f" Set {error.setting} in {self._unit.path}." if isinstance(error, AmbiguityError) else message
+
+    def _header_as_shown(self, name: str) -> str:
+        """A row may have slipped into the header, and a JSON object may have people for its keys."""
+        return name if self._marks.allow(self._work.whole_rows) or PLAIN_NAME.fullmatch(name) else HIDDEN
 
 
 def _last_load(stage: Stage, history: History, delivery: Delivery) -> Load | None:
@@ -318,10 +355,3 @@ def _last_load(stage: Stage, history: History, delivery: Delivery) -> Load | Non
         return found
     manifest = stage.manifest(delivery.delivery)
     return manifest.load if manifest else None
-
-
-def _undeclared(table: SourceTable, reading: Reading) -> list[str]:
-    """A row may have slipped into the header, and a JSON object may have people for its keys."""
-    if not table.has_personal:
-        return list(reading.undeclared)
-    return [name if _PLAIN_NAME.fullmatch(name) else HIDDEN for name in reading.undeclared]

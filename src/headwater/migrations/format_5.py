@@ -1,13 +1,15 @@
 """To format 5: the ledger notes how each table was built or declared, and where each release's code came from."""
 
 import json
+from dataclasses import replace
 
 from headwater.ingest import declarations
 from headwater.project.loading import Project
 from headwater.project.units import DbtUnit, TransformUnit
-from headwater.releases import erasures, states
+from headwater.releases import erasures, stage_erasures, states
 from headwater.releases.schema import TABLES
 from headwater.releases.states import how_built
+from headwater.services.profile import Services
 from headwater.warehouse.engine import Transaction
 
 
@@ -17,6 +19,19 @@ def reshape_deliveries(db: Transaction) -> None:
     columns = TABLES["ledger.deliveries"].columns
     for column in list(columns)[list(columns).index("completes") :]:
         db.add_column("ledger.deliveries", column, columns[column])
+
+
+def move_erasures(db: Transaction, services: Services) -> None:
+    """Version 0.3 kept each in the id of an action, with an open incident for as long as it was unfinished."""
+    is_open = "kind = 'erasure' and resolved_at is null"
+    unfinished = {unit for (unit,) in db.rows(f"select unit from ledger.alerts where {is_open}")}
+    for unit, run_id in db.rows("select unit, run_id from ledger.actions where action = ?", erasures.ACTION):
+        key = erasures.key_if_any(db, services.stage)
+        erasures.enter(db, erasures.from_0_3(unit, run_id), key, is_purged=unit not in unfinished)
+    for unit in unfinished:
+        note = stage_erasures.read(services.stage, unit)
+        stage_erasures.write(services.stage, unit, replace(note, is_restored=True, is_being_cut=True))
+        db.execute(f"delete from ledger.alerts where unit = ? and {is_open}", unit)
 
 
 def note_how_declared(db: Transaction, project: Project) -> None:

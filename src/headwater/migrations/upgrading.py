@@ -36,12 +36,13 @@ def prepare(db: Transaction, project: Project, services: Services) -> None:
 
 def _upgrade(db: Transaction, project: Project, services: Services, found: int) -> str:
     """Returns the warehouse's id."""
-    from headwater.migrations import format_3, format_5
+    from headwater.migrations import format_3, format_5, recording_origins
 
-    for column in ("reads", "code_hash"):
+    for column in ("reads", "code_hash", "origins"):
         db.add_column("ledger.tables", column, "text")
-    for column in ("time_offsets", "declared", "truncated_at"):
+    for column in ("time_offsets", "declared", "truncated_at", "error_parts"):
         db.add_column("ledger.loads", column, "text")
+    schema.create_table(db, "ledger.erasures")
     if found < 3:
         warehouse_id = format_3.migrate(db, project, services, found)
     else:
@@ -49,10 +50,14 @@ def _upgrade(db: Transaction, project: Project, services: Services, found: int) 
         db.execute("delete from ledger.format where version = ?", found)
         db.add_column("ledger.releases", "code_origin", "text")
         format_5.reshape_deliveries(db)
+        for table in ("ledger.failures", "ledger.alerts"):
+            db.add_column(table, "message_parts", "text")
     if found < 4:
         schema.create_table(db, "ledger.costs")
+    format_5.move_erasures(db, services)
     format_5.note_how_built(db, project)
     format_5.note_how_declared(db, project)
+    recording_origins.record_origins(db, project)
     return warehouse_id
 
 

@@ -9,18 +9,21 @@ from headwater.files import write_whole
 from headwater.model_tests.reading import Row, file_for, find_test_files
 from headwater.model_tests.running import bind, find_model, rows_from
 from headwater.model_tests.writing import spell_test
+from headwater.privacy.marks import marks_of
+from headwater.privacy.masks import Mask
+from headwater.privacy.origins import NO_ROWS, Origins
 from headwater.project.columns import Columns
 from headwater.project.files import read_text
 from headwater.project.loading import Project
 from headwater.project.parsing import parse_select
 from headwater.project.queries import DIALECT, conjuncts, tables_read
 from headwater.project.spec import read_yaml
-from headwater.releases import days, states
+from headwater.releases import days, ledger, states
 from headwater.running.opening import exists, open_to_read
 from headwater.serve.opening import open_analytics
+from headwater.serve.origins import of_served_marts
 from headwater.services.profile import Services
 from headwater.warehouse.embedded import columns_needed
-from headwater.warehouse.personal import personal_in
 from headwater.warehouse.query import Query, Relation, whole
 
 MAX_ROWS = 200
@@ -32,9 +35,6 @@ def cut_test(project: Project, services: Services, name: str, condition: str) ->
     model = find_model(project, name).on(days.today(project))
     columns = bind(project, [model])
     query = Query(model.query, {table: whole(table, columns[table]) for table in sorted(tables_read(model.query))})
-    for table in query.inputs:
-        if named := [each for each in columns_needed(query, table) if personal_in(project).hides(table, each)]:
-            raise UsageError(f"{table}.{named[0]} is personal, and a test is kept in the project. Write it by hand.")
     given = {
         table: _read(project, services, table, query.inputs[table], columns_needed(query, table), conditions)
         for table, conditions in _by_table(condition, {table: columns[table] for table in query.inputs}).items()
@@ -93,7 +93,7 @@ def _read(
     listed = [exp.column(name, quoted=True) for name in needed]
     tree = exp.select(*listed).from_(exp.to_table(table, quoted=True)).where(*conditions)
     try:
-        rows = _released_rows(project, services, table, tree, declared)
+        rows = _released_rows(project, services, table, tree, declared, needed)
     except DataError as error:
         raise UsageError(f"{table} cannot be read as it was released: {error}") from error
     if len(rows) > MAX_ROWS:
@@ -105,14 +105,25 @@ def _read(
     return [{name: value for name, value in row.items() if value is not None} for row in in_order]
 
 
-def _released_rows(project: Project, services: Services, table: str, tree: exp.Query, declared: Relation) -> list[Row]:
-    if table.startswith("marts.") and exists(services, services.profile.analytics):
-        analytics = open_analytics(services, task="test", is_read_only=True)
-        return analytics.records(Query(tree, {table: declared}), MAX_ROWS + 1)
+def _released_rows(
+    project: Project, services: Services, table: str, tree: exp.Query, declared: Relation, needed: Columns
+) -> list[Row]:
+    def require_harmless(known: Origins) -> None:
+        for name in filter(Mask(marks_of(project), known).hides, needed):
+            raise UsageError(f"{table}.{name} is personal, and a test is kept in the project. Write it by hand.")
+
     if not (warehouse := open_to_read(services)):
         raise UsageError("nothing has been built yet. Start with `headwater run`.")
     with warehouse.transaction() as db:
+        release = ledger.newest(db, project.owners[table])
+        if release and table.startswith("marts.") and exists(services, services.profile.analytics):
+            analytics = open_analytics(services, task="test", is_read_only=True)
+            require_harmless(
+                of_served_marts(db, analytics, release).get(table, NO_ROWS if not analytics.has(table) else Origins())
+            )
+            return analytics.records(Query(tree, {table: declared}), MAX_ROWS + 1)
         state = states.newest(db, project.owners[table], table)
         if state and state.columns != declared.columns:
             raise UsageError(f"{table} was released with other columns than it now has. Run it first.")
+        require_harmless(state.origins if state else NO_ROWS)
         return db.records(Query(tree, {table: state.relation()}), MAX_ROWS + 1) if state else []

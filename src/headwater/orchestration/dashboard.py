@@ -19,6 +19,7 @@ from headwater.errors import HeadwaterError, describe
 from headwater.orchestration.environment import is_offline, profile_name
 from headwater.orchestration.plugin import airflow_path
 from headwater.orchestration.tasks import open_project_of
+from headwater.privacy.masks import as_grid
 from headwater.project.loading import Project
 from headwater.project.settings import WATCH_DAG
 from headwater.reports.failing import read_failing
@@ -62,7 +63,7 @@ def contents(kind: str, name: str, part: str = "") -> Response:
 @app.get("/failing.csv", dependencies=[_MAY_READ_ROWS])
 def failing_rows(table: str) -> Response:
     with _open_contents() as found:
-        columns, rows = read_failing(found.db, found.project, found.services, table, personal=found.personal)
+        columns, rows = as_grid(read_failing(found.db, found.project, found.services, table, found.marks))
     write_csv(text := io.StringIO(), columns, rows)
     return Response(text.getvalue(), media_type="text/csv", headers=_NOT_KEPT | {"Content-Disposition": "attachment"})
 

@@ -7,6 +7,9 @@ from headwater.errors import ActionError, UsageError, describe
 from headwater.orchestration.environment import FILE_DROP
 from headwater.orchestration.making_up import is_making_up
 from headwater.orchestration.tasks import open_project, run_of
+from headwater.privacy.marks import marks_of
+from headwater.privacy.messages import quoting
+from headwater.privacy.origins import ANY_COLUMN
 from headwater.project.units import Unit
 from headwater.releases import incidents, owed_tasks
 from headwater.releases.intent import Accept, Replay, Rollback, Run, Withdraw
@@ -16,6 +19,7 @@ from headwater.running.opening import open_current_ledger
 from headwater.warehouse.engine import Statements
 from headwater.warehouse.opening import open_warehouse
 
+_IN_THE_LOG = "its log in Airflow says why."
 _WAY_OUT = "Mend that, and clear the task with all that is downstream of it."
 
 
@@ -71,12 +75,11 @@ def note_outcome(context: Context, *, has_passed: bool) -> None:
     project, services = open_project(task)
     found = {}
     if not has_passed:
-        why = "its log in Airflow says why."
-        if isinstance(error, BaseException) and not project.personal:  # it may quote any value
-            why = describe(error)
-        found[""] = f"{task.task_id} failed in the run '{context['run_id']}': {why}\n{_WAY_OUT}"
+        said = describe(error) if isinstance(error, BaseException) else _IN_THE_LOG
+        why = quoting(marks_of(project), said, ANY_COLUMN, _IN_THE_LOG)
+        found[""] = f"{task.task_id} failed in the run '{context['run_id']}': " + why + f"\n{_WAY_OUT}"
     with open_current_ledger(project, services) as db:
         db.lock("alerts")
         incidents.update(db, task.dag_id, "task", found, scope=task.task_id)
     if found:
-        alerts.send(services, open_warehouse(services))
+        alerts.send(project, services, open_warehouse(services))

@@ -22,6 +22,9 @@ from headwater.orchestration.logs import plain_failures, say, show_sql
 from headwater.orchestration.metrics import send_lags, send_metrics
 from headwater.orchestration.operators import StepOperator
 from headwater.orchestration.waking import wake
+from headwater.privacy.marks import marks_of
+from headwater.privacy.messages import own_words
+from headwater.privacy.origins import ANY_COLUMN
 from headwater.project.loading import Project, load_project
 from headwater.project.units import IngestionUnit, ServingUnit, Unit, is_source
 from headwater.releases import form, incidents
@@ -154,6 +157,8 @@ def alert_on_failure(context: Context) -> None:
         return  # the unit is well, is in another run's hands, or has had its alert
     project, services = open_project(task)
     why = describe(error) if isinstance(error, BaseException) else str(error or "it was stopped, or its process died.")
+    if error and not isinstance(task, StepOperator) and not marks_of(project).allow(ANY_COLUMN):
+        why = "its log in Airflow says why."  # only a step masks its errors
     alerts.report_failure(project, services, open_warehouse(services), task.dag_id, task.task_id, why)
 
 
@@ -162,4 +167,6 @@ def record_failure(context: Context) -> None:
     task = context["task"]
     if not isinstance(context.get("exception"), OwnershipError):
         with open_ledger(*open_project(task)) as db:
-            incidents.record_failure(db, task.dag_id, context["run_id"], task.task_id, "its log in Airflow says why.")
+            incidents.record_failure(
+                db, task.dag_id, context["run_id"], task.task_id, own_words("its log in Airflow says why.")
+            )

@@ -7,6 +7,9 @@ from typing import Any
 
 from headwater.errors import count
 from headwater.preview.overlays import DocumentsOverlay
+from headwater.privacy.masks import Mask
+from headwater.privacy.messages import HIDDEN
+from headwater.serve.origins import ID
 from headwater.serve.snapshot_register import registered
 from headwater.serve.snapshots import MARKS, ROW_MARKS, Snapshots
 from headwater.serve.store import Document
@@ -42,10 +45,12 @@ class CollectionChange:
     """Like `mean`, `top_ten[].weight` in a list, or `days/mean` in a subcollection."""
 
 
-def collection_change(db: Statements, store: DocumentsOverlay, snapshots: Snapshots) -> CollectionChange | None:
+def collection_change(
+    db: Statements, store: DocumentsOverlay, snapshots: Snapshots, mask: Mask
+) -> CollectionChange | None:
     collection, known = snapshots.collection, registered(db, snapshots.collection)
     before = {root: each for root, each in store.as_served(collection).items() if all(map(each.get, MARKS))}
-    after, tally = snapshots.roots(), _Tally(collection)
+    after, tally = snapshots.roots(), _Tally(collection, mask)
     for root in sorted(root for root in {*before, *after} if before.get(root) != after.get(root)):
         written_with = known.get((root, before.get(root, {}).get("snapshot", "")), snapshots).subcollections
         was = _below(snapshots, root, before.get(root), written_with, store.as_served)
@@ -53,7 +58,7 @@ def collection_change(db: Statements, store: DocumentsOverlay, snapshots: Snapsh
     return tally.result() if tally.roots else None
 
 
-def rows_change(store: DocumentsOverlay, collection: str) -> CollectionChange | None:
+def rows_change(store: DocumentsOverlay, collection: str, mask: Mask) -> CollectionChange | None:
     """With `snapshots: false`."""
 
     def alone(document: Document | None) -> dict[Place, Document]:
@@ -63,17 +68,18 @@ def rows_change(store: DocumentsOverlay, collection: str) -> CollectionChange | 
             else {}
         )
 
-    written, tally = store.written_to(collection), _Tally(collection)
+    written, tally = store.written_to(collection), _Tally(collection, mask)
     for some in in_batches(written):
         served = store.below.get_all([f"{collection}/{name}" for name in some]) if store.below else {}
         for name in some:
             tally.add(name, alone(served.get(f"{collection}/{name}")), alone(written[name]))
-    return replace(tally.result(), roots=tally.roots[:_MOST_IDS]) if tally.roots else None
+    return tally.result(_MOST_IDS) if tally.roots else None
 
 
 @dataclass
 class _Tally:
     collection: str
+    mask: Mask
     roots: list[str] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
     fields: dict[str, FieldChange] = field(default_factory=dict)
@@ -83,19 +89,41 @@ class _Tally:
         self.counts.update(added=len(now.keys() - was.keys()), removed=len(was.keys() - now.keys()))
         for place in (each for each in now if each in was and now[each] != was[each]):
             first: dict[str, tuple[Any, Any]] = {}
-            for name, old, new in _differences(was[place], now[place]):
-                first.setdefault("/".join([*place[:1], name]), (old, new))
+            for name, old, new in self._masked_differences(was[place], now[place], f"{place[0]}/" if place else ""):
+                first.setdefault(name, (old, new))
             self.counts.update(changed=bool(first))
             for name, values in first.items():
-                noted = self.fields.get(name) or FieldChange(0, "/".join([self.collection, root, *place]), *values)
+                noted = self.fields.get(name) or FieldChange(0, self._path(root, place), *values)
                 self.fields[name] = replace(noted, changed=noted.changed + 1)
         if self.counts.total() > so_far:
             self.roots.append(root)
 
-    def result(self) -> CollectionChange:
+    def _path(self, root: str, place: Place) -> str:
+        below = [place[0], self.mask.value(f"{place[0]}/", place[1])] if place else []
+        return "/".join([self.collection, self.mask.value(ID, root), *below])
+
+    def _masked_differences(self, was: Document, now: Document, prefix: str) -> Iterator[tuple[str, Any, Any]]:
+        """Within a hidden value of JSON, not even the names are shown."""
+        for key in now | was:
+            name, old, new = prefix + key, was.get(key, _ABSENT), now.get(key, _ABSENT)
+            if old == new:
+                continue
+            if all(each is _ABSENT or self.mask.is_list_of_rows(name, each) for each in (old, new)):
+                if _spelled(old) != _spelled(new):
+                    yield name, _spelled(old), _spelled(new)
+                for one, other in zip(old, new, strict=False) if _ABSENT not in (old, new) else ():
+                    yield from self._masked_differences(one, other, f"{name}[].")
+            elif not self.mask.hides(name):
+                yield from _differences(old, new, name)
+            elif next(_differences(old, new, name), None):
+                old, new = (each if each is _ABSENT else self.mask.value(name, each) for each in (old, new))
+                yield name, old, new
+
+    def result(self, most_roots: int | None = None) -> CollectionChange:
+        roots = [HIDDEN] if self.mask.hides(ID) else self.roots[:most_roots]
         root_first = sorted(self.fields, key=lambda name: ("/" in name, name))
         added, changed, removed = (self.counts[each] for each in ("added", "changed", "removed"))
-        return CollectionChange(self.roots, added, changed, removed, {name: self.fields[name] for name in root_first})
+        return CollectionChange(roots, added, changed, removed, {name: self.fields[name] for name in root_first})
 
 
 def _below(

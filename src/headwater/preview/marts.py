@@ -5,8 +5,10 @@ from collections.abc import Mapping
 from headwater.errors import DataError
 from headwater.preview.scratch import Scratch
 from headwater.preview.tables import Side
+from headwater.privacy.origins import Origins
 from headwater.project.columns import Columns
 from headwater.releases import ledger
+from headwater.serve.origins import of_marts
 from headwater.serve.results import marts_of
 from headwater.warehouse.engine import Transaction, as_arrow, quote_table
 from headwater.warehouse.query import rows_of, whole
@@ -32,8 +34,13 @@ def _columns(db: Transaction, release_ids: Mapping[str, str]) -> dict[str, Colum
     }
 
 
+def origins_of_marts(db: Transaction, release_ids: Mapping[str, str]) -> dict[str, Origins]:
+    releases = {name: ledger.kept_by_id(db, each) for name, each in release_ids.items() if name.startswith("marts.")}
+    return {name: (of_marts(db, each) if each else {}).get(name, Origins()) for name, each in releases.items()}
+
+
 def served_side(
-    db: Transaction, scratch: Scratch, name: str, served: Mapping[str, Columns | None], key: list[str]
+    db: Transaction, scratch: Scratch, name: str, served: Mapping[str, Columns | None], key: list[str], origins: Origins
 ) -> Side | None:
     """Copies a mart as readers see it. The ledger has no key for it, so it has this one if that fits its rows."""
     if name not in served or scratch.served_marts is None:
@@ -47,9 +54,9 @@ def served_side(
     db.create_table(copy, columns)
     db.insert_arrow(copy, columns, as_arrow(rows, columns))
     fits = key and columns.keys() >= set(key) and len({tuple(map(row.get, key)) for row in rows}) == len(rows)
-    return Side(whole(copy, columns), key if fits else [], len(rows))
+    return Side(whole(copy, columns), key if fits else [], len(rows), origins)
 
 
-def as_side(db: Transaction, table: str, columns: Columns, key: list[str]) -> Side:
+def as_side(db: Transaction, table: str, columns: Columns, key: list[str], origins: Origins) -> Side:
     [(rows,)] = db.rows(f"select count(*) from {quote_table(table)}")
-    return Side(whole(table, columns), key, rows)
+    return Side(whole(table, columns), key, rows, origins)

@@ -81,6 +81,9 @@ class DocumentsOverlay:
     def written_to(self, path: str) -> Mapping[str, Document | None]:
         return self._written.get(path, {})
 
+    def paths_below(self, collection: str) -> Iterator[str]:
+        return self.below.paths_below(collection) if self.below else iter(())
+
     def count_everywhere(self, name: str) -> int:
         return self.below.count_everywhere(name) if self.below else 0
 

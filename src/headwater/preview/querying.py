@@ -1,18 +1,28 @@
 """`preview --sql`: a query on the tables as they would be, and on `before.<table>` as they are."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from sqlglot import exp
 
-from headwater.errors import UsageError, suggest
+from headwater.errors import DataError, UsageError, suggest
 from headwater.preview import marts
 from headwater.preview.running import Trial
+from headwater.preview.tables import Side
+from headwater.privacy.masks import Mask
+from headwater.privacy.origins import Origin, Origins, union
+from headwater.privacy.redacting import as_shown
+from headwater.project.columns import Columns
 from headwater.project.queries import DIALECT
+from headwater.project.selects import step_named_by
 from headwater.releases.ownership import VIEW_LAYERS
+from headwater.warehouse.checks import FailedChecks
 from headwater.warehouse.duckdb_engine import DuckDBTransaction
 from headwater.warehouse.embedded import pull
-from headwater.warehouse.engine import quote_table, require_one_query
+from headwater.warehouse.engine import Statements, quote_table, require_one_query
 from headwater.warehouse.query import whole
+from headwater.warehouse.result_origins import TableOrigins
+from headwater.warehouse.tables import pending_name
 
 BEFORE = "before"
 _LAYERS = (*VIEW_LAYERS, "marts", "pending")
@@ -20,34 +30,83 @@ _LAYERS = (*VIEW_LAYERS, "marts", "pending")
 
 def ask(trial: Trial, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
     tree = require_one_query(sql, DIALECT)
+    for column in (each for each in tree.find_all(exp.Column) if each.db.lower() in _LAYERS):
+        column.set("db", None)
     with trial.scratch.warehouse.transaction() as db:
-        for column in (each for each in tree.find_all(exp.Column) if each.db.lower() in _LAYERS):
-            column.set("db", None)
-        for table in [each for each in tree.find_all(exp.Table) if each.db]:
-            if table.catalog.lower() not in ("", BEFORE):
-                raise UsageError(f"cannot read {table.sql(DIALECT)}. For a table as it is, write {BEFORE}.gold.name.")
-            select = _select(db, trial, f"{table.db}.{table.name}".lower(), is_before=bool(table.catalog))
-            table.set("alias", table.args.get("alias") or exp.TableAlias(this=table.this))
-            table.set("this", exp.Subquery(this=exp.var(select)))
-            table.set("db", None)
-            table.set("catalog", None)
-        return db.answer(tree.sql(DIALECT))
+        tables = _name_tables(db, trial, tree)
+        known = TableOrigins(trial.marks, {name: each.origins for name, each in tables.items()})
+        handled = _origin_of_all(trial, tree, known)
+        if tree.find(exp.Pivot) and not trial.marks.allow(handled):
+            raise UsageError("a pivot may turn personal values into the names of columns. Add --show-personal.")
+        try:
+            names, rows = db.answer(_with_selects(tree.copy(), tables).sql(DIALECT))
+        except DataError as error:
+            raise as_shown(error, trial.marks, handled, ()) from None
+    places = [str(at) for at in range(len(names))]  # two columns may have one name
+    found = known.through(tree, places, {name: each.rows.columns for name, each in tables.items()})
+    mask = Mask(trial.marks, Origins(others=handled) if _reads_other_tables(tree) else found)
+    return names, [tuple(mask.row(dict(zip(places, row, strict=True))).values()) for row in rows]
 
 
-def _select(db: DuckDBTransaction, trial: Trial, name: str, *, is_before: bool) -> str:
+def _name_tables(db: DuckDBTransaction, trial: Trial, tree: exp.Query) -> dict[str, Side]:
+    """Gives each table of the query a name of its own, since one table can be read as it is and as it would be."""
+    tables: dict[str, Side] = {}
+    for table in [each for each in tree.find_all(exp.Table) if each.db]:
+        if table.catalog.lower() not in ("", BEFORE):
+            raise UsageError(f"cannot read {table.sql(DIALECT)}. For a table as it is, write {BEFORE}.gold.name.")
+        found = _side(db, trial, f"{table.db}.{table.name}".lower(), is_before=bool(table.catalog))
+        table.set("alias", table.args.get("alias") or exp.TableAlias(this=table.this))
+        table.set("this", exp.to_identifier(f"t{len(tables)}"))
+        table.set("db", exp.to_identifier("input"))
+        table.set("catalog", None)
+        tables[f"input.{table.name}"] = found
+    return tables
+
+
+def _with_selects(tree: exp.Query, tables: Mapping[str, Side]) -> exp.Query:
+    for table in [each for each in tree.find_all(exp.Table) if each.db]:
+        table.set("this", exp.Subquery(this=exp.var(tables[f"input.{table.name}"].rows.select)))
+        table.set("db", None)
+    return tree
+
+
+def _reads_other_tables(tree: exp.Query) -> bool:
+    """A function such as `query_table` can read any of them."""
+    return any(not each.db and not step_named_by(each) for each in tree.find_all(exp.Table))
+
+
+def _origin_of_all(trial: Trial, tree: exp.Query, known: TableOrigins) -> Origin:
+    """Returns the origin of any value that the query could come across."""
+    every = [each.origins for each in (*trial.before.values(), *trial.after.values())]
+    return union(each.of_all for each in (every if _reads_other_tables(tree) else known.tables.values()))
+
+
+def _side(db: DuckDBTransaction, trial: Trial, name: str, *, is_before: bool) -> Side:
     scratch, stored = trial.scratch, trial.before if is_before else trial.after
     if name in stored:
-        return stored[name].select()
+        return Side(stored[name].relation(), stored[name].key, stored[name].rows, stored[name].origins)
     if name.startswith("pending.") and db.has_table(name):
-        return f"select * from {quote_table(name)}"
+        return marts.as_side(db, name, _described(db, name), [], _origins_of_pending(trial, name))
+    was, now = (
+        marts.origins_of_marts(db, each) for each in (scratch.analytics.noted_below, scratch.analytics.versions())
+    )
     with scratch.marts_engine.transaction() as analytics:
         if not is_before and analytics.has_table(name) and name.startswith(("marts.", "pending.")):
-            described = analytics.rows(f"describe {quote_table(name)}")
-            columns = {column: kind for column, kind, *_ in described}
-            pull(analytics, whole(name, columns), db, name)
-            return whole(name, columns).select
+            pull(analytics, whole(name, columns := _described(analytics, name)), db, name)
+            return marts.as_side(db, name, columns, [], now.get(name) or _origins_of_pending(trial, name))
     is_served = is_before or name in scratch.project.claims
-    if is_served and (served := marts.served_side(db, scratch, name, trial.marts_before, [])):
-        return served.rows.select
+    if is_served and (served := marts.served_side(db, scratch, name, trial.marts_before, [], was.get(name, Origins()))):
+        return served
     known = [*stored, *trial.marts_before, *([] if is_before else trial.marts_after)]
     raise UsageError(f"there {'is' if is_before else 'would be'} no table '{name}'.{suggest(name, set(known))}")
+
+
+def _described(db: Statements, table: str) -> Columns:
+    return {column: kind for column, kind, *_ in db.rows(f"describe {quote_table(table)}")}
+
+
+def _origins_of_pending(trial: Trial, name: str) -> Origins:
+    """A table is left there by checks that have failed, on it or on a later mart."""
+    verdicts = (each.result.verdict for each in trial.reports if isinstance(each.result, FailedChecks))
+    built = {pending_name(table): found for each in verdicts for table, found in each.origins.tables.items()}
+    return built.get(name, Origins())

@@ -6,18 +6,19 @@ from dataclasses import dataclass
 
 from headwater.preview.marts import built_columns, served_columns
 from headwater.preview.scratch import Scratch, open_scratch
+from headwater.privacy.marks import Marks, marks_of
+from headwater.privacy.origins import Origins
 from headwater.project.columns import Columns
 from headwater.project.loading import Project
-from headwater.project.units import DbtUnit, Unit
+from headwater.project.units import DbtUnit, ServingUnit, Unit
 from headwater.releases import holds, ledger, ownership, states
 from headwater.releases.intent import Build, Intent
-from headwater.releases.kept_sql import personal_as_released
 from headwater.releases.step import Outcome
 from headwater.running import doubted
 from headwater.running.runner import Report, run_dags
+from headwater.serve import origins
 from headwater.services.profile import Services
 from headwater.warehouse.engine import Statements
-from headwater.warehouse.personal import Personal
 from headwater.warehouse.tables import TableState
 
 
@@ -36,7 +37,12 @@ class Trial:
     marts_before: dict[str, Columns | None]
     marts_after: dict[str, Columns]
     """Only those that were built."""
-    personal: Personal
+    served_origins: dict[str, Origins]
+    """By serving unit, those of the documents that it had published before."""
+
+    @property
+    def marks(self) -> Marks:
+        return marks_of(self.scratch.project)
 
 
 @contextmanager
@@ -48,7 +54,11 @@ def try_run(
     with open_scratch(project, services) as scratch:
         with scratch.warehouse.transaction() as db:
             before, marts_before = _visible(db), served_columns(db, scratch)
-            personal = personal_as_released(db, project, scratch.services.stage)
+            served = {
+                unit.name: origins.as_served(db, unit.name, scratch.documents.get(unit.publication.control_path()))
+                for unit in project.units.values()
+                if isinstance(unit, ServingUnit)
+            }
         reports, accepted = _run(scratch, list(dags or project.units), Build()), list[str]()
         while accepts and (doubt := _next_doubt(scratch, units, accepted)):
             accepted.append(doubt.full_name)
@@ -59,7 +69,7 @@ def try_run(
             ]
         with scratch.warehouse.transaction() as db:
             after, marts_after = _visible(db), built_columns(db, scratch)
-        yield Trial(scratch, units, reports, accepted, before, after, marts_before, marts_after, personal)
+        yield Trial(scratch, units, reports, accepted, before, after, marts_before, marts_after, served)
 
 
 def _run(scratch: Scratch, dags: list[str], intent: Intent) -> list[Report]:

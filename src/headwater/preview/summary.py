@@ -6,20 +6,21 @@ from dataclasses import dataclass
 from headwater.errors import HeadwaterError
 from headwater.preview import marts, tables
 from headwater.preview.documents import CollectionChange, collection_change, rows_change
-from headwater.preview.masking import masked_collection, masked_table
 from headwater.preview.running import Trial
 from headwater.preview.tables import TableChange
+from headwater.privacy.masks import Mask
+from headwater.privacy.origins import Origins
 from headwater.project.units import DbtUnit, IngestionUnit, ServingUnit, TransformUnit
-from headwater.releases import holds, ledger, ownership
+from headwater.releases import holds, incidents, ledger, ownership
 from headwater.releases.lifecycle import UNCHANGED
 from headwater.releases.pinning import choose_pins
 from headwater.releases.planning import plan_from_inputs
 from headwater.releases.step import Outcome
+from headwater.serve import origins
 from headwater.serve.results import prepared_by
 from headwater.serve.snapshots import open_snapshots
 from headwater.warehouse.checks import FailedChecks
 from headwater.warehouse.engine import Transaction
-from headwater.warehouse.personal import spell_roots
 from headwater.warehouse.tables import TableState
 
 _LAYERS = (*ownership.VIEW_LAYERS, "marts")
@@ -63,7 +64,7 @@ def summarize(trial: Trial, *, examples: int = 3, compares: bool = True) -> Summ
     changes, unread = _table_changes(trial, examples) if compares else ({}, [])
     with trial.scratch.warehouse.transaction() as db:
         return Summary(
-            tables={name: masked_table(trial.personal, name, each) for name, each in changes.items()},
+            tables=changes,
             checks=list(_checks(db, trial)),
             failures=list(_failures(trial)),
             documents=dict(_documents(db, trial)) if compares else {},
@@ -80,7 +81,7 @@ def _table_changes(trial: Trial, examples: int) -> tuple[dict[str, TableChange],
         for name in {*trial.before, *trial.after}:
             before, after = trial.before.get(name), trial.after.get(name)
             if _may_differ(name, before, after):
-                changes[name] = tables.between_releases(db, before, after, examples)
+                changes[name] = tables.between_releases(db, before, after, examples, trial.marks)
     return {name: changes[name] for name in _in_order(trial, changes) if not changes[name].is_nothing}, unread
 
 
@@ -108,13 +109,20 @@ def _mart_changes(trial: Trial, examples: int) -> tuple[dict[str, TableChange], 
     keys = {name: scratch.project.key_of(name) for name in scratch.project.owners}
     with scratch.warehouse.transaction() as db:
         kept = ownership.owners(db, trial.marts_before)
+        was, now = (
+            marts.origins_of_marts(db, each) for each in (scratch.analytics.noted_below, scratch.analytics.versions())
+        )
     dropped = [name for name in trial.marts_before if name not in kept and name not in keys]
     for name in (*trial.marts_after, *dropped):
         try:
             with scratch.marts_engine.transaction() as db:
-                before = marts.served_side(db, scratch, name, trial.marts_before, keys.get(name, []))
-                after = None if name in dropped else marts.as_side(db, name, trial.marts_after[name], keys[name])
-                changes[name] = tables.between(db, before, after, examples)
+                before = marts.served_side(
+                    db, scratch, name, trial.marts_before, keys.get(name, []), was.get(name, Origins())
+                )
+                after = (
+                    None if name in dropped else marts.as_side(db, name, trial.marts_after[name], keys[name], now[name])
+                )
+                changes[name] = tables.between(db, before, after, examples, trial.marks)
         except HeadwaterError as error:
             unread.append(f"{name} was built, and cannot be compared: {error}")
     return changes, unread
@@ -124,9 +132,12 @@ def _checks(db: Transaction, trial: Trial) -> Iterator[CheckResult]:
     for report in trial.reports:
         if isinstance(report.result, FailedChecks):
             verdict = report.result.verdict
-            yield from (CheckResult(verdict.table, each.check, each.result, each.message) for each in verdict.failures)
-    sql = "select scope, kind, subject, message from ledger.alerts where kind in (?, ?) and resolved_at is null"
-    for table, kind, subject, message in sorted(db.rows(sql, "check", "promise")):
+            yield from (
+                CheckResult(verdict.table, each.check, each.result, str(each.message)) for each in verdict.failures
+            )
+    sql = "select scope, kind, subject, message, message_parts from ledger.alerts where resolved_at is null"
+    for table, kind, subject, *stored in sorted(db.rows(f"{sql} and kind in (?, ?)", "check", "promise")):
+        message = incidents.stored_message(kind, *stored).shown(trial.marks)
         yield CheckResult(table, subject if kind == "check" else "incremental", "warned", message)
 
 
@@ -144,12 +155,17 @@ def _failures(trial: Trial) -> Iterator[Failure]:
 def _documents(db: Transaction, trial: Trial) -> Iterator[tuple[str, CollectionChange]]:
     scratch = trial.scratch
     for unit in (each for each in scratch.project.units.values() if isinstance(each, ServingUnit)):
+        known = origins.as_served(db, unit.name, scratch.documents.get(unit.publication.control_path()))
+        has_served = bool(
+            scratch.documents.below and scratch.documents.below.collection(unit.publication.collection, 1)
+        )
+        mask = Mask(trial.marks, known | trial.served_origins[unit.name] if has_served else known)
         if unit.publication.snapshots:
-            change = collection_change(db, scratch.documents, open_snapshots(scratch.services, unit))
+            change = collection_change(db, scratch.documents, open_snapshots(scratch.services, unit), mask)
         else:
-            change = rows_change(scratch.documents, unit.publication.collection)
+            change = rows_change(scratch.documents, unit.publication.collection, mask)
         if change:
-            yield unit.publication.collection, masked_collection(trial.personal, unit.publication, change)
+            yield unit.publication.collection, change
 
 
 def _notices(db: Transaction, trial: Trial) -> Iterator[str]:
@@ -166,7 +182,7 @@ def _notices(db: Transaction, trial: Trial) -> Iterator[str]:
             and (last := ledger.newest(db, unit.name))
             and (held := prepared_by(db, last).held_back)
         ):
-            roots = spell_roots(project, unit, held, 10)
+            roots = origins.mask_of(db, project, last).quote_roots(origins.ID, held, 10)
             yield f"{unit.name} would leave these as they were last published, if ever: {roots}."
         if hold := holds.of_unit(db, unit):
             yield f"{unit.name} would not run: it is {hold.describe(unit.name)}."

@@ -3,8 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import cached_property
 from typing import Any
 
+from headwater.privacy.marks import Marks
+from headwater.privacy.masks import Mask, MaskedRow
+from headwater.privacy.origins import Origins
 from headwater.project.columns import Columns, is_number
 from headwater.project.sources import PROVENANCE
 from headwater.warehouse import tables
@@ -24,13 +28,14 @@ class Side:
     rows: Relation
     key: Sequence[str]
     count: int
+    origins: Origins
 
 
 @dataclass(frozen=True)
 class Move:
     was: Number
     now: Number
-    key: Row
+    key: MaskedRow
 
 
 @dataclass(frozen=True)
@@ -42,8 +47,8 @@ class ColumnChange:
 
 @dataclass(frozen=True)
 class Example:
-    was: Row | None
-    now: Row | None
+    was: MaskedRow | None
+    now: MaskedRow | None
 
 
 @dataclass(frozen=True)
@@ -72,24 +77,24 @@ class TableChange:
 
 
 def between_releases(
-    db: DuckDBTransaction, before: TableState | None, after: TableState | None, examples: int
+    db: DuckDBTransaction, before: TableState | None, after: TableState | None, examples: int, marks: Marks
 ) -> TableChange:
     if before and after and before.stored_as == after.stored_as:  # then its versions tell which rows differ
         was, now = Relation(before.columns, before.only_in(after)), Relation(after.columns, after.only_in(before))
-        sides = Side(was, before.key, before.rows), Side(now, after.key, after.rows)
-        return _Pairing(db, *sides, examples, all_differ=True).change()
-    return between(db, _whole(before), _whole(after), examples)
+        sides = Side(was, before.key, before.rows, before.origins), Side(now, after.key, after.rows, after.origins)
+        return _Pairing(db, *sides, examples, marks, all_differ=True).change()
+    return between(db, _whole(before), _whole(after), examples, marks)
 
 
 def _whole(state: TableState | None) -> Side | None:
-    return Side(state.relation(), state.key, state.rows) if state else None
+    return Side(state.relation(), state.key, state.rows, state.origins) if state else None
 
 
-def between(db: DuckDBTransaction, before: Side | None, after: Side | None, examples: int) -> TableChange:
+def between(db: DuckDBTransaction, before: Side | None, after: Side | None, examples: int, marks: Marks) -> TableChange:
     if before and after:
-        return _Pairing(db, before, after, examples).change()
+        return _Pairing(db, before, after, examples, marks).change()
     if after:
-        first = [Example(None, each) for each in _first_rows(db, after, examples)]
+        first = [Example(None, Mask(marks, after.origins).row(each)) for each in _first_rows(db, after, examples)]
         return TableChange(
             after.count, after.key, after.count, is_new=True, columns_gained=after.rows.columns, examples=first
         )
@@ -108,8 +113,14 @@ class _Pairing:
     before: Side
     after: Side
     examples: int
+    marks: Marks
     all_differ: bool = False
     """The sides have only the rows that differ."""
+
+    @cached_property
+    def _mask(self) -> Mask:
+        """A value that is shown on one side would give away one that has not changed on the other."""
+        return Mask(self.marks, self.before.origins | self.after.origins)
 
     def change(self) -> TableChange:
         old, new = self.before.rows.columns, self.after.rows.columns
@@ -181,11 +192,15 @@ class _Pairing:
             size = f"abs({now}::double - {was}::double)"
             has_moved = f"{self._differs(name)} and {size} is not null"
             largest = f"arg_max(row({was}, {now}, {key}), row({size}, {key})) filter ({has_moved})"
-            totals += [f"count_if({self._differs(name)})", largest if self._is_number(name) else "null"]
+            totals += [
+                f"count_if({self._differs(name)})",
+                largest if self._is_number(name) and not self._mask.hides(name) else "null",
+            ]
         [row] = self.db.rows(f"select {', '.join(totals)} from pairs where change = 'changed'") if names else [()]
         return {
             name: ColumnChange(
-                changed, move and Move(move[0], move[1], dict(zip(self.after.key, move[2:], strict=True)))
+                changed,
+                move and Move(move[0], move[1], self._mask.row(dict(zip(self.after.key, move[2:], strict=True)))),
             )
             for name, changed, move in zip(names, row[::2], row[1::2], strict=True)
             if changed
@@ -195,4 +210,4 @@ class _Pairing:
         side, key = ("was", self.before.key) if change == "removed" else ("now", self.after.key)
         order = ", ".join(f"{side}.{quote(name)}" for name in key) or side
         sql = f"select was, now from pairs where change = ? order by {order} limit {self.examples}"
-        return [Example(*row) for row in self.db.rows(sql, change)]
+        return [Example(*(each and self._mask.row(each) for each in row)) for row in self.db.rows(sql, change)]

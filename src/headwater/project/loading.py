@@ -32,10 +32,10 @@ class Project:
     """Every model that could be parsed, in a sound unit or not."""
     unknown_reads: list[Read] = field(default_factory=list)
     """Of the tables that the project does not have."""
-    personal: dict[str, frozenset[str]] = field(default_factory=dict)
-    """The columns of bronze that are marked so."""
     unit_of_file: dict[str, str] = field(default_factory=dict)
     """The unit that each model's file is in, by its path."""
+    shows_personal: bool = False
+    """Someone has asked for personal values, on their own screen."""
 
     @cached_property
     def memo(self) -> dict[str, Any]:
@@ -129,7 +129,6 @@ def load_project(root: Path) -> Project:
         reader.declared,
         reader.models,
         reader.unknown_reads,
-        reader.personal,
         {each.path: each.unit for each in reader.model_files},
     )
 

@@ -66,7 +66,6 @@ class ProjectReader:
     claims: defaultdict[str, list[_Claim]] = field(default_factory=lambda: defaultdict(list))
     owners: dict[str, str] = field(default_factory=dict)
     declared: dict[str, Columns] = field(default_factory=dict)
-    personal: dict[str, frozenset[str]] = field(default_factory=dict)
     columns: dict[tuple[str, str], Columns] = field(default_factory=dict)
     """By unit and table."""
     models: list[Model] = field(default_factory=list)
@@ -114,11 +113,6 @@ class ProjectReader:
             if table.keep_history:
                 self.claims[f"bronze.{history_name(name)}"].append(claim)
                 self.columns[unit, f"bronze.{history_name(name)}"] = table.types() | VALIDITY
-            if marked := frozenset(
-                each for each, column in table.columns.items() if getattr(column, "personal", False)
-            ):
-                own = [name, history_name(name)] if table.keep_history else [name]
-                self.personal |= {f"bronze.{each}": marked for each in own}
 
     def read_models(self) -> None:
         paths = find_files(self.root, "include/sql", (".sql", ".py"))

@@ -118,6 +118,11 @@ class SourceTable(Spec):
     paging: Paging | None = None
     cursor: Cursor | None = None
 
+    def name_today(self, former: str) -> str | None:
+        """Returns the column that had this name. One that was renamed has its former name among its aliases."""
+        renamed = (name for name, column in self.columns.items() if former in column.aliases)
+        return former if former in self.columns else next(renamed, None)
+
     def is_required(self, column: str) -> bool:
         return column in self.key or self.columns[column].required
 

@@ -1,13 +1,13 @@
 """What operators have decided. The stage has the list, so that no lost or restored warehouse can take one back."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import msgspec
 
 from headwater.errors import DataError
 from headwater.project.loading import Project
 from headwater.project.units import Unit
-from headwater.releases import erasures, holds, ledger, ownership
+from headwater.releases import erasures, holds, ledger, ownership, stage_erasures
 from headwater.releases.erasures import Erasure
 from headwater.releases.holds import Hold
 from headwater.releases.intent import Intent, Resume, Rollback
@@ -31,6 +31,7 @@ class Action:
     to_release: int | None = None
     release_id: str | None = None
     code_hash: str | None = None
+    erasure: Erasure | None = None
 
 
 def has_been_taken(db: Statements, unit: str, run_id: str) -> bool:
@@ -52,16 +53,17 @@ def take(db: Statements, project: Project, services: Services, unit: Unit, run_i
     else:
         action = Action(unit.name, run_id, intent.action)
     _write(services, [*_read(db, project, services), action])
-    _enter(db, action)
+    _enter(db, services, action)
 
 
-def take_erasure(db: Statements, project: Project, services: Services, unit: str, erasure: Erasure) -> None:
+def take_erasure(db: Statements, project: Project, services: Services, erasure: Erasure) -> None:
+    """Gives it its id and its time."""
     db.lock("actions")
     catch_up(db, project, services)
-    if not has_been_taken(db, unit, erasure.run_id):
-        action = Action(unit, erasure.run_id, erasures.ACTION)
-        _write(services, [*_read(db, project, services), action])
-        _enter(db, action)
+    erasure = erasures.numbered(db, erasure)
+    action = Action(erasure.unit, erasure.erasure_id, erasures.ACTION, erasure=erasure)
+    _write(services, [*_read(db, project, services), action])
+    _enter(db, services, action)
 
 
 def catch_up(db: Statements, project: Project, services: Services) -> None:
@@ -71,14 +73,26 @@ def catch_up(db: Statements, project: Project, services: Services) -> None:
     db.lock("actions")  # whoever is taking one has committed it after this
     listed, entered = _read(db, project, services), holds.every_action(db)
     if unlisted := entered.keys() - set(map(_key, listed)):
-        _write(services, [*listed, *_as_actions(db, {key: entered[key] for key in sorted(unlisted)}, listed)])
+        missed = _as_actions(db, {key: entered[key] for key in sorted(unlisted)}, listed)
+        _note_restore(db, project, services, [each.erasure for each in missed if each.erasure])
+        _write(services, [*listed, *missed])
     for action in listed:
         if _key(action) not in entered:
-            _enter(db, action)
+            _enter(db, services, action)
 
 
 def start_list(db: Statements, project: Project, services: Services) -> None:
     _write(services, _read(db, project, services))
+
+
+def _note_restore(db: Statements, project: Project, services: Services, missed: list[Erasure]) -> None:
+    """A backup that is copied over the stage brings deliveries back, and leaves the newer notes of erasures."""
+    if missed:
+        erasures.key_if_any(db, services.stage)
+    for unit in project.sources:
+        if any(each.had_rows and erasures.is_of_source(each, unit) for each in missed):
+            note = stage_erasures.read(services.stage, unit.name)
+            stage_erasures.write(services.stage, unit.name, replace(note, is_restored=True))
 
 
 def _key(action: Action) -> Key:
@@ -89,7 +103,7 @@ def _as_actions(db: Statements, unlisted: dict[Key, str], listed: list[Action]) 
     """The ledger keeps only what came of them. Resumes go first, so that they lift no hold that stands."""
     standing = holds.every_hold(db)
     rolled_back = {name for each in listed if each.action == "rollback" for name in each.names}
-    actions = []
+    erased, actions = {each.erasure_id: each for each in erasures.every_one(db)}, []
     for (unit, run_id), action in sorted(unlisted.items(), key=lambda each: each[1] == "rollback"):
         own = [each for each in standing if (each.unit, each.run_id) == (unit, run_id)]
         if own:
@@ -97,11 +111,11 @@ def _as_actions(db: Statements, unlisted: dict[Key, str], listed: list[Action]) 
             actions.append(Action(unit, run_id, action, [each.name for each in own], *target))
         else:
             lifted = sorted(rolled_back - {each.name for each in standing}) if action == "resume" else []
-            actions.append(Action(unit, run_id, action, lifted))
+            actions.append(Action(unit, run_id, action, lifted, erasure=erased.get(run_id)))
     return actions
 
 
-def _enter(db: Statements, action: Action) -> None:
+def _enter(db: Statements, services: Services, action: Action) -> None:
     key = ledger.run_key(action.run_id)
     insert_row(db, "ledger.actions", unit=action.unit, run_key=key, run_id=action.run_id, action=action.action)
     if action.action == "rollback":
@@ -110,7 +124,11 @@ def _enter(db: Statements, action: Action) -> None:
     elif action.action == "resume":
         holds.lift(db, action.names)
     elif action.action == erasures.ACTION:
-        erasures.open_incident(db, action.unit)
+        erasure, hash_key = (
+            action.erasure or erasures.from_0_3(action.unit, action.run_id),
+            erasures.key_if_any(db, services.stage),
+        )
+        erasures.enter(db, erasure, hash_key, is_purged=not erasures.could_be_in_warehouse(db, erasure))
 
 
 def _let_go_by(db: Statements, project: Project, unit: Unit) -> list[str]:

@@ -7,6 +7,8 @@ from datetime import datetime
 import msgspec
 
 from headwater.errors import ActionError, DataError
+from headwater.privacy.marks import Marks
+from headwater.privacy.messages import Message, joined, own_words
 from headwater.project.spec import digest
 from headwater.project.units import Unit
 from headwater.releases import holds, incidents, ledger, ownership
@@ -30,6 +32,7 @@ class Doubt:
     build: str
     """Stands for the code and the releases that gave it. They give it again, whatever a sum's last digits do."""
     evidence: str
+    """What the checks found, without the values that they quote."""
 
     @property
     def name(self) -> str:
@@ -72,7 +75,7 @@ def settle(db: Statements, step: Step[Unit], release: Release, verdict: Verdict)
     if doubt and (acceptance := _acceptance_of(db, step, doubt)):
         verdict, doubt = _as_accepted(verdict, acceptance), None
     ledger.record_checks(db, release, verdict.table, verdict.outcomes, replaces=step.was_tried)
-    noted = {msgspec.json.encode(doubt).decode(): doubt.evidence} if doubt else {}
+    noted = {msgspec.json.encode(doubt).decode(): _evidence_in(verdict)} if doubt else {}
     incidents.update(db, release.unit, "doubt", noted, scope=verdict.table, is_sent=True)  # its task's failure alerts
     if not verdict.failures:
         return verdict, None
@@ -102,7 +105,7 @@ def accept(db: Statements, step: Step[Unit], intent: Accept) -> None:
 
 
 def drop_evidence(stage: Folder, unit: str, in_its_place: str) -> None:
-    """Of what was accepted. It quotes rows."""
+    """Version 0.3 kept what was accepted with the rows that it quotes."""
     with suppress(FileNotFoundError):
         listed = msgspec.json.decode(stage.read(_path(unit)), type=list[Acceptance])
         bare = [replace(each, doubt=replace(each.doubt, evidence=in_its_place)) for each in listed]
@@ -119,8 +122,16 @@ def _doubt_in(db: Statements, step: Step[Unit], release: Release, verdict: Verdi
         table=verdict.table,
         content=digest(verdict.table, [(each.check, each.content) for each in doubted]),
         build=digest(verdict.table, release.code_hash, release_ids),
-        evidence="\n".join(each.message for each in doubted),
+        evidence=_evidence_in(verdict).shown(Marks()),
     )
+
+
+def _evidence_in(verdict: Verdict) -> Message:
+    return joined("\n", (each.message for each in verdict.having("doubted")))
+
+
+def evidence_for(db: Statements, unit: str, doubt: Doubt) -> Message:
+    return next(message for table, message in incidents.unresolved(db, unit, "doubt") if table == doubt.table)
 
 
 def _acceptance_of(db: Statements, step: Step[Unit], doubt: Doubt) -> Acceptance | None:
@@ -133,7 +144,9 @@ def _acceptance_of(db: Statements, step: Step[Unit], doubt: Doubt) -> Acceptance
 
 def _as_accepted(verdict: Verdict, acceptance: Acceptance) -> Verdict:
     findings = [
-        replace(each, result="accepted", message=f"{acceptance.by} accepted what the check '{each.check}' found")
+        replace(
+            each, result="accepted", message=own_words(f"{acceptance.by} accepted what the check '{each.check}' found")
+        )
         if each.result == "doubted"
         else each
         for each in verdict.findings

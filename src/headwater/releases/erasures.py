@@ -1,52 +1,164 @@
-"""What has been erased. Each erasure is an operator's action, so the stage and the ledger both keep it.
+"""What has been erased. The ledger has a table of it, and the stage has it in its list of the operators' actions.
 
-It is known by a keyed hash of the value. Until all that could hold the value is gone, an incident stays open, and a
-warehouse that is restored to before it opens that again.
+A value is known only by a keyed hash. Each store notes the last erasure that it has been purged of, so one that is
+restored from a backup shows which erasures it has missed.
 """
 
 import hmac
 import secrets
-from collections.abc import Collection
-from contextlib import suppress
-from dataclasses import astuple, dataclass
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+import msgspec
 
 from headwater.errors import DataError, ProjectError
 from headwater.project.loading import Project
-from headwater.project.sources import SourceTable
 from headwater.project.spec import digest
 from headwater.project.units import IngestionUnit
-from headwater.releases import holds, incidents, ledger
+from headwater.releases import holds, ledger
 from headwater.services.folders import Folder
-from headwater.warehouse.engine import Statements
+from headwater.warehouse.engine import Statements, insert_row
 
 ACTION = "erase"
 KEY_FILE = "erasures/key"
-UNFINISHED = (
-    "an erasure is unfinished, so earlier releases or copies may still hold its rows. Run `headwater erase --finish`"
-)
+FINISH = "Run `headwater erase --finish`"
+UNFINISHED = f"an erasure is unfinished, so earlier releases or copies may still hold its rows. {FINISH}"
 
 
-@dataclass(frozen=True, order=True)
-class Erasure:
-    value_hash: str
+@dataclass(frozen=True)
+class ErasedValue:
+    exact_hash: str
     caseless_hash: str
     """For a column that is read in upper case, now or later. If it was then, the two hashes are the same."""
+    length: int | None = None
+    """It lets a search pass over most cells without hashing them. Version 0.3 did not note it."""
+
+
+@dataclass(frozen=True)
+class ErasedKeys:
+    """The keys of the rows that were erased."""
+
+    columns: list[str] = field(default_factory=list)
+    hashes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Mention:
+    """A place in the stage that has an erased value, and may be someone else's."""
+
+    checksum: str
+    """Of the delivery."""
+    lines: list[int] = field(default_factory=list)
+    """Without any, it is the whole file, which cannot be read as rows."""
+    header: str | None = None
+    """The column that has the value, unless the rows have the wrong shape."""
+
+
+@dataclass(frozen=True)
+class Erasure:
+    """Either some values of one column, or what a person has decided about mentions of earlier ones."""
+
+    erasure_id: str
+    unit: str
     table: str
     """As its source named it."""
-    column: str
+    column: str = ""
+    values: list[ErasedValue] = field(default_factory=list)
+    keys: ErasedKeys = field(default_factory=ErasedKeys)
+    removed: list[Mention] = field(default_factory=list)
+    kept: list[Mention] = field(default_factory=list)
+    had_rows: bool = True
+    """If nothing was found, no store has anything to purge."""
+    number: int = 0
+    erased_at: datetime | None = None
+    """None if version 0.3 made it, when no store noted anything."""
 
-    @property
-    def run_id(self) -> str:
-        return " ".join(astuple(self))
+
+def from_0_3(unit: str, run_id: str) -> Erasure:
+    """That version kept an erasure in the id of an action."""
+    exact_hash, caseless_hash, table, column = run_id.split(" ", 3)
+    return Erasure(run_id, unit, table, column, [ErasedValue(exact_hash, caseless_hash)])
+
+
+def enter(db: Statements, erasure: Erasure, key: bytes | None, *, is_purged: bool) -> None:
+    insert_row(
+        db,
+        "ledger.erasures",
+        erasure_key=digest(erasure.erasure_id),
+        table_name=erasure.table,
+        erased_at=erasure.erased_at,
+        is_purged=is_purged,
+        details=msgspec.json.encode(erasure).decode(),
+        hash_key=key and key.hex(),
+    )
+
+
+def could_be_in_warehouse(db: Statements, erasure: Erasure) -> bool:
+    """A warehouse that has never had the table has nothing to purge."""
+    of_source = "select 1 as found from ledger.releases where unit = ?"
+    of_table = "select 1 from ledger.tables where table_name = ?"
+    sql = f"select count(*) from ({of_source} union all {of_table}) as t"
+    return erasure.had_rows and bool(db.rows(sql, erasure.unit, f"bronze.{erasure.table}")[0][0])
+
+
+def _with_purged(db: Statements) -> list[tuple[Erasure, bool]]:
+    """Every run reads the actions, so a project without erasures asks for nothing more."""
+    if ACTION not in holds.every_action(db).values():
+        return []
+    rows = db.recall("select details, is_purged from ledger.erasures")
+    found = [(msgspec.json.decode(details, type=Erasure), bool(is_purged)) for details, is_purged in rows]
+    return sorted(found, key=lambda each: (each[0].number, each[0].erasure_id))
 
 
 def every_one(db: Statements) -> list[Erasure]:
-    run_ids = {run_id for (_, run_id), action in holds.every_action(db).items() if action == ACTION}
-    return sorted(Erasure(*each.split(" ", 3)) for each in run_ids)
+    """Returns them in the order in which they were made."""
+    return [each for each, _ in _with_purged(db)]
+
+
+def not_purged(db: Statements) -> list[Erasure]:
+    """Returns those whose rows the warehouse may still have."""
+    return [each for each, is_purged in _with_purged(db) if not is_purged]
+
+
+def unfinished(db: Statements) -> list[str]:
+    """Returns the sources of which the warehouse may still have erased rows."""
+    return sorted({each.unit for each in not_purged(db)})
+
+
+def last_purged(db: Statements) -> str | None:
+    """Returns the id of the last erasure up to which the warehouse is clean, and so is a store filled from it."""
+    last = None
+    for erasure, is_purged in _with_purged(db):
+        if not is_purged:
+            break
+        last = erasure.erasure_id
+    return last
+
+
+def mark_purged(db: Statements, purged: Iterable[Erasure]) -> None:
+    for each in purged:
+        db.execute("update ledger.erasures set is_purged = ? where erasure_key = ?", True, digest(each.erasure_id))
+
+
+def missed_since(every: Sequence[Erasure], last_seen: str | None) -> list[Erasure]:
+    """Returns the erasures that a store has yet to be purged of, given the last one that it has noted."""
+    ids = [each.erasure_id for each in every]
+    later = every[ids.index(last_seen) + 1 :] if last_seen in ids else every
+    return [each for each in later if each.had_rows and each.erased_at]
+
+
+def numbered(db: Statements, erasure: Erasure) -> Erasure:
+    number = max((each.number for each in every_one(db)), default=0) + 1
+    return replace(erasure, erasure_id=secrets.token_hex(16), number=number, erased_at=ledger.now())
 
 
 def of_table(db: Statements, unit: IngestionUnit, name: str) -> list[Erasure]:
     return [each for each in every_one(db) if each.table in unit.source.names_of(name)]
+
+
+def is_of_source(erasure: Erasure, unit: IngestionUnit) -> bool:
+    return any(erasure.table in unit.source.names_of(name) for name in unit.source.tables)
 
 
 def require_none_left_behind(db: Statements, project: Project, unit: IngestionUnit, new_table: str) -> None:
@@ -61,26 +173,32 @@ def require_none_left_behind(db: Statements, project: Project, unit: IngestionUn
         raise ProjectError(unit.origin.problem(("tables", new_table), message))
 
 
-def column_of(table: SourceTable, erasure: Erasure) -> str | None:
-    """Its name now."""
-    renamed = (name for name, each in table.columns.items() if erasure.column in each.aliases)
-    return erasure.column if erasure.column in table.columns else next(renamed, None)
-
-
 def fingerprint(db: Statements, unit: IngestionUnit, name: str) -> str:
-    """Of all that decides which rows the table's deliveries give."""
-    return digest(unit.source.tables[name].reading(), *(each.run_id for each in of_table(db, unit, name)))
+    """Returns a hash of all that decides which rows the table's deliveries give."""
+    ids = sorted(each.erasure_id for each in of_table(db, unit, name) if each.values or each.removed)
+    return digest(unit.source.tables[name].reading(), *ids)
 
 
-def key_in(stage: Folder, *, may_be_new: bool = False) -> bytes:
+def key_if_any(db: Statements, stage: Folder) -> bytes | None:
+    """The ledger has a copy of the key, for a stage that is restored to before it had one."""
     try:
         return stage.read(KEY_FILE)
     except FileNotFoundError:
-        if not may_be_new:
-            raise DataError(
-                f"the stage has lost {KEY_FILE}, without which erased rows would be loaded again. Restore it. "
-                "If there is no copy, write any long random text to it, and erase each value again."
-            ) from None
+        [(copy,)] = db.rows("select max(hash_key) from ledger.erasures")
+    if not copy:
+        return None
+    stage.write(KEY_FILE, key := bytes.fromhex(copy))
+    return key
+
+
+def key_in(db: Statements, stage: Folder) -> bytes:
+    if key := key_if_any(db, stage):
+        return key
+    if every_one(db):
+        raise DataError(
+            f"the stage has lost {KEY_FILE}, without which erased rows would be loaded again. Restore it. "
+            "If there is no copy, write any long random text to it, and erase each value again."
+        )
     stage.write(KEY_FILE, key := secrets.token_hex(32).encode())
     return key
 
@@ -93,44 +211,17 @@ def caseless_hash_of(key: bytes, value: object) -> str:
     return hash_of(key, f"\0{value}".casefold())
 
 
-def any_taken(db: Statements) -> bool:
-    return ACTION in holds.every_action(db).values()
-
-
-def keep_loads_out(stage: Folder, unit: str) -> None:
-    """A load drops only the rows that have a value, so their other versions would take their places."""
-    stage.write(_cutting(unit), b"")
-
-
-def let_loads_in(stage: Folder, unit: str) -> None:
-    stage.delete(_cutting(unit))
-
-
-def require_stage_cleaned(db: Statements, stage: Folder, unit: str) -> None:
-    if unit in unfinished(db):
-        with suppress(FileNotFoundError):
-            stage.read(_cutting(unit))
-            raise DataError(f"{UNFINISHED}.")
-
-
-def _cutting(unit: str) -> str:
-    return f"erasures/cutting/{unit}"
-
-
-def open_incident(db: Statements, unit: str) -> None:
-    """A warehouse that has nothing of the source has nothing to get rid of."""
-    if ledger.newest(db, unit):
-        incidents.update(db, unit, "erasure", {"": UNFINISHED}, is_sent=True)
-
-
-def unfinished(db: Statements) -> list[str]:
-    """The sources."""
-    return sorted(unit for unit, _ in incidents.units_with(db, ["erasure"])) if any_taken(db) else []
-
-
 def units_built_from(db: Statements, sources: Collection[str]) -> set[str]:
-    """With those themselves. It goes by the kept releases, and so has units that no longer read them."""
-    reached, links = set(sources), db.rows("select distinct unit, input_unit from ledger.pins")
+    """Returns those sources too. It goes by the kept releases, and so has units that no longer read them."""
+    reached, links = set(sources), db.recall("select distinct unit, input_unit from ledger.pins")
     while more := {unit for unit, pinned in links if pinned in reached} - reached:
         reached |= more
     return reached
+
+
+def units_reached(db: Statements, project: Project, some: Collection[Erasure]) -> set[str]:
+    """Returns the units that may have, or have had, rows of these erasures: by the ledger or by the project."""
+    sources = {each.unit for each in some}
+    sources |= {unit.name for unit in project.sources if any(is_of_source(each, unit) for each in some)}
+    in_ledger = units_built_from(db, sources) if sources else set()
+    return in_ledger | {each.name for each in project.with_downstream(in_ledger & project.units.keys())}

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from headwater.privacy.origins import Origins, decoded
 from headwater.project.parsing import parse_select
 from headwater.project.queries import DIALECT
 from headwater.project.verbatim import as_written
@@ -17,6 +18,7 @@ class _Saved:
     check: str
     sql: str
     inputs: dict[str, Relation]
+    origins: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ def note_of(verdict: Verdict, moved: tuple[str, str] | None = None) -> object:
             each.check,
             as_written(each.rows.tree, {name: f"select * from {name}" for name in each.rows.inputs}).sql(DIALECT),
             {name: as_kept(rows) for name, rows in each.rows.inputs.items()},
+            {name: verdict.origins.mask(name).origins.encoded() for name in each.rows.inputs},
         )
         for each in verdict.failures
         if each.rows
@@ -48,11 +51,16 @@ def note_of(verdict: Verdict, moved: tuple[str, str] | None = None) -> object:
     return _Left(saved)
 
 
-def queries(db: Statements, unit: str) -> list[tuple[str, str, Query]]:
-    """Each with its table and its check."""
+def queries(db: Statements, unit: str) -> list[tuple[str, str, Query, dict[str, Origins]]]:
+    """Returns each after its table and its check, and before the origins of its inputs."""
     release = ledger.uncommitted(db, unit)
     return [
-        (each.table, each.check, Query(parse_select(each.sql, each.check), each.inputs))
+        (
+            each.table,
+            each.check,
+            Query(parse_select(each.sql, each.check), each.inputs),
+            {name: decoded(text) for name, text in each.origins.items()},
+        )
         for left in (ledger.left_unfinished(db, release, _Left) if release else ())
         for each in left.failed_checks
     ]

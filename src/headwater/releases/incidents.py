@@ -1,42 +1,30 @@
 """Failed tries, and the incidents that alerts are sent for. The ledger knows when each is over."""
 
 from collections.abc import Mapping, Sequence
-from typing import Literal
+from typing import Literal, get_args
 from uuid import uuid4
 
+from headwater.privacy import messages
+from headwater.privacy.marks import Marks
+from headwater.privacy.messages import Message
 from headwater.releases import ledger
 from headwater.warehouse.engine import Statements, insert_row, placeholders
 
-Kind = Literal[
-    "failure",
-    "refused",
-    "rejects",
-    "column",
-    "check",
-    "doubt",
-    "promise",
-    "held",
-    "late",
-    "broken",
-    "damaged",
-    "leftover",
-    "webhook",
-    "erasure",
-    "task",
-    "owed",
-    "folder",
-    "outdated",
-]
+QuotingKind = Literal["failure", "refused", "column", "check", "doubt", "promise", "held", "task"]
+"""The kinds of incident whose messages may quote values."""
+PlainKind = Literal["rejects", "late", "broken", "damaged", "leftover", "webhook", "owed", "folder", "outdated"]
+Kind = QuotingKind | PlainKind
 _WITH_ROWS: tuple[Kind, ...] = ("check", "refused", "damaged")
-"""Their messages quote rows, and are kept up to date."""
+"""Their messages are kept up to date."""
 _ENDED_BY_A_GOOD_RUN: tuple[Kind, Kind] = ("failure", "doubt")
+_FROM_0_3 = "this message is from before the upgrade, and may quote personal values. The next run writes it again."
 
 
 def update(
     db: Statements,
     unit: str,
     kind: Kind,
-    found: Mapping[str, str],
+    found: Mapping[str, Message],
     *,
     scope: str = "",
     resolves_others: bool = True,
@@ -49,36 +37,43 @@ def update(
             sql = "update ledger.alerts set resolved_at = ? where unit = ? and alert_id = ?"
             db.execute(sql, ledger.now(), unit, alert_id)
         elif kind in _WITH_ROWS and found.get(subject, message) != message:
-            db.execute(
-                "update ledger.alerts set message = ? where unit = ? and alert_id = ?", found[subject], unit, alert_id
-            )
+            sql = "update ledger.alerts set message = ?, message_parts = ? where unit = ? and alert_id = ?"
+            db.execute(sql, *_columns_of(found[subject]).values(), unit, alert_id)
     subjects = {subject for _, subject, _ in known}
     new = [subject for subject in found if subject not in subjects]
     for subject in new:
-        row = {"unit": unit, "kind": kind, "scope": scope, "subject": subject, "message": found[subject]}
+        row = {"unit": unit, "kind": kind, "scope": scope, "subject": subject, **_columns_of(found[subject])}
         now = ledger.now()
         insert_row(db, "ledger.alerts", **row, raised_at=now, sent_at=now if is_sent else None, alert_id=uuid4().hex)
     return new
 
 
-def unresolved(db: Statements, unit: str, kind: Kind) -> list[tuple[str, str]]:
-    """The scope and message of each."""
-    sql = "select scope, message from ledger.alerts where unit = ? and kind = ? and resolved_at is null"
-    return [(scope, message) for scope, message in db.rows(f"{sql} order by raised_at", unit, kind)]
+def _columns_of(message: Message) -> dict[str, str]:
+    return {"message": str(message), "message_parts": message.encoded()}
 
 
-def message_of(db: Statements, unit: str, kind: Kind, scope: str, subject: str) -> str | None:
-    """If that incident is unresolved."""
+def stored_message(kind: str, text: str, parts: str | None) -> Message:
+    return messages.stored(text, parts, _FROM_0_3 if kind in get_args(QuotingKind) else text)
+
+
+def unresolved(db: Statements, unit: str, kind: Kind) -> list[tuple[str, Message]]:
+    """Returns the scope and the message of each."""
+    sql = "select scope, message, message_parts from ledger.alerts where unit = ? and kind = ? and resolved_at is null"
+    return [(scope, stored_message(kind, *rest)) for scope, *rest in db.rows(f"{sql} order by raised_at", unit, kind)]
+
+
+def message_of(db: Statements, unit: str, kind: Kind, scope: str, subject: str) -> Message | None:
+    """Returns None unless that incident is unresolved."""
     return next((message for _, each, message in _in_scope(db, unit, kind, scope) if each == subject), None)
 
 
-def _in_scope(db: Statements, unit: str, kind: Kind, scope: str) -> list[tuple[str, str, str]]:
-    """The id, subject and message of each that is unresolved. A table's task asks for several kinds."""
+def _in_scope(db: Statements, unit: str, kind: Kind, scope: str) -> list[tuple[str, str, Message]]:
+    """Returns the id, subject and message of each that is unresolved. A table's task asks for several kinds."""
     these = "unit = ? and scope = ? and resolved_at is null"
-    sql = f"select kind, alert_id, subject, message from ledger.alerts where {these}"
-    return [
-        (alert_id, subject, message) for each, alert_id, subject, message in db.recall(sql, unit, scope) if each == kind
-    ]
+    rows = db.recall(
+        f"select kind, alert_id, subject, message, message_parts from ledger.alerts where {these}", unit, scope
+    )
+    return [(alert_id, subject, stored_message(kind, *rest)) for each, alert_id, subject, *rest in rows if each == kind]
 
 
 def subjects(db: Statements, unit: str, kind: Kind) -> list[str]:
@@ -93,17 +88,24 @@ def units_with(db: Statements, kinds: Sequence[Kind]) -> list[tuple[str, Kind]]:
     return [(unit, kind) for unit, kind in db.rows(sql, *kinds)]
 
 
-def record_failure(db: Statements, unit: str, run_id: str, task: str, message: str) -> None:
+def record_failure(db: Statements, unit: str, run_id: str, task: str, message: Message) -> None:
     db.lock(f"{unit} failures")
     [(number,)] = db.rows("select coalesce(max(failure_number), 0) + 1 from ledger.failures where unit = ?", unit)
-    row = {"unit": unit, "run_id": run_id, "task": task, "message": message}
+    row = {"unit": unit, "run_id": run_id, "task": task, **_columns_of(message)}
     insert_row(db, "ledger.failures", **row, failed_at=ledger.now(), failure_number=number)
 
 
-def open_failures(db: Statements, unit: str) -> dict[str, str]:
+def open_failures(db: Statements, unit: str) -> dict[str, Message]:
     """The newest message of each task that has failed since the unit last ran well."""
-    sql = "select task, message from ledger.failures where unit = ? and resolved_at is null order by failure_number"
-    return dict(db.rows(sql, unit))
+    sql = "select task, message, message_parts from ledger.failures where unit = ? and resolved_at is null"
+    return {task: stored_message("failure", *rest) for task, *rest in db.rows(f"{sql} order by failure_number", unit)}
+
+
+def mask_failures(db: Statements, marks: Marks) -> None:
+    """The view `metrics.failures` cannot mask a message as it shows it, so the text that it reads is written again."""
+    for *key, text, parts in db.rows("select unit, failure_number, message, message_parts from ledger.failures"):
+        if (shown := stored_message("failure", text, parts).shown(marks)) != text:
+            db.execute("update ledger.failures set message = ? where unit = ? and failure_number = ?", shown, *key)
 
 
 def has_failures(db: Statements, unit: str) -> bool:

@@ -5,17 +5,13 @@ from dataclasses import dataclass
 
 import msgspec
 
-from headwater.errors import ProjectError
 from headwater.project.included import Included
-from headwater.project.loading import Project
-from headwater.project.models import parse_model
 from headwater.project.units import ServingUnit, TransformUnit, Unit
 from headwater.releases import ledger
 from headwater.releases.intent import Rollback
 from headwater.releases.ledger import Release
 from headwater.services.folders import Folder
 from headwater.warehouse.engine import Statements
-from headwater.warehouse.personal import Personal, by_models, personal_in
 
 
 @dataclass(frozen=True)
@@ -42,19 +38,6 @@ def of_release(db: Statements, stage: Folder, release: Release) -> dict[str, Kep
             return {}
         release = target
     return _read(stage, release.unit, release.code_hash)
-
-
-def personal_as_released(db: Statements, project: Project, stage: Folder) -> Personal:
-    """By the models as they are now or as they were released, for whatever shows released rows."""
-    if not project.personal:
-        return Personal()
-    models = {each.table: each for each in project.models}
-    for unit in ledger.active_units(db):
-        newest = ledger.newest(db, unit)
-        for table, kept in of_release(db, stage, newest).items() if newest else ():
-            with suppress(ProjectError):
-                models[table] = parse_model(kept.path, kept.text, kept.included)
-    return personal_in(project) | by_models(project, models.values())
 
 
 def _read(stage: Folder, unit: str, code_hash: str) -> dict[str, KeptModel]:

@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 from uuid import uuid4
 
 from headwater.errors import DataError, HeadwaterError, InterruptedWork
+from headwater.privacy.messages import own_words
 from headwater.project.loading import Project
 from headwater.project.units import Unit
 from headwater.releases import (
@@ -313,7 +314,7 @@ def commit_release(db: Transaction, unit: Unit, release: Release, conclusion: Co
             holds.mark_applied(db, unit, None)
     outcome, found = conclusion.outcome, {}
     if hold := holds.of_unit(db, unit):
-        found[hold.run_id] = hold.describe(unit.name)
+        found[hold.run_id] = own_words(hold.describe(unit.name))
         outcome = replace(outcome, message=f"{outcome.message}; {hold.describe(unit.name)}", is_warning=True)
     incidents.update(db, unit.name, "held", found, scope="rollback")
     owed_tasks.note(db, unit, release, outcome)

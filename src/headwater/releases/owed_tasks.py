@@ -6,6 +6,7 @@ So if a command has published, or a run has died after it did, the DAG's next ru
 from collections.abc import Mapping
 from typing import Any
 
+from headwater.privacy.messages import Message
 from headwater.project.units import Unit
 from headwater.releases import incidents, ledger
 from headwater.releases.ledger import Release
@@ -16,7 +17,7 @@ from headwater.warehouse.engine import Statements
 def note(db: Statements, unit: Unit, release: Release, outcome: Outcome) -> None:
     """Is called as the release is committed. One that changed nothing for readers owes nothing new."""
     if not outcome.is_skipped and any(name.startswith("after.") for name in unit.own_tasks):
-        incidents.update(db, unit.name, "owed", {str(release.release): ""}, is_sent=True)
+        incidents.update(db, unit.name, "owed", {str(release.release): Message()}, is_sent=True)
 
 
 def describe(db: Statements, unit: Unit, profile: str) -> str | None:

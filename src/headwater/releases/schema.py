@@ -82,6 +82,7 @@ TABLES = {
             "removed_count": "integer",
             "reads": "text",
             "code_hash": "text",
+            "origins": "text",
         },
         key=(*_RELEASE, "table_name"),
     ),
@@ -100,6 +101,15 @@ TABLES = {
     ),
     "ledger.actions": Table(
         {"unit": "text", "run_key": "text", "run_id": "text", "action": "text"}, key=("unit", "run_key")
+    ),
+    "ledger.erasures": Table(
+        {
+            **dict.fromkeys(("erasure_key", "table_name"), "text"),
+            "erased_at": "timestamp",
+            "is_purged": "boolean",
+            **dict.fromkeys(("details", "hash_key"), "text"),
+        },
+        key=("erasure_key",),
     ),
     "ledger.checks": Table(
         {**_RELEASE, "table_name": "text", "check_name": "text", "outcome": "text", "check_number": "integer"},
@@ -134,6 +144,7 @@ TABLES = {
             "time_offsets": "text",
             "declared": "text",
             "truncated_at": "text",
+            "error_parts": "text",
         },
         key=("unit", "delivery"),
         indexes=(("unit", "path_key", "delivery"), ("unit", "content_key"), ("unit", "state")),
@@ -149,6 +160,7 @@ TABLES = {
             "time_offsets": "text",
             "declared": "text",
             "truncated_at": "text",
+            "error_parts": "text",
         },
         key=(*_RELEASE, "delivery"),
     ),
@@ -188,6 +200,7 @@ TABLES = {
             "failed_at": "timestamp",
             "resolved_at": "timestamp",
             "failure_number": "integer",
+            "message_parts": "text",
         },
         key=("unit", "failure_number"),
     ),
@@ -196,6 +209,7 @@ TABLES = {
             **dict.fromkeys(("unit", "kind", "scope", "subject", "message"), "text"),
             **dict.fromkeys(("raised_at", "sent_at", "resolved_at"), "timestamp"),
             "alert_id": "text",
+            "message_parts": "text",
         },
         key=("unit", "alert_id"),
         indexes=(("sent_at",),),

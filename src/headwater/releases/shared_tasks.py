@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from headwater.privacy.marks import marks_of
 from headwater.project.units import Unit
 from headwater.releases import actions, doubts, ledger, ownership, states
 from headwater.releases.causes import describe_cause
@@ -24,7 +25,8 @@ def opening_for(db: Transaction, step: Step[Unit], intent: Intent, plan: Plan) -
         return Outcome(f"waiting for {', '.join(plan.waits_for)}{why}", is_skipped=True, is_warning=bool(why))
     if isinstance(intent, Accept) and not actions.has_been_taken(db, step.unit.name, step.run.id):
         if step.run.is_dry_run:
-            return Outcome(f"would accept this: {doubts.find(db, step.unit.name, intent).evidence}", is_skipped=True)
+            evidence = doubts.evidence_for(db, step.unit.name, doubts.find(db, step.unit.name, intent))
+            return Outcome(f"would accept this: {evidence.shown(marks_of(step.project))}", is_skipped=True)
         doubts.accept(db, step, intent)
     if step.run.is_dry_run and not intent.rebuilds and not isinstance(intent, Accept):
         return Outcome(f"would catch up, since {plan.reason}" if plan.reason else "would do nothing", is_skipped=True)

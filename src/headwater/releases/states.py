@@ -7,6 +7,7 @@ from datetime import datetime
 from itertools import chain
 from typing import Any
 
+from headwater.privacy.origins import Origins
 from headwater.project.loading import Project
 from headwater.project.units import DbtUnit, TransformUnit
 from headwater.releases import ledger
@@ -16,7 +17,9 @@ from headwater.warehouse import tables
 from headwater.warehouse.engine import Statements, Transaction, in_batches, insert_row, placeholders, quote_table
 from headwater.warehouse.tables import TableState
 
-_LASTING = "table_name, stored_as, column_types, key_columns, reads, code_hash, fingerprint, changed_in, row_count"
+_LASTING = (
+    "table_name, stored_as, column_types, key_columns, reads, code_hash, origins, fingerprint, changed_in, row_count"
+)
 _CHANGES = "added_count, changed_count, removed_count"
 
 
@@ -50,9 +53,11 @@ def _read(
 
 
 def _decoded(number: int, name: str, stored_as: str, *rest: Any) -> TableState:
-    columns, key, reads, code_hash, *counts = rest
+    columns, key, reads, code_hash, origins, *counts = rest
     state = TableState(name, number, stored_as, json.loads(columns), json.loads(key), *counts)
-    return replace(state, reads=None if reads is None else json.loads(reads), code_hash=code_hash)
+    return replace(
+        state, reads=None if reads is None else json.loads(reads), code_hash=code_hash, recorded_origins=origins
+    )
 
 
 def how_built(project: Project, unit: TransformUnit | DbtUnit, table: str) -> tuple[dict[str, str], str]:
@@ -63,9 +68,11 @@ def how_built(project: Project, unit: TransformUnit | DbtUnit, table: str) -> tu
     return {name: project.owners[name] for name in sorted(names)} | day, builder.code_hash
 
 
-def record_built(db: Statements, project: Project, unit: TransformUnit | DbtUnit, state: TableState) -> None:
+def record_built(
+    db: Statements, project: Project, unit: TransformUnit | DbtUnit, state: TableState, origins: Origins
+) -> None:
     reads, code_hash = how_built(project, unit, state.name)
-    record(db, unit.name, replace(state, reads=reads, code_hash=code_hash))
+    record(db, unit.name, replace(state, reads=reads, code_hash=code_hash, recorded_origins=origins.encoded()))
 
 
 def of_inputs(db: Statements, pins: Mapping[str, int], owners: Mapping[str, str]) -> dict[str, TableState]:
@@ -133,7 +140,13 @@ def record(db: Statements, unit: str, state: TableState) -> None:
         removed_count=state.removed,
         reads=None if state.reads is None else json.dumps(state.reads),
         code_hash=state.code_hash,
+        origins=state.recorded_origins,
     )
+
+
+def record_origins(db: Statements, unit: str, state: TableState) -> None:
+    sql = "update ledger.tables set origins = ? where unit = ? and release = ? and table_name = ?"
+    db.execute(sql, state.recorded_origins, unit, state.release, state.name)
 
 
 def carry_over(db: Statements, release: Release, names: Iterable[str]) -> None:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from headwater.project.units import IngestionUnit, Unit
+from headwater.releases import erasures
 from headwater.releases.step import Outcome, Step
 from headwater.reports.inbox import inbox_news
 from headwater.reports.status import is_held, status_of
@@ -14,7 +15,7 @@ def with_attention(step: Step[Unit], outcome: Outcome) -> Outcome:
     unit = step.unit
     if step.task == unit.last_task or (step.task == unit.first_task and outcome.is_skipped):
         with step.warehouse.transaction() as db:
-            may_need_it = step.task == unit.first_task or is_held(db, unit)
+            may_need_it = step.task == unit.first_task or is_held(db, unit) or bool(erasures.every_one(db))
             return replace(outcome, attention=reason_for_attention(db, step) if may_need_it else None)
     if not isinstance(unit, IngestionUnit) or step.task not in ("validate", "notify"):
         return outcome
@@ -22,7 +23,7 @@ def with_attention(step: Step[Unit], outcome: Outcome) -> Outcome:
         return replace(outcome, attention=outcome.message)
     with step.warehouse.transaction() as db:
         news = inbox_news(db, step.project, step.services, unit)
-    if not (standing := [*news.doubts, *news.refusals, *news.mistyped_folders, *news.outdated]):
+    if not (standing := [*news.doubts, *news.refusals, *news.mistyped_folders, *news.outdated, *news.unerased]):
         return outcome
     return replace(outcome, skips=()) if step.task == "validate" else replace(outcome, attention="\n".join(standing))
 

@@ -17,9 +17,11 @@ from headwater.ingest.fetchers.fetch import SourceReader
 from headwater.ingest.inbox import path_of
 from headwater.ingest.reporting import Loaded
 from headwater.ingest.stored import positions_name
+from headwater.privacy.marks import marks_of
+from headwater.privacy.messages import Message
 from headwater.project.loading import Project
 from headwater.project.units import IngestionUnit, is_source
-from headwater.releases import extents, ledger, states
+from headwater.releases import extents, ledger, stage_erasures, states
 from headwater.services.profile import Services
 from headwater.warehouse.engine import Transaction
 
@@ -39,6 +41,8 @@ class InboxNews:
     mistyped_folders: list[str] = field(default_factory=list)
     outdated: list[str] = field(default_factory=list)
     """Of the rows that bronze serves though their source has changed or deleted them."""
+    unerased: list[str] = field(default_factory=list)
+    """Why the stage or the warehouse may have what was erased."""
 
 
 def inbox_news(db: Transaction, project: Project, services: Services, unit: IngestionUnit) -> InboxNews:
@@ -52,11 +56,20 @@ def inbox_news(db: Transaction, project: Project, services: Services, unit: Inge
     log = DeliveryLog(db, unit.name, extent.withdrawn_numbers)
     notices += _how_to_give_up(db, unit, log)
     notices += _lacking_values(db, unit, last.release if last else 0)
-    old = outdated_rows(db, services, unit)
+    old, marks = outdated_rows(db, services, unit), marks_of(project)
+    unerased = stage_erasures.describe(db, services.stage, unit)
     if unit.source.type != "files":
         newest = filter(None, map(log.last_of, unit.source.tables))
-        refusals = [load.refusal for _, load in newest if load.error and not load.is_doubted]
-        return InboxNews([], notices, [load.refusal for _, load in doubts.waiting(log, unit)], refusals, [], old)
+        refusals = [load.refusal.shown(marks) for _, load in newest if load.error and not load.is_doubted]
+        return InboxNews(
+            [],
+            notices,
+            [load.refusal.shown(marks) for _, load in doubts.waiting(log, unit)],
+            refusals,
+            [],
+            old,
+            unerased,
+        )
 
     reader = SourceReader(services, unit, extent, lambda: nullcontext(db), nullcontext)
     look = files.look(reader)
@@ -66,7 +79,7 @@ def inbox_news(db: Transaction, project: Project, services: Services, unit: Inge
     notices += [f"{path} {_WITHDRAWN}" for _, path in withdrawn]
     renamed = {each.origin: each.place for found in look.arrivals for each in found.entries if each.kind == "renamed"}
     places = {load: renamed.get(delivery.delivery, delivery.place) for delivery, load in log.refusals()}
-    refused = {load: _refusal(log, load, place[1]) for load, place in places.items() if place in unchanged}
+    refused = {load: _refusal(log, load, place[1]).shown(marks) for load, place in places.items() if place in unchanged}
     doubted = [refused[load] for _, load in doubts.waiting(log, unit) if load in refused] if refused else []
     paths, read = list(map(path_of, reader.folder.entries())), folders_read(project, unit)
     strays = [path for path in paths if not path.startswith(read) and not is_marker(path)]
@@ -74,7 +87,7 @@ def inbox_news(db: Transaction, project: Project, services: Services, unit: Inge
     mistyped = list(_mistyped_folders(db, project, unit, paths))
     waiting = [f"{count(len(new), 'file waits', 'files wait')} in the inbox, such as {new[0][1]}"] if new else []
     refusals = [refused[each] for each in refused if not each.is_doubted]
-    return InboxNews(waiting, notices, doubted, refusals, mistyped, old)
+    return InboxNews(waiting, notices, doubted, refusals, mistyped, old, unerased)
 
 
 def outdated_rows(db: Transaction, services: Services, unit: IngestionUnit) -> list[str]:
@@ -118,8 +131,10 @@ def _lacking_values(db: Transaction, unit: IngestionUnit, release: int) -> Itera
                 )
 
 
-def _refusal(log: DeliveryLog, load: Load, path_now: str) -> str:
-    return load.refusal if log.entry(load.delivery).path == path_now else f"{load.refusal}\nIt is now named {path_now}."
+def _refusal(log: DeliveryLog, load: Load, path_now: str) -> Message:
+    return (
+        load.refusal if log.entry(load.delivery).path == path_now else load.refusal + f"\nIt is now named {path_now}."
+    )
 
 
 def _how_to_give_up(db: Transaction, unit: IngestionUnit, log: DeliveryLog) -> list[str]:

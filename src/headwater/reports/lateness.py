@@ -6,12 +6,13 @@ from zoneinfo import ZoneInfo
 
 from headwater.errors import spell_duration
 from headwater.ingest import delivery_log
+from headwater.privacy.marks import marks_of
+from headwater.privacy.masks import Mask
 from headwater.project.loading import Project
 from headwater.project.units import IngestionUnit, Unit
 from headwater.releases import days, holds, ledger, states
 from headwater.releases.planning import Plan
 from headwater.warehouse.engine import Statements, quote
-from headwater.warehouse.personal import HIDDEN
 
 
 def lag(db: Statements, project: Project, unit: Unit, plan: Plan) -> timedelta | None:
@@ -30,19 +31,21 @@ def lag(db: Statements, project: Project, unit: Unit, plan: Plan) -> timedelta |
     return max([timedelta(0), *lags])
 
 
-def source_lateness(db: Statements, unit: IngestionUnit, behind: timedelta | None, *, files_wait: bool) -> str | None:
+def source_lateness(
+    db: Statements, project: Project, unit: IngestionUnit, behind: timedelta | None, *, files_wait: bool
+) -> str | None:
     log, limit = delivery_log.as_released(db, unit.name), unit.source.freshness
     if not limit or (unit.source.optional and not files_wait and not log.last_number()):
         return None
     if behind is None:
         return "it has never run. Is its DAG paused?"
     if behind <= limit:
-        return next(_old_tables(db, unit, limit), None)
+        return next(_old_tables(db, project, unit, limit), None)
     since = "its last rows came" if log.last_good() else "no rows since its first run"
     return f"{since} {spell_duration(behind)} ago, and its freshness limit is {spell_duration(limit)}."
 
 
-def _old_tables(db: Statements, unit: IngestionUnit, limit: timedelta) -> Iterator[str]:
+def _old_tables(db: Statements, project: Project, unit: IngestionUnit, limit: timedelta) -> Iterator[str]:
     """A source can keep delivering old rows. One that is dated in the future does not count."""
     now = ledger.now()
     local_now = now.replace(tzinfo=UTC).astimezone(zone := ZoneInfo(unit.source.timezone)).replace(tzinfo=None)
@@ -60,7 +63,8 @@ def _old_tables(db: Statements, unit: IngestionUnit, limit: timedelta) -> Iterat
             continue
         until = datetime.combine(newest + timedelta(days=1), time()) if is_date else newest
         if now.replace(tzinfo=UTC) - until.replace(tzinfo=UTC if is_utc else zone) > limit:
-            found = f"the newest {column} in bronze.{name} is {HIDDEN if table.columns[column].personal else newest}"
+            shown = Mask(marks_of(project), state.origins).value(column, newest)
+            found = f"the newest {column} in bronze.{name} is {shown}"
             yield f"{found}, and its freshness limit is {spell_duration(limit)}."
 
 

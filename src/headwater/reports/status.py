@@ -5,21 +5,23 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Literal
 
+from headwater.privacy.marks import marks_of
+from headwater.privacy.masks import Mask
+from headwater.privacy.messages import HIDDEN
 from headwater.project.loading import Project
 from headwater.project.settings import WATCH_DAG
 from headwater.project.units import IngestionUnit, ServingUnit, TransformUnit, Unit
-from headwater.releases import doubts, erasures, extents, holds, incidents, ledger, owed_tasks, ownership, states
+from headwater.releases import doubts, extents, holds, incidents, ledger, owed_tasks, ownership, states
 from headwater.releases.ledger import Release
 from headwater.releases.planning import Plan
 from headwater.reports.inbox import InboxNews, inbox_news
 from headwater.reports.lateness import lag, lateness, source_lateness
 from headwater.reports.plans import plan_of
 from headwater.running.opening import open_current_ledger
-from headwater.serve import unpublishing
+from headwater.serve import origins, purging, unpublishing
 from headwater.serve.results import control_of, prepared_by
 from headwater.services.profile import Services
 from headwater.warehouse.engine import Transaction, quote
-from headwater.warehouse.personal import HIDDEN, personal_in, spell_roots
 
 State = Literal[
     "fresh",
@@ -102,7 +104,7 @@ def _with_upstream(project: Project, status: UnitStatus, unsettled: Mapping[str,
 
 def status_of_watch(db: Transaction) -> list[UnitStatus]:
     """It is listed only while it cannot send alerts, as its last run found."""
-    reasons = [message for _, message in incidents.unresolved(db, WATCH_DAG, "webhook")]
+    reasons = [str(message) for _, message in incidents.unresolved(db, WATCH_DAG, "webhook")]
     return [UnitStatus(WATCH_DAG, "failed", reasons=reasons)] if reasons else []
 
 
@@ -126,20 +128,21 @@ def status_of(
     if isinstance(unit, IngestionUnit):
         if last is None and extents.progress(db, services.stage, unit.name).is_unsafe_to_read:
             damage = "the warehouse has lost its rows. Its next run loads them from the stage."
-        damage = erasures.UNFINISHED if unit.name in erasures.unfinished(db) else damage
         news = inbox_news(db, project, services, unit)
         is_left_out = is_offline and unit.is_remote
-        late = None if is_left_out else source_lateness(db, unit, behind, files_wait=bool(news.waiting))
+        late = None if is_left_out else source_lateness(db, project, unit, behind, files_wait=bool(news.waiting))
     else:
         news = InboxNews([], _notices(db, project, unit, last, plan), [], [])
         late = lateness(db, project, unit, plan, behind)
+    unerased = purging.describe(db, project, services, unit) if isinstance(unit, ServingUnit) else news.unerased
+    damage = "\n".join(filter(None, [*unerased, damage]))
     left = unpublishing.describe(list(leftovers)) if leftovers else None
     mistyped = "\n".join(news.mistyped_folders)
     findings: dict[incidents.Kind, str | None] = {"late": late, "damaged": damage, "leftover": left, "folder": mistyped}
     findings["outdated"] = "\n".join(news.outdated)
 
     troubles: dict[State, list[str | None]] = {
-        "failed": _failed_own_tasks(db, unit),
+        "failed": _failed_own_tasks(db, project, unit),
         "doubted": [*news.doubts, *news.outdated],
         "refused": [*news.refusals, *news.mistyped_folders],
         "late": [late],
@@ -147,7 +150,7 @@ def status_of(
         "held": [_held_roots(db, project, unit, last)],
     }
     progress, why = _progress(unit, last, plan, news.waiting)
-    interruption, how = _interruption(db, unit) or (None, [])
+    interruption, how = _interruption(db, project, unit) or (None, [])
     owed = owed_tasks.describe(db, unit, services.profile_name)
     # The first of them names its state, and all give their reasons.
     found = [(interruption, how)] if interruption else []
@@ -159,7 +162,7 @@ def status_of(
     found.append((progress, [] if is_explained else why))
 
     notices = news.notices + [
-        message
+        message.shown(marks_of(project))
         for kind in _KINDS_OF_TABLES
         for table, message in incidents.unresolved(db, unit.name, kind)
         if table in unit.tables
@@ -190,9 +193,9 @@ def _progress(unit: Unit, last: Release | None, plan: Plan, files: list[str]) ->
     return "fresh", []
 
 
-def _failed_own_tasks(db: Transaction, unit: Unit) -> list[str | None]:
+def _failed_own_tasks(db: Transaction, project: Project, unit: Unit) -> list[str | None]:
     failed = incidents.unresolved(db, unit.name, "task") if unit.own_tasks else []
-    return [message for task, message in failed if task in unit.own_tasks]
+    return [message.shown(marks_of(project)) for task, message in failed if task in unit.own_tasks]
 
 
 def is_held(db: Transaction, unit: Unit) -> bool:
@@ -204,10 +207,11 @@ def is_held(db: Transaction, unit: Unit) -> bool:
 def _held_roots(db: Transaction, project: Project, unit: Unit, last: Release | None) -> str | None:
     if not isinstance(unit, ServingUnit) or not last or not (roots := prepared_by(db, last).held_back):
         return None
-    return f"{spell_roots(project, unit, roots, _MOST_ROOTS)}: left as last published, if ever"
+    named = origins.mask_of(db, project, last).quote_roots(origins.ID, roots, _MOST_ROOTS)
+    return f"{named}: left as last published, if ever"
 
 
-def _interruption(db: Transaction, unit: Unit) -> tuple[State, list[str]] | None:
+def _interruption(db: Transaction, project: Project, unit: Unit) -> tuple[State, list[str]] | None:
     """A failure, an open release or a hold."""
     hold, unfinished = holds.of_unit(db, unit), ledger.uncommitted(db, unit.name)
     held = [hold.describe(unit.name), *_lacking_while_held(db, unit)] if hold else []
@@ -215,7 +219,7 @@ def _interruption(db: Transaction, unit: Unit) -> tuple[State, list[str]] | None
         mended = ledger.finished_tasks(db, unfinished) if unfinished else set()
         failures = {task: message for task, message in failures.items() if task not in mended} or failures
         are_all_doubts = failures.keys() <= {each.task for each in doubts.waiting(db, unit.name)}
-        reasons = [f"{task}: {message}" for task, message in failures.items()]
+        reasons = [f"{task}: {message.shown(marks_of(project))}" for task, message in failures.items()]
         return "doubted" if are_all_doubts else "failed", [*reasons, *held]
     if unfinished:
         since = f"{unfinished.opened_at:%Y-%m-%d %H:%M:%S} UTC"
@@ -238,7 +242,7 @@ def _model_notices(db: Transaction, project: Project, unit: TransformUnit, last:
     columns = {model.table: model.header.notice for model in unit.models.values() if model.header.notice}
     stored = states.pinned(db, {unit.name: last.release}, columns)
     return [
-        f"{table}: {HIDDEN}" if personal_in(project).hides(table, column) else str(text)
+        str(Mask(marks_of(project), state.origins).quote(column, str(text), f"{table}: {HIDDEN}"))
         for table, column in columns.items()
         if (state := stored.get(table)) and column in state.columns
         for (text,) in db.rows(f"select {quote(column)} from ({state.select()}) as t order by 1")
@@ -250,7 +254,8 @@ def _serving_notices(db: Transaction, project: Project, unit: ServingUnit, last:
     if (control := control_of(db, last)) and not plan.damage and not plan.needs_verifying:
         notices.append(f"serving {control['publish_id']}, published at {control['published_at']}")
     if waiting := prepared_by(db, last).waiting:
-        notices.append(f"not published, for want of data: {spell_roots(project, unit, waiting, _MOST_ROOTS)}")
+        roots = origins.mask_of(db, project, last).quote_roots(origins.ID, waiting, _MOST_ROOTS)
+        notices.append(f"not published, for want of data: {roots}")
     return notices
 
 

@@ -4,6 +4,9 @@ import json
 from contextlib import suppress
 
 from headwater.errors import HeadwaterError
+from headwater.privacy.marks import marks_of
+from headwater.privacy.messages import Message, own_words, quoting
+from headwater.privacy.origins import Origin
 from headwater.project.loading import Project
 from headwater.project.settings import WATCH_DAG
 from headwater.releases import incidents
@@ -36,11 +39,15 @@ def watch(project: Project, services: Services, *, is_offline: bool) -> list[Uni
         raise
     if _is_in_outage(services):
         _set_outage(services, False)
-    fault = alerts.send(services, warehouse) or alerts.fault_of_connection(services)
+    fault = alerts.send(project, services, warehouse) or alerts.fault_of_connection(services)
     with warehouse.transaction() as db:
         db.lock("alerts")
         incidents.update(
-            db, WATCH_DAG, "webhook", {fault: f"no alert can be sent: {fault}"} if fault else {}, is_sent=True
+            db,
+            WATCH_DAG,
+            "webhook",
+            {fault: own_words(f"no alert can be sent: {fault}")} if fault else {},
+            is_sent=True,
         )
         return [each for each in found if each.unit != WATCH_DAG] + status_of_watch(db)
 
@@ -60,7 +67,15 @@ def _raise_incidents(db: Transaction, project: Project, statuses: list[UnitStatu
     db.lock("alerts")
     for unit, kind in sorted({*found, *incidents.units_with(db, _KINDS)}):
         if kind == "broken" or unit not in project.broken:  # nothing else can be told of a broken unit
-            incidents.update(db, unit, kind, {"": found[unit, kind]} if (unit, kind) in found else {})
+            incidents.update(
+                db, unit, kind, {"": _as_stored(project, found[unit, kind])} if (unit, kind) in found else {}
+            )
+
+
+def _as_stored(project: Project, finding: str) -> Message:
+    """It has been masked, and may name a root or a date that is not personal today."""
+    marks = marks_of(project)
+    return quoting(marks, finding, Origin(marks.harmless), "it needs attention. `headwater status` says why.")
 
 
 def _is_in_outage(services: Services) -> bool:

@@ -5,6 +5,9 @@ from contextlib import suppress
 
 from headwater.errors import HeadwaterError
 from headwater.migrations.upgrading import prepare
+from headwater.privacy.marks import marks_of
+from headwater.privacy.messages import quoting
+from headwater.privacy.origins import Origin
 from headwater.project.loading import Project
 from headwater.releases import incidents, ledger
 from headwater.running import channels
@@ -18,22 +21,25 @@ def report_failure(
     project: Project, services: Services, warehouse: Database, dag: str, task: str, message: str
 ) -> None:
     """For a task that will not be tried again. If the warehouse is what failed, the watch says so."""
+    marks = marks_of(project)  # the message has been masked, and may quote any column that is not personal today
+    why = quoting(marks, message, Origin(marks.harmless), "`headwater status` says why.")
     with suppress(HeadwaterError):
         with warehouse.transaction() as db:
             prepare(db, project, services)
             db.lock("alerts")
-            incidents.update(db, dag, "failure", {"": f"{task} failed: {message}"})
-        send(services, warehouse)
+            incidents.update(db, dag, "failure", {"": f"{task} failed: " + why})
+        send(project, services, warehouse)
 
 
-def send(services: Services, warehouse: Database) -> str | None:
+def send(project: Project, services: Services, warehouse: Database) -> str | None:
     """A service that is down fails no task. What it did not take is sent by the next call. Returns why it did not."""
     with warehouse.transaction() as db:
         db.lock("alerts")
         groups: dict[tuple[str, str], dict[str, str]] = {}
-        unsent = "select unit, kind, alert_id, message from ledger.alerts where sent_at is null order by raised_at"
-        for unit, kind, alert_id, message in db.rows(unsent):
-            groups.setdefault((unit, kind), {})[alert_id] = message
+        unsent = "select unit, kind, alert_id, message, message_parts from ledger.alerts where sent_at is null"
+        for unit, kind, alert_id, *stored in db.rows(f"{unsent} order by raised_at"):
+            message = incidents.stored_message(kind, *stored)
+            groups.setdefault((unit, kind), {})[alert_id] = message.shown(marks_of(project))
         for (unit, _), messages in groups.items():
             if fault := announce(services, f"{unit}: " + "\n".join(messages.values())):
                 return fault

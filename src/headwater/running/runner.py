@@ -22,9 +22,13 @@ from headwater.errors import (
     suggest,
 )
 from headwater.migrations.upgrading import prepare
+from headwater.privacy.marks import marks_of
+from headwater.privacy.messages import message_of
+from headwater.privacy.origins import ANY_COLUMN, Origin
+from headwater.privacy.redacting import as_shown, may_quote_values
 from headwater.project.loading import Project
 from headwater.project.units import Unit
-from headwater.releases import costs, incidents, ledger, lifecycle, retention
+from headwater.releases import costs, incidents, ledger, lifecycle, origins, retention
 from headwater.releases.edits import Edit, Edits, is_shared
 from headwater.releases.intent import Build, Intent, MayRelease, Run
 from headwater.releases.step import NeedsCompute, Outcome, Step
@@ -34,8 +38,6 @@ from headwater.running.retiring import follow_project
 from headwater.services.profile import Services
 from headwater.warehouse.engine import Database
 from headwater.warehouse.opening import open_warehouse
-from headwater.warehouse.personal import touches_personal
-from headwater.warehouse.redacting import redacted
 
 PAUSES_SECONDS = (0.2, 1, 4)
 """Before each repeat of a step that was interrupted."""
@@ -67,7 +69,7 @@ def run_step(step: Step[Unit]) -> Outcome:
             raise  # another run or a job has the work now, or there is none, and this is no failure of the unit's
         except Exception as error:
             with suppress(HeadwaterError), step.warehouse.transaction() as db:
-                incidents.record_failure(db, step.unit.name, step.run.id, step.task, describe(error))
+                incidents.record_failure(db, step.unit.name, step.run.id, step.task, message_of(error))
             raise
         finally:
             costs.record(step)
@@ -129,7 +131,7 @@ def _edits_to_release(
 def with_alerts(step: Step[Unit], outcome: Outcome) -> Outcome:
     """Sends what the step raised. A job leaves that to its worker, which has the webhook's connection."""
     if outcome.is_warning:
-        alerts.send(step.services, step.warehouse)
+        alerts.send(step.project, step.services, step.warehouse)
     return outcome
 
 
@@ -199,10 +201,21 @@ def _keeping_personal_values_out(step: Step[Unit]) -> Iterator[None]:
     except (NeedsCompute, OSError, UnreleasableCode):
         raise
     except Exception as error:
-        if not step.project.personal or not touches_personal(step.project, step.unit, step.task):
+        if not may_quote_values(error):
             raise
         names = [name for table in step.unit.tables for name in step.project.declared.get(table, ())]
-        raise redacted(error, names).with_traceback(error.__traceback__) from None
+        if (shown := as_shown(error, marks_of(step.project), _origin_of_values(step, error), names)) is error:
+            raise
+        raise shown.with_traceback(error.__traceback__) from None
+
+
+def _origin_of_values(step: Step[Unit], error: Exception) -> Origin:
+    """After a passing fault, the warehouse may be what has failed, so it is not asked unless a column is personal."""
+    if isinstance(error, TransientError) and marks_of(step.project).allow(ANY_COLUMN):
+        return ANY_COLUMN
+    with suppress(HeadwaterError), step.warehouse.transaction() as db:
+        return origins.of_task(db, step.project, step.unit, step.task)
+    return ANY_COLUMN
 
 
 def _prune(step: Step[Unit]) -> None:

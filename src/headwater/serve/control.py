@@ -10,7 +10,7 @@ from headwater.releases.causes import describe_cause
 from headwater.releases.ledger import Release
 from headwater.releases.lifecycle import commit_release
 from headwater.releases.step import Conclusion, Outcome, Step
-from headwater.serve import change_lists, exports
+from headwater.serve import change_lists, exports, origins
 from headwater.serve.opening import open_analytics, open_documents
 from headwater.serve.results import (
     Baseline,
@@ -26,7 +26,6 @@ from headwater.serve.snapshot_register import clean_up
 from headwater.serve.snapshots import Snapshots, open_snapshots
 from headwater.serve.store import Document
 from headwater.warehouse.engine import Transaction
-from headwater.warehouse.personal import has_personal_ids
 
 _NAMED, _LISTED = 10, 100
 """Of the changed roots: in a line of the log, and in an Asset event."""
@@ -44,7 +43,7 @@ def publish(step: Step[ServingUnit], schema_version: int) -> Outcome:
         control = _control(db, step.unit, release, schema_version, snapshots.store.database)
         exports.switch(db, step, release)
         is_outdated = baseline.is_control_behind or _form(control) != _form(baseline.control or control)
-        is_owed = bool(control["root_doc_count"]) and (release.intent.rebuilds or is_outdated)
+        is_owed = bool(control["root_doc_count"] or baseline.control) and (release.intent.rebuilds or is_outdated)
         wanted = prepared.every_snapshot(baseline)
         if not prepared.has_changes and not is_owed:
             clean_up(db, snapshots, wanted, baseline.served, timedelta(hours=publication.grace_hours))
@@ -125,8 +124,8 @@ def _changed_count(control: Document) -> int:
     return len(control["changed"]) if "changed" in control else int(control["changed_count"])
 
 
-def _ids_to_name(step: Step[ServingUnit], control: Document) -> list[str]:
-    return [] if has_personal_ids(step.project, step.unit) else control.get("changed", [])
+def _ids_to_name(db: Transaction, step: Step[ServingUnit], release: Release, control: Document) -> list[str]:
+    return [] if origins.mask_of(db, step.project, release).hides(origins.CHANGED_ID) else control.get("changed", [])
 
 
 def _form(control: Document) -> object:
@@ -137,7 +136,7 @@ def _form(control: Document) -> object:
 def _commit_published(db: Transaction, step: Step[ServingUnit], release: Release, control: Document) -> Outcome:
     _record(db, release, control)
     path, number = step.unit.publication.control_path(), _changed_count(control)
-    changed = first_few(_ids_to_name(step, control), _NAMED) or (
+    changed = first_few(_ids_to_name(db, step, release, control), _NAMED) or (
         count(number, "document", "documents") if number else "nothing"
     )
     message = f"published {control['publish_id']} to {path}: {changed} changed"
@@ -171,5 +170,5 @@ def _events(db: Transaction, step: Step[ServingUnit], release: Release, control:
     shared = ids | describe_cause(db, release)
     events = {table: shared | {"location": f"{analytics}#{table}"} for table in step.unit.tables}
     location = f"{open_documents(step.services).location}#{publication.control_path()}"
-    changed = {"changed": _ids_to_name(step, control)[:_LISTED], "changed_count": _changed_count(control)}
+    changed = {"changed": _ids_to_name(db, step, release, control)[:_LISTED], "changed_count": _changed_count(control)}
     return events | {publication.control_asset: shared | changed | {"location": location}}

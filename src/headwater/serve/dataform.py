@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from headwater.errors import DataError, ProjectError, TransientError, UsageError, count, suggest
+from headwater.privacy.marks import marks_of
 from headwater.project.dataform import Dataform
 from headwater.project.settings import BigQueryDatasets
 from headwater.project.units import ServingUnit
-from headwater.releases import ledger
+from headwater.releases import ledger, origins
 from headwater.releases.intent import Run
 from headwater.releases.step import Outcome, Step
 from headwater.serve import replica
@@ -18,7 +19,6 @@ from headwater.serve.marts import require_versions
 from headwater.serve.opening import open_analytics
 from headwater.serve.results import BuiltByDataform
 from headwater.services.profile import Services
-from headwater.warehouse.personal import touches_personal
 
 Kind = Literal["table", "assertion", "other"]
 _OUTCOMES = {"SUCCEEDED": "passed", "FAILED": "failed"}
@@ -83,6 +83,7 @@ def build(step: Step[ServingUnit]) -> Outcome:
     analytics = open_analytics(step.services, unit.name, step.task)
     with step.writing() as (db, release):
         copies = replica.require_at_pins(db, analytics, step.project, unit, release)
+        may_be_personal = not marks_of(step.project).allow(origins.of_task(db, step.project, unit, step.task))
         results = _run_alone(step, repository, is_full_refresh=release.is_full_refresh)
         require_versions(analytics, copies)
         ran = [each for each in actions if each.kind == "assertion" and _state(each, results) in _OUTCOMES]
@@ -92,7 +93,7 @@ def build(step: Step[ServingUnit]) -> Outcome:
             ledger.finish(db, release, step.task, BuiltByDataform(outputs))
             tables = count(sum(each.kind == "table" for each in actions), "table", "tables")
             return Outcome(f"Dataform built {tables}, and passed {count(len(ran), 'assertion', 'assertions')}")
-    raise _failure(step, unfinished, results)  # after the commit, which keeps what the assertions found
+    raise _failure(unfinished, results, may_be_personal)  # after the commit, which keeps what the assertions found
 
 
 def _state(action: Action, results: Mapping[str, Result]) -> str:
@@ -146,15 +147,15 @@ def _mistake(unit: ServingUnit, location: tuple[str, ...], message: str) -> Proj
     return ProjectError(unit.origin.problem(("dataform", *location), message))
 
 
-def _failure(step: Step[ServingUnit], unfinished: list[Action], results: Mapping[str, Result]) -> Exception:
+def _failure(unfinished: list[Action], results: Mapping[str, Result], may_be_personal: bool) -> Exception:
     def lines() -> Iterator[str]:
         for each in failed:
             reason = "" if may_be_personal else f": {results[each.target].reason}"
             rows = f" Its rows are in {each.target}." if each.kind == "assertion" else ""
             yield f"Dataform's {'assertion' if rows else 'action'} {each.name} failed{reason.rstrip('.')}.{rows}"
 
-    may_be_personal = touches_personal(step.project, step.unit, step.task)
     if failed := [each for each in unfinished if _state(each, results) == "FAILED"]:
-        return DataError("\n".join([*lines(), "Nothing was published, and readers still see the last marts."]))
+        error = DataError("\n".join([*lines(), "Nothing was published, and readers still see the last marts."]))
+        return error if may_be_personal else error.passing_on(f"Dataform's {failed[0].name} failed")
     first = unfinished[0]
     return TransientError(f"Dataform did not run {first.name}: it was {_state(first, results).lower()}.")

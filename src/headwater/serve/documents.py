@@ -5,12 +5,14 @@ from collections.abc import Collection
 from sqlglot import exp
 
 from headwater.errors import DataError, count
-from headwater.project.loading import Project
+from headwater.privacy.marks import marks_of
+from headwater.privacy.masks import Mask
 from headwater.project.publications import Publication
 from headwater.project.units import ServingUnit
 from headwater.releases import incidents, ledger, planning
 from headwater.releases.ledger import Release
 from headwater.releases.step import Outcome, Step
+from headwater.serve import origins, purging
 from headwater.serve.content import Content, Contents, read_contents
 from headwater.serve.limits import require_one_commit, require_within_limits
 from headwater.serve.marts import require_versions
@@ -21,7 +23,6 @@ from headwater.serve.snapshots import Snapshots, open_snapshots
 from headwater.serve.store import Document
 from headwater.warehouse.engine import Transaction
 from headwater.warehouse.noise import noisy_columns
-from headwater.warehouse.personal import has_personal_ids, spell_roots
 from headwater.warehouse.query import rows_of, whole
 
 _HELD = "is held, and is left as it was last published, if ever. `headwater status` says why."
@@ -33,7 +34,10 @@ def write_documents(step: Step[ServingUnit]) -> Outcome:
     with step.writing() as (db, release):
         baseline, contents = baseline_of(db, release), _contents(step, db, release)
         snapshots.fetch_heads(baseline.served)
-        _refuse_to_wipe(snapshots, step.unit.publication, contents, baseline.served)
+        purging.before_writing(db, step.services, purging.Documents(snapshots.store, step.unit))
+        loss = _what_would_be_wiped(snapshots, step.unit.publication, contents, baseline.served)
+        if loss and not purging.may_lose_all_rows(db, step.project, step.services, step.unit):
+            raise DataError(f"{loss} Nothing was published.")
         held = _held_snapshots(snapshots, contents.held, baseline.served)
         unchanged = _unchanged_snapshots(snapshots, contents, baseline, _noisy_fields(db, step.unit, release))
         new = {root: content for root, content in contents.ready.items() if root not in unchanged}
@@ -55,20 +59,24 @@ def write_documents(step: Step[ServingUnit]) -> Outcome:
             contents.held,
             waiting,
         )
-        ledger.finish(db, release, step.task, prepared)
-        warnings = _warn_of_held(
-            db, step.project, step.unit, snapshots, prepared.held_back, held if baseline.verifies else {}
+        fields = origins.of_documents(
+            step.unit.publication, marts_of(db, release).columns, origins.of_marts(db, release)
         )
+        ledger.finish(db, release, step.task, origins.with_origins(db, release, baseline, prepared, fields))
+        mask, to_verify = Mask(marks_of(step.project), fields), held if baseline.verifies else {}
+        warnings = _warn_of_held(db, mask, step.unit, snapshots, prepared.held_back, to_verify)
 
     written = count(sum(map(len, documents)), "document", "documents")
     message = f"wrote {written} in {count(len(new), 'snapshot', 'snapshots')}"
     return Outcome("\n".join([message, *warnings]), is_warning=bool(warnings))
 
 
-def _refuse_to_wipe(snapshots: Snapshots, publication: Publication, contents: Contents, served: dict[str, str]) -> None:
+def _what_would_be_wiped(
+    snapshots: Snapshots, publication: Publication, contents: Contents, served: dict[str, str]
+) -> str | None:
     """An empty table is far more often a fault than a wish."""
     if served and not contents.ready and not contents.held:
-        raise DataError(f"{publication.listing.table} is empty, which would remove every root. Nothing was published.")
+        return f"{publication.listing.table} is empty, which would remove every root."
     for root in served.keys() & contents.ready.keys():
         content, path = contents.ready[root], snapshots.path(root, served[root])
         if (snapshots.head(root, served[root]) or {}).get("content_hash") == content.content_hash:
@@ -85,7 +93,8 @@ def _refuse_to_wipe(snapshots: Snapshots, publication: Publication, contents: Co
             and (snapshots.head(root, served[root]) or {}).get(name)
         ]
         if emptied:
-            raise DataError(f"{emptied[0]} has no rows for '{root}', which is served with some. Nothing was published.")
+            return f"{emptied[0]} has no rows for '{root}', which is served with some."
+    return None
 
 
 def _held_snapshots(snapshots: Snapshots, held: Collection[str], served: dict[str, str]) -> dict[str, str]:
@@ -134,17 +143,19 @@ def _documents_within_limits(
 
 def _warn_of_held(
     db: Transaction,
-    project: Project,
+    mask: Mask,
     unit: ServingUnit,
     snapshots: Snapshots,
     held: Collection[str],
     to_verify: dict[str, str],
 ) -> list[str]:
-    is_personal = has_personal_ids(project, unit)
-    messages = {"" if is_personal else root: f"{'A root' if is_personal else root} {_HELD}" for root in sorted(held)}
-    warnings = [messages[root] for root in incidents.update(db, unit.name, "held", messages)]
+    messages = {
+        "" if mask.hides(origins.ID) else root: mask.quote(origins.ID, root, "A root") + f" {_HELD}"
+        for root in sorted(held)
+    }
+    warnings = [str(messages[root]) for root in incidents.update(db, unit.name, "held", messages)]
     if damaged := sorted(root for root, snapshot in to_verify.items() if not snapshots.is_whole(root, snapshot)):
-        roots = spell_roots(project, unit, damaged, 10)
+        roots = mask.quote_roots(origins.ID, damaged, 10)
         warnings.insert(0, f"{roots}: documents are missing or altered, and cannot be rebuilt while held")
     return warnings
 

@@ -35,6 +35,8 @@ class Version:
     tables: dict[str, File]
     replaced: dict[str, datetime] = field(default_factory=dict)
     """The earlier versions that are still there, and since when each has been replaced."""
+    last_erasure: str | None = None
+    """No version in the folder has rows of this erasure, or of an earlier one."""
 
 
 def version_for(release: Release) -> str:
@@ -59,14 +61,19 @@ class ExportFolder:
         is_linked = not isinstance(self.files, LocalFolder) or self.files.target_of(LINK) == version.version
         return current is not None and current.version == version.version and is_linked
 
-    def switch(self, version: Version, grace: timedelta) -> None:
-        """What it replaces stays for the grace period, for readers who are half way through it."""
+    def switch(self, version: Version, grace: timedelta, last_erasure: str | None) -> None:
+        """What it replaces stays for the grace period, for readers who are half way through it.
+
+        `last_erasure` is that of the new version, and so that of the folder if it has no other.
+        """
         if self.serves(version):
             return
         before, now = self.current(), ledger.now()
         earlier = before.replaced | {before.version: now} if before else {}
         kept = {name: since for name, since in earlier.items() if name != version.version and since + grace >= now}
-        self._write_manifest(replace(version, replaced=kept))
+        self._write_manifest(
+            replace(version, replaced=kept, last_erasure=before.last_erasure if before else last_erasure)
+        )
         if isinstance(self.files, LocalFolder):
             self.files.link(LINK, version.version)
         self.tidy()
@@ -79,10 +86,17 @@ class ExportFolder:
             self._delete_all_but({self.files.target_of(LINK)})
 
     def drop_replaced(self) -> None:
-        """With no grace."""
+        """Deletes the earlier versions at once, without waiting for `grace_hours`."""
         if current := self.current():
             self._write_manifest(replace(current, replaced={}))
         self.tidy()
+
+    def is_empty(self) -> bool:
+        return not any(self._versioned_files())
+
+    def note_erasure(self, erasure_id: str | None) -> None:
+        if current := self.current():
+            self._write_manifest(replace(current, last_erasure=erasure_id))
 
     def _write_manifest(self, version: Version) -> None:
         self.files.write(MANIFEST, msgspec.json.format(msgspec.json.encode(version)))

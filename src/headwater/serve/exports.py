@@ -10,7 +10,7 @@ from headwater.errors import DataError, count
 from headwater.project.publications import Export
 from headwater.project.spec import digest
 from headwater.project.units import ServingUnit
-from headwater.releases import ledger, planning
+from headwater.releases import erasures, ledger, planning
 from headwater.releases.intent import Rollback
 from headwater.releases.ledger import Release
 from headwater.releases.shared_tasks import rollback_target
@@ -56,7 +56,7 @@ def switch(db: Statements, step: Step[ServingUnit], release: Release) -> None:
         if not folder.is_whole(exported[place]):
             raise DataError(f"files of {place} vanished after they were written. Nothing was published. Rerun the DAG.")
     for place, folder in due:
-        folder.switch(exported[place], grace)
+        folder.switch(exported[place], grace, erasures.last_purged(db))
 
 
 def damage(db: Statements, services: Services, unit: ServingUnit, last: Release) -> str | None:

@@ -52,6 +52,11 @@ class Firestore:
             query = query.start_after({"__name__": after}) if after else query
             return {each.id: each.to_dict() for each in query.stream(retry=_RESUME)}
 
+    def paths_below(self, collection: str) -> Iterator[str]:
+        with own_errors(self.location):
+            query = self.client.collection(collection).recursive().select([FieldPath.document_id()])
+            yield from (each.reference.path for each in query.stream(retry=_RESUME))
+
     def count_everywhere(self, name: str) -> int:
         with own_errors(self.location):
             [[result]] = self.client.collection_group(name).count().get()

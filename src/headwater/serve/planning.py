@@ -9,14 +9,13 @@ from headwater.project.units import ServingUnit
 from headwater.releases import ledger, ownership
 from headwater.releases.ledger import Release
 from headwater.releases.planning import Plan, plan_from_inputs, unsettled_ancestors
-from headwater.serve import change_lists, exports, snapshot_register
+from headwater.serve import change_lists, exports, origins, snapshot_register
 from headwater.serve.opening import open_analytics, open_documents
 from headwater.serve.results import Baseline, RowsWritten, control_of, counts_of, marts_of, prepared_by
 from headwater.serve.snapshots import Snapshots, open_snapshots
 from headwater.serve.store import Document, DocumentStore
 from headwater.services.profile import Services
 from headwater.warehouse.engine import Statements
-from headwater.warehouse.personal import spell_roots
 
 _FEW_ROOTS = 10
 
@@ -88,9 +87,8 @@ def _damage_to_documents(
         return _damage_to_rows(db, snapshots.store, last, path, noted, rows)
     wanted, found = noted["snapshots"], {root: each.get("snapshot") for root, each in snapshots.roots().items()}
     if wrong := sorted(root for root in {*wanted, *found} if wanted.get(root) != found.get(root)):
-        return (
-            f"roots of {snapshots.collection} are missing, or not as published: {spell_roots(project, unit, wrong, 5)}"
-        )
+        roots = origins.mask_of(db, project, last).quote_roots(origins.CHANGED_ID, wrong, 5)
+        return f"roots of {snapshots.collection} are missing, or not as published: {roots}"
     for name, published in counts_of(db, last).items():
         if (served := _count_served(db, snapshots, wanted, name, published)) != published:
             return f"{name} has {count(served, 'document', 'documents')}, where {published:,} were published"

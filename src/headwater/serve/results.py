@@ -55,6 +55,7 @@ class BuiltMarts:
     row_counts: dict[str, int | None] = field(default_factory=dict)
     are_noted: bool = False
     """Whether the analytics engine knows which release its marts are from. Format 2 did not tell it."""
+    origins: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,10 @@ class Prepared:
     """The held roots that have had no data yet, and were never published."""
     rows: RowsWritten | None = None
     """In the place of all those, with `snapshots: false`."""
+    origins: str | None = None
+    """Where the values of the documents came from: see origins.py."""
+    held_origins: str | None = None
+    """The same for the held roots, if those are served from earlier snapshots."""
 
     @property
     def has_changes(self) -> bool:

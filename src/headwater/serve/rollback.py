@@ -4,20 +4,21 @@ from contextlib import suppress
 from dataclasses import replace
 
 from headwater.errors import ActionError, DataError, count
+from headwater.privacy.marks import marks_of
+from headwater.privacy.masks import Mask
 from headwater.project.units import ServingUnit
 from headwater.releases import holds, ledger, planning
 from headwater.releases.intent import Rollback
 from headwater.releases.ledger import Release
 from headwater.releases.shared_tasks import open_rollback, rollback_target
 from headwater.releases.step import Outcome, Step
-from headwater.serve import exports
+from headwater.serve import exports, origins, purging
 from headwater.serve.control import publish
 from headwater.serve.planning import plan, read_baseline
 from headwater.serve.results import Prepared, baseline_of, control_of, counts_of, marts_of, prepared_by
 from headwater.serve.snapshots import Snapshots, open_snapshots
 from headwater.serve.store import Document
 from headwater.warehouse.engine import Transaction
-from headwater.warehouse.personal import spell_roots
 
 
 def start(db: Transaction, step: Step[ServingUnit], intent: Rollback) -> Outcome:
@@ -27,7 +28,8 @@ def start(db: Transaction, step: Step[ServingUnit], intent: Rollback) -> Outcome
     baseline = read_baseline(db, step.services, step.unit, verifies=_is_unknown(db, step))
     if step.unit.publication.snapshots:
         changed = snapshots.roots_to_switch(control["snapshots"], baseline.served, prepared_by(db, target).notes)
-        roots = spell_roots(step.project, step.unit, changed, 10) or "no root"
+        both = origins.of_publication(db, target) | origins.as_served(db, step.unit.name, baseline.control)
+        roots = str(Mask(marks_of(step.project), both).quote_roots(origins.ID, changed, 10)) or "no root"
         notes = [f"switches {roots} to the snapshots of {control['publish_id']}"]
     else:
         notes = [f"writes the documents that differ from those of {control['publish_id']}"]
@@ -91,12 +93,14 @@ def _can_build_marts(db: Transaction, step: Step[ServingUnit], target: Release) 
 def write_documents(step: Step[ServingUnit]) -> Outcome:
     snapshots = open_snapshots(step.services, step.unit)
     with step.writing() as (db, release):
+        purging.before_writing(db, step.services, purging.Documents(snapshots.store, step.unit))
         target, baseline = rollback_target(db, release), baseline_of(db, release)
         control, then = control_of(db, target) or {}, prepared_by(db, target)
         changed = snapshots.roots_to_switch(control["snapshots"], baseline.served, then.notes)
         moved = {root: control["snapshots"][root] for root in changed if root in control["snapshots"]}
         prepared = Prepared(baseline.new_publish_id(), moved, changed, then.held, then.notes, then.waiting)
-        ledger.finish(db, release, step.task, prepared)
+        prepared = origins.with_origins(db, release, baseline, prepared, origins.of_publication(db, target))
+        ledger.finish(db, release, step.task, replace(prepared, held_origins=then.held_origins))
     return Outcome(f"the snapshots of {control['publish_id']} are written already")
 
 

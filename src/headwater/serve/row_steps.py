@@ -12,6 +12,7 @@ from headwater.releases.intent import Rollback
 from headwater.releases.ledger import Release
 from headwater.releases.shared_tasks import rollback_target
 from headwater.releases.step import Outcome, Step
+from headwater.serve import origins, purging
 from headwater.serve.change_lists import ChangeList
 from headwater.serve.opening import open_documents
 from headwater.serve.ramp import Ramp
@@ -33,8 +34,10 @@ def write_documents(step: Step[ServingUnit]) -> Outcome:
         baseline, layout = baseline_of(db, release), _layout(db, step.unit, release)
         state, (before, served) = _state(db, release, layout), _as_served(db, release, layout)
         marks = {"publish_id": baseline.new_publish_id(), "gold_release": gold_release(db, step.unit, release)}
-    if not state.rows and (baseline.control or {}).get("root_doc_count"):
-        raise DataError(f"{layout.table} is empty, which would remove every document. Nothing was published.")
+        purging.before_writing(db, step.services, purging.Documents(open_documents(step.services), step.unit))
+        would_wipe = not state.rows and (baseline.control or {}).get("root_doc_count")
+        if would_wipe and not purging.may_lose_all_rows(db, step.project, step.services, step.unit):
+            raise DataError(f"{layout.table} is empty, which would remove every document. Nothing was published.")
 
     with _opened(step, layout, baseline.sequence + 1) as (documents, listed):
         with step.writing() as (db, release):
@@ -48,7 +51,8 @@ def write_documents(step: Step[ServingUnit]) -> Outcome:
     rows = RowsWritten(layout, state.rows, listed.length, foreign_count or 0)
     with step.writing() as (db, release):
         listed.drop_outdated()
-        ledger.finish(db, release, step.task, Prepared(str(marks["publish_id"]), {}, [], [], rows=rows))
+        fields = origins.of_rows(layout, state).encoded()
+        ledger.finish(db, release, step.task, Prepared(str(marks["publish_id"]), {}, [], [], rows=rows, origins=fields))
     return Outcome(f"wrote {count(written, 'document', 'documents')}, and deleted {deleted:,}")
 
 

@@ -62,17 +62,19 @@ def clean_up(
             _drop(db, snapshots, snapshot, entry)
 
 
-def drop_all_but(db: Statements, snapshots: Snapshots, served: Mapping[str, str]) -> None:
-    """With no grace."""
-    known = registered(db, snapshots.collection)
-    for snapshot in known.keys() - served.items():
-        _drop(db, snapshots, snapshot, known[snapshot])
+def forget_all_but(db: Statements, collection: str, served: Mapping[str, str]) -> None:
+    """The caller has deleted the others from the store."""
+    for snapshot in registered(db, collection).keys() - served.items():
+        _forget(db, collection, snapshot)
 
 
 def _drop(db: Statements, snapshots: Snapshots, snapshot: Snapshot, entry: Registered) -> None:
     replace(snapshots, subcollections=entry.subcollections).delete(*snapshot)
-    sql = "delete from ledger.snapshots where collection = ? and snapshot_key = ?"
-    db.execute(sql, snapshots.collection, digest(*snapshot))
+    _forget(db, snapshots.collection, snapshot)
+
+
+def _forget(db: Statements, collection: str, snapshot: Snapshot) -> None:
+    db.execute("delete from ledger.snapshots where collection = ? and snapshot_key = ?", collection, digest(*snapshot))
 
 
 def _set_retired(db: Statements, collection: str, snapshots: Iterable[Snapshot], moment: datetime | None) -> None:

@@ -55,6 +55,13 @@ class SQLiteStore:
             rows = connection.execute(sql, (self.database, path, after or "", size))
             return {name: msgspec.json.decode(body) for name, body in rows}
 
+    def paths_below(self, collection: str) -> Iterator[str]:
+        with self._transaction() as connection:
+            below = "(collection = ?2 or collection >= ?2 || '/' and collection < ?2 || '0')"
+            sql = f"select collection || '/' || id from documents where database = ?1 and {below}"
+            paths = [path for (path,) in connection.execute(sql, (self.database, collection))]
+        yield from paths
+
     def count_everywhere(self, name: str) -> int:
         with self._transaction() as connection:
             sql = "select count(*) from documents where database = ? and collection glob ?"

@@ -30,6 +30,9 @@ class DocumentStore(Protocol):
     def page(self, path: str, after: str | None, size: int) -> dict[str, Document]:
         """Of a collection, in the order of the ids' code points."""
 
+    def paths_below(self, collection: str) -> Iterator[str]:
+        """Yields the path of every document in a collection or below it, also where its parent has been deleted."""
+
     def count_everywhere(self, name: str) -> int:
         """Of the documents in all the collections with that name, below whichever document."""
 

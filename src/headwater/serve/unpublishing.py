@@ -9,6 +9,7 @@ from headwater.releases.edits import Edits
 from headwater.serve import change_lists, replica, snapshot_register
 from headwater.serve.export_folder import open_export
 from headwater.serve.opening import open_analytics, open_documents
+from headwater.serve.purging import ERASURE_NOTE
 from headwater.serve.snapshots import Snapshots, is_ours
 from headwater.serve.store import pages_of
 from headwater.services.profile import Services
@@ -76,7 +77,7 @@ def _remove(db: Transaction, services: Services, name: str, *, is_dry_run: bool)
     if "/" in name:
         if not is_dry_run:
             change_lists.delete_all(open_documents(services), name)
-            open_documents(services).write({name: None})
+            open_documents(services).write({name: None, f"{name}/{ERASURE_NOTE}": None})
         return f"the control document {name}"
     if name.startswith("marts."):
         if not is_dry_run:

@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from typing import Any
 
+from headwater.privacy.masks import Mask
+from headwater.privacy.messages import Message, own_words
 from headwater.project.incremental import Incremental
 from headwater.project.models import Model
 from headwater.transform import sampling
 from headwater.transform.building import InFull, InPart
 from headwater.transform.parts import Part, as_date, query_for
 from headwater.transform.promises.reading import Promise, Promises
-from headwater.warehouse.checks import spell_row
 from headwater.warehouse.engine import quote, quote_all, quote_table
-from headwater.warehouse.personal import Personal
 from headwater.warehouse.query import Relation, rows_of
 from headwater.warehouse.tables import TableState
 
@@ -23,7 +23,7 @@ class Proof:
     """Of one build, which has run."""
 
     build: InFull
-    personal: Personal
+    mask: Mask
 
     @property
     def promises(self) -> Promises:
@@ -34,7 +34,7 @@ class Proof:
         assert self.build.model.header.incremental is not None
         return self.build.model.header.incremental
 
-    def find_breach(self) -> str | None:
+    def find_breach(self) -> Message | None:
         """Says which promise is false, if the rows show one to be."""
         if not self.promises.unproven:
             return None
@@ -69,14 +69,14 @@ class Proof:
         rows = self.build.db.records(rows_of(Relation({name: columns[name] for name in key}, select)), 1)
         return rows[0] if rows else None
 
-    def _explain(self, row: dict[str, Any]) -> str:
+    def _explain(self, row: dict[str, Any]) -> Message:
         spec, suspects = self._spec, self.promises.unproven
-        spelled = spell_row(self.personal.masked(self.build.model.table, row))
+        spelled = self.mask.quote_row(row)
         for promise in suspects if None not in row.values() else ():
             if self._breaks(promise, row):
-                why = f"the row {spelled} depends on {promise.breach} of {promise.table}"
-                return f"{promise.spelled(spec)} is false: {why}."
-        return f"built in part, the row {spelled} comes out otherwise. {_any_of(spec, suspects)}"
+                why = "the row " + spelled + f" depends on {promise.breach} of {promise.table}."
+                return f"{promise.spelled(spec)} is false: " + why
+        return "built in part, the row " + spelled + f" comes out otherwise. {_any_of(spec, suspects)}"
 
     def _breaks(self, promise: Promise, row: dict[str, Any]) -> bool:
         part = Part(column=promise.column, values=(row[promise.column],)) if promise.column else Part()
@@ -88,7 +88,7 @@ class Proof:
         return found is not None
 
 
-def find_drift(build: InFull, stored: TableState) -> str | None:
+def find_drift(build: InFull, stored: TableState) -> Message | None:
     """A full build from the same inputs is the proof of all the builds in part before it."""
     spec, before = build.model.header.incremental, build.target.before
     suspects = build.promises.open_dates
@@ -98,8 +98,9 @@ def find_drift(build: InFull, stored: TableState) -> str | None:
     return _breach(build.model, f"built again from the same inputs, its rows changed. {_any_of(spec, suspects)}")
 
 
-def _breach(model: Model, evidence: str) -> str:
-    return f"{model.origin.problem(('incremental',), evidence)} Until the model is edited, it is built in full."
+def _breach(model: Model, evidence: str | Message) -> Message:
+    place = model.origin.problem(("incremental",), "")
+    return own_words(str(place)) + evidence + " Until the model is edited, it is built in full."
 
 
 def _any_of(spec: Incremental, suspects: list[Promise]) -> str:

@@ -8,12 +8,16 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from headwater.errors import ProjectError
+from headwater.privacy.marks import marks_of
+from headwater.privacy.masks import Mask
+from headwater.privacy.messages import Message
+from headwater.privacy.origins import Origins, union
 from headwater.project.loading import Project
 from headwater.project.models import Model
 from headwater.project.queries import tables_read
 from headwater.project.spec import digest
 from headwater.project.units import TransformUnit
-from headwater.releases import days, doubts, failing_rows, incidents, ledger, states, translations
+from headwater.releases import days, doubts, failing_rows, incidents, ledger, origins, states, translations
 from headwater.releases.intent import Intent, Replay
 from headwater.releases.ledger import Release
 from headwater.releases.lifecycle import UNCHANGED, Detour, Opening, Procedure, UnitKind, Work, open_release
@@ -33,9 +37,9 @@ from headwater.warehouse.checks import Earlier, Past, Verdict
 from headwater.warehouse.embedded import hash_rows
 from headwater.warehouse.engine import RejectedQuery, Transaction
 from headwater.warehouse.noise import noisy_columns
-from headwater.warehouse.personal import personal_in, touches_personal
 from headwater.warehouse.query import Relation, whole
 from headwater.warehouse.restatements import Replacement, find_restated
+from headwater.warehouse.result_origins import TableOrigins
 from headwater.warehouse.tables import TableState, Target
 
 if TYPE_CHECKING:
@@ -106,11 +110,13 @@ def _reached_models(db: Transaction, step: Step[TransformUnit], inputs: States, 
 def build_model(db: Transaction, step: Step[TransformUnit], release: Release, away: Away = _NOTHING_YET) -> Work:
     """If a server fails on a model's SQL, DuckDB has the last word, so that a model means the same everywhere."""
     db.rejection = away.rejection
+    inputs, earlier = _tables_now_and_before(db, step, release)
     try:
-        return _build_model(db, step, release, away)
+        return _build_model(db, step, release, away, inputs, earlier)
     except RejectedQuery as error:
-        is_personal = touches_personal(step.project, step.unit, step.task)
-        rejected = replace(away, rejection=error.own_words if is_personal else str(error).partition("\n")[0])
+        handled = union(each.origins.of_all for each in inputs.values())
+        said = str(error).partition("\n")[0] if marks_of(step.project).allow(handled) else error.own_words
+        rejected = replace(away, rejection=said)
         raise Detour(lambda: partial(build_model, away=rejected)) from None
 
 
@@ -132,9 +138,10 @@ def _call_python(db: Transaction, step: Step[TransformUnit], model: Model, away:
     return whole(table, columns)
 
 
-def _build_model(db: Transaction, step: Step[TransformUnit], release: Release, away: Away) -> Work:
+def _build_model(
+    db: Transaction, step: Step[TransformUnit], release: Release, away: Away, inputs: States, earlier: States
+) -> Work:
     model = step.unit.models[step.task].on(release.day)
-    inputs, earlier = _tables_now_and_before(db, step, release)
     before = earlier.pop(model.table, None)
     inputs.pop(model.table, None)
     if step.was_tried:
@@ -147,26 +154,37 @@ def _build_model(db: Transaction, step: Step[TransformUnit], release: Release, a
     step.needs_compute()
     build = _choose(step, db, release, model, away, before, inputs, earlier)
     build.run()
-    started, personal = time.perf_counter(), personal_in(step.project)
-    breach = _known_breach(db, release, model) or Proof(build, personal).find_breach()
+    known = _origins(step.project, build, inputs)
+    started, mask = time.perf_counter(), known.mask(model.table)
+    known_breach = _known_breach(db, release, model)
+    breach = known_breach.masked(mask.marks) if known_breach else Proof(build, mask).find_breach()
     if breach and isinstance(build, InPart):
         build = build.in_full()
         build.run()
     proven_at = time.perf_counter()
-    past, queries = _past(step, release, build), build.check_queries()
+    past, queries = _past(step, release, build, mask), build.check_queries()
     found = checks.run_checks(
-        db.records, model.table_checks, queries, past, personal, are_none_built=not build.filled.rows
+        db.records, model.table_checks, queries, past, known, are_none_built=not build.filled.rows
     )
     result = Built(check_seconds=time.perf_counter() - proven_at, proof_seconds=proven_at - started)
     verdict, failure = doubts.settle(db, step, release, found)
     if failure:
         return Work(failure, failing_rows.note_of(verdict, moved=(build.filled.table, build.keep_for_inspection())))
     state = build.store(_noisy(build, inputs, earlier))
-    states.record_built(db, step.project, step.unit, state)
+    states.record_built(db, step.project, step.unit, state, mask.origins)
     return Work(_report(release, build, state, verdict, breach or find_drift(build, state)), result)
 
 
-def _report(release: Release, build: InFull, state: TableState, verdict: Verdict, breach: str | None) -> Outcome:
+def _origins(project: Project, build: InFull, inputs: States) -> TableOrigins:
+    """Returns those of the model's inputs, and of its own table."""
+    model, before = build.model, build.target.before
+    known = origins.of_inputs(project, model.reads, inputs)
+    types = {name: inputs[name].columns if name in inputs else project.declared[name] for name in model.reads}
+    own = origins.of_model(model, build.target.columns, types, known, before.origins if before else Origins())
+    return known.with_table(model.table, own)
+
+
+def _report(release: Release, build: InFull, state: TableState, verdict: Verdict, breach: Message | None) -> Outcome:
     breaches = {build.model.code_hash: breach} if breach else {}
     incidents.update(build.db, release.unit, "promise", breaches, scope=state.name)
     incidents.update(build.db, release.unit, "check", verdict.warnings, scope=state.name)
@@ -175,7 +193,9 @@ def _report(release: Release, build: InFull, state: TableState, verdict: Verdict
         *breaches.values(),
         *(each.message for each in verdict.having("accepted", "warned")),
     ]
-    return Outcome("\n".join([state.summary() + build.extent, *news]), is_warning=bool(breach or verdict.warnings))
+    return Outcome(
+        "\n".join([state.summary() + build.extent, *map(str, news)]), is_warning=bool(breach or verdict.warnings)
+    )
 
 
 def _where_it_ran(db: Transaction) -> list[str]:
@@ -184,14 +204,14 @@ def _where_it_ran(db: Transaction) -> list[str]:
     return [f"used the embedded engine for {each}" for each in db.not_pushed_down[:1]]
 
 
-def _known_breach(db: Transaction, release: Release, model: Model) -> str | None:
+def _known_breach(db: Transaction, release: Release, model: Model) -> Message | None:
     """A promise that was false once stays so, until the model is edited."""
     if not model.header.incremental:
         return None
     return incidents.message_of(db, release.unit, "promise", model.table, model.code_hash)
 
 
-def _past(step: Step[TransformUnit], release: Release, build: InFull) -> Past:
+def _past(step: Step[TransformUnit], release: Release, build: InFull, mask: Mask) -> Past:
     db, model = build.db, build.model
     if not any(check.restated or check.row_count for check in model.declared_checks):
         return Past()
@@ -209,7 +229,7 @@ def _past(step: Step[TransformUnit], release: Release, build: InFull) -> Past:
             built,
             build.target.key,
             hash_built,
-            partial(personal_in(step.project).hides, model.table),
+            Mask(mask.marks, mask.origins | state.origins),
         )
         return Earlier(state.rows, partial(find_restated, rows, release.opened_at.date()))
 

@@ -1,17 +1,18 @@
 """Runs a table's checks on its pending rows."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, cast
 
 from sqlglot import exp
 
 from headwater.errors import DataError, count
+from headwater.privacy.messages import Message, attach, joined, own_words
 from headwater.project.checks import Check, Restated, RowCountChange, TableChecks, typed_literal
 from headwater.project.columns import Columns
 from headwater.project.queries import DIALECT
-from headwater.warehouse.personal import Personal
 from headwater.warehouse.query import Query, Relation
+from headwater.warehouse.result_origins import TableOrigins
 from headwater.warehouse.tables import pending_name
 
 SAMPLE_SIZE = 3
@@ -23,7 +24,7 @@ Result = Literal["passed", "warned", "failed", "doubted", "accepted"]
 
 @dataclass(frozen=True)
 class Evidence:
-    text: str
+    text: Message
     """Follows the name of its check."""
     content: str | None = None
     """If a person may accept it: stands for exactly what they would accept."""
@@ -53,7 +54,7 @@ class Past:
         if not self.releases or any(limits.allows(each.rows, rows) for each in self.releases):
             return None
         change = f"{self.releases[0].rows:,} rows became {rows:,}"
-        return Evidence(f": {change}.", f"{change} {self.hash_rows()}")
+        return Evidence(own_words(f": {change}."), f"{change} {self.hash_rows()}")
 
 
 def _against_all(findings: Iterator[Evidence | None]) -> Evidence | None:
@@ -65,7 +66,7 @@ def _against_all(findings: Iterator[Evidence | None]) -> Evidence | None:
 class Finding:
     check: str
     result: Result
-    message: str = ""
+    message: Message = field(default_factory=Message)
     content: str | None = None
     rows: Query | None = None
 
@@ -74,6 +75,8 @@ class Finding:
 class Verdict:
     table: str
     findings: list[Finding]
+    origins: TableOrigins
+    """Of the table that was checked, and of those that its checks can read."""
     row_count: int | None = None
     """If a check counted them."""
 
@@ -86,7 +89,7 @@ class Verdict:
         return [(each.check, each.result) for each in self.findings]
 
     @property
-    def warnings(self) -> dict[str, str]:
+    def warnings(self) -> dict[str, Message]:
         """By check."""
         return {each.check: each.message for each in self.having("warned")}
 
@@ -98,14 +101,16 @@ class Verdict:
 
 class FailedChecks(DataError):
     def __init__(self, verdict: Verdict, ways_out: str | None = None) -> None:
-        lines = [each.message for each in verdict.failures]
+        lines: list[str | Message] = [each.message for each in verdict.failures]
         if verdict.having("failed"):
             lines.append("Readers still see the last release. Correct the input or the model, and the next run heals.")
             lines.append(f"To see all the rows that fail: headwater failing {verdict.table}")
         else:
             look = f'headwater sql "select * from {pending_name(verdict.table)}"'
             lines.append(f"Readers still see the last release. To see the new rows: {look}")
-        super().__init__("\n".join([*lines, *filter(None, [ways_out])]))
+        message = joined("\n", [*lines, *filter(None, [ways_out])])
+        super().__init__(str(message))
+        attach(self, message)
         self.verdict = verdict
 
 
@@ -125,7 +130,7 @@ def run_checks(
     checks: TableChecks,
     queries: list[tuple[Check, Query]],
     past: Past,
-    personal: Personal,
+    origins: TableOrigins,
     *,
     are_none_built: bool = False,
 ) -> Verdict:
@@ -141,9 +146,9 @@ def run_checks(
         elif (all_pass and _is_about_built_rows(check)) or not read(query, 1):
             evidence = None
         else:
-            evidence = _failing_rows(read, check, query, checks.key, personal)
+            evidence = _failing_rows(read, check, query, checks.key, origins)
         findings.append(_finding(check, query, evidence))
-    return Verdict(checks.table, findings, row_count)
+    return Verdict(checks.table, findings, origins, row_count)
 
 
 def worst_first(check: Check, query: Query, key: Sequence[str]) -> Query:
@@ -157,7 +162,7 @@ def worst_first(check: Check, query: Query, key: Sequence[str]) -> Query:
     )
 
 
-def _failing_rows(read: Reader, check: Check, query: Query, key: Sequence[str], personal: Personal) -> Evidence:
+def _failing_rows(read: Reader, check: Check, query: Query, key: Sequence[str], origins: TableOrigins) -> Evidence:
     if check.is_users_query:
         rows = read(query, _MOST_COUNTED + 1)
         number = f"over {_MOST_COUNTED:,} rows" if rows[_MOST_COUNTED:] else count(len(rows), "row", "rows")
@@ -168,15 +173,16 @@ def _failing_rows(read: Reader, check: Check, query: Query, key: Sequence[str], 
         number, query = count(counted["row_count"], *what), worst_first(check, query, key)
         rows = read(query, SAMPLE_SIZE)
     which = "The worst" if check.worst_first else "The first"
-    listed = "".join(f"\n      {spell_row(row)}" for row in personal.masked_results(query, rows[:SAMPLE_SIZE]))
-    return Evidence(f" on {number}.\n    The rule: {check.rule}.{f' {which}:' if rows[1:] else ''}{listed}", rows=query)
+    mask = origins.mask_of_result(query, rows[0])
+    heading = f" on {number}.\n    The rule: {check.rule}.{f' {which}:' if rows[1:] else ''}"
+    return Evidence(joined("\n      ", [heading, *map(mask.quote_row, rows[:SAMPLE_SIZE])]), rows=query)
 
 
 def _finding(check: Check, query: Query, evidence: Evidence | None) -> Finding:
     if evidence is None:
         return Finding(check.name, "passed")
     rule = "" if evidence.rows else f"\n    The rule: {check.rule}."
-    message = f"{query.path}:{check.line}: check '{check.name}' failed{evidence.text}{rule}"
+    message = f"{query.path}:{check.line}: check '{check.name}' failed" + evidence.text + rule
     if check.is_warning:
         return Finding(check.name, "warned", message)
     return Finding(check.name, "doubted" if evidence.content else "failed", message, evidence.content, evidence.rows)
@@ -217,7 +223,3 @@ def _finite(checks: TableChecks, columns: Columns) -> list[Check]:
     rows = exp.select(exp.Star()).from_(exp.table_(table, schema, quoted=True), copy=False)
     query = rows.where(exp.or_(*tests, copy=False), copy=False)
     return [Check("no NaN or infinity", 1, query, is_local=True, is_by_row=True, rule="every double must be finite")]
-
-
-def spell_row(row: Mapping[str, Any]) -> str:
-    return ", ".join(f"{name}={'null' if value is None else value}" for name, value in row.items())

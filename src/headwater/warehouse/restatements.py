@@ -6,13 +6,14 @@ from datetime import date, datetime, time
 from typing import Any
 
 from headwater.errors import count
+from headwater.privacy.masks import Mask
+from headwater.privacy.messages import Message, joined, own_words
 from headwater.project.checks import Restated
 from headwater.project.columns import is_number
 from headwater.warehouse import tables
 from headwater.warehouse.checks import SAMPLE_SIZE, Evidence
 from headwater.warehouse.embedded import hash_held, holding
 from headwater.warehouse.engine import Transaction, quote
-from headwater.warehouse.personal import HIDDEN
 from headwater.warehouse.query import Relation
 from headwater.warehouse.tables import TableState
 
@@ -28,18 +29,19 @@ class Replacement:
     built: Relation
     key: Sequence[str]
     hash_built: Callable[[], str]
-    is_personal: Callable[[str], bool]
+    mask: Mask
+    """For the rows of both."""
 
 
 def find_restated(rows: Replacement, today: date, spec: Restated) -> Evidence | None:
     if not rows.before.rows:
         return None
     if obstacle := _why_rows_cannot_be_paired(rows, spec):
-        return Evidence(f": {obstacle}, so its old rows cannot be compared.", rows.hash_built())
+        return Evidence(own_words(f": {obstacle}, so its old rows cannot be compared."), rows.hash_built())
     changes = _Comparison(rows, spec).changes(today)
     if gaps := list(_columns_that_cannot_be_compared(rows, spec)):
-        others = f"\nBesides that{changes.text}" if changes else ""
-        return Evidence(f": {' and '.join(gaps)}, which cannot be compared.{others}", rows.hash_built())
+        others = "\nBesides that" + changes.text if changes else Message()
+        return Evidence(f": {' and '.join(gaps)}, which cannot be compared." + others, rows.hash_built())
     return changes
 
 
@@ -133,20 +135,20 @@ class _Comparison:
                 return None
             examples = db.rows(f"select {kind}, * from held order by {largest_first} limit {SAMPLE_SIZE}")
             content = hash_held(db, differing.columns)
-        old_rows = f"{count(sum(kinds.values()), 'row', 'rows')} with a {self.spec.date} before {_spell_moment(cutoff)}"
+        old_rows = f"{count(sum(kinds.values()), 'row', 'rows')} with a {self.spec.date} before "
         counts = ", ".join(f"{number:,} {kind}" for kind, number in kinds.items())
-        listed = "".join(f"\n    {self._spell(*each)}" for each in examples)
-        return Evidence(f": {old_rows} would differ ({counts}), such as{listed}", content)
+        limit = self.rows.mask.quote(self.spec.date, _spell_moment(cutoff))
+        heading = f": {old_rows}" + limit + f" would differ ({counts}), such as"
+        return Evidence(joined("\n    ", [heading, *(self._spell(*each) for each in examples)]), content)
 
-    def _spell(self, kind: str, *values: Any) -> str:
+    def _spell(self, kind: str, *values: Any) -> Message:
         names = [*self.rows.key, *self._values]
         was, now = (dict(zip(names, each, strict=True)) for each in (values[: len(names)], values[len(names) :]))
         moved = [name for name in names if was[name] != now[name]]
-        for row in (was, now):
-            row.update(dict.fromkeys(filter(self.rows.is_personal, names), HIDDEN))
-        key = ", ".join(f"{name}={(was if kind == 'removed' else now)[name]}" for name in self.rows.key)
-        moves = (f"{name} {_spell(was[name])} → {_spell(now[name])}" for name in moved)
-        return f"{key}: {', '.join(moves) if kind == 'changed' else kind}"
+        mask = self.rows.mask
+        key = mask.quote_row({name: (was if kind == "removed" else now)[name] for name in self.rows.key})
+        moves = (f"{name} " + mask.quote(name, f"{_spell(was[name])} → {_spell(now[name])}") for name in moved)
+        return key + ": " + (joined(", ", moves) if kind == "changed" else kind)
 
 
 def _spell(value: object) -> str:

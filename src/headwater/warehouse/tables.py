@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from uuid import uuid4
 
 from headwater.errors import count
+from headwater.privacy.origins import Origins, decoded
 from headwater.project.columns import Columns
 from headwater.warehouse import noise
 from headwater.warehouse.engine import Transaction, arrow_schema, quote, quote_all, quote_table
@@ -46,6 +47,11 @@ class TableState:
     """The tables that it was built from, and the unit that had each. None if that was not noted."""
     code_hash: str | None = None
     """The hash of the model that built it, if one did and that was noted."""
+    recorded_origins: str | None = None
+
+    @property
+    def origins(self) -> Origins:
+        return decoded(self.recorded_origins)
 
     @property
     def version(self) -> str:
@@ -283,10 +289,12 @@ def store_again(db: Transaction, earlier: TableState, release: int, before: Tabl
     """Gives the open release an earlier state of a table, as a difference like any other."""
     target = Target(earlier.name, release, earlier.columns, earlier.key, earlier.fingerprint, before)
     if before and before.version == earlier.version:
-        return replace(unchanged(before, target), reads=earlier.reads, code_hash=earlier.code_hash)
-    rows = db.scratch_table(earlier.columns)
-    db.execute(f"insert into {quote_table(rows)} ({quote_all(earlier.columns)}) {earlier.select()}")
-    return replace(store_difference(db, target, rows), reads=earlier.reads, code_hash=earlier.code_hash)
+        stored = unchanged(before, target)
+    else:
+        rows = db.scratch_table(earlier.columns)
+        db.execute(f"insert into {quote_table(rows)} ({quote_all(earlier.columns)}) {earlier.select()}")
+        stored = store_difference(db, target, rows)
+    return replace(stored, reads=earlier.reads, code_hash=earlier.code_hash, recorded_origins=earlier.recorded_origins)
 
 
 def differs(old: str, new: str, *, is_noisy: bool = False) -> str:

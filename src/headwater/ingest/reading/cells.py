@@ -12,12 +12,17 @@ import pyarrow.compute as pc
 from headwater.errors import DataError
 from headwater.ingest.partitions import partition_values
 from headwater.ingest.reading import headers
-from headwater.ingest.reading.grid import Batch, Grid
+from headwater.ingest.reading.grid import Batch, Grid, Misshape
 from headwater.ingest.reading.read_table import HASHES, declared_names
 from headwater.ingest.reading.text_bytes import has_byte, has_only_bytes
 from headwater.project.sources import SourceTable
 
 _NO_VALUE = ("", "-", "--", "null", "none", "nan", "nat", "na", "n/a", "#n/a", "<na>", "\N{EN DASH}", "\N{EM DASH}")
+_REASONS: dict[str, str] = {
+    Misshape.SHORT: "fewer cells than the header (if only empty ones are left off its end, set allow_short_rows)",
+    Misshape.SHIFTED: "more cells than the header and the other rows",
+    Misshape.SWALLOWS_ROWS: "a quoted cell holds lines that look like rows (set quoted to true or false)",
+}
 _BLANKS = {"text": ("",), "json": ("", "null")}
 
 
@@ -31,7 +36,7 @@ def folder_columns(table: SourceTable, path: str, header: Sequence[str]) -> dict
 def declared_cells(
     table: SourceTable, path: str, name: str, grid: Grid, *, keeps_blank_rows: bool
 ) -> Iterator[pa.RecordBatch]:
-    """Yields the cells of each declared column that the file has, with `_line`, `_is_too_wide` and `_flaw`.
+    """Yields the cells of each declared column that the file has, with `_line` and what is wrong with each row.
 
     `name` is the same as `path`, unless the file was in an archive.
     """
@@ -109,7 +114,8 @@ def _data_rows(
     keeps_blank_rows: bool,
 ) -> pa.RecordBatch:
     """`own` are the cells of the rows, and `shared` those that come from the file's path."""
-    notes = {"_line": batch.lines, "_is_too_wide": batch.is_too_wide, "_flaw": _flaws(batch, positions)}
+    notes = {"_line": batch.lines, "_is_too_wide": batch.is_too_wide, "_flaw": _flaws(table, batch, positions)}
+    notes["_is_misshapen"] = misshapen_rows(table, batch)
     rows = pa.record_batch(own | shared | notes)
     skips_keys = table.skip_empty_rows or table.unpivot  # a wide table's empty cell is no row
     valued = [cells for name, cells in own.items() if not (skips_keys and name in (*table.key, *HASHES))] or list(
@@ -132,8 +138,20 @@ def _other_than_header(batch: Batch, header: Sequence[str]) -> list[pa.Array]:
     return [] if repeats is None else [pc.invert(repeats.fill_null(False))]
 
 
-def _flaws(batch: Batch, positions: Iterable[int]) -> pa.Array:
-    by_line = {line: flaw for at in (*positions, None) for line, flaw in batch.flaws.get(at, {}).items()}
+def _flaws_of_rows(table: SourceTable, batch: Batch) -> dict[int, str]:
+    allowed = Misshape.SHORT if table.allow_short_rows else None
+    return {line: flaw for line, flaw in batch.flaws.get(None, {}).items() if flaw != allowed}
+
+
+def misshapen_rows(table: SourceTable, batch: Batch) -> pa.Array:
+    """Returns a mask of the rows whose cells may not be in their columns."""
+    lines = [line for line, flaw in _flaws_of_rows(table, batch).items() if flaw in _REASONS]
+    return pc.or_(batch.is_too_wide, pc.is_in(batch.lines, pa.array(lines, pa.int64()))) if lines else batch.is_too_wide
+
+
+def _flaws(table: SourceTable, batch: Batch, positions: Iterable[int]) -> pa.Array:
+    by_line = {line: flaw for at in positions for line, flaw in batch.flaws.get(at, {}).items()}
+    by_line |= {line: _REASONS.get(flaw, flaw) for line, flaw in _flaws_of_rows(table, batch).items()}
     if not by_line:
         return pa.nulls(len(batch.lines), pa.string())
     places = pc.index_in(batch.lines, pa.array(list(by_line), pa.int64()))

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from headwater.ingest.reading import headers
-from headwater.ingest.reading.grid import Batch, Grid, Settled, Wanted
+from headwater.ingest.reading.grid import Batch, Grid, Misshape, Settled, Wanted
 from headwater.ingest.reading.typed import spelled_for
 from headwater.project.columns import Column
 from headwater.project.sources import SourceTable
@@ -23,6 +23,12 @@ from headwater.project.sources import SourceTable
 ANY_TEXT = " "
 """The name under which a column that the table does not declare is read."""
 _ABOUT = b"headwater"
+_FLAWS_OF_0_3 = {
+    "fewer cells than the header (if only empty ones are left off its end, set allow_short_rows)": Misshape.SHORT,
+    "more cells than the header and the other rows": Misshape.SHIFTED,
+    "a quoted cell holds lines that look like rows (set quoted to true or false)": Misshape.SWALLOWS_ROWS,
+}
+"""What that version stored in its copies."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +89,7 @@ def read_copy(file: Path, source_type: str) -> tuple[str, Grid]:
                 flaws: dict[int | None, dict[int, str]] = {}
                 for row in rows.filter(rows["flaws"].is_valid()).select(["line", "flaws"]).to_pylist():
                     for position, flaw in json.loads(row["flaws"]):
-                        flaws.setdefault(position, {})[row["line"]] = flaw
+                        flaws.setdefault(position, {})[row["line"]] = _FLAWS_OF_0_3.get(flaw, flaw)
                 part = rows["part"][0].as_py() if "part" in names else None
                 yield Batch({at: rows[str(at)] for at in wanted}, rows["line"], rows["is_too_wide"], flaws, part)
 

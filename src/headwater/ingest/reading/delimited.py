@@ -11,7 +11,7 @@ from statistics import multimode
 
 from headwater.errors import AmbiguityError, DataError
 from headwater.ingest.reading import headers
-from headwater.ingest.reading.grid import Batch, Grid, Wanted, as_batches, batches
+from headwater.ingest.reading.grid import Batch, Grid, Misshape, Wanted, as_batches, batches
 from headwater.ingest.reading.headers import Row
 from headwater.ingest.reading.regular_blocks import Shape, split_if_regular
 from headwater.ingest.reading.text import BYTE_ORDER_MARK, MAX_LINE_LENGTH, Text
@@ -22,9 +22,6 @@ csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_LENGTH))
 _SEPARATORS = ",;\t|"
 _TWO_LEVEL_LINES = 3
 _SELDOM_QUOTED = "\t|"
-_SHORT = "fewer cells than the header (if only empty ones are left off its end, set allow_short_rows)"
-_SHIFTED = "more cells than the header and the other rows"
-_SWALLOWS = "a quoted cell holds lines that look like rows (set quoted to true or false)"
 
 
 def read_delimited(text: Text, table: SourceTable) -> Grid:
@@ -140,9 +137,9 @@ class _Splitter:
             is_plain = '"' not in line or not heeds_quotes
             cells = line.rstrip("\r\n").split(separator) if is_plain else self._quoted_row(number, line)
             if len(cells) < self._least_width and line.strip():
-                self._flaws[number] = _SHORT
+                self._flaws[number] = Misshape.SHORT
             elif len(cells) > self._most_width and self._only_blanks_are_too_many(cells):
-                self._flaws[number] = _SHIFTED
+                self._flaws[number] = Misshape.SHIFTED
             elif number == self._header.line:
                 self._expect(cells)
             yield number, cells
@@ -152,7 +149,7 @@ class _Splitter:
         self._width, self._most_width = len(header), len(header) + self._surplus
         named = [at for at, name in enumerate(self._header.cells, 1) if name.strip()]
         unnamed_at_end = len(self._header.cells) - max(named, default=0)
-        self._least_width = 0 if self._table.allow_short_rows else len(header) - unnamed_at_end
+        self._least_width = len(header) - unnamed_at_end
 
     def _only_blanks_are_too_many(self, cells: Sequence[str]) -> bool:
         """They may have been pushed there by a separator within a cell."""
@@ -169,7 +166,7 @@ class _Splitter:
         if self._is_unquoted(line, taken):
             return self._unquoted(line, taken)
         if self._has_swallowed_rows(line, taken):
-            self._flaws[number] = _SWALLOWS
+            self._flaws[number] = Misshape.SWALLOWS_ROWS
         return cells
 
     def _irregular_row(self, number: int, line: str, taken: list[tuple[int, str]], error: csv.Error) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, field, replace
+from enum import StrEnum
 from itertools import islice
 
 import pyarrow as pa
@@ -19,6 +20,14 @@ Wanted = Mapping[int, str]
 """The declared column that each wanted position of the header fills."""
 
 
+class Misshape(StrEnum):
+    """The flaws of a row whose cells may not be in their columns. A copy of a file stores these names."""
+
+    SHORT = "short"
+    SHIFTED = "shifted"
+    SWALLOWS_ROWS = "swallows_rows"
+
+
 @dataclass(frozen=True)
 class Batch:
     columns: dict[int, pa.Array]
@@ -27,7 +36,7 @@ class Batch:
     """Where each row starts: its line, its row in a sheet, or its position in JSON or Parquet."""
     is_too_wide: pa.Array
     flaws: dict[int | None, dict[int, str]] = field(default_factory=dict)
-    """Why a cell cannot be trusted, by position and line. Those of a whole row have no position."""
+    """Why a cell cannot be trusted, by position and line. Those of a whole row, like a Misshape, have none."""
     part: str | None = None
     """In a dataset, the file that the rows are from."""
 

@@ -37,6 +37,7 @@ class Findings:
 
     settled: Settled | None = None
     notations: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    misshapen_lines: set[int] = field(default_factory=set)
     truncations: list[str] = field(default_factory=list)
     """The positions at which its change events say that a table was emptied."""
     event_tables: EventTables = field(default_factory=EventTables)
@@ -157,6 +158,8 @@ def _converted(
         cells, truncations, tables = change_marks.changes_to_rows(cells)
         findings.truncations += truncations
         findings.event_tables |= tables
+    if cells["_is_misshapen"].true_count:
+        findings.misshapen_lines.update(cells["_line"].filter(cells["_is_misshapen"]).to_pylist())
     cells = _with_stand_ins(table, cells)
     unavailable = change_marks.unavailable_cells(table, cells)
     values: dict[str, pa.Array] = {}

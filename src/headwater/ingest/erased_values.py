@@ -1,0 +1,138 @@
+"""Recognises a table's erased values, and the keys of its erased rows, by their keyed hashes."""
+
+import json
+import unicodedata
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from headwater.errors import ProjectError
+from headwater.project.units import IngestionUnit
+from headwater.releases import erasures
+from headwater.releases.erasures import ErasedKeys, Erasure, Mention
+
+Key = tuple[Any, ...]
+_BETWEEN_CELLS, _BETWEEN_WORDS = r'[,;|\t\r\n"<>]+', r"[^\pL\pM\pN@.+_'-]+"
+_SHORTEST_TEXT, _SHORTEST_NUMBER = 6, 9
+
+
+def is_distinctive(value: object) -> bool:
+    """Returns whether the value is unlikely to be in another column by chance, as `2` or `Ada` would be.
+
+    >>> [is_distinctive(each) for each in (2, 20240131, "Ada", "ada@example.org", 4001234567891)]
+    [False, False, False, True, True]
+    """
+    text = str(value)
+    return len(text) >= (_SHORTEST_NUMBER if text.removeprefix("-").isdecimal() else _SHORTEST_TEXT)
+
+
+class ErasedValues:
+    def __init__(
+        self, unit: IngestionUnit, name: str, taken: Sequence[Erasure], key: bytes, later_keys: ErasedKeys | None = None
+    ) -> None:
+        self.table, self._key = unit.source.tables[name], key
+        self.hashes: dict[str, set[str]] = {}
+        """By column."""
+        self._caseless_columns: set[str] = set()
+        self._keys = self._under_todays_key(later_keys or ErasedKeys(), datetime.min)  # noqa: DTZ901
+        self.removed: list[Mention] = []
+        self.kept: list[Mention] = []
+        for erasure in taken:
+            self.removed += erasure.removed
+            self.kept += erasure.kept
+            if erasure.values:
+                self._add(erasure, _column_of(unit, name, erasure))
+        values = [value for erasure in taken for value in erasure.values]
+        self._times = [each.erased_at for each in taken if each.values]
+        self._in_any_case = {each.caseless_hash for each in values}
+        lengths = {each.length for each in values}
+        self._lengths = None if None in lengths else pa.array(list(lengths), pa.int32())
+        self.has_distinctive = any(each is None or each >= _SHORTEST_TEXT for each in lengths)
+
+    def _add(self, erasure: Erasure, column: str) -> None:
+        self.kept = []  # whoever kept them had not seen where these values are
+        for value in erasure.values:
+            is_caseless = self.table.columns[column].upper_case or value.exact_hash == value.caseless_hash
+            self.hashes.setdefault(column, set()).add(value.caseless_hash if is_caseless else value.exact_hash)
+            if is_caseless:
+                self._caseless_columns.add(column)
+        if erasure.erased_at:
+            self._keys |= self._under_todays_key(erasure.keys, erasure.erased_at)
+
+    def _under_todays_key(self, keys: ErasedKeys, moment: datetime) -> dict[str, datetime]:
+        """Under another key, the same values may well be someone else's."""
+        is_todays = [self.table.name_today(each) for each in keys.columns] == self.table.key
+        return dict.fromkeys(keys.hashes if is_todays else (), moment)
+
+    @property
+    def follows_keys(self) -> bool:
+        """Whether a row can be an erased person's without having the erased value."""
+        return bool(self.table.key) and not self.hashes.keys() <= set(self.table.key)
+
+    @property
+    def has_keys(self) -> bool:
+        return bool(self._keys)
+
+    def came_before(self, moment: datetime) -> bool:
+        """Returns whether something that came at that moment may have been there when a value was erased."""
+        return any(each is None or moment <= each for each in self._times)
+
+    def hash_of_key(self, key: Key) -> str:
+        return erasures.hash_of(self._key, json.dumps(key, default=str))
+
+    def when_erased(self, key: Key) -> datetime | None:
+        return self._keys.get(self.hash_of_key(key))
+
+    def add_key(self, key: Key) -> None:
+        self._keys.setdefault(self.hash_of_key(key), datetime.min)  # noqa: DTZ901
+
+    def is_erased(self, column: str, value: object) -> bool:
+        """A program's text is loaded as it is, but is the same person's if it only looks like the erased one."""
+        spellings = {value}
+        if isinstance(value, str):
+            alike = unicodedata.normalize("NFC", value.replace("\N{NO-BREAK SPACE}", " ").replace("\0", ""))
+            spellings.add(alike if self.table.columns[column].trim is False else alike.strip())
+        if isinstance(value, str) and value.isascii() and value.removeprefix("-").isdecimal() and len(value) < 39:
+            spellings.update(_as_doubles(value))
+        return any(self._has_hash_of(column, each) for each in spellings)
+
+    def _has_hash_of(self, column: str, value: object) -> bool:
+        if column in self._caseless_columns and erasures.caseless_hash_of(self._key, value) in self.hashes[column]:
+            return True
+        return erasures.hash_of(self._key, value) in self.hashes[column]
+
+    def mentioned_in(self, texts: pa.Array) -> Iterator[tuple[int, str]]:
+        """Yields the position of each text that is an erased value, in any case or as a word, and that value."""
+        yield from self._among(pc.utf8_trim_whitespace(texts), pa.arange(0, len(texts)))
+        for separators in (_BETWEEN_CELLS, _BETWEEN_WORDS):
+            places = pc.indices_nonzero(pc.match_substring_regex(texts, separators))
+            parts = pc.split_pattern_regex(texts.take(places), separators)
+            yield from self._among(pc.utf8_trim(parts.flatten(), " .'"), places.take(pc.list_parent_indices(parts)))
+
+    def _among(self, texts: pa.Array, places: pa.Array) -> Iterator[tuple[int, str]]:
+        fitting = texts if self._lengths is None else texts.filter(pc.is_in(pc.utf8_length(texts), self._lengths))
+        candidates = fitting.unique().drop_null().to_pylist()
+        if found := [each for each in candidates if erasures.caseless_hash_of(self._key, each) in self._in_any_case]:
+            are_found = pc.is_in(texts, pa.array(found, texts.type))
+            yield from zip(places.filter(are_found).to_pylist(), texts.filter(are_found).to_pylist(), strict=True)
+
+
+def _column_of(unit: IngestionUnit, name: str, erasure: Erasure) -> str:
+    if not (column := unit.source.tables[name].name_today(erasure.column)):
+        why = f"rows of bronze.{name} were erased by their '{erasure.column}', and would come back without it."
+        advice = "Keep that column or, if you renamed it, list the old name under its `aliases`."
+        raise ProjectError(unit.origin.problem(("tables", name, "columns"), f"{why} {advice}"))
+    return column
+
+
+def _as_doubles(digits: str) -> set[str]:
+    """Before stage format 4, a whole number that came as a double was loaded, and so was erased, in these forms.
+
+    >>> sorted(_as_doubles("4001234567891"))
+    ['4.001234567891e+12', '4001234567891.0']
+    """
+    return {str(float(digits)), f"{Decimal(digits).normalize():e}"} if str(int(float(digits))) == digits else set()

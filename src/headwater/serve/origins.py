@@ -1,0 +1,126 @@
+"""The origins of the fields of a publication's documents, by the names that `Mask.document` gives them."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from headwater.privacy.marks import marks_of
+from headwater.privacy.masks import Mask
+from headwater.privacy.origins import Origin, Origins, decoded, union
+from headwater.project.columns import Columns
+from headwater.project.loading import Project
+from headwater.project.publications import Publication
+from headwater.releases import ledger, states
+from headwater.releases.ledger import Release
+from headwater.serve.analytics import Analytics
+from headwater.serve.results import Baseline, Prepared, RowLayout, control_of, marts_of, prepared_by
+from headwater.serve.snapshots import MARKS, ROW_MARKS
+from headwater.serve.store import Document
+from headwater.warehouse.engine import Statements
+from headwater.warehouse.tables import TableState
+
+ID = "/"
+"""Stands for the ids of the roots. Those of a subcollection's documents are named like `sectors/`."""
+CHANGED_ID = "/changed"
+"""Stands for the ids of the roots that a publication has changed, which include those that it has removed."""
+_OF_HEADWATER = dict.fromkeys((*MARKS, *ROW_MARKS, "schema_version"), Origin())
+
+
+def of_marts(db: Statements, release: Release) -> dict[str, Origins]:
+    """Returns those of the release's marts, and of the gold tables that it has read."""
+    marts = marts_of(db, release)
+    return {name: _recorded(db, release, marts.origins.get(name)) for name in marts.columns}
+
+
+def of_served_marts(db: Statements, analytics: Analytics, release: Release) -> dict[str, Origins]:
+    """Returns those of the same tables as the analytics engine has them now, which may be from other releases."""
+    found, noted = of_marts(db, release), analytics.versions()
+    for name in (each for each in found if noted.get(each, release.release_id) != release.release_id):
+        source = ledger.kept_by_id(db, noted[name])
+        state = source and states.of_table(db, source.unit, source.release, name)
+        found[name] = state.origins if state else (of_marts(db, source) if source else {}).get(name, Origins())
+    return found
+
+
+def of_documents(publication: Publication, columns: Mapping[str, Columns], tables: Mapping[str, Origins]) -> Origins:
+    found: dict[str, Origin] = {}
+    for name, origin in _fields(publication, columns, tables):
+        found[name.lower()] = union([origin, found.get(name.lower(), Origin())])
+    return Origins(_OF_HEADWATER | found)
+
+
+def _fields(
+    publication: Publication, columns: Mapping[str, Columns], tables: Mapping[str, Origins]
+) -> Iterator[tuple[str, Origin]]:
+    def copies(table: str, prefix: str = "") -> Iterator[tuple[str, Origin]]:
+        return ((prefix + name, tables[table].of(name)) for name in columns[table])
+
+    layout, listing = publication.document, publication.listing
+    yield from (
+        (name, tables[table].of(publication.id)) for _, table, _ in publication.uses() for name in (ID, CHANGED_ID)
+    )
+    yield from copies(layout.table)
+    yield from ((name, tables[listing.table].of(name)) for name in listing.while_held)
+    if layout.as_of:
+        yield "as_of", tables[layout.table].of(layout.as_of)
+    for name, embedded in layout.lists.items():
+        yield f"{name}[]", Origin()
+        yield from ((f"{name}[].{each}", tables[embedded.table].of(each)) for each in embedded.fields)
+    for name, part in publication.subcollections.items():
+        yield f"{name}/", tables[part.table].of(part.id)
+        yield from copies(part.table, f"{name}/")
+        if part.rows:
+            yield f"{name}/{part.rows.name}[]", Origin()
+            yield from copies(part.table, f"{name}/{part.rows.name}[].")
+
+
+def of_rows(layout: RowLayout, state: TableState) -> Origins:
+    """Returns those of a publication with `snapshots: false`."""
+    named = {ID: layout.id} | ({"as_of": layout.as_of} if layout.as_of else {})
+    columns = {name.lower(): name for name in state.columns} | named
+    return Origins(_OF_HEADWATER | {name: state.origins.of(column) for name, column in columns.items()})
+
+
+def with_origins(db: Statements, release: Release, baseline: Baseline, prepared: Prepared, own: Origins) -> Prepared:
+    """Records them. A held root keeps its earlier snapshot, and a removed one had its id from the earlier release."""
+    last, served = ledger.newest(db, release.unit), baseline.served
+    is_known = last is not None and baseline.is_as_noted
+    earlier = of_publication(db, last, with_held=True) if last and is_known else Origins()
+    if prepared.snapshots.keys() < set(prepared.changed):
+        own = own | Origins({CHANGED_ID: earlier.of(ID)}, Origin())
+    has_older_snapshots = not served.keys().isdisjoint(prepared.held)
+    return replace(
+        prepared, origins=own.encoded(), held_origins=(own | earlier).encoded() if has_older_snapshots else None
+    )
+
+
+def of_publication(db: Statements, release: Release, *, with_held: bool = False) -> Origins:
+    prepared = prepared_by(db, release)
+    return _recorded(db, release, (prepared.held_origins if with_held else None) or prepared.origins)
+
+
+def _recorded(db: Statements, release: Release, text: str | None) -> Origins:
+    """Version 0.3 recorded none, so there every value counts as made from all that the release has pinned."""
+    if text:
+        return decoded(text)
+    pinned = states.pinned(db, pins := ledger.pins(db, release)).values()
+    return Origins(others=union(each.origins.of_all for each in pinned)) if pinned or not pins else Origins()
+
+
+def mask_of(db: Statements, project: Project, release: Release) -> Mask:
+    return Mask(marks_of(project), of_publication(db, release))
+
+
+def as_served(db: Statements, unit: str, live: Document | None, root: str | None = None) -> Origins:
+    """Returns those of the documents in the store, given its control document: of one root, or else of any.
+
+    They are unknown unless the store has what this warehouse last published.
+    """
+    last = ledger.newest(db, unit)
+    if not last or (live or {}).get("publish_id") != (control_of(db, last) or {}).get("publish_id"):
+        return Origins()
+    prepared = prepared_by(db, last)
+    found = of_publication(db, last, with_held=root is None or root in prepared.held)
+    if prepared.rows and (unfinished := ledger.uncommitted(db, unit)):  # it may have written some documents already
+        pinned = states.pinned(db, ledger.pins(db, unfinished))
+        return found | Origins(others=union(each.origins.of_all for each in pinned.values()))
+    return found

@@ -1,0 +1,216 @@
+"""The stores that a publication writes. Each notes the last erasure that it has been purged of, and purges itself."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+from headwater.project.loading import Project
+from headwater.project.units import ServingUnit
+from headwater.releases import erasures, ledger
+from headwater.releases.erasures import FINISH
+from headwater.serve import change_lists, replica, snapshot_register
+from headwater.serve.analytics import Analytics, DatabaseAnalytics, Shape
+from headwater.serve.export_folder import ExportFolder, open_export
+from headwater.serve.opening import open_analytics, open_documents
+from headwater.serve.results import control_of
+from headwater.serve.sqlite_store import SQLiteStore
+from headwater.serve.store import DocumentStore
+from headwater.services.profile import Services
+from headwater.warehouse.duckdb_engine import DuckDB
+from headwater.warehouse.engine import Statements, Transaction, as_arrow, in_batches
+from headwater.warehouse.tables import pending_name
+
+ERASURE_NOTE = "erasures/last"
+"""The path of a document below the control document."""
+_NOTE_IN_ANALYTICS = "pending.last_erasure"
+"""An empty table, whose version is the id of the erasure."""
+
+
+class Store(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def is_empty(self) -> bool: ...
+
+    def last_erasure(self) -> str | None: ...
+
+    def note(self, erasure_id: str | None) -> None: ...
+
+    def purge(self, db: Transaction) -> None:
+        """Removes all but what the publication's newest release serves. That release has no erased row."""
+
+    def compact(self) -> None:
+        """A file keeps the bytes of what was deleted from it, until it is written anew."""
+
+
+@dataclass(frozen=True)
+class Documents:
+    store: DocumentStore
+    unit: ServingUnit
+
+    @property
+    def name(self) -> str:
+        return f"the collection {self.unit.publication.collection}"
+
+    @property
+    def note_path(self) -> str:
+        return f"{self.unit.publication.control_path()}/{ERASURE_NOTE}"
+
+    def is_empty(self) -> bool:
+        publication = self.unit.publication
+        return not self.store.get(publication.control_path()) and not any(
+            self.store.paths_below(publication.collection)
+        )
+
+    def last_erasure(self) -> str | None:
+        """An import into Firestore keeps a note that its backup lacks, but takes the control document back."""
+        if not (note := self.store.get(self.note_path)):
+            return None
+        control = self.store.get(self.unit.publication.control_path())
+        return None if control and control["sequence"] < note["sequence"] else str(note["erasure_id"])
+
+    def note(self, erasure_id: str | None) -> None:
+        sequence = (self.store.get(self.unit.publication.control_path()) or {}).get("sequence", 0)
+        self.store.write({self.note_path: {"erasure_id": erasure_id, "sequence": sequence} if erasure_id else None})
+
+    def purge(self, db: Transaction) -> None:
+        """It goes by what the store has, since a warehouse that was lost has not heard of every snapshot."""
+        publication = self.unit.publication
+        served = (control_of(db, ledger.newest(db, self.unit.name)) or {}).get("snapshots", {})
+
+        def is_replaced(path: str) -> bool:
+            _, root, *below = path.split("/")
+            return below[:1] == ["snapshots"] and below[1] != served.get(root)
+
+        for some in in_batches(filter(is_replaced, self.store.paths_below(publication.collection))):
+            self.store.write(dict.fromkeys(some))
+        snapshot_register.forget_all_but(db, publication.collection, served)
+        change_lists.delete_all(self.store, publication.control_path())
+
+    def compact(self) -> None:
+        if isinstance(self.store, SQLiteStore):
+            self.store.compact()
+
+
+@dataclass(frozen=True)
+class Marts:
+    """All publications share this store, and its note."""
+
+    services: Services
+    project: Project
+    unit: ServingUnit
+    name: str = "the analytics engine"
+
+    @cached_property
+    def _analytics(self) -> Analytics:
+        return open_analytics(self.services, self.unit.name, "erase")
+
+    def is_empty(self) -> bool:
+        return not self._analytics.versions() and not self._analytics.pending()
+
+    def last_erasure(self) -> str | None:
+        return self._analytics.versions().get(_NOTE_IN_ANALYTICS)
+
+    def note(self, erasure_id: str | None) -> None:
+        if erasure_id is None:
+            self._analytics.drop(_NOTE_IN_ANALYTICS)
+        elif erasure_id != self.last_erasure():
+            shape = Shape({"unused": "integer"}, ["unused"])
+            self._analytics.load(_NOTE_IN_ANALYTICS, shape, as_arrow([], shape.columns))
+            self._analytics.promote({_NOTE_IN_ANALYTICS: shape}, {_NOTE_IN_ANALYTICS: erasure_id})
+
+    def purge(self, db: Transaction) -> None:
+        """A model that has since been deleted may have left its pending twin, or a copy of gold that nothing reads."""
+        analytics, project = self._analytics, self.project
+        if last := ledger.newest(db, self.unit.name):
+            replica.sync(db, analytics, project, self.unit, last, in_full=False)
+        serving = [unit for unit in project.units.values() if isinstance(unit, ServingUnit)]
+        read = {name for unit in serving for name in unit.inputs}
+        for name in (each for each in analytics.versions() if each.startswith("gold.") and each not in read):
+            analytics.drop(name)
+        building = [unit for unit in serving if ledger.uncommitted(db, unit.name)]
+        in_use = {pending_name(name) for unit in building for name in (*unit.tables, *unit.inputs)}
+        for name in (each for each in analytics.pending() if each.startswith(("pending.marts_", "pending.gold_"))):
+            if name not in in_use:
+                analytics.drop(name)
+
+    def compact(self) -> None:
+        if isinstance(self._analytics, DatabaseAnalytics) and isinstance(self._analytics.database, DuckDB):
+            self._analytics.database.compact()
+
+
+@dataclass(frozen=True)
+class Export:
+    folder: ExportFolder
+    name: str
+
+    def is_empty(self) -> bool:
+        return self.folder.is_empty()
+
+    def last_erasure(self) -> str | None:
+        return current.last_erasure if (current := self.folder.current()) else None
+
+    def note(self, erasure_id: str | None) -> None:
+        self.folder.note_erasure(erasure_id)
+
+    def purge(self, db: Transaction) -> None:
+        self.folder.drop_replaced()
+
+    def compact(self) -> None:
+        """Each version is a file of its own."""
+
+
+def stores_of(project: Project, services: Services, unit: ServingUnit) -> Iterator[Store]:
+    yield Documents(open_documents(services), unit)
+    yield Marts(services, project, unit)
+    for place in unit.publication.export_places():
+        if folder := open_export(services, place):
+            yield Export(folder, f"the export {place}")
+
+
+def stores_behind(db: Statements, project: Project, services: Services, unit: ServingUnit) -> list[Store]:
+    """Returns the publication's stores that may have erased rows."""
+    if not erasures.every_one(db) or services.scratch:
+        return []
+    return [each for each in stores_of(project, services, unit) if _is_behind(db, project, unit, each)]
+
+
+def _is_behind(db: Statements, project: Project, unit: ServingUnit, store: Store) -> bool:
+    missed = erasures.missed_since(erasures.every_one(db), store.last_erasure())
+    return unit.name in erasures.units_reached(db, project, missed) and not store.is_empty()
+
+
+def has_seen_unknown_erasure(db: Statements, services: Services, unit: ServingUnit) -> bool:
+    """If the stage and the warehouse are restored together, only the documents can tell what they have forgotten."""
+    last = Documents(open_documents(services), unit).last_erasure()
+    return last is not None and last not in [each.erasure_id for each in erasures.every_one(db)]
+
+
+def describe(db: Statements, project: Project, services: Services, unit: ServingUnit) -> list[str]:
+    """Returns why the publication needs attention for an erasure, if it does."""
+    if has_seen_unknown_erasure(db, services, unit):
+        return [
+            "its documents have seen an erasure that neither the stage nor the warehouse knows, so its rows may be "
+            "back. Restore a newer stage, or erase those values again. To go on without, run `headwater erase --finish`"
+        ]
+    names = [each.name for each in stores_behind(db, project, services, unit)]
+    return (
+        [f"an erasure has yet to reach {' and '.join(names)}, which may still have its rows. {FINISH}"] if names else []
+    )
+
+
+def may_lose_all_rows(db: Statements, project: Project, services: Services, unit: ServingUnit) -> bool:
+    """An empty table is taken for a fault, unless an erasure is being carried out."""
+    is_reached = unit.name in erasures.units_reached(db, project, erasures.not_purged(db))
+    return is_reached or bool(stores_behind(db, project, services, unit))
+
+
+def before_writing(db: Statements, services: Services, store: Store) -> None:
+    """A new store is as clean as the warehouse. And a note that a restore has made void must not come to hold again."""
+    if not erasures.every_one(db) or services.scratch or store.last_erasure():
+        return
+    if store.is_empty():
+        store.note(erasures.last_purged(db))
+    elif isinstance(store, Documents):
+        store.note(None)
