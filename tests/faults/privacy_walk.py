@@ -72,7 +72,7 @@ class PrivacyWalk:
         has_note = self.is_in_models and "note" not in people.undeclared
         detail = f"lower({names['note']})" if has_note else "city"  # so one name is personal in some releases only
         extra = ", detail as extra" if has_note else ""
-        checks = [{"expect": "spent < 0", "severity": "warn"}, *[{"expect": "spent < -1"}] * (self.fault == "check")]
+        checks = [{"expect": "spent < 0", "severity": "warning"}, *[{"expect": "spent < -1"}] * (self.fault == "check")]
         cast = ", cast(detail as integer) as number" if self.fault == "cast" else ""
         models = {
             "silver/people": ({}, f"{names['email']} as email, {detail} as detail from bronze.people"),

@@ -5,6 +5,8 @@ import pytest
 from headwater.errors import ActionError, DataError
 from tests.ingest.inboxes import SOURCE, bronze, declare, deliver
 
+pytestmark = pytest.mark.long
+
 PLAIN = "id:integer v:integer"
 
 

@@ -195,7 +195,8 @@ def test_the_stage_keeps_each_file_with_its_manifest(shop):
         "error": None,
         "is_doubted": False,
         "time_offsets": None,
-        "declared": '{"apply":"upsert","key":["item"],"rules":null}',
+        "declared": '{"apply":"upsert","key":["item"],"rules":null,"event_tables":null}',
+        "error_parts": None,
         "truncated_at": None,
     }
 

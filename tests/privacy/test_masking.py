@@ -130,7 +130,7 @@ def test_a_column_that_is_taken_out_stays_hidden_in_the_preview_the_catalog_and_
     ("path", "old", "new"),
     [
         (GOLD_MODEL, "key: [id]", "{key: [id], checks: [{expect: spent < 0}]}"),
-        (GOLD_MODEL, "key: [id]", "{key: [id], checks: [{expect: spent < 0, severity: warn}]}"),
+        (GOLD_MODEL, "key: [id]", "{key: [id], checks: [{expect: spent < 0, severity: warning}]}"),
         (GOLD_MODEL, "upper(email) as", "cast(email as integer) as"),
         ("data/inbox/customers/customers.csv", "id,email,city,spent\n", ""),
     ],

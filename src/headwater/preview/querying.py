@@ -32,16 +32,17 @@ def ask(trial: Trial, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
     tree = require_one_query(sql, DIALECT)
     for column in (each for each in tree.find_all(exp.Column) if each.db.lower() in _LAYERS):
         column.set("db", None)
-    with trial.scratch.warehouse.transaction() as db:
-        tables = _name_tables(db, trial, tree)
-        known = TableOrigins(trial.marks, {name: each.origins for name, each in tables.items()})
-        handled = _origin_of_all(trial, tree, known)
-        if tree.find(exp.Pivot) and not trial.marks.allow(handled):
-            raise UsageError("a pivot may turn personal values into the names of columns. Add --show-personal.")
-        try:
+    handled = Origin()
+    try:
+        with trial.scratch.warehouse.transaction() as db:
+            tables = _name_tables(db, trial, tree)
+            known = TableOrigins(trial.marks, {name: each.origins for name, each in tables.items()})
+            handled = _origin_of_all(trial, tree, known)
+            if tree.find(exp.Pivot) and not trial.marks.allow(handled):
+                raise UsageError("a pivot may turn personal values into the names of columns. Add --show-personal.")
             names, rows = db.answer(_with_selects(tree.copy(), tables).sql(DIALECT))
-        except DataError as error:
-            raise as_shown(error, trial.marks, handled, ()) from None
+    except DataError as error:
+        raise as_shown(error, trial.marks, handled, ()) from None
     places = [str(at) for at in range(len(names))]  # two columns may have one name
     found = known.through(tree, places, {name: each.rows.columns for name, each in tables.items()})
     mask = Mask(trial.marks, Origins(others=handled) if _reads_other_tables(tree) else found)
