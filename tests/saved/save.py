@@ -49,6 +49,19 @@ def held(shop):
     shop.act(INGEST, "rollback", to_release=2)
 
 
+def erased(shop):
+    """A person has been erased from a file that also has a short row, and a check warns of a personal value."""
+    shop.edit("include/sources/shop.yaml", "item: text", "item: {type: text, personal: true}")
+    shop.edit(
+        "include/sql/shop/gold/items.sql",
+        "key: [item]",
+        "{key: [item], checks: [{expect: price < 2, severity: warning}]}",
+    )
+    shop.stock("apple,north,1.5", "zq7xkpear,north,2", "wvjh9plum,south,3", "fig,north")
+    shop.run()
+    assert shop.command("erase", "bronze.items", "item=zq7xkpear", "--yes").returncode == 0
+
+
 def held_on_postgres(shop):
     """The warehouse is saved as warehouse.sql."""
     with servers.postgres() as port:
@@ -62,9 +75,9 @@ def held_on_postgres(shop):
 
 
 if __name__ == "__main__":
-    for story, suffix in ((plain, ""), (held, "-held"), (held_on_postgres, "-held-postgres")):
+    for story, suffix in ((plain, ""), (held, "-held"), (erased, "-erased"), (held_on_postgres, "-held-postgres")):
         file = Path(f"tests/saved/format-{sys.argv[1]}{suffix}.tar.xz")
-        if file.exists():
+        if file.exists() or (story is erased and int(sys.argv[1]) < 4):
             continue
         with TemporaryDirectory() as folder, tarfile.open(file, "x:xz") as archive:
             shop = Workspace(Path(folder)).become_shop()

@@ -11,6 +11,7 @@ from headwater.releases import schema
 from headwater.services.connections import EnvironmentConnections
 from tests.backends import on, warehouse_on
 from tests.backups import backups_of
+from tests.traces import files_with
 from tests.workspace import GOLD, INGEST, SERVE, SILVER, Workspace
 
 pytestmark = pytest.mark.long
@@ -185,3 +186,17 @@ def test_a_file_that_was_renamed_under_format_2_is_not_applied_again_in_a_copy_o
         shop.drop(f"items/{name}", (shop.root / "data/inbox/items" / name).read_bytes())
     shop.run()
     assert shop.served_shops() == SECOND
+
+
+@pytest.mark.parametrize("version", range(4, schema.FORMAT + 1))
+def test_an_erasure_and_a_mark_hold_after_the_upgrade_and_nothing_is_rebuilt(tmp_path, version):
+    shop = unpack(f"format-{version}-erased", tmp_path)
+    assert set(shop.states().values()) == {"fresh"}
+    assert shop.command("report").returncode == 0
+    page = (tmp_path / "data/report.html").read_text()
+    assert ("south" in page, "wvjh9" in page) == (True, False)
+    shop.stock("zq7xkpear,north,5", "kiwi,south,1", file="again.csv")
+    shop.edit("include/sources/shop.yaml", "key: [item]", "key: [item]\n    allow_short_rows: true")
+    shop.run()
+    assert shop.rows("select item from gold.items order by 1") == [("apple",), ("fig",), ("kiwi",), ("wvjh9plum",)]
+    assert (files_with(tmp_path, ["zq7xk"]), set(shop.states().values())) == ([], {"fresh"})
