@@ -358,6 +358,14 @@ def test_a_store_that_is_new_needs_no_attention_and_one_that_knows_of_a_forgotte
     assert (traces(crm), set(crm.states().values())) == ([], {"fresh"})
 
 
+def test_it_reaches_the_last_release_that_a_source_had_under_its_former_name(crm):
+    crm.move(SOURCE, "include/sources/crm.yaml")
+    crm.move(f"data/stage/{INGEST}", "data/stage/ingest_crm")
+    crm.run()
+    erase(crm)
+    assert traces(crm) == []
+
+
 def test_a_renamed_column_does_not_let_it_back_in(crm):
     erase(crm)
     crm.edit(SOURCE, "email: {type: text,", "mail: {type: text, aliases: [email],")

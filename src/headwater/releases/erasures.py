@@ -23,6 +23,7 @@ from headwater.warehouse.engine import Statements, insert_row
 ACTION = "erase"
 KEY_FILE = "erasures/key"
 FINISH = "Run `headwater erase --finish`"
+_UNITS_WITH_TABLE = "select distinct unit from ledger.tables where table_name = ?"
 UNFINISHED = f"an erasure is unfinished, so earlier releases or copies may still hold its rows. {FINISH}"
 
 
@@ -96,10 +97,8 @@ def enter(db: Statements, erasure: Erasure, key: bytes | None, *, is_purged: boo
 
 def could_be_in_warehouse(db: Statements, erasure: Erasure) -> bool:
     """A warehouse that has never had the table has nothing to purge."""
-    of_source = "select 1 as found from ledger.releases where unit = ?"
-    of_table = "select 1 from ledger.tables where table_name = ?"
-    sql = f"select count(*) from ({of_source} union all {of_table}) as t"
-    return erasure.had_rows and bool(db.rows(sql, erasure.unit, f"bronze.{erasure.table}")[0][0])
+    has_run = ledger.newest(db, erasure.unit) or ledger.uncommitted(db, erasure.unit)
+    return erasure.had_rows and bool(has_run or db.rows(_UNITS_WITH_TABLE, f"bronze.{erasure.table}"))
 
 
 def _with_purged(db: Statements) -> list[tuple[Erasure, bool]]:
@@ -221,7 +220,14 @@ def units_built_from(db: Statements, sources: Collection[str]) -> set[str]:
 
 def units_reached(db: Statements, project: Project, some: Collection[Erasure]) -> set[str]:
     """Returns the units that may have, or have had, rows of these erasures: by the ledger or by the project."""
-    sources = {each.unit for each in some}
-    sources |= {unit.name for unit in project.sources if any(is_of_source(each, unit) for each in some)}
-    in_ledger = units_built_from(db, sources) if sources else set()
+    if not some:
+        return set()
+    sources, tables = {each.unit for each in some}, {each.table for each in some}
+    for unit in project.sources:
+        for names in (each for each in map(unit.source.names_of, unit.source.tables) if not tables.isdisjoint(each)):
+            sources.add(unit.name)
+            tables.update(names)
+    for table in sorted(tables):  # a source that was renamed still has its last release under its old name
+        sources.update(unit for (unit,) in db.recall(_UNITS_WITH_TABLE, f"bronze.{table}"))
+    in_ledger = units_built_from(db, sources)
     return in_ledger | {each.name for each in project.with_downstream(in_ledger & project.units.keys())}
