@@ -472,3 +472,41 @@ def test_a_new_table_waits_to_be_told_whether_it_is_the_one_that_left(crm, answe
     as_csv(crm, "third", [("z", EMAIL, CITY, 9)])
     crm.run()
     assert [each["id"] for each in served(crm)] == ids
+
+
+def erase_in_t(shop, *asked):
+    done = shop.command("erase", "bronze.t", *asked, "--yes")
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_an_erased_key_stays_out_after_other_erasures_and_edits_or_else_needs_attention(shop):
+    declare(shop, "id:integer email:text name:text")
+    deliver_files(shop, {"a.csv": f"id,email,name\n1,{EMAIL},Ada\n2,b@x.org,Bo\n3,c@x.org,Cy\n"})
+    erase_in_t(shop, f"email={EMAIL}")
+    erase_in_t(shop, "id=3")
+    deliver_files(shop, {"b.csv": f"id,email,name\n8,{EMAIL},Ada\n"})
+    declare(shop, "id:text email:text name:text", {"former_tables": {"t": "u"}})
+    shop.edit("include/sources/crm.yaml", '"tables": {"t"', '"tables": {"u"')
+    assert not deliver_files(shop, {"c.csv": "id,email,name\n1,,Ada\n8,,Ada\n"})
+    assert bronze(shop, "name", "u") == [("Bo",)]
+    shop.edit("include/sources/crm.yaml", '"key": ["id"]', '"key": ["id", "name"]')
+    assert "erase --finish" in deliver_files(shop, {"d.csv": "id,email,name\n1,,Ada\n"})
+    finish(shop, "--mentions", "remove")
+    assert bronze(shop, "name", "u") == [("Bo",)]
+
+
+def test_her_versions_from_before_the_key_was_edited_go_too(shop):
+    declare(shop, "id:integer region:text email:text")
+    for at, row in enumerate(["1,north,old@x.org", f"1,south,{EMAIL}"]):
+        deliver_files(shop, {f"{at}.csv": f"id,region,email\n{row}\n2,north,b@x.org\n"})
+    declare(shop, "id:integer region:text email:text", key=["id", "region"])
+    deliver_files(shop, {"2.csv": "id,region,email\n1,east,e@x.org\n"})
+    erase_in_t(shop, f"email={EMAIL}")
+    assert bronze(shop, "email") == [("b@x.org",), ("e@x.org",)]
+
+
+def test_a_row_of_another_file_that_was_rejected_for_having_her_key_stays(shop):
+    declare(shop, {"id": "integer", "email": "text"}, apply="replace_file")
+    deliver_files(shop, {"a.csv": f"id,email\n1,{EMAIL}\n", "b.csv": "id,email\n1,eve@x.org\n2,b@x.org\n"})
+    erase_in_t(shop, f"email={EMAIL}")
+    assert bronze(shop) == [(1, "eve@x.org"), (2, "b@x.org")]

@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.ingest.inboxes import SOURCE, bronze, declare, deliver
+from tests.traces import files_with
 
 pytestmark = pytest.mark.long
 
@@ -304,3 +305,17 @@ def test_a_wider_key_brings_back_no_version_that_a_later_one_had_replaced(shop, 
     for _ in range(2):
         assert bronze(shop, "id, region") == [(1, "asia"), (1, "eu")]
         shop.act(SOURCE, "replay")
+
+
+def test_an_erasure_keeps_the_events_of_other_tables_and_a_new_table_does_not_bring_hers_back(shop):
+    declare(shop, "id:integer email:text", changes="debezium", changes_of="t_a")
+    rows = {"t_a": "ada@example.org", "t_b": "bo@example.org", "orders": None}
+    events = (event("c", at, {"id": at, "email": email}, table=name) for at, (name, email) in enumerate(rows.items()))
+    deliver(shop, {"a.jsonl": lines(*events)})
+    assert shop.command("erase", "bronze.t", "email=ada@example.org", "--yes").returncode == 0
+    orders = {"folder": "t", "key": ["id"], "changes": "debezium", "changes_of": "orders", "columns": {"id": "integer"}}
+    declare(shop, "id:integer email:text", changes="debezium", changes_of="t_*")
+    shop.edit("include/sources/crm.yaml", '"tables": {', f'"tables": {{"orders": {json.dumps(orders)}, ')
+    assert not deliver(shop, {})
+    assert (bronze(shop), bronze(shop, table="orders")) == ([(1, "bo@example.org")], [(2,)])
+    assert files_with(shop.root, ["ada@"]) == []

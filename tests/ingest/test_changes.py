@@ -80,6 +80,15 @@ def test_a_file_whose_column_of_deletions_seems_renamed_is_doubted(shop):
     assert "cannot tell its deletions" in deliver(shop, {"b.csv": csv("1,0,D", header="id,v,operation")})
 
 
+@pytest.mark.parametrize("apply", ["upsert", "replace"])
+def test_a_rejected_update_stays_one_when_the_key_takes_in_a_column_that_it_changes(shop, apply):
+    declare(shop, COLUMNS, apply=apply)
+    deliver(shop, {"a.csv": csv("1,5,1,", "2,1,1,")})
+    deliver(shop, {"b.csv": csv("1,-5,2,", "2,1,1,")})
+    declare(shop, COLUMNS, apply=apply, key=["id", "n"])
+    assert ("old values of 1 row" in deliver(shop, {}), bronze(shop, "id, v")) == (True, [(1, 5), (2, 1)])
+
+
 def test_an_accepted_reject_stays_accepted_in_later_exports_until_it_changes(shop):
     declare(shop, COLUMNS, apply="replace")
     deliver(shop, {"a.csv": csv("1,5,,", "2,1,,")})

@@ -47,7 +47,7 @@ def erase(
         _say_what_goes(request, staged, rows)
     if has_rows or any(each.mentions for each in found):
         say(f"To be built again, and lose all earlier releases, snapshots and exports: {', '.join(units)}.")
-    own = tuple(f"{each.place}," for each in requests[1:])
+    own = tuple(f"{each.place}," for each in requests if requests[1:])
     _say_list(
         "The value is also here, and stays unless you erase it there too:",
         [each for each in others if not each.startswith(own)],
@@ -120,11 +120,10 @@ def _answer(found: Found, choice: Choice) -> Choice:
 
 
 def _describe(found: Found) -> str:
-    lines, header = found.mention.lines, found.mention.header
-    if not lines:
-        return f"{found.path}, which cannot be read as rows"
-    where = f"under {header}" if header else "with the wrong number of cells"
-    return f"{found.path}, {'lines' if lines[1:] else 'line'} {first_few(list(map(str, sorted(lines))), 10)}, {where}"
+    if not (lines := found.mention.lines):
+        return f"{found.path}, {found.where}"
+    listed = first_few(list(map(str, sorted(lines))), 10)
+    return f"{found.path}, {'lines' if lines[1:] else 'line'} {listed}, {found.where}"
 
 
 def _eraser(project: Project, services: Services) -> Eraser:

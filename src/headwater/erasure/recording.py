@@ -8,7 +8,7 @@ from headwater.erasure.requests import Request
 from headwater.erasure.stage import whole_log
 from headwater.erasure.staged_rows import StagedRows, quarantined_lines
 from headwater.errors import UsageError
-from headwater.ingest.erased_values import ErasedValues
+from headwater.ingest.erased_values import ErasedValues, hash_of_key
 from headwater.ingest.kept_rows import with_kept_rows
 from headwater.ingest.mentions import Found
 from headwater.ingest.stage import open_stage
@@ -61,8 +61,8 @@ def record(project: Project, services: Services, request: Request, found: Staged
     with open_current_ledger(project, services) as db:
         db.lock(unit)
         erasure = request.as_erasure(key := erasures.key_in(db, services.stage))
-        hashed = ErasedValues(request.unit, request.table, [erasure], key).hash_of_key
-        keys = ErasedKeys(found.table.key, sorted(map(hashed, found.keys)))
+        hashes = sorted(hash_of_key(key, each) for each in found.keys)
+        keys = ErasedKeys(found.table.key, hashes, request.table, request.column)
         known = [
             value
             for each in erasures.of_table(db, request.unit, request.table)

@@ -1,6 +1,6 @@
 """Finds what is to go from one table's deliveries in the stage, and removes it."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -70,9 +70,7 @@ class StagedRows:
             self.keys = {key for key, is_so in is_theirs.items() if is_so}
             if self.table.has_order and is_theirs:
                 self.keys = self._theirs_by_position(set(is_theirs), contested)
-            for delivery, own in contested.items():
-                if keys := self.keys | own:
-                    self._find_keys(delivery, keys)
+            self._find_versions(contested)
         for delivery in contested:
             self._search_rows(delivery)
 
@@ -86,7 +84,9 @@ class StagedRows:
 
     def _search_rows(self, delivery: Delivery) -> None:
         with staged.open_staged(self.stage, delivery) as file:
-            search = mentions.in_rows(file, self.erased, self.lines.get(delivery, ()))
+            search = mentions.in_rows(
+                file, self.erased, self.lines.get(delivery, ()), self._rows.unsure_lines.get(delivery, ())
+            )
         self.mentions += search.found
         if search.is_outside_cells:
             self.lines.setdefault(delivery, set())
@@ -150,25 +150,48 @@ class StagedRows:
                             newest[key] = max(newest.get(key, ("", False)), (row["_position"], row["_is_found"]))
         return {key for key, (_, is_found) in newest.items() if is_found}
 
-    def _find_keys(self, delivery: Delivery, keys: set[Key]) -> None:
-        """A delivery from before the key took in a column has nulls there."""
-        earlier = declarations.earlier_key(self.table, declarations.noted_in(self.history.loads.get(delivery.delivery)))
-        if earlier and earlier != self.table.key:
-            keys = keys | {
-                tuple(part if name in earlier else None for name, part in zip(self.table.key, key, strict=True))
-                for key in keys
-            }
+    def _find_versions(self, contested: Mapping[Delivery, set[Key]]) -> None:
+        """In a delivery from before the key was edited, a row's versions are those with its key of that time."""
+        earlier_keys = {each: tuple(self._key_then(each)) for each in contested}
+        then: dict[tuple[str, ...], set[Key]] = {}
+        for delivery, earlier in earlier_keys.items():
+            if keys := self._as_delivered(self.keys | contested[delivery], earlier):
+                rows = self._note_rows_with(delivery, self.table.key, keys)
+                then.setdefault(earlier, set()).update(tuple(row[name] for name in earlier) for row in rows)
+        for delivery, earlier in earlier_keys.items():
+            if not set(earlier) >= set(self.table.key) and then.get(earlier):
+                self._note_rows_with(delivery, earlier, then[earlier])
+
+    def _key_then(self, delivery: Delivery) -> list[str]:
+        noted = declarations.noted_in(self.history.loads.get(delivery.delivery))
+        return declarations.earlier_key(self.table, noted) or self.table.key
+
+    def _as_delivered(self, keys: set[Key], earlier: Collection[str]) -> set[Key]:
+        """A delivery from before the key took in a column may have nulls there."""
+        names = self.table.key
+        return keys | {
+            tuple(part if name in earlier else None for name, part in zip(names, key, strict=True)) for key in keys
+        }
+
+    def _note_rows_with(self, delivery: Delivery, columns: Sequence[str], keys: set[Key]) -> list[dict[str, Any]]:
+        """Under `replace_file`, a row that was rejected for having another file's key is no version of that row."""
+        others = self.quarantined.get(delivery.delivery, ()) if self.table.apply == "replace_file" else ()
+        others = () if delivery in self.lines else others
         with staged.open_staged(self.stage, delivery) as file, file.rows() as reading:
-            for rows in reading.batches:
-                self._note(delivery, [row["_line"] for _, row in self._with_keys(rows, keys)])
+            found = [row for rows in reading.batches for _, row in self._with_keys(rows, keys, columns)]
+        self._note(delivery, [row["_line"] for row in found if row["_line"] not in others])
+        return found
 
     def _keys(self, rows: pa.RecordBatch) -> list[Key]:
         return [tuple(row.values()) for row in rows.select(self.table.key).to_pylist()]
 
-    def _with_keys(self, rows: pa.RecordBatch, keys: set[Key]) -> Iterator[tuple[Key, dict[str, Any]]]:
-        first = rows[self.table.key[0]]
+    def _with_keys(
+        self, rows: pa.RecordBatch, keys: set[Key], columns: Sequence[str] = ()
+    ) -> Iterator[tuple[Key, dict[str, Any]]]:
+        columns = columns or self.table.key
+        first = rows[columns[0]]
         for row in rows.filter(pc.is_in(first, pa.array([key[0] for key in keys], first.type))).to_pylist():
-            if (key := tuple(row[name] for name in self.table.key)) in keys:
+            if (key := tuple(row[name] for name in columns)) in keys:
                 yield key, row
 
     def _note(self, delivery: Delivery, lines: list[int]) -> None:

@@ -3,13 +3,12 @@
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import reduce
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from headwater.ingest.deliveries import Delivery
-from headwater.ingest.erased_values import ErasedValues, Key, is_distinctive
+from headwater.ingest.erased_values import ErasedValues, Key, KeyGroup, is_distinctive
 from headwater.ingest.reading import headers
 from headwater.ingest.reading.reader import Reading
 
@@ -21,8 +20,10 @@ class ErasedRows:
     values: ErasedValues
     is_stored: Callable[[Key], bool] = lambda key: False
     """Says whether the deliveries before the first of these have left a row with an erased key."""
-    new_keys: set[Key] = field(default_factory=set)
-    """The keys under which these deliveries have brought an erased value."""
+    new_keys: dict[str, set[str]] = field(default_factory=dict)
+    """By erased column, the hashes of the keys under which these deliveries have brought an erased value."""
+    unsure_lines: dict[Delivery, set[int]] = field(default_factory=dict)
+    """The rows that have an erased key, and nothing in the erased column, in a table whose key is another by now."""
     _taken_over: set[Key] = field(default_factory=set)
     """The erased keys that have come again with another value, and so are someone else's now."""
 
@@ -65,26 +66,33 @@ class ErasedRows:
         column is empty, as in an update that leaves it as it was. With another value there, it is someone else's.
         """
         lines = [line for each in self.values.removed if each.checksum == delivery.checksum for line in each.lines]
-        if self.values.has_keys:
-            is_empty = reduce(pc.and_, (rows[column].is_null() for column in self.values.hashes))
-            others = rows.append_column("_is_empty", is_empty).filter(pc.invert(found))
-            listed = others.select(["_line", "_is_empty", *self.values.table.key])
-            for line, has_no_value, *key in zip(*(each.to_pylist() for each in listed.columns), strict=True):
-                if line not in reading.findings.misshapen_lines and self._goes(delivery, tuple(key), has_no_value):
+        others = rows.filter(pc.invert(found)) if self.values.keys else rows
+        for group, erased_at in self.values.keys.items():
+            listed = (others[name].to_pylist() for name in ("_line", group.erased_by, *group.columns))
+            for line, value, *key in zip(*listed, strict=True):
+                moment = erased_at.get(self.values.hash_of_key(tuple(key)))
+                if moment is None or line in reading.findings.misshapen_lines:
+                    continue
+                if delivery.received_at <= moment and self.values.table.apply != "replace_file":
                     lines.append(line)
+                elif value is not None:
+                    self._taken_over.add(tuple(key))
+                elif tuple(key) not in self._taken_over:
+                    lines += self._unless_someone_elses(delivery, group, tuple(key), line)
         return pc.is_in(rows["_line"], pa.array(lines, pa.int64()))
 
-    def _goes(self, delivery: Delivery, key: Key, has_no_value: bool) -> bool:
-        if (erased_at := self.values.when_erased(key)) is None:
-            return False
-        if delivery.received_at <= erased_at:
-            return True
-        if not has_no_value:
-            self._taken_over.add(key)
-        return key not in self._taken_over and not self.is_stored(key)
+    def _unless_someone_elses(self, delivery: Delivery, group: KeyGroup, key: Key, line: int) -> list[int]:
+        if list(group.columns) != self.values.table.key:
+            self.unsure_lines.setdefault(delivery, set()).add(line)
+            return []
+        return [] if self.is_stored(key) else [line]
 
     def _note_keys(self, erased: pa.RecordBatch) -> None:
-        for row in erased.select(self.values.table.key).to_pylist() if self.values.follows_keys else ():
-            key = tuple(row.values())
-            if self.values.when_erased(key) is None:
-                self.new_keys.add(key)
+        table = self.values.table
+        for row in erased.to_pylist() if self.values.follows_keys else ():
+            hashed = self.values.hash_of_key(tuple(row[name] for name in table.key))
+            for column in (
+                name for name in self.values.hashes.keys() - table.key if self.values.is_erased(name, row[name])
+            ):
+                if hashed not in self.values.keys.get(KeyGroup(tuple(table.key), column), ()):
+                    self.new_keys.setdefault(column, set()).add(hashed)

@@ -3,6 +3,7 @@
 import json
 import unicodedata
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
@@ -30,15 +31,36 @@ def is_distinctive(value: object) -> bool:
     return len(text) >= (_SHORTEST_NUMBER if text.removeprefix("-").isdecimal() else _SHORTEST_TEXT)
 
 
+def hash_of_key(secret: bytes, key: Key) -> str:
+    """Goes by how its values are written, so that it holds if the type of a column changes."""
+    return erasures.hash_of(secret, json.dumps([None if each is None else str(each) for each in key]))
+
+
+@dataclass(frozen=True)
+class KeyGroup:
+    """Stands for the erased rows that had one key, and were erased by one column."""
+
+    columns: tuple[str, ...]
+    erased_by: str
+
+
 class ErasedValues:
     def __init__(
-        self, unit: IngestionUnit, name: str, taken: Sequence[Erasure], key: bytes, later_keys: ErasedKeys | None = None
+        self,
+        unit: IngestionUnit,
+        name: str,
+        taken: Sequence[Erasure],
+        key: bytes,
+        later_keys: Sequence[ErasedKeys] = (),
     ) -> None:
         self.table, self._key = unit.source.tables[name], key
         self.hashes: dict[str, set[str]] = {}
         """By column."""
         self._caseless_columns: set[str] = set()
-        self._keys = self._under_todays_key(later_keys or ErasedKeys(), datetime.min)  # noqa: DTZ901
+        self.keys: dict[KeyGroup, dict[str, datetime]] = {}
+        """By its hash, when each key was erased."""
+        for keys in (each for each in later_keys if each.table in unit.source.names_of(name)):
+            self.add_keys(keys)
         self.removed: list[Mention] = []
         self.kept: list[Mention] = []
         for erasure in taken:
@@ -61,34 +83,26 @@ class ErasedValues:
             if is_caseless:
                 self._caseless_columns.add(column)
         if erasure.erased_at:
-            self._keys |= self._under_todays_key(erasure.keys, erasure.erased_at)
+            self.add_keys(erasure.keys, erasure.erased_at)
 
-    def _under_todays_key(self, keys: ErasedKeys, moment: datetime) -> dict[str, datetime]:
-        """Under another key, the same values may well be someone else's."""
-        is_todays = [self.table.name_today(each) for each in keys.columns] == self.table.key
-        return dict.fromkeys(keys.hashes if is_todays else (), moment)
+    def add_keys(self, keys: ErasedKeys, erased_at: datetime = datetime.min) -> None:  # noqa: DTZ901
+        """Without a time, they are keys under which a later delivery has brought an erased value."""
+        names = [name for each in (keys.erased_by, *keys.columns) if (name := self.table.name_today(each))]
+        if keys.hashes and len(names) > len(keys.columns):
+            group = self.keys.setdefault(KeyGroup(tuple(names[1:]), names[0]), {})
+            group.update({each: max(erased_at, group.get(each, erased_at)) for each in keys.hashes})
 
     @property
     def follows_keys(self) -> bool:
         """Whether a row can be an erased person's without having the erased value."""
         return bool(self.table.key) and not self.hashes.keys() <= set(self.table.key)
 
-    @property
-    def has_keys(self) -> bool:
-        return bool(self._keys)
-
     def came_before(self, moment: datetime) -> bool:
         """Returns whether something that came at that moment may have been there when a value was erased."""
         return any(each is None or moment <= each for each in self._times)
 
     def hash_of_key(self, key: Key) -> str:
-        return erasures.hash_of(self._key, json.dumps(key, default=str))
-
-    def when_erased(self, key: Key) -> datetime | None:
-        return self._keys.get(self.hash_of_key(key))
-
-    def add_key(self, key: Key) -> None:
-        self._keys.setdefault(self.hash_of_key(key), datetime.min)  # noqa: DTZ901
+        return hash_of_key(self._key, key)
 
     def is_erased(self, column: str, value: object) -> bool:
         """A program's text is loaded as it is, but is the same person's if it only looks like the erased one."""

@@ -20,7 +20,7 @@ from headwater.warehouse.engine import Statements, quote
 def erased_values(db: Statements, stage: Stage, table: str) -> ErasedValues | None:
     if not (taken := erasures.of_table(db, stage.unit, table)):
         return None
-    later_keys = stage_erasures.read(stage.folder, stage.unit.name).later_keys.get(table)
+    later_keys = stage_erasures.read(stage.folder, stage.unit.name).later_keys
     return ErasedValues(stage.unit, table, taken, erasures.key_in(db, stage.folder), later_keys)
 
 
@@ -54,13 +54,11 @@ class ErasureFilter:
         self._remember_new_keys(delivery.table_name)
         with staged.open_staged(self._stage, delivery) as file:
             is_new = delivery.delivery not in self._stage.loads
-            search = mentions.in_rows(file, self._erased, self._lines) if is_new else mentions.Search([])
-            is_left_by_erasure = file.is_left_by_erasure
+            unsure = self._rows.unsure_lines.get(delivery, ())
+            search = mentions.in_rows(file, self._erased, self._lines, unsure) if is_new else mentions.Search([])
         self._note(search.found)
         if self._lines or search.is_outside_cells:
             staged.cut_out(self._stage, delivery, self._lines, self._sharing(delivery))
-        elif is_left_by_erasure:
-            self._stage.folder.delete(self._stage.object_path(delivery))  # the same bytes may have come again
         return len(self._lines)
 
     def after_refusal(self, delivery: Delivery) -> None:
@@ -78,18 +76,13 @@ class ErasureFilter:
         """A later update of such a key may leave the erased column empty too."""
         if not self._rows.new_keys:
             return
-        folder, unit, columns = self._stage.folder, self._stage.unit.name, self._erased.table.key
+        folder, unit, key = self._stage.folder, self._stage.unit.name, self._erased.table.key
+        new = [ErasedKeys(key, sorted(hashes), table, column) for column, hashes in self._rows.new_keys.items()]
         note = stage_erasures.read(folder, unit)
-        known = note.later_keys.get(table, ErasedKeys())
-        hashes = {
-            *(known.hashes if known.columns == columns else ()),
-            *map(self._erased.hash_of_key, self._rows.new_keys),
-        }
-        stage_erasures.write(
-            folder, unit, replace(note, later_keys=note.later_keys | {table: ErasedKeys(columns, sorted(hashes))})
-        )
-        while self._rows.new_keys:
-            self._erased.add_key(self._rows.new_keys.pop())
+        stage_erasures.write(folder, unit, replace(note, later_keys=[*note.later_keys, *new]))
+        for keys in new:
+            self._erased.add_keys(keys)
+        self._rows.new_keys.clear()
 
     def _is_stored(self, key: Key) -> bool:
         if not (rows := self._stored.rows):

@@ -38,12 +38,9 @@ class LaterKeys:
             yield batch
 
     def _filled(self, batch: pa.RecordBatch, earlier_key: list[str], later: list[str]) -> pa.RecordBatch:
-        lookup = self._lookup(earlier_key, later)
-        with self._bench.scanning([batch.append_column("_row", pa.arange(0, len(batch)))], [*earlier_key, "_row"]):
-            sql = f"select {quote_all(later)} from scanned left join {lookup} using ({quote_all(earlier_key)})"
-            found = self._bench.table(f"{sql} order by _row")
+        found = looked_up(self._bench, batch, self._lookup(earlier_key, later), earlier_key, later)
         for name in later:
-            values = pc.coalesce(batch[name], found[name].combine_chunks())
+            values = pc.coalesce(batch[name], found[name])
             batch = batch.set_column(batch.schema.get_field_index(name), name, values)
         return batch
 
@@ -75,6 +72,17 @@ class LaterKeys:
             f"create table {name} as from ({first}) qualify count(*) over (partition by {earlier}) = 1"
         )
         return name
+
+
+def looked_up(
+    bench: Workbench, rows: pa.RecordBatch, table: str, by: list[str], columns: list[str]
+) -> dict[str, pa.Array]:
+    """Returns, for each of the rows, these columns of the row in the bench's table that has its values of `by`."""
+    with bench.scanning([rows.append_column("_row", pa.arange(0, len(rows)))], [*by, "_row"]):
+        found = bench.table(
+            f"select {quote_all(columns)} from scanned left join {table} using ({quote_all(by)}) order by _row"
+        )
+    return {name: found[name].combine_chunks() for name in columns}
 
 
 def _is_lacking(rows: pa.RecordBatch, name: str) -> bool:

@@ -77,7 +77,7 @@ def _what_to_load(
     again = log.history(since=log.first_of_last_days(release.opened_at, days)).deliveries if days else []
     due = sorted({*log.waiting(), *again}, key=lambda each: each.delivery)
 
-    work = []
+    work, has_erasures = [], any(erasures.is_of_source(each, unit) for each in erasures.every_one(db))
     for name, table in unit.source.tables.items():
         state, own = before.get(f"bronze.{name}"), [each for each in due if each.table_name == name]
         depends_on_all = _depends_on_what_came_before(unit.source, table) and any(
@@ -92,11 +92,15 @@ def _what_to_load(
         whole_rows = origins.of_whole_rows(marks, name, table, before)
         if loads_all or depends_on_all or state is None or state.fingerprint != fingerprint:
             history = log.history(table=name)
-            work.append(TableLoad(name, table, history.deliveries, history, True, fingerprint, erased, whole_rows))
+            work.append(
+                TableLoad(name, table, history.deliveries, history, True, fingerprint, erased, whole_rows, has_erasures)
+            )
         elif own:
             history = log.history(since=1 if can_block(table) else own[0].delivery, table=name)
             offsets = log.offsets(name) if any(each.type == "timestamp" for each in table.columns.values()) else {}
-            work.append(TableLoad(name, table, own, history, False, fingerprint, erased, whole_rows, {}, offsets))
+            work.append(
+                TableLoad(name, table, own, history, False, fingerprint, erased, whole_rows, has_erasures, {}, offsets)
+            )
             if table.changes:
                 work[-1].truncations, work[-1].event_tables = log.truncations(name), log.event_tables(name)
     return work

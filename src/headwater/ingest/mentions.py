@@ -31,6 +31,7 @@ class Found:
     mention: Mention
     examples: list[str] = field(default_factory=list)
     """The first few of its rows, to show to whoever decides."""
+    where: str = "which cannot be read as rows"
 
 
 @dataclass(frozen=True)
@@ -60,8 +61,8 @@ def in_refused_file(file: Staged, erased: ErasedValues) -> list[Found]:
     return [Found(file.delivery.path, whole)]
 
 
-def in_rows(file: Staged, erased: ErasedValues, going: Collection[int] = ()) -> Search:
-    """Searches a file that can be read, but for the lines that are going anyway."""
+def in_rows(file: Staged, erased: ErasedValues, going: Collection[int], with_old_key: Collection[int]) -> Search:
+    """Searches a file that can be read, but for the lines that are `going` anyway."""
     checksum, found = file.delivery.checksum or "", dict[str | None, Found]()
     kept_columns = {each.header for each in erased.kept if each.header}
     passed_over = {*going, *(line for each in erased.kept if each.checksum == checksum for line in each.lines)}
@@ -69,12 +70,15 @@ def in_rows(file: Staged, erased: ErasedValues, going: Collection[int] = ()) -> 
     for line, header, text in cells.with_value():
         if line not in passed_over and header not in kept_columns:
             passed_over.add(line)
-            own = found.setdefault(header, Found(file.delivery.path, Mention(checksum, [], header)))
+            where = f"under {header}" if header else "with the wrong number of cells"
+            own = found.setdefault(header, Found(file.delivery.path, Mention(checksum, [], header), [], where))
             own.mention.lines.append(line)
             own.examples += [f"line {line}: {text}"][: _EXAMPLES - len(own.examples)]
     has_more = (file.table.changes or cells.has_wide_rows) and not file.is_copy and erased.has_distinctive
     is_outside = bool(has_more and file.file and not found and has_value(file.file, erased, only_distinctive=True))
-    return Search(list(found.values()), is_outside)
+    lines = sorted(set(with_old_key) - passed_over)
+    by_key = Found(file.delivery.path, Mention(checksum, lines), [], "with what was the key of an erased row")
+    return Search([*found.values(), *[by_key] * bool(lines)], is_outside)
 
 
 @dataclass
@@ -89,7 +93,7 @@ class _Cells:
         A value such as `2` is everywhere. It counts only where the erased column itself may have gone astray.
         """
         table = self.file.table
-        with self.file.grid(copies.with_any_text(table)) as (_, grid):
+        with self.file.grid(self.file.table_to_copy) as (_, grid):
             declared = headers.wanted_of(table, grid.header)
             wanted = dict.fromkeys(range(len(grid.header)), copies.ANY_TEXT) | declared
             is_lacking = not self.erased.hashes.keys() <= set(declared.values()) and not grid.is_typed

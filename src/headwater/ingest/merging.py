@@ -118,6 +118,8 @@ class Merge:
             )
             if judged:
                 self._take_in(judged)
+        if self.invalid_count and self._replaced_keys.has_earlier_key(incoming.delivery):
+            self._take_in(self._replaced_keys.with_keys_of_rows(incoming.delivery, self._incoming))
 
     def _take_in(self, batches: Iterable[pa.RecordBatch]) -> None:
         self.valid_count = self.invalid_count = 0
@@ -275,11 +277,12 @@ class Merge:
         """Fills the bench's table `deleted` with the keys that the delivery deletes. Returns whether it has any."""
         says_so = self._table.has_deletions and not self._ordering and incoming.apply == "upsert"
         deletions = [each.filter(each["_is_deleted"]) for each in valid_rows(rows)] if says_so else []
-        replaced = None if self._ordering else self._replaced_keys.replaced_by(incoming.delivery, valid_rows(rows))
+        replaced = self._replaced_keys.replaced_by(incoming.delivery, valid_rows(rows))
+        replaced = replaced if incoming.apply == "upsert" and not self._ordering else None
         if not any(map(len, deletions)) and not self._removes_rows and not replaced:
             return False
         self._bench.fill("deleted", self._key, deletions)
-        if replaced and incoming.apply == "upsert":
+        if replaced:
             self._bench.db.execute(f"insert into deleted select {quote_all(self._key)} {replaced}")
         if self._removes_rows:  # a row that has changed is both removed and delivered
             self._bench.fill("delivered", self._key, rows if self._table.key else ())

@@ -4,9 +4,13 @@ Say that the key went from `id` to `id, region`, after row 1 had moved from one 
 old version would stand beside its new one. So the new one also deletes the old one.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from headwater.ingest.deliveries import Delivery
+from headwater.ingest.later_keys import looked_up
 from headwater.ingest.standing import Rows
 from headwater.ingest.workbench import Workbench
 from headwater.project.sources import SourceTable
@@ -38,6 +42,21 @@ class ReplacedKeys:
         others = f"earlier_rows anti join new_rows using ({quote_all(earlier_key)})"
         db.execute(f"create or replace table earlier_rows as from {others} union all from new_rows")
         return "from replaced"
+
+    def has_earlier_key(self, delivery: Delivery) -> bool:
+        return delivery.delivery in self._earlier_keys
+
+    def with_keys_of_rows(self, delivery: Delivery, rows: Rows) -> Iterator[pa.RecordBatch]:
+        """Gives each reject today's key of the row that it would have replaced."""
+        earlier_key = self._earlier_keys[delivery.delivery]
+        later = [name for name in self._key if name not in earlier_key]
+        stored = f"(select distinct on ({quote_all(earlier_key)}) * from earlier_rows)"
+        for batch in rows:
+            known = looked_up(self._bench, batch, stored, earlier_key, later)
+            for name in later:
+                values = pc.if_else(batch["_reason"].is_null(), batch[name], pc.coalesce(known[name], batch[name]))
+                batch = batch.set_column(batch.schema.get_field_index(name), name, values)
+            yield batch
 
     def among_events(self) -> list[str]:
         """Returns queries for the events that a newer one has replaced under another key, and the step that did."""

@@ -49,6 +49,15 @@ class Staged:
             with_hashes=source.type in ("sql", "http", "python") and not table.correct and not table.unpivot,
         )
 
+    @property
+    def table_to_copy(self) -> SourceTable:
+        """The table as it is read for a copy, which also has the cells and the events that it does not load today."""
+        tables = self.stage.unit.source.tables
+        others = (each for name, each in tables.items() if name != self.delivery.table_name and each.changes)
+        patterns = tuple(each.changes_of for each in others if each.changes_of and each.folder == self.table.folder)
+        whole = copies.with_any_text(self.table)
+        return whole.model_copy(update={"events_in_other_copies": patterns}) if whole.changes else whole
+
     @contextmanager
     def rows(self, screen: Screen | None = None, *, is_cut: bool = False) -> Iterator[Reading]:
         """This, or going through the rows, raises one of UNREADABLE if the file as a whole cannot be read."""
@@ -144,6 +153,12 @@ def _delete_all_but_what_is_left(stage: Stage, delivery: Delivery) -> None:
         stage.folder.delete(name)
 
 
+def was_erased_from(stage: Stage, delivery: Delivery) -> bool:
+    """Returns whether an erasure has replaced these bytes, for any table."""
+    with ExitStack() as stack:
+        return _archive(stack, stage, delivery) is not None
+
+
 def drop(stage: Stage, delivery: Delivery, sharing: Iterable[Delivery]) -> None:
     """For bytes that this table cannot read. Another table that can keeps its rows."""
     for other in (each for each in sharing if each.table_name != delivery.table_name):
@@ -165,7 +180,7 @@ def settled_by(reading: Reading) -> Settled:
 def _copy(staged: Staged, lines: Collection[int], file: Path) -> None:
     with staged.rows() as reading:
         settled = settled_by(reading)
-    with staged.grid(copies.with_any_text(staged.table)) as (name, grid):
+    with staged.grid(staged.table_to_copy) as (name, grid):
         inner_name = "" if name == staged.delivery.path else name
         settled = replace(settled, erased_count=settled.erased_count + len(lines))
         copies.write_copy(staged.table, inner_name, grid, settled, lines, file)

@@ -58,6 +58,7 @@ class TableLoad:
     erased: ErasedValues | None
     whole_rows: Origin
     """The origin of whatever a message may quote of a delivery."""
+    has_source_erasures: bool
     loads: dict[int, Load] = field(default_factory=dict)
     offsets: Offsets = field(default_factory=dict)
     """Of the deliveries that have been loaded so far."""
@@ -310,7 +311,7 @@ class _Loader:
             return _Read(incoming, own_words(refusal))
         erasure_filter, earlier_key = self._erasure_filter, declarations.earlier_key(self._table, then)
         merge.find_removed(delivery)
-        with staged.open_staged(stage, delivery, prefers_copy=bool(work.erased)) as file:
+        with staged.open_staged(stage, delivery, prefers_copy=work.has_source_erasures) as file:
             try:
                 with file.rows(self._screen, is_cut=delivery.delivery in work.history.cut) as reading:
                     rows = erasure_filter.other_rows(delivery, reading) if erasure_filter else reading.batches
@@ -324,11 +325,19 @@ class _Loader:
         erased_count = reading.findings.settled.erased_count
         if erasure_filter:
             erased_count += erasure_filter.after_reading(delivery)
+        if work.has_source_erasures and staged.was_erased_from(stage, delivery):
+            self._replace_bytes_again(delivery, file)
         work.undeclared |= dict.fromkeys(map(self._header_as_shown, reading.undeclared), delivery.path)
         if corrected.rows is not None:
             merge.read(incoming, corrected.rows.to_batches())
         incoming = replace(incoming, erased_count=erased_count, truncations=reading.findings.truncations)
         return _Read(incoming, reading=reading, doubt=corrected.doubt)
+
+    def _replace_bytes_again(self, delivery: Delivery, file: staged.Staged) -> None:
+        """The bytes that an erasure has replaced may have come again, also for a table that had not read them then."""
+        if not file.is_left_by_erasure:
+            staged.cut_out(self._stage, delivery, (), _with_same_bytes(self._step, delivery))
+        self._stage.folder.delete(self._stage.object_path(delivery))
 
     def _reason_not_to_open(self, delivery: Delivery) -> str | None:
         if delivery.kind == "too_large":

@@ -42,6 +42,9 @@ class ErasedKeys:
 
     columns: list[str] = field(default_factory=list)
     hashes: list[str] = field(default_factory=list)
+    table: str = ""
+    erased_by: str = ""
+    """The column in which those rows had an erased value."""
 
 
 @dataclass(frozen=True)

@@ -22,8 +22,8 @@ class Note:
     """An erasure has yet to cut its rows out. Until it has, a load could apply a row that one of them keeps out."""
     mentions: dict[str, str] = field(default_factory=dict)
     """By checksum, the path of each delivery that still has an erased value, and waits for a person."""
-    later_keys: dict[str, ErasedKeys] = field(default_factory=dict)
-    """By table, the keys under which later deliveries have brought an erased value."""
+    later_keys: list[ErasedKeys] = field(default_factory=list)
+    """The keys under which later deliveries have brought an erased value."""
 
 
 def read(stage: Folder, unit: str) -> Note:

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import cache, partial
 from typing import Any, Literal
 
 from headwater.errors import AmbiguityError, DataError
 from headwater.ingest.reading import headers, positions
-from headwater.ingest.reading.read_table import CHANGE, EVENT_POSITION
+from headwater.ingest.reading.read_table import CHANGE, EVENT_POSITION, ReadTable
 from headwater.json_values import StoredJson, parse_json
 from headwater.project.sources import SourceTable
 
@@ -42,15 +43,14 @@ class Fields:
 def as_rows(
     records: Iterable[Record], table: SourceTable, unwrap: Callable[[Record, Fields], Iterable[Event]]
 ) -> Iterator[Record]:
-    """Yields a flat record for each event."""
+    """Yields a flat record for each event. One of a table that is not wanted has no values."""
     fields, origins = Fields(table), set[str]()
+    is_wanted = cache(partial(_is_wanted, table))
     for event in (each for record in records for each in unwrap(record, fields)):
         origin = positions.table_of(event.position)
-        is_new = origin not in origins
         origins.add(origin)
-        if table.changes_of and not _is_named(origin, table.changes_of):
-            if is_new:
-                yield dict.fromkeys(table.key) | {CHANGE: "passed_over", EVENT_POSITION: event.position}
+        if not is_wanted(origin):
+            yield dict.fromkeys(table.key) | {CHANGE: event.change, EVENT_POSITION: event.position}
             continue
         if len(origins) > 1 and not table.changes_of:
             raise AmbiguityError(
@@ -71,7 +71,13 @@ def origin_of(about: Record) -> str:
     return ".".join(str(each) for each in parts if each)
 
 
-def _is_named(origin: str, pattern: str) -> bool:
+def _is_wanted(table: SourceTable, origin: str) -> bool:
+    in_other_copies = table.events_in_other_copies if isinstance(table, ReadTable) else None
+    is_copied = in_other_copies is not None and not any(is_named(origin, each) for each in in_other_copies)
+    return is_copied or is_named(origin, table.changes_of or "*")
+
+
+def is_named(origin: str, pattern: str) -> bool:
     """The pattern may leave out the database, or that and the schema."""
     return fnmatchcase(f".{origin}".lower(), f"*.{pattern}".lower())
 

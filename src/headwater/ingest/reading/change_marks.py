@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from headwater.errors import DataError
 from headwater.ingest.event_tables import EventTables
 from headwater.ingest.reading import positions
+from headwater.ingest.reading.change_events import is_named
 from headwater.ingest.reading.debezium import UNAVAILABLE
 from headwater.ingest.reading.grid import no_rows
 from headwater.ingest.reading.read_table import CHANGE, EVENT_POSITION, declared_names
@@ -43,15 +44,15 @@ def mark_columns(table: SourceTable) -> Columns:
     return marks | dict.fromkeys(carried_columns(table).values(), "boolean")
 
 
-def changes_to_rows(cells: pa.RecordBatch) -> tuple[pa.RecordBatch, list[str], EventTables]:
-    """Returns the events that are about one row, the positions of the truncations, and the tables that all are of."""
-    is_truncation, is_passed_over = (pc.equal(cells[CHANGE], each) for each in ("truncate", "passed_over"))
-    places = cells[EVENT_POSITION]
-    tables = EventTables(
-        *(positions.tables_of(places.filter(each)) for each in (pc.invert(is_passed_over), is_passed_over))
-    )
-    rows = cells.filter(pc.invert(pc.or_(is_truncation, is_passed_over)))
-    return rows, places.filter(is_truncation).to_pylist(), tables
+def changes_to_rows(table: SourceTable, cells: pa.RecordBatch) -> tuple[pa.RecordBatch, list[str], EventTables]:
+    """Returns the table's events about rows, the positions of its truncations, and the tables that have events."""
+    origins = positions.tables_of(cells[EVENT_POSITION])
+    every = frozenset(origins.unique().to_pylist())
+    taken = frozenset(each for each in every if is_named(each, table.changes_of or "*"))
+    own = cells if taken == every else cells.filter(pc.is_in(origins, pa.array(taken, pa.string())))
+    is_truncation = pc.equal(own[CHANGE], "truncate")
+    truncations = own[EVENT_POSITION].filter(is_truncation).to_pylist()
+    return own.filter(pc.invert(is_truncation)), truncations, EventTables(taken, every - taken)
 
 
 def unavailable_cells(table: SourceTable, cells: pa.RecordBatch) -> dict[str, pa.Array]:

@@ -54,9 +54,8 @@ def table_of(position: str) -> str:
     return position.rpartition(_END)[2]
 
 
-def tables_of(events: pa.Array) -> frozenset[str]:
-    endings = pc.list_element(pc.split_pattern(events, _END, max_splits=1, reverse=True), 1)
-    return frozenset(endings.unique().to_pylist())
+def tables_of(events: pa.Array) -> pa.Array:
+    return pc.list_element(pc.split_pattern(events, _END, max_splits=1, reverse=True), 1)
 
 
 def _lsn_as_number(part: object) -> object:

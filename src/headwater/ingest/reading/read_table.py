@@ -11,15 +11,14 @@ ROW_HASH, KEY_HASH = "_hw_row_hash", "_hw_key_hash"
 HASHES: Columns = {ROW_HASH: "integer", KEY_HASH: "integer"}
 """A fetch adds these, so that a later one can tell what has changed: see differences.py."""
 CHANGE, EVENT_POSITION = "_hw_change", "_hw_position"
-"""A change event is unwrapped into a row with these. Its change is `row`, `delete` or `truncate`.
-
-One row whose change is `passed_over` stands for all the events of a table that `changes_of` does not name.
-"""
+"""A change event is unwrapped into a row with these. Its change is `row`, `delete` or `truncate`."""
 
 
 class ReadTable(SourceTable):
     later_key_columns: frozenset[str] = frozenset()
     """The columns that the key has taken in since the delivery was loaded. Its rows need not have them."""
+    events_in_other_copies: tuple[str, ...] | None = None
+    """If the file is being copied, the `changes_of` of the source's other tables. This copy keeps all other events."""
 
     def is_required(self, column: str) -> bool:
         return column not in self.later_key_columns and super().is_required(column)

@@ -155,7 +155,7 @@ def _converted(
     findings: Findings,
 ) -> pa.RecordBatch:
     if table.changes:
-        cells, truncations, tables = change_marks.changes_to_rows(cells)
+        cells, truncations, tables = change_marks.changes_to_rows(table, cells)
         findings.truncations += truncations
         findings.event_tables |= tables
     if cells["_is_misshapen"].true_count:
