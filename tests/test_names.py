@@ -126,7 +126,7 @@ def test_json_columns_may_have_any_of_those_names(shop):
     assert len(shop.rows("select * from bronze.t_history")) == 5
 
     declare(shop, {"id": "integer", "day": "date", "n": "integer"} | dict.fromkeys(names, "json"), apply="replace")
-    shop.run()
+    shop.act("ingest_crm", "replay", is_full_refresh=True)
     assert sorted(shop.store.collection("d")) == sorted(shop.store.collection("e")) == ["1", "2", "4"]
     changes = json.loads(shop.command("diff", "gold.base", "1", "3", "--format", "json").stdout)
     assert sorted((each["id"], each["n"]) for each in changes) == [(1, 1), (1, 2), (3, 1), (4, 1)]

@@ -106,10 +106,10 @@ def test_a_file_that_ends_as_such_files_do_does_not_wait(shop, first, name, seco
 
 
 def test_a_delivery_that_fails_every_load_can_be_given_up(shop, monkeypatch):
-    def store(db, release, merged, before):
-        if "t/fatal.csv" in merged.applied:
+    def store(db, marks, release, work, merged, before):
+        if "t/fatal.csv" in [each.path for each in work.deliveries]:
             raise MemoryError
-        return storing.store(db, release, merged, before)
+        return storing.store(db, marks, release, work, merged, before)
 
     monkeypatch.setattr("headwater.ingest.loading.store", store)
     declare(shop, "id:integer")

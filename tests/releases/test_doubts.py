@@ -73,7 +73,8 @@ def test_a_restatement_waits_until_it_is_accepted(till, promise):
     assert "ann accepted" in till.act(DAG, "accept", doubt=name, by="ann")[DAG, "days"].message
     assert (revenue_on(till, 20), till.status(DAG).state) == (10, "fresh")
     [kept] = json.loads(till.services.stage.read(f"{DAG}/accepted.json"))
-    assert (kept["by"], "revenue 1 → 10" in kept["doubt"]["evidence"]) == ("ann", True)
+    assert (kept["by"], "(1 added, 2 changed, 1 removed)" in kept["doubt"]["evidence"]) == ("ann", True)
+    assert "1 → 10" not in kept["doubt"]["evidence"], "the stage keeps it for good, so it has no values"
 
 
 def test_correcting_the_input_ends_the_doubt(till):

@@ -57,7 +57,12 @@ def test_every_update_and_delete_names_the_start_of_its_tables_key(spoiled, aske
         if table != "ledger.format":  # which has one row
             named = {column.name for column in statement.args["where"].find_all(exp.Column)}
             assert schema.TABLES[table].key[0] in named, sql
-    assert written >= schema.TABLES.keys() - {"ledger.actions", "ledger.publications", "ledger.reports"}
+    assert written >= schema.TABLES.keys() - {
+        "ledger.actions",
+        "ledger.erasures",
+        "ledger.publications",
+        "ledger.reports",
+    }
 
 
 def test_a_run_reads_no_more_of_the_ledger_as_its_history_grows_and_is_pruned(stocked, asked, wait):

@@ -7,7 +7,7 @@ from dataclasses import replace
 from headwater.ingest import delivery_log
 from headwater.ingest.deliveries import Load
 from headwater.ingest.stage import Stage
-from headwater.privacy.messages import Message
+from headwater.privacy.messages import Message, own_words
 from headwater.releases import doubts, incidents
 from headwater.warehouse.engine import Statements
 
@@ -67,5 +67,5 @@ def forget_in_stage(db: Statements, stage: Stage, downstream: Collection[str]) -
 
 
 def _as_stored(message: Message) -> tuple[str, str]:
-    bare = Message(tuple(each if isinstance(each, str) else DROPPED for each in message.parts))
+    bare = own_words(message.without_values(DROPPED))
     return str(bare), bare.encoded()

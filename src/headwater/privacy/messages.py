@@ -42,6 +42,9 @@ class Message:
     def shown(self, marks: Marks) -> str:
         return str(self.masked(marks))
 
+    def without_values(self, in_their_place: str) -> str:
+        return "".join(each if isinstance(each, str) else in_their_place for each in self.parts)
+
     def encoded(self) -> str:
         return msgspec.json.encode(self.parts, order="deterministic").decode()
 

@@ -7,7 +7,6 @@ from datetime import datetime
 import msgspec
 
 from headwater.errors import ActionError, DataError
-from headwater.privacy.marks import Marks
 from headwater.privacy.messages import Message, joined, own_words
 from headwater.project.spec import digest
 from headwater.project.units import Unit
@@ -122,7 +121,7 @@ def _doubt_in(db: Statements, step: Step[Unit], release: Release, verdict: Verdi
         table=verdict.table,
         content=digest(verdict.table, [(each.check, each.content) for each in doubted]),
         build=digest(verdict.table, release.code_hash, release_ids),
-        evidence=_evidence_in(verdict).shown(Marks()),
+        evidence=_evidence_in(verdict).without_values("…"),
     )
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
 
+from headwater.errors import HeadwaterError
 from headwater.project.loading import Project
 from headwater.project.units import ServingUnit
 from headwater.releases import erasures, ledger
@@ -23,6 +24,10 @@ from headwater.warehouse.tables import pending_name
 
 ERASURE_NOTE = "erasures/last"
 """The path of a document below the control document."""
+_FORGOTTEN = (
+    "its documents have seen an erasure that neither the stage nor the warehouse knows, so its rows may be back. "
+    "Restore a newer stage, or erase those values again. To go on without, run `headwater erase --finish`"
+)
 _NOTE_IN_ANALYTICS = "pending.last_erasure"
 """An empty table, whose version is the id of the erasure."""
 
@@ -181,7 +186,7 @@ def _is_behind(db: Statements, project: Project, unit: ServingUnit, store: Store
     return unit.name in erasures.units_reached(db, project, missed) and not store.is_empty()
 
 
-def has_seen_unknown_erasure(db: Statements, services: Services, unit: ServingUnit) -> bool:
+def _has_seen_unknown_erasure(db: Statements, services: Services, unit: ServingUnit) -> bool:
     """If the stage and the warehouse are restored together, only the documents can tell what they have forgotten."""
     last = Documents(open_documents(services), unit).last_erasure()
     return last is not None and last not in [each.erasure_id for each in erasures.every_one(db)]
@@ -189,15 +194,17 @@ def has_seen_unknown_erasure(db: Statements, services: Services, unit: ServingUn
 
 def describe(db: Statements, project: Project, services: Services, unit: ServingUnit) -> list[str]:
     """Returns why the publication needs attention for an erasure, if it does."""
-    if has_seen_unknown_erasure(db, services, unit):
-        return [
-            "its documents have seen an erasure that neither the stage nor the warehouse knows, so its rows may be "
-            "back. Restore a newer stage, or erase those values again. To go on without, run `headwater erase --finish`"
-        ]
-    names = [each.name for each in stores_behind(db, project, services, unit)]
-    return (
-        [f"an erasure has yet to reach {' and '.join(names)}, which may still have its rows. {FINISH}"] if names else []
-    )
+    try:
+        if _has_seen_unknown_erasure(db, services, unit):
+            return [_FORGOTTEN]
+        names = " and ".join(each.name for each in stores_behind(db, project, services, unit))
+    except HeadwaterError as error:  # a store that cannot be read hides nothing about the other DAGs
+        return (
+            [f"it cannot be told whether every erasure has reached its stores: {error}"]
+            if erasures.every_one(db)
+            else []
+        )
+    return [f"an erasure has yet to reach {names}, which may still have its rows. {FINISH}"] if names else []
 
 
 def may_lose_all_rows(db: Statements, project: Project, services: Services, unit: ServingUnit) -> bool:
