@@ -7,7 +7,7 @@ from unittest.mock import MagicMock
 import openpyxl
 import pytest
 
-from headwater.erasure import erasing, messages, recording, warehouse
+from headwater.erasure import compacting, erasing, messages, recording
 from headwater.erasure.requests import read_requests
 from headwater.errors import HeadwaterError
 from headwater.ingest import staged, starting
@@ -210,7 +210,7 @@ def test_a_restored_warehouse_serves_nothing_of_it_and_asks_to_finish(crm, backu
         (staged, "cut_out", ["--finish"]),
         (erasing, "run_dags", ["bronze.customers", f"email={EMAIL}", "--yes"]),
         (messages, "forget_past_runs", ["--finish"]),
-        (warehouse, "compact", ["bronze.customers", f"email={EMAIL}", "--yes"]),
+        (compacting, "compact", ["bronze.customers", f"email={EMAIL}", "--yes"]),
     ],
 )
 def test_one_that_died_is_not_green_and_can_be_run_again(crm, monkeypatch, module, name, again):
@@ -510,3 +510,30 @@ def test_a_row_of_another_file_that_was_rejected_for_having_her_key_stays(shop):
     deliver_files(shop, {"a.csv": f"id,email\n1,{EMAIL}\n", "b.csv": "id,email\n1,eve@x.org\n2,b@x.org\n"})
     erase_in_t(shop, f"email={EMAIL}")
     assert bronze(shop) == [(1, "eve@x.org"), (2, "b@x.org")]
+
+
+@pytest.mark.parametrize("forgotten_by", ["a failure", "pruning", "a lost warehouse", "unpublishing"])
+def test_it_reaches_a_publication_that_no_pin_shows_to_have_read_her_any_more(shop, forgotten_by):
+    mart, publication = "include/sql/town/marts/people.sql", "include/publications/town.yaml"
+    become_customers(shop).remove(PUBLICATION)
+    shop.use(retention={"days": 0, "releases": 1} if forgotten_by == "pruning" else None)
+    shop.write("include/sql/town/gold/towns.sql", "/* key: [id] */ select 1 as id")
+    listed = (
+        "{description: T., collection: towns, id: id, document: {table: gold.towns}, exports: {bi: {tables: [%s]}}}"
+    )
+    check = "spent < 0" if forgotten_by == "a failure" else "spent > 0"
+    shop.write(mart, f"/* {{key: [id], checks: [{{expect: {check}}}]}} */ select * from gold.customers")
+    shop.write(publication, listed % "marts.people")
+    as_csv(shop, "first", FIRST)
+    shop.attempt()
+    shop.remove(mart)
+    shop.write(publication, listed % "gold.towns")
+    shop.run()
+    if forgotten_by == "a lost warehouse":
+        stores.lose(shop.root, "warehouse")
+    elif forgotten_by == "unpublishing":
+        shop.remove(publication)
+        assert shop.command("unpublish", "towns", "exports/bi/", "serving_control/current").returncode == 0
+    shop.run()
+    erase(shop)
+    assert traces(shop) == []

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from headwater.erasure import messages, stage, warehouse
+from headwater.erasure import compacting, messages, stage, warehouse
 from headwater.errors import DataError, HeadwaterError, ProjectError, UsageError
 from headwater.ingest.mentions import Found
 from headwater.project.loading import Project
@@ -14,13 +14,13 @@ from headwater.releases.erasures import Erasure
 from headwater.releases.intent import Build, Intent, Replay
 from headwater.releases.planning import unsettled_ancestors
 from headwater.running.kinds import kind_of
-from headwater.running.opening import open_current_ledger
+from headwater.running.opening import exists, open_current_ledger
 from headwater.running.runner import Report, run_dags
 from headwater.serve import purging, unpublishing
+from headwater.serve.opening import open_analytics
 from headwater.serve.results import control_of, prepared_by
 from headwater.services.profile import Services
 from headwater.warehouse.engine import Statements, Transaction
-from headwater.warehouse.opening import open_warehouse
 
 _UNFINISHED = "The erasure is recorded, and unfinished. Mend that, and run: headwater erase --finish"
 _FORCED_ROUNDS = 2
@@ -46,7 +46,7 @@ class Eraser:
 
     def units_to_purge(self, db: Statements, planned: Collection[Erasure] = ()) -> list[str]:
         """Returns them upstream first, and then those that have left the project. Raises if one cannot be rebuilt."""
-        found = erasures.units_reached(db, self.project, [*erasures.not_purged(db), *planned])
+        found = erasures.units_reached(db, self.project, self.services.stage, [*erasures.not_purged(db), *planned])
         found |= {
             unit.name for unit in self._publications if purging.stores_behind(db, self.project, self.services, unit)
         }
@@ -57,7 +57,10 @@ class Eraser:
     def purge_stages(self, also: Collection[str] = ()) -> Mentions:
         """Purges the stage of these sources, and of each that is behind. Returns what a person has to decide."""
         with open_current_ledger(self.project, self.services) as db:
-            every, reached = erasures.every_one(db), erasures.units_reached(db, self.project, erasures.not_purged(db))
+            every, reached = (
+                erasures.every_one(db),
+                erasures.units_reached(db, self.project, self.services.stage, erasures.not_purged(db)),
+            )
             sources = [
                 unit
                 for unit in self.project.sources
@@ -94,12 +97,14 @@ class Eraser:
                 raise DataError(f"{', '.join(behind)} could not be built again. See `headwater status`. {_UNFINISHED}")
             for store in stores:
                 store.purge(db)
+            if any(name.startswith("serve_") for name in units) and exists(
+                self.services, self.services.profile.analytics
+            ):
+                purging.drop_unused_tables(db, self.project, open_analytics(self.services, task="erase"))
             messages.forget_past_runs(db, units)
             warehouse.purge(db, self.project, units)
             obstacles = list(self._out_of_reach(db, units))
-        warehouse.compact(open_warehouse(self.services))
-        for store in {type(each): each for each in stores}.values():  # those of one kind share their file
-            store.compact()
+        compacting.compact(self.services)
         if obstacles:
             raise DataError("\n".join([*(f"{each}." for each in obstacles), _UNFINISHED]))
 

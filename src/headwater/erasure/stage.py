@@ -41,7 +41,7 @@ def purge(project: Project, services: Services, unit: IngestionUnit) -> dict[str
     with open_current_ledger(project, services) as db:
         if was_behind:
             own = [each for each in every if erasures.is_of_source(each, unit)]
-            messages.forget_in_stage(db, stage, erasures.units_reached(db, project, own))
+            messages.forget_in_stage(db, stage, erasures.units_reached(db, project, stage.folder, own))
         note = stage_erasures.read(stage.folder, unit.name)
         waiting = {checksum: path for checksum, path in note.mentions.items() if checksum not in noted_before}
         waiting |= {each.mention.checksum: each.path for found in left.values() for each in found}

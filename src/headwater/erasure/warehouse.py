@@ -6,8 +6,7 @@ from headwater.project.loading import Project
 from headwater.releases import ledger, ownership, retention, schema, states
 from headwater.releases.step import Conclusion, Outcome
 from headwater.serve.results import Prepared
-from headwater.warehouse.duckdb_engine import DuckDB
-from headwater.warehouse.engine import Database, Transaction, quote_table
+from headwater.warehouse.engine import Transaction, quote_table
 from headwater.warehouse.tables import pending_name
 
 
@@ -24,12 +23,6 @@ def purge(db: Transaction, project: Project, units: Collection[str]) -> None:
     _drop_pending(db, project, units)
     for name in schema.TABLES:
         db.update_statistics(name)
-
-
-def compact(warehouse: Database) -> None:
-    """A file keeps the bytes of what was deleted from it, until it is written anew."""
-    if isinstance(warehouse, DuckDB):
-        warehouse.compact()
 
 
 def _empty_retired(db: Transaction, unit: str) -> None:

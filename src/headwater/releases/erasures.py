@@ -16,7 +16,7 @@ from headwater.errors import DataError, ProjectError
 from headwater.project.loading import Project
 from headwater.project.spec import digest
 from headwater.project.units import IngestionUnit
-from headwater.releases import holds, ledger
+from headwater.releases import holds, ledger, past_inputs
 from headwater.services.folders import Folder
 from headwater.warehouse.engine import Statements, insert_row
 
@@ -213,16 +213,18 @@ def caseless_hash_of(key: bytes, value: object) -> str:
     return hash_of(key, f"\0{value}".casefold())
 
 
-def units_built_from(db: Statements, sources: Collection[str]) -> set[str]:
+def units_built_from(
+    db: Statements, sources: Collection[str], other_links: Collection[tuple[str, str]] = ()
+) -> set[str]:
     """Returns those sources too. It goes by the kept releases, and so has units that no longer read them."""
-    reached, links = set(sources), db.recall("select distinct unit, input_unit from ledger.pins")
+    reached, links = set(sources), [*db.recall("select distinct unit, input_unit from ledger.pins"), *other_links]
     while more := {unit for unit, pinned in links if pinned in reached} - reached:
         reached |= more
     return reached
 
 
-def units_reached(db: Statements, project: Project, some: Collection[Erasure]) -> set[str]:
-    """Returns the units that may have, or have had, rows of these erasures: by the ledger or by the project."""
+def units_reached(db: Statements, project: Project, stage: Folder, some: Collection[Erasure]) -> set[str]:
+    """Returns the units that may have, or have had, rows of these erasures, by all that is known of what they read."""
     if not some:
         return set()
     sources, tables = {each.unit for each in some}, {each.table for each in some}
@@ -232,5 +234,5 @@ def units_reached(db: Statements, project: Project, some: Collection[Erasure]) -
             tables.update(names)
     for table in sorted(tables):  # a source that was renamed still has its last release under its old name
         sources.update(unit for (unit,) in db.recall(_UNITS_WITH_TABLE, f"bronze.{table}"))
-    in_ledger = units_built_from(db, sources)
+    in_ledger = units_built_from(db, sources, past_inputs.links(stage))
     return in_ledger | {each.name for each in project.with_downstream(in_ledger & project.units.keys())}

@@ -20,6 +20,7 @@ from headwater.releases import (
     kept_sql,
     ledger,
     owed_tasks,
+    past_inputs,
     stage_claim,
     states,
 )
@@ -276,6 +277,7 @@ def open_release(db: Transaction, step: Step[Unit], intent: Intent, opening: Ope
         code_origin=edits.origin_of_next_release(step.project, unit, last),
     )
     kept_sql.keep(step.services.stage, unit)
+    past_inputs.note(step.services.stage, unit.name, set(opening.pins))
     ledger.begin(db, release, opening.pins)
     states.carry_over(db, release, opening.carried)
     step.try_number = step.try_number or 1

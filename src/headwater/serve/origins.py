@@ -37,7 +37,8 @@ def of_served_marts(db: Statements, analytics: Analytics, release: Release) -> d
     for name in (each for each in found if noted.get(each, release.release_id) != release.release_id):
         source = ledger.kept_by_id(db, noted[name])
         state = source and states.of_table(db, source.unit, source.release, name)
-        found[name] = state.origins if state else (of_marts(db, source) if source else {}).get(name, Origins())
+        of_source = of_marts(db, source) if source else {}
+        found[name] = state.origins if state else of_source.get(name, Origins())
     return found
 
 

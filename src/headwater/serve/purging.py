@@ -11,14 +11,12 @@ from headwater.project.units import ServingUnit
 from headwater.releases import erasures, ledger
 from headwater.releases.erasures import FINISH
 from headwater.serve import change_lists, replica, snapshot_register
-from headwater.serve.analytics import Analytics, DatabaseAnalytics, Shape
+from headwater.serve.analytics import Analytics, Shape
 from headwater.serve.export_folder import ExportFolder, open_export
 from headwater.serve.opening import open_analytics, open_documents
 from headwater.serve.results import control_of
-from headwater.serve.sqlite_store import SQLiteStore
 from headwater.serve.store import DocumentStore
 from headwater.services.profile import Services
-from headwater.warehouse.duckdb_engine import DuckDB
 from headwater.warehouse.engine import Statements, Transaction, as_arrow, in_batches
 from headwater.warehouse.tables import pending_name
 
@@ -44,9 +42,6 @@ class Store(Protocol):
 
     def purge(self, db: Transaction) -> None:
         """Removes all but what the publication's newest release serves. That release has no erased row."""
-
-    def compact(self) -> None:
-        """A file keeps the bytes of what was deleted from it, until it is written anew."""
 
 
 @dataclass(frozen=True)
@@ -93,10 +88,6 @@ class Documents:
         snapshot_register.forget_all_but(db, publication.collection, served)
         change_lists.delete_all(self.store, publication.control_path())
 
-    def compact(self) -> None:
-        if isinstance(self.store, SQLiteStore):
-            self.store.compact()
-
 
 @dataclass(frozen=True)
 class Marts:
@@ -126,23 +117,20 @@ class Marts:
             self._analytics.promote({_NOTE_IN_ANALYTICS: shape}, {_NOTE_IN_ANALYTICS: erasure_id})
 
     def purge(self, db: Transaction) -> None:
-        """A model that has since been deleted may have left its pending twin, or a copy of gold that nothing reads."""
-        analytics, project = self._analytics, self.project
         if last := ledger.newest(db, self.unit.name):
-            replica.sync(db, analytics, project, self.unit, last, in_full=False)
-        serving = [unit for unit in project.units.values() if isinstance(unit, ServingUnit)]
-        read = {name for unit in serving for name in unit.inputs}
-        for name in (each for each in analytics.versions() if each.startswith("gold.") and each not in read):
-            analytics.drop(name)
-        building = [unit for unit in serving if ledger.uncommitted(db, unit.name)]
-        in_use = {pending_name(name) for unit in building for name in (*unit.tables, *unit.inputs)}
-        for name in (each for each in analytics.pending() if each.startswith(("pending.marts_", "pending.gold_"))):
-            if name not in in_use:
-                analytics.drop(name)
+            replica.sync(db, self._analytics, self.project, self.unit, last, in_full=False)
 
-    def compact(self) -> None:
-        if isinstance(self._analytics, DatabaseAnalytics) and isinstance(self._analytics.database, DuckDB):
-            self._analytics.database.compact()
+
+def drop_unused_tables(db: Statements, project: Project, analytics: Analytics) -> None:
+    """A model that has since been deleted may have left its pending twin, or a copy of gold that nothing reads."""
+    serving = [unit for unit in project.units.values() if isinstance(unit, ServingUnit)]
+    read = {name for unit in serving for name in unit.inputs}
+    unread = [name for name in analytics.versions() if name.startswith("gold.") and name not in read]
+    building = [unit for unit in serving if ledger.uncommitted(db, unit.name)]
+    in_use = {pending_name(name) for unit in building for name in (*unit.tables, *unit.inputs)}
+    twins = {name for name in analytics.pending() if name.startswith(("pending.marts_", "pending.gold_"))}
+    for name in (*unread, *sorted(twins - in_use)):
+        analytics.drop(name)
 
 
 @dataclass(frozen=True)
@@ -162,9 +150,6 @@ class Export:
     def purge(self, db: Transaction) -> None:
         self.folder.drop_replaced()
 
-    def compact(self) -> None:
-        """Each version is a file of its own."""
-
 
 def stores_of(project: Project, services: Services, unit: ServingUnit) -> Iterator[Store]:
     yield Documents(open_documents(services), unit)
@@ -178,12 +163,12 @@ def stores_behind(db: Statements, project: Project, services: Services, unit: Se
     """Returns the publication's stores that may have erased rows."""
     if not erasures.every_one(db) or services.scratch:
         return []
-    return [each for each in stores_of(project, services, unit) if _is_behind(db, project, unit, each)]
+    return [each for each in stores_of(project, services, unit) if _is_behind(db, project, services, unit, each)]
 
 
-def _is_behind(db: Statements, project: Project, unit: ServingUnit, store: Store) -> bool:
+def _is_behind(db: Statements, project: Project, services: Services, unit: ServingUnit, store: Store) -> bool:
     missed = erasures.missed_since(erasures.every_one(db), store.last_erasure())
-    return unit.name in erasures.units_reached(db, project, missed) and not store.is_empty()
+    return unit.name in erasures.units_reached(db, project, services.stage, missed) and not store.is_empty()
 
 
 def _has_seen_unknown_erasure(db: Statements, services: Services, unit: ServingUnit) -> bool:
@@ -209,7 +194,7 @@ def describe(db: Statements, project: Project, services: Services, unit: Serving
 
 def may_lose_all_rows(db: Statements, project: Project, services: Services, unit: ServingUnit) -> bool:
     """An empty table is taken for a fault, unless an erasure is being carried out."""
-    is_reached = unit.name in erasures.units_reached(db, project, erasures.not_purged(db))
+    is_reached = unit.name in erasures.units_reached(db, project, services.stage, erasures.not_purged(db))
     return is_reached or bool(stores_behind(db, project, services, unit))
 
 
