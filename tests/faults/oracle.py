@@ -56,6 +56,14 @@ class Source:
         files = {self.series[file]: file for file in self.state}.values() if self.replaces_file else self.state
         return [row for file in files for row in file.rows]
 
+    @property
+    def has_rejected_update(self):
+        """An item's last row has a price below 0, which is rejected, and so bronze still serves an earlier one."""
+        if self.replaces_file or self.replaces_table:
+            return False
+        last_prices = {item: price for item, _, price in self.rows}
+        return any(price >= 0 > last_prices[item] for item, _, price in self.rows)
+
 
 @dataclass(eq=False)
 class Layer:
@@ -145,11 +153,11 @@ class Oracle:
         )
 
     def is_behind_a_hold(self, part):
-        """Nothing is fresh while something upstream of it is held."""
+        """Nothing is fresh while something upstream of it is held, or waits for a person."""
         if isinstance(part, Source):
             return False
         layers = self.layers[: self.layers.index(part)] if isinstance(part, Layer) else self.layers
-        return any(each.hold for each in (*self.sources, *layers))
+        return self.items.has_rejected_update or any(each.hold for each in (*self.sources, *layers))
 
     def run(self):
         for source in (*self.sources, self.stock):

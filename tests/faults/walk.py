@@ -444,6 +444,8 @@ class Walk:
             has_leftovers = "leftover" in status.findings
             assert not has_leftovers or self.made["rename_collection"]
             usual = "damaged" if has_leftovers else "waiting" if waits else "fresh"
+            if part is self.oracle.items and part.has_rejected_update:
+                usual = "doubted"
             assert status.state == ("held" if part.hold else usual), status
             if not part.hold and not self.oracle.waits(part):
                 self.releases.setdefault((part.unit, status.release), Release(part.unit, part.state, self._edits()))

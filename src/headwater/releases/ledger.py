@@ -317,7 +317,7 @@ def any_follows_rollback(db: Statements, unit: str, *, after: int, through: int)
     sql = (
         "select count(*) from ledger.releases where unit = ? and release > ? and release <= ? and follows_rollback = ?"
     )
-    return after < through and bool(db.rows(sql, unit, after, through, True)[0][0])
+    return after < through and bool(db.recall(sql, unit, after, through, True)[0][0])
 
 
 def begin(db: Statements, release: Release, pinned: Mapping[str, int]) -> None:

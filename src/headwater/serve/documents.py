@@ -45,6 +45,9 @@ def write_documents(step: Step[ServingUnit]) -> Outcome:
         wanted = dict(sorted((held | unchanged | dict.fromkeys(new, publish_id)).items()))
         documents = _documents_within_limits(snapshots, new, publish_id, wanted)
         register(db, snapshots.collection, snapshots.subcollections, [(root, publish_id) for root in new])
+        fields = origins.of_documents(
+            step.unit.publication, marts_of(db, release).columns, origins.of_marts(db, release)
+        )
 
     with step.writing() as (db, release):
         for each in documents:
@@ -58,9 +61,6 @@ def write_documents(step: Step[ServingUnit]) -> Outcome:
             sorted(contents.held),
             contents.held,
             waiting,
-        )
-        fields = origins.of_documents(
-            step.unit.publication, marts_of(db, release).columns, origins.of_marts(db, release)
         )
         ledger.finish(db, release, step.task, origins.with_origins(db, release, baseline, prepared, fields))
         mask, to_verify = Mask(marks_of(step.project), fields), held if baseline.verifies else {}

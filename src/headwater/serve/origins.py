@@ -83,15 +83,15 @@ def of_rows(layout: RowLayout, state: TableState) -> Origins:
 
 def with_origins(db: Statements, release: Release, baseline: Baseline, prepared: Prepared, own: Origins) -> Prepared:
     """Records them. A held root keeps its earlier snapshot, and a removed one had its id from the earlier release."""
-    last, served = ledger.newest(db, release.unit), baseline.served
-    is_known = last is not None and baseline.is_as_noted
-    earlier = of_publication(db, last, with_held=True) if last and is_known else Origins()
-    if prepared.snapshots.keys() < set(prepared.changed):
-        own = own | Origins({CHANGED_ID: earlier.of(ID)}, Origin())
-    has_older_snapshots = not served.keys().isdisjoint(prepared.held)
-    return replace(
-        prepared, origins=own.encoded(), held_origins=(own | earlier).encoded() if has_older_snapshots else None
-    )
+    removes_roots = prepared.snapshots.keys() < set(prepared.changed)
+    has_older_snapshots = not baseline.served.keys().isdisjoint(prepared.held)
+    needs_last = (removes_roots or has_older_snapshots) and baseline.is_as_noted
+    last = ledger.newest(db, release.unit) if needs_last else None
+    earlier = of_publication(db, last, with_held=True) if last else Origins()
+    if removes_roots:
+        own |= Origins({CHANGED_ID: earlier.of(ID)}, Origin())
+    held = (own | earlier).encoded() if has_older_snapshots else None
+    return replace(prepared, origins=own.encoded(), held_origins=held)
 
 
 def of_publication(db: Statements, release: Release, *, with_held: bool = False) -> Origins:
