@@ -44,7 +44,7 @@ def pytest_collection_modifyitems(items):
         "test_operations.py",
         "test_screens.py",
         "test_running.py",
-        "test_increments.py",
+        "test_stock_pipeline.py",
         "test_kills.py",
         "test_local_airflow.py",
         "test_same_results.py",

@@ -148,7 +148,7 @@ def step(
 @app.command()
 def check(
     profile: ProfileName = "local",
-    show: Annotated[str | None, typer.Option(metavar="MODEL", help="Print it in each engine's dialect.")] = None,
+    show: Annotated[str | None, typer.Option(metavar="MODEL", help="Say how it is built, and print its SQL.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Also have BigQuery check every query.")] = False,
 ) -> None:
     """Find the mistakes in the project's files. Only --dry-run needs a network."""
@@ -158,7 +158,9 @@ def check(
     checked = require_no_problems(profile)
     project = checked.project
     if show:
-        say("\n\n".join(f"-- {engine}\n{sql};" for engine, sql in checking.in_each_dialect(checked, show).items()))
+        how = "\n".join(f"-- {line}" for line in checking.how_it_is_built(checked, show))
+        dialects = (f"-- {engine}\n{sql};" for engine, sql in checking.in_each_dialect(checked, show).items())
+        say("\n\n".join([how, *dialects]))
         return
     for table, size in checking.dry_run(checked, services_for(project, profile)) if dry_run else ():
         say(f"{table}: BigQuery would read {size:,} bytes")

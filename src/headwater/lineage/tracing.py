@@ -11,7 +11,7 @@ from sqlglot.errors import UnsupportedError
 from headwater.project.columns import Columns
 from headwater.project.queries import DIALECT, qualified
 from headwater.project.selects import joins_of, own_nodes, sources_of, step_named_by, subqueries_of
-from headwater.transform.promises.bounds import function_of
+from headwater.transform.increments.windows import function_of
 from headwater.warehouse.duckdb_engine import DuckDBTransaction
 from headwater.warehouse.engine import as_arrow, quote, quote_table
 

@@ -1,5 +1,7 @@
 """Formats 1 and 2 hashed a model's whole file. What was up to date under those hashes stays so under today's."""
 
+from itertools import filterfalse
+
 from headwater.project.loading import Project
 from headwater.project.models import Model
 from headwater.project.spec import digest
@@ -20,11 +22,18 @@ def translate_code_hashes(db: Transaction, project: Project, services: Services)
         sql = "update ledger.releases set code_hash = ? where unit = ? and code_hash = ?"
         db.execute(sql, unit.code_hash, unit.name, earlier_hash)
         inputs = planning.input_states(db, project, unit, ledger.pins(db, last))
-        if last.fingerprint == digest(earlier_hash, {name: state.version for name, state in inputs.items()}):
+        is_believed = isinstance(unit, TransformUnit) and any(map(_was_believed, unit.models.values()))
+        versions = {name: state.version for name, state in inputs.items()}
+        if last.fingerprint == digest(earlier_hash, versions) and not is_believed:
             sql = "update ledger.releases set fingerprint = ? where unit = ? and release = ?"
             db.execute(sql, planning.fingerprint(project, services, unit, inputs, None), unit.name, last.release)
         if isinstance(unit, TransformUnit):
             _translate_models(db, project, services, unit, last, inputs)
+
+
+def _was_believed(model: Model) -> bool:
+    """Its rows may rest on a false `incremental`, so it does not count as up to date."""
+    return model.header.incremental is not None
 
 
 def _earlier_code_hash(unit: Unit) -> str:
@@ -47,7 +56,7 @@ def _translate_models(
 ) -> None:
     own = states.of_release(db, unit.name, last.release)
     visible = own | inputs
-    for model in unit.models.values():
+    for model in filterfalse(_was_believed, unit.models.values()):
         if model.table in own and own[model.table].fingerprint == _earlier_fingerprint(model, visible):
             sql = "update ledger.tables set fingerprint = ? where unit = ? and release = ? and table_name = ?"
             fingerprint = model_fingerprint(project, services, model, visible)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from headwater.ingest import declarations
 from headwater.project.loading import Project
 from headwater.project.units import DbtUnit, TransformUnit
-from headwater.releases import erasures, stage_erasures, states
+from headwater.releases import erasures, ledger, stage_erasures, states
 from headwater.releases.schema import TABLES
 from headwater.releases.states import how_built
 from headwater.services.profile import Services
@@ -32,6 +32,11 @@ def move_erasures(db: Transaction, services: Services) -> None:
         note = stage_erasures.read(services.stage, unit)
         stage_erasures.write(services.stage, unit, replace(note, is_restored=True, is_being_cut=True))
         db.execute(f"delete from ledger.alerts where unit = ? and {is_open}", unit)
+
+
+def resolve_false_promises(db: Transaction) -> None:
+    """No build rests on the header `incremental` any more. A model that has one is built in full once."""
+    db.execute("update ledger.alerts set resolved_at = ? where kind = 'promise' and resolved_at is null", ledger.now())
 
 
 def note_how_declared(db: Transaction, project: Project) -> None:

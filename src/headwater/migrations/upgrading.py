@@ -55,6 +55,7 @@ def _upgrade(db: Transaction, project: Project, services: Services, found: int) 
     if found < 4:
         schema.create_table(db, "ledger.costs")
     format_5.move_erasures(db, services)
+    format_5.resolve_false_promises(db)
     format_5.note_how_built(db, project)
     format_5.note_how_declared(db, project)
     recording_origins.record_origins(db, project)

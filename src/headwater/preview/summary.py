@@ -135,10 +135,9 @@ def _checks(db: Transaction, trial: Trial) -> Iterator[CheckResult]:
             yield from (
                 CheckResult(verdict.table, each.check, each.result, str(each.message)) for each in verdict.failures
             )
-    sql = "select scope, kind, subject, message, message_parts from ledger.alerts where resolved_at is null"
-    for table, kind, subject, *stored in sorted(db.rows(f"{sql} and kind in (?, ?)", "check", "promise")):
-        message = incidents.stored_message(kind, *stored).shown(trial.marks)
-        yield CheckResult(table, subject if kind == "check" else "incremental", "warned", message)
+    sql = "select scope, subject, message, message_parts from ledger.alerts where resolved_at is null and kind = ?"
+    for table, check, *stored in sorted(db.rows(sql, "check")):
+        yield CheckResult(table, check, "warned", incidents.stored_message("check", *stored).shown(trial.marks))
 
 
 def _failures(trial: Trial) -> Iterator[Failure]:

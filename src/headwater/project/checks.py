@@ -109,6 +109,7 @@ class CheckSpec(Spec):
     name: str | None = None
     severity: Literal["error", "warning"] = "error"
     only_changed: bool = False
+    """It has no effect, since every check looks only at what a change can reach."""
     not_null: list[str] | None = Field(None, min_length=1)
     unique: list[str] | None = Field(None, min_length=1)
     range: Range | None = None
@@ -146,6 +147,7 @@ class Check:
     worst_first: str | None = None
     """An order for the rows that fail it."""
     is_users_query: bool = False
+    unique: tuple[str, ...] = ()
 
     def on(self, day: date | None) -> "Check":
         if day is None:
@@ -232,7 +234,7 @@ def make_check(spec: CheckSpec, table: str, path: str, line: int, macros: Sequen
     )
     # Rows that failed a warning are stored, so it has to look at them again.
     is_warning = spec.severity == "warning"
-    is_local = (is_by_row or spec.only_changed) and not is_warning and not spec.row_count_change
+    is_local = is_by_row and not is_warning
     return Check(
         spec.name or spelled.name,
         line,
@@ -247,15 +249,16 @@ def make_check(spec: CheckSpec, table: str, path: str, line: int, macros: Sequen
         rule=spelled.rule,
         worst_first=_worst_of_condition(query) if spec.expect and is_by_row else spelled.worst_first,
         is_users_query=bool(spec.sql),
+        unique=tuple(spec.unique or ()),
     )
 
 
 def key_checks(table: str, key: list[str], path: str, line: int) -> list[Check]:
     specs = (
-        CheckSpec(name="the key has no nulls", only_changed=True, not_null=key),
-        CheckSpec(name="the key is unique", only_changed=True, unique=key),
+        CheckSpec(name="the key has no nulls", not_null=key),
+        CheckSpec(name="the key is unique", unique=key),
     )
-    return [make_check(each, table, path, line) for each in specs]
+    return [replace(make_check(each, table, path, line), is_local=True) for each in specs]
 
 
 def _spelled_out(spec: CheckSpec, own: str) -> _Spelled:

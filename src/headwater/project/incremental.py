@@ -1,4 +1,7 @@
-"""The header setting `incremental`: which input rows a model's row can depend on."""
+"""The header setting `incremental`: how a model is required to be built in part.
+
+It changes no row. `headwater check` compares it with what the SQL proves.
+"""
 
 import re
 from collections.abc import Iterator, Mapping

@@ -217,7 +217,7 @@ def _with_reads_of_checks(table: str, path: str, reads: dict[str, int], checks: 
 
 
 def _code_hash(code: object, header: Header, checks: tuple[Check, ...]) -> str:
-    settings = header.model_dump(include={"key", "incremental"}, exclude_defaults=True)
+    settings = header.model_dump(include={"key"}, exclude_defaults=True)
     if header.bigquery:
         settings["bigquery"] = header.bigquery.model_dump(exclude_unset=True)
     return digest(code, settings, [each.meaning for each in checks])

@@ -1,5 +1,6 @@
 """The parts of a qualified SELECT."""
 
+from collections import Counter
 from typing import TypeVar
 
 from sqlglot import exp
@@ -13,6 +14,12 @@ def joins_of(select: exp.Select) -> list[exp.Join]:
 
 def sources_of(select: exp.Select) -> list[exp.Expr]:
     return [each.this for each in [select.args.get("from_"), *joins_of(select)] if each]
+
+
+def outputs_of(select: exp.Select) -> dict[str, exp.Expr]:
+    """Returns the expression of each column whose name no other has."""
+    counts = Counter(select.named_selects)
+    return {each.alias_or_name: each.unalias() for each in select.selects if counts[each.alias_or_name] == 1}
 
 
 def may_be_unmatched(select: exp.Select, term: exp.Expr) -> bool:

@@ -63,6 +63,28 @@ def fill_in_day(tree: exp.Expr, day: date) -> None:
         node.meta[_TEXT] = node.meta[_TEXT].replace(_DAY, f"cast('{day.isoformat()}' as date)")
 
 
+def with_numbered_reads(query: exp.Query) -> tuple[exp.Query, dict[str, str]]:
+    """Returns a copy in which each place that reads a table has a name of its own, and the table behind each name."""
+    query, tables = query.copy(), {}
+    for column in [each for each in query.find_all(exp.Column) if each.db and _is_of_table(each, query)]:
+        column.set("db", None)
+    for number, table in enumerate(_in_written_order(query)):
+        name, numbered = table.this, exp.to_identifier(f"{table.name.lower()}_hw_{number}")
+        numbered.meta.update(name.meta)
+        table.set("alias", table.args.get("alias") or exp.TableAlias(this=name.copy()))
+        table.set("this", numbered)
+        tables[f"{table.db.lower()}.{numbered.name}"] = f"{table.db}.{name.name}".lower()
+    for node in (each for each in query.walk() if _TEXT in each.meta):
+        parts, names = node.meta[_TEXT].split(_HOLE), (f"{each.db}.{each.name}" for each in _in_written_order(node))
+        parts[1::2] = [each if each == "current_date" else next(names).lower() for each in parts[1::2]]
+        node.meta[_TEXT] = _HOLE.join(parts)
+    return query, tables
+
+
+def _in_written_order(node: exp.Expr) -> list[exp.Table]:
+    return sorted((each for each in node.find_all(exp.Table) if each.db), key=lambda each: each.this.meta["end"])
+
+
 def as_written(tree: exp.Expr, selects: Mapping[str, str]) -> exp.Expr:
     """A copy in which each node that carries its text is that text, reading each given SELECT in place of its table."""
 

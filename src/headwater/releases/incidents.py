@@ -11,7 +11,7 @@ from headwater.releases import ledger
 from headwater.warehouse.engine import Statements, insert_row, placeholders
 
 QuotingKind = Literal["failure", "refused", "column", "check", "doubt", "promise", "held", "task"]
-"""The kinds of incident whose messages may quote values."""
+"""The kinds of incident whose messages may quote values. Only versions up to 0.3 raised a `promise`."""
 PlainKind = Literal["rejects", "late", "broken", "damaged", "leftover", "webhook", "owed", "folder", "outdated"]
 Kind = QuotingKind | PlainKind
 _WITH_ROWS: tuple[Kind, ...] = ("check", "refused", "damaged")
@@ -60,11 +60,6 @@ def unresolved(db: Statements, unit: str, kind: Kind) -> list[tuple[str, Message
     """Returns the scope and the message of each."""
     sql = "select scope, message, message_parts from ledger.alerts where unit = ? and kind = ? and resolved_at is null"
     return [(scope, stored_message(kind, *rest)) for scope, *rest in db.rows(f"{sql} order by raised_at", unit, kind)]
-
-
-def message_of(db: Statements, unit: str, kind: Kind, scope: str, subject: str) -> Message | None:
-    """Returns None unless that incident is unresolved."""
-    return next((message for _, each, message in _in_scope(db, unit, kind, scope) if each == subject), None)
 
 
 def _in_scope(db: Statements, unit: str, kind: Kind, scope: str) -> list[tuple[str, str, Message]]:

@@ -402,6 +402,16 @@ def record_checks(
     insert_rows(db, "ledger.checks", rows)
 
 
+def outcomes_of_checks(db: Statements, unit: str, table: str, fingerprint: str, since: int) -> list[tuple[str, str]]:
+    """Returns those of the builds of the table, from that release on, that had exactly this code and these inputs."""
+    sql = (
+        "select c.check_name, c.outcome from ledger.checks as c inner join ledger.tables as t "
+        "on c.unit = t.unit and c.release = t.release and c.table_name = t.table_name "
+        "where c.unit = ? and c.release >= ? and c.table_name = ? and t.fingerprint = ?"
+    )
+    return db.rows(sql, unit, since, table, fingerprint)
+
+
 def note_pending_publication(db: Statements, release: Release, publish_id: str) -> None:
     sql = "update ledger.releases set publish_id = ? where unit = ? and release = ?"
     db.execute(sql, publish_id, release.unit, release.release)

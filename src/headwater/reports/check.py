@@ -21,7 +21,7 @@ from headwater.releases import days
 from headwater.serve.opening import open_analytics
 from headwater.services.folders import LocalFolder
 from headwater.services.profile import Services
-from headwater.transform.promises.reading import Promises, read_promises
+from headwater.transform.increments.explanation import Explanation
 from headwater.warehouse.binding import bind_project
 from headwater.warehouse.checks import check_queries
 from headwater.warehouse.portable.translate import DIALECTS, to_sql, translate
@@ -42,11 +42,11 @@ def check_project(project: Project, profile: Profile) -> Checked:
     columns, unbound = bind_project(project)
     marts = [model for model in _bound_models(project, columns) if model.layer == "marts"]
     unportable = [problem for model in marts for problem in _refusals_of_mart(project, model, columns)]
-    false_promises = [
+    unmet = [
         problem
-        for model in _bound_models(project, columns)
-        if model.header.incremental
-        for problem in read_promises(model, columns[model.table], columns).problems(model)
+        for each in _explanations(project, columns)
+        for problem, is_total in each.unmet_requirements()
+        if is_total
     ]
     shared = sharing_problems(project.root, project.settings, parse_settings(project.root).origin)
     settings = [*shared, *_pool_problems(project), *_accepted_problems(project)]
@@ -56,7 +56,7 @@ def check_project(project: Project, profile: Profile) -> Checked:
             *project.problems,
             *sources,
             *unbound,
-            *false_promises,
+            *unmet,
             *unportable,
             *problems_in_tests(project, columns),
             *settings,
@@ -66,34 +66,33 @@ def check_project(project: Project, profile: Profile) -> Checked:
 
 
 def advice(checked: Checked) -> list[str]:
-    """What is built in the embedded engine, where a promise has no proof, and where a `by` would have one."""
-    lines: list[str] = []
-    sampled = []
-    could_have: defaultdict[str, list[str]] = defaultdict(list)
-    for model in (each for each in _bound_models(checked.project, checked.columns) if each.layer != "marts"):
-        lines += _embedded_parts(checked.project, model, checked.columns)
-        promises = read_promises(model, checked.columns[model.table], checked.columns)
-        if model.header.incremental:
-            lines += map(str, _keys_without_proof(model, promises))
-            sampled += [model.table] if promises.open_dates else []
-        elif promises.provable_keys:
-            could_have[promises.provable_keys[0]].append(model.table)
-    if sampled:
-        lines.append(
-            f"The SQL does not prove all the dates of `incremental`, so runs test them, in {', '.join(sampled)}"
-        )
-    return lines + [
-        f"`incremental: {{by: [{key}]}}` would hold for {', '.join(names)}" for key, names in could_have.items()
+    """Says what is built in the embedded engine, and where a model is built in larger parts than it requires."""
+    project, columns = checked.project, checked.columns
+    models = (each for each in _bound_models(project, columns) if each.layer != "marts")
+    embedded = [line for model in models for line in _embedded_parts(project, model, columns)]
+    return embedded + [
+        str(problem) for each in _explanations(project, columns) for problem, _ in each.unmet_requirements()
     ]
 
 
-def _keys_without_proof(model: Model, promises: Promises) -> Iterator[Problem]:
-    keyed = {each.table for each in promises.proven if each.column}
-    instead = f" It proves `by: [{', '.join(promises.provable_keys)}]`." if promises.provable_keys else ""
-    for each in promises.unproven:
-        if each.column and each.table not in keyed:
-            lack = f"the SQL does not prove `by: [{each.column}]` for {each.table}"
-            yield model.origin.problem(("incremental", "by"), f"{lack}, so a change there reaches every key.{instead}")
+def _explanations(project: Project, columns: Mapping[str, Columns]) -> Iterator[Explanation]:
+    return (_explanation(project, each, columns) for each in _bound_models(project, columns) if each.header.incremental)
+
+
+def _explanation(project: Project, model: Model, columns: Mapping[str, Columns]) -> Explanation:
+    keys = {name: project.key_of(name) for name in model.reads}
+    return Explanation(model.on(days.today(project)), columns[model.table], columns, keys)
+
+
+def how_it_is_built(checked: Checked, table: str) -> list[str]:
+    return _explanation(checked.project, _model_named(checked, table), checked.columns).lines()
+
+
+def _model_named(checked: Checked, table: str) -> Model:
+    models = {model.table: model for model in checked.project.models}
+    if table not in models:
+        raise UsageError(f"unknown model '{table}'.{suggest(table, models)}")
+    return models[table]
 
 
 def _bound_models(project: Project, columns: Mapping[str, Columns]) -> Iterator[Model]:
@@ -104,13 +103,11 @@ def _bound_models(project: Project, columns: Mapping[str, Columns]) -> Iterator[
 
 def in_each_dialect(checked: Checked, table: str) -> dict[str, str]:
     """The model's SELECT as each engine that could build it is sent it."""
-    models = {model.table: model for model in checked.project.models}
-    if table not in models:
-        raise UsageError(f"unknown model '{table}'.{suggest(table, models)}")
-    if models[table].is_python:
-        raise UsageError(f"{table} is a Python model, and has no SQL.")
-    query = next(_queries(checked.project, models[table], checked.columns))
-    engines = ("bigquery",) if models[table].layer == "marts" else ("postgres", "sqlserver")
+    model = _model_named(checked, table)
+    if model.is_python:
+        return {}
+    query = next(_queries(checked.project, model, checked.columns))
+    engines = ("bigquery",) if model.layer == "marts" else ("postgres", "sqlserver")
     translated = {each: _in_dialect(query, DIALECTS[each]) for each in engines}
     return {"duckdb": query.as_written(), **translated}
 

@@ -38,7 +38,6 @@ State = Literal[
     "retired",
 ]
 _WELL: tuple[State, ...] = ("fresh", "stale", "building", "waiting")
-_KINDS_OF_TABLES: tuple[incidents.Kind, ...] = ("check", "promise")
 _MOST_ROOTS = 20
 _IF_IT_DIED = "If that run died, the next one starts over."
 
@@ -163,8 +162,7 @@ def status_of(
 
     notices = news.notices + [
         message.shown(marks_of(project))
-        for kind in _KINDS_OF_TABLES
-        for table, message in incidents.unresolved(db, unit.name, kind)
+        for table, message in incidents.unresolved(db, unit.name, "check")
         if table in unit.tables
     ]
     return UnitStatus(

@@ -1,23 +1,24 @@
 """The three ways to get a model's rows: run, have them checked, and then store them or keep them for inspection."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 from sqlglot import exp
 
-from headwater.errors import count
-from headwater.project.checks import Check
+from headwater.project.checks import Check, TableChecks
 from headwater.project.models import Model
+from headwater.transform.increments import limits
+from headwater.transform.increments.changing import Changed, ChangingTable, between
+from headwater.transform.increments.checks import ChecksInPart
+from headwater.transform.increments.increment import Increment
+from headwater.transform.increments.limits import BuildInFull
 from headwater.transform.inputs import Inputs
-from headwater.transform.parts import Change, Part, query_for
-from headwater.transform.promises.reading import Promise, Promises
 from headwater.warehouse import checks, tables
-from headwater.warehouse.engine import Filled, Transaction, quote_all, quote_table, standard_literal
+from headwater.warehouse.engine import LOOKUP_ROWS, Filled, Transaction, quote, quote_all, quote_table
 from headwater.warehouse.query import Query, Relation
+from headwater.warehouse.replacements import store_replacement
 from headwater.warehouse.tables import TableState, Target
 
-_MANY_ROWS = 150_000
 _ROWS_FOR_EACH_PICKED = 50
 
 
@@ -29,18 +30,24 @@ class InFull:
     model: Model
     target: Target
     inputs: Inputs
-    promises: Promises
+    why_in_full: str | None = None
+    """It is given where a user would expect a build in part."""
+    was_tried_in_part: bool = field(init=False, default=False)
     filled: Filled = field(init=False)
     """Once it has run."""
 
     @property
     def extent(self) -> str:
-        return ""
+        return f" (built in full, since {self.why_in_full})" if self.why_in_full else ""
 
     @property
     def built(self) -> Relation:
-        columns = self.target.columns
-        return Relation(columns, f"select {quote_all(columns)} from {quote_table(self.filled.table)}")
+        return self._rows_in(self.filled)
+
+    def _rows_in(self, filled: Filled) -> Relation:
+        return Relation(
+            self.target.columns, f"select {quote_all(self.target.columns)} from {quote_table(filled.table)}"
+        )
 
     @property
     def table(self) -> Relation:
@@ -53,12 +60,16 @@ class InFull:
 
     def run(self) -> None:
         before, rows = self.target.before, self.inputs.rows
-        is_selective = before is not None and rows > max(_MANY_ROWS, _ROWS_FOR_EACH_PICKED * before.rows)
+        is_selective = before is not None and rows > max(LOOKUP_ROWS, _ROWS_FOR_EACH_PICKED * before.rows)
         query = replace(self.inputs.query(self.model), is_selective=is_selective)
         self.filled = self.db.scratch_from(self.target.columns, query)
 
     def check_queries(self) -> list[tuple[Check, Query]]:
-        return checks.check_queries(self.model.table_checks, self.table, self.inputs.relations, self.built)
+        return checks.check_queries(self.model.table_checks, self.table, self.inputs.relations)
+
+    def still_passes(self, check: Check, query: Query) -> bool:
+        """Returns whether the check is known to pass, without running it on the whole table."""
+        return False
 
     def store(self, noisy: Collection[str]) -> TableState:
         if (before := self.target.before) and not before.rows and not self.filled.rows:
@@ -96,55 +107,93 @@ class InPlace(InFull):
         return pending
 
 
-@dataclass
+@dataclass(kw_only=True)
 class InPart(InFull):
-    """Only the parts that changes can reach, each from the input rows that it can depend on."""
+    """Only the parts that the changes can reach, each from the input rows that it can depend on."""
 
+    unit: str
     before: TableState
-    relied_on: Collection[Promise]
-    changes: list[Change]
-    parts: list[Part]
+    increment: Increment
+    changing: Mapping[str, ChangingTable]
+    """All that the model and its checks read."""
+    old: Filled = field(init=False)
+    """The stored rows of those parts."""
 
     @property
     def extent(self) -> str:
-        def spelled(part: Part) -> str:
-            keys = f"for {count(len(part.values), 'value', 'values')} of {part.column}" if part.column else ""
-            return " ".join(filter(None, [keys, f"from {part.since}" if part.since.year > 1 else ""]))
-
-        return f" (built {' and '.join(map(spelled, self.parts))})" if self.parts else " (no change reaches it)"
+        return f" (built {self.increment})" if self.increment.parts else " (no change reaches it)"
 
     @property
-    def _date(self) -> str | None:
-        return self.model.header.incremental.date if self.model.header.incremental else None
+    def _kept(self) -> str:
+        same_key = " and ".join(f"old.{quote(name)} = t.{quote(name)}" for name in self.before.key)
+        is_replaced = f"exists (select 1 from {quote_table(self.old.table)} as old where {same_key})"
+        return f"select * from ({self.before.select()}) as t where not {is_replaced}"
 
     @property
     def table(self) -> Relation:
-        rest = f"select * from ({self.before.select()}) as t where not ({self._within('t', standard_literal)})"
-        return Relation(self.target.columns, f"{rest} union all {self.built.select}")
+        return Relation(self.target.columns, f"{self._kept} union all {self.built.select}")
 
     def replaced(self, before: TableState) -> str:
-        return f"select * from ({before.select()}) as t where {self._within('t', standard_literal)}"
+        return self._rows_in(self.old).select
 
     def run(self) -> None:
-        if not self.parts:
-            self.filled = Filled(self.db.scratch_table(self.target.columns), 0)
-            return
-        first, *others = map(self._query_for, range(len(self.parts)))
-        table, rows = self.db.scratch_from(self.target.columns, first)
-        more = sum(self.db.insert_query(table, self.target.columns, each) for each in others)
-        self.filled = Filled(table, rows + more)
+        """Raises BuildInFull."""
+        stored, most = between(self.before, self.before, self.before.columns), limits.most_of(self.before.rows)
+        self.old = self._fill(self.increment.old_rows(stored, most + 1))
+        if self.old.rows > most:
+            raise BuildInFull("the change reaches over a quarter of its rows")
+        self.filled = self._fill(self.increment.new_rows()) if self.increment.parts else self.old
 
-    def _query_for(self, at: int) -> Query:
-        earlier = (each.condition(self._date, "built") for each in self.parts[:at])
-        done = (f"case when {each} then 1 else 0 end = 0" for each in earlier)  # `not` would lose a null key
-        return query_for(self.db, self.model, self.parts[at], self.relied_on, self.inputs, *done)
+    def _fill(self, queries: Iterable[Query]) -> Filled:
+        columns, filled = self.target.columns, None
+        for query in queries:
+            if filled is None:
+                filled = self.db.scratch_from(columns, query)
+            else:
+                filled = filled._replace(rows=filled.rows + self.db.insert_query(filled.table, columns, query))
+        return filled or Filled(self.db.scratch_table(columns), 0)
 
-    def in_full(self) -> InFull:
-        return InFull(self.db, self.model, self.target, self.inputs, self.promises)
+    def check_queries(self) -> list[tuple[Check, Query]]:
+        """Two rows that agree on all that decides their part are both built, or neither is."""
+        deciding, own = {name.lower() for name in self.increment.columns}, self.model.table_checks
+        declared = [
+            replace(each, is_local=not each.is_warning and deciding <= {name.lower() for name in each.unique})
+            if each.unique
+            else each
+            for each in own.checks
+        ]
+        own = TableChecks(own.table, own.path, declared, own.key)
+        rows = exp.select(exp.convert(self._row_count).as_("row_count"))
+        queries = checks.check_queries(own, self.table, self.inputs.relations, self.built)
+        return [(check, Query(rows, {}) if check.row_count else query) for check, query in queries]
+
+    @property
+    def _row_count(self) -> int:
+        return self.before.rows - self.old.rows + self.filled.rows
+
+    def still_passes(self, check: Check, query: Query) -> bool:
+        built, old = self.built.select, self.replaced(self.before)
+        own = ChangingTable(
+            self.target.columns,
+            self.before.key,
+            self._row_count,
+            now=[self._kept, built],
+            ever=f"{self.before.select()} union all {built}",
+            changed=Changed(built, old) if self.old.rows or self.filled.rows else None,
+            stored_as=self.before.stored_as,
+        )
+        in_part = ChecksInPart(self.db, self.model, self.before, {**self.changing, self.model.table: own}, self.unit)
+        return in_part.still_passes(check, query)
+
+    def needs_all_rows_to_show(self, verdict: checks.Verdict) -> bool:
+        """The rows that fail a check stay for inspection, and some checks fail on rows that were not built."""
+        local = {check.name for check, _ in self.check_queries() if check.is_local}
+        return any(each.rows and each.check not in local for each in verdict.failures)
+
+    def in_full(self, reason: str) -> InFull:
+        return InFull(self.db, self.model, self.target, self.inputs, reason)
 
     def store(self, noisy: Collection[str]) -> TableState:
-        within = partial(self._within, literal=self.db.literal)
-        return tables.store_difference(self.db, self.target, self.filled.table, within=within, noisy=noisy)
-
-    def _within(self, table: str, literal: Callable[[object], str]) -> str:
-        return " or ".join(f"({part.condition(self._date, table, literal)})" for part in self.parts) or "1 = 0"
+        near = self.increment.on_any_of_its_days
+        is_by_key = any(each.part.grain for each in self.increment.parts)
+        return store_replacement(self.db, self.target, self.old, self.filled, near, noisy, is_by_key=is_by_key)

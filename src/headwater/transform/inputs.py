@@ -23,8 +23,7 @@ class Inputs:
     def rows(self) -> int:
         return sum(each.rows for each in self.states.values())
 
-    def query(self, model: Model, narrowed: Mapping[str, Relation] = {}) -> Query:
-        relations = {**self.relations, **narrowed}
+    def query(self, model: Model) -> Query:
         if model.is_python:
-            return rows_of(self.call_python(relations))
-        return Query(model.query, relations, model.origin.path, input_rows=self.rows)
+            return rows_of(self.call_python(self.relations))
+        return Query(model.query, self.relations, model.origin.path, input_rows=self.rows)

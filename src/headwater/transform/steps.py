@@ -7,10 +7,9 @@ from datetime import date
 from functools import partial
 from typing import TYPE_CHECKING
 
-from headwater.errors import ProjectError
+from headwater.errors import DataError
 from headwater.privacy.marks import marks_of
 from headwater.privacy.masks import Mask
-from headwater.privacy.messages import Message
 from headwater.privacy.origins import Origins, union
 from headwater.project.loading import Project
 from headwater.project.models import Model
@@ -18,19 +17,16 @@ from headwater.project.queries import tables_read
 from headwater.project.spec import digest
 from headwater.project.units import TransformUnit
 from headwater.releases import days, doubts, failing_rows, incidents, ledger, origins, states, translations
-from headwater.releases.intent import Intent, Replay
+from headwater.releases.intent import Intent
 from headwater.releases.ledger import Release
 from headwater.releases.lifecycle import UNCHANGED, Detour, Opening, Procedure, UnitKind, Work, open_release
 from headwater.releases.planning import plan_from_inputs
 from headwater.releases.shared_tasks import ROLLBACK_OF_TABLES, commit_tables, opening_for
 from headwater.releases.step import Outcome, Step
 from headwater.services.profile import Services
-from headwater.transform.building import InFull, InPart, InPlace
+from headwater.transform.building import InFull, InPart
+from headwater.transform.choosing import run_build
 from headwater.transform.inputs import Inputs, Relations
-from headwater.transform.parts import find_changes, find_parts
-from headwater.transform.promises.reading import Promises, read_promises
-from headwater.transform.proving import Proof, find_drift
-from headwater.transform.sampling import promises_to_build_on
 from headwater.warehouse import checks, tables
 from headwater.warehouse.binding import bind_model, columns_of
 from headwater.warehouse.checks import Earlier, Past, Verdict
@@ -53,7 +49,6 @@ class Built:
     """The result of a model's task."""
 
     check_seconds: float
-    proof_seconds: float
 
 
 @dataclass(frozen=True)
@@ -70,6 +65,7 @@ class Away:
 
     rejection: str | None = None
     computed: Computed | None = None
+    why_in_full: str | None = None
 
 
 _NOTHING_YET = Away()
@@ -152,27 +148,40 @@ def _build_model(
         return Work(Outcome(UNCHANGED))
 
     step.needs_compute()
-    build = _choose(step, db, release, model, away, before, inputs, earlier)
-    build.run()
-    known = _origins(step.project, build, inputs)
-    started, mask = time.perf_counter(), known.mask(model.table)
-    known_breach = _known_breach(db, release, model)
-    breach = known_breach.masked(mask.marks) if known_breach else Proof(build, mask).find_breach()
-    if breach and isinstance(build, InPart):
-        build = build.in_full()
-        build.run()
-    proven_at = time.perf_counter()
-    past, queries = _past(step, release, build, mask), build.check_queries()
-    found = checks.run_checks(
-        db.records, model.table_checks, queries, past, known, are_none_built=not build.filled.rows
-    )
-    result = Built(check_seconds=time.perf_counter() - proven_at, proof_seconds=proven_at - started)
+    whole, is_continued = _whole_build(step, db, release, model, away, before, inputs, earlier)
+    try:
+        build = run_build(whole, release, inputs, earlier if is_continued else None)
+        known = _origins(step.project, build, inputs)
+        started = time.perf_counter()
+        found = _run_checks(step, release, build, known)
+    except DataError as error:
+        if isinstance(error, RejectedQuery) or not whole.was_tried_in_part:
+            raise
+        # Rows beside a part are built from too few input rows, and so can fail where the model does not.
+        again = replace(away, why_in_full="its SQL failed on only a part of the rows")
+        raise Detour(lambda: partial(build_model, away=again)) from None
+    if isinstance(build, InPart) and build.needs_all_rows_to_show(found):
+        (build := build.in_full("a check has failed")).run()
+        found = _run_checks(step, release, build, known)
+    result = Built(check_seconds=time.perf_counter() - started)
     verdict, failure = doubts.settle(db, step, release, found)
     if failure:
         return Work(failure, failing_rows.note_of(verdict, moved=(build.filled.table, build.keep_for_inspection())))
     state = build.store(_noisy(build, inputs, earlier))
-    states.record_built(db, step.project, step.unit, state, mask.origins)
-    return Work(_report(release, build, state, verdict, breach or find_drift(build, state)), result)
+    states.record_built(db, step.project, step.unit, state, known.mask(model.table).origins)
+    return Work(_report(release, build, state, verdict), result)
+
+
+def _run_checks(step: Step[TransformUnit], release: Release, build: InFull, known: TableOrigins) -> Verdict:
+    return checks.run_checks(
+        build.db.records,
+        build.model.table_checks,
+        build.check_queries(),
+        _past(step, release, build, known.mask(build.model.table)),
+        known,
+        are_none_built=not build.filled.rows,
+        still_passes=build.still_passes,
+    )
 
 
 def _origins(project: Project, build: InFull, inputs: States) -> TableOrigins:
@@ -184,31 +193,16 @@ def _origins(project: Project, build: InFull, inputs: States) -> TableOrigins:
     return known.with_table(model.table, own)
 
 
-def _report(release: Release, build: InFull, state: TableState, verdict: Verdict, breach: Message | None) -> Outcome:
-    breaches = {build.model.code_hash: breach} if breach else {}
-    incidents.update(build.db, release.unit, "promise", breaches, scope=state.name)
+def _report(release: Release, build: InFull, state: TableState, verdict: Verdict) -> Outcome:
     incidents.update(build.db, release.unit, "check", verdict.warnings, scope=state.name)
-    news = [
-        *_where_it_ran(build.db),
-        *breaches.values(),
-        *(each.message for each in verdict.having("accepted", "warned")),
-    ]
-    return Outcome(
-        "\n".join([state.summary() + build.extent, *map(str, news)]), is_warning=bool(breach or verdict.warnings)
-    )
+    news = [*_where_it_ran(build.db), *(each.message for each in verdict.having("accepted", "warned"))]
+    return Outcome("\n".join([state.summary() + build.extent, *map(str, news)]), is_warning=bool(verdict.warnings))
 
 
 def _where_it_ran(db: Transaction) -> list[str]:
     if db.rejection:
         return [f"built in the embedded engine, since the warehouse failed on its SQL: {db.rejection}"]
     return [f"used the embedded engine for {each}" for each in db.not_pushed_down[:1]]
-
-
-def _known_breach(db: Transaction, release: Release, model: Model) -> Message | None:
-    """A promise that was false once stays so, until the model is edited."""
-    if not model.header.incremental:
-        return None
-    return incidents.message_of(db, release.unit, "promise", model.table, model.code_hash)
 
 
 def _past(step: Step[TransformUnit], release: Release, build: InFull, mask: Mask) -> Past:
@@ -247,7 +241,7 @@ def _tables_now_and_before(db: Transaction, step: Step[TransformUnit], release: 
     return states.at_each(db, [pins | own, pins_before | own_before], owners)
 
 
-def _choose(
+def _whole_build(
     step: Step[TransformUnit],
     db: Transaction,
     release: Release,
@@ -256,11 +250,11 @@ def _choose(
     before: TableState | None,
     inputs: States,
     earlier: States,
-) -> InFull:
+) -> tuple[InFull, bool]:
+    """Also returns whether the stored rows were built by the same code, from other rows of the same stored tables."""
     intent = release.intent
     types = {name: inputs[name].columns if name in inputs else step.project.declared[name] for name in model.reads}
     relations = {name: tables.relation_or_nothing(inputs.get(name), types[name]) for name in model.reads}
-    # The same code, last built from other rows of the same stored tables.
     is_continued = (
         before is not None
         and before.fingerprint == model_fingerprint(step.project, step.services, model, earlier)
@@ -270,30 +264,9 @@ def _choose(
     columns = before.columns if before and is_continued and not intent.rebuilds else bind_model(model, types)
     fingerprint = model_fingerprint(step.project, step.services, model, inputs)
     target = Target(model.table, release.release, columns, model.header.key, fingerprint, before)
-    promises = read_promises(model, columns, types) if model.header.incremental else Promises()
-    if problems := promises.problems(model):
-        raise ProjectError(*problems)
     selected = {name: inputs[name] for name in tables_read(model.query) if name in inputs}
-    arguments = (db, model, target, Inputs(relations, selected, partial(_call_python, db, step, model, away)), promises)
-    if not before or not before.has_shape(columns, model.header.key):
-        return InPlace(*arguments)
-
-    spec = model.header.incremental
-    last_days = _days_to_replay(model, intent, promises)
-    if spec and is_continued and (last_days or not intent.rebuilds) and not _known_breach(db, release, model):
-        changed = {name: (earlier[name], now) for name, now in selected.items() if earlier[name].version != now.version}
-        relied_on = promises_to_build_on(promises, selected)
-        changes = find_changes(db, model, relied_on, changed)
-        if (parts := find_parts(db, spec, before, changes, last_days)) is not None:
-            return InPart(*arguments, before, relied_on, changes, parts)
-    return InFull(*arguments)
-
-
-def _days_to_replay(model: Model, intent: Intent, promises: Promises) -> int | None:
-    """With no change to guide a sample, a promise that has no proof could put wrong rows in the place of right ones."""
-    spec = model.header.incremental
-    has_proven_dates = spec and spec.date and not promises.open_dates
-    return intent.days if isinstance(intent, Replay) and has_proven_dates else None
+    read = Inputs(relations, selected, partial(_call_python, db, step, model, away))
+    return InFull(db, model, target, read, away.why_in_full), is_continued
 
 
 def _noisy(build: InFull, inputs: States, earlier: States) -> Collection[str]:

@@ -133,17 +133,18 @@ def run_checks(
     origins: TableOrigins,
     *,
     are_none_built: bool = False,
+    still_passes: Callable[[Check, Query], bool] = lambda check, query: False,
 ) -> Verdict:
     findings: list[Finding] = []
     row_count = None
-    all_pass = are_none_built or _all_pass(read, [each for each in queries if _is_about_built_rows(each[0])])
+    all_pass = are_none_built or _all_pass(read, [each for each in queries if each[0].is_local])
     for check, query in queries:
         if check.restated:
             evidence = past.restated(check.restated)
         elif check.row_count:
             row_count = read(query, 1)[0]["row_count"]
             evidence = past.row_count(check.row_count, row_count)
-        elif (all_pass and _is_about_built_rows(check)) or not read(query, 1):
+        elif (all_pass if check.is_local else still_passes(check, query)) or not read(query, 1):
             evidence = None
         else:
             evidence = _failing_rows(read, check, query, checks.key, origins)
@@ -188,19 +189,16 @@ def _finding(check: Check, query: Query, evidence: Evidence | None) -> Finding:
     return Finding(check.name, "doubted" if evidence.content else "failed", message, evidence.content, evidence.rows)
 
 
-def _is_about_built_rows(check: Check) -> bool:
-    """It passes if there are none."""
-    return check.is_local and not check.is_users_query and not check.restated
-
-
 def _all_pass(read: Reader, queries: list[tuple[Check, Query]]) -> bool:
-    """In one statement, which is all that they need on nearly every run. The key's checks are always among them."""
+    """In one statement, which is all that they need on nearly every run. The key's nulls are always among them."""
     by_row = [query for check, query in queries if check.is_by_row]
     in_one_scan = by_row[0].tree.copy()
     in_one_scan.set("where", exp.Where(this=exp.or_(*(each.tree.args["where"].this for each in by_row))))
     failing = [in_one_scan, *(query.tree.copy() for check, query in queries if not check.is_by_row)]
     marks = [cast(exp.Select, each).select("1 as fails", append=False, copy=False) for each in failing]
-    any_mark = exp.union(*marks, distinct=False, copy=False).subquery("failing", copy=False)
+    any_mark = (exp.union(*marks, distinct=False, copy=False) if marks[1:] else marks[0]).subquery(
+        "failing", copy=False
+    )
     return not read(replace(by_row[0], tree=exp.select("*").from_(any_mark, copy=False)), 1)
 
 

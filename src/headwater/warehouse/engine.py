@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 LOCK_WAIT_SECONDS = 20 * 60
+LOOKUP_ROWS = 150_000
+"""In a smaller table, a server finds some rows about as quickly by reading them all."""
 _VALUES_A_STATEMENT = 1000
 T = TypeVar("T")
 
@@ -89,6 +91,12 @@ class Transaction(Statements, Protocol):
 
     def create_index(self, table: str, columns: Sequence[str]) -> None:
         """An engine that scans faster than it seeks may ignore indexes, and keys too."""
+
+    def index_for_lookups(self, table: str, column: str, kind: str) -> None:
+        """Indexes a stored table by this column, unless it has such an index or the engine would not use one."""
+
+    def looking_up(self, scratch_tables: Sequence[str], stored_rows: int) -> AbstractContextManager[object]:
+        """The statements inside join these few rows to a stored table of that many, by its key."""
 
     def add_column(self, table: str, name: str, kind: str) -> None: ...
 

@@ -1,6 +1,7 @@
 """PostgreSQL, through psycopg."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, ClassVar
 from uuid import uuid4
@@ -10,10 +11,10 @@ import psycopg
 from headwater.errors import DataError, HeadwaterError, InterruptedWork, TransientError, UsageError
 from headwater.project.columns import Columns
 from headwater.warehouse import postgres_views
-from headwater.warehouse.engine import LOCK_WAIT_SECONDS, Filled, quote, quote_all, quote_table
+from headwater.warehouse.engine import LOCK_WAIT_SECONDS, LOOKUP_ROWS, Filled, quote, quote_all, quote_table
 from headwater.warehouse.portable.translate import to_sql
 from headwater.warehouse.query import Query
-from headwater.warehouse.server import BATCH_ROWS, Server, ServerTransaction
+from headwater.warehouse.server import BATCH_ROWS, Server, ServerTransaction, index_name
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -87,6 +88,23 @@ class PostgresTransaction(ServerTransaction):
             return None
         self.rows("select set_config('enable_nestloop', 'off', true), set_config('statement_timeout', null, true)")
         return rows
+
+    def index_for_lookups(self, table: str, column: str, kind: str) -> None:
+        """A B-tree would refuse any later row with a long text. The lock keeps two tasks from making one index."""
+        name = index_name(table, [column])
+        if self.rows("select to_regclass(?)", f"{table.partition('.')[0]}.{name}")[0][0] is None:
+            self.lock(name)
+            method = "spgist" if kind == "text" else "btree"
+            self.execute(f"create index if not exists {name} on {quote_table(table)} using {method} ({quote(column)})")
+
+    @contextmanager
+    def looking_up(self, scratch_tables: Sequence[str], stored_rows: int) -> Iterator[None]:
+        """Once the planner knows how few they are, it can be trusted with nested loops."""
+        if stored_rows > LOOKUP_ROWS:
+            self.execute(f"analyze {', '.join(map(quote_table, scratch_tables))}; set local enable_nestloop = on")
+        yield
+        if stored_rows > LOOKUP_ROWS:
+            self.execute("set local enable_nestloop = off")
 
     def _typed(self, query: Query, columns: Columns) -> str | None:
         if not (tree := self.pushed_down(query)):

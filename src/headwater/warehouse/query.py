@@ -30,12 +30,15 @@ class Query:
     """In all the tables that it reads, if that is known."""
     is_selective: bool = False
     """It is known to give few rows out of many."""
+    most_rows: int | None = None
+    """If it has more, it gives any that many of them."""
 
     def as_written(self) -> str:
         """For DuckDB, which takes each input's SELECT as it is."""
         selects = {name: each.select for name, each in self.inputs.items()}
         tree = redirect(as_written(self.tree, selects), {name: exp.var(each) for name, each in selects.items()})
-        return tree.sql(DIALECT, copy=False, comments=False)
+        sql = tree.sql(DIALECT, copy=False, comments=False)
+        return sql if self.most_rows is None else f"{sql} limit {self.most_rows}"
 
     def spelled(self, names: list[str]) -> list[str]:
         """Result columns as their tables spell them: translation puts names in lower case."""

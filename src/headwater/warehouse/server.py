@@ -31,6 +31,10 @@ if TYPE_CHECKING:
 BATCH_ROWS = 10_000
 
 
+def index_name(table: str, columns: Sequence[str]) -> str:
+    return f"index_{digest(table, columns)}"  # PostgreSQL would cut a longer name
+
+
 class ServerTransaction(BaseTransaction):
     DIALECT: ClassVar[str]
     TYPES: ClassVar[dict[str, str]]
@@ -122,8 +126,7 @@ class ServerTransaction(BaseTransaction):
         return ", ".join([*parts, f"primary key ({quote_all(key)})"] if key else parts)
 
     def create_index(self, table: str, columns: Sequence[str]) -> None:
-        name = f"index_{digest(table, columns)}"  # PostgreSQL would cut a longer name
-        self.execute(f"create index {name} on {quote_table(table)} ({quote_all(columns)})")
+        self.execute(f"create index {index_name(table, columns)} on {quote_table(table)} ({quote_all(columns)})")
 
     def add_column(self, table: str, name: str, kind: str) -> None:
         self.execute(f"alter table {quote_table(table)} add {self._column(name, kind, is_in_key=False)}")

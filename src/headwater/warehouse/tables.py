@@ -244,10 +244,14 @@ def store_difference(
 
     # Counted afresh where that is possible, which mends the count of a table that someone has tampered with.
     total = new_rows if is_complete and within is every_row else state.rows + added - removed
-    state = replace(state, rows=total, added=added, changed=changed, removed=removed)
-    if added + changed + removed > max(_UNNOTICED_ROWS, _UNNOTICED_SHARE * total):
+    return after_change(db, replace(state, rows=total), added, changed, removed)
+
+
+def after_change(db: Transaction, state: TableState, added: int, changed: int, removed: int) -> TableState:
+    state = replace(state, added=added, changed=changed, removed=removed)
+    if added + changed + removed > max(_UNNOTICED_ROWS, _UNNOTICED_SHARE * state.rows):
         db.update_statistics(state.stored_as)
-    return replace(state, changed_in=target.release) if added or changed or removed else state
+    return replace(state, changed_in=state.release) if added or changed or removed else state
 
 
 def unchanged(before: TableState, target: Target) -> TableState:

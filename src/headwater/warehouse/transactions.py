@@ -3,6 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 from uuid import uuid4
 
@@ -63,6 +64,12 @@ class BaseTransaction(ABC):
             self._shared_locks.update(new_shared)
             self._locks.update(new)
             self._memories = {}
+
+    def index_for_lookups(self, table: str, column: str, kind: str) -> None:  # noqa: B027 - only PostgreSQL needs one
+        pass
+
+    def looking_up(self, scratch_tables: Sequence[str], stored_rows: int) -> AbstractContextManager[object]:
+        return nullcontext()
 
     def drop_view(self, view: str) -> None:
         self.execute(f"drop view if exists {quote_table(view)}")

@@ -10,12 +10,6 @@ columns:
   book_to_price: The mean of book / price by closing weight, among the members that have one.
   unclear_book_weight: The fraction of the closing weight whose price / book is left out for unclear units.
   dividend_yield: The mean dividend yield by closing weight, among the members that have one, as a fraction.
-incremental:
-  by: [index_key]
-  date: date
-  look_back: {gold.index_weights: 0 days}
-  ranges:
-    silver.signals_daily: [from_date, next_date]
 */
 select
     w.index_key,

@@ -11,10 +11,6 @@ columns:
   no_rate_count: The number of members that cannot be weighed for want of an exchange rate.
   covered_weight: >-
     The fraction of the uncapped weight, halted members aside, with a bar for its exchange's latest session.
-incremental:
-  by: [index_key]
-  date: date
-  look_back: {gold.member_days: 0 days}
 */
 select
     index_key,

@@ -14,16 +14,9 @@ columns:
   currency_effect: The part of price_return that the exchange rate made.
   is_review: Whether a review set this day's weights to their targets, within the cap.
   is_estimated: Whether the vendor's share count for the previous close is from a later snapshot.
-incremental:
-  by: [index_key]
-  date: date
-  look_back:
-    gold.counted_days: gold.counted_days.weighed_from
-    gold.member_days: gold.counted_days.weighed_from
 checks:
   - not_null: [weight, close_weight, price_return, gross_return]
   - name: weights sum to 1
-    only_changed: true
     sql: |
       select index_key, date, sum(weight) as total
       from gold.index_weights
@@ -36,7 +29,7 @@ with pairs as (
         days.index_key,
         days.date,
         days.previous_date,
-        days.review_period,
+        days.period_start,
         today.symbol,
         today.price,
         was.price * today.price_factor_to_date / was.price_factor_to_date as previous_price,
@@ -52,7 +45,10 @@ with pairs as (
     inner join gold.member_days as today on days.index_key = today.index_key and days.date = today.date
     inner join gold.member_days as was
         on days.index_key = was.index_key and days.previous_date = was.date and today.symbol = was.symbol
-    where today.is_member and today.left_out_for is null and was.left_out_for is null
+    where
+        today.is_member and today.left_out_for is null and was.left_out_for is null
+        -- No period is longer. With that stated, here and below, a new day is built from its own period alone.
+        and days.date between days.period_start and days.period_start + 97
 ),
 
 -- A weight moves with `size`. Only equal and custom weights have a target of their own.
@@ -61,7 +57,7 @@ moves as (
         p.index_key,
         p.date,
         p.previous_date,
-        p.review_period,
+        p.period_start,
         p.symbol,
         indices.rebalance,
         coalesce(indices.cap, 1) as cap,
@@ -78,7 +74,7 @@ moves as (
         p.is_estimated,
         case
             when indices.rebalance is not null and p.size_today <> p.size_before then null
-            else lag(p.date) over (partition by p.index_key, p.symbol order by p.date)
+            else lag(p.date) over (partition by p.index_key, p.period_start, p.symbol order by p.date)
         end as last_weighed_alike
     from pairs as p
     inner join silver.indices as indices on p.index_key = indices.index_key
@@ -88,37 +84,41 @@ moves as (
 reviews as (
     select
         index_key,
+        period_start,
         date,
         case
             when
                 count(case when last_weighed_alike = previous_date then 1 end) = count(*)
-                and lag(count(*)) over (partition by index_key order by date) = count(*)
-                and lag(review_period) over (partition by index_key order by date) = review_period
+                and lag(count(*)) over (partition by index_key, period_start order by date) = count(*)
                 then null
             else date
         end as review_date
     from moves
-    group by index_key, date, review_period
+    group by index_key, period_start, date
 ),
 
 periods as (
     select
         index_key,
+        period_start,
         date,
-        max(review_date) over (partition by index_key order by date) as review_date
+        max(review_date) over (partition by index_key, period_start order by date) as review_date
     from reviews
 ),
 
 targets as (
     select
         m.index_key,
+        m.period_start,
         m.date,
         m.symbol,
         m.size,
         m.cap,
         coalesce(m.own_target, m.size) as target
     from moves as m
-    inner join reviews on m.index_key = reviews.index_key and m.date = reviews.review_date
+    inner join reviews
+        on m.index_key = reviews.index_key and m.period_start = reviews.period_start and m.date = reviews.date
+    where reviews.review_date is not null
 ),
 
 -- Capping the k largest leaves the rest to share 1 - k * cap in proportion to their target. Capping again and
@@ -126,14 +126,17 @@ targets as (
 candidates as (
     select
         index_key,
+        period_start,
         date,
         symbol,
         size,
         cap,
         target,
-        (1 - cap * (row_number() over (partition by index_key, date order by target desc, symbol asc) - 1))
+        (1 - cap * (
+            row_number() over (partition by index_key, period_start, date order by target desc, symbol asc) - 1
+        ))
         / sum(target) over (
-            partition by index_key, date order by target asc, symbol desc
+            partition by index_key, period_start, date order by target asc, symbol desc
             rows between unbounded preceding and current row
         ) as weight_per_target
     from targets
@@ -142,9 +145,10 @@ candidates as (
 factors as (
     select
         index_key,
+        period_start,
         date as review_date,
         symbol,
-        least(target, cap / max(weight_per_target) over (partition by index_key, date)) / size as factor
+        least(target, cap / max(weight_per_target) over (partition by index_key, period_start, date)) / size as factor
     from candidates
 ),
 
@@ -161,9 +165,16 @@ weights as (
         m.is_estimated,
         periods.review_date
     from moves as m
-    inner join periods on m.index_key = periods.index_key and m.date = periods.date
+    inner join periods
+        on m.index_key = periods.index_key and m.period_start = periods.period_start and m.date = periods.date
     -- Each has one. An outer join keeps a planner from first pairing every day with every review.
-    left join factors as f on m.index_key = f.index_key and periods.review_date = f.review_date and m.symbol = f.symbol
+    left join factors as f
+        on m.index_key = f.index_key
+            and m.period_start = f.period_start
+            and periods.review_date = f.review_date
+            and m.date >= f.review_date
+            and m.symbol = f.symbol
+    where m.date between m.period_start and m.period_start + 97
 )
 
 select

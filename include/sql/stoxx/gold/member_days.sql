@@ -19,21 +19,6 @@ columns:
   is_halted: Whether it has had no bar for ten sessions or more.
   is_estimated: Whether the vendor's share count is from a later snapshot, for want of an earlier one.
   left_out_for: "Why it cannot be weighed: no_bar, no_shares or no_rate. Null if it can."
-incremental:
-  by: [index_key, symbol]
-  date: date
-  look_back:
-    gold.index_calendar: 0 days
-    silver.prices: gold.index_calendar.prices_from
-    silver.daily_rates: 0 days
-    silver.calendar_days: all
-    silver.spans: all
-    silver.actions: all
-  ranges:
-    silver.spans: [first_date, last_date]
-    silver.shares: [from_date, next_date]
-    silver.dividends: [date, next_date]
-    silver.actions: [date, next_date]
 checks:
   - expect: price > 0 and size > 0
 */
@@ -48,17 +33,19 @@ with sessions as (
         holdings.class_share,
         holdings.share_of_float,
         case
-            when d.session_date > spans.last_date then spans.last_date
-            when d.session_date >= spans.first_date then d.session_date
+            when d.session_date > ended.last_date then ended.last_date
+            when d.session_date >= started.first_date then d.session_date
         end as price_date,
-        case when d.session_date > spans.last_date then d.session_number - last_day.session_number else 0 end
+        case when d.session_date > ended.last_date then d.session_number - last_day.session_number else 0 end
             as sessions_past_end
     from gold.index_calendar as days
     inner join silver.holdings as holdings on days.index_key = holdings.index_key
     inner join silver.calendar_days as d on holdings.calendar = d.calendar and days.date = d.date
-    left join silver.spans as spans on holdings.symbol = spans.symbol
+    -- Each new bar moves a last_date. Read apart from first_date, that reaches only the days after it.
+    left join silver.spans as started on holdings.symbol = started.symbol and days.date >= started.first_date
+    left join silver.spans as ended on holdings.symbol = ended.symbol and days.date > ended.last_date
     left join silver.calendar_days as last_day
-        on holdings.calendar = last_day.calendar and spans.last_date = last_day.date and days.date >= last_day.date
+        on holdings.calendar = last_day.calendar and ended.last_date = last_day.date and days.date >= last_day.date
 ),
 
 quotes as (

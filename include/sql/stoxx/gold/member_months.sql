@@ -7,10 +7,6 @@ columns:
   date: Thirty days after the first of the month, and so on or after its last day, in the same year.
   points: The points that the member added to `level` in the month. Negative if it took some away.
   currency_points: The part of `points` that its exchange rate made.
-incremental:
-  by: [index_key]
-  date: date
-  look_back: {gold.index_weights: 30 days, gold.index_performance: 30 days}
 */
 with days as (
     select

@@ -10,14 +10,6 @@ columns:
   market_cap: The whole company's worth, in the index's currency. Null without a figure or a rate.
   market_cap_usd: The whole company's worth, in US dollars. Null without a figure or a rate.
   free_cashflow_yield: Free cash flow / market cap, both in one currency, as a fraction.
-incremental:
-  by: [index_key]
-  date: date
-  ranges:
-    silver.signals_daily: [date, next_date]
-    silver.signals_quarterly: [known_date, next_date]
-    silver.securities: [from_date, next_date]
-    silver.fx_rates: [date, next_date]
 checks:
   - expect: snapshot_date <= date and quarter_known_date <= date
 */

@@ -9,13 +9,6 @@ columns:
   measure: The figure's value, negated for recommendation and low_leverage so that higher is better.
   peer_sector: The sector that it is compared within. Null where it is compared with the whole index.
   z_score: Sample deviations above the peers' mean. Null with fewer than 3 values, or if all are equal.
-incremental:
-  by: [index_key]
-  date: date
-  look_back: {gold.score_inputs: 0 days}
-  ranges:
-    silver.signals_daily: [date, next_date]
-    silver.signals_quarterly: [known_date, next_date]
 */
 with parts as (
     select

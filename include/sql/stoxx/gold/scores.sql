@@ -8,10 +8,6 @@ columns:
   points: The mean of the score's z-scores or, for the composite, of its scores. Higher is better.
   part_count: How many z-scores or, for the composite, scores are in that mean.
   rank: The dense rank of `points` in the index on this date, where 1 is best.
-incremental:
-  by: [index_key]
-  date: date
-  look_back: {gold.score_parts: 0 days}
 checks:
   - not_null: [points]
 */

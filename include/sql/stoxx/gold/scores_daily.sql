@@ -21,18 +21,6 @@ columns:
   composite_rank: The dense rank of composite_score in the index, where 1 is best. Null without a score.
   index_weight: The fraction of the index at its newest close by then. Null if not weighed, or that is over 14 days old.
   is_fallen_favourite: Whether analysts' mean rating is under 2.5 (a buy), and the price fell by over 10% in 52 weeks.
-incremental:
-  by: [index_key, symbol]
-  date: date
-  look_back:
-    gold.score_inputs: 0 days
-    gold.scores: 0 days
-    gold.index_performance: 14 days
-    gold.index_weights: 14 days
-    gold.member_days: 14 days
-    silver.price_trends: all
-  ranges:
-    silver.signals_daily: [date, next_date]
 checks:
   - expect: composite_rank >= 1
 */

@@ -17,12 +17,6 @@ columns:
   health: "By the flags raised: healthy (0), watch (1), warning (2) or critical (more). `unknown` if none can be told."
   governance_score: 10 less the mean of the governance risks given, so from 0 to 9. Higher is better.
   governance_rank: The dense rank of governance_score in the index, where 1 is best. Null without a score.
-incremental:
-  by: [index_key]
-  date: date
-  look_back: {gold.score_inputs: 0 days, gold.scores: 0 days}
-  ranges:
-    silver.signals_quarterly: [known_date, next_date]
 checks:
   - expect: health in ('healthy', 'watch', 'warning', 'critical', 'unknown')
 */

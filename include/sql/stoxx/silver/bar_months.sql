@@ -11,10 +11,6 @@ columns:
   first_unused_date: The day of the first of those, if any.
   last_unused_date: The day of the last of those, if any.
   split_count: The number of the month's bars that report a split.
-incremental:
-  by: [symbol]
-  date: date
-  look_back: {silver.bars: 30 days, bronze.calendar_days: 30 days}
 */
 with bars as (
     select

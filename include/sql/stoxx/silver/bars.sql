@@ -16,15 +16,6 @@ columns:
   delivery: The number of the file's delivery. 0 for Yahoo, and -1 for an earlier ticker.
   later_split_on: The day of the last split that the bar's file reports after it. Null if none, or not from a file.
   is_split_applied: On a split's bar, whether Yahoo has adjusted the delivery for it. True on all of Yahoo's own bars.
-incremental:
-  by: [symbol]
-  date: date
-  look_back:
-    bronze.file_prices: 0 days
-    bronze.yahoo_prices: 0 days
-    silver.rebased_bars: 0 days
-    silver.renamed_bars: 0 days
-    silver.moved_events: 0 days
 checks:
   - expect: close > 0
 */

@@ -9,13 +9,6 @@ columns:
   price_to_book: Price / book value, both in one unit. Null if missing or unclear.
   ev_to_ebitda: Enterprise value / EBITDA, both in one unit. Null if missing or unclear.
   unclear_count: How many of the three multiples the snapshot gives, and are null here.
-incremental:
-  by: [symbol]
-  date: date
-  look_back: {silver.snapshots: 0 days}
-  ranges:
-    silver.securities: [from_date, next_date]
-    silver.fx_rates: [date, next_date]
 */
 with snapshots as (
     select

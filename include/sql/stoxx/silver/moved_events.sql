@@ -8,9 +8,6 @@ columns:
   date: The day of the bar that takes the dividend or the split over.
   dividends: The sum of the dividends per share that move to this bar, as quoted. Null or 0 if none does.
   stock_splits: The shares that one share becomes in the split that moves to this bar. Null if none does.
-incremental:
-  date: date
-  look_back: {bronze.file_prices: 366 days, bronze.yahoo_prices: 366 days, bronze.calendar_days: 366 days}
 */
 with reported as (
     select
@@ -52,41 +49,62 @@ events as (
 tickers as (
     select
         symbol,
-        ticker
+        ticker,
+        date,
+        calendar,
+        dividends,
+        stock_splits,
+        ticker as bar_ticker
     from events
-    union distinct
+    union all
     select
         symbol,
-        symbol as ticker
+        ticker,
+        date,
+        calendar,
+        dividends,
+        stock_splits,
+        symbol as bar_ticker
     from events
+    where symbol <> ticker
 ),
 
 bars as (
     select
-        tickers.symbol,
-        f.date
-    from tickers
-    inner join bronze.file_prices as f on tickers.ticker = f.symbol
-    where f.close is not null
+        symbol,
+        date
+    from bronze.file_prices
+    where close is not null
     union all
     select
-        tickers.symbol,
-        y.date
-    from tickers
-    inner join bronze.yahoo_prices as y on tickers.ticker = y.symbol
+        symbol,
+        date
+    from bronze.yahoo_prices
 ),
 
-placed as (
+next_bars as (
     select
-        events.symbol,
-        events.dividends,
-        events.stock_splits,
-        min(bars.date) as date
-    from events
-    inner join bars on events.symbol = bars.symbol and bars.date between events.date and events.date + 366
-    inner join bronze.calendar_days as c on events.calendar = c.calendar and bars.date = c.date
+        e.symbol,
+        e.date as reported_date,
+        e.dividends,
+        e.stock_splits,
+        bars.date
+    from tickers as e
+    inner join bars on e.bar_ticker = bars.symbol and bars.date between e.date and e.date + 366
+    inner join bronze.calendar_days as c on e.calendar = c.calendar and bars.date = c.date
     where c.is_open
-    group by events.symbol, events.date, events.dividends, events.stock_splits
+    qualify row_number() over (partition by e.symbol, e.ticker, e.date order by bars.date) = 1
+),
+
+-- What two tickers of a symbol report alike counts once.
+placed as (
+    select distinct
+        symbol,
+        reported_date,
+        dividends,
+        stock_splits,
+        date
+    from next_bars
 )
 
 select

@@ -15,12 +15,6 @@ columns:
   mean_close_90: >-
     The mean close of the last 90 sessions, in the share's currency, allowing for splits and corporate actions. Null
     unless all lie within 180 days.
-incremental:
-  by: [symbol]
-  date: date
-  look_back: {silver.prices: 180 days, silver.year_ends: all, silver.actions: all}
-  ranges:
-    silver.actions: [date, next_date]
 */
 with closes as (
     select
@@ -45,7 +39,6 @@ windows as (
         lag(date) over sessions as date_1d,
         lag(date, 5) over sessions as date_5d,
         lag(date, 29) over sessions as start_30,
-        lag(date, 89) over sessions as start_90,
         lag(worth) over sessions as worth_1d,
         lag(worth, 5) over sessions as worth_5d,
         sum(worth) over (partition by symbol order by date rows between 29 preceding and current row) as sum_30
@@ -57,6 +50,7 @@ windows as (
 sums as (
     select
         *,
+        lag(start_30, 60) over sessions as start_90,
         sum_30 + lag(sum_30, 30) over sessions + lag(sum_30, 60) over sessions as sum_90
     from windows
     window sessions as (partition by symbol order by date)

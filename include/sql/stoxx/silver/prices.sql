@@ -15,16 +15,6 @@ columns:
   is_filled: Whether the session has no bar, and carries the last close.
   bar_date: The day of the bar that the close is from.
   sessions_since_bar: The number of sessions since bar_date. 0 on a day with a bar.
-incremental:
-  by: [symbol]
-  date: date
-  look_back:
-    silver.bars: 0 days
-    silver.carried_closes: 0 days
-    bronze.calendar_days: 0 days
-    silver.securities: all
-  ranges:
-    silver.securities: [from_date, next_date]
 checks:
   - not_null: [close, split_factor]
   - expect: close > 0

@@ -7,7 +7,6 @@ key: [symbol, measure, date]
 columns:
   measure: "What is counted: `shares` for all of them, or `float` for those freely traded."
   shares: The count, adjusted for splits and without the shares that rights issues have added.
-incremental: {by: [symbol]}
 */
 with reported as (
     select

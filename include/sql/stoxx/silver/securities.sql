@@ -11,7 +11,6 @@ columns:
   country: The last country that the vendor gave for the company. Null until it gives one.
   currency: The currency that the share trades in, as a whole unit (GBP for pence). Null if unknown.
   quotes_per_unit: 100 where quotes are in hundredths of the currency, such as pence, and else 1.
-incremental: {by: [symbol]}
 checks:
   - expect: from_date < next_date
 */

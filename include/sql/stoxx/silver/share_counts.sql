@@ -9,7 +9,6 @@ columns:
   added_since: >-
     Where shares rose by over a fifth, under fivefold and for good, the day after which that is taken to have happened:
     that of the count before, or 45 days back if that is earlier. Else null.
-incremental: {by: [symbol]}
 */
 with steps as (
     select

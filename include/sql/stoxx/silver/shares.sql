@@ -9,7 +9,6 @@ columns:
   shares: The company's shares, adjusted for splits and without those that rights issues have added.
   float_factor: The fraction of shares that is freely traded, from the last usable float or else the first. 1 if none.
   is_float_ignored: Whether the snapshot's float cannot be right for its shares, and is passed over.
-incremental: {by: [symbol]}
 checks:
   - expect: shares > 0 and float_factor between 0.01 and 1
 */

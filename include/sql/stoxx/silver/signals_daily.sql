@@ -23,7 +23,6 @@ columns:
   price_to_mean_200: The price / the vendor's 200-day mean, so 1 is at the mean.
   price_to_high: The price / the vendor's 52-week high, so 1 is at the high.
   target_upside: How far the analysts' median target is above the price, as a fraction.
-incremental: {by: [symbol]}
 checks:
   - expect: dividend_yield >= 0
 */

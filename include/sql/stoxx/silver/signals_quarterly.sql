@@ -8,7 +8,6 @@ columns:
   next_date: The known_date of the symbol's next row. 9999-12-31 for the last.
   debt_to_equity: Debt / equity, as a fraction. Negative where equity is.
   mean_risk: The mean of those of the five governance risks that are given, from 1 (low) to 10 (high).
-incremental: {by: [symbol]}
 */
 with snapshots as (
     select

@@ -7,9 +7,6 @@ columns:
   symbol: The company's ticker today, as Yahoo writes it.
   gives_yields: >-
     Whether a missing yield can mean no dividend, since Yahoo has the snapshot or its file gives yields that day.
-incremental:
-  date: date
-  look_back: {bronze.file_fundamentals: 0 days, bronze.yahoo_fundamentals: 0 days}
 */
 select
     coalesce(changes.symbol, f.symbol, y.symbol) as symbol,

@@ -7,14 +7,6 @@ columns:
     The change from the close before, as a fraction. It allows for a corporate action unless that is the suspect.
   evidence: Why the move is suspect, as a clause of the status message.
   remedy: What to do if the move was not real.
-incremental:
-  by: [symbol]
-  date: date
-  look_back:
-    silver.price_trends: 4 days
-    silver.prices: 16 days
-    silver.splits: 0 days
-    silver.actions: 0 days
 */
 with large_moves as (
     select

@@ -5,10 +5,6 @@ columns:
   date: The last day of the year.
   year: The calendar year that the close ends.
   close_date: The year's last day with a price, from 16 December on.
-incremental:
-  by: [symbol]
-  date: date
-  look_back: {silver.prices: 15 days}
 */
 with closes as (
     select

@@ -20,6 +20,8 @@ CAST_KINDS = {
     _T.BOOLEAN: "boolean",
     _T.DATE: "date",
 }
+UNKNOWN = "unknown"
+"""The kind of a function or a type that is not listed here, and of whatever is made from one."""
 NUMBERS = ("integer", "decimal", "double")
 CONDITIONS = (exp.Predicate, exp.Connector, exp.Not)
 DOUBLE_FUNCTIONS = (exp.Avg, exp.Exp, exp.Ln, exp.Sqrt, exp.Stddev, exp.StddevSamp)
@@ -31,12 +33,20 @@ _FIXED: dict[str, tuple[type, ...]] = {
     "boolean": (*CONDITIONS, exp.Boolean),
     "double": (*DOUBLE_FUNCTIONS, exp.Div, exp.Log, exp.Pow),
     "integer": (*DATE_PARTS, *WEEKDAYS, *RANKS, exp.Count, exp.DateDiff, exp.Extract, exp.Length, exp.Sign),
-    "text": (exp.Concat, exp.DPipe, exp.Lower, exp.Replace, exp.Trim, exp.Upper, exp.Substring, exp.Left),
-    "date": (exp.DateFromParts,),
+    "text": (
+        *(exp.Concat, exp.DPipe, exp.Lower, exp.Replace, exp.Trim, exp.Upper, exp.Substring, exp.Left),
+        *(exp.MD5, exp.SplitPart, exp.TimeToStr, exp.RegexpExtract, exp.RegexpReplace, exp.JSONExtractScalar),
+    ),
+    "date": (exp.DateFromParts, exp.Date, exp.LastDay),
     "timestamp": (exp.DateTrunc, exp.TimestampTrunc),
     "interval": (exp.Interval,),
 }
-_WIDEST_FIRST = ("timestamp", "date", "double", "decimal", "integer", "boolean", "json", "text")
+_OF_THEIR_OPERAND = (
+    *(exp.Alias, exp.Paren, exp.Window, exp.Filter, exp.Ordered, exp.IgnoreNulls, exp.Neg, exp.Abs, exp.Round),
+    *(exp.Nullif, exp.Sum, exp.Min, exp.Max, exp.AnyValue, exp.Lag, exp.Lead, exp.FirstValue, exp.LastValue),
+)
+_OF_THEIR_WIDEST = (exp.Add, exp.Sub, exp.Mul, exp.Mod, exp.IntDiv, exp.Coalesce, exp.Greatest, exp.Least, exp.Distinct)
+_WIDEST_FIRST = (UNKNOWN, "timestamp", "date", "double", "decimal", "integer", "boolean", "json", "text")
 
 
 def kind_of(node: exp.Expr) -> str:
@@ -68,6 +78,7 @@ class _Marker:
 
     def kind(self, node: exp.Expr) -> str:
         if "kind" not in node.meta:
+            node.meta["kind"] = UNKNOWN  # for a recursive step, which is made from itself
             node.meta["kind"] = self._work_out(node)
         return str(node.meta["kind"])
 
@@ -91,7 +102,7 @@ class _Marker:
             case exp.Round() if self.kind(node.this).startswith("decimal"):
                 return _decimal(max(0, int(node.args["decimals"].to_py())) if node.args.get("decimals") else 0)
             case exp.Cast():
-                return CAST_KINDS.get(node.to.this, "")
+                return CAST_KINDS.get(node.to.this, UNKNOWN)
             case exp.Column():
                 return self._column(node)
             case exp.Subquery():
@@ -106,11 +117,12 @@ class _Marker:
                 return self._widest([*node.args["ifs"], node.args.get("default")])
             case exp.If():
                 return self._widest([node.args.get("true"), node.args.get("false")])
-            case exp.Binary() | exp.Coalesce() | exp.Greatest() | exp.Least() | exp.Distinct():
+            case _ if isinstance(node, _OF_THEIR_WIDEST):
                 return self._widest(node.iter_expressions())
-            case exp.Func() | exp.Unary() | exp.Alias() | exp.Window() | exp.Filter() | exp.Ordered():
+            case _ if isinstance(node, _OF_THEIR_OPERAND):
                 return self._widest([node.this])
-        return ""
+        is_value = isinstance(node, exp.Func | exp.Binary | exp.Unary | exp.Bracket | exp.AtTimeZone | exp.WithinGroup)
+        return UNKNOWN if is_value else ""
 
     def _column(self, column: exp.Column) -> str:
         query = column.find_ancestor(exp.Select, exp.SetOperation)
@@ -121,17 +133,23 @@ class _Marker:
             scope = scope.parent
         source = scope.sources[column.table] if scope else None
         if isinstance(source, exp.Table):
-            kind = self._inputs[f"{source.db}.{source.name}"].get(column.name, "")
-            return _decimal(decimal_size(kind)[1]) if kind.startswith("decimal") else kind
+            return mark_of_type(self._inputs.get(f"{source.db}.{source.name}", {}).get(column.name, UNKNOWN))
         if isinstance(source, Scope) and isinstance(rows := source.expression, exp.Values):
             position = rows.alias_column_names.index(column.name)
             return self._widest(row.expressions[position] for row in rows.expressions)
         if isinstance(source, Scope) and isinstance(rows := source.expression, exp.Query):
-            return self._output(rows, rows.named_selects.index(column.name))
-        return ""
+            names = rows.named_selects
+            return self._output(rows, names.index(column.name)) if column.name in names else UNKNOWN
+        return UNKNOWN if source else ""
 
     def _output(self, query: exp.Expr, position: int) -> str:
-        return self._widest(select.selects[position] for select in _branches(query))
+        outputs = [each for select in _branches(query) for each in select.selects[position : position + 1]]
+        return self._widest(outputs) if outputs else UNKNOWN
+
+
+def mark_of_type(kind: str) -> str:
+    """Returns the mark of a column that has this type in a table."""
+    return _decimal(decimal_size(kind)[1]) if kind.startswith("decimal") else kind
 
 
 def _decimal(scale: int) -> str:

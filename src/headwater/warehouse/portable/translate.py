@@ -39,6 +39,8 @@ def translate(query: Query, dialect: str) -> exp.Query:
         if kind.is_type("json"):  # of a table that has no rows yet. Only DuckDB stores it as other than text.
             kind.set("this", exp.DataType.Type.TEXT)
     tree = redirect(rewrite(tree, dialect), selects)
+    if query.most_rows is not None:
+        tree = tree.limit(query.most_rows, copy=False)
     return tsql.adapt(tree) if dialect == "tsql" else tree
 
 

@@ -1,0 +1,66 @@
+"""Chooses how a model is built: into a new table, in full, or in part."""
+
+from collections.abc import Mapping
+
+from headwater.project.models import Model
+from headwater.releases.intent import Replay
+from headwater.releases.ledger import Release
+from headwater.transform.building import InFull, InPart, InPlace
+from headwater.transform.increments import limits
+from headwater.transform.increments.changing import ChangingQuery, between
+from headwater.transform.increments.increment import find_increment
+from headwater.transform.increments.limits import BuildInFull
+from headwater.transform.increments.remembered import dependencies_of
+from headwater.warehouse.tables import TableState
+
+States = Mapping[str, TableState]
+
+
+def run_build(whole: InFull, release: Release, inputs: States, earlier: States | None) -> InFull:
+    """Runs the quickest build that gives the right rows, and returns it.
+
+    `earlier` has the inputs as they were for the stored rows, if those were built by the same code from the same
+    stored tables.
+    """
+    build = whole
+    if whole.target.is_new:
+        build = InPlace(whole.db, whole.model, whole.target, whole.inputs)
+    elif not whole.why_in_full and _is_worth_trying(whole.model, whole.inputs.rows):
+        try:
+            (part := _in_part(whole, release, inputs, earlier)).run()
+        except BuildInFull as reason:
+            whole.why_in_full, whole.was_tried_in_part = str(reason), False
+        else:
+            return part
+    build.run()
+    return build
+
+
+def _is_worth_trying(model: Model, input_rows: int) -> bool:
+    return not model.is_python and (input_rows >= limits.SMALL_ROWS or model.header.incremental is not None)
+
+
+def _in_part(whole: InFull, release: Release, inputs: States, earlier: States | None) -> InPart:
+    """Raises BuildInFull."""
+    model, before = whole.model, whole.target.before
+    last_days = release.intent.days if isinstance(release.intent, Replay) else None
+    if release.intent.rebuilds and not last_days:
+        raise BuildInFull("this run rebuilds everything")
+    if before is None or earlier is None:
+        day = ", the day" if model.reads_day else ""
+        raise BuildInFull(f"its SQL{day} or the shape of an input has changed")
+    whole.was_tried_in_part = True
+    types = {name: each.columns for name, each in whole.inputs.relations.items()}
+    changing = {name: between(earlier.get(name), inputs.get(name), columns) for name, columns in types.items()}
+    dependencies = dependencies_of(model, before.columns, types)
+    subject = ChangingQuery(whole.inputs.query(model), dependencies, changing, model.header.key)
+    return InPart(
+        whole.db,
+        model,
+        whole.target,
+        whole.inputs,
+        unit=release.unit,
+        before=before,
+        increment=find_increment(whole.db, subject, before, last_days),
+        changing=changing,
+    )

@@ -1,0 +1,113 @@
+"""The parts of a query's result that a change reaches, and the queries for their rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from sqlglot import exp
+
+from headwater.transform.increments.changes import find_reached
+from headwater.transform.increments.changing import ChangingQuery, ChangingTable
+from headwater.transform.increments.days import FIRST, LAST, Stretch, condition_on, day_of, joined
+from headwater.transform.increments.dependencies import Term
+from headwater.transform.increments.lookups import has_match, prepare_lookup, query_of
+from headwater.transform.increments.narrowing import Narrowing, StoredPart
+from headwater.transform.increments.parts import parts_of
+from headwater.warehouse.engine import Transaction, quote, quote_table
+from headwater.warehouse.query import Query, Relation
+from headwater.warehouse.tables import TableState
+
+
+@dataclass(frozen=True)
+class Increment:
+    db: Transaction
+    subject: ChangingQuery
+    parts: list[StoredPart]
+
+    def __str__(self) -> str:
+        return " and ".join(each.part.described(self.subject.dependencies.date) for each in self.parts)
+
+    @property
+    def columns(self) -> set[str]:
+        """Returns the columns that decide whether a row is in one of the parts."""
+        dated = {self.subject.dependencies.date or "" for each in self.parts if self._on_days(each)}
+        return dated.union(*(each.part.grain for each in self.parts))
+
+    def on_any_of_its_days(self, table: str) -> str:
+        """Returns a condition that every row of the parts meets."""
+        days = joined(stretch for each in self.parts for stretch in each.part.days)
+        return condition_on(f"{table}.{quote(self.subject.dependencies.date or '')}", days) or "1 = 1"
+
+    def new_rows(self) -> Iterator[Query]:
+        """Yields a query for each part. It is the user's own, on fewer rows."""
+        for at, part in enumerate(self.parts):
+            rows = exp.select("*").from_(self.subject.numbered.subquery("built"), copy=False)
+            tree = rows.where(*self._conditions(at), dialect="duckdb", copy=False)
+            inputs = Narrowing(self.db, self.subject, part).inputs() | self._values(at)
+            yield replace(self.subject.query, tree=tree, inputs=inputs)
+
+    def old_rows(self, table: ChangingTable, most_rows: int) -> Iterator[Query]:
+        """Yields a query for each part's rows in the table that has the result so far."""
+        for at, part in enumerate(self.parts):
+            date = self.subject.dependencies.date or ""
+            names = part.part.grain or [date]
+            prepare_lookup(self.db, table, [Term(quote(name), table.columns[name], name) for name in names])
+            sql = f"select * from stored.t as built where {' and '.join(self._conditions(at))}"
+            inputs = {"stored.t": table.relation} | self._values(at)
+            yield query_of(sql, inputs, [table] if part.part.grain else [], most_rows)
+
+    def _values(self, last: int) -> dict[str, Relation]:
+        return {f"part.t{at}": each.values for at, each in enumerate(self.parts[: last + 1]) if each.part.grain}
+
+    def _conditions(self, at: int) -> list[str]:
+        """A row that is in several parts belongs to the first."""
+        own = [self._on_days(self.parts[at]), self._has_values(at)]
+        for earlier, part in enumerate(self.parts[:at]):
+            on_days = self._on_days(part)
+            has_values = self._has_values(earlier, *filter(None, [on_days]))
+            own.append(f"not {has_values}" if has_values else f"case when {on_days} then 1 else 0 end = 0")
+        return list(filter(None, own))
+
+    def _on_days(self, part: StoredPart) -> str | None:
+        return condition_on(f"built.{quote(self.subject.dependencies.date or '')}", part.part.days)
+
+    def _has_values(self, at: int, *conditions: str) -> str | None:
+        part = self.parts[at]
+        terms = {name: Term(f"built.{quote(name)}", part.types[name]) for name in part.part.grain}
+        return has_match(f"part.t{at}", part.matches(terms), *conditions) if terms else None
+
+
+def find_increment(
+    db: Transaction, subject: ChangingQuery, stored: TableState | None = None, last_days: int | None = None
+) -> Increment:
+    """`last_days` adds that many of the stored result's last days, whatever has changed. Raises BuildInFull."""
+    if not _are_windows_in_order(db, subject):
+        subject = replace(subject, dependencies=subject.dependencies.without_days())
+    reached, date = find_reached(db, subject), subject.dependencies.date
+    is_by_date = (
+        stored is not None and date in stored.key and (last_days or any(map(reached.get, filter(None, reached))))
+    )
+    days = _days_of(db, stored, date or "", is_exact=bool(last_days)) if stored and is_by_date else None
+    if last_days:
+        since = Stretch(days.until, LAST).widened(1 - last_days, 0).since if days else FIRST
+        reached.setdefault((), set()).add(((), Stretch(since, LAST)))
+    parts = parts_of(subject, reached, days)
+    return Increment(db, subject, [StoredPart(db, each, subject.dependencies.types) for each in parts])
+
+
+def _are_windows_in_order(db: Transaction, subject: ChangingQuery) -> bool:
+    """A null sorts before or after all dates, so a window can carry a change from it to any day, and back."""
+    for name, term in subject.dependencies.window_orders:
+        table = subject.tables[name]
+        if term.column not in table.key:
+            prepare_lookup(db, table, [term])
+            sql = f"select 1 as found from input.t as t where {term.sql} is null"
+            if db.records(query_of(sql, {"input.t": Relation(table.columns, table.ever)}), 1):
+                return False
+    return True
+
+
+def _days_of(db: Transaction, stored: TableState, date: str, *, is_exact: bool) -> Stretch | None:
+    """Over all versions of the rows, an engine knows the answer without reading them."""
+    rows = f"({stored.select()})" if is_exact else quote_table(stored.stored_as)
+    [(first, last)] = db.rows(f"select min({quote(date)}), max({quote(date)}) from {rows} as t")
+    return None if last is None else Stretch(day_of(first) or FIRST, day_of(last) or LAST)

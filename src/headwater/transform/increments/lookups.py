@@ -1,0 +1,62 @@
+"""The statements that pick a few rows out of a large table."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import cast
+
+from sqlglot import exp, parse_one
+
+from headwater.project.queries import DIALECT
+from headwater.transform.increments.changing import ChangingTable
+from headwater.transform.increments.dependencies import Term
+from headwater.warehouse.engine import LOOKUP_ROWS, Transaction
+from headwater.warehouse.query import Query, Relation
+
+_FOR_NULL = {
+    "text": "''",
+    "boolean": "false",
+    "date": "cast('1900-01-01' as date)",
+    "timestamp": "cast('1900-01-01' as timestamp)",
+}
+
+
+@dataclass(frozen=True)
+class Match:
+    """A term of the rows that are picked must equal a column of other rows."""
+
+    term: Term
+    column: str
+    has_nulls: bool = False
+    """If so, a null matches a null."""
+
+    def __str__(self) -> str:
+        """No server can hash on `is not distinct from`. A null is taken for some value, whose rows then come along."""
+        sides = [f"_hw_other.{self.column}", self.term.sql]
+        stand_in = _FOR_NULL.get(self.term.kind, "0")
+        return " = ".join(f"coalesce({each}, {stand_in})" if self.has_nulls else each for each in sides)
+
+
+def has_match(others: str, matches: Sequence[Match], *conditions: str) -> str:
+    """Returns a condition. The names of the other rows' columns start with `_hw_`, so that none hides a term's."""
+    return f"exists (select 1 from {others} as _hw_other where {' and '.join([*map(str, matches), *conditions])})"
+
+
+def is_large(table: ChangingTable) -> bool:
+    return table.rows > LOOKUP_ROWS
+
+
+def query_of(
+    sql: str, inputs: Mapping[str, Relation], picked_from: Sequence[ChangingTable] = (), most_rows: int | None = None
+) -> Query:
+    tree, rows = cast(exp.Query, parse_one(sql, read=DIALECT)), sum(each.rows for each in picked_from)
+    return Query(tree, inputs, input_rows=rows, is_selective=any(map(is_large, picked_from)), most_rows=most_rows)
+
+
+def prepare_lookup(db: Transaction, table: ChangingTable, terms: Sequence[Term]) -> None:
+    """Has a server index the table by one of these terms, unless its key will do."""
+    columns = [each.column for each in terms if each.column and each.kind != "boolean"]
+    if not columns or not table.stored_as or not is_large(table):
+        return
+    in_key = [name for name in columns if name in table.key]
+    if not any(name == table.key[0] or table.columns[name] in ("date", "timestamp") for name in in_key):
+        db.index_for_lookups(table.stored_as, columns[0], table.columns[columns[0]])
