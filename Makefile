@@ -26,7 +26,7 @@ test-cloud: .venv/installed-cloud stand-ins
 # The programs that those tests run, each apart from Headwater's own environment.
 stand-ins: .venv-bigquery/installed .venv-dbt/installed .dataform-cli/installed
 
-benchmark: install .venv-dbt/installed
+benchmark: install .venv-dbt/installed .venv-sqlmesh/installed
 	$(BIN)/python -m benchmarks $(PARTS)
 
 lint: install
@@ -61,6 +61,11 @@ install: .venv/installed
 .venv-dbt/installed: tests/dbt/requirements.txt
 	$(PYTHON) -m venv .venv-dbt
 	.venv-dbt/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	@touch $@
+
+.venv-sqlmesh/installed: benchmarks/sqlmesh-requirements.txt
+	$(PYTHON) -m venv .venv-sqlmesh
+	.venv-sqlmesh/bin/pip install --quiet --disable-pip-version-check --requirement $<
 	@touch $@
 
 .dataform-cli/installed: tests/standins/dataform-package.json

@@ -23,9 +23,13 @@ from benchmarks import (
     wide_project,
 )
 from benchmarks.market import SIZES, write_history
+from benchmarks.retail import measuring as retail
+from benchmarks.tables import Row, at_most, faster, print_table, target
 
 ROOT = Path(__file__).parents[1]
 PARTS = (
+    "retail",
+    "retail_postgres",
     *SIZES,
     "servers",
     "embedded",
@@ -39,7 +43,6 @@ PARTS = (
     "files",
 )
 _NEEDS_POSTGRES = "Left out: set AIRFLOW_CONN_HEADWATER_TEST_POSTGRES to a server's address."
-Row = tuple[str, str, str, str]
 
 
 def main() -> None:
@@ -62,10 +65,10 @@ def main() -> None:
             else:
                 rows += _COMPARISONS[part](project)
 
-    _print_table(("Measure", "Figures", "Ratio", "Target"), [*_ratios(sizes), *rows])
-    _print_table(("", *sizes), list(_by_size(list(sizes.values()))) if sizes else [])
+    print_table(("Measure", "Figures", "Ratio", "Target"), [*_ratios(sizes), *rows])
+    print_table(("", *sizes), list(_by_size(list(sizes.values()))) if sizes else [])
     if "files" in parts:
-        _print_table(large_file.HEADER, list(large_file.measure()))
+        print_table(large_file.HEADER, list(large_file.measure()))
 
 
 def _measure_size(project: Path, size: str) -> pipeline.Figures:
@@ -91,18 +94,18 @@ def _servers(folder: Path) -> Iterator[Row]:
         print(_NEEDS_POSTGRES, file=sys.stderr)
         return
     default, tenfold = measure("postgres", "default", 7), measure("postgres", "tenfold", 7)
-    yield _at_most("PostgreSQL: a new day at tenfold, against the default size", tenfold.day, default.day, 2)
+    yield at_most("PostgreSQL: a new day at tenfold, against the default size", tenfold.day, default.day, 2)
     for name, each in (("default size", default), ("tenfold", tenfold)):
-        yield _at_most(f"PostgreSQL: first build, against bare SQL: {name}", each.first_build, each.bare_build, 2)
+        yield at_most(f"PostgreSQL: first build, against bare SQL: {name}", each.first_build, each.bare_build, 2)
     for name, sent, most in (
         ("a day", default.statements_a_day, 900),
         ("an idle run", default.statements_when_idle, 60),
     ):
-        yield f"Statements sent for {name}", str(sent), "", _target(f"at most {most}", sent <= most)
+        yield f"Statements sent for {name}", str(sent), "", target(f"at most {most}", sent <= most)
     if server.is_available("sqlserver"):
         other = measure("sqlserver", "default", 1)
-        yield _at_most("T-SQL: first run, against PostgreSQL", other.first_run, default.first_run, 4)
-        yield _at_most("T-SQL: a new day, against PostgreSQL", other.day, default.day, 4)
+        yield at_most("T-SQL: first run, against PostgreSQL", other.first_run, default.first_run, 4)
+        yield at_most("T-SQL: a new day, against PostgreSQL", other.day, default.day, 4)
 
 
 def _embedded(project: Path) -> Iterator[Row]:
@@ -110,12 +113,12 @@ def _embedded(project: Path) -> Iterator[Row]:
         print(_NEEDS_POSTGRES, file=sys.stderr)
         return
     for way, each in zip(("in full", "in part"), embedded.measure(project), strict=True):
-        figures, target = f"{each.seconds:.1f} s and {each.peak_megabytes:,.0f} MB", each.peak_megabytes < 1500
+        figures, is_met = f"{each.seconds:.1f} s and {each.peak_megabytes:,.0f} MB", each.peak_megabytes < 1500
         yield (
             f"The embedded engine on {embedded.ROWS:,} rows of PostgreSQL, {way}",
             figures,
             "",
-            _target("under 1.5 GB", target),
+            target("under 1.5 GB", is_met),
         )
 
 
@@ -128,24 +131,24 @@ def _mirror(folder: Path) -> Iterator[Row]:
 
 def _documents(folder: Path) -> Iterator[Row]:
     few, many = (documents.measure(folder / str(count), count) for count in (10_000, 1_000_000))
-    yield _at_most("One changed row of a million documents, against 10,000", many.one_row, few.one_row, 2)
-    yield "Its writes", f"{many.writes_for_one_row:g}", "", _target("at most 3", many.writes_for_one_row <= 3)
+    yield at_most("One changed row of a million documents, against 10,000", many.one_row, few.one_row, 2)
+    yield "Its writes", f"{many.writes_for_one_row:g}", "", target("at most 3", many.writes_for_one_row <= 3)
     figures = f"{many.first.seconds:.0f} s and {many.first.peak_megabytes:,.0f} MB"
-    yield "Their first publication", figures, "", _target("under 1 GB", many.first.peak_megabytes < 1000)
+    yield "Their first publication", figures, "", target("under 1 GB", many.first.peak_megabytes < 1000)
 
 
 def _airflow(project: Path) -> Iterator[Row]:
     write_history(project, SIZES["default"])
     found = scheduling.measure(project)
-    yield _at_most("Under Airflow, against one DAG", found["assets"], found["one_dag"], 1.25)
-    yield _faster("Under Airflow, against sensors", found["assets"], found["sensors"], None)
+    yield at_most("Under Airflow, against one DAG", found["assets"], found["one_dag"], 1.25)
+    yield faster("Under Airflow, against sensors", found["assets"], found["sensors"], None)
 
 
 def _parsing(project: Path) -> Iterator[Row]:
     found = parsing.measure(project)
     for label, way in (("in one process", ""), ("by the DAG processor", "processor_")):
         label = f"Parsing 300 DAGs {label}, against empty operators"
-        yield _at_most(label, found[f"{way}rendered"], found[f"{way}empty"], 1.5)
+        yield at_most(label, found[f"{way}rendered"], found[f"{way}empty"], 1.5)
 
 
 def _history(folder: Path) -> Iterator[Row]:
@@ -154,17 +157,26 @@ def _history(folder: Path) -> Iterator[Row]:
             long_history.measure(folder / f"{releases}_{keeps_files}", releases, keeps_files=keeps_files)
             for releases in (100, 50_000)
         )
-        yield _at_most(f"One row at 50,000 releases, against 100{label}", old.one_row, young.one_row, 1.5)
-        yield _at_most(f"Nothing changed at 50,000 releases, against 100{label}", old.idle, young.idle, None)
+        yield at_most(f"One row at 50,000 releases, against 100{label}", old.one_row, young.one_row, 1.5)
+        yield at_most(f"Nothing changed at 50,000 releases, against 100{label}", old.idle, young.idle, None)
 
 
 def _width(folder: Path) -> Iterator[Row]:
     ours, earlier = wide_project.measure(folder / "ours"), wide_project.idle_under_0_2(folder / "earlier")
-    yield _faster("Nothing changed at 1,000 models, against 0.2.0", ours.idle, earlier, 5)
-    yield _faster("A change that reaches 10 of them, against the first run", ours.small_change, ours.first_build, 5)
+    yield faster("Nothing changed at 1,000 models, against 0.2.0", ours.idle, earlier, 5)
+    yield faster("A change that reaches 10 of them, against the first run", ours.small_change, ours.first_build, 5)
+
+
+def _retail_on_postgres(folder: Path) -> Iterator[Row]:
+    if not server.is_available("postgres"):
+        print(_NEEDS_POSTGRES, file=sys.stderr)
+        return
+    yield from retail.on_postgres(folder)
 
 
 _COMPARISONS = {
+    "retail": retail.on_duckdb,
+    "retail_postgres": _retail_on_postgres,
     "servers": _servers,
     "embedded": _embedded,
     "documents": _documents,
@@ -180,34 +192,27 @@ _COMPARISONS = {
 def _ratios(sizes: dict[str, pipeline.Figures]) -> Iterator[Row]:
     default, tenfold, largest = map(sizes.get, SIZES)
     if default and tenfold:
-        yield _at_most("A new day at tenfold, against the default size", tenfold.day, default.day, 2)
+        yield at_most("A new day at tenfold, against the default size", tenfold.day, default.day, 2)
     if tenfold and tenfold.incremental_dbt_day:
         label = "A day of silver and gold at tenfold, against incremental dbt"
-        yield _faster(label, tenfold.day_of_layers, tenfold.incremental_dbt_day, 2)
+        yield faster(label, tenfold.day_of_layers, tenfold.incremental_dbt_day, 2)
     if tenfold:
-        yield _at_most("Previewing an edit at tenfold, against the first run", tenfold.preview, tenfold.first_run, 0.2)
-    for name, each in sizes.items():
-        yield _at_most(
-            f"Testing promises, against the rest of a day: {name}",
-            each.day_of_proofs,
-            each.day - each.day_of_proofs,
-            0.1,
-        )
+        yield at_most("Previewing an edit at tenfold, against the first run", tenfold.preview, tenfold.first_run, 0.2)
     if largest:
-        yield _faster("A new day at the largest, against its first run", largest.day, largest.first_run, 15)
-        yield _at_most("First build at the largest, against bare SQL", largest.first_build, largest.bare_build, 1.6)
-    for name, figures, target in (("default size", default, 3), ("largest", largest, 10)):
+        yield faster("A new day at the largest, against its first run", largest.day, largest.first_run, 15)
+        yield at_most("First build at the largest, against bare SQL", largest.first_build, largest.bare_build, 1.6)
+    for name, figures, least in (("default size", default, 3), ("largest", largest, 10)):
         if figures:
             label = f"A day of silver and gold at the {name}, against dbt"
-            yield _faster(label, figures.day_of_layers, figures.dbt_build, target)
+            yield faster(label, figures.day_of_layers, figures.dbt_build, least)
     if default:
-        yield _faster("Nothing changed, against dbt", default.idle, default.dbt_build, 3)
+        yield faster("Nothing changed, against dbt", default.idle, default.dbt_build, 3)
         ours, plain = default.document_writes, default.plain_documents
-        ratio, target_text = f"{plain / ours:.1f}x fewer", _target("15x", plain / ours >= 15)
+        ratio, target_text = f"{plain / ours:.1f}x fewer", target("15x", plain / ours >= 15)
         yield "Document writes of a day, against one for each row", f"{ours:,} and {plain:,}", ratio, target_text
     if largest:
         peak = largest.peak_megabytes / 1024
-        yield "Peak memory at the largest, engine limit 2 GB", f"{peak:.1f} GB", "", _target("under 4 GB", peak < 4)
+        yield "Peak memory at the largest, engine limit 2 GB", f"{peak:.1f} GB", "", target("under 4 GB", peak < 4)
 
 
 def _by_size(sizes: list[pipeline.Figures]) -> Iterator[tuple[str, ...]]:
@@ -219,7 +224,6 @@ def _by_size(sizes: list[pipeline.Figures]) -> Iterator[tuple[str, ...]]:
         "bare_build": "The same as bare SQL, s",
         "dbt_build": "`dbt build`, s",
         "day": "`run` for a new day, s",
-        "day_of_proofs": "Of that, testing promises, s",
         "day_with_fundamentals": "With new fundamentals too, s",
         "day_of_layers": "Silver and gold alone for a new day, s",
         "idle": "`run` with nothing new, s",
@@ -228,25 +232,6 @@ def _by_size(sizes: list[pipeline.Figures]) -> Iterator[tuple[str, ...]]:
         yield label, *(f"{getattr(each, name):.1f}" for each in sizes)
     yield "Files that it changed", *("none" if each.is_idle_silent else "some" for each in sizes)
     yield "Peak of the first `run`, MB", *(f"{each.peak_megabytes:,.0f}" for each in sizes)
-
-
-def _at_most(label: str, ours: float, theirs: float, limit: float | None) -> Row:
-    target = _target(f"at most {limit}x", ours / theirs <= limit) if limit else ""
-    return label, f"{ours:.1f} s and {theirs:.1f} s", f"{ours / theirs:.2f}x", target
-
-
-def _faster(label: str, ours: float, theirs: float, least: float | None) -> Row:
-    target = _target(f"{least}x", theirs / ours >= least) if least else ""
-    return label, f"{ours:.1f} s and {theirs:.1f} s", f"{theirs / ours:.1f}x faster", target
-
-
-def _target(text: str, is_met: bool) -> str:
-    return text if is_met else f"{text}: **missed**"
-
-
-def _print_table(header: tuple[str, ...], rows: list[Row] | list[tuple[str, ...]]) -> None:
-    if rows:
-        print("\n".join(f"| {' | '.join(row)} |" for row in (header, ("---",) * len(header), *rows)), end="\n\n")
 
 
 if __name__ == "__main__":

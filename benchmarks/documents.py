@@ -21,13 +21,11 @@ tables:
 """,
     "include/sql/crm/gold/customers.sql": """/*
 key: [id]
-incremental: {by: [id]}
 */
 select id, email, city, spent from silver.customers
 """,
     "include/sql/crm/silver/customers.sql": """/*
 key: [id]
-incremental: {by: [id]}
 */
 select id, lower(email) as email, city, spent from bronze.customers
 """,

@@ -17,7 +17,6 @@ tables:
 """,
     "include/sql/web/silver/views.sql": """/*
 key: [visitor, id]
-incremental: {by: [visitor]}
 */
 select
     visitor, id, url, md5(url) as url_hash, regexp_extract(url, 'example/([a-z]+)', 1) as section,

@@ -16,12 +16,14 @@ from headwater.project.incremental import Incremental, whole_days
 from headwater.project.loading import Project
 from headwater.project.models import Model
 from headwater.project.queries import DIALECT, redirect, tables_read
+from headwater.project.spec import read_yaml
 from headwater.warehouse.binding import bind_project
 from headwater.warehouse.checks import check_queries
 from headwater.warehouse.duckdb_engine import connect
 from headwater.warehouse.engine import quote
 from headwater.warehouse.query import whole
 
+_ROWS_READ = read_yaml(Path(__file__).with_suffix(".yaml").read_text("utf-8"), "incremental_dbt.yaml")[0]
 _LARGE_ROWS = 100_000
 _SINCE = "{{ since() }}"
 _MACRO = """
@@ -73,7 +75,7 @@ class IncrementalDbt:
 
 
 def _spec_by_date(model: Model) -> Incremental | None:
-    return spec if (spec := model.header.incremental) and spec.date else None
+    return Incremental(**_ROWS_READ[model.table]) if model.table in _ROWS_READ else None
 
 
 def _incremental_files(model: Model, columns: Columns) -> dict[str, str]:
@@ -85,7 +87,7 @@ def _incremental_files(model: Model, columns: Columns) -> dict[str, str]:
     files = {f"models/{name}.sql": _CONFIG.format(date=spec.date, since=_SINCE) + either}
     own_week = {model.table: exp.var(f"select * from {baselines.ref(model.table)} where {spec.date} >= {_SINCE}")}
     for at, (check, query) in enumerate(check_queries(model.table_checks, whole(model.table, columns), {})):
-        if check.is_local:
+        if check.is_local or check.name == "weights sum to 1":
             files[f"tests/{name}_{at}.sql"] = baselines.with_refs(redirect(query.tree, own_week))
     return files
 

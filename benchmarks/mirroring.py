@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks import server
+from benchmarks.tables import Row, faster
 from benchmarks.timing import timed
 from headwater.project.scaffold import write_project
 from headwater.services.connections import EnvironmentConnections
@@ -64,7 +65,6 @@ services, run = services_for(project, "local"), Run(sys.argv[1], "scheduled")
 for task in ("fetch", "load", "validate", "release"):
     assert not run_step(make_step(project, services, "ingest_shop", task, run)).is_skipped
 """
-Row = tuple[str, str, str, str]
 
 
 def _execute(sql: str) -> None:
@@ -108,11 +108,7 @@ def measure(folder: Path) -> Iterator[Row]:
     what = f"A comparison of {ROWS // 10**6} million rows with 100 changes, against a whole fetch"
     yield what, f"{ours:.1f} s and {whole:.1f} s", f"{ours / whole:.2f}x", "at most 0.2x"
     yield "What it adds to the stage", f"{added / 1000:.0f} KB", "", "under 1 MB"
-    yield _faster("The same, against dlt's merge of the whole table", ours, merged, "2x")
-    yield _faster("The same, against dlt's merge by the cursor alone", ours, by_cursor, "")
+    yield faster("The same, against dlt's merge of the whole table", ours, merged, 2)
+    yield faster("The same, against dlt's merge by the cursor alone", ours, by_cursor, None)
     ours, by_cursor = map(median, zip(*followed, strict=True))
-    yield _faster("A scheduled run by the cursor alone, against that", ours, by_cursor, "2x")
-
-
-def _faster(what: str, ours: float, theirs: float, target: str) -> Row:
-    return what, f"{ours:.1f} s and {theirs:.1f} s", f"{theirs / ours:.1f}x faster", target
+    yield faster("A scheduled run by the cursor alone, against that", ours, by_cursor, 2)

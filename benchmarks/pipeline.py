@@ -7,7 +7,7 @@ import sys
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import mean, median
+from statistics import median
 from typing import Any
 
 from benchmarks import baselines
@@ -36,8 +36,6 @@ class Figures:
     first_checks: float
     bare_build: float
     day: float
-    day_of_proofs: float
-    """What a day spends on testing the promises of `incremental`: the mean, since some take turns."""
     preview: float
     day_with_fundamentals: float
     day_of_layers: float
@@ -72,13 +70,11 @@ def measure(project: Path, dbt: Path, repeats: int, *, has_incremental_rival: bo
         sys.exit(f"dbt's incremental models give other rows in {', '.join(tables)}.")
     headwater(project, "run")
 
-    days, proofs = [], []
+    days = []
     for day in NEW_DAYS[3:-1]:
         deliver(project, day)
         _count_writes(project)
         days.append(headwater(project, "run").seconds)
-        results = _ask(project, f"select result from {_STEPS_OF_LAST_RUN}")
-        proofs.append(sum(json.loads(result).get("proof_seconds", 0) for (result,) in results))
     writes, slowest = _count_writes(project), _slowest_tasks(project)
     deliver(project, NEW_DAYS[-1])
     with_fundamentals = headwater(project, "run").seconds
@@ -107,7 +103,6 @@ def measure(project: Path, dbt: Path, repeats: int, *, has_incremental_rival: bo
         first_checks=checks,
         bare_build=bare,
         day=median(days),
-        day_of_proofs=mean(proofs),
         preview=preview,
         day_with_fundamentals=with_fundamentals,
         day_of_layers=median(layer_days),

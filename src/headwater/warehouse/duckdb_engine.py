@@ -1,8 +1,9 @@
 """DuckDB admits one process at a time, so every connection queues on a lock file."""
 
+import json
 import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from itertools import repeat
 from pathlib import Path
@@ -142,6 +143,15 @@ class DuckDBTransaction(BaseTransaction):
     def insert_arrow(self, table: str, columns: Columns, rows: "pa.RecordBatchReader") -> None:
         self.note_write(table)
         self._connection.from_arrow(rows).insert_into(quote_table(table))
+
+    def insert_values(self, table: str, columns: Columns, rows: Collection[Sequence[object]]) -> None:
+        """As text in JSON. Importing Arrow, which imports pandas, takes longer than most builds in part."""
+        lists = [
+            json.dumps([None if each is None else str(each) for each in column]) for column in zip(*rows, strict=True)
+        ]
+        if lists:
+            listed = ", ".join(["unnest(from_json(?, '[\"varchar\"]'))"] * len(lists))
+            self.execute(f"insert into {quote_table(table)} select {listed}", *lists)
 
     def update_statistics(self, table: str) -> None:
         """DuckDB keeps its own up to date."""

@@ -1,6 +1,6 @@
 """What Headwater needs from a SQL database. Each engine is one file beside this one."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, TypeVar
@@ -113,6 +113,8 @@ class Transaction(Statements, Protocol):
         """Returns how many rows it added."""
 
     def insert_arrow(self, table: str, columns: Columns, rows: "pa.RecordBatchReader") -> None: ...
+
+    def insert_values(self, table: str, columns: Columns, rows: Collection[Sequence[object]]) -> None: ...
 
     def update_statistics(self, table: str) -> None:
         """Tells the planner about rows that this transaction wrote."""

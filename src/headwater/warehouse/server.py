@@ -1,7 +1,7 @@
 """What PostgreSQL and SQL Server share: a DB-API connection, transactions, and translated queries."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -15,6 +15,7 @@ from headwater.warehouse.embedded import Limits, embedded, with_inputs_pulled
 from headwater.warehouse.engine import (
     RejectedQuery,
     arrow_schema,
+    as_arrow,
     quote,
     quote_all,
     quote_table,
@@ -154,6 +155,9 @@ class ServerTransaction(BaseTransaction):
         with self.running_translated():
             insert = exp.insert(self.unordered(tree, query), exp.to_table(table, quoted=True), copy=False)
             return self.execute(to_sql(insert, self.DIALECT))
+
+    def insert_values(self, table: str, columns: Columns, rows: Collection[Sequence[object]]) -> None:
+        self.insert_arrow(table, columns, as_arrow([dict(zip(columns, each, strict=True)) for each in rows], columns))
 
     def _insert_embedded(self, table: str, columns: Columns, query: Query) -> int:
         with embedded(self.server.limits) as db:

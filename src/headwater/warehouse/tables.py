@@ -204,7 +204,8 @@ def store_difference(
     stored, rows = quote_table(state.stored_as), f"{quote_table(new)} as _hw_new"
     current = f"_closed is null and ({within(stored)})"
     same_key = " and ".join(f"{stored}.{quote(column)} = _hw_new.{quote(column)}" for column in target.key)
-    old, compared = stored if not long_texts else "s", f"{stored} left join {rows} on {same_key} where {current}"
+    join = "left join" if is_complete else "inner join"  # which reads only the stored rows with those keys
+    old, compared = stored if not long_texts else "s", f"{stored} {join} {rows} on {same_key} where {current}"
     differences = [
         differs(f"{old}.{quote(column)}", f"_hw_new.{quote(column)}", is_noisy=kind == "double" and column in noisy)
         for column, kind in target.columns.items()

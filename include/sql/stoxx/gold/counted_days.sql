@@ -1,13 +1,14 @@
 /*
 description: >
   One row for each counted day of an index, with its review period: a quarter, or a month. Each starts with a review,
-  so a day's weights depend on no earlier period.
+  so a day's weights depend on nothing before weighed_from.
 key: [index_key, date]
 columns:
   date: A day that counts for the index, and so has a level.
   previous_date: The counted day before. On the first day, that day itself.
   review_period: Year × 12 + month of the third Friday after which the period starts.
   period_start: The first counted day of the review period.
+  weighed_from: The previous_date of the period's first day, whose closes its first review uses.
 */
 -- The base day is its own previous day, which gives it weights and no return.
 with days as (
@@ -29,5 +30,6 @@ select
     date,
     previous_date,
     months - months % months_a_period as review_period,
-    min(date) over (partition by index_key, months - months % months_a_period) as period_start
+    min(date) over (partition by index_key, months - months % months_a_period) as period_start,
+    min(previous_date) over (partition by index_key, months - months % months_a_period) as weighed_from
 from days

@@ -3,18 +3,19 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import date
-from typing import Any
+from typing import Any, NamedTuple
 
+from headwater.project.columns import Columns
 from headwater.transform.increments import limits
 from headwater.transform.increments.changing import Changed, ChangingQuery
 from headwater.transform.increments.days import ALWAYS, Stretch, day_of
 from headwater.transform.increments.dependencies import DayRange, Join, Read, Term
 from headwater.transform.increments.limits import BuildInFull
-from headwater.transform.increments.lookups import is_large, prepare_lookup, query_of
+from headwater.transform.increments.lookups import prepare_lookup, query_of
 from headwater.transform.increments.obstacles import Obstacle
 from headwater.transform.increments.routes import Route, route_from
 from headwater.warehouse.engine import Transaction, quote_all
-from headwater.warehouse.query import Query, Relation, rows_of, whole
+from headwater.warehouse.query import Relation, rows_of, whole
 
 Values = tuple[Any, ...]
 Reached = dict[tuple[str, ...], set[tuple[Values, Stretch]]]
@@ -37,12 +38,8 @@ def find_reached(db: Transaction, subject: ChangingQuery) -> Reached:
             raise BuildInFull(f"{read.table} has changed, and {_spelled(read.obstacle)}")
 
     reached: Reached = defaultdict(set)
-    most = min(limits.MOST_VALUES, limits.most_of(subject.input_rows))
-    for trace in dict.fromkeys(_Trace(subject, each) for each in routes):
-        rows = trace.run(db, most + 1)
-        if len(rows) > most:
-            raise BuildInFull(f"the change in {trace.route.reads[0].table} reaches over {most:,} values")
-        reached[trace.route.grain].update(trace.reached_by(rows))
+    for trace in {each.statements: each for each in (_Trace(subject, route) for route in routes)}.values():
+        reached[trace.route.grain].update(trace.reached_by(trace.run(db)))
     return reached
 
 
@@ -64,68 +61,81 @@ def _changed_rows(subject: ChangingQuery, read: Read) -> Relation:
     return Relation(columns, f"select {used} from ({both}) as c group by {used} having sum(_hw_sign) <> 0")
 
 
+class _Step(NamedTuple):
+    """A query on `route.own`, which is one read of a route, and on `route.earlier`, which is the step before."""
+
+    sql: str
+    own: Relation
+    gives: Columns
+
+
 class _Trace:
-    """The query that follows one route. Two are equal if they would send the same statement."""
+    """The queries that follow one route.
+
+    They give `_hw_v0` for the first column of the grain, `_hw_d0` for the day of the first range, and `_hw_j0` for the
+    first term that the next step joins on.
+    """
 
     def __init__(self, subject: ChangingQuery, route: Route) -> None:
         self.subject, self.route = subject, route
         self.ranges: list[DayRange] = []
-        self.types: dict[str, str] = {}
-        """Of what the query gives: `v0` is the first column of the grain, and `d0` the day of the first range."""
-        self.inputs = {"route.t0": _changed_rows(subject, route.reads[0])}
-        self.sql = ""
-        for at in range(len(route.reads)):
-            self._go_on_to(at)
+        self.types: Columns = {}
+        self.steps = [self._step_to(at) for at in range(len(route.reads))]
 
-    def _identity(self) -> tuple[object, ...]:
-        return self.sql, self.route.grain, *self.ranges, *(each.select for each in self.inputs.values())
+    @property
+    def statements(self) -> tuple[object, ...]:
+        """Two reads of one table often come to the same."""
+        return self.route.grain, *self.ranges, *((each.sql, each.own.select) for each in self.steps)
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Trace) and self._identity() == other._identity()
-
-    def __hash__(self) -> int:
-        return hash(self._identity())
-
-    def _go_on_to(self, at: int) -> None:
-        """Joins the next read to the query so far, and keeps what it tells and what the next join needs."""
-        read, carried = self.route.reads[at], [f"p._hw_{name}" for name in self.types]
+    def _step_to(self, at: int) -> _Step:
+        read, carried = self.route.reads[at], [f"p.{name}" for name in self.types]
         onward = _target_terms(self.route.joins[at]) if at < len(self.route.joins) else []
-        own = self._told_by(read) | {f"j{number}": sql for number, sql in enumerate(onward)}
-        listed = ", ".join([*carried, *(f"{sql} as _hw_{name}" for name, sql in own.items())])
+        joined_on = {f"_hw_j{number}": term for number, term in enumerate(onward)}
+        own = self._told_by(read) | {name: term.sql for name, term in joined_on.items()}
+        sql = f"select distinct {', '.join([*carried, *(f'{sql} as {name}' for name, sql in own.items())])}"
+        gives = self.types | {name: term.kind for name, term in joined_on.items()}
         if not at:
-            self.sql = f"select distinct {listed} from route.t0 as t"
-            return
-        table = self.subject.tables[read.table]
-        self.inputs[f"route.t{at}"] = Relation(table.columns, table.ever)
-        matches = " and ".join(_matches(self.route.joins[at - 1]))
-        self.sql = f"select distinct {listed} from ({self.sql}) as p inner join route.t{at} as t on {matches}"
+            return _Step(f"{sql} from route.own as t", _changed_rows(self.subject, read), gives)
+        table, matches = self.subject.tables[read.table], " and ".join(_matches(self.route.joins[at - 1]))
+        joined = f"route.earlier as p inner join route.own as t on {matches}"
+        return _Step(f"{sql} from {joined}", Relation(table.columns, table.ever), gives)
 
     def _told_by(self, read: Read) -> dict[str, str]:
         told = {}
         for number, name in enumerate(self.route.grain):
-            if name in read.values and f"v{number}" not in self.types:
-                told[f"v{number}"] = read.values[name].sql
-                self.types[f"v{number}"] = self.subject.dependencies.types[name]
+            if name in read.values and f"_hw_v{number}" not in self.types:
+                told[f"_hw_v{number}"] = read.values[name].sql
+                self.types[f"_hw_v{number}"] = self.subject.dependencies.types[name]
         for each in read.days if self.route.has_days else ():
-            told[f"d{len(self.ranges)}"] = _day(each.term)
-            self.types[f"d{len(self.ranges)}"] = "date"
+            told[f"_hw_d{len(self.ranges)}"] = _day(each.term).sql
+            self.types[f"_hw_d{len(self.ranges)}"] = "date"
             self.ranges.append(each)
         return told
 
-    def run(self, db: Transaction, limit: int) -> list[dict[str, Any]]:
-        tables = [self.subject.tables[each.table] for each in self.route.reads[1:]]
-        query: Query = query_of(self.sql, self.inputs, tables, most_rows=limit)
-        if not any(map(is_large, tables)):
-            return db.records(query)
-        for table, join in zip(tables, self.route.joins, strict=True):
-            prepare_lookup(db, table, [source for source, _ in join.equal or join.days])
-        columns = {f"_hw_{name}": kind for name, kind in self.types.items()}
-        return db.records(rows_of(whole(db.scratch_from(columns, query).table, columns)))
+    def run(self, db: Transaction) -> list[dict[str, Any]]:
+        """Each step's rows go into a table, so that the planner knows how few there are. Raises BuildInFull."""
+        most = min(limits.MOST_VALUES, limits.most_of(self.subject.input_rows))
+        too_many = BuildInFull(f"the change in {self.route.reads[0].table} reaches over {most:,} values")
+        first, *later = self.steps
+        query, gives = query_of(first.sql, {"route.own": first.own}, most_rows=most + 1), first.gives
+        for step, read, join in zip(later, self.route.reads[1:], self.route.joins, strict=True):
+            if (earlier := db.scratch_from(gives, query)).rows > most:
+                raise too_many
+            db.update_statistics(earlier.table)
+            table = self.subject.tables[read.table]
+            prepare_lookup(db, table, [source for source, _ in join.equal] or [source for source, _ in join.days])
+            inputs = {"route.own": step.own, "route.earlier": whole(earlier.table, gives)}
+            query, gives = query_of(step.sql, inputs, [table], most_rows=most + 1), step.gives
+        if query.is_selective:
+            query = rows_of(whole(db.scratch_from(gives, query).table, gives))
+        if len(rows := db.records(query)) > most:
+            raise too_many
+        return rows
 
     def reached_by(self, rows: list[dict[str, Any]]) -> Iterator[tuple[Values, Stretch]]:
         names = [f"_hw_v{number}" for number in range(len(self.route.grain))]
         days = [f"_hw_d{number}" for number in range(len(self.ranges))]
-        times = [name for name in names if self.types[name.removeprefix("_hw_")] in ("date", "timestamp")]
+        times = [name for name in names if self.types[name] in ("date", "timestamp")]
         known: dict[Values, Stretch] = {}
         for row in rows:
             if any(row[name] is not None and day_of(row[name]) is None for name in times):
@@ -148,12 +158,12 @@ def _negative(days: int | None) -> int | None:
     return None if days is None else -days
 
 
-def _day(term: Term) -> str:
-    return term.sql if term.kind == "date" else f"cast({term.sql} as date)"
+def _day(term: Term) -> Term:
+    return term if term.kind == "date" else Term(f"cast({term.sql} as date)", "date")
 
 
-def _target_terms(join: Join) -> list[str]:
-    return [*(target.sql for _, target in join.equal), *(_day(each.term) for _, each in _ranges_of(join))]
+def _target_terms(join: Join) -> list[Term]:
+    return [*(target for _, target in join.equal), *(_day(each.term) for _, each in _ranges_of(join))]
 
 
 def _ranges_of(join: Join) -> list[tuple[Term, DayRange]]:
@@ -169,4 +179,4 @@ def _matches(join: Join) -> Iterator[str]:
         for sign, days in ((">=", each.low), ("<=", each.high)):
             if days is not None:
                 shift = f" {'+' if days > 0 else '-'} {abs(days)}" if days else ""
-                yield f"p._hw_j{number} {sign} {_day(source)}{shift}"
+                yield f"p._hw_j{number} {sign} {_day(source).sql}{shift}"

@@ -69,7 +69,7 @@ class Dependencies:
     reads: list[Read]
     joins: list[Join] = field(default_factory=list)
     types: Columns = field(default_factory=dict)
-    """Of those columns of the result that some read has a bound for."""
+    """Of those columns of the result that some read has a bound for, the key first."""
     date: str | None = None
     """The column of the result that days are counted from."""
     window_orders: list[tuple[str, Term]] = field(default_factory=list)

@@ -9,7 +9,7 @@ from headwater.transform.increments.changes import find_reached
 from headwater.transform.increments.changing import ChangingQuery, ChangingTable
 from headwater.transform.increments.days import FIRST, LAST, Stretch, condition_on, day_of, joined
 from headwater.transform.increments.dependencies import Term
-from headwater.transform.increments.lookups import has_match, prepare_lookup, query_of
+from headwater.transform.increments.lookups import Match, has_match, picking, prepare_lookup, query_of
 from headwater.transform.increments.narrowing import Narrowing, StoredPart
 from headwater.transform.increments.parts import parts_of
 from headwater.warehouse.engine import Transaction, quote, quote_table
@@ -60,20 +60,22 @@ class Increment:
 
     def _conditions(self, at: int) -> list[str]:
         """A row that is in several parts belongs to the first."""
-        own = [self._on_days(self.parts[at]), self._has_values(at)]
+        matches = self._matches(at)
+        own = [self._on_days(self.parts[at]), *(picking(f"part.t{at}", matches) if matches else ())]
         for earlier, part in enumerate(self.parts[:at]):
             on_days = self._on_days(part)
-            has_values = self._has_values(earlier, *filter(None, [on_days]))
-            own.append(f"not {has_values}" if has_values else f"case when {on_days} then 1 else 0 end = 0")
+            if part.part.grain:
+                own.append("not " + has_match(f"part.t{earlier}", self._matches(earlier), *filter(None, [on_days])))
+            else:
+                own.append(f"case when {on_days} then 1 else 0 end = 0")  # `not` would lose a null
         return list(filter(None, own))
 
     def _on_days(self, part: StoredPart) -> str | None:
         return condition_on(f"built.{quote(self.subject.dependencies.date or '')}", part.part.days)
 
-    def _has_values(self, at: int, *conditions: str) -> str | None:
+    def _matches(self, at: int) -> list[Match]:
         part = self.parts[at]
-        terms = {name: Term(f"built.{quote(name)}", part.types[name]) for name in part.part.grain}
-        return has_match(f"part.t{at}", part.matches(terms), *conditions) if terms else None
+        return part.matches({name: Term(f"built.{quote(name)}", part.types[name]) for name in part.part.grain})
 
 
 def find_increment(

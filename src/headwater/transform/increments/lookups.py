@@ -41,6 +41,11 @@ def has_match(others: str, matches: Sequence[Match], *conditions: str) -> str:
     return f"exists (select 1 from {others} as _hw_other where {' and '.join([*map(str, matches), *conditions])})"
 
 
+def picking(others: str, matches: Sequence[Match]) -> list[str]:
+    """Returns conditions for a large table. DuckDB skips blocks of rows only for a join on one column."""
+    return [has_match(others, some) for some in ([matches[:1]] if matches[1:] else []) + [matches]]
+
+
 def is_large(table: ChangingTable) -> bool:
     return table.rows > LOOKUP_ROWS
 

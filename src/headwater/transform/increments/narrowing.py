@@ -11,10 +11,10 @@ from headwater.transform.increments import limits
 from headwater.transform.increments.changing import ChangingQuery, ChangingTable
 from headwater.transform.increments.days import ALWAYS, FIRST, LAST, Stretch, condition_on, day_of, joined
 from headwater.transform.increments.dependencies import DayRange, Join, Read, RowsBack, Term
-from headwater.transform.increments.lookups import Match, has_match, prepare_lookup, query_of
+from headwater.transform.increments.lookups import Match, picking, prepare_lookup, query_of
 from headwater.transform.increments.parts import Part
 from headwater.transform.increments.routes import columns_for
-from headwater.warehouse.engine import Transaction, as_arrow, quote_all
+from headwater.warehouse.engine import Transaction, quote_all
 from headwater.warehouse.query import Relation, whole
 
 Selects = tuple[str, ...]
@@ -32,9 +32,7 @@ class StoredPart:
     @cached_property
     def values(self) -> Relation:
         columns = {f"_hw_{at}": self.types[name] for at, name in enumerate(self.part.grain)}
-        table = self.db.scratch_table(columns)
-        rows = [dict(zip(columns, each, strict=True)) for each in self.part.values]
-        self.db.insert_arrow(table, columns, as_arrow(rows, columns))
+        self.db.insert_values(table := self.db.scratch_table(columns), columns, self.part.values)
         self.db.update_statistics(table)
         return whole(table, columns)
 
@@ -70,7 +68,7 @@ class _Filter:
     def add_matches(self, others: Relation, matches: list[Match]) -> None:
         name = f"others.t{len(self.reads)}"
         self.reads[name] = others
-        self.others.append(has_match(name, matches))
+        self.others += picking(name, matches)
         self.looked_up = [each.term for each in matches]
 
 
@@ -176,7 +174,7 @@ class Narrowing:
             listed = ", ".join(f"{term.sql} as _hw_{at}" for at, (term, _) in enumerate(join.equal))
             matches = [Match(term, f"_hw_{at}") for at, (_, term) in enumerate(join.equal)]
             found.reads[name] = source
-            found.others.append(has_match(f"(select {listed} from {name} as t)", matches))
+            found.others += picking(f"(select {listed} from {name} as t)", matches)
             found.looked_up = [each.term for each in matches]
 
     def _days_in(self, rows: Relation, term: Term) -> list[Stretch]:

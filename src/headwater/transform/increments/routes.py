@@ -30,7 +30,7 @@ def route_from(
     found = []
     for joins in _paths_from(dependencies, start):
         reads = [dependencies.reads[at] for at in (start, *(each.source for each in joins))]
-        route = _route_along(reads, joins, dependencies.date, key, keys[reads[0].table])
+        route = _route_along(reads, joins, dependencies, key, keys[reads[0].table])
         if route.is_narrow:
             return route
         if route.grain or route.has_days:
@@ -53,8 +53,9 @@ def _paths_from(dependencies: Dependencies, start: int) -> Iterator[list[Join]]:
 
 
 def _route_along(
-    reads: list[Read], joins: list[Join], date: str | None, key: Sequence[str], own_key: Sequence[str]
+    reads: list[Read], joins: list[Join], dependencies: Dependencies, key: Sequence[str], own_key: Sequence[str]
 ) -> Route:
+    date = dependencies.date
     terms = {name: term for read in reversed(reads) for name, term in read.values.items()}
     ranges = [each for read in reads for each in read.days]
     has_first_day, has_last_day = (any(getattr(each, end) is not None for each in ranges) for end in ("high", "low"))
@@ -64,7 +65,7 @@ def _route_along(
     if not chosen and not (has_first_day and has_last_day):
         chosen = [name for name in terms if name != date][:_MOST_OTHER_COLUMNS]
     has_days = bool(ranges) and (not exact or date in (*key, *exact))
-    grain = tuple(sorted(name for name in chosen if name != date or not has_days))
+    grain = tuple(name for name in dependencies.types if name in chosen and (name != date or not has_days))
     return Route(reads, joins, grain, has_days, is_narrow=bool(exact) or has_first_day)
 
 
