@@ -8,9 +8,11 @@ from headwater.releases.ledger import Release
 from headwater.transform.building import InFull, InPart, InPlace
 from headwater.transform.increments import limits
 from headwater.transform.increments.changing import ChangingQuery, between
+from headwater.transform.increments.days import FIRST, LAST, Stretch, day_of
 from headwater.transform.increments.increment import find_increment
 from headwater.transform.increments.limits import BuildInFull
 from headwater.transform.increments.remembered import dependencies_of
+from headwater.warehouse.engine import Transaction, quote
 from headwater.warehouse.tables import TableState
 
 States = Mapping[str, TableState]
@@ -54,6 +56,7 @@ def _in_part(whole: InFull, release: Release, inputs: States, earlier: States | 
     changing = {name: between(earlier.get(name), inputs.get(name), columns) for name, columns in types.items()}
     dependencies = dependencies_of(model, before.columns, types)
     subject = ChangingQuery(whole.inputs.query(model), dependencies, changing, model.header.key)
+    days = _last_days(whole.db, before, dependencies.date, last_days) if last_days else None
     return InPart(
         whole.db,
         model,
@@ -61,6 +64,13 @@ def _in_part(whole: InFull, release: Release, inputs: States, earlier: States | 
         whole.inputs,
         unit=release.unit,
         before=before,
-        increment=find_increment(whole.db, subject, before, last_days),
+        increment=find_increment(whole.db, subject, days),
         changing=changing,
     )
+
+
+def _last_days(db: Transaction, stored: TableState, date: str | None, count: int) -> Stretch:
+    if date is None:
+        raise BuildInFull("its SQL ties no date of its rows to those of its inputs")
+    [(last,)] = db.rows(f"select max({quote(date)}) from ({stored.select()}) as t")
+    return Stretch(day_of(last) or FIRST, LAST).widened(1 - count, 0)

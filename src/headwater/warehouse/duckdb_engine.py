@@ -128,6 +128,10 @@ class DuckDBTransaction(BaseTransaction):
     def create_index(self, table: str, columns: Sequence[str]) -> None:
         """DuckDB scans faster."""
 
+    def distinct_values(self, table: str, column: str) -> int | None:
+        found = self.rows(f"select stats({quote(column)}) from {quote_table(table)} limit 1")
+        return found[0][0].get("approx_unique") if found else None
+
     def add_column(self, table: str, name: str, kind: str) -> None:
         self.execute(f"alter table {quote_table(table)} add {quote(name)} {TYPES.get(kind, kind)}")
 

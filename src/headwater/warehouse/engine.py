@@ -95,6 +95,9 @@ class Transaction(Statements, Protocol):
     def index_for_lookups(self, table: str, column: str, kind: str) -> None:
         """Indexes a stored table by this column, unless it has such an index or the engine would not use one."""
 
+    def distinct_values(self, table: str, column: str) -> int | None:
+        """Returns about how many a stored table has, if the engine's statistics say."""
+
     def looking_up(self, scratch_tables: Sequence[str], stored_rows: int) -> AbstractContextManager[object]:
         """The statements inside join these few rows to a stored table of that many, by its key."""
 

@@ -97,6 +97,15 @@ class PostgresTransaction(ServerTransaction):
             method = "spgist" if kind == "text" else "btree"
             self.execute(f"create index if not exists {name} on {quote_table(table)} using {method} ({quote(column)})")
 
+    def distinct_values(self, table: str, column: str) -> int | None:
+        """A negative `n_distinct` is a share of the rows."""
+        sql = (
+            "select greatest(s.n_distinct, -s.n_distinct * c.reltuples) from pg_stats as s, pg_class as c "
+            "where s.schemaname = ? and s.tablename = ? and s.attname = ? and c.oid = to_regclass(?)"
+        )
+        found = self.rows(sql, *table.split("."), column, quote_table(table))
+        return int(found[0][0]) if found else None
+
     @contextmanager
     def looking_up(self, scratch_tables: Sequence[str], stored_rows: int) -> Iterator[None]:
         """Once the planner knows how few they are, it can be trusted with nested loops."""

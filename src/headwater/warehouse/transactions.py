@@ -68,6 +68,9 @@ class BaseTransaction(ABC):
     def index_for_lookups(self, table: str, column: str, kind: str) -> None:  # noqa: B027 - only PostgreSQL needs one
         pass
 
+    def distinct_values(self, table: str, column: str) -> int | None:
+        return None
+
     def looking_up(self, scratch_tables: Sequence[str], stored_rows: int) -> AbstractContextManager[object]:
         return nullcontext()
 

@@ -6,6 +6,7 @@ docs/development.md says how to run more of them.
 import os
 from collections import Counter
 from contextlib import suppress
+from dataclasses import replace
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from random import Random
@@ -85,7 +86,7 @@ class History:
 
     def at(self, release, name):
         state = self.states[release - 1][name]
-        return tables.TableState(**vars(state) | {"columns": self.stored_columns, "key": KEYS[name]})
+        return replace(state, columns=self.stored_columns, key=KEYS[name])
 
 
 def rows_of(db, queries):
@@ -99,10 +100,13 @@ def build_in_part(db, history, model, releases, key):
     old, new = (Query(model.query, {name: each.relation() for name, each in some.items()}) for some in (before, after))
     dependencies = prove(model.query, dict.fromkeys(names, history.stored_columns), columns, key)
     changing = {name: between(before[name], after[name], history.stored_columns) for name in names}
+    if not history.rng.randrange(5):  # how a table is narrowed depends on its size, and on that of the others
+        large = history.rng.choice(list(names))
+        changing[large] = replace(changing[large], rows=10**6)
     result = db.scratch_from(columns | {"_added": "integer", "_closed": "integer"}, with_versions(old))
     stored = tables.TableState("silver.m", 1, result.table, columns, key, "", 1, result.rows)
     try:
-        increment = find_increment(db, ChangingQuery(new, dependencies, changing, key), stored)
+        increment = find_increment(db, ChangingQuery(new, dependencies, changing, key))
     except BuildInFull:
         return False
     replaced = rows_of(db, increment.old_rows(between(stored, stored, columns), 10**6))

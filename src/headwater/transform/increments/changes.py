@@ -1,6 +1,5 @@
 """Takes the rows that have changed in a query's inputs to the values and days of its result that they can reach."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from datetime import date
 from typing import Any, NamedTuple
@@ -18,12 +17,13 @@ from headwater.warehouse.engine import Transaction, quote_all
 from headwater.warehouse.query import Relation, rows_of, whole
 
 Values = tuple[Any, ...]
-Reached = dict[tuple[str, ...], set[tuple[Values, Stretch]]]
-"""For each grain, the values that are reached, and on which days."""
+Grain = tuple[str, ...]
+Reached = set[tuple[Values, Stretch]]
+"""Values of a grain, each with the days on which it is reached."""
 
 
-def find_reached(db: Transaction, subject: ChangingQuery) -> Reached:
-    """Raises BuildInFull."""
+def find_reached(db: Transaction, subject: ChangingQuery) -> Iterator[tuple[Grain, Reached]]:
+    """Yields what each route reaches, the widest routes first. Raises BuildInFull."""
     for name in dict.fromkeys(each.table for each in subject.dependencies.reads):
         table = subject.tables[name]
         if table.changed and table.changed.at_least > limits.most_of(table.rows):
@@ -37,10 +37,9 @@ def find_reached(db: Transaction, subject: ChangingQuery) -> Reached:
         elif db.records(rows_of(_changed_rows(subject, read)), 1):
             raise BuildInFull(f"{read.table} has changed, and {_spelled(read.obstacle)}")
 
-    reached: Reached = defaultdict(set)
+    routes.sort(key=lambda each: (each.has_days, len(each.reads), len(each.grain)))
     for trace in {each.statements: each for each in (_Trace(subject, route) for route in routes)}.values():
-        reached[trace.route.grain].update(trace.reached_by(trace.run(db)))
-    return reached
+        yield trace.route.grain, set(trace.reached_by(trace.run(db)))
 
 
 def _spelled(obstacle: Obstacle | None) -> str:

@@ -2,19 +2,20 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from sqlglot import exp
 
-from headwater.transform.increments.changes import find_reached
+from headwater.transform.increments.changes import Grain, Reached, find_reached
 from headwater.transform.increments.changing import ChangingQuery, ChangingTable
-from headwater.transform.increments.days import FIRST, LAST, Stretch, condition_on, day_of, joined
+from headwater.transform.increments.days import Stretch, condition_on, joined
 from headwater.transform.increments.dependencies import Term
+from headwater.transform.increments.limits import BuildInFull
 from headwater.transform.increments.lookups import Match, has_match, picking, prepare_lookup, query_of
 from headwater.transform.increments.narrowing import Narrowing, StoredPart
 from headwater.transform.increments.parts import parts_of
-from headwater.warehouse.engine import Transaction, quote, quote_table
+from headwater.warehouse.engine import Transaction, quote
 from headwater.warehouse.query import Query, Relation
-from headwater.warehouse.tables import TableState
 
 
 @dataclass(frozen=True)
@@ -78,21 +79,14 @@ class Increment:
         return part.matches({name: Term(f"built.{quote(name)}", part.types[name]) for name in part.part.grain})
 
 
-def find_increment(
-    db: Transaction, subject: ChangingQuery, stored: TableState | None = None, last_days: int | None = None
-) -> Increment:
-    """`last_days` adds that many of the stored result's last days, whatever has changed. Raises BuildInFull."""
+def find_increment(db: Transaction, subject: ChangingQuery, days: Stretch | None = None) -> Increment:
+    """It includes all the rows of these `days`, whatever has changed. Raises BuildInFull."""
     if not _are_windows_in_order(db, subject):
+        if days:
+            raise BuildInFull("a window is ordered by a date that has nulls")
         subject = replace(subject, dependencies=subject.dependencies.without_days())
-    reached, date = find_reached(db, subject), subject.dependencies.date
-    is_by_date = (
-        stored is not None and date in stored.key and (last_days or any(map(reached.get, filter(None, reached))))
-    )
-    days = _days_of(db, stored, date or "", is_exact=bool(last_days)) if stored and is_by_date else None
-    if last_days:
-        since = Stretch(days.until, LAST).widened(1 - last_days, 0).since if days else FIRST
-        reached.setdefault((), set()).add(((), Stretch(since, LAST)))
-    parts = parts_of(subject, reached, days)
+    asked_for: list[tuple[Grain, Reached]] = [((), {((), days)})] if days else []
+    parts = parts_of(db, subject, chain(asked_for, find_reached(db, subject)))
     return Increment(db, subject, [StoredPart(db, each, subject.dependencies.types) for each in parts])
 
 
@@ -106,10 +100,3 @@ def _are_windows_in_order(db: Transaction, subject: ChangingQuery) -> bool:
             if db.records(query_of(sql, {"input.t": Relation(table.columns, table.ever)}), 1):
                 return False
     return True
-
-
-def _days_of(db: Transaction, stored: TableState, date: str, *, is_exact: bool) -> Stretch | None:
-    """Over all versions of the rows, an engine knows the answer without reading them."""
-    rows = f"({stored.select()})" if is_exact else quote_table(stored.stored_as)
-    [(first, last)] = db.rows(f"select min({quote(date)}), max({quote(date)}) from {rows} as t")
-    return None if last is None else Stretch(day_of(first) or FIRST, day_of(last) or LAST)

@@ -29,6 +29,10 @@ class Match:
     has_nulls: bool = False
     """If so, a null matches a null."""
 
+    @property
+    def is_plain(self) -> bool:
+        return self.term.column is not None and not self.has_nulls
+
     def __str__(self) -> str:
         """No server can hash on `is not distinct from`. A null is taken for some value, whose rows then come along."""
         sides = [f"_hw_other.{self.column}", self.term.sql]

@@ -11,10 +11,10 @@ from headwater.transform.increments import limits
 from headwater.transform.increments.changing import ChangingQuery, ChangingTable
 from headwater.transform.increments.days import ALWAYS, FIRST, LAST, Stretch, condition_on, day_of, joined
 from headwater.transform.increments.dependencies import DayRange, Join, Read, RowsBack, Term
-from headwater.transform.increments.lookups import Match, picking, prepare_lookup, query_of
+from headwater.transform.increments.lookups import Match, has_match, picking, prepare_lookup, query_of
 from headwater.transform.increments.parts import Part
-from headwater.transform.increments.routes import columns_for
-from headwater.warehouse.engine import Transaction, quote_all
+from headwater.transform.increments.routes import columns_for, worth_of
+from headwater.warehouse.engine import LOOKUP_ROWS, Transaction, quote_all
 from headwater.warehouse.query import Relation, whole
 
 Selects = tuple[str, ...]
@@ -60,7 +60,7 @@ class _Filter:
     def add_days(self, ranges: Sequence[tuple[DayRange, list[Stretch]]]) -> None:
         """Each range is counted from the days beside it. A computed term is not needed where a column has a bound."""
         plain = [(each, days) for each, days in ranges if each.term.column]
-        for each, days in plain or ranges:
+        for each, days in sorted(plain or ranges, key=lambda pair: pair[0].term.sql):
             if condition := condition_on(each.term.sql, joined(one.widened(each.low, each.high) for one in days)):
                 (self.on_columns if plain else self.others).append(condition)
                 self.looked_up += [each.term] if each.low is not None else []
@@ -97,15 +97,41 @@ class Narrowing:
 
     def _for_any_of(self, places: list[int]) -> Relation:
         table = self._table(places[0])
-        is_small = table.rows < min(limits.SMALL_ROWS, self.subject.input_rows / 10)
-        if is_small or any(at not in self._plan for at in places):
+        if any(at not in self._plan for at in places):
             return table.relation
+        if table.rows < min(LOOKUP_ROWS, self.subject.input_rows / 10):  # a copy of some rows would not pay
+            return self._without_copy(table, places)
+        if places[1:] and all(self._plan[at] is None and not self._needs_more_than_days(at) for at in places):
+            return self._without_copy(table, places)
         found = list(dict.fromkeys(map(self._rows_of, places)))
         if None in found or (found[1:] and not table.key):
             return table.relation
         selects = [" union all ".join(each) for each in found if each]
         apart = (f"select * from ({each}) as t" for each in selects)
         return Relation(self._columns(table), " union ".join(apart) if selects[1:] else selects[0])
+
+    def _without_copy(self, table: ChangingTable, places: list[int]) -> Relation:
+        """Narrows by only those conditions that every engine can be sent as they are."""
+
+        def conditions_of(at: int) -> list[str]:
+            matches = [each for each in self.stored.matches(self._reads[at].values) if each.is_plain]
+            by_value = [has_match(f"({self.stored.values.select})", matches)] if matches else []
+            return [*self._with_days(at).on_columns, *by_value]
+
+        conditions = dict.fromkeys(" and ".join(conditions_of(at)) for at in places)
+        if "" in conditions:
+            return table.relation
+        selects = self._view(table, [" or ".join(f"({each})" for each in conditions)])
+        return Relation(self._columns(table), " union all ".join(selects or ()))
+
+    def _needs_more_than_days(self, at: int) -> bool:
+        read = self._reads[at]
+        return bool(read.rows_back or self.stored.matches(read.values) or self._with_days(at).others)
+
+    def _with_days(self, at: int) -> _Filter:
+        found = _Filter()
+        found.add_days([(each, self.stored.part.days) for each in self._reads[at].days])
+        return found
 
     def _columns(self, table: ChangingTable) -> Columns:
         used = self._names_used
@@ -130,7 +156,7 @@ class Narrowing:
             fresh = [each for each in onward if each.target not in plan]
             weak = [at for at, (_, bounds) in strengths.items() if bounds and at not in plan]
             if fresh:
-                for join in sorted(fresh, key=_worth, reverse=True):
+                for join in sorted(fresh, key=worth_of, reverse=True):
                     plan.setdefault(join.target, join)
             elif weak:
                 plan[max(weak, key=lambda at: strengths[at][1])] = None
@@ -151,8 +177,7 @@ class Narrowing:
     def _rows_of(self, at: int) -> Selects | None:
         """Returns None if all the table's rows may be needed."""
         if at not in self._of_reads:
-            read, part, found = self._reads[at], self.stored.part, _Filter()
-            found.add_days([(each, part.days) for each in read.days])
+            read, part, found = self._reads[at], self.stored.part, self._with_days(at)
             if matches := self.stored.matches(read.values):
                 found.add_matches(self.stored.values, matches)
             if join := self._plan[at]:
@@ -237,8 +262,3 @@ class Narrowing:
         matches = [Match(each, f"_hw_{at}", each.column not in table.key) for at, each in enumerate(back.partition)]
         earlier.add_matches(whole(sparse.table, columns), matches)
         return (*last_days, *(self._pick(table, earlier) or ()))
-
-
-def _worth(join: Join) -> tuple[bool, bool, int]:
-    """A join on dates leaves fewer rows than one on a key alone, which may have rows on every day."""
-    return any(each.low is not None for _, each in join.days), bool(join.equal), len(join.equal)

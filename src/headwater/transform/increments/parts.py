@@ -1,27 +1,27 @@
 """Gathers all that a change reaches into a few parts of the result. The query is run once for each."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from math import inf
 
 from headwater.errors import count
 from headwater.transform.increments import limits
-from headwater.transform.increments.changes import Reached, Values
+from headwater.transform.increments.changes import Grain, Reached, Values
 from headwater.transform.increments.changing import ChangingQuery
-from headwater.transform.increments.days import ALWAYS, LAST, Stretch, covers, joined, length_of
+from headwater.transform.increments.days import ALWAYS, FIRST, Stretch, covers, joined, length_of
 from headwater.transform.increments.limits import BuildInFull
+from headwater.warehouse.engine import Transaction
 
 _MOST_GROWTH = 4
 """A part takes in a finer one that adds at most this many times its own size. That is quicker than another query."""
-_RECENT_DAYS = 31
-_ROWS_FOR_EACH_VALUE = 50
 
 
 @dataclass
 class Part:
     """The rows with one of the values in the grain's columns, if there is a grain, and on one of the days."""
 
-    grain: tuple[str, ...]
+    grain: Grain
     values: set[Values] = field(default_factory=set)
     days: list[Stretch] = field(default_factory=lambda: [ALWAYS])
 
@@ -35,57 +35,68 @@ class Part:
         return f"{values} with {date} {days}"
 
 
-def parts_of(subject: ChangingQuery, reached: Reached, stored_days: Stretch | None) -> list[Part]:
-    """`stored_days` are the result's first and last, if its date is in its key. Raises BuildInFull."""
-    for_all = [days for _, days in reached.get((), ())]
-    if stored_days and _can_read_by_days(subject):
-        for_all += _crowded_last_days(subject, reached, stored_days)
-    parts = [Part((), days=joined(for_all))] if for_all else []
-    for grain in sorted(filter(None, reached), key=len):
-        rest = [(values, days) for values, days in reached[grain] if not parts or not _is_in(parts[0], days)]
-        if not rest:
-            continue
-        part = Part(grain, {values for values, _ in rest}, joined(days for _, days in rest))
-        if not any(_take_in(coarser, part, stored_days) for coarser in reversed(parts)):
-            parts.append(part)
-    if parts and not parts[0].grain and parts[0].days == [ALWAYS]:
-        raise BuildInFull(f"the change reaches every {subject.dependencies.date}")
+@dataclass
+class _Crowding:
+    """Tells when so many of a grain's values are reached that it is quicker to build them all."""
+
+    db: Transaction
+    subject: ChangingQuery
+    _known: dict[str, float] = field(default_factory=dict)
+
+    def all_or_some(self, grain: Grain, reached: Reached) -> tuple[list[Stretch], Reached]:
+        """Returns the days to build for all values, and what is left. A new day is usually of the first kind."""
+        by_days: defaultdict[Stretch, list[Values]] = defaultdict(list)
+        for values, days in reached:
+            by_days[days].append(values)
+        for_all: list[Stretch] = []
+        waiting, seen = [], [set[object]() for _ in grain]
+        for days in sorted(by_days, reverse=True):
+            waiting.append(days)
+            for column, values in zip(seen, zip(*by_days[days], strict=True), strict=True):
+                column.update(values)
+            if all(len(column) > self._most_values(name) for name, column in zip(grain, seen, strict=True)):
+                for_all += waiting
+                waiting, seen = [], [set() for _ in grain]
+        return for_all, {(values, days) for days in waiting for values in by_days[days]}
+
+    def _most_values(self, name: str) -> float:
+        """Goes by the largest table that has a copy of this column of the result."""
+        if name not in self._known:
+            reads = (each for each in self.subject.dependencies.reads if name in each.values)
+            copies = [(self.subject.tables[each.table], each.values[name].column) for each in reads]
+            table, column = max(copies, key=lambda each: (each[1] is not None, each[0].rows))
+            is_counted = self.subject.input_rows >= limits.SMALL_ROWS
+            found = (
+                self.db.distinct_values(table.stored_as, column) if is_counted and table.stored_as and column else None
+            )
+            self._known[name] = inf if found is None else limits.LARGEST_SHARE * found
+        return self._known[name]
+
+
+def parts_of(db: Transaction, subject: ChangingQuery, found: Iterable[tuple[Grain, Reached]]) -> list[Part]:
+    """Raises BuildInFull."""
+    crowding, for_all = _Crowding(db, subject), list[Stretch]()
+    by_grain: defaultdict[Grain, Reached] = defaultdict(set)
+    for grain, reached in found:
+        crowded, by_grain[grain] = crowding.all_or_some(grain, by_grain[grain] | reached)
+        if (for_all := joined([*for_all, *crowded])) == [ALWAYS]:
+            widest = f"over a quarter of the values of {' and '.join(grain)}" if grain else "every day"
+            raise BuildInFull(f"the change reaches {widest}")
+    parts = [Part((), days=for_all)] if for_all else []
+    for grain in sorted(by_grain, key=len):
+        if rest := [(values, days) for values, days in by_grain[grain] if not covers(for_all, days)]:
+            part = Part(grain, {values for values, _ in rest}, joined(days for _, days in rest))
+            if not any(_take_in(coarser, part) for coarser in reversed(parts)):
+                parts.append(part)
     return parts
 
 
-def _is_in(first: Part, days: Stretch) -> bool:
-    return not first.grain and covers(first.days, days)
-
-
-def _can_read_by_days(subject: ChangingQuery) -> bool:
-    """Returns whether the last days of the result need little more than the last days of its inputs."""
-    dependencies = subject.dependencies
-    by_join = {each.target for each in dependencies.joins if any(days.low is not None for _, days in each.days)}
-    unbounded = {
-        read.table
-        for at, read in enumerate(dependencies.reads)
-        if not (read.rows_back or at in by_join or any(each.low is not None for each in read.days))
-    }
-    return sum(subject.tables[name].rows for name in unbounded) <= limits.LARGEST_SHARE * subject.input_rows
-
-
-def _crowded_last_days(subject: ChangingQuery, reached: Reached, stored: Stretch) -> Iterator[Stretch]:
-    """Where many values have changed in the last days, those days are built for all values, which needs no lookups."""
-    rows_a_day = subject.input_rows / length_of([stored], stored)
-    recent = Counter(days for some in reached.values() for _, days in some if days.since > stored.until - _RECENT_DAYS)
-    for first in sorted({each.since for each in recent}):
-        later = {days: number for days, number in recent.items() if days.since >= first}
-        rows = rows_a_day * length_of([Stretch(first, LAST)], stored)
-        if rows <= max(min(limits.SMALL_ROWS, subject.input_rows / 50), _ROWS_FOR_EACH_VALUE * sum(later.values())):
-            yield from later
-            return
-
-
-def _take_in(coarser: Part, finer: Part, stored_days: Stretch | None) -> bool:
+def _take_in(coarser: Part, finer: Part) -> bool:
     """Adds the finer part to the coarser one if that is worth it, and returns whether it has."""
     if not set(coarser.grain) < set(finer.grain):
         return False
-    days, within = joined([*coarser.days, *finer.days]), stored_days or ALWAYS
+    days = joined([*coarser.days, *finer.days])
+    within = Stretch(FIRST, max(each.since for each in (*coarser.days, *finer.days)))  # later days are not there yet
     places = [finer.grain.index(name) for name in coarser.grain]
     values = coarser.values | {tuple(each[at] for at in places) for each in finer.values if places}
     before, after = (

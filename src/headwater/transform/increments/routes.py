@@ -1,7 +1,7 @@
 """Chooses how a changed input row is traced to the result: by its own columns, or through the rows that it joins."""
 
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from headwater.transform.increments.dependencies import Dependencies, Join, Read
@@ -27,29 +27,35 @@ def route_from(
     dependencies: Dependencies, start: int, key: Sequence[str], keys: Mapping[str, Sequence[str]]
 ) -> Route | None:
     """Returns None if a change in that read can reach any row. `key` is the result's, and `keys` has the inputs'."""
-    found = []
-    for joins in _paths_from(dependencies, start):
-        reads = [dependencies.reads[at] for at in (start, *(each.source for each in joins))]
+    found, seen = [], {start}
+    waiting: deque[list[Join]] = deque([[]])
+    while waiting:
+        joins = waiting.popleft()
+        places = [start, *(each.source for each in joins)]
+        reads = [dependencies.reads[at] for at in places]
         route = _route_along(reads, joins, dependencies, key, keys[reads[0].table])
         if route.is_narrow:
             return route
-        if route.grain or route.has_days:
-            found.append(route)
+        found += [route] if route.grain or route.has_days else []
+        onward = [each for each in dependencies.joins if each.target == places[-1] and len(joins) < _MOST_JOINS]
+        for join in sorted(onward, key=worth_of, reverse=True):
+            # Once there is a route, a join that leads to many rows would cost more than it could tell.
+            if join.source not in seen and (
+                not found or _leads_to_few(join, keys[dependencies.reads[join.source].table])
+            ):
+                seen.add(join.source)
+                waiting.append([*joins, join])
     return max(found, key=lambda each: (len(set(each.grain) & set(key)), len(each.grain)), default=None)
 
 
-def _paths_from(dependencies: Dependencies, start: int) -> Iterator[list[Join]]:
-    """Yields the shortest way to each read, the nearest first."""
-    waiting: deque[list[Join]] = deque([[]])
-    seen = {start}
-    while waiting:
-        yield (path := waiting.popleft())
-        end = path[-1].source if path else start
-        onward = [each for each in dependencies.joins if each.target == end and len(path) < _MOST_JOINS]
-        for join in sorted(onward, key=lambda each: not each.equal):
-            if join.source not in seen:
-                seen.add(join.source)
-                waiting.append([*path, join])
+def worth_of(join: Join) -> tuple[bool, bool, int]:
+    """A join on dates leaves fewer rows than one on a key alone, which may have rows on every day."""
+    return any(each.low is not None for _, each in join.days), bool(join.equal), len(join.equal)
+
+
+def _leads_to_few(join: Join, source_key: Sequence[str]) -> bool:
+    is_by_key = bool(source_key) and {source.column for source, _ in join.equal} >= set(source_key)
+    return is_by_key or any(None not in (each.low, each.high) for _, each in join.days)
 
 
 def _route_along(
