@@ -17,7 +17,7 @@ from headwater.releases import incidents, ledger, states
 from headwater.releases.ledger import Release
 from headwater.releases.step import Outcome, Step
 from headwater.warehouse import tables
-from headwater.warehouse.engine import Transaction
+from headwater.warehouse.engine import Transaction, quote_table
 
 PLAIN_NAME = re.compile("[a-z]+(_[a-z]+)*")
 """An undeclared header like this is taken for the name of a column, and not for a value."""
@@ -85,7 +85,7 @@ def notify(step: Step[IngestionUnit]) -> Outcome:
 def _require_counts_agree(db: Transaction, release: Release) -> None:
     for state in states.of_release(db, release.unit, release.release).values():
         if state.is_changed:
-            [(stored,)] = db.rows(f"select count(*) from ({state.select()}) as t")
+            [(stored,)] = db.rows(f"select count(*) from {quote_table(state.stored_as)} where _closed is null")
             if stored != state.rows:
                 found = f"{state.name} holds {stored:,} rows, where its loads add up to {state.rows:,}."
                 raise DataError(f"{found} To load it all again: headwater replay {release.unit}")

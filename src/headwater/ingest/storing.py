@@ -1,6 +1,7 @@
 """Writes what a load has made of a table's deliveries to the open release of bronze and quarantine."""
 
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from dataclasses import replace
 
 import pyarrow as pa
@@ -62,7 +63,16 @@ def _store_plainly(
         return tables.store_arrow_anew(db, target, rows)
     new, long_texts = _uploaded(db, target.columns, rows), _long_texts(db, target, rows)
     keys = _uploaded_keys(db, target, deleted)
-    return tables.store_difference(db, target, new, is_complete=is_complete, deleted=keys, long_texts=long_texts)
+    with _looking_up(db, target, new, keys, is_complete=is_complete):
+        return tables.store_difference(db, target, new, is_complete=is_complete, deleted=keys, long_texts=long_texts)
+
+
+def _looking_up(
+    db: Transaction, target: Target, new: str, deleted: str | None, *, is_complete: bool
+) -> AbstractContextManager[object]:
+    """Rows that are not all of the table are compared with only the stored rows that have their keys."""
+    stored_rows = target.before.rows if target.before and not is_complete else 0
+    return db.looking_up([new, deleted] if deleted else [new], stored_rows)
 
 
 def _store_rows(db: Transaction, target: Target, work: TableLoad, merged: Merged) -> TableState:
@@ -75,23 +85,25 @@ def _store_rows(db: Transaction, target: Target, work: TableLoad, merged: Merged
     within: tables.Condition = tables.every_row
     if not is_complete:
         within = tables.near_rows(db, target, new)
-        if table.apply == "upsert" and not table.has_order:  # with an order, the rows have their kept values already
-            kept = [name for name, each in table.columns.items() if each.keeps_value]
-            tables.fill_from_stored(db, target.before, new, kept, _never_deleted(within, target, deleted))
     elif table.apply == "replace_file" and not work.is_whole:
         paths = pa.table({"path": pa.array(merged.replaced, pa.string())}).to_batches()
         within = f"{{}}._file in (select path from {quote_table(_uploaded(db, {'path': 'text'}, paths))})".format
-    # A row that comes again unchanged keeps the file it first came in, and wakes nothing.
-    return tables.store_difference(
-        db,
-        target,
-        new,
-        within=within,
-        is_complete=is_complete,
-        deleted=deleted,
-        uncompared=PROVENANCE,
-        long_texts=long_texts,
-    )
+    with _looking_up(db, target, new, deleted, is_complete=is_complete):
+        # With an order, the rows have their kept values already.
+        if not is_complete and table.apply == "upsert" and not table.has_order:
+            kept = [name for name, each in table.columns.items() if each.keeps_value]
+            tables.fill_from_stored(db, target.before, new, kept, _never_deleted(within, target, deleted))
+        # A row that comes again unchanged keeps the file it first came in, and wakes nothing.
+        return tables.store_difference(
+            db,
+            target,
+            new,
+            within=within,
+            is_complete=is_complete,
+            deleted=deleted,
+            uncompared=PROVENANCE,
+            long_texts=long_texts,
+        )
 
 
 def _never_deleted(within: tables.Condition, target: Target, deleted: str | None) -> tables.Condition:

@@ -10,7 +10,7 @@ from sqlglot.errors import UnsupportedError
 
 from headwater.project.columns import Columns
 from headwater.project.queries import DIALECT, qualified
-from headwater.project.selects import joins_of, own_nodes, sources_of, step_named_by, subqueries_of
+from headwater.project.selects import aliases_in, joins_of, own_nodes, sources_of, step_named_by, subqueries_of
 from headwater.transform.increments.windows import function_of
 from headwater.warehouse.duckdb_engine import DuckDBTransaction
 from headwater.warehouse.engine import as_arrow, quote, quote_table
@@ -74,7 +74,7 @@ class _Tracer:
     def _read_from_steps(self, query: exp.Expr) -> None:
         assert isinstance(query, exp.Select)
         for source in sources_of(query):
-            if not isinstance(source, exp.Table):
+            if not isinstance(source, exp.Table) or isinstance(source.this, exp.Func):
                 name = self.make_step(source) if isinstance(source, exp.Subquery) else self._make_constant(source)
                 source.replace(exp.to_table(name).as_(source.alias, quoted=True))
         in_subqueries = (table for inner in subqueries_of(query) for table in inner.find_all(exp.Table))
@@ -106,23 +106,36 @@ class _Tracer:
         assert isinstance(select, exp.Select)
         only_tested = {id(join.this) for join in joins_of(select) if join.kind in ("SEMI", "ANTI")}
         joined = [each for each in sources_of(select) if id(each) not in only_tested and takes_rows]
-        windowed = {id(function_of(each)) for each in own_nodes(select, exp.Window) if each.this}
-        aggregates = [each for each in own_nodes(select, exp.AggFunc) if id(each) not in windowed]
-        is_grouped = bool(select.args.get("group") or aggregates)
         has_window = bool(own_nodes(select, exp.Window) or select.args.get("limit"))
         is_reached = bool(own.rows) or own.has_other_rows
+        scalars = list(filter(None, map(_scalar_select, subqueries_of(select)))) if takes_rows else []
+        followed = [*joined, *(source for inner in scalars for source in sources_of(inner))]
         for table in select.find_all(exp.Table) if is_reached else ():
-            is_joined = any(table is each for each in joined)
-            self.traced[_name_of(table)].has_other_rows |= own.has_other_rows or has_window or not is_joined
+            is_followed = any(table is each for each in followed)
+            self.traced[_name_of(table)].has_other_rows |= own.has_other_rows or has_window or not is_followed
         for source in joined if own.rows else ():
-            theirs = self.traced[_name_of(source)]
-            theirs.rows |= self._rows_of(name, select, source.alias_or_name, own, is_grouped=is_grouped)
-            theirs.is_aggregated |= own.is_aggregated or is_grouped
+            self._add(source, self._rows_of(name, select, _ids_of(select, source), own), own, select)
+        for inner in scalars if own.rows else ():
+            for source in sources_of(inner):
+                self._add(source, self._rows_of_scalar(name, select, inner, source, own), own, select, inner)
 
-    def _rows_of(self, name: str, select: exp.Select, alias: str, own: Traced, *, is_grouped: bool) -> set[int]:
-        """Runs the step again, with the rows of this source that each of its own was made of."""
-        ids = f"list({quote(alias)}.rowid)" if is_grouped else f"[{quote(alias)}.rowid]"
-        again = select.select(f"{ids} as _ids", dialect=DIALECT)
+    def _add(self, source: exp.Expr, rows: set[int], own: Traced, *through: exp.Select) -> None:
+        theirs = self.traced[_name_of(source)]
+        theirs.rows |= rows
+        theirs.is_aggregated |= own.is_aggregated or any(map(_is_grouped, through))
+
+    def _rows_of_scalar(
+        self, name: str, select: exp.Select, inner: exp.Select, source: exp.Expr, own: Traced
+    ) -> set[int]:
+        """Returns the rows of this source that the subquery's one value was made of."""
+        ids = f"select _ids from ({inner.select(f'{_ids_of(inner, source)} as _ids', dialect=DIALECT).sql(DIALECT)})"
+        if aliases_in(inner) - {""} <= {each.alias_or_name for each in inner.find_all(exp.Table)}:
+            return {each for (each,) in self.db.rows(f"select unnest(_ids) from ({ids})") if each is not None}
+        return self._rows_of(name, select, f"flatten(list(({ids})))" if _is_grouped(select) else f"({ids})", own)
+
+    def _rows_of(self, name: str, select: exp.Select, ids: str, own: Traced) -> set[int]:
+        """Runs the step again, with a list of the rows that each of its own was made of."""
+        again = select.select(exp.alias_(exp.var(ids), "_ids"))
         if (distinct := again.args.get("distinct")) and not distinct.args.get("on"):
             again.set("distinct", None)
         described = self.db.rows(f"describe {name}")
@@ -133,6 +146,27 @@ class _Tracer:
         wanted = f"select * from {quote_table(name)} where rowid in ({', '.join(map(str, own.rows))})"
         sql = f"select unnest(_ids) from ({again.sql(DIALECT)}) as t({renamed}) semi join ({wanted}) as w on {same}"
         return {each for (each,) in self.db.rows(sql) if each is not None}
+
+
+def _is_grouped(select: exp.Select) -> bool:
+    windowed = {id(function_of(each)) for each in own_nodes(select, exp.Window) if each.this}
+    return bool(select.args.get("group")) or any(id(each) not in windowed for each in own_nodes(select, exp.AggFunc))
+
+
+def _ids_of(select: exp.Select, source: exp.Expr) -> str:
+    rowid = f"{quote(source.alias_or_name)}.rowid"
+    return f"list({rowid})" if _is_grouped(select) else f"[{rowid}]"
+
+
+def _scalar_select(subquery: exp.Query) -> exp.Select | None:
+    """Returns its SELECT if it gives one value, straight from tables."""
+    inner = subquery.unnest()
+    is_tested = isinstance(subquery.parent, exp.Exists | exp.Any | exp.All) or subquery.arg_key == "query"
+    if is_tested or not isinstance(subquery, exp.Subquery) or not isinstance(inner, exp.Select):
+        return None
+    are_tables = all(isinstance(each, exp.Table) and each.db for each in sources_of(inner))
+    is_plain = not any(each.kind in ("SEMI", "ANTI") for each in joins_of(inner)) and not inner.args.get("distinct")
+    return inner if are_tables and is_plain and not own_nodes(inner, exp.Window) else None
 
 
 def _name_of(table: exp.Expr) -> str:
