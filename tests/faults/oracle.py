@@ -119,6 +119,11 @@ def by_shop(gold):
     return shops
 
 
+def places_in_shops(gold):
+    ranked = (sorted(items, key=lambda item: (items[item], item)) for items in by_shop(gold).values())
+    return {item: place for items in ranked for place, item in enumerate(items, 1)}
+
+
 def by_item(gold):
     return {item: value for item, (_, value) in gold.items()}
 

@@ -12,7 +12,7 @@ from itertools import count
 from headwater.errors import ActionError
 from headwater.releases.intent import Build, Replay, Resume, Rollback, Withdraw
 from tests.faults.killing import kill_after
-from tests.faults.oracle import File, Oracle, Publication, Release
+from tests.faults.oracle import File, Oracle, Publication, Release, places_in_shops
 from tests.file_formats import saved_as
 
 SOURCE = """
@@ -29,9 +29,10 @@ FILES = {
     "include/sources/stock.yaml": f"""{SOURCE}
       stock: {{folder: stock, key: [id], apply: replace, columns: {{id: integer, site: text, tags: json}}}}""",
     "include/sql/shop/silver/sales.sql": """
-        /* key: [item] */ select item, sum(sold) as sold from bronze.till group by item""",
+        /* {key: [item], incremental: {by: [item]}} */ select item, sum(sold) as sold
+        from bronze.till group by item""",
     "include/sql/shop/silver/items.sql": """
-        /* key: [item] */
+        /* {key: [item], incremental: {by: [item]}} */
         select i.item, i.shop, i.price + 0 as price, coalesce(s.sold, 0) as sold
         from bronze.items as i left join silver.sales as s on i.item = s.item""",
     "include/sql/shop/gold/items.sql": """
@@ -40,6 +41,10 @@ FILES = {
         incremental: {by: [item]}
         */
         select item, shop, price * 1 + 1000 * sold as worth from silver.items""",
+    # Its parts are whole shops, and an item that moves is in two of them.
+    "include/sql/shop/gold/ranks.sql": """
+        /* {key: [item], incremental: {by: [item]}, checks: [unique: [shop, place]]} */
+        select item, shop, row_number() over (partition by shop order by worth, item) as place from gold.items""",
     "include/sql/shop/marts/fronts.sql": "/* key: [shop] */ select distinct shop from gold.items",
     "include/publications/shop.yaml": """
         description: A document for each shop, with its items below it.
@@ -410,6 +415,7 @@ class Walk:
 
     def expected(self):
         gold = {"gold": self.oracle.gold.state or {}, "stock": sorted(self.oracle.stock.rows)}
+        gold["ranks"] = places_in_shops(gold["gold"])
         return gold | {
             name: publication.collections.get(name, {})
             for publication, names in zip(self.oracle.publications, COLLECTIONS, strict=True)
@@ -419,7 +425,8 @@ class Walk:
     def seen(self):
         gold = {item: (shop, worth) for item, shop, worth in self.workspace.rows("select * from gold.items")}
         stock = self.workspace.rows("select id, site, tags from bronze.stock order by id")
-        return {"gold": gold, "stock": stock} | self.served()
+        ranks = dict(self.workspace.rows("select item, place from gold.ranks"))
+        return {"gold": gold, "ranks": ranks, "stock": stock} | self.served()
 
     def served(self):
         store = self.workspace.store

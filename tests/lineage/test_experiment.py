@@ -9,7 +9,7 @@ from headwater.project.units import ServingUnit, TransformUnit
 from headwater.releases import ledger, states
 from headwater.warehouse.engine import arrow_schema, quote
 from tests.market.market import Market
-from tests.transform.test_increments import Story
+from tests.transform.increments.test_stock_pipeline import Story
 from tests.workspace import Workspace
 
 pytestmark = pytest.mark.long

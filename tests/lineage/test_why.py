@@ -112,3 +112,32 @@ def test_an_edit_of_the_source_is_not_blamed_on_its_file(stocked):
 def test_a_wrong_question_gets_a_clear_answer(stocked, table, value, error, message):
     with pytest.raises(error, match=message):
         why(stocked, table, value)
+
+
+@pytest.mark.parametrize(
+    ("value", "items"),
+    [
+        ("(select price from bronze.items where item = 'plum')", ["apple", "plum"]),
+        ("(select max(o.price) from bronze.items as o where o.shop = i.shop)", ["apple", "pear"]),
+        ("(select o.item from bronze.items as o where o.price > i.price order by o.price limit 1)", ["apple", "pear"]),
+    ],
+)
+def test_the_rows_of_a_scalar_subquery_are_listed(stocked, value, items):
+    model = f"/* key: [item] */ select item, {value} as other from bronze.items as i"
+    stocked.write("include/sql/shop/silver/others.sql", model)
+    stocked.run()
+    [behind] = why(stocked, "silver.others", "item=apple").behind
+    assert (sorted(each["item"] for each in behind.rows), behind.other_candidates) == (items, 0)
+
+
+def test_an_as_of_join_on_generated_rows_leads_to_the_nearest_row(stocked):
+    stocked.write(
+        "include/sql/shop/silver/dearest.sql",
+        """
+        /* key: [budget] */
+        select budget, i.item from generate_series(2, 4) as t (budget) asof join bronze.items as i on budget >= i.price
+        """,
+    )
+    stocked.run()
+    [behind] = why(stocked, "silver.dearest", "budget=2").behind
+    assert [(each["item"], each["_line"]) for each in behind.rows] == [("pear", 3)]

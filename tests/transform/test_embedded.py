@@ -73,7 +73,7 @@ def test_such_a_model_is_built_in_part_and_checked_in_such_sql(shop):
     shop.stock("apple,north,1.5", "plum,south,3")
     shop.run()
     shop.stock("fig,north,1")
-    assert "built for 1 value of shop" in shop.run()[SILVER, "lists"].message
+    assert "built 1 value of shop" in shop.run()[SILVER, "lists"].message
     shop.stock("7up,south,1")
     assert "names=7up plum" in str(shop.attempt()[SILVER, "lists"])
     assert sorted(shop.rows("select * from silver.lists")) == [("north", "apple fig"), ("south", "plum")]

@@ -86,7 +86,7 @@ def test_others_can_use_the_warehouse_while_it_computes(ranked):
     assert ranked.run()[GOLD, "ranks"].message == "3 rows, 3 added"
 
 
-def test_it_is_built_in_part_where_it_declares_so_and_a_false_promise_is_found(shop):
+def test_it_is_built_in_full_whatever_it_declares(shop):
     shop.write(
         "include/sources/till.yaml",
         "{type: files, description: x, schedule: '@daily', "
@@ -108,10 +108,9 @@ def test_it_is_built_in_part_where_it_declares_so_and_a_false_promise_is_found(s
     shop.drop("till/a.csv", "day,sum\n" + "".join(f"2024-01-{day:02},{day}\n" for day in range(1, 21)))
     shop.run("ingest_till")
     shop.drop("till/b.csv", "day,sum\n2024-01-21,100\n")
-    assert "built from 2024-01-21" in shop.run("ingest_till")["transform_till_silver", "totals"].message
+    assert shop.run("ingest_till")["transform_till_silver", "totals"].message == "21 rows, 1 added"
     assert shop.rows("select max(total) from silver.totals") == [(120,)]
-    shop.edit(path, '"2D"', '"9D"')
-    assert "is false" in shop.run("ingest_till")["transform_till_silver", "totals"].message
+    assert f"{path}:5: this has no effect: a Python model is always built in full." in shop.command("check").stderr
 
 
 def returned(shop, kind, expression):

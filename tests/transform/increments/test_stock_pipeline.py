@@ -1,6 +1,7 @@
 """After any changes, every table of the stock pipeline equals its SELECT run from scratch, on every engine."""
 
 import os
+import re
 from collections import Counter, defaultdict
 
 import duckdb
@@ -180,7 +181,7 @@ class Story:
         for name in project.units["serve_stoxx"].inputs if "serve_stoxx" in project.units else ():
             with duckdb.connect(self.market.root / "data/analytics.duckdb", read_only=True) as replica:
                 assert_same(replica.table(name).to_arrow_table(), stored[name], newest[name].key, f"the copy of {name}")
-        return [task for (_, task), result in results.items() if "(built " in result.message]
+        return [task for (_, task), result in results.items() if re.search(r"\(built (?!in full)", result.message)]
 
 
 def assert_same(found, expected, key, name):
@@ -190,7 +191,7 @@ def assert_same(found, expected, key, name):
 
 @pytest.mark.every_engine
 @pytest.mark.parametrize("seed", SEEDS)
-def test_every_table_equals_a_build_from_scratch(seed, engine, tmp_path, request, monkeypatch):
+def test_every_table_equals_a_build_from_scratch(seed, engine, tmp_path, request, monkeypatch, nothing_is_small):
     with warehouse_on(engine, request, monkeypatch) as warehouse:
         market = Market(tmp_path)
         market.use(warehouse=warehouse)

@@ -4,7 +4,7 @@ what a cap takes from the largest member goes to the others, in proportion:
     silver.indices:
       - {index_key: i, weighting: cap, cap: 0.5}
     gold.counted_days:
-      - {index_key: i, date: 2026-01-06, previous_date: 2026-01-05, review_period: 1}
+      - {index_key: i, date: 2026-01-06, previous_date: 2026-01-05, period_start: 2026-01-06}
     gold.member_days:
       - &member
         index_key: i
