@@ -30,6 +30,7 @@ from headwater.transform.inputs import Inputs, Relations
 from headwater.warehouse import checks, tables
 from headwater.warehouse.binding import bind_model, columns_of
 from headwater.warehouse.checks import Earlier, Past, Verdict
+from headwater.warehouse.duckdb_engine import ERRORS_OF_SQL
 from headwater.warehouse.embedded import hash_rows
 from headwater.warehouse.engine import RejectedQuery, Transaction
 from headwater.warehouse.noise import noisy_columns
@@ -154,7 +155,7 @@ def _build_model(
         known = _origins(step.project, build, inputs)
         started = time.perf_counter()
         found = _run_checks(step, release, build, known)
-    except DataError as error:
+    except (DataError, *ERRORS_OF_SQL) as error:
         if isinstance(error, RejectedQuery) or not whole.was_tried_in_part:
             raise
         # Rows beside a part are built from too few input rows, and so can fail where the model does not.

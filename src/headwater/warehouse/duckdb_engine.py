@@ -41,6 +41,9 @@ _LARGE_LOG_BYTES = 16 * 2**20
 _NO_MEMORY_IN_A_COMMIT = re.compile(r"(pin|allocate) (block|data) of size")
 """There, DuckDB passes the error on as one of another class."""
 
+ERRORS_OF_SQL = (duckdb.DataError, duckdb.ProgrammingError, duckdb.NotSupportedError)
+"""Within a transaction they are still DuckDB's own. They become a DataError when it ends."""
+
 Connected = tuple[duckdb.DuckDBPyConnection, Watchdog]
 
 
