@@ -55,7 +55,7 @@ def _in_part(whole: InFull, release: Release, inputs: States, earlier: States | 
     types = {name: each.columns for name, each in whole.inputs.relations.items()}
     changing = {name: between(earlier.get(name), inputs.get(name), columns) for name, columns in types.items()}
     dependencies = dependencies_of(model, before.columns, types)
-    subject = ChangingQuery(whole.inputs.query(model), dependencies, changing, model.header.key)
+    subject = ChangingQuery(whole.inputs.query(model), dependencies, changing, model.header.key, before.stored_as)
     days = _last_days(whole.db, before, dependencies.date, last_days) if last_days else None
     return InPart(
         whole.db,

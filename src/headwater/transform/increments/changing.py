@@ -64,6 +64,8 @@ class ChangingQuery:
     tables: Mapping[str, ChangingTable]
     key: Sequence[str] = ()
     """Of its result."""
+    stored_as: str | None = None
+    """The table that has its result so far, if that is stored."""
 
     @cached_property
     def numbered(self) -> exp.Query:

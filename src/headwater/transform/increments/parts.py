@@ -60,17 +60,18 @@ class _Crowding:
         return for_all, {(values, days) for days in waiting for values in by_days[days]}
 
     def _most_values(self, name: str) -> float:
-        """Goes by the largest table that has a copy of this column of the result."""
         if name not in self._known:
-            reads = (each for each in self.subject.dependencies.reads if name in each.values)
-            copies = [(self.subject.tables[each.table], each.values[name].column) for each in reads]
-            table, column = max(copies, key=lambda each: (each[1] is not None, each[0].rows))
+            table, column = self._copy_of(name)
             is_counted = self.subject.input_rows >= limits.SMALL_ROWS
-            found = (
-                self.db.distinct_values(table.stored_as, column) if is_counted and table.stored_as and column else None
-            )
+            found = self.db.distinct_values(table, column) if table and is_counted else None
             self._known[name] = inf if found is None else limits.LARGEST_SHARE * found
         return self._known[name]
+
+    def _copy_of(self, name: str) -> tuple[str | None, str]:
+        """Returns the largest input with this column of the result, which may have few of its values, or the result."""
+        terms = ((self.subject.tables[read.table], read.values.get(name)) for read in self.subject.dependencies.reads)
+        copies = [(table.rows, table.stored_as or "", term.column) for table, term in terms if term and term.column]
+        return max(copies)[1:] if copies else (self.subject.stored_as, name)
 
 
 def parts_of(db: Transaction, subject: ChangingQuery, found: Iterable[tuple[Grain, Reached]]) -> list[Part]:
