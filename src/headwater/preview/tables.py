@@ -19,6 +19,7 @@ from headwater.warehouse.tables import TableState
 
 Row = dict[str, Any]
 Number = int | float | Decimal
+_COLUMNS_AT_ONCE = 10
 
 
 @dataclass(frozen=True)
@@ -185,18 +186,23 @@ class _Pairing:
         names = [
             name for name in self.after.rows.columns if name in self.before.rows.columns and name not in PROVENANCE
         ]
+        # The time and memory that DuckDB needs to plan a statement grow with the square of its aggregates.
+        batches = (names[at : at + _COLUMNS_AT_ONCE] for at in range(0, len(names), _COLUMNS_AT_ONCE))
+        return {name: change for some in batches for name, change in self._changes_in(some).items()}
+
+    def _changes_in(self, names: list[str]) -> dict[str, ColumnChange]:
         key = ", ".join(f"now.{quote(name)}" for name in self.after.key)
         totals = []
         for name in names:
             was, now = self._comparable(name)
             size = f"abs({now}::double - {was}::double)"
             has_moved = f"{self._differs(name)} and {size} is not null"
-            largest = f"arg_max(row({was}, {now}, {key}), row({size}, {key})) filter ({has_moved})"
+            largest = f"arg_max(row({was}, {now}, {key}), case when {has_moved} then row({size}, {key}) end)"
             totals += [
                 f"count_if({self._differs(name)})",
                 largest if self._is_number(name) and not self._mask.hides(name) else "null",
             ]
-        [row] = self.db.rows(f"select {', '.join(totals)} from pairs where change = 'changed'") if names else [()]
+        [row] = self.db.rows(f"select {', '.join(totals)} from pairs where change = 'changed'")
         return {
             name: ColumnChange(
                 changed,

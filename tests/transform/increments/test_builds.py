@@ -129,3 +129,21 @@ def test_the_size_of_a_change_decides_how_it_is_built(store, engine, monkeypatch
         ]
         store.drop(orders=[f"1,{''.join(map(str, range(3000)))},2024-01-01,1,"])  # too long for a B-tree
         assert "1 changed" in store.workspace.dag_run("ingest_store", "long", stop_before="validate").message
+
+
+@pytest.mark.every_engine
+def test_a_step_that_nothing_reads_and_a_check_with_unnamed_columns_change_nothing(store, nothing_is_small):
+    check = "checks: [sql: 'with old as (from bronze.till) select total::text, id + 1 from silver.m where total > 9']"
+    store.model("with unused as (select * from bronze.customers) select id, total from bronze.orders", more=check)
+    store.deliver(orders=["1,ann,2024-01-01,1,"])
+    assert store.deliver(orders=["2,ann,2024-01-01,1,"], customers=["ann,"]).startswith("2 rows, 1 added")
+    assert "(built 1 value of id)" in store.deliver(orders=["2,ann,2024-01-01,2,"], customers=["ann,north"])
+
+
+@pytest.mark.every_engine
+def test_a_server_and_the_embedded_engine_agree_on_a_computed_key(store, nothing_is_small):
+    """The median sends the model to the embedded engine, and the server works out which keys have changed."""
+    store.model("select round(total / 1000, 2) as size, median(id) as id from bronze.orders group by 1", key="size")
+    store.deliver(orders=["1,ann,2024-01-01,1000,"])
+    assert "(built 1 value of size)" in store.deliver(orders=["2,ann,2024-01-01,2675,"])
+    assert store.rows() == [(1, 1), (2.67, 2)]

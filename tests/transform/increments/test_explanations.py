@@ -128,3 +128,10 @@ def test_check_prints_one_line_and_says_more_only_when_asked(store):
     assert len((checked.stdout + checked.stderr).splitlines()) == 1
     shown = store.workspace.command("check", "--show", "silver.m").stdout
     assert shown.startswith("-- A changed row of bronze.orders builds the rows with its customer.\n")
+
+
+def test_a_long_chain_of_cleaning_steps_is_followed_by_its_key():
+    cleaned = "case when code like 'a%' then upper(code) when code = '' then null else code end as code"
+    steps = ", ".join(f"s{n + 1} as (select id, {cleaned} from s{n})" for n in range(30))
+    said = explain("id", f"with s0 as (from bronze.orders), {steps} from s30").lines()
+    assert said[0] == "A changed row of bronze.orders builds the rows with its id."

@@ -1,10 +1,8 @@
 """A query, and the tables that it reads as they were and as they are."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-
-from sqlglot import exp
 
 from headwater.project.columns import Columns
 from headwater.project.verbatim import with_numbered_reads
@@ -68,9 +66,10 @@ class ChangingQuery:
     """The table that has its result so far, if that is stored."""
 
     @cached_property
-    def numbered(self) -> exp.Query:
-        """Its tree, in which each read has the name that the dependencies give it."""
-        return with_numbered_reads(self.query.tree)[0]
+    def numbered(self) -> Query:
+        """The same query, in which each read has the name that the dependencies give it."""
+        tree, tables = with_numbered_reads(self.query.tree)
+        return replace(self.query, tree=tree, inputs={name: self.query.inputs[each] for name, each in tables.items()})
 
     @property
     def input_rows(self) -> int:

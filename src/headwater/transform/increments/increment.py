@@ -41,10 +41,11 @@ class Increment:
     def new_rows(self) -> Iterator[Query]:
         """Yields a query for each part. It is the user's own, on fewer rows."""
         for at, part in enumerate(self.parts):
-            rows = exp.select("*").from_(self.subject.numbered.subquery("built"), copy=False)
+            whole = self.subject.numbered
+            rows = exp.select("*").from_(whole.tree.subquery("built"), copy=False)
             tree = rows.where(*self._conditions(at), dialect="duckdb", copy=False)
-            inputs = Narrowing(self.db, self.subject, part).inputs() | self._values(at)
-            yield replace(self.subject.query, tree=tree, inputs=inputs)
+            inputs = {**whole.inputs, **Narrowing(self.db, self.subject, part).inputs(), **self._values(at)}
+            yield replace(whole, tree=tree, inputs=inputs)
 
     def old_rows(self, table: ChangingTable, most_rows: int) -> Iterator[Query]:
         """Yields a query for each part's rows in the table that has the result so far."""

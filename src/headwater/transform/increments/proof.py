@@ -50,7 +50,8 @@ def prove(
         what = "a pivot" if query.find(exp.Pivot) else "columns whose table it cannot tell"
         obstacle = Obstacle(None, obstacles.UNSUPPORTED.format(what))
     else:
-        return _Proof(plain, tree, tables, inputs, own, key).dependencies()
+        unnamed = {each.output_name.lower() for each in query.selects if not isinstance(each, exp.Alias | exp.Column)}
+        return _Proof(plain, tree, tables, inputs, own, key, unnamed).dependencies()
     lines = tables_read(query)
     return Dependencies(
         [
@@ -73,6 +74,8 @@ class _Proof:
     inputs: Mapping[str, Columns]
     own: Columns | None
     key: Sequence[str]
+    unnamed: set[str]
+    """sqlglot has these names for expressions with no `as`. DuckDB names them otherwise."""
 
     @cached_property
     def _places(self) -> dict[TableRead, int]:
@@ -83,6 +86,9 @@ class _Proof:
         """Returns those columns of the result whose type is known, the key first."""
         outputs, names = self.query.selects, self.query.named_selects
         marks = {name: type_of(each) for name, each in zip(names, outputs, strict=False) if names.count(name) == 1}
+        marks = {
+            name: mark for name, mark in marks.items() if name not in self.unnamed and not name.startswith("_col_")
+        }
         if self.own is not None:
             in_order = {name: self.own[name] for name in (*self.key, *self.own)}
             marks = {

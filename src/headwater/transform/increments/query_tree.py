@@ -126,6 +126,11 @@ class _Builder:
             return self._opaque(node, "a pivot")
         if isinstance(node, exp.Select):
             return self._selection(node)
+        modifiers = (
+            [] if isinstance(node, exp.Select) else filter(None, map(node.args.get, ("order", "limit", "offset")))
+        )
+        if any(each.find(exp.Table) for each in modifiers):
+            return self._opaque(node, "a subquery in this `order by` or `limit`")
         if isinstance(node, exp.SetOperation):
             return Branches(node, [(side, self.query(side)) for side in (node.left, node.right)])
         if isinstance(node, exp.Subquery) and isinstance(node.this, exp.Query) and not node.args.get("joins"):

@@ -7,6 +7,8 @@ from sqlglot import exp
 from headwater.warehouse.portable.kinds import DATE_PARTS, UNKNOWN, WEEKDAYS, kind_of, unit_of
 
 TIMES = ("date", "timestamp")
+_MOST_NODES = 150
+"""A chain of steps that each use a column several times would make a term grow exponentially."""
 _NULL_IF_ANY_IS = (
     *(exp.Column, exp.Identifier, exp.Literal, exp.Boolean, exp.Var, exp.Interval, exp.Paren),
     *(exp.Cast, exp.TryCast, exp.DataType, exp.DataTypeParam),
@@ -82,10 +84,12 @@ def count_in(node: exp.Expr | None) -> int | None:
 
 
 def written_with(term: exp.Expr, outputs: Mapping[str, exp.Expr]) -> exp.Expr | None:
-    """Puts in the place of each column the expression that a query gives it. Returns None if one is missing."""
+    """Puts in the place of each column the expression that a query gives it. Returns None if it cannot."""
     if isinstance(term, exp.Column):
         return outputs.get(term.name)
     if any(each.name not in outputs for each in term.find_all(exp.Column)):
+        return None
+    if sum(len(list(outputs[each.name].walk())) for each in term.find_all(exp.Column)) > _MOST_NODES:
         return None
     whole = term.copy()
     for column in list(whole.find_all(exp.Column)):

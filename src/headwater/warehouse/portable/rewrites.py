@@ -75,9 +75,22 @@ def _round(node: exp.Round, dialect: str) -> exp.Expr:
     if kind_of(node.this) != "double":
         return build("round(:x, :places)", x=node.this, places=places)
     scale = exp.cast(exp.convert(10 ** abs(places)), "double")
+    if not places:
+        return _nearest(node.this)
     if places < 0:
-        return build(":whole * :scale", whole=_nearest(build(":x / :scale", x=node.this, scale=scale)), scale=scale)
-    return build(":whole / :scale", whole=_nearest(build(":x * :scale", x=node.this, scale=scale)), scale=scale)
+        scaled = build(":x / :scale", x=node.this, scale=scale)
+        lost = build(":x - :scaled * :scale", x=node.this, scaled=scaled, scale=scale)
+    else:
+        scaled = build(":x * :scale", x=node.this, scale=scale)
+        # Dekker's way to get a product's rounding error: each half of the digits of x can be multiplied exactly.
+        high = build(":x * :split - (:x * :split - :x)", x=node.this, split=exp.cast(exp.convert(2**27 + 1), "double"))
+        lost = build(
+            "(:high * :scale - :scaled) + (:x - :high) * :scale", x=node.this, high=high, scaled=scaled, scale=scale
+        )
+    # DuckDB rounds the double's exact value. That of 2.675 is just below the half, though 2.675 * 100 gives 267.5.
+    too_far = "case when :scaled - floor(:scaled) <> 0.5 then 0 when :lost * sign(:x) < 0 then sign(:x) else 0 end"
+    whole = build(f":nearest - {too_far}", nearest=_nearest(scaled), scaled=scaled, lost=lost, x=node.this)
+    return build(":whole * :scale" if places < 0 else ":whole / :scale", whole=whole, scale=scale)
 
 
 def _nearest(double: exp.Expr) -> exp.Expr:
