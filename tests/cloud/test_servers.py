@@ -12,7 +12,7 @@ import pytest
 
 from headwater.errors import HeadwaterError, OwnershipError
 from headwater.releases import fencing
-from headwater.warehouse import tables
+from headwater.transform import building
 from headwater.warehouse.opening import open_warehouse
 from tests.backends import SERVERS
 from tests.workspace import INGEST, SILVER
@@ -33,9 +33,9 @@ def planned(stocked):
 
 def before_storing(monkeypatch, action):
     """Calls the action inside each model's transaction."""
-    store = tables.store_difference
+    store = building.store_difference
     monkeypatch.setattr(
-        tables, "store_difference", lambda db, *rest, **options: (action(db), store(db, *rest, **options))[1]
+        building, "store_difference", lambda db, *rest, **options: (action(db), store(db, *rest, **options))[1]
     )
 
 

@@ -130,6 +130,15 @@ def test_the_rows_of_a_scalar_subquery_are_listed(stocked, value, items):
     assert (sorted(each["item"] for each in behind.rows), behind.other_candidates) == (items, 0)
 
 
+def test_a_column_named_rowid_leads_to_no_wrong_row(stocked):
+    stocked.write("include/sql/shop/silver/numbered.sql", "/* key: [item] */ select item, 0 as rowid from bronze.items")
+    model = "/* key: [name] */ select upper(item) as name, rowid + 1 as next from silver.numbered"
+    stocked.write("include/sql/shop/silver/named.sql", model)
+    stocked.run()
+    behind = why(stocked, "silver.named", "name=PEAR").behind[0]
+    assert ({each["item"] for each in behind.rows} - {"pear"}, behind.other_candidates > 0) == (set(), True)
+
+
 def test_an_as_of_join_on_generated_rows_leads_to_the_nearest_row(stocked):
     stocked.write(
         "include/sql/shop/silver/dearest.sql",

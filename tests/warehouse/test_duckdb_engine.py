@@ -6,6 +6,7 @@ import time
 import pytest
 
 from headwater.errors import DataError, TransientError, UsageError
+from headwater.warehouse import duckdb_engine
 from tests.workspace import GOOD, SILVER
 
 DIGITS = "/* key: [n] */ " + " union all ".join(f"select {n} as n" for n in range(10))
@@ -73,3 +74,15 @@ def test_a_warehouse_of_a_later_format_is_refused(stocked):
         db.execute("update ledger.format set version = 99")
     with pytest.raises(UsageError, match=r"format 99.*Upgrade Headwater"):
         stocked.run()
+
+
+@pytest.mark.parametrize("column", ["price", "rowid"])
+def test_many_rows_are_closed_a_stretch_at_a_time(stocked, monkeypatch, column):
+    monkeypatch.setattr(duckdb_engine, "_ROWS_UPDATED_IN_ANY_ORDER", 1)
+    monkeypatch.setattr(duckdb_engine, "_ROWS_UPDATED_AT_ONCE", 7)
+    model = "/* key: [n] */ select n, {} as {} from generate_series(1, {}) as t (n)"
+    for value, last in (("5", 50), ("case when n % 3 = 0 then 6 else 5 end", 40)):
+        stocked.write("include/sql/shop/silver/numbers.sql", model.format(value, column, last))
+        stocked.run()
+    rows = stocked.rows("select * from silver.numbers order by n")
+    assert rows == [(n, 5 if n % 3 else 6) for n in range(1, 41)]

@@ -16,9 +16,10 @@ from headwater.releases.planning import input_states, plan_from_inputs
 from headwater.releases.schema import SCHEMAS
 from headwater.releases.shared_tasks import ROLLBACK_OF_TABLES, commit_tables, opening_for
 from headwater.releases.step import Outcome, Step
-from headwater.warehouse import checks, tables
-from headwater.warehouse.engine import Transaction, quote_all, quote_table
+from headwater.warehouse import checks
+from headwater.warehouse.engine import Filled, Transaction, quote_all, quote_table
 from headwater.warehouse.query import whole
+from headwater.warehouse.storing import store_difference
 from headwater.warehouse.tables import Target
 
 _TESTS = ("test", "unit_test")
@@ -122,7 +123,7 @@ def _store(db: Transaction, step: Step[DbtUnit], release: Release, name: str, re
         raise ProjectError(unit.origin.problem(("outputs", name, "columns", column), message))
     rows = f"select {quote_all(map(found.__getitem__, output.columns))} from {quote_table(relation)} as t"
     pending = db.scratch_table(output.columns)
-    db.execute(f"insert into {quote_table(pending)} {rows}")
+    built = Filled(pending, db.execute(f"insert into {quote_table(pending)} {rows}"))
     if db.rows(f"select count(*) from ({rows} except select * from {quote_table(pending)}) as altered")[0][0]:
         raise DataError(f"{unit.path}:{line}: {relation} has values that these types would alter. Declare dbt's own.")
 
@@ -141,7 +142,7 @@ def _store(db: Transaction, step: Step[DbtUnit], release: Release, name: str, re
         raise error
     before = states.of_table(db, unit.name, release.release - 1, table)
     target = Target(table, release.release, output.columns, output.key, release.fingerprint, before)
-    state = tables.store_difference(db, target, pending, noisy=output.columns)  # only dbt knows which are sums
+    state = store_difference(db, target, built, noisy=output.columns)  # only dbt knows which are sums
     states.record_built(db, step.project, unit, state, built_from)
     return f"{table}: {state.summary()}"
 

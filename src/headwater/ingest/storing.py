@@ -1,8 +1,8 @@
 """Writes what a load has made of a table's deliveries to the open release of bronze and quarantine."""
 
-from collections.abc import Iterable
-from contextlib import AbstractContextManager
+from collections.abc import Collection, Iterable
 from dataclasses import replace
+from functools import partial
 
 import pyarrow as pa
 
@@ -19,7 +19,8 @@ from headwater.releases import origins, states
 from headwater.releases.ledger import Release
 from headwater.warehouse import tables
 from headwater.warehouse.duckdb_engine import DuckDBTransaction
-from headwater.warehouse.engine import Transaction, arrow_schema, quote, quote_table
+from headwater.warehouse.engine import Filled, Transaction, arrow_schema, quote, quote_table
+from headwater.warehouse.storing import Replaced, rows_with_keys, store_difference
 from headwater.warehouse.tables import TableState, Target
 
 _LONG_TEXT_BYTES = 500
@@ -59,61 +60,55 @@ def store(
 def _store_plainly(
     db: Transaction, target: Target, rows: Rows, *, is_complete: bool, deleted: Spool | None = None
 ) -> TableState:
-    if target.is_new:
+    if not target.before or target.is_new:
         return tables.store_arrow_anew(db, target, rows)
     new, long_texts = _uploaded(db, target.columns, rows), _long_texts(db, target, rows)
-    keys = _uploaded_keys(db, target, deleted)
-    with _looking_up(db, target, new, keys, is_complete=is_complete):
-        return tables.store_difference(db, target, new, is_complete=is_complete, deleted=keys, long_texts=long_texts)
-
-
-def _looking_up(
-    db: Transaction, target: Target, new: str, deleted: str | None, *, is_complete: bool
-) -> AbstractContextManager[object]:
-    """Rows that are not all of the table are compared with only the stored rows that have their keys."""
-    stored_rows = target.before.rows if target.before and not is_complete else 0
-    return db.looking_up([new, deleted] if deleted else [new], stored_rows)
+    if is_complete:
+        return store_difference(db, target, new, long_texts=long_texts)
+    key_tables = [each.table for each in (new, _uploaded_keys(db, target, deleted)) if each]
+    with db.looking_up(key_tables, target.before.rows):
+        replaced = rows_with_keys(target.before, key_tables, tables.every_row)
+        return store_difference(db, target, new, replaced, long_texts=long_texts)
 
 
 def _store_rows(db: Transaction, target: Target, work: TableLoad, merged: Merged) -> TableState:
-    if not target.before or target.is_new:
+    if not (before := target.before) or target.is_new:
         return tables.store_arrow_anew(db, target, merged.rows)
     table, new = work.table, _uploaded(db, target.columns, merged.rows)
-    long_texts = _long_texts(db, target, merged.rows)
-    is_complete = work.is_whole or table.apply == "replace_file" or None in merged.replaced
-    deleted = None if is_complete else _uploaded_keys(db, target, merged.deleted)
-    within: tables.Condition = tables.every_row
-    if not is_complete:
-        within = tables.near_rows(db, target, new)
-    elif table.apply == "replace_file" and not work.is_whole:
-        paths = pa.table({"path": pa.array(merged.replaced, pa.string())}).to_batches()
-        within = f"{{}}._file in (select path from {quote_table(_uploaded(db, {'path': 'text'}, paths))})".format
-    with _looking_up(db, target, new, deleted, is_complete=is_complete):
+    # A row that comes again unchanged keeps the file it first came in, and wakes nothing.
+    store = partial(
+        store_difference, db, target, new, ignored=PROVENANCE, long_texts=_long_texts(db, target, merged.rows)
+    )
+    if table.apply == "replace_file" and not work.is_whole:
+        return store(_rows_of_files(db, before, merged.replaced))
+    if work.is_whole or None in merged.replaced:
+        return store()
+    deleted, near = _uploaded_keys(db, target, merged.deleted), tables.near_rows(db, target, new.table)
+    key_tables = [each.table for each in (new, deleted) if each]
+    with db.looking_up(key_tables, before.rows):
         # With an order, the rows have their kept values already.
-        if not is_complete and table.apply == "upsert" and not table.has_order:
+        if table.apply == "upsert" and not table.has_order:
             kept = [name for name, each in table.columns.items() if each.keeps_value]
-            tables.fill_from_stored(db, target.before, new, kept, _never_deleted(within, target, deleted))
-        # A row that comes again unchanged keeps the file it first came in, and wakes nothing.
-        return tables.store_difference(
-            db,
-            target,
-            new,
-            within=within,
-            is_complete=is_complete,
-            deleted=deleted,
-            uncompared=PROVENANCE,
-            long_texts=long_texts,
-        )
+            tables.fill_from_stored(db, before, new.table, kept, _never_deleted(near, target, deleted))
+        return store(rows_with_keys(before, key_tables, tables.every_row if deleted else near))
 
 
-def _never_deleted(within: tables.Condition, target: Target, deleted: str | None) -> tables.Condition:
+def _rows_of_files(db: Transaction, before: TableState, paths: Collection[str | None]) -> Replaced:
+    listed = _uploaded(db, {"path": "text"}, pa.table({"path": pa.array(paths, pa.string())}).to_batches())
+    is_of_one = f"{{}}._file in (select path from {quote_table(listed.table)})".format
+    return Replaced(f"select * from ({before.select()}) as s where {is_of_one('s')}", is_of_one)
+
+
+def _never_deleted(within: tables.Condition, target: Target, deleted: Filled | None) -> tables.Condition:
     """A row that was deleted and has come back keeps no value from before."""
+    if not deleted:
+        return within
 
     def condition(stored: str) -> str:
         same_key = " and ".join(f"d.{quote(name)} = {stored}.{quote(name)}" for name in target.key)
-        return f"{within(stored)} and not exists (select 1 from {quote_table(deleted or '')} as d where {same_key})"
+        return f"{within(stored)} and not exists (select 1 from {quote_table(deleted.table)} as d where {same_key})"
 
-    return condition if deleted else within
+    return condition
 
 
 def _long_texts(db: Transaction, target: Target, rows: Rows) -> set[str]:
@@ -124,13 +119,19 @@ def _long_texts(db: Transaction, target: Target, rows: Rows) -> set[str]:
     return {name for batch in rows for name in texts if batch[name].nbytes > _LONG_TEXT_BYTES * len(batch)}
 
 
-def _uploaded_keys(db: Transaction, target: Target, keys: Spool | None) -> str | None:
-    return _uploaded(db, {name: target.columns[name] for name in target.key}, keys) if keys and keys.row_count else None
+def _uploaded_keys(db: Transaction, target: Target, keys: Spool | None) -> Filled | None:
+    if not keys or not keys.row_count:
+        return None
+    return _uploaded(db, {name: target.columns[name] for name in target.key}, keys)
 
 
-def _uploaded(db: Transaction, columns: Columns, rows: Rows) -> str:
+def _uploaded(db: Transaction, columns: Columns, rows: Rows) -> Filled:
     """Returns a scratch table that has the rows."""
-    table, schema = db.scratch_table(columns), arrow_schema(columns)
-    batches = (pa.record_batch(each.columns, schema=schema) for each in rows)
-    db.insert_arrow(table, columns, pa.RecordBatchReader.from_batches(schema, batches))
-    return table
+    table, schema, counts = db.scratch_table(columns), arrow_schema(columns), []
+
+    def counted(batch: pa.RecordBatch) -> pa.RecordBatch:
+        counts.append(len(batch))
+        return pa.record_batch(batch.columns, schema=schema)
+
+    db.insert_arrow(table, columns, pa.RecordBatchReader.from_batches(schema, map(counted, rows)))
+    return Filled(table, sum(counts))

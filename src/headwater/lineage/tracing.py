@@ -37,6 +37,12 @@ def trace(
     key: Columns,
 ) -> dict[str, Traced]:
     """The inputs are tables of `db`. Raises duckdb.Error or SqlglotError for SQL that cannot be taken apart."""
+    names = [
+        *(name for columns in inputs.values() for name in columns),
+        *(each.name for each in query.find_all(exp.Identifier)),
+    ]
+    if "rowid" in map(str.lower, names):
+        raise UnsupportedError("a column named rowid hides the numbers by which rows are followed")
     tracer = _Tracer(db)
     db.create_schema(_STEPS)
     last = tracer.make_step(qualified(query, inputs))

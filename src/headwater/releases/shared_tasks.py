@@ -12,9 +12,9 @@ from headwater.releases.ledger import Release
 from headwater.releases.lifecycle import Opening, Procedure, commit_release, open_release
 from headwater.releases.planning import Plan, has_readers_to_wake
 from headwater.releases.step import Conclusion, Outcome, Step, idle
-from headwater.warehouse import tables
 from headwater.warehouse.differences import describe_change
 from headwater.warehouse.engine import Transaction
+from headwater.warehouse.storing import store_again
 from headwater.warehouse.tables import TableState
 
 
@@ -111,7 +111,7 @@ def commit_rollback(step: Step[Unit]) -> Outcome:
     with step.writing() as (db, release):
         before = states.of_release(db, release.unit, release.release - 1)
         for name, earlier in _restorable(db, step, rollback_target(db, release)).items():
-            states.record(db, release.unit, tables.store_again(db, earlier, release.release, before.get(name)))
+            states.record(db, release.unit, store_again(db, earlier, release.release, before.get(name)))
         return release_tables(db, step, release)
 
 

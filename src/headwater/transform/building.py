@@ -16,7 +16,7 @@ from headwater.transform.inputs import Inputs
 from headwater.warehouse import checks, tables
 from headwater.warehouse.engine import LOOKUP_ROWS, Filled, Transaction, quote, quote_all, quote_table
 from headwater.warehouse.query import Query, Relation
-from headwater.warehouse.replacements import store_replacement
+from headwater.warehouse.storing import Replaced, store_difference
 from headwater.warehouse.tables import TableState, Target
 
 _ROWS_FOR_EACH_PICKED = 50
@@ -74,7 +74,7 @@ class InFull:
     def store(self, noisy: Collection[str]) -> TableState:
         if (before := self.target.before) and not before.rows and not self.filled.rows:
             return tables.unchanged(before, self.target)
-        return tables.store_difference(self.db, self.target, self.filled.table, noisy=noisy)
+        return store_difference(self.db, self.target, self.filled, noisy=noisy)
 
     def keep_for_inspection(self) -> str:
         """Returns the table that then has them."""
@@ -194,6 +194,8 @@ class InPart(InFull):
         return InFull(self.db, self.model, self.target, self.inputs, reason)
 
     def store(self, noisy: Collection[str]) -> TableState:
-        near = self.increment.on_any_of_its_days
-        is_by_key = any(each.part.grain for each in self.increment.parts)
-        return store_replacement(self.db, self.target, self.old, self.filled, near, noisy, is_by_key=is_by_key)
+        if not self.old.rows and not self.filled.rows:
+            return tables.unchanged(self.before, self.target)
+        is_scattered = any(each.part.grain for each in self.increment.parts)
+        replaced = Replaced(self.replaced(self.before), self.increment.on_any_of_its_days, is_scattered)
+        return store_difference(self.db, self.target, self.filled, replaced, noisy=noisy)

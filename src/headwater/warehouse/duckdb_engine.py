@@ -37,6 +37,7 @@ _WHEN_DAMAGED = (
     "another folder. Then `headwater run` builds what is missing from the stage."
 )
 _HEADER_BYTES = 3 * 4096
+_ROWS_UPDATED_IN_ANY_ORDER, _ROWS_UPDATED_AT_ONCE = 200_000, 2_000_000
 _LARGE_LOG_BYTES = 16 * 2**20
 _NO_MEMORY_IN_A_COMMIT = re.compile(r"(pin|allocate) (block|data) of size")
 """There, DuckDB passes the error on as one of another class."""
@@ -159,6 +160,28 @@ class DuckDBTransaction(BaseTransaction):
         if lists:
             listed = ", ".join(["unnest(from_json(?, '[\"varchar\"]'))"] * len(lists))
             self.execute(f"insert into {quote_table(table)} select {listed}", *lists)
+
+    def update_rows(self, table: str, assignment: str, condition: str, *, joined: str = "", rows: int) -> int:
+        """Updates many rows in the order in which they are stored.
+
+        A join that spills to disk gives its rows in no order, and DuckDB then takes minutes for what needs seconds.
+        """
+        if rows < _ROWS_UPDATED_IN_ANY_ORDER or self._hides_row_ids(table):
+            return super().update_rows(table, assignment, condition, joined=joined, rows=rows)
+        target, found = quote_table(table), quote_table(self.scratch_table({"id": "integer"}))
+        sources = f"{target}, {joined}" if joined else target
+        self.execute(f"insert into {found} select {target}.rowid from {sources} where {condition}")
+        stretches = self.rows(f"select min(id), max(id) from {found} group by id // {_ROWS_UPDATED_AT_ONCE}")
+        return sum(
+            self.execute(
+                f"update {target} set {assignment} where rowid between {first} and {last} "
+                f"and rowid in (select id from {found} where id between {first} and {last})"
+            )
+            for first, last in stretches
+        )
+
+    def _hides_row_ids(self, table: str) -> bool:
+        return "rowid" in map(str.lower, self._connection.table(quote_table(table)).columns)
 
     def update_statistics(self, table: str) -> None:
         """DuckDB keeps its own up to date."""

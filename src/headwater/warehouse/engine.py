@@ -86,6 +86,9 @@ class Transaction(Statements, Protocol):
 
     def scratch_from(self, columns: Columns, query: Query) -> Filled: ...
 
+    def scratch_of(self, rows: Relation) -> Filled:
+        """Returns a scratch table with these rows, whose SELECT needs no translation."""
+
     def create_key(self, table: str, key: Sequence[str]) -> None:
         """For a table that has its rows, and no null or repeat in these columns. Their text is `label`."""
 
@@ -118,6 +121,9 @@ class Transaction(Statements, Protocol):
     def insert_arrow(self, table: str, columns: Columns, rows: "pa.RecordBatchReader") -> None: ...
 
     def insert_values(self, table: str, columns: Columns, rows: Collection[Sequence[object]]) -> None: ...
+
+    def update_rows(self, table: str, assignment: str, condition: str, *, joined: str = "", rows: int) -> int:
+        """Updates about this many `rows`, which may be found by a join, and returns how many it did."""
 
     def update_statistics(self, table: str) -> None:
         """Tells the planner about rows that this transaction wrote."""

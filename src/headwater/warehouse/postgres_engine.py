@@ -13,7 +13,7 @@ from headwater.project.columns import Columns
 from headwater.warehouse import postgres_views
 from headwater.warehouse.engine import LOCK_WAIT_SECONDS, LOOKUP_ROWS, Filled, quote, quote_all, quote_table
 from headwater.warehouse.portable.translate import to_sql
-from headwater.warehouse.query import Query
+from headwater.warehouse.query import Query, Relation
 from headwater.warehouse.server import BATCH_ROWS, Server, ServerTransaction, index_name
 
 if TYPE_CHECKING:
@@ -72,6 +72,10 @@ class PostgresTransaction(ServerTransaction):
         with self.running_translated():
             rows = self._by_lookups(sql, query.input_rows) if query.is_selective else None
             return Filled(table, self.execute(sql) if rows is None else rows)
+
+    def scratch_of(self, rows: Relation) -> Filled:
+        table = _temporary_name()
+        return Filled(table, self.execute(f"create temp table {quote_table(table)} on commit drop as {rows.select}"))
 
     def _by_lookups(self, sql: str, input_rows: int) -> int | None:
         """Lets nested loops look rows up by key. It gives None once it has taken as long as reading them all would."""

@@ -1,6 +1,6 @@
 """Row-versioned tables: each stored row carries the release that added it and the one that closed it."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 from uuid import uuid4
@@ -20,8 +20,6 @@ Condition = Callable[[str], str]
 TRACKING = "tracking"
 """The layer of the tables in which a source's load keeps notes for the next one. They have no views."""
 _VERSIONS: Columns = {"_added": "integer", "_closed": "integer"}
-_UNNOTICED_ROWS, _UNNOTICED_SHARE = 1000, 0.1
-"""A change within either of these leaves the planner's statistics good enough."""
 
 
 def every_row(table: str) -> str:
@@ -179,82 +177,6 @@ def index_dates(db: Transaction, state: TableState) -> None:
             db.create_index(state.stored_as, [column])
 
 
-def store_difference(
-    db: Transaction,
-    target: Target,
-    new: str,
-    *,
-    within: Condition = every_row,
-    is_complete: bool = True,
-    deleted: str | None = None,
-    uncompared: Collection[str] = (),
-    noisy: Collection[str] = (),
-    long_texts: Collection[str] = (),
-) -> TableState:
-    """Gives the open release the rows of the table `new`, whose key must be unique.
-
-    They are compared with the stored rows `within`. If they are complete, one of those that they lack is closed.
-    If they are not, one that they lack is closed only if its key is in the table `deleted`. Values are compared
-    exactly, but for the last digits of the `noisy` columns. `long_texts` are compared by their hashes, so that no join
-    has to hold them.
-    """
-    if not target.before or target.is_new:
-        return _store_anew(db, target, new)
-    state = unchanged(target.before, target)
-    stored, rows = quote_table(state.stored_as), f"{quote_table(new)} as _hw_new"
-    current = f"_closed is null and ({within(stored)})"
-    same_key = " and ".join(f"{stored}.{quote(column)} = _hw_new.{quote(column)}" for column in target.key)
-    join = "left join" if is_complete else "inner join"  # which reads only the stored rows with those keys
-    old, compared = stored if not long_texts else "s", f"{stored} {join} {rows} on {same_key} where {current}"
-    differences = [
-        differs(f"{old}.{quote(column)}", f"_hw_new.{quote(column)}", is_noisy=kind == "double" and column in noisy)
-        for column, kind in target.columns.items()
-        if column not in target.key and column not in uncompared
-    ]
-    is_changed, partner = " or ".join(differences) or "1 = 0", f"_hw_new.{quote(target.key[0])}"
-    changed_rows = f"{rows} where ({is_changed}) and"
-    if long_texts:
-        listed = ", ".join(
-            f"{f'md5_number({quote(name)})' if name in long_texts else quote(name)} as {quote(name)}"
-            for name in target.columns
-        )
-        compared = (
-            f"(select {listed} from {stored} where {current}) as s "
-            f"left join (select {listed} from {quote_table(new)}) as _hw_new using ({quote_all(target.key)})"
-        )
-        differing = f"select {quote_all(target.key)} from {compared} where {partner} is not null and ({is_changed})"
-        changed_rows = f"({differing}) as _hw_new where"
-    [(old_rows, paired, changed, new_rows)] = db.rows(
-        f"select count(*), count({partner}), count(case when {is_changed} then {partner} end), "
-        f"(select count(*) from {quote_table(new)}) from {compared}"
-    )
-    added, removed = new_rows - paired, old_rows - paired if is_complete else 0
-
-    close = f"update {stored} set _closed = {target.release}"
-    if changed:
-        db.execute(f"{close} from {changed_rows} {current} and {same_key}")
-    if removed:
-        db.execute(f"{close} where {current} and not exists (select 1 from {rows} where {same_key})")
-    if deleted and not is_complete:
-        is_deleted = f"exists (select 1 from {quote_table(deleted)} as _hw_new where {same_key})"
-        is_lacking = f"not exists (select 1 from {rows} where {same_key})"
-        removed = db.execute(f"{close} where _closed is null and {is_deleted} and {is_lacking}")
-    if added or changed:
-        is_missing = f"not exists (select 1 from {stored} where {current} and {same_key})"
-        db.execute(f"{_insert(state, new)} where {is_missing}" if paired > changed else _insert(state, new))
-
-    # Counted afresh where that is possible, which mends the count of a table that someone has tampered with.
-    total = new_rows if is_complete and within is every_row else state.rows + added - removed
-    return after_change(db, replace(state, rows=total), added, changed, removed)
-
-
-def after_change(db: Transaction, state: TableState, added: int, changed: int, removed: int) -> TableState:
-    state = replace(state, added=added, changed=changed, removed=removed)
-    if added + changed + removed > max(_UNNOTICED_ROWS, _UNNOTICED_SHARE * state.rows):
-        db.update_statistics(state.stored_as)
-    return replace(state, changed_in=state.release) if added or changed or removed else state
-
-
 def unchanged(before: TableState, target: Target) -> TableState:
     return replace(before.carried_to(target.release), fingerprint=target.fingerprint)
 
@@ -275,31 +197,6 @@ def store_arrow_anew(db: Transaction, target: Target, batches: Iterable["pa.Reco
     db.insert_arrow(state.stored_as, target.stored_columns, rows)
     index_new_table(db, state)
     return replace(state, rows=sum(counts), added=sum(counts))
-
-
-def _store_anew(db: Transaction, target: Target, new: str) -> TableState:
-    state = new_state(target)
-    db.create_table(state.stored_as, target.stored_columns)
-    rows = db.execute(_insert(state, new))
-    index_new_table(db, state)
-    return replace(state, rows=rows, added=rows)
-
-
-def _insert(state: TableState, new: str) -> str:
-    values = f"{quote_all(state.columns)}, {state.release}, null"
-    return f"insert into {quote_table(state.stored_as)} select {values} from {quote_table(new)} as _hw_new"
-
-
-def store_again(db: Transaction, earlier: TableState, release: int, before: TableState | None) -> TableState:
-    """Gives the open release an earlier state of a table, as a difference like any other."""
-    target = Target(earlier.name, release, earlier.columns, earlier.key, earlier.fingerprint, before)
-    if before and before.version == earlier.version:
-        stored = unchanged(before, target)
-    else:
-        rows = db.scratch_table(earlier.columns)
-        db.execute(f"insert into {quote_table(rows)} ({quote_all(earlier.columns)}) {earlier.select()}")
-        stored = store_difference(db, target, rows)
-    return replace(stored, reads=earlier.reads, code_hash=earlier.code_hash, recorded_origins=earlier.recorded_origins)
 
 
 def differs(old: str, new: str, *, is_noisy: bool = False) -> str:

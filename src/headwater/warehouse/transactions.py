@@ -10,7 +10,7 @@ from uuid import uuid4
 from headwater.errors import Problem
 from headwater.project.columns import Columns
 from headwater.warehouse.engine import Filled, quote_table
-from headwater.warehouse.query import Query
+from headwater.warehouse.query import Query, Relation
 
 _LEDGER_TABLE = re.compile(r'\bledger"?\."?(\w+)')
 
@@ -74,6 +74,10 @@ class BaseTransaction(ABC):
     def looking_up(self, scratch_tables: Sequence[str], stored_rows: int) -> AbstractContextManager[object]:
         return nullcontext()
 
+    def update_rows(self, table: str, assignment: str, condition: str, *, joined: str = "", rows: int) -> int:
+        source = f" from {joined}" if joined else ""
+        return self.execute(f"update {quote_table(table)} set {assignment}{source} where {condition}")
+
     def drop_view(self, view: str) -> None:
         self.execute(f"drop view if exists {quote_table(view)}")
 
@@ -93,6 +97,10 @@ class BaseTransaction(ABC):
     def scratch_from(self, columns: Columns, query: Query) -> Filled:
         table = self.scratch_table(columns)
         return Filled(table, self.insert_query(table, columns, query))
+
+    def scratch_of(self, rows: Relation) -> Filled:
+        table = self.scratch_table(rows.columns)
+        return Filled(table, self.execute(f"insert into {quote_table(table)} {rows.select}"))
 
     def drop_scratch_tables(self) -> None:
         """Before the commit."""

@@ -21,8 +21,9 @@ from headwater.transform.increments.increment import find_increment
 from headwater.transform.increments.limits import BuildInFull
 from headwater.transform.increments.proof import prove
 from headwater.warehouse import tables
-from headwater.warehouse.engine import RejectedQuery, as_arrow
+from headwater.warehouse.engine import Filled, RejectedQuery, as_arrow
 from headwater.warehouse.query import Query
+from headwater.warehouse.storing import store_difference
 from tests.backends import on
 from tests.transform.increments.queries import NAMES, TABLES, Queries
 
@@ -82,7 +83,9 @@ class History:
             numbered.append(row | {"place": f"{text} {copies[text]}"})
         columns = self.stored_columns | {"place": "text"}
         self.db.insert_arrow(new := self.db.scratch_table(columns), columns, as_arrow(numbered, columns))
-        return tables.store_difference(self.db, tables.Target(name, release, columns, ["place"], "", before), new)
+        return store_difference(
+            self.db, tables.Target(name, release, columns, ["place"], "", before), Filled(new, len(numbered))
+        )
 
     def at(self, release, name):
         state = self.states[release - 1][name]
