@@ -196,13 +196,16 @@ def _origins(project: Project, build: InFull, inputs: States) -> TableOrigins:
 
 def _report(release: Release, build: InFull, state: TableState, verdict: Verdict) -> Outcome:
     incidents.update(build.db, release.unit, "check", verdict.warnings, scope=state.name)
-    news = [*_where_it_ran(build.db), *(each.message for each in verdict.having("accepted", "warned"))]
+    news = [*_where_it_ran(build), *(each.message for each in verdict.having("accepted", "warned"))]
     return Outcome("\n".join([state.summary() + build.extent, *map(str, news)]), is_warning=bool(verdict.warnings))
 
 
-def _where_it_ran(db: Transaction) -> list[str]:
+def _where_it_ran(build: InFull) -> list[str]:
+    db = build.db
     if db.rejection:
         return [f"built in the embedded engine, since the warehouse failed on its SQL: {db.rejection}"]
+    if db.not_pushed_down and isinstance(build, InPart):  # whose queries are not as the user wrote them
+        return [f"used the embedded engine. `headwater check --show {build.model.table}` says why."]
     return [f"used the embedded engine for {each}" for each in db.not_pushed_down[:1]]
 
 

@@ -78,3 +78,16 @@ def test_a_name_that_adds_up_by_chance_is_never_skipped_unseen():
     text = "name,n\nAquafresh,1\nColgate Max,1\nColgate Total,2\nOral-B,7\nTotal,11"
     *_, doubted, last = rows(text, "name:text n:integer", total_rows="skip")
     assert ("total_rows" in doubted, last) == (True, ("Oral-B", 7))
+
+
+@pytest.mark.parametrize(
+    ("lines", "totals"),
+    [
+        ("a,1/a,1/,2/b,5/b,7", []),
+        ("a,1/a,1/,2/b,5/b,7/,3/c,1/c,1/d,4", []),
+        ("a,1/a,1/,2/b,5/b,7/,12", [2, 5]),
+        ("a,1/a,1/,2/b,5/b,7/,3/c,1/c,1/c,1/,22", [9]),
+    ],
+)
+def test_a_row_without_a_label_in_the_middle_is_data_unless_all_such_rows_are_subtotals(lines, totals):
+    assert totals_in("name,n\n" + lines.replace("/", "\n"), "name:text n:integer") == totals

@@ -40,29 +40,50 @@ class Total(NamedTuple):
 
 
 def find_totals(table: SourceTable, batches: Batches, marks: numbers.Marks) -> list[Total]:
-    labelled, unlabelled = _candidates(table, batches)
+    """Rows without a label in the middle of a file are subtotals only if they all add up, and a total ends the file.
+
+    Otherwise they are data with empty cells, of which some add up by chance.
+    """
+    labelled, unlabelled, ends = _candidates(table, batches)
+    found = _those_that_add_up(table, batches, marks, labelled, unlabelled)
+    at_the_ends = np.intersect1d(unlabelled, ends)
+    if len(at_the_ends) < len(unlabelled) and not {*unlabelled, ends[-1]} <= {each.line for each in found}:
+        found = _those_that_add_up(table, batches, marks, labelled, at_the_ends)
+    is_a_pattern = sum(not each.is_sure for each in found) > 1
+    return [Total(each.line, each.is_sure or is_a_pattern) for each in found]
+
+
+def _those_that_add_up(
+    table: SourceTable, batches: Batches, marks: numbers.Marks, labelled: np.ndarray, unlabelled: np.ndarray
+) -> list[Total]:
     if not len(candidates := np.union1d(labelled, unlabelled)):
         return []
     tally = _Tally(table, candidates, np.isin(candidates, labelled))
     for batch in batches():
         tally.add(batch, marks)
-    found = list(tally.totals())
-    is_a_pattern = sum(not each.is_sure for each in found) > 1
-    return [Total(each.line, each.is_sure or is_a_pattern) for each in found]
+    return list(tally.totals())
 
 
-def _candidates(table: SourceTable, batches: Batches) -> tuple[np.ndarray, np.ndarray]:
-    """The lines with a label, and those with nothing but numbers. Where the latter are common, only the last."""
-    labelled, unlabelled, count = [np.array([], int)], [np.array([], int)], 0
+def _candidates(table: SourceTable, batches: Batches) -> tuple[np.ndarray, np.ndarray, list[int]]:
+    """Returns the lines with a label, those with nothing but numbers, and the first and last lines with a number.
+
+    Where lines with nothing but numbers are common, only those at the two ends are candidates.
+    """
+    labelled, unlabelled, ends, count = [np.array([], int)], [np.array([], int)], list[int](), 0
     for batch in batches():
         count += len(batch)
         if any(_may_have_label(batch[name]) for name in _label_columns(table, batch)):
             labelled.append(batch["_line"].filter(_has_label(table, batch, _LABEL)).to_numpy())
+        amounts = [batch[name].is_valid() for name in _present(table, batch) if name in _amounts(table)]
+        has_number = reduce(pc.or_, amounts, no_rows(len(batch)))
+        if len(lines := batch["_line"].filter(has_number)):
+            ends = [ends[0] if ends else lines[0].as_py(), lines[-1].as_py()]
         others = [batch[name] for name in _present(table, batch) if name not in _amounts(table)]
         if others and all(each.null_count for each in others):
-            unlabelled.append(batch["_line"].filter(reduce(pc.and_, map(pc.is_null, others))).to_numpy())
+            unlabelled.append(batch["_line"].filter(reduce(pc.and_, map(pc.is_null, others), has_number)).to_numpy())
     only_numbers = np.concatenate(unlabelled)
-    return np.concatenate(labelled), only_numbers if 3 * len(only_numbers) <= count else only_numbers[-1:]
+    are_common = 3 * len(only_numbers) > count
+    return np.concatenate(labelled), np.intersect1d(only_numbers, ends) if are_common else only_numbers, ends
 
 
 def _present(table: SourceTable, batch: pa.RecordBatch) -> list[str]:
