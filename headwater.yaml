@@ -26,10 +26,8 @@ profiles:
     folders:
       inbox: data/inbox
       exports: data/exports
-      indices: include/indices
     stage: data/stage
     warehouse: {engine: duckdb, path: data/warehouse.duckdb}
-    analytics: {engine: duckdb, path: data/analytics.duckdb}
     documents: {engine: sqlite, path: data/documents.sqlite}
     # Alerts go to the log and, with this, to the Slack-compatible webhook that the connection holds.
     # alerts: {connection: headwater_alerts}
@@ -39,7 +37,6 @@ profiles:
     folders:
       inbox: gs://${HEADWATER_BUCKET}/inbox
       exports: gs://${HEADWATER_BUCKET}/exports
-      indices: include/indices
     stage: gs://${HEADWATER_BUCKET}/stage
     warehouse: {engine: sqlserver, connection: headwater_warehouse}
     analytics: {engine: bigquery, location: "${HEADWATER_GCP_REGION}"}

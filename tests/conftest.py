@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from headwater import clock
 from headwater.project import reading
-from headwater.releases import ledger
 from tests.backends import WAREHOUSES, on, warehouse_on
 from tests.backups import backups_of
 from tests.standins.servers import unavailable
@@ -159,8 +159,8 @@ def wait(monkeypatch):
     """Moves the ledger's clock on."""
 
     def wait(**length):
-        now = ledger.now
-        monkeypatch.setattr(ledger, "now", lambda: now() + timedelta(**length))
+        now = clock.now
+        monkeypatch.setattr(clock, "now", lambda: now() + timedelta(**length))
 
     return wait
 

@@ -1,5 +1,6 @@
 # Unofficial members as of early 2026, from github.com/alp78/stoxx-index-intelligence.
 name: EURO STOXX 50
+example: true
 currency: EUR
 weighting: float_cap
 cap: 0.10

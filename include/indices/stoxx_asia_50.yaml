@@ -1,5 +1,6 @@
 # Unofficial members as of early 2026, from github.com/alp78/stoxx-index-intelligence.
 name: STOXX Asia/Pacific 50
+example: true
 currency: USD
 weighting: float_cap
 members:

@@ -6,7 +6,12 @@ collection: stoxx_indices
 id: index_key
 
 # An index is removed only when it leaves this table. A held index keeps its last snapshot, and its root says why.
-roots: {table: gold.indices, held: is_held, while_held: [is_old, held_because], waiting: has_no_prices}
+roots:
+  table: gold.indices
+  held: is_held
+  while_held: [is_old, held_because]
+  reason: hold_message
+  waiting: has_no_prices
 
 document:
   table: marts.index_factsheet
@@ -45,5 +50,6 @@ subcollections:
     id: period
     rows: {name: contributions, order_by: [dimension, -contribution, name]}
 
+dashboard: {title: Market, function: "headwater.market.dashboard:market_tab"}
 control: {roots_as: indexes}
 grace_hours: 24

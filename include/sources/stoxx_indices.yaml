@@ -33,6 +33,7 @@ tables:
         type: boolean
         description: Whether the definition says that its market is invented, as the demo's do.
         required: true
+      is_example: {type: boolean, description: True if the index came with the project. Null otherwise.}
 
   members:
     description: One row for each spell of a symbol in an index.
@@ -81,11 +82,19 @@ tables:
       is_open: {type: boolean, required: true, description: Whether the exchange has a session on this day.}
 
   accepted_jumps:
-    description: One row for each suspect move that someone has accepted as real.
+    description: One row for each suspect move that _accepted.yaml lists as real.
     key: [symbol, date]
     apply: replace
     columns:
       symbol: {type: text, description: "The company's ticker today, or the currency of an exchange rate."}
+      date: {type: date, description: The day of the move.}
+
+  accepted_moves:
+    description: One row for each suspect move that someone has accepted with `headwater accept`, or in Airflow.
+    accepts: silver.suspect_jumps
+    key: [symbol, date]
+    columns:
+      symbol: {type: text, description: "The company's ticker at the time, or the currency of an exchange rate."}
       date: {type: date, description: The day of the move.}
 
   corporate_actions:

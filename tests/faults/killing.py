@@ -11,11 +11,12 @@ FORKS = multiprocessing.get_context("forkserver")
 FORKS.set_forkserver_preload(["tests.workspace", "headwater.ingest.loading", "pandas"])
 CHILD = """
 import os
+from headwater import clock
 from headwater.releases import ledger
 from headwater.warehouse.binding import bind_project
 
 os.environ.update(environment)
-ledger.now = lambda now=ledger.now, ahead=ahead: now() + ahead
+clock.now = lambda now=clock.now, ahead=ahead: now() + ahead
 bind_project(workspace.project)
 pipe.send("ready")
 getattr(workspace, method)(*arguments, **options)

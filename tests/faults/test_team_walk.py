@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from headwater.releases import ledger
+from headwater import clock
 from tests.backups import backups_of
 from tests.faults.team_walk import TeamWalk
 
@@ -24,7 +24,7 @@ def test_all_that_is_served_is_of_one_moment_and_fresh_means_that_nothing_waits(
     new_team.use(retention={"days": 2, "releases": 3})
     with backups_of(new_team, request, tmp_path_factory.mktemp("backups")) as backups:
         walk = TeamWalk(new_team, backups, random.Random(seed), kill_share=0.05)
-        monkeypatch.setattr(ledger, "now", lambda now=ledger.now: now() + walk.ahead)
+        monkeypatch.setattr(clock, "now", lambda now=clock.now: now() + walk.ahead)
         walk.start()
         for _ in range(STEPS):
             walk.step()

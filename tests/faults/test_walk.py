@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from headwater.releases import ledger
+from headwater import clock
 from tests.faults.walk import Walk
 
 FIRST_SEED, _, LAST_SEED = os.environ.get("HEADWATER_TEST_WALKS", "1").partition("-")
@@ -26,7 +26,7 @@ def test_gold_and_the_documents_are_as_an_independent_computation_says_after_eve
             request.getfixturevalue("firestore").documents.clear()
 
     walk = Walk(shop, backups, lose_documents, random.Random(seed), kill_share=0.18)
-    monkeypatch.setattr(ledger, "now", lambda now=ledger.now: now() + walk.ahead)
+    monkeypatch.setattr(clock, "now", lambda now=clock.now: now() + walk.ahead)
     walk.start()
     for _ in range(STEPS):
         walk.step()

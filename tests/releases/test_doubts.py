@@ -6,8 +6,9 @@ from datetime import timedelta
 
 import pytest
 
+from headwater import clock
 from headwater.errors import ActionError, DataError
-from headwater.releases import form, ledger
+from headwater.releases import form
 from headwater.reports.check import check_project
 from tests.workspace import GOLD, INGEST, SERVE
 
@@ -123,7 +124,7 @@ def test_a_rollback_from_upstream_passes(till):
 
 
 def test_rows_that_continue_the_table_are_no_restatement_and_a_future_date_ages_none(till):
-    today = ledger.now().date()
+    today = clock.now().date()
     deliver(till, "2024-02-01,1,", f"{today - timedelta(3)},1,", "2999-01-01,1,")
     deliver(till, f"{today - timedelta(3)},2,")
     assert till.rows("select sum(revenue) from silver.days") == [(34,)]
@@ -238,7 +239,7 @@ def test_two_doubts_in_a_layer_are_accepted_in_turn(till):
 
 def test_an_acceptance_is_spent_also_where_the_numbers_of_releases_start_again(till, backups):
     for revenue in (2, 3, 4):
-        deliver(till, f"{ledger.now().date()},{revenue},")
+        deliver(till, f"{clock.now().date()},{revenue},")
     till.act(DAG, "accept", doubt=doubt_from(deliver, till, "2024-01-05,10,")[0])
     till.act(SOURCE, "rollback", to_release=4)
     backups.lose()

@@ -3,8 +3,8 @@ from datetime import timedelta
 
 import pytest
 
+from headwater import clock
 from headwater.errors import TransientError
-from headwater.releases import ledger
 from tests.standins.web import Reply
 from tests.workspace import GOLD, INGEST, SERVE, SILVER
 
@@ -129,7 +129,7 @@ def test_data_in_an_alert_is_no_mention_link_or_template(shop, webhook):
 @pytest.mark.long
 def test_a_source_that_keeps_delivering_old_rows_is_late(shop, kind):
     def deliver(item, days_ago):
-        day = ledger.now() - timedelta(days=days_ago)
+        day = clock.now() - timedelta(days=days_ago)
         shop.drop(f"items/{item}.csv", f"item,shop,seen\n{item},north,{day.date() if kind == 'date' else day}")
         shop.run(INGEST)
         return shop.watch().get(INGEST, "")

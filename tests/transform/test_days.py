@@ -4,9 +4,9 @@ from datetime import date, datetime
 
 import pytest
 
+from headwater import clock
 from headwater.errors import ProjectError
 from headwater.model_tests.running import run_tests
-from headwater.releases import ledger
 from tests.workspace import GOLD, SERVE, SILVER
 
 pytestmark = pytest.mark.long
@@ -16,7 +16,7 @@ AGES = "include/sql/shop/silver/ages.sql"
 
 @pytest.fixture
 def at(monkeypatch):
-    return lambda moment: monkeypatch.setattr(ledger, "now", lambda: datetime.fromisoformat(moment))
+    return lambda moment: monkeypatch.setattr(clock, "now", lambda: datetime.fromisoformat(moment))
 
 
 @pytest.fixture

@@ -45,8 +45,6 @@ def _tree(name: str, edges: Mapping[str, list[str]], shown: set[str], indent: st
 
 def print_story(story: Story) -> None:
     say(f"{story.table} {_spell_row(story.key)}", "bold")
-    if not story.versions and story.values:
-        say(f"  {_spell_row(story.values)}\n  A mart keeps no earlier versions.")
     for version in story.versions:
         say("\n".join(_version(version, story)))
     if story.behind:

@@ -23,7 +23,7 @@ from headwater.cli.app import (
     require_no_problems,
 )
 from headwater.cli.printing import LogHandler, fail, note, say
-from headwater.errors import HeadwaterError, ProjectError, UsageError, count
+from headwater.errors import HeadwaterError, ProjectError, count
 
 
 def main() -> None:
@@ -149,7 +149,7 @@ def step(
 def check(
     profile: ProfileName = "local",
     show: Annotated[str | None, typer.Option(metavar="MODEL", help="Say how it is built, and print its SQL.")] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Also have BigQuery check every query.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Also try to reach the analytics engine.")] = False,
 ) -> None:
     """Find the mistakes in the project's files. Only --dry-run needs a network."""
     from headwater.reports import check as checking
@@ -162,8 +162,8 @@ def check(
         dialects = (f"-- {engine}\n{sql};" for engine, sql in checking.in_each_dialect(checked, show).items())
         say("\n\n".join([how, *dialects]))
         return
-    for table, size in checking.dry_run(checked, services_for(project, profile)) if dry_run else ():
-        say(f"{table}: BigQuery would read {size:,} bytes")
+    if dry_run:
+        say(checking.reach_analytics(services_for(project, profile)))
     for line in checking.advice(checked):
         note(line)
     dags, tables = count(len(project.units), "DAG", "DAGs"), count(len(project.owners), "table", "tables")
@@ -172,20 +172,14 @@ def check(
 
 @app.command()
 def accept(
-    subject: Annotated[str, typer.Argument(metavar="DELIVERY|TABLE|SYMBOL")],
-    days: Annotated[list[datetime] | None, typer.Argument(metavar="[DATE]...", formats=["%Y-%m-%d"])] = None,
+    words: Annotated[list[str], typer.Argument(metavar="DELIVERY|TABLE|KEY...")],
     profile: ProfileName = "local",
     dry_run: operating.DryRun = False,
 ) -> None:
-    """Let a doubted delivery or build through, or record that a symbol's suspect jump was real."""
-    from headwater.cli.accept import accept_doubted, accept_jumps
+    """Let through a doubted delivery, a doubted build, or a row that a model holds back."""
+    from headwater.cli.accept import accept_doubted
 
-    if days and dry_run:
-        raise UsageError("--dry-run is for a delivery or a build. A jump is only written to a file.")
-    if days:
-        accept_jumps(*open_project(profile), subject, [each.date() for each in days])
-    else:
-        accept_doubted(*open_project(profile), subject, is_dry_run=dry_run)
+    accept_doubted(*open_project(profile), words, is_dry_run=dry_run)
 
 
 @app.command()

@@ -23,7 +23,7 @@ def sql(
         str | None, typer.Option(metavar="TIME", help="Read what readers saw then. Default zone: UTC.")
     ] = None,
 ) -> None:
-    """Read the warehouse or, if the query names a mart, the analytics engine."""
+    """Read the warehouse."""
     from headwater.cli.rows import print_rows
     from headwater.reports.querying import ready_to_ask
 

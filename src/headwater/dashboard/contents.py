@@ -15,17 +15,15 @@ from headwater.privacy.origins import Origin, Origins
 from headwater.project.loading import Project
 from headwater.project.units import ServingUnit
 from headwater.releases import ledger, states
-from headwater.releases.ledger import Release
 from headwater.reports import history
 from headwater.reports.failing import read_failing
 from headwater.reports.spelling import is_number, spell
 from headwater.serve import origins
-from headwater.serve.opening import open_analytics, open_documents
-from headwater.serve.results import marts_of
+from headwater.serve.opening import open_documents
 from headwater.services.profile import Services
 from headwater.warehouse.differences import difference
 from headwater.warehouse.engine import Transaction
-from headwater.warehouse.query import Query, Relation, rows_of, whole
+from headwater.warehouse.query import Query, Relation, rows_of
 
 Piece = dict[str, Any]
 _ROWS = 20
@@ -70,8 +68,6 @@ class Contents:
             return found
         model = Builds(self.db, self.project, self.services).model(release, name)
         found |= {"release": release.release, "released_sql": model and model.full_text}
-        if name.startswith("marts."):
-            return found | self._mart(release, name)
         if state := states.of_table(self.db, unit, release.release, name):
             found["row_count"] = state.rows
             found["sample"] = self._sample(
@@ -79,16 +75,6 @@ class Contents:
             )
             found["releases"] = list(map(asdict, history.entries(self.db, self.project, name, _RELEASES)))
         return found
-
-    def _mart(self, release: Release, name: str) -> Piece:
-        marts = marts_of(self.db, release)
-        if name not in marts.columns:
-            return {}
-        analytics = open_analytics(self.services, task="dashboard")
-        with analytics.session():
-            rows = analytics.records(rows_of(whole(name, marts.columns[name])), _ROWS)
-            sample = self._sample(origins.of_served_marts(self.db, analytics, release)[name], rows)
-        return {"row_count": marts.row_counts.get(name), "sample": sample}
 
     def _difference(self, name: str, number: int) -> Piece:
         unit = history.unit_of(self.db, self.project, name)

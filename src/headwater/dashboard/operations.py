@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
+from headwater import clock
 from headwater.privacy.marks import Marks, marks_of
 from headwater.privacy.masks import Mask
 from headwater.privacy.origins import Origin
@@ -65,7 +66,7 @@ def _costs(db: Transaction) -> list[Record]:
     rows = db.rows(
         f"select unit, task, count(*), {', '.join(f'sum({each})' for each in names)} from metrics.costs "
         "where ended_at > ? group by unit, task",
-        ledger.now() - timedelta(days=_DAYS_OF_COSTS),
+        clock.now() - timedelta(days=_DAYS_OF_COSTS),
     )
     return [
         {"unit": unit, "task": task, "job_count": jobs}

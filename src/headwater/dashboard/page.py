@@ -11,17 +11,19 @@ from importlib.resources import files
 from string import Template
 from typing import Any
 
-from headwater.dashboard.indices import read_market
+from headwater import clock
 from headwater.dashboard.operations import read_operations
+from headwater.dashboard.tabs import read_tabs
 from headwater.errors import describe
 from headwater.lineage.catalog import read_catalog
 from headwater.project.loading import Project
 from headwater.project.settings import DEMO
-from headwater.releases.ledger import now
 from headwater.services.profile import Services
 
 Data = dict[str, Any]
-_SCRIPTS = ("elements", "charts", "graph", "places", "operations", "dag", "catalog", "contents", "market", "main")
+_ESCAPED_BRACKET = "\\u003c"
+"""In JSON on a page, `<` could end the script."""
+_SCRIPTS = ("elements", "charts", "graph", "places", "operations", "dag", "catalog", "contents", "main")
 
 
 def chart_library() -> str:
@@ -33,9 +35,9 @@ def read_data(open_project: Callable[[], tuple[Project, Services]], profile: str
     readers: dict[str, Callable[[Project, Services], Data]] = {
         "operations": partial(read_operations, is_offline=is_offline),
         "catalog": lambda project, _: {"entries": list(map(asdict, read_catalog(project).values()))},
-        "market": read_market,
+        "tabs": read_tabs,
     }
-    data: Data = {"profile": profile, "is_simulated": profile == DEMO, "read_at": now()}
+    data: Data = {"profile": profile, "is_simulated": profile == DEMO, "read_at": clock.now()}
     for name, read in readers.items():
         try:
             data[name] = read(*open_project())
@@ -47,7 +49,7 @@ def read_data(open_project: Callable[[], tuple[Project, Services]], profile: str
 def render(data: Data, airflow_path: str | None = None) -> str:
     """Given the path that Airflow is served under, the page is a live one. Otherwise it holds all that it needs."""
     is_live = airflow_path is not None
-    scripts = ["\n".join(_static(f"{name}.js") for name in _SCRIPTS)]
+    scripts = ["\n".join([_own_views(data), *(_static(f"{name}.js") for name in _SCRIPTS)])]
     if not is_live:
         scripts.insert(0, chart_library())
     hashes = (base64.b64encode(hashlib.sha256(each.encode()).digest()).decode() for each in scripts)
@@ -56,10 +58,20 @@ def render(data: Data, airflow_path: str | None = None) -> str:
         allowed_scripts=" ".join([own_server, *(f"'sha256-{each}'" for each in hashes)]).strip(),
         allowed_requests=own_server or "'none'",
         style=_static("style.css"),
-        data=as_json(data | {"is_live": is_live, "airflow_path": airflow_path}).replace("<", "\\u003c"),
+        data=as_json(data | {"is_live": is_live, "airflow_path": airflow_path}).replace("<", _ESCAPED_BRACKET),
         library='<script src="plotly.js"></script>' if is_live else "",
         scripts="".join(f"<script>{each}</script>" for each in scripts),
     )
+
+
+def _own_views(data: Data) -> str:
+    """Each tab's script gets a scope of its own, so that its names clash with no other's."""
+    views = (
+        f"{json.dumps(title).replace('<', _ESCAPED_BRACKET)}: () => {{\n{tab['script']}\nreturn view;\n}}"
+        for title, tab in data["tabs"].get("by_title", {}).items()
+        if "script" in tab
+    )
+    return f"const OWN_VIEWS = {{{', '.join(views)}}};"
 
 
 def as_json(data: Data) -> str:

@@ -26,7 +26,8 @@ def write_report(
         file /= "report.html"
     _require_free(project, services, file)
     data = read_data(lambda: (project, services), profile, is_offline=is_offline)
-    errors = [data[name]["error"] for name in ("operations", "catalog", "market") if "error" in data[name]]
+    parts = [data["operations"], data["catalog"], data["tabs"], *data["tabs"].get("by_title", {}).values()]
+    errors = [each["error"] for each in parts if "error" in each]
     data["saved"] = {} if "error" in data["operations"] else dict(_pieces(project, services, data["catalog"]))
     write_whole(project.root / file, render(data).encode())
     return file, errors

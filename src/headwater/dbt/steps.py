@@ -4,23 +4,20 @@ from headwater.dbt.listings import is_current, is_table, parents_of, tests_with_
 from headwater.dbt.program import Node, Program, program
 from headwater.errors import DataError, ProjectError, UsageError, count, suggest
 from headwater.privacy.marks import marks_of
-from headwater.privacy.messages import attach, joined, own_words
-from headwater.project.checks import TableChecks, key_checks
+from headwater.privacy.messages import own_words
 from headwater.project.dbt import LAYERS
+from headwater.project.loading import Project
 from headwater.project.units import DbtUnit
 from headwater.releases import incidents, ledger, origins, states
 from headwater.releases.intent import Intent
 from headwater.releases.ledger import Release
 from headwater.releases.lifecycle import Opening, Procedure, UnitKind, open_release
-from headwater.releases.planning import input_states, plan_from_inputs
+from headwater.releases.planning import plan_from_inputs
 from headwater.releases.schema import SCHEMAS
 from headwater.releases.shared_tasks import ROLLBACK_OF_TABLES, commit_tables, opening_for
 from headwater.releases.step import Outcome, Step
-from headwater.warehouse import checks
+from headwater.transform.outputs import BuiltOutput, store_output
 from headwater.warehouse.engine import Filled, Transaction, quote_all, quote_table
-from headwater.warehouse.query import whole
-from headwater.warehouse.storing import store_difference
-from headwater.warehouse.tables import Target
 
 _TESTS = ("test", "unit_test")
 
@@ -42,6 +39,7 @@ def build(step: Step[DbtUnit]) -> Outcome:
             nodes = dbt.nodes(*unit.dbt.selection)
             _require_watched(unit, nodes, dbt)
         tests = [each for each in nodes if each["resource_type"] in _TESTS]
+        _require_own_schemas(step.project, unit, nodes)
         relations = {name: _relation(unit, name, nodes, database) for name in unit.dbt.outputs}
         done = tests_with_task(nodes) if step.listing else {}
         if step.listing:
@@ -90,14 +88,20 @@ def _require_watched(unit: DbtUnit, nodes: list[Node], dbt: Program) -> None:
             raise ProjectError(unit.origin.problem(("sources",), f"dbt reads {table}, which would wake nothing. {fix}"))
 
 
+def _require_own_schemas(project: Project, unit: DbtUnit, nodes: list[Node]) -> None:
+    """Many dbt projects have a schema `marts`, which they can share with Headwater's marts."""
+    for each in filter(is_table, nodes):
+        schema = each["schema"].lower()
+        if schema in SCHEMAS and (schema != "marts" or f"marts.{each['alias'].lower()}" in project.claims):
+            message = (
+                f"dbt would build {each['name']} in {each['schema']}, which is Headwater's. Choose another schema."
+            )
+            raise ProjectError(unit.origin.problem(("project",), message))
+
+
 def _relation(unit: DbtUnit, name: str, nodes: list[Node], database: str) -> str:
     wanted = unit.dbt.outputs[name].model or name
     built = list(filter(is_table, nodes))
-    if ours := [each for each in built if each["schema"].lower() in SCHEMAS]:
-        message = (
-            f"dbt would build {ours[0]['name']} in {ours[0]['schema']}, which is Headwater's. Choose another schema."
-        )
-        raise ProjectError(unit.origin.problem(("project",), message))
     found = [each for each in built if wanted in (each["name"], each["alias"])]
     if len(found) != 1:
         hint = " Give the alias of one." if found else suggest(wanted, (each["name"] for each in built))
@@ -127,23 +131,7 @@ def _store(db: Transaction, step: Step[DbtUnit], release: Release, name: str, re
     if db.rows(f"select count(*) from ({rows} except select * from {quote_table(pending)}) as altered")[0][0]:
         raise DataError(f"{unit.path}:{line}: {relation} has values that these types would alter. Declare dbt's own.")
 
-    own = TableChecks(table, unit.path, key_checks(table, output.key, unit.path, line), output.key)
-    queries = checks.check_queries(own, whole(pending, output.columns), {})
-    inputs = origins.of_inputs(
-        step.project, unit.inputs, input_states(db, step.project, unit, ledger.pins(db, release))
-    )
-    built_from = inputs.from_everything(unit.inputs)
-    if failures := checks.run_checks(
-        db.records, own, queries, checks.Past(), inputs.with_table(table, built_from)
-    ).failures:
-        where = f"Readers still see the last release. dbt's rows are in {relation}."
-        message_with_rows = joined("\n", [*(each.message for each in failures), where])
-        attach(error := DataError(str(message_with_rows)), message_with_rows)
-        raise error
-    before = states.of_table(db, unit.name, release.release - 1, table)
-    target = Target(table, release.release, output.columns, output.key, release.fingerprint, before)
-    state = store_difference(db, target, built, noisy=output.columns)  # only dbt knows which are sums
-    states.record_built(db, step.project, unit, state, built_from)
+    state = store_output(db, step, release, BuiltOutput(table, output, line, built, relation))
     return f"{table}: {state.summary()}"
 
 

@@ -112,7 +112,7 @@ def beyond_reach(project: Project, services: Services, found: StagedRows, units:
     yield "Airflow's logs and Asset events, and alerts that were sent."
     if profile.warehouse.engine != "duckdb":
         yield "The database server's log, statistics and free space, until it reuses them."
-    if profile.analytics.engine == "bigquery":
+    if profile.analytics and profile.analytics.engine == "bigquery":
         yield "BigQuery's time travel and fail-safe, for up to 14 days."
     if profile.stage.startswith("gs://"):
         yield "Earlier versions and soft-deleted objects in the bucket."

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 
+from headwater import clock
 from headwater.erasure.requests import Request
 from headwater.erasure.stage import whole_log
 from headwater.erasure.staged_rows import StagedRows, quarantined_lines
@@ -99,7 +100,7 @@ def _require_as_released(db: Statements, request: Request) -> None:
 
 def _write_account(services: Services, request: Request, found: StagedRows) -> None:
     """Leaves a file that shows, without the values, that the erasure was made."""
-    now = ledger.now()
+    now = clock.now()
     account = {
         "erased_at": f"{now:%Y-%m-%dT%H:%M:%SZ}",
         "column": request.place,

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from headwater import clock
 from headwater.errors import UsageError, suggest
 from headwater.ingest.reading.rules import Conventions, convert
 from headwater.lineage.catalog import Catalog, read_catalog, table_of
 from headwater.project.loading import Project
 from headwater.project.units import IngestionUnit
 from headwater.project.values import parse_value
-from headwater.releases import erasures, ledger
+from headwater.releases import erasures
 from headwater.releases.erasures import ErasedValue, Erasure
 
 
@@ -76,7 +77,7 @@ def _request(project: Project, full_name: str, texts: list[str]) -> Request:
     if kind not in ("text", "integer"):
         raise UsageError(f"{full_name} is {kind}. Name a text or an integer that tells whose a row is.")
     if kind == "text":  # as a delivery's would be
-        as_read = Conventions(("point",), "year_first", ledger.now(), is_typed=table.columns[column].trim is False)
+        as_read = Conventions(("point",), "year_first", clock.now(), is_typed=table.columns[column].trim is False)
         return Request(unit, name, column, convert(table, column, pa.array(texts), as_read).values.to_pylist())
     try:
         return Request(unit, name, column, [parse_value(each, kind) for each in texts])

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from headwater.project.loading import Project
+from headwater.project.models import READABLE_LAYERS
 from headwater.releases import ledger, ownership, retention, schema, states
 from headwater.releases.step import Conclusion, Outcome
 from headwater.serve.results import Prepared
@@ -30,6 +31,8 @@ def _empty_retired(db: Transaction, unit: str) -> None:
     if not (last := ledger.newest(db, unit)):
         return
     for state in states.of_release(db, unit, last.release).values():
+        if ownership.owners(db).get(state.name) == unit:  # as a mart is, until it is unpublished
+            db.drop_view(state.name)
         db.execute(f"drop table {quote_table(state.stored_as)}")
     db.execute("delete from ledger.tables where unit = ?", unit)
     emptied = {"write_documents": Prepared("", {}, [], []), "update_control_document": Conclusion(Outcome(""))}
@@ -40,6 +43,6 @@ def _empty_retired(db: Transaction, unit: str) -> None:
 def _drop_pending(db: Transaction, project: Project, units: Collection[str]) -> None:
     """Drops all but those of the other units' tables. A model that has since been deleted may have left one."""
     others = {pending_name(table) for table, unit in project.owners.items() if unit not in units}
-    listed = db.rows("select TABLE_NAME from INFORMATION_SCHEMA.TABLES where TABLE_SCHEMA = ?", "pending")
-    for name in {f"pending.{each}" for (each,) in listed if each.startswith(("silver_", "gold_"))} - others:
+    of_models = tuple(pending_name(f"{layer}.") for layer in READABLE_LAYERS)
+    for name in {each for each in db.tables_in("pending") if each.startswith(of_models)} - others:
         db.execute(f"drop table {quote_table(name)}")

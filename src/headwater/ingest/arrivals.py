@@ -8,6 +8,7 @@ from itertools import pairwise
 from pathlib import PurePosixPath
 from typing import Literal
 
+from headwater import clock
 from headwater.ingest.datasets import dates_in
 from headwater.ingest.deliveries import Delivery, History, Place
 from headwater.ingest.delivery_log import DeliveryLog
@@ -15,7 +16,6 @@ from headwater.ingest.inbox import InboxFile, Listing
 from headwater.ingest.partitions import partition_values
 from headwater.ingest.reading.headers import column_for
 from headwater.project.sources import Source
-from headwater.releases import ledger
 
 _DAY_OR_NUMBER = re.compile(
     r"\d+|(?<![a-z])(?:(?:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)(?:day)?|jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?"
@@ -259,7 +259,7 @@ def _saved_at(file: InboxFile) -> datetime:
 
 
 def entry_for(file: InboxFile) -> Delivery:
-    now = ledger.now()
+    now = clock.now()
     saved_at = min(_saved_at(file), now)
     return Delivery(0, *file.place, file.checksum, saved_at, now, size=file.entry.size, file_checksum=file.checksum)
 

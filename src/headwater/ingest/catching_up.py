@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from headwater import clock
 from headwater.errors import DataError
 from headwater.ingest import earlier_stages
 from headwater.ingest.deliveries import LOADED_KINDS, Delivery
@@ -94,7 +95,7 @@ def _entries_after(stage: Stage, recorded: int, known_end: int, withdrawn: froze
         elif number > known_end:
             return entries
         elif number in withdrawn:
-            entries.append(Delivery(number, "", "", None, ledger.now(), ledger.now(), kind="lost"))
+            entries.append(Delivery(number, "", "", None, clock.now(), clock.now(), kind="lost"))
         else:
             raise DataError(
                 f"{stage.location}/{stage.manifest_path(number)} is missing or damaged, so the rows of delivery "

@@ -6,6 +6,7 @@ from dataclasses import replace
 from difflib import get_close_matches
 from typing import TYPE_CHECKING
 
+from headwater import clock
 from headwater.errors import ActionError, count
 from headwater.ingest import outdated
 from headwater.ingest.deliveries import Delivery, Load
@@ -14,7 +15,6 @@ from headwater.privacy.messages import Message
 from headwater.project import deleted_when
 from headwater.project.sources import Apply, SourceTable
 from headwater.project.units import IngestionUnit
-from headwater.releases import ledger
 from headwater.releases.intent import Accept
 from headwater.warehouse.engine import Statements, quote
 from headwater.warehouse.tables import TableState
@@ -63,7 +63,7 @@ def accept(log: DeliveryLog, unit: IngestionUnit, intent: Accept) -> list[Delive
 def accepted(unit: IngestionUnit, doubted: Delivery, by: str) -> Delivery:
     # A python source's cursor stands for all tables of a fetch, and this is only one.
     cursor = None if unit.source.type == "python" else doubted.source_cursor
-    return replace(doubted, received_at=ledger.now(), source_cursor=cursor, origin=doubted.delivery, accepted_by=by)
+    return replace(doubted, received_at=clock.now(), source_cursor=cursor, origin=doubted.delivery, accepted_by=by)
 
 
 def mass_removal(table: SourceTable, removed: int, rows: int, invalid_count: int = 0) -> str | None:

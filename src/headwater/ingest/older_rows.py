@@ -5,12 +5,12 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from headwater import clock
 from headwater.errors import count
 from headwater.ingest.standing import DeliveredRows, Rows, key_columns
 from headwater.ingest.stored import Stored
 from headwater.ingest.workbench import Workbench
 from headwater.project.sources import SourceTable
-from headwater.releases import ledger
 from headwater.warehouse.engine import quote, quote_all, standard_literal
 
 
@@ -53,7 +53,7 @@ class OlderRows:
             self._copy(self._not_copied.pop())
         key, column = quote_all(self._key), quote(self.column)
         # A time in the future is a slip, which the delivery may well be correcting.
-        is_past = "true" if self.column == "_position" else f"_now <= timestamp '{ledger.now()}' + interval 1 day"
+        is_past = "true" if self.column == "_position" else f"_now <= timestamp '{clock.now()}' + interval 1 day"
         with self._bench.scanning(rows, list(self._columns)):
             [(older,)] = self._bench.db.rows(f"""
                 with new as materialized (select {key}, max({column}) as _new from scanned group by all)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from headwater import clock
 from headwater.ingest.deliveries import Delivery
 from headwater.ingest.delivery_log import DeliveryLog
 from headwater.project.units import IngestionUnit
@@ -35,7 +36,7 @@ def outdated_rows(log: DeliveryLog, unit: IngestionUnit, release: int) -> list[O
 def acknowledgement(log: DeliveryLog, unit: IngestionUnit, intent: Accept) -> Delivery | None:
     """Returns the entry which says that the old values may stay, up to that delivery. None if it has no such rows."""
     found = outdated_rows(log, unit, ledger.newest_number(log.db, unit.name))
-    table, now = next((each.table for each in found if intent.delivery in each.deliveries), None), ledger.now()
+    table, now = next((each.table for each in found if intent.delivery in each.deliveries), None), clock.now()
     if table is None:
         return None
     return Delivery(0, table, "", None, now, now, kind="acknowledged", origin=intent.delivery, accepted_by=intent.by)

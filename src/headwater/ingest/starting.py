@@ -6,8 +6,19 @@ from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from headwater import clock
 from headwater.errors import ActionError, InterruptedWork, count, first_few
-from headwater.ingest import backfilling, catching_up, comparisons, delivery_log, doubts, inbox, inheriting, mending
+from headwater.ingest import (
+    accepted_rows,
+    backfilling,
+    catching_up,
+    comparisons,
+    delivery_log,
+    doubts,
+    inbox,
+    inheriting,
+    mending,
+)
 from headwater.ingest.deliveries import LOADED_KINDS, Delivery
 from headwater.ingest.delivery_log import DeliveryLog
 from headwater.ingest.fetchers import files
@@ -38,6 +49,8 @@ def fetch(db: Transaction, step: Step[IngestionUnit], intent: Intent) -> Started
     if not step.run.is_dry_run:
         note_new_marks(db, step.project, step.unit)
     head = mending.mend(db, stage, head, _inbox(step))
+    if isinstance(intent, Accept) and intent.doubt and intent.delivery is None:
+        return _accept_rows(db, step, intent, stage, head)
     if isinstance(intent, Accept):
         return _accept(db, step, intent, stage, head)
     if isinstance(intent, Withdraw):
@@ -49,9 +62,8 @@ def fetch(db: Transaction, step: Step[IngestionUnit], intent: Intent) -> Started
 def _fetch_and_open(
     step: Step[IngestionUnit], intent: Intent, stage: Stage, head: LogHead, erased: list[erasures.Erasure]
 ) -> Outcome:
-    reader = SourceReader(step.services, step.unit, head, step.warehouse.transaction, step.warehouse.left_free)
     with TemporaryDirectory(prefix="headwater-") as scratch:
-        fetching = Fetch(step, stage, reader, intent, Path(scratch))
+        fetching = Fetch(step, stage, _reader(step, head), intent, Path(scratch))
         if fetching.backfill:
             backfilling.require_possible(fetching, is_left_out=_is_left_out(step))
             if step.run.is_dry_run:
@@ -76,6 +88,22 @@ def _accept(db: Transaction, step: Step[IngestionUnit], intent: Accept, stage: S
         return Outcome(f"would load {_listed(new)}" if new else "would let the old values stay", is_skipped=True)
     outcome = _open(db, step, intent, catching_up.append(db, stage, head, accepted), new)
     return idle("the old values stay") if outcome.is_idle and not new else outcome
+
+
+def _accept_rows(db: Transaction, step: Step[IngestionUnit], intent: Accept, stage: Stage, head: LogHead) -> Outcome:
+    if (unfinished := ledger.uncommitted(db, step.unit.name)) and unfinished.intent == intent:
+        return _open(db, step, intent, head, [])  # an earlier try has logged them
+    waiting, keys = accepted_rows.find(db, step.project, step.unit, intent.doubt or "")
+    if step.run.is_dry_run:
+        return Outcome(f"would accept {', '.join(map(accepted_rows.name_of, keys))}", is_skipped=True)
+    step.needs_compute()
+    # A function's next fetch goes on from the cursor of the last delivery.
+    cursor = DeliveryLog(db, step.unit.name, head.withdrawn_numbers).shared_cursor()
+    with TemporaryDirectory(prefix="headwater-") as scratch:
+        fetching = Fetch(step, stage, _reader(step, head), intent, Path(scratch))
+        delivery = fetching.delivery(waiting.table, fetching.write_rows(waiting.table, waiting.key, [keys]), cursor)
+    new = [replace(delivery, path=f"accepted/{head.through + 1}.parquet", accepted_by=intent.by)]
+    return _open(db, step, intent, catching_up.append(db, stage, head, new), new)
 
 
 def _withdraw(db: Transaction, step: Step[IngestionUnit], intent: Withdraw, stage: Stage, head: LogHead) -> Outcome:
@@ -105,6 +133,10 @@ def start_rollback(db: Transaction, step: Step[IngestionUnit], intent: Rollback)
     return outcome
 
 
+def _reader(step: Step[IngestionUnit], head: LogHead) -> SourceReader:
+    return SourceReader(step.services, step.unit, head, step.warehouse.transaction, step.warehouse.left_free)
+
+
 def _inbox(step: Step[IngestionUnit]) -> Folder | None:
     source = step.unit.source
     return step.services.folder(step.services.profile.folders[source.folder]) if source.type == "files" else None
@@ -124,7 +156,7 @@ def _without_fetching(db: Transaction, step: Step[IngestionUnit], intent: Intent
         return _instead_of_refreshing(step, intent)
     if step.run.is_dry_run and isinstance(intent, Resume | Replay):
         log = DeliveryLog(db, step.unit.name, head.withdrawn_numbers)
-        first = log.first_of_last_days(ledger.now(), intent.days if isinstance(intent, Replay) else None)
+        first = log.first_of_last_days(clock.now(), intent.days if isinstance(intent, Replay) else None)
         also = "fetch, and " if isinstance(intent, Resume) else ""
         return Outcome(
             f"would {also}load again from the stage {_listed(log.history(first).deliveries)}", is_skipped=True

@@ -19,7 +19,7 @@ from headwater.releases import origins, states
 from headwater.releases.ledger import Release
 from headwater.warehouse import tables
 from headwater.warehouse.duckdb_engine import DuckDBTransaction
-from headwater.warehouse.engine import Filled, Transaction, arrow_schema, quote, quote_table
+from headwater.warehouse.engine import Filled, Transaction, quote, quote_table
 from headwater.warehouse.storing import Replaced, rows_with_keys, store_difference
 from headwater.warehouse.tables import TableState, Target
 
@@ -62,7 +62,7 @@ def _store_plainly(
 ) -> TableState:
     if not target.before or target.is_new:
         return tables.store_arrow_anew(db, target, rows)
-    new, long_texts = _uploaded(db, target.columns, rows), _long_texts(db, target, rows)
+    new, long_texts = db.scratch_with(target.columns, rows), _long_texts(db, target, rows)
     if is_complete:
         return store_difference(db, target, new, long_texts=long_texts)
     key_tables = [each.table for each in (new, _uploaded_keys(db, target, deleted)) if each]
@@ -74,7 +74,7 @@ def _store_plainly(
 def _store_rows(db: Transaction, target: Target, work: TableLoad, merged: Merged) -> TableState:
     if not (before := target.before) or target.is_new:
         return tables.store_arrow_anew(db, target, merged.rows)
-    table, new = work.table, _uploaded(db, target.columns, merged.rows)
+    table, new = work.table, db.scratch_with(target.columns, merged.rows)
     # A row that comes again unchanged keeps the file it first came in, and wakes nothing.
     store = partial(
         store_difference, db, target, new, ignored=PROVENANCE, long_texts=_long_texts(db, target, merged.rows)
@@ -94,7 +94,7 @@ def _store_rows(db: Transaction, target: Target, work: TableLoad, merged: Merged
 
 
 def _rows_of_files(db: Transaction, before: TableState, paths: Collection[str | None]) -> Replaced:
-    listed = _uploaded(db, {"path": "text"}, pa.table({"path": pa.array(paths, pa.string())}).to_batches())
+    listed = db.scratch_with({"path": "text"}, pa.table({"path": pa.array(paths, pa.string())}).to_batches())
     is_of_one = f"{{}}._file in (select path from {quote_table(listed.table)})".format
     return Replaced(f"select * from ({before.select()}) as s where {is_of_one('s')}", is_of_one)
 
@@ -122,16 +122,4 @@ def _long_texts(db: Transaction, target: Target, rows: Rows) -> set[str]:
 def _uploaded_keys(db: Transaction, target: Target, keys: Spool | None) -> Filled | None:
     if not keys or not keys.row_count:
         return None
-    return _uploaded(db, {name: target.columns[name] for name in target.key}, keys)
-
-
-def _uploaded(db: Transaction, columns: Columns, rows: Rows) -> Filled:
-    """Returns a scratch table that has the rows."""
-    table, schema, counts = db.scratch_table(columns), arrow_schema(columns), []
-
-    def counted(batch: pa.RecordBatch) -> pa.RecordBatch:
-        counts.append(len(batch))
-        return pa.record_batch(batch.columns, schema=schema)
-
-    db.insert_arrow(table, columns, pa.RecordBatchReader.from_batches(schema, map(counted, rows)))
-    return Filled(table, sum(counts))
+    return db.scratch_with({name: target.columns[name] for name in target.key}, keys)

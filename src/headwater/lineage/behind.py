@@ -14,11 +14,9 @@ from headwater.project.models import Model
 from headwater.project.queries import names_used, tables_read
 from headwater.project.sources import PROVENANCE
 from headwater.releases.ledger import Release
-from headwater.serve.opening import open_analytics
-from headwater.serve.results import marts_of
 from headwater.warehouse.embedded import embedded, only
-from headwater.warehouse.engine import Transaction, as_arrow, quote, quote_all, quote_table
-from headwater.warehouse.query import Relation, rows_of, whole
+from headwater.warehouse.engine import Transaction, quote, quote_all, quote_table
+from headwater.warehouse.query import Relation
 
 MOST_FOLLOWED = 200
 """Of one table's rows."""
@@ -90,9 +88,7 @@ def _upstream_first(builds: Builds) -> Iterator[str]:
 
 def _inputs(db: Transaction, builds: Builds, release: Release, model: Model) -> Iterator[tuple[str, _Input]]:
     for name in tables_read(model.query):
-        if name.startswith("marts.") and (key := builds.key_of_mart(release, name)):
-            yield name, _Input(release, key, whole(name, marts_of(db, release).columns[name]))
-        elif found := builds.visible_to(release, name):
+        if found := builds.visible_to(release, name):
             yield name, _Input(found[0], found[1].key, found[1].relation())
         else:
             yield name, _Input(release, [], builds.relation(release, name))
@@ -117,12 +113,7 @@ def _one_step_back(
             narrowed = f"select * from ({inputs[table].rows.select}) as n where {conditions[table]}"
             relation = only(Relation(inputs[table].rows.columns, narrowed), columns)
             scratch.create_table(table, columns)
-            if table.startswith("marts."):
-                analytics = open_analytics(builds.services, task="why")
-                records = analytics.records(rows_of(whole(table, inputs[table].rows.columns)))
-                scratch.insert_arrow(table, columns, as_arrow(records, columns))
-            else:
-                scratch.insert_arrow(table, columns, db.arrow(relation))
+            scratch.insert_arrow(table, columns, db.arrow(relation))
         counts = {table: scratch.rows(f"select count(*) from {quote_table(table)}")[0][0] for table in needed}
         try:
             traced = trace(scratch, model.query, needed, rows, key)

@@ -9,7 +9,6 @@ from headwater.project.models import Model, parse_model
 from headwater.releases import kept_sql, ledger, states
 from headwater.releases.intent import Rollback
 from headwater.releases.ledger import Release
-from headwater.serve.results import marts_of
 from headwater.services.profile import Services
 from headwater.warehouse.engine import Statements
 from headwater.warehouse.query import Relation, nothing
@@ -35,13 +34,6 @@ class Builds:
             unit is not None and unit.code_hash == release.code_hash and not isinstance(release.intent, Rollback)
         )
         return next((each.on(release.day) for each in self.project.models if each.table == table and is_todays), None)
-
-    def key_of_mart(self, release: Release, table: str) -> list[str]:
-        """Empty if it is not known. One of Dataform's has no model."""
-        if model := self.model(release, table):
-            return model.header.key
-        key = self.project.key_of(table) if table in self.project.owners else []
-        return key if marts_of(self.db, release).columns.get(table, {}).keys() >= set(key) else []
 
     def relation(self, release: Release, table: str) -> Relation:
         """A source that had never run reads as empty."""

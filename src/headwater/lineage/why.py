@@ -13,12 +13,9 @@ from headwater.project.columns import Columns
 from headwater.project.loading import Project
 from headwater.project.values import parse_value
 from headwater.releases import ledger, ownership, states
-from headwater.releases.ledger import Release
-from headwater.serve.opening import open_analytics
-from headwater.serve.results import marts_of
 from headwater.services.profile import Services
 from headwater.warehouse.engine import Transaction, quote_all
-from headwater.warehouse.query import Relation, matching, whole
+from headwater.warehouse.query import Relation, matching
 
 _MOST_ROWS = 3
 
@@ -30,7 +27,7 @@ class Story:
     values: Row | None
     """As readers see it now, if they do."""
     versions: list[Version]
-    """Newest first. A mart keeps none."""
+    """Newest first."""
     behind: list[Behind]
     """Of the row as it is now."""
 
@@ -42,8 +39,6 @@ def stories(db: Transaction, project: Project, services: Services, table: str, a
     if table not in owners:
         raise UsageError(f"no table '{table}' has been released.{suggest(table, owners)}")
     builds = Builds(db, project, services)
-    if table.startswith("marts."):
-        return _of_mart(db, builds, table, asked)
     release, state = ledger.newest(db, owners[table]), states.newest(db, owners[table], table)
     if not release or not state:
         raise UsageError(f"{table} is not in the newest release of {owners[table]}.")
@@ -73,21 +68,6 @@ def _earlier_keys(db: Transaction, table: str, values: Row) -> list[Row]:
             if rows := db.records(matching(distinct, values), _MOST_ROWS + 1):
                 return [{name: row[name] for name in state.key} for row in rows]
     return []
-
-
-def _of_mart(db: Transaction, builds: Builds, table: str, asked: Sequence[str]) -> list[Story]:
-    analytics = open_analytics(builds.services, task="why")
-    release: Release | None = ledger.kept_by_id(db, analytics.versions().get(table, ""))
-    columns = marts_of(db, release).columns.get(table)
-    if not release or not columns or not (names := builds.key_of_mart(release, table)):
-        raise DataError(f"the release that built {table} is not known. Run its DAG, and ask again.")
-    rows = analytics.records(matching(whole(table, columns), _values(table, columns, asked)), _MOST_ROWS + 1)
-    key = {name: columns[name] for name in names}
-    _require_few(table, rows, list(key))
-    return [
-        Story(table, {name: row[name] for name in key}, row, [], rows_behind(db, builds, release, table, key, row))
-        for row in rows
-    ]
 
 
 def _values(table: str, columns: Columns, asked: Sequence[str]) -> Row:

@@ -7,9 +7,9 @@ from typing import Any
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator
 
+from headwater.extensions import Location, Spec
 from headwater.market.definitions import Definition, Member, Symbol
 from headwater.market.exchanges import exchange_of
-from headwater.project.spec import Location, Spec
 
 Mistakes = Iterator[tuple[Location, str]]
 NewSymbols = Mapping[str, str]

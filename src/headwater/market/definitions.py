@@ -8,9 +8,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, PositiveFloat, ValidationInfo, field_validator, model_validator
 
-from headwater.errors import suggest
+from headwater.extensions import Location, Spec, suggest
 from headwater.market.exchanges import calendar_names
-from headwater.project.spec import Location, Spec
 
 ALWAYS = date(1900, 1, 1)
 FOREVER = date(9999, 12, 31)
@@ -80,6 +79,8 @@ class Definition(Spec):
     base: Base | None = None
     yahoo: bool = True
     simulated: bool = False
+    example: bool = False
+    """It came with the project. `status` does not mention it for as long as it has no prices."""
     members: list[Member] = Field(min_length=1)
     cap: float | None = Field(None, gt=0, le=1)
 

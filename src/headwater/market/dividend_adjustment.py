@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from sqlglot import exp
 
-from headwater.ingest.bronze import Reader
+from headwater.extensions import Reader
 
 if TYPE_CHECKING:
     import pyarrow as pa

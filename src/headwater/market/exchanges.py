@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime, time, timedelta
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from headwater.ingest.deliveries import Delivery
+from headwater.extensions import Delivery
 
 if TYPE_CHECKING:
     import pyarrow as pa

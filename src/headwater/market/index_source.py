@@ -7,16 +7,25 @@ from importlib.metadata import version
 from pathlib import PurePosixPath
 from typing import Any, Self
 
-from headwater import __version__
-from headwater.errors import Problem, ProjectError, UsageError
-from headwater.ingest.fetching import Fetched, Request
+from headwater.extensions import (
+    YAML_SUFFIXES,
+    Fetched,
+    Parsed,
+    Problem,
+    ProjectError,
+    Request,
+    Source,
+    UsageError,
+    __version__,
+    check_name,
+    clock,
+    decode,
+    digest,
+    parse_yaml,
+)
 from headwater.market.corporate_actions import Actions, under_new_symbols
 from headwater.market.definitions import Accepted, Definition, Member
 from headwater.market.exchanges import exchange_of, open_days
-from headwater.project.files import YAML_SUFFIXES, decode
-from headwater.project.sources import Source
-from headwater.project.spec import Parsed, check_name, digest, parse_yaml
-from headwater.releases.ledger import now
 
 ACCEPTED_JUMPS = "_accepted.yaml"
 ACTIONS = "_actions"
@@ -28,7 +37,7 @@ Rows = list[dict[str, Any]]
 def fetch(request: Request) -> Fetched | None:
     """A mistake in any file fails the fetch: leaving that index out would unpublish it."""
     contents = _contents(request)
-    last_day = date(now().year + 1, 12, 31)
+    last_day = date(clock.now().year + 1, 12, 31)
     declared = {name: list(table.columns) for name, table in request.source.tables.items()}
     cursor = digest(contents, declared, last_day, version("exchange_calendars"), __version__)
     if cursor == request.cursor:
@@ -61,7 +70,7 @@ def read_definitions(request: Request, today: date) -> tuple[list[Definition], b
     return [under_new_symbols(each.spec, new_symbols) for each in folder.definitions.values()], bool(folder.problems)
 
 
-def accepted_jumps(text: str, path: str) -> list[tuple[str, date]]:
+def _accepted_jumps(text: str, path: str) -> list[tuple[str, date]]:
     return [(each.symbol, each.day) for each in parse_yaml(Accepted, text, path).spec.jumps or ()]
 
 
@@ -90,7 +99,7 @@ def _parse(contents: dict[str, bytes]) -> _Folder:
             if read.setdefault(file.stem, path) != path:
                 raise ValueError(f"{read[file.stem]} defines the same. Keep one.")
             if file.name == ACCEPTED_JUMPS:
-                folder.jumps.extend(accepted_jumps(text, path))
+                folder.jumps.extend(_accepted_jumps(text, path))
             elif file.stem == ACTIONS:
                 folder.actions = parse_yaml(Actions, text, path).spec
             else:
@@ -168,6 +177,7 @@ def _index(key: str, spec: Definition) -> dict[str, Any]:
         "base_level": spec.base.level if spec.base else 100.0,
         "benchmark": spec.benchmark.symbol if spec.benchmark else None,
         "is_simulated": spec.simulated,
+        "is_example": spec.example or None,
     }
 
 

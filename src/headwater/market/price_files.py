@@ -7,8 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from headwater.ingest.correcting import Corrected, Layout
-from headwater.ingest.deliveries import Delivery
+from headwater.extensions import Corrected, Delivery, Layout
 from headwater.market.adjusted_closes import Bars, Maker, implied_dividends, judge
 from headwater.market.exchanges import UNFINISHED, unfinished_bars
 from headwater.market.ticks import Prices, is_outside_range

@@ -9,7 +9,7 @@ from headwater.project.units import IngestionUnit, ServingUnit, TransformUnit, U
 from headwater.releases import ledger, planning, states
 from headwater.releases.ledger import Release
 from headwater.services.profile import Services
-from headwater.transform.steps import model_fingerprint
+from headwater.transform.model_builds import model_fingerprint
 from headwater.warehouse.engine import Transaction
 from headwater.warehouse.tables import TableState
 

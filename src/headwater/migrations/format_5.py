@@ -2,15 +2,27 @@
 
 import json
 from dataclasses import replace
+from datetime import date
 
+from headwater import clock
 from headwater.ingest import declarations
 from headwater.project.loading import Project
 from headwater.project.units import DbtUnit, TransformUnit
-from headwater.releases import erasures, ledger, stage_erasures, states
+from headwater.releases import erasures, stage_erasures, states
 from headwater.releases.schema import TABLES
 from headwater.releases.states import how_built
 from headwater.services.profile import Services
 from headwater.warehouse.engine import Transaction
+
+
+def reshape_releases(db: Transaction) -> None:
+    """A release's day was only at the end of its fingerprint."""
+    db.add_column("ledger.releases", "code_origin", "text")
+    db.add_column("ledger.releases", "day", "date")
+    dated = db.rows("select unit, release, fingerprint from ledger.releases where fingerprint like '%@%'")
+    for unit, number, fingerprint in dated:
+        day = date.fromisoformat(fingerprint.rpartition("@")[2])
+        db.execute("update ledger.releases set day = ? where unit = ? and release = ?", day, unit, number)
 
 
 def reshape_deliveries(db: Transaction) -> None:
@@ -36,7 +48,7 @@ def move_erasures(db: Transaction, services: Services) -> None:
 
 def resolve_false_promises(db: Transaction) -> None:
     """No build rests on the header `incremental` any more. A model that has one is built in full once."""
-    db.execute("update ledger.alerts set resolved_at = ? where kind = 'promise' and resolved_at is null", ledger.now())
+    db.execute("update ledger.alerts set resolved_at = ? where kind = 'promise' and resolved_at is null", clock.now())
 
 
 def note_how_declared(db: Transaction, project: Project) -> None:

@@ -36,7 +36,7 @@ def prepare(db: Transaction, project: Project, services: Services) -> None:
 
 def _upgrade(db: Transaction, project: Project, services: Services, found: int) -> str:
     """Returns the warehouse's id."""
-    from headwater.migrations import format_3, format_5, recording_origins
+    from headwater.migrations import format_3, format_5, marts, recording_origins
 
     for column in ("reads", "code_hash", "origins"):
         db.add_column("ledger.tables", column, "text")
@@ -48,7 +48,7 @@ def _upgrade(db: Transaction, project: Project, services: Services, found: int) 
     else:
         [(warehouse_id,)] = db.rows("select warehouse_id from ledger.format")
         db.execute("delete from ledger.format where version = ?", found)
-        db.add_column("ledger.releases", "code_origin", "text")
+        format_5.reshape_releases(db)
         format_5.reshape_deliveries(db)
         for table in ("ledger.failures", "ledger.alerts"):
             db.add_column(table, "message_parts", "text")
@@ -58,6 +58,7 @@ def _upgrade(db: Transaction, project: Project, services: Services, found: int) 
     format_5.resolve_false_promises(db)
     format_5.note_how_built(db, project)
     format_5.note_how_declared(db, project)
+    marts.take_in_marts(db, project, services)
     recording_origins.record_origins(db, project)
     return warehouse_id
 

@@ -18,10 +18,8 @@ from headwater.project.loading import Project
 from headwater.project.parsing import parse_select
 from headwater.project.queries import DIALECT, conjuncts, tables_read
 from headwater.project.spec import read_yaml
-from headwater.releases import days, ledger, states
-from headwater.running.opening import exists, open_to_read
-from headwater.serve.opening import open_analytics
-from headwater.serve.origins import of_served_marts
+from headwater.releases import days, states
+from headwater.running.opening import open_to_read
 from headwater.services.profile import Services
 from headwater.warehouse.embedded import columns_needed
 from headwater.warehouse.query import Query, Relation, whole
@@ -115,13 +113,6 @@ def _released_rows(
     if not (warehouse := open_to_read(services)):
         raise UsageError("nothing has been built yet. Start with `headwater run`.")
     with warehouse.transaction() as db:
-        release = ledger.newest(db, project.owners[table])
-        if release and table.startswith("marts.") and exists(services, services.profile.analytics):
-            analytics = open_analytics(services, task="test", is_read_only=True)
-            require_harmless(
-                of_served_marts(db, analytics, release).get(table, NO_ROWS if not analytics.has(table) else Origins())
-            )
-            return analytics.records(Query(tree, {table: declared}), MAX_ROWS + 1)
         state = states.newest(db, project.owners[table], table)
         if state and state.columns != declared.columns:
             raise UsageError(f"{table} was released with other columns than it now has. Run it first.")

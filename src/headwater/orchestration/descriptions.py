@@ -16,7 +16,7 @@ _TASKS = {
     "release": "Lets readers see all the new tables at once, and wakes what follows if any has changed.",
     "dbt_build": "Has dbt build and test its models, and stores what has changed in them.",
     "collect": "Stores what has changed in the models that dbt has built.",
-    "sync_gold": "Copies the rows of gold that have changed to the analytics engine.",
+    "sync_gold": "Copies the rows of gold that have changed to the analytics engine, if the profile has one.",
     "dataform": "Has Dataform compile its commit, build its tables and run its assertions. No reader sees those yet.",
     "build_marts": "Builds and checks the marts.",
     "write_documents": "Writes a new snapshot of each root that has changed. No reader knows it yet.",

@@ -16,7 +16,7 @@ from headwater.project.units import DbtUnit, ServingUnit, TransformUnit, Unit
 from headwater.releases import ledger, states
 from headwater.releases.ledger import Release
 from headwater.releases.step import Step
-from headwater.serve.opening import open_analytics, open_documents
+from headwater.serve.opening import open_documents
 from headwater.services.connections import Connection
 from headwater.warehouse.engine import Statements
 
@@ -143,10 +143,8 @@ class _Datasets:
         services, profile = self.step.services, self.step.services.profile
         if "." not in name:
             return open_documents(services).location, name
-        if name.startswith("marts."):
-            if isinstance(profile.analytics, BigQueryDatasets) and profile.google:
-                return "bigquery", f"{profile.google.project}.{profile.analytics.dataset_prefix}{name}"
-            return open_analytics(services).location, name
+        if name.startswith("marts.") and isinstance(profile.analytics, BigQueryDatasets) and profile.google:
+            return "bigquery", f"{profile.google.project}.{profile.analytics.dataset_prefix}{name}"
         if not isinstance(profile.warehouse, DatabaseServer):
             return self.step.warehouse.location, name
         scheme, usual_port = _SCHEMES[profile.warehouse.engine]

@@ -71,8 +71,11 @@ def trigger_form(*, is_source: bool = False, is_dbt: bool = False, has_dataform:
         )
     if is_source:
         form["delivery"] = Param(None, "To accept or withdraw: the number in its message.", title="Delivery", **number)
-    elif not is_dbt:
-        help_text = "To accept: its name in the failed task's log, like gold.cities/3fa9c1d2."
+    if not is_dbt:
+        of_a_build = "its name in the failed task's log, like gold.cities/3fa9c1d2."
+        help_text = (
+            f"To accept{' a row that a model holds back: the values of its key.' if is_source else f': {of_a_build}'}"
+        )
         form["doubt"] = Param(None, help_text, title="Doubt", type=["null", "string"])
     if is_source:
         help_text = "Fetch the tables anew, and replace them. Rows that the source no longer has are removed."

@@ -13,6 +13,7 @@ from headwater.orchestration.descriptions import descriptions
 from headwater.project import dataform
 from headwater.project.forks import waking_tables
 from headwater.project.loading import Project
+from headwater.project.rendered import RenderedDag
 from headwater.project.settings import SETTINGS_FILE, WATCH_DAG, DagDefaults, Settings
 from headwater.project.sources import AirflowOverrides
 from headwater.project.units import DbtUnit, IngestionUnit, ServingUnit, TransformUnit, Unit
@@ -110,9 +111,17 @@ def render_all(project: Project) -> dict[str, str]:
     files = {f"{unit.kind}/{unit.name}.py": render(project, unit) for unit in project.units.values()}
     catalog = read_catalog(project)
     for unit in project.units.values():
-        written = {"from": f"{MARK} from {unit.path}", **descriptions(project, catalog, unit)}
+        noted = {"from": f"{MARK} from {unit.path}", **vars(RenderedDag(unit.path, _claims_of(unit)))}
+        written = noted | descriptions(project, catalog, unit)
         files[f"{unit.kind}/{unit.name}.json"] = json.dumps(written, indent=1, ensure_ascii=False) + "\n"
     return files | {f"monitoring/{WATCH_DAG}.py": watch} | _mistakes(project)
+
+
+def _claims_of(unit: Unit) -> list[str]:
+    """Returns what it owns, by the names that its files give. The environment can move a control document."""
+    if isinstance(unit, ServingUnit):
+        return [*unit.outlets, unit.publication.collection, *unit.publication.export_places()]
+    return list(unit.outlets)
 
 
 def _mistakes(project: Project) -> dict[str, str]:

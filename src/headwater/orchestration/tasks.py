@@ -136,7 +136,7 @@ def run_step_of(task: StepOperator, context: Context) -> Outcome:
 def _repository(step: Step[Unit], task: StepOperator, context: Context) -> object:
     settings = step.unit.publication.dataform if isinstance(step.unit, ServingUnit) else None
     google, analytics = step.services.profile.google, step.services.profile.analytics
-    if not settings or not google or analytics.engine != "bigquery":
+    if not settings or not google or not analytics or analytics.engine != "bigquery":
         return None
     from headwater.orchestration.dataform import Repository
 

@@ -1,4 +1,4 @@
-"""The stage, the documents and the analytics engine of a preview. Each reads the profile's, and writes to scratch."""
+"""The stage and the documents of a preview. Each reads the profile's, and writes to scratch."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
 
-from headwater.serve.analytics import DatabaseAnalytics
 from headwater.serve.store import Changes, Document, DocumentStore
 from headwater.services.folders import Entry, Folder, LocalFolder
 
@@ -109,13 +108,3 @@ class DocumentsOverlay:
 
     def announce(self) -> None:
         """Nobody is to hear of a preview."""
-
-
-@dataclass(frozen=True)
-class AnalyticsOverlay(DatabaseAnalytics):
-    noted_below: Mapping[str, str]
-
-    def versions(self) -> dict[str, str]:
-        """The profile's copies of gold count as there, but as of no known release, so one that is needed is made."""
-        below = {name: each if name.startswith("marts.") else "" for name, each in self.noted_below.items()}
-        return below | super().versions()

@@ -1,31 +1,34 @@
 """`preview --sql`: a query on the tables as they would be, and on `before.<table>` as they are."""
 
-from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlglot import exp
 
 from headwater.errors import DataError, UsageError, suggest
-from headwater.preview import marts
 from headwater.preview.running import Trial
-from headwater.preview.tables import Side
 from headwater.privacy.masks import Mask
 from headwater.privacy.origins import Origin, Origins, union
 from headwater.privacy.redacting import as_shown
 from headwater.project.columns import Columns
-from headwater.project.queries import DIALECT
+from headwater.project.queries import DIALECT, redirect
 from headwater.project.selects import step_named_by
 from headwater.releases.ownership import VIEW_LAYERS
 from headwater.warehouse.checks import FailedChecks
 from headwater.warehouse.duckdb_engine import DuckDBTransaction
-from headwater.warehouse.embedded import pull
 from headwater.warehouse.engine import Statements, quote_table, require_one_query
-from headwater.warehouse.query import whole
+from headwater.warehouse.query import Relation, whole
 from headwater.warehouse.result_origins import TableOrigins
 from headwater.warehouse.tables import pending_name
 
 BEFORE = "before"
-_LAYERS = (*VIEW_LAYERS, "marts", "pending")
+_LAYERS = (*VIEW_LAYERS, "pending")
+
+
+class Side(NamedTuple):
+    """A table as it is, or as it would be."""
+
+    rows: Relation
+    origins: Origins
 
 
 def ask(trial: Trial, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
@@ -40,7 +43,8 @@ def ask(trial: Trial, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
             handled = _origin_of_all(trial, tree, known)
             if tree.find(exp.Pivot) and not trial.marks.allow(handled):
                 raise UsageError("a pivot may turn personal values into the names of columns. Add --show-personal.")
-            names, rows = db.answer(_with_selects(tree.copy(), tables).sql(DIALECT))
+            selects = {name: exp.var(each.rows.select) for name, each in tables.items()}
+            names, rows = db.answer(redirect(tree, selects).sql(DIALECT))
     except DataError as error:
         raise as_shown(error, trial.marks, handled, ()) from None
     places = [str(at) for at in range(len(names))]  # two columns may have one name
@@ -64,13 +68,6 @@ def _name_tables(db: DuckDBTransaction, trial: Trial, tree: exp.Query) -> dict[s
     return tables
 
 
-def _with_selects(tree: exp.Query, tables: Mapping[str, Side]) -> exp.Query:
-    for table in [each for each in tree.find_all(exp.Table) if each.db]:
-        table.set("this", exp.Subquery(this=exp.var(tables[f"input.{table.name}"].rows.select)))
-        table.set("db", None)
-    return tree
-
-
 def _reads_other_tables(tree: exp.Query) -> bool:
     """A function such as `query_table` can read any of them."""
     return any(not each.db and not step_named_by(each) for each in tree.find_all(exp.Table))
@@ -83,23 +80,12 @@ def _origin_of_all(trial: Trial, tree: exp.Query, known: TableOrigins) -> Origin
 
 
 def _side(db: DuckDBTransaction, trial: Trial, name: str, *, is_before: bool) -> Side:
-    scratch, stored = trial.scratch, trial.before if is_before else trial.after
+    stored = trial.before if is_before else trial.after
     if name in stored:
-        return Side(stored[name].relation(), stored[name].key, stored[name].rows, stored[name].origins)
+        return Side(stored[name].relation(), stored[name].origins)
     if name.startswith("pending.") and db.has_table(name):
-        return marts.as_side(db, name, _described(db, name), [], _origins_of_pending(trial, name))
-    was, now = (
-        marts.origins_of_marts(db, each) for each in (scratch.analytics.noted_below, scratch.analytics.versions())
-    )
-    with scratch.marts_engine.transaction() as analytics:
-        if not is_before and analytics.has_table(name) and name.startswith(("marts.", "pending.")):
-            pull(analytics, whole(name, columns := _described(analytics, name)), db, name)
-            return marts.as_side(db, name, columns, [], now.get(name) or _origins_of_pending(trial, name))
-    is_served = is_before or name in scratch.project.claims
-    if is_served and (served := marts.served_side(db, scratch, name, trial.marts_before, [], was.get(name, Origins()))):
-        return served
-    known = [*stored, *trial.marts_before, *([] if is_before else trial.marts_after)]
-    raise UsageError(f"there {'is' if is_before else 'would be'} no table '{name}'.{suggest(name, set(known))}")
+        return Side(whole(name, _described(db, name)), _origins_of_pending(trial, name))
+    raise UsageError(f"there {'is' if is_before else 'would be'} no table '{name}'.{suggest(name, stored)}")
 
 
 def _described(db: Statements, table: str) -> Columns:
@@ -107,7 +93,7 @@ def _described(db: Statements, table: str) -> Columns:
 
 
 def _origins_of_pending(trial: Trial, name: str) -> Origins:
-    """A table is left there by checks that have failed, on it or on a later mart."""
+    """A table is left there by checks that have failed, on it."""
     verdicts = (each.result.verdict for each in trial.reports if isinstance(each.result, FailedChecks))
     built = {pending_name(table): found for each in verdicts for table, found in each.origins.tables.items()}
     return built.get(name, Origins())

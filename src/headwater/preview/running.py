@@ -4,11 +4,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from headwater.preview.marts import built_columns, served_columns
 from headwater.preview.scratch import Scratch, open_scratch
 from headwater.privacy.marks import Marks, marks_of
 from headwater.privacy.origins import Origins
-from headwater.project.columns import Columns
 from headwater.project.loading import Project
 from headwater.project.units import DbtUnit, ServingUnit, Unit
 from headwater.releases import holds, ledger, ownership, states
@@ -34,9 +32,6 @@ class Trial:
     before: dict[str, TableState]
     after: dict[str, TableState]
     """These two have the tables of the warehouse that readers can see."""
-    marts_before: dict[str, Columns | None]
-    marts_after: dict[str, Columns]
-    """Only those that were built."""
     served_origins: dict[str, Origins]
     """By serving unit, those of the documents that it had published before."""
 
@@ -53,7 +48,7 @@ def try_run(
     units = project.with_downstream(dags or project.units)
     with open_scratch(project, services) as scratch:
         with scratch.warehouse.transaction() as db:
-            before, marts_before = _visible(db), served_columns(db, scratch)
+            before = _visible(db)
             served = {
                 unit.name: origins.as_served(db, unit.name, scratch.documents.get(unit.publication.control_path()))
                 for unit in project.units.values()
@@ -68,8 +63,8 @@ def try_run(
                 each for each in later if each.dag in again
             ]
         with scratch.warehouse.transaction() as db:
-            after, marts_after = _visible(db), built_columns(db, scratch)
-        yield Trial(scratch, units, reports, accepted, before, after, marts_before, marts_after, served)
+            after = _visible(db)
+        yield Trial(scratch, units, reports, accepted, before, after, served)
 
 
 def _run(scratch: Scratch, dags: list[str], intent: Intent) -> list[Report]:

@@ -8,19 +8,19 @@ from tempfile import TemporaryDirectory
 
 from headwater.errors import TransientError
 from headwater.migrations.upgrading import prepare
-from headwater.preview.overlays import AnalyticsOverlay, DocumentsOverlay, StageOverlay
+from headwater.preview.overlays import DocumentsOverlay, StageOverlay
 from headwater.preview.released import Released, newest_releases, read_released
 from headwater.preview.warehouse import ScratchEngine
 from headwater.project.loading import Project
 from headwater.project.settings import Retention
 from headwater.project.units import ServingUnit
 from headwater.running.opening import exists, open_to_read
-from headwater.serve.analytics import Analytics
-from headwater.serve.opening import open_analytics, open_documents
+from headwater.serve.opening import open_documents
 from headwater.serve.store import Document, DocumentStore
 from headwater.services.folders import LocalFolder
 from headwater.services.profile import Role, Services
 
+Collections = Mapping[str, Mapping[str, Document]]
 _LOOKS = 20
 _KEEP_ALL = Retention(days=36500)
 
@@ -31,17 +31,7 @@ class Scratch:
     services: Services
     """These two are for the steps."""
     warehouse: ScratchEngine
-    marts_engine: ScratchEngine
-    analytics: AnalyticsOverlay
     documents: DocumentsOverlay
-    served_marts: Analytics | None
-    """The profile's own."""
-
-
-@dataclass(frozen=True)
-class _Served:
-    collections: Mapping[str, Mapping[str, Document]]
-    marts: Mapping[str, str]
 
 
 @contextmanager
@@ -49,34 +39,29 @@ def open_scratch(project: Project, services: Services) -> Iterator[Scratch]:
     profile, store = services.profile, open_documents(services)
     publishes = any(isinstance(unit, ServingUnit) for unit in project.units.values())
     served_documents = store if publishes and exists(services, profile.documents) else None
-    has_marts = publishes and exists(services, profile.analytics)
-    served_marts = open_analytics(services, task="preview", is_read_only=True) if has_marts else None
-    released, served = _at_one_moment(project, services, served_documents, served_marts)
+    released, served = _at_one_moment(project, services, served_documents)
     with (
         TemporaryDirectory(prefix="headwater-") as folder,
         closing(ScratchEngine(Path(folder, "warehouse"), profile.warehouse, released)) as warehouse,
-        closing(ScratchEngine(Path(folder, "analytics"), profile.analytics, Released())) as marts,
     ):
-        analytics = AnalyticsOverlay(marts, served.marts)
-        documents = DocumentsOverlay(served_documents, store.database, served.collections)
+        documents = DocumentsOverlay(served_documents, store.database, served)
         stage = StageOverlay(services.stage, LocalFolder(Path(folder, "stage")))
         roles: dict[Role, object] = {
             "stage": stage,
             "warehouse": warehouse,
-            "analytics": analytics,
             "documents": documents,
         }
-        own_services = replace(services, profile=profile.model_copy(update={"alerts": None}), scratch=roles)
+        own_services = replace(
+            services, profile=profile.model_copy(update={"alerts": None, "analytics": None}), scratch=roles
+        )
         own_project = replace(project, settings=project.settings.model_copy(update={"retention": _KEEP_ALL}))
         warehouse.copy_ledger()
         with warehouse.transaction() as db:
             prepare(db, own_project, own_services)
-        yield Scratch(own_project, own_services, warehouse, marts, analytics, documents, served_marts)
+        yield Scratch(own_project, own_services, warehouse, documents)
 
 
-def _at_one_moment(
-    project: Project, services: Services, store: DocumentStore | None, marts: Analytics | None
-) -> tuple[Released, _Served]:
+def _at_one_moment(project: Project, services: Services, store: DocumentStore | None) -> tuple[Released, Collections]:
     """Looks again if a run committed or published meanwhile, which is quicker than making runs wait."""
     publications = [unit.publication for unit in project.units.values() if isinstance(unit, ServingUnit)]
     controls = {each.control_path().partition("/")[0] for each in publications}
@@ -84,9 +69,8 @@ def _at_one_moment(
     def read(collections: set[str]) -> dict[str, dict[str, Document]]:
         return {name: store.collection(name) if store else {} for name in collections}
 
-    def read_served() -> _Served:
-        collections = read(controls) | read({each.collection for each in publications if each.snapshots})
-        return _Served(collections, marts.versions() if marts else {})
+    def read_served() -> Collections:
+        return read(controls) | read({each.collection for each in publications if each.snapshots})
 
     if not (warehouse := open_to_read(services)):
         return Released(), read_served()
@@ -94,6 +78,6 @@ def _at_one_moment(
         with warehouse.transaction() as db:
             newest, served = newest_releases(db), read_served()
             released = read_released(project, warehouse, db, newest)
-            if newest_releases(db) == newest and read(controls).items() <= served.collections.items():
+            if newest_releases(db) == newest and read(controls).items() <= served.items():
                 return released, served
     raise TransientError("releases were committed faster than the ledger could be read. Try again.")

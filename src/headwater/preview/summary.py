@@ -3,16 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from headwater.errors import HeadwaterError
-from headwater.preview import marts, tables
+from headwater.preview import tables
 from headwater.preview.documents import CollectionChange, collection_change, rows_change
 from headwater.preview.running import Trial
 from headwater.preview.tables import TableChange
 from headwater.privacy.masks import Mask
-from headwater.privacy.origins import Origins
 from headwater.project.units import DbtUnit, IngestionUnit, ServingUnit, TransformUnit
 from headwater.releases import holds, incidents, ledger, ownership
-from headwater.releases.lifecycle import UNCHANGED
 from headwater.releases.pinning import choose_pins
 from headwater.releases.planning import plan_from_inputs
 from headwater.releases.step import Outcome
@@ -22,8 +19,6 @@ from headwater.serve.snapshots import open_snapshots
 from headwater.warehouse.checks import FailedChecks
 from headwater.warehouse.engine import Transaction
 from headwater.warehouse.tables import TableState
-
-_LAYERS = (*ownership.VIEW_LAYERS, "marts")
 
 
 @dataclass(frozen=True)
@@ -61,7 +56,7 @@ class Summary:
 
 def summarize(trial: Trial, *, examples: int = 3, compares: bool = True) -> Summary:
     """Unless it `compares`, it has no tables and no documents."""
-    changes, unread = _table_changes(trial, examples) if compares else ({}, [])
+    changes = _table_changes(trial, examples) if compares else {}
     with trial.scratch.warehouse.transaction() as db:
         return Summary(
             tables=changes,
@@ -69,20 +64,19 @@ def summarize(trial: Trial, *, examples: int = 3, compares: bool = True) -> Summ
             failures=list(_failures(trial)),
             documents=dict(_documents(db, trial)) if compares else {},
             notices=list(_notices(db, trial)),
-            not_previewed=[*_not_run(db, trial), *unread],
+            not_previewed=list(_not_run(db, trial)),
             built=list(_built(trial)),
         )
 
 
-def _table_changes(trial: Trial, examples: int) -> tuple[dict[str, TableChange], list[str]]:
-    """And why some cannot be compared."""
-    changes, unread = _mart_changes(trial, examples)
+def _table_changes(trial: Trial, examples: int) -> dict[str, TableChange]:
+    changes = {}
     with trial.scratch.warehouse.transaction() as db:
         for name in {*trial.before, *trial.after}:
             before, after = trial.before.get(name), trial.after.get(name)
             if _may_differ(name, before, after):
                 changes[name] = tables.between_releases(db, before, after, examples, trial.marks)
-    return {name: changes[name] for name in _in_order(trial, changes) if not changes[name].is_nothing}, unread
+    return {name: changes[name] for name in _in_order(trial, changes) if not changes[name].is_nothing}
 
 
 def _may_differ(name: str, before: TableState | None, after: TableState | None) -> bool:
@@ -101,31 +95,9 @@ def _in_order(trial: Trial, changes: dict[str, TableChange]) -> list[str]:
         model.table for unit in units if isinstance(unit, TransformUnit | ServingUnit) for model in unit.models.values()
     ]
     places = {name: at for at, name in enumerate(models)}
-    return sorted(changes, key=lambda name: (_LAYERS.index(name.partition(".")[0]), places.get(name, -1), name))
-
-
-def _mart_changes(trial: Trial, examples: int) -> tuple[dict[str, TableChange], list[str]]:
-    scratch, changes, unread = trial.scratch, {}, []
-    keys = {name: scratch.project.key_of(name) for name in scratch.project.owners}
-    with scratch.warehouse.transaction() as db:
-        kept = ownership.owners(db, trial.marts_before)
-        was, now = (
-            marts.origins_of_marts(db, each) for each in (scratch.analytics.noted_below, scratch.analytics.versions())
-        )
-    dropped = [name for name in trial.marts_before if name not in kept and name not in keys]
-    for name in (*trial.marts_after, *dropped):
-        try:
-            with scratch.marts_engine.transaction() as db:
-                before = marts.served_side(
-                    db, scratch, name, trial.marts_before, keys.get(name, []), was.get(name, Origins())
-                )
-                after = (
-                    None if name in dropped else marts.as_side(db, name, trial.marts_after[name], keys[name], now[name])
-                )
-                changes[name] = tables.between(db, before, after, examples, trial.marks)
-        except HeadwaterError as error:
-            unread.append(f"{name} was built, and cannot be compared: {error}")
-    return changes, unread
+    return sorted(
+        changes, key=lambda name: (ownership.VIEW_LAYERS.index(name.partition(".")[0]), places.get(name, -1), name)
+    )
 
 
 def _checks(db: Transaction, trial: Trial) -> Iterator[CheckResult]:
@@ -181,8 +153,10 @@ def _notices(db: Transaction, trial: Trial) -> Iterator[str]:
             and (last := ledger.newest(db, unit.name))
             and (held := prepared_by(db, last).held_back)
         ):
-            roots = origins.mask_of(db, project, last).quote_roots(origins.ID, held, 10)
+            mask = origins.mask_of(db, project, last)
+            roots = mask.quote_roots(origins.ID, held, 10)
             yield f"{unit.name} would leave these as they were last published, if ever: {roots}."
+            yield from map(str, origins.reasons_for(mask, prepared_by(db, last), held[:10]))
         if hold := holds.of_unit(db, unit):
             yield f"{unit.name} would not run: it is {hold.describe(unit.name)}."
         elif unit.inputs and plan_from_inputs(db, project, trial.scratch.services, unit).waits_for:
@@ -209,6 +183,6 @@ def _not_run(db: Transaction, trial: Trial) -> Iterator[str]:
 def _built(trial: Trial) -> Iterator[str]:
     for report in trial.reports:
         unit = trial.scratch.project.units[report.dag]
-        is_spared = isinstance(report.result, Outcome) and report.result.message == UNCHANGED
+        is_spared = isinstance(report.result, Outcome) and report.result.is_unchanged
         if isinstance(unit, TransformUnit) and report.task in unit.models and not is_spared:
             yield unit.models[report.task].table

@@ -1,35 +1,24 @@
 """How one table would change: its columns, its rows, and the values in each column."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
 from headwater.privacy.marks import Marks
 from headwater.privacy.masks import Mask, MaskedRow
-from headwater.privacy.origins import Origins
 from headwater.project.columns import Columns, is_number
 from headwater.project.sources import PROVENANCE
-from headwater.warehouse import tables
+from headwater.warehouse.differences import pairing_of
 from headwater.warehouse.duckdb_engine import DuckDBTransaction
-from headwater.warehouse.engine import quote, quote_all
-from headwater.warehouse.query import Relation
+from headwater.warehouse.pairing import CHANGE, NEW, OLD, Pairing, new, old
+from headwater.warehouse.query import ascending, rows_of
 from headwater.warehouse.tables import TableState
 
 Row = dict[str, Any]
 Number = int | float | Decimal
 _COLUMNS_AT_ONCE = 10
-
-
-@dataclass(frozen=True)
-class Side:
-    """A table, before or after."""
-
-    rows: Relation
-    key: Sequence[str]
-    count: int
-    origins: Origins
 
 
 @dataclass(frozen=True)
@@ -80,64 +69,52 @@ class TableChange:
 def between_releases(
     db: DuckDBTransaction, before: TableState | None, after: TableState | None, examples: int, marks: Marks
 ) -> TableChange:
-    if before and after and before.stored_as == after.stored_as:  # then its versions tell which rows differ
-        was, now = Relation(before.columns, before.only_in(after)), Relation(after.columns, after.only_in(before))
-        sides = Side(was, before.key, before.rows, before.origins), Side(now, after.key, after.rows, after.origins)
-        return _Pairing(db, *sides, examples, marks, all_differ=True).change()
-    return between(db, _whole(before), _whole(after), examples, marks)
-
-
-def _whole(state: TableState | None) -> Side | None:
-    return Side(state.relation(), state.key, state.rows, state.origins) if state else None
-
-
-def between(db: DuckDBTransaction, before: Side | None, after: Side | None, examples: int, marks: Marks) -> TableChange:
     if before and after:
-        return _Pairing(db, before, after, examples, marks).change()
+        return _Comparison(db, before, after, examples, marks).change()
     if after:
-        first = [Example(None, Mask(marks, after.origins).row(each)) for each in _first_rows(db, after, examples)]
-        return TableChange(
-            after.count, after.key, after.count, is_new=True, columns_gained=after.rows.columns, examples=first
-        )
+        rows = db.records(rows_of(after.relation(), *ascending(after.key)), examples)
+        first = [Example(None, Mask(marks, after.origins).row(each)) for each in rows]
+        return TableChange(after.rows, after.key, after.rows, is_new=True, columns_gained=after.columns, examples=first)
     assert before is not None
-    return TableChange(None, before.key, removed=before.count, columns_lost=before.rows.columns)
-
-
-def _first_rows(db: DuckDBTransaction, side: Side, limit: int) -> list[Row]:
-    names, rows = db.answer(f"select * from ({side.rows.select}) order by {quote_all(side.key)} limit {limit}")
-    return [dict(zip(names, row, strict=True)) for row in rows]
+    return TableChange(None, before.key, removed=before.rows, columns_lost=before.columns)
 
 
 @dataclass(frozen=True)
-class _Pairing:
+class _Comparison:
+    """It keeps the pairs that differ in the table `pairs`, with each row as a struct."""
+
     db: DuckDBTransaction
-    before: Side
-    after: Side
+    before: TableState
+    after: TableState
     examples: int
     marks: Marks
-    all_differ: bool = False
-    """The sides have only the rows that differ."""
 
     @cached_property
     def _mask(self) -> Mask:
         """A value that is shown on one side would give away one that has not changed on the other."""
         return Mask(self.marks, self.before.origins | self.after.origins)
 
+    @cached_property
+    def _pairing(self) -> Pairing:
+        """Between two stored tables, no build has said which last digits are noise."""
+        found = pairing_of(self.before, self.after)
+        return found if self.before.stored_as == self.after.stored_as else replace(found, noisy=self.after.columns)
+
     def change(self) -> TableChange:
-        old, new = self.before.rows.columns, self.after.rows.columns
+        was, now = self.before.columns, self.after.columns
         has_same_key = set(self.before.key) == set(self.after.key)
-        self.db.execute(f"create or replace temp table pairs as {self._pairs(has_same_key)}")
-        counts = dict(self.db.rows("select change, count(*) from pairs group by change"))
+        self.db.execute(f"create or replace temp table pairs as {self._pairs() if has_same_key else self._unpaired()}")
+        counts = dict(self.db.rows(f"select {CHANGE}, count(*) from pairs group by {CHANGE}"))
         return TableChange(
-            rows=self.after.count,
+            rows=self.after.rows,
             key=self.after.key,
             added=counts.get("added", 0),
             changed=counts.get("changed", 0),
             removed=counts.get("removed", 0),
             key_was=None if has_same_key else self.before.key,
-            columns_gained={name: kind for name, kind in new.items() if name not in old},
-            columns_lost={name: kind for name, kind in old.items() if name not in new},
-            columns_retyped={name: (kind, new[name]) for name, kind in old.items() if new.get(name, kind) != kind},
+            columns_gained={name: kind for name, kind in now.items() if name not in was},
+            columns_lost={name: kind for name, kind in was.items() if name not in now},
+            columns_retyped={name: (kind, now[name]) for name, kind in was.items() if now.get(name, kind) != kind},
             columns=self._columns() if "changed" in counts else {},
             examples=[
                 each
@@ -147,62 +124,31 @@ class _Pairing:
             ],
         )
 
-    def _pairs(self, has_same_key: bool) -> str:
-        """Selects each row that differs, as the structs `was` and `now`, and its `change`."""
-        was, now = (
-            f"(select struct_pack({quote_all(side.rows.columns)}) as {alias} from ({side.rows.select}))"
-            for alias, side in (("was", self.before), ("now", self.after))
-        )
-        same_key = " and ".join(" = ".join(self._comparable(name)) for name in self.after.key) if has_same_key else ""
-        return (
-            "select was, now, case when was is null then 'added' when now is null then 'removed' "
-            f"when {self._row_differs()} then 'changed' end as change "
-            f"from {was} full join {now} on {same_key or 'false'} where change is not null"
-        )
+    def _pairs(self) -> str:
+        pairing = self._pairing
+        rows = {OLD: f"if({pairing.is_added}, null, {OLD})", NEW: f"if({pairing.is_removed}, null, {NEW})"}
+        return pairing.select(rows | {CHANGE: pairing.change})
 
-    def _row_differs(self) -> str:
-        """A column that comes, goes or is retyped changes each row that has a value in it, as in `headwater diff`."""
-        old, new = self.before.rows.columns, self.after.rows.columns
-        differences = [self._differs(name) for name in new if old.get(name) == new[name]]
-        differences += [f"was.{quote(name)} is not null" for name in old if new.get(name) != old[name]]
-        differences += [f"now.{quote(name)} is not null" for name in new if old.get(name) != new[name]]
-        return "true" if self.all_differ else " or ".join(differences)
-
-    def _comparable(self, name: str) -> tuple[str, str]:
-        kinds = self.before.rows.columns[name], self.after.rows.columns[name]
-        cast = "" if kinds[0] == kinds[1] or all(map(is_number, kinds)) else "::varchar"
-        return f"was.{quote(name)}{cast}", f"now.{quote(name)}{cast}"
-
-    def _differs(self, name: str) -> str:
-        is_double = "double" in (self.before.rows.columns[name], self.after.rows.columns[name]) and self._is_number(
-            name
-        )
-        return f"({tables.differs(*self._comparable(name), is_noisy=is_double)})"
-
-    def _is_number(self, name: str) -> bool:
-        return is_number(self.before.rows.columns[name]) and is_number(self.after.rows.columns[name])
+    def _unpaired(self) -> str:
+        removed = f"select {OLD}, null as {NEW}, 'removed' as {CHANGE} from ({self.before.select()}) as {OLD}"
+        return f"{removed} union all select null, {NEW}, 'added' from ({self.after.select()}) as {NEW}"
 
     def _columns(self) -> dict[str, ColumnChange]:
-        names = [
-            name for name in self.after.rows.columns if name in self.before.rows.columns and name not in PROVENANCE
-        ]
+        names = [name for name in self.after.columns if name in self.before.columns and name not in PROVENANCE]
         # The time and memory that DuckDB needs to plan a statement grow with the square of its aggregates.
         batches = (names[at : at + _COLUMNS_AT_ONCE] for at in range(0, len(names), _COLUMNS_AT_ONCE))
         return {name: change for some in batches for name, change in self._changes_in(some).items()}
 
     def _changes_in(self, names: list[str]) -> dict[str, ColumnChange]:
-        key = ", ".join(f"now.{quote(name)}" for name in self.after.key)
-        totals = []
+        key, totals = ", ".join(map(new, self.after.key)), []
         for name in names:
-            was, now = self._comparable(name)
+            was, now, differs = old(name), new(name), self._pairing.value_differs(name)
             size = f"abs({now}::double - {was}::double)"
-            has_moved = f"{self._differs(name)} and {size} is not null"
-            largest = f"arg_max(row({was}, {now}, {key}), case when {has_moved} then row({size}, {key}) end)"
-            totals += [
-                f"count_if({self._differs(name)})",
-                largest if self._is_number(name) and not self._mask.hides(name) else "null",
-            ]
-        [row] = self.db.rows(f"select {', '.join(totals)} from pairs where change = 'changed'")
+            rank = f"case when {differs} and {size} is not null then row({size}, {key}) end"
+            largest = f"arg_max(row({was}, {now}, {key}), {rank})"
+            has_moves = is_number(self.before.columns[name]) and is_number(self.after.columns[name])
+            totals += [f"count_if({differs})", largest if has_moves and not self._mask.hides(name) else "null"]
+        [row] = self.db.rows(f"select {', '.join(totals)} from pairs where {CHANGE} = 'changed'")
         return {
             name: ColumnChange(
                 changed,
@@ -213,7 +159,6 @@ class _Pairing:
         }
 
     def _examples(self, change: str) -> list[Example]:
-        side, key = ("was", self.before.key) if change == "removed" else ("now", self.after.key)
-        order = ", ".join(f"{side}.{quote(name)}" for name in key) or side
-        sql = f"select was, now from pairs where change = ? order by {order} limit {self.examples}"
+        order = ", ".join(map(old, self.before.key) if change == "removed" else map(new, self.after.key))
+        sql = f"select {OLD}, {NEW} from pairs where {CHANGE} = ? order by {order} limit {self.examples}"
         return [Example(*(each and self._mask.row(each) for each in row)) for row in self.db.rows(sql, change)]

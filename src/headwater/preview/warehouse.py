@@ -10,19 +10,17 @@ from typing import TYPE_CHECKING, Any
 from headwater.preview.released import Released
 from headwater.project.columns import Columns
 from headwater.project.queries import tables_read
-from headwater.project.settings import BigQueryDatasets, DatabaseServer, DuckDBFile
+from headwater.project.settings import DatabaseServer, DuckDBFile
 from headwater.project.spec import digest
 from headwater.releases import schema
 from headwater.warehouse.duckdb_engine import DuckDBTransaction
 from headwater.warehouse.embedded import Embedded, columns_needed, only, pull
 from headwater.warehouse.engine import quote_table
-from headwater.warehouse.portable.translate import DIALECTS, translate
 from headwater.warehouse.query import Query, Relation, whole
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-Engine = DuckDBFile | DatabaseServer | BigQueryDatasets
 _NAMED_TABLE = re.compile(r'"(store|pending)"\."(\w+)"')
 
 
@@ -35,11 +33,8 @@ class _Pulled:
 
 
 class ScratchEngine(Embedded):
-    """In the place of BigQuery, it refuses the SQL that cannot be translated."""
-
-    def __init__(self, folder: Path, role: Engine, released: Released) -> None:
+    def __init__(self, folder: Path, role: DuckDBFile | DatabaseServer, released: Released) -> None:
         super().__init__(folder, role if isinstance(role, DuckDBFile) else None)
-        self.is_bigquery = isinstance(role, BigQueryDatasets)
         self.released = released
         self.pulled = _Pulled()
 
@@ -96,8 +91,6 @@ class _PullingTransaction(DuckDBTransaction):
             self._engine.pulled.tables.add(table)
 
     def _with_inputs_here(self, query: Query) -> Query:
-        if self._engine.is_bigquery:
-            translate(query, DIALECTS["bigquery"])
         inputs = {name: self._input(query, name) for name in tables_read(query.tree)}
         return replace(query, inputs=inputs)
 

@@ -63,11 +63,14 @@ class Project:
         return self.units[name]
 
     def profile(self, name: str) -> Profile:
+        """A source's folder that the profile does not list is the one of that name in include/."""
+        own = {each.source.folder: f"include/{each.source.folder}" for each in self.sources if each.source.reads_folder}
         if name == DEMO:
-            return demo_profile({"inbox", "indices"}.union(*(each.folders for each in self.settings.profiles.values())))
+            return demo_profile({"inbox", *own}.union(*(each.folders for each in self.settings.profiles.values())))
         if name not in self.settings.profiles:
             raise UsageError(f"unknown profile '{name}'.{suggest(name, [*self.settings.profiles, DEMO])}")
-        return self.settings.profiles[name]
+        profile = self.settings.profiles[name]
+        return profile.model_copy(update={"folders": own | profile.folders})
 
     def with_downstream(self, dags: Collection[str], stopping_at: Collection[str] = ()) -> list[Unit]:
         """Upstream first."""

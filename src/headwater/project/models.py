@@ -167,8 +167,6 @@ def _outline_of_sql(path: str, table: str, text: str, macros: tuple[Included, ..
         raise ProjectError(Problem(path, 1, "start with a header that gives the key, like /* key: [id] */."))
     written, origin = read_yaml(comment[1] + comment[2], path)
     header = checked(Header, written, origin).spec
-    if header.incremental and table.startswith("marts."):
-        raise ProjectError(origin.problem(("incremental",), "marts are always built in full. Move this one to gold."))
     query = parse_select(text, path, macros)
     checks = _declared_checks(table, header, origin, macros)
     try:
@@ -181,8 +179,6 @@ def _outline_of_sql(path: str, table: str, text: str, macros: tuple[Included, ..
 
 
 def _outline_of_python(path: str, table: str, text: str, modules: tuple[Included, ...]) -> Outline:
-    if table.startswith("marts."):
-        raise ProjectError(Problem(path, None, "marts are built by the analytics engine, in SQL. Move this to gold."))
     script = read_script(text, path)
     require_no_clock(path, text, modules)
     written, origin = read_yaml(script.header, path)
@@ -210,8 +206,6 @@ def _with_reads_of_checks(table: str, path: str, reads: dict[str, int], checks: 
     if table in reads:
         raise ProjectError(Problem(path, reads[table], "a model cannot read itself."))
     for check in checks:
-        if check.restated and table.startswith("marts."):
-            raise ProjectError(Problem(path, check.line, "a mart keeps no releases to compare. Move this to gold."))
         reads = {name: check.line for name in tables_read(check.query) if name != table} | reads
     return reads
 

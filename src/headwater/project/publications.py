@@ -19,6 +19,8 @@ class Roots(Spec):
     held: str | None = None
     while_held: list[str] = Field(default_factory=list)
     """The columns that a held root shows on top of its snapshot, so that readers learn why it is old."""
+    reason: str | None = None
+    """The column that tells operators why a root is held, and what to do. It is not served."""
     waiting: str | None = None
     """Where this is true, a held root that was never published has merely had no data yet, and is no trouble."""
 
@@ -76,6 +78,12 @@ class Export(Spec):
     """In CSV, text that a spreadsheet would run gets an apostrophe in front."""
 
 
+class DashboardTab(Spec):
+    title: str
+    function: str
+    """As `module:name`. It is given a `headwater.extensions.Served`, and returns a `Tab`."""
+
+
 class Publication(WithOwnTasks):
     description: str
     owner: str | None = None
@@ -90,6 +98,7 @@ class Publication(WithOwnTasks):
     subcollections: dict[Name, Subcollection] = Field(default_factory=dict)
     exports: dict[Name, Export] = Field(default_factory=dict)
     dataform: Dataform | None = None
+    dashboard: DashboardTab | None = None
     control: Control = Field(default_factory=Control)
     grace_hours: NonNegativeFloat = 24
 
@@ -98,7 +107,7 @@ class Publication(WithOwnTasks):
         if self.snapshots:
             return
         if not self.document.table.startswith("gold."):
-            why = "with `snapshots: false`, name a gold table. Only those keep track of which rows have changed."
+            why = "with `snapshots: false`, name a gold table."
             yield ("document", "table"), why
         parts: dict[Location, object] = {
             ("roots",): self.roots,
@@ -166,7 +175,11 @@ class Publication(WithOwnTasks):
             yield (
                 ("roots",),
                 self.roots.table,
-                [self.id, *filter(None, [self.roots.held, self.roots.waiting]), *self.roots.while_held],
+                [
+                    self.id,
+                    *filter(None, [self.roots.held, self.roots.reason, self.roots.waiting]),
+                    *self.roots.while_held,
+                ],
             )
         yield ("document",), self.document.table, [self.id, *filter(None, [self.document.as_of])]
         for name, embedded in self.document.lists.items():

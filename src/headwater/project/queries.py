@@ -146,10 +146,12 @@ def redirect(query: E, selects: Mapping[str, exp.Expr]) -> E:
     for node in list(query.find_all(exp.Column, exp.Table)):
         if isinstance(node, exp.Column) and f"{node.db}.{node.table}".lower() in selects:
             node.set("db", None)
+            node.set("catalog", None)
         elif isinstance(table := node, exp.Table) and _name(table) in selects:
             # The table node stays, with whatever alias, joins and pivots hang on it.
             select = selects[_name(table)].copy()
             table.set("alias", table.args.get("alias") or exp.TableAlias(this=table.this))
             table.set("this", exp.Subquery(this=select))
             table.set("db", None)
+            table.set("catalog", None)
     return query

@@ -1,6 +1,5 @@
 """A project while it is being read: its units, and the mistakes that take some of them out."""
 
-import glob
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -20,6 +19,7 @@ from headwater.project.models import LAYER_FILE, READABLE_LAYERS, Layer, Model, 
 from headwater.project.outlines import parse_remembered_yaml
 from headwater.project.publications import Publication
 from headwater.project.python_models import files_used
+from headwater.project.rendered import rendered_dags
 from headwater.project.settings import SETTINGS_FILE, Settings
 from headwater.project.sources import VALIDITY, Outline, Source, history_name
 from headwater.project.spec import Location, Origin, Parsed, check_name
@@ -89,7 +89,7 @@ class ProjectReader:
                 self.claims[f"the DAG {name}"].append(_Claim(name, path))
                 parsed = parse_remembered_yaml(Source, read_text(self.root, path), path)
                 unit = units.ingestion_unit(_checked(name.removeprefix("ingest_"), path), parsed)
-                if unit.source.reads_folder:
+                if unit.source.reads_folder and not (self.root / "include" / unit.source.folder).is_dir():
                     self._require_folder(unit.source.folder, unit.origin, ("folder",))
                 self.units[name] = unit
                 self._declare(name, parsed)
@@ -214,12 +214,10 @@ class ProjectReader:
     def add_dbt_projects(self) -> None:
         for file in sorted(each for suffix in YAML_SUFFIXES for each in self.root.glob(f"include/dbt/[!.]*{suffix}")):
             path = file.relative_to(self.root).as_posix()
-            rendered = (
-                each.stem for each in self.root.glob("dags/transform/*.py") if f" {path}. " in each.read_text("utf-8")
-            )
             try:
                 parsed = parse_remembered_yaml(Dbt, read_text(self.root, path), path)
             except ProjectError as error:
+                rendered = (name for name, dag in rendered_dags(self.root).items() if dag.path == path)
                 self.broken[next(rendered, units.unit_name(file.stem, "gold"))].extend(error.problems)
                 continue
             name = units.unit_name(file.stem, parsed.spec.layer)
@@ -249,8 +247,8 @@ class ProjectReader:
 
     def _seniority(self, unit: str, asset: str) -> tuple[bool, bool]:
         """A newcomer must not take a working DAG's table away, and the rendered files show who had it."""
-        rendered = "".join(each.read_text("utf-8") for each in self.root.glob(f"dags/*/{glob.escape(unit)}.py"))
-        return f'asset("{asset}")' not in rendered.rpartition("outlets=")[2], not rendered
+        rendered = rendered_dags(self.root).get(unit)
+        return not rendered or asset not in rendered.owns, not rendered
 
     def _reads(self) -> list[Read]:
         """By models, and by dbt projects."""

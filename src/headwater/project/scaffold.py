@@ -1,23 +1,21 @@
 """Writes a new project."""
 
-import re
 import shutil
 from pathlib import Path
+from string import Template
 
 from headwater.errors import UsageError
 from headwater.project.loading import Project
+from headwater.project.publications import Publication
 from headwater.project.settings import Profile
+from headwater.project.spec import parse_yaml
 
 _PACKAGE = Path(__file__).parents[1]
 _FILES = ("headwater.yaml", "airflow_settings.yaml", "requirements.txt")
 _FOLDERS = ("include", "deploy")
 _WORKFLOW = ".github/workflows/pull-request.yml"
 _PRIVATE = ("__pycache__", ".terraform", "*.tfstate*", "*.tfvars")
-_OF_EXAMPLES = {
-    "headwater.yaml": r"^ +indices: .*\n",
-    **dict.fromkeys(("requirements.txt", "deploy/requirements.txt"), r"^(exchange-calendars|yfinance)\b.*\n"),
-    "deploy/terraform/firestore.rules": r"'(stoxx_indices|sales)', ",
-}
+_RULES = "deploy/terraform/firestore.rules"
 
 
 def write_project(target: Path, *, is_empty: bool = False) -> None:
@@ -32,7 +30,8 @@ def write_project(target: Path, *, is_empty: bool = False) -> None:
     for name in _FILES:
         shutil.copyfile(template / name, target / name)
     if is_empty:
-        _leave_out_examples(target)
+        _make_empty_folders(target)
+    _let_apps_read(target)
     if not (workflow := target / _WORKFLOW).exists():
         workflow.parent.mkdir(parents=True, exist_ok=True)
         (target / "deploy" / workflow.name).rename(workflow)
@@ -40,14 +39,19 @@ def write_project(target: Path, *, is_empty: bool = False) -> None:
         ignored.write("\n".join(["", "/build/", "/data/", *_PRIVATE, ""]))
 
 
-def _leave_out_examples(target: Path) -> None:
+def _make_empty_folders(target: Path) -> None:
     for name in ("sources", "sql", "publications"):
         (target / "include" / name).mkdir(parents=True)
         (target / "include" / name / ".gitkeep").touch()
     (target / "data/inbox").mkdir(parents=True, exist_ok=True)
-    for name, pattern in _OF_EXAMPLES.items():
-        text = (target / name).read_text("utf-8")
-        (target / name).write_text(re.sub(pattern, "", text, flags=re.MULTILINE), "utf-8")
+
+
+def _let_apps_read(target: Path) -> None:
+    """Fills the collections of the project's publications into Firestore's rules."""
+    files = sorted(target.glob("include/publications/*.yaml"))
+    collections = [parse_yaml(Publication, each.read_text("utf-8"), each.name).spec.collection for each in files]
+    rules = Template((target / _RULES).read_text("utf-8"))
+    (target / _RULES).write_text(rules.substitute(collections=[*collections, "serving_control"]), "utf-8")
 
 
 def make_inbox(project: Project, profile: Profile) -> None:

@@ -90,7 +90,8 @@ class Profile(Spec):
     folders: dict[Name, str]
     stage: str
     warehouse: DuckDBFile | DatabaseServer = Field(discriminator="engine")
-    analytics: DuckDBFile | BigQueryDatasets = Field(discriminator="engine")
+    analytics: DuckDBFile | BigQueryDatasets | None = Field(None, discriminator="engine")
+    """It gets a copy of the marts, and of the gold tables that publications read."""
     documents: SQLiteFile | FirestoreDatabase = Field(discriminator="engine")
     google: Google | None = None
     cloud_run: CloudRunJob | None = None
@@ -102,7 +103,7 @@ class Profile(Spec):
         uses_google = (
             any(each.startswith("gs://") for each in (self.stage, *self.folders.values()))
             or self.file_events is not None
-            or self.analytics.engine == "bigquery"
+            or isinstance(self.analytics, BigQueryDatasets)
             or self.documents.engine == "firestore"
         )
         if uses_google and not self.google:
@@ -143,7 +144,6 @@ def demo_profile(folders: set[str]) -> Profile:
         folders={name: f"{DEMO_FOLDER}/{name}" for name in sorted(folders)},
         stage=f"{DEMO_FOLDER}/stage",
         warehouse=DuckDBFile(engine="duckdb", path=f"{DEMO_FOLDER}/warehouse.duckdb"),
-        analytics=DuckDBFile(engine="duckdb", path=f"{DEMO_FOLDER}/analytics.duckdb"),
         documents=SQLiteFile(engine="sqlite", path=f"{DEMO_FOLDER}/documents.sqlite"),
     )
 

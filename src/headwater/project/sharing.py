@@ -14,7 +14,7 @@ _ROLES = ("warehouse", "stage", "analytics", "documents")
 def sharing_problems(root: Path, settings: Settings, origin: Origin) -> Iterator[Problem]:
     places = {name: _places(root, profile) for name, profile in settings.profiles.items()}
     for first, second in combinations(places, 2):
-        known = [role for role in _ROLES if places[first][role] and places[second][role]]
+        known = [role for role in _ROLES if places[first].get(role) and places[second].get(role)]
         shared = [role for role in known if places[first][role] == places[second][role]]
         if shared and (own := [role for role in known if role not in shared]):
             yield origin.problem(
@@ -29,6 +29,8 @@ def _places(root: Path, profile: Profile) -> dict[str, str | None]:
     found: dict[str, str | None] = {}
     for role in _ROLES:
         match setting := getattr(profile, role):
+            case None:
+                continue
             case DatabaseServer():
                 place = f"connection {setting.connection}"
             case BigQueryDatasets():

@@ -92,6 +92,8 @@ class SourceTable(Spec):
     time_column: str | None = None
     """The source's `freshness` holds for its newest value too."""
     unpivot: Unpivot | None = None
+    accepts: str | None = None
+    """A model whose rows wait for a person. `headwater accept` adds the key of one of them to this table."""
     screen: str | None = None
     correct: str | None = None
     review: str | None = None
@@ -176,7 +178,7 @@ class SourceTable(Spec):
     def reading(self) -> dict[str, Any]:
         """The settings that decide what rows a delivery gives, as against those that say where to get one."""
         others: dict[str, Any] = dict.fromkeys(
-            [*_TABLE_SETTINGS, "max_removed_share", "description", "time_column"], True
+            [*_TABLE_SETTINGS, "max_removed_share", "description", "time_column", "accepts"], True
         )
         return self.model_dump(
             exclude=others | {"columns": {"__all__": {"description", "personal"}}}, exclude_defaults=True
@@ -199,6 +201,8 @@ class SourceTable(Spec):
             yield (), "give the `key` that identifies a row. Rows without one need `apply: replace_file` or `replace`."
         elif self.keep_history and not self.key:
             yield ("keep_history",), "give the `key` that says which rows are versions of one another."
+        if self.accepts and (self.apply != "upsert" or set(self.columns) != set(self.key)):
+            yield ("accepts",), "accepted rows are added by their key. Declare only its columns, and no `apply`."
         spellings: dict[str, str] = {}
         for name, column in self.columns.items():
             if name.startswith("_"):
@@ -353,6 +357,10 @@ class Source(WithOwnTasks):
         needed = {"python": "function", "sql": "connection", "dataflow": "template"}.get(self.type)
         if needed and not getattr(self, needed):
             yield ("type",), f"a {self.type} source needs a `{needed}`."
+        for accepting in (
+            each for each, table in self.tables.items() if table.accepts and self.type not in ("files", "python")
+        ):
+            yield ("tables", accepting, "accepts"), "`accepts` is for a table of a files or a python source."
         if self.type == "http" and not (self.url or self.connection):
             yield ("type",), "an http source needs a `url`, or a `connection` that holds one."
         if self.oauth2 and (self.password_as or not self.connection):

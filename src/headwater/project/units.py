@@ -167,7 +167,7 @@ class ServingUnit(Unit):
 
     def _code(self) -> tuple[object, ...]:
         marts = {model.table: model.code_hash for model in self.models.values()}
-        return marts, self.publication.model_dump(exclude={*_PROSE, *GROUPS}, exclude_defaults=True)
+        return marts, self.publication.model_dump(exclude={*_PROSE, *GROUPS, "dashboard"}, exclude_defaults=True)
 
     @property
     def own_tasks(self) -> dict[str, OwnTask]:

@@ -4,9 +4,9 @@ import logging
 from dataclasses import asdict
 from uuid import uuid4
 
+from headwater import clock
 from headwater.errors import HeadwaterError
 from headwater.project.units import Unit
-from headwater.releases import ledger
 from headwater.releases.step import Step
 from headwater.warehouse.engine import insert_rows
 
@@ -17,7 +17,7 @@ def record(step: Step[Unit]) -> None:
     """It fails no task."""
     if not (costs := step.services.meter.take()):
         return
-    rows = [asdict(each) | {"cost_id": uuid4().hex, "run_id": step.run.id, "ended_at": ledger.now()} for each in costs]
+    rows = [asdict(each) | {"cost_id": uuid4().hex, "run_id": step.run.id, "ended_at": clock.now()} for each in costs]
     try:
         with step.warehouse.transaction() as db:
             insert_rows(db, "ledger.costs", rows)

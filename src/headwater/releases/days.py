@@ -3,23 +3,23 @@
 from datetime import UTC, date, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
+from headwater import clock
 from headwater.project.loading import Project
-from headwater.releases import ledger
 
 DAY = "current_date"
 """Stands for the day among the tables that a table was built from."""
 
 
 def today(project: Project) -> date:
-    return ledger.now().replace(tzinfo=UTC).astimezone(ZoneInfo(project.settings.timezone)).date()
+    return clock.now().replace(tzinfo=UTC).astimezone(ZoneInfo(project.settings.timezone)).date()
 
 
 def time_since(project: Project, day: date) -> timedelta:
     """Since it ended."""
     end = datetime.combine(day + timedelta(days=1), time(), ZoneInfo(project.settings.timezone))
-    return ledger.now().replace(tzinfo=UTC) - end
+    return clock.now().replace(tzinfo=UTC) - end
 
 
 def with_day(fingerprint: str, day: date | None) -> str:
-    """It stays readable, as `Release.day`. A rollback takes over its target's fingerprint, and so its day."""
+    """Returns a fingerprint that changes with the day too."""
     return f"{fingerprint}@{day}" if day else fingerprint

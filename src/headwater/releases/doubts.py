@@ -6,6 +6,7 @@ from datetime import datetime
 
 import msgspec
 
+from headwater import clock
 from headwater.errors import ActionError, DataError
 from headwater.privacy.messages import Message, joined, own_words
 from headwater.project.spec import digest
@@ -98,7 +99,7 @@ def accept(db: Statements, step: Step[Unit], intent: Accept) -> None:
     unit = step.unit.name
     newest = ledger.newest_number(db, unit)
     known = ledger.release_ids(db, unit, after=newest - _RELEASES_NOTED)
-    acceptance = Acceptance(find(db, unit, intent), intent.by, ledger.now(), newest, known)
+    acceptance = Acceptance(find(db, unit, intent), intent.by, clock.now(), newest, known)
     content = msgspec.json.encode([*_acceptances(step), acceptance])
     step.services.stage.write(_path(unit), msgspec.json.format(content))
 

@@ -12,6 +12,7 @@ from datetime import datetime
 
 import msgspec
 
+from headwater import clock
 from headwater.errors import DataError, ProjectError
 from headwater.project.loading import Project
 from headwater.project.spec import digest
@@ -152,7 +153,7 @@ def missed_since(every: Sequence[Erasure], last_seen: str | None) -> list[Erasur
 
 def numbered(db: Statements, erasure: Erasure) -> Erasure:
     number = max((each.number for each in every_one(db)), default=0) + 1
-    return replace(erasure, erasure_id=secrets.token_hex(16), number=number, erased_at=ledger.now())
+    return replace(erasure, erasure_id=secrets.token_hex(16), number=number, erased_at=clock.now())
 
 
 def of_table(db: Statements, unit: IngestionUnit, name: str) -> list[Erasure]:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
+from headwater import clock
 from headwater.errors import OwnershipError
 from headwater.project.units import Unit
 from headwater.releases import ledger
@@ -69,7 +70,7 @@ def take_over(
     if unfinished := awaited - {name for name, each in tries.items() if each.is_finished}:
         raise OwnershipError(f"{task} cannot run, because {', '.join(sorted(unfinished))} has not passed.")
     if task not in tries:
-        return Claim(release, try_number or 1, was_tried=False, at=ledger.now())
+        return Claim(release, try_number or 1, was_tried=False, at=clock.now())
     number = next_try(task, try_number, tries[task].number)
     _forget(db, release, task)
     for some in in_batches(unit.tasks_after(task)):
@@ -77,7 +78,7 @@ def take_over(
         these = f"unit = ? and release = ? and task in ({placeholders(some)})"
         sql = f"update ledger.steps set try_number = 0, finished_at = null, result = null where {these}"
         db.execute(sql, release.unit, release.release, *some)
-    return Claim(release, number, was_tried=True, at=ledger.now())
+    return Claim(release, number, was_tried=True, at=clock.now())
 
 
 def next_try(task: str, try_number: int | None, recorded: int) -> int:
@@ -97,7 +98,7 @@ def record(db: Statements, claim: Claim, task: str, result: object = None, *, is
         task=task,
         try_number=claim.try_number,
         started_at=claim.at,
-        finished_at=ledger.now() if is_finished else None,
+        finished_at=clock.now() if is_finished else None,
         result=ledger.encoded(result) if is_finished or result else None,
     )
 
@@ -112,7 +113,7 @@ def revoke(db: Statements, attempt: Attempt) -> None:
     release, last = _last_try(db, attempt)
     if release and release.run_id == attempt.run_id and not last.is_finished and last.number <= attempt.try_number:
         _forget(db, release, attempt.task)
-        record(db, Claim(release, attempt.try_number + 1, was_tried=True, at=ledger.now()), attempt.task)
+        record(db, Claim(release, attempt.try_number + 1, was_tried=True, at=clock.now()), attempt.task)
 
 
 def verify(db: Statements, attempt: Attempt) -> Release:

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Literal, get_args
 from uuid import uuid4
 
+from headwater import clock
 from headwater.privacy import messages
 from headwater.privacy.marks import Marks
 from headwater.privacy.messages import Message
-from headwater.releases import ledger
 from headwater.warehouse.engine import Statements, insert_row, placeholders
 
 QuotingKind = Literal["failure", "refused", "column", "check", "doubt", "promise", "held", "task"]
@@ -35,7 +35,7 @@ def update(
     for alert_id, subject, message in known:
         if resolves_others and subject not in found:
             sql = "update ledger.alerts set resolved_at = ? where unit = ? and alert_id = ?"
-            db.execute(sql, ledger.now(), unit, alert_id)
+            db.execute(sql, clock.now(), unit, alert_id)
         elif kind in _WITH_ROWS and found.get(subject, message) != message:
             sql = "update ledger.alerts set message = ?, message_parts = ? where unit = ? and alert_id = ?"
             db.execute(sql, *_columns_of(found[subject]).values(), unit, alert_id)
@@ -43,7 +43,7 @@ def update(
     new = [subject for subject in found if subject not in subjects]
     for subject in new:
         row = {"unit": unit, "kind": kind, "scope": scope, "subject": subject, **_columns_of(found[subject])}
-        now = ledger.now()
+        now = clock.now()
         insert_row(db, "ledger.alerts", **row, raised_at=now, sent_at=now if is_sent else None, alert_id=uuid4().hex)
     return new
 
@@ -87,7 +87,7 @@ def record_failure(db: Statements, unit: str, run_id: str, task: str, message: M
     db.lock(f"{unit} failures")
     [(number,)] = db.rows("select coalesce(max(failure_number), 0) + 1 from ledger.failures where unit = ?", unit)
     row = {"unit": unit, "run_id": run_id, "task": task, **_columns_of(message)}
-    insert_row(db, "ledger.failures", **row, failed_at=ledger.now(), failure_number=number)
+    insert_row(db, "ledger.failures", **row, failed_at=clock.now(), failure_number=number)
 
 
 def open_failures(db: Statements, unit: str) -> dict[str, Message]:
@@ -111,12 +111,12 @@ def has_failures(db: Statements, unit: str) -> bool:
 
 
 def resolve_failures(db: Statements, unit: str) -> None:
-    db.execute("update ledger.failures set resolved_at = ? where unit = ? and resolved_at is null", ledger.now(), unit)
+    db.execute("update ledger.failures set resolved_at = ? where unit = ? and resolved_at is null", clock.now(), unit)
     sql = "update ledger.alerts set resolved_at = ? where unit = ? and kind in (?, ?) and resolved_at is null"
-    db.execute(sql, ledger.now(), unit, *_ENDED_BY_A_GOOD_RUN)
+    db.execute(sql, clock.now(), unit, *_ENDED_BY_A_GOOD_RUN)
 
 
 def resolve_all(db: Statements, unit: str) -> None:
     for table in ("failures", "alerts"):
         sql = f"update ledger.{table} set resolved_at = ? where unit = ? and resolved_at is null"
-        db.execute(sql, ledger.now(), unit)
+        db.execute(sql, clock.now(), unit)

@@ -3,11 +3,12 @@
 import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, fields
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
+from headwater import clock
 from headwater.errors import ActionError
 from headwater.project.spec import digest
 from headwater.releases import intent
@@ -46,12 +47,8 @@ class Release:
     """A pruned release keeps only this row, so that a time in it is never answered from another."""
     code_origin: str | None = None
     """The checkout that its code came from, as `checkouts.py` writes that. Version 0.3 did not note it."""
-
-    @property
-    def day(self) -> date | None:
-        """What `current_date` is in it, if its unit reads that."""
-        _, _, day = self.fingerprint.partition("@")
-        return date.fromisoformat(day) if day else None
+    day: date | None = None
+    """What `current_date` is in it, if its unit reads that."""
 
     @property
     def is_full_refresh(self) -> bool:
@@ -68,11 +65,6 @@ _LISTED = ", ".join(f"r.{quote(name)}" for name in _COLUMNS)
 
 _NEWEST_NUMBERS = "select unit, newest from ledger.units"
 _PINS: dict[str, tuple[Pins, Pins]] = {}
-
-
-def now() -> datetime:
-    """UTC without a zone, which every engine stores alike."""
-    return datetime.now(UTC).replace(tzinfo=None)
 
 
 def run_key(run_id: str) -> str:
@@ -340,7 +332,7 @@ def forget(db: Statements, release: Release) -> None:
 def commit(db: Statements, release: Release) -> None:
     [(sequence,)] = db.rows("select coalesce(max(sequence), 0) + 1 from ledger.units")
     sql = "update ledger.releases set committed_at = ?, sequence = ?, tasks = null where unit = ? and release = ?"
-    db.execute(sql, now(), sequence, release.unit, release.release)
+    db.execute(sql, clock.now(), sequence, release.unit, release.release)
     sql = "update ledger.units set newest = ?, sequence = ?, is_retired = ? where unit = ?"
     if not db.execute(sql, release.release, sequence, False, release.unit):
         insert_row(db, "ledger.units", unit=release.unit, newest=release.release, sequence=sequence, is_retired=False)
@@ -353,7 +345,7 @@ def encoded(result: object) -> str:
 def finish(db: Statements, release: Release, task: str, result: object = None) -> None:
     """Leaves the task's result for those after it. Nothing passes through Airflow."""
     sql = "update ledger.steps set finished_at = ?, result = ? where unit = ? and release = ? and task = ?"
-    db.execute(sql, now(), encoded(result), release.unit, release.release, task)
+    db.execute(sql, clock.now(), encoded(result), release.unit, release.release, task)
 
 
 def leave_unfinished(db: Statements, release: Release, task: str, result: object) -> None:

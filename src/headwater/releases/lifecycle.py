@@ -3,9 +3,11 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from datetime import date
 from typing import Any, Generic, TypeVar
 from uuid import uuid4
 
+from headwater import clock
 from headwater.errors import DataError, HeadwaterError, InterruptedWork
 from headwater.privacy.messages import own_words
 from headwater.project.loading import Project
@@ -29,7 +31,7 @@ from headwater.releases.intent import Build, Intent, Replay, Resume, Rollback
 from headwater.releases.ledger import Pins, Release, Try
 from headwater.releases.planning import Plan
 from headwater.releases.resolving import Declined, is_remembered_in_stage, resolve
-from headwater.releases.step import Conclusion, Outcome, Step, idle
+from headwater.releases.step import Conclusion, Outcome, Step, idle, unchanged
 from headwater.services.profile import Services
 from headwater.warehouse.engine import Transaction
 
@@ -37,7 +39,6 @@ U = TypeVar("U", bound=Unit)
 Task = Callable[[Step[U]], Outcome]
 Started = Outcome | Callable[[], Outcome]
 """Or the rest of a first task, which is too slow for a transaction."""
-UNCHANGED = "its inputs and code are unchanged"
 
 
 @dataclass(frozen=True)
@@ -52,11 +53,12 @@ class Work:
 BuildModel = Callable[[Transaction, Step[U], Release], Work]
 
 
-class Detour(Exception):
-    """Rolls a model's transaction back. `go_on` is called outside it, and returns what to run in a new one."""
+class StartOver(Exception):
+    """Rolls a model's transaction back, and has its task begin again with what it has put in `Step.learned`."""
 
-    def __init__(self, go_on: Callable[[], BuildModel[Any]]) -> None:
-        self.go_on = go_on
+    def __init__(self, meanwhile: Callable[[], None] = lambda: None) -> None:
+        self.meanwhile = meanwhile
+        """Slow work, which is done between the two transactions."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ class Procedure(Generic[U]):
     commit: Task[U]
     between: Mapping[str, Task[U]] = field(default_factory=dict)
     build_model: BuildModel[U] | None = None
-    """For the tasks that the project names. Each is one transaction, with its claim."""
+    """Runs each other task, which builds models. Such a task is one transaction, together with its claim."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,7 @@ class Opening:
     """The tables that stay as they are."""
     result: object = None
     withdraws_rows: bool = False
+    day: date | None = None
 
 
 def run_task(step: Step[U], kind: UnitKind[U]) -> Outcome:
@@ -109,13 +112,12 @@ def run_task(step: Step[U], kind: UnitKind[U]) -> Outcome:
         return kind.build.between[step.task](step)
     if step.task == step.unit.last_task:
         return _run_last_task(step, kind)
-    build_model = None
     while True:
         try:
-            return _run_task_between(step, kind, build_model)
-        except Detour as detour:
+            return _run_task_between(step, kind)
+        except StartOver as request:
             with step.warehouse.left_free():
-                build_model = detour.go_on()
+                request.meanwhile()
 
 
 def _run_first_task(step: Step[U], kind: UnitKind[U]) -> Outcome:
@@ -173,18 +175,19 @@ def _resolve_failures(step: Step[Unit]) -> None:
             incidents.resolve_failures(db, step.unit.name)
 
 
-def _run_task_between(step: Step[U], kind: UnitKind[U], after_detour: BuildModel[U] | None) -> Outcome:
+def _run_task_between(step: Step[U], kind: UnitKind[U]) -> Outcome:
     with _unless_replaced(step), step.transaction() as db:
         release, tries = fencing.open_for(db, step.unit, step.task, step.run.id)
         if not release.has_work_for(step.task):
             return _spared(step.unit, release)
         claim, procedure = _claim(db, step, release, tries), kind.procedure_for(release.intent)
-        if procedure.build_model:
-            work = (after_detour or procedure.build_model)(db, step, release)
+        if step.task not in procedure.between:
+            assert procedure.build_model is not None
+            work = procedure.build_model(db, step, release)
             fencing.record(db, claim, step.task, work.result, is_finished=isinstance(work.outcome, Outcome))
         else:
             fencing.record(db, claim, step.task)
-    if not procedure.build_model:
+    if step.task in procedure.between:
         return procedure.between[step.task](step)
     if isinstance(work.outcome, HeadwaterError):
         raise work.outcome
@@ -230,8 +233,12 @@ def _claim(db: Transaction, step: Step[Unit], release: Release, tries: Mapping[s
 
 
 def _spared(unit: Unit, release: Release) -> Outcome:
-    reason = "nothing to do in a rollback" if isinstance(release.intent, Rollback) else UNCHANGED
-    return Outcome(reason, skips=list(filter(unit.is_side_branch, unit.tasks)))
+    skips = list(filter(unit.is_side_branch, unit.tasks))
+    return (
+        unchanged("nothing to do in a rollback", skips)
+        if isinstance(release.intent, Rollback)
+        else unchanged(skips=skips)
+    )
 
 
 @contextmanager
@@ -272,8 +279,9 @@ def open_release(db: Transaction, step: Step[Unit], intent: Intent, opening: Ope
         code_hash=unit.code_hash,
         fingerprint=opening.fingerprint,
         follows_rollback=is_going_back or _inputs_went_back(db, last, opening.pins),
-        opened_at=ledger.now(),
+        opened_at=clock.now(),
         tasks=opening.tasks,
+        day=opening.day,
         code_origin=edits.origin_of_next_release(step.project, unit, last),
     )
     kept_sql.keep(step.services.stage, unit)

@@ -10,12 +10,17 @@ from headwater.releases.ledger import Release
 from headwater.warehouse.engine import Statements, Transaction, in_batches, insert_rows, placeholders
 from headwater.warehouse.tables import TableState
 
-VIEW_LAYERS = ("bronze", "quarantine", "silver", "gold")
+VIEW_LAYERS = ("bronze", "quarantine", "silver", "gold", "marts")
 
 
 def is_view(name: str) -> bool:
-    """The other names are those of marts, collections, control documents and exports."""
+    """The other names are those of collections, control documents and exports."""
     return "." in name and name.partition(".")[0] in VIEW_LAYERS
+
+
+def is_published(name: str) -> bool:
+    """Returns whether a publication writes it. It then outlives its unit, until a person removes it."""
+    return not is_view(name) or name.startswith("marts.")
 
 
 def owners(db: Statements, names: Collection[str] | None = None) -> dict[str, str]:
@@ -47,10 +52,10 @@ def swap_views(db: Transaction, project: Project, release: Release, after: dict[
     for name, state in after.items():
         if name not in owned or name not in before or before[name].stored_as != state.stored_as:
             db.create_view(name, state.select(newest))
-    gone = owned - after.keys()
+    gone = set(filter(is_view, owned)) - after.keys()
     # A model that has moved to another DAG keeps its view, and so its grants, until that DAG releases it.
     moved = {name for name in gone if project.claims.get(name, release.unit) != release.unit}
-    _drop_views(db, [name for name in gone if name not in moved or not name.startswith(("silver.", "gold."))])
+    drop_views(db, [name for name in gone if name not in moved or not name.startswith(("silver.", "gold.", "marts."))])
     # The source that a table has moved to asks who had it, to see whether its deliveries have come along.
     take(db, release.unit, [name for name in gone if name.startswith("bronze.") and name in project.claims])
 
@@ -81,14 +86,14 @@ def retire_departed(db: Transaction, project: Project, may_change: Callable[[str
             incidents.resolve_all(db, unit)
         if has_departed:
             db.lock(unit)
-            views = sorted(name for name in owned_by(db, unit) if is_view(name) and name not in project.claims)
-            _drop_views(db, views)
+            views = sorted(name for name in owned_by(db, unit) if not is_published(name) and name not in project.claims)
+            drop_views(db, views)
             dropped += views
             retention.prune(db, unit, project.settings.retention.model_copy(update={"releases": 1}))
     return dropped
 
 
-def _drop_views(db: Transaction, names: Collection[str]) -> None:
+def drop_views(db: Transaction, names: Collection[str]) -> None:
     give_up(db, names)
     for name in names:
         db.drop_view(name)

@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 from headwater.project.loading import Project
 from headwater.project.units import ServingUnit, TransformUnit, Unit, is_source
-from headwater.releases import kept_sql, ledger, states
+from headwater.releases import ledger, states
 from headwater.releases.days import DAY
 from headwater.releases.intent import Rollback
 from headwater.releases.ledger import Pins, Release
-from headwater.services.folders import Folder
 from headwater.warehouse.engine import Statements
 
 
@@ -22,9 +21,7 @@ class _Version(NamedTuple):
     """The hash of the table's model, or of its declaration."""
 
 
-def edits_taken_back(
-    db: Statements, project: Project, stage: Folder, unit: Unit, last: Release, pins: Pins
-) -> list[str]:
+def edits_taken_back(db: Statements, project: Project, unit: Unit, last: Release, pins: Pins) -> list[str]:
     """Returns the tables that these pins take back to before an edit, on which a later edit of this unit may count."""
     last_pins = ledger.pins(db, last)
     if isinstance(last.intent, Rollback) or not any(
@@ -39,7 +36,7 @@ def edits_taken_back(
     for table in (each for each in now if each in before and now[each].code != before[each].code):
         built, was_built = _first_built(db, now[table]), _first_built(db, before[table])
         if built and was_built and built.release < was_built.release:
-            read = {name: inputs[name] for name in _inputs_of_later_edits(db, stage, unit, built)}
+            read = {name: inputs[name] for name in _inputs_of_later_edits(db, unit, built)}
             found += [table] if table in _lineage(db, read, pins) else []
     return sorted(found)
 
@@ -85,7 +82,7 @@ def _first_built(db: Statements, version: _Version) -> Release | None:
     return release
 
 
-def _inputs_of_later_edits(db: Statements, stage: Folder, unit: Unit, upstream: Release) -> set[str]:
+def _inputs_of_later_edits(db: Statements, unit: Unit, upstream: Release) -> set[str]:
     """Returns what those of the unit's models read that got their code after the upstream release's was replaced."""
     replaced_at = ledger.sequence_of_next_edit(db, upstream)
     edited_at = ledger.sequence_of_last_edit(db, unit.name, unit.code_hash)
@@ -94,24 +91,15 @@ def _inputs_of_later_edits(db: Statements, stage: Folder, unit: Unit, upstream: 
     if not isinstance(unit, TransformUnit | ServingUnit):
         return set(unit.inputs)
     models = {each.table: each for each in unit.models.values()}
-    earlier = _code_before(db, stage, unit, replaced_at)
+    earlier = _code_before(db, replaced_at)
     reached = [table for table, model in models.items() if (table, model.code_hash) not in earlier]
     for table in reached:
         reached += [name for name in (models[table].reads if table in models else ()) if name not in reached]
     return set(reached).intersection(unit.inputs)
 
 
-def _code_before(db: Statements, stage: Folder, unit: Unit, sequence: int) -> set[tuple[str, str]]:
+def _code_before(db: Statements, sequence: int) -> set[tuple[str, str]]:
     """Returns tables and the hashes that their models had before that commit, also in a unit that they have left."""
-    if isinstance(unit, ServingUnit):  # marts are not among the ledger's tables
-        [(number,)] = db.rows(
-            "select max(release) from ledger.releases where unit = ? and sequence < ?", unit.name, sequence
-        )
-        release = ledger.numbered(db, unit.name, number or 0)
-        return {
-            (table, each.code_hash)
-            for table, each in (kept_sql.of_release(db, stage, release) if release else {}).items()
-        }
     sql = (
         "select distinct t.table_name, t.code_hash from ledger.tables as t "
         "join ledger.releases as r on r.unit = t.unit and r.release = t.release where r.sequence < ?"

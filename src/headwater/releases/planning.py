@@ -61,7 +61,7 @@ def plan_from_inputs(db: Statements, project: Project, services: Services, unit:
         waits_for |= _on_an_earlier_day(db, project, services, unit)
     why = None
     is_only_behind = last is not None and last.code_hash == unit.code_hash and not has_same_inputs
-    if last and is_only_behind and (taken_back := edits_taken_back(db, project, services.stage, unit, last, pins)):
+    if last and is_only_behind and (taken_back := edits_taken_back(db, project, unit, last, pins)):
         held = [
             name for name in project.ancestors(unit) & project.units.keys() if holds.of_unit(db, project.units[name])
         ]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
+from headwater import clock
 from headwater.project.settings import Retention
 from headwater.releases import ledger
 from headwater.warehouse.engine import Statements, Transaction, quote_table
@@ -11,7 +12,7 @@ _KEPT = "from ledger.releases where unit = ? and is_kept = ?"
 
 
 def prune(db: Transaction, unit: str, retention: Retention) -> None:
-    cutoff = ledger.now() - timedelta(days=retention.days)
+    cutoff = clock.now() - timedelta(days=retention.days)
     first_recent = _first_recent(db, unit, cutoff, retention.releases)
     older = sorted(each for (each,) in db.rows(f"select release {_KEPT} and release < ?", unit, True, first_recent))
     if not older:

@@ -12,7 +12,7 @@ from headwater.warehouse.engine import Transaction
 
 FORMAT = 5
 STAGE_FORMAT = 4
-SCHEMAS = ("ledger", "store", "pending", "bronze", "quarantine", "silver", "gold", "metrics")
+SCHEMAS = ("ledger", "store", "pending", "bronze", "quarantine", "silver", "gold", "marts", "metrics")
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,7 @@ TABLES = {
             "sequence": "integer",
             "is_kept": "boolean",
             "code_origin": "text",
+            "day": "date",
         },
         key=(*_RELEASE,),
         indexes=(("release_id",), ("unit", "run_key"), ("unit", "committed_at"), ("unit", "is_kept", "release")),

@@ -36,7 +36,7 @@ def opening_for(db: Transaction, step: Step[Unit], intent: Intent, plan: Plan) -
         extent = f"the last {days} days of models built by date, and all else," if days else "all it has"
         return Outcome(f"would rebuild {extent} from {pins or 'its SQL'}", is_skipped=True)
     reason = plan.reason or plan.damage or other_reason(db, step.unit, intent)
-    return Opening(reason, plan.fingerprint, plan.pins) if reason else idle("up to date")
+    return Opening(reason, plan.fingerprint, plan.pins, day=plan.day) if reason else idle("up to date")
 
 
 def other_reason(db: Transaction, unit: Unit, intent: Intent) -> str | None:
@@ -64,11 +64,7 @@ def release_tables(db: Transaction, step: Step[Unit], release: Release) -> Outco
         name: {
             "release": release.release,
             "release_id": release.release_id,
-            "is_changed": state.is_changed,
-            "rows": state.rows,
-            "added": state.added,
-            "changed": state.changed,
-            "removed": state.removed,
+            **counts_in_event(state),
             **cause,
             "location": f"{step.warehouse.location}#{name}",
         }
@@ -82,11 +78,13 @@ def release_tables(db: Transaction, step: Step[Unit], release: Release) -> Outco
     return commit_release(db, step.unit, release, Conclusion(Outcome(message, is_skipped=not emits, events=events)))
 
 
+def counts_in_event(state: TableState) -> dict[str, int]:
+    counts = {"rows": state.rows, "added": state.added, "changed": state.changed, "removed": state.removed}
+    return {"is_changed": state.is_changed, **counts}
+
+
 def start_rollback(db: Transaction, step: Step[Unit], intent: Rollback) -> Outcome:
-    target = ledger.require_kept(db, step.unit.name, intent.to_release)
-    lacking = sorted(ownership.owned_by(db, target.unit) - states.of_release(db, target.unit, target.release).keys())
-    notes = [f"{name} cannot be read until the resume, since that release did not have it" for name in lacking]
-    return open_rollback(db, step, intent, tasks=[], notes=notes)
+    return open_rollback(db, step, intent, tasks=[])
 
 
 def open_rollback(
@@ -99,20 +97,35 @@ def open_rollback(
     result: object = None,
 ) -> Outcome:
     target = ledger.require_kept(db, step.unit.name, intent.to_release)
+    had = states.of_release(db, target.unit, target.release)
+    lacking = sorted(
+        name for name in ownership.owned_by(db, target.unit) if ownership.is_view(name) and name not in had
+    )
+    notes = [
+        *notes,
+        *(f"{name} cannot be read until the resume, since that release did not have it" for name in lacking),
+    ]
     if step.run.is_dry_run:
         lines = [f"would go back to release {target.release}, and be held", *notes, *_changes(db, step, target)]
         return Outcome("\n    ".join(lines), is_skipped=True)
     reason = "; ".join([f"back to release {target.release}", *notes])
-    opening = Opening(reason, target.fingerprint, ledger.pins(db, target), tasks, result=result)
+    opening = Opening(reason, target.fingerprint, ledger.pins(db, target), tasks, result=result, day=target.day)
     return open_release(db, step, intent, opening)
 
 
 def commit_rollback(step: Step[Unit]) -> Outcome:
     with step.writing() as (db, release):
-        before = states.of_release(db, release.unit, release.release - 1)
-        for name, earlier in _restorable(db, step, rollback_target(db, release)).items():
-            states.record(db, release.unit, store_again(db, earlier, release.release, before.get(name)))
+        restore_tables(db, step, release)
         return release_tables(db, step, release)
+
+
+def restore_tables(db: Transaction, step: Step[Unit], release: Release) -> list[str]:
+    """Gives a rollback's release the tables of its target, and returns their names."""
+    before = states.of_release(db, release.unit, release.release - 1)
+    restorable = _restorable(db, step, rollback_target(db, release))
+    for name, earlier in restorable.items():
+        states.record(db, release.unit, store_again(db, earlier, release.release, before.get(name)))
+    return list(restorable)
 
 
 def rollback_target(db: Transaction, release: Release) -> Release:

@@ -9,7 +9,7 @@ from typing import Any
 
 from headwater.privacy.origins import Origins
 from headwater.project.loading import Project
-from headwater.project.units import DbtUnit, TransformUnit
+from headwater.project.units import DbtUnit, ServingUnit, TransformUnit
 from headwater.releases import ledger
 from headwater.releases.days import DAY
 from headwater.releases.ledger import Release
@@ -17,6 +17,7 @@ from headwater.warehouse import tables
 from headwater.warehouse.engine import Statements, Transaction, in_batches, insert_row, placeholders, quote_table
 from headwater.warehouse.tables import TableState
 
+BuildingUnit = TransformUnit | DbtUnit | ServingUnit
 _LASTING = (
     "table_name, stored_as, column_types, key_columns, reads, code_hash, origins, fingerprint, changed_in, row_count"
 )
@@ -60,17 +61,15 @@ def _decoded(number: int, name: str, stored_as: str, *rest: Any) -> TableState:
     )
 
 
-def how_built(project: Project, unit: TransformUnit | DbtUnit, table: str) -> tuple[dict[str, str], str]:
-    """Returns the table's `reads` and `code_hash`. Each output of dbt counts as built from all that dbt reads."""
-    builder = unit if isinstance(unit, DbtUnit) else unit.models[table.partition(".")[2]]
-    names = builder.inputs if isinstance(builder, DbtUnit) else builder.reads
+def how_built(project: Project, unit: BuildingUnit, table: str) -> tuple[dict[str, str], str]:
+    """Returns the table's `reads` and `code_hash`. An output of dbt or Dataform counts as built from all the inputs."""
+    model = None if isinstance(unit, DbtUnit) else unit.models.get(table.partition(".")[2])
+    builder, names = (model, model.reads) if model else (unit, unit.inputs)
     day = {DAY: unit.name} if builder.reads_day else {}
     return {name: project.owners[name] for name in sorted(names)} | day, builder.code_hash
 
 
-def record_built(
-    db: Statements, project: Project, unit: TransformUnit | DbtUnit, state: TableState, origins: Origins
-) -> None:
+def record_built(db: Statements, project: Project, unit: BuildingUnit, state: TableState, origins: Origins) -> None:
     reads, code_hash = how_built(project, unit, state.name)
     record(db, unit.name, replace(state, reads=reads, code_hash=code_hash, recorded_origins=origins.encoded()))
 

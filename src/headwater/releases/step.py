@@ -27,6 +27,8 @@ class Outcome:
     """It was skipped because the unit is as it should be."""
     events: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """The extra of each outlet's event."""
+    is_unchanged: bool = False
+    """The task had nothing to build, and the tasks after it go on."""
     is_warning: bool = False
     """There may be alerts to send."""
     has_refusals: bool = False
@@ -46,6 +48,10 @@ class Conclusion:
     outcome: Outcome
     control: dict[str, Any] | None = None
     """The control document, for a serving unit that has published."""
+
+
+def unchanged(reason: str = "its inputs and code are unchanged", skips: Sequence[str] = ()) -> Outcome:
+    return Outcome(reason, is_unchanged=True, skips=list(skips))
 
 
 def idle(message: str) -> Outcome:
@@ -76,6 +82,8 @@ class Step(Generic[U]):
     """Of what Airflow's own tasks had dbt build before this one, if they did."""
     builder: Any = None
     """For the task `dataform`: its way to the repository, which only an Airflow worker has."""
+    learned: dict[str, Any] = field(default_factory=dict, init=False)
+    """For each table, what this try found out in a transaction that it then rolled back."""
 
     @property
     def attempt(self) -> Attempt:

@@ -6,7 +6,7 @@ import sqlglot
 from sqlglot import exp
 
 from headwater.errors import UsageError, suggest
-from headwater.project.queries import DIALECT
+from headwater.project.queries import DIALECT, redirect, tables_read
 from headwater.releases import ledger, ownership, states
 from headwater.releases.ownership import VIEW_LAYERS
 from headwater.warehouse.engine import Transaction, require_one_query
@@ -18,19 +18,12 @@ def as_of(db: Transaction, sql: str, dialect: str, moment: datetime) -> str:
     if not moment.microsecond:  # `history` shows whole seconds, and the time it shows must give that release
         moment += timedelta(microseconds=999_999)
     tree = require_one_query(sql, dialect)
-    for column in tree.find_all(exp.Column):
-        if column.db.lower() in VIEW_LAYERS:
-            column.set("db", None)
-    for table in [each for each in tree.find_all(exp.Table) if each.db]:
-        name = f"{table.db}.{table.name}".lower()
-        if table.db.lower() not in VIEW_LAYERS:
+    selects: dict[str, exp.Expr] = {}
+    for name in tables_read(tree):
+        if not ownership.is_view(name):
             raise UsageError(f"{name} keeps no history. Only {', '.join(VIEW_LAYERS)} can be read as of a time.")
-        select = sqlglot.parse_one(_state_at(db, name, moment).select(), read=DIALECT)
-        table.set("alias", table.args.get("alias") or exp.TableAlias(this=table.this))
-        table.set("this", exp.Subquery(this=select))
-        table.set("db", None)
-        table.set("catalog", None)
-    return tree.sql(dialect)
+        selects[name] = sqlglot.parse_one(_state_at(db, name, moment).select(), read=DIALECT)
+    return redirect(tree, selects).sql(dialect)
 
 
 def _state_at(db: Transaction, name: str, moment: datetime) -> TableState:

@@ -37,14 +37,14 @@ class _Translation:
 
 def of_model(project: Project, services: Services, model: Model, inputs: Mapping[str, TableState]) -> str:
     """Returns a hash of the SQL that the model's engine is given, or an empty text if that engine is DuckDB."""
-    engine = _engine_of(services, model)
+    engine = services.profile.warehouse.engine
     return "" if engine == "duckdb" else _translated(model, engine, _columns(project, inputs)).sql_hash
 
 
 def of_unit(project: Project, services: Services, unit: Unit, inputs: Mapping[str, TableState]) -> str:
     """Returns one hash for all the unit's models, or an empty text if none is translated."""
     models = list(unit.models.values()) if isinstance(unit, TransformUnit | ServingUnit) else []
-    if not models or (engine := _engine_of(services, models[0])) == "duckdb":
+    if not models or (engine := services.profile.warehouse.engine) == "duckdb":
         return ""
     columns, hashes = _columns(project, inputs), {}
     for model in models:
@@ -53,10 +53,6 @@ def of_unit(project: Project, services: Services, unit: Unit, inputs: Mapping[st
         if found.columns is not None:
             columns[model.table] = found.columns
     return digest(sorted(hashes.items()))
-
-
-def _engine_of(services: Services, model: Model) -> str:
-    return (services.profile.analytics if model.layer == "marts" else services.profile.warehouse).engine
 
 
 def _columns(project: Project, inputs: Mapping[str, TableState]) -> dict[str, Columns]:

@@ -2,10 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
-from headwater.errors import DataError, Problem, ProjectError, UsageError, suggest
+from headwater.errors import DataError, Problem, ProjectError, UsageError, count, suggest
 from headwater.ingest.fetching import Request
 from headwater.model_tests.reading import problems_in_tests
 from headwater.project.accepted import accepted_checksums
@@ -37,11 +36,8 @@ class Checked:
 
 
 def check_project(project: Project, profile: Profile) -> Checked:
-    """Marts are held to the engines of every profile: what passes on a laptop must run in production."""
     sources = [problem for unit in project.sources for problem in _source_problems(project, profile, unit)]
     columns, unbound = bind_project(project)
-    marts = [model for model in _bound_models(project, columns) if model.layer == "marts"]
-    unportable = [problem for model in marts for problem in _refusals_of_mart(project, model, columns)]
     unmet = [
         problem
         for each in _explanations(project, columns)
@@ -57,7 +53,6 @@ def check_project(project: Project, profile: Profile) -> Checked:
             *sources,
             *unbound,
             *unmet,
-            *unportable,
             *problems_in_tests(project, columns),
             *settings,
         ],
@@ -68,8 +63,7 @@ def check_project(project: Project, profile: Profile) -> Checked:
 def advice(checked: Checked) -> list[str]:
     """Says what is built in the embedded engine, and where a model is built in larger parts than it requires."""
     project, columns = checked.project, checked.columns
-    models = (each for each in _bound_models(project, columns) if each.layer != "marts")
-    embedded = [line for model in models for line in _embedded_parts(project, model, columns)]
+    embedded = [line for model in _bound_models(project, columns) for line in _embedded_parts(project, model, columns)]
     return embedded + [
         str(problem) for each in _explanations(project, columns) for problem, _ in each.unmet_requirements()
     ]
@@ -107,8 +101,7 @@ def in_each_dialect(checked: Checked, table: str) -> dict[str, str]:
     if model.is_python:
         return {}
     query = next(_queries(checked.project, model, checked.columns))
-    engines = ("bigquery",) if model.layer == "marts" else ("postgres", "sqlserver")
-    translated = {each: _in_dialect(query, DIALECTS[each]) for each in engines}
+    translated = {each: _in_dialect(query, DIALECTS[each]) for each in ("postgres", "sqlserver")}
     return {"duckdb": query.as_written(), **translated}
 
 
@@ -119,14 +112,12 @@ def _in_dialect(query: Query, dialect: str) -> str:
         return "\n".join(f"-- not sent there: {each}" for each in error.problems)
 
 
-def dry_run(checked: Checked, services: Services) -> Iterator[tuple[str, int]]:
-    """Has BigQuery check each mart and its checks, and say how many bytes they would read."""
-    if services.profile.analytics.engine != "bigquery":
-        raise UsageError("a dry run needs a profile whose analytics engine is BigQuery.")
-    analytics: Any = open_analytics(services, task="dry_run")
-    for model in checked.project.models:
-        if model.layer == "marts":
-            yield model.table, sum(map(analytics.dry_run, _queries(checked.project, model, checked.columns)))
+def reach_analytics(services: Services) -> str:
+    """Raises if the profile's login cannot read its analytics engine."""
+    if not services.profile.analytics:
+        raise UsageError("a dry run needs a profile with an analytics engine.")
+    analytics = open_analytics(services, task="dry_run")
+    return f"{analytics.location} can be reached, and has {count(len(analytics.versions()), 'table', 'tables')}."
 
 
 def _queries(project: Project, model: Model, columns: Mapping[str, Columns]) -> Iterator[Query]:
@@ -139,11 +130,11 @@ def _queries(project: Project, model: Model, columns: Mapping[str, Columns]) -> 
     )
 
 
-def _engines(project: Project, model: Model) -> dict[str, str]:
-    """Those other than DuckDB on which it is built, each with the profiles that use it, spelled out."""
+def _engines(project: Project) -> dict[str, str]:
+    """Returns the warehouses' engines other than DuckDB, each with the profiles that use it, spelled out."""
     profiles: defaultdict[str, list[str]] = defaultdict(list)
     for name, profile in project.settings.profiles.items():
-        profiles[(profile.analytics if model.layer == "marts" else profile.warehouse).engine].append(f"'{name}'")
+        profiles[profile.warehouse.engine].append(f"'{name}'")
     profiles.pop("duckdb", None)
     return {engine: f"profile{'s' * bool(names[1:])} {' and '.join(names)}" for engine, names in profiles.items()}
 
@@ -158,15 +149,8 @@ def _refusals(queries: Iterable[Query], engine: str) -> list[Problem]:
     return list(dict.fromkeys(problems))
 
 
-def _refusals_of_mart(project: Project, model: Model, columns: Mapping[str, Columns]) -> Iterator[Problem]:
-    for engine, profiles in _engines(project, model).items():
-        why = f"Marts are built on {engine} in the {profiles}. A gold model may use any SQL."
-        for each in _refusals(_queries(project, model, columns), engine):
-            yield replace(each, message=f"{each.message} {why}")
-
-
 def _embedded_parts(project: Project, model: Model, columns: Mapping[str, Columns]) -> Iterator[str]:
-    for engine, profiles in _engines(project, model).items():
+    for engine, profiles in _engines(project).items():
         select, *checks = _queries(project, model, columns)
         where = f"in the embedded engine, and not on {engine}, in the {profiles}"
         if not model.is_python and (reasons := _refusals([select], engine)):

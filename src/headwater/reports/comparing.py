@@ -14,19 +14,19 @@ from headwater.json_values import StoredJson
 from headwater.project.columns import Columns
 from headwater.project.loading import Project
 from headwater.project.sources import PROVENANCE
-from headwater.releases import ledger, states
+from headwater.releases import states
 from headwater.running.opening import open_ledger
-from headwater.serve.analytics import Shape
-from headwater.serve.opening import open_analytics
-from headwater.serve.results import marts_of
 from headwater.services.profile import Services
 from headwater.warehouse.duckdb_engine import TYPES
 from headwater.warehouse.embedded import embedded, pull
 from headwater.warehouse.engine import Transaction, quote
+from headwater.warehouse.pairing import CHANGE, NEW, OLD, Pairing, new
+from headwater.warehouse.query import Relation
+from headwater.warehouse.tables import TableState
 
 _BATCH_ROWS = 20_000
-_OF_A_DOUBLE, _OF_AN_EXACT_NUMBER = 1e-9, 1e-14
-"""The share of a value by which the other may differ. A sum of doubles depends on their order."""
+_LAST_DIGITS = 1e-14
+"""An exact number is converted to a double to see whether a cast has rounded it. That blurs this share of it."""
 
 
 def compare(
@@ -58,21 +58,12 @@ def compare(
         return ["_change", *compared], db.rows(_differences(compared, ours.key))
 
 
-def _pull_ours(project: Project, services: Services, table: str, target: Transaction) -> Shape:
-    unit = project.owners[table]
+def _pull_ours(project: Project, services: Services, table: str, target: Transaction) -> TableState:
     with open_ledger(project, services) as db:
-        if state := states.newest(db, unit, table):
-            pull(db, state.relation(), target, "main.ours")
-            return Shape(state.columns, state.key)
-        columns = marts_of(db, ledger.newest(db, unit)).columns.get(table)
-    if not columns:
-        raise UsageError(f"the newest release of {unit} has not built {table}. See `headwater status`.")
-    shape = Shape(columns, project.key_of(table))
-    target.create_table("main.ours", columns)
-    with open_analytics(services, task="diff").in_order_of_key(table, shape) as batches:
-        for batch in batches:
-            target.insert_arrow("main.ours", columns, pa.Table.from_batches([batch]).to_reader())
-    return shape
+        if not (state := states.newest(db, unit := project.owners[table], table)):
+            raise UsageError(f"the newest release of {unit} has not built {table}. See `headwater status`.")
+        pull(db, state.relation(), target, "main.ours")
+    return state
 
 
 def _pull_theirs(other: sa.Connection, query: sa.Select[Any], columns: Columns, target: Transaction) -> None:
@@ -105,49 +96,53 @@ def _places(names: list[str], columns: Columns) -> Iterator[tuple[str, int]]:
 
 
 def _differences(columns: Columns, key: Sequence[str]) -> str:
-    def listed(side: str) -> str:
-        return ", ".join(f"cast({side}.{quote(name)} as varchar) as {quote(name)}" for name in columns)
-
-    def same(names: Collection[str]) -> str:
-        return " and ".join(_same(name, columns[name]) for name in names)
-
-    def typed(side: str, name: str) -> str:
-        return _typed(f"{side}.{quote(name)}", columns[name])
-
-    same_key = " and ".join([*(f"o.{quote(name)} = {typed('t', name)}" for name in key), same(key)])
+    """A row of theirs is `removed` if its key is not one of our type, or if an earlier row has that key."""
+    typed = ", ".join(f"{_typed(f't.{quote(name)}', kind)} as {quote(name)}" for name, kind in columns.items())
+    inexact = {name: f"not ({_is_exact(f't.{quote(name)}', kind)})" for name, kind in columns.items()}
+    has_no_key = " or ".join(f"t.{quote(name)} is null or {inexact[name]}" for name in key)
+    ours = ", ".join(
+        f"{_typed(quote(name), kind) if kind == 'json' else quote(name)} as {quote(name)}"
+        for name, kind in columns.items()
+    )
+    pairing = Pairing(
+        Relation(columns, "from paired"), Relation(columns, f"select {ours} from ours"), key, noisy=columns
+    )
+    texts = {
+        OLD: f"{OLD}._hw_texts",
+        NEW: f"struct_pack({', '.join(f'{quote(name)} := {new(name)}::varchar' for name in columns)})",
+    }
+    pairs = pairing.select(texts | {CHANGE: pairing.change}, where=f"{pairing.row_differs} or {OLD}._hw_is_inexact")
     return f"""
-        with o as materialized (select *, row_number() over () as _row from ours),
-        t as materialized (select *, row_number() over () as _row from theirs),
-        candidates as (select o._row as ours, t._row as theirs, {same(columns)} as is_same from o join t on {same_key}),
-        paired as (from candidates qualify row_number() over (partition by ours order by is_same desc) = 1),
-        changed as (from paired where not is_same)
+        with converted as (
+            select {typed}, t as _hw_texts, {" or ".join(inexact.values())} as _hw_is_inexact,
+                {has_no_key} or row_number() over (
+                    partition by {", ".join(_typed(f"t.{quote(name)}", columns[name]) for name in key)}, {has_no_key}
+                ) > 1 as _hw_is_stray
+            from theirs as t
+        ),
+        paired as (from converted where not _hw_is_stray),
+        pairs as materialized ({pairs})
         select * from (
-            select 'removed' as _change, {listed("t")} from t where _row not in (select theirs from paired)
-            union all select 'was', {listed("t")} from t where _row in (select theirs from changed)
-            union all select 'now', {listed("o")} from o where _row in (select ours from changed)
-            union all select 'added', {listed("o")} from o where _row not in (select ours from paired)
+            select 'removed' as _change, _hw_texts.* from converted where _hw_is_stray
+            union all select if({CHANGE} = 'changed', 'was', {CHANGE}), {OLD}.* from pairs where {CHANGE} <> 'added'
+            union all select if({CHANGE} = 'changed', 'now', {CHANGE}), {NEW}.* from pairs where {CHANGE} <> 'removed'
         ) as d
-        order by {", ".join(typed("d", name) for name in key)}, _change desc
+        order by {", ".join(_typed(f"d.{quote(name)}", columns[name]) for name in key)}, _change desc
     """
 
 
 def _typed(text: str, kind: str) -> str:
     if kind == "timestamp":  # a plain cast would drop an offset
         return f"try_cast({text} as timestamptz)::timestamp"
-    return f"try_cast({text} as {TYPES.get(kind, kind)})"
+    return f"json(try_cast({text} as json))" if kind == "json" else f"try_cast({text} as {TYPES.get(kind, kind)})"
 
 
-def _same(name: str, kind: str) -> str:
-    ours, theirs = f"o.{quote(name)}", f"t.{quote(name)}"
-    equal = f"{ours} = {_typed(theirs, kind)}"
-    share = _OF_A_DOUBLE if kind == "double" else _OF_AN_EXACT_NUMBER
-    close = f"abs({ours}::double - try_cast({theirs} as double)) <= {share} * abs({ours}::double)"
-    if kind == "double":
-        equal = f"{equal} or {close}"
-    elif kind == "integer" or kind.startswith("decimal"):
-        equal = f"{equal} and {close}"  # a cast alone would take 1.5 for 2
-    elif kind == "json":
-        equal = f"json({ours}) = json({_typed(theirs, kind)})"
+def _is_exact(text: str, kind: str) -> str:
+    """Returns the condition that their text is null, or has lost nothing by being converted to our type."""
+    typed = _typed(text, kind)
+    is_exact = f"{typed} is not null"
+    if kind == "integer" or kind.startswith("decimal"):  # a cast alone would take 1.5 for 2
+        is_exact = f"abs({typed}::double - try_cast({text} as double)) <= {_LAST_DIGITS} * abs({typed}::double)"
     elif kind == "date":
-        equal = f"{ours}::timestamp = {_typed(theirs, 'timestamp')}"
-    return f"coalesce({equal}, {ours} is null and {theirs} is null)"
+        is_exact = f"{typed}::timestamp = {_typed(text, 'timestamp')}"
+    return f"{text} is null or coalesce({is_exact}, false)"

@@ -7,13 +7,10 @@ from headwater.privacy.origins import NO_ROWS, Origins
 from headwater.project.loading import Project
 from headwater.releases import failing_rows, incidents, ledger
 from headwater.reports.history import unit_of
-from headwater.serve import origins
-from headwater.serve.opening import open_analytics
-from headwater.serve.results import marts_of
 from headwater.services.profile import Services
 from headwater.warehouse import checks
 from headwater.warehouse.engine import Transaction
-from headwater.warehouse.query import Query, whole
+from headwater.warehouse.query import Query
 from headwater.warehouse.result_origins import TableOrigins
 
 Failing = tuple[str, Query, dict[str, Origins]]
@@ -28,8 +25,7 @@ def read_failing(
     failed = [(check, query, known) for name, check, query, known in failing_rows.queries(db, unit) if name == table]
     rows = []
     for check, query, known in failed or _warnings(Builds(db, project, services), unit, table):
-        engine = open_analytics(services, task="failing") if table.startswith("marts.") else db
-        if records := engine.records(query, limit):
+        if records := db.records(query, limit):
             mask = TableOrigins(marks, known).mask_of_result(query, records[0])
             rows += [mask.row(each, labels={"_check": check}) for each in records]
     return rows
@@ -39,12 +35,8 @@ def _warnings(builds: Builds, unit: str, table: str) -> list[Failing]:
     is_warned = any(name == table for name, _ in incidents.unresolved(builds.db, unit, "check"))
     if not is_warned or not (release := ledger.newest(builds.db, unit)) or not (model := builds.model(release, table)):
         return []
-    if table.startswith("marts."):
-        read = {name: whole(name, columns) for name, columns in marts_of(builds.db, release).columns.items()}
-        known = origins.of_served_marts(builds.db, open_analytics(builds.services, task="failing"), release)
-    else:
-        read = {name: builds.relation(release, name) for name in (*model.reads, table)}
-        known = {name: found[1].origins if (found := builds.visible_to(release, name)) else NO_ROWS for name in read}
+    read = {name: builds.relation(release, name) for name in (*model.reads, table)}
+    known = {name: found[1].origins if (found := builds.visible_to(release, name)) else NO_ROWS for name in read}
     return [
         (f"{check.name} (a warning)", checks.worst_first(check, query, model.header.key), known)
         for check, query in (checks.check_queries(model.table_checks, read[table], read) if table in read else ())

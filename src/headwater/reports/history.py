@@ -59,7 +59,7 @@ def unit_of(db: Transaction, project: Project, subject: str) -> str:
 def entries(db: Transaction, project: Project, subject: str | None, limit: int) -> list[Entry]:
     """Newest first. For a table, the releases that changed it, with its own counts."""
     unit = unit_of(db, project, subject) if subject else None
-    table = subject if subject and "." in subject and not subject.startswith("marts.") else None
+    table = subject if subject and "." in subject else None
     sql = "select r.sequence, r.unit, r.release from ledger.releases as r"
     is_listed = "r.committed_at is not null and r.is_kept = ?"
     if table:
@@ -136,8 +136,8 @@ def _trace(db: Transaction, services: Services, release: Release) -> Trace:
 
 def diff(db: Transaction, project: Project, table: str, *numbers: int) -> tuple[list[str], list[tuple[Any, ...]]]:
     unit, compared = unit_of(db, project, table), []
-    if table == unit or table.startswith("marts."):
-        raise UsageError(f"{table} is not a table that keeps its history. Give one of bronze, silver or gold.")
+    if table == unit:
+        raise UsageError(f"{table} is a DAG. Give one of its tables.")
     for number in numbers:
         if not (state := states.of_table(db, unit, ledger.require_kept(db, unit, number).release, table)):
             raise UsageError(f"release {number} of {unit} has no {table}.")

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
+from headwater import clock
 from headwater.errors import spell_duration
 from headwater.ingest import delivery_log
 from headwater.privacy.marks import marks_of
@@ -20,12 +21,12 @@ def lag(db: Statements, project: Project, unit: Unit, plan: Plan) -> timedelta |
     if isinstance(unit, IngestionUnit):
         last = delivery_log.as_released(db, unit.name).last_good()
         since = last.received_at if last else ledger.first_commit(db, unit.name)
-        return ledger.now() - since if since else None
+        return clock.now() - since if since else None
     release = ledger.newest(db, unit.name)
     read = ledger.pins(db, release) if release else {}
     moved_on = [name for name, number in plan.pins.items() if plan.reason and number != read.get(name)]
     changes = [states.changed_since(db, name, read.get(name, 0), unit.inputs) for name in moved_on]
-    lags = [ledger.now() - each for each in changes if each]
+    lags = [clock.now() - each for each in changes if each]
     if release and release.day and plan.day:
         lags.append(days.time_since(project, release.day))
     return max([timedelta(0), *lags])
@@ -47,7 +48,7 @@ def source_lateness(
 
 def _old_tables(db: Statements, project: Project, unit: IngestionUnit, limit: timedelta) -> Iterator[str]:
     """A source can keep delivering old rows. One that is dated in the future does not count."""
-    now = ledger.now()
+    now = clock.now()
     local_now = now.replace(tzinfo=UTC).astimezone(zone := ZoneInfo(unit.source.timezone)).replace(tzinfo=None)
     for name, table in unit.source.tables.items():
         state = states.newest(db, unit.name, f"bronze.{name}") if (column := table.time_column) else None

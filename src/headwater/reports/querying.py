@@ -1,72 +1,35 @@
 """A user's own query: `headwater sql`, and `headwater.query` for notebooks."""
 
-import logging
 import os
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import pyarrow as pa
-import sqlglot
-from sqlglot import exp
-from sqlglot.errors import SqlglotError
 
 from headwater.errors import UsageError
 from headwater.migrations.upgrading import prepare_to_read
 from headwater.project.functions import is_in_model
 from headwater.project.loading import Project, load_project
-from headwater.project.queries import DIALECT
 from headwater.project.settings import SETTINGS_FILE
-from headwater.releases import ledger, states, time_travel
+from headwater.releases import time_travel
 from headwater.running.opening import open_ledger
-from headwater.serve.analytics import Analytics, DatabaseAnalytics
-from headwater.serve.opening import open_for_query
 from headwater.services.profile import Services, services_for
 from headwater.warehouse.duckdb_engine import DuckDB
 from headwater.warehouse.engine import Database
 from headwater.warehouse.opening import open_warehouse
 
-log = logging.getLogger(__name__)
 
-
-def ready_to_ask(
-    project: Project, services: Services, sql: str, as_of: str | datetime | None
-) -> tuple[Analytics | Database, str]:
-    """The engine that has its tables, and the query as that is to get it."""
+def ready_to_ask(project: Project, services: Services, sql: str, as_of: str | datetime | None) -> tuple[Database, str]:
+    """Returns the database that has the query's tables, and the query as that is to get it."""
     warehouse = open_warehouse(services)
     if as_of is None:
         prepare_to_read(warehouse, project, services)
-    else:
-        moment = _utc(str(as_of))
-        with open_ledger(project, services) as db:
-            sql = time_travel.as_of(db, sql, warehouse.dialect, moment)
-    engine = open_for_query(services, sql)
-    if as_of is None and (copies := _gold_beside_marts(sql)):
-        _warn_of_older_copies(project, services, cast(Analytics, engine), copies)
-    return engine, sql
-
-
-def _gold_beside_marts(sql: str) -> list[str]:
-    with suppress(SqlglotError):
-        named = {f"{each.db}.{each.name}".lower() for each in sqlglot.parse_one(sql, read=DIALECT).find_all(exp.Table)}
-        if any(each.startswith("marts.") for each in named):
-            return sorted(each for each in named if each.startswith("gold."))
-    return []
-
-
-def _warn_of_older_copies(project: Project, services: Services, analytics: Analytics, tables: list[str]) -> None:
-    """Beside a mart, gold is read from the copy that the last publication was built from."""
-    copied = analytics.versions()
+        return warehouse, sql
+    moment = _utc(str(as_of))
     with open_ledger(project, services) as db:
-        for table in tables:
-            newest, release = (
-                states.newest(db, project.owners.get(table, ""), table),
-                ledger.kept_by_id(db, copied.get(table, "")),
-            )
-            copy = states.of_table(db, release.unit, release.release, table) if release else None
-            if newest and table in copied and (not copy or copy.version != newest.version):
-                log.warning("Beside a mart, %s is read from a copy that is not its newest release.", table)
+        return warehouse, time_travel.as_of(db, sql, warehouse.dialect, moment)
 
 
 def query(sql: str, folder: str | Path | None, profile: str | None, as_of: str | datetime | None) -> pa.Table:
@@ -76,8 +39,7 @@ def query(sql: str, folder: str | Path | None, profile: str | None, as_of: str |
         )
     project = load_project(Path(folder) if folder else _nearest_project())
     services = services_for(project, profile or os.environ.get("HEADWATER_PROFILE") or "local")
-    engine, sql = ready_to_ask(project, services, sql, as_of)
-    database = engine.database if isinstance(engine, DatabaseAnalytics) else engine
+    database, sql = ready_to_ask(project, services, sql, as_of)
     rows = database.ask_for_arrow(sql) if isinstance(database, DuckDB) else _as_table(*database.ask(sql))
     return pa.table(list(map(_integers_if_whole, rows.columns)), names=rows.column_names)
 

@@ -205,8 +205,9 @@ def is_held(db: Transaction, unit: Unit) -> bool:
 def _held_roots(db: Transaction, project: Project, unit: Unit, last: Release | None) -> str | None:
     if not isinstance(unit, ServingUnit) or not last or not (roots := prepared_by(db, last).held_back):
         return None
-    named = origins.mask_of(db, project, last).quote_roots(origins.ID, roots, _MOST_ROOTS)
-    return f"{named}: left as last published, if ever"
+    mask = origins.mask_of(db, project, last)
+    named = f"{mask.quote_roots(origins.ID, roots, _MOST_ROOTS)}: left as last published, if ever"
+    return "\n".join([named, *map(str, origins.reasons_for(mask, prepared_by(db, last), roots[:_MOST_ROOTS]))])
 
 
 def _interruption(db: Transaction, project: Project, unit: Unit) -> tuple[State, list[str]] | None:
@@ -226,24 +227,27 @@ def _interruption(db: Transaction, project: Project, unit: Unit) -> tuple[State,
 
 
 def _lacking_while_held(db: Transaction, unit: Unit) -> list[str]:
-    lacking = sorted(set(unit.tables) - ownership.owners(db).keys()) if isinstance(unit, TransformUnit) else []
+    lacking = sorted(set(unit.tables) - ownership.owners(db).keys()) if unit.inputs else []
     return [f"until then, these cannot be read: {', '.join(lacking)}"] if lacking else []
 
 
 def _notices(db: Transaction, project: Project, unit: Unit, last: Release | None, plan: Plan) -> list[str]:
-    if last and isinstance(unit, TransformUnit):
-        return _model_notices(db, project, unit, last)
-    return _serving_notices(db, project, unit, last, plan) if last and isinstance(unit, ServingUnit) else []
+    if not last or not isinstance(unit, TransformUnit | ServingUnit):
+        return []
+    of_documents = _serving_notices(db, project, unit, last, plan) if isinstance(unit, ServingUnit) else []
+    return of_documents + _model_notices(db, project, unit, last)
 
 
-def _model_notices(db: Transaction, project: Project, unit: TransformUnit, last: Release) -> list[str]:
+def _model_notices(db: Transaction, project: Project, unit: TransformUnit | ServingUnit, last: Release) -> list[str]:
     columns = {model.table: model.header.notice for model in unit.models.values() if model.header.notice}
     stored = states.pinned(db, {unit.name: last.release}, columns)
     return [
         str(Mask(marks_of(project), state.origins).quote(column, str(text), f"{table}: {HIDDEN}"))
         for table, column in columns.items()
         if (state := stored.get(table)) and column in state.columns
-        for (text,) in db.rows(f"select {quote(column)} from ({state.select()}) as t order by 1")
+        for (text,) in db.rows(
+            f"select {quote(column)} from ({state.select()}) as t where {quote(column)} is not null order by 1"
+        )
     ]
 
 
@@ -251,7 +255,8 @@ def _serving_notices(db: Transaction, project: Project, unit: ServingUnit, last:
     notices = []
     if (control := control_of(db, last)) and not plan.damage and not plan.needs_verifying:
         notices.append(f"serving {control['publish_id']}, published at {control['published_at']}")
-    if waiting := prepared_by(db, last).waiting:
+    prepared, has_reasons = prepared_by(db, last), bool(unit.publication.listing.reason)
+    if waiting := [root for root in prepared.waiting if root in prepared.reasons or not has_reasons]:
         roots = origins.mask_of(db, project, last).quote_roots(origins.ID, waiting, _MOST_ROOTS)
         notices.append(f"not published, for want of data: {roots}")
     return notices
@@ -265,7 +270,7 @@ def _retired(db: Transaction, project: Project, leftovers: dict[str, list[str]])
             {"leftover": unpublishing.describe(leftovers[unit])} if unit in leftovers else {}
         )
         reasons = list(findings.values())
-        if views := list(filter(ownership.is_view, names)):
+        if views := [name for name in names if not ownership.is_published(name)]:
             reasons.append(f"no longer updated: {', '.join(views)}. The next run of any DAG drops the views.")
         if reasons and unit not in project.units and (last := ledger.newest(db, unit)):
             found.append(UnitStatus(unit, "retired", last.release, last.committed_at, reasons, findings=findings))

@@ -3,13 +3,14 @@
 import logging
 from contextlib import suppress
 
+from headwater import clock
 from headwater.errors import HeadwaterError
 from headwater.migrations.upgrading import prepare
 from headwater.privacy.marks import marks_of
 from headwater.privacy.messages import quoting
 from headwater.privacy.origins import Origin
 from headwater.project.loading import Project
-from headwater.releases import incidents, ledger
+from headwater.releases import incidents
 from headwater.running import channels
 from headwater.services.profile import Services
 from headwater.warehouse.engine import Database
@@ -45,7 +46,7 @@ def send(project: Project, services: Services, warehouse: Database) -> str | Non
                 return fault
             for alert_id in messages:
                 sql = "update ledger.alerts set sent_at = ? where unit = ? and alert_id = ?"
-                db.execute(sql, ledger.now(), unit, alert_id)
+                db.execute(sql, clock.now(), unit, alert_id)
     return None
 
 

@@ -33,7 +33,7 @@ def open_current_ledger(
 
 def exists(services: Services, role: object) -> bool:
     """Opening a file that is not there would make it."""
-    return not isinstance(role, DuckDBFile | SQLiteFile) or (services.root / role.path).exists()
+    return (services.root / role.path).exists() if isinstance(role, DuckDBFile | SQLiteFile) else role is not None
 
 
 def open_to_read(services: Services) -> Database | None:

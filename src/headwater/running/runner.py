@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from uuid import uuid4
 
+from headwater import clock
 from headwater.errors import (
     ActionError,
     DataError,
@@ -28,7 +29,7 @@ from headwater.privacy.origins import ANY_COLUMN, Origin
 from headwater.privacy.redacting import as_shown, may_quote_values
 from headwater.project.loading import Project
 from headwater.project.units import Unit
-from headwater.releases import costs, incidents, ledger, lifecycle, origins, retention
+from headwater.releases import costs, incidents, lifecycle, origins, retention
 from headwater.releases.edits import Edit, Edits, is_shared
 from headwater.releases.intent import Build, Intent, MayRelease, Run
 from headwater.releases.step import NeedsCompute, Outcome, Step
@@ -91,7 +92,7 @@ def run_dags(
 ) -> Generator[Report, None, None]:
     """Runs these DAGs with the intent, and has all that is downstream catch up."""
     warehouse = open_warehouse(services)
-    run_id = f"cli__{ledger.now():%Y-%m-%dT%H:%M:%S}_{uuid4().hex[:6]}"
+    run_id = f"cli__{clock.now():%Y-%m-%dT%H:%M:%S}_{uuid4().hex[:6]}"
     named = Run(run_id, "cli", intent, is_dry_run, is_offline, may_release=may_release)
     is_prepared = False
     with warehouse.session():

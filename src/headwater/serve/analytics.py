@@ -1,14 +1,15 @@
-"""The analytics engine holds a replica of gold, and the marts built on it."""
+"""The analytics engine holds copies of gold and of the marts, for BI tools and for Dataform."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from headwater.project.columns import Columns
 from headwater.project.layout import Layout
-from headwater.warehouse.engine import Database, insert_row, quote, quote_all, quote_table
-from headwater.warehouse.query import Query, whole
+from headwater.warehouse.engine import Database, insert_row, quote_all, quote_table
+from headwater.warehouse.pairing import same_key
+from headwater.warehouse.query import whole
 from headwater.warehouse.tables import pending_name
 
 if TYPE_CHECKING:
@@ -42,8 +43,6 @@ class Analytics(Protocol):
 
     def load(self, table: str, shape: Shape, rows: "pa.RecordBatchReader") -> None: ...
 
-    def build(self, table: str, shape: Shape, query: Query) -> None: ...
-
     def promote(
         self, shapes: Mapping[str, Shape], versions: Mapping[str, str] = {}, in_part: Collection[str] = ()
     ) -> None:
@@ -55,20 +54,14 @@ class Analytics(Protocol):
     def versions(self) -> dict[str, str]:
         """Of the tables that are there, and were last promoted with one: the id of the release that each is from."""
 
-    def has(self, table: str) -> bool: ...
-
     def pending(self) -> list[str]:
         """The twins that are there."""
 
     def drop(self, table: str) -> None:
         """If it is there."""
 
-    def records(self, query: Query, limit: int | None = None) -> list[dict[str, Any]]: ...
-
-    def in_order_of_key(self, table: str, shape: Shape) -> AbstractContextManager["pa.RecordBatchReader"]:
-        """All its rows, a batch at a time."""
-
-    def ask(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]: ...
+    def read(self, table: str, columns: Columns) -> AbstractContextManager["pa.RecordBatchReader"]:
+        """Gives all its rows, a batch at a time."""
 
 
 @dataclass(frozen=True)
@@ -87,11 +80,6 @@ class DatabaseAnalytics:
             db.create_table(pending_name(table), shape.columns)
             db.insert_arrow(pending_name(table), shape.columns, rows)
 
-    def build(self, table: str, shape: Shape, query: Query) -> None:
-        with self.database.transaction() as db:
-            db.create_table(pending_name(table), shape.columns)
-            db.insert_query(pending_name(table), shape.columns, query)
-
     def promote(
         self, shapes: Mapping[str, Shape], versions: Mapping[str, str] = {}, in_part: Collection[str] = ()
     ) -> None:
@@ -99,8 +87,7 @@ class DatabaseAnalytics:
             for table, shape in shapes.items():
                 live, pending = quote_table(table), quote_table(pending_name(table))
                 if table in in_part:
-                    same_key = " and ".join(f"{live}.{quote(name)} = _hw_new.{quote(name)}" for name in shape.key)
-                    db.execute(f"delete from {live} using {pending} as _hw_new where {same_key}")
+                    db.execute(f"delete from {live} using {pending} as p where {same_key(shape.key, live, 'p')}")
                 else:
                     db.create_table(table, shape.columns)
                 kept = f"where not {IS_GONE}" if table in in_part else ""
@@ -118,16 +105,9 @@ class DatabaseAnalytics:
             noted = db.rows(f"select * from {VERSIONS}") if VERSIONS in present else []
             return {table: version for table, version in noted if table in present}
 
-    def has(self, table: str) -> bool:
-        with self.database.transaction() as db:
-            return db.has_table(table)
-
     def pending(self) -> list[str]:
         with self.database.transaction() as db:
-            return [
-                f"pending.{name}"
-                for (name,) in db.rows("select table_name from duckdb_tables() where schema_name = 'pending'")
-            ]
+            return db.tables_in("pending")
 
     def drop(self, table: str) -> None:
         with self.database.transaction() as db:
@@ -135,14 +115,7 @@ class DatabaseAnalytics:
             if db.has_table(VERSIONS):
                 db.execute(f"delete from {VERSIONS} where table_name = ?", table)
 
-    def records(self, query: Query, limit: int | None = None) -> list[dict[str, Any]]:
-        with self.database.transaction() as db:
-            return db.records(query, limit)
-
     @contextmanager
-    def in_order_of_key(self, table: str, shape: Shape) -> Iterator["pa.RecordBatchReader"]:
+    def read(self, table: str, columns: Columns) -> Iterator["pa.RecordBatchReader"]:
         with self.database.transaction() as db:
-            yield db.arrow(whole(table, shape.columns), shape.key)
-
-    def ask(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
-        return self.database.ask(sql)
+            yield db.arrow(whole(table, columns))

@@ -5,7 +5,7 @@ import logging
 import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from decimal import Context, Decimal
 from typing import TYPE_CHECKING, Any
 
@@ -14,23 +14,20 @@ from google.cloud import bigquery
 from sqlglot import exp
 
 from headwater.errors import DataError, suggest
-from headwater.project.columns import decimal_size
+from headwater.project.columns import Columns, decimal_size
 from headwater.project.layout import Layout
 from headwater.project.settings import BigQueryDatasets
 from headwater.serve.analytics import IS_GONE, VERSION_COLUMNS, VERSIONS, Shape
 from headwater.serve.bigquery_reshaping import Reshaping, partitioned_by, quoted, standard_name
 from headwater.services.google_errors import own_errors
 from headwater.services.meter import Cost, Meter
-from headwater.warehouse.engine import arrow_schema, require_one_query
-from headwater.warehouse.portable.translate import to_sql, translate
-from headwater.warehouse.query import Query, ascending, nothing, rows_of, whole
+from headwater.warehouse.engine import arrow_schema
 from headwater.warehouse.tables import pending_name
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 DIALECT = "bigquery"
-LAYERS = ("gold", "marts", "pending")
 TYPES = {
     "text": "STRING",
     "json": "STRING",  # its own JSON type can be neither compared nor grouped
@@ -72,24 +69,27 @@ class BigQuery:
             config = bigquery.LoadJobConfig(source_format="PARQUET", schema=pending.schema, **self._job())
             self._finish(self.client.load_table_from_file(file, pending, rewind=True, job_config=config))
 
-    def build(self, table: str, shape: Shape, query: Query) -> None:
-        with own_errors(f"BigQuery, building {table}"):
-            pending = self._create(pending_name(table), shape)
-            self._run(f"insert into `{pending.reference}` {self._sql(typed_select(query, shape))}")
+    @contextmanager
+    def read(self, table: str, columns: Columns) -> Iterator["pa.RecordBatchReader"]:
+        with own_errors(f"BigQuery, reading {table}"):
+            yield _as_arrow(self.client.list_rows(self.client.get_table(self._id(table))), columns)
 
-    def take(self, table: str, shape: Shape, source: str, declared_at: str) -> None:
-        """Like `build`, from another program's table. A cast could round its values, so the types must be its own."""
+    @contextmanager
+    def read_declared(self, source: str, columns: Columns, declared_at: str) -> Iterator["pa.RecordBatchReader"]:
+        """Reads another program's table or view. A cast could round its values, so the types must be its own."""
         with own_errors(f"BigQuery, reading {source}"):
             found = {each.name.lower(): each for each in self.client.get_table(source).schema}
-            for name, kind in shape.columns.items():
+            for name, kind in columns.items():
                 if name not in found:
                     raise DataError(f"{declared_at}: {source} has no column '{name}'.{suggest(name, found)}")
                 own = standard_name(found[name].field_type) + "[]" * (found[name].mode == "REPEATED")
-                if own not in (standard_name(_type(kind)), *_WIDENED_FROM.get(_type(kind), ())):
+                if own not in (standard_name(type_of(kind)), *_WIDENED_FROM.get(type_of(kind), ())):
                     raise DataError(f"{declared_at}: {name} is declared as {kind}, and is {own} in {source}.")
-            casts = (f"cast({quoted(name)} as {standard_name(_type(kind))})" for name, kind in shape.columns.items())
-            pending = self._create(pending_name(table), shape)
-            self._run(f"insert into `{pending.reference}` select {', '.join(casts)} from {quoted(source)}")
+            casts = (
+                f"cast({quoted(name)} as {standard_name(type_of(kind))}) as {quoted(name)}"
+                for name, kind in columns.items()
+            )
+            yield _as_arrow(self._run(f"select {', '.join(casts)} from {quoted(source)}"), columns)
 
     def promote(
         self, shapes: Mapping[str, Shape], versions: Mapping[str, str] = {}, in_part: Collection[str] = ()
@@ -174,10 +174,6 @@ class BigQuery:
             present = {name for layer in {each.partition(".")[0] for each in noted} for name in self._tables_of(layer)}
             return {table: version for table, version in noted.items() if table in present}
 
-    def has(self, table: str) -> bool:
-        with own_errors("BigQuery"):
-            return self._find(table) is not None
-
     def pending(self) -> list[str]:
         with own_errors("BigQuery"):
             return self._tables_of("pending")
@@ -188,49 +184,11 @@ class BigQuery:
                 self._run(self._forgetting([table]))
             self.client.delete_table(self._id(table), not_found_ok=True)
 
-    def records(self, query: Query, limit: int | None = None) -> list[dict[str, Any]]:
-        with own_errors("BigQuery"):
-            names, rows = self._rows(self._sql(translate(query, DIALECT)), limit)
-        kinds = {name: kind for each in query.inputs.values() for name, kind in each.columns.items()}
-        names = query.spelled(names)
-        return [
-            {name: _scaled(each, kinds.get(name, "")) for name, each in zip(names, row, strict=True)} for row in rows
-        ]
-
-    @contextmanager
-    def in_order_of_key(self, table: str, shape: Shape) -> Iterator["pa.RecordBatchReader"]:
-        import pyarrow as pa
-
-        schema, query = arrow_schema(shape.columns), rows_of(whole(table, shape.columns), *ascending(shape.key))
-        with own_errors(f"BigQuery, reading {table}"):
-            pages = self._run(self._sql(translate(query, DIALECT))).pages
-            records = ([dict(zip(shape.columns, row.values(), strict=True)) for row in page] for page in pages)
-            yield pa.RecordBatchReader.from_batches(
-                schema, (pa.RecordBatch.from_pylist(each, schema) for each in records)
-            )
-
-    def ask(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
-        with own_errors("BigQuery"):
-            return self._rows(self._sql(require_one_query(sql, DIALECT)))
-
-    def dry_run(self, query: Query) -> int:
-        """The bytes that the query would read. A table that is not there yet, or has other columns, reads as empty."""
-        with own_errors(f"{query.path}: BigQuery"):
-            inputs = {
-                name: each
-                if (live := self._find(name)) and [field.name for field in live.schema] == list(each.columns)
-                else nothing(each.columns)
-                for name, each in query.inputs.items()
-            }
-            sql = self._sql(translate(replace(query, inputs=inputs), DIALECT))
-            config = bigquery.QueryJobConfig(dry_run=True, use_query_cache=False, **self._job())
-            return int(self.client.query(sql, job_config=config).total_bytes_processed or 0)
-
     def _job(self) -> dict[str, Any]:
         return {"labels": {name: re.sub("[^a-z0-9_-]", "_", value.lower())[:63] for name, value in self.labels.items()}}
 
-    def _run(self, sql: str, limit: int | None = None) -> Any:
-        return self._finish(self.client.query(sql, job_config=self._query_config()), max_results=limit)
+    def _run(self, sql: str) -> Any:
+        return self._finish(self.client.query(sql, job_config=self._query_config()))
 
     def _query_config(self, **settings: Any) -> Any:
         config = bigquery.QueryJobConfig(**settings, **self._job())
@@ -238,30 +196,18 @@ class BigQuery:
             config.maximum_bytes_billed = round(ceiling * 10**9)
         return config
 
-    def _finish(self, job: Any, **options: Any) -> Any:
+    def _finish(self, job: Any) -> Any:
         """A script's figures include those of its statements."""
         try:
-            return job.result(**options)
+            return job.result()
         finally:
             statistics = job._properties.get("statistics", {})  # the client shows a load's slot time nowhere else
             billed = int(statistics.get("query", {}).get("totalBytesBilled", 0))
             slot_seconds = int(statistics.get("totalSlotMs", 0)) / 1000
             self.meter.add(Cost(self.labels["dag"], self.labels["task"], "bigquery", job.job_id, billed, slot_seconds))
 
-    def _rows(self, sql: str, limit: int | None = None) -> tuple[list[str], list[tuple[Any, ...]]]:
-        result = self._run(sql, limit)
-        rows = [row.values() for row in result]
-        return [field.name for field in result.schema], rows
-
     def _id(self, table: str) -> str:
         return f"{self.client.project}.{self.settings.dataset_prefix}{table}"
-
-    def _sql(self, tree: exp.Query) -> str:
-        for table in tree.find_all(exp.Table):
-            if table.db in LAYERS and not table.catalog:
-                table.set("db", exp.to_identifier(self.settings.dataset_prefix + table.db))
-                table.set("catalog", exp.to_identifier(self.client.project))
-        return to_sql(tree, DIALECT)
 
     def _find(self, table: str) -> Any:
         try:
@@ -290,7 +236,7 @@ class BigQuery:
 
     def _definition(self, table: str, shape: Shape) -> Any:
         definition = bigquery.Table(
-            self._id(table), [bigquery.SchemaField(name, _type(kind)) for name, kind in shape.columns.items()]
+            self._id(table), [bigquery.SchemaField(name, type_of(kind)) for name, kind in shape.columns.items()]
         )
         layout = shape.layout or Layout()
         if date := layout.partitioned_by(shape.columns, shape.key):
@@ -312,21 +258,21 @@ def _text(value: str) -> str:
     return exp.Literal.string(value).sql(DIALECT)
 
 
-def _type(kind: str) -> str:
+def type_of(kind: str) -> str:
     if kind in TYPES:
         return TYPES[kind]
     precision, scale = decimal_size(kind)
     return "NUMERIC" if scale <= 9 and precision - scale <= 29 else "BIGNUMERIC"
 
 
-def typed_select(query: Query, shape: Shape) -> exp.Query:
-    """INSERT converts little by itself, so each output is cast to the type that DuckDB gave it."""
-    tree = translate(query, DIALECT)
-    casts = (
-        exp.cast(exp.column(name), exp.DataType.build(standard_name(_type(kind)), dialect=DIALECT))
-        for name, kind in zip(tree.named_selects, shape.columns.values(), strict=True)
+def _as_arrow(rows: Any, columns: Columns) -> "pa.RecordBatchReader":
+    import pyarrow as pa
+
+    schema = arrow_schema(columns)
+    pages = (
+        [{name: _scaled(row[name], kind) for name, kind in columns.items()} for row in page] for page in rows.pages
     )
-    return exp.select(*casts).from_(tree.subquery("_hw_built"))
+    return pa.RecordBatchReader.from_batches(schema, (pa.RecordBatch.from_pylist(each, schema) for each in pages))
 
 
 def _scaled(value: object, kind: str) -> object:

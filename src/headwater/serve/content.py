@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -16,7 +16,6 @@ from headwater.project.publications import Publication, Subcollection
 from headwater.project.spec import digest
 from headwater.serve.fields import converters
 from headwater.serve.store import Document, document_id
-from headwater.warehouse.noise import is_noise
 
 
 @dataclass(frozen=True)
@@ -30,13 +29,9 @@ class Content:
     def content_hash(self) -> str:
         return hashlib.sha256(msgspec.json.encode([self.root, self.subcollections], order="sorted")).hexdigest()[:32]
 
-    def rounded_hash(self) -> str:
-        """The hash that 0.1.0 stored."""
-        return digest(_canonical(self.root), _canonical(self.subcollections))
-
-    def says_the_same(self, other: "Content", noisy_fields: Collection[str]) -> bool:
-        """But for the last digits of those fields."""
-        return _is_same([self.root, self.subcollections], [other.root, other.subcollections], noisy_fields)
+    def has_hash(self, noted: str | None) -> bool:
+        """A snapshot is never rewritten, so the hash of rounded values that 0.1.0 stored stays valid."""
+        return noted == self.content_hash or noted == digest(_canonical(self.root), _canonical(self.subcollections))
 
     def by_path(self, path: str) -> dict[str, Document]:
         below = {
@@ -53,7 +48,9 @@ class Contents:
     held: dict[str, Document]
     """With the fields that each shows meanwhile."""
     without_data: list[str]
-    """Of those."""
+    """The held roots that have merely had no data yet."""
+    reasons: dict[str, str]
+    """Why each is held, where the publication has a column for that."""
 
 
 RowReader = Callable[[str, list[exp.Ordered]], list[Document]]
@@ -102,7 +99,9 @@ def read_contents(read: RowReader, publication: Publication, columns: Mapping[st
                 for name, each in publication.subcollections.items()
             },
         )
-    return Contents(ready, held, [root for root in held if roots.waiting and declared[root][0][roots.waiting]])
+    without_data = [root for root in held if roots.waiting and declared[root][0][roots.waiting]]
+    reasons = {root: str(why) for root in held if roots.reason and (why := declared[root][0][roots.reason])}
+    return Contents(ready, held, without_data, reasons)
 
 
 def _documents(rows: list[Document], part: Subcollection, root_column: str) -> dict[str, Document]:
@@ -135,16 +134,6 @@ def _id(row: Mapping[str, Any], column: str, table: str) -> str:
 def _sort_key(text: str) -> exp.Ordered:
     """`-weight` sorts by weight, largest first."""
     return exp.Ordered(this=exp.column(text.removeprefix("-"), quoted=True), desc=text[0] == "-", nulls_first=False)
-
-
-def _is_same(old: Any, new: Any, noisy_fields: Collection[str], field: str = "") -> bool:
-    if type(old) is not type(new):
-        return False
-    if type(new) is dict:
-        return old.keys() == new.keys() and all(_is_same(old[name], new[name], noisy_fields, name) for name in new)
-    if type(new) is list:
-        return len(old) == len(new) and all(_is_same(*pair, noisy_fields) for pair in zip(old, new, strict=True))
-    return old == new or (type(new) is float and field in noisy_fields and is_noise(old, new))
 
 
 def _canonical(value: Any) -> object:

@@ -2,13 +2,15 @@
 
 from datetime import timedelta
 
+from headwater import clock
 from headwater.errors import DataError, count, first_few
 from headwater.project.publications import Publication
 from headwater.project.units import ServingUnit
-from headwater.releases import ledger, ownership
+from headwater.releases import ledger, ownership, states
 from headwater.releases.causes import describe_cause
 from headwater.releases.ledger import Release
 from headwater.releases.lifecycle import commit_release
+from headwater.releases.shared_tasks import counts_in_event
 from headwater.releases.step import Conclusion, Outcome, Step
 from headwater.serve import change_lists, exports, origins
 from headwater.serve.opening import open_analytics, open_documents
@@ -47,7 +49,7 @@ def publish(step: Step[ServingUnit], schema_version: int) -> Outcome:
         wanted = prepared.every_snapshot(baseline)
         if not prepared.has_changes and not is_owed:
             clean_up(db, snapshots, wanted, baseline.served, timedelta(hours=publication.grace_hours))
-            return _commit_unchanged(db, step.unit, release, baseline.control)
+            return _commit_unchanged(db, step, release, baseline.control)
         ledger.note_pending_publication(db, release, prepared.publish_id)
 
     with step.writing() as (db, release):
@@ -99,7 +101,7 @@ def _control(db: Transaction, unit: ServingUnit, release: Release, schema_versio
         "database": database,
         **_what_is_served(unit.publication, baseline, prepared, counts_of(db, release)),
         "gold_release": gold_release(db, unit, release),
-        "published_at": f"{ledger.now().isoformat(timespec='seconds')}Z",
+        "published_at": f"{clock.now().isoformat(timespec='seconds')}Z",
     }
 
 
@@ -140,35 +142,40 @@ def _commit_published(db: Transaction, step: Step[ServingUnit], release: Release
         count(number, "document", "documents") if number else "nothing"
     )
     message = f"published {control['publish_id']} to {path}: {changed} changed"
-    return _commit(
-        db, step.unit, release, Conclusion(Outcome(message, events=_events(db, step, release, control)), control)
-    )
+    return _commit(db, step, release, Conclusion(Outcome(message, events=_events(db, step, release, control)), control))
 
 
-def _commit_unchanged(db: Transaction, unit: ServingUnit, release: Release, control: Document | None) -> Outcome:
+def _commit_unchanged(db: Transaction, step: Step[ServingUnit], release: Release, control: Document | None) -> Outcome:
     """If a lost or restored warehouse has not heard of the live publication, this release now stands for it."""
-    is_news = control != control_of(db, ledger.newest(db, unit.name))
+    is_news = control != control_of(db, ledger.newest(db, release.unit))
     sql = "select count(*) from ledger.publications where publish_id = ?"
     if control and is_news and not db.rows(sql, control["publish_id"])[0][0]:
         _record(db, release, control)
     outcome = Outcome("no document changed" if control else "nothing to publish yet", is_skipped=True)
-    return _commit(db, unit, release, Conclusion(outcome, control))
+    return _commit(db, step, release, Conclusion(outcome, control))
 
 
 def _record(db: Transaction, release: Release, control: Document) -> None:
     ledger.record_publication(db, release, control["publish_id"], control["root_doc_count"], _changed_count(control))
 
 
-def _commit(db: Transaction, unit: ServingUnit, release: Release, conclusion: Conclusion) -> Outcome:
-    ownership.take(db, unit.name, set(unit.owns) - ownership.owned_by(db, unit.name))
+def _commit(db: Transaction, step: Step[ServingUnit], release: Release, conclusion: Conclusion) -> Outcome:
+    unit = step.unit
+    ownership.swap_views(db, step.project, release, states.of_release(db, release.unit, release.release))
+    ownership.take(db, unit.name, set(unit.owns) - set(unit.tables) - ownership.owned_by(db, unit.name))
     return commit_release(db, unit, release, conclusion)
 
 
 def _events(db: Transaction, step: Step[ServingUnit], release: Release, control: Document) -> dict[str, Document]:
-    publication, analytics = step.unit.publication, open_analytics(step.services).location
+    publication = step.unit.publication
+    readers_find = open_analytics(step.services) if step.services.profile.analytics else step.warehouse
     ids = {"release": release.release, "release_id": release.release_id, "publish_id": control["publish_id"]}
     shared = ids | describe_cause(db, release)
-    events = {table: shared | {"location": f"{analytics}#{table}"} for table in step.unit.tables}
+    events = {
+        table: shared | counts_in_event(state) | {"location": f"{readers_find.location}#{table}"}
+        for table, state in states.of_release(db, release.unit, release.release).items()
+        if table in step.unit.tables
+    }
     location = f"{open_documents(step.services).location}#{publication.control_path()}"
     changed = {"changed": _ids_to_name(db, step, release, control)[:_LISTED], "changed_count": _changed_count(control)}
     return events | {publication.control_asset: shared | changed | {"location": location}}

@@ -14,8 +14,7 @@ from headwater.project.units import ServingUnit
 from headwater.releases import ledger, origins
 from headwater.releases.intent import Run
 from headwater.releases.step import Outcome, Step
-from headwater.serve import replica
-from headwater.serve.marts import require_versions
+from headwater.serve import copies
 from headwater.serve.opening import open_analytics
 from headwater.serve.results import BuiltByDataform
 from headwater.services.profile import Services
@@ -63,7 +62,7 @@ class Repository(Protocol):
 def why_not_here(services: Services, unit: ServingUnit, run: Run) -> str | None:
     if not unit.publication.dataform:
         return None
-    if services.profile.analytics.engine != "bigquery":
+    if not isinstance(services.profile.analytics, BigQueryDatasets):
         return "its marts are built by Dataform, which needs a profile with BigQuery"
     if run.is_offline:
         return "its marts are built by Dataform, which needs a network"
@@ -82,10 +81,13 @@ def build(step: Step[ServingUnit]) -> Outcome:
 
     analytics = open_analytics(step.services, unit.name, step.task)
     with step.writing() as (db, release):
-        copies = replica.require_at_pins(db, analytics, step.project, unit, release)
+        versions = copies.require_at_pins(db, analytics, step.project, unit, release)
         may_be_personal = not marks_of(step.project).allow(origins.of_task(db, step.project, unit, step.task))
         results = _run_alone(step, repository, is_full_refresh=release.is_full_refresh)
-        require_versions(analytics, copies)
+        if not analytics.versions().items() >= versions.items():
+            raise DataError(
+                "the copy of gold was replaced while Dataform read it. Nothing was published. Rerun the DAG."
+            )
         ran = [each for each in actions if each.kind == "assertion" and _state(each, results) in _OUTCOMES]
         outcomes = [(each.name, _OUTCOMES[_state(each, results)]) for each in ran]
         ledger.record_checks(db, release, step.task, outcomes, replaces=step.was_tried)

@@ -1,53 +1,51 @@
 """The tasks `write_documents` and `validate_serving`: new snapshots, which no reader knows yet."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from sqlglot import exp
 
 from headwater.errors import DataError, count
 from headwater.privacy.marks import marks_of
 from headwater.privacy.masks import Mask
+from headwater.privacy.messages import joined, own_words
 from headwater.project.publications import Publication
 from headwater.project.units import ServingUnit
-from headwater.releases import incidents, ledger, planning
-from headwater.releases.ledger import Release
+from headwater.releases import incidents, ledger
 from headwater.releases.step import Outcome, Step
 from headwater.serve import origins, purging
 from headwater.serve.content import Content, Contents, read_contents
 from headwater.serve.limits import require_one_commit, require_within_limits
-from headwater.serve.marts import require_versions
-from headwater.serve.opening import open_analytics
-from headwater.serve.results import Baseline, Prepared, baseline_of, marts_of, prepared_by
+from headwater.serve.published_tables import published_tables
+from headwater.serve.results import Baseline, Prepared, baseline_of, prepared_by
 from headwater.serve.snapshot_register import register
 from headwater.serve.snapshots import Snapshots, open_snapshots
 from headwater.serve.store import Document
 from headwater.warehouse.engine import Transaction
-from headwater.warehouse.noise import noisy_columns
-from headwater.warehouse.query import rows_of, whole
+from headwater.warehouse.query import rows_of
+from headwater.warehouse.tables import TableState
 
-_HELD = "is held, and is left as it was last published, if ever. `headwater status` says why."
+_HELD = "is held, and is left as it was last published, if ever."
 
 
 def write_documents(step: Step[ServingUnit]) -> Outcome:
     step.needs_compute()
     snapshots = open_snapshots(step.services, step.unit)
     with step.writing() as (db, release):
-        baseline, contents = baseline_of(db, release), _contents(step, db, release)
+        tables = published_tables(db, step.project, step.unit, release)
+        baseline, contents = baseline_of(db, release), _contents(db, step.unit.publication, tables)
         snapshots.fetch_heads(baseline.served)
         purging.before_writing(db, step.services, purging.Documents(snapshots.store, step.unit))
         loss = _what_would_be_wiped(snapshots, step.unit.publication, contents, baseline.served)
         if loss and not purging.may_lose_all_rows(db, step.project, step.services, step.unit):
             raise DataError(f"{loss} Nothing was published.")
         held = _held_snapshots(snapshots, contents.held, baseline.served)
-        unchanged = _unchanged_snapshots(snapshots, contents, baseline, _noisy_fields(db, step.unit, release))
+        unchanged = _unchanged_snapshots(snapshots, contents, baseline)
         new = {root: content for root, content in contents.ready.items() if root not in unchanged}
         publish_id = baseline.new_publish_id()
         wanted = dict(sorted((held | unchanged | dict.fromkeys(new, publish_id)).items()))
         documents = _documents_within_limits(snapshots, new, publish_id, wanted)
         register(db, snapshots.collection, snapshots.subcollections, [(root, publish_id) for root in new])
-        fields = origins.of_documents(
-            step.unit.publication, marts_of(db, release).columns, origins.of_marts(db, release)
-        )
+        fields = origins.of_documents(step.unit.publication, tables)
 
     with step.writing() as (db, release):
         for each in documents:
@@ -61,10 +59,11 @@ def write_documents(step: Step[ServingUnit]) -> Outcome:
             sorted(contents.held),
             contents.held,
             waiting,
+            contents.reasons,
         )
         ledger.finish(db, release, step.task, origins.with_origins(db, release, baseline, prepared, fields))
         mask, to_verify = Mask(marks_of(step.project), fields), held if baseline.verifies else {}
-        warnings = _warn_of_held(db, mask, step.unit, snapshots, prepared.held_back, to_verify)
+        warnings = _warn_of_held(db, mask, step.unit, snapshots, prepared, to_verify)
 
     written = count(sum(map(len, documents)), "document", "documents")
     message = f"wrote {written} in {count(len(new), 'snapshot', 'snapshots')}"
@@ -108,25 +107,13 @@ def _held_snapshots(snapshots: Snapshots, held: Collection[str], served: dict[st
     return found
 
 
-def _unchanged_snapshots(
-    snapshots: Snapshots, contents: Contents, baseline: Baseline, noisy_fields: Collection[str]
-) -> dict[str, str]:
+def _unchanged_snapshots(snapshots: Snapshots, contents: Contents, baseline: Baseline) -> dict[str, str]:
     def is_good(root: str, snapshot: str) -> bool:
-        if root not in contents.ready or not snapshots.has(root, snapshot, contents.ready[root], noisy_fields):
+        if root not in contents.ready or not snapshots.has(root, snapshot, contents.ready[root]):
             return False
         return not baseline.verifies or snapshots.is_whole(root, snapshot)
 
     return {root: snapshot for root, snapshot in baseline.served.items() if is_good(root, snapshot)}
-
-
-def _noisy_fields(db: Transaction, unit: ServingUnit, release: Release) -> set[str]:
-    """Marts are built in full each time, so their sums differ in the last digits. Gold's stay as they were stored."""
-    columns, found = marts_of(db, release).columns, set[str]()
-    for output in unit.publication.dataform_marts.values():  # only Dataform knows which are sums
-        found |= {name for name, kind in output.columns.items() if kind == "double"}
-    for model in unit.models.values():
-        found |= noisy_columns(model.query, columns[model.table], found)
-    return found
 
 
 def _documents_within_limits(
@@ -146,13 +133,14 @@ def _warn_of_held(
     mask: Mask,
     unit: ServingUnit,
     snapshots: Snapshots,
-    held: Collection[str],
+    prepared: Prepared,
     to_verify: dict[str, str],
 ) -> list[str]:
-    messages = {
-        "" if mask.hides(origins.ID) else root: mask.quote(origins.ID, root, "A root") + f" {_HELD}"
-        for root in sorted(held)
-    }
+    messages = {}
+    for root in sorted(prepared.held_back):
+        why = origins.reasons_for(mask, prepared, [root]) or [own_words("`headwater status` says why.")]
+        subject = "" if mask.hides(origins.ID) else root
+        messages[subject] = joined(" ", [mask.quote(origins.ID, root, "A root") + f" {_HELD}", *why])
     warnings = [str(messages[root]) for root in incidents.update(db, unit.name, "held", messages)]
     if damaged := sorted(root for root, snapshot in to_verify.items() if not snapshots.is_whole(root, snapshot)):
         roots = mask.quote_roots(origins.ID, damaged, 10)
@@ -165,7 +153,8 @@ def validate_serving(step: Step[ServingUnit]) -> Outcome:
     step.needs_compute()
     snapshots = open_snapshots(step.services, step.unit)
     with step.writing() as (db, release):
-        prepared, contents = prepared_by(db, release), _contents(step, db, release)
+        tables = published_tables(db, step.project, step.unit, release)
+        prepared, contents = prepared_by(db, release), _contents(db, step.unit.publication, tables)
         counts = dict.fromkeys(step.unit.publication.subcollections, 0)
         compared = 0
         for root, snapshot in prepared.every_snapshot(baseline_of(db, release)).items():
@@ -188,19 +177,8 @@ def _compare(path: str, stored: Content, wanted: Content) -> int:
     return len(expected)
 
 
-def _contents(step: Step[ServingUnit], db: Transaction, release: Release) -> Contents:
-    """Gold is read from the warehouse, at the pins: by now, another publication may have moved its copy."""
-    analytics = open_analytics(step.services, step.unit.name, step.task)
-    gold = planning.input_states(db, step.project, step.unit, ledger.pins(db, release))
-    columns = marts_of(db, release).columns
-
+def _contents(db: Transaction, publication: Publication, tables: Mapping[str, TableState]) -> Contents:
     def read(table: str, order_by: list[exp.Ordered]) -> list[Document]:
-        if table in gold:
-            return db.records(rows_of(gold[table].relation(), *order_by))
-        return analytics.records(rows_of(whole(table, columns[table]), *order_by))
+        return db.records(rows_of(tables[table].relation(), *order_by))
 
-    with analytics.session():
-        try:
-            return read_contents(read, step.unit.publication, columns)
-        finally:
-            require_versions(analytics, dict.fromkeys(step.unit.tables, release.release_id))
+    return read_contents(read, publication, {name: each.columns for name, each in tables.items()})

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 
 import msgspec
 
-from headwater.releases import ledger
+from headwater import clock
 from headwater.releases.ledger import Release
 from headwater.services.folders import Folder, LocalFolder
 from headwater.services.profile import Services
@@ -68,7 +68,7 @@ class ExportFolder:
         """
         if self.serves(version):
             return
-        before, now = self.current(), ledger.now()
+        before, now = self.current(), clock.now()
         earlier = before.replaced | {before.version: now} if before else {}
         kept = {name: since for name, since in earlier.items() if name != version.version and since + grace >= now}
         self._write_manifest(

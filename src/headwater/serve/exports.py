@@ -10,17 +10,18 @@ from headwater.errors import DataError, count
 from headwater.project.publications import Export
 from headwater.project.spec import digest
 from headwater.project.units import ServingUnit
-from headwater.releases import erasures, ledger, planning
+from headwater.releases import erasures, ledger
 from headwater.releases.intent import Rollback
 from headwater.releases.ledger import Release
 from headwater.releases.shared_tasks import rollback_target
 from headwater.releases.step import Outcome, Step
 from headwater.serve.export_folder import ExportFolder, File, Version, open_export, version_for
-from headwater.serve.reading import ReleasedTables
+from headwater.serve.published_tables import published_tables
 from headwater.services.decimals import with_plain_decimals
 from headwater.services.formulas import inert_rows
 from headwater.services.profile import Services
 from headwater.warehouse.engine import Statements, Transaction
+from headwater.warehouse.tables import TableState
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -69,15 +70,14 @@ def damage(db: Statements, services: Services, unit: ServingUnit, last: Release)
     return None
 
 
-def left_as_they_are(db: Statements, step: Step[ServingUnit], target: Release, *, builds_marts: bool) -> list[str]:
+def left_as_they_are(db: Statements, step: Step[ServingUnit], target: Release) -> list[str]:
     """By a rollback: the exports whose files of that release are gone, and cannot be written again."""
     then = exported_by(db, target)
-    gold = planning.input_states(db, step.project, step.unit, ledger.pins(db, target))
+    tables = published_tables(db, step.project, step.unit, target)
     return [
         place
         for place, export, folder in _exports(step.services, step.unit)
-        if not (place in then and folder.is_whole(then[place]))
-        and not all(table in gold or builds_marts for table in export.tables)
+        if not (place in then and folder.is_whole(then[place])) and not tables.keys() >= set(export.tables)
     ]
 
 
@@ -94,16 +94,17 @@ def _version_to_serve(
         target = rollback_target(db, release)
         if (then := exported_by(db, target).get(place)) and folder.is_whole(then):
             return then
-        if place in left_as_they_are(db, step, target, builds_marts=release.has_work_for("build_marts")):
+        if place in left_as_they_are(db, step, target):
             return None
     # The fingerprint has release numbers, which come round again after a restore. So it is compared only with what
     # this warehouse has written, and never with what the folder's manifest says.
-    tables, current = ReleasedTables(db, step, release), exported_by(db, ledger.newest(db, release.unit)).get(place)
-    fingerprint = digest(export.model_dump(), [tables.version_of(each) for each in export.tables])
+    tables = published_tables(db, step.project, step.unit, release)
+    current = exported_by(db, ledger.newest(db, release.unit)).get(place)
+    fingerprint = digest(export.model_dump(), [tables[each].version for each in export.tables])
     if current and current.fingerprint == fingerprint and folder.is_whole(current) and not release.intent.rebuilds:
         return current
     version = version_for(release)
-    files = {table: _write(tables, table, export, folder, version) for table in export.tables}
+    files = {table: _write(db, tables[table], export, folder, version) for table in export.tables}
     return Version(version, fingerprint, files)
 
 
@@ -116,11 +117,10 @@ def _describe(version: Version | None, release: Release) -> str:
     return f"wrote {count(rows, 'row', 'rows')} in {count(len(version.tables), 'file', 'files')}"
 
 
-def _write(tables: ReleasedTables, table: str, export: Export, folder: ExportFolder, version: str) -> File:
+def _write(db: Transaction, table: TableState, export: Export, folder: ExportFolder, version: str) -> File:
     with TemporaryDirectory(prefix="headwater-") as scratch:
-        with tables.in_order_of_key(table) as rows:
-            written = _save(rows, export, file := Path(scratch, "rows"))
-        folder.files.write(path := f"{version}/{table}.{export.format}", file)
+        written = _save(db.arrow(table.relation(), order_by=table.key), export, file := Path(scratch, "rows"))
+        folder.files.write(path := f"{version}/{table.name}.{export.format}", file)
         return File(path, written, file.stat().st_size)
 
 

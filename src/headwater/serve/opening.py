@@ -3,11 +3,6 @@
 import os
 from typing import cast
 
-import sqlglot
-from sqlglot import exp
-from sqlglot.errors import SqlglotError
-
-from headwater.project.queries import DIALECT
 from headwater.project.settings import DuckDBFile, SQLiteFile
 from headwater.serve.analytics import Analytics, DatabaseAnalytics
 from headwater.serve.sqlite_store import SQLiteStore
@@ -15,18 +10,14 @@ from headwater.serve.store import DocumentStore
 from headwater.services.connections import needs_extra
 from headwater.services.profile import Services
 from headwater.warehouse.duckdb_engine import DuckDB
-from headwater.warehouse.engine import Database
-from headwater.warehouse.opening import open_warehouse
 
 
-def open_analytics(
-    services: Services, dag: str = "none", task: str = "none", *, is_read_only: bool = False
-) -> Analytics:
-    if "analytics" in services.scratch:
-        return cast(Analytics, services.scratch["analytics"])
+def open_analytics(services: Services, dag: str = "none", task: str = "none") -> Analytics:
+    """Call it only for a profile that has an analytics engine."""
     settings = services.profile.analytics
+    assert settings is not None
     if isinstance(settings, DuckDBFile):
-        return DatabaseAnalytics(DuckDB(services.root, settings, is_read_only=is_read_only))
+        return DatabaseAnalytics(DuckDB(services.root, settings))
     with needs_extra("gcp"):
         from headwater.serve.bigquery import open_bigquery
     labels = {"app": "headwater", "dag": dag, "task": task}
@@ -42,14 +33,3 @@ def open_documents(services: Services) -> DocumentStore:
     with needs_extra("gcp"):
         from headwater.serve.firestore import open_firestore
     return open_firestore(database, **services.google("FIRESTORE_EMULATOR_HOST"))
-
-
-def open_for_query(services: Services, sql: str) -> Analytics | Database:
-    """Marts, and marts that failed their checks, are on the analytics engine. All else is in the warehouse."""
-    try:
-        named = [f"{each.db}_{each.name}".lower() for each in sqlglot.parse_one(sql, read=DIALECT).find_all(exp.Table)]
-    except SqlglotError:
-        named = []  # the warehouse will say what is wrong with it
-    if any(each.startswith(("marts_", "pending_marts_")) for each in named):
-        return open_analytics(services, task="sql")
-    return open_warehouse(services)

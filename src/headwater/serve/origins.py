@@ -1,18 +1,18 @@
 """The origins of the fields of a publication's documents, by the names that `Mask.document` gives them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from headwater.privacy.marks import marks_of
 from headwater.privacy.masks import Mask
+from headwater.privacy.messages import Message
 from headwater.privacy.origins import Origin, Origins, decoded, union
 from headwater.project.columns import Columns
 from headwater.project.loading import Project
 from headwater.project.publications import Publication
 from headwater.releases import ledger, states
 from headwater.releases.ledger import Release
-from headwater.serve.analytics import Analytics
-from headwater.serve.results import Baseline, Prepared, RowLayout, control_of, marts_of, prepared_by
+from headwater.serve.results import Baseline, Prepared, RowLayout, control_of, prepared_by
 from headwater.serve.snapshots import MARKS, ROW_MARKS
 from headwater.serve.store import Document
 from headwater.warehouse.engine import Statements
@@ -22,27 +22,14 @@ ID = "/"
 """Stands for the ids of the roots. Those of a subcollection's documents are named like `sectors/`."""
 CHANGED_ID = "/changed"
 """Stands for the ids of the roots that a publication has changed, which include those that it has removed."""
+REASON = "/reason"
+"""Stands for what the publication says about why a root is held."""
 _OF_HEADWATER = dict.fromkeys((*MARKS, *ROW_MARKS, "schema_version"), Origin())
 
 
-def of_marts(db: Statements, release: Release) -> dict[str, Origins]:
-    """Returns those of the release's marts, and of the gold tables that it has read."""
-    marts = marts_of(db, release)
-    return {name: _recorded(db, release, marts.origins.get(name)) for name in marts.columns}
-
-
-def of_served_marts(db: Statements, analytics: Analytics, release: Release) -> dict[str, Origins]:
-    """Returns those of the same tables as the analytics engine has them now, which may be from other releases."""
-    found, noted = of_marts(db, release), analytics.versions()
-    for name in (each for each in found if noted.get(each, release.release_id) != release.release_id):
-        source = ledger.kept_by_id(db, noted[name])
-        state = source and states.of_table(db, source.unit, source.release, name)
-        of_source = of_marts(db, source) if source else {}
-        found[name] = state.origins if state else of_source.get(name, Origins())
-    return found
-
-
-def of_documents(publication: Publication, columns: Mapping[str, Columns], tables: Mapping[str, Origins]) -> Origins:
+def of_documents(publication: Publication, published: Mapping[str, TableState]) -> Origins:
+    columns = {name: each.columns for name, each in published.items()}
+    tables = {name: each.origins for name, each in published.items()}
     found: dict[str, Origin] = {}
     for name, origin in _fields(publication, columns, tables):
         found[name.lower()] = union([origin, found.get(name.lower(), Origin())])
@@ -61,6 +48,8 @@ def _fields(
     )
     yield from copies(layout.table)
     yield from ((name, tables[listing.table].of(name)) for name in listing.while_held)
+    if listing.reason:
+        yield REASON, tables[listing.table].of(listing.reason)
     if layout.as_of:
         yield "as_of", tables[layout.table].of(layout.as_of)
     for name, embedded in layout.lists.items():
@@ -109,6 +98,11 @@ def _recorded(db: Statements, release: Release, text: str | None) -> Origins:
 
 def mask_of(db: Statements, project: Project, release: Release) -> Mask:
     return Mask(marks_of(project), of_publication(db, release))
+
+
+def reasons_for(mask: Mask, prepared: Prepared, roots: Iterable[str]) -> list[Message]:
+    """Returns what the publication says about why each of these roots is held, where it says anything."""
+    return [mask.quote(REASON, prepared.reasons[root]) for root in roots if root in prepared.reasons]
 
 
 def as_served(db: Statements, unit: str, live: Document | None, root: str | None = None) -> Origins:

@@ -11,7 +11,8 @@ from headwater.releases.ledger import Release
 from headwater.releases.planning import Plan, plan_from_inputs, unsettled_ancestors
 from headwater.serve import change_lists, exports, origins, snapshot_register
 from headwater.serve.opening import open_analytics, open_documents
-from headwater.serve.results import Baseline, RowsWritten, control_of, counts_of, marts_of, prepared_by
+from headwater.serve.published_tables import published_tables
+from headwater.serve.results import Baseline, RowsWritten, control_of, counts_of, prepared_by
 from headwater.serve.snapshots import Snapshots, open_snapshots
 from headwater.serve.store import Document, DocumentStore
 from headwater.services.profile import Services
@@ -37,7 +38,7 @@ def plan(db: Statements, project: Project, services: Services, unit: ServingUnit
     damage = _damage_to_documents(db, project, open_snapshots(services, unit), unit, last, live, noted)
     needs_verifying = damage is not None
     if not damage and not unfinished:  # an open release may have replaced the marts
-        damage = _damage_to_analytics(db, services, unit, last)
+        damage = _damage_to_analytics(db, project, services, unit, last)
     if not damage and not unfinished and (damage := exports.damage(db, services, unit, last)):
         # They may be ahead of a warehouse that was restored.
         found = replace(found, waits_for=sorted({*found.waits_for, *unsettled_ancestors(db, project, services, unit)}))
@@ -122,14 +123,16 @@ def _damage_to_rows(
     return None
 
 
-def _damage_to_analytics(db: Statements, services: Services, unit: ServingUnit, last: Release) -> str | None:
-    built, analytics = marts_of(db, last), open_analytics(services, unit.name, "plan")
-    tables = [name for name in (*unit.tables, *unit.inputs) if name in built.columns]
-    with analytics.session():
-        noted = analytics.versions() if built.are_noted else dict.fromkeys(filter(analytics.has, tables), "")
-    if missing := [name for name in tables if name not in noted]:
+def _damage_to_analytics(
+    db: Statements, project: Project, services: Services, unit: ServingUnit, last: Release
+) -> str | None:
+    if not services.profile.analytics:
+        return None
+    tables, noted = published_tables(db, project, unit, last), open_analytics(services, unit.name, "plan").versions()
+    if missing := [name for name in tables if name not in noted and last.code_hash == unit.code_hash]:
         return f"the analytics engine has lost {first_few(missing, 5)}"
-    marts = [name for name in tables if name in unit.tables and built.are_noted]
-    if other := [name for name in marts if noted[name] != last.release_id]:
+    if other := [
+        name for name in unit.tables if name in tables and noted.get(name, last.release_id) != last.release_id
+    ]:
         return f"the analytics engine has {first_few(other, 5)} from another release"
     return None

@@ -10,7 +10,7 @@ from headwater.project.loading import Project
 from headwater.project.units import ServingUnit
 from headwater.releases import erasures, ledger
 from headwater.releases.erasures import FINISH
-from headwater.serve import change_lists, replica, snapshot_register
+from headwater.serve import change_lists, copies, snapshot_register
 from headwater.serve.analytics import Analytics, Shape
 from headwater.serve.export_folder import ExportFolder, open_export
 from headwater.serve.opening import open_analytics, open_documents
@@ -90,7 +90,7 @@ class Documents:
 
 
 @dataclass(frozen=True)
-class Marts:
+class AnalyticsCopy:
     """All publications share this store, and its note."""
 
     services: Services
@@ -118,7 +118,8 @@ class Marts:
 
     def purge(self, db: Transaction) -> None:
         if last := ledger.newest(db, self.unit.name):
-            replica.sync(db, self._analytics, self.project, self.unit, last, in_full=False)
+            copies.copy_gold(db, self._analytics, self.project, self.unit, last, in_full=False)
+            copies.copy_marts(db, self._analytics, self.unit, last, in_full=False)
 
 
 def drop_unused_tables(db: Statements, project: Project, analytics: Analytics) -> None:
@@ -153,7 +154,8 @@ class Export:
 
 def stores_of(project: Project, services: Services, unit: ServingUnit) -> Iterator[Store]:
     yield Documents(open_documents(services), unit)
-    yield Marts(services, project, unit)
+    if services.profile.analytics:
+        yield AnalyticsCopy(services, project, unit)
     for place in unit.publication.export_places():
         if folder := open_export(services, place):
             yield Export(folder, f"the export {place}")

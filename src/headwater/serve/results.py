@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field, replace
 from uuid import uuid4
 
-from headwater.project.columns import Columns
 from headwater.project.units import ServingUnit, unit_name
 from headwater.releases import ledger
 from headwater.releases.ledger import Release
@@ -49,16 +48,6 @@ class BuiltByDataform:
 
 
 @dataclass(frozen=True)
-class BuiltMarts:
-    columns: dict[str, Columns] = field(default_factory=dict)
-    """Of the marts, and of the gold tables that the unit reads."""
-    row_counts: dict[str, int | None] = field(default_factory=dict)
-    are_noted: bool = False
-    """Whether the analytics engine knows which release its marts are from. Format 2 did not tell it."""
-    origins: dict[str, str] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
 class RowLayout:
     """With a table's rows, it decides the documents of a publication that has `snapshots: false`."""
 
@@ -92,6 +81,8 @@ class Prepared:
     """By held root, the fields that it shows on top of its snapshot."""
     waiting: list[str] = field(default_factory=list)
     """The held roots that have had no data yet, and were never published."""
+    reasons: dict[str, str] = field(default_factory=dict)
+    """By held root, what the publication's column `reason` says."""
     rows: RowsWritten | None = None
     """In the place of all those, with `snapshots: false`."""
     origins: str | None = None
@@ -126,11 +117,6 @@ def gold_release(db: Statements, unit: ServingUnit, release: Release) -> int | N
     pins = ledger.pins(db, release)
     only = next(iter(pins.values())) if len(pins) == 1 else None
     return pins.get(unit_name(unit.domain, "gold"), only)
-
-
-def marts_of(db: Statements, release: Release | None) -> BuiltMarts:
-    """Empty after a rollback that left the marts as they were."""
-    return (release and ledger.result_if_any(db, release, "build_marts", BuiltMarts)) or BuiltMarts()
 
 
 def prepared_by(db: Statements, release: Release) -> Prepared:

@@ -7,7 +7,7 @@ from headwater.errors import ActionError, DataError, count
 from headwater.privacy.marks import marks_of
 from headwater.privacy.masks import Mask
 from headwater.project.units import ServingUnit
-from headwater.releases import holds, ledger, planning
+from headwater.releases import holds, ledger
 from headwater.releases.intent import Rollback
 from headwater.releases.ledger import Release
 from headwater.releases.shared_tasks import open_rollback, rollback_target
@@ -15,7 +15,7 @@ from headwater.releases.step import Outcome, Step
 from headwater.serve import exports, origins, purging
 from headwater.serve.control import publish
 from headwater.serve.planning import plan, read_baseline
-from headwater.serve.results import Prepared, baseline_of, control_of, counts_of, marts_of, prepared_by
+from headwater.serve.results import Prepared, baseline_of, control_of, counts_of, prepared_by
 from headwater.serve.snapshots import Snapshots, open_snapshots
 from headwater.serve.store import Document
 from headwater.warehouse.engine import Transaction
@@ -33,15 +33,8 @@ def start(db: Transaction, step: Step[ServingUnit], intent: Rollback) -> Outcome
         notes = [f"switches {roots} to the snapshots of {control['publish_id']}"]
     else:
         notes = [f"writes the documents that differ from those of {control['publish_id']}"]
-    tasks = ["write_documents", "validate_serving", exports.TASK]
-    if _can_build_marts(db, step, target):
-        tasks += ["sync_gold", "build_marts"]
-    else:
-        edited = f"their SQL or inputs are not those of release {target.release}"
-        notes.append(
-            f"the marts stay as they are, since {'Dataform builds them' if step.unit.publication.dataform else edited}"
-        )
-    for place in exports.left_as_they_are(db, step, target, builds_marts="build_marts" in tasks):
+    tasks = ["sync_gold", "build_marts", "write_documents", "validate_serving", exports.TASK]
+    for place in exports.left_as_they_are(db, step, target):
         notes.append(f"the export {place} stays as it is, since its files of release {target.release} are gone")
     return open_rollback(db, step, intent, tasks=tasks, notes=notes, result=baseline.to_store())
 
@@ -82,14 +75,6 @@ def _require_servable(db: Transaction, unit: ServingUnit, snapshots: Snapshots, 
     return control
 
 
-def _can_build_marts(db: Transaction, step: Step[ServingUnit], target: Release) -> bool:
-    if step.unit.publication.dataform:  # going back must not wait for it
-        return False
-    inputs = planning.input_states(db, step.project, step.unit, ledger.pins(db, target))
-    has_same_sql = target.code_hash == step.unit.code_hash and bool(marts_of(db, target).columns)
-    return has_same_sql and inputs.keys() == set(step.unit.inputs)
-
-
 def write_documents(step: Step[ServingUnit]) -> Outcome:
     snapshots = open_snapshots(step.services, step.unit)
     with step.writing() as (db, release):
@@ -98,7 +83,9 @@ def write_documents(step: Step[ServingUnit]) -> Outcome:
         control, then = control_of(db, target) or {}, prepared_by(db, target)
         changed = snapshots.roots_to_switch(control["snapshots"], baseline.served, then.notes)
         moved = {root: control["snapshots"][root] for root in changed if root in control["snapshots"]}
-        prepared = Prepared(baseline.new_publish_id(), moved, changed, then.held, then.notes, then.waiting)
+        prepared = Prepared(
+            baseline.new_publish_id(), moved, changed, then.held, then.notes, then.waiting, then.reasons
+        )
         prepared = origins.with_origins(db, release, baseline, prepared, origins.of_publication(db, target))
         ledger.finish(db, release, step.task, replace(prepared, held_origins=then.held_origins))
     return Outcome(f"the snapshots of {control['publish_id']} are written already")

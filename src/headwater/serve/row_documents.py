@@ -59,7 +59,9 @@ class RowDocuments:
         if ids:
             db.insert_arrow(keys := db.scratch_table(key), key, as_arrow(list(_keys_for(ids, key)), key))
             is_asked = f"{quote_all(key)} in (select {quote_all(key)} from {quote_table(keys)})"
-            self._put_aside(db.arrow(Relation(state.columns, f"{state.select()} and {is_asked}")))
+            self._put_aside(
+                db.arrow(Relation(state.columns, f"select * from ({state.select()}) as t where {is_asked}"))
+            )
             self._ask_for(pa.array(ids, pa.string()))
 
     def differences(self) -> Iterator[dict[str, Document | None]]:

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
+from headwater import clock
 from headwater.project.spec import digest
-from headwater.releases import ledger
 from headwater.serve.snapshots import Snapshots
 from headwater.warehouse.engine import Statements, in_batches, insert_rows, placeholders
 
@@ -48,7 +48,7 @@ def clean_up(
     db: Statements, snapshots: Snapshots, served: Mapping[str, str], served_before: Mapping[str, str], grace: timedelta
 ) -> None:
     """A replaced snapshot stays for the grace period, for readers who are half way through it."""
-    known, now = registered(db, snapshots.collection), ledger.now()
+    known, now = registered(db, snapshots.collection), clock.now()
     current, just_replaced = set(served.items()), served_before.items() - served.items()
     # A warehouse that was lost or restored has not heard of them all.
     register(db, snapshots.collection, snapshots.subcollections, (current | just_replaced) - known.keys())

@@ -58,17 +58,11 @@ class Snapshots:
 
     def is_whole(self, root: str, snapshot: str) -> bool:
         found, noted = self.read(root, snapshot), (self.head(root, snapshot) or {}).get("content_hash")
-        return noted == found.content_hash or noted == found.rounded_hash()
+        return found.has_hash(noted)
 
-    def has(self, root: str, snapshot: str, content: Content, noisy_fields: Collection[str]) -> bool:
-        """Whether the snapshot says the same. Its documents are read only if nothing quicker can tell."""
-        if (head := self.head(root, snapshot)) is None:
-            return False
-        if head.get("content_hash") == content.content_hash:
-            return True
-        if not Content(_unmarked(head), {}).says_the_same(Content(content.root, {}), noisy_fields):
-            return False
-        return self.read(root, snapshot).says_the_same(content, noisy_fields) and self.is_whole(root, snapshot)
+    def has(self, root: str, snapshot: str, content: Content) -> bool:
+        """Returns whether the snapshot was written with this content."""
+        return content.has_hash((self.head(root, snapshot) or {}).get("content_hash"))
 
     def root_for(self, root: str, snapshot: str, notes: Mapping[str, Document]) -> Document | None:
         head = self.head(root, snapshot)

@@ -9,7 +9,7 @@ from headwater.releases.lifecycle import Opening, Procedure, Task, UnitKind, ope
 from headwater.releases.shared_tasks import opening_for
 from headwater.releases.step import Outcome, Step
 from headwater.serve import control, dataform, documents, exports, rollback
-from headwater.serve.marts import build_marts, sync_gold
+from headwater.serve.marts import build_marts, restore_marts, sync_gold
 from headwater.serve.planning import plan, read_baseline
 from headwater.warehouse.engine import Transaction
 
@@ -45,7 +45,7 @@ def _by_layout(with_snapshots: Task[ServingUnit]) -> Task[ServingUnit]:
     return task
 
 
-_SHARED = {"sync_gold": sync_gold, "build_marts": build_marts, exports.TASK: exports.write_exports}
+_SHARED = {"sync_gold": sync_gold, exports.TASK: exports.write_exports}
 KIND = UnitKind(
     plan,
     build=Procedure(
@@ -57,6 +57,7 @@ KIND = UnitKind(
             "write_documents": _by_layout(documents.write_documents),
             "validate_serving": _by_layout(documents.validate_serving),
         },
+        build_marts,
     ),
     rollback=Procedure(
         rollback.start,
@@ -66,6 +67,7 @@ KIND = UnitKind(
             "write_documents": _by_layout(rollback.write_documents),
             "validate_serving": _by_layout(rollback.validate_serving),
         },
+        restore_marts,
     ),
     reconcile=reconcile,
     announce=control.announce,

@@ -6,7 +6,7 @@ from headwater.errors import ProjectError, UsageError, count, suggest
 from headwater.project.loading import Project
 from headwater.releases import ownership
 from headwater.releases.edits import Edits
-from headwater.serve import change_lists, replica, snapshot_register
+from headwater.serve import change_lists, copies, snapshot_register
 from headwater.serve.export_folder import open_export
 from headwater.serve.opening import open_analytics, open_documents
 from headwater.serve.purging import ERASURE_NOTE
@@ -21,7 +21,7 @@ _PAGE = 500
 def leftovers(db: Transaction, project: Project, services: Services) -> dict[str, list[str]]:
     """By the unit that published them: collections, control documents, exports and marts."""
     found = {
-        unit: [name for name in names if not ownership.is_view(name) and _is_there(services, name)]
+        unit: [name for name in names if ownership.is_published(name) and _is_there(services, name)]
         for unit, names in ownership.unclaimed(db, project).items()
     }
     return {unit: names for unit, names in found.items() if names}
@@ -35,11 +35,11 @@ def describe(names: Sequence[str]) -> str:
 def unpublish(
     db: Transaction, project: Project, services: Services, names: Sequence[str], *, is_dry_run: bool
 ) -> Iterator[str]:
-    """Says what it removes. The ledger keeps their names, so it can be run again, and a restore is noticed."""
+    """Says what it removes. The ledger keeps the names of documents and exports, so that a restore is noticed."""
     if project.problems:  # a publication with a mistake may be the one that has them now
         raise ProjectError(*project.problems)
     unclaimed = [name for each in ownership.unclaimed(db, project).values() for name in each]
-    removable = [name for name in unclaimed if not ownership.is_view(name)]
+    removable = [name for name in unclaimed if ownership.is_published(name)]
     for name in names:
         if name in project.claims:
             raise UsageError(f"{name} belongs to {project.claims[name]}. Delete or rename it there first.")
@@ -55,8 +55,8 @@ def unpublish(
     edits.require_allowed(each for each in unreleased if each.unit in publishers)
     for name in names:
         yield _remove(db, services, name, is_dry_run=is_dry_run)
-    if not is_dry_run:
-        replica.drop_unread(db, open_analytics(services, task="unpublish"), project)
+    if not is_dry_run and services.profile.analytics:
+        copies.drop_unread(db, open_analytics(services, task="unpublish"), project)
 
 
 def _is_there(services: Services, name: str) -> bool:
@@ -65,7 +65,7 @@ def _is_there(services: Services, name: str) -> bool:
     if "/" in name:
         return open_documents(services).get(name) is not None
     if name.startswith("marts."):
-        return open_analytics(services, task="status").has(name)
+        return True
     return any(is_ours(each) for page in pages_of(open_documents(services), name, _PAGE) for each in page.values())
 
 
@@ -81,7 +81,9 @@ def _remove(db: Transaction, services: Services, name: str, *, is_dry_run: bool)
         return f"the control document {name}"
     if name.startswith("marts."):
         if not is_dry_run:
-            open_analytics(services, task="unpublish").drop(name)
+            if services.profile.analytics:
+                open_analytics(services, task="unpublish").drop(name)
+            ownership.drop_views(db, [name])
         return f"the table {name}"
     return _remove_collection(db, services, name, is_dry_run=is_dry_run)
 

@@ -17,7 +17,7 @@ from headwater.services.folders import Folder, LocalFolder
 from headwater.services.meter import Meter
 
 _FIRESTORE_VARIABLES = ("FIRESTORE_DATABASE", "FIRESTORE_CONTROL_COLLECTION", "FIRESTORE_CONTROL_DOCUMENT")
-Role = Literal["stage", "warehouse", "analytics", "documents"]
+Role = Literal["stage", "warehouse", "documents"]
 
 
 @dataclass(frozen=True)

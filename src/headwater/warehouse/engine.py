@@ -72,6 +72,9 @@ class Transaction(Statements, Protocol):
 
     def has_table(self, table: str) -> bool: ...
 
+    def tables_in(self, schema: str) -> list[str]:
+        """Returns their full names."""
+
     def create_schema(self, name: str) -> None:
         """Unless it exists."""
 
@@ -88,6 +91,9 @@ class Transaction(Statements, Protocol):
 
     def scratch_of(self, rows: Relation) -> Filled:
         """Returns a scratch table with these rows, whose SELECT needs no translation."""
+
+    def scratch_with(self, columns: Columns, batches: Iterable["pa.RecordBatch"]) -> Filled:
+        """Returns a scratch table with these rows, whose columns are taken by their places."""
 
     def create_key(self, table: str, key: Sequence[str]) -> None:
         """For a table that has its rows, and no null or repeat in these columns. Their text is `label`."""

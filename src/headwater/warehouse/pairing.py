@@ -51,13 +51,19 @@ class Pairing:
         return f"case when {self.is_added} then 'added' when {self.is_removed} then 'removed' else 'changed' end"
 
     def value_differs(self, column: str) -> str:
-        """Returns a condition on a column that both sides have, as the same type or as numbers."""
-        before, after = old(column), new(column)
+        """Returns a condition on a column that both sides have."""
+        before, after = self._comparable(column)
         kinds = self.old_rows.columns[column], self.new_rows.columns[column]
         is_noisy = column in self.noisy and "double" in kinds and all(map(is_number, kinds))
         unequal = noise.exceeds_noise(before, after) if is_noisy else f"{before} <> {after}"
         is_one_null = f"({before} is null and {after} is not null) or ({before} is not null and {after} is null)"
         return f"({unequal} or {is_one_null})"
+
+    def _comparable(self, column: str) -> tuple[str, str]:
+        """A column that was retyped is compared as text, unless both types are numbers."""
+        kinds = self.old_rows.columns[column], self.new_rows.columns[column]
+        spelling = "{}" if kinds[0] == kinds[1] or all(map(is_number, kinds)) else "cast({} as varchar)"
+        return spelling.format(old(column)), spelling.format(new(column))
 
     @property
     def row_differs(self) -> str:
@@ -68,14 +74,20 @@ class Pairing:
         differences += [f"{new(name)} is not null" for name, kind in after.items() if before.get(name) != kind]
         return " or ".join([self.is_added, self.is_removed, *differences])
 
+    @property
+    def _same_key(self) -> list[str]:
+        """Returns the columns of the key that have kept their types, and so cannot differ in a pair."""
+        return [name for name in self.key if self.old_rows.columns[name] == self.new_rows.columns[name]]
+
     def _compared(self, columns: Columns) -> Columns:
-        return {name: kind for name, kind in columns.items() if name not in self.key and name not in self.ignored}
+        return {name: kind for name, kind in columns.items() if name not in self.ignored and name not in self._same_key}
 
     def select(self, outputs: Mapping[str, str], where: str | None = None) -> str:
         """Selects these expressions, by their names, of each pair that differs or that meets another condition."""
         listed = ", ".join(f"{expression} as {quote(name)}" for name, expression in outputs.items())
         sides = f"({self.old_rows.select}) as {OLD} full join ({self.new_rows.select}) as {NEW}"
-        return f"select {listed} from {sides} on {same_key(self.key, OLD, NEW)} where {where or self.row_differs}"
+        is_paired = " and ".join(" = ".join(self._comparable(name)) for name in self.key)
+        return f"select {listed} from {sides} on {is_paired} where {where or self.row_differs}"
 
     def changed_keys(self) -> Relation:
         """Returns the key of each pair that differs, and its `_change`."""

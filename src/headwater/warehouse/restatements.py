@@ -10,10 +10,10 @@ from headwater.privacy.masks import Mask
 from headwater.privacy.messages import Message, joined, own_words
 from headwater.project.checks import Restated
 from headwater.project.columns import is_number
-from headwater.warehouse import tables
 from headwater.warehouse.checks import SAMPLE_SIZE, Evidence
 from headwater.warehouse.embedded import hash_held, holding
 from headwater.warehouse.engine import Transaction, quote
+from headwater.warehouse.pairing import Pairing, new, old
 from headwater.warehouse.query import Relation
 from headwater.warehouse.tables import TableState
 
@@ -54,15 +54,15 @@ def _why_rows_cannot_be_paired(rows: Replacement, spec: Restated) -> str | None:
 
 
 def _columns_that_cannot_be_compared(rows: Replacement, spec: Restated) -> Iterator[str]:
-    old, new = rows.before.columns, rows.built.columns
-    may_be_renamed = not spec.columns or not old.keys() >= set(spec.columns)
-    yield from (f"it loses the column {name}" for name in old if name not in new and may_be_renamed)
-    yield from filter(None, (_retyping(rows, name) for name in spec.columns or new if name in old))
+    was, now = rows.before.columns, rows.built.columns
+    may_be_renamed = not spec.columns or not was.keys() >= set(spec.columns)
+    yield from (f"it loses the column {name}" for name in was if name not in now and may_be_renamed)
+    yield from filter(None, (_retyping(rows, name) for name in spec.columns or now if name in was))
 
 
 def _retyping(rows: Replacement, name: str) -> str | None:
-    old, new = rows.before.columns[name], rows.built.columns[name]
-    return None if old == new or (is_number(old) and is_number(new)) else f"{name} was {old} and is {new}"
+    was, now = rows.before.columns[name], rows.built.columns[name]
+    return None if was == now or (is_number(was) and is_number(now)) else f"{name} was {was} and is {now}"
 
 
 @dataclass(frozen=True)
@@ -95,35 +95,39 @@ class _Comparison:
 
     def _differing(self, cutoff: datetime, last_before: datetime) -> Relation:
         """With the key and then the values, as they were in o_0, o_1, … and as they would be in n_0, n_1, …"""
-        rows, day = self.rows, quote(self.spec.date)
-        was_there, is_there = (f"{side}.{quote(rows.key[0])} is not null" for side in "on")
-        was_old, is_old = (f"{side}.{day} < {_moment(cutoff)}" for side in "on")
+        rows, pairing, day = self.rows, self._pairing, self.spec.date
+        was_old, is_old = (f"{side(day)} < {_moment(cutoff)}" for side in (old, new))
         moved = " or ".join(map(self._exceeds, self._values)) or "1 = 0"
-        conditions = [f"{was_there} and {is_there} and ({was_old} or {is_old}) and ({moved})"]
-        conditions.append(f"not {is_there} and {was_old}")
+        conditions = [f"not {pairing.is_added} and not {pairing.is_removed} and ({was_old} or {is_old}) and ({moved})"]
+        conditions.append(f"{pairing.is_removed} and {was_old}")
         if not self.spec.allow_new_rows:  # a row beyond the table's last date restates nothing, however late it comes
-            conditions.append(f"not {was_there} and {is_old} and n.{day} <= {_moment(last_before)}")
+            conditions.append(f"{pairing.is_added} and {is_old} and {new(day)} <= {_moment(last_before)}")
 
-        types = {"o": rows.before.columns, "n": rows.built.columns}
-        outputs = {f"{side}_{at}": (side, name) for side in "on" for at, name in enumerate([*rows.key, *self._values])}
-        listed = ", ".join(f"{side}.{quote(name)} as {alias}" for alias, (side, name) in outputs.items())
-        same_key = " and ".join(f"o.{quote(name)} = n.{quote(name)}" for name in rows.key)
-        joined = f"({rows.replaced}) as o full join ({rows.built.select}) as n on {same_key}"
-        select = f"select {listed} from {joined} where ({') or ('.join(conditions)})"
-        return Relation({alias: types[side][name] for alias, (side, name) in outputs.items()}, select)
+        outputs, types = {}, {}
+        for letter, side, columns in (("o", old, rows.before.columns), ("n", new, rows.built.columns)):
+            for at, name in enumerate([*rows.key, *self._values]):
+                outputs[f"{letter}_{at}"], types[f"{letter}_{at}"] = side(name), columns[name]
+        return Relation(types, pairing.select(outputs, where=f"({') or ('.join(conditions)})"))
+
+    @property
+    def _pairing(self) -> Pairing:
+        rows = self.rows
+        return Pairing(Relation(rows.before.columns, rows.replaced), rows.built, rows.key, noisy=rows.built.columns)
 
     def _exceeds(self, name: str) -> str:
-        old, new, spec = f"o.{quote(name)}", f"n.{quote(name)}", self.spec
-        kinds = self.rows.before.columns[name], self.rows.built.columns[name]
-        differs = tables.differs(old, new, is_noisy="double" in kinds)
+        was, now, spec = old(name), new(name), self.spec
+        kinds, differs = (
+            (self.rows.before.columns[name], self.rows.built.columns[name]),
+            self._pairing.value_differs(name),
+        )
         limits = [] if spec.max_change is None else [f"{spec.max_change:f}"]
         if spec.max_share is not None:
-            limits.append(f"{spec.max_share:f} * abs({old})")
+            limits.append(f"{spec.max_share:f} * abs({was})")
         if not limits or not is_number(kinds[0]):
             return differs
-        slack = f" + 1e-14 * abs({old})" if "double" in kinds else ""  # or 1.01 would be over 0.01 from 1
-        beyond = " or ".join(f"abs({old} - {new}) > {limit}{slack}" for limit in limits)
-        return f"({differs}) and ({beyond} or {old} is null or {new} is null)"
+        slack = f" + 1e-14 * abs({was})" if "double" in kinds else ""  # or 1.01 would be over 0.01 from 1
+        beyond = " or ".join(f"abs({was} - {now}) > {limit}{slack}" for limit in limits)
+        return f"{differs} and ({beyond} or {was} is null or {now} is null)"
 
     def _evidence(self, differing: Relation, cutoff: datetime) -> Evidence | None:
         numbers = [name[2:] for name, kind in differing.columns.items() if name[0] == "o" and is_number(kind)]

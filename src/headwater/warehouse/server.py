@@ -54,9 +54,6 @@ class ServerTransaction(BaseTransaction):
     def seconds_between(self, start: str, end: str) -> str: ...
 
     @abstractmethod
-    def insert_arrow(self, table: str, columns: Columns, rows: "pa.RecordBatchReader") -> None: ...
-
-    @abstractmethod
     def send(self, sql: str, values: Sequence[object]) -> None: ...
 
     def literal(self, value: object) -> str:

@@ -8,7 +8,6 @@ from uuid import uuid4
 from headwater.errors import count
 from headwater.privacy.origins import Origins, decoded
 from headwater.project.columns import Columns
-from headwater.warehouse import noise
 from headwater.warehouse.engine import Transaction, arrow_schema, quote, quote_all, quote_table
 from headwater.warehouse.query import Relation, nothing
 
@@ -197,8 +196,3 @@ def store_arrow_anew(db: Transaction, target: Target, batches: Iterable["pa.Reco
     db.insert_arrow(state.stored_as, target.stored_columns, rows)
     index_new_table(db, state)
     return replace(state, rows=sum(counts), added=sum(counts))
-
-
-def differs(old: str, new: str, *, is_noisy: bool = False) -> str:
-    unequal = noise.exceeds_noise(old, new) if is_noisy else f"{old} <> {new}"
-    return f"{unequal} or ({old} is null and {new} is not null) or ({old} is not null and {new} is null)"

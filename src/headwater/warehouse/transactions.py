@@ -2,15 +2,18 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 from headwater.errors import Problem
 from headwater.project.columns import Columns
-from headwater.warehouse.engine import Filled, quote_table
+from headwater.warehouse.engine import Filled, arrow_schema, quote_table
 from headwater.warehouse.query import Query, Relation
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 _LEDGER_TABLE = re.compile(r'\bledger"?\."?(\w+)')
 
@@ -36,6 +39,9 @@ class BaseTransaction(ABC):
 
     @abstractmethod
     def insert_query(self, table: str, columns: Columns, query: Query) -> int: ...
+
+    @abstractmethod
+    def insert_arrow(self, table: str, columns: Columns, rows: "pa.RecordBatchReader") -> None: ...
 
     @abstractmethod
     def wait_for_locks(self, shared: Sequence[str], exclusive: Sequence[str]) -> None:
@@ -101,6 +107,22 @@ class BaseTransaction(ABC):
     def scratch_of(self, rows: Relation) -> Filled:
         table = self.scratch_table(rows.columns)
         return Filled(table, self.execute(f"insert into {quote_table(table)} {rows.select}"))
+
+    def scratch_with(self, columns: Columns, batches: Iterable["pa.RecordBatch"]) -> Filled:
+        import pyarrow as pa
+
+        table, schema, counts = self.scratch_table(columns), arrow_schema(columns), []
+
+        def counted(batch: pa.RecordBatch) -> pa.RecordBatch:
+            counts.append(len(batch))
+            return pa.record_batch(batch.columns, schema=schema)
+
+        self.insert_arrow(table, columns, pa.RecordBatchReader.from_batches(schema, map(counted, batches)))
+        return Filled(table, sum(counts))
+
+    def tables_in(self, schema: str) -> list[str]:
+        sql = "select TABLE_NAME from INFORMATION_SCHEMA.TABLES where TABLE_SCHEMA = ?"
+        return [f"{schema}.{name}" for (name,) in self.rows(sql, schema)]
 
     def drop_scratch_tables(self) -> None:
         """Before the commit."""

@@ -7,9 +7,9 @@ from datetime import timedelta
 
 import pytest
 
+from headwater import clock
 from headwater.errors import ActionError, DataError
 from headwater.ingest.fetchers.fetch import Fetch
-from headwater.releases import ledger
 from tests.backends import on
 from tests.ingest.fetchers.orders import ORDERS, declare, order
 from tests.workspace import INGEST
@@ -90,7 +90,7 @@ def test_a_scheduled_run_follows_the_cursor_and_compares_once_a_day(shop, execut
     order(execute, 3, 1, "10:00")
     shop.on_schedule(INGEST)
     assert ids(shop) == [1, 2, 3]
-    monkeypatch.setattr(ledger, "now", lambda now=ledger.now: now() + timedelta(hours=23, minutes=59))
+    monkeypatch.setattr(clock, "now", lambda now=clock.now: now() + timedelta(hours=23, minutes=59))
     shop.on_schedule(INGEST)
     assert ids(shop) == [2, 3]
 
@@ -351,7 +351,7 @@ def test_a_row_that_was_in_the_future_is_judged_again(shop, execute, wait):
     mirror(shop, columns={"changed_at": {"type": "timestamp", "not_future": True}})
     fill(execute, 300)
     shop.run()
-    execute(f"insert into orders values (999, 1, '', '{ledger.now() + timedelta(days=2):%Y-%m-%dT%H:%M:%S}')")
+    execute(f"insert into orders values (999, 1, '', '{clock.now() + timedelta(days=2):%Y-%m-%dT%H:%M:%S}')")
     for is_due in (False, False, True):
         wait(days=2 * is_due)
         shop.run()

@@ -2,6 +2,7 @@
 
 import copy
 from datetime import UTC, date, datetime
+from types import SimpleNamespace
 
 import pytest
 from curl_cffi.requests import exceptions
@@ -60,7 +61,7 @@ def market(tmp_path, market_data, monkeypatch):
     market.yahoo, market.pauses = Replay(market_data / "yahoo-replies"), []
     monkeypatch.setattr(client, "new_session", lambda: market.yahoo)
     monkeypatch.setattr(client, "sleep", market.pauses.append)
-    monkeypatch.setattr(source, "now", lambda: market.yahoo.now)
+    monkeypatch.setattr(source, "clock", SimpleNamespace(now=lambda: market.yahoo.now))
     market.define("chips", ["NVDA", "MSFT"], weighting="equal")
     return market
 

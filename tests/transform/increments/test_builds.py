@@ -4,8 +4,8 @@ from datetime import date, datetime, timedelta
 
 import pytest
 
+from headwater import clock
 from headwater.errors import DataError
-from headwater.releases import ledger
 from headwater.transform.increments import limits
 from headwater.warehouse import engine as engines
 from tests.backends import on
@@ -96,7 +96,7 @@ def test_an_error_in_the_part_itself_is_the_models_own(store, nothing_is_small):
 
 def test_a_model_that_reads_the_day_is_built_in_part_within_a_day(store, nothing_is_small, monkeypatch):
     def at(moment):
-        monkeypatch.setattr(ledger, "now", lambda: datetime.fromisoformat(moment))
+        monkeypatch.setattr(clock, "now", lambda: datetime.fromisoformat(moment))
 
     store.model("select current_date - day as age, sum(total) as total from bronze.orders group by 1", key="age")
     for today in (3, 4):

@@ -11,7 +11,7 @@ columns:
   effect: The index is `held`, its level is `old`, its newest level is `incomplete`, or it concerns the `past`.
   is_held: Whether this finding holds the index at its last published snapshot.
   finding: What is wrong, in a sentence for the index's readers.
-  message: The index, the finding and any remedy, as `headwater status` prints them.
+  message: The index, the finding and any remedy, as `headwater status` prints them. Null for an unused example.
 notice: message
 */
 with extents as (
@@ -44,12 +44,12 @@ rates_in_use as (
 findings as (
     select
         index_key,
-        'no_data' as kind,
+        case when last_date is null then 'no_prices' else 'no_data' end as kind,
         index_key as subject,
         base_date as date,
         'held' as effect,
         case
-            when last_date is null and base_date is null then 'no prices yet.'
+            when last_date is null then 'no prices yet.'
             when base_date is null then 'no day is complete yet.'
             else concat('its base date ', base_date, ' is not a complete trading day.')
         end as finding,
@@ -184,12 +184,18 @@ findings as (
 )
 
 select
-    index_key,
-    kind,
-    subject,
-    date,
-    effect,
-    case when effect = 'held' then true else false end as is_held,
-    finding,
-    concat(index_key, case when effect = 'held' then ' is held: ' else ': ' end, finding, ' ' || remedy) as message
-from findings
+    f.index_key,
+    f.kind,
+    f.subject,
+    f.date,
+    f.effect,
+    case when f.effect = 'held' then true else false end as is_held,
+    f.finding,
+    case
+        when f.kind <> 'no_prices' or indices.is_example is null
+            then concat(
+                    f.index_key, case when f.effect = 'held' then ' is held: ' else ': ' end, f.finding, ' ' || f.remedy
+                )
+    end as message
+from findings as f
+inner join silver.indices as indices on f.index_key = indices.index_key

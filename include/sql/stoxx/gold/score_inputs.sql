@@ -7,7 +7,7 @@ columns:
   date: The day scored, on which some member of the index has a fundamentals snapshot.
   snapshot_date: The day of the member's newest snapshot by then. Null if it has none.
   quarter_known_date: The day on which its newest quarterly figures by then became known. Null if it has none.
-  market_cap: The whole company's worth, in the index's currency. Null without a figure or a rate.
+  market_cap: The whole company's worth, in the currency of its closes. Null without a figure or a rate.
   market_cap_usd: The whole company's worth, in US dollars. Null without a figure or a rate.
   free_cashflow_yield: Free cash flow / market cap, both in one currency, as a fraction.
 checks:
@@ -52,14 +52,13 @@ select
     securities.sector,
     d.date as snapshot_date,
     q.known_date as quarter_known_date,
-    d.market_cap * case when d.currency = indices.currency then 1 else index_rate.per_eur / own.per_eur end
+    d.market_cap * case when d.currency = securities.currency then 1 else quoted.per_eur / own.per_eur end
         as market_cap,
     d.market_cap * case when d.currency = 'USD' then 1 else usd.per_eur / own.per_eur end as market_cap_usd,
     q.free_cashflow / d.market_cap
     * case when d.currency = q.financial_currency then 1 else own.per_eur / financial.per_eur end
         as free_cashflow_yield
 from days
-inner join silver.indices as indices on days.index_key = indices.index_key
 inner join silver.members as members
     on days.index_key = members.index_key and days.date between members.from_date and members.until_date
 inner join silver.securities as securities
@@ -68,6 +67,6 @@ left join silver.signals_daily as d on members.symbol = d.symbol and days.date >
 left join silver.signals_quarterly as q
     on members.symbol = q.symbol and days.date >= q.known_date and days.date < q.next_date
 left join rates as own on days.date = own.date and d.currency = own.currency
-left join rates as index_rate on days.date = index_rate.date and indices.currency = index_rate.currency
+left join rates as quoted on days.date = quoted.date and securities.currency = quoted.currency
 left join rates as usd on days.date = usd.date and usd.currency = 'USD'
 left join rates as financial on days.date = financial.date and q.financial_currency = financial.currency

@@ -90,7 +90,10 @@ select
     bars.volume,
     -- Not their sum: the vendor may have moved the same dividend already.
     greatest(bars.dividends, moved.dividends) as dividends,
-    coalesce(moved.stock_splits, bars.stock_splits) as stock_splits,
+    case
+        when bars.stock_splits not in (0, moved.stock_splits) then moved.stock_splits * bars.stock_splits
+        else coalesce(moved.stock_splits, bars.stock_splits)
+    end as stock_splits,
     bars.delivery,
     bars.later_split_on,
     bars.is_split_applied

@@ -16,5 +16,6 @@ select
     base_date,
     base_level,
     benchmark,
-    is_simulated
+    is_simulated,
+    is_example
 from bronze.indices

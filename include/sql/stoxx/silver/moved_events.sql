@@ -7,7 +7,7 @@ columns:
   symbol: The company's ticker today, as Yahoo writes it.
   date: The day of the bar that takes the dividend or the split over.
   dividends: The sum of the dividends per share that move to this bar, as quoted. Null or 0 if none does.
-  stock_splits: The shares that one share becomes in the split that moves to this bar. Null if none does.
+  stock_splits: The shares that one share becomes in the splits that move to this bar. Null if none does.
 */
 with reported as (
     select
@@ -111,6 +111,10 @@ select
     symbol,
     date,
     sum(dividends) as dividends,
-    max(stock_splits) as stock_splits
+    -- Not every engine has `product`. The same ratio on two days is one split that was reported twice.
+    case
+        when min(stock_splits) < max(stock_splits) then round(exp(sum(distinct ln(stock_splits))), 12)
+        else max(stock_splits)
+    end as stock_splits
 from placed
 group by symbol, date

@@ -33,6 +33,19 @@ with suspects as (
     inner join silver.securities as s on members.symbol = s.symbol and fx.date >= s.from_date and fx.date < s.next_date
     inner join silver.spans as spans on members.symbol = spans.symbol and fx.date > spans.first_date
     where fx.is_suspect and s.currency <> indices.currency and fx.currency in (s.currency, indices.currency)
+),
+
+accepted as (
+    select
+        symbol,
+        date
+    from bronze.accepted_jumps
+    union all
+    select
+        coalesce(changes.symbol, moves.symbol) as symbol,
+        moves.date
+    from bronze.accepted_moves as moves
+    left join bronze.ticker_changes as changes on moves.symbol = changes.old_symbol and moves.date < changes.date
 )
 
 select
@@ -44,6 +57,6 @@ select
     s.remedy
 from suspects as s
 inner join silver.indices as indices on s.index_key = indices.index_key
-left join bronze.accepted_jumps as accepted on s.symbol = accepted.symbol and s.date = accepted.date
+left join accepted on s.symbol = accepted.symbol and s.date = accepted.date
 where accepted.symbol is null and (indices.base_date is null or s.date > indices.base_date)
 qualify row_number() over (partition by s.index_key, s.symbol, s.date order by s.evidence) = 1

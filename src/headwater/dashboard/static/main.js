@@ -1,5 +1,7 @@
 const VIEWS = { Operations: operationsView, Catalog: catalogView };
-if (data.market.error || data.market.indices.length) VIEWS.Market = marketView;
+for (const [title, tab] of Object.entries(data.tabs.by_title ?? {})) {
+  VIEWS[title] ??= () => (tab.error ? alone("The served documents could not be read", tab.error, "bad") : OWN_VIEWS[title]()(tab.content));
+}
 
 function draw() {
   const view = here.view in VIEWS ? here.view : "Operations";

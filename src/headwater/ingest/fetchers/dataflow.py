@@ -8,13 +8,14 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 from uuid import uuid4
 
+from headwater import clock
 from headwater.ingest.deliveries import Delivery
 from headwater.ingest.fetchers.fetch import Fetch
 from headwater.project.columns import decimal_size
 from headwater.project.remote import Template
 from headwater.project.sources import SourceTable
 from headwater.releases.intent import Interval
-from headwater.releases.ledger import now, run_key
+from headwater.releases.ledger import run_key
 from headwater.services.folders import Folder
 
 _FIELD_TYPES = {"text": "STRING", "double": "FLOAT"}
@@ -22,7 +23,7 @@ _FIELD_TYPES = {"text": "STRING", "double": "FLOAT"}
 
 def new_output() -> str:
     """Each job writes to a folder of its own, so that what a failed job left is never read."""
-    return f"{now():%Y%m%dT%H%M%S%f}-{uuid4().hex[:6]}"
+    return f"{clock.now():%Y%m%dT%H%M%S%f}-{uuid4().hex[:6]}"
 
 
 def parameters(template: Template, table: SourceTable, folder: str, output: str, interval: Interval) -> dict[str, str]:

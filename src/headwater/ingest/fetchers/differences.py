@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
+from headwater import clock
 from headwater.ingest import staged
 from headwater.ingest.deliveries import Delivery
 from headwater.ingest.fetchers.fetch import Fetch
@@ -21,7 +22,6 @@ from headwater.ingest.standing import key_columns
 from headwater.ingest.stored import Stored, distinct
 from headwater.ingest.workbench import Workbench, workbench
 from headwater.project.sources import SourceTable
-from headwater.releases import ledger
 from headwater.warehouse.engine import quote_all
 
 _MEGABYTES_IN_MEMORY = 160
@@ -79,7 +79,7 @@ def difference(fetch: Fetch, name: str, file: Path, stored: Stored, coverage: Co
 
 @contextmanager
 def _reading(fetch: Fetch, name: str, table: SourceTable, file: Path) -> Iterator[Reading]:
-    table, now = read_table(table, earlier_key=table.key, with_hashes=True), ledger.now()
+    table, now = read_table(table, earlier_key=table.key, with_hashes=True), clock.now()
     delivery = Delivery(0, name, name + file.suffix, None, now, now)
     with open_grid(delivery.path, file, table, lambda _: 2**30) as (inner, grid):
         yield read_rows(table, delivery, grid, None, name=inner, source_type=fetch.source.type)

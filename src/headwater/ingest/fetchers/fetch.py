@@ -10,6 +10,7 @@ from uuid import uuid4
 
 import msgspec
 
+from headwater import clock
 from headwater.errors import DataError
 from headwater.ingest.comparisons import Comparison
 from headwater.ingest.deliveries import Delivery
@@ -22,7 +23,6 @@ from headwater.ingest.stage import Stage
 from headwater.json_values import to_json
 from headwater.project.sources import Source
 from headwater.project.units import IngestionUnit
-from headwater.releases import ledger
 from headwater.releases.extents import Extent
 from headwater.releases.intent import Backfill, Intent, Interval, Replay
 from headwater.releases.step import Step
@@ -146,7 +146,7 @@ class Fetch:
         return file if size else self.write_rows(table, list(self.source.tables[table].columns), [])
 
     def delivery(self, table: str, file: Path, cursor: str | None) -> Delivery:
-        now = ledger.now()
+        now = clock.now()
         return Delivery(0, table, table + file.suffix, self.stage.keep(file), now, now, cursor)
 
     def _require_small(self, table: str, size: int) -> None:

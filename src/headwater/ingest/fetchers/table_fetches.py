@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from headwater import clock
 from headwater.ingest import comparisons, declarations, delivery_log, doubts
 from headwater.ingest.comparisons import Comparison
 from headwater.ingest.deliveries import Delivery, Scope
@@ -120,7 +121,7 @@ class TableFetch:
         if not self._is_compared or not cursor:
             return False
         last = self._last_comparison
-        is_recent = last and last.of == self._basis and ledger.now() - last.at < cursor.compare_every * _EARLY
+        is_recent = last and last.of == self._basis and clock.now() - last.at < cursor.compare_every * _EARLY
         is_due = not is_recent or fetch.step.run.is_by_hand or self._last_failed
         return is_due and (self._table.apply == "replace" or self.stored is not None)
 
@@ -158,7 +159,7 @@ class TableFetch:
             is_noted = is_replaced and bool(self._last_comparison and self._last_comparison.gone_count)
         if is_noted:
             gone_count = found.gone_count if found and not is_replaced else 0
-            self._fetch.comparisons[self._name] = Comparison(ledger.now(), self._basis, gone_count)
+            self._fetch.comparisons[self._name] = Comparison(clock.now(), self._basis, gone_count)
 
     @cached_property
     def _last_comparison(self) -> Comparison | None:
@@ -190,7 +191,7 @@ class TableFetch:
         assert self._last is not None
         has_rule = any(each.not_future for each in self._table.columns.values())
         has_rejects = bool(self._last_load and self._last_load.invalid_count)
-        return has_rule and has_rejects and ledger.now() - self._last.received_at > timedelta(days=1) * _EARLY
+        return has_rule and has_rejects and clock.now() - self._last.received_at > timedelta(days=1) * _EARLY
 
     def _applies_as_last(self, scope: Scope | None) -> bool:
         """The same rows must come again if they are now to replace the table, and were not then."""

@@ -17,7 +17,7 @@ from curl_cffi import requests
 from yfinance.data import YfData
 from yfinance.exceptions import YFRateLimitError, YFTickerMissingError
 
-from headwater.errors import TransientError
+from headwater.extensions import TransientError
 
 T = TypeVar("T")
 Bar = dict[str, Any]

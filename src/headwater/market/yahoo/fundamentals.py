@@ -4,9 +4,8 @@ import math
 from datetime import UTC, datetime
 from typing import Any
 
-from headwater.ingest.reading.headers import plain
+from headwater.extensions import SourceTable, plain
 from headwater.market.exchanges import WHOLE_UNITS
-from headwater.project.sources import SourceTable
 
 
 def snapshot(info: dict[str, Any], table: SourceTable) -> dict[str, Any]:

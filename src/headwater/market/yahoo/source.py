@@ -12,15 +12,12 @@ from typing import Any, TypeVar
 from pydantic import Field, ValidationError
 from sqlglot import exp
 
-from headwater.errors import TransientError, UsageError
-from headwater.ingest.fetching import Fetched, Request
+from headwater.extensions import Fetched, Request, Spec, TransientError, UsageError, clock
 from headwater.market.definitions import FOREVER, Definition
 from headwater.market.exchanges import WEEKDAYS, WHOLE_UNITS, exchange_of, last_closed_session, local_date
 from headwater.market.index_source import read_definitions
 from headwater.market.yahoo import dividends, fundamentals, prices
 from headwater.market.yahoo.client import Bar, History, Yahoo, YahooError, ask_all
-from headwater.project.spec import Spec
-from headwater.releases.ledger import now
 
 T = TypeVar("T")
 Rows = list[dict[str, Any]]
@@ -53,11 +50,11 @@ def check(request: Request) -> None:
 
 def fetch(request: Request) -> Fetched | None:
     options = _options(request)
-    sound, has_mistakes = read_definitions(request, now().date())
+    sound, has_mistakes = read_definitions(request, clock.now().date())
     definitions = [each for each in sound if each.yahoo and not each.simulated]
     if not definitions:
         return None
-    run = _Run(request, options, now())
+    run = _Run(request, options, clock.now())
     if has_mistakes:  # which the definitions' own DAG reports. The members it hides keep their records.
         run.outcomes |= run.earlier
     members = _members(definitions, min(options.history_from, run.backfill_from or date.max))

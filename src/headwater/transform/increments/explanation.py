@@ -33,9 +33,8 @@ class Explanation:
         return [(read, route_from(dependencies, at, key, self.keys)) for at, read in enumerate(dependencies.reads)]
 
     def lines(self) -> list[str]:
-        if self.model.is_python or self.model.layer == "marts":
-            kind = "a Python model" if self.model.is_python else "a mart"
-            return [f"{self.model.table} is {kind}, and so is built in full."]
+        if self.model.is_python:
+            return [f"{self.model.table} is a Python model, and so is built in full."]
         routes, date = self.routes(), self.dependencies.date
         stopped = {read.table for read, route in routes if not route}
         lines = [

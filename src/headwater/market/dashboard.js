@@ -2,9 +2,7 @@
 
 const PERIODS = { Day: "change_1d", Week: "change_5d", "Year to date": "change_ytd" };
 
-function marketView() {
-  const { market } = data;
-  if (market.error) return alone("The served documents could not be read", market.error, "bad");
+function view(market) {
   const body = el("div", { style: "display: contents" });
   const names = market.indices.map((each) => each.factsheet.name);
   const leftOut = market.left_out_count ? `, and ${market.left_out_count} more that are not shown` : "";

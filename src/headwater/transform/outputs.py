@@ -1,0 +1,51 @@
+"""Checks and stores a table that another program has built: dbt or Dataform."""
+
+from dataclasses import dataclass
+
+from headwater.errors import DataError
+from headwater.privacy.messages import attach, joined
+from headwater.project.checks import TableChecks, key_checks
+from headwater.project.dbt import Output
+from headwater.project.units import DbtUnit, ServingUnit
+from headwater.releases import ledger, origins, states
+from headwater.releases.ledger import Release
+from headwater.releases.planning import input_states
+from headwater.releases.step import Step
+from headwater.warehouse import checks
+from headwater.warehouse.engine import Filled, Transaction
+from headwater.warehouse.query import whole
+from headwater.warehouse.storing import store_difference
+from headwater.warehouse.tables import TableState, Target
+
+
+@dataclass(frozen=True)
+class BuiltOutput:
+    table: str
+    declared: Output
+    line: int
+    """The line of the unit's file that declares it."""
+    rows: Filled
+    built_in: str
+    """The other program's own table, in which a user can look at the rows."""
+
+
+def store_output(
+    db: Transaction, step: Step[DbtUnit | ServingUnit], release: Release, built: BuiltOutput
+) -> TableState:
+    unit, table, columns, key = step.unit, built.table, built.declared.columns, built.declared.key
+    own = TableChecks(table, unit.path, key_checks(table, key, unit.path, built.line), key)
+    queries = checks.check_queries(own, whole(built.rows.table, columns), {})
+    pinned = input_states(db, step.project, unit, ledger.pins(db, release))
+    inputs = origins.of_inputs(step.project, unit.inputs, pinned)
+    built_from = inputs.from_everything(unit.inputs)
+    verdict = checks.run_checks(db.records, own, queries, checks.Past(), inputs.with_table(table, built_from))
+    if verdict.failures:
+        where = f"Readers still see the last release. The rows are in {built.built_in}."
+        message = joined("\n", [*(each.message for each in verdict.failures), where])
+        attach(error := DataError(str(message)), message)
+        raise error
+    before = states.of_table(db, unit.name, release.release - 1, table)
+    target = Target(table, release.release, columns, key, release.fingerprint, before)
+    state = store_difference(db, target, built.rows, noisy=columns)  # only that program knows which are sums
+    states.record_built(db, step.project, unit, state, built_from)
+    return state
