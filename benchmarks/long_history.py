@@ -81,14 +81,14 @@ def write_history(project: Path, releases: int, *, keeps_files: bool) -> None:
     loaded = load_project(project)
     with open_ledger(loaded, services := services_for(loaded, "local")) as db:
         stage = open_stage(services, loaded.sources[0])
-        [second] = as_released(db, stage.unit.name).history(since=2).received
+        [second] = as_released(db.ledger, stage.unit.name).history(since=2).received
         deliveries = []
         for number in range(3, releases + 1):
             file = _deliver(project, number, keeps_files=keeps_files)
             found = checksum(file)
             deliveries.append(replace(second, path=f"readings/{file.name}", checksum=found, file_checksum=found))
-        catching_up.append(db, stage, catching_up.catch_up(db, stage), deliveries)
-        _copy_second_release(db, releases)
+        catching_up.append(db.ledger, stage, catching_up.catch_up(db.ledger, stage), deliveries)
+        _copy_second_release(db.engine, releases)
 
 
 def _deliver(project: Path, number: int, *, keeps_files: bool) -> Path:

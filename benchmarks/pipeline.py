@@ -111,13 +111,13 @@ def measure(project: Path, dbt: Path, repeats: int, *, has_incremental_rival: bo
         dbt_build=dbt_build,
         incremental_dbt_day=median(rival_days) if rival else None,
         document_writes=writes,
-        plain_documents=sum(_ask(project, f"select count(*) from marts.{each}", "analytics")[0][0] for each in marts),
+        plain_documents=sum(_ask(project, f"select count(*) from marts.{each}")[0][0] for each in marts),
         slowest_tasks=slowest,
     )
 
 
-def _ask(project: Path, sql: str, database: str = "warehouse") -> list[tuple[Any, ...]]:
-    with connect(str(project / f"data/{database}.duckdb"), read_only=True) as db:
+def _ask(project: Path, sql: str) -> list[tuple[Any, ...]]:
+    with connect(str(project / "data/warehouse.duckdb"), read_only=True) as db:
         return db.sql(sql).fetchall()
 
 

@@ -14,12 +14,11 @@ from uuid import uuid4
 from benchmarks.baselines import models_of
 from benchmarks.market import NEW_DAYS, deliver
 from benchmarks.timing import headwater, timed
+from headwater.ledger.opening import open_warehouse
 from headwater.project.loading import Project, load_project
-from headwater.releases import ledger, states
 from headwater.services.connections import EnvironmentConnections
 from headwater.services.profile import services_for
 from headwater.warehouse.binding import bind_project
-from headwater.warehouse.opening import open_warehouse
 from headwater.warehouse.query import Query, nothing, rows_of, whole
 
 CONNECTIONS = {"postgres": "headwater_test_postgres", "sqlserver": "headwater_test_sqlserver"}
@@ -106,7 +105,9 @@ def _statements(root: Path) -> int:
 
 def _first_build(project: Project) -> float:
     layers = "from metrics.releases where release = 1 and unit like 'transform%'"
-    [(seconds,)] = open_warehouse(services_for(project, "local")).ask(f"select sum(duration_seconds) {layers}")[1]
+    [(seconds,)] = open_warehouse(services_for(project, "local")).ledger.ask(f"select sum(duration_seconds) {layers}")[
+        1
+    ]
     return float(seconds)
 
 
@@ -118,18 +119,18 @@ def _bare_build(project: Project) -> float:
 
     columns, warehouse, seconds = bind_project(project)[0], open_warehouse(services_for(project, "local")), 0.0
     with warehouse.transaction() as db:
-        db.create_schema("plain")
-        stored = states.pinned(db, ledger.newest_numbers(db, project.units), project.declared)
+        db.engine.create_schema("plain")
+        stored = db.ledger.tables.pinned(db.ledger.releases.newest_numbers(project.units), project.declared)
         for name, declared in project.declared.items():
-            db.create_from(
+            db.engine.create_from(
                 plain(name), declared, rows_of(stored[name].relation() if name in stored else nothing(declared))
             )
-            db.update_statistics(plain(name))
+            db.engine.update_statistics(plain(name))
     for model in models_of(project):
         with warehouse.transaction() as db:
             query = Query(model.query, {name: whole(plain(name), columns[name]) for name in model.reads})
             started = time.perf_counter()
-            db.create_from(plain(model.table), columns[model.table], query)
+            db.engine.create_from(plain(model.table), columns[model.table], query)
             seconds += time.perf_counter() - started
-            db.update_statistics(plain(model.table))
+            db.engine.update_statistics(plain(model.table))
     return seconds

@@ -81,7 +81,7 @@ jobs:
       - *python
       - *headwater
       - *google
-      - name: BigQuery's dry run
+      - name: Reach BigQuery
         run: headwater check --dry-run
       - uses: hashicorp/setup-terraform@v3
         with: {terraform_wrapper: false}

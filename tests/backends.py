@@ -72,9 +72,21 @@ def warehouse_on(engine, request, patch):
     if engine == "duckdb":
         yield {"engine": "duckdb", "path": "data/warehouse.duckdb"}
         return
+    engine = "postgres" if engine == "apart" else engine
     with scratch_database(engine, request, patch) as connection:
         patch.setenv("AIRFLOW_CONN_HEADWATER_WAREHOUSE", connection)
         yield {"engine": engine, "connection": "headwater_warehouse"}
+
+
+@contextmanager
+def ledger_on(engine, request, patch):
+    """Yields the profile's `ledger` setting. The engine "apart" is PostgreSQL with the ledger in a second database."""
+    if engine != "apart":
+        yield None
+        return
+    with scratch_database("postgres", request, patch) as connection:
+        patch.setenv("AIRFLOW_CONN_HEADWATER_LEDGER", connection)
+        yield {"engine": "postgres", "connection": "headwater_ledger"}
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,5 @@
 """Backs a workspace's warehouse up, restores it and loses it, as whoever runs the database would."""
 
-import json
-import os
 import shutil
 from contextlib import contextmanager
 from uuid import uuid4
@@ -27,27 +25,31 @@ class FileBackups:
 
 
 class PostgresBackups:
-    def __init__(self, server, database):
-        self.server, self.database, self.taken = server, database, []
+    """A backup has the warehouse's database and, if there is one, the ledger's."""
+
+    def __init__(self, server, databases):
+        self.server, self.databases, self.taken = server, databases, []
 
     def take(self):
-        self.taken.append(backup := f"{self.database}_{uuid4().hex[:6]}")
-        self.server.execute(
-            "select pg_terminate_backend(pid) from pg_stat_activity where datname = %s", [self.database]
-        )
-        self.server.execute(f"create database {backup} template {self.database}")
+        self.taken.append(backup := tuple(f"{each}_{uuid4().hex[:6]}" for each in self.databases))
+        for database, copy in zip(self.databases, backup, strict=True):
+            self.server.execute("select pg_terminate_backend(pid) from pg_stat_activity where datname = %s", [database])
+            self.server.execute(f"create database {copy} template {database}")
         return backup
 
-    def restore(self, backup):
-        self.server.execute(f"drop database {self.database} with (force)")
-        self.server.execute(f"create database {self.database} template {backup}")
+    def restore(self, backup, only=None):
+        for at, (database, copy) in enumerate(zip(self.databases, backup, strict=True)):
+            if only in (None, at):
+                self.server.execute(f"drop database {database} with (force)")
+                self.server.execute(f"create database {database} template {copy}")
 
     def lose(self):
-        self.restore("template1")
+        self.restore(["template1"] * len(self.databases))
 
     def discard(self, backup):
         self.taken.remove(backup)
-        self.server.execute(f"drop database {backup}")
+        for copy in backup:
+            self.server.execute(f"drop database {copy}")
 
 
 @contextmanager
@@ -58,8 +60,12 @@ def backups_of(workspace, request, folder):
         return
     import psycopg
 
+    roles = filter(None, [settings, workspace.services.profile.ledger])
+
     with psycopg.connect(request.getfixturevalue("postgres_uri"), autocommit=True) as server:
-        backups = PostgresBackups(server, json.loads(os.environ["AIRFLOW_CONN_HEADWATER_WAREHOUSE"])["schema"])
+        backups = PostgresBackups(
+            server, [workspace.services.connections.get(each.connection).schema for each in roles]
+        )
         yield backups
         for backup in list(backups.taken):
             backups.discard(backup)

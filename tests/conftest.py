@@ -8,7 +8,7 @@ import pytest
 
 from headwater import clock
 from headwater.project import reading
-from tests.backends import WAREHOUSES, on, warehouse_on
+from tests.backends import WAREHOUSES, ledger_on, on, warehouse_on
 from tests.backups import backups_of
 from tests.standins.servers import unavailable
 from tests.standins.web import web_site
@@ -58,8 +58,8 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_generate_tests(metafunc):
-    if metafunc.definition.get_closest_marker("every_engine"):
-        metafunc.parametrize("engine", on(*WAREHOUSES))
+    if marker := metafunc.definition.get_closest_marker("every_engine"):
+        metafunc.parametrize("engine", on(*WAREHOUSES, *marker.kwargs.get("also", ())))
 
 
 @pytest.fixture(autouse=True)
@@ -77,10 +77,10 @@ def engine():
 def shop(tmp_path, engine, request, monkeypatch):
     """On a server warehouse, it also publishes through the Firestore client."""
     workspace = Workspace(tmp_path).become_shop()
-    with warehouse_on(engine, request, monkeypatch) as warehouse:
+    with warehouse_on(engine, request, monkeypatch) as warehouse, ledger_on(engine, request, monkeypatch) as ledger:
         if engine != "duckdb":
             request.getfixturevalue("firestore")
-            workspace.use(warehouse=warehouse, documents={"engine": "firestore"})
+            workspace.use(warehouse=warehouse, ledger=ledger, documents={"engine": "firestore"})
         yield workspace
 
 

@@ -9,7 +9,7 @@ orders -> sales silver -> sales gold -> finance gold -> sales gold, part 2
 import csv
 import shutil
 
-from headwater.releases.intent import Build
+from headwater.ledger.intent import Build
 from headwater.running.runner import run_dags
 from headwater.services.profile import services_for
 from tests.workspace import Workspace

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -9,16 +10,18 @@ import textwrap
 import time
 from uuid import uuid4
 
+from ruamel.yaml import YAML
+
 from headwater.errors import HeadwaterError
+from headwater.ledger.intent import Accept, Backfill, Build, Replay, Resume, Rollback, Run
+from headwater.ledger.opening import open_warehouse
 from headwater.project.loading import Project, load_project, load_settings
 from headwater.project.scaffold import write_project
-from headwater.releases.intent import Accept, Backfill, Build, Replay, Resume, Rollback, Run
 from headwater.reports.status import read_status
 from headwater.reports.watch import watch
 from headwater.running.runner import make_step, run_dags, run_step
-from headwater.serve.opening import open_documents, open_for_query
+from headwater.serve.opening import open_analytics, open_documents
 from headwater.services.profile import services_for
-from headwater.warehouse.opening import open_warehouse
 
 INGEST, SILVER, GOLD, SERVE = "ingest_shop", "transform_shop_silver", "transform_shop_gold", "serve_shop"
 
@@ -227,17 +230,40 @@ class Workspace:
         return {each.unit: each.state for each in self.statuses()}
 
     def rows(self, sql):
-        return open_for_query(self.services, sql).ask(sql)[1]
+        return self._ask(sql)[1]
 
     def frame(self, sql):
         import pandas as pd
 
-        columns, rows = open_for_query(self.services, sql).ask(sql)
+        columns, rows = self._ask(sql)
         return pd.DataFrame(rows, columns=columns)
 
     @property
     def warehouse(self):
-        return open_warehouse(self.services)
+        """The database that has the tables."""
+        return open_warehouse(self.services).engine
+
+    def transaction(self):
+        return open_warehouse(self.services).transaction()
+
+    def _ask(self, sql):
+        warehouse = open_warehouse(self.services)
+        return (warehouse.ledger if re.search(r"\b(ledger|metrics)\.", sql) else warehouse.engine).ask(sql)
+
+    def use_analytics(self):
+        """Gives the profile an analytics engine, unless it has one."""
+        if not self.services.profile.analytics:
+            settings = YAML().load(self.root / "headwater.yaml")
+            settings["profiles"]["local"]["analytics"] = {"engine": "duckdb", "path": "data/analytics.duckdb"}
+            YAML().dump(settings, self.root / "headwater.yaml")
+        return self
+
+    def copy_of(self, table):
+        """The rows that the analytics engine has."""
+        with self.transaction() as db:
+            columns = db.ledger.tables.newest(self.project.owners[table], table).columns
+        with open_analytics(self.services).read(table, columns) as rows:
+            return sorted(tuple(each.values()) for each in rows.read_all().to_pylist())
 
     @property
     def store(self):

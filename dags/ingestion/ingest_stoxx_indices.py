@@ -46,6 +46,7 @@ with DAG(
             asset("bronze.listings"),
             asset("bronze.calendar_days"),
             asset("bronze.accepted_jumps"),
+            asset("bronze.accepted_moves"),
             asset("bronze.corporate_actions"),
             asset("bronze.ticker_changes"),
         ],

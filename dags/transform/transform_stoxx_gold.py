@@ -70,7 +70,6 @@ with DAG(
         task_id="score_inputs",
         inlets=[
             asset("silver.fx_rates"),
-            asset("silver.indices"),
             asset("silver.members"),
             asset("silver.securities"),
             asset("silver.signals_daily"),

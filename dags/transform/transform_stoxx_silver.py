@@ -19,6 +19,7 @@ with DAG(
     schedule=AssetOrTimeSchedule(
         assets=AssetAny(
             asset("bronze.accepted_jumps"),
+            asset("bronze.accepted_moves"),
             asset("bronze.calendar_days"),
             asset("bronze.corporate_actions"),
             asset("bronze.file_fundamentals"),
@@ -169,12 +170,17 @@ with DAG(
     )
     silver_suspect_jumps = StepOperator(
         task_id="suspect_jumps",
-        inlets=[asset("bronze.accepted_jumps")],
+        inlets=[
+            asset("bronze.accepted_jumps"),
+            asset("bronze.accepted_moves"),
+            asset("bronze.ticker_changes"),
+        ],
     )
     release = StepOperator(
         task_id="release",
         inlets=[
             asset("bronze.accepted_jumps"),
+            asset("bronze.accepted_moves"),
             asset("bronze.calendar_days"),
             asset("bronze.corporate_actions"),
             asset("bronze.file_fundamentals"),

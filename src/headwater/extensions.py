@@ -8,9 +8,9 @@ from headwater import __version__, clock
 from headwater.errors import Problem, ProjectError, TransientError, UsageError, suggest
 from headwater.ingest.bronze import Reader
 from headwater.ingest.correcting import Corrected, Layout
-from headwater.ingest.deliveries import Delivery
 from headwater.ingest.fetching import Fetched, Request
 from headwater.ingest.reading.headers import plain
+from headwater.ledger.deliveries import Delivery
 from headwater.project.files import YAML_SUFFIXES, decode
 from headwater.project.sources import Source, SourceTable
 from headwater.project.spec import Location, Parsed, Spec, check_name, digest, parse_yaml

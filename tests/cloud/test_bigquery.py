@@ -8,13 +8,10 @@ import httpx
 import pytest
 
 from headwater.dashboard.operations import read_operations
-from headwater.errors import DataError, UsageError
-from headwater.project.parsing import parse_select
-from headwater.reports.check import check_project, dry_run
+from headwater.errors import UsageError
 from headwater.serve.analytics import Shape
 from headwater.serve.opening import open_analytics
 from headwater.warehouse.engine import as_arrow
-from headwater.warehouse.query import Query
 from tests.standins.web import Reply
 from tests.workspace import SERVE
 
@@ -41,26 +38,20 @@ def test_tables_are_partitioned_by_month_and_clustered_and_every_job_is_labelled
 
     labels = [job.labels for job in client.list_jobs() if job.job_id not in earlier and not job.parent_job_id]
     assert {(each["app"], each["dag"]) for each in labels} == {("headwater", SERVE)}
-    assert {each["task"] for each in labels} == {"sync_gold", "build_marts", "write_documents", "validate_serving"}
+    assert {each["task"] for each in labels} == {"sync_gold", "build_marts"}
 
 
 def test_retried_tasks_give_the_same_tables(stocked):
     stocked.task(SERVE, "plan", force=True)
     for task in ("sync_gold", "sync_gold", "build_marts", "build_marts"):
         stocked.task(SERVE, task)
-    assert stocked.rows("select count(*), sum(price) from marts.shelves") == [(3, 6.5)]
+    assert [price for *_, price in stocked.copy_of("marts.shelves")] == [1.5, 2, 3]
 
 
-def test_a_dry_run_checks_every_mart_with_or_without_tables_and_writes_nothing(shop, bigquery):
-    analytics = open_analytics(shop.services)
-    checked = check_project(shop.project, shop.project.profile("local"))
-    assert [table for table, _ in dry_run(checked, shop.services)] == ["marts.fronts", "marts.shelves"]
-    assert not [each for each in analytics.client.list_datasets() if bigquery["dataset_prefix"] in each.dataset_id]
-    shop.stock("apple,north,1")
-    shop.run()
-    assert shop.command("check", "--dry-run").stdout.count("BigQuery would read") == 2
-    with pytest.raises(DataError, match=r"x\.sql: BigQuery"):
-        analytics.dry_run(Query(parse_select("select date '2024-01-01' * true as a", "x.sql"), {}, "x.sql"))
+def test_a_dry_run_reaches_bigquery_and_writes_nothing(shop, bigquery):
+    assert "can be reached, and has 0 tables" in shop.command("check", "--dry-run").stdout
+    datasets = open_analytics(shop.services).client.list_datasets()
+    assert not [each for each in datasets if bigquery["dataset_prefix"] in each.dataset_id]
 
 
 BEFORE = Shape({"shop": "text", "day": "date", "version": "integer", "price": "double"}, ["shop", "day"])
@@ -136,10 +127,11 @@ def test_each_job_has_the_ceiling_and_its_cost_is_recorded_even_if_it_fails(shop
     shop.use(analytics=bigquery | {"max_gigabytes_billed": 2.5})
     shop.stock("apple,north,1")
     shop.run()
-    costs = "select count(*), sum(bytes_billed), sum(slot_seconds) from metrics.costs where task = 'write_documents'"
-    assert shop.rows(f"{costs} and unit = '{SERVE}' and service = 'bigquery'") == [(2, 2 * 10485760, 3)]
+    costs = "select count(*), sum(bytes_billed), sum(slot_seconds) from metrics.costs where task = 'sync_gold'"
+    [(jobs, billed, seconds)] = shop.rows(f"{costs} and unit = '{SERVE}' and service = 'bigquery' and bytes_billed > 0")
+    assert (billed, seconds) == (jobs * 10485760, jobs * 1.5)
     shown = read_operations(shop.project, shop.services, is_offline=True)["costs"]
-    assert [each["slot_seconds"] for each in shown if each["task"] == "write_documents"] == [3]
+    assert [each["slot_seconds"] for each in shown if each["task"] == "sync_gold"] == [seconds]
 
     is_over = True
     shop.task(SERVE, "plan", force=True)

@@ -3,10 +3,9 @@
 import pandas as pd
 import pytest
 
+from headwater.ledger.opening import open_warehouse
 from headwater.market.simulation import Size, write_market
-from headwater.releases import ledger, states
 from headwater.warehouse.binding import bind_project
-from headwater.warehouse.opening import open_warehouse
 from tests.backends import SERVERS, warehouse_on
 from tests.market.market import load_real
 from tests.market.test_weighting import deliver_weightings
@@ -44,9 +43,10 @@ def assert_same(ours, reference, key):
 
 def stored(market):
     with open_warehouse(market.services).transaction() as db:
-        units = {name: ledger.newest_number(db, name) for name in market.project.units}
+        units = {name: db.ledger.releases.newest_number(name) for name in market.project.units}
         return {
-            name: (each.key, db.arrow(each.relation()).read_all()) for name, each in states.pinned(db, units).items()
+            name: (each.key, db.engine.arrow(each.relation()).read_all())
+            for name, each in db.ledger.tables.pinned(units).items()
         }
 
 

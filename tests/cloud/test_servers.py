@@ -13,7 +13,6 @@ import pytest
 from headwater.errors import HeadwaterError, OwnershipError
 from headwater.releases import fencing
 from headwater.transform import building
-from headwater.warehouse.opening import open_warehouse
 from tests.backends import SERVERS
 from tests.workspace import INGEST, SILVER
 
@@ -96,8 +95,8 @@ def test_a_model_that_is_tried_again_waits_for_one_that_reads_it_and_takes_that_
 
 def test_a_try_that_is_stopped_while_it_builds_stores_nothing_and_is_no_failure(planned, monkeypatch):
     def stop(db):
-        with planned.warehouse.transaction() as other:
-            fencing.revoke(other, fencing.Attempt(SILVER, "items", "run", 1))
+        with planned.transaction() as other:
+            fencing.revoke(other.ledger, fencing.Attempt(SILVER, "items", "run", 1))
 
     with monkeypatch.context() as patch:
         before_storing(patch, stop)
@@ -109,13 +108,12 @@ def test_a_try_that_is_stopped_while_it_builds_stores_nothing_and_is_no_failure(
 
 
 def test_the_ledger_is_read_again_after_a_lock(stocked):
-    held = "select count(*) from ledger.owners"
-    with stocked.warehouse.transaction() as db:
-        assert db.recall(held) != [(0,)]
+    with stocked.transaction() as db:
+        assert db.ledger.owners.of()
         with stocked.warehouse.transaction() as other:
             other.execute("delete from ledger.owners")
-        db.lock("owners")
-        assert db.recall(held) == [(0,)]
+        db.ledger.lock("owners")
+        assert not db.ledger.owners.of()
 
 
 def test_runs_that_start_together_on_an_empty_database_end_as_one_would(shop):
@@ -129,7 +127,7 @@ def test_runs_that_start_together_on_an_empty_database_end_as_one_would(shop):
 
 def test_a_step_that_loses_a_deadlock_is_repeated(planned, monkeypatch, caplog):
     """Two real transactions take two rows in opposite orders. Whichever the server kills must finish."""
-    with open_warehouse(planned.services).transaction() as db:
+    with planned.warehouse.transaction() as db:
         db.create_table("store.knots", {"n": "integer", "pulls": "integer"}, key=["n"])
         db.execute("insert into store.knots values (1, 0), (2, 0)")
     both, orders = threading.Barrier(2, timeout=60), [(1, 2), (2, 1)]
@@ -210,7 +208,7 @@ def test_a_stored_table_has_its_key(stocked):
     [(stored,)] = stocked.rows("select stored_as from ledger.tables where table_name = 'silver.items'")
     with (
         pytest.raises(HeadwaterError, match=r"(?i)duplicate key"),
-        open_warehouse(stocked.services).transaction() as db,
+        stocked.warehouse.transaction() as db,
     ):
         db.execute(f"insert into {stored} select * from {stored}")
 

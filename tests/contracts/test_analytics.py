@@ -1,13 +1,10 @@
 """What serving needs from an analytics engine."""
 
 import pytest
-from sqlglot import exp
 
-from headwater.errors import DataError, HeadwaterError
-from headwater.project.parsing import parse_select
+from headwater.errors import HeadwaterError
 from headwater.serve.analytics import Shape
 from headwater.serve.opening import open_analytics
-from headwater.warehouse.query import Query, rows_of, whole
 from tests.backends import on, unique
 from tests.contracts.samples import COLUMNS, ROWS, as_arrow, as_records
 
@@ -22,7 +19,7 @@ def analytics(request, shop):
         shop.use(analytics=settings, google={"project": real["project"]})
     elif request.param == "bigquery":
         shop.use(analytics=request.getfixturevalue("bigquery"))
-    analytics = open_analytics(shop.services)
+    analytics = open_analytics(shop.use_analytics().services)
     yield analytics
     for layer in ("gold", "marts", "pending") if real else ():
         analytics.client.delete_dataset(settings["dataset_prefix"] + layer, delete_contents=True, not_found_ok=True)
@@ -34,7 +31,8 @@ def replace(analytics, rows, shape=SHAPE):
 
 
 def read(analytics, table="gold.sample", columns=COLUMNS):
-    return analytics.records(rows_of(whole(table, columns), exp.Ordered(this=exp.column("code"))))
+    with analytics.read(table, columns) as rows:
+        return sorted(rows.read_all().to_pylist(), key=lambda row: row["code"])
 
 
 def test_every_type_survives_and_a_decimal_keeps_its_scale(analytics):
@@ -63,18 +61,6 @@ def test_a_table_can_change_its_columns(analytics, key):
     assert read(analytics, columns=shape.columns) == as_records(rows, shape.columns)
 
 
-def test_a_mart_is_built_with_its_declared_types(analytics):
-    replace(analytics, ROWS)
-    shape = Shape({"code": "text", "half": "double", "doubled": "decimal(18,2)"}, ["code"])
-    sql = "select code, quantity / 2 as half, amount * 2 as doubled from gold.sample where quantity < 0"
-    analytics.build(
-        "marts.halves", shape, Query(parse_select(sql, "x.sql"), {"gold.sample": whole("gold.sample", COLUMNS)})
-    )
-    analytics.promote({"marts.halves": shape})
-    [row] = read(analytics, "marts.halves", shape.columns)
-    assert (row["code"], row["half"], str(row["doubled"])) == ("GBp", -0.5, "-0.02")
-
-
 def test_tables_are_promoted_together_or_not_at_all(analytics):
     both = {"gold.sample": SHAPE, "gold.second": SHAPE}
     for table in both:
@@ -86,21 +72,16 @@ def test_tables_are_promoted_together_or_not_at_all(analytics):
     assert len(read(analytics)) == len(ROWS)
 
 
-def test_a_users_query_names_tables_as_models_do_and_cannot_write(analytics):
-    replace(analytics, ROWS)
-    with pytest.raises(DataError, match="read-only"):
-        analytics.ask("delete from gold.sample where true")
-    assert analytics.ask("select count(*) as n from gold.sample") == (["n"], [(len(ROWS),)])
-
-
 def test_a_dropped_table_is_gone_with_its_version(analytics):
     analytics.load("gold.sample", SHAPE, as_arrow(ROWS).to_reader())
-    assert not analytics.has("gold.sample")
+    assert analytics.versions() == {}
     analytics.promote({"gold.sample": SHAPE}, {"gold.sample": "a@1"})
-    assert analytics.has("gold.sample")
+    assert read(analytics) == as_records(ROWS)
     for _ in range(2):
         analytics.drop("gold.sample")
-    assert (analytics.has("gold.sample"), analytics.versions()) == (False, {})
+    assert analytics.versions() == {}
+    with pytest.raises(HeadwaterError):
+        read(analytics)
 
 
 def test_changes_replace_and_remove_rows_by_key_and_the_version_moves_with_them(analytics):

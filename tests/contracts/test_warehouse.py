@@ -7,7 +7,6 @@ from headwater.errors import DataError
 from headwater.migrations.upgrading import prepare
 from headwater.project.parsing import parse_select
 from headwater.warehouse.engine import insert_row
-from headwater.warehouse.opening import open_warehouse
 from headwater.warehouse.query import Query, nothing, rows_of, whole
 from tests.contracts.samples import COLUMNS, ROWS, as_arrow, as_records
 
@@ -19,7 +18,7 @@ BY_CODE = exp.Ordered(this=exp.column("code"))
 
 @pytest.fixture
 def warehouse(shop):
-    warehouse = open_warehouse(shop.services)
+    warehouse = shop.warehouse
     with warehouse.transaction() as db:
         prepare(db, shop.project, shop.services)
         db.create_table("store.sample", COLUMNS, key=["code", "day"])

@@ -100,7 +100,9 @@ def send():
 
 @pytest.fixture
 def crm(shop, send, site, monkeypatch):
-    become_customers(shop).edit(SOURCE, "key: [id]", "key: [id]\n    keep_history: true\n    max_rejected_share: 1")
+    become_customers(shop.use_analytics()).edit(
+        SOURCE, "key: [id]", "key: [id]\n    keep_history: true\n    max_rejected_share: 1"
+    )
     shop.edit(PUBLICATION, "document:", "exports: {bi: {tables: [gold.customers]}}\ndocument:")
     if send in (as_sql, as_http):
         shop.records, shop.is_offline = {}, False

@@ -12,7 +12,6 @@ FORKS.set_forkserver_preload(["tests.workspace", "headwater.ingest.loading", "pa
 CHILD = """
 import os
 from headwater import clock
-from headwater.releases import ledger
 from headwater.warehouse.binding import bind_project
 
 os.environ.update(environment)

@@ -7,9 +7,8 @@ from collections import Counter
 from datetime import timedelta
 
 from headwater.errors import ActionError, DamagedFile, HeadwaterError, UnreleasableCode
+from headwater.ledger.intent import Backfill, Build, Replay, Resume, Rollback
 from headwater.project.forks import waking_tables
-from headwater.releases import ledger
-from headwater.releases.intent import Backfill, Build, Replay, Resume, Rollback
 from headwater.releases.released_code import with_newest_code
 from headwater.reports.watch import units_to_wake
 from tests.faults.killing import kill_after
@@ -242,8 +241,8 @@ class TeamWalk:
     def _released_code(self):
         """Returns for each unit the code that the warehouse has, and the newest that it has ever had."""
         stage = self.team.services.stage
-        with self.team.warehouse.transaction() as db:
-            releases = {name: ledger.newest(db, name) for name in ledger.active_units(db)}
+        with self.team.transaction() as db:
+            releases = {name: db.ledger.releases.newest(name) for name in db.ledger.units.active()}
         return {
             name: (last.code_hash, with_newest_code(stage, last).code_hash) for name, last in releases.items() if last
         }

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from headwater.releases.intent import Build, Resume, Rollback
+from headwater.ledger.intent import Build, Resume, Rollback
 from tests.faults.killing import kill_after
 from tests.workspace import INGEST, Workspace
 
@@ -13,7 +13,7 @@ KILLS = int(os.environ.get("HEADWATER_TEST_KILLS", "51"))
 
 
 @pytest.mark.long
-@pytest.mark.every_engine
+@pytest.mark.every_engine(also=["apart"])
 def test_readers_see_only_whole_releases_and_the_next_run_ends_as_an_undisturbed_one(shop, tmp_path_factory, capsys):
     rng, twin = random.Random(6), Workspace(tmp_path_factory.mktemp("twin")).become_shop()
     tasks = [(unit.name, task) for unit in shop.project.units.values() for task in unit.tasks if task != "notify"]

@@ -13,4 +13,4 @@ STEPS = 25
 @pytest.mark.long
 @pytest.mark.parametrize("seed", range(int(FIRST_SEED), int(LAST_SEED or FIRST_SEED) + 1))
 def test_no_output_has_a_marked_value_and_no_store_an_erased_one_unless_status_says_so(shop, seed, caplog):
-    PrivacyWalk(shop, seed, caplog).walk(STEPS)
+    PrivacyWalk(shop.use_analytics(), seed, caplog).walk(STEPS)

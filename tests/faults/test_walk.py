@@ -13,7 +13,7 @@ STEPS = 50
 
 
 @pytest.mark.long
-@pytest.mark.every_engine
+@pytest.mark.every_engine(also=["apart"])
 @pytest.mark.parametrize("seed", range(int(FIRST_SEED), int(LAST_SEED or FIRST_SEED) + 1))
 def test_gold_and_the_documents_are_as_an_independent_computation_says_after_every_step(
     shop, engine, backups, seed, request, monkeypatch
@@ -25,7 +25,7 @@ def test_gold_and_the_documents_are_as_an_independent_computation_says_after_eve
         else:
             request.getfixturevalue("firestore").documents.clear()
 
-    walk = Walk(shop, backups, lose_documents, random.Random(seed), kill_share=0.18)
+    walk = Walk(shop.use_analytics(), backups, lose_documents, random.Random(seed), kill_share=0.18)
     monkeypatch.setattr(clock, "now", lambda now=clock.now: now() + walk.ahead)
     walk.start()
     for _ in range(STEPS):

@@ -10,7 +10,7 @@ from datetime import timedelta
 from itertools import count
 
 from headwater.errors import ActionError
-from headwater.releases.intent import Build, Replay, Resume, Rollback, Withdraw
+from headwater.ledger.intent import Build, Replay, Resume, Rollback, Withdraw
 from tests.faults.killing import kill_after
 from tests.faults.oracle import File, Oracle, Publication, Release, places_in_shops
 from tests.file_formats import saved_as

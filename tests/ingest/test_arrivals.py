@@ -4,7 +4,7 @@ import pytest
 
 from headwater.errors import ActionError, DataError
 from headwater.ingest import storing
-from headwater.releases.intent import Withdraw
+from headwater.ledger.intent import Withdraw
 from tests.ingest.inboxes import SOURCE, backdate, bronze, declare, deliver
 
 pytestmark = pytest.mark.long

@@ -7,8 +7,8 @@ import pytest
 
 from headwater.errors import ActionError
 from headwater.ingest.stage import checksum
+from headwater.ledger.intent import Accept
 from headwater.releases.form import intent_of
-from headwater.releases.intent import Accept
 from tests.workspace import INGEST
 
 SOURCE = "include/sources/shop.yaml"

@@ -6,7 +6,6 @@ import pytest
 
 from headwater.lineage.catalog import read_catalog
 from headwater.project.units import ServingUnit, TransformUnit
-from headwater.releases import ledger, states
 from headwater.warehouse.engine import arrow_schema, quote
 from tests.market.market import Market
 from tests.transform.increments.test_stock_pipeline import Story
@@ -35,9 +34,11 @@ def built(tmp_path_factory):
     db.execute("create schema bronze; create schema silver; create schema gold; create schema marts")
     stored = {}
     for each in (shipped, market):
-        with each.warehouse.transaction() as warehouse:
-            newest = states.pinned(warehouse, ledger.newest_numbers(warehouse, each.project.units), project.declared)
-            stored |= {name: warehouse.arrow(state.relation()).read_all() for name, state in newest.items()}
+        with each.transaction() as warehouse:
+            newest = warehouse.ledger.tables.pinned(
+                warehouse.ledger.releases.newest_numbers(each.project.units), project.declared
+            )
+            stored |= {name: warehouse.engine.arrow(state.relation()).read_all() for name, state in newest.items()}
     for name, columns in project.declared.items():
         db.from_arrow(stored.get(name) or arrow_schema(columns).empty_table()).to_table(name)
     units = (each for each in project.units.values() if isinstance(each, TransformUnit | ServingUnit))

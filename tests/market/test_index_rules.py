@@ -191,10 +191,9 @@ def test_definitions_flow_downstream_and_only_deleting_one_unpublishes_it(tmp_pa
     assert market.store.get("stoxx_indices/one") == first | {"is_old": True, "held_because": why}
 
     assert "run: headwater accept A 2024-07-01" in market.command("status").stdout
-    assert "It has one on 2024-07-01" in market.command("accept", "A", "2024-07-02").stderr
-    accepted = market.write("include/indices/_accepted.yaml", "# Checked against the filings.\n")
-    assert [market.command("accept", "a", "2024-07-01").returncode for _ in range(2)] == [0, 0]
-    assert accepted.read_text() == "# Checked against the filings.\njumps:\n- symbol: A\n  date: 2024-07-01\n"
+    assert "These are: A 2024-07-01" in market.command("accept", "A", "2024-07-02").stderr
+    assert why in "".join(market.status("serve_stoxx").reasons)
+    assert market.command("accept", "a", "2024-07-01").returncode == 0
     market.edit("include/indices/two.yaml", "equal", "eqaul")
     with pytest.raises(ProjectError, match=r"include/indices/two\.yaml:3: unknown weighting"):
         market.run()

@@ -135,13 +135,14 @@ def test_a_failed_check_fails_at_once_and_leaves_every_reader_on_the_previous_re
 
 
 def test_a_passing_fault_is_retried(scene):
-    blocker = scene.root / "data/analytics.duckdb"
-    blocker.unlink()
+    blocker = scene.root / "data/documents.sqlite"
+    aside = blocker.rename(blocker.with_name("aside"))
     blocker.mkdir()
     scene.mark()
     run = scene.api.trigger(SERVE)
     scene.airflow.wait_until(lambda: scene.status(SERVE).state == "failed", "the first try to fail")
     blocker.rmdir()
+    aside.rename(blocker)
     assert summary(scene.settle()) == [(SERVE, "manual", "success")]
     assert scene.api.tasks(run)["plan"]["try_number"] > 1
 

@@ -8,10 +8,9 @@ from random import Random
 import pytest
 
 from headwater.errors import HeadwaterError
+from headwater.ledger.opening import open_warehouse
 from headwater.releases import ownership
-from headwater.serve.opening import open_analytics
 from headwater.serve.snapshots import MARKS
-from headwater.warehouse.opening import open_warehouse
 from tests.preview.test_preview import SQL, counts, files_of, preview
 from tests.workspace import GOLD, INGEST, SILVER
 
@@ -75,13 +74,10 @@ class Moves:
 
 def visible(shop):
     """What readers see: by table, its rows by key; and each document by its path."""
-    analytics = open_analytics(shop.services)
-    with shop.warehouse.transaction() as db:
-        names = filter(ownership.is_view, ownership.owners(db))
+    with shop.transaction() as both:
+        db, names = both.engine, filter(ownership.is_view, both.ledger.owners.of())
         found = {name: db.rows(f"select * from {name}") for name in names}
         columns = {name: [each for (each,) in db.rows(COLUMNS, *name.split("."))] for name in found}
-    for name in (each for each in analytics.versions() if each.startswith("marts.")):
-        columns[name], found[name] = analytics.ask(f"select * from {name}")
     tables = {}
     for name, rows in found.items():
         key = ["delivery", "line"] if "line" in columns[name] else ["item" if "item" in columns[name] else "shop"]
@@ -117,7 +113,7 @@ def with_changes(by_name):
 
 def all_that_is_stored(shop):
     schemas = "table_schema in ('ledger', 'store', 'pending')"
-    with open_warehouse(shop.services, is_read_only=True).transaction() as db:
+    with open_warehouse(shop.services, is_read_only=True).engine.transaction() as db:
         names = db.rows(f"select table_schema, table_name from information_schema.tables where {schemas}")
         tables = {name: Counter(db.rows(f"select * from {name}")) for name in map(".".join, names)}
     return files_of(shop), tables, shop.control

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from headwater.errors import UnreleasableCode
-from headwater.releases.intent import Replay
+from headwater.ledger.intent import Replay
 from tests.team import COST, CRM, FEES, GROSS, ORDERS, SALES, SERVE_BOARD
 
 pytestmark = pytest.mark.long

@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 import pytest
 
 from headwater.errors import ActionError
+from headwater.ledger.intent import Backfill, Build, Replay, Rollback, scheduled_interval
 from headwater.releases.form import intent_in_backfill, intent_of
-from headwater.releases.intent import Backfill, Build, Replay, Rollback, scheduled_interval
 from tests.workspace import BAD, GOLD, GOOD, INGEST, SERVE, SILVER
 
 pytestmark = pytest.mark.long

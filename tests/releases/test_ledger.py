@@ -6,7 +6,7 @@ import pytest
 import sqlglot
 from sqlglot import exp
 
-from headwater.releases import schema
+from headwater.ledger import schema
 from headwater.warehouse.duckdb_engine import DuckDBTransaction
 from tests.workspace import GOLD, INGEST, SERVE, SILVER
 

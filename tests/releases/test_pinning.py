@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 import pytest
 
 import headwater
+from headwater.ledger.intent import Rollback
 from headwater.project.forks import waking_tables
-from headwater.releases.intent import Rollback
 from tests.team import (
     COST,
     CRM,

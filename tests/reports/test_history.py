@@ -23,13 +23,13 @@ def twice(stocked):
 
 
 def diff(shop, table, *numbers):
-    with shop.warehouse.transaction() as db:
+    with shop.transaction() as db:
         return history.diff(db, shop.project, table, *numbers)[1]
 
 
 def as_of(shop, sql, moment):
-    with shop.warehouse.transaction() as db:
-        return db.rows(time_travel.as_of(db, sql, shop.warehouse.dialect, moment))
+    with shop.transaction() as db:
+        return db.engine.rows(time_travel.as_of(db.ledger, sql, shop.warehouse.dialect, moment))
 
 
 def committed(shop, unit):
@@ -40,10 +40,10 @@ def committed(shop, unit):
 
 @every_engine
 def test_history_has_each_releases_cause_pins_rows_and_checks_as_the_views_do(twice):
-    with twice.warehouse.transaction() as db:
-        [newest, _] = history.entries(db, twice.project, SILVER, 20)
-        [own, _] = history.entries(db, twice.project, "silver.items", 20)
-        assert [each.unit for each in history.entries(db, twice.project, None, 3)] == [SERVE, GOLD, SILVER]
+    with twice.transaction() as db:
+        [newest, _] = history.entries(db.ledger, twice.project, SILVER, 20)
+        [own, _] = history.entries(db.ledger, twice.project, "silver.items", 20)
+        assert [each.unit for each in history.entries(db.ledger, twice.project, None, 3)] == [SERVE, GOLD, SILVER]
     assert (newest.release, newest.cause, newest.pins, newest.check_count) == (2, "cli", {INGEST: 2}, 6)
     assert (own.row_count, own.added_count, own.changed_count, own.removed_count) == (3, 1, 1, 1)
     columns = "added_count, changed_count, removed_count, check_count, duration_seconds"

@@ -3,7 +3,7 @@
 import pytest
 
 from headwater.errors import TerminalError, TransientError
-from headwater.releases.intent import Build, Run
+from headwater.ledger.intent import Build, Run
 from headwater.running import job_code, job_reports, jobs
 from headwater.running.runner import make_step
 from headwater.services.folders import LocalFolder
@@ -70,7 +70,7 @@ def test_a_job_starts_nothing_more_once_its_time_is_up_or_its_task_is_stopped(pl
 
     def stop(step, outcome):
         with step.warehouse.transaction() as db:
-            job_reports.stop(db, step)
+            job_reports.stop(db.ledger, step)
         return outcome
 
     jobs.run_for_worker(step_of(planned, "items", try_number=2), job_code.package_version(), stop, go_on_for=600)

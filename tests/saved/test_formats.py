@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from headwater.errors import UsageError
-from headwater.releases import schema
+from headwater.ledger import schema
 from headwater.services.connections import EnvironmentConnections
 from tests.backends import on, warehouse_on
 from tests.backups import backups_of

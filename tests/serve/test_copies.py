@@ -1,12 +1,19 @@
-"""The replica, the marts and the documents are copies of a release, and nobody takes them on trust."""
+"""The analytics engine and the documents are copies of a release, and nobody takes them on trust."""
 
 import pytest
 
-from headwater.errors import DataError, TransientError
+from headwater.errors import TransientError
 from tests.workspace import GOLD, GOOD, INGEST, SERVE, SILVER
 
 pytestmark = pytest.mark.long
 every_engine = pytest.mark.every_engine
+
+
+@pytest.fixture
+def shop(shop):
+    return shop.use_analytics()
+
+
 TWIN = """
     description: Publishes gold as it is.
     collection: twins
@@ -41,17 +48,14 @@ def test_a_publication_serves_one_release_whatever_another_does_to_the_replica(s
     )
 
 
-def test_marts_that_are_swapped_for_older_ones_during_a_run_are_not_published(stocked):
+def test_marts_that_are_restored_in_the_analytics_engine_are_copied_again(stocked):
     older = (stocked.root / "data/analytics.duckdb").read_bytes()
     stocked.stock("apple,north,10")
-    for dag in (INGEST, SILVER, GOLD):
-        stocked.tasks(dag)
-    stocked.tasks(SERVE, stop_before="write_documents")
-    stocked.write("data/analytics.duckdb", older)
-    with pytest.raises(DataError, match="is not what this run built"):
-        stocked.task(SERVE, "write_documents")
     stocked.run()
-    assert stocked.served_shops()["north"]["apple"] == 10
+    stocked.write("data/analytics.duckdb", older)
+    assert stocked.status(SERVE).state == "damaged"
+    stocked.run()
+    assert stocked.copy_of("marts.shelves")[0] == ("apple", "north", 10)
 
 
 @every_engine
@@ -82,7 +86,7 @@ def test_a_lost_file_is_found_by_status_and_the_watch_and_mended_by_the_next_run
     status = stocked.status(SERVE)
     assert (status.state, status.notices, list(stocked.watch())) == ("damaged", [], [SERVE])
     stocked.run()
-    assert (stocked.served_shops(), stocked.rows("select count(*) from marts.shelves")) == (GOOD, [(3,)])
+    assert (stocked.served_shops(), len(stocked.copy_of("marts.shelves"))) == (GOOD, 3)
     assert (stocked.status(SERVE).state, stocked.watch()) == ("fresh", {})
 
 

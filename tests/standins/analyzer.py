@@ -7,9 +7,9 @@ from sqlglot import exp
 from zetasql.api import CatalogBuilder, PreparedQuery, TableBuilder, create_table_content
 from zetasql.types import AnalyzerOptions, LanguageOptions, ProductMode, TypeKind, ZetaSQLBuiltinFunctionOptions
 
-from headwater.serve.analytics import Shape
-from headwater.serve.bigquery import typed_select
-from headwater.warehouse.portable.translate import to_sql
+from headwater.serve.bigquery import type_of
+from headwater.serve.bigquery_reshaping import standard_name
+from headwater.warehouse.portable.translate import to_sql, translate
 from headwater.warehouse.query import Query, Relation
 
 NATIVE = {"integer": "int64", "double": "double", "boolean": "bool", "text": "string"}
@@ -35,7 +35,12 @@ def run_on_analyzer(tree, tables, columns):
         )
         inputs[name] = Relation(types, f"select {', '.join(casts)} from t{position}")
 
-    typed = typed_select(Query(tree, inputs), Shape(columns, ()))
+    translated = translate(Query(tree, inputs), "bigquery")
+    as_declared = (
+        exp.cast(exp.column(name), exp.DataType.build(standard_name(type_of(kind)), dialect="bigquery"))
+        for name, kind in zip(translated.named_selects, columns.values(), strict=True)
+    )
+    typed = exp.select(*as_declared).from_(translated.subquery("built"))
     for output, kind in zip(typed.selects, columns.values(), strict=True):
         if kind not in NATIVE:
             output.replace(exp.Cast(this=output.copy(), to=exp.DataType.build("text")))

@@ -1,8 +1,7 @@
 import pytest
 
 from headwater.errors import DataError, OwnershipError
-from headwater.releases import states
-from headwater.warehouse.opening import open_warehouse
+from headwater.ledger.opening import open_warehouse
 from tests.workspace import GOLD, INGEST, SERVE, SILVER
 
 pytestmark = pytest.mark.every_engine
@@ -15,8 +14,8 @@ FIRST = [("apple", 1.5), ("pear", 2), ("plum", 3)]
 
 def at_release(workspace, unit, release, table):
     with open_warehouse(workspace.services).transaction() as db:
-        state = states.of_table(db, unit, release, table)
-        return state, sorted(db.rows(state.select()))
+        state = db.ledger.tables.one(unit, release, table)
+        return state, sorted(db.engine.rows(state.select()))
 
 
 def deliver(workspace, *rows):

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from headwater.cli.running import run_and_print
 from headwater.errors import UsageError, first_few
 from headwater.ingest.accepted_rows import name_of, waiting_rows
+from headwater.ledger.intent import Accept
 from headwater.project.loading import Project
-from headwater.releases.intent import Accept
 from headwater.running import doubted
 from headwater.running.opening import open_current_ledger
 from headwater.services.profile import Services
@@ -20,7 +20,10 @@ def accept_doubted(project: Project, services: Services, words: Sequence[str], *
     """The words are a file's path, DAG/NUMBER of a delivery, the table or the doubt of a build, or a row's key."""
     name, user = " ".join(words), getpass.getuser()
     with open_current_ledger(project, services) as db:
-        waiting, updates = doubted.waiting(db, project, services, user), doubted.rejected_updates(db, project, user)
+        waiting, updates = (
+            doubted.waiting(db.ledger, project, services, user),
+            doubted.rejected_updates(db, project, user),
+        )
         rows = [(unit.name, each) for unit in project.sources for each in waiting_rows(db, project, unit)]
     of_rows = [
         doubted.Doubted(unit, name, f"the trigger form of {unit}", (), Accept(by=user, doubt=shlex.join(words)))

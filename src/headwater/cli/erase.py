@@ -15,7 +15,6 @@ from headwater.erasure.staged_rows import StagedRows
 from headwater.errors import DataError, count, first_few
 from headwater.ingest.mentions import Found
 from headwater.project.loading import Project
-from headwater.releases import erasures
 from headwater.running.opening import open_current_ledger
 from headwater.services.profile import Services
 
@@ -36,12 +35,12 @@ def erase(
 ) -> None:
     eraser, requests = _eraser(project, services), read_requests(project, table, asked)
     with open_current_ledger(project, services) as db:
-        units = eraser.units_to_purge(db, [each.as_erasure(b"") for each in requests])
+        units = eraser.units_to_purge(db.ledger, [each.as_erasure(b"") for each in requests])
     found = [recording.find(project, services, each) for each in requests]
     with open_current_ledger(project, services) as db:
         stored = [elsewhere.rows_in_bronze(db, each) for each in requests]
         others = [place for each in requests for place in elsewhere.other_columns(db, project, each)]
-        is_repeated = any(recording.was_erased_by_0_3(db, services, each) for each in requests)
+        is_repeated = any(recording.was_erased_by_0_3(db.ledger, services, each) for each in requests)
     has_rows = any(stored) or any(each.lines for each in found) or is_repeated
     for request, staged, rows in zip(requests, found, stored, strict=True):
         _say_what_goes(request, staged, rows)
@@ -74,7 +73,7 @@ def erase(
 def finish(project: Project, services: Services, choice: Choice) -> None:
     eraser = _eraser(project, services)
     with open_current_ledger(project, services) as db:
-        is_any_recorded = bool(erasures.every_one(db))
+        is_any_recorded = bool(db.ledger.erasures.every_one())
     _require_none_left(_carry_out(eraser, [each.name for each in project.sources], choice))
     if is_any_recorded:
         say("Every erasure is finished.")

@@ -93,7 +93,7 @@ def run(
 ) -> None:
     """Run these DAGs and what is downstream, without Airflow."""
     from headwater.cli.running import run_and_print
-    from headwater.releases.intent import Build, MayRelease
+    from headwater.ledger.intent import Build, MayRelease
 
     project, services = open_project(profile)
     may_release: MayRelease = "always" if releases_edits else "if_newer"
@@ -125,7 +125,7 @@ def step(
 ) -> None:
     """Run one task. It is also the entry point of the Cloud Run job."""
     from headwater.cli.running import die_on_interrupt_if_needed, tell_airflow
-    from headwater.releases.intent import Build, Run, decode
+    from headwater.ledger.intent import Build, Run, decode
     from headwater.reports.attention import with_attention
     from headwater.running.jobs import run_for_worker
     from headwater.running.runner import make_step, run_step, with_alerts

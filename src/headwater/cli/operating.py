@@ -9,8 +9,8 @@ from headwater.cli.printing import note, say
 from headwater.errors import UsageError
 
 if TYPE_CHECKING:
+    from headwater.ledger.intent import Intent
     from headwater.project.loading import Project
-    from headwater.releases.intent import Intent
     from headwater.services.profile import Services
 
 commands = typer.Typer(rich_help_panel="Mend")
@@ -32,18 +32,18 @@ def _full_name(project: "Project", dag: str) -> str:
 
 def _to_replay(project: "Project", services: "Services", dag: str | None) -> list[str]:
     """With every source that the warehouse has lost, since all that reads those waits for them."""
-    from headwater.releases import extents, holds
+    from headwater.releases import extents
     from headwater.releases.resolving import Declined, while_held
     from headwater.running.opening import open_current_ledger
 
     dags = [_full_name(project, dag)] if dag else []
     with open_current_ledger(project, services) as db:
         for unit in (each for each in project.sources if each.name not in dags):
-            hold = holds.of_unit(db, unit)
-            if hold and isinstance(while_held(db, unit, hold), Declined):
+            hold = db.ledger.holds.of_unit(unit)
+            if hold and isinstance(while_held(db.ledger, unit, hold), Declined):
                 if dag is None:
                     note(f"{unit.name} is {hold.describe(unit.name)}.")
-            elif dag is None or extents.progress(db, services.stage, unit.name).is_behind:
+            elif dag is None or extents.progress(db.ledger, services.stage, unit.name).is_behind:
                 dags.append(unit.name)
     return dags
 
@@ -56,7 +56,7 @@ def rollback(
     dry_run: DryRun = False,
 ) -> None:
     """Make a new release equal to an earlier one, and hold the DAG until it is resumed."""
-    from headwater.releases.intent import Rollback
+    from headwater.ledger.intent import Rollback
 
     _carry_out(dag, profile, Rollback(to), is_dry_run=dry_run)
 
@@ -64,7 +64,7 @@ def rollback(
 @commands.command()
 def resume(dag: Dag, profile: ProfileName = "local", offline: Offline = False, dry_run: DryRun = False) -> None:
     """End a hold, and rebuild the DAG's tables in full from the newest inputs."""
-    from headwater.releases.intent import Resume
+    from headwater.ledger.intent import Resume
 
     _carry_out(dag, profile, Resume(), is_dry_run=dry_run, is_offline=offline)
 
@@ -77,7 +77,7 @@ def withdraw(
     dry_run: DryRun = False,
 ) -> None:
     """Go on without a delivery that cannot be loaded, and that keeps the later ones out."""
-    from headwater.releases.intent import Withdraw
+    from headwater.ledger.intent import Withdraw
 
     _carry_out(source, profile, Withdraw(delivery), is_dry_run=dry_run)
 
@@ -92,7 +92,7 @@ def backfill(
     dry_run: DryRun = False,
 ) -> None:
     """Fetch a range of time from a source, into one release."""
-    from headwater.releases.intent import Backfill
+    from headwater.ledger.intent import Backfill
 
     _carry_out(source, profile, Backfill(start, end), is_dry_run=dry_run, is_offline=offline)
 
@@ -110,7 +110,7 @@ def replay(
 ) -> None:
     """Load the last days again from the stage, or rebuild them. Only a full refresh fetches anything."""
     from headwater.cli.running import run_and_print
-    from headwater.releases.intent import Replay
+    from headwater.ledger.intent import Replay
 
     if (full_refresh and not dag) or (table and not full_refresh):
         raise UsageError("a full refresh needs its DAG, and --table is for a full refresh.")

@@ -12,13 +12,13 @@ from headwater.cli.printing import fail, note, print_report, say
 from headwater.errors import HeadwaterError, ProjectError
 from headwater.ingest import doubts
 from headwater.ingest.delivery_log import as_released
+from headwater.ledger.intent import Backfill, Build, Intent, MayRelease, Replay
 from headwater.orchestration.rendering import write_dags
 from headwater.privacy.marks import marks_of
 from headwater.project.loading import Project
 from headwater.project.scaffold import make_inbox
 from headwater.project.units import ServingUnit, Unit
-from headwater.releases import holds, stage_erasures
-from headwater.releases.intent import Backfill, Build, Intent, MayRelease, Replay
+from headwater.releases import stage_erasures
 from headwater.releases.step import Outcome
 from headwater.reports.inbox import mistyped_folders, outdated_rows
 from headwater.running.opening import open_current_ledger, open_ledger
@@ -77,12 +77,12 @@ def _report_standing_faults(project: Project, services: Services, dags: list[str
     with open_ledger(project, services) as db:
         for unit in (each for each in project.sources if each.name in dags):
             messages += [*mistyped_folders(db, project, services, unit), *outdated_rows(db, services, unit)]
-            messages += stage_erasures.describe(db, services.stage, unit)
+            messages += stage_erasures.describe(db.ledger, services.stage, unit)
             if with_doubts and unit.source.type != "files":
-                waiting = doubts.waiting(as_released(db, unit.name), unit)
+                waiting = doubts.waiting(as_released(db.ledger, unit.name), unit)
                 messages += [load.refusal.shown(marks_of(project)) for _, load in waiting]
         for each in project.with_downstream(dags):
-            messages += purging.describe(db, project, services, each) if isinstance(each, ServingUnit) else []
+            messages += purging.describe(db.ledger, project, services, each) if isinstance(each, ServingUnit) else []
     for message in messages:
         fail(message)
     return bool(messages)
@@ -103,7 +103,7 @@ def die_on_interrupt_if_needed(services: Services) -> None:
 
 def _say_what_follows(project: Project, services: Services, dags: list[str]) -> None:
     with open_current_ledger(project, services) as db:
-        held = [unit.name for unit in project.units.values() if holds.of_unit(db, unit)]
+        held = [unit.name for unit in project.units.values() if db.ledger.holds.of_unit(unit)]
     if later := [each.name for each in project.with_downstream(dags, stopping_at=held) if each.name not in dags]:
         say(f"A change would flow on to {', '.join(later)}.")
 

@@ -8,13 +8,13 @@ from typing import Any
 from sqlglot import exp
 
 from headwater.errors import UsageError
+from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.lineage.builds import Builds
 from headwater.privacy.marks import Marks, marks_of
 from headwater.privacy.masks import Mask, MaskedRow, as_grid
 from headwater.privacy.origins import Origin, Origins
 from headwater.project.loading import Project
 from headwater.project.units import ServingUnit
-from headwater.releases import ledger, states
 from headwater.reports import history
 from headwater.reports.failing import read_failing
 from headwater.reports.spelling import is_number, spell
@@ -22,7 +22,6 @@ from headwater.serve import origins
 from headwater.serve.opening import open_documents
 from headwater.services.profile import Services
 from headwater.warehouse.differences import difference
-from headwater.warehouse.engine import Transaction
 from headwater.warehouse.query import Query, Relation, rows_of
 
 Piece = dict[str, Any]
@@ -39,7 +38,7 @@ _CHARACTERS = 20_000
 
 @dataclass(frozen=True)
 class Contents:
-    db: Transaction
+    db: WarehouseTransaction
     project: Project
     services: Services
 
@@ -60,30 +59,32 @@ class Contents:
         raise UsageError(f"the catalog has no {kind} {part}.")
 
     def _table(self, name: str) -> Piece:
-        unit = history.unit_of(self.db, self.project, name)
+        unit = history.unit_of(self.db.ledger, self.project, name)
         found: Piece = {
             "failing": _grid(read_failing(self.db, self.project, self.services, name, self.marks, _FAILING_ROWS))
         }
-        if not (release := ledger.newest(self.db, unit)):
+        if not (release := self.db.ledger.releases.newest(unit)):
             return found
-        model = Builds(self.db, self.project, self.services).model(release, name)
+        model = Builds(self.db.ledger, self.project, self.services).model(release, name)
         found |= {"release": release.release, "released_sql": model and model.full_text}
-        if state := states.of_table(self.db, unit, release.release, name):
+        if state := self.db.ledger.tables.one(unit, release.release, name):
             found["row_count"] = state.rows
             found["sample"] = self._sample(
-                state.origins, self.db.records(_last_rows(state.relation(), state.key), _ROWS)
+                state.origins, self.db.engine.records(_last_rows(state.relation(), state.key), _ROWS)
             )
             found["releases"] = list(map(asdict, history.entries(self.db, self.project, name, _RELEASES)))
         return found
 
     def _difference(self, name: str, number: int) -> Piece:
-        unit = history.unit_of(self.db, self.project, name)
-        if not (after := states.of_table(self.db, unit, ledger.require_kept(self.db, unit, number).release, name)):
+        unit = history.unit_of(self.db.ledger, self.project, name)
+        if not (
+            after := self.db.ledger.tables.one(unit, self.db.ledger.releases.require_kept(unit, number).release, name)
+        ):
             raise UsageError(f"release {number} of {unit} has no {name}.")
-        earlier = ledger.kept(self.db, unit, number - 1)
-        if not (before := earlier and states.of_table(self.db, unit, earlier.release, name)):
+        earlier = self.db.ledger.releases.kept(unit, number - 1)
+        if not (before := earlier and self.db.ledger.tables.one(unit, earlier.release, name)):
             return {"note": "No earlier release of this table is kept, to compare it with."}
-        columns, rows = difference(self.db, before, after, _ROWS)
+        columns, rows = difference(self.db.engine, before, after, _ROWS)
         mask = Mask(self.marks, before.origins | after.origins)
         return _grid([mask.row(dict(zip(columns[1:], row[1:], strict=True)), {columns[0]: row[0]}) for row in rows])
 
@@ -100,7 +101,7 @@ class Contents:
         unit, store = self._serving(name), open_documents(self.services)
         if not (control := store.get(path := unit.publication.control_path())):
             return {"roots": []}
-        served = origins.as_served(self.db, unit.name, control)
+        served = origins.as_served(self.db.ledger, unit.name, control)
         of_lists = {field: served.of(origins.ID) for field, each in control.items() if isinstance(each, list | dict)}
         of_control = Origins(of_lists | {"changed": served.of(origins.CHANGED_ID)}, others=Origin())
         found = {
@@ -115,7 +116,9 @@ class Contents:
     def _root(self, name: str, root: str) -> Piece:
         unit, store = self._serving(name), open_documents(self.services)
         publication = unit.publication
-        mask = Mask(self.marks, origins.as_served(self.db, unit.name, store.get(publication.control_path()), root))
+        mask = Mask(
+            self.marks, origins.as_served(self.db.ledger, unit.name, store.get(publication.control_path()), root)
+        )
         if mask.hides(origins.ID):
             raise UsageError(f"the ids of {name} are personal. To read a document, use `headwater doc`.")
         if "/" in root or not root or not (document := store.get(f"{name}/{root}")):

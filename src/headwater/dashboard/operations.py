@@ -6,12 +6,13 @@ from datetime import timedelta
 from typing import Any
 
 from headwater import clock
+from headwater.ledger.ledger import Ledger
+from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.privacy.marks import Marks, marks_of
 from headwater.privacy.masks import Mask
 from headwater.privacy.origins import Origin
 from headwater.project.loading import Project
 from headwater.project.units import IngestionUnit, Unit
-from headwater.releases import incidents, ledger, states
 from headwater.reports.status import statuses
 from headwater.running.opening import open_current_ledger
 from headwater.services.profile import Services
@@ -35,17 +36,20 @@ _NEWEST_CHECKS = """
 def read_operations(project: Project, services: Services, *, is_offline: bool) -> Record:
     with open_current_ledger(project, services, WAIT_SECONDS) as db:
         units = statuses(db, project, services, is_offline=is_offline)
-        checks = _records(db, "unit table_name check_name outcome", f"metrics.checks {_NEWEST_CHECKS}")
+        metrics = db.ledger.database
+        checks = _records(metrics, "unit table_name check_name outcome", f"metrics.checks {_NEWEST_CHECKS}")
         return {
             "units": [each.as_record() | _place(project, each.unit) for each in units],
-            "releases": _newest(db, _RELEASE, "metrics.releases", "partition by unit order by release desc", _RELEASES),
-            "rates": _records(db, "unit run_count failed_run_count retried_run_count", "metrics.units"),
-            "failures": _failures(db, marks_of(project)),
-            "costs": _costs(db),
+            "releases": _newest(
+                metrics, _RELEASE, "metrics.releases", "partition by unit order by release desc", _RELEASES
+            ),
+            "rates": _records(metrics, "unit run_count failed_run_count retried_run_count", "metrics.units"),
+            "failures": _failures(db.ledger, marks_of(project)),
+            "costs": _costs(metrics),
             "checks": [each for each in checks if _is_in_project(project, each)],
             "quarantine": [each for unit in project.sources for each in _quarantine(db, unit, marks_of(project))],
             "publications": _newest(
-                db,
+                metrics,
                 "publish_id unit release committed_at cause root_count changed_count",
                 "metrics.publications",
                 "order by committed_at desc",
@@ -53,12 +57,8 @@ def read_operations(project: Project, services: Services, *, is_offline: bool) -
         }
 
 
-def _failures(db: Transaction, marks: Marks) -> list[Record]:
-    columns = "unit run_id task message message_parts failed_at resolved_at"
-    found = _newest(db, columns, "ledger.failures", "order by failed_at desc")
-    for each in found:
-        each["message"] = incidents.stored_message("failure", each["message"], each.pop("message_parts")).shown(marks)
-    return found
+def _failures(ledger: Ledger, marks: Marks) -> list[Record]:
+    return [each._asdict() | {"message": each.message.shown(marks)} for each in ledger.failures.latest(_ROWS)]
 
 
 def _costs(db: Transaction) -> list[Record]:
@@ -102,9 +102,9 @@ def _newest(db: Transaction, columns: str, source: str, window: str, limit: int 
     return _records(db, columns, f"{numbered} where place <= {limit} order by place")
 
 
-def _quarantine(db: Transaction, unit: IngestionUnit, marks: Marks) -> Iterator[Record]:
+def _quarantine(db: WarehouseTransaction, unit: IngestionUnit, marks: Marks) -> Iterator[Record]:
     """A few rows of each of the newest files, so that one bad file hides no other."""
-    for state in states.of_release(db, unit.name, ledger.newest_number(db, unit.name)).values():
+    for state in db.ledger.tables.of_release(unit.name, db.ledger.releases.newest_number(unit.name)).values():
         if not state.name.startswith("quarantine.") or not state.rows:
             continue
         of_file = 'over (partition by q."file")'
@@ -116,5 +116,5 @@ def _quarantine(db: Transaction, unit: IngestionUnit, marks: Marks) -> Iterator[
         ranked = f'(select c.*, dense_rank() over (order by newest desc, c."file") as place from ({counted}) as c) as t'
         chosen = f"{ranked} where place <= {_ROWS} and in_file <= {_ROWS_OF_A_FILE} order by place, in_file"
         mask = Mask(marks, replace(state.origins, columns={**state.origins.columns, "file_count": Origin()}))
-        rows = list(map(mask.row, _records(db, "file file_count line reason row_values", chosen)))
+        rows = list(map(mask.row, _records(db.engine, "file file_count line reason row_values", chosen)))
         yield {"unit": unit.name, "table": state.name, "count": state.rows, "rows": rows}

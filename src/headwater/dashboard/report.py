@@ -8,10 +8,10 @@ from headwater.dashboard.operations import WAIT_SECONDS
 from headwater.dashboard.page import Data, read_data, render
 from headwater.errors import HeadwaterError, UsageError, describe
 from headwater.files import write_whole
+from headwater.ledger.opening import open_warehouse
 from headwater.project.loading import Project
 from headwater.project.settings import DEMO, DEMO_FOLDER
 from headwater.services.profile import Services
-from headwater.warehouse.opening import open_warehouse
 
 _TITLE = b"<title>Headwater</title>"
 _SAVED_ROOTS = 3

@@ -37,7 +37,7 @@ def _read_tab(project: Project, services: Services, unit: ServingUnit, function:
         return None
     if not (marks := marks_of(project)).allow(ANY_COLUMN):  # otherwise the tab needs no warehouse
         with open_ledger(project, services, WAIT_SECONDS) as db:
-            if Mask(marks, origins.as_served(db, unit.name, control)).hides_any:
+            if Mask(marks, origins.as_served(db.ledger, unit.name, control)).hides_any:
                 return None
     served = Served(unit.name, unit.publication.collection, control, store.get, store.collection)
     tab: Tab | None = import_function(project.root, function)(served)

@@ -3,39 +3,43 @@
 from headwater.dbt.listings import is_current, is_table, parents_of, tests_with_task
 from headwater.dbt.program import Node, Program, program
 from headwater.errors import DataError, ProjectError, UsageError, count, suggest
+from headwater.ledger.intent import Intent
+from headwater.ledger.ledger import Ledger
+from headwater.ledger.records.releases import Release
+from headwater.ledger.schema import SCHEMAS
+from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.privacy.marks import marks_of
 from headwater.privacy.messages import own_words
 from headwater.project.dbt import LAYERS
 from headwater.project.loading import Project
 from headwater.project.units import DbtUnit
-from headwater.releases import incidents, ledger, origins, states
-from headwater.releases.intent import Intent
-from headwater.releases.ledger import Release
+from headwater.releases import origins, states
 from headwater.releases.lifecycle import Opening, Procedure, UnitKind, open_release
 from headwater.releases.planning import plan_from_inputs
-from headwater.releases.schema import SCHEMAS
 from headwater.releases.shared_tasks import ROLLBACK_OF_TABLES, commit_tables, opening_for
 from headwater.releases.step import Outcome, Step
 from headwater.transform.outputs import BuiltOutput, store_output
-from headwater.warehouse.engine import Filled, Transaction, quote_all, quote_table
+from headwater.warehouse.engine import Filled, quote_all, quote_table
 
 _TESTS = ("test", "unit_test")
 
 
-def start(db: Transaction, step: Step[DbtUnit], intent: Intent) -> Outcome:
-    opening = opening_for(db, step, intent, plan_from_inputs(db, step.project, step.services, step.unit))
+def start(db: WarehouseTransaction, step: Step[DbtUnit], intent: Intent) -> Outcome:
+    opening = opening_for(db.ledger, step, intent, plan_from_inputs(db.ledger, step.project, step.services, step.unit))
     return open_release(db, step, intent, opening) if isinstance(opening, Opening) else opening
 
 
 def build(step: Step[DbtUnit]) -> Outcome:
     unit, services = step.unit, step.services
     with step.writing() as (db, release):
-        [(database,)] = db.rows(f"select {'db_name' if step.warehouse.dialect == 'tsql' else 'current_database'}()")
-        may_be_personal = not marks_of(step.project).allow(origins.of_task(db, step.project, unit, step.task))
+        [(database,)] = db.engine.rows(
+            f"select {'db_name' if step.warehouse.engine.dialect == 'tsql' else 'current_database'}()"
+        )
+        may_be_personal = not marks_of(step.project).allow(origins.of_task(db.ledger, step.project, unit, step.task))
         command = ["build", *unit.dbt.selection, *(["--full-refresh"] if release.is_full_refresh else [])]
 
     with program(services.root, unit, services.profile_name, services.profile) as dbt:
-        with step.warehouse.left_free():
+        with step.warehouse.engine.left_free():
             nodes = dbt.nodes(*unit.dbt.selection)
             _require_watched(unit, nodes, dbt)
         tests = [each for each in nodes if each["resource_type"] in _TESTS]
@@ -47,7 +51,7 @@ def build(step: Step[DbtUnit]) -> Outcome:
                 raise UsageError(f"{unit.name} has other models or tests than its DAG. Run `headwater render`.")
             others = [f"--select=fqn:{'.'.join(each['fqn'])}" for each in tests if each["unique_id"] not in done]
             command = ["test", *others] if others else []
-        with step.warehouse.lent(unit.name):
+        with step.warehouse.engine.lent(unit.name):
             statuses = dbt.run(*command, is_quiet=may_be_personal) if command else {}
         # dbt is content with a selector that matches nothing.
         seen = statuses.keys() | done.keys()
@@ -55,7 +59,7 @@ def build(step: Step[DbtUnit]) -> Outcome:
             raise DataError(f"dbt did not run the test {skipped[0]}, so nothing was released.")
 
     with step.writing() as (db, release):
-        if moved := _moved_inputs(step, db, release):
+        if moved := _moved_inputs(step, db.ledger, release):
             return moved
         states.undo(db, release)
         summaries = [_store(db, step, release, name, relation, database) for name, relation in relations.items()]
@@ -63,16 +67,16 @@ def build(step: Step[DbtUnit]) -> Outcome:
             (each["name"], "warned" if statuses.get(each["unique_id"]) == "warn" else "passed") for each in tests
         ]
         warnings = {name: own_words(f"dbt's test {name} warned.") for name, outcome in outcomes if outcome == "warned"}
-        ledger.record_checks(db, release, "dbt", outcomes, replaces=step.was_tried)
-        incidents.update(db, unit.name, "check", warnings, scope=unit.tables[0])
-        ledger.finish(db, release, step.task)
+        db.ledger.checks.record(release, "dbt", outcomes, replaces=step.was_tried)
+        db.ledger.incidents.update(unit.name, "check", warnings, scope=unit.tables[0])
+        db.ledger.tasks.finish(release, step.task)
     message = "; ".join([f"dbt passed {count(len(tests) - len(warnings), 'test', 'tests')}", *summaries])
     return Outcome("\n".join([message, *map(str, warnings.values())]), is_warning=bool(warnings))
 
 
-def _moved_inputs(step: Step[DbtUnit], db: Transaction, release: Release) -> Outcome | None:
+def _moved_inputs(step: Step[DbtUnit], ledger: Ledger, release: Release) -> Outcome | None:
     """dbt read the live views. If they are still as pinned, they were so all along, since a version never returns."""
-    if plan_from_inputs(db, step.project, step.services, step.unit).fingerprint == release.fingerprint:
+    if plan_from_inputs(ledger, step.project, step.services, step.unit).fingerprint == release.fingerprint:
         return None
     return Outcome("an input changed while dbt ran. Nothing is released, and the next run starts over", is_skipped=True)
 
@@ -114,21 +118,24 @@ def _relation(unit: DbtUnit, name: str, nodes: list[Node], database: str) -> str
     return f"{found[0]['schema']}.{found[0]['alias']}"
 
 
-def _store(db: Transaction, step: Step[DbtUnit], release: Release, name: str, relation: str, database: str) -> str:
+def _store(
+    db: WarehouseTransaction, step: Step[DbtUnit], release: Release, name: str, relation: str, database: str
+) -> str:
     unit = step.unit
     output, table = unit.dbt.outputs[name], f"{unit.dbt.layer}.{name}"
     line = unit.origin.lines["outputs", name]
     listed = "select column_name from information_schema.columns where table_schema = ? and table_name = ?"
     found = {
-        each.lower(): each for (each,) in db.rows(f"{listed} and table_catalog = ?", *relation.split("."), database)
+        each.lower(): each
+        for (each,) in db.engine.rows(f"{listed} and table_catalog = ?", *relation.split("."), database)
     }
     for column in (each for each in output.columns if each not in found):
         message = f"{relation} has no column '{column}'.{suggest(column, found)}"
         raise ProjectError(unit.origin.problem(("outputs", name, "columns", column), message))
     rows = f"select {quote_all(map(found.__getitem__, output.columns))} from {quote_table(relation)} as t"
-    pending = db.scratch_table(output.columns)
-    built = Filled(pending, db.execute(f"insert into {quote_table(pending)} {rows}"))
-    if db.rows(f"select count(*) from ({rows} except select * from {quote_table(pending)}) as altered")[0][0]:
+    pending = db.engine.scratch_table(output.columns)
+    built = Filled(pending, db.engine.execute(f"insert into {quote_table(pending)} {rows}"))
+    if db.engine.rows(f"select count(*) from ({rows} except select * from {quote_table(pending)}) as altered")[0][0]:
         raise DataError(f"{unit.path}:{line}: {relation} has values that these types would alter. Declare dbt's own.")
 
     state = store_output(db, step, release, BuiltOutput(table, output, line, built, relation))

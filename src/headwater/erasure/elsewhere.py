@@ -15,9 +15,9 @@ from headwater.ingest import delivery_log
 from headwater.ingest.file_search import has_block_that
 from headwater.ingest.inbox import files_of
 from headwater.ingest.stage import object_of, open_stage
+from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.project.loading import Project
 from headwater.project.units import DbtUnit, ServingUnit
-from headwater.releases import states
 from headwater.running.opening import open_current_ledger
 from headwater.services.profile import Services
 from headwater.warehouse.engine import Transaction
@@ -25,19 +25,19 @@ from headwater.warehouse.query import Query
 from headwater.warehouse.tables import TableState
 
 
-def rows_in_bronze(db: Transaction, request: Request) -> int:
-    state = states.newest(db, request.unit.name, f"bronze.{request.table}")
+def rows_in_bronze(db: WarehouseTransaction, request: Request) -> int:
+    state = db.ledger.tables.newest(request.unit.name, f"bronze.{request.table}")
     if not state or request.column not in state.columns:
         return 0
-    return _counts(db, state, [_has_value(request)])[0]
+    return _counts(db.engine, state, [_has_value(request)])[0]
 
 
-def other_columns(db: Transaction, project: Project, request: Request) -> Iterator[str]:
+def other_columns(db: WarehouseTransaction, project: Project, request: Request) -> Iterator[str]:
     """Any text of bronze that is the value in any case, or an integer in a column with a name like its own."""
     for unit in project.sources:
         for table in unit.source.tables:
-            if state := states.newest(db, unit.name, f"bronze.{table}"):
-                yield from _in_table(db, state, request, is_own=table == request.table)
+            if state := db.ledger.tables.newest(unit.name, f"bronze.{table}"):
+                yield from _in_table(db.engine, state, request, is_own=table == request.table)
 
 
 def _in_table(db: Transaction, state: TableState, request: Request, *, is_own: bool) -> Iterator[str]:
@@ -75,7 +75,9 @@ def staged_mentions(project: Project, services: Services, values: Sequence[objec
     for unit in project.sources:
         stage = open_stage(services, unit)
         with open_current_ledger(project, services) as db:
-            received = [each for each in delivery_log.as_released(db, unit.name).history().received if each.checksum]
+            received = [
+                each for each in delivery_log.as_released(db.ledger, unit.name).history().received if each.checksum
+            ]
         by_object = {stage.object_path(each): each for each in received if each.table_name in unit.source.tables}
         for entry in stage.folder.entries(f"{unit.name}/objects"):
             delivery = by_object.get(object_of(entry.name))

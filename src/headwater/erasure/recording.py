@@ -13,21 +13,21 @@ from headwater.ingest.erased_values import ErasedValues, hash_of_key
 from headwater.ingest.kept_rows import with_kept_rows
 from headwater.ingest.mentions import Found
 from headwater.ingest.stage import open_stage
+from headwater.ledger.ledger import Ledger
+from headwater.ledger.records.erasures import ErasedKeys, Erasure
 from headwater.project.loading import Project
 from headwater.project.units import IngestionUnit
-from headwater.releases import actions, erasures, ledger, ownership, stage_erasures
-from headwater.releases.erasures import ErasedKeys, Erasure
+from headwater.releases import actions, erasures, stage_erasures
 from headwater.running.opening import open_current_ledger
 from headwater.services.profile import Services
-from headwater.warehouse.engine import Statements
 
 
 def find(project: Project, services: Services, request: Request) -> StagedRows:
     """Finds the staged rows that the request would erase, and changes none."""
     stage, key = with_kept_rows(open_stage(services, request.unit)), b"of this search alone"
     with open_current_ledger(project, services) as db:
-        _require_as_released(db, request)
-        history, quarantined = whole_log(db, stage), quarantined_lines(db, request.unit.name, request.table)
+        _require_as_released(db.ledger, request)
+        history, quarantined = whole_log(db.ledger, stage), quarantined_lines(db, request.unit.name, request.table)
     erased = ErasedValues(request.unit, request.table, [request.as_erasure(key)], key)
     rows = StagedRows(replace(stage, loads=history.loads), request.table, history, erased, quarantined)
     rows.find()
@@ -38,11 +38,13 @@ def find(project: Project, services: Services, request: Request) -> StagedRows:
     return rows
 
 
-def was_erased_by_0_3(db: Statements, services: Services, request: Request) -> bool:
+def was_erased_by_0_3(ledger: Ledger, services: Services, request: Request) -> bool:
     """No store noted such an erasure, so asking for it again is the way to have them all purged once more."""
-    taken = erasures.of_table(db, request.unit, request.table)
+    taken = erasures.of_table(ledger, request.unit, request.table)
     asked = (
-        {each.exact_hash for each in request.as_erasure(erasures.key_in(db, services.stage)).values} if taken else ()
+        {each.exact_hash for each in request.as_erasure(erasures.key_in(ledger, services.stage)).values}
+        if taken
+        else ()
     )
     last = {value.exact_hash: each for each in taken for value in each.values if value.exact_hash in asked}
     return any(each.erased_at is None for each in last.values())
@@ -52,7 +54,7 @@ def record(project: Project, services: Services, request: Request, found: Staged
     """From here on, no delivery brings the values in, and every step can be repeated without them."""
     unit = request.unit.name
     with open_current_ledger(project, services) as db:
-        has_more_come = whole_log(db, found.stage).received != found.history.received
+        has_more_come = whole_log(db.ledger, found.stage).received != found.history.received
     if has_more_come:
         found = find(project, services, request)
         has_rows |= bool(found.lines)
@@ -60,18 +62,18 @@ def record(project: Project, services: Services, request: Request, found: Staged
         note = stage_erasures.read(services.stage, unit)
         stage_erasures.write(services.stage, unit, replace(note, is_being_cut=True))
     with open_current_ledger(project, services) as db:
-        db.lock(unit)
-        erasure = request.as_erasure(key := erasures.key_in(db, services.stage))
+        db.ledger.lock(unit)
+        erasure = request.as_erasure(key := erasures.key_in(db.ledger, services.stage))
         hashes = sorted(hash_of_key(key, each) for each in found.keys)
         keys = ErasedKeys(found.table.key, hashes, request.table, request.column)
         known = [
             value
-            for each in erasures.of_table(db, request.unit, request.table)
+            for each in erasures.of_table(db.ledger, request.unit, request.table)
             for value in each.values
             if each.column == request.column
         ]
         if has_rows or any(each not in known for each in erasure.values):
-            actions.take_erasure(db, project, services, replace(erasure, keys=keys, had_rows=has_rows))
+            actions.take_erasure(db.ledger, project, services, replace(erasure, keys=keys, had_rows=has_rows))
     _write_account(services, request, found)
 
 
@@ -87,13 +89,13 @@ def record_decisions(
     to_remove, to_keep = ([each.mention for each in some] for some in (removed, kept))
     with open_current_ledger(project, services) as db:
         erasure = Erasure("", unit.name, table, removed=to_remove, kept=to_keep, had_rows=bool(removed))
-        actions.take_erasure(db, project, services, erasure)
+        actions.take_erasure(db.ledger, project, services, erasure)
 
 
-def _require_as_released(db: Statements, request: Request) -> None:
+def _require_as_released(ledger: Ledger, request: Request) -> None:
     """After a rename that has not run, the rows are stored under a name that the project no longer has."""
     unit = request.unit
-    owner, last = ownership.owners(db).get(f"bronze.{request.table}"), ledger.newest(db, unit.name)
+    owner, last = ledger.owners.of().get(f"bronze.{request.table}"), ledger.releases.newest(unit.name)
     if owner != unit.name and (owner or last):
         raise UsageError(f"{unit.name} has not released bronze.{request.table} yet. Run it, and then erase.")
 

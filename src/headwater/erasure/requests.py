@@ -8,12 +8,12 @@ import pyarrow as pa
 from headwater import clock
 from headwater.errors import UsageError, suggest
 from headwater.ingest.reading.rules import Conventions, convert
+from headwater.ledger.records.erasures import ErasedValue, Erasure
 from headwater.lineage.catalog import Catalog, read_catalog, table_of
 from headwater.project.loading import Project
 from headwater.project.units import IngestionUnit
 from headwater.project.values import parse_value
 from headwater.releases import erasures
-from headwater.releases.erasures import ErasedValue, Erasure
 
 
 @dataclass(frozen=True)

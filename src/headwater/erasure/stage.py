@@ -6,32 +6,32 @@ from dataclasses import replace
 from headwater.erasure import messages
 from headwater.erasure.staged_rows import StagedRows, quarantined_lines
 from headwater.ingest import catching_up, delivery_log, mentions, staged
-from headwater.ingest.deliveries import History
 from headwater.ingest.erased_values import ErasedValues
 from headwater.ingest.keeping_erased_out import erased_values
 from headwater.ingest.kept_rows import with_kept_rows
 from headwater.ingest.stage import ERASED, Stage, object_of, open_stage
+from headwater.ledger.deliveries import History
+from headwater.ledger.ledger import Ledger
 from headwater.project.loading import Project
 from headwater.project.units import IngestionUnit
 from headwater.releases import erasures, stage_erasures
 from headwater.running.opening import open_current_ledger
 from headwater.services.folders import LocalFolder
 from headwater.services.profile import Services
-from headwater.warehouse.engine import Statements
 
 
 def purge(project: Project, services: Services, unit: IngestionUnit) -> dict[str, list[mentions.Found]]:
     """Returns, by table, the mentions that are left for a person to decide."""
     stage, left = with_kept_rows(open_stage(services, unit)), {}
     with open_current_ledger(project, services) as db:
-        every, was_behind = erasures.every_one(db), stage_erasures.is_behind(db, stage.folder, unit)
+        every, was_behind = db.ledger.erasures.every_one(), stage_erasures.is_behind(db.ledger, stage.folder, unit)
     noted_before = stage_erasures.read(stage.folder, unit.name).mentions
     for name in unit.source.tables:
         with open_current_ledger(project, services) as db:
-            if not (erased := erased_values(db, stage, name)):
+            if not (erased := erased_values(db.ledger, stage, name)):
                 continue
-            db.lock(unit.name)
-            history, quarantined = whole_log(db, stage), quarantined_lines(db, unit.name, name)
+            db.ledger.lock(unit.name)
+            history, quarantined = whole_log(db.ledger, stage), quarantined_lines(db, unit.name, name)
             _drop_unlogged(stage, history, erased)
         rows = StagedRows(replace(stage, loads=history.loads), name, history, erased, quarantined)
         rows.find()
@@ -41,7 +41,7 @@ def purge(project: Project, services: Services, unit: IngestionUnit) -> dict[str
     with open_current_ledger(project, services) as db:
         if was_behind:
             own = [each for each in every if erasures.is_of_source(each, unit)]
-            messages.forget_in_stage(db, stage, erasures.units_reached(db, project, stage.folder, own))
+            messages.forget_in_stage(db.ledger, stage, erasures.units_reached(db.ledger, project, stage.folder, own))
         note = stage_erasures.read(stage.folder, unit.name)
         waiting = {checksum: path for checksum, path in note.mentions.items() if checksum not in noted_before}
         waiting |= {each.mention.checksum: each.path for found in left.values() for each in found}
@@ -50,10 +50,10 @@ def purge(project: Project, services: Services, unit: IngestionUnit) -> dict[str
     return {name: found for name, found in left.items() if found}
 
 
-def whole_log(db: Statements, stage: Stage) -> History:
+def whole_log(ledger: Ledger, stage: Stage) -> History:
     """Returns the source's log, with what only the stage has heard of."""
-    catching_up.catch_up(db, stage)
-    return delivery_log.as_released(db, stage.unit.name).history()
+    catching_up.catch_up(ledger, stage)
+    return delivery_log.as_released(ledger, stage.unit.name).history()
 
 
 def _drop_replaced_bytes(stage: Stage) -> None:

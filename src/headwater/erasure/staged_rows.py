@@ -8,23 +8,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from headwater.ingest import declarations, mentions, staged
-from headwater.ingest.deliveries import Delivery, History
 from headwater.ingest.erased_rows import ErasedRows
 from headwater.ingest.erased_values import ErasedValues, Key
 from headwater.ingest.mentions import Found
 from headwater.ingest.reading.change_marks import carried_columns
 from headwater.ingest.stage import Stage
+from headwater.ledger.deliveries import Delivery, History
+from headwater.ledger.records.erasures import Mention
+from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.project.sources import SourceTable
-from headwater.releases import states
-from headwater.releases.erasures import Mention
-from headwater.warehouse.engine import Statements
 
 
-def quarantined_lines(db: Statements, unit: str, table: str) -> dict[int, list[int]]:
+def quarantined_lines(db: WarehouseTransaction, unit: str, table: str) -> dict[int, list[int]]:
     """By delivery."""
     found: dict[int, list[int]] = {}
-    if state := states.newest(db, unit, f"quarantine.{table}"):
-        for delivery, line in db.rows(f"select delivery, line from ({state.select()}) as t"):
+    if state := db.ledger.tables.newest(unit, f"quarantine.{table}"):
+        for delivery, line in db.engine.rows(f"select delivery, line from ({state.select()}) as t"):
             found.setdefault(delivery, []).append(line)
     return found
 

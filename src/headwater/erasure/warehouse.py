@@ -2,42 +2,50 @@
 
 from collections.abc import Collection
 
+from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.project.loading import Project
 from headwater.project.models import READABLE_LAYERS
-from headwater.releases import ledger, ownership, retention, schema, states
+from headwater.releases import applying, ownership, retention
 from headwater.releases.step import Conclusion, Outcome
 from headwater.serve.results import Prepared
 from headwater.warehouse.engine import Transaction, quote_table
 from headwater.warehouse.tables import pending_name
 
 
-def purge(db: Transaction, project: Project, units: Collection[str]) -> None:
-    """The caller has locked these units."""
+def purge(db: WarehouseTransaction, project: Project, units: Collection[str]) -> None:
+    """The caller has locked these units or, with a ledger of its own, all of them."""
     for name in units:
         retention.prune_all_but_newest(db, name)
         if name not in project.units:
             _empty_retired(db, name)
-        for state in states.of_release(db, name, ledger.newest_number(db, name)).values():
-            db.update_statistics(state.stored_as)  # which has the commonest values
-    for collection in (each for unit in units for each in ownership.unclaimed(db, project).get(unit, ())):
-        db.execute("delete from ledger.snapshots where collection = ?", collection)
-    _drop_pending(db, project, units)
-    for name in schema.TABLES:
-        db.update_statistics(name)
+        for state in db.ledger.tables.of_release(name, db.ledger.releases.newest_number(name)).values():
+            if db.is_apart:  # a kill may have cut an earlier pruning short
+                db.remove(f"delete from {quote_table(state.stored_as)} where _closed <= {state.release}")
+    applying.drop_strays(db)
+    for collection in (each for unit in units for each in ownership.unclaimed(db.ledger, project).get(unit, ())):
+        db.ledger.snapshots.forget(collection, db.ledger.snapshots.of(collection))
+    _drop_pending(db.engine, project, units)
 
 
-def _empty_retired(db: Transaction, unit: str) -> None:
+def update_statistics(db: WarehouseTransaction, units: Collection[str]) -> None:
+    """Comes after the purge, since a server's statistics quote a table's commonest values."""
+    for state in db.ledger.tables.pinned(db.ledger.releases.newest_numbers(units)).values():
+        db.engine.update_statistics(state.stored_as)
+    db.ledger.update_statistics()
+
+
+def _empty_retired(db: WarehouseTransaction, unit: str) -> None:
     """A unit that has left the project cannot be rebuilt, and its newest rows would stay stored."""
-    if not (last := ledger.newest(db, unit)):
+    if not (last := db.ledger.releases.newest(unit)):
         return
-    for state in states.of_release(db, unit, last.release).values():
-        if ownership.owners(db).get(state.name) == unit:  # as a mart is, until it is unpublished
-            db.drop_view(state.name)
-        db.execute(f"drop table {quote_table(state.stored_as)}")
-    db.execute("delete from ledger.tables where unit = ?", unit)
+    for state in db.ledger.tables.of_release(unit, last.release).values():
+        if db.ledger.owners.of().get(state.name) == unit:  # as a mart is, until it is unpublished
+            db.engine.drop_view(state.name)
+        db.remove(f"drop table if exists {quote_table(state.stored_as)}")
+        db.ledger.tables.forget(last, [state.name])
     emptied = {"write_documents": Prepared("", {}, [], []), "update_control_document": Conclusion(Outcome(""))}
-    for task in ledger.finished_tasks(db, last):
-        ledger.finish(db, last, task, emptied.get(task))
+    for task in db.ledger.tasks.finished(last):
+        db.ledger.tasks.finish(last, task, emptied.get(task))
 
 
 def _drop_pending(db: Transaction, project: Project, units: Collection[str]) -> None:

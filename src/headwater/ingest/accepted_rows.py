@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from headwater.errors import ActionError, first_few
+from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.privacy.marks import marks_of
 from headwater.privacy.masks import Mask
 from headwater.project.loading import Project
 from headwater.project.units import IngestionUnit
-from headwater.releases import states
-from headwater.warehouse.engine import Transaction, quote_all
+from headwater.warehouse.engine import quote_all
 
 Key = tuple[Any, ...]
 
@@ -42,24 +42,26 @@ def name_of(key: Key) -> str:
     return shlex.join(map(str, key))
 
 
-def waiting_rows(db: Transaction, project: Project, unit: IngestionUnit) -> list[WaitingRows]:
+def waiting_rows(db: WarehouseTransaction, project: Project, unit: IngestionUnit) -> list[WaitingRows]:
     """A personal value would be kept with the run that accepts it, so rows with one in their key are left out."""
     found = []
     for name, table in unit.source.tables.items():
         state = (
-            states.newest(db, project.owners[table.accepts], table.accepts) if table.accepts in project.owners else None
+            db.ledger.tables.newest(project.owners[table.accepts], table.accepts)
+            if table.accepts in project.owners
+            else None
         )
         if (
             state
             and state.columns.keys() >= set(table.key)
             and not any(map(Mask(marks_of(project), state.origins).hides, table.key))
         ):
-            keys = db.rows(f"select distinct {quote_all(table.key)} from ({state.select()}) as t")
+            keys = db.engine.rows(f"select distinct {quote_all(table.key)} from ({state.select()}) as t")
             found.append(WaitingRows(name, table.key, sorted(each for each in keys if None not in each)))
     return found
 
 
-def find(db: Transaction, project: Project, unit: IngestionUnit, doubt: str) -> tuple[WaitingRows, list[Key]]:
+def find(db: WarehouseTransaction, project: Project, unit: IngestionUnit, doubt: str) -> tuple[WaitingRows, list[Key]]:
     waiting = waiting_rows(db, project, unit)
     try:
         values = shlex.split(doubt)

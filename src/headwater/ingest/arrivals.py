@@ -10,11 +10,11 @@ from typing import Literal
 
 from headwater import clock
 from headwater.ingest.datasets import dates_in
-from headwater.ingest.deliveries import Delivery, History, Place
-from headwater.ingest.delivery_log import DeliveryLog
 from headwater.ingest.inbox import InboxFile, Listing
 from headwater.ingest.partitions import partition_values
 from headwater.ingest.reading.headers import column_for
+from headwater.ledger.deliveries import Delivery, History, Place
+from headwater.ledger.records.delivery_log import DeliveryLog
 from headwater.project.sources import Source
 
 _DAY_OR_NUMBER = re.compile(

@@ -4,11 +4,10 @@ import threading
 from dataclasses import dataclass, field
 from typing import Any
 
+from headwater.ledger.warehouse import Warehouse
 from headwater.project.loading import Project
 from headwater.project.parsing import parse_select
 from headwater.project.queries import tables_read
-from headwater.releases import states
-from headwater.warehouse.engine import Database
 from headwater.warehouse.query import Query, nothing
 
 
@@ -20,7 +19,7 @@ class Reader:
     """
 
     project: Project
-    warehouse: Database
+    warehouse: Warehouse
     _in_use: threading.Lock = field(default_factory=threading.Lock)
 
     def has(self, table: str) -> bool:
@@ -31,11 +30,11 @@ class Reader:
         with self._in_use, self.warehouse.transaction() as db:
             inputs = {}
             for name in tables_read(tree):
-                state = states.newest(db, self.project.owners.get(name, ""), name)
+                state = db.ledger.tables.newest(self.project.owners.get(name, ""), name)
                 if state:
                     inputs[name] = state.relation()
                 elif name.startswith("bronze.") or name in declared:
                     inputs[name] = nothing(declared[name])
                 else:
                     return []
-            return db.records(Query(tree, inputs))
+            return db.engine.records(Query(tree, inputs))

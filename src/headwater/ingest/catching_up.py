@@ -5,22 +5,22 @@ from dataclasses import replace
 from headwater import clock
 from headwater.errors import DataError
 from headwater.ingest import earlier_stages
-from headwater.ingest.deliveries import LOADED_KINDS, Delivery
-from headwater.ingest.delivery_log import DeliveryLog
 from headwater.ingest.stage import Stage
-from headwater.releases import extents, ledger
+from headwater.ledger.deliveries import LOADED_KINDS, Delivery
+from headwater.ledger.ledger import Ledger
+from headwater.ledger.records.delivery_log import DeliveryLog
+from headwater.ledger.schema import STAGE_FORMAT
+from headwater.releases import extents
 from headwater.releases.extents import LogHead
-from headwater.releases.schema import STAGE_FORMAT
-from headwater.warehouse.engine import Statements
 
 
-def catch_up(db: Statements, stage: Stage) -> LogHead:
+def catch_up(ledger: Ledger, stage: Stage) -> LogHead:
     """Records what a killed fetch, a restored backup or a new warehouse lacks. Returns where the log now stands."""
-    last = ledger.newest(db, stage.unit.name)
-    released, found = extents.as_released(db, stage.unit.name), stage.head()
+    last = ledger.releases.newest(stage.unit.name)
+    released, found = extents.as_released(ledger, stage.unit.name), stage.head()
     head = found or _head_from_manifests(stage, is_in_ledger=last is not None)
     withdrawals = extents.withdrawn_now(released, head)
-    log = DeliveryLog(db, stage.unit.name, withdrawals.withdrawn_numbers)
+    log = ledger.deliveries(stage.unit.name, withdrawals.withdrawn_numbers)
     recorded = log.last_number()
     _require_same_log(stage, log, min(recorded, head.through))
     missed = _entries_after(stage, recorded, max(head.through, 0 if recorded else stage.last_listed()), log.withdrawn)
@@ -44,7 +44,7 @@ def catch_up(db: Statements, stage: Stage) -> LogHead:
     return current
 
 
-def append(db: Statements, stage: Stage, head: LogHead, new: list[Delivery]) -> LogHead:
+def append(ledger: Ledger, stage: Stage, head: LogHead, new: list[Delivery]) -> LogHead:
     numbered = [replace(delivery, delivery=number) for number, delivery in enumerate(new, head.through + 1)]
     if not numbered:
         return head
@@ -52,7 +52,7 @@ def append(db: Statements, stage: Stage, head: LogHead, new: list[Delivery]) -> 
         stage.write_head(head)  # no manifest may be there without one
     for delivery in numbered:
         stage.write_manifest(delivery)
-    DeliveryLog(db, stage.unit.name, head.withdrawn_numbers).append(numbered)
+    ledger.deliveries(stage.unit.name, head.withdrawn_numbers).append(numbered)
     stage.write_head(head := _extended(head, numbered))
     return head
 

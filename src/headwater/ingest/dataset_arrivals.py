@@ -12,9 +12,9 @@ from pathlib import PurePosixPath
 from headwater.errors import first_few
 from headwater.ingest import cut_files, datasets
 from headwater.ingest.arrivals import Arrival, entry_for
-from headwater.ingest.deliveries import Delivery
-from headwater.ingest.delivery_log import DeliveryLog
 from headwater.ingest.inbox import InboxFile, Listing, path_of
+from headwater.ledger.deliveries import Delivery
+from headwater.ledger.records.delivery_log import DeliveryLog
 from headwater.project.sources import Source, SourceTable
 from headwater.services.folders import Entry, Folder
 

@@ -13,8 +13,8 @@ from typing import Any
 
 import msgspec
 
-from headwater.ingest.deliveries import Delivery, Load
 from headwater.ingest.event_tables import EventTables
+from headwater.ledger.deliveries import Delivery, Load
 from headwater.project.columns import Column
 from headwater.project.sources import Apply, SourceTable
 from headwater.project.spec import digest

@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING
 from headwater import clock
 from headwater.errors import ActionError, count
 from headwater.ingest import outdated
-from headwater.ingest.deliveries import Delivery, Load
-from headwater.ingest.delivery_log import DeliveryLog
+from headwater.ledger.deliveries import Delivery, Load
+from headwater.ledger.intent import Accept
+from headwater.ledger.records.delivery_log import DeliveryLog
+from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.privacy.messages import Message
 from headwater.project import deleted_when
 from headwater.project.sources import Apply, SourceTable
 from headwater.project.units import IngestionUnit
-from headwater.releases.intent import Accept
-from headwater.warehouse.engine import Statements, quote
+from headwater.warehouse.engine import Transaction, quote
 from headwater.warehouse.tables import TableState
 
 if TYPE_CHECKING:
@@ -44,12 +45,12 @@ def waiting(log: DeliveryLog, unit: IngestionUnit) -> list[tuple[Delivery, Load]
     return [(delivery, load) for delivery, load in doubted if not _is_overtaken(log, unit, delivery)]
 
 
-def accept(log: DeliveryLog, unit: IngestionUnit, intent: Accept) -> list[Delivery]:
+def accept(db: WarehouseTransaction, log: DeliveryLog, unit: IngestionUnit, intent: Accept) -> list[Delivery]:
     """What to add to the log."""
     doubted = {delivery.delivery: delivery for delivery, _ in waiting(log, unit)}
     if intent.delivery in doubted:
         return [accepted(unit, doubted[intent.delivery], intent.by)]
-    if acknowledged := outdated.acknowledgement(log, unit, intent):
+    if acknowledged := outdated.acknowledgement(db, log, unit, intent):
         return [acknowledged]
     if log.has_acknowledged(intent.delivery) or any(
         each.accepted_by and each.origin == intent.delivery for each in log.waiting()
@@ -108,7 +109,7 @@ def lost_deletions(table: SourceTable, reading: "Reading") -> str | None:
     return None
 
 
-def erasure(db: Statements, stored: TableState, lacking: Sequence[str]) -> str | None:
+def erasure(db: Transaction, stored: TableState, lacking: Sequence[str]) -> str | None:
     """The evidence, if most stored rows have a value in one of these columns."""
     for name in filter(stored.columns.get, lacking):
         [(filled,)] = db.rows(f"select count({quote(name)}) from ({stored.select()}) as t")

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from headwater.ingest.deliveries import Delivery
+from headwater.ledger.deliveries import Delivery
 from headwater.services.folders import Folder
 
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from headwater.ingest.deliveries import Delivery
 from headwater.ingest.erased_values import ErasedValues, Key, KeyGroup, is_distinctive
 from headwater.ingest.reading import headers
 from headwater.ingest.reading.reader import Reading
+from headwater.ledger.deliveries import Delivery
 
 
 @dataclass

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from headwater.ledger.intent import Interval
 from headwater.project.sources import Source
-from headwater.releases.intent import Interval
 from headwater.services.folders import Folder
 
 

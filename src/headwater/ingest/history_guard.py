@@ -3,9 +3,9 @@
 from headwater.errors import count
 from headwater.ingest import declarations
 from headwater.ingest.declarations import Declared
-from headwater.ingest.deliveries import Load
 from headwater.ingest.reading.headers import plain
 from headwater.ingest.reading.reader import Reading
+from headwater.ledger.deliveries import Load
 from headwater.project.sources import SourceTable
 
 TO_GIVE_UP = "To give up that part of the history, release the edit once without `keep_history`."

@@ -5,16 +5,14 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import NamedTemporaryFile
-from typing import NamedTuple
 
 from headwater.ingest import datasets
-from headwater.ingest.deliveries import Place
-from headwater.ingest.delivery_log import path_key
 from headwater.ingest.stage import checksum
+from headwater.ledger.deliveries import Place
+from headwater.ledger.records.loads import Note
 from headwater.project.sources import Source, SourceTable
 from headwater.project.spec import digest
 from headwater.services.folders import Entry, Folder
-from headwater.warehouse.engine import Statements, in_batches, insert_rows, placeholders
 
 MAX_MEGABYTES = 512
 _READ_WHOLE = (".json", ".xlsx", ".xlsm", ".xls", ".ods")
@@ -30,15 +28,6 @@ class InboxFile:
     """None until it has been read."""
     parts: tuple[Entry, ...] = ()
     """The files of a dataset. Its entry has their total size and the newest time, and its stamp is its checksum."""
-
-
-class Note(NamedTuple):
-    """What the last look at a file found. It holds for as long as the file has that stamp."""
-
-    stamp: str | None
-    checksum: str | None
-    settled_in: int | None
-    """The revision of the source's withdrawals under which the file needs nothing more."""
 
 
 @dataclass(frozen=True)
@@ -64,22 +53,6 @@ def size_limit(source: Source, path: str) -> int:
 def path_of(entry: Entry) -> str:
     """A name that is not UTF-8 can be opened, but not stored."""
     return entry.name if entry.name.isascii() else entry.name.encode(errors="backslashreplace").decode()
-
-
-def read_notes(db: Statements, unit: str) -> dict[Place, Note]:
-    rows = db.rows("select table_name, path, stamp, checksum, settled_in from ledger.inbox where unit = ?", unit)
-    return {row[:2]: Note._make(row[2:]) for row in rows}
-
-
-def write_notes(db: Statements, unit: str, changes: dict[Place, Note | None]) -> None:
-    for some in in_batches(map(path_key, changes)):
-        db.execute(f"delete from ledger.inbox where unit = ? and path_key in ({placeholders(some)})", unit, *some)
-    rows = [
-        {"unit": unit, "path_key": path_key(place), "table_name": place[0], "path": place[1], **note._asdict()}
-        for place, note in changes.items()
-        if note
-    ]
-    insert_rows(db, "ledger.inbox", rows)
 
 
 def files_of(table: SourceTable, inbox: Folder) -> tuple[list[Entry], dict[Entry, tuple[Entry, ...]]]:

@@ -6,31 +6,30 @@ from pathlib import PurePosixPath
 
 from headwater.errors import DataError, ProjectError
 from headwater.ingest import delivery_log
-from headwater.ingest.deliveries import Delivery, Load
-from headwater.ingest.delivery_log import DeliveryLog
 from headwater.ingest.stage import Stage
+from headwater.ledger.deliveries import Delivery, Load
+from headwater.ledger.ledger import Ledger
+from headwater.ledger.records.delivery_log import DeliveryLog
+from headwater.ledger.schema import STAGE_FORMAT
 from headwater.project.sources import history_name
 from headwater.project.units import IngestionUnit
-from headwater.releases import ledger, ownership, states
-from headwater.releases.schema import STAGE_FORMAT
-from headwater.warehouse.engine import Statements
 
 
-def inherit(db: Statements, stage: Stage, *, is_dry_run: bool) -> None:
+def inherit(ledger: Ledger, stage: Stage, *, is_dry_run: bool) -> None:
     unit = stage.unit
-    owners = ownership.owners(db, [f"bronze.{name}" for name in unit.source.tables])
+    owners = ledger.owners.of([f"bronze.{name}" for name in unit.source.tables])
     for name in unit.source.tables:
         owner = owners.get(f"bronze.{name}")
         if owner not in (None, unit.name):
-            _require_deliveries_of(db, stage, name, owner)
+            _require_deliveries_of(ledger, stage, name, owner)
         if owner != unit.name:
-            _take_over(db, stage, name, is_dry_run=is_dry_run)
+            _take_over(ledger, stage, name, is_dry_run=is_dry_run)
 
 
-def _require_deliveries_of(db: Statements, stage: Stage, table: str, other: str) -> None:
+def _require_deliveries_of(ledger: Ledger, stage: Stage, table: str, other: str) -> None:
     own = stage.unit.name
     theirs, ours = (
-        {each.checksum for each in delivery_log.as_released(db, unit).history(table=table).received}
+        {each.checksum for each in delivery_log.as_released(ledger, unit).history(table=table).received}
         for unit in (other, own)
     )
     if theirs - ours:
@@ -41,9 +40,9 @@ def _require_deliveries_of(db: Statements, stage: Stage, table: str, other: str)
         )
 
 
-def _take_over(db: Statements, stage: Stage, table: str, *, is_dry_run: bool) -> None:
+def _take_over(ledger: Ledger, stage: Stage, table: str, *, is_dry_run: bool) -> None:
     """A table is one that has gone, renamed, if `former_tables` says so, or if it reads that one's folder."""
-    source, log = stage.unit.source, delivery_log.as_released(db, stage.unit.name)
+    source, log = stage.unit.source, delivery_log.as_released(ledger, stage.unit.name)
     history = log.history()
     first_own = next((each.delivery for each in history.received if each.table_name == table), None)
     last_of = {each.table_name: each for each in history.received if each.kind != "acknowledged"}
@@ -57,15 +56,15 @@ def _take_over(db: Statements, stage: Stage, table: str, *, is_dry_run: bool) ->
 
     last = max(filter(is_predecessor, last_of.values()), key=lambda each: each.delivery, default=None)
     if last is None and first_own is None and source.tables[table].keep_history:
-        _require_no_history_left(db, stage.unit, table)
+        _require_no_history_left(ledger, stage.unit, table)
     if last and not is_dry_run:
         renamed = [replace(each, table_name=table) for each in history.received if each.table_name == last.table_name]
         _rewrite(stage, log, renamed, lambda load: load)
 
 
-def _require_no_history_left(db: Statements, unit: IngestionUnit, table: str) -> None:
+def _require_no_history_left(ledger: Ledger, unit: IngestionUnit, table: str) -> None:
     source = unit.source
-    released = states.of_release(db, unit.name, ledger.newest_number(db, unit.name))
+    released = ledger.tables.of_release(unit.name, ledger.releases.newest_number(unit.name))
     names = (name.removeprefix("quarantine.") for name in released if name.startswith("quarantine."))
     for gone in (each for each in names if each not in (*source.tables, *source.former_tables)):
         if (history := released.get(f"bronze.{history_name(gone)}")) and history.rows:
@@ -76,9 +75,9 @@ def _require_no_history_left(db: Statements, unit: IngestionUnit, table: str) ->
             raise ProjectError(unit.origin.problem(("tables", table), message))
 
 
-def apply_as_declared_today(db: Statements, stage: Stage, tables: Iterable[str]) -> None:
+def apply_as_declared_today(ledger: Ledger, stage: Stage, tables: Iterable[str]) -> None:
     """A full refresh of files: each delivery forgets the `apply` that it was loaded with."""
-    log = delivery_log.as_released(db, stage.unit.name)
+    log = delivery_log.as_released(ledger, stage.unit.name)
     for table in tables:
         _rewrite(stage, log, log.history(table=table).received, lambda load: replace(load, declared=None))
 

@@ -6,22 +6,23 @@ from dataclasses import replace
 import pyarrow as pa
 
 from headwater.ingest import mentions, staged
-from headwater.ingest.deliveries import Delivery
 from headwater.ingest.erased_rows import ErasedRows
 from headwater.ingest.erased_values import ErasedValues, Key
 from headwater.ingest.reading.reader import Reading
 from headwater.ingest.stage import Stage
 from headwater.ingest.stored import Stored
+from headwater.ledger.deliveries import Delivery
+from headwater.ledger.ledger import Ledger
+from headwater.ledger.records.erasures import ErasedKeys, Mention
 from headwater.releases import erasures, stage_erasures
-from headwater.releases.erasures import ErasedKeys, Mention
-from headwater.warehouse.engine import Statements, quote
+from headwater.warehouse.engine import quote
 
 
-def erased_values(db: Statements, stage: Stage, table: str) -> ErasedValues | None:
-    if not (taken := erasures.of_table(db, stage.unit, table)):
+def erased_values(ledger: Ledger, stage: Stage, table: str) -> ErasedValues | None:
+    if not (taken := erasures.of_table(ledger, stage.unit, table)):
         return None
     later_keys = stage_erasures.read(stage.folder, stage.unit.name).later_keys
-    return ErasedValues(stage.unit, table, taken, erasures.key_in(db, stage.folder), later_keys)
+    return ErasedValues(stage.unit, table, taken, erasures.key_in(ledger, stage.folder), later_keys)
 
 
 def note_unread(stage: Stage, erased: ErasedValues, deliveries: Sequence[Delivery]) -> None:

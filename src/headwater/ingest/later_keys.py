@@ -8,10 +8,10 @@ import pyarrow.compute as pc
 
 from headwater.errors import DataError
 from headwater.ingest import staged
-from headwater.ingest.deliveries import Delivery
 from headwater.ingest.stage import Stage
 from headwater.ingest.standing import Rows
 from headwater.ingest.workbench import Workbench
+from headwater.ledger.deliveries import Delivery
 from headwater.project.sources import SourceTable
 from headwater.warehouse.engine import quote, quote_all
 

@@ -17,14 +17,14 @@ from headwater.ingest.stored import hashes_name, positions_name
 from headwater.ingest.storing import store
 from headwater.ingest.table_loads import READERS, TableLoad, can_block, merge_deliveries
 from headwater.ingest.workbench import workbench
+from headwater.ledger.intent import Replay, Resume
+from headwater.ledger.ledger import Ledger
+from headwater.ledger.records.releases import Release
 from headwater.privacy.marks import Marks, marks_of
 from headwater.project.sources import Source, SourceTable
 from headwater.project.units import IngestionUnit
-from headwater.releases import erasures, ledger, origins, stage_erasures, states
-from headwater.releases.intent import Replay, Resume
-from headwater.releases.ledger import Release
+from headwater.releases import erasures, origins, stage_erasures, states
 from headwater.releases.step import Outcome, Step
-from headwater.warehouse.engine import Transaction
 from headwater.warehouse.tables import TableState
 
 _FRUGAL_LIMIT = "400MB"
@@ -41,43 +41,43 @@ def load(step: Step[IngestionUnit]) -> Outcome:
 def _load(step: Step[IngestionUnit], memory_limit: str) -> Outcome:
     stage = open_stage(step.services, step.unit)
     with step.writing() as (db, release):
-        before = states.of_release(db, release.unit, release.release - 1)
-        stage_erasures.require_loadable(db, stage.folder, step.unit)
+        before = db.ledger.tables.of_release(release.unit, release.release - 1)
+        stage_erasures.require_loadable(db.ledger, stage.folder, step.unit)
         for name in (each for each in step.unit.source.tables if f"bronze.{each}" not in before):
-            erasures.require_none_left_behind(db, step.project, step.unit, name)
-        work = _what_to_load(db, marks := marks_of(step.project), stage, release, before)
+            erasures.require_none_left_behind(db.ledger, step.project, step.unit, name)
+        work = _what_to_load(db.ledger, marks := marks_of(step.project), stage, release, before)
 
     with spool_space(_MEGABYTES_IN_MEMORY) as space:
-        with step.warehouse.left_free():
+        with step.warehouse.engine.left_free():
             stage = with_kept_rows(stage)
             merged = []
             for each in work:
                 with workbench(space, memory_limit) as bench:
                     merged.append(merge_deliveries(step, stage, each, before, bench))
         pa.default_memory_pool().release_unused()
-        with step.warehouse.frugal(memory_limit), step.writing() as (db, release):
+        with step.warehouse.engine.frugal(memory_limit), step.writing() as (db, release):
             states.undo(db, release)
             summaries = [store(db, marks, release, *each, before) for each in zip(work, merged, strict=True)]
             untouched = step.unit.source.tables.keys() - {each.name for each in work}
             bronze = [name for name, each in step.unit.source.bronze().items() if each.declared_as in untouched]
             others = ((f"quarantine.{name}", hashes_name(name), positions_name(name)) for name in untouched)
-            states.carry_over(db, release, chain(bronze, *others))
-            delivery_log.record_loads(db, release, [found for each in work for found in each.loads.values()])
-            ledger.finish(db, release, step.task, Loaded({each.name: each.undeclared for each in work}))
+            db.ledger.tables.carry_over(release, chain(bronze, *others))
+            db.ledger.loads.record(release, [found for each in work for found in each.loads.values()])
+            db.ledger.tasks.finish(release, step.task, Loaded({each.name: each.undeclared for each in work}))
     return Outcome("; ".join(summaries) or "no table has new deliveries")
 
 
 def _what_to_load(
-    db: Transaction, marks: Marks, stage: Stage, release: Release, before: dict[str, TableState]
+    ledger: Ledger, marks: Marks, stage: Stage, release: Release, before: dict[str, TableState]
 ) -> list[TableLoad]:
-    unit, log, intent = stage.unit, delivery_log.as_of(db, release), release.intent
+    unit, log, intent = stage.unit, delivery_log.as_of(ledger, release), release.intent
     days = intent.days if isinstance(intent, Replay) else None
     loads_all = isinstance(intent, Resume | Replay) and not days
-    loads_all |= log.withdrawn != delivery_log.as_released(db, unit.name).withdrawn
+    loads_all |= log.withdrawn != delivery_log.as_released(ledger, unit.name).withdrawn
     again = log.history(since=log.first_of_last_days(release.opened_at, days)).deliveries if days else []
     due = sorted({*log.waiting(), *again}, key=lambda each: each.delivery)
 
-    work, has_erasures = [], any(erasures.is_of_source(each, unit) for each in erasures.every_one(db))
+    work, has_erasures = [], any(erasures.is_of_source(each, unit) for each in ledger.erasures.every_one())
     for name, table in unit.source.tables.items():
         state, own = before.get(f"bronze.{name}"), [each for each in due if each.table_name == name]
         depends_on_all = _depends_on_what_came_before(unit.source, table) and any(
@@ -88,7 +88,7 @@ def _what_to_load(
         )
         depends_on_all |= any(each.completes for each in own)  # the last row of an earlier one is to be taken back
         depends_on_all |= bool(own) and state is not None and _may_have_other_keys(table, state)
-        fingerprint, erased = erasures.fingerprint(db, unit, name), erased_values(db, stage, name)
+        fingerprint, erased = erasures.fingerprint(ledger, unit, name), erased_values(ledger, stage, name)
         whole_rows = origins.of_whole_rows(marks, name, table, before)
         if loads_all or depends_on_all or state is None or state.fingerprint != fingerprint:
             history = log.history(table=name)
@@ -102,7 +102,10 @@ def _what_to_load(
                 TableLoad(name, table, own, history, False, fingerprint, erased, whole_rows, has_erasures, {}, offsets)
             )
             if table.changes:
-                work[-1].truncations, work[-1].event_tables = log.truncations(name), log.event_tables(name)
+                work[-1].truncations, work[-1].event_tables = (
+                    log.truncations(name),
+                    delivery_log.event_tables(log, name),
+                )
     return work
 
 

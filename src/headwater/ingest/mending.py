@@ -6,21 +6,20 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from headwater.errors import count, first_few
-from headwater.ingest.deliveries import Delivery
-from headwater.ingest.delivery_log import DeliveryLog
 from headwater.ingest.inbox import files_of, local_file
 from headwater.ingest.stage import ERASED, Stage, checksum
+from headwater.ledger.deliveries import Delivery, as_runs
+from headwater.ledger.ledger import Ledger
 from headwater.releases import extents
 from headwater.releases.extents import LogHead
 from headwater.services.folders import Entry, Folder
-from headwater.warehouse.engine import Statements
 
 
-def mend(db: Statements, stage: Stage, head: LogHead, inbox: Folder | None) -> LogHead:
+def mend(ledger: Ledger, stage: Stage, head: LogHead, inbox: Folder | None) -> LogHead:
     """The ledger has their manifests, and the inbox may still have their bytes."""
     if not (numbers := extents.as_numbers(head.lacking)):
         return head
-    history = DeliveryLog(db, stage.unit.name, head.withdrawn_numbers).history(since=min(numbers))
+    history = ledger.deliveries(stage.unit.name, head.withdrawn_numbers).history(since=min(numbers))
     kept = {
         PurePosixPath(each.name).name.removesuffix(ERASED)
         for each in stage.folder.entries(f"{stage.unit.name}/objects")
@@ -34,10 +33,10 @@ def mend(db: Statements, stage: Stage, head: LogHead, inbox: Folder | None) -> L
         if not is_needed or is_whole:
             continue
         if inbox and _keep_again(stage, inbox, delivery):
-            _note_erased_values(db, stage, delivery)
+            _note_erased_values(ledger, stage, delivery)
         else:
             still_lacking.append(delivery.delivery)
-    mended = replace(head, lacking=list(extents.as_runs(still_lacking)))
+    mended = replace(head, lacking=list(as_runs(still_lacking)))
     if mended != stage.head():
         stage.write_head(mended)
     return mended
@@ -51,11 +50,13 @@ def describe(location: str, unit: str, numbers: Collection[int]) -> str:
     )
 
 
-def _note_erased_values(db: Statements, stage: Stage, delivery: Delivery) -> None:
+def _note_erased_values(ledger: Ledger, stage: Stage, delivery: Delivery) -> None:
     """The inbox still has the rows that a load had cut out of the stage's copy."""
     from headwater.ingest.keeping_erased_out import erased_values, note_unread
 
-    if delivery.table_name in stage.unit.source.tables and (erased := erased_values(db, stage, delivery.table_name)):
+    if delivery.table_name in stage.unit.source.tables and (
+        erased := erased_values(ledger, stage, delivery.table_name)
+    ):
         note_unread(stage, erased, [delivery])
 
 

@@ -19,7 +19,7 @@ from headwater.ingest.reading.cells import misshapen_rows
 from headwater.ingest.reading.read_table import OWN
 from headwater.ingest.reading.typed import spelled
 from headwater.ingest.staged import Staged
-from headwater.releases.erasures import Mention
+from headwater.ledger.records.erasures import Mention
 
 _EXAMPLES = 5
 _JSON_ESCAPE = re.compile(r"\\u([0-9a-cA-CefEF][0-9a-fA-F]{3})")

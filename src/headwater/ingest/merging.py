@@ -11,7 +11,6 @@ import pyarrow.compute as pc
 from headwater.errors import count
 from headwater.ingest import doubts
 from headwater.ingest.clashes import Clashes
-from headwater.ingest.deliveries import Delivery, Load
 from headwater.ingest.older_rows import OlderRows, column_that_dates_rows
 from headwater.ingest.ordering import Ordering
 from headwater.ingest.reading.change_marks import mark_columns
@@ -34,6 +33,7 @@ from headwater.ingest.standing import (
 from headwater.ingest.stored import Stored
 from headwater.ingest.versions import Versions
 from headwater.ingest.workbench import Workbench
+from headwater.ledger.deliveries import Delivery, Load
 from headwater.privacy.messages import own_words
 from headwater.project.sources import Apply, SourceTable
 from headwater.warehouse.engine import arrow_schema, quote, quote_all

@@ -7,7 +7,6 @@ some values, and then those of the newest version that has them count. So their 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from headwater.ingest.deliveries import Delivery
 from headwater.ingest.reading import positions
 from headwater.ingest.reading.change_marks import carried_columns, mark_columns
 from headwater.ingest.row_hashes import Notes
@@ -15,6 +14,7 @@ from headwater.ingest.spools import Spool
 from headwater.ingest.standing import DeliveredRows, has_any, key_columns
 from headwater.ingest.stored import Stored, distinct
 from headwater.ingest.workbench import Workbench
+from headwater.ledger.deliveries import Delivery
 from headwater.project.columns import Columns
 from headwater.project.sources import SourceTable
 from headwater.warehouse.engine import quote, quote_all

@@ -2,31 +2,30 @@
 
 from headwater.errors import count
 from headwater.ingest import mending
-from headwater.ingest.delivery_log import DeliveryLog
+from headwater.ledger.ledger import Ledger
 from headwater.project.loading import Project
 from headwater.project.units import IngestionUnit
 from headwater.releases import extents
 from headwater.releases.planning import Plan, has_all_it_owns, has_new_declarations
 from headwater.services.profile import Services
-from headwater.warehouse.engine import Statements
 
 
-def plan(db: Statements, project: Project, services: Services, unit: IngestionUnit) -> Plan:
-    progress = extents.progress(db, services.stage, unit.name)
+def plan(ledger: Ledger, project: Project, services: Services, unit: IngestionUnit) -> Plan:
+    progress = extents.progress(ledger, services.stage, unit.name)
     damage = mending.describe(services.profile.stage, unit.name, progress.lacking) if progress.lacking else None
-    return Plan(_reason(db, unit, progress), damage=damage)
+    return Plan(_reason(ledger, unit, progress), damage=damage)
 
 
-def _reason(db: Statements, unit: IngestionUnit, progress: extents.Progress) -> str | None:
+def _reason(ledger: Ledger, unit: IngestionUnit, progress: extents.Progress) -> str | None:
     if not progress.release:
         return "it has never run"
-    if has_new_declarations(db, unit, progress.release):
+    if has_new_declarations(ledger, unit, progress.release):
         return "its tables' declarations changed"
-    log = DeliveryLog(db, unit.name, progress.released.withdrawn_numbers)
+    log = ledger.deliveries(unit.name, progress.released.withdrawn_numbers)
     if waiting := [each for each in log.waiting() if each.table_name in unit.source.tables]:
         return f"{count(len(waiting), 'delivery waits', 'deliveries wait')} in the stage, such as {waiting[0].path}"
     if progress.is_behind:
         return "the stage has deliveries or withdrawals that this warehouse lacks"
-    if not has_all_it_owns(db, unit):
+    if not has_all_it_owns(ledger, unit):
         return "what it writes was last released elsewhere"
     return None

@@ -1,7 +1,6 @@
 """A table's quarantine, as a load's deliveries add rows to it and release others."""
 
 from headwater.ingest.clashes import TAKEN, unique_sets
-from headwater.ingest.deliveries import Delivery
 from headwater.ingest.ordering import positions_of_values
 from headwater.ingest.reading.change_marks import may_be_unavailable
 from headwater.ingest.reading.debezium import UNAVAILABLE
@@ -10,6 +9,7 @@ from headwater.ingest.spools import Spool
 from headwater.ingest.standing import Rows, StandingRows, key_columns
 from headwater.ingest.stored import Stored, distinct
 from headwater.ingest.workbench import Workbench
+from headwater.ledger.deliveries import Delivery
 from headwater.project.columns import Columns
 from headwater.project.sources import MAX_KEY_LENGTH, Apply, SourceTable
 from headwater.warehouse.engine import quote, quote_all

@@ -9,10 +9,10 @@ from collections.abc import Iterator, Mapping
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from headwater.ingest.deliveries import Delivery
 from headwater.ingest.later_keys import looked_up
 from headwater.ingest.standing import Rows
 from headwater.ingest.workbench import Workbench
+from headwater.ledger.deliveries import Delivery
 from headwater.project.sources import SourceTable
 from headwater.warehouse.engine import quote, quote_all
 

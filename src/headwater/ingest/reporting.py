@@ -7,23 +7,25 @@ from typing import Any
 
 from headwater.errors import DataError, count
 from headwater.ingest import delivery_log
-from headwater.ingest.deliveries import Delivery, Load
 from headwater.ingest.stage import open_stage
+from headwater.ledger.deliveries import Delivery, Load
+from headwater.ledger.ledger import Ledger
+from headwater.ledger.records.incidents import Kind
+from headwater.ledger.records.releases import Release
+from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.privacy.marks import marks_of
 from headwater.privacy.masks import Mask
 from headwater.privacy.messages import Message, joined, own_words
 from headwater.project.units import IngestionUnit
-from headwater.releases import incidents, ledger, states
-from headwater.releases.ledger import Release
 from headwater.releases.step import Outcome, Step
 from headwater.warehouse import tables
-from headwater.warehouse.engine import Transaction, quote_table
+from headwater.warehouse.engine import Transaction
 
 PLAIN_NAME = re.compile("[a-z]+(_[a-z]+)*")
 """An undeclared header like this is taken for the name of a column, and not for a value."""
 _REASONS_SHOWN = 3
 _COLUMNS_SHOWN = 20
-_KINDS_OF_LOADS: tuple[incidents.Kind, ...] = ("refused", "rejects")
+_KINDS_OF_LOADS: tuple[Kind, ...] = ("refused", "rejects")
 
 
 @dataclass(frozen=True)
@@ -46,8 +48,8 @@ def validate(step: Step[IngestionUnit]) -> Outcome:
     stage = open_stage(step.services, step.unit)
     with step.writing() as (db, release):
         _require_counts_agree(db, release)
-        loads = delivery_log.loads(db, release.unit, release.release, release.release)
-        log = delivery_log.as_of(db, release)
+        loads = db.ledger.loads.between(release.unit, release.release, release.release)
+        log = delivery_log.as_of(db.ledger, release)
         history = log.history(since=min(loads, default=log.last_number() + 1))
         read = [(each, loads[each.delivery]) for each in history.deliveries if each.delivery in loads]
         for delivery, load in read:
@@ -55,15 +57,15 @@ def validate(step: Step[IngestionUnit]) -> Outcome:
         if (head := stage.head()) and not head.was_released:
             stage.write_head(replace(head, was_released=True))
 
-        undeclared = ledger.result(db, release, "load", Loaded).undeclared
+        undeclared = db.ledger.tasks.result(release, "load", Loaded).undeclared
         metrics = _metrics(release, read, undeclared)
         stage.write_metrics(release, metrics)
 
         current = [(delivery, load) for delivery, load in read if history.current[delivery.place] == delivery]
         refusals = [load.refusal for _, load in current if load.error]
         news: list[str | Message] = [*refusals, *_report_loads(db, step.unit, release, current)]
-        news += _report_columns(db, step, release, undeclared)
-        ledger.finish(db, release, step.task, Validated(news, has_refusals=bool(refusals)))
+        news += _report_columns(db.ledger, step, release, undeclared)
+        db.ledger.tasks.finish(release, step.task, Validated(news, has_refusals=bool(refusals)))
     counts = {name: value for name, value in metrics.items() if name.endswith("_count")}
     rows, files = count(counts["valid_count"], "row", "rows"), count(counts["refused_count"], "file", "files")
     message = f"{rows} valid, {counts['invalid_count']:,} quarantined, {files} refused"
@@ -73,8 +75,8 @@ def validate(step: Step[IngestionUnit]) -> Outcome:
 def notify(step: Step[IngestionUnit]) -> Outcome:
     """Says what `validate` found. Whoever runs the step then sends its alerts."""
     with step.warehouse.transaction() as db:
-        release = ledger.of_run(db, step.unit.name, step.run.id)
-        found = release and ledger.result_if_any(db, release, "validate", Validated)
+        release = db.ledger.releases.of_run(step.unit.name, step.run.id)
+        found = release and db.ledger.tasks.result_if_any(release, "validate", Validated)
     if not found or not found.news:
         return Outcome("nothing to report", is_skipped=True)
     return Outcome(
@@ -82,10 +84,10 @@ def notify(step: Step[IngestionUnit]) -> Outcome:
     )
 
 
-def _require_counts_agree(db: Transaction, release: Release) -> None:
-    for state in states.of_release(db, release.unit, release.release).values():
+def _require_counts_agree(db: WarehouseTransaction, release: Release) -> None:
+    for state in db.ledger.tables.of_release(release.unit, release.release).values():
         if state.is_changed:
-            [(stored,)] = db.rows(f"select count(*) from {quote_table(state.stored_as)} where _closed is null")
+            [(stored,)] = db.engine.rows(f"select count(*) from ({state.select()}) as t")
             if stored != state.rows:
                 found = f"{state.name} holds {stored:,} rows, where its loads add up to {state.rows:,}."
                 raise DataError(f"{found} To load it all again: headwater replay {release.unit}")
@@ -112,20 +114,20 @@ def _counts_of(load: Load) -> dict[str, Any]:
 
 
 def _report_loads(
-    db: Transaction, unit: IngestionUnit, release: Release, current: list[tuple[Delivery, Load]]
+    db: WarehouseTransaction, unit: IngestionUnit, release: Release, current: list[tuple[Delivery, Load]]
 ) -> Iterator[str]:
     """Raises an alert for each delivery that was refused or has rejects, and says what became of the rejects."""
-    stored = states.of_release(db, release.unit, release.release)
-    alerted = {scope for kind in _KINDS_OF_LOADS for scope, _ in incidents.unresolved(db, unit.name, kind)}
+    stored = db.ledger.tables.of_release(release.unit, release.release)
+    alerted = {scope for kind in _KINDS_OF_LOADS for scope, _ in db.ledger.incidents.unresolved(unit.name, kind)}
     for delivery, load in current:
         scope, content = " ".join(delivery.place), delivery.checksum or str(delivery.size)
-        news = None if load.error else _news_of(db, unit, stored, delivery, load)
+        news = None if load.error else _news_of(db.engine, unit, stored, delivery, load)
         if load.error or news or scope in alerted:
             # A service that keeps sending what cannot be read is one incident. Each bad file is its own.
             subject = content if unit.source.type == "files" else ""
             refused = {subject: load.refusal} if load.error else {}
-            incidents.update(db, unit.name, "refused", refused, scope=scope)
-            incidents.update(db, unit.name, "rejects", {content: own_words(news)} if news else {}, scope=scope)
+            db.ledger.incidents.update(unit.name, "refused", refused, scope=scope)
+            db.ledger.incidents.update(unit.name, "rejects", {content: own_words(news)} if news else {}, scope=scope)
         if news:
             yield news
 
@@ -153,15 +155,15 @@ def _reasons(db: Transaction, rejects: tables.TableState, delivery: Delivery) ->
 
 
 def _report_columns(
-    db: Transaction, step: Step[IngestionUnit], release: Release, undeclared: dict[str, dict[str, str]]
+    ledger: Ledger, step: Step[IngestionUnit], release: Release, undeclared: dict[str, dict[str, str]]
 ) -> Iterator[Message]:
     """Each new column is reported once, ever."""
-    unit, stored = step.unit, states.of_release(db, release.unit, release.release)
+    unit, stored = step.unit, ledger.tables.of_release(release.unit, release.release)
     for table, found in undeclared.items():
         mask = Mask(marks_of(step.project), stored[f"quarantine.{table}"].origins)
         names = {name: "'" + _header(mask, name) + "'" for name in found}
         messages = {name: f"{path} has a new column, " + names[name] for name, path in found.items()}
-        if new := incidents.update(db, unit.name, "column", messages, scope=table, resolves_others=False):
+        if new := ledger.incidents.update(unit.name, "column", messages, scope=table, resolves_others=False):
             listed = joined(
                 ", ", [*(names[name] for name in new[:_COLUMNS_SHOWN]), *["…"] * bool(new[_COLUMNS_SHOWN:])]
             )

@@ -10,13 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from headwater.ingest.deliveries import Delivery
 from headwater.ingest.reading.read_table import HASHES, ROW_HASH
 from headwater.ingest.spools import Spool
 from headwater.ingest.stage import Stage
 from headwater.ingest.standing import key_columns
 from headwater.ingest.stored import Stored, distinct
 from headwater.ingest.workbench import Workbench
+from headwater.ledger.deliveries import Delivery
 from headwater.project.columns import Columns
 from headwater.project.sources import SourceTable
 

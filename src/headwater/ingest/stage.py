@@ -12,13 +12,13 @@ import msgspec
 
 from headwater.errors import DataError
 from headwater.ingest import earlier_stages
-from headwater.ingest.deliveries import Delivery, Load
+from headwater.ledger.deliveries import Delivery, Load
+from headwater.ledger.records.releases import Release
+from headwater.ledger.schema import STAGE_FORMAT, require_format
 from headwater.project.spec import digest
 from headwater.project.units import IngestionUnit
 from headwater.releases import extents
 from headwater.releases.extents import LogHead
-from headwater.releases.ledger import Release
-from headwater.releases.schema import STAGE_FORMAT, require_format
 from headwater.services.folders import Folder
 from headwater.services.profile import Services
 

@@ -13,7 +13,6 @@ from tempfile import TemporaryDirectory
 
 from headwater.errors import DataError
 from headwater.ingest import declarations
-from headwater.ingest.deliveries import Delivery
 from headwater.ingest.inbox import size_limit
 from headwater.ingest.reading import copies
 from headwater.ingest.reading.formats import open_grid
@@ -22,6 +21,7 @@ from headwater.ingest.reading.read_table import read_table
 from headwater.ingest.reading.reader import Reading, Screen, read_rows
 from headwater.ingest.reading.text import Decode, text_of
 from headwater.ingest.stage import ERASED, Stage
+from headwater.ledger.deliveries import Delivery
 from headwater.project.sources import SourceTable
 
 UNREADABLE = (DataError, ValueError, OverflowError)

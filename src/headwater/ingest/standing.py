@@ -7,10 +7,10 @@ from itertools import chain
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from headwater.ingest.deliveries import Delivery
 from headwater.ingest.spools import Spool
 from headwater.ingest.stored import Stored, distinct
 from headwater.ingest.workbench import Workbench
+from headwater.ledger.deliveries import Delivery
 from headwater.project.columns import Columns
 from headwater.project.sources import PROVENANCE, SourceTable
 from headwater.warehouse.engine import quote, quote_all

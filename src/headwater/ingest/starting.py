@@ -15,52 +15,52 @@ from headwater.ingest import (
     comparisons,
     delivery_log,
     doubts,
-    inbox,
     inheriting,
     mending,
 )
-from headwater.ingest.deliveries import LOADED_KINDS, Delivery
-from headwater.ingest.delivery_log import DeliveryLog
 from headwater.ingest.fetchers import files
 from headwater.ingest.fetchers.fetch import Fetch, SourceReader
 from headwater.ingest.fetchers.files import Gathered
 from headwater.ingest.new_marks import note_new_marks
 from headwater.ingest.planning import plan
 from headwater.ingest.stage import Stage, open_stage
+from headwater.ledger.deliveries import LOADED_KINDS, Delivery
+from headwater.ledger.intent import Accept, Build, Intent, Replay, Resume, Rollback, Withdraw
+from headwater.ledger.ledger import Ledger
+from headwater.ledger.records.erasures import Erasure
+from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.project.units import IngestionUnit
-from headwater.releases import erasures, extents, ledger
+from headwater.releases import extents
 from headwater.releases.extents import Extent, LogHead
-from headwater.releases.intent import Accept, Build, Intent, Replay, Resume, Rollback, Withdraw
 from headwater.releases.lifecycle import Opening, Started, open_release, starting, take_action
 from headwater.releases.shared_tasks import open_rollback
 from headwater.releases.step import Outcome, Step, idle
 from headwater.services.folders import Folder
-from headwater.warehouse.engine import Transaction
 
 _NOTHING = Gathered([], frozenset(), {})
 
 
-def fetch(db: Transaction, step: Step[IngestionUnit], intent: Intent) -> Started:
+def fetch(db: WarehouseTransaction, step: Step[IngestionUnit], intent: Intent) -> Started:
     if step.unit.source.type != "files":  # of those, a worker can see by itself that none is new
         step.needs_compute()
     stage = open_stage(step.services, step.unit)
-    head = catching_up.catch_up(db, stage)
-    inheriting.inherit(db, stage, is_dry_run=step.run.is_dry_run)
+    head = catching_up.catch_up(db.ledger, stage)
+    inheriting.inherit(db.ledger, stage, is_dry_run=step.run.is_dry_run)
     if not step.run.is_dry_run:
-        note_new_marks(db, step.project, step.unit)
-    head = mending.mend(db, stage, head, _inbox(step))
+        note_new_marks(db.ledger, step.project, step.unit)
+    head = mending.mend(db.ledger, stage, head, _inbox(step))
     if isinstance(intent, Accept) and intent.doubt and intent.delivery is None:
         return _accept_rows(db, step, intent, stage, head)
     if isinstance(intent, Accept):
         return _accept(db, step, intent, stage, head)
     if isinstance(intent, Withdraw):
         return _withdraw(db, step, intent, stage, head)
-    rest = partial(_fetch_and_open, step, intent, stage, head, erasures.every_one(db))
-    return _without_fetching(db, step, intent, head) or rest
+    rest = partial(_fetch_and_open, step, intent, stage, head, db.ledger.erasures.every_one())
+    return _without_fetching(db.ledger, step, intent, head) or rest
 
 
 def _fetch_and_open(
-    step: Step[IngestionUnit], intent: Intent, stage: Stage, head: LogHead, erased: list[erasures.Erasure]
+    step: Step[IngestionUnit], intent: Intent, stage: Stage, head: LogHead, erased: list[Erasure]
 ) -> Outcome:
     with TemporaryDirectory(prefix="headwater-") as scratch:
         fetching = Fetch(step, stage, _reader(step, head), intent, Path(scratch))
@@ -71,44 +71,52 @@ def _fetch_and_open(
         gathered = _gather(fetching) if _fetches(step, intent) else _NOTHING
 
     with starting(step, intent) as db:
-        if erasures.every_one(db) != erased:
+        if db.ledger.erasures.every_one() != erased:
             raise InterruptedWork("an erasure during this fetch may have deleted what it has kept.")
         head, new = _log(db, stage, head, gathered)
         if fetching.comparisons and head.through:
             comparisons.note(stage.folder, step.unit.name, fetching.comparisons)
         if fetching.is_full_refresh and step.unit.source.type == "files":
-            inheriting.apply_as_declared_today(db, stage, list(filter(fetching.takes_part, step.unit.source.tables)))
+            inheriting.apply_as_declared_today(
+                db.ledger, stage, list(filter(fetching.takes_part, step.unit.source.tables))
+            )
         return _open(db, step, intent, head, new)
 
 
-def _accept(db: Transaction, step: Step[IngestionUnit], intent: Accept, stage: Stage, head: LogHead) -> Outcome:
-    accepted = doubts.accept(DeliveryLog(db, step.unit.name, head.withdrawn_numbers), step.unit, intent)
+def _accept(
+    db: WarehouseTransaction, step: Step[IngestionUnit], intent: Accept, stage: Stage, head: LogHead
+) -> Outcome:
+    accepted = doubts.accept(db, db.ledger.deliveries(step.unit.name, head.withdrawn_numbers), step.unit, intent)
     new = [each for each in accepted if each.kind in LOADED_KINDS]
     if step.run.is_dry_run:
         return Outcome(f"would load {_listed(new)}" if new else "would let the old values stay", is_skipped=True)
-    outcome = _open(db, step, intent, catching_up.append(db, stage, head, accepted), new)
+    outcome = _open(db, step, intent, catching_up.append(db.ledger, stage, head, accepted), new)
     return idle("the old values stay") if outcome.is_idle and not new else outcome
 
 
-def _accept_rows(db: Transaction, step: Step[IngestionUnit], intent: Accept, stage: Stage, head: LogHead) -> Outcome:
-    if (unfinished := ledger.uncommitted(db, step.unit.name)) and unfinished.intent == intent:
+def _accept_rows(
+    db: WarehouseTransaction, step: Step[IngestionUnit], intent: Accept, stage: Stage, head: LogHead
+) -> Outcome:
+    if (unfinished := db.ledger.releases.uncommitted(step.unit.name)) and unfinished.intent == intent:
         return _open(db, step, intent, head, [])  # an earlier try has logged them
     waiting, keys = accepted_rows.find(db, step.project, step.unit, intent.doubt or "")
     if step.run.is_dry_run:
         return Outcome(f"would accept {', '.join(map(accepted_rows.name_of, keys))}", is_skipped=True)
     step.needs_compute()
     # A function's next fetch goes on from the cursor of the last delivery.
-    cursor = DeliveryLog(db, step.unit.name, head.withdrawn_numbers).shared_cursor()
+    cursor = db.ledger.deliveries(step.unit.name, head.withdrawn_numbers).shared_cursor()
     with TemporaryDirectory(prefix="headwater-") as scratch:
         fetching = Fetch(step, stage, _reader(step, head), intent, Path(scratch))
         delivery = fetching.delivery(waiting.table, fetching.write_rows(waiting.table, waiting.key, [keys]), cursor)
     new = [replace(delivery, path=f"accepted/{head.through + 1}.parquet", accepted_by=intent.by)]
-    return _open(db, step, intent, catching_up.append(db, stage, head, new), new)
+    return _open(db, step, intent, catching_up.append(db.ledger, stage, head, new), new)
 
 
-def _withdraw(db: Transaction, step: Step[IngestionUnit], intent: Withdraw, stage: Stage, head: LogHead) -> Outcome:
+def _withdraw(
+    db: WarehouseTransaction, step: Step[IngestionUnit], intent: Withdraw, stage: Stage, head: LogHead
+) -> Outcome:
     # An earlier try may have withdrawn it already, so this goes by what the last release has left out.
-    waiting = {each.delivery: each for each in delivery_log.as_released(db, step.unit.name).waiting()}
+    waiting = {each.delivery: each for each in delivery_log.as_released(db.ledger, step.unit.name).waiting()}
     if intent.delivery not in waiting:
         lacks = (
             "withdrawing needs `delivery`" if intent.delivery is None else f"delivery {intent.delivery} does not wait"
@@ -120,13 +128,13 @@ def _withdraw(db: Transaction, step: Step[IngestionUnit], intent: Withdraw, stag
     return _open(db, step, intent, catching_up.withdraw(stage, head, head.withdrawn_numbers | {intent.delivery}), [])
 
 
-def start_rollback(db: Transaction, step: Step[IngestionUnit], intent: Rollback) -> Outcome:
+def start_rollback(db: WarehouseTransaction, step: Step[IngestionUnit], intent: Rollback) -> Outcome:
     """Withdraws every delivery after the release, and restores those that had not been withdrawn then."""
     stage = open_stage(step.services, step.unit)
-    head = catching_up.catch_up(db, stage)
-    target = extents.of_release(db, ledger.require_kept(db, step.unit.name, intent.to_release))
+    head = catching_up.catch_up(db.ledger, stage)
+    target = extents.of_release(db.ledger, db.ledger.releases.require_kept(step.unit.name, intent.to_release))
     withdrawn = target.withdrawn_numbers.union(range(target.through + 1, head.through + 1))
-    notes = _changes_of_withdrawal(db, step.unit, withdrawn)
+    notes = _changes_of_withdrawal(db.ledger, step.unit, withdrawn)
     outcome = open_rollback(db, step, intent, tasks=[], notes=notes, result=head.withdrawing(withdrawn))
     if not step.run.is_dry_run:
         catching_up.withdraw(stage, head, withdrawn)
@@ -134,7 +142,7 @@ def start_rollback(db: Transaction, step: Step[IngestionUnit], intent: Rollback)
 
 
 def _reader(step: Step[IngestionUnit], head: LogHead) -> SourceReader:
-    return SourceReader(step.services, step.unit, head, step.warehouse.transaction, step.warehouse.left_free)
+    return SourceReader(step.services, step.unit, head, step.warehouse.transaction, step.warehouse.engine.left_free)
 
 
 def _inbox(step: Step[IngestionUnit]) -> Folder | None:
@@ -151,11 +159,11 @@ def _fetches(step: Step[IngestionUnit], intent: Intent) -> bool:
     return not is_from_stage and not _is_left_out(step)
 
 
-def _without_fetching(db: Transaction, step: Step[IngestionUnit], intent: Intent, head: LogHead) -> Outcome | None:
+def _without_fetching(ledger: Ledger, step: Step[IngestionUnit], intent: Intent, head: LogHead) -> Outcome | None:
     if isinstance(intent, Replay) and intent.is_full_refresh:
         return _instead_of_refreshing(step, intent)
     if step.run.is_dry_run and isinstance(intent, Resume | Replay):
-        log = DeliveryLog(db, step.unit.name, head.withdrawn_numbers)
+        log = ledger.deliveries(step.unit.name, head.withdrawn_numbers)
         first = log.first_of_last_days(clock.now(), intent.days if isinstance(intent, Replay) else None)
         also = "fetch, and " if isinstance(intent, Resume) else ""
         return Outcome(
@@ -191,21 +199,23 @@ def _gather(fetching: Fetch) -> Gathered:
         return replace(_NOTHING, deliveries=list(fetcher.deliveries(fetching)))
 
 
-def _log(db: Transaction, stage: Stage, head_before: LogHead, gathered: Gathered) -> tuple[LogHead, list[Delivery]]:
+def _log(
+    db: WarehouseTransaction, stage: Stage, head_before: LogHead, gathered: Gathered
+) -> tuple[LogHead, list[Delivery]]:
     """Returns the log's end, and what is new to load. Another run may have logged some of it during this fetch."""
-    head = catching_up.catch_up(db, stage)
+    head = catching_up.catch_up(db.ledger, stage)
     if head.revision != head_before.revision:
         raise InterruptedWork(f"deliveries of {stage.unit.name} were withdrawn or restored during this fetch.")
     new = gathered.deliveries
     if new and head.through > head_before.through:
         if any(each.scope == "difference" for each in new):
             raise InterruptedWork(f"another run has fetched {stage.unit.name} since this one compared it.")
-        log = DeliveryLog(db, stage.unit.name, head.withdrawn_numbers)
+        log = db.ledger.deliveries(stage.unit.name, head.withdrawn_numbers)
         meanwhile = set(map(_what_it_says, log.history(since=head_before.through + 1).received))
         new = [each for each in new if _what_it_says(each) not in meanwhile]
-    head = catching_up.append(db, stage, head, new)
+    head = catching_up.append(db.ledger, stage, head, new)
     head = catching_up.withdraw(stage, head, head.withdrawn_numbers - gathered.restored)
-    inbox.write_notes(db, stage.unit.name, gathered.notes)
+    db.ledger.inbox.write(stage.unit.name, gathered.notes)
     return head, [each for each in new if each.kind in LOADED_KINDS]
 
 
@@ -213,24 +223,26 @@ def _what_it_says(delivery: Delivery) -> tuple[object, ...]:
     return delivery.place, delivery.kind, delivery.checksum, delivery.file_checksum, delivery.accepted_by
 
 
-def _open(db: Transaction, step: Step[IngestionUnit], intent: Intent, head: LogHead, new: list[Delivery]) -> Outcome:
+def _open(
+    db: WarehouseTransaction, step: Step[IngestionUnit], intent: Intent, head: LogHead, new: list[Delivery]
+) -> Outcome:
     unit = step.unit
     is_asked_for = isinstance(intent, Resume | Replay)
-    is_stale = bool(new) or plan(db, step.project, step.services, unit).reason is not None
-    if not (is_asked_for or is_stale or ledger.uncommitted(db, unit.name)):
-        take_action(db, step, intent)
+    is_stale = bool(new) or plan(db.ledger, step.project, step.services, unit).reason is not None
+    if not (is_asked_for or is_stale or db.ledger.releases.uncommitted(unit.name)):
+        take_action(db.ledger, step, intent)
         return idle("nothing new")
-    newly_withdrawn = head.withdrawn_numbers - delivery_log.as_released(db, unit.name).withdrawn
+    newly_withdrawn = head.withdrawn_numbers - delivery_log.as_released(db.ledger, unit.name).withdrawn
     opening = Opening(
         count(len(new), "new delivery", "new deliveries"),
         result=Extent(head.through, head.withdrawn, head.revision),
-        withdraws_rows=bool(newly_withdrawn) or unit.name in erasures.unfinished(db),
+        withdraws_rows=bool(newly_withdrawn) or unit.name in db.ledger.erasures.unfinished(),
     )
     return open_release(db, step, intent, opening)
 
 
-def _changes_of_withdrawal(db: Transaction, unit: IngestionUnit, withdrawn: frozenset[int]) -> list[str]:
-    log = delivery_log.as_released(db, unit.name)
+def _changes_of_withdrawal(ledger: Ledger, unit: IngestionUnit, withdrawn: frozenset[int]) -> list[str]:
+    log = delivery_log.as_released(ledger, unit.name)
     notes = []
     for verb, numbers in (("withdraws", withdrawn - log.withdrawn), ("restores", log.withdrawn - withdrawn)):
         entries = log.history(since=min(numbers)).received if numbers else []

@@ -1,6 +1,5 @@
 """fetch → load → validate → release, with a branch to notify."""
 
-from headwater.ingest import delivery_log
 from headwater.ingest.planning import plan
 from headwater.ingest.reporting import notify, validate
 from headwater.ingest.starting import fetch, start_rollback
@@ -19,7 +18,7 @@ def load(step: Step[IngestionUnit]) -> Outcome:
 
 def release(step: Step[IngestionUnit]) -> Outcome:
     with step.writing() as (db, release):
-        delivery_log.commit_loads(db, release)
+        db.ledger.loads.commit(release)
         return release_tables(db, step, release)
 
 

@@ -12,11 +12,12 @@ from headwater.ingest.spools import Spool
 from headwater.ingest.standing import Rows
 from headwater.ingest.stored import hashes_name, positions_name
 from headwater.ingest.table_loads import READERS, TableLoad
+from headwater.ledger.records.releases import Release
+from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.privacy.marks import Marks
 from headwater.project.columns import Columns
 from headwater.project.sources import PROVENANCE, VALIDITY, history_name
-from headwater.releases import origins, states
-from headwater.releases.ledger import Release
+from headwater.releases import origins
 from headwater.warehouse import tables
 from headwater.warehouse.duckdb_engine import DuckDBTransaction
 from headwater.warehouse.engine import Filled, Transaction, quote, quote_table
@@ -27,7 +28,12 @@ _LONG_TEXT_BYTES = 500
 
 
 def store(
-    db: Transaction, marks: Marks, release: Release, work: TableLoad, merged: Merged, before: dict[str, TableState]
+    db: WarehouseTransaction,
+    marks: Marks,
+    release: Release,
+    work: TableLoad,
+    merged: Merged,
+    before: dict[str, TableState],
 ) -> str:
     """Returns a summary."""
     table = work.table
@@ -37,23 +43,22 @@ def store(
         return Target(name, release.release, columns, list(key), work.fingerprint, before.get(name))
 
     rejects = target(f"quarantine.{work.name}", quarantine_columns(table), QUARANTINE_KEY)
-    quarantined = _store_plainly(db, rejects, merged.rejects, is_complete=True)
+    quarantined = _store_plainly(db.engine, rejects, merged.rejects, is_complete=True)
     of_rejects, of_rows = origins.of_quarantine(work.whole_rows), origins.of_bronze(marks, work.name, table.columns)
-    states.record(db, release.unit, replace(quarantined, recorded_origins=of_rejects.encoded()))
+    db.ledger.tables.record(release.unit, replace(quarantined, recorded_origins=of_rejects.encoded()))
     for name, notes in ((hashes_name(work.name), merged.hashes), (positions_name(work.name), merged.positions)):
         if notes:
             own = target(name, notes.columns, notes.key)
-            states.record(
-                db,
+            db.ledger.tables.record(
                 release.unit,
-                _store_plainly(db, own, notes.rows, is_complete=notes.is_complete, deleted=notes.deleted),
+                _store_plainly(db.engine, own, notes.rows, is_complete=notes.is_complete, deleted=notes.deleted),
             )
-    stored = [_store_rows(db, target(f"bronze.{work.name}", table.types(), table.stored_key), work, merged)]
+    stored = [_store_rows(db.engine, target(f"bronze.{work.name}", table.types(), table.stored_key), work, merged)]
     if merged.versions is not None:
         history = target(f"bronze.{history_name(work.name)}", table.types() | VALIDITY, table.history_key)
-        stored.append(_store_plainly(db, history, merged.versions, is_complete=work.is_whole))
+        stored.append(_store_plainly(db.engine, history, merged.versions, is_complete=work.is_whole))
     for each in stored:
-        states.record(db, release.unit, replace(each, code_hash=readers, recorded_origins=of_rows.encoded()))
+        db.ledger.tables.record(release.unit, replace(each, code_hash=readers, recorded_origins=of_rows.encoded()))
     return "; ".join(f"{each.name}: {each.summary()}" for each in stored)
 
 

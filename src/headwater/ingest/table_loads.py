@@ -13,7 +13,6 @@ from headwater.ingest.bronze import Reader
 from headwater.ingest.clashes import unique_sets
 from headwater.ingest.correcting import Corrected
 from headwater.ingest.declarations import Declared
-from headwater.ingest.deliveries import Delivery, History, Load
 from headwater.ingest.erased_values import ErasedValues
 from headwater.ingest.event_tables import EventTables
 from headwater.ingest.inbox import size_limit
@@ -27,6 +26,7 @@ from headwater.ingest.stage import Stage
 from headwater.ingest.stored import Stored
 from headwater.ingest.unmarked_parts import suspected_parts
 from headwater.ingest.workbench import Workbench
+from headwater.ledger.deliveries import Delivery, History, Load
 from headwater.privacy.marks import marks_of
 from headwater.privacy.messages import HIDDEN, Message, own_words, quoting
 from headwater.privacy.origins import Origin
@@ -91,7 +91,7 @@ def merge_deliveries(
     @contextmanager
     def transaction() -> Iterator[Transaction]:
         with step.writing() as (db, _):
-            yield db
+            yield db.engine
 
     released = Stored.of(transaction, before, work.name)
     keeps_hashes = step.unit.source.stores_differences(work.table)
@@ -120,7 +120,7 @@ def merge_deliveries(
 
 def _with_same_bytes(step: Step[IngestionUnit], delivery: Delivery) -> list[Delivery]:
     with step.writing() as (db, release):
-        return delivery_log.as_of(db, release).with_bytes(delivery.checksum)
+        return delivery_log.as_of(db.ledger, release).with_bytes(delivery.checksum)
 
 
 class _Loader:

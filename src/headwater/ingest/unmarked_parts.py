@@ -10,11 +10,11 @@ from itertools import pairwise
 
 from headwater.ingest import staged
 from headwater.ingest.datasets import SUCCESS, dates_in
-from headwater.ingest.deliveries import Delivery
 from headwater.ingest.reading.cells import folder_columns
 from headwater.ingest.spools import Spool
 from headwater.ingest.stage import Stage
 from headwater.ingest.workbench import Workbench
+from headwater.ledger.deliveries import Delivery
 from headwater.project.sources import SourceTable
 from headwater.warehouse.engine import quote_all
 

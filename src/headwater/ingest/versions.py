@@ -6,11 +6,11 @@ loaded one at a time, several together, or all again from the stage.
 
 from datetime import datetime
 
-from headwater.ingest.deliveries import Delivery
 from headwater.ingest.spools import Spool
 from headwater.ingest.standing import Rows, has_any, key_columns
 from headwater.ingest.stored import Stored, distinct
 from headwater.ingest.workbench import Workbench
+from headwater.ledger.deliveries import Delivery
 from headwater.project.columns import Columns
 from headwater.project.sources import SourceTable
 from headwater.warehouse.engine import as_arrow, quote, quote_all

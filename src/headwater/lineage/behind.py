@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import duckdb
 from sqlglot.errors import SqlglotError
 
+from headwater.ledger.records.releases import Release
 from headwater.lineage.builds import Builds
 from headwater.lineage.narrowing import Row, conditions_for
 from headwater.lineage.tracing import Traced, trace
@@ -13,7 +14,6 @@ from headwater.project.columns import Columns
 from headwater.project.models import Model
 from headwater.project.queries import names_used, tables_read
 from headwater.project.sources import PROVENANCE
-from headwater.releases.ledger import Release
 from headwater.warehouse.embedded import embedded, only
 from headwater.warehouse.engine import Transaction, quote, quote_all, quote_table
 from headwater.warehouse.query import Relation

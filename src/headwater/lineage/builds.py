@@ -4,20 +4,20 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from headwater.errors import ProjectError
+from headwater.ledger.intent import Rollback
+from headwater.ledger.ledger import Ledger
+from headwater.ledger.records.releases import Release
 from headwater.project.loading import Project
 from headwater.project.models import Model, parse_model
-from headwater.releases import kept_sql, ledger, states
-from headwater.releases.intent import Rollback
-from headwater.releases.ledger import Release
+from headwater.releases import kept_sql
 from headwater.services.profile import Services
-from headwater.warehouse.engine import Statements
 from headwater.warehouse.query import Relation, nothing
 from headwater.warehouse.tables import TableState
 
 
 @dataclass(frozen=True)
 class Builds:
-    db: Statements
+    ledger: Ledger
     project: Project
     services: Services
     _sql: dict[str, dict[str, kept_sql.KeptModel]] = field(default_factory=dict)
@@ -25,7 +25,7 @@ class Builds:
     def model(self, release: Release, table: str) -> Model | None:
         """As it was then. None for a source or dbt, or if its SQL was not kept."""
         if release.release_id not in self._sql:
-            self._sql[release.release_id] = kept_sql.of_release(self.db, self.services.stage, release)
+            self._sql[release.release_id] = kept_sql.of_release(self.ledger, self.services.stage, release)
         if kept := self._sql[release.release_id].get(table):
             with suppress(ProjectError):
                 return parse_model(kept.path, kept.text, kept.included).on(release.day)
@@ -42,7 +42,9 @@ class Builds:
 
     def visible_to(self, release: Release, table: str) -> tuple[Release, TableState] | None:
         """A table that the release has itself, or has pinned."""
-        for unit, number in {release.unit: release.release, **ledger.pins(self.db, release)}.items():
-            if (state := states.of_table(self.db, unit, number, table)) and (own := ledger.kept(self.db, unit, number)):
+        for unit, number in {release.unit: release.release, **self.ledger.pins.of(release)}.items():
+            if (state := self.ledger.tables.one(unit, number, table)) and (
+                own := self.ledger.releases.kept(unit, number)
+            ):
                 return own, state
         return None

@@ -4,15 +4,14 @@ import difflib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from headwater.ledger.intent import Accept, Rollback
+from headwater.ledger.records.releases import Release
+from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.lineage.behind import exact_inputs
 from headwater.lineage.builds import Builds
 from headwater.lineage.narrowing import Row, conditions_for
 from headwater.project.models import Model
 from headwater.project.queries import tables_read
-from headwater.releases import ledger, states
-from headwater.releases.intent import Accept, Rollback
-from headwater.releases.ledger import Release
-from headwater.warehouse.engine import Transaction
 from headwater.warehouse.query import Relation, matching, rows_of
 
 
@@ -28,7 +27,9 @@ class Change:
         return self.after or self.before or {}
 
 
-def causes_of(db: Transaction, builds: Builds, change: Change, *, is_traced: bool) -> tuple[list[str], list[str]]:
+def causes_of(
+    db: WarehouseTransaction, builds: Builds, change: Change, *, is_traced: bool
+) -> tuple[list[str], list[str]]:
     """Those that it can have had, none if they are no longer kept. And of an edit, the lines that went and came."""
     release, table = change.release, change.table
     if isinstance(release.intent, Rollback):
@@ -36,8 +37,8 @@ def causes_of(db: Transaction, builds: Builds, change: Change, *, is_traced: boo
     accepted = f", accepted by {release.intent.by}" if isinstance(release.intent, Accept) else ""
     if table.startswith("bronze."):
         return [_cause_in_bronze(db, change) + accepted], []
-    earlier = ledger.kept(db, release.unit, release.release - 1)
-    if release.release == 1 or (earlier and not states.of_table(db, earlier.unit, earlier.release, table)):
+    earlier = db.ledger.releases.kept(release.unit, release.release - 1)
+    if release.release == 1 or (earlier and not db.ledger.tables.one(earlier.unit, earlier.release, table)):
         return ["the table's first build"], []
     if not earlier or not release.is_kept:
         return [], []
@@ -56,17 +57,17 @@ def causes_of(db: Transaction, builds: Builds, change: Change, *, is_traced: boo
     return [*causes[:-1], causes[-1] + accepted], lines
 
 
-def _cause_in_bronze(db: Transaction, change: Change) -> str:
+def _cause_in_bronze(db: WarehouseTransaction, change: Change) -> str:
     unit, number, row = change.release.unit, change.release.release, change.row
-    before, now = (states.of_table(db, unit, each, change.table) for each in (number - 1, number))
+    before, now = (db.ledger.tables.one(unit, each, change.table) for each in (number - 1, number))
     edit = "an edit of its source's settings" if before and now and before.fingerprint != now.fingerprint else None
     place = f"{row['_file']}, line {row['_line']}"
     if change.after is not None:
         is_delivered = change.before is None or change.before["_delivery"] != row["_delivery"]
         return f"{edit}, by which {place} was read again" if edit and not is_delivered else place
-    rejects = states.of_table(db, unit, number, change.table.replace("bronze.", "quarantine.", 1))
+    rejects = db.ledger.tables.one(unit, number, change.table.replace("bronze.", "quarantine.", 1))
     same_place = {"delivery": row["_delivery"], "line": row["_line"]}
-    for rejected in db.records(matching(rejects.relation(), same_place), 1) if rejects else ():
+    for rejected in db.engine.records(matching(rejects.relation(), same_place), 1) if rejects else ():
         return f"{edit or 'a rule'}, which rejects {place}: {rejected['reason']}"
     return edit or "a delivery that no longer has it"
 
@@ -83,23 +84,23 @@ def _edit(before: Model, after: Model) -> list[str]:
 
 
 def _those_behind(
-    db: Transaction, builds: Builds, change: Change, earlier: Release, model: Model, inputs: list[str]
+    db: WarehouseTransaction, builds: Builds, change: Change, earlier: Release, model: Model, inputs: list[str]
 ) -> list[str]:
     """Leaves out each input of which the row is made of the same rows as before."""
-    state = states.of_table(db, earlier.unit, earlier.release, change.table)
+    state = db.ledger.tables.one(earlier.unit, earlier.release, change.table)
     if not (state and change.before and change.after):
         return inputs
     key = {name: state.columns[name] for name in state.key}
-    before = exact_inputs(db, builds, earlier, model, key, change.before)
-    after = exact_inputs(db, builds, change.release, model, key, change.after)
+    before = exact_inputs(db.engine, builds, earlier, model, key, change.before)
+    after = exact_inputs(db.engine, builds, change.release, model, key, change.after)
     return [name for name in inputs if name not in before or before[name] != after.get(name)] or inputs
 
 
 def _changed_inputs(
-    db: Transaction, builds: Builds, earlier: Release, release: Release, model: Model | None, row: Row
+    db: WarehouseTransaction, builds: Builds, earlier: Release, release: Release, model: Model | None, row: Row
 ) -> Iterator[str]:
     """Those in which rows changed that this one can depend on."""
-    names = tables_read(model.query) if model else states.pinned(db, ledger.pins(db, release))
+    names = tables_read(model.query) if model else db.ledger.tables.pinned(db.ledger.pins.of(release))
     now = {name: found[1] for name in sorted(names) if (found := builds.visible_to(release, name))}
     is_whole = model is not None and now.keys() == names.keys()
     conditions = (
@@ -111,5 +112,7 @@ def _changed_inputs(
             yield from [name] if before or after.rows else []
         elif before.version != after.version:
             differing = f"select * from ({after.only_in(before)} union all {before.only_in(after)}) as d"
-            if db.records(rows_of(Relation(after.columns, f"{differing} where {conditions.get(name, '1 = 1')}")), 1):
+            if db.engine.records(
+                rows_of(Relation(after.columns, f"{differing} where {conditions.get(name, '1 = 1')}")), 1
+            ):
                 yield name

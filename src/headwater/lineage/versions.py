@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import takewhile
 
+from headwater.ledger.ledger import Ledger
+from headwater.ledger.records.releases import Release
+from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.lineage.builds import Builds
 from headwater.lineage.causes import Change, causes_of
 from headwater.lineage.narrowing import Row
-from headwater.releases import ledger, states
-from headwater.releases.ledger import Release
-from headwater.warehouse.engine import Transaction, quote_all, quote_table
+from headwater.warehouse.engine import quote_all, quote_table
 from headwater.warehouse.query import Relation, matching
 from headwater.warehouse.tables import TableState
 
@@ -34,30 +35,25 @@ class Version:
     """The lines of SQL that went and came."""
 
 
-def stored_tables(db: Transaction, table: str) -> list[tuple[Release, TableState]]:
+def stored_tables(ledger: Ledger, table: str) -> list[tuple[Release, TableState]]:
     """Each that the table has had, oldest first, as of the first kept release that has it."""
-    rows = db.rows(
-        "select t.unit, t.release, t.stored_as from ledger.tables as t join ledger.releases as r on r.unit = t.unit "
-        "and r.release = t.release where t.table_name = ? and r.committed_at is not null order by r.sequence desc",
-        table,
-    )
-    first = {stored_as: (unit, number) for unit, number, stored_as in rows}
-    found = ((ledger.kept(db, *each), states.of_table(db, *each, table)) for each in reversed(first.values()))
+    first = ledger.tables.first_with_each_stored_table(table)
+    found = ((ledger.releases.kept(*each), ledger.tables.one(*each, table)) for each in first)
     return [(release, state) for release, state in found if release and state]
 
 
-def every_version(db: Transaction, unit: str, state: TableState) -> Relation:
+def every_version(ledger: Ledger, unit: str, state: TableState) -> Relation:
     """Of the committed releases."""
-    newest = ledger.newest_number(db, unit)
+    newest = ledger.releases.newest_number(unit)
     closed = f"case when _closed <= {newest} then _closed end as _closed"
     rows = f"{quote_table(state.stored_as)} where _added <= {newest}"
     select = f"select {quote_all(state.columns)}, _added, {closed} from {rows}"
     return Relation(state.columns | {"_added": "integer", "_closed": "integer"}, select)
 
 
-def versions_of(db: Transaction, builds: Builds, table: str, key: Mapping[str, object]) -> list[Version]:
+def versions_of(db: WarehouseTransaction, builds: Builds, table: str, key: Mapping[str, object]) -> list[Version]:
     """Newest first."""
-    stored = stored_tables(db, table)
+    stored = stored_tables(db.ledger, table)
     paired = list(takewhile(lambda each: key.keys() >= set(each[1].key), reversed(stored)))[::-1]
     key_began = paired[0][0] if 0 < len(paired) < len(stored) else None
     changes, last = [], None
@@ -66,14 +62,16 @@ def versions_of(db: Transaction, builds: Builds, table: str, key: Mapping[str, o
             changes.append(Change(table, release, last, row))
         last = row
     return [
-        _version(db, builds, each, _name_of(db, each, each is changes[0], key_began), is_recent=at < _TRACED_VERSIONS)
+        _version(
+            db, builds, each, _name_of(db.ledger, each, each is changes[0], key_began), is_recent=at < _TRACED_VERSIONS
+        )
         for at, each in enumerate(reversed(changes))
     ]
 
 
-def _name_of(db: Transaction, change: Change, is_oldest: bool, key_began: Release | None) -> str:
+def _name_of(ledger: Ledger, change: Change, is_oldest: bool, key_began: Release | None) -> str:
     release = change.release
-    if is_oldest and release.release > 1 and not ledger.kept(db, release.unit, release.release - 1):
+    if is_oldest and release.release > 1 and not ledger.releases.kept(release.unit, release.release - 1):
         return "oldest kept"
     if release == key_began:
         return "first under this key"
@@ -82,7 +80,7 @@ def _name_of(db: Transaction, change: Change, is_oldest: bool, key_began: Releas
     return "removed" if change.after is None else "changed"
 
 
-def _version(db: Transaction, builds: Builds, change: Change, name: str, *, is_recent: bool) -> Version:
+def _version(db: WarehouseTransaction, builds: Builds, change: Change, name: str, *, is_recent: bool) -> Version:
     release, before, after = change.release, change.before, change.after
     was = {}
     if before and after:
@@ -95,18 +93,22 @@ def _version(db: Transaction, builds: Builds, change: Change, name: str, *, is_r
 
 
 def _history(
-    db: Transaction, stored: Sequence[tuple[Release, TableState]], key: Mapping[str, object]
+    db: WarehouseTransaction, stored: Sequence[tuple[Release, TableState]], key: Mapping[str, object]
 ) -> Iterator[tuple[Release, Row | None]]:
     for first, state in stored:
-        rows = db.records(matching(every_version(db, first.unit, state), {name: key[name] for name in state.key}))
+        rows = db.engine.records(
+            matching(every_version(db.ledger, first.unit, state), {name: key[name] for name in state.key})
+        )
         events: dict[int, Row | None] = {first.release: None}
         # A version whose successors were pruned was not removed, for all that can be told.
         events |= {
-            row["_closed"]: None for row in rows if row["_closed"] and ledger.kept(db, first.unit, row["_closed"])
+            row["_closed"]: None
+            for row in rows
+            if row["_closed"] and db.ledger.releases.kept(first.unit, row["_closed"])
         }
         if any(row["_added"] <= first.release for row in rows):
             del events[first.release]
         events |= {row["_added"]: {name: row[name] for name in state.columns} for row in rows}
         for number in sorted(events):
-            if release := ledger.numbered(db, first.unit, number):
+            if release := db.ledger.releases.numbered(first.unit, number):
                 yield release, events[number]

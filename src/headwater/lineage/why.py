@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import zip_longest
 
 from headwater.errors import DataError, UsageError, suggest
+from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.lineage.behind import Behind, rows_behind
 from headwater.lineage.builds import Builds
 from headwater.lineage.narrowing import Row
@@ -12,9 +13,8 @@ from headwater.lineage.versions import Version, every_version, stored_tables, ve
 from headwater.project.columns import Columns
 from headwater.project.loading import Project
 from headwater.project.values import parse_value
-from headwater.releases import ledger, ownership, states
 from headwater.services.profile import Services
-from headwater.warehouse.engine import Transaction, quote_all
+from headwater.warehouse.engine import quote_all
 from headwater.warehouse.query import Relation, matching
 
 _MOST_ROWS = 3
@@ -32,18 +32,20 @@ class Story:
     """Of the row as it is now."""
 
 
-def stories(db: Transaction, project: Project, services: Services, table: str, asked: Sequence[str]) -> list[Story]:
+def stories(
+    db: WarehouseTransaction, project: Project, services: Services, table: str, asked: Sequence[str]
+) -> list[Story]:
     owners = {
-        name: unit for name, unit in ownership.owners(db).items() if "." in name and not name.startswith("quarantine.")
+        name: unit for name, unit in db.ledger.owners.of().items() if "." in name and not name.startswith("quarantine.")
     }
     if table not in owners:
         raise UsageError(f"no table '{table}' has been released.{suggest(table, owners)}")
-    builds = Builds(db, project, services)
-    release, state = ledger.newest(db, owners[table]), states.newest(db, owners[table], table)
+    builds = Builds(db.ledger, project, services)
+    release, state = db.ledger.releases.newest(owners[table]), db.ledger.tables.newest(owners[table], table)
     if not release or not state:
         raise UsageError(f"{table} is not in the newest release of {owners[table]}.")
     values, key = _values(table, state.columns, asked), {name: state.columns[name] for name in state.key}
-    rows = db.records(matching(state.relation(), values), _MOST_ROWS + 1)
+    rows = db.engine.records(matching(state.relation(), values), _MOST_ROWS + 1)
     keys = [{name: row[name] for name in key} for row in rows] or _earlier_keys(db, table, values)
     _require_few(table, keys, list(key))
     return [
@@ -52,20 +54,20 @@ def stories(db: Transaction, project: Project, services: Services, table: str, a
             each,
             row,
             versions_of(db, builds, table, each),
-            rows_behind(db, builds, release, table, key, row) if row else [],
+            rows_behind(db.engine, builds, release, table, key, row) if row else [],
         )
         for each, row in zip_longest(keys, rows)
     ]
 
 
-def _earlier_keys(db: Transaction, table: str, values: Row) -> list[Row]:
+def _earlier_keys(db: WarehouseTransaction, table: str, values: Row) -> list[Row]:
     """Of rows that had these values once."""
-    for first, state in reversed(stored_tables(db, table)):
+    for first, state in reversed(stored_tables(db.ledger, table)):
         if state.columns.keys() >= values.keys():
-            versions = every_version(db, first.unit, state)
+            versions = every_version(db.ledger, first.unit, state)
             named = {name: kind for name, kind in state.columns.items() if name in state.key or name in values}
             distinct = Relation(named, f"select distinct {quote_all(named)} from ({versions.select}) as v")
-            if rows := db.records(matching(distinct, values), _MOST_ROWS + 1):
+            if rows := db.engine.records(matching(distinct, values), _MOST_ROWS + 1):
                 return [{name: row[name] for name in state.key} for row in rows]
     return []
 

@@ -2,33 +2,33 @@
 
 from itertools import filterfalse
 
+from headwater.ledger.ledger import Ledger
+from headwater.ledger.records.releases import Release
 from headwater.project.loading import Project
 from headwater.project.models import Model
 from headwater.project.spec import digest
 from headwater.project.units import IngestionUnit, ServingUnit, TransformUnit, Unit
-from headwater.releases import ledger, planning, states
-from headwater.releases.ledger import Release
+from headwater.releases import planning
 from headwater.services.profile import Services
 from headwater.transform.model_builds import model_fingerprint
-from headwater.warehouse.engine import Transaction
 from headwater.warehouse.tables import TableState
 
 
-def translate_code_hashes(db: Transaction, project: Project, services: Services) -> None:
+def translate_code_hashes(ledger: Ledger, project: Project, services: Services) -> None:
     for unit in project.units.values():
-        if isinstance(unit, IngestionUnit) or not (last := ledger.newest(db, unit.name)):
+        if isinstance(unit, IngestionUnit) or not (last := ledger.releases.newest(unit.name)):
             continue
         earlier_hash = _earlier_code_hash(unit)
         sql = "update ledger.releases set code_hash = ? where unit = ? and code_hash = ?"
-        db.execute(sql, unit.code_hash, unit.name, earlier_hash)
-        inputs = planning.input_states(db, project, unit, ledger.pins(db, last))
+        ledger.migrate(sql, unit.code_hash, unit.name, earlier_hash)
+        inputs = planning.input_states(ledger, project, unit, ledger.pins.of(last))
         is_believed = isinstance(unit, TransformUnit) and any(map(_was_believed, unit.models.values()))
         versions = {name: state.version for name, state in inputs.items()}
         if last.fingerprint == digest(earlier_hash, versions) and not is_believed:
             sql = "update ledger.releases set fingerprint = ? where unit = ? and release = ?"
-            db.execute(sql, planning.fingerprint(project, services, unit, inputs, None), unit.name, last.release)
+            ledger.migrate(sql, planning.fingerprint(project, services, unit, inputs, None), unit.name, last.release)
         if isinstance(unit, TransformUnit):
-            _translate_models(db, project, services, unit, last, inputs)
+            _translate_models(ledger, project, services, unit, last, inputs)
 
 
 def _was_believed(model: Model) -> bool:
@@ -47,20 +47,20 @@ def _earlier_code_hash(unit: Unit) -> str:
 
 
 def _translate_models(
-    db: Transaction,
+    ledger: Ledger,
     project: Project,
     services: Services,
     unit: TransformUnit,
     last: Release,
     inputs: dict[str, TableState],
 ) -> None:
-    own = states.of_release(db, unit.name, last.release)
+    own = ledger.tables.of_release(unit.name, last.release)
     visible = own | inputs
     for model in filterfalse(_was_believed, unit.models.values()):
         if model.table in own and own[model.table].fingerprint == _earlier_fingerprint(model, visible):
             sql = "update ledger.tables set fingerprint = ? where unit = ? and release = ? and table_name = ?"
             fingerprint = model_fingerprint(project, services, model, visible)
-            db.execute(sql, fingerprint, unit.name, last.release, model.table)
+            ledger.migrate(sql, fingerprint, unit.name, last.release, model.table)
 
 
 def _earlier_fingerprint(model: Model, visible: dict[str, TableState]) -> str:

@@ -5,18 +5,22 @@ from collections import Counter
 from datetime import datetime
 from uuid import uuid4
 
-from headwater.ingest import delivery_log, earlier_stages
-from headwater.ingest.deliveries import Delivery, Load
+from headwater.ingest import earlier_stages
+from headwater.ledger import intent, metrics, schema
+from headwater.ledger.deliveries import Delivery, Load
+from headwater.ledger.intent import Backfill, Build, Intent, Replay, Resume, Rollback
+from headwater.ledger.ledger import Ledger
+from headwater.ledger.records.delivery_log import as_row
+from headwater.ledger.records.holds import Hold
+from headwater.ledger.records.releases import run_key
+from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.migrations import rewriting
 from headwater.migrations.code_hashes import translate_code_hashes
 from headwater.migrations.rewriting import Row, read
 from headwater.project.loading import Project
 from headwater.project.spec import digest
 from headwater.project.units import ServingUnit
-from headwater.releases import intent, ledger, metrics, schema, states
 from headwater.releases.actions import FORMAT_2_RUN, held_under_format_2
-from headwater.releases.holds import Hold
-from headwater.releases.intent import Backfill, Build, Intent, Replay, Resume, Rollback
 from headwater.services.profile import Services
 from headwater.warehouse import tables
 from headwater.warehouse.engine import Transaction, quote_table
@@ -26,36 +30,39 @@ Key = tuple[str, int]
 _REMEMBERED = ("rollback", "resume", "backfill")
 
 
-def migrate(db: Transaction, project: Project, services: Services, found: int) -> str:
+def migrate(db: WarehouseTransaction, project: Project, services: Services, found: int) -> str:
     """Returns the warehouse's id. It and the releases' ids are the same for every backup of one warehouse."""
-    orders = _orders(db)
-    releases = _releases(db, orders)
+    orders = _orders(db.engine)
+    releases = _releases(db.engine, orders)
     newest = {row["unit"]: row for row in sorted(releases, key=lambda row: row["release"]) if row["committed_at"]}
-    for view in reversed(metrics.views(db)) if not db.adds_keys_in_place else ():
-        db.execute(f"drop view if exists {quote_table(view)}")
+    for view in reversed(metrics.views(db.engine)) if not db.engine.adds_keys_in_place else ():
+        db.engine.execute(f"drop view if exists {quote_table(view)}")
 
-    db.execute("alter table ledger.releases drop column is_forced")
-    rewriting.reshape(db, "ledger.releases", releases, first_new="release_id", has_key=True)
-    rewriting.reshape(db, "ledger.deliveries", _deliveries(db, project, newest), first_new="kind", has_key=True)
-    schema.create_indexes(db, "ledger.pins")
-    _give_keys(db, found)
+    db.engine.execute("alter table ledger.releases drop column is_forced")
+    rewriting.reshape(db.engine, "ledger.releases", releases, first_new="release_id", has_key=True)
+    rewriting.reshape(
+        db.engine, "ledger.deliveries", _deliveries(db.engine, project, newest), first_new="kind", has_key=True
+    )
+    schema.create_indexes(db.engine, "ledger.pins")
+    _give_keys(db.engine, found)
     units = [
         {"unit": unit, "newest": row["release"], "sequence": row["sequence"], "is_retired": False}
         for unit, row in newest.items()
     ]
-    rewriting.replace(db, "ledger.units", units)
-    rewriting.replace(db, "ledger.owners", _owners(db, project, newest))
-    holds = _holds(db, project, releases, orders)
-    rewriting.replace(db, "ledger.holds", list(map(vars, holds)))
-    rewriting.replace(db, "ledger.actions", _actions(releases, holds))
-    rewriting.replace(db, "ledger.snapshots", _snapshots(db, project))
+    rewriting.replace(db.engine, "ledger.units", units)
+    rewriting.replace(db.engine, "ledger.owners", _owners(db.engine, project, newest))
+    holds = _holds(db.ledger, project, releases, orders)
+    rewriting.replace(db.engine, "ledger.holds", list(map(vars, holds)))
+    rewriting.replace(db.engine, "ledger.actions", _actions(releases, holds))
+    rewriting.replace(db.engine, "ledger.snapshots", _snapshots(db.engine, project))
     for table in ("ledger.inbox", "ledger.reports", "ledger.format"):
-        schema.create_table(db, table)
-    translate_code_hashes(db, project, services)
+        schema.create_table(db.engine, table)
+    db.ledger.forget_answers()
+    translate_code_hashes(db.ledger, project, services)
     for unit, row in newest.items():
-        for state in states.of_release(db, unit, row["release"]).values():
-            if db.has_table(state.stored_as):
-                tables.index_dates(db, state)
+        for state in db.ledger.tables.of_release(unit, row["release"]).values():
+            if db.engine.has_table(state.stored_as):
+                tables.index_dates(db.engine, state)
     first = min((row for row in releases if row["committed_at"]), key=lambda row: row["sequence"], default=None)
     return first["release_id"] if first else uuid4().hex
 
@@ -76,7 +83,7 @@ def _releases(db: Transaction, orders: dict[Key, Row]) -> list[Row]:
         key, is_committed = (row["unit"], row["release"]), row["committed_at"] is not None
         row |= {
             "release_id": digest(*key, row["run_id"], row["opened_at"]),
-            "run_key": ledger.run_key(row["run_id"]),
+            "run_key": run_key(row["run_id"]),
             "intent": intent.encode(_intent(row, orders.get(key, {}))),
             "follows_rollback": row["cause"] in ("rollback", "resume"),
             "sequence": sequence if is_committed else None,
@@ -100,7 +107,7 @@ def _intent(release: Row, order: Row) -> Intent:
     return Build(release["is_forced"])
 
 
-def _holds(db: Transaction, project: Project, releases: list[Row], orders: dict[Key, Row]) -> list[Hold]:
+def _holds(ledger: Ledger, project: Project, releases: list[Row], orders: dict[Key, Row]) -> list[Hold]:
     """A unit was held while its newest release was a rollback, or a replay that brought a held source back."""
     by_key = {(row["unit"], row["release"]): row for row in releases}
     last = {row["unit"]: row for row in sorted(releases, key=lambda row: row["release"]) if _decides_hold(row)}
@@ -111,7 +118,7 @@ def _holds(db: Transaction, project: Project, releases: list[Row], orders: dict[
             continue
         target = by_key.get((unit, order.get("to_release", 0)), {})
         known = (target.get("release"), target.get("release_id"), target.get("code_hash"))
-        for name in held_under_format_2(db, project, unit):
+        for name in held_under_format_2(ledger, project, unit):
             holds[name] = Hold(name, unit, FORMAT_2_RUN, *known, is_applied=row["committed_at"] is not None)
     return list(holds.values())
 
@@ -125,7 +132,7 @@ def _actions(releases: list[Row], holds: list[Hold]) -> list[Row]:
     made = {(row["unit"], row["run_id"]): row["cause"] for row in releases if row["cause"] in _REMEMBERED}
     made |= {(hold.unit, hold.run_id): "rollback" for hold in holds}
     return [
-        {"unit": unit, "run_key": ledger.run_key(run_id), "run_id": run_id, "action": action}
+        {"unit": unit, "run_key": run_key(run_id), "run_id": run_id, "action": action}
         for (unit, run_id), action in made.items()
     ]
 
@@ -143,7 +150,7 @@ def _owners(db: Transaction, project: Project, newest: dict[str, Row]) -> list[R
 
 def _deliveries(db: Transaction, project: Project, newest: dict[str, Row]) -> list[Row]:
     loads = {
-        unit: delivery_log.loads(db, unit, 1, row["release"])
+        unit: Ledger(db).loads.between(unit, 1, row["release"])
         for unit, row in newest.items()
         if unit.startswith("ingest_")
     }
@@ -157,7 +164,7 @@ def _deliveries(db: Transaction, project: Project, newest: dict[str, Row]) -> li
         load: Load | None = loads.get(unit, {}).get(delivery.delivery)
         # A source that is broken or gone cannot say, but only a file lies in a folder.
         is_file = types[unit] == "files" if unit in types else "/" in delivery.path
-        rows.append(delivery_log.as_row(unit, earlier_stages.typed(delivery, is_file=is_file), load))
+        rows.append(as_row(unit, earlier_stages.typed(delivery, is_file=is_file), load))
     return rows
 
 

@@ -4,16 +4,16 @@ import logging
 from dataclasses import dataclass, field, replace
 
 from headwater.errors import HeadwaterError
+from headwater.ledger.records.releases import Release
+from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.project.columns import Columns
 from headwater.project.loading import Project
 from headwater.project.settings import DuckDBFile
 from headwater.project.units import ServingUnit
-from headwater.releases import ledger, ownership, states
-from headwater.releases.ledger import Release
+from headwater.releases import ownership, states
 from headwater.serve.analytics import Analytics
 from headwater.serve.opening import open_analytics
 from headwater.services.profile import Services
-from headwater.warehouse.engine import Transaction
 from headwater.warehouse.tables import Target, store_arrow_anew
 
 log = logging.getLogger(__name__)
@@ -28,14 +28,14 @@ class _BuiltMarts:
     """Whether the analytics engine was told which release they are from. Formats 1 and 2 did not tell it."""
 
 
-def take_in_marts(db: Transaction, project: Project, services: Services) -> None:
+def take_in_marts(db: WarehouseTransaction, project: Project, services: Services) -> None:
     """A mart that cannot be taken in stays where it is. Its publication is then stale, and the next run builds it."""
     for unit in (each for each in project.units.values() if isinstance(each, ServingUnit)):
-        ownership.give_up(db, unit.tables)
-        last = ledger.newest(db, unit.name)
-        if not last or last.code_hash != unit.code_hash or ledger.uncommitted(db, unit.name):
+        db.ledger.owners.give_up(unit.tables)
+        last = db.ledger.releases.newest(unit.name)
+        if not last or last.code_hash != unit.code_hash or db.ledger.releases.uncommitted(unit.name):
             continue
-        built = ledger.result_if_any(db, last, "build_marts", _BuiltMarts) or _BuiltMarts()
+        built = db.ledger.tasks.result_if_any(last, "build_marts", _BuiltMarts) or _BuiltMarts()
         if (
             unit.tables
             and built.columns.keys() >= set(unit.tables)
@@ -63,15 +63,20 @@ def _having(services: Services, unit: ServingUnit, last: Release, built: _BuiltM
 
 
 def _take_in(
-    db: Transaction, project: Project, analytics: Analytics, unit: ServingUnit, last: Release, built: _BuiltMarts
+    db: WarehouseTransaction,
+    project: Project,
+    analytics: Analytics,
+    unit: ServingUnit,
+    last: Release,
+    built: _BuiltMarts,
 ) -> None:
     marts = {}
     for table in unit.tables:
         target = Target(table, last.release, built.columns[table], project.key_of(table), "", None)
         with analytics.read(table, target.columns) as rows:
-            marts[table] = store_arrow_anew(db, target, rows)
+            marts[table] = store_arrow_anew(db.engine, target, rows)
         reads, code_hash = states.how_built(project, unit, table)
-        states.record(db, unit.name, replace(marts[table], reads=reads, code_hash=code_hash))
+        db.ledger.tables.record(unit.name, replace(marts[table], reads=reads, code_hash=code_hash))
     ownership.swap_views(db, project, last, marts)
     if not built.are_noted:
         analytics.promote({}, dict.fromkeys(marts, last.release_id))

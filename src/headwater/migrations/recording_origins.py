@@ -4,37 +4,38 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.privacy.marks import marks_of
 from headwater.privacy.origins import Origins
 from headwater.project.loading import Project
 from headwater.project.sources import history_name
-from headwater.releases import origins, states
-from headwater.warehouse.engine import Transaction, in_batches, placeholders
+from headwater.releases import origins
+from headwater.warehouse.engine import in_batches, placeholders
 from headwater.warehouse.tables import TableState
 
 States = dict[str, TableState]
 
 
-def record_origins(db: Transaction, project: Project) -> None:
+def record_origins(db: WarehouseTransaction, project: Project) -> None:
     """Goes through the releases in the order of their commits, so that a table's inputs come before it."""
     pins: defaultdict[tuple[str, int], list[tuple[str, int]]] = defaultdict(list)
-    for unit, number, *pinned in db.rows("select unit, release, input_unit, input_release from ledger.pins"):
+    for unit, number, *pinned in db.engine.rows("select unit, release, input_unit, input_release from ledger.pins"):
         pins[unit, number] += [(pinned[0], pinned[1])] if pinned[1] else []
     recorded: dict[tuple[str, int], States] = {}
     alike: defaultdict[tuple[str, str, str], list[int]] = defaultdict(list)
-    kept = db.rows("select sequence, unit, release from ledger.releases where is_kept = ?", True)
+    kept = db.engine.rows("select sequence, unit, release from ledger.releases where is_kept = ?", True)
     for _, unit, number in sorted(kept, key=lambda each: each[0] or float("inf")):
         if not all(each in recorded for each in pins[unit, number]):
             continue
         inputs = {name: state for each in pins[unit, number] for name, state in recorded[each].items()}
-        own, before = states.of_release(db, unit, number), recorded.get((unit, number - 1), {})
+        own, before = db.ledger.tables.of_release(unit, number), recorded.get((unit, number - 1), {})
         recorded[unit, number] = dict(_with_origins(project, own, inputs, before))
         for name, state in recorded[unit, number].items():
             alike[state.recorded_origins or "", unit, name].append(number)
     for values, numbers in alike.items():
         for some in in_batches(numbers):
             these = f"unit = ? and table_name = ? and release in ({placeholders(some)})"
-            db.execute(f"update ledger.tables set origins = ? where {these}", *values, *some)
+            db.ledger.migrate(f"update ledger.tables set origins = ? where {these}", *values, *some)
 
 
 def _with_origins(project: Project, own: States, inputs: States, before: States) -> Iterator[tuple[str, TableState]]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from headwater.releases import schema
+from headwater.ledger import schema
 from headwater.warehouse.engine import Transaction, arrow_schema, quote_all
 
 Row = dict[str, Any]

@@ -3,70 +3,102 @@
 from uuid import uuid4
 
 from headwater.errors import DataError, UsageError
+from headwater.ledger import metrics, schema
+from headwater.ledger.ledger import Ledger
+from headwater.ledger.records.format import Format
+from headwater.ledger.schema import FORMAT, require_format
+from headwater.ledger.warehouse import Warehouse, WarehouseTransaction
 from headwater.project.loading import Project
-from headwater.releases import metrics, schema
-from headwater.releases.schema import FORMAT, require_format
+from headwater.releases import applying
 from headwater.services.profile import Services
-from headwater.warehouse.engine import Database, Transaction, insert_row
+from headwater.warehouse import heads
 
 _VIEWS_CHANGED_IN = {"metrics.costs": 4, "metrics.releases": 5, "metrics.tables": 5}
 
 
-def prepare(db: Transaction, project: Project, services: Services) -> None:
-    """All in the caller's transaction, so an upgrade that is cut short leaves the earlier format."""
-    if _format(db) == FORMAT:
+def prepare(db: WarehouseTransaction, project: Project, services: Services) -> None:
+    """Makes or upgrades the ledger in the caller's transaction, so one that is cut short leaves the earlier format."""
+    if (found := _format(db.ledger)).version != FORMAT:
+        db.ledger.lock("ledger")
+        found = _format(db.ledger)  # again, now that nobody else can be changing it
+        require_format("the warehouse", found.version, FORMAT)
+    require_own_tables(db, found)
+    if found.version == FORMAT:
         return
-    db.lock("ledger")
-    require_format("the warehouse", found := _format(db), FORMAT)  # again, now that nobody else can be changing it
-    if found == FORMAT:
-        return
-    for name in schema.SCHEMAS:
-        db.create_schema(name)
-    if found:
-        warehouse_id = _upgrade(db, project, services, found)
+    for name in schema.LEDGER_SCHEMAS:
+        db.ledger.database.create_schema(name)
+    for name in schema.TABLE_SCHEMAS:
+        db.engine.create_schema(name)
+    warehouse_id = _upgrade(db, project, services, found) if found.version else _create(db)
+    for view, select in metrics.views(db.ledger.database).items():
+        if found.version < _VIEWS_CHANGED_IN.get(view, 3):  # the others are there, and belong to their makers
+            db.ledger.database.create_view(view, select)
+    db.ledger.format.record(Format(FORMAT, warehouse_id, db.is_apart))
+
+
+def require_own_tables(db: WarehouseTransaction, found: Format) -> None:
+    """Refuses a ledger that is not the one which the warehouse's tables were released by."""
+    if found.version:
+        was_apart = bool(found.is_apart)
+    elif db.is_apart:
+        was_apart = not Ledger(db.engine).format.exists()
     else:
-        warehouse_id = uuid4().hex
-        for table in schema.TABLES:
-            schema.create_table(db, table)
-    for view, select in metrics.views(db).items():
-        if found < _VIEWS_CHANGED_IN.get(view, 3):  # the others are there, and belong to their makers
-            db.create_view(view, select)
-    insert_row(db, "ledger.format", version=FORMAT, warehouse_id=warehouse_id)
+        was_apart = db.engine.has_table(heads.HEADS)
+    if was_apart != db.is_apart:
+        raise UsageError(
+            f"this warehouse was built {'with' if was_apart else 'without'} a `ledger` in its profile, and a ledger "
+            "cannot be moved. Undo that edit, or start with empty databases, which a run fills from the stage."
+        )
+    if db.is_apart and found.version:
+        applying.require_in_step(db)
+    elif db.is_apart and db.engine.has_table(heads.HEADS) and heads.read(db.engine):
+        raise UsageError(f"the ledger is empty, and the warehouse is not. {applying.RESTORE_BOTH}")
 
 
-def _upgrade(db: Transaction, project: Project, services: Services, found: int) -> str:
+def _create(db: WarehouseTransaction) -> str:
     """Returns the warehouse's id."""
+    for table in schema.TABLES:
+        schema.create_table(db.ledger.database, table)
+    if db.is_apart:
+        heads.create(db.engine)
+    return uuid4().hex
+
+
+def _upgrade(db: WarehouseTransaction, project: Project, services: Services, found: Format) -> str:
+    """Returns the warehouse's id. In every earlier format, the ledger and the tables share a database."""
     from headwater.migrations import format_3, format_5, marts, recording_origins
 
-    for column in ("reads", "code_hash", "origins"):
-        db.add_column("ledger.tables", column, "text")
+    database = db.ledger.database
+    for column in ("reads", "code_hash", "origins", "changes_in"):
+        database.add_column("ledger.tables", column, "text")
     for column in ("time_offsets", "declared", "truncated_at", "error_parts"):
-        db.add_column("ledger.loads", column, "text")
-    schema.create_table(db, "ledger.erasures")
-    if found < 3:
-        warehouse_id = format_3.migrate(db, project, services, found)
+        database.add_column("ledger.loads", column, "text")
+    schema.create_table(database, "ledger.erasures")
+    if found.version < 3:
+        warehouse_id = format_3.migrate(db, project, services, found.version)
     else:
-        [(warehouse_id,)] = db.rows("select warehouse_id from ledger.format")
-        db.execute("delete from ledger.format where version = ?", found)
-        format_5.reshape_releases(db)
-        format_5.reshape_deliveries(db)
+        warehouse_id = found.warehouse_id
+        database.execute("delete from ledger.format where version = ?", found.version)
+        database.add_column("ledger.format", "is_apart", "boolean")
+        format_5.reshape_releases(database)
+        format_5.reshape_deliveries(database)
         for table in ("ledger.failures", "ledger.alerts"):
-            db.add_column(table, "message_parts", "text")
-    if found < 4:
-        schema.create_table(db, "ledger.costs")
+            database.add_column(table, "message_parts", "text")
+    if found.version < 4:
+        schema.create_table(database, "ledger.costs")
     format_5.move_erasures(db, services)
-    format_5.resolve_false_promises(db)
-    format_5.note_how_built(db, project)
-    format_5.note_how_declared(db, project)
+    format_5.resolve_false_promises(db.ledger)
+    format_5.note_how_built(db.ledger, project)
+    format_5.note_how_declared(db.ledger, project)
     marts.take_in_marts(db, project, services)
     recording_origins.record_origins(db, project)
     return warehouse_id
 
 
-def prepare_to_read(warehouse: Database, project: Project, services: Services) -> None:
+def prepare_to_read(warehouse: Warehouse, project: Project, services: Services) -> None:
     """Writes only to a warehouse of an earlier format."""
     try:
-        [(found,)] = warehouse.ask("select version from ledger.format")[1]
+        [(found,)] = warehouse.ledger.ask("select version from ledger.format")[1]
     except (DataError, UsageError):
         return  # it has no ledger yet, or is out of reach, and the query will say so
     require_format("the warehouse", found, FORMAT)
@@ -75,5 +107,5 @@ def prepare_to_read(warehouse: Database, project: Project, services: Services) -
             prepare(db, project, services)
 
 
-def _format(db: Transaction) -> int:
-    return int(db.rows("select version from ledger.format")[0][0]) if db.has_table("ledger.format") else 0
+def _format(ledger: Ledger) -> Format:
+    return ledger.format.read() if ledger.format.exists() else Format()

@@ -18,7 +18,7 @@ from headwater.project.loading import Project
 from headwater.project.parsing import parse_select
 from headwater.project.queries import DIALECT, conjuncts, tables_read
 from headwater.project.spec import read_yaml
-from headwater.releases import days, states
+from headwater.releases import days
 from headwater.running.opening import open_to_read
 from headwater.services.profile import Services
 from headwater.warehouse.embedded import columns_needed
@@ -113,8 +113,8 @@ def _released_rows(
     if not (warehouse := open_to_read(services)):
         raise UsageError("nothing has been built yet. Start with `headwater run`.")
     with warehouse.transaction() as db:
-        state = states.newest(db, project.owners[table], table)
+        state = db.ledger.tables.newest(project.owners[table], table)
         if state and state.columns != declared.columns:
             raise UsageError(f"{table} was released with other columns than it now has. Run it first.")
         require_harmless(state.origins if state else NO_ROWS)
-        return db.records(Query(tree, {table: state.relation()}), MAX_ROWS + 1) if state else []
+        return db.engine.records(Query(tree, {table: state.relation()}), MAX_ROWS + 1) if state else []

@@ -10,18 +10,20 @@ from typing import Any
 from airflow.sdk import Context
 
 from headwater.errors import HeadwaterError, TransientError
+from headwater.ledger import intent
+from headwater.ledger.opening import open_warehouse
+from headwater.ledger.records.releases import run_key
 from headwater.orchestration.environment import PROJECT_FILES
 from headwater.orchestration.logs import say
 from headwater.orchestration.operators import StepOperator
 from headwater.project.units import Unit
-from headwater.releases import costs, intent, ledger
+from headwater.releases import costs
 from headwater.releases.step import NeedsCompute, Outcome, Step
 from headwater.running import job_code, job_reports
 from headwater.running.job_reports import JobReport
 from headwater.services.connections import needs_extra
 from headwater.services.meter import Cost
 from headwater.services.profile import variables_in_use
-from headwater.warehouse.opening import open_warehouse
 
 _GO_ON_FOR, _SHARE_OF_TIMEOUT = timedelta(minutes=5), 1 / 6
 """After the lesser, a job starts no further task. So each has most of its timeout, whichever task's job runs it."""
@@ -33,7 +35,7 @@ log = logging.getLogger(__name__)
 
 def run_with_jobs(step: Step[Unit], run_here: Callable[[], Outcome], task: StepOperator, context: Context) -> Outcome:
     """A run's tasks take turns, so that one which is ready while a job is at work finds what that has done for it."""
-    with open_warehouse(step.services).lent(f"{step.unit.name} {ledger.run_key(step.run.id)}"):
+    with open_warehouse(step.services).ledger.lent(f"{step.unit.name} {run_key(step.run.id)}"):
         if report := job_reports.take_ahead(step):
             return _as_if_run_here(report, task)
         with suppress(NeedsCompute):
@@ -113,7 +115,7 @@ def _stop(operator: Any, step: Step[Unit]) -> None:
         log.warning("The job's execution was not cancelled: %s", error)
     finally:
         with step.warehouse.transaction() as db:
-            job_reports.stop(db, step)
+            job_reports.stop(db.ledger, step)
         _record_cost(step, operator)
 
 

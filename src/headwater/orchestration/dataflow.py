@@ -13,11 +13,11 @@ from airflow.sdk.exceptions import AirflowOptionalProviderFeatureException
 from headwater.errors import UsageError
 from headwater.ingest import delivery_log
 from headwater.ingest.fetchers import dataflow
+from headwater.ledger.intent import Backfill, Run, scheduled_interval
 from headwater.orchestration.own_tasks import reason_not_to_prepare
 from headwater.orchestration.tasks import open_project, run_of
 from headwater.project.loading import Project
 from headwater.project.units import IngestionUnit
-from headwater.releases.intent import Backfill, Run, scheduled_interval
 from headwater.running.opening import open_current_ledger
 from headwater.services.profile import Services, fill
 
@@ -91,7 +91,7 @@ def _output_not_yet_loaded(project: Project, services: Services, unit: Ingestion
     if not (output := dataflow.last_launch(services.stage, unit.name, run.id)):
         return None
     with open_current_ledger(project, services) as db:
-        return None if output in delivery_log.as_released(db, unit.name).every_cursor() else output
+        return None if output in delivery_log.as_released(db.ledger, unit.name).every_cursor() else output
 
 
 def _job_named(operator: Any, name: str) -> dict[str, Any] | None:
@@ -110,6 +110,6 @@ def _job_named(operator: Any, name: str) -> dict[str, Any] | None:
 def _reason_not_to_start(project: Project, services: Services, unit: IngestionUnit, run: Run) -> str | None:
     """A job costs money, so none is started whose output `fetch` would not take."""
     with open_current_ledger(project, services) as db:
-        reason = reason_not_to_prepare(db, unit, run)
+        reason = reason_not_to_prepare(db.ledger, unit, run)
     has_intervals = bool(unit.source.template and unit.source.template.interval_parameters)
     return reason or ("this backfill needs none" if isinstance(run.asked, Backfill) and not has_intervals else None)

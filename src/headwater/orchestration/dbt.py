@@ -46,17 +46,17 @@ def dbt_tasks(dag: DAG, *, project: str, profiles_dir: str, profile: str, target
 
 def _begin(context: Context) -> None:
     from headwater.dbt import program
+    from headwater.ledger.opening import open_warehouse
     from headwater.orchestration.tasks import open_project
     from headwater.project.units import DbtUnit
     from headwater.releases import fencing
-    from headwater.warehouse.opening import open_warehouse
 
     task: Any = context["task"]
     project, services = open_project(task)
     unit, warehouse = project.unit(task.dag_id), open_warehouse(services)
     assert isinstance(unit, DbtUnit)
     with warehouse.transaction() as db:
-        release = fencing.require_open(db, unit.name, context["run_id"])
+        release = fencing.require_open(db.ledger, unit.name, context["run_id"])
         if not release.has_work_for("collect"):
             raise AirflowSkipException("nothing to do in a rollback")
         task.full_refresh = release.is_full_refresh
@@ -64,7 +64,7 @@ def _begin(context: Context) -> None:
     task.env = program.environment(project.root, services.profile)
     if hasattr(task, "on_warning_callback"):
         task.exclude = unit.dbt.exclude
-    _turn.enter_context(warehouse.lent(unit.name, is_shared=True))
+    _turn.enter_context(warehouse.engine.lent(unit.name, is_shared=True))
 
 
 def _fail(context: Context) -> None:

@@ -27,7 +27,7 @@ def pass_on(step: Step[Unit]) -> Outcome:
     if step.task != step.unit.last_task:
         return Outcome("nothing to do, but for the tasks of `after`")
     with step.warehouse.transaction() as db:
-        events, attention = owed_tasks.events(db, step.unit), reason_for_attention(db, step)
+        events, attention = owed_tasks.events(db.ledger, step.unit), reason_for_attention(db, step)
     return Outcome("nothing is new, and the tasks of `after` are owed", events=events, attention=attention)
 
 
@@ -38,7 +38,7 @@ def unless_owed(step: Step[Unit], outcome: Outcome, context: Context) -> Outcome
     if not ends_the_run or step.run.is_dry_run or not unit.own_tasks:
         return outcome
     with step.warehouse.transaction() as db:
-        if not owed_tasks.describe(db, unit, step.services.profile_name):
+        if not owed_tasks.describe(db.ledger, unit, step.services.profile_name):
             return outcome
     message = f"{outcome.message}, and the tasks of `after` are owed"
     if step.task == unit.last_task:

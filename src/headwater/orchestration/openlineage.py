@@ -10,15 +10,14 @@ from functools import cached_property
 from typing import Any
 
 from headwater.errors import HeadwaterError
+from headwater.ledger.ledger import Ledger
+from headwater.ledger.records.releases import Release
 from headwater.lineage.catalog import Entry, read_catalog, table_of
 from headwater.project.settings import BigQueryDatasets, DatabaseServer
 from headwater.project.units import DbtUnit, ServingUnit, TransformUnit, Unit
-from headwater.releases import ledger, states
-from headwater.releases.ledger import Release
 from headwater.releases.step import Step
 from headwater.serve.opening import open_documents
 from headwater.services.connections import Connection
-from headwater.warehouse.engine import Statements
 
 _PASSES = ("passed", "accepted")
 _SCHEMES = {"postgres": ("postgres", 5432), "sqlserver": ("mssql", 1433)}
@@ -37,9 +36,9 @@ def lineage_of(step: Step[Unit]) -> Any:
         return None
     try:
         with step.warehouse.transaction() as db:
-            if not (release := ledger.of_run(db, step.unit.name, step.run.id)):
+            if not (release := db.ledger.releases.of_run(step.unit.name, step.run.id)):
                 return None
-            datasets = _Datasets(db, step, release)
+            datasets = _Datasets(db.ledger, step, release)
             if step.task != step.unit.last_task:
                 return OperatorLineage(inputs=list(datasets.checked()))
             return release.committed_at and OperatorLineage(list(datasets.read()), list(datasets.released()))
@@ -58,7 +57,7 @@ def _tables_checked_by(step: Step[Unit]) -> list[str]:
 
 @dataclass(frozen=True)
 class _Datasets:
-    db: Statements
+    ledger: Ledger
     step: Step[Unit]
     release: Release
 
@@ -66,10 +65,9 @@ class _Datasets:
         from openlineage.client.event_v2 import InputDataset
         from openlineage.client.facet_v2 import data_quality_assertions_dataset as quality
 
-        sql = "select check_name, outcome from ledger.checks where unit = ? and release = ? and table_name = ?"
         for table in _tables_checked_by(self.step):
             under = "dbt" if isinstance(self.step.unit, DbtUnit) else table
-            outcomes = self.db.rows(f"{sql} order by check_number", self.release.unit, self.release.release, under)
+            outcomes = self.ledger.checks.of_release(self.release, under)
             assertions = [
                 quality.Assertion(name, outcome in _PASSES, severity="warn" if outcome == "warned" else None)
                 for name, outcome in outcomes
@@ -82,10 +80,10 @@ class _Datasets:
         from openlineage.client.event_v2 import InputDataset
         from openlineage.client.facet_v2 import data_quality_metrics_input_dataset as metrics
 
-        pins, owners = ledger.pins(self.db, self.release), self.step.project.owners
-        inputs = states.of_inputs(self.db, pins, {each: owners[each] for each in self.step.unit.inputs})
+        pins, owners = self.ledger.pins.of(self.release), self.step.project.owners
+        inputs = self.ledger.tables.of_inputs(pins, {each: owners[each] for each in self.step.unit.inputs})
         for name, state in inputs.items():
-            pinned = ledger.numbered(self.db, owners[name], state.release)
+            pinned = self.ledger.releases.numbered(owners[name], state.release)
             counted = metrics.DataQualityMetricsInputDatasetFacet(columnMetrics={}, rowCount=state.rows)
             facets = {"version": _version(pinned)} if pinned else {}
             yield InputDataset(*self._named(name), facets=facets, inputFacets={"dataQualityMetrics": counted})
@@ -95,7 +93,7 @@ class _Datasets:
         from openlineage.client.facet_v2 import data_quality_metrics_dataset as metrics
         from openlineage.client.facet_v2 import output_statistics_output_dataset as statistics
 
-        stored = states.of_release(self.db, self.release.unit, self.release.release)
+        stored = self.ledger.tables.of_release(self.release.unit, self.release.release)
         catalog = read_catalog(self.step.project)
         for entry in (each for each in catalog.values() if each.unit == self.release.unit):
             facets = {"version": _version(self.release), **self._described(entry), **self._column_lineage(entry)}
@@ -146,7 +144,7 @@ class _Datasets:
         if name.startswith("marts.") and isinstance(profile.analytics, BigQueryDatasets) and profile.google:
             return "bigquery", f"{profile.google.project}.{profile.analytics.dataset_prefix}{name}"
         if not isinstance(profile.warehouse, DatabaseServer):
-            return self.step.warehouse.location, name
+            return self.step.warehouse.engine.location, name
         scheme, usual_port = _SCHEMES[profile.warehouse.engine]
         return f"{scheme}://{self._server.host}:{self._server.port or usual_port}", f"{self._server.schema}.{name}"
 

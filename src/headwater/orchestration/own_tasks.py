@@ -4,6 +4,9 @@ from airflow.sdk import Context
 from airflow.sdk.exceptions import AirflowSkipException
 
 from headwater.errors import ActionError, UsageError, describe
+from headwater.ledger.intent import Accept, Replay, Rollback, Run, Withdraw
+from headwater.ledger.ledger import Ledger
+from headwater.ledger.opening import open_warehouse
 from headwater.orchestration.environment import FILE_DROP
 from headwater.orchestration.making_up import is_making_up
 from headwater.orchestration.tasks import open_project, run_of
@@ -11,13 +14,10 @@ from headwater.privacy.marks import marks_of
 from headwater.privacy.messages import quoting
 from headwater.privacy.origins import ANY_COLUMN
 from headwater.project.units import Unit
-from headwater.releases import incidents, owed_tasks
-from headwater.releases.intent import Accept, Replay, Rollback, Run, Withdraw
+from headwater.releases import owed_tasks
 from headwater.releases.resolving import Declined, resolve
 from headwater.running import alerts
 from headwater.running.opening import open_current_ledger
-from headwater.warehouse.engine import Statements
-from headwater.warehouse.opening import open_warehouse
 
 _IN_THE_LOG = "its log in Airflow says why."
 _WAY_OUT = "Mend that, and clear the task with all that is downstream of it."
@@ -34,14 +34,14 @@ def skip_unless_due(context: Context) -> None:
     if task.task_id.startswith("after."):
         release = context["ti"].xcom_pull(unit.last_task, key="release")
         with open_current_ledger(project, services) as db:
-            owed_tasks.settle(db, unit.name, release)
+            owed_tasks.settle(db.ledger, unit.name, release)
     elif unit.kind == "serving" and is_making_up(context, unit):
         raise AirflowSkipException("It is not needed: this run only makes up for the tasks of `after`.")
     else:
         with open_current_ledger(project, services) as db:
             try:
                 run = run_of(context, unit)
-                reason = _reason_not_to_repeat(unit, run) or reason_not_to_prepare(db, unit, run)
+                reason = _reason_not_to_repeat(unit, run) or reason_not_to_prepare(db.ledger, unit, run)
             except ActionError as error:  # the DAG's own first task says so
                 reason = str(error).removesuffix(".")
         if reason:
@@ -54,13 +54,13 @@ def _reason_not_to_repeat(unit: Unit, run: Run) -> str | None:
     return "a file that has already come started this run" if is_for_a_file else None
 
 
-def reason_not_to_prepare(db: Statements, unit: Unit, run: Run) -> str | None:
+def reason_not_to_prepare(ledger: Ledger, unit: Unit, run: Run) -> str | None:
     """A task that prepares for a run costs money and has effects, and must not stand in the way of a rollback."""
     if run.is_offline and unit.is_remote:
         return "the source needs a network"
     if run.is_dry_run:
         return "this is a dry run"
-    intent = resolve(db, unit, run)
+    intent = resolve(ledger, unit, run)
     if isinstance(intent, Declined):
         return intent.reason
     takes_from_stage = isinstance(intent, Accept | Withdraw) or (isinstance(intent, Replay) and not intent.also_fetches)
@@ -79,7 +79,7 @@ def note_outcome(context: Context, *, has_passed: bool) -> None:
         why = quoting(marks_of(project), said, ANY_COLUMN, _IN_THE_LOG)
         found[""] = f"{task.task_id} failed in the run '{context['run_id']}': " + why + f"\n{_WAY_OUT}"
     with open_current_ledger(project, services) as db:
-        db.lock("alerts")
-        incidents.update(db, task.dag_id, "task", found, scope=task.task_id)
+        db.ledger.lock("alerts")
+        db.ledger.incidents.update(task.dag_id, "task", found, scope=task.task_id)
     if found:
         alerts.send(project, services, open_warehouse(services))

@@ -7,6 +7,8 @@ from airflow.sdk import BaseOperator, Context
 from airflow.sdk.exceptions import AirflowSkipException
 
 from headwater.errors import ActionError, NeedlessAction, NeedsAttention, OwnershipError, describe
+from headwater.ledger.intent import CAUSES_BY_HAND, Run, scheduled_interval
+from headwater.ledger.opening import open_warehouse
 from headwater.orchestration import making_up, openlineage
 from headwater.orchestration.cloud_run import run_with_jobs
 from headwater.orchestration.environment import (
@@ -27,8 +29,7 @@ from headwater.privacy.messages import own_words
 from headwater.privacy.origins import ANY_COLUMN
 from headwater.project.loading import Project, load_project
 from headwater.project.units import IngestionUnit, ServingUnit, Unit, is_source
-from headwater.releases import form, incidents
-from headwater.releases.intent import CAUSES_BY_HAND, Run, scheduled_interval
+from headwater.releases import form
 from headwater.releases.step import Outcome, Step
 from headwater.reports.attention import with_attention
 from headwater.reports.watch import summary, units_to_wake, watch
@@ -37,7 +38,6 @@ from headwater.running.opening import open_ledger
 from headwater.running.retiring import follow_project
 from headwater.running.runner import make_step, run_step, with_alerts
 from headwater.services.profile import Services, fill, services_for
-from headwater.warehouse.opening import open_warehouse
 
 
 def open_project(task: Any) -> tuple[Project, Services]:
@@ -167,6 +167,6 @@ def record_failure(context: Context) -> None:
     task = context["task"]
     if not isinstance(context.get("exception"), OwnershipError):
         with open_ledger(*open_project(task)) as db:
-            incidents.record_failure(
-                db, task.dag_id, context["run_id"], task.task_id, own_words("its log in Airflow says why.")
+            db.ledger.failures.record(
+                task.dag_id, context["run_id"], task.task_id, own_words("its log in Airflow says why.")
             )

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from headwater.errors import count
+from headwater.ledger.ledger import Ledger
 from headwater.preview.overlays import DocumentsOverlay
 from headwater.privacy.masks import Mask
 from headwater.privacy.messages import HIDDEN
 from headwater.serve.origins import ID
-from headwater.serve.snapshot_register import registered
 from headwater.serve.snapshots import MARKS, ROW_MARKS, Snapshots
 from headwater.serve.store import Document
-from headwater.warehouse.engine import Statements, in_batches
+from headwater.warehouse.engine import in_batches
 from headwater.warehouse.noise import is_noise
 
 Place = tuple[str, ...]
@@ -46,9 +46,9 @@ class CollectionChange:
 
 
 def collection_change(
-    db: Statements, store: DocumentsOverlay, snapshots: Snapshots, mask: Mask
+    ledger: Ledger, store: DocumentsOverlay, snapshots: Snapshots, mask: Mask
 ) -> CollectionChange | None:
-    collection, known = snapshots.collection, registered(db, snapshots.collection)
+    collection, known = snapshots.collection, ledger.snapshots.of(snapshots.collection)
     before = {root: each for root, each in store.as_served(collection).items() if all(map(each.get, MARKS))}
     after, tally = snapshots.roots(), _Tally(collection, mask)
     for root in sorted(root for root in {*before, *after} if before.get(root) != after.get(root)):

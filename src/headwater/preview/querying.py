@@ -1,6 +1,6 @@
 """`preview --sql`: a query on the tables as they would be, and on `before.<table>` as they are."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from sqlglot import exp
 
@@ -15,7 +15,7 @@ from headwater.project.selects import step_named_by
 from headwater.releases.ownership import VIEW_LAYERS
 from headwater.warehouse.checks import FailedChecks
 from headwater.warehouse.duckdb_engine import DuckDBTransaction
-from headwater.warehouse.engine import Statements, quote_table, require_one_query
+from headwater.warehouse.engine import quote_table, require_one_query
 from headwater.warehouse.query import Relation, whole
 from headwater.warehouse.result_origins import TableOrigins
 from headwater.warehouse.tables import pending_name
@@ -37,7 +37,8 @@ def ask(trial: Trial, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
         column.set("db", None)
     handled = Origin()
     try:
-        with trial.scratch.warehouse.transaction() as db:
+        with trial.scratch.warehouse.transaction() as transaction:
+            db = cast(DuckDBTransaction, transaction.engine)
             tables = _name_tables(db, trial, tree)
             known = TableOrigins(trial.marks, {name: each.origins for name, each in tables.items()})
             handled = _origin_of_all(trial, tree, known)
@@ -88,7 +89,7 @@ def _side(db: DuckDBTransaction, trial: Trial, name: str, *, is_before: bool) ->
     raise UsageError(f"there {'is' if is_before else 'would be'} no table '{name}'.{suggest(name, stored)}")
 
 
-def _described(db: Statements, table: str) -> Columns:
+def _described(db: DuckDBTransaction, table: str) -> Columns:
     return {column: kind for column, kind, *_ in db.rows(f"describe {quote_table(table)}")}
 
 

@@ -4,19 +4,19 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from headwater.ledger.intent import Build, Intent
+from headwater.ledger.ledger import Ledger
 from headwater.preview.scratch import Scratch, open_scratch
 from headwater.privacy.marks import Marks, marks_of
 from headwater.privacy.origins import Origins
 from headwater.project.loading import Project
 from headwater.project.units import DbtUnit, ServingUnit, Unit
-from headwater.releases import holds, ledger, ownership, states
-from headwater.releases.intent import Build, Intent
+from headwater.releases import ownership
 from headwater.releases.step import Outcome
 from headwater.running import doubted
 from headwater.running.runner import Report, run_dags
 from headwater.serve import origins
 from headwater.services.profile import Services
-from headwater.warehouse.engine import Statements
 from headwater.warehouse.tables import TableState
 
 
@@ -48,9 +48,11 @@ def try_run(
     units = project.with_downstream(dags or project.units)
     with open_scratch(project, services) as scratch:
         with scratch.warehouse.transaction() as db:
-            before = _visible(db)
+            before = _visible(db.ledger)
             served = {
-                unit.name: origins.as_served(db, unit.name, scratch.documents.get(unit.publication.control_path()))
+                unit.name: origins.as_served(
+                    db.ledger, unit.name, scratch.documents.get(unit.publication.control_path())
+                )
                 for unit in project.units.values()
                 if isinstance(unit, ServingUnit)
             }
@@ -63,7 +65,7 @@ def try_run(
                 each for each in later if each.dag in again
             ]
         with scratch.warehouse.transaction() as db:
-            after = _visible(db)
+            after = _visible(db.ledger)
         yield Trial(scratch, units, reports, accepted, before, after, served)
 
 
@@ -79,11 +81,11 @@ def _is_idle(report: Report) -> bool:
 
 def _next_doubt(scratch: Scratch, units: list[Unit], tried: list[str]) -> doubted.Doubted | None:
     with scratch.warehouse.transaction() as db:
-        waiting = doubted.waiting(db, scratch.project, scratch.services, "the preview")
-        free = {unit.name for unit in units if not holds.of_unit(db, unit)}
+        waiting = doubted.waiting(db.ledger, scratch.project, scratch.services, "the preview")
+        free = {unit.name for unit in units if not db.ledger.holds.of_unit(unit)}
     return next((each for each in waiting if each.full_name not in tried and each.unit in free), None)
 
 
-def _visible(db: Statements) -> dict[str, TableState]:
-    owners = {name: unit for name, unit in ownership.owners(db).items() if ownership.is_view(name)}
-    return states.of_inputs(db, ledger.newest_numbers(db, set(owners.values())), owners)
+def _visible(ledger: Ledger) -> dict[str, TableState]:
+    owners = {name: unit for name, unit in ledger.owners.of().items() if ownership.is_view(name)}
+    return ledger.tables.of_inputs(ledger.releases.newest_numbers(set(owners.values())), owners)

@@ -7,9 +7,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from headwater.errors import TransientError
+from headwater.ledger.warehouse import Warehouse
 from headwater.migrations.upgrading import prepare
 from headwater.preview.overlays import DocumentsOverlay, StageOverlay
-from headwater.preview.released import Released, newest_releases, read_released
+from headwater.preview.released import Released, read_released
 from headwater.preview.warehouse import ScratchEngine
 from headwater.project.loading import Project
 from headwater.project.settings import Retention
@@ -30,7 +31,7 @@ class Scratch:
     project: Project
     services: Services
     """These two are for the steps."""
-    warehouse: ScratchEngine
+    warehouse: Warehouse
     documents: DocumentsOverlay
 
 
@@ -48,17 +49,19 @@ def open_scratch(project: Project, services: Services) -> Iterator[Scratch]:
         stage = StageOverlay(services.stage, LocalFolder(Path(folder, "stage")))
         roles: dict[Role, object] = {
             "stage": stage,
-            "warehouse": warehouse,
+            "warehouse": Warehouse(warehouse),
             "documents": documents,
         }
         own_services = replace(
-            services, profile=profile.model_copy(update={"alerts": None, "analytics": None}), scratch=roles
+            services,
+            profile=profile.model_copy(update={"alerts": None, "analytics": None, "ledger": None}),
+            scratch=roles,
         )
         own_project = replace(project, settings=project.settings.model_copy(update={"retention": _KEEP_ALL}))
         warehouse.copy_ledger()
-        with warehouse.transaction() as db:
+        with Warehouse(warehouse).transaction() as db:
             prepare(db, own_project, own_services)
-        yield Scratch(own_project, own_services, warehouse, documents)
+        yield Scratch(own_project, own_services, Warehouse(warehouse), documents)
 
 
 def _at_one_moment(project: Project, services: Services, store: DocumentStore | None) -> tuple[Released, Collections]:
@@ -76,8 +79,8 @@ def _at_one_moment(project: Project, services: Services, store: DocumentStore | 
         return Released(), read_served()
     for _ in range(_LOOKS):
         with warehouse.transaction() as db:
-            newest, served = newest_releases(db), read_served()
-            released = read_released(project, warehouse, db, newest)
-            if newest_releases(db) == newest and read(controls).items() <= served.items():
+            newest, served = db.ledger.releases.newest_numbers_now(), read_served()
+            released = read_released(project, warehouse, db.ledger, newest)
+            if db.ledger.releases.newest_numbers_now() == newest and read(controls).items() <= served.items():
                 return released, served
     raise TransientError("releases were committed faster than the ledger could be read. Try again.")

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import cast
 
+from headwater.ledger.ledger import Ledger
 from headwater.preview import tables
 from headwater.preview.documents import CollectionChange, collection_change, rows_change
 from headwater.preview.running import Trial
 from headwater.preview.tables import TableChange
 from headwater.privacy.masks import Mask
 from headwater.project.units import DbtUnit, IngestionUnit, ServingUnit, TransformUnit
-from headwater.releases import holds, incidents, ledger, ownership
+from headwater.releases import ownership
 from headwater.releases.pinning import choose_pins
 from headwater.releases.planning import plan_from_inputs
 from headwater.releases.step import Outcome
@@ -17,7 +19,7 @@ from headwater.serve import origins
 from headwater.serve.results import prepared_by
 from headwater.serve.snapshots import open_snapshots
 from headwater.warehouse.checks import FailedChecks
-from headwater.warehouse.engine import Transaction
+from headwater.warehouse.duckdb_engine import DuckDBTransaction
 from headwater.warehouse.tables import TableState
 
 
@@ -60,11 +62,11 @@ def summarize(trial: Trial, *, examples: int = 3, compares: bool = True) -> Summ
     with trial.scratch.warehouse.transaction() as db:
         return Summary(
             tables=changes,
-            checks=list(_checks(db, trial)),
+            checks=list(_checks(db.ledger, trial)),
             failures=list(_failures(trial)),
-            documents=dict(_documents(db, trial)) if compares else {},
-            notices=list(_notices(db, trial)),
-            not_previewed=list(_not_run(db, trial)),
+            documents=dict(_documents(db.ledger, trial)) if compares else {},
+            notices=list(_notices(db.ledger, trial)),
+            not_previewed=list(_not_run(db.ledger, trial)),
             built=list(_built(trial)),
         )
 
@@ -75,7 +77,9 @@ def _table_changes(trial: Trial, examples: int) -> dict[str, TableChange]:
         for name in {*trial.before, *trial.after}:
             before, after = trial.before.get(name), trial.after.get(name)
             if _may_differ(name, before, after):
-                changes[name] = tables.between_releases(db, before, after, examples, trial.marks)
+                changes[name] = tables.between_releases(
+                    cast(DuckDBTransaction, db.engine), before, after, examples, trial.marks
+                )
     return {name: changes[name] for name in _in_order(trial, changes) if not changes[name].is_nothing}
 
 
@@ -100,16 +104,15 @@ def _in_order(trial: Trial, changes: dict[str, TableChange]) -> list[str]:
     )
 
 
-def _checks(db: Transaction, trial: Trial) -> Iterator[CheckResult]:
+def _checks(ledger: Ledger, trial: Trial) -> Iterator[CheckResult]:
     for report in trial.reports:
         if isinstance(report.result, FailedChecks):
             verdict = report.result.verdict
             yield from (
                 CheckResult(verdict.table, each.check, each.result, str(each.message)) for each in verdict.failures
             )
-    sql = "select scope, subject, message, message_parts from ledger.alerts where resolved_at is null and kind = ?"
-    for table, check, *stored in sorted(db.rows(sql, "check")):
-        yield CheckResult(table, check, "warned", incidents.stored_message("check", *stored).shown(trial.marks))
+    for each in sorted(ledger.incidents.of_kind("check"), key=lambda each: (each.scope, each.subject)):
+        yield CheckResult(each.scope, each.subject, "warned", each.message.shown(trial.marks))
 
 
 def _failures(trial: Trial) -> Iterator[Failure]:
@@ -123,23 +126,23 @@ def _failures(trial: Trial) -> Iterator[Failure]:
         yield Failure(name, "reading its files", "\n".join(map(str, problems)))
 
 
-def _documents(db: Transaction, trial: Trial) -> Iterator[tuple[str, CollectionChange]]:
+def _documents(ledger: Ledger, trial: Trial) -> Iterator[tuple[str, CollectionChange]]:
     scratch = trial.scratch
     for unit in (each for each in scratch.project.units.values() if isinstance(each, ServingUnit)):
-        known = origins.as_served(db, unit.name, scratch.documents.get(unit.publication.control_path()))
+        known = origins.as_served(ledger, unit.name, scratch.documents.get(unit.publication.control_path()))
         has_served = bool(
             scratch.documents.below and scratch.documents.below.collection(unit.publication.collection, 1)
         )
         mask = Mask(trial.marks, known | trial.served_origins[unit.name] if has_served else known)
         if unit.publication.snapshots:
-            change = collection_change(db, scratch.documents, open_snapshots(scratch.services, unit), mask)
+            change = collection_change(ledger, scratch.documents, open_snapshots(scratch.services, unit), mask)
         else:
             change = rows_change(scratch.documents, unit.publication.collection, mask)
         if change:
             yield unit.publication.collection, change
 
 
-def _notices(db: Transaction, trial: Trial) -> Iterator[str]:
+def _notices(ledger: Ledger, trial: Trial) -> Iterator[str]:
     project = trial.scratch.project
     yield from (f"{name} is taken as accepted." for name in trial.accepted)
     for report in trial.reports:
@@ -150,24 +153,24 @@ def _notices(db: Transaction, trial: Trial) -> Iterator[str]:
     for unit in trial.units:
         if (
             isinstance(unit, ServingUnit)
-            and (last := ledger.newest(db, unit.name))
-            and (held := prepared_by(db, last).held_back)
+            and (last := ledger.releases.newest(unit.name))
+            and (held := prepared_by(ledger, last).held_back)
         ):
-            mask = origins.mask_of(db, project, last)
+            mask = origins.mask_of(ledger, project, last)
             roots = mask.quote_roots(origins.ID, held, 10)
             yield f"{unit.name} would leave these as they were last published, if ever: {roots}."
-            yield from map(str, origins.reasons_for(mask, prepared_by(db, last), held[:10]))
-        if hold := holds.of_unit(db, unit):
+            yield from map(str, origins.reasons_for(mask, prepared_by(ledger, last), held[:10]))
+        if hold := ledger.holds.of_unit(unit):
             yield f"{unit.name} would not run: it is {hold.describe(unit.name)}."
-        elif unit.inputs and plan_from_inputs(db, project, trial.scratch.services, unit).waits_for:
+        elif unit.inputs and plan_from_inputs(ledger, project, trial.scratch.services, unit).waits_for:
             waiting.append(unit.name)
-        elif (pinning := choose_pins(db, project, unit)).upstream:
+        elif (pinning := choose_pins(ledger, project, unit)).upstream:
             yield f"{unit.name} would stay on earlier releases, until {', '.join(pinning.slower)} has caught up."
     if waiting:
         yield f"Waiting for inputs that have not been built: {', '.join(waiting)}."
 
 
-def _not_run(db: Transaction, trial: Trial) -> Iterator[str]:
+def _not_run(ledger: Ledger, trial: Trial) -> Iterator[str]:
     project = trial.scratch.project
     for unit in trial.units:
         if isinstance(unit, IngestionUnit) and unit.source.is_remote:
@@ -175,7 +178,7 @@ def _not_run(db: Transaction, trial: Trial) -> Iterator[str]:
         elif isinstance(unit, ServingUnit) and unit.publication.dataform:
             yield f"{unit.name} needs Dataform, so its marts and documents are left out."
         elif isinstance(unit, DbtUnit) and (
-            reason := plan_from_inputs(db, project, trial.scratch.services, unit).reason
+            reason := plan_from_inputs(ledger, project, trial.scratch.services, unit).reason
         ):
             yield f"{unit.name} would run dbt, since {reason}. What reads it is previewed from its last release."
 

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from headwater.ledger import schema
 from headwater.preview.released import Released
 from headwater.project.columns import Columns
 from headwater.project.queries import tables_read
 from headwater.project.settings import DatabaseServer, DuckDBFile
 from headwater.project.spec import digest
-from headwater.releases import schema
 from headwater.warehouse.duckdb_engine import DuckDBTransaction
 from headwater.warehouse.embedded import Embedded, columns_needed, only, pull
 from headwater.warehouse.engine import quote_table
@@ -42,10 +42,8 @@ class ScratchEngine(Embedded):
         with self.transaction() as db:
             for name in schema.SCHEMAS:
                 db.create_schema(name)
-            for name, table in schema.TABLES.items() if self.released.ledger_rows else ():
-                schema.create_table(db, name)
-                if name in self.released.ledger_rows:
-                    db.insert_arrow(name, table.columns, self.released.ledger_rows[name].to_reader())
+            if self.released.ledger:
+                self.released.ledger.write_to(db)
 
     def statements(self) -> DuckDBTransaction:
         return _PullingTransaction(self)

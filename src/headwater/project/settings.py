@@ -43,6 +43,11 @@ class DatabaseServer(Spec):
     """These two are for the embedded engine, which runs the SQL that the server lacks."""
 
 
+class LedgerDatabase(Spec):
+    engine: Literal["sqlserver", "postgres"]
+    connection: Name
+
+
 class BigQueryDatasets(Spec):
     engine: Literal["bigquery"]
     location: str
@@ -90,6 +95,8 @@ class Profile(Spec):
     folders: dict[Name, str]
     stage: str
     warehouse: DuckDBFile | DatabaseServer = Field(discriminator="engine")
+    ledger: LedgerDatabase | None = None
+    """Without it, the ledger is in the warehouse."""
     analytics: DuckDBFile | BigQueryDatasets | None = Field(None, discriminator="engine")
     """It gets a copy of the marts, and of the gold tables that publications read."""
     documents: SQLiteFile | FirestoreDatabase = Field(discriminator="engine")
@@ -108,6 +115,8 @@ class Profile(Spec):
         )
         if uses_google and not self.google:
             raise ValueError("this profile uses Google Cloud. Add `google: {project: …}`.")
+        if self.ledger and isinstance(self.warehouse, DuckDBFile):
+            raise ValueError("a DuckDB warehouse has its ledger in its own file. Leave out `ledger`.")
         if len(set(self._state())) < len(self._state()):
             raise ValueError("two roles share one path. Give each its own.")
         if self.cloud_run and self._state():

@@ -5,10 +5,17 @@ from itertools import combinations
 from pathlib import Path
 
 from headwater.errors import Problem
-from headwater.project.settings import BigQueryDatasets, DatabaseServer, FirestoreDatabase, Profile, Settings
+from headwater.project.settings import (
+    BigQueryDatasets,
+    DatabaseServer,
+    FirestoreDatabase,
+    LedgerDatabase,
+    Profile,
+    Settings,
+)
 from headwater.project.spec import Origin
 
-_ROLES = ("warehouse", "stage", "analytics", "documents")
+_ROLES = ("warehouse", "ledger", "stage", "analytics", "documents")
 
 
 def sharing_problems(root: Path, settings: Settings, origin: Origin) -> Iterator[Problem]:
@@ -31,7 +38,7 @@ def _places(root: Path, profile: Profile) -> dict[str, str | None]:
         match setting := getattr(profile, role):
             case None:
                 continue
-            case DatabaseServer():
+            case DatabaseServer() | LedgerDatabase():
                 place = f"connection {setting.connection}"
             case BigQueryDatasets():
                 place = f"bigquery {profile.google and profile.google.project} {setting.dataset_prefix}"

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field, replace
 import msgspec
 
 from headwater.errors import DataError
+from headwater.ledger.intent import Intent, Resume, Rollback
+from headwater.ledger.ledger import Ledger
+from headwater.ledger.records.erasures import ACTION, Erasure
+from headwater.ledger.records.holds import Hold
 from headwater.project.loading import Project
 from headwater.project.units import Unit
-from headwater.releases import erasures, holds, ledger, ownership, stage_erasures
-from headwater.releases.erasures import Erasure
-from headwater.releases.holds import Hold
-from headwater.releases.intent import Intent, Resume, Rollback
+from headwater.releases import erasures, stage_erasures
 from headwater.services.profile import Services
-from headwater.warehouse.engine import Statements, insert_row
 
 ACTIONS_FILE = "actions.json"
 FORMAT_2_RUN = "format 2"
@@ -34,61 +34,61 @@ class Action:
     erasure: Erasure | None = None
 
 
-def has_been_taken(db: Statements, unit: str, run_id: str) -> bool:
-    return (unit, run_id) in holds.every_action(db)
+def has_been_taken(ledger: Ledger, unit: str, run_id: str) -> bool:
+    return (unit, run_id) in ledger.holds.every_action()
 
 
-def take(db: Statements, project: Project, services: Services, unit: Unit, run_id: str, intent: Intent) -> None:
+def take(ledger: Ledger, project: Project, services: Services, unit: Unit, run_id: str, intent: Intent) -> None:
     """From here on it stands: if this run dies, the next one finishes it."""
-    db.lock("actions")
-    catch_up(db, project, services)
-    if has_been_taken(db, unit.name, run_id):
+    ledger.lock("actions")
+    catch_up(ledger, project, services)
+    if has_been_taken(ledger, unit.name, run_id):
         return
     if isinstance(intent, Rollback):
-        target = ledger.require_kept(db, unit.name, intent.to_release)
+        target = ledger.releases.require_kept(unit.name, intent.to_release)
         names = [unit.name, *unit.owns]
         action = Action(unit.name, run_id, intent.action, names, target.release, target.release_id, target.code_hash)
     elif isinstance(intent, Resume):
-        action = Action(unit.name, run_id, intent.action, _let_go_by(db, project, unit))
+        action = Action(unit.name, run_id, intent.action, _let_go_by(ledger, project, unit))
     else:
         action = Action(unit.name, run_id, intent.action)
-    _write(services, [*_read(db, project, services), action])
-    _enter(db, services, action)
+    _write(services, [*_read(ledger, project, services), action])
+    _enter(ledger, services, action)
 
 
-def take_erasure(db: Statements, project: Project, services: Services, erasure: Erasure) -> None:
+def take_erasure(ledger: Ledger, project: Project, services: Services, erasure: Erasure) -> None:
     """Gives it its id and its time."""
-    db.lock("actions")
-    catch_up(db, project, services)
-    erasure = erasures.numbered(db, erasure)
-    action = Action(erasure.unit, erasure.erasure_id, erasures.ACTION, erasure=erasure)
-    _write(services, [*_read(db, project, services), action])
-    _enter(db, services, action)
+    ledger.lock("actions")
+    catch_up(ledger, project, services)
+    erasure = erasures.numbered(ledger, erasure)
+    action = Action(erasure.unit, erasure.erasure_id, ACTION, erasure=erasure)
+    _write(services, [*_read(ledger, project, services), action])
+    _enter(ledger, services, action)
 
 
-def catch_up(db: Statements, project: Project, services: Services) -> None:
+def catch_up(ledger: Ledger, project: Project, services: Services) -> None:
     """Whichever of the stage and the ledger was restored from a backup learns what it has missed from the other."""
-    if {_key(each) for each in _read(db, project, services)} == holds.every_action(db).keys():
+    if {_key(each) for each in _read(ledger, project, services)} == ledger.holds.every_action().keys():
         return
-    db.lock("actions")  # whoever is taking one has committed it after this
-    listed, entered = _read(db, project, services), holds.every_action(db)
+    ledger.lock("actions")  # whoever is taking one has committed it after this
+    listed, entered = _read(ledger, project, services), ledger.holds.every_action()
     if unlisted := entered.keys() - set(map(_key, listed)):
-        missed = _as_actions(db, {key: entered[key] for key in sorted(unlisted)}, listed)
-        _note_restore(db, project, services, [each.erasure for each in missed if each.erasure])
+        missed = _as_actions(ledger, {key: entered[key] for key in sorted(unlisted)}, listed)
+        _note_restore(ledger, project, services, [each.erasure for each in missed if each.erasure])
         _write(services, [*listed, *missed])
     for action in listed:
         if _key(action) not in entered:
-            _enter(db, services, action)
+            _enter(ledger, services, action)
 
 
-def start_list(db: Statements, project: Project, services: Services) -> None:
-    _write(services, _read(db, project, services))
+def start_list(ledger: Ledger, project: Project, services: Services) -> None:
+    _write(services, _read(ledger, project, services))
 
 
-def _note_restore(db: Statements, project: Project, services: Services, missed: list[Erasure]) -> None:
+def _note_restore(ledger: Ledger, project: Project, services: Services, missed: list[Erasure]) -> None:
     """A backup that is copied over the stage brings deliveries back, and leaves the newer notes of erasures."""
     if missed:
-        erasures.key_if_any(db, services.stage)
+        erasures.key_if_any(ledger, services.stage)
     for unit in project.sources:
         if any(each.had_rows and erasures.is_of_source(each, unit) for each in missed):
             note = stage_erasures.read(services.stage, unit.name)
@@ -99,11 +99,11 @@ def _key(action: Action) -> Key:
     return action.unit, action.run_id
 
 
-def _as_actions(db: Statements, unlisted: dict[Key, str], listed: list[Action]) -> list[Action]:
+def _as_actions(ledger: Ledger, unlisted: dict[Key, str], listed: list[Action]) -> list[Action]:
     """The ledger keeps only what came of them. Resumes go first, so that they lift no hold that stands."""
-    standing = holds.every_hold(db)
+    standing = ledger.holds.every_one()
     rolled_back = {name for each in listed if each.action == "rollback" for name in each.names}
-    erased, actions = {each.erasure_id: each for each in erasures.every_one(db)}, []
+    erased, actions = {each.erasure_id: each for each in ledger.erasures.every_one()}, []
     for (unit, run_id), action in sorted(unlisted.items(), key=lambda each: each[1] == "rollback"):
         own = [each for each in standing if (each.unit, each.run_id) == (unit, run_id)]
         if own:
@@ -115,38 +115,37 @@ def _as_actions(db: Statements, unlisted: dict[Key, str], listed: list[Action]) 
     return actions
 
 
-def _enter(db: Statements, services: Services, action: Action) -> None:
-    key = ledger.run_key(action.run_id)
-    insert_row(db, "ledger.actions", unit=action.unit, run_key=key, run_id=action.run_id, action=action.action)
+def _enter(ledger: Ledger, services: Services, action: Action) -> None:
+    ledger.holds.record_action(action.unit, action.run_id, action.action)
     if action.action == "rollback":
         target = (action.to_release, action.release_id, action.code_hash)
-        holds.place(db, [Hold(name, action.unit, action.run_id, *target, is_applied=False) for name in action.names])
+        ledger.holds.place([Hold(name, action.unit, action.run_id, *target, is_applied=False) for name in action.names])
     elif action.action == "resume":
-        holds.lift(db, action.names)
-    elif action.action == erasures.ACTION:
+        ledger.holds.lift(action.names)
+    elif action.action == ACTION:
         erasure, hash_key = (
             action.erasure or erasures.from_0_3(action.unit, action.run_id),
-            erasures.key_if_any(db, services.stage),
+            erasures.key_if_any(ledger, services.stage),
         )
-        erasures.enter(db, erasure, hash_key, is_purged=not erasures.could_be_in_warehouse(db, erasure))
+        ledger.erasures.record(erasure, hash_key, is_purged=not erasures.could_be_in_warehouse(ledger, erasure))
 
 
-def _let_go_by(db: Statements, project: Project, unit: Unit) -> list[str]:
+def _let_go_by(ledger: Ledger, project: Project, unit: Unit) -> list[str]:
     """All that the unit's rollbacks hold, but for what is now another unit's."""
-    rollbacks = {(each.unit, each.run_id) for each in holds.on_unit(db, unit)}
+    rollbacks = {(each.unit, each.run_id) for each in ledger.holds.on_unit(unit)}
     claims = project.claims | {name: name for name in (*project.units, *project.broken)}
     return [
         each.name
-        for each in holds.every_hold(db)
+        for each in ledger.holds.every_one()
         if (each.unit, each.run_id) in rollbacks and claims.get(each.name, unit.name) == unit.name
     ]
 
 
-def _read(db: Statements, project: Project, services: Services) -> list[Action]:
+def _read(ledger: Ledger, project: Project, services: Services) -> list[Action]:
     try:
         return msgspec.json.decode(services.stage.read(ACTIONS_FILE), type=list[Action])
     except FileNotFoundError:
-        return _holds_of_format_2(db, project, services)
+        return _holds_of_format_2(ledger, project, services)
     except msgspec.DecodeError as error:
         raise DataError(
             f"{services.profile.stage}/{ACTIONS_FILE} is damaged ({error}), and says which DAGs are held. "
@@ -158,13 +157,13 @@ def _write(services: Services, listed: list[Action]) -> None:
     services.stage.write(ACTIONS_FILE, msgspec.json.format(msgspec.json.encode(listed)))
 
 
-def _holds_of_format_2(db: Statements, project: Project, services: Services) -> list[Action]:
+def _holds_of_format_2(ledger: Ledger, project: Project, services: Services) -> list[Action]:
     files = [each.name for each in services.stage.entries("holds")]
     held = [name.removeprefix("holds/") for name in files if services.stage.read(name) == b"rollback"]
-    return [Action(unit, FORMAT_2_RUN, "rollback", held_under_format_2(db, project, unit)) for unit in held]
+    return [Action(unit, FORMAT_2_RUN, "rollback", held_under_format_2(ledger, project, unit)) for unit in held]
 
 
-def held_under_format_2(db: Statements, project: Project, unit: str) -> list[str]:
+def held_under_format_2(ledger: Ledger, project: Project, unit: str) -> list[str]:
     """That format held a unit by its name. Its tables may have moved since."""
     declared = project.units[unit].owns if unit in project.units else ()
-    return sorted({unit, *declared, *ownership.owned_by(db, unit)})
+    return sorted({unit, *declared, *ledger.owners.names_of(unit)})

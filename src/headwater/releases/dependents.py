@@ -3,27 +3,26 @@
 from collections.abc import Collection, Iterator, Mapping
 
 from headwater.errors import Problem, ProjectError
+from headwater.ledger.ledger import Ledger
 from headwater.project.columns import Columns
 from headwater.project.files import tables_mentioned
 from headwater.project.loading import Project
 from headwater.project.queries import names_used
 from headwater.project.units import TransformUnit, Unit
-from headwater.releases import ledger, ownership, states
 from headwater.warehouse.binding import bind_project, columns_of
-from headwater.warehouse.engine import Statements
 
 Tables = dict[str, Columns]
 
 
-def require_unharmed(db: Statements, project: Project, unit: Unit, unchanged: Collection[str]) -> None:
+def require_unharmed(ledger: Ledger, project: Project, unit: Unit, unchanged: Collection[str]) -> None:
     """For a unit with new code, but for the `unchanged` tables. It may be taking its tables over from another."""
-    owners = dict.fromkeys(ownership.owned_by(db, unit.name), unit.name) | ownership.owners(db, unit.tables)
-    stored = states.of_inputs(db, ledger.newest_numbers(db, set(owners.values())), owners) if owners else {}
+    owners = dict.fromkeys(ledger.owners.names_of(unit.name), unit.name) | ledger.owners.of(unit.tables)
+    stored = ledger.tables.of_inputs(ledger.releases.newest_numbers(set(owners.values())), owners) if owners else {}
     if not (before := {name: state.columns for name, state in stored.items()}):
         return
     gone = [name for name in before if name not in project.claims]
     problems = list(_readers_of(project, gone))
-    after = _columns_after(db, project, unit, {name: before[name] for name in unchanged if name in before})
+    after = _columns_after(ledger, project, unit, {name: before[name] for name in unchanged if name in before})
     changed = {name: each for name, each in before.items() if after.get(name, each) != each}
     if changed:
         problems += _new_problems(project, changed, after)
@@ -36,12 +35,12 @@ def require_unharmed(db: Statements, project: Project, unit: Unit, unchanged: Co
         raise ProjectError(Problem(unit.path, None, summary), *dict.fromkeys(problems))
 
 
-def _columns_after(db: Statements, project: Project, unit: Unit, unchanged: Tables) -> Tables:
+def _columns_after(ledger: Ledger, project: Project, unit: Unit, unchanged: Tables) -> Tables:
     """Of the unit's tables. One that does not bind is left out, and its own task will say why."""
     if not isinstance(unit, TransformUnit):
         return {name: project.declared[name] for name in unit.tables if name in project.declared}
     owners = {name: project.owners[name] for name in unit.inputs}
-    inputs = states.of_inputs(db, ledger.newest_numbers(db, project.upstream(unit)), owners)
+    inputs = ledger.tables.of_inputs(ledger.releases.newest_numbers(project.upstream(unit)), owners)
     columns = {**project.declared, **{name: each.columns for name, each in inputs.items()}, **unchanged}
     for model in (each for each in unit.models.values() if each.table not in unchanged):
         try:

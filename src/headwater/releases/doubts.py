@@ -8,16 +8,15 @@ import msgspec
 
 from headwater import clock
 from headwater.errors import ActionError, DataError
+from headwater.ledger.intent import Accept, Rollback
+from headwater.ledger.ledger import Ledger
+from headwater.ledger.records.releases import Release
 from headwater.privacy.messages import Message, joined, own_words
 from headwater.project.spec import digest
 from headwater.project.units import Unit
-from headwater.releases import holds, incidents, ledger, ownership
-from headwater.releases.intent import Accept, Rollback
-from headwater.releases.ledger import Release
 from headwater.releases.step import Step
 from headwater.services.folders import Folder
 from headwater.warehouse.checks import FailedChecks, Verdict
-from headwater.warehouse.engine import Statements
 
 _RELEASES_NOTED = 200
 """A warehouse that is restored to more releases than this before an acceptance asks for it again."""
@@ -55,39 +54,41 @@ class Acceptance:
         return last is not None and last.release > self.after_release
 
 
-def releases_to_compare(db: Statements, step: Step[Unit], release: Release, table: str) -> list[Release]:
+def releases_to_compare(ledger: Ledger, step: Step[Unit], release: Release, table: str) -> list[Release]:
     """The one that readers see the table from. After a rollback upstream, also the last from before the mistake."""
-    owner = ownership.owners(db, [table]).get(table, release.unit)
-    if isinstance(release.intent, Rollback) or not (last := ledger.newest(db, owner)):
+    owner = ledger.owners.of([table]).get(table, release.unit)
+    if isinstance(release.intent, Rollback) or not (last := ledger.releases.newest(owner)):
         return []
     found: list[Release | None] = [last]
     for name in (
         sorted(step.project.ancestors(step.unit) & step.project.units.keys()) if release.follows_rollback else ()
     ):
-        if (hold := holds.of_unit(db, step.project.units[name])) and hold.is_applied and hold.to_release:
-            found.append(ledger.last_before(db, owner, hold.unit, hold.to_release + 1))
+        if (hold := ledger.holds.of_unit(step.project.units[name])) and hold.is_applied and hold.to_release:
+            found.append(ledger.releases.last_before(owner, hold.unit, hold.to_release + 1))
     return [each for each in found if each and each.is_kept]
 
 
-def settle(db: Statements, step: Step[Unit], release: Release, verdict: Verdict) -> tuple[Verdict, FailedChecks | None]:
+def settle(ledger: Ledger, step: Step[Unit], release: Release, verdict: Verdict) -> tuple[Verdict, FailedChecks | None]:
     """Records a table's checks, given what has been accepted. Returns the error too, if it may not be released."""
-    doubt = None if verdict.having("failed") else _doubt_in(db, step, release, verdict)
-    if doubt and (acceptance := _acceptance_of(db, step, doubt)):
+    doubt = None if verdict.having("failed") else _doubt_in(ledger, step, release, verdict)
+    if doubt and (acceptance := _acceptance_of(ledger, step, doubt)):
         verdict, doubt = _as_accepted(verdict, acceptance), None
-    ledger.record_checks(db, release, verdict.table, verdict.outcomes, replaces=step.was_tried)
+    ledger.checks.record(release, verdict.table, verdict.outcomes, replaces=step.was_tried)
     noted = {msgspec.json.encode(doubt).decode(): _evidence_in(verdict)} if doubt else {}
-    incidents.update(db, release.unit, "doubt", noted, scope=verdict.table, is_sent=True)  # its task's failure alerts
+    ledger.incidents.update(
+        release.unit, "doubt", noted, scope=verdict.table, is_sent=True
+    )  # its task's failure alerts
     if not verdict.failures:
         return verdict, None
     return verdict, FailedChecks(verdict, _ways_out(release.unit, doubt) if doubt else None)
 
 
-def waiting(db: Statements, unit: str) -> list[Doubt]:
-    return [msgspec.json.decode(each, type=Doubt) for each in incidents.subjects(db, unit, "doubt")]
+def waiting(ledger: Ledger, unit: str) -> list[Doubt]:
+    return [msgspec.json.decode(each, type=Doubt) for each in ledger.incidents.subjects(unit, "doubt")]
 
 
-def find(db: Statements, unit: str, intent: Accept) -> Doubt:
-    doubted = waiting(db, unit)
+def find(ledger: Ledger, unit: str, intent: Accept) -> Doubt:
+    doubted = waiting(ledger, unit)
     for doubt in doubted:
         if intent.doubt == doubt.name:
             return doubt
@@ -95,11 +96,11 @@ def find(db: Statements, unit: str, intent: Accept) -> Doubt:
     raise ActionError(f"{lacks}. Waiting in {unit}: {', '.join(each.name for each in doubted) or 'none'}.")
 
 
-def accept(db: Statements, step: Step[Unit], intent: Accept) -> None:
+def accept(ledger: Ledger, step: Step[Unit], intent: Accept) -> None:
     unit = step.unit.name
-    newest = ledger.newest_number(db, unit)
-    known = ledger.release_ids(db, unit, after=newest - _RELEASES_NOTED)
-    acceptance = Acceptance(find(db, unit, intent), intent.by, clock.now(), newest, known)
+    newest = ledger.releases.newest_number(unit)
+    known = ledger.releases.ids(unit, after=newest - _RELEASES_NOTED)
+    acceptance = Acceptance(find(ledger, unit, intent), intent.by, clock.now(), newest, known)
     content = msgspec.json.encode([*_acceptances(step), acceptance])
     step.services.stage.write(_path(unit), msgspec.json.format(content))
 
@@ -112,11 +113,11 @@ def drop_evidence(stage: Folder, unit: str, in_its_place: str) -> None:
         stage.write(_path(unit), msgspec.json.format(msgspec.json.encode(bare)))
 
 
-def _doubt_in(db: Statements, step: Step[Unit], release: Release, verdict: Verdict) -> Doubt | None:
+def _doubt_in(ledger: Ledger, step: Step[Unit], release: Release, verdict: Verdict) -> Doubt | None:
     if not (doubted := verdict.having("doubted")):
         return None
-    built_on = {**ledger.pins(db, release), release.unit: release.release - 1}
-    release_ids = [each.release_id for unit, number in built_on.items() if (each := ledger.kept(db, unit, number))]
+    built_on = {**ledger.pins.of(release), release.unit: release.release - 1}
+    release_ids = [each.release_id for unit, number in built_on.items() if (each := ledger.releases.kept(unit, number))]
     return Doubt(
         task=step.task,
         table=verdict.table,
@@ -130,14 +131,14 @@ def _evidence_in(verdict: Verdict) -> Message:
     return joined("\n", (each.message for each in verdict.having("doubted")))
 
 
-def evidence_for(db: Statements, unit: str, doubt: Doubt) -> Message:
-    return next(message for table, message in incidents.unresolved(db, unit, "doubt") if table == doubt.table)
+def evidence_for(ledger: Ledger, unit: str, doubt: Doubt) -> Message:
+    return next(message for table, message in ledger.incidents.unresolved(unit, "doubt") if table == doubt.table)
 
 
-def _acceptance_of(db: Statements, step: Step[Unit], doubt: Doubt) -> Acceptance | None:
+def _acceptance_of(ledger: Ledger, step: Step[Unit], doubt: Doubt) -> Acceptance | None:
     """Only the table's last one counts, even in a warehouse that was restored to before the others."""
     last = next((each for each in reversed(_acceptances(step)) if each.doubt.table == doubt.table), None)
-    if last is None or last.is_spent(ledger.newest(db, step.unit.name)):
+    if last is None or last.is_spent(ledger.releases.newest(step.unit.name)):
         return None
     return last if last.doubt.content == doubt.content or last.doubt.build == doubt.build else None
 

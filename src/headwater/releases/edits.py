@@ -9,17 +9,17 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from headwater.errors import UnreleasableCode, first_few
+from headwater.ledger.intent import MayRelease
+from headwater.ledger.ledger import Ledger
+from headwater.ledger.records.releases import Release
 from headwater.project import checkouts
 from headwater.project.checkouts import Checkout
 from headwater.project.loading import Project
 from headwater.project.settings import SETTINGS_FILE, DuckDBFile
 from headwater.project.units import ServingUnit, TransformUnit, Unit
-from headwater.releases import holds, kept_sql, ledger, ownership, released_code
-from headwater.releases.intent import MayRelease
-from headwater.releases.ledger import Release
+from headwater.releases import kept_sql, released_code
 from headwater.releases.planning import has_all_it_owns
 from headwater.services.profile import Services
-from headwater.warehouse.engine import Statements
 
 _MOST_FILES = 20
 
@@ -48,10 +48,10 @@ def origin_of_next_release(project: Project, unit: Unit, last: Release | None) -
     return checkouts.encode(checkouts.checkout_of(project))
 
 
-def note_if_new_code(db: Statements, services: Services, unit: str) -> None:
+def note_if_new_code(ledger: Ledger, services: Services, unit: str) -> None:
     """Call it once the unit's release is committed."""
-    if last := ledger.newest(db, unit):
-        before = ledger.numbered(db, unit, last.release - 1)
+    if last := ledger.releases.newest(unit):
+        before = ledger.releases.numbered(unit, last.release - 1)
         if not before or before.code_hash != last.code_hash:
             released_code.note(services.stage, last)
 
@@ -64,7 +64,7 @@ def list_files(found: Iterable[Edit]) -> str:
 class Edits:
     """Compares one checkout with what a warehouse has released, within one transaction."""
 
-    db: Statements
+    ledger: Ledger
     project: Project
     services: Services
     may_release: MayRelease
@@ -72,8 +72,8 @@ class Edits:
     def in_run_of(self, named: Collection[str]) -> list[Edit]:
         """Returns the edits that a run of these DAGs would reach. A held DAG further down is not built."""
         units = self.project.with_downstream(named)
-        ledger.newest_numbers(self.db, [each.name for each in units])  # reads them all at once
-        return self.of_units(each for each in units if each.name in named or not holds.of_unit(self.db, each))
+        self.ledger.releases.newest_numbers([each.name for each in units])  # reads them all at once
+        return self.of_units(each for each in units if each.name in named or not self.ledger.holds.of_unit(each))
 
     def of_units(self, units: Iterable[Unit]) -> list[Edit]:
         return [Edit(unit.name, self._files(unit)) for unit in units if self._is_edited(unit)]
@@ -111,7 +111,7 @@ class Edits:
             is_own = origin is None or origin.place == self._here.place
             is_claimed = origin is None and self.may_release != "never"  # even if its edit waits behind a hold
             if is_claimed or (origin != self._here and (is_own or has_released_code) and self._agrees_with(name, last)):
-                ledger.note_code_origin(self.db, last, checkouts.encode(self._here))
+                self.ledger.releases.note_code_origin(last, checkouts.encode(self._here))
 
     def _agrees_with(self, name: str, last: Release) -> bool:
         if unit := self.project.units.get(name):
@@ -125,20 +125,20 @@ class Edits:
     @cached_property
     def _newest(self) -> dict[str, Release]:
         """The newest release of each unit, retired or not."""
-        found = ledger.newest_of_all(self.db)
+        found = self.ledger.releases.newest_of_all()
         if self.is_unrestricted:
             return found
         return {name: released_code.with_newest_code(self.services.stage, each) for name, each in found.items()}
 
     @cached_property
     def _active(self) -> dict[str, Release]:
-        return {name: self._newest[name] for name in ledger.active_units(self.db) if name in self._newest}
+        return {name: self._newest[name] for name in self.ledger.units.active() if name in self._newest}
 
     def _is_edited(self, unit: Unit) -> bool:
         # Only a publication still owns something once it is retired.
-        may_be_retired = isinstance(unit, ServingUnit) and unit.name not in ledger.active_units(self.db)
-        own = ledger.newest(self.db, unit.name)
-        if own and has_all_it_owns(self.db, unit) and not may_be_retired:  # then no other unit's release matters
+        may_be_retired = isinstance(unit, ServingUnit) and unit.name not in self.ledger.units.active()
+        own = self.ledger.releases.newest(unit.name)
+        if own and has_all_it_owns(self.ledger, unit) and not may_be_retired:  # then no other unit's release matters
             own = released_code.with_newest_code(self.services.stage, own)
             return own.code_hash != unit.code_hash or self._has_other_settings(own)
         last = self._active.get(unit.name)
@@ -153,7 +153,7 @@ class Edits:
     def _other_owners(self, name: str) -> set[str]:
         """Returns the units from which this checkout's unit would take tables or documents over."""
         owns = self.project.units[name].owns if name in self.project.units else ()
-        return set(ownership.owners(self.db, owns).values()) & self._active.keys() - {name}
+        return set(self.ledger.owners.of(owns).values()) & self._active.keys() - {name}
 
     def _files(self, unit: Unit) -> list[str]:
         last = self._active.get(unit.name)
@@ -161,7 +161,7 @@ class Edits:
             return [f"{SETTINGS_FILE} (timezone or retention)"]
         if not last or not isinstance(unit, TransformUnit | ServingUnit):
             return [unit.path]
-        kept = kept_sql.of_release(self.db, self.services.stage, last)
+        kept = kept_sql.of_release(self.ledger, self.services.stage, last)
         here = {model.table: model for model in unit.models.values()}
         changed = (name for name in here if name not in kept or kept[name].code_hash != here[name].code_hash)
         missing = (f"{kept[name].path} (missing here)" for name in kept.keys() - here.keys())

@@ -1,16 +1,15 @@
 """Which deliveries a source's release is made of, and how far its log in the stage has come."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import msgspec
 
 from headwater.errors import DataError
-from headwater.releases import ledger
-from headwater.releases.ledger import Release
-from headwater.releases.schema import STAGE_FORMAT, require_format
+from headwater.ledger.deliveries import as_runs
+from headwater.ledger.ledger import Ledger
+from headwater.ledger.records.releases import Release
+from headwater.ledger.schema import STAGE_FORMAT, require_format
 from headwater.services.folders import Folder
-from headwater.warehouse.engine import Statements
 
 Spans = list[int | tuple[int, int]]
 """Numbers, alone or as the first and the last of a run."""
@@ -53,24 +52,13 @@ def as_numbers(spans: Spans) -> frozenset[int]:
     return frozenset(number for first, last in runs for number in range(first, last + 1))
 
 
-def as_runs(numbers: Iterable[int]) -> list[tuple[int, int]]:
-    """
-    >>> as_runs({2, 3, 4, 7})
-    [(2, 4), (7, 7)]
-    """
-    runs: list[tuple[int, int]] = []
-    for number in sorted(numbers):
-        first = runs.pop()[0] if runs and runs[-1][1] == number - 1 else number
-        runs.append((first, number))
-    return runs
+def of_release(ledger: Ledger, release: Release) -> Extent:
+    return ledger.tasks.result(release, "fetch", Extent)
 
 
-def of_release(db: Statements, release: Release) -> Extent:
-    return ledger.result(db, release, "fetch", Extent)
-
-
-def as_released(db: Statements, unit: str) -> Extent:
-    return ledger.last_fetched(db, unit, Extent) or Extent(revision=0)
+def as_released(ledger: Ledger, unit: str) -> Extent:
+    fetched = ledger.releases.last_fetched(unit)
+    return msgspec.json.decode(fetched, type=Extent) if fetched else Extent(revision=0)
 
 
 def read_head(stage: Folder, unit: str) -> LogHead | None:
@@ -119,9 +107,9 @@ class Progress:
         return self.is_unsafe_to_read or self.has_more
 
 
-def progress(db: Statements, stage: Folder, unit: str) -> Progress:
-    last = ledger.newest(db, unit)
-    released, head = as_released(db, unit), read_head(stage, unit)
+def progress(ledger: Ledger, stage: Folder, unit: str) -> Progress:
+    last = ledger.releases.newest(unit)
+    released, head = as_released(ledger, unit), read_head(stage, unit)
     if last:
         in_stage = head or withdrawn_under_format_2(stage, unit)
         is_unsafe = withdrawn_now(released, in_stage).withdrawn_numbers != released.withdrawn_numbers

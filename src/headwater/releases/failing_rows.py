@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, field
 
+from headwater.ledger.ledger import Ledger
 from headwater.privacy.origins import Origins, decoded
 from headwater.project.parsing import parse_select
 from headwater.project.queries import DIALECT
 from headwater.project.verbatim import as_written
-from headwater.releases import ledger
 from headwater.warehouse.checks import Verdict
-from headwater.warehouse.engine import Statements, quote_table
+from headwater.warehouse.engine import quote_table
 from headwater.warehouse.query import Query, Relation
 
 
@@ -51,9 +51,9 @@ def note_of(verdict: Verdict, moved: tuple[str, str] | None = None) -> object:
     return _Left(saved)
 
 
-def queries(db: Statements, unit: str) -> list[tuple[str, str, Query, dict[str, Origins]]]:
+def queries(ledger: Ledger, unit: str) -> list[tuple[str, str, Query, dict[str, Origins]]]:
     """Returns each after its table and its check, and before the origins of its inputs."""
-    release = ledger.uncommitted(db, unit)
+    release = ledger.releases.uncommitted(unit)
     return [
         (
             each.table,
@@ -61,6 +61,6 @@ def queries(db: Statements, unit: str) -> list[tuple[str, str, Query, dict[str, 
             Query(parse_select(each.sql, each.check), each.inputs),
             {name: decoded(text) for name, text in each.origins.items()},
         )
-        for left in (ledger.left_unfinished(db, release, _Left) if release else ())
+        for left in (ledger.tasks.left_unfinished(release, _Left) if release else ())
         for each in left.failed_checks
     ]

@@ -6,10 +6,11 @@ from datetime import datetime
 
 from headwater import clock
 from headwater.errors import OwnershipError
+from headwater.ledger.ledger import Ledger
+from headwater.ledger.records.releases import Release
+from headwater.ledger.records.tasks import Try
 from headwater.project.units import Unit
-from headwater.releases import ledger
-from headwater.releases.ledger import Release, Try
-from headwater.warehouse.engine import Statements, in_batches, insert_row, placeholders
+from headwater.warehouse.engine import in_batches
 
 
 @dataclass(frozen=True)
@@ -34,14 +35,14 @@ def lock_of(unit: Unit, task: str) -> str:
     return f"{unit.name}.{task}"
 
 
-def require_open(db: Statements, unit: str, run_id: str) -> Release:
-    return _own(db, unit, run_id, ledger.uncommitted(db, unit))
+def require_open(ledger: Ledger, unit: str, run_id: str) -> Release:
+    return _own(ledger, unit, run_id, ledger.releases.uncommitted(unit))
 
 
-def _own(db: Statements, unit: str, run_id: str, release: Release | None) -> Release:
+def _own(ledger: Ledger, unit: str, run_id: str, release: Release | None) -> Release:
     if release and release.run_id == run_id:
         return release
-    if own := ledger.of_run(db, unit, run_id):
+    if own := ledger.releases.of_run(unit, run_id):
         raise OwnershipError(
             f"release {own.release} of {unit} is committed, and one task cannot change it. Rerun the whole DAG."
         )
@@ -52,19 +53,19 @@ def _own(db: Statements, unit: str, run_id: str, release: Release | None) -> Rel
     raise OwnershipError(f"run '{run_id}' does not own a release of {unit}: {holder}")
 
 
-def open_for(db: Statements, unit: Unit, task: str, run_id: str) -> tuple[Release, dict[str, Try]]:
+def open_for(ledger: Ledger, unit: Unit, task: str, run_id: str) -> tuple[Release, dict[str, Try]]:
     """The run's open release, with the tries of the task and of those right before it."""
-    release, tries = ledger.uncommitted_with_tries(db, unit.name, [task, *unit.tasks[task]])
-    return _own(db, unit.name, run_id, release), tries
+    release, tries = ledger.tasks.uncommitted_with_tries(unit.name, [task, *unit.tasks[task]])
+    return _own(ledger, unit.name, run_id, release), tries
 
 
 def take_over(
-    db: Statements, unit: Unit, task: str, try_number: int | None, release: Release, tries: Mapping[str, Try]
+    ledger: Ledger, unit: Unit, task: str, try_number: int | None, release: Release, tries: Mapping[str, Try]
 ) -> Claim:
     """For every task after the first, from its earlier tries. What ran after it no longer counts as done."""
     if release.code_hash != unit.code_hash:
         raise OwnershipError(f"the code of {unit.name} changed during this run. Rerun the whole DAG.")
-    if release.publish_id and task != unit.last_task:
+    if (release.publish_id or release.head_token) and task != unit.last_task:
         raise OwnershipError(f"release {release.release} of {unit.name} may be published already. Rerun the whole DAG.")
     awaited = set(filter(release.has_work_for, unit.tasks[task])) - {unit.first_task}
     if unfinished := awaited - {name for name, each in tries.items() if each.is_finished}:
@@ -72,12 +73,10 @@ def take_over(
     if task not in tries:
         return Claim(release, try_number or 1, was_tried=False, at=clock.now())
     number = next_try(task, try_number, tries[task].number)
-    _forget(db, release, task)
+    ledger.tasks.forget(release, task)
     for some in in_batches(unit.tasks_after(task)):
-        db.lock(*(lock_of(unit, each) for each in some))  # one that is under way has left no record yet
-        these = f"unit = ? and release = ? and task in ({placeholders(some)})"
-        sql = f"update ledger.steps set try_number = 0, finished_at = null, result = null where {these}"
-        db.execute(sql, release.unit, release.release, *some)
+        ledger.lock(*(lock_of(unit, each) for each in some))  # one that is under way has left no record yet
+        ledger.tasks.reset(release, some)
     return Claim(release, number, was_tried=True, at=clock.now())
 
 
@@ -88,46 +87,31 @@ def next_try(task: str, try_number: int | None, recorded: int) -> int:
     return recorded + 1 if try_number is None else try_number
 
 
-def record(db: Statements, claim: Claim, task: str, result: object = None, *, is_finished: bool = False) -> None:
+def record(ledger: Ledger, claim: Claim, task: str, result: object = None, *, is_finished: bool = False) -> None:
     """In the transaction that made the claim."""
-    insert_row(
-        db,
-        "ledger.steps",
-        unit=claim.release.unit,
-        release=claim.release.release,
-        task=task,
-        try_number=claim.try_number,
-        started_at=claim.at,
-        finished_at=clock.now() if is_finished else None,
-        result=ledger.encoded(result) if is_finished or result else None,
-    )
+    ledger.tasks.record_try(claim.release, task, Try(claim.try_number, is_finished), claim.at, result)
 
 
-def _forget(db: Statements, release: Release, task: str) -> None:
-    sql = "delete from ledger.steps where unit = ? and release = ? and task = ?"
-    db.execute(sql, release.unit, release.release, task)
-
-
-def revoke(db: Statements, attempt: Attempt) -> None:
+def revoke(ledger: Ledger, attempt: Attempt) -> None:
     """For a try that was stopped, but whose job may go on or has yet to start. The next try can claim the task."""
-    release, last = _last_try(db, attempt)
+    release, last = _last_try(ledger, attempt)
     if release and release.run_id == attempt.run_id and not last.is_finished and last.number <= attempt.try_number:
-        _forget(db, release, attempt.task)
-        record(db, Claim(release, attempt.try_number + 1, was_tried=True, at=clock.now()), attempt.task)
+        ledger.tasks.forget(release, attempt.task)
+        record(ledger, Claim(release, attempt.try_number + 1, was_tried=True, at=clock.now()), attempt.task)
 
 
-def verify(db: Statements, attempt: Attempt) -> Release:
-    found, last = _last_try(db, attempt)
-    release = _own(db, attempt.unit, attempt.run_id, found)
+def verify(ledger: Ledger, attempt: Attempt) -> Release:
+    found, last = _last_try(ledger, attempt)
+    release = _own(ledger, attempt.unit, attempt.run_id, found)
     if last.number != attempt.try_number:
         raise OwnershipError(f"try {attempt.try_number} of {attempt.task} was replaced, and may not write.")
     return release
 
 
-def recorded_try(db: Statements, attempt: Attempt) -> int:
-    return _last_try(db, attempt)[1].number
+def recorded_try(ledger: Ledger, attempt: Attempt) -> int:
+    return _last_try(ledger, attempt)[1].number
 
 
-def _last_try(db: Statements, attempt: Attempt) -> tuple[Release | None, Try]:
-    release, tries = ledger.uncommitted_with_tries(db, attempt.unit, [attempt.task])
+def _last_try(ledger: Ledger, attempt: Attempt) -> tuple[Release | None, Try]:
+    release, tries = ledger.tasks.uncommitted_with_tries(attempt.unit, [attempt.task])
     return release, tries.get(attempt.task, Try(0, is_finished=False))

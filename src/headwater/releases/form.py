@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from headwater.errors import ActionError, suggest
-from headwater.releases.intent import Accept, Backfill, Build, Intent, Interval, Replay, Resume, Rollback, Withdraw
+from headwater.ledger.intent import Accept, Backfill, Build, Intent, Interval, Replay, Resume, Rollback, Withdraw
 
 Form = Mapping[str, Any]
 _FIELDS = {

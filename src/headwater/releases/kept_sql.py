@@ -5,13 +5,12 @@ from dataclasses import dataclass
 
 import msgspec
 
+from headwater.ledger.intent import Rollback
+from headwater.ledger.ledger import Ledger
+from headwater.ledger.records.releases import Release
 from headwater.project.included import Included
 from headwater.project.units import ServingUnit, TransformUnit, Unit
-from headwater.releases import ledger
-from headwater.releases.intent import Rollback
-from headwater.releases.ledger import Release
 from headwater.services.folders import Folder
-from headwater.warehouse.engine import Statements
 
 
 @dataclass(frozen=True)
@@ -31,10 +30,10 @@ def keep(stage: Folder, unit: Unit) -> None:
         stage.write(_path(unit.name, unit.code_hash), msgspec.json.format(msgspec.json.encode(models)))
 
 
-def of_release(db: Statements, stage: Folder, release: Release) -> dict[str, KeptModel]:
+def of_release(ledger: Ledger, stage: Folder, release: Release) -> dict[str, KeptModel]:
     """By table. Empty if it is not known, as for a release of version 0.2."""
     while isinstance(release.intent, Rollback):
-        if not (target := ledger.numbered(db, release.unit, release.intent.to_release or 0)):
+        if not (target := ledger.releases.numbered(release.unit, release.intent.to_release or 0)):
             return {}
         release = target
     return _read(stage, release.unit, release.code_hash)

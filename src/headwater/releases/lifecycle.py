@@ -1,39 +1,39 @@
 """The life of a release, the same for every kind of unit: reconcile, resolve, open, work, commit, announce."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import Any, Generic, TypeVar
 from uuid import uuid4
 
 from headwater import clock
-from headwater.errors import DataError, HeadwaterError, InterruptedWork
+from headwater.errors import DataError, HeadwaterError, InterruptedWork, OwnershipError
+from headwater.ledger.intent import Build, Intent, Replay, Resume, Rollback
+from headwater.ledger.ledger import Ledger
+from headwater.ledger.records.releases import Pins, Release
+from headwater.ledger.records.tasks import Try
+from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.privacy.messages import own_words
 from headwater.project.loading import Project
 from headwater.project.units import Unit
 from headwater.releases import (
     actions,
+    applying,
     dependents,
     edits,
     fencing,
-    holds,
-    incidents,
     kept_sql,
-    ledger,
     owed_tasks,
     past_inputs,
     stage_claim,
     states,
 )
-from headwater.releases.fencing import Claim
-from headwater.releases.intent import Build, Intent, Replay, Resume, Rollback
-from headwater.releases.ledger import Pins, Release, Try
+from headwater.releases.fencing import Attempt, Claim
 from headwater.releases.planning import Plan
 from headwater.releases.resolving import Declined, is_remembered_in_stage, resolve
 from headwater.releases.step import Conclusion, Outcome, Step, idle, unchanged
 from headwater.services.profile import Services
-from headwater.warehouse.engine import Transaction
 
 U = TypeVar("U", bound=Unit)
 Task = Callable[[Step[U]], Outcome]
@@ -50,7 +50,7 @@ class Work:
     result: object = None
 
 
-BuildModel = Callable[[Transaction, Step[U], Release], Work]
+BuildModel = Callable[[WarehouseTransaction, Step[U], Release], Work]
 
 
 class StartOver(Exception):
@@ -65,7 +65,7 @@ class StartOver(Exception):
 class Procedure(Generic[U]):
     """The tasks of a run, for one intent or several."""
 
-    start: Callable[[Transaction, Step[U], Any], Started]
+    start: Callable[[WarehouseTransaction, Step[U], Any], Started]
     """Is given the intent, and opens a release or is skipped."""
     commit: Task[U]
     between: Mapping[str, Task[U]] = field(default_factory=dict)
@@ -77,10 +77,10 @@ class Procedure(Generic[U]):
 class UnitKind(Generic[U]):
     """All that a kind of unit supplies. None of its tasks asks which intent it serves."""
 
-    plan: Callable[[Transaction, Project, Services, U], Plan]
+    plan: Callable[[Ledger, Project, Services, U], Plan]
     build: Procedure[U]
     rollback: Procedure[U]
-    reconcile: Callable[[Transaction, Step[U]], None] = lambda db, step: None
+    reconcile: Callable[[WarehouseTransaction, Step[U]], None] = lambda db, step: None
     """Settles what a dead run did outside the warehouse."""
     announce: Callable[[Step[U]], None] = lambda step: None
     """Tells the outside of what is committed. It can be repeated."""
@@ -116,19 +116,36 @@ def run_task(step: Step[U], kind: UnitKind[U]) -> Outcome:
         try:
             return _run_task_between(step, kind)
         except StartOver as request:
-            with step.warehouse.left_free():
+            with step.warehouse.engine.left_free():
                 request.meanwhile()
 
 
+def _finish_applied_release(step: Step[U], kind: UnitKind[U]) -> None:
+    """Readers see the tables of a run that died between its two commits, so its release is committed in its name."""
+    with step.transaction() as db:
+        release = db.ledger.releases.uncommitted(step.unit.name)
+        if not release or not applying.was_applied(db, release):
+            return
+        kind.reconcile(db, step)
+        last_try = fencing.recorded_try(db.ledger, Attempt(release.unit, step.unit.last_task, release.run_id, 0))
+    its_run = replace(step.run, id=release.run_id, asked=Build(), is_dry_run=False)
+    with suppress(OwnershipError):  # it has been committed meanwhile
+        kind.procedure_for(release.intent).commit(
+            replace(step, task=step.unit.last_task, run=its_run, try_number=last_try)
+        )
+
+
 def _run_first_task(step: Step[U], kind: UnitKind[U]) -> Outcome:
+    if step.warehouse.own_ledger:
+        _finish_applied_release(step, kind)
     with step.transaction() as db:
         if not step.is_prepared:
-            stage_claim.claim(db, step.project, step.services)
-        _require_releasable(db, step)
-        actions.catch_up(db, step.project, step.services)
+            stage_claim.claim(db.ledger, step.project, step.services)
+        _require_releasable(db.ledger, step)
+        actions.catch_up(db.ledger, step.project, step.services)
         kind.reconcile(db, step)
         # What those have put right is committed first, to stand whatever becomes of the start.
-        begun = None if db.has_written_ledger else _start(db, step, kind)
+        begun = None if db.ledger.has_written else _start(db, step, kind)
     if begun is None:
         with step.transaction() as db:
             begun = _start(db, step, kind)
@@ -143,50 +160,50 @@ def _run_first_task(step: Step[U], kind: UnitKind[U]) -> Outcome:
     return outcome
 
 
-def _require_releasable(db: Transaction, step: Step[Unit]) -> None:
+def _require_releasable(ledger: Ledger, step: Step[Unit]) -> None:
     """A command has asked this of all its DAGs at its start, but another checkout may have released since."""
-    found = edits.Edits(db, step.project, step.services, step.run.may_release)
-    if not found.is_unrestricted and not (isinstance(step.run.asked, Build) and holds.of_unit(db, step.unit)):
+    found = edits.Edits(ledger, step.project, step.services, step.run.may_release)
+    if not found.is_unrestricted and not (isinstance(step.run.asked, Build) and ledger.holds.of_unit(step.unit)):
         found.require_allowed(found.of_units([step.unit]))
 
 
 def _with_edits_named(step: Step[Unit], outcome: Outcome) -> Outcome:
     """Adds to a dry run's answer which edits the real run would release, in this DAG and downstream."""
     with step.warehouse.transaction() as db:
-        found = edits.Edits(db, step.project, step.services, step.run.may_release).in_run_of([step.unit.name])
+        found = edits.Edits(db.ledger, step.project, step.services, step.run.may_release).in_run_of([step.unit.name])
     line = f"\n    It would release the edits in: {edits.list_files(found)}"
     return replace(outcome, message=outcome.message + line) if found else outcome
 
 
-def _start(db: Transaction, step: Step[U], kind: UnitKind[U]) -> tuple[Started, bool]:
+def _start(db: WarehouseTransaction, step: Step[U], kind: UnitKind[U]) -> tuple[Started, bool]:
     """Returns too whether the unit has failures that a run with nothing to do would end."""
-    intent = resolve(db, step.unit, step.run)
+    intent = resolve(db.ledger, step.unit, step.run)
     if isinstance(intent, Declined):
         started: Started = idle(intent.reason)
     else:
         started = kind.procedure_for(intent).start(db, step, intent)
     may_be_idle = not isinstance(started, Outcome) or started.is_idle
-    return started, may_be_idle and incidents.has_failures(db, step.unit.name)
+    return started, may_be_idle and db.ledger.failures.any_to_resolve(step.unit.name)
 
 
 def _resolve_failures(step: Step[Unit]) -> None:
     with step.transaction() as db:
-        if not ledger.uncommitted(db, step.unit.name):
-            incidents.resolve_failures(db, step.unit.name)
+        if not db.ledger.releases.uncommitted(step.unit.name):
+            db.ledger.failures.resolve(step.unit.name)
 
 
 def _run_task_between(step: Step[U], kind: UnitKind[U]) -> Outcome:
     with _unless_replaced(step), step.transaction() as db:
-        release, tries = fencing.open_for(db, step.unit, step.task, step.run.id)
+        release, tries = fencing.open_for(db.ledger, step.unit, step.task, step.run.id)
         if not release.has_work_for(step.task):
             return _spared(step.unit, release)
-        claim, procedure = _claim(db, step, release, tries), kind.procedure_for(release.intent)
+        claim, procedure = _claim(db.ledger, step, release, tries), kind.procedure_for(release.intent)
         if step.task not in procedure.between:
             assert procedure.build_model is not None
             work = procedure.build_model(db, step, release)
-            fencing.record(db, claim, step.task, work.result, is_finished=isinstance(work.outcome, Outcome))
+            fencing.record(db.ledger, claim, step.task, work.result, is_finished=isinstance(work.outcome, Outcome))
         else:
-            fencing.record(db, claim, step.task)
+            fencing.record(db.ledger, claim, step.task)
     if step.task in procedure.between:
         return procedure.between[step.task](step)
     if isinstance(work.outcome, HeadwaterError):
@@ -201,33 +218,34 @@ def _unless_replaced(step: Step[Unit]) -> Iterator[None]:
         yield
     except DataError:
         with step.warehouse.transaction() as db:
-            fencing.next_try(step.task, step.try_number, fencing.recorded_try(db, step.attempt))
+            fencing.next_try(step.task, step.try_number, fencing.recorded_try(db.ledger, step.attempt))
         raise
 
 
 def _run_last_task(step: Step[U], kind: UnitKind[U]) -> Outcome:
     with step.transaction() as db:
-        concluded = _conclusion(db, step)
+        concluded = _conclusion(db.ledger, step)
         if not concluded:
-            release, tries = fencing.open_for(db, step.unit, step.task, step.run.id)
-            fencing.record(db, _claim(db, step, release, tries), step.task)
-        last = ledger.newest(db, step.unit.name)
+            release, tries = fencing.open_for(db.ledger, step.unit, step.task, step.run.id)
+            fencing.record(db.ledger, _claim(db.ledger, step, release, tries), step.task)
+            applying.decide(db, release)
+        last = db.ledger.releases.newest(step.unit.name)
     outcome = concluded.outcome if concluded else kind.procedure_for(release.intent).commit(step)
     if edits.is_shared(step.services) and (concluded or not last or last.code_hash != step.unit.code_hash):
         with step.warehouse.transaction() as db:
-            edits.note_if_new_code(db, step.services, step.unit.name)
+            edits.note_if_new_code(db.ledger, step.services, step.unit.name)
     kind.announce(step)
     return outcome
 
 
-def _conclusion(db: Transaction, step: Step[Unit]) -> Conclusion | None:
+def _conclusion(ledger: Ledger, step: Step[Unit]) -> Conclusion | None:
     """Of an earlier try, if that has committed this run's release."""
-    own = ledger.of_run(db, step.unit.name, step.run.id)
-    return ledger.result_if_any(db, own, step.task, Conclusion) if own and own.committed_at else None
+    own = ledger.releases.of_run(step.unit.name, step.run.id)
+    return ledger.tasks.result_if_any(own, step.task, Conclusion) if own and own.committed_at else None
 
 
-def _claim(db: Transaction, step: Step[Unit], release: Release, tries: Mapping[str, Try]) -> Claim:
-    claim = fencing.take_over(db, step.unit, step.task, step.try_number, release, tries)
+def _claim(ledger: Ledger, step: Step[Unit], release: Release, tries: Mapping[str, Try]) -> Claim:
+    claim = fencing.take_over(ledger, step.unit, step.task, step.try_number, release, tries)
     step.try_number, step.was_tried = claim.try_number, claim.was_tried
     return claim
 
@@ -242,32 +260,34 @@ def _spared(unit: Unit, release: Release) -> Outcome:
 
 
 @contextmanager
-def starting(step: Step[Unit], intent: Intent) -> Iterator[Transaction]:
+def starting(step: Step[Unit], intent: Intent) -> Iterator[WarehouseTransaction]:
     """For a first task that has left its first transaction. If the intent no longer holds, it starts over."""
     with step.transaction() as db:
-        if resolve(db, step.unit, step.run) != intent:
+        if resolve(db.ledger, step.unit, step.run) != intent:
             raise InterruptedWork(f"another run has changed what {step.unit.name} is to do.")
         yield db
 
 
-def take_action(db: Transaction, step: Step[Unit], intent: Intent) -> None:
+def take_action(ledger: Ledger, step: Step[Unit], intent: Intent) -> None:
     """Notes that this run has made the action that it was started for, if it was."""
     if intent.action == step.run.asked.action and is_remembered_in_stage(intent):
-        actions.take(db, step.project, step.services, step.unit, step.run.id, intent)
+        actions.take(ledger, step.project, step.services, step.unit, step.run.id, intent)
 
 
-def open_release(db: Transaction, step: Step[Unit], intent: Intent, opening: Opening) -> Outcome:
+def open_release(db: WarehouseTransaction, step: Step[Unit], intent: Intent, opening: Opening) -> Outcome:
     """Opens the next release for this run, in place of one that a failed run left, and finishes the first task."""
-    unit, last = step.unit, ledger.newest(db, step.unit.name)
+    unit, last = step.unit, db.ledger.releases.newest(step.unit.name)
     is_new_code = last is None or last.code_hash != unit.code_hash or isinstance(intent, Resume)
     if is_new_code and not isinstance(intent, Rollback):
-        dependents.require_unharmed(db, step.project, unit, opening.carried)
-    _keep_older_pins(db, opening.pins)
-    if abandoned := ledger.uncommitted(db, unit.name):
+        dependents.require_unharmed(db.ledger, step.project, unit, opening.carried)
+    _keep_older_pins(db.ledger, opening.pins)
+    if abandoned := db.ledger.releases.uncommitted(unit.name):
         if abandoned.run_id == step.run.id:
-            step.try_number = fencing.next_try(step.task, step.try_number, fencing.recorded_try(db, step.attempt))
+            step.try_number = fencing.next_try(
+                step.task, step.try_number, fencing.recorded_try(db.ledger, step.attempt)
+            )
         states.discard(db, abandoned, unit.tables)
-    take_action(db, step, intent)
+    take_action(db.ledger, step, intent)
     is_going_back = isinstance(intent, Rollback | Resume) or opening.withdraws_rows
     release = Release(
         unit=unit.name,
@@ -278,7 +298,7 @@ def open_release(db: Transaction, step: Step[Unit], intent: Intent, opening: Ope
         intent=intent,
         code_hash=unit.code_hash,
         fingerprint=opening.fingerprint,
-        follows_rollback=is_going_back or _inputs_went_back(db, last, opening.pins),
+        follows_rollback=is_going_back or _inputs_went_back(db.ledger, last, opening.pins),
         opened_at=clock.now(),
         tasks=opening.tasks,
         day=opening.day,
@@ -286,47 +306,49 @@ def open_release(db: Transaction, step: Step[Unit], intent: Intent, opening: Ope
     )
     kept_sql.keep(step.services.stage, unit)
     past_inputs.note(step.services.stage, unit.name, set(opening.pins))
-    ledger.begin(db, release, opening.pins)
-    states.carry_over(db, release, opening.carried)
+    db.ledger.releases.begin(release)
+    db.ledger.pins.record(release, opening.pins)
+    db.ledger.tables.carry_over(release, opening.carried)
     step.try_number = step.try_number or 1
     claim = Claim(release, step.try_number, was_tried=False, at=release.opened_at)
-    fencing.record(db, claim, step.task, opening.result, is_finished=True)
+    fencing.record(db.ledger, claim, step.task, opening.result, is_finished=True)
     between = (task for task in unit.tasks if task not in (unit.first_task, unit.last_task))
     spared = [task for task in between if not release.has_work_for(task) and not unit.is_side_branch(task)]
     message = f"opened release {release.release}: {opening.reason}"
     return Outcome(message, spared=dict.fromkeys(spared, _spared(unit, release)))
 
 
-def _keep_older_pins(db: Transaction, pins: Pins) -> None:
+def _keep_older_pins(ledger: Ledger, pins: Pins) -> None:
     """An input's earlier release may be pruned until a pin on it is committed, so the input is locked until then."""
-    older = [unit for unit, number in ledger.newest_numbers(db, pins).items() if 0 < pins[unit] < number]
-    were_kept = [unit for unit in older if ledger.kept(db, unit, pins[unit])]
-    db.lock(shared=were_kept)
-    if pruned := [unit for unit in were_kept if not ledger.kept(db, unit, pins[unit])]:
+    older = [unit for unit, number in ledger.releases.newest_numbers(pins).items() if 0 < pins[unit] < number]
+    were_kept = [unit for unit in older if ledger.releases.kept(unit, pins[unit])]
+    ledger.lock(shared=were_kept)
+    if pruned := [unit for unit in were_kept if not ledger.releases.kept(unit, pins[unit])]:
         raise InterruptedWork(f"a release of {pruned[0]} was pruned while it was being pinned.")
 
 
-def _inputs_went_back(db: Transaction, last: Release | None, pins: Pins) -> bool:
-    before = ledger.pins(db, last) if last else {}
+def _inputs_went_back(ledger: Ledger, last: Release | None, pins: Pins) -> bool:
+    before = ledger.pins.of(last) if last else {}
     return any(
-        ledger.any_follows_rollback(db, unit, after=before.get(unit, number - 1), through=number)
+        ledger.releases.any_follows_rollback(unit, after=before.get(unit, number - 1), through=number)
         for unit, number in pins.items()
     )
 
 
-def commit_release(db: Transaction, unit: Unit, release: Release, conclusion: Conclusion) -> Outcome:
-    ledger.commit(db, release)
-    incidents.resolve_failures(db, unit.name)
+def commit_release(db: WarehouseTransaction, unit: Unit, release: Release, conclusion: Conclusion) -> Outcome:
+    applying.apply(db, release)
+    db.ledger.releases.commit(release)
+    db.ledger.failures.resolve(unit.name)
     match release.intent:  # these two are all that a held unit runs
         case Rollback(to_release=number):
-            holds.mark_applied(db, unit, number)
+            db.ledger.holds.mark_applied(unit, number)
         case Replay():
-            holds.mark_applied(db, unit, None)
+            db.ledger.holds.mark_applied(unit, None)
     outcome, found = conclusion.outcome, {}
-    if hold := holds.of_unit(db, unit):
+    if hold := db.ledger.holds.of_unit(unit):
         found[hold.run_id] = own_words(hold.describe(unit.name))
         outcome = replace(outcome, message=f"{outcome.message}; {hold.describe(unit.name)}", is_warning=True)
-    incidents.update(db, unit.name, "held", found, scope="rollback")
-    owed_tasks.note(db, unit, release, outcome)
-    ledger.finish(db, release, unit.last_task, replace(conclusion, outcome=outcome))
+    db.ledger.incidents.update(unit.name, "held", found, scope="rollback")
+    owed_tasks.note(db.ledger, unit, release, outcome)
+    db.ledger.tasks.finish(release, unit.last_task, replace(conclusion, outcome=outcome))
     return outcome

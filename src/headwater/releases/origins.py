@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
+from headwater.ledger.ledger import Ledger
 from headwater.privacy.marks import Marks, full_name, marks_of
 from headwater.privacy.origins import NO_ROWS, Origin, Origins, union
 from headwater.project.columns import Columns
@@ -11,8 +12,6 @@ from headwater.project.models import Model
 from headwater.project.sources import PROVENANCE, VALIDITY, SourceTable
 from headwater.project.spec import digest
 from headwater.project.units import IngestionUnit, Unit
-from headwater.releases import ledger, states
-from headwater.warehouse.engine import Statements
 from headwater.warehouse.result_origins import TableOrigins
 from headwater.warehouse.tables import TableState
 
@@ -56,16 +55,16 @@ def of_model(model: Model, own: Columns, types: Mapping[str, Columns], inputs: T
     )
 
 
-def of_task(db: Statements, project: Project, unit: Unit, task: str) -> Origin:
+def of_task(ledger: Ledger, project: Project, unit: Unit, task: str) -> Origin:
     """Returns the origin of any value that the task could come across, and so quote in an error."""
     marks = marks_of(project)
     if isinstance(unit, IngestionUnit):
-        released = states.of_release(db, unit.name, ledger.newest_number(db, unit.name))
+        released = ledger.tables.of_release(unit.name, ledger.releases.newest_number(unit.name))
         return union(of_whole_rows(marks, name, table, released) for name, table in unit.source.tables.items())
     model = getattr(unit, "models", {}).get(task)
     owners = {name: project.owners[name] for name in (model.reads if model else unit.inputs)}
-    if release := ledger.uncommitted(db, unit.name):
-        pins = ledger.pins(db, release) | {unit.name: release.release}
+    if release := ledger.releases.uncommitted(unit.name):
+        pins = ledger.pins.of(release) | {unit.name: release.release}
     else:
-        pins = ledger.newest_numbers(db, set(owners.values()))
-    return union(each.origins.of_all for each in states.of_inputs(db, pins, owners).values())
+        pins = ledger.releases.newest_numbers(set(owners.values()))
+    return union(each.origins.of_all for each in ledger.tables.of_inputs(pins, owners).values())

@@ -12,12 +12,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import date
 
+from headwater.ledger.ledger import Ledger
+from headwater.ledger.records.releases import Pins, Release
 from headwater.project.loading import Project
 from headwater.project.units import DbtUnit, Unit, is_source
-from headwater.releases import erasures, holds, ledger, states
 from headwater.releases.days import DAY
-from headwater.releases.ledger import Pins, Release
-from headwater.warehouse.engine import Statements
 from headwater.warehouse.tables import TableState
 
 
@@ -37,12 +36,12 @@ class _NoAgreement(Exception):
     """No kept releases agree."""
 
 
-def choose_pins(db: Statements, project: Project, unit: Unit) -> Pinning:
-    newest = ledger.newest_numbers(db, project.upstream(unit))
-    if len(newest) < 2 or all(map(is_source, newest)) or not _has_all_inputs(db, project, unit, newest):
+def choose_pins(ledger: Ledger, project: Project, unit: Unit) -> Pinning:
+    newest = ledger.releases.newest_numbers(project.upstream(unit))
+    if len(newest) < 2 or all(map(is_source, newest)) or not _has_all_inputs(ledger, project, unit, newest):
         return Pinning(newest)
-    ledger.newest_numbers(db, project.ancestors(unit))  # reads them all at once
-    search = _Search(db, {table: project.owners[table] for table in unit.inputs})
+    ledger.releases.newest_numbers(project.ancestors(unit))  # reads them all at once
+    search = _Search(ledger, {table: project.owners[table] for table in unit.inputs})
     try:
         search.run()
     except _NoAgreement:
@@ -50,47 +49,49 @@ def choose_pins(db: Statements, project: Project, unit: Unit) -> Pinning:
     pins = {name: search.chosen[name] for name in newest}
     if pins == newest:
         return Pinning(newest)
-    is_fit = _has_all_inputs(db, project, unit, pins) and _may_go_back(db, unit, search)
-    if not is_fit or _would_go_back_for_an_edit(db, project, unit, pins, search.slower_units()):
+    is_fit = _has_all_inputs(ledger, project, unit, pins) and _may_go_back(ledger, unit, search)
+    if not is_fit or _would_go_back_for_an_edit(ledger, project, unit, pins, search.slower_units()):
         return Pinning(newest, search.slower_units())
     return Pinning(pins, upstream=search.chosen, slower=search.slower_units())
 
 
-def _has_all_inputs(db: Statements, project: Project, unit: Unit, pins: Pins) -> bool:
+def _has_all_inputs(ledger: Ledger, project: Project, unit: Unit, pins: Pins) -> bool:
     """Returns whether these releases have the unit's inputs. A source that has never run reads as empty tables."""
     owners = {table: project.owners[table] for table in unit.inputs}
-    found = states.of_inputs(db, pins, owners)
-    return all(table in found or (is_source(owner) and not ledger.newest(db, owner)) for table, owner in owners.items())
+    found = ledger.tables.of_inputs(pins, owners)
+    return all(
+        table in found or (is_source(owner) and not ledger.releases.newest(owner)) for table, owner in owners.items()
+    )
 
 
-def _may_go_back(db: Statements, unit: Unit, search: "_Search") -> bool:
+def _may_go_back(ledger: Ledger, unit: Unit, search: "_Search") -> bool:
     """Returns whether these older releases are fit to build from. dbt reads the views, which show only the newest."""
-    if isinstance(unit, DbtUnit) or not search.chosen.keys().isdisjoint(erasures.unfinished(db)):
+    if isinstance(unit, DbtUnit) or not search.chosen.keys().isdisjoint(ledger.erasures.unfinished()):
         return False
     for name, number in search.chosen.items():
-        if number == ledger.newest_number(db, name) or not (release := ledger.numbered(db, name, number)):
+        if number == ledger.releases.newest_number(name) or not (release := ledger.releases.numbered(name, number)):
             continue
-        is_edited = any(_was_edited_since(db, release, table) for table in search.tables_of(name))
-        if ledger.was_rolled_back(db, release) or (is_edited and _has_code_from_before(db, unit, release)):
+        is_edited = any(_was_edited_since(ledger, release, table) for table in search.tables_of(name))
+        if ledger.releases.was_rolled_back(release) or (is_edited and _has_code_from_before(ledger, unit, release)):
             return False
     return True
 
 
-def _would_go_back_for_an_edit(db: Statements, project: Project, unit: Unit, pins: Pins, slower: list[str]) -> bool:
+def _would_go_back_for_an_edit(ledger: Ledger, project: Project, unit: Unit, pins: Pins, slower: list[str]) -> bool:
     """A new model that reads a slower unit must not take the unit's other tables back in time. A rollback may."""
-    last = ledger.newest(db, unit.name)
+    last = ledger.releases.newest(unit.name)
     if not last or last.code_hash == unit.code_hash:
         return False
-    last_pins = ledger.pins(db, last)
+    last_pins = ledger.pins.of(last)
     older = {table: owner for table in unit.inputs if pins[owner := project.owners[table]] < last_pins.get(owner, 0)}
-    then, now = states.at_each(db, [last_pins, pins], older) if older else ({}, {})
+    then, now = ledger.tables.at_each([last_pins, pins], older) if older else ({}, {})
     goes_back = any(table in now and now[table].version != state.version for table, state in then.items())
-    return goes_back and not any(holds.of_unit(db, project.units[name]) for name in slower if name in project.units)
+    return goes_back and not any(ledger.holds.of_unit(project.units[name]) for name in slower if name in project.units)
 
 
-def _was_edited_since(db: Statements, release: Release, table: str) -> bool:
+def _was_edited_since(ledger: Ledger, release: Release, table: str) -> bool:
     """Returns whether the table's own code may differ in its unit's newest release from what it was in this one."""
-    then, now = states.of_table(db, release.unit, release.release, table), states.newest(db, release.unit, table)
+    then, now = ledger.tables.one(release.unit, release.release, table), ledger.tables.newest(release.unit, table)
     if not then or not now:
         return True
     if is_source(release.unit):
@@ -98,21 +99,21 @@ def _was_edited_since(db: Statements, release: Release, table: str) -> bool:
     return then.code_hash is None or then.code_hash != now.code_hash
 
 
-def _has_code_from_before(db: Statements, unit: Unit, release: Release) -> bool:
+def _has_code_from_before(ledger: Ledger, unit: Unit, release: Release) -> bool:
     """Returns whether the release's code was replaced before the unit got the code that it has now.
 
     The unit's edit may count on that replacement, as when cents become dollars.
     """
-    replaced_at = ledger.sequence_of_next_edit(db, release)
+    replaced_at = ledger.releases.sequence_of_next_edit(release)
     if replaced_at is None:
         return False
-    edited_at = ledger.sequence_of_last_edit(db, unit.name, unit.code_hash)
+    edited_at = ledger.releases.sequence_of_last_edit(unit.name, unit.code_hash)
     return edited_at is None or edited_at > replaced_at
 
 
 @dataclass
 class _Search:
-    db: Statements
+    ledger: Ledger
     inputs: dict[str, str]
     """The tables that the unit reads, and the unit that has each."""
     chosen: Pins = field(default_factory=dict)
@@ -159,14 +160,14 @@ class _Search:
 
     def _number(self, unit: str) -> int:
         if unit not in self.chosen:
-            self.chosen[unit] = ledger.newest_number(self.db, unit)
+            self.chosen[unit] = self.ledger.releases.newest_number(unit)
         return self.chosen[unit]
 
     def _state(self, unit: str, number: int, table: str) -> TableState | None:
-        return states.of_release(self.db, unit, number).get(table)
+        return self.ledger.tables.of_release(unit, number).get(table)
 
     def _pins(self, unit: str) -> Pins:
-        return ledger.pins_of(self.db, unit, self._number(unit))
+        return self.ledger.pins.of_numbered(unit, self._number(unit))
 
     def _reads(self, unit: str, table: str) -> Iterator[tuple[str, str]]:
         """Yields what the table was built from. If the ledger does not know, that may be all that its release pins."""
@@ -175,7 +176,7 @@ class _Search:
             yield from state.reads.items()
         elif state:
             for name, number in self._pins(unit).items():
-                yield from ((each, name) for each in states.of_release(self.db, name, number))
+                yield from ((each, name) for each in self.ledger.tables.of_release(name, number))
 
     def _was_built_from_chosen(self, reader: str, table: str, owner: str) -> bool:
         """Returns whether the reader's release read the chosen version of the table. If not, the newer goes back."""
@@ -184,16 +185,16 @@ class _Search:
         if (then and then.version) == (now and now.version):
             return True
         if chosen > pinned:
-            if self.chosen[reader] == ledger.newest_number(self.db, reader):
+            if self.chosen[reader] == self.ledger.releases.newest_number(reader):
                 self._slower.add(reader)
-            self.chosen[owner] = states.last_release_with(self.db, owner, then, through=chosen) if then else pinned
+            self.chosen[owner] = self.ledger.tables.last_release_with(owner, then, through=chosen) if then else pinned
         else:
-            last = states.last_release_with(self.db, owner, now, through=pinned) if now else chosen
-            self._move_back(reader, ledger.last_that_pins(self.db, reader, self._number(reader), owner, last))
+            last = self.ledger.tables.last_release_with(owner, now, through=pinned) if now else chosen
+            self._move_back(reader, self.ledger.pins.last_that_pins(reader, self._number(reader), owner, last))
         return False
 
     def _day_of(self, unit: str) -> dict[str, date]:
-        release = ledger.numbered(self.db, unit, self._number(unit))
+        release = self.ledger.releases.numbered(unit, self._number(unit))
         return {unit: release.day} if release and release.day else {}
 
     def _are_of_one_day(self, days: dict[str, date]) -> bool:
@@ -202,7 +203,7 @@ class _Search:
             return True
         earliest, latest = min(days, key=days.__getitem__), max(days, key=days.__getitem__)
         self._slower.add(earliest)
-        self._move_back(latest, ledger.last_through_day(self.db, latest, self._number(latest), days[earliest]))
+        self._move_back(latest, self.ledger.releases.last_through_day(latest, self._number(latest), days[earliest]))
         return False
 
     def _move_back(self, unit: str, number: int | None) -> None:

@@ -4,17 +4,17 @@ from dataclasses import dataclass, field
 from datetime import date
 
 from headwater.errors import first_few
+from headwater.ledger.intent import Rollback
+from headwater.ledger.ledger import Ledger
+from headwater.ledger.records.releases import Pins, Release
 from headwater.project.forks import units_between
 from headwater.project.loading import Project
 from headwater.project.spec import digest
 from headwater.project.units import DbtUnit, IngestionUnit, Unit, is_source
-from headwater.releases import days, erasures, extents, holds, ledger, ownership, states, translations
-from headwater.releases.intent import Rollback
-from headwater.releases.ledger import Pins, Release
+from headwater.releases import days, erasures, extents, translations
 from headwater.releases.paired_edits import edits_taken_back, rests_on_older_code
 from headwater.releases.pinning import choose_pins
 from headwater.services.profile import Services
-from headwater.warehouse.engine import Statements
 from headwater.warehouse.tables import TableState
 
 
@@ -36,57 +36,59 @@ class Plan:
     """If it takes more than a run of the units that it waits for."""
 
 
-def plan_from_inputs(db: Statements, project: Project, services: Services, unit: Unit) -> Plan:
-    pinning = choose_pins(db, project, unit)
+def plan_from_inputs(ledger: Ledger, project: Project, services: Services, unit: Unit) -> Plan:
+    pinning = choose_pins(ledger, project, unit)
     pins = pinning.pins
-    inputs = input_states(db, project, unit, pins)
-    last = ledger.newest(db, unit.name)
+    inputs = input_states(ledger, project, unit, pins)
+    last = ledger.releases.newest(unit.name)
     day = days.today(project) if unit.reads_day else None
     own = fingerprint(project, services, unit, inputs, day)
     has_same_inputs = last is not None and last.fingerprint == own
-    last_read = inputs if has_same_inputs else _last_read(db, unit, last)
+    last_read = inputs if has_same_inputs else _last_read(ledger, unit, last)
     waits_for = set(pinning.waits_for)
-    waits_for |= {project.owners[name] for name in _unreadable(db, project, unit, pins, inputs, last_read)}
+    waits_for |= {project.owners[name] for name in _unreadable(ledger, project, unit, pins, inputs, last_read)}
     waits_for |= {
-        source for source in filter(is_source, pins) if extents.progress(db, services.stage, source).is_unsafe_to_read
+        source
+        for source in filter(is_source, pins)
+        if extents.progress(ledger, services.stage, source).is_unsafe_to_read
     }
-    waits_for |= {source for source in filter(is_source, pins) if has_erased_rows(db, project, source)}
+    waits_for |= {source for source in filter(is_source, pins) if has_erased_rows(ledger, project, source)}
     if last is None or last.code_hash != unit.code_hash or isinstance(last.intent, Rollback):
         ancestors = project.ancestors(unit)
         waits_for |= {
-            name for name in ancestors & project.units.keys() if _holds_back_an_edit(db, project, services, name)
+            name for name in ancestors & project.units.keys() if _holds_back_an_edit(ledger, project, services, name)
         }
         waits_for |= ancestors & project.broken.keys() if last else set()  # what is edited there cannot be told
     if day and (last is None or last.day != day):
-        waits_for |= _on_an_earlier_day(db, project, services, unit)
+        waits_for |= _on_an_earlier_day(ledger, project, services, unit)
     why = None
     is_only_behind = last is not None and last.code_hash == unit.code_hash and not has_same_inputs
-    if last and is_only_behind and (taken_back := edits_taken_back(db, project, unit, last, pins)):
+    if last and is_only_behind and (taken_back := edits_taken_back(ledger, project, unit, last, pins)):
         held = [
-            name for name in project.ancestors(unit) & project.units.keys() if holds.of_unit(db, project.units[name])
+            name for name in project.ancestors(unit) & project.units.keys() if ledger.holds.of_unit(project.units[name])
         ]
         waits_for.update(held or pinning.slower or (project.owners.get(each, each) for each in taken_back))
         why = (
             f"{first_few(taken_back, 3)} went back to before an edit, and a later edit of {unit.name} may count on "
             "that one. Roll this DAG back too, and resume it if its code suits the older rows"
         )
-    reason = _reason(db, unit, last, own, day, inputs, last_read)
+    reason = _reason(ledger, unit, last, own, day, inputs, last_read)
     return Plan(reason, sorted(waits_for), pins, inputs, own, day, why_it_waits=why)
 
 
-def _on_an_earlier_day(db: Statements, project: Project, services: Services, unit: Unit) -> set[str]:
+def _on_an_earlier_day(ledger: Ledger, project: Project, services: Services, unit: Unit) -> set[str]:
     """The units upstream that the new day has yet to pass through. Without them, a table would mix two days."""
     dated = [name for name in project.ancestors(unit) & project.units.keys() if project.units[name].reads_day]
     reached = project.ancestors(unit).intersection(each.name for each in project.with_downstream(dated))
-    return {name for name in reached if not _is_settled(db, project, services, name)}
+    return {name for name in reached if not _is_settled(ledger, project, services, name)}
 
 
-def _last_read(db: Statements, unit: Unit, last: Release | None) -> dict[str, TableState]:
-    return states.pinned(db, ledger.pins(db, last), unit.inputs) if last else {}
+def _last_read(ledger: Ledger, unit: Unit, last: Release | None) -> dict[str, TableState]:
+    return ledger.tables.pinned(ledger.pins.of(last), unit.inputs) if last else {}
 
 
-def input_states(db: Statements, project: Project, unit: Unit, pins: Pins) -> dict[str, TableState]:
-    return states.of_inputs(db, pins, {name: project.owners[name] for name in unit.inputs})
+def input_states(ledger: Ledger, project: Project, unit: Unit, pins: Pins) -> dict[str, TableState]:
+    return ledger.tables.of_inputs(pins, {name: project.owners[name] for name in unit.inputs})
 
 
 def fingerprint(
@@ -96,7 +98,7 @@ def fingerprint(
     return days.with_day(digest(unit.code_hash, translations.of_unit(project, services, unit, inputs), versions), day)
 
 
-def has_readers_to_wake(db: Statements, project: Project, unit: Unit) -> bool:
+def has_readers_to_wake(ledger: Ledger, project: Project, unit: Unit) -> bool:
     """Returns whether a release of this unit matters to a unit downstream, even if it changes no row.
 
     That unit may be kept on older releases until this one catches up. Or a rollback, here or further upstream, may
@@ -104,12 +106,12 @@ def has_readers_to_wake(db: Statements, project: Project, unit: Unit) -> bool:
     """
     readers = [each for each in project.units.values() if unit.name in units_between(project, each)]
     here_or_upstream = {unit.name, *project.ancestors(unit)} & project.units.keys()
-    if readers and any(holds.of_unit(db, project.units[name]) for name in here_or_upstream):
+    if readers and any(ledger.holds.of_unit(project.units[name]) for name in here_or_upstream):
         return True
     for reader in readers:
-        newest = input_states(db, project, reader, ledger.newest_numbers(db, project.upstream(reader)))
-        last = ledger.newest(db, reader.name)
-        if not last or last.code_hash != reader.code_hash or _changed(newest, _last_read(db, reader, last)):
+        newest = input_states(ledger, project, reader, ledger.releases.newest_numbers(project.upstream(reader)))
+        last = ledger.releases.newest(reader.name)
+        if not last or last.code_hash != reader.code_hash or _changed(newest, _last_read(ledger, reader, last)):
             return True
     return False
 
@@ -118,68 +120,74 @@ def _changed(inputs: dict[str, TableState], last_read: dict[str, TableState]) ->
     return [name for name, each in inputs.items() if name not in last_read or last_read[name].version != each.version]
 
 
-def has_all_it_owns(db: Statements, unit: Unit) -> bool:
-    return ownership.owned_by(db, unit.name).issuperset(unit.owns)
+def has_all_it_owns(ledger: Ledger, unit: Unit) -> bool:
+    return ledger.owners.names_of(unit.name).issuperset(unit.owns)
 
 
-def unsettled_ancestors(db: Statements, project: Project, services: Services, unit: Unit) -> list[str]:
+def unsettled_ancestors(ledger: Ledger, project: Project, services: Services, unit: Unit) -> list[str]:
     """Those that have yet to catch up, however far upstream."""
-    return sorted(name for name in project.ancestors(unit) if not _is_settled(db, project, services, name))
+    return sorted(name for name in project.ancestors(unit) if not _is_settled(ledger, project, services, name))
 
 
-def _is_settled(db: Statements, project: Project, services: Services, name: str) -> bool:
+def _is_settled(ledger: Ledger, project: Project, services: Services, name: str) -> bool:
     """A held unit has nothing to catch up with."""
     if name not in project.units:
         return False
-    if hold := holds.of_unit(db, project.units[name]):
+    if hold := ledger.holds.of_unit(project.units[name]):
         return hold.is_applied
     if is_source(name):
-        return not extents.progress(db, services.stage, name).is_behind and not has_erased_rows(db, project, name)
-    return plan_from_inputs(db, project, services, project.units[name]).reason is None
+        return not extents.progress(ledger, services.stage, name).is_behind and not has_erased_rows(
+            ledger, project, name
+        )
+    return plan_from_inputs(ledger, project, services, project.units[name]).reason is None
 
 
-def has_new_declarations(db: Statements, unit: IngestionUnit, release: int) -> bool:
-    stored = states.of_release(db, unit.name, release)
-    declared = {name: erasures.fingerprint(db, unit, table.declared_as) for name, table in unit.source.bronze().items()}
+def has_new_declarations(ledger: Ledger, unit: IngestionUnit, release: int) -> bool:
+    stored = ledger.tables.of_release(unit.name, release)
+    declared = {
+        name: erasures.fingerprint(ledger, unit, table.declared_as) for name, table in unit.source.bronze().items()
+    }
     return declared != {name: each.fingerprint for name, each in stored.items() if name.startswith("bronze.")}
 
 
-def has_erased_rows(db: Statements, project: Project, source: str) -> bool:
+def has_erased_rows(ledger: Ledger, project: Project, source: str) -> bool:
     """Its newest release is from before an erasure, as in a warehouse that was restored."""
     unit = project.units.get(source)
-    if source not in erasures.unfinished(db):
+    if source not in ledger.erasures.unfinished():
         return False
-    return not isinstance(unit, IngestionUnit) or has_new_declarations(db, unit, ledger.newest_number(db, source))
+    return not isinstance(unit, IngestionUnit) or has_new_declarations(
+        ledger, unit, ledger.releases.newest_number(source)
+    )
 
 
-def _holds_back_an_edit(db: Statements, project: Project, services: Services, name: str) -> bool:
+def _holds_back_an_edit(ledger: Ledger, project: Project, services: Services, name: str) -> bool:
     """Its own, or one from further upstream. An edit below it may count on that one, as when cents become dollars."""
-    unit, last = project.units[name], ledger.newest(db, name)
+    unit, last = project.units[name], ledger.releases.newest(name)
     if last is None:
         return False
     if isinstance(unit, IngestionUnit):
-        return has_new_declarations(db, unit, last.release)
+        return has_new_declarations(ledger, unit, last.release)
 
     def is_built_from(inputs: dict[str, TableState]) -> bool:
         """And by today's code. A rollback has the fingerprint of the release that it went back to."""
         return last.fingerprint == fingerprint(project, services, unit, inputs, last.day)
 
-    if is_built_from(input_states(db, project, unit, ledger.newest_numbers(db, project.upstream(unit)))):
+    if is_built_from(input_states(ledger, project, unit, ledger.releases.newest_numbers(project.upstream(unit)))):
         return False
-    is_edited = not is_built_from(_last_read(db, unit, last))
-    return is_edited or (not holds.of_unit(db, unit) and rests_on_older_code(db, last))
+    is_edited = not is_built_from(_last_read(ledger, unit, last))
+    return is_edited or (not ledger.holds.of_unit(unit) and rests_on_older_code(ledger, last))
 
 
 def _unreadable(
-    db: Statements,
+    ledger: Ledger,
     project: Project,
     unit: Unit,
     pins: Pins,
     inputs: dict[str, TableState],
     last_read: dict[str, TableState],
 ) -> list[str]:
-    owners = ownership.owners(db, unit.inputs)
-    being_rolled_back = {each.name for each in holds.every_hold(db) if not each.is_applied}
+    owners = ledger.owners.of(unit.inputs)
+    being_rolled_back = {each.name for each in ledger.holds.every_one() if not each.is_applied}
 
     def may_read_as_empty(name: str) -> bool:
         """So that a source which never ran cannot hold up the rest. dbt needs a view, though."""
@@ -196,7 +204,7 @@ def _unreadable(
 
 
 def _reason(
-    db: Statements,
+    ledger: Ledger,
     unit: Unit,
     last: Release | None,
     own_fingerprint: str,
@@ -212,6 +220,6 @@ def _reason(
         changed = _changed(inputs, last_read)
         changed += ["the day"] if last.day != day else []
         return f"{first_few(changed, 10)} changed" if changed else "its code, or how that is translated, changed"
-    if not has_all_it_owns(db, unit):
+    if not has_all_it_owns(ledger, unit):
         return "what it writes was last released elsewhere"
     return None

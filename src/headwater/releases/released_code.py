@@ -9,7 +9,7 @@ from datetime import datetime
 
 import msgspec
 
-from headwater.releases.ledger import Release
+from headwater.ledger.records.releases import Release
 from headwater.services.folders import Folder
 
 

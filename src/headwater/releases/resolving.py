@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from headwater.errors import ActionError, NeedlessAction, suggest
+from headwater.ledger.intent import Accept, Backfill, Build, Intent, Replay, Resume, Rollback, Run, Withdraw
+from headwater.ledger.ledger import Ledger
+from headwater.ledger.records.holds import Hold
+from headwater.ledger.records.releases import Release
 from headwater.project.units import DbtUnit, IngestionUnit, ServingUnit, Unit
-from headwater.releases import actions, doubts, erasures, holds, incidents, ledger, planning
-from headwater.releases.holds import Hold
-from headwater.releases.intent import Accept, Backfill, Build, Intent, Replay, Resume, Rollback, Run, Withdraw
-from headwater.releases.ledger import Release
-from headwater.warehouse.engine import Statements
+from headwater.releases import actions, doubts, erasures, planning
 
 
 @dataclass(frozen=True)
@@ -20,16 +20,16 @@ class Declined:
     reason: str
 
 
-def resolve(db: Statements, unit: Unit, run: Run) -> Intent | Declined:
-    hold, unfinished = holds.of_unit(db, unit), ledger.uncommitted(db, unit.name)
+def resolve(ledger: Ledger, unit: Unit, run: Run) -> Intent | Declined:
+    hold, unfinished = ledger.holds.of_unit(unit), ledger.releases.uncommitted(unit.name)
     if isinstance(run.asked, Build):
-        return while_held(db, unit, hold) if hold else _with_unfinished(db, run.asked, unfinished)
-    if not _has_acted(db, unit, run):
-        return _permitted(db, unit, run.asked, hold, unfinished)
+        return while_held(ledger, unit, hold) if hold else _with_unfinished(ledger, run.asked, unfinished)
+    if not _has_acted(ledger, unit, run):
+        return _permitted(ledger, unit, run.asked, hold, unfinished)
     if unfinished and unfinished.run_id == run.id:
         return unfinished.intent
     if hold and hold.run_id == run.id and not hold.is_applied:
-        return while_held(db, unit, hold)
+        return while_held(ledger, unit, hold)
     return Declined(f"this run has made its {run.asked.action}, and does not repeat it. For another, start a new run")
 
 
@@ -40,29 +40,29 @@ def is_remembered_in_stage(intent: Intent) -> bool:
     return isinstance(intent, Rollback | Resume | Accept | Withdraw)
 
 
-def _has_acted(db: Statements, unit: Unit, run: Run) -> bool:
+def _has_acted(ledger: Ledger, unit: Unit, run: Run) -> bool:
     """Clearing a run of Airflow's own backfill asks for its interval again, as it does anywhere."""
     if isinstance(run.asked, Replay):
-        own = ledger.of_run(db, unit.name, run.id)
+        own = ledger.releases.of_run(unit.name, run.id)
         return own is not None and own.committed_at is not None
-    return is_remembered_in_stage(run.asked) and actions.has_been_taken(db, unit.name, run.id)
+    return is_remembered_in_stage(run.asked) and actions.has_been_taken(ledger, unit.name, run.id)
 
 
-def _permitted(db: Statements, unit: Unit, asked: Intent, hold: Hold | None, unfinished: Release | None) -> Intent:
+def _permitted(ledger: Ledger, unit: Unit, asked: Intent, hold: Hold | None, unfinished: Release | None) -> Intent:
     if (
         isinstance(asked, Rollback)
-        and (sources := erasures.unfinished(db))
-        and unit.name in erasures.units_built_from(db, sources)
+        and (sources := ledger.erasures.unfinished())
+        and unit.name in erasures.units_built_from(ledger, sources)
     ):
         raise ActionError(f"{erasures.UNFINISHED} first.")
     if isinstance(asked, Resume) and not hold and not (unfinished and isinstance(unfinished.intent, Resume)):
         raise NeedlessAction(f"{unit.name} is not held. To rebuild it, use `headwater replay {unit.name}`.")
-    if isinstance(asked, Replay) and hold and isinstance(owed := while_held(db, unit, hold), Replay | Rollback):
+    if isinstance(asked, Replay) and hold and isinstance(owed := while_held(ledger, unit, hold), Replay | Rollback):
         return owed
     if isinstance(asked, Accept | Backfill | Replay | Withdraw) and hold:
         raise ActionError(f"{unit.name} is {hold.describe(unit.name)}.")
     if isinstance(asked, Accept) and not isinstance(unit, IngestionUnit):
-        doubts.find(db, unit.name, asked)  # refuses what is not waiting
+        doubts.find(ledger, unit.name, asked)  # refuses what is not waiting
         return replace(asked, is_forced=unfinished is not None and unfinished.intent.rebuilds)
     if isinstance(asked, Withdraw) and not isinstance(unit, IngestionUnit):
         raise ActionError(f"only a source has deliveries to withdraw, and {unit.name} is none.")
@@ -97,26 +97,26 @@ def _require_refreshable(unit: IngestionUnit, asked: Replay) -> None:
         raise ActionError("the tables of a python source share one cursor, so they are refreshed together.")
 
 
-def while_held(db: Statements, unit: Unit, hold: Hold) -> Intent | Declined:
+def while_held(ledger: Ledger, unit: Unit, hold: Hold) -> Intent | Declined:
     """A held unit does only what gives it the tables that it was rolled back to."""
-    target = None if hold.is_applied else ledger.kept_by_id(db, hold.release_id or "")
+    target = None if hold.is_applied else ledger.releases.kept_by_id(hold.release_id or "")
     if target and target.unit == unit.name:
         return Rollback(target.release)
     # Its withdrawn deliveries are known, so the stage gives the same rows, unless the declaration was at fault.
     can_load_again = isinstance(unit, IngestionUnit) and hold.code_hash in (None, unit.code_hash)
-    if can_load_again and not (hold.is_applied and planning.has_all_it_owns(db, unit)):
+    if can_load_again and not (hold.is_applied and planning.has_all_it_owns(ledger, unit)):
         return Replay()
     return Declined(hold.describe(unit.name))
 
 
-def _with_unfinished(db: Statements, asked: Build, unfinished: Release | None) -> Intent:
+def _with_unfinished(ledger: Ledger, asked: Build, unfinished: Release | None) -> Intent:
     """The run that heals a failed one still owes what that one was for."""
     match unfinished.intent if unfinished else None:
         case Resume() | Build(is_forced=True) as owed:
             return owed
         case Accept(is_forced=True):
             return Build(is_forced=True)
-        case Replay() as owed if unfinished and not incidents.open_failures(db, unfinished.unit):
+        case Replay() as owed if unfinished and not ledger.failures.unresolved(unfinished.unit):
             # One that failed has said so, and must not keep new data out.
             return replace(owed, also_fetches=True)
     return asked

@@ -6,13 +6,13 @@ from uuid import uuid4
 import msgspec
 
 from headwater.errors import UsageError
+from headwater.ledger.ledger import Ledger
+from headwater.ledger.schema import STAGE_FORMAT, require_format
 from headwater.project.loading import Project
 from headwater.project.settings import DuckDBFile
 from headwater.project.spec import digest
 from headwater.releases import actions
-from headwater.releases.schema import STAGE_FORMAT, require_format
 from headwater.services.profile import Services
-from headwater.warehouse.engine import Statements
 
 CLAIM_FILE = "warehouse.json"
 
@@ -29,22 +29,22 @@ class Claim:
     """A hash of where that is."""
 
 
-def verify(db: Statements, services: Services) -> None:
+def verify(ledger: Ledger, services: Services) -> None:
     """Raises unless the stage is this warehouse's, or would be once it ran."""
-    _require_right(db, services, _read(services), _own_claim(db, services))
+    _require_right(ledger, services, _read(services), _own_claim(ledger, services))
 
 
-def claim(db: Statements, project: Project, services: Services) -> None:
-    if _stands(services, _read(services), _own_claim(db, services)):
+def claim(ledger: Ledger, project: Project, services: Services) -> None:
+    if _stands(services, _read(services), _own_claim(ledger, services)):
         return
-    db.lock("actions")
-    found, own = _read(services), _own_claim(db, services)
-    _require_right(db, services, found, own)
+    ledger.lock("actions")
+    found, own = _read(services), _own_claim(ledger, services)
+    _require_right(ledger, services, found, own)
     if found and found.warehouse_id == own.warehouse_id and found.place != own.place:
         # The file was moved, or copied. If the original is still there, it must not go on too.
         own = replace(own, warehouse_id=uuid4().hex)
-        db.execute("update ledger.format set warehouse_id = ?", own.warehouse_id)
-    actions.start_list(db, project, services)
+        ledger.format.set_warehouse_id(own.warehouse_id)
+    actions.start_list(ledger, project, services)
     services.stage.write(CLAIM_FILE, msgspec.json.format(msgspec.json.encode(own)))
 
 
@@ -55,8 +55,8 @@ def _stands(services: Services, found: Claim | None, own: Claim) -> bool:
     return found.place == own.place or not isinstance(services.profile.warehouse, DuckDBFile)
 
 
-def _require_right(db: Statements, services: Services, found: Claim | None, own: Claim) -> None:
-    if found is None or _may_follow(db, found, own):
+def _require_right(ledger: Ledger, services: Services, found: Claim | None, own: Claim) -> None:
+    if found is None or _may_follow(ledger, found, own):
         return
     stage = services.profile.stage
     raise UsageError(
@@ -66,17 +66,17 @@ def _require_right(db: Statements, services: Services, found: Claim | None, own:
     )
 
 
-def _may_follow(db: Statements, found: Claim, own: Claim) -> bool:
+def _may_follow(ledger: Ledger, found: Claim, own: Claim) -> bool:
     if found.place == own.place:  # whatever is there now has replaced what was
         return True
     if found.warehouse_id == own.warehouse_id:
         return found.profile == own.profile or found.setting == own.setting
-    is_new = not db.rows("select count(*) from ledger.units")[0][0]
+    is_new = not ledger.units.retirements()
     return is_new and found.profile == own.profile
 
 
-def _own_claim(db: Statements, services: Services) -> Claim:
-    [(warehouse_id,)] = db.rows("select warehouse_id from ledger.format")
+def _own_claim(ledger: Ledger, services: Services) -> Claim:
+    warehouse_id = ledger.format.read().warehouse_id
     settings = services.profile.warehouse
     if isinstance(settings, DuckDBFile):
         place = digest((services.root / settings.path).resolve())

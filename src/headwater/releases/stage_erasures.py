@@ -6,11 +6,12 @@ from dataclasses import dataclass, field, replace
 import msgspec
 
 from headwater.errors import DataError, count, first_few
+from headwater.ledger.ledger import Ledger
+from headwater.ledger.records.erasures import ErasedKeys
 from headwater.project.units import IngestionUnit
 from headwater.releases import erasures
-from headwater.releases.erasures import FINISH, ErasedKeys
+from headwater.releases.erasures import FINISH
 from headwater.services.folders import Folder
-from headwater.warehouse.engine import Statements
 
 
 @dataclass(frozen=True)
@@ -42,27 +43,27 @@ def add_mentions(stage: Folder, unit: str, mentions: dict[str, str]) -> None:
         write(stage, unit, replace(note, mentions=note.mentions | mentions))
 
 
-def is_behind(db: Statements, stage: Folder, unit: IngestionUnit) -> bool:
+def is_behind(ledger: Ledger, stage: Folder, unit: IngestionUnit) -> bool:
     """Returns whether its deliveries may have rows that have been erased."""
-    if not any(erasures.is_of_source(each, unit) for each in erasures.every_one(db)):
+    if not any(erasures.is_of_source(each, unit) for each in ledger.erasures.every_one()):
         return False
     note = read(stage, unit.name)
-    missed = erasures.missed_since(erasures.every_one(db), note.last_erasure)
+    missed = erasures.missed_since(ledger.erasures.every_one(), note.last_erasure)
     return note.is_restored or any(erasures.is_of_source(each, unit) for each in missed)
 
 
-def require_loadable(db: Statements, stage: Folder, unit: IngestionUnit) -> None:
-    if is_behind(db, stage, unit) and read(stage, unit.name).is_being_cut:
+def require_loadable(ledger: Ledger, stage: Folder, unit: IngestionUnit) -> None:
+    if is_behind(ledger, stage, unit) and read(stage, unit.name).is_being_cut:
         raise DataError(f"{erasures.UNFINISHED}.")
 
 
-def describe(db: Statements, stage: Folder, unit: IngestionUnit) -> list[str]:
+def describe(ledger: Ledger, stage: Folder, unit: IngestionUnit) -> list[str]:
     """Returns why the source needs attention for an erasure, if it does."""
-    if not any(erasures.is_of_source(each, unit) for each in erasures.every_one(db)):
+    if not any(erasures.is_of_source(each, unit) for each in ledger.erasures.every_one()):
         return []
-    if any(erasures.is_of_source(each, unit) for each in erasures.not_purged(db)):
+    if any(erasures.is_of_source(each, unit) for each in ledger.erasures.not_purged()):
         return [erasures.UNFINISHED]
-    if is_behind(db, stage, unit):
+    if is_behind(ledger, stage, unit):
         return [f"the stage has missed an erasure, and may have its rows again. {FINISH}"]
     if paths := sorted(set(read(stage, unit.name).mentions.values())):
         deliveries = count(len(paths), "delivery", "deliveries")

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from headwater.ledger.intent import Run
+from headwater.ledger.records.releases import Release
+from headwater.ledger.warehouse import Warehouse, WarehouseTransaction
 from headwater.project.loading import Project
 from headwater.project.units import Unit
 from headwater.releases import fencing
 from headwater.releases.fencing import Attempt
-from headwater.releases.intent import Run
-from headwater.releases.ledger import Release
 from headwater.services.profile import Services
-from headwater.warehouse.engine import Database, Transaction
 
 U = TypeVar("U", bound=Unit, covariant=True)
 
@@ -66,7 +66,7 @@ class NeedsCompute(Exception):
 class Step(Generic[U]):
     project: Project
     services: Services
-    warehouse: Database
+    warehouse: Warehouse
     unit: U
     task: str
     run: Run
@@ -94,17 +94,17 @@ class Step(Generic[U]):
             raise NeedsCompute
 
     @contextmanager
-    def transaction(self) -> Iterator[Transaction]:
+    def transaction(self) -> Iterator[WarehouseTransaction]:
         """The tasks that open and commit a release have the unit to themselves. Those between run side by side."""
         with self.warehouse.transaction() as db:
             if self.task in (self.unit.first_task, self.unit.last_task):
-                db.lock(self.unit.name)
+                db.ledger.lock(self.unit.name)
             else:
-                db.lock(fencing.lock_of(self.unit, self.task), shared=[self.unit.name])
+                db.ledger.lock(fencing.lock_of(self.unit, self.task), shared=[self.unit.name])
             yield db
 
     @contextmanager
-    def writing(self) -> Iterator[tuple[Transaction, Release]]:
+    def writing(self) -> Iterator[tuple[WarehouseTransaction, Release]]:
         """A transaction in which this try is known to own the open release."""
         with self.transaction() as db:
-            yield db, fencing.verify(db, self.attempt)
+            yield db, fencing.verify(db.ledger, self.attempt)

@@ -2,12 +2,11 @@
 
 from dataclasses import replace
 
+from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.project.units import IngestionUnit, Unit
-from headwater.releases import erasures
 from headwater.releases.step import Outcome, Step
 from headwater.reports.inbox import inbox_news
 from headwater.reports.status import is_held, status_of
-from headwater.warehouse.engine import Transaction
 
 
 def with_attention(step: Step[Unit], outcome: Outcome) -> Outcome:
@@ -15,7 +14,9 @@ def with_attention(step: Step[Unit], outcome: Outcome) -> Outcome:
     unit = step.unit
     if step.task == unit.last_task or (step.task == unit.first_task and outcome.is_skipped):
         with step.warehouse.transaction() as db:
-            may_need_it = step.task == unit.first_task or is_held(db, unit) or bool(erasures.every_one(db))
+            may_need_it = (
+                step.task == unit.first_task or is_held(db.ledger, unit) or bool(db.ledger.erasures.every_one())
+            )
             return replace(outcome, attention=reason_for_attention(db, step) if may_need_it else None)
     if not isinstance(unit, IngestionUnit) or step.task not in ("validate", "notify"):
         return outcome
@@ -28,7 +29,7 @@ def with_attention(step: Step[Unit], outcome: Outcome) -> Outcome:
     return replace(outcome, skips=()) if step.task == "validate" else replace(outcome, attention="\n".join(standing))
 
 
-def reason_for_attention(db: Transaction, step: Step[Unit]) -> str | None:
+def reason_for_attention(db: WarehouseTransaction, step: Step[Unit]) -> str | None:
     status = status_of(db, step.project, step.services, step.unit, is_offline=step.run.is_offline)
     reasons = "\n".join(status.reasons)
     return f"{step.unit.name} ({status.state}): {reasons}" if status.needs_attention else None

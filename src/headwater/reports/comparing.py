@@ -14,7 +14,6 @@ from headwater.json_values import StoredJson
 from headwater.project.columns import Columns
 from headwater.project.loading import Project
 from headwater.project.sources import PROVENANCE
-from headwater.releases import states
 from headwater.running.opening import open_ledger
 from headwater.services.profile import Services
 from headwater.warehouse.duckdb_engine import TYPES
@@ -60,9 +59,9 @@ def compare(
 
 def _pull_ours(project: Project, services: Services, table: str, target: Transaction) -> TableState:
     with open_ledger(project, services) as db:
-        if not (state := states.newest(db, unit := project.owners[table], table)):
+        if not (state := db.ledger.tables.newest(unit := project.owners[table], table)):
             raise UsageError(f"the newest release of {unit} has not built {table}. See `headwater status`.")
-        pull(db, state.relation(), target, "main.ours")
+        pull(db.engine, state.relation(), target, "main.ours")
     return state
 
 

@@ -1,15 +1,15 @@
 """All the rows that fail a table's checks: in the run that failed or, for a warning, as they were released."""
 
+from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.lineage.builds import Builds
 from headwater.privacy.marks import Marks
 from headwater.privacy.masks import MaskedRow
 from headwater.privacy.origins import NO_ROWS, Origins
 from headwater.project.loading import Project
-from headwater.releases import failing_rows, incidents, ledger
+from headwater.releases import failing_rows
 from headwater.reports.history import unit_of
 from headwater.services.profile import Services
 from headwater.warehouse import checks
-from headwater.warehouse.engine import Transaction
 from headwater.warehouse.query import Query
 from headwater.warehouse.result_origins import TableOrigins
 
@@ -18,22 +18,28 @@ Failing = tuple[str, Query, dict[str, Origins]]
 
 
 def read_failing(
-    db: Transaction, project: Project, services: Services, table: str, marks: Marks, limit: int | None = None
+    db: WarehouseTransaction, project: Project, services: Services, table: str, marks: Marks, limit: int | None = None
 ) -> list[MaskedRow]:
     """Each row starts with the name of its check. The limit is for each check."""
-    unit = unit_of(db, project, table)
-    failed = [(check, query, known) for name, check, query, known in failing_rows.queries(db, unit) if name == table]
+    unit = unit_of(db.ledger, project, table)
+    failed = [
+        (check, query, known) for name, check, query, known in failing_rows.queries(db.ledger, unit) if name == table
+    ]
     rows = []
-    for check, query, known in failed or _warnings(Builds(db, project, services), unit, table):
-        if records := db.records(query, limit):
+    for check, query, known in failed or _warnings(Builds(db.ledger, project, services), unit, table):
+        if records := db.engine.records(query, limit):
             mask = TableOrigins(marks, known).mask_of_result(query, records[0])
             rows += [mask.row(each, labels={"_check": check}) for each in records]
     return rows
 
 
 def _warnings(builds: Builds, unit: str, table: str) -> list[Failing]:
-    is_warned = any(name == table for name, _ in incidents.unresolved(builds.db, unit, "check"))
-    if not is_warned or not (release := ledger.newest(builds.db, unit)) or not (model := builds.model(release, table)):
+    is_warned = any(name == table for name, _ in builds.ledger.incidents.unresolved(unit, "check"))
+    if (
+        not is_warned
+        or not (release := builds.ledger.releases.newest(unit))
+        or not (model := builds.model(release, table))
+    ):
         return []
     read = {name: builds.relation(release, name) for name in (*model.reads, table)}
     known = {name: found[1].origins if (found := builds.visible_to(release, name)) else NO_ROWS for name in read}

@@ -10,20 +10,21 @@ from pathlib import PurePosixPath
 from headwater.errors import count, first_few
 from headwater.ingest import comparisons, delivery_log, doubts, outdated
 from headwater.ingest.datasets import is_marker
-from headwater.ingest.deliveries import Delivery, Load
-from headwater.ingest.delivery_log import DeliveryLog
 from headwater.ingest.fetchers import files
 from headwater.ingest.fetchers.fetch import SourceReader
 from headwater.ingest.inbox import path_of
 from headwater.ingest.reporting import Loaded
 from headwater.ingest.stored import positions_name
+from headwater.ledger.deliveries import Delivery, Load
+from headwater.ledger.ledger import Ledger
+from headwater.ledger.records.delivery_log import DeliveryLog
+from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.privacy.marks import marks_of
 from headwater.privacy.messages import Message
 from headwater.project.loading import Project
 from headwater.project.units import IngestionUnit, is_source
-from headwater.releases import extents, ledger, stage_erasures, states
+from headwater.releases import extents, stage_erasures
 from headwater.services.profile import Services
-from headwater.warehouse.engine import Transaction
 
 _ALIKE = 0.8
 """By this measure, `ordres` is like `orders`, and `orders_old` is not."""
@@ -45,19 +46,21 @@ class InboxNews:
     """Why the stage or the warehouse may have what was erased."""
 
 
-def inbox_news(db: Transaction, project: Project, services: Services, unit: IngestionUnit) -> InboxNews:
-    last = ledger.newest(db, unit.name)
+def inbox_news(db: WarehouseTransaction, project: Project, services: Services, unit: IngestionUnit) -> InboxNews:
+    last = db.ledger.releases.newest(unit.name)
     notices = [
         f"{count(each.rows, 'row is', 'rows are')} in {each.name}"
-        for each in states.of_release(db, unit.name, last.release if last else 0).values()
+        for each in db.ledger.tables.of_release(unit.name, last.release if last else 0).values()
         if each.name.startswith("quarantine.") and each.rows
     ]
-    extent = extents.withdrawn_now(extents.as_released(db, unit.name), extents.read_head(services.stage, unit.name))
-    log = DeliveryLog(db, unit.name, extent.withdrawn_numbers)
-    notices += _how_to_give_up(db, unit, log)
+    extent = extents.withdrawn_now(
+        extents.as_released(db.ledger, unit.name), extents.read_head(services.stage, unit.name)
+    )
+    log = db.ledger.deliveries(unit.name, extent.withdrawn_numbers)
+    notices += _how_to_give_up(db.ledger, unit, log)
     notices += _lacking_values(db, unit, last.release if last else 0)
     old, marks = outdated_rows(db, services, unit), marks_of(project)
-    unerased = stage_erasures.describe(db, services.stage, unit)
+    unerased = stage_erasures.describe(db.ledger, services.stage, unit)
     if unit.source.type != "files":
         newest = filter(None, map(log.last_of, unit.source.tables))
         refusals = [load.refusal.shown(marks) for _, load in newest if load.error and not load.is_doubted]
@@ -84,26 +87,26 @@ def inbox_news(db: Transaction, project: Project, services: Services, unit: Inge
     paths, read = list(map(path_of, reader.folder.entries())), folders_read(project, unit)
     strays = [path for path in paths if not path.startswith(read) and not is_marker(path)]
     notices += _misplaced(project, unit, strays)
-    mistyped = list(_mistyped_folders(db, project, unit, paths))
+    mistyped = list(_mistyped_folders(db.ledger, project, unit, paths))
     waiting = [f"{count(len(new), 'file waits', 'files wait')} in the inbox, such as {new[0][1]}"] if new else []
     refusals = [refused[each] for each in refused if not each.is_doubted]
     return InboxNews(waiting, notices, doubted, refusals, mistyped, old, unerased)
 
 
-def outdated_rows(db: Transaction, services: Services, unit: IngestionUnit) -> list[str]:
+def outdated_rows(db: WarehouseTransaction, services: Services, unit: IngestionUnit) -> list[str]:
     """A run that has loaded its deliveries goes by those, though it has yet to release them."""
-    unfinished, log = ledger.uncommitted(db, unit.name), delivery_log.as_released(db, unit.name)
-    has_loaded = unfinished and ledger.result_if_any(db, unfinished, "load", Loaded)
-    release = unfinished.release if unfinished and has_loaded else ledger.newest_number(db, unit.name)
+    unfinished, log = db.ledger.releases.uncommitted(unit.name), delivery_log.as_released(db.ledger, unit.name)
+    has_loaded = unfinished and db.ledger.tasks.result_if_any(unfinished, "load", Loaded)
+    release = unfinished.release if unfinished and has_loaded else db.ledger.releases.newest_number(unit.name)
     rejected = [
-        _describe(unit, each, log.entry(each.deliveries[-1])) for each in outdated.outdated_rows(log, unit, release)
+        _describe(unit, each, log.entry(each.deliveries[-1])) for each in outdated.outdated_rows(db, log, unit, release)
     ]
     return [*rejected, *comparisons.undecided_deletions(services.stage, unit), *_unmatched_streams(log, unit)]
 
 
 def _unmatched_streams(log: DeliveryLog, unit: IngestionUnit) -> Iterator[str]:
     for name, table in unit.source.tables.items():
-        if table.changes_of and (seen := log.event_tables(name)).passed_over and not seen.taken:
+        if table.changes_of and (seen := delivery_log.event_tables(log, name)).passed_over and not seen.taken:
             listed = first_few(sorted(seen.passed_over), 10)
             message = f"no event has been of {table.changes_of} yet. The files have those of {listed}."
             yield str(unit.origin.problem(("tables", name, "changes_of"), message))
@@ -119,11 +122,11 @@ def _describe(unit: IngestionUnit, found: outdated.Outdated, last: Delivery) -> 
     )
 
 
-def _lacking_values(db: Transaction, unit: IngestionUnit, release: int) -> Iterator[str]:
+def _lacking_values(db: WarehouseTransaction, unit: IngestionUnit, release: int) -> Iterator[str]:
     """Debezium leaves a large value out of an update, so only an earlier event can bring it."""
     for name in (name for name, table in unit.source.tables.items() if table.changes == "debezium"):
-        if state := states.of_table(db, unit.name, release, positions_name(name)):
-            [(rows,)] = db.rows(f"select count(*) from ({state.select()}) as t where _lacks_a_value = ?", True)
+        if state := db.ledger.tables.one(unit.name, release, positions_name(name)):
+            [(rows,)] = db.engine.rows(f"select count(*) from ({state.select()}) as t where _lacks_a_value = ?", True)
             if rows:
                 yield (
                     f"bronze.{name} has a null in {count(rows, 'row', 'rows')} for a large value that no event has "
@@ -137,10 +140,10 @@ def _refusal(log: DeliveryLog, load: Load, path_now: str) -> Message:
     )
 
 
-def _how_to_give_up(db: Transaction, unit: IngestionUnit, log: DeliveryLog) -> list[str]:
+def _how_to_give_up(ledger: Ledger, unit: IngestionUnit, log: DeliveryLog) -> list[str]:
     """A delivery that fails its load, or gets it killed, keeps every later one out."""
-    unfinished = ledger.uncommitted(db, unit.name)
-    loaded = ledger.result_if_any(db, unfinished, "load", Loaded) if unfinished else None
+    unfinished = ledger.releases.uncommitted(unit.name)
+    loaded = ledger.tasks.result_if_any(unfinished, "load", Loaded) if unfinished else None
     if not unfinished or loaded or not (waiting := log.waiting()):
         return []
     listed = first_few([f"{each.delivery} ({each.path})" for each in waiting], 5)
@@ -158,14 +161,14 @@ def _misplaced(project: Project, unit: IngestionUnit, strays: list[str]) -> list
     return [f"{path} is in no folder that a source reads, such as {examples}" for path in strays]
 
 
-def mistyped_folders(db: Transaction, project: Project, services: Services, unit: IngestionUnit) -> list[str]:
+def mistyped_folders(db: WarehouseTransaction, project: Project, services: Services, unit: IngestionUnit) -> list[str]:
     if unit.source.type != "files":
         return []
     inbox = services.folder(services.profile.folders[unit.source.folder])
-    return list(_mistyped_folders(db, project, unit, list(map(path_of, inbox.entries()))))
+    return list(_mistyped_folders(db.ledger, project, unit, list(map(path_of, inbox.entries()))))
 
 
-def _mistyped_folders(db: Transaction, project: Project, unit: IngestionUnit, paths: list[str]) -> Iterator[str]:
+def _mistyped_folders(ledger: Ledger, project: Project, unit: IngestionUnit, paths: list[str]) -> Iterator[str]:
     """Yields a message for each table whose folder is empty, while files that seem meant for it lie unread.
 
     They seem so if their folder has nearly the name of the table or of its folder, or if nothing has ever been read
@@ -177,7 +180,7 @@ def _mistyped_folders(db: Transaction, project: Project, unit: IngestionUnit, pa
         return
     by_folder = {str(folder).casefold(): path for path in strays for folder in PurePosixPath(path).parents[:-1]}
     is_unused = len(strays) == len(paths) and not any(
-        extents.as_released(db, each.name).through for each in _sharers(project, unit)
+        extents.as_released(ledger, each.name).through for each in _sharers(project, unit)
     )
     for name, table in unit.source.tables.items():
         if not table.folder or any(path.startswith(f"{table.folder}/") for path in paths):

@@ -7,25 +7,27 @@ from zoneinfo import ZoneInfo
 from headwater import clock
 from headwater.errors import spell_duration
 from headwater.ingest import delivery_log
+from headwater.ledger.ledger import Ledger
+from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.privacy.marks import marks_of
 from headwater.privacy.masks import Mask
 from headwater.project.loading import Project
 from headwater.project.units import IngestionUnit, Unit
-from headwater.releases import days, holds, ledger, states
+from headwater.releases import days
 from headwater.releases.planning import Plan
-from headwater.warehouse.engine import Statements, quote
+from headwater.warehouse.engine import quote
 
 
-def lag(db: Statements, project: Project, unit: Unit, plan: Plan) -> timedelta | None:
+def lag(ledger: Ledger, project: Project, unit: Unit, plan: Plan) -> timedelta | None:
     """Since a source's last rows came or, if none have, its first run. For another DAG, since unread changes began."""
     if isinstance(unit, IngestionUnit):
-        last = delivery_log.as_released(db, unit.name).last_good()
-        since = last.received_at if last else ledger.first_commit(db, unit.name)
+        last = delivery_log.as_released(ledger, unit.name).last_good()
+        since = last.received_at if last else ledger.releases.first_commit(unit.name)
         return clock.now() - since if since else None
-    release = ledger.newest(db, unit.name)
-    read = ledger.pins(db, release) if release else {}
+    release = ledger.releases.newest(unit.name)
+    read = ledger.pins.of(release) if release else {}
     moved_on = [name for name, number in plan.pins.items() if plan.reason and number != read.get(name)]
-    changes = [states.changed_since(db, name, read.get(name, 0), unit.inputs) for name in moved_on]
+    changes = [ledger.tables.changed_since(name, read.get(name, 0), unit.inputs) for name in moved_on]
     lags = [clock.now() - each for each in changes if each]
     if release and release.day and plan.day:
         lags.append(days.time_since(project, release.day))
@@ -33,9 +35,9 @@ def lag(db: Statements, project: Project, unit: Unit, plan: Plan) -> timedelta |
 
 
 def source_lateness(
-    db: Statements, project: Project, unit: IngestionUnit, behind: timedelta | None, *, files_wait: bool
+    db: WarehouseTransaction, project: Project, unit: IngestionUnit, behind: timedelta | None, *, files_wait: bool
 ) -> str | None:
-    log, limit = delivery_log.as_released(db, unit.name), unit.source.freshness
+    log, limit = delivery_log.as_released(db.ledger, unit.name), unit.source.freshness
     if not limit or (unit.source.optional and not files_wait and not log.last_number()):
         return None
     if behind is None:
@@ -46,19 +48,19 @@ def source_lateness(
     return f"{since} {spell_duration(behind)} ago, and its freshness limit is {spell_duration(limit)}."
 
 
-def _old_tables(db: Statements, project: Project, unit: IngestionUnit, limit: timedelta) -> Iterator[str]:
+def _old_tables(db: WarehouseTransaction, project: Project, unit: IngestionUnit, limit: timedelta) -> Iterator[str]:
     """A source can keep delivering old rows. One that is dated in the future does not count."""
     now = clock.now()
     local_now = now.replace(tzinfo=UTC).astimezone(zone := ZoneInfo(unit.source.timezone)).replace(tzinfo=None)
     for name, table in unit.source.tables.items():
-        state = states.newest(db, unit.name, f"bronze.{name}") if (column := table.time_column) else None
+        state = db.ledger.tables.newest(unit.name, f"bronze.{name}") if (column := table.time_column) else None
         if not state or not column or state.columns.get(column) != table.columns[column].type:
             continue
         is_date = state.columns[column] == "date"
         sql = f"select max({quote(column)}) from ({state.select()}) as t where {quote(column)} <= ?"
         # A column's own `timezone` moves its times to UTC, as an offset does. Format 4 did not note which had one.
-        is_utc = not is_date and delivery_log.as_released(db, unit.name).offsets(name).get(column, True)
-        [(newest,)] = db.rows(sql, now if is_utc else local_now.date() if is_date else local_now)
+        is_utc = not is_date and delivery_log.as_released(db.ledger, unit.name).offsets(name).get(column, True)
+        [(newest,)] = db.engine.rows(sql, now if is_utc else local_now.date() if is_date else local_now)
         if newest is None:
             yield f"bronze.{name} has no {column} that is not in the future."
             continue
@@ -69,12 +71,12 @@ def _old_tables(db: Statements, project: Project, unit: IngestionUnit, limit: ti
             yield f"{found}, and its freshness limit is {spell_duration(limit)}."
 
 
-def lateness(db: Statements, project: Project, unit: Unit, plan: Plan, behind: timedelta | None) -> str | None:
+def lateness(ledger: Ledger, project: Project, unit: Unit, plan: Plan, behind: timedelta | None) -> str | None:
     """Of a DAG with inputs. One that has yet to be built for the first time may have nothing to be built from."""
     limit = project.settings.dags.max_lag
-    if behind is None or behind <= limit or holds.of_unit(db, unit):
+    if behind is None or behind <= limit or ledger.holds.of_unit(unit):
         return None
-    if plan.waits_for and not ledger.newest(db, unit.name):
+    if plan.waits_for and not ledger.releases.newest(unit.name):
         return None
     why = f"It waits for {', '.join(plan.waits_for)}." if plan.waits_for else "Is its DAG paused?"
     return f"its inputs changed {spell_duration(behind)} ago, and max_lag is {spell_duration(limit)}. {why}"

@@ -1,17 +1,17 @@
 """Asks a unit's own `plan` what its next run would find."""
 
 from headwater.errors import HeadwaterError
+from headwater.ledger.ledger import Ledger
 from headwater.project.loading import Project
 from headwater.project.units import Unit
 from headwater.releases.planning import Plan
 from headwater.running.kinds import kind_of
 from headwater.services.profile import Services
-from headwater.warehouse.engine import Transaction
 
 
-def plan_of(db: Transaction, project: Project, services: Services, unit: Unit) -> Plan:
+def plan_of(ledger: Ledger, project: Project, services: Services, unit: Unit) -> Plan:
     """A store that one unit cannot read is a finding, and hides nothing about the other units."""
     try:
-        return kind_of(unit).plan(db, project, services, unit)
+        return kind_of(unit).plan(ledger, project, services, unit)
     except HeadwaterError as error:
         return Plan(reason=None, damage=str(error))

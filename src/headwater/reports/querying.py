@@ -9,16 +9,19 @@ from typing import Any
 import pyarrow as pa
 
 from headwater.errors import UsageError
+from headwater.ledger.opening import open_warehouse
+from headwater.ledger.schema import LEDGER_SCHEMAS
+from headwater.ledger.warehouse import Warehouse
 from headwater.migrations.upgrading import prepare_to_read
 from headwater.project.functions import is_in_model
 from headwater.project.loading import Project, load_project
+from headwater.project.queries import tables_read
 from headwater.project.settings import SETTINGS_FILE
 from headwater.releases import time_travel
 from headwater.running.opening import open_ledger
 from headwater.services.profile import Services, services_for
 from headwater.warehouse.duckdb_engine import DuckDB
-from headwater.warehouse.engine import Database
-from headwater.warehouse.opening import open_warehouse
+from headwater.warehouse.engine import Database, require_one_query
 
 
 def ready_to_ask(project: Project, services: Services, sql: str, as_of: str | datetime | None) -> tuple[Database, str]:
@@ -26,10 +29,16 @@ def ready_to_ask(project: Project, services: Services, sql: str, as_of: str | da
     warehouse = open_warehouse(services)
     if as_of is None:
         prepare_to_read(warehouse, project, services)
-        return warehouse, sql
+        return warehouse.ledger if _reads_ledger(sql, warehouse) else warehouse.engine, sql
     moment = _utc(str(as_of))
     with open_ledger(project, services) as db:
-        return warehouse, time_travel.as_of(db, sql, warehouse.dialect, moment)
+        return warehouse.engine, time_travel.as_of(db, sql, warehouse.engine.dialect, moment)
+
+
+def _reads_ledger(sql: str, warehouse: Warehouse) -> bool:
+    """Returns whether the query is for a ledger that has a database of its own."""
+    names = tables_read(require_one_query(sql, warehouse.engine.dialect)) if warehouse.own_ledger else ()
+    return any(name.partition(".")[0] in LEDGER_SCHEMAS for name in names)
 
 
 def query(sql: str, folder: str | Path | None, profile: str | None, as_of: str | datetime | None) -> pa.Table:

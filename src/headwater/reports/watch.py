@@ -4,20 +4,19 @@ import json
 from contextlib import suppress
 
 from headwater.errors import HeadwaterError
+from headwater.ledger.ledger import Ledger
+from headwater.ledger.opening import open_warehouse
+from headwater.ledger.records.incidents import Kind
 from headwater.privacy.marks import marks_of
 from headwater.privacy.messages import Message, own_words, quoting
 from headwater.privacy.origins import Origin
 from headwater.project.loading import Project
 from headwater.project.settings import WATCH_DAG
-from headwater.releases import incidents
 from headwater.releases.edits import is_shared
-from headwater.releases.incidents import Kind
 from headwater.reports.status import UnitStatus, read_status, status_of_watch
 from headwater.running import alerts
 from headwater.running.retiring import follow_project
 from headwater.services.profile import Services
-from headwater.warehouse.engine import Transaction
-from headwater.warehouse.opening import open_warehouse
 
 _KINDS: tuple[Kind, ...] = ("late", "damaged", "leftover", "broken", "folder", "outdated")
 _OUTAGE = f"{WATCH_DAG}/outage.json"
@@ -32,7 +31,7 @@ def watch(project: Project, services: Services, *, is_offline: bool) -> list[Uni
         if not is_shared(services) and follow_project(project, services, warehouse, "never", has_released_code=False):
             found = read_status(project, services, is_offline=is_offline)
         with warehouse.transaction() as db:
-            _raise_incidents(db, project, found)
+            _raise_incidents(db.ledger, project, found)
     except HeadwaterError as error:
         if not _is_in_outage(services) and not alerts.announce(services, f"{WATCH_DAG}: {error}"):
             _set_outage(services, True)
@@ -41,15 +40,14 @@ def watch(project: Project, services: Services, *, is_offline: bool) -> list[Uni
         _set_outage(services, False)
     fault = alerts.send(project, services, warehouse) or alerts.fault_of_connection(services)
     with warehouse.transaction() as db:
-        db.lock("alerts")
-        incidents.update(
-            db,
+        db.ledger.lock("alerts")
+        db.ledger.incidents.update(
             WATCH_DAG,
             "webhook",
             {fault: own_words(f"no alert can be sent: {fault}")} if fault else {},
             is_sent=True,
         )
-        return [each for each in found if each.unit != WATCH_DAG] + status_of_watch(db)
+        return [each for each in found if each.unit != WATCH_DAG] + status_of_watch(db.ledger)
 
 
 def units_to_wake(found: list[UnitStatus]) -> list[str]:
@@ -62,13 +60,13 @@ def summary(found: list[UnitStatus]) -> str:
     return "\n".join(lines) or "Nothing needs attention."
 
 
-def _raise_incidents(db: Transaction, project: Project, statuses: list[UnitStatus]) -> None:
+def _raise_incidents(ledger: Ledger, project: Project, statuses: list[UnitStatus]) -> None:
     found = {(each.unit, kind): message for each in statuses for kind, message in each.findings.items()}
-    db.lock("alerts")
-    for unit, kind in sorted({*found, *incidents.units_with(db, _KINDS)}):
+    ledger.lock("alerts")
+    for unit, kind in sorted({*found, *ledger.incidents.units_with(_KINDS)}):
         if kind == "broken" or unit not in project.broken:  # nothing else can be told of a broken unit
-            incidents.update(
-                db, unit, kind, {"": _as_stored(project, found[unit, kind])} if (unit, kind) in found else {}
+            ledger.incidents.update(
+                unit, kind, {"": _as_stored(project, found[unit, kind])} if (unit, kind) in found else {}
             )
 
 

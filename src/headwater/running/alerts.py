@@ -3,23 +3,22 @@
 import logging
 from contextlib import suppress
 
-from headwater import clock
 from headwater.errors import HeadwaterError
+from headwater.ledger.records.incidents import Incident
+from headwater.ledger.warehouse import Warehouse
 from headwater.migrations.upgrading import prepare
 from headwater.privacy.marks import marks_of
 from headwater.privacy.messages import quoting
 from headwater.privacy.origins import Origin
 from headwater.project.loading import Project
-from headwater.releases import incidents
 from headwater.running import channels
 from headwater.services.profile import Services
-from headwater.warehouse.engine import Database
 
 log = logging.getLogger(__name__)
 
 
 def report_failure(
-    project: Project, services: Services, warehouse: Database, dag: str, task: str, message: str
+    project: Project, services: Services, warehouse: Warehouse, dag: str, task: str, message: str
 ) -> None:
     """For a task that will not be tried again. If the warehouse is what failed, the watch says so."""
     marks = marks_of(project)  # the message has been masked, and may quote any column that is not personal today
@@ -27,26 +26,25 @@ def report_failure(
     with suppress(HeadwaterError):
         with warehouse.transaction() as db:
             prepare(db, project, services)
-            db.lock("alerts")
-            incidents.update(db, dag, "failure", {"": f"{task} failed: " + why})
+            db.ledger.lock("alerts")
+            db.ledger.incidents.update(dag, "failure", {"": f"{task} failed: " + why})
         send(project, services, warehouse)
 
 
-def send(project: Project, services: Services, warehouse: Database) -> str | None:
+def send(project: Project, services: Services, warehouse: Warehouse) -> str | None:
     """A service that is down fails no task. What it did not take is sent by the next call. Returns why it did not."""
     with warehouse.transaction() as db:
-        db.lock("alerts")
-        groups: dict[tuple[str, str], dict[str, str]] = {}
-        unsent = "select unit, kind, alert_id, message, message_parts from ledger.alerts where sent_at is null"
-        for unit, kind, alert_id, *stored in db.rows(f"{unsent} order by raised_at"):
-            message = incidents.stored_message(kind, *stored)
-            groups.setdefault((unit, kind), {})[alert_id] = message.shown(marks_of(project))
-        for (unit, _), messages in groups.items():
-            if fault := announce(services, f"{unit}: " + "\n".join(messages.values())):
+        db.ledger.lock("alerts")
+        groups: dict[tuple[str, str], list[Incident]] = {}
+        for incident in db.ledger.incidents.unsent():
+            groups.setdefault((incident.unit, incident.kind), []).append(incident)
+        for (unit, _), alike in groups.items():
+            if fault := announce(
+                services, f"{unit}: " + "\n".join(each.message.shown(marks_of(project)) for each in alike)
+            ):
                 return fault
-            for alert_id in messages:
-                sql = "update ledger.alerts set sent_at = ? where unit = ? and alert_id = ?"
-                db.execute(sql, clock.now(), unit, alert_id)
+            for incident in alike:
+                db.ledger.incidents.mark_sent(incident)
     return None
 
 

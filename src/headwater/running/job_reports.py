@@ -13,11 +13,12 @@ from headwater.errors import (
     TransientError,
     describe,
 )
+from headwater.ledger.ledger import Ledger
+from headwater.ledger.records.jobs import ReportPlace
 from headwater.migrations.upgrading import prepare
 from headwater.project.units import Unit
-from headwater.releases import fencing, ledger
+from headwater.releases import fencing
 from headwater.releases.step import Outcome, Step
-from headwater.warehouse.engine import Statements, insert_row
 
 _ERRORS = {
     "needless": NeedlessAction,
@@ -28,7 +29,6 @@ _ERRORS = {
 }
 _AHEAD = 0
 """In place of a try's number, for a task that Airflow has yet to start."""
-_OF_TASK = "from ledger.reports where unit = ? and task = ? and run_key = ? and try_number"
 
 
 @dataclass(frozen=True)
@@ -65,57 +65,52 @@ def leave(step: Step[Unit], report: JobReport) -> None:
     place = _place(step, _AHEAD if report.ahead else step.attempt.try_number)
     with step.warehouse.transaction() as db:
         prepare(db, step.project, step.services)
-        db.execute(f"delete {_OF_TASK} = ?", *place.values())
-        insert_row(db, "ledger.reports", **place, report=msgspec.json.encode(report).decode())
+        db.ledger.job_reports.leave(place, msgspec.json.encode(report).decode())
 
 
 def take_own(step: Step[Unit]) -> JobReport | None:
     """Of the job that this try started. None if that died before it could leave one."""
     with step.warehouse.transaction() as db:
-        return _take(db, step, step.attempt.try_number)
+        return _take(db.ledger, step, step.attempt.try_number)
 
 
 def take_ahead(step: Step[Unit]) -> JobReport | None:
     """None if no job has run the task ahead, or if what it did has since been taken back."""
     with step.warehouse.transaction() as db:
         prepare(db, step.project, step.services)
-        if not (report := _take(db, step, _AHEAD)) or not report.ahead:
+        if not (report := _take(db.ledger, step, _AHEAD)) or not report.ahead:
             return None
-        release, tries = ledger.uncommitted_with_tries(db, step.unit.name, [step.task])
+        release, tries = db.ledger.tasks.uncommitted_with_tries(step.unit.name, [step.task])
     if not release or release.release_id != report.ahead.release_id:
         return None
     is_finished = step.task in tries and tries[step.task].is_finished
     return report if is_finished == (report.outcome is not None) else None
 
 
-def stop(db: Statements, step: Step[Unit]) -> None:
+def stop(ledger: Ledger, step: Step[Unit]) -> None:
     """Refuses the writes of the job that this try has started, which may be past its own task by now."""
-    fencing.revoke(db, step.attempt)
-    insert_row(db, "ledger.reports", **_place_of_stop(step), report="")
+    fencing.revoke(ledger, step.attempt)
+    ledger.job_reports.leave(_place_of_stop(step), "stopped")
 
 
 def was_stopped(step: Step[Unit]) -> bool:
     with step.warehouse.transaction() as db:
-        return bool(db.rows(f"select 1 {_OF_TASK} = ?", *_place_of_stop(step).values()))
+        return db.ledger.job_reports.read(_place_of_stop(step)) is not None
 
 
-def _place_of_stop(step: Step[Unit]) -> dict[str, object]:
-    return _place(step, _AHEAD) | {"task": f"stop of {step.task} {step.attempt.try_number}"}
+def _place_of_stop(step: Step[Unit]) -> ReportPlace:
+    return _place(step, _AHEAD)._replace(task=f"stop of {step.task} {step.attempt.try_number}")
 
 
-def forget_other_runs(db: Statements, step: Step[Unit]) -> None:
+def forget_other_runs(ledger: Ledger, step: Step[Unit]) -> None:
     """What was run ahead for a run that has lost its release is never asked for."""
-    sql = "delete from ledger.reports where unit = ? and run_key <> ? and try_number = ?"
-    db.execute(sql, step.unit.name, ledger.run_key(step.run.id), _AHEAD)
+    ledger.job_reports.forget_other_runs(step.unit.name, step.run.id, _AHEAD)
 
 
-def _take(db: Statements, step: Step[Unit], try_number: int) -> JobReport | None:
-    place = _place(step, try_number).values()
-    rows = db.rows(f"select report {_OF_TASK} = ?", *place)
-    db.execute(f"delete {_OF_TASK} <= ?", *place)
-    return msgspec.json.decode(rows[0][0], type=JobReport) if rows else None
+def _take(ledger: Ledger, step: Step[Unit], try_number: int) -> JobReport | None:
+    report = ledger.job_reports.take(_place(step, try_number))
+    return msgspec.json.decode(report, type=JobReport) if report else None
 
 
-def _place(step: Step[Unit], try_number: int) -> dict[str, object]:
-    key = ledger.run_key(step.run.id)
-    return {"unit": step.unit.name, "task": step.task, "run_key": key, "try_number": try_number}
+def _place(step: Step[Unit], try_number: int) -> ReportPlace:
+    return ReportPlace(step.unit.name, step.task, step.run.id, try_number)

@@ -13,10 +13,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from headwater.errors import HeadwaterError, OwnershipError
+from headwater.ledger.records.releases import Release
 from headwater.project import dataform
 from headwater.project.units import ServingUnit, Unit
-from headwater.releases import ledger
-from headwater.releases.ledger import Release
 from headwater.releases.step import Outcome, Step
 from headwater.running import job_reports
 from headwater.running.job_code import require_package
@@ -50,10 +49,10 @@ def _go_on(own: Step[Unit], finish: Finish, deadline: float, *, with_own: bool) 
     """Returns what came of its own task, if it has run that too."""
     unit = own.unit
     with own.warehouse.transaction() as db:
-        release, tries = ledger.uncommitted_with_tries(db, unit.name, list(unit.tasks))
+        release, tries = db.ledger.tasks.uncommitted_with_tries(unit.name, list(unit.tasks))
         if not release or release.run_id != own.run.id:
             return None
-        job_reports.forget_other_runs(db, own)
+        job_reports.forget_other_runs(db.ledger, own)
     # A task that is tried again takes back those after it.
     redone = {own.task, *unit.tasks_after(own.task)} if with_own else set()
     begun = {task: each for task, each in tries.items() if each.number and task not in redone}

@@ -3,18 +3,18 @@
 import logging
 
 from headwater.errors import HeadwaterError
+from headwater.ledger.intent import MayRelease
+from headwater.ledger.warehouse import Warehouse
 from headwater.project.loading import Project
 from headwater.releases import ownership
 from headwater.releases.edits import Edits, is_shared
-from headwater.releases.intent import MayRelease
 from headwater.services.profile import Services
-from headwater.warehouse.engine import Database
 
 log = logging.getLogger(__name__)
 
 
 def follow_project(
-    project: Project, services: Services, warehouse: Database, may_release: MayRelease, *, has_released_code: bool
+    project: Project, services: Services, warehouse: Warehouse, may_release: MayRelease, *, has_released_code: bool
 ) -> list[str]:
     """Retires the DAGs that have left the project, if this run may, and notes where the released code is from.
 
@@ -22,11 +22,13 @@ def follow_project(
     """
     try:
         with warehouse.transaction() as db:
-            edits = Edits(db, project, services, may_release)
+            edits = Edits(db.ledger, project, services, may_release)
             is_retiring = is_shared(services) and any(edits.allows(each.unit) for each in edits.deletions())
             dropped = ownership.retire_departed(db, project, edits.allows)
             if is_shared(services):  # asked anew, since the retired units have changed
-                Edits(db, project, services, may_release).adopt(has_released_code=has_released_code or is_retiring)
+                Edits(db.ledger, project, services, may_release).adopt(
+                    has_released_code=has_released_code or is_retiring
+                )
     except HeadwaterError as error:
         log.warning("The views of DAGs that have left the project were not dropped: %s", error)
         return []

@@ -22,6 +22,9 @@ from headwater.errors import (
     describe,
     suggest,
 )
+from headwater.ledger.intent import Build, Intent, MayRelease, Run
+from headwater.ledger.opening import open_warehouse
+from headwater.ledger.warehouse import Warehouse
 from headwater.migrations.upgrading import prepare
 from headwater.privacy.marks import marks_of
 from headwater.privacy.messages import message_of
@@ -29,16 +32,13 @@ from headwater.privacy.origins import ANY_COLUMN, Origin
 from headwater.privacy.redacting import as_shown, may_quote_values
 from headwater.project.loading import Project
 from headwater.project.units import Unit
-from headwater.releases import costs, incidents, lifecycle, origins, retention
+from headwater.releases import applying, costs, lifecycle, origins, retention
 from headwater.releases.edits import Edit, Edits, is_shared
-from headwater.releases.intent import Build, Intent, MayRelease, Run
 from headwater.releases.step import NeedsCompute, Outcome, Step
 from headwater.running import alerts
 from headwater.running.kinds import kind_of
 from headwater.running.retiring import follow_project
 from headwater.services.profile import Services
-from headwater.warehouse.engine import Database
-from headwater.warehouse.opening import open_warehouse
 
 PAUSES_SECONDS = (0.2, 1, 4)
 """Before each repeat of a step that was interrupted."""
@@ -70,7 +70,7 @@ def run_step(step: Step[Unit]) -> Outcome:
             raise  # another run or a job has the work now, or there is none, and this is no failure of the unit's
         except Exception as error:
             with suppress(HeadwaterError), step.warehouse.transaction() as db:
-                incidents.record_failure(db, step.unit.name, step.run.id, step.task, message_of(error))
+                db.ledger.failures.record(step.unit.name, step.run.id, step.task, message_of(error))
             raise
         finally:
             costs.record(step)
@@ -106,7 +106,7 @@ def run_dags(
                 is_prepared |= isinstance(report.result, Outcome)
                 has_released_code |= _is_up_to_date(unit, report) and any(each.unit == unit.name for each in edited)
                 yield report
-            warehouse.give_way()
+            warehouse.engine.give_way()
         if is_prepared and not is_dry_run:
             follow_project(project, services, warehouse, may_release, has_released_code=has_released_code)
 
@@ -117,12 +117,12 @@ def _is_up_to_date(unit: Unit, report: Report) -> bool:
 
 
 def _edits_to_release(
-    project: Project, services: Services, warehouse: Database, dags: Collection[str], may_release: MayRelease
+    project: Project, services: Services, warehouse: Warehouse, dags: Collection[str], may_release: MayRelease
 ) -> list[Edit]:
     """Refuses the whole run before it changes anything, if it would have to release code that it may not."""
     with warehouse.transaction() as db:
         prepare(db, project, services)
-        edits = Edits(db, project, services, may_release)
+        edits = Edits(db.ledger, project, services, may_release)
         found = edits.in_run_of(dags)
         is_of_whole_project = may_release == "if_newer" and set(dags) == project.units.keys()
         edits.require_allowed([*found, *(edits.deletions() if is_of_whole_project else ())])
@@ -215,7 +215,7 @@ def _origin_of_values(step: Step[Unit], error: Exception) -> Origin:
     if isinstance(error, TransientError) and marks_of(step.project).allow(ANY_COLUMN):
         return ANY_COLUMN
     with suppress(HeadwaterError), step.warehouse.transaction() as db:
-        return origins.of_task(db, step.project, step.unit, step.task)
+        return origins.of_task(db.ledger, step.project, step.unit, step.task)
     return ANY_COLUMN
 
 
@@ -223,6 +223,9 @@ def _prune(step: Step[Unit]) -> None:
     """The release is committed whatever happens here, and its events must go out."""
     try:
         with step.transaction() as db:
+            if db.is_apart:
+                newest = db.ledger.tables.of_release(step.unit.name, db.ledger.releases.newest_number(step.unit.name))
+                applying.drop_strays(db, newest)
             retention.prune(db, step.unit.name, step.project.settings.retention)
     except HeadwaterError as error:
         log.warning("Old releases of %s were not pruned: %s", step.unit.name, error)

@@ -4,11 +4,13 @@ from datetime import timedelta
 
 from headwater import clock
 from headwater.errors import DataError, count, first_few
+from headwater.ledger.ledger import Ledger
+from headwater.ledger.records.releases import Release
+from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.project.publications import Publication
 from headwater.project.units import ServingUnit
-from headwater.releases import ledger, ownership, states
+from headwater.releases import ownership
 from headwater.releases.causes import describe_cause
-from headwater.releases.ledger import Release
 from headwater.releases.lifecycle import commit_release
 from headwater.releases.shared_tasks import counts_in_event
 from headwater.releases.step import Conclusion, Outcome, Step
@@ -27,7 +29,6 @@ from headwater.serve.results import (
 from headwater.serve.snapshot_register import clean_up
 from headwater.serve.snapshots import Snapshots, open_snapshots
 from headwater.serve.store import Document
-from headwater.warehouse.engine import Transaction
 
 _NAMED, _LISTED = 10, 100
 """Of the changed roots: in a line of the log, and in an Asset event."""
@@ -41,26 +42,26 @@ def publish(step: Step[ServingUnit], schema_version: int) -> Outcome:
     step.needs_compute()
     snapshots, publication = open_snapshots(step.services, step.unit), step.unit.publication
     with step.writing() as (db, release):
-        baseline, prepared = baseline_of(db, release), prepared_by(db, release)
-        control = _control(db, step.unit, release, schema_version, snapshots.store.database)
-        exports.switch(db, step, release)
+        baseline, prepared = baseline_of(db.ledger, release), prepared_by(db.ledger, release)
+        control = _control(db.ledger, step.unit, release, schema_version, snapshots.store.database)
+        exports.switch(db.ledger, step, release)
         is_outdated = baseline.is_control_behind or _form(control) != _form(baseline.control or control)
         is_owed = bool(control["root_doc_count"] or baseline.control) and (release.intent.rebuilds or is_outdated)
         wanted = prepared.every_snapshot(baseline)
         if not prepared.has_changes and not is_owed:
-            clean_up(db, snapshots, wanted, baseline.served, timedelta(hours=publication.grace_hours))
+            clean_up(db.ledger, snapshots, wanted, baseline.served, timedelta(hours=publication.grace_hours))
             return _commit_unchanged(db, step, release, baseline.control)
-        ledger.note_pending_publication(db, release, prepared.publish_id)
+        db.ledger.releases.note_pending_publication(release, prepared.publish_id)
 
     with step.writing() as (db, release):
         control = _switch(snapshots, publication.control_path(), control, prepared, baseline)
-        clean_up(db, snapshots, wanted, baseline.served, timedelta(hours=publication.grace_hours))
+        clean_up(db.ledger, snapshots, wanted, baseline.served, timedelta(hours=publication.grace_hours))
         return _commit_published(db, step, release, control)
 
 
-def reconcile(db: Transaction, step: Step[ServingUnit]) -> None:
+def reconcile(db: WarehouseTransaction, step: Step[ServingUnit]) -> None:
     """A run that switched the control document has published, though it died before it could commit."""
-    release = ledger.uncommitted(db, step.unit.name)
+    release = db.ledger.releases.uncommitted(step.unit.name)
     if release and release.publish_id:
         live = open_documents(step.services).get(step.unit.publication.control_path())
         if live and live.get("publish_id") == release.publish_id:
@@ -89,8 +90,8 @@ def _switch(snapshots: Snapshots, path: str, control: Document, prepared: Prepar
     raise DataError(f"{path} was changed by another publisher during this run. Nothing was published. Rerun the DAG.")
 
 
-def _control(db: Transaction, unit: ServingUnit, release: Release, schema_version: int, database: str) -> Document:
-    baseline, prepared = baseline_of(db, release), prepared_by(db, release)
+def _control(ledger: Ledger, unit: ServingUnit, release: Release, schema_version: int, database: str) -> Document:
+    baseline, prepared = baseline_of(ledger, release), prepared_by(ledger, release)
     return {
         "publish_id": prepared.publish_id,
         "previous_publish_id": (baseline.control or {}).get("publish_id"),
@@ -99,8 +100,8 @@ def _control(db: Transaction, unit: ServingUnit, release: Release, schema_versio
         "pipeline": unit.domain,
         "publisher": unit.name,
         "database": database,
-        **_what_is_served(unit.publication, baseline, prepared, counts_of(db, release)),
-        "gold_release": gold_release(db, unit, release),
+        **_what_is_served(unit.publication, baseline, prepared, counts_of(ledger, release)),
+        "gold_release": gold_release(ledger, unit, release),
         "published_at": f"{clock.now().isoformat(timespec='seconds')}Z",
     }
 
@@ -126,8 +127,10 @@ def _changed_count(control: Document) -> int:
     return len(control["changed"]) if "changed" in control else int(control["changed_count"])
 
 
-def _ids_to_name(db: Transaction, step: Step[ServingUnit], release: Release, control: Document) -> list[str]:
-    return [] if origins.mask_of(db, step.project, release).hides(origins.CHANGED_ID) else control.get("changed", [])
+def _ids_to_name(ledger: Ledger, step: Step[ServingUnit], release: Release, control: Document) -> list[str]:
+    return (
+        [] if origins.mask_of(ledger, step.project, release).hides(origins.CHANGED_ID) else control.get("changed", [])
+    )
 
 
 def _form(control: Document) -> object:
@@ -135,47 +138,55 @@ def _form(control: Document) -> object:
     return control.keys(), control.get("schema_version")
 
 
-def _commit_published(db: Transaction, step: Step[ServingUnit], release: Release, control: Document) -> Outcome:
-    _record(db, release, control)
+def _commit_published(
+    db: WarehouseTransaction, step: Step[ServingUnit], release: Release, control: Document
+) -> Outcome:
+    _record(db.ledger, release, control)
     path, number = step.unit.publication.control_path(), _changed_count(control)
-    changed = first_few(_ids_to_name(db, step, release, control), _NAMED) or (
+    changed = first_few(_ids_to_name(db.ledger, step, release, control), _NAMED) or (
         count(number, "document", "documents") if number else "nothing"
     )
     message = f"published {control['publish_id']} to {path}: {changed} changed"
-    return _commit(db, step, release, Conclusion(Outcome(message, events=_events(db, step, release, control)), control))
+    return _commit(
+        db, step, release, Conclusion(Outcome(message, events=_events(db.ledger, step, release, control)), control)
+    )
 
 
-def _commit_unchanged(db: Transaction, step: Step[ServingUnit], release: Release, control: Document | None) -> Outcome:
+def _commit_unchanged(
+    db: WarehouseTransaction, step: Step[ServingUnit], release: Release, control: Document | None
+) -> Outcome:
     """If a lost or restored warehouse has not heard of the live publication, this release now stands for it."""
-    is_news = control != control_of(db, ledger.newest(db, release.unit))
-    sql = "select count(*) from ledger.publications where publish_id = ?"
-    if control and is_news and not db.rows(sql, control["publish_id"])[0][0]:
-        _record(db, release, control)
+    is_news = control != control_of(db.ledger, db.ledger.releases.newest(release.unit))
+    if control and is_news and not db.ledger.publications.release_of(control["publish_id"]):
+        _record(db.ledger, release, control)
     outcome = Outcome("no document changed" if control else "nothing to publish yet", is_skipped=True)
     return _commit(db, step, release, Conclusion(outcome, control))
 
 
-def _record(db: Transaction, release: Release, control: Document) -> None:
-    ledger.record_publication(db, release, control["publish_id"], control["root_doc_count"], _changed_count(control))
+def _record(ledger: Ledger, release: Release, control: Document) -> None:
+    ledger.publications.record(release, control["publish_id"], control["root_doc_count"], _changed_count(control))
 
 
-def _commit(db: Transaction, step: Step[ServingUnit], release: Release, conclusion: Conclusion) -> Outcome:
+def _commit(db: WarehouseTransaction, step: Step[ServingUnit], release: Release, conclusion: Conclusion) -> Outcome:
     unit = step.unit
-    ownership.swap_views(db, step.project, release, states.of_release(db, release.unit, release.release))
-    ownership.take(db, unit.name, set(unit.owns) - set(unit.tables) - ownership.owned_by(db, unit.name))
+    ownership.swap_views(db, step.project, release, db.ledger.tables.of_release(release.unit, release.release))
+    db.ledger.owners.take(unit.name, set(unit.owns) - set(unit.tables) - db.ledger.owners.names_of(unit.name))
     return commit_release(db, unit, release, conclusion)
 
 
-def _events(db: Transaction, step: Step[ServingUnit], release: Release, control: Document) -> dict[str, Document]:
+def _events(ledger: Ledger, step: Step[ServingUnit], release: Release, control: Document) -> dict[str, Document]:
     publication = step.unit.publication
-    readers_find = open_analytics(step.services) if step.services.profile.analytics else step.warehouse
+    readers_find = open_analytics(step.services) if step.services.profile.analytics else step.warehouse.engine
     ids = {"release": release.release, "release_id": release.release_id, "publish_id": control["publish_id"]}
-    shared = ids | describe_cause(db, release)
+    shared = ids | describe_cause(ledger, release)
     events = {
         table: shared | counts_in_event(state) | {"location": f"{readers_find.location}#{table}"}
-        for table, state in states.of_release(db, release.unit, release.release).items()
+        for table, state in ledger.tables.of_release(release.unit, release.release).items()
         if table in step.unit.tables
     }
     location = f"{open_documents(step.services).location}#{publication.control_path()}"
-    changed = {"changed": _ids_to_name(db, step, release, control)[:_LISTED], "changed_count": _changed_count(control)}
+    changed = {
+        "changed": _ids_to_name(ledger, step, release, control)[:_LISTED],
+        "changed_count": _changed_count(control),
+    }
     return events | {publication.control_asset: shared | changed | {"location": location}}

@@ -7,14 +7,15 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from headwater.errors import DataError
+from headwater.ledger.ledger import Ledger
+from headwater.ledger.records.releases import Release
+from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.project.layout import Layout
 from headwater.project.loading import Project
 from headwater.project.units import ServingUnit, Unit
-from headwater.releases import ledger, ownership, planning, states
-from headwater.releases.ledger import Release
+from headwater.releases import ownership, planning
 from headwater.serve.analytics import IS_GONE, Analytics, Shape
 from headwater.warehouse.differences import pairing_of
-from headwater.warehouse.engine import Transaction
 from headwater.warehouse.pairing import new, old
 from headwater.warehouse.query import Relation
 from headwater.warehouse.tables import TableState
@@ -24,20 +25,28 @@ if TYPE_CHECKING:
 
 
 def copy_gold(
-    db: Transaction, analytics: Analytics, project: Project, unit: ServingUnit, release: Release, *, in_full: bool
+    db: WarehouseTransaction,
+    analytics: Analytics,
+    project: Project,
+    unit: ServingUnit,
+    release: Release,
+    *,
+    in_full: bool,
 ) -> dict[str, int]:
     """Returns how many rows it moved, for each table that was behind. None moves again until the transaction ends."""
-    db.lock(*(f"copy of {name}" for name in unit.inputs))
-    pinned = planning.input_states(db, project, unit, ledger.pins(db, release))
+    db.ledger.lock(*(f"copy of {name}" for name in unit.inputs))
+    pinned = planning.input_states(db.ledger, project, unit, db.ledger.pins.of(release))
     moved = _load_changes(db, analytics, pinned, {}, in_full=in_full)
-    sources = {name: ledger.require_kept(db, project.owners[name], pinned[name].release) for name in moved}
+    sources = {name: db.ledger.releases.require_kept(project.owners[name], pinned[name].release) for name in moved}
     _promote(analytics, moved, {name: each.release_id for name, each in sources.items()})
     return {name: each.rows for name, each in moved.items()}
 
 
-def copy_marts(db: Transaction, analytics: Analytics, unit: ServingUnit, release: Release, *, in_full: bool) -> None:
+def copy_marts(
+    db: WarehouseTransaction, analytics: Analytics, unit: ServingUnit, release: Release, *, in_full: bool
+) -> None:
     """Those that have not changed note the new release too, so that `plan` can tell a restored copy."""
-    marts = states.of_release(db, release.unit, release.release)
+    marts = db.ledger.tables.of_release(release.unit, release.release)
     layouts = {model.table: model.header.bigquery for model in unit.models.values() if model.header.bigquery}
     moved = _load_changes(db, analytics, marts, layouts, in_full=in_full)
     _promote(analytics, moved, dict.fromkeys(marts, release.release_id))
@@ -50,7 +59,7 @@ class _Loaded(NamedTuple):
 
 
 def _load_changes(
-    db: Transaction,
+    db: WarehouseTransaction,
     analytics: Analytics,
     wanted: Mapping[str, TableState],
     layouts: Mapping[str, Layout],
@@ -59,17 +68,19 @@ def _load_changes(
 ) -> dict[str, _Loaded]:
     """Fills the pending twin of each copy that is behind."""
     noted = {} if in_full or not wanted else analytics.versions()
-    copies, loaded = _copies(db, {name: noted[name] for name in wanted if name in noted}), {}
+    copies, loaded = _copies(db.ledger, {name: noted[name] for name in wanted if name in noted}), {}
     for name, state in wanted.items():
         if (copied := copies.get(name)) and copied.version == state.version:
             continue
         fits = name in layouts and not list(layouts[name].misfits(state.columns, state.key))  # it may be rolled back
         shape = Shape(state.columns, state.key, layouts[name] if fits else None)
         if copied and copied.stored_as == state.stored_as:
-            changes = db.arrow(_changes(copied, state))
+            changes = db.engine.arrow(_changes(copied, state))
             loaded[name] = _Loaded(shape, _load(analytics, name, shape.of_changes, changes), is_in_part=True)
         else:
-            loaded[name] = _Loaded(shape, _load(analytics, name, shape, db.arrow(state.relation())), is_in_part=False)
+            loaded[name] = _Loaded(
+                shape, _load(analytics, name, shape, db.engine.arrow(state.relation())), is_in_part=False
+            )
     return loaded
 
 
@@ -80,47 +91,47 @@ def _promote(analytics: Analytics, loaded: Mapping[str, _Loaded], release_ids: M
 
 
 def require_at_pins(
-    db: Transaction, analytics: Analytics, project: Project, unit: ServingUnit, release: Release
+    ledger: Ledger, analytics: Analytics, project: Project, unit: ServingUnit, release: Release
 ) -> dict[str, str]:
     """For a worker, which moves no rows. Returns the copies' versions. None moves until the transaction ends."""
-    db.lock(*(f"copy of {name}" for name in unit.inputs))
+    ledger.lock(*(f"copy of {name}" for name in unit.inputs))
     noted = {name: each for name, each in analytics.versions().items() if name in unit.inputs}
-    copies = _copies(db, noted)
-    for name, state in planning.input_states(db, project, unit, ledger.pins(db, release)).items():
+    copies = _copies(ledger, noted)
+    for name, state in planning.input_states(ledger, project, unit, ledger.pins.of(release)).items():
         if name not in copies or copies[name].version != state.version:
             raise DataError(f"another publication has moved the copy of {name} since sync_gold. The next run heals.")
     return noted
 
 
-def drop_unread(db: Transaction, analytics: Analytics, project: Project, *, building: str | None = None) -> None:
+def drop_unread(ledger: Ledger, analytics: Analytics, project: Project, *, building: str | None = None) -> None:
     """A copy that no publication keeps up to date would stay as it is, and pass for the table itself."""
     if project.problems:
         return
     wanted = {name for unit in project.units.values() if isinstance(unit, ServingUnit) for name in unit.inputs}
     wanted.update(name for name in project.claims if name.startswith("marts."))
-    owners = {name: unit for name, unit in ownership.owners(db).items() if name.startswith("marts.")}
+    owners = {name: unit for name, unit in ledger.owners.of().items() if name.startswith("marts.")}
     wanted.update(name for name, unit in owners.items() if unit != building)
-    for other in (each for each in ledger.active_units(db) if each.startswith("serve_") and each != building):
-        if other not in project.units or _has_other_code(db, project.units[other]):  # this checkout may be behind
-            wanted.update(states.pinned(db, ledger.pins_of(db, other, ledger.newest_number(db, other))))
+    for other in (each for each in ledger.units.active() if each.startswith("serve_") and each != building):
+        if other not in project.units or _has_other_code(ledger, project.units[other]):  # this checkout may be behind
+            wanted.update(ledger.tables.pinned(ledger.pins.of_numbered(other, ledger.releases.newest_number(other))))
     for name, release_id in analytics.versions().items():
-        is_ours = name in owners or (ownership.is_view(name) and ledger.kept_by_id(db, release_id))
+        is_ours = name in owners or (ownership.is_view(name) and ledger.releases.kept_by_id(release_id))
         if name not in wanted and is_ours:
             analytics.drop(name)
 
 
-def _has_other_code(db: Transaction, unit: Unit) -> bool:
-    last = ledger.newest(db, unit.name)
+def _has_other_code(ledger: Ledger, unit: Unit) -> bool:
+    last = ledger.releases.newest(unit.name)
     return last is not None and last.code_hash != unit.code_hash
 
 
-def _copies(db: Transaction, release_ids: dict[str, str]) -> dict[str, TableState]:
+def _copies(ledger: Ledger, release_ids: dict[str, str]) -> dict[str, TableState]:
     """The state that each copy is in, where this warehouse has its release."""
     found: dict[str, TableState] = {}
     for release_id in set(release_ids.values()):
-        if release := ledger.kept_by_id(db, release_id):
+        if release := ledger.releases.kept_by_id(release_id):
             names = [name for name, each in release_ids.items() if each == release_id]
-            found |= states.pinned(db, {release.unit: release.release}, names)
+            found |= ledger.tables.pinned({release.unit: release.release}, names)
     return found
 
 

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from headwater.errors import DataError, ProjectError, TransientError, UsageError, count, suggest
+from headwater.ledger.intent import Run
 from headwater.privacy.marks import marks_of
 from headwater.project.dataform import Dataform
 from headwater.project.settings import BigQueryDatasets
 from headwater.project.units import ServingUnit
-from headwater.releases import ledger, origins
-from headwater.releases.intent import Run
+from headwater.releases import origins
 from headwater.releases.step import Outcome, Step
 from headwater.serve import copies
 from headwater.serve.opening import open_analytics
@@ -81,8 +81,8 @@ def build(step: Step[ServingUnit]) -> Outcome:
 
     analytics = open_analytics(step.services, unit.name, step.task)
     with step.writing() as (db, release):
-        versions = copies.require_at_pins(db, analytics, step.project, unit, release)
-        may_be_personal = not marks_of(step.project).allow(origins.of_task(db, step.project, unit, step.task))
+        versions = copies.require_at_pins(db.ledger, analytics, step.project, unit, release)
+        may_be_personal = not marks_of(step.project).allow(origins.of_task(db.ledger, step.project, unit, step.task))
         results = _run_alone(step, repository, is_full_refresh=release.is_full_refresh)
         if not analytics.versions().items() >= versions.items():
             raise DataError(
@@ -90,9 +90,9 @@ def build(step: Step[ServingUnit]) -> Outcome:
             )
         ran = [each for each in actions if each.kind == "assertion" and _state(each, results) in _OUTCOMES]
         outcomes = [(each.name, _OUTCOMES[_state(each, results)]) for each in ran]
-        ledger.record_checks(db, release, step.task, outcomes, replaces=step.was_tried)
+        db.ledger.checks.record(release, step.task, outcomes, replaces=step.was_tried)
         if not (unfinished := [each for each in actions if _state(each, results) != "SUCCEEDED"]):
-            ledger.finish(db, release, step.task, BuiltByDataform(outputs))
+            db.ledger.tasks.finish(release, step.task, BuiltByDataform(outputs))
             tables = count(sum(each.kind == "table" for each in actions), "table", "tables")
             return Outcome(f"Dataform built {tables}, and passed {count(len(ran), 'assertion', 'assertions')}")
     raise _failure(unfinished, results, may_be_personal)  # after the commit, which keeps what the assertions found

@@ -5,19 +5,18 @@ from collections.abc import Collection, Mapping
 from sqlglot import exp
 
 from headwater.errors import DataError, count
+from headwater.ledger.ledger import Ledger
 from headwater.privacy.marks import marks_of
 from headwater.privacy.masks import Mask
 from headwater.privacy.messages import joined, own_words
 from headwater.project.publications import Publication
 from headwater.project.units import ServingUnit
-from headwater.releases import incidents, ledger
 from headwater.releases.step import Outcome, Step
 from headwater.serve import origins, purging
 from headwater.serve.content import Content, Contents, read_contents
 from headwater.serve.limits import require_one_commit, require_within_limits
 from headwater.serve.published_tables import published_tables
 from headwater.serve.results import Baseline, Prepared, baseline_of, prepared_by
-from headwater.serve.snapshot_register import register
 from headwater.serve.snapshots import Snapshots, open_snapshots
 from headwater.serve.store import Document
 from headwater.warehouse.engine import Transaction
@@ -31,12 +30,12 @@ def write_documents(step: Step[ServingUnit]) -> Outcome:
     step.needs_compute()
     snapshots = open_snapshots(step.services, step.unit)
     with step.writing() as (db, release):
-        tables = published_tables(db, step.project, step.unit, release)
-        baseline, contents = baseline_of(db, release), _contents(db, step.unit.publication, tables)
+        tables = published_tables(db.ledger, step.project, step.unit, release)
+        baseline, contents = baseline_of(db.ledger, release), _contents(db.engine, step.unit.publication, tables)
         snapshots.fetch_heads(baseline.served)
-        purging.before_writing(db, step.services, purging.Documents(snapshots.store, step.unit))
+        purging.before_writing(db.ledger, step.services, purging.Documents(snapshots.store, step.unit))
         loss = _what_would_be_wiped(snapshots, step.unit.publication, contents, baseline.served)
-        if loss and not purging.may_lose_all_rows(db, step.project, step.services, step.unit):
+        if loss and not purging.may_lose_all_rows(db.ledger, step.project, step.services, step.unit):
             raise DataError(f"{loss} Nothing was published.")
         held = _held_snapshots(snapshots, contents.held, baseline.served)
         unchanged = _unchanged_snapshots(snapshots, contents, baseline)
@@ -44,7 +43,9 @@ def write_documents(step: Step[ServingUnit]) -> Outcome:
         publish_id = baseline.new_publish_id()
         wanted = dict(sorted((held | unchanged | dict.fromkeys(new, publish_id)).items()))
         documents = _documents_within_limits(snapshots, new, publish_id, wanted)
-        register(db, snapshots.collection, snapshots.subcollections, [(root, publish_id) for root in new])
+        db.ledger.snapshots.register(
+            snapshots.collection, snapshots.subcollections, [(root, publish_id) for root in new]
+        )
         fields = origins.of_documents(step.unit.publication, tables)
 
     with step.writing() as (db, release):
@@ -61,9 +62,9 @@ def write_documents(step: Step[ServingUnit]) -> Outcome:
             waiting,
             contents.reasons,
         )
-        ledger.finish(db, release, step.task, origins.with_origins(db, release, baseline, prepared, fields))
+        db.ledger.tasks.finish(release, step.task, origins.with_origins(db.ledger, release, baseline, prepared, fields))
         mask, to_verify = Mask(marks_of(step.project), fields), held if baseline.verifies else {}
-        warnings = _warn_of_held(db, mask, step.unit, snapshots, prepared, to_verify)
+        warnings = _warn_of_held(db.ledger, mask, step.unit, snapshots, prepared, to_verify)
 
     written = count(sum(map(len, documents)), "document", "documents")
     message = f"wrote {written} in {count(len(new), 'snapshot', 'snapshots')}"
@@ -129,7 +130,7 @@ def _documents_within_limits(
 
 
 def _warn_of_held(
-    db: Transaction,
+    ledger: Ledger,
     mask: Mask,
     unit: ServingUnit,
     snapshots: Snapshots,
@@ -141,7 +142,7 @@ def _warn_of_held(
         why = origins.reasons_for(mask, prepared, [root]) or [own_words("`headwater status` says why.")]
         subject = "" if mask.hides(origins.ID) else root
         messages[subject] = joined(" ", [mask.quote(origins.ID, root, "A root") + f" {_HELD}", *why])
-    warnings = [str(messages[root]) for root in incidents.update(db, unit.name, "held", messages)]
+    warnings = [str(messages[root]) for root in ledger.incidents.update(unit.name, "held", messages)]
     if damaged := sorted(root for root, snapshot in to_verify.items() if not snapshots.is_whole(root, snapshot)):
         roots = mask.quote_roots(origins.ID, damaged, 10)
         warnings.insert(0, f"{roots}: documents are missing or altered, and cannot be rebuilt while held")
@@ -153,17 +154,17 @@ def validate_serving(step: Step[ServingUnit]) -> Outcome:
     step.needs_compute()
     snapshots = open_snapshots(step.services, step.unit)
     with step.writing() as (db, release):
-        tables = published_tables(db, step.project, step.unit, release)
-        prepared, contents = prepared_by(db, release), _contents(db, step.unit.publication, tables)
+        tables = published_tables(db.ledger, step.project, step.unit, release)
+        prepared, contents = prepared_by(db.ledger, release), _contents(db.engine, step.unit.publication, tables)
         counts = dict.fromkeys(step.unit.publication.subcollections, 0)
         compared = 0
-        for root, snapshot in prepared.every_snapshot(baseline_of(db, release)).items():
+        for root, snapshot in prepared.every_snapshot(baseline_of(db.ledger, release)).items():
             content = contents.ready.get(root) or snapshots.read(root, snapshot)
             if snapshot == prepared.publish_id:
                 compared += _compare(snapshots.path(root, snapshot), snapshots.read(root, snapshot), content)
             for name in counts:
                 counts[name] += len(content.subcollections[name])
-        ledger.finish(db, release, step.task, counts)
+        db.ledger.tasks.finish(release, step.task, counts)
     return Outcome(f"{count(compared, 'new document equals', 'new documents equal')} the marts")
 
 

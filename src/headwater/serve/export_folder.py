@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 import msgspec
 
 from headwater import clock
-from headwater.releases.ledger import Release
+from headwater.ledger.records.releases import Release
 from headwater.services.folders import Folder, LocalFolder
 from headwater.services.profile import Services
 

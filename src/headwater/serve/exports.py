@@ -7,12 +7,13 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from headwater.errors import DataError, count
+from headwater.ledger.intent import Rollback
+from headwater.ledger.ledger import Ledger
+from headwater.ledger.records.releases import Release
+from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.project.publications import Export
 from headwater.project.spec import digest
 from headwater.project.units import ServingUnit
-from headwater.releases import erasures, ledger
-from headwater.releases.intent import Rollback
-from headwater.releases.ledger import Release
 from headwater.releases.shared_tasks import rollback_target
 from headwater.releases.step import Outcome, Step
 from headwater.serve.export_folder import ExportFolder, File, Version, open_export, version_for
@@ -20,7 +21,7 @@ from headwater.serve.published_tables import published_tables
 from headwater.services.decimals import with_plain_decimals
 from headwater.services.formulas import inert_rows
 from headwater.services.profile import Services
-from headwater.warehouse.engine import Statements, Transaction
+from headwater.warehouse.engine import Transaction
 from headwater.warehouse.tables import TableState
 
 if TYPE_CHECKING:
@@ -31,8 +32,8 @@ Exported = dict[str, Version]
 """Its result, by each export's place."""
 
 
-def exported_by(db: Statements, release: Release | None) -> Exported:
-    return (release and ledger.result_if_any(db, release, TASK, Exported)) or {}
+def exported_by(ledger: Ledger, release: Release | None) -> Exported:
+    return (release and ledger.tasks.result_if_any(release, TASK, Exported)) or {}
 
 
 def write_exports(step: Step[ServingUnit]) -> Outcome:
@@ -45,23 +46,23 @@ def write_exports(step: Step[ServingUnit]) -> Outcome:
             if version:
                 exported[place] = version
             lines.append(f"{place}: {_describe(version, release)}")
-        ledger.finish(db, release, step.task, exported)
+        db.ledger.tasks.finish(release, step.task, exported)
     return Outcome("; ".join(lines) or "a preview writes no export")
 
 
-def switch(db: Statements, step: Step[ServingUnit], release: Release) -> None:
+def switch(ledger: Ledger, step: Step[ServingUnit], release: Release) -> None:
     """Just before the control document, so that whoever hears of that finds the files."""
-    exported, grace = exported_by(db, release), timedelta(hours=step.unit.publication.grace_hours)
+    exported, grace = exported_by(ledger, release), timedelta(hours=step.unit.publication.grace_hours)
     due = [(place, folder) for place, _, folder in _exports(step.services, step.unit) if place in exported]
     for place, folder in due:
         if not folder.is_whole(exported[place]):
             raise DataError(f"files of {place} vanished after they were written. Nothing was published. Rerun the DAG.")
     for place, folder in due:
-        folder.switch(exported[place], grace, erasures.last_purged(db))
+        folder.switch(exported[place], grace, ledger.erasures.last_purged())
 
 
-def damage(db: Statements, services: Services, unit: ServingUnit, last: Release) -> str | None:
-    exported = exported_by(db, last)
+def damage(ledger: Ledger, services: Services, unit: ServingUnit, last: Release) -> str | None:
+    exported = exported_by(ledger, last)
     for place, _, folder in _exports(services, unit):
         if place in exported and not folder.serves(exported[place]):
             return f"the export {place} does not name the version that was last published"
@@ -70,10 +71,10 @@ def damage(db: Statements, services: Services, unit: ServingUnit, last: Release)
     return None
 
 
-def left_as_they_are(db: Statements, step: Step[ServingUnit], target: Release) -> list[str]:
+def left_as_they_are(ledger: Ledger, step: Step[ServingUnit], target: Release) -> list[str]:
     """By a rollback: the exports whose files of that release are gone, and cannot be written again."""
-    then = exported_by(db, target)
-    tables = published_tables(db, step.project, step.unit, target)
+    then = exported_by(ledger, target)
+    tables = published_tables(ledger, step.project, step.unit, target)
     return [
         place
         for place, export, folder in _exports(step.services, step.unit)
@@ -88,23 +89,28 @@ def _exports(services: Services, unit: ServingUnit) -> Iterator[tuple[str, Expor
 
 
 def _version_to_serve(
-    db: Transaction, step: Step[ServingUnit], release: Release, place: str, export: Export, folder: ExportFolder
+    db: WarehouseTransaction,
+    step: Step[ServingUnit],
+    release: Release,
+    place: str,
+    export: Export,
+    folder: ExportFolder,
 ) -> Version | None:
     if isinstance(release.intent, Rollback):
-        target = rollback_target(db, release)
-        if (then := exported_by(db, target).get(place)) and folder.is_whole(then):
+        target = rollback_target(db.ledger, release)
+        if (then := exported_by(db.ledger, target).get(place)) and folder.is_whole(then):
             return then
-        if place in left_as_they_are(db, step, target):
+        if place in left_as_they_are(db.ledger, step, target):
             return None
     # The fingerprint has release numbers, which come round again after a restore. So it is compared only with what
     # this warehouse has written, and never with what the folder's manifest says.
-    tables = published_tables(db, step.project, step.unit, release)
-    current = exported_by(db, ledger.newest(db, release.unit)).get(place)
+    tables = published_tables(db.ledger, step.project, step.unit, release)
+    current = exported_by(db.ledger, db.ledger.releases.newest(release.unit)).get(place)
     fingerprint = digest(export.model_dump(), [tables[each].version for each in export.tables])
     if current and current.fingerprint == fingerprint and folder.is_whole(current) and not release.intent.rebuilds:
         return current
     version = version_for(release)
-    files = {table: _write(db, tables[table], export, folder, version) for table in export.tables}
+    files = {table: _write(db.engine, tables[table], export, folder, version) for table in export.tables}
     return Version(version, fingerprint, files)
 
 

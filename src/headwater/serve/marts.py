@@ -6,10 +6,11 @@ Both tasks write to the analytics engine inside a warehouse transaction, so a re
 from typing import Any
 
 from headwater.errors import HeadwaterError, ProjectError, count
+from headwater.ledger.records.releases import Release
+from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.project import dataform
 from headwater.project.units import ServingUnit
-from headwater.releases import ledger, states
-from headwater.releases.ledger import Release
+from headwater.releases import states
 from headwater.releases.lifecycle import Work
 from headwater.releases.shared_tasks import restore_tables
 from headwater.releases.step import Outcome, Step
@@ -20,25 +21,24 @@ from headwater.serve.results import BuiltByDataform
 from headwater.transform.model_builds import build_table
 from headwater.transform.outputs import BuiltOutput, store_output
 from headwater.warehouse.binding import publication_problems
-from headwater.warehouse.engine import Transaction
 
 
 def sync_gold(step: Step[ServingUnit]) -> Outcome:
     if not step.services.profile.analytics:
         with step.writing() as (db, release):
-            ledger.finish(db, release, step.task)
+            db.ledger.tasks.finish(release, step.task)
         return Outcome("the profile has no analytics engine to copy gold to", is_unchanged=True)
     step.needs_compute()
     analytics = open_analytics(step.services, step.unit.name, step.task)
     with step.writing() as (db, release), analytics.session():
-        purging.before_writing(db, step.services, purging.AnalyticsCopy(step.services, step.project, step.unit))
+        purging.before_writing(db.ledger, step.services, purging.AnalyticsCopy(step.services, step.project, step.unit))
         moved = copies.copy_gold(db, analytics, step.project, step.unit, release, in_full=release.intent.rebuilds)
-        copies.drop_unread(db, analytics, step.project, building=step.unit.name)
-        ledger.finish(db, release, step.task)
+        copies.drop_unread(db.ledger, analytics, step.project, building=step.unit.name)
+        db.ledger.tasks.finish(release, step.task)
     return Outcome(f"copied {count(sum(moved.values()), 'row', 'rows')} of {count(len(moved), 'table', 'tables')}")
 
 
-def build_marts(db: Transaction, step: Step[ServingUnit], release: Release) -> Work:
+def build_marts(db: WarehouseTransaction, step: Step[ServingUnit], release: Release) -> Work:
     step.needs_compute()
     unit, lines, is_warning = step.unit, [], False
     if step.was_tried:
@@ -51,8 +51,8 @@ def build_marts(db: Transaction, step: Step[ServingUnit], release: Release) -> W
             return work
         lines += [] if work.outcome.is_unchanged else [f"{model.table}: {work.outcome.message}"]
         is_warning |= work.outcome.is_warning
-    db.rejection = None
-    columns = {name: state.columns for name, state in published_tables(db, step.project, unit, release).items()}
+    db.engine.rejection = None
+    columns = {name: state.columns for name, state in published_tables(db.ledger, step.project, unit, release).items()}
     if problems := publication_problems(unit, columns):
         raise ProjectError(*problems)
     _copy_marts(db, step, release)
@@ -60,7 +60,7 @@ def build_marts(db: Transaction, step: Step[ServingUnit], release: Release) -> W
     return Work(Outcome("\n".join([heading, *lines]), is_warning=is_warning))
 
 
-def restore_marts(db: Transaction, step: Step[ServingUnit], release: Release) -> Work:
+def restore_marts(db: WarehouseTransaction, step: Step[ServingUnit], release: Release) -> Work:
     """Takes the place of `build_marts` in a rollback."""
     step.needs_compute()
     if step.was_tried:
@@ -70,20 +70,20 @@ def restore_marts(db: Transaction, step: Step[ServingUnit], release: Release) ->
     return Work(Outcome(f"restored {count(len(restored), 'mart', 'marts')}"))
 
 
-def _from_dataform(db: Transaction, step: Step[ServingUnit], release: Release, table: str) -> BuiltOutput:
+def _from_dataform(db: WarehouseTransaction, step: Step[ServingUnit], release: Release, table: str) -> BuiltOutput:
     unit, declared = step.unit, step.unit.publication.dataform_marts[table]
-    source = ledger.result(db, release, dataform.TASK, BuiltByDataform).tables[table]
+    source = db.ledger.tasks.result(release, dataform.TASK, BuiltByDataform).tables[table]
     line = unit.origin.problem(("dataform", "outputs", table.partition(".")[2]), "").line or 1
     bigquery: Any = open_analytics(step.services, unit.name, step.task)
     with bigquery.read_declared(source, declared.columns, f"{unit.path}:{line}") as rows:
-        return BuiltOutput(table, declared, line, db.scratch_with(declared.columns, rows), source)
+        return BuiltOutput(table, declared, line, db.engine.scratch_with(declared.columns, rows), source)
 
 
-def _copy_marts(db: Transaction, step: Step[ServingUnit], release: Release) -> None:
+def _copy_marts(db: WarehouseTransaction, step: Step[ServingUnit], release: Release) -> None:
     """An edit may have changed a mart's layout, and an earlier try may have copied other rows under this release."""
     if not step.services.profile.analytics:
         return
-    last = ledger.newest(db, release.unit)
+    last = db.ledger.releases.newest(release.unit)
     in_full = release.intent.rebuilds or step.was_tried or not last or last.code_hash != release.code_hash
     with (analytics := open_analytics(step.services, step.unit.name, step.task)).session():
         copies.copy_marts(db, analytics, step.unit, release, in_full=in_full)

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
+from headwater.ledger.ledger import Ledger
+from headwater.ledger.records.releases import Release
 from headwater.privacy.marks import marks_of
 from headwater.privacy.masks import Mask
 from headwater.privacy.messages import Message
@@ -10,12 +12,9 @@ from headwater.privacy.origins import Origin, Origins, decoded, union
 from headwater.project.columns import Columns
 from headwater.project.loading import Project
 from headwater.project.publications import Publication
-from headwater.releases import ledger, states
-from headwater.releases.ledger import Release
 from headwater.serve.results import Baseline, Prepared, RowLayout, control_of, prepared_by
 from headwater.serve.snapshots import MARKS, ROW_MARKS
 from headwater.serve.store import Document
-from headwater.warehouse.engine import Statements
 from headwater.warehouse.tables import TableState
 
 ID = "/"
@@ -70,34 +69,34 @@ def of_rows(layout: RowLayout, state: TableState) -> Origins:
     return Origins(_OF_HEADWATER | {name: state.origins.of(column) for name, column in columns.items()})
 
 
-def with_origins(db: Statements, release: Release, baseline: Baseline, prepared: Prepared, own: Origins) -> Prepared:
+def with_origins(ledger: Ledger, release: Release, baseline: Baseline, prepared: Prepared, own: Origins) -> Prepared:
     """Records them. A held root keeps its earlier snapshot, and a removed one had its id from the earlier release."""
     removes_roots = prepared.snapshots.keys() < set(prepared.changed)
     has_older_snapshots = not baseline.served.keys().isdisjoint(prepared.held)
     needs_last = (removes_roots or has_older_snapshots) and baseline.is_as_noted
-    last = ledger.newest(db, release.unit) if needs_last else None
-    earlier = of_publication(db, last, with_held=True) if last else Origins()
+    last = ledger.releases.newest(release.unit) if needs_last else None
+    earlier = of_publication(ledger, last, with_held=True) if last else Origins()
     if removes_roots:
         own |= Origins({CHANGED_ID: earlier.of(ID)}, Origin())
     held = (own | earlier).encoded() if has_older_snapshots else None
     return replace(prepared, origins=own.encoded(), held_origins=held)
 
 
-def of_publication(db: Statements, release: Release, *, with_held: bool = False) -> Origins:
-    prepared = prepared_by(db, release)
-    return _recorded(db, release, (prepared.held_origins if with_held else None) or prepared.origins)
+def of_publication(ledger: Ledger, release: Release, *, with_held: bool = False) -> Origins:
+    prepared = prepared_by(ledger, release)
+    return _recorded(ledger, release, (prepared.held_origins if with_held else None) or prepared.origins)
 
 
-def _recorded(db: Statements, release: Release, text: str | None) -> Origins:
+def _recorded(ledger: Ledger, release: Release, text: str | None) -> Origins:
     """Version 0.3 recorded none, so there every value counts as made from all that the release has pinned."""
     if text:
         return decoded(text)
-    pinned = states.pinned(db, pins := ledger.pins(db, release)).values()
+    pinned = ledger.tables.pinned(pins := ledger.pins.of(release)).values()
     return Origins(others=union(each.origins.of_all for each in pinned)) if pinned or not pins else Origins()
 
 
-def mask_of(db: Statements, project: Project, release: Release) -> Mask:
-    return Mask(marks_of(project), of_publication(db, release))
+def mask_of(ledger: Ledger, project: Project, release: Release) -> Mask:
+    return Mask(marks_of(project), of_publication(ledger, release))
 
 
 def reasons_for(mask: Mask, prepared: Prepared, roots: Iterable[str]) -> list[Message]:
@@ -105,17 +104,19 @@ def reasons_for(mask: Mask, prepared: Prepared, roots: Iterable[str]) -> list[Me
     return [mask.quote(REASON, prepared.reasons[root]) for root in roots if root in prepared.reasons]
 
 
-def as_served(db: Statements, unit: str, live: Document | None, root: str | None = None) -> Origins:
+def as_served(ledger: Ledger, unit: str, live: Document | None, root: str | None = None) -> Origins:
     """Returns those of the documents in the store, given its control document: of one root, or else of any.
 
     They are unknown unless the store has what this warehouse last published.
     """
-    last = ledger.newest(db, unit)
-    if not last or (live or {}).get("publish_id") != (control_of(db, last) or {}).get("publish_id"):
+    last = ledger.releases.newest(unit)
+    if not last or (live or {}).get("publish_id") != (control_of(ledger, last) or {}).get("publish_id"):
         return Origins()
-    prepared = prepared_by(db, last)
-    found = of_publication(db, last, with_held=root is None or root in prepared.held)
-    if prepared.rows and (unfinished := ledger.uncommitted(db, unit)):  # it may have written some documents already
-        pinned = states.pinned(db, ledger.pins(db, unfinished))
+    prepared = prepared_by(ledger, last)
+    found = of_publication(ledger, last, with_held=root is None or root in prepared.held)
+    if prepared.rows and (
+        unfinished := ledger.releases.uncommitted(unit)
+    ):  # it may have written some documents already
+        pinned = ledger.tables.pinned(ledger.pins.of(unfinished))
         return found | Origins(others=union(each.origins.of_all for each in pinned.values()))
     return found

@@ -1,14 +1,14 @@
 """The tables that a release of a serving unit publishes from."""
 
+from headwater.ledger.ledger import Ledger
+from headwater.ledger.records.releases import Release
 from headwater.project.loading import Project
 from headwater.project.units import ServingUnit
-from headwater.releases import ledger, planning, states
-from headwater.releases.ledger import Release
-from headwater.warehouse.engine import Statements
+from headwater.releases import planning
 from headwater.warehouse.tables import TableState
 
 
-def published_tables(db: Statements, project: Project, unit: ServingUnit, release: Release) -> dict[str, TableState]:
+def published_tables(ledger: Ledger, project: Project, unit: ServingUnit, release: Release) -> dict[str, TableState]:
     """Returns the gold tables that the release has pinned, and its own marts."""
-    gold = planning.input_states(db, project, unit, ledger.pins(db, release))
-    return gold | states.of_release(db, release.unit, release.release)
+    gold = planning.input_states(ledger, project, unit, ledger.pins.of(release))
+    return gold | ledger.tables.of_release(release.unit, release.release)

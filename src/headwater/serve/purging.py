@@ -6,18 +6,20 @@ from functools import cached_property
 from typing import Protocol
 
 from headwater.errors import HeadwaterError
+from headwater.ledger.ledger import Ledger
+from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.project.loading import Project
 from headwater.project.units import ServingUnit
-from headwater.releases import erasures, ledger
+from headwater.releases import erasures
 from headwater.releases.erasures import FINISH
-from headwater.serve import change_lists, copies, snapshot_register
+from headwater.serve import change_lists, copies
 from headwater.serve.analytics import Analytics, Shape
 from headwater.serve.export_folder import ExportFolder, open_export
 from headwater.serve.opening import open_analytics, open_documents
 from headwater.serve.results import control_of
 from headwater.serve.store import DocumentStore
 from headwater.services.profile import Services
-from headwater.warehouse.engine import Statements, Transaction, as_arrow, in_batches
+from headwater.warehouse.engine import as_arrow, in_batches
 from headwater.warehouse.tables import pending_name
 
 ERASURE_NOTE = "erasures/last"
@@ -40,7 +42,7 @@ class Store(Protocol):
 
     def note(self, erasure_id: str | None) -> None: ...
 
-    def purge(self, db: Transaction) -> None:
+    def purge(self, db: WarehouseTransaction) -> None:
         """Removes all but what the publication's newest release serves. That release has no erased row."""
 
 
@@ -74,10 +76,10 @@ class Documents:
         sequence = (self.store.get(self.unit.publication.control_path()) or {}).get("sequence", 0)
         self.store.write({self.note_path: {"erasure_id": erasure_id, "sequence": sequence} if erasure_id else None})
 
-    def purge(self, db: Transaction) -> None:
+    def purge(self, db: WarehouseTransaction) -> None:
         """It goes by what the store has, since a warehouse that was lost has not heard of every snapshot."""
         publication = self.unit.publication
-        served = (control_of(db, ledger.newest(db, self.unit.name)) or {}).get("snapshots", {})
+        served = (control_of(db.ledger, db.ledger.releases.newest(self.unit.name)) or {}).get("snapshots", {})
 
         def is_replaced(path: str) -> bool:
             _, root, *below = path.split("/")
@@ -85,7 +87,9 @@ class Documents:
 
         for some in in_batches(filter(is_replaced, self.store.paths_below(publication.collection))):
             self.store.write(dict.fromkeys(some))
-        snapshot_register.forget_all_but(db, publication.collection, served)
+        db.ledger.snapshots.forget(
+            publication.collection, db.ledger.snapshots.of(publication.collection).keys() - served.items()
+        )
         change_lists.delete_all(self.store, publication.control_path())
 
 
@@ -116,18 +120,18 @@ class AnalyticsCopy:
             self._analytics.load(_NOTE_IN_ANALYTICS, shape, as_arrow([], shape.columns))
             self._analytics.promote({_NOTE_IN_ANALYTICS: shape}, {_NOTE_IN_ANALYTICS: erasure_id})
 
-    def purge(self, db: Transaction) -> None:
-        if last := ledger.newest(db, self.unit.name):
+    def purge(self, db: WarehouseTransaction) -> None:
+        if last := db.ledger.releases.newest(self.unit.name):
             copies.copy_gold(db, self._analytics, self.project, self.unit, last, in_full=False)
             copies.copy_marts(db, self._analytics, self.unit, last, in_full=False)
 
 
-def drop_unused_tables(db: Statements, project: Project, analytics: Analytics) -> None:
+def drop_unused_tables(ledger: Ledger, project: Project, analytics: Analytics) -> None:
     """A model that has since been deleted may have left its pending twin, or a copy of gold that nothing reads."""
     serving = [unit for unit in project.units.values() if isinstance(unit, ServingUnit)]
     read = {name for unit in serving for name in unit.inputs}
     unread = [name for name in analytics.versions() if name.startswith("gold.") and name not in read]
-    building = [unit for unit in serving if ledger.uncommitted(db, unit.name)]
+    building = [unit for unit in serving if ledger.releases.uncommitted(unit.name)]
     in_use = {pending_name(name) for unit in building for name in (*unit.tables, *unit.inputs)}
     twins = {name for name in analytics.pending() if name.startswith(("pending.marts_", "pending.gold_"))}
     for name in (*unread, *sorted(twins - in_use)):
@@ -148,7 +152,7 @@ class Export:
     def note(self, erasure_id: str | None) -> None:
         self.folder.note_erasure(erasure_id)
 
-    def purge(self, db: Transaction) -> None:
+    def purge(self, db: WarehouseTransaction) -> None:
         self.folder.drop_replaced()
 
 
@@ -161,50 +165,50 @@ def stores_of(project: Project, services: Services, unit: ServingUnit) -> Iterat
             yield Export(folder, f"the export {place}")
 
 
-def stores_behind(db: Statements, project: Project, services: Services, unit: ServingUnit) -> list[Store]:
+def stores_behind(ledger: Ledger, project: Project, services: Services, unit: ServingUnit) -> list[Store]:
     """Returns the publication's stores that may have erased rows."""
-    if not erasures.every_one(db) or services.scratch:
+    if not ledger.erasures.every_one() or services.scratch:
         return []
-    return [each for each in stores_of(project, services, unit) if _is_behind(db, project, services, unit, each)]
+    return [each for each in stores_of(project, services, unit) if _is_behind(ledger, project, services, unit, each)]
 
 
-def _is_behind(db: Statements, project: Project, services: Services, unit: ServingUnit, store: Store) -> bool:
-    missed = erasures.missed_since(erasures.every_one(db), store.last_erasure())
-    return unit.name in erasures.units_reached(db, project, services.stage, missed) and not store.is_empty()
+def _is_behind(ledger: Ledger, project: Project, services: Services, unit: ServingUnit, store: Store) -> bool:
+    missed = erasures.missed_since(ledger.erasures.every_one(), store.last_erasure())
+    return unit.name in erasures.units_reached(ledger, project, services.stage, missed) and not store.is_empty()
 
 
-def _has_seen_unknown_erasure(db: Statements, services: Services, unit: ServingUnit) -> bool:
+def _has_seen_unknown_erasure(ledger: Ledger, services: Services, unit: ServingUnit) -> bool:
     """If the stage and the warehouse are restored together, only the documents can tell what they have forgotten."""
     last = Documents(open_documents(services), unit).last_erasure()
-    return last is not None and last not in [each.erasure_id for each in erasures.every_one(db)]
+    return last is not None and last not in [each.erasure_id for each in ledger.erasures.every_one()]
 
 
-def describe(db: Statements, project: Project, services: Services, unit: ServingUnit) -> list[str]:
+def describe(ledger: Ledger, project: Project, services: Services, unit: ServingUnit) -> list[str]:
     """Returns why the publication needs attention for an erasure, if it does."""
     try:
-        if _has_seen_unknown_erasure(db, services, unit):
+        if _has_seen_unknown_erasure(ledger, services, unit):
             return [_FORGOTTEN]
-        names = " and ".join(each.name for each in stores_behind(db, project, services, unit))
+        names = " and ".join(each.name for each in stores_behind(ledger, project, services, unit))
     except HeadwaterError as error:  # a store that cannot be read hides nothing about the other DAGs
         return (
             [f"it cannot be told whether every erasure has reached its stores: {error}"]
-            if erasures.every_one(db)
+            if ledger.erasures.every_one()
             else []
         )
     return [f"an erasure has yet to reach {names}, which may still have its rows. {FINISH}"] if names else []
 
 
-def may_lose_all_rows(db: Statements, project: Project, services: Services, unit: ServingUnit) -> bool:
+def may_lose_all_rows(ledger: Ledger, project: Project, services: Services, unit: ServingUnit) -> bool:
     """An empty table is taken for a fault, unless an erasure is being carried out."""
-    is_reached = unit.name in erasures.units_reached(db, project, services.stage, erasures.not_purged(db))
-    return is_reached or bool(stores_behind(db, project, services, unit))
+    is_reached = unit.name in erasures.units_reached(ledger, project, services.stage, ledger.erasures.not_purged())
+    return is_reached or bool(stores_behind(ledger, project, services, unit))
 
 
-def before_writing(db: Statements, services: Services, store: Store) -> None:
+def before_writing(ledger: Ledger, services: Services, store: Store) -> None:
     """A new store is as clean as the warehouse. And a note that a restore has made void must not come to hold again."""
-    if not erasures.every_one(db) or services.scratch or store.last_erasure():
+    if not ledger.erasures.every_one() or services.scratch or store.last_erasure():
         return
     if store.is_empty():
-        store.note(erasures.last_purged(db))
+        store.note(ledger.erasures.last_purged())
     elif isinstance(store, Documents):
         store.note(None)

@@ -3,12 +3,11 @@
 from dataclasses import dataclass, field, replace
 from uuid import uuid4
 
+from headwater.ledger.ledger import Ledger
+from headwater.ledger.records.releases import Release
 from headwater.project.units import ServingUnit, unit_name
-from headwater.releases import ledger
-from headwater.releases.ledger import Release
 from headwater.releases.step import Conclusion
 from headwater.serve.store import Document
-from headwater.warehouse.engine import Statements
 
 DocumentCounts = dict[str, int]
 """The result of `validate_serving`: by subcollection, how many documents are served."""
@@ -106,26 +105,30 @@ class Prepared:
         return [each for each in self.held if each not in self.waiting]
 
 
-def baseline_of(db: Statements, release: Release) -> Baseline:
+def baseline_of(ledger: Ledger, release: Release) -> Baseline:
     """Of an open release."""
-    stored = ledger.result(db, release, "plan", Baseline)
-    return replace(stored, control=control_of(db, ledger.newest(db, release.unit))) if stored.is_as_noted else stored
+    stored = ledger.tasks.result(release, "plan", Baseline)
+    return (
+        replace(stored, control=control_of(ledger, ledger.releases.newest(release.unit)))
+        if stored.is_as_noted
+        else stored
+    )
 
 
-def gold_release(db: Statements, unit: ServingUnit, release: Release) -> int | None:
+def gold_release(ledger: Ledger, unit: ServingUnit, release: Release) -> int | None:
     """Of its own domain, or of the only one that it reads."""
-    pins = ledger.pins(db, release)
+    pins = ledger.pins.of(release)
     only = next(iter(pins.values())) if len(pins) == 1 else None
     return pins.get(unit_name(unit.domain, "gold"), only)
 
 
-def prepared_by(db: Statements, release: Release) -> Prepared:
-    return ledger.result(db, release, "write_documents", Prepared)
+def prepared_by(ledger: Ledger, release: Release) -> Prepared:
+    return ledger.tasks.result(release, "write_documents", Prepared)
 
 
-def counts_of(db: Statements, release: Release) -> DocumentCounts:
-    return ledger.result(db, release, "validate_serving", DocumentCounts)
+def counts_of(ledger: Ledger, release: Release) -> DocumentCounts:
+    return ledger.tasks.result(release, "validate_serving", DocumentCounts)
 
 
-def control_of(db: Statements, release: Release | None) -> Document | None:
-    return ledger.result(db, release, "update_control_document", Conclusion).control if release else None
+def control_of(ledger: Ledger, release: Release | None) -> Document | None:
+    return ledger.tasks.result(release, "update_control_document", Conclusion).control if release else None

@@ -4,12 +4,13 @@ from contextlib import suppress
 from dataclasses import replace
 
 from headwater.errors import ActionError, DataError, count
+from headwater.ledger.intent import Rollback
+from headwater.ledger.ledger import Ledger
+from headwater.ledger.records.releases import Release
+from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.privacy.marks import marks_of
 from headwater.privacy.masks import Mask
 from headwater.project.units import ServingUnit
-from headwater.releases import holds, ledger
-from headwater.releases.intent import Rollback
-from headwater.releases.ledger import Release
 from headwater.releases.shared_tasks import open_rollback, rollback_target
 from headwater.releases.step import Outcome, Step
 from headwater.serve import exports, origins, purging
@@ -18,56 +19,57 @@ from headwater.serve.planning import plan, read_baseline
 from headwater.serve.results import Prepared, baseline_of, control_of, counts_of, prepared_by
 from headwater.serve.snapshots import Snapshots, open_snapshots
 from headwater.serve.store import Document
-from headwater.warehouse.engine import Transaction
 
 
-def start(db: Transaction, step: Step[ServingUnit], intent: Rollback) -> Outcome:
+def start(db: WarehouseTransaction, step: Step[ServingUnit], intent: Rollback) -> Outcome:
     snapshots = open_snapshots(step.services, step.unit)
-    target = ledger.require_kept(db, step.unit.name, intent.to_release)
-    control = _require_servable(db, step.unit, snapshots, target)
-    baseline = read_baseline(db, step.services, step.unit, verifies=_is_unknown(db, step))
+    target = db.ledger.releases.require_kept(step.unit.name, intent.to_release)
+    control = _require_servable(db.ledger, step.unit, snapshots, target)
+    baseline = read_baseline(db.ledger, step.services, step.unit, verifies=_is_unknown(db.ledger, step))
     if step.unit.publication.snapshots:
-        changed = snapshots.roots_to_switch(control["snapshots"], baseline.served, prepared_by(db, target).notes)
-        both = origins.of_publication(db, target) | origins.as_served(db, step.unit.name, baseline.control)
+        changed = snapshots.roots_to_switch(control["snapshots"], baseline.served, prepared_by(db.ledger, target).notes)
+        both = origins.of_publication(db.ledger, target) | origins.as_served(
+            db.ledger, step.unit.name, baseline.control
+        )
         roots = str(Mask(marks_of(step.project), both).quote_roots(origins.ID, changed, 10)) or "no root"
         notes = [f"switches {roots} to the snapshots of {control['publish_id']}"]
     else:
         notes = [f"writes the documents that differ from those of {control['publish_id']}"]
     tasks = ["sync_gold", "build_marts", "write_documents", "validate_serving", exports.TASK]
-    for place in exports.left_as_they_are(db, step, target):
+    for place in exports.left_as_they_are(db.ledger, step, target):
         notes.append(f"the export {place} stays as it is, since its files of release {target.release} are gone")
     return open_rollback(db, step, intent, tasks=tasks, notes=notes, result=baseline.to_store())
 
 
-def repeat_if_undone(db: Transaction, step: Step[ServingUnit]) -> None:
+def repeat_if_undone(ledger: Ledger, step: Step[ServingUnit]) -> None:
     """Documents that were restored from a backup may serve what was rolled back."""
-    hold = holds.of_unit(db, step.unit)
-    target = ledger.kept_by_id(db, hold.release_id or "") if hold and hold.is_applied else None
+    hold = ledger.holds.of_unit(step.unit)
+    target = ledger.releases.kept_by_id(hold.release_id or "") if hold and hold.is_applied else None
     if not target or target.unit != step.unit.name or step.run.is_dry_run:
         return
-    if read_baseline(db, step.services, step.unit, verifies=False).is_control_behind:
+    if read_baseline(ledger, step.services, step.unit, verifies=False).is_control_behind:
         with suppress(ActionError):  # without its snapshots, only a resume can repair it
-            _require_servable(db, step.unit, open_snapshots(step.services, step.unit), target)
-            holds.place(db, [replace(each, is_applied=False) for each in holds.on_unit(db, step.unit)])
+            _require_servable(ledger, step.unit, open_snapshots(step.services, step.unit), target)
+            ledger.holds.place([replace(each, is_applied=False) for each in ledger.holds.on_unit(step.unit)])
 
 
-def _is_unknown(db: Transaction, step: Step[ServingUnit]) -> bool:
+def _is_unknown(ledger: Ledger, step: Step[ServingUnit]) -> bool:
     """Rows are written as a difference, which is of use only if the store has what the ledger thinks."""
-    return not step.unit.publication.snapshots and plan(db, step.project, step.services, step.unit).needs_verifying
+    return not step.unit.publication.snapshots and plan(ledger, step.project, step.services, step.unit).needs_verifying
 
 
-def _require_servable(db: Transaction, unit: ServingUnit, snapshots: Snapshots, target: Release) -> Document:
+def _require_servable(ledger: Ledger, unit: ServingUnit, snapshots: Snapshots, target: Release) -> Document:
     """Refuses before a release is opened, which every later run would try to finish."""
-    if not (control := control_of(db, target)):
+    if not (control := control_of(ledger, target)):
         raise ActionError(f"nothing was served at release {target.release} of {target.unit}.")
-    rows = prepared_by(db, target).rows
+    rows = prepared_by(ledger, target).rows
     if unit.publication.snapshots == bool(rows) or (rows and rows.layout.collection != snapshots.collection):
         raise ActionError(f"release {target.release} had another layout or collection. Undo that edit of {unit.path}.")
     if rows:
         return control
     snapshots.fetch_heads(control["snapshots"])
     if any(not snapshots.head(*each) for each in control["snapshots"].items()):
-        inputs = " and ".join(f"{unit} --to {number}" for unit, number in ledger.pins(db, target).items())
+        inputs = " and ".join(f"{unit} --to {number}" for unit, number in ledger.pins.of(target).items())
         raise ActionError(
             f"a snapshot of release {target.release} is not in {snapshots.collection}. It was in "
             f"another collection, or was deleted after grace_hours. To build it again, roll back {inputs}."
@@ -78,33 +80,35 @@ def _require_servable(db: Transaction, unit: ServingUnit, snapshots: Snapshots, 
 def write_documents(step: Step[ServingUnit]) -> Outcome:
     snapshots = open_snapshots(step.services, step.unit)
     with step.writing() as (db, release):
-        purging.before_writing(db, step.services, purging.Documents(snapshots.store, step.unit))
-        target, baseline = rollback_target(db, release), baseline_of(db, release)
-        control, then = control_of(db, target) or {}, prepared_by(db, target)
+        purging.before_writing(db.ledger, step.services, purging.Documents(snapshots.store, step.unit))
+        target, baseline = rollback_target(db.ledger, release), baseline_of(db.ledger, release)
+        control, then = control_of(db.ledger, target) or {}, prepared_by(db.ledger, target)
         changed = snapshots.roots_to_switch(control["snapshots"], baseline.served, then.notes)
         moved = {root: control["snapshots"][root] for root in changed if root in control["snapshots"]}
         prepared = Prepared(
             baseline.new_publish_id(), moved, changed, then.held, then.notes, then.waiting, then.reasons
         )
-        prepared = origins.with_origins(db, release, baseline, prepared, origins.of_publication(db, target))
-        ledger.finish(db, release, step.task, replace(prepared, held_origins=then.held_origins))
+        prepared = origins.with_origins(
+            db.ledger, release, baseline, prepared, origins.of_publication(db.ledger, target)
+        )
+        db.ledger.tasks.finish(release, step.task, replace(prepared, held_origins=then.held_origins))
     return Outcome(f"the snapshots of {control['publish_id']} are written already")
 
 
 def validate_serving(step: Step[ServingUnit]) -> Outcome:
     with step.writing() as (db, release):
-        prepared, counts = prepared_by(db, release), counts_of(db, rollback_target(db, release))
+        prepared, counts = prepared_by(db.ledger, release), counts_of(db.ledger, rollback_target(db.ledger, release))
         snapshots = replace(open_snapshots(step.services, step.unit), subcollections=list(counts))
         for root in prepared.snapshots:
             if not snapshots.is_whole(root, prepared.snapshots[root]):
                 raise DataError(
                     f"the snapshot of '{root}' has lost documents. Roll back to another release, or resume."
                 )
-        ledger.finish(db, release, step.task, counts)
+        db.ledger.tasks.finish(release, step.task, counts)
     return Outcome(f"checked {count(len(prepared.snapshots), 'snapshot', 'snapshots')}")
 
 
 def update_control_document(step: Step[ServingUnit]) -> Outcome:
     with step.writing() as (db, release):
-        control = control_of(db, rollback_target(db, release)) or {}
+        control = control_of(db.ledger, rollback_target(db.ledger, release)) or {}
     return publish(step, control["schema_version"])

@@ -5,11 +5,12 @@ from contextlib import contextmanager
 from itertools import islice
 
 from headwater.errors import DataError, count
+from headwater.ledger.intent import Rollback
+from headwater.ledger.ledger import Ledger
+from headwater.ledger.records.releases import Release
+from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.project.settings import DuckDBFile
 from headwater.project.units import ServingUnit
-from headwater.releases import ledger, states
-from headwater.releases.intent import Rollback
-from headwater.releases.ledger import Release
 from headwater.releases.shared_tasks import rollback_target
 from headwater.releases.step import Outcome, Step
 from headwater.serve import origins, purging
@@ -20,7 +21,6 @@ from headwater.serve.results import Prepared, RowLayout, RowsWritten, baseline_o
 from headwater.serve.row_documents import RowDocuments
 from headwater.serve.store import Document
 from headwater.warehouse.embedded import embedded
-from headwater.warehouse.engine import Transaction
 from headwater.warehouse.tables import TableState
 
 _ASIDE = DuckDBFile(engine="duckdb", path="", memory_limit="200MB", disk_limit="1TB")
@@ -31,20 +31,20 @@ _NOT_ANNOUNCED = "The publication was not announced. Rerun the DAG."
 def write_documents(step: Step[ServingUnit]) -> Outcome:
     step.needs_compute()
     with step.writing() as (db, release):
-        baseline, layout = baseline_of(db, release), _layout(db, step.unit, release)
-        state, (before, served) = _state(db, release, layout), _as_served(db, release, layout)
-        marks = {"publish_id": baseline.new_publish_id(), "gold_release": gold_release(db, step.unit, release)}
-        purging.before_writing(db, step.services, purging.Documents(open_documents(step.services), step.unit))
+        baseline, layout = baseline_of(db.ledger, release), _layout(db.ledger, step.unit, release)
+        state, (before, served) = _state(db, release, layout), _as_served(db.ledger, release, layout)
+        marks = {"publish_id": baseline.new_publish_id(), "gold_release": gold_release(db.ledger, step.unit, release)}
+        purging.before_writing(db.ledger, step.services, purging.Documents(open_documents(step.services), step.unit))
         would_wipe = not state.rows and (baseline.control or {}).get("root_doc_count")
-        if would_wipe and not purging.may_lose_all_rows(db, step.project, step.services, step.unit):
+        if would_wipe and not purging.may_lose_all_rows(db.ledger, step.project, step.services, step.unit):
             raise DataError(f"{layout.table} is empty, which would remove every document. Nothing was published.")
 
     with _opened(step, layout, baseline.sequence + 1) as (documents, listed):
         with step.writing() as (db, release):
             if served and served.stored_as == state.stored_as and listed.ids is not None and not baseline.verifies:
-                documents.put_aside_some(db, state, served, listed.ids)
+                documents.put_aside_some(db.engine, state, served, listed.ids)
             else:
-                documents.put_aside_all(db, state)
+                documents.put_aside_all(db.engine, state)
         written, deleted = _write(step, documents, listed, marks)
 
     foreign_count = before.foreign_count if before and documents.foreign_count is None else documents.foreign_count
@@ -52,7 +52,9 @@ def write_documents(step: Step[ServingUnit]) -> Outcome:
     with step.writing() as (db, release):
         listed.drop_outdated()
         fields = origins.of_rows(layout, state).encoded()
-        ledger.finish(db, release, step.task, Prepared(str(marks["publish_id"]), {}, [], [], rows=rows, origins=fields))
+        db.ledger.tasks.finish(
+            release, step.task, Prepared(str(marks["publish_id"]), {}, [], [], rows=rows, origins=fields)
+        )
     return Outcome(f"wrote {count(written, 'document', 'documents')}, and deleted {deleted:,}")
 
 
@@ -65,7 +67,7 @@ def _write(step: Step[ServingUnit], documents: RowDocuments, listed: ChangeList,
             listed.add(list(changes))
         marked = ((documents.path(name), each and each | marks) for name, each in changes.items())
         while some := dict(islice(marked, _WRITES_AT_ONCE)):
-            step.warehouse.give_way()
+            step.warehouse.engine.give_way()
             ramp.wait_for(len(some))
             with step.writing():
                 store.write(some)
@@ -80,16 +82,16 @@ def validate_serving(step: Step[ServingUnit]) -> Outcome:
     if step.services.scratch:
         return _finished(step, "a preview reads nothing back")
     with step.writing() as (db, release):
-        rows, sequence = prepared_by(db, release).rows, baseline_of(db, release).sequence + 1
+        rows, sequence = prepared_by(db.ledger, release).rows, baseline_of(db.ledger, release).sequence + 1
         assert rows is not None
     with _opened(step, rows.layout, sequence) as (documents, listed):
         with step.writing() as (db, release):
             state = _state(db, release, rows.layout)
             if listed.ids is None:
-                documents.put_aside_all(db, state)
+                documents.put_aside_all(db.engine, state)
             else:
-                documents.put_aside_some(db, state, state, listed.ids)
-        with step.warehouse.left_free():
+                documents.put_aside_some(db.engine, state, state, listed.ids)
+        with step.warehouse.engine.left_free():
             wrong = next(documents.differences(), None)
     if wrong:
         raise DataError(f"a document differs from its row of {state.name}: '{min(wrong)}'. {_NOT_ANNOUNCED}")
@@ -100,7 +102,7 @@ def validate_serving(step: Step[ServingUnit]) -> Outcome:
 
 def _finished(step: Step[ServingUnit], message: str) -> Outcome:
     with step.writing() as (db, release):
-        ledger.finish(db, release, step.task)
+        db.ledger.tasks.finish(release, step.task)
     return Outcome(message)
 
 
@@ -111,15 +113,15 @@ def _opened(step: Step[ServingUnit], layout: RowLayout, sequence: int) -> Iterat
         yield RowDocuments(layout, store, aside), ChangeList.read(store, step.unit.publication.control_path(), sequence)
 
 
-def _layout(db: Transaction, unit: ServingUnit, release: Release) -> RowLayout:
-    if isinstance(release.intent, Rollback) and (then := prepared_by(db, rollback_target(db, release)).rows):
+def _layout(ledger: Ledger, unit: ServingUnit, release: Release) -> RowLayout:
+    if isinstance(release.intent, Rollback) and (then := prepared_by(ledger, rollback_target(ledger, release)).rows):
         return then.layout
     own = unit.publication
     return RowLayout(own.collection, own.document.table, own.id, own.document.as_of, own.schema_version)
 
 
-def _state(db: Transaction, release: Release, layout: RowLayout) -> TableState:
-    state = states.pinned(db, ledger.pins(db, release), [layout.table])[layout.table]
+def _state(db: WarehouseTransaction, release: Release, layout: RowLayout) -> TableState:
+    state = db.ledger.tables.pinned(db.ledger.pins.of(release), [layout.table])[layout.table]
     if state.key != [layout.id]:
         raise DataError(
             f"the key of {state.name} is {', '.join(state.key)}. For a document a row, it must be {layout.id}."
@@ -127,10 +129,10 @@ def _state(db: Transaction, release: Release, layout: RowLayout) -> TableState:
     return state
 
 
-def _as_served(db: Transaction, release: Release, layout: RowLayout) -> tuple[RowsWritten | None, TableState | None]:
+def _as_served(ledger: Ledger, release: Release, layout: RowLayout) -> tuple[RowsWritten | None, TableState | None]:
     """By the last release, if that laid the documents out in the same way."""
-    last = ledger.newest(db, release.unit)
-    before = prepared_by(db, last).rows if last else None
+    last = ledger.releases.newest(release.unit)
+    before = prepared_by(ledger, last).rows if last else None
     if not last or not before or before.layout != layout:
         return None, None
-    return before, states.pinned(db, ledger.pins(db, last), [layout.table]).get(layout.table)
+    return before, ledger.tables.pinned(ledger.pins.of(last), [layout.table]).get(layout.table)

@@ -11,7 +11,7 @@ import msgspec
 
 from headwater.errors import TransientError
 from headwater.files import is_writable
-from headwater.releases.schema import require_format
+from headwater.ledger.schema import require_format
 from headwater.serve.store import Changes, Document
 from headwater.services.connections import needs_extra
 

@@ -3,33 +3,33 @@
 from dataclasses import replace
 
 from headwater.errors import ActionError
+from headwater.ledger.intent import Build, Intent
+from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.project.units import ServingUnit
-from headwater.releases.intent import Build, Intent
 from headwater.releases.lifecycle import Opening, Procedure, Task, UnitKind, open_release
 from headwater.releases.shared_tasks import opening_for
 from headwater.releases.step import Outcome, Step
 from headwater.serve import control, dataform, documents, exports, rollback
 from headwater.serve.marts import build_marts, restore_marts, sync_gold
 from headwater.serve.planning import plan, read_baseline
-from headwater.warehouse.engine import Transaction
 
 
-def start(db: Transaction, step: Step[ServingUnit], intent: Intent) -> Outcome:
-    found = plan(db, step.project, step.services, step.unit)
-    opening = opening_for(db, step, intent, found)
+def start(db: WarehouseTransaction, step: Step[ServingUnit], intent: Intent) -> Outcome:
+    found = plan(db.ledger, step.project, step.services, step.unit)
+    opening = opening_for(db.ledger, step, intent, found)
     if not isinstance(opening, Opening):
         return opening
     if reason := dataform.why_not_here(step.services, step.unit, step.run):
         if not isinstance(intent, Build):
             raise ActionError(f"{step.unit.name} cannot {intent.action} here: {reason}.")
         return Outcome(f"not run: {reason}", is_skipped=True)
-    baseline = read_baseline(db, step.services, step.unit, verifies=intent.rebuilds or found.needs_verifying)
+    baseline = read_baseline(db.ledger, step.services, step.unit, verifies=intent.rebuilds or found.needs_verifying)
     return open_release(db, step, intent, replace(opening, result=baseline.to_store()))
 
 
-def reconcile(db: Transaction, step: Step[ServingUnit]) -> None:
+def reconcile(db: WarehouseTransaction, step: Step[ServingUnit]) -> None:
     control.reconcile(db, step)
-    rollback.repeat_if_undone(db, step)
+    rollback.repeat_if_undone(db.ledger, step)
 
 
 def _by_layout(with_snapshots: Task[ServingUnit]) -> Task[ServingUnit]:

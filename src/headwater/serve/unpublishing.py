@@ -3,26 +3,27 @@
 from collections.abc import Iterator, Sequence
 
 from headwater.errors import ProjectError, UsageError, count, suggest
+from headwater.ledger.ledger import Ledger
+from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.project.loading import Project
 from headwater.releases import ownership
 from headwater.releases.edits import Edits
-from headwater.serve import change_lists, copies, snapshot_register
+from headwater.serve import change_lists, copies
 from headwater.serve.export_folder import open_export
 from headwater.serve.opening import open_analytics, open_documents
 from headwater.serve.purging import ERASURE_NOTE
 from headwater.serve.snapshots import Snapshots, is_ours
 from headwater.serve.store import pages_of
 from headwater.services.profile import Services
-from headwater.warehouse.engine import Transaction
 
 _PAGE = 500
 
 
-def leftovers(db: Transaction, project: Project, services: Services) -> dict[str, list[str]]:
+def leftovers(db: WarehouseTransaction, project: Project, services: Services) -> dict[str, list[str]]:
     """By the unit that published them: collections, control documents, exports and marts."""
     found = {
         unit: [name for name in names if ownership.is_published(name) and _is_there(services, name)]
-        for unit, names in ownership.unclaimed(db, project).items()
+        for unit, names in ownership.unclaimed(db.ledger, project).items()
     }
     return {unit: names for unit, names in found.items() if names}
 
@@ -33,21 +34,21 @@ def describe(names: Sequence[str]) -> str:
 
 
 def unpublish(
-    db: Transaction, project: Project, services: Services, names: Sequence[str], *, is_dry_run: bool
+    db: WarehouseTransaction, project: Project, services: Services, names: Sequence[str], *, is_dry_run: bool
 ) -> Iterator[str]:
     """Says what it removes. The ledger keeps the names of documents and exports, so that a restore is noticed."""
     if project.problems:  # a publication with a mistake may be the one that has them now
         raise ProjectError(*project.problems)
-    unclaimed = [name for each in ownership.unclaimed(db, project).values() for name in each]
+    unclaimed = [name for each in ownership.unclaimed(db.ledger, project).values() for name in each]
     removable = [name for name in unclaimed if ownership.is_published(name)]
     for name in names:
         if name in project.claims:
             raise UsageError(f"{name} belongs to {project.claims[name]}. Delete or rename it there first.")
         if name not in removable:
             raise UsageError(f"no publication has left '{name}' behind.{suggest(name, removable)}")
-    publishers = sorted(set(ownership.owners(db, names).values()))
-    db.lock(*publishers)
-    edits = Edits(db, project, services, "never")  # a checkout that is behind lacks publications that are in use
+    publishers = sorted(set(db.ledger.owners.of(names).values()))
+    db.ledger.lock(*publishers)
+    edits = Edits(db.ledger, project, services, "never")  # a checkout that is behind lacks publications that are in use
     unreleased = [
         *edits.deletions(),
         *edits.of_units(project.units[each] for each in publishers if each in project.units),
@@ -56,7 +57,7 @@ def unpublish(
     for name in names:
         yield _remove(db, services, name, is_dry_run=is_dry_run)
     if not is_dry_run and services.profile.analytics:
-        copies.drop_unread(db, open_analytics(services, task="unpublish"), project)
+        copies.drop_unread(db.ledger, open_analytics(services, task="unpublish"), project)
 
 
 def _is_there(services: Services, name: str) -> bool:
@@ -69,7 +70,7 @@ def _is_there(services: Services, name: str) -> bool:
     return any(is_ours(each) for page in pages_of(open_documents(services), name, _PAGE) for each in page.values())
 
 
-def _remove(db: Transaction, services: Services, name: str, *, is_dry_run: bool) -> str:
+def _remove(db: WarehouseTransaction, services: Services, name: str, *, is_dry_run: bool) -> str:
     if name.endswith("/"):
         if not is_dry_run and (export := open_export(services, name)):
             export.remove()
@@ -85,11 +86,11 @@ def _remove(db: Transaction, services: Services, name: str, *, is_dry_run: bool)
                 open_analytics(services, task="unpublish").drop(name)
             ownership.drop_views(db, [name])
         return f"the table {name}"
-    return _remove_collection(db, services, name, is_dry_run=is_dry_run)
+    return _remove_collection(db.ledger, services, name, is_dry_run=is_dry_run)
 
 
-def _remove_collection(db: Transaction, services: Services, collection: str, *, is_dry_run: bool) -> str:
-    registered = snapshot_register.registered(db, collection)
+def _remove_collection(ledger: Ledger, services: Services, collection: str, *, is_dry_run: bool) -> str:
+    registered = ledger.snapshots.of(collection)
     subcollections = {name for entry in registered.values() for name in entry.subcollections}
     snapshots = Snapshots(open_documents(services), collection, subcollections)
     roots, row_count = [], 0

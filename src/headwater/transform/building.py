@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from sqlglot import exp
 
+from headwater.ledger.ledger import Ledger
 from headwater.project.checks import Check, TableChecks
 from headwater.project.models import Model
 from headwater.transform.increments import limits
@@ -111,6 +112,7 @@ class InPlace(InFull):
 class InPart(InFull):
     """Only the parts that the changes can reach, each from the input rows that it can depend on."""
 
+    ledger: Ledger
     unit: str
     before: TableState
     increment: Increment
@@ -182,7 +184,9 @@ class InPart(InFull):
             changed=Changed(built, old) if self.old.rows or self.filled.rows else None,
             stored_as=self.before.stored_as,
         )
-        in_part = ChecksInPart(self.db, self.model, self.before, {**self.changing, self.model.table: own}, self.unit)
+        in_part = ChecksInPart(
+            self.db, self.ledger, self.model, self.before, {**self.changing, self.model.table: own}, self.unit
+        )
         return in_part.still_passes(check, query)
 
     def needs_all_rows_to_show(self, verdict: checks.Verdict) -> bool:

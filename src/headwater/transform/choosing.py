@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 
+from headwater.ledger.intent import Replay
+from headwater.ledger.ledger import Ledger
+from headwater.ledger.records.releases import Release
 from headwater.project.models import Model
-from headwater.releases.intent import Replay
-from headwater.releases.ledger import Release
 from headwater.transform.building import InFull, InPart, InPlace
 from headwater.transform.increments import limits
 from headwater.transform.increments.changing import ChangingQuery, between
@@ -18,7 +19,7 @@ from headwater.warehouse.tables import TableState
 States = Mapping[str, TableState]
 
 
-def run_build(whole: InFull, release: Release, inputs: States, earlier: States | None) -> InFull:
+def run_build(ledger: Ledger, whole: InFull, release: Release, inputs: States, earlier: States | None) -> InFull:
     """Runs the quickest build that gives the right rows, and returns it.
 
     `earlier` has the inputs as they were for the stored rows, if those were built by the same code from the same
@@ -29,7 +30,7 @@ def run_build(whole: InFull, release: Release, inputs: States, earlier: States |
         build = InPlace(whole.db, whole.model, whole.target, whole.inputs)
     elif not whole.why_in_full and _is_worth_trying(whole.model, whole.inputs.rows):
         try:
-            (part := _in_part(whole, release, inputs, earlier)).run()
+            (part := _in_part(ledger, whole, release, inputs, earlier)).run()
         except BuildInFull as reason:
             whole.why_in_full, whole.was_tried_in_part = str(reason), False
         else:
@@ -42,7 +43,7 @@ def _is_worth_trying(model: Model, input_rows: int) -> bool:
     return not model.is_python and (input_rows >= limits.SMALL_ROWS or model.header.incremental is not None)
 
 
-def _in_part(whole: InFull, release: Release, inputs: States, earlier: States | None) -> InPart:
+def _in_part(ledger: Ledger, whole: InFull, release: Release, inputs: States, earlier: States | None) -> InPart:
     """Raises BuildInFull."""
     model, before = whole.model, whole.target.before
     last_days = release.intent.days if isinstance(release.intent, Replay) else None
@@ -62,6 +63,7 @@ def _in_part(whole: InFull, release: Release, inputs: States, earlier: States | 
         model,
         whole.target,
         whole.inputs,
+        ledger=ledger,
         unit=release.unit,
         before=before,
         increment=find_increment(whole.db, subject, days),

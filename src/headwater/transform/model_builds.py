@@ -7,6 +7,9 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from headwater.errors import DataError
+from headwater.ledger.ledger import Ledger
+from headwater.ledger.records.releases import Release
+from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.privacy.marks import marks_of
 from headwater.privacy.masks import Mask
 from headwater.privacy.origins import Origins, union
@@ -15,8 +18,7 @@ from headwater.project.models import Model
 from headwater.project.queries import tables_read
 from headwater.project.spec import digest
 from headwater.project.units import ServingUnit, TransformUnit
-from headwater.releases import days, doubts, failing_rows, incidents, ledger, origins, states, translations
-from headwater.releases.ledger import Release
+from headwater.releases import days, doubts, failing_rows, origins, states, translations
 from headwater.releases.lifecycle import StartOver, Work
 from headwater.releases.step import Outcome, Step, unchanged
 from headwater.services.profile import Services
@@ -72,11 +74,11 @@ def model_fingerprint(project: Project, services: Services, model: Model, visibl
     return days.with_day(digest(model.code_hash, translated, versions), model.day)
 
 
-def build_table(db: Transaction, step: ModelStep, release: Release, model: Model) -> Work:
+def build_table(db: WarehouseTransaction, step: ModelStep, release: Release, model: Model) -> Work:
     """If a server fails on a model's SQL, DuckDB has the last word, so that a model means the same everywhere."""
     learned: Learned = step.learned.setdefault(model.table, Learned())
-    db.rejection, db.not_pushed_down = learned.rejection, []
-    inputs, earlier = _tables_now_and_before(db, step, release, model)
+    db.engine.rejection, db.engine.not_pushed_down = learned.rejection, []
+    inputs, earlier = _tables_now_and_before(db.ledger, step, release, model)
     try:
         return _build_table(db, step, release, model.on(release.day), inputs, earlier)
     except RejectedQuery as error:
@@ -108,7 +110,7 @@ def _call_python(db: Transaction, step: ModelStep, model: Model, inputs: Relatio
 
 
 def _build_table(
-    db: Transaction, step: ModelStep, release: Release, model: Model, inputs: States, earlier: States
+    db: WarehouseTransaction, step: ModelStep, release: Release, model: Model, inputs: States, earlier: States
 ) -> Work:
     before = earlier.pop(model.table, None)
     inputs.pop(model.table, None)
@@ -116,16 +118,16 @@ def _build_table(
         states.start_over(db, release, [model.table])
     fingerprint = model_fingerprint(step.project, step.services, model, inputs)
     if before and before.fingerprint == fingerprint and not release.intent.rebuilds:
-        states.carry_over(db, release, [model.table])
+        db.ledger.tables.carry_over(release, [model.table])
         return Work(unchanged())
 
     step.needs_compute()
-    whole, is_continued = _whole_build(step, db, release, model, before, inputs, earlier)
+    whole, is_continued = _whole_build(step, db.engine, release, model, before, inputs, earlier)
     try:
-        build = run_build(whole, release, inputs, earlier if is_continued else None)
+        build = run_build(db.ledger, whole, release, inputs, earlier if is_continued else None)
         known = _origins(step.project, build, inputs)
         started = time.perf_counter()
-        found = _run_checks(step, release, build, known)
+        found = _run_checks(db.ledger, step, release, build, known)
     except (DataError, *ERRORS_OF_SQL) as error:
         if isinstance(error, RejectedQuery) or not whole.was_tried_in_part:
             raise
@@ -134,22 +136,22 @@ def _build_table(
         raise StartOver from None
     if isinstance(build, InPart) and build.needs_all_rows_to_show(found):
         (build := build.in_full("a check has failed")).run()
-        found = _run_checks(step, release, build, known)
+        found = _run_checks(db.ledger, step, release, build, known)
     result = Built(check_seconds=time.perf_counter() - started)
-    verdict, failure = doubts.settle(db, step, release, found)
+    verdict, failure = doubts.settle(db.ledger, step, release, found)
     if failure:
         return Work(failure, failing_rows.note_of(verdict, moved=(build.filled.table, build.keep_for_inspection())))
     state = build.store(_noisy(build, inputs, earlier))
-    states.record_built(db, step.project, step.unit, state, known.mask(model.table).origins)
-    return Work(_report(release, build, state, verdict), result)
+    states.record_built(db.ledger, step.project, step.unit, state, known.mask(model.table).origins)
+    return Work(_report(db.ledger, release, build, state, verdict), result)
 
 
-def _run_checks(step: ModelStep, release: Release, build: InFull, known: TableOrigins) -> Verdict:
+def _run_checks(ledger: Ledger, step: ModelStep, release: Release, build: InFull, known: TableOrigins) -> Verdict:
     return checks.run_checks(
         build.db.records,
         build.model.table_checks,
         build.check_queries(),
-        _past(step, release, build, known.mask(build.model.table)),
+        _past(ledger, step, release, build, known.mask(build.model.table)),
         known,
         are_none_built=not build.filled.rows,
         still_passes=build.still_passes,
@@ -165,8 +167,8 @@ def _origins(project: Project, build: InFull, inputs: States) -> TableOrigins:
     return known.with_table(model.table, own)
 
 
-def _report(release: Release, build: InFull, state: TableState, verdict: Verdict) -> Outcome:
-    incidents.update(build.db, release.unit, "check", verdict.warnings, scope=state.name)
+def _report(ledger: Ledger, release: Release, build: InFull, state: TableState, verdict: Verdict) -> Outcome:
+    ledger.incidents.update(release.unit, "check", verdict.warnings, scope=state.name)
     news = [*_where_it_ran(build), *(each.message for each in verdict.having("accepted", "warned"))]
     return Outcome("\n".join([state.summary() + build.extent, *map(str, news)]), is_warning=bool(verdict.warnings))
 
@@ -180,7 +182,7 @@ def _where_it_ran(build: InFull) -> list[str]:
     return [f"used the embedded engine for {each}" for each in db.not_pushed_down[:1]]
 
 
-def _past(step: ModelStep, release: Release, build: InFull, mask: Mask) -> Past:
+def _past(ledger: Ledger, step: ModelStep, release: Release, build: InFull, mask: Mask) -> Past:
     db, model = build.db, build.model
     if not any(check.restated or check.row_count for check in model.declared_checks):
         return Past()
@@ -202,17 +204,17 @@ def _past(step: ModelStep, release: Release, build: InFull, mask: Mask) -> Past:
         )
         return Earlier(state.rows, partial(find_restated, rows, release.opened_at.date()))
 
-    releases = doubts.releases_to_compare(db, step, release, model.table)
-    found = (states.of_table(db, each.unit, each.release, model.table) for each in releases)
+    releases = doubts.releases_to_compare(ledger, step, release, model.table)
+    found = (ledger.tables.one(each.unit, each.release, model.table) for each in releases)
     return Past([compared_with(each) for each in found if each], hash_built)
 
 
-def _tables_now_and_before(db: Transaction, step: ModelStep, release: Release, model: Model) -> list[States]:
+def _tables_now_and_before(ledger: Ledger, step: ModelStep, release: Release, model: Model) -> list[States]:
     """The model's inputs and its own table, in this release and in the one before."""
     owners = {name: step.project.owners[name] for name in (*model.reads, model.table)}
-    pins_before, pins = ledger.pins_before_and_now(db, release)
+    pins_before, pins = ledger.pins.before_and_now(release)
     own, own_before = {release.unit: release.release}, {release.unit: release.release - 1}
-    return states.at_each(db, [pins | own, pins_before | own_before], owners)
+    return ledger.tables.at_each([pins | own, pins_before | own_before], owners)
 
 
 def _whole_build(

@@ -3,16 +3,17 @@
 from dataclasses import dataclass
 
 from headwater.errors import DataError
+from headwater.ledger.records.releases import Release
+from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.privacy.messages import attach, joined
 from headwater.project.checks import TableChecks, key_checks
 from headwater.project.dbt import Output
 from headwater.project.units import DbtUnit, ServingUnit
-from headwater.releases import ledger, origins, states
-from headwater.releases.ledger import Release
+from headwater.releases import origins, states
 from headwater.releases.planning import input_states
 from headwater.releases.step import Step
 from headwater.warehouse import checks
-from headwater.warehouse.engine import Filled, Transaction
+from headwater.warehouse.engine import Filled
 from headwater.warehouse.query import whole
 from headwater.warehouse.storing import store_difference
 from headwater.warehouse.tables import TableState, Target
@@ -30,22 +31,22 @@ class BuiltOutput:
 
 
 def store_output(
-    db: Transaction, step: Step[DbtUnit | ServingUnit], release: Release, built: BuiltOutput
+    db: WarehouseTransaction, step: Step[DbtUnit | ServingUnit], release: Release, built: BuiltOutput
 ) -> TableState:
     unit, table, columns, key = step.unit, built.table, built.declared.columns, built.declared.key
     own = TableChecks(table, unit.path, key_checks(table, key, unit.path, built.line), key)
     queries = checks.check_queries(own, whole(built.rows.table, columns), {})
-    pinned = input_states(db, step.project, unit, ledger.pins(db, release))
+    pinned = input_states(db.ledger, step.project, unit, db.ledger.pins.of(release))
     inputs = origins.of_inputs(step.project, unit.inputs, pinned)
     built_from = inputs.from_everything(unit.inputs)
-    verdict = checks.run_checks(db.records, own, queries, checks.Past(), inputs.with_table(table, built_from))
+    verdict = checks.run_checks(db.engine.records, own, queries, checks.Past(), inputs.with_table(table, built_from))
     if verdict.failures:
         where = f"Readers still see the last release. The rows are in {built.built_in}."
         message = joined("\n", [*(each.message for each in verdict.failures), where])
         attach(error := DataError(str(message)), message)
         raise error
-    before = states.of_table(db, unit.name, release.release - 1, table)
+    before = db.ledger.tables.one(unit.name, release.release - 1, table)
     target = Target(table, release.release, columns, key, release.fingerprint, before)
-    state = store_difference(db, target, built.rows, noisy=columns)  # only that program knows which are sums
-    states.record_built(db, step.project, unit, state, built_from)
+    state = store_difference(db.engine, target, built.rows, noisy=columns)  # only that program knows which are sums
+    states.record_built(db.ledger, step.project, unit, state, built_from)
     return state

@@ -3,34 +3,34 @@
 from dataclasses import replace
 from datetime import date
 
+from headwater.ledger.intent import Intent
+from headwater.ledger.ledger import Ledger
+from headwater.ledger.records.releases import Release
+from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.project.units import TransformUnit
-from headwater.releases import ledger, states
-from headwater.releases.intent import Intent
-from headwater.releases.ledger import Release
 from headwater.releases.lifecycle import Opening, Procedure, UnitKind, Work, open_release
 from headwater.releases.planning import plan_from_inputs
 from headwater.releases.shared_tasks import ROLLBACK_OF_TABLES, commit_tables, opening_for
 from headwater.releases.step import Outcome, Step
 from headwater.transform.model_builds import States, build_table, model_fingerprint
-from headwater.warehouse.engine import Transaction
 
 
-def start(db: Transaction, step: Step[TransformUnit], intent: Intent) -> Outcome:
-    plan = plan_from_inputs(db, step.project, step.services, step.unit)
-    opening = opening_for(db, step, intent, plan)
+def start(db: WarehouseTransaction, step: Step[TransformUnit], intent: Intent) -> Outcome:
+    plan = plan_from_inputs(db.ledger, step.project, step.services, step.unit)
+    opening = opening_for(db.ledger, step, intent, plan)
     if not isinstance(opening, Opening):
         return opening
     if not intent.rebuilds:
-        reached = _reached_models(db, step, plan.inputs, plan.day)
+        reached = _reached_models(db.ledger, step, plan.inputs, plan.day)
         carried = [model.table for model in step.unit.models.values() if model.table not in reached]
         opening = replace(opening, tasks=list(reached.values()) if carried else None, carried=carried)
     return open_release(db, step, intent, opening)
 
 
-def _reached_models(db: Transaction, step: Step[TransformUnit], inputs: States, day: date | None) -> dict[str, str]:
+def _reached_models(ledger: Ledger, step: Step[TransformUnit], inputs: States, day: date | None) -> dict[str, str]:
     """The table and task of each model whose code or inputs changed, and of all that read those."""
     unit = step.unit
-    before = states.of_release(db, unit.name, ledger.newest_number(db, unit.name))
+    before = ledger.tables.of_release(unit.name, ledger.releases.newest_number(unit.name))
     visible = {name: state for name, state in before.items() if step.project.owners.get(name) == unit.name} | inputs
     reached: dict[str, str] = {}
     for task, model in unit.models.items():
@@ -41,7 +41,7 @@ def _reached_models(db: Transaction, step: Step[TransformUnit], inputs: States, 
     return reached
 
 
-def build_model(db: Transaction, step: Step[TransformUnit], release: Release) -> Work:
+def build_model(db: WarehouseTransaction, step: Step[TransformUnit], release: Release) -> Work:
     return build_table(db, step, release, step.unit.models[step.task])
 
 

@@ -92,7 +92,6 @@ class DuckDBTransaction(BaseTransaction):
         return standard_literal(value)
 
     def execute(self, sql: str, *values: object) -> int:
-        self.note_write(sql)
         result = self.rows(sql, *values)
         return int(result[0][0]) if result else 0
 
@@ -149,7 +148,6 @@ class DuckDBTransaction(BaseTransaction):
         return self.execute(f"insert into {quote_table(table)} {query.as_written()}")
 
     def insert_arrow(self, table: str, columns: Columns, rows: "pa.RecordBatchReader") -> None:
-        self.note_write(table)
         self._connection.from_arrow(rows).insert_into(quote_table(table))
 
     def insert_values(self, table: str, columns: Columns, rows: Collection[Sequence[object]]) -> None:

@@ -32,32 +32,25 @@ class Filled(NamedTuple):
     rows: int
 
 
-class Statements(Protocol):
-    """All that the ledger needs of a transaction. Its SQL is what every engine shares, with `?` for a value."""
+class Transaction(Protocol):
+    """Its SQL is what every engine shares, with `?` for a value."""
 
-    def execute(self, sql: str, *values: object) -> int:
-        """Returns how many rows it changed."""
-
-    def rows(self, sql: str, *values: object) -> list[tuple[Any, ...]]: ...
-
-    def recall(self, sql: str, *values: object) -> list[tuple[Any, ...]]:
-        """As `rows`, of the ledger. It asks again only once this transaction has written there, or taken a lock."""
-
-    def memory(self, about: str) -> dict[Any, Any]:
-        """Holds what is put in it for as long as `recall` would, of the ledger's tables that the text names."""
-
-    def lock(self, *names: str, shared: Sequence[str] = ()) -> None:
-        """Waits for the named locks, the shared ones first, and holds them until the transaction ends."""
-
-
-class Transaction(Statements, Protocol):
-    has_written_ledger: bool
+    keeps_changes_apart: bool
+    """If it is set, a build leaves its changes in a table of their own, until its release applies them."""
     not_pushed_down: list[Problem]
     """Why queries of this transaction were run in the embedded engine, and not on the server."""
     rejection: str | None
     """If it is set, to the server's error in an earlier transaction, they all are."""
     adds_keys_in_place: ClassVar[bool]
     """If not, `add_key` replaces the table, and no view may be reading it."""
+
+    def execute(self, sql: str, *values: object) -> int:
+        """Returns how many rows it changed."""
+
+    def rows(self, sql: str, *values: object) -> list[tuple[Any, ...]]: ...
+
+    def lock(self, *names: str, shared: Sequence[str] = ()) -> bool:
+        """Holds the named locks until the transaction ends. Returns whether it had to take any of them now."""
 
     def literal(self, value: object) -> str:
         """Text, an integer or a date, for a statement in which a `?` could be part of a name."""
@@ -227,11 +220,11 @@ def require_one_query(sql: str, dialect: str) -> exp.Query:
     return query
 
 
-def insert_row(db: Statements, table: str, **row: object) -> None:
+def insert_row(db: Transaction, table: str, **row: object) -> None:
     insert_rows(db, table, [row])
 
 
-def insert_rows(db: Statements, table: str, rows: Sequence[Mapping[str, object]]) -> None:
+def insert_rows(db: Transaction, table: str, rows: Sequence[Mapping[str, object]]) -> None:
     """All must have the same columns."""
     names = list(rows[0]) if rows else []
     for some in in_batches(rows, len(names)):

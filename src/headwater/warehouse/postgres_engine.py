@@ -146,7 +146,6 @@ class PostgresTransaction(ServerTransaction):
         import pyarrow as pa
         from pyarrow import csv
 
-        self.note_write(table)
         with self.cursor.copy(f"copy {quote_table(table)} from stdin (format csv, encoding 'utf8')") as copy:
             for batch in rows:
                 csv.write_csv(batch, lines := pa.BufferOutputStream(), csv.WriteOptions(include_header=False))

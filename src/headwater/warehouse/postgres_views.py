@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from uuid import uuid4
 
 from headwater.errors import DataError
-from headwater.warehouse.engine import Statements, quote, quote_table
+from headwater.warehouse.engine import Transaction, quote, quote_table
 
 _FORWARDER = "forwarder_"
 _DEPENDENTS = """
@@ -46,7 +46,7 @@ class _Dependent:
     columns_used: list[str]
 
 
-def reshape_view(db: Statements, view: str, select: str) -> None:
+def reshape_view(db: Transaction, view: str, select: str) -> None:
     """Raises DataError, with their names, if other views use a column that goes or changes its type."""
     live, aside = quote_table(view), f"{_FORWARDER}{uuid4().hex[:12]}"
     dependents, old = _dependents(db, live), f"store.{aside}"
@@ -70,13 +70,13 @@ def reshape_view(db: Statements, view: str, select: str) -> None:
         db.execute(f"drop view {old}")
 
 
-def drop_view(db: Statements, view: str) -> None:
+def drop_view(db: Transaction, view: str) -> None:
     if dependents := _dependents(db, quote_table(view)):
         raise _in_use(db, f"{view} would be dropped", dependents)
     db.execute(f"drop view if exists {quote_table(view)}")
 
 
-def _dependents(db: Statements, view: str) -> list[_Dependent]:
+def _dependents(db: Transaction, view: str) -> list[_Dependent]:
     """Returns the views that read this one. A forwarder that nothing reads any more is dropped."""
     found = []
     for each in (_Dependent(*row) for row in db.rows(_DEPENDENTS, _FORWARDER, view)):
@@ -87,19 +87,19 @@ def _dependents(db: Statements, view: str) -> list[_Dependent]:
     return found
 
 
-def _in_use(db: Statements, change: str, dependents: list[_Dependent]) -> DataError:
+def _in_use(db: Transaction, change: str, dependents: list[_Dependent]) -> DataError:
     names = [end.name for each in dependents for end in (_dependents(db, each.name) if each.is_forwarder else [each])]
     return DataError(f"{change}, and these views read that: {', '.join(names)}. Change or drop them, and run again.")
 
 
-def _columns(db: Statements, view: str) -> dict[str, str]:
+def _columns(db: Transaction, view: str) -> dict[str, str]:
     """Returns the type of each column, with its collation if it has one."""
     kind = "concat(format_type(atttypid, atttypmod), ' collate ' || nullif(attcollation, 0)::regcollation::text)"
     sql = f"select attname, {kind} from pg_attribute where attrelid = to_regclass(?) and attnum > 0 order by attnum"
     return dict(db.rows(sql, view))
 
 
-def _copy_grants(db: Statements, old: str, new: str, columns: dict[str, str]) -> None:
+def _copy_grants(db: Transaction, old: str, new: str, columns: dict[str, str]) -> None:
     """The new view gets exactly the old one's grants, whatever default privileges have given it."""
     for grantee in {"public" if is_public else role for _, _, role, is_public, _ in db.rows(_GRANTS, new, new)}:
         db.execute(f"revoke all on {new} from {grantee}")

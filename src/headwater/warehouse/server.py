@@ -60,7 +60,6 @@ class ServerTransaction(BaseTransaction):
         return standard_literal(value)
 
     def execute(self, sql: str, *values: object) -> int:
-        self.note_write(sql)
         self.send(sql, values)
         return max(int(self.cursor.rowcount), 0)
 

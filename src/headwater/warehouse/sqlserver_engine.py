@@ -117,7 +117,6 @@ class SQLServerTransaction(ServerTransaction):
 
     def insert_arrow(self, table: str, columns: Columns, rows: "pa.RecordBatchReader") -> None:
         """Bulk copy would be faster, but commits each batch by itself."""
-        self.note_write(table)
         for batch in rows:
             given = {
                 name: each for name, each in zip(columns, batch.columns, strict=True) if each.null_count < len(each)

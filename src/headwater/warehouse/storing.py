@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from uuid import uuid4
 
 from headwater.warehouse import tables
 from headwater.warehouse.engine import Filled, Transaction, quote, quote_all, quote_table
@@ -47,13 +48,42 @@ def store_difference(
     if changes.rows:
         counts = dict(db.rows(f"select {CHANGE}, count(*) from {quote_table(changes.table)} group by {CHANGE}"))
         state = replace(state, changed_in=state.release, **counts)
-        _close_rows(db, state, changes, replaced or Replaced(old.select))
-        _add_rows(db, state, changes, new)
+        if db.keeps_changes_apart:
+            state = replace(state, changes_in=_keep_changes(db, target, changes, new))
+        else:
+            _close_rows(db, state, changes.table, replaced or Replaced(old.select))
+            _add_rows(db, state, changes, new)
     # Counting afresh, where that is possible, mends the count of a table that someone has tampered with.
     state = replace(state, rows=state.rows + state.added - state.removed if replaced else new.rows)
-    if changes.rows > max(_UNNOTICED_ROWS, _UNNOTICED_SHARE * state.rows):
-        db.update_statistics(state.stored_as)
+    if not state.changes_in:
+        _update_statistics(db, state)
     return state
+
+
+def apply_changes(db: Transaction, state: TableState) -> None:
+    """Closes and adds the rows that a build has left in a table of changes."""
+    assert state.changes_in is not None
+    _close_rows(db, state, state.changes_in, Replaced(""))
+    db.execute(f"{_insert(state, state.changes_in)} where {CHANGE} <> 'removed'")
+    _update_statistics(db, state)
+
+
+def _keep_changes(db: Transaction, target: Target, changes: Filled, new: Filled) -> str:
+    """Returns a lasting table that has the changed keys, each with its new row if it has one."""
+    table = f"{tables.stored_prefix(target.name)}_x{uuid4().hex[:5]}"  # no stored table's name has that x
+    db.create_table(table, {name: target.stored_columns[name] for name in target.columns} | {CHANGE: "text"})
+    is_same = same_key(target.key, "c", NEW)
+    values = ", ".join(f"{'c' if name in target.key else NEW}.{quote(name)}" for name in target.columns)
+    rows = f"{quote_table(changes.table)} as c left join {quote_table(new.table)} as {NEW}"
+    db.execute(f"insert into {quote_table(table)} select {values}, c.{CHANGE} from {rows} on {is_same}")
+    db.create_key(table, target.key)
+    db.update_statistics(table)
+    return table
+
+
+def _update_statistics(db: Transaction, state: TableState) -> None:
+    if state.added + state.changed + state.removed > max(_UNNOTICED_ROWS, _UNNOTICED_SHARE * state.rows):
+        db.update_statistics(state.stored_as)
 
 
 def store_again(db: Transaction, earlier: TableState, release: int, before: TableState | None) -> TableState:
@@ -82,17 +112,17 @@ def _with_hashes(rows: Relation, long_texts: Collection[str]) -> Relation:
     return Relation(rows.columns, f"select * replace ({hashes}) from ({rows.select})")
 
 
-def _close_rows(db: Transaction, state: TableState, changes: Filled, replaced: Replaced) -> None:
+def _close_rows(db: Transaction, state: TableState, changes: str, replaced: Replaced) -> None:
     if not (closed := state.changed + state.removed):
         return
     stored = quote_table(state.stored_as)
     is_closed = f"c.{CHANGE} <> 'added' and {same_key(state.key, stored, 'c')}"
-    with db.looking_up([changes.table], state.rows if replaced.is_scattered else 0):
+    with db.looking_up([changes], state.rows if replaced.is_scattered else 0):
         db.update_rows(
             state.stored_as,
             f"_closed = {state.release}",
             f"_closed is null and {replaced.near(stored)} and {is_closed}",
-            joined=f"{quote_table(changes.table)} as c",
+            joined=f"{quote_table(changes)} as c",
             rows=closed,
         )
 
@@ -100,17 +130,17 @@ def _close_rows(db: Transaction, state: TableState, changes: Filled, replaced: R
 def _add_rows(db: Transaction, state: TableState, changes: Filled, new: Filled) -> None:
     differs = f"exists (select 1 from {quote_table(changes.table)} as c where {same_key(state.key, NEW, 'c')})"
     if added := state.added + state.changed:
-        db.execute(_insert(state, new) if added == new.rows else f"{_insert(state, new)} where {differs}")
+        db.execute(_insert(state, new.table) if added == new.rows else f"{_insert(state, new.table)} where {differs}")
 
 
 def _store_anew(db: Transaction, target: Target, new: Filled) -> TableState:
     state = tables.new_state(target)
     db.create_table(state.stored_as, target.stored_columns)
-    db.execute(_insert(state, new))
+    db.execute(_insert(state, new.table))
     tables.index_new_table(db, state)
     return replace(state, rows=new.rows, added=new.rows)
 
 
-def _insert(state: TableState, new: Filled) -> str:
+def _insert(state: TableState, new: str) -> str:
     values = f"{quote_all(state.columns)}, {state.release}, null"
-    return f"insert into {quote_table(state.stored_as)} select {values} from {quote_table(new.table)} as {NEW}"
+    return f"insert into {quote_table(state.stored_as)} select {values} from {quote_table(new)} as {NEW}"

@@ -9,6 +9,7 @@ from headwater.errors import count
 from headwater.privacy.origins import Origins, decoded
 from headwater.project.columns import Columns
 from headwater.warehouse.engine import Transaction, arrow_schema, quote, quote_all, quote_table
+from headwater.warehouse.pairing import CHANGE, same_key
 from headwater.warehouse.query import Relation, nothing
 
 if TYPE_CHECKING:
@@ -45,6 +46,8 @@ class TableState:
     code_hash: str | None = None
     """The hash of the model that built it, if one did and that was noted."""
     recorded_origins: str | None = None
+    changes_in: str | None = None
+    """A table with the rows that this release adds and the keys that it closes, until they are in the stored one."""
 
     @property
     def origins(self) -> Origins:
@@ -66,18 +69,54 @@ class TableState:
         return (list(self.columns.items()), self.key) == (list(columns.items()), list(key))
 
     def select(self, release: str | None = None) -> str:
-        at = release or self.release
-        return (
-            f"select {quote_all(self.columns)} from {quote_table(self.stored_as)} "
-            f"where _added <= {at} and (_closed is null or _closed > {at})"
-        )
+        return self._together(self.parts() if release is None else [self._stored_rows(release, release)])
+
+    def parts(self) -> list[str]:
+        """Returns SELECTs that together have its rows. A server can look rows up in each of them."""
+        if not self.changes_in:
+            return [self._stored_rows(self.release, self.release)]
+        return [f"{self._before.select()} and not {self._is_replaced}", self._added_rows]
 
     def only_in(self, other: "TableState") -> str:
         """Selects the rows that this release has and the other, of the same stored table, has not."""
+        if self.changes_in and self.release > other.release:
+            return self._together([f"{self._before.only_in(other)} and not {self._is_replaced}", self._added_rows])
+        if other.changes_in and self.release < other.release:
+            replaced = f"{self._stored_rows(self.release, other.release - 1)} and {other._is_replaced}"
+            return self._together([self.only_in(other._before), replaced])
         if self.release > other.release:
             return f"{self.select()} and _added > {other.release}"
         rows = f"select {quote_all(self.columns)} from {quote_table(self.stored_as)}"
         return f"{rows} where _added <= {self.release} and _closed > {self.release} and _closed <= {other.release}"
+
+    def ever_with(self, other: "TableState") -> str:
+        """Selects at least the rows that either of two releases of one stored table has."""
+        first, last = sorted([self, other], key=lambda each: each.release)
+        if not last.changes_in:
+            return self._stored_rows(last.release, first.release)
+        return self._together([self._stored_rows(last.release - 1, first.release), last._added_rows])
+
+    def _stored_rows(self, added_by: int | str, open_after: int | str) -> str:
+        return (
+            f"select {quote_all(self.columns)} from {quote_table(self.stored_as)} "
+            f"where _added <= {added_by} and (_closed is null or _closed > {open_after})"
+        )
+
+    def _together(self, parts: Sequence[str]) -> str:
+        return f"select * from ({' union all '.join(parts)}) as parts" if parts[1:] else parts[0]
+
+    @property
+    def _before(self) -> "TableState":
+        return replace(self, release=self.release - 1, changes_in=None)
+
+    @property
+    def _added_rows(self) -> str:
+        return f"select {quote_all(self.columns)} from {quote_table(self.changes_in or '')} where {CHANGE} <> 'removed'"
+
+    @property
+    def _is_replaced(self) -> str:
+        is_same = same_key(self.key, quote_table(self.stored_as), "c")
+        return f"exists (select 1 from {quote_table(self.changes_in or '')} as c where {is_same})"
 
     def relation(self) -> Relation:
         return Relation(self.columns, self.select())
@@ -123,14 +162,19 @@ def relation_or_nothing(state: TableState | None, declared: Columns) -> Relation
     return state.relation() if state else nothing(declared)
 
 
-def take_back(db: Transaction, state: TableState, before: TableState | None) -> None:
-    """Removes what an open release stored. Committed rows are never touched."""
+def taking_back(state: TableState, before: TableState | None) -> list[str]:
+    """Returns the statements that remove what an open release has stored. They touch no committed row."""
     stored = quote_table(state.stored_as)
     if before is None or before.stored_as != state.stored_as:
-        db.execute(f"drop table {stored}")
-    elif state.is_changed:
-        db.execute(f"delete from {stored} where _added = ?", state.release)
-        db.execute(f"update {stored} set _closed = null where _closed = ?", state.release)
+        return [f"drop table if exists {stored}"]
+    if state.changes_in:
+        return [f"drop table if exists {quote_table(state.changes_in)}"]
+    if not state.is_changed:
+        return []
+    return [
+        f"delete from {stored} where _added = {state.release}",
+        f"update {stored} set _closed = null where _closed = {state.release}",
+    ]
 
 
 def fill_from_stored(db: Transaction, before: TableState, new: str, columns: Sequence[str], near: Condition) -> None:
@@ -154,9 +198,14 @@ def near_rows(db: Transaction, target: Target, new: str) -> Condition:
     return (lambda table: f"{table}.{column} >= cast('{first}' as date)") if first else every_row
 
 
+def stored_prefix(table: str) -> str:
+    """Returns how the names of its stored tables begin. They end with an underscore and six characters."""
+    return f"store.{table.replace('.', '_')}"
+
+
 def new_state(target: Target) -> TableState:
     """Names a new stored table. New columns or a new key need one too, so that earlier releases stay as they are."""
-    stored_as, number = f"store.{target.name.replace('.', '_')}_{uuid4().hex[:6]}", target.release
+    stored_as, number = f"{stored_prefix(target.name)}_{uuid4().hex[:6]}", target.release
     return TableState(target.name, number, stored_as, target.columns, list(target.key), target.fingerprint, number)
 
 

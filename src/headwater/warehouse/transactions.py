@@ -1,6 +1,5 @@
-"""What a transaction keeps track of on every engine: its reads of the ledger, its locks and its scratch tables."""
+"""What a transaction keeps track of on every engine: its locks and its scratch tables."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -15,15 +14,12 @@ from headwater.warehouse.query import Query, Relation
 if TYPE_CHECKING:
     import pyarrow as pa
 
-_LEDGER_TABLE = re.compile(r'\bledger"?\."?(\w+)')
-
 
 class BaseTransaction(ABC):
     def __init__(self) -> None:
-        self.has_written_ledger = False
+        self.keeps_changes_apart = False
         self.not_pushed_down: list[Problem] = []
         self.rejection: str | None = None
-        self._memories: dict[frozenset[str], dict[Any, Any]] = {}
         self._locks: set[str] = set()
         self._shared_locks: set[str] = set()
         self._scratch_tables: list[str] = []
@@ -47,29 +43,14 @@ class BaseTransaction(ABC):
     def wait_for_locks(self, shared: Sequence[str], exclusive: Sequence[str]) -> None:
         """In that order."""
 
-    def memory(self, about: str) -> dict[Any, Any]:
-        return self._memories.setdefault(frozenset(_LEDGER_TABLE.findall(about)), {})
-
-    def recall(self, sql: str, *values: object) -> list[tuple[Any, ...]]:
-        memory = self.memory(sql)
-        if (sql, values) not in memory:
-            memory[sql, values] = self.rows(sql, *values)
-        return list(memory[sql, values])
-
-    def note_write(self, sql: str) -> None:
-        """The first table of the ledger that a statement names is the one that it writes."""
-        if written := _LEDGER_TABLE.search(sql):
-            self.has_written_ledger = True
-            self._memories = {tables: each for tables, each in self._memories.items() if written[1] not in tables}
-
-    def lock(self, *names: str, shared: Sequence[str] = ()) -> None:
+    def lock(self, *names: str, shared: Sequence[str] = ()) -> bool:
         new_shared = [name for name in shared if name not in self._locks | self._shared_locks]
         new = [name for name in names if name not in self._locks]
         if new_shared or new:
             self.wait_for_locks(new_shared, new)
             self._shared_locks.update(new_shared)
             self._locks.update(new)
-            self._memories = {}
+        return bool(new_shared or new)
 
     def index_for_lookups(self, table: str, column: str, kind: str) -> None:  # noqa: B027 - only PostgreSQL needs one
         pass

@@ -11,7 +11,6 @@ import pandas as pd
 import pytest
 
 from headwater.project.units import TransformUnit
-from headwater.releases import ledger, states
 from headwater.warehouse.engine import arrow_schema
 from tests.backends import warehouse_on
 from tests.market.market import Market
@@ -165,9 +164,9 @@ class Story:
     def check(self):
         """Returns the models that were built in part."""
         results, project = self.market.run(), self.market.project
-        with self.market.warehouse.transaction() as db:
-            newest = states.pinned(db, ledger.newest_numbers(db, project.units))
-            stored = {name: db.arrow(each.relation()).read_all() for name, each in newest.items()}
+        with self.market.transaction() as db:
+            newest = db.ledger.tables.pinned(db.ledger.releases.newest_numbers(project.units))
+            stored = {name: db.engine.arrow(each.relation()).read_all() for name, each in newest.items()}
         scratch = duckdb.connect()
         scratch.execute("create schema bronze; create schema silver; create schema gold")
         for name, columns in project.declared.items():
@@ -193,7 +192,7 @@ def assert_same(found, expected, key, name):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_every_table_equals_a_build_from_scratch(seed, engine, tmp_path, request, monkeypatch, nothing_is_small):
     with warehouse_on(engine, request, monkeypatch) as warehouse:
-        market = Market(tmp_path)
+        market = Market(tmp_path).use_analytics()
         market.use(warehouse=warehouse)
         story = Story(seed, market)
         story.check()

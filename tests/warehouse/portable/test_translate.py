@@ -5,13 +5,15 @@ from decimal import Decimal
 
 import pytest
 
+from headwater.errors import ProjectError
+from headwater.ledger import schema
 from headwater.project.models import parse_model
+from headwater.project.parsing import parse_select
 from headwater.project.settings import DuckDBFile
-from headwater.releases import schema
 from headwater.reports.check import check_project, in_each_dialect
 from headwater.warehouse.binding import bind_model
 from headwater.warehouse.duckdb_engine import DuckDB
-from headwater.warehouse.opening import open_warehouse
+from headwater.warehouse.portable.translate import translate
 from headwater.warehouse.query import Query, rows_of, whole
 from tests.backends import SERVERS, on, warehouse_on
 from tests.contracts.samples import as_arrow
@@ -139,7 +141,7 @@ def answer(request, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch, warehouse_on(request.param, request, patch) as settings:
         workspace = Workspace(tmp_path_factory.mktemp("probes"))
         workspace.use(warehouse=settings)
-        warehouse = open_warehouse(workspace.services)
+        warehouse = workspace.warehouse
         with warehouse.session():
             yield load(warehouse)
 
@@ -195,22 +197,14 @@ def test_a_probe_gives_duckdbs_answer(reference, answer, sql):
         ("1", " limit 5", "`limit` needs an `order by`"),
     ],
 )
-def test_what_is_outside_the_subset_is_refused_in_a_mart_with_its_line(shop, expression, rest, reason):
-    path = "include/sql/shop/marts/shelves.sql"
-    shop.edit(path, "price from gold.items", f"price,\n{expression} as v from gold.items{rest}")
-    [problem] = check_project(shop.project, shop.project.profile("local")).problems
-    assert (problem.path, reason in problem.message) == (path, True)
-    assert "on bigquery in the profile 'gcp'" in problem.message
-    assert problem.line == 3 or rest
-
-
-def test_only_the_engines_that_a_profile_uses_restrict_a_model(shop):
-    correlated = "(select max(o.price) from gold.items as o where o.shop = i.shop) as top from gold.items as i"
-    shop.edit("include/sql/shop/marts/shelves.sql", "price from gold.items", f"price, {correlated}")
-    [problem] = check_project(shop.project, shop.project.profile("gcp")).problems
-    assert "BigQuery refuses most correlated subqueries" in problem.message
-    shop.use()
-    assert check_project(shop.project, shop.project.profile("local")).problems == []
+def test_what_is_outside_the_subset_is_named_with_its_line(expression, rest, reason):
+    sql = f"select item, shop, price,\n{expression} as v from gold.items{rest}"
+    items = whole("gold.items", {"item": "text", "shop": "text", "price": "double"})
+    with pytest.raises(ProjectError) as raised:
+        translate(Query(parse_select(sql, "m.sql"), {"gold.items": items}, "m.sql"), "bigquery")
+    [problem] = raised.value.problems
+    assert (problem.path, reason in problem.message) == ("m.sql", True)
+    assert problem.line == 2 or rest
 
 
 def test_a_model_is_shown_in_each_dialect(shop):
@@ -219,4 +213,3 @@ def test_a_model_is_shown_in_each_dialect(shop):
     shown = in_each_dialect(checked, "silver.items")
     assert list(shown) == ["duckdb", "postgres", "sqlserver"]
     assert "N'é'" in shown["sqlserver"]
-    assert list(in_each_dialect(checked, "marts.fronts")) == ["duckdb", "bigquery"]

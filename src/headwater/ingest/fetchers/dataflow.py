@@ -9,13 +9,13 @@ from typing import Any
 from uuid import uuid4
 
 from headwater import clock
-from headwater.ingest.deliveries import Delivery
 from headwater.ingest.fetchers.fetch import Fetch
+from headwater.ledger.deliveries import Delivery
+from headwater.ledger.intent import Interval
+from headwater.ledger.records.releases import run_key
 from headwater.project.columns import decimal_size
 from headwater.project.remote import Template
 from headwater.project.sources import SourceTable
-from headwater.releases.intent import Interval
-from headwater.releases.ledger import run_key
 from headwater.services.folders import Folder
 
 _FIELD_TYPES = {"text": "STRING", "double": "FLOAT"}

@@ -9,7 +9,6 @@ import pyarrow.parquet as pq
 
 from headwater import clock
 from headwater.ingest import staged
-from headwater.ingest.deliveries import Delivery
 from headwater.ingest.fetchers.fetch import Fetch
 from headwater.ingest.fetchers.hashing import only_lines
 from headwater.ingest.fetchers.ranges import Ranges
@@ -21,6 +20,7 @@ from headwater.ingest.spools import spool_space
 from headwater.ingest.standing import key_columns
 from headwater.ingest.stored import Stored, distinct
 from headwater.ingest.workbench import Workbench, workbench
+from headwater.ledger.deliveries import Delivery
 from headwater.project.sources import SourceTable
 from headwater.warehouse.engine import quote_all
 

@@ -13,22 +13,23 @@ import msgspec
 from headwater import clock
 from headwater.errors import DataError
 from headwater.ingest.comparisons import Comparison
-from headwater.ingest.deliveries import Delivery
-from headwater.ingest.delivery_log import DeliveryLog
 from headwater.ingest.inbox import MAX_MEGABYTES
 from headwater.ingest.reading.headers import wanted_of
 from headwater.ingest.reading.read_table import HASHES
 from headwater.ingest.records import as_json_text, as_text
 from headwater.ingest.stage import Stage
 from headwater.json_values import to_json
+from headwater.ledger.deliveries import Delivery
+from headwater.ledger.intent import Backfill, Intent, Interval, Replay
+from headwater.ledger.ledger import Ledger
+from headwater.ledger.records.delivery_log import DeliveryLog
+from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.project.sources import Source
 from headwater.project.units import IngestionUnit
 from headwater.releases.extents import Extent
-from headwater.releases.intent import Backfill, Intent, Interval, Replay
 from headwater.releases.step import Step
 from headwater.services.folders import Folder
 from headwater.services.profile import Services
-from headwater.warehouse.engine import Statements
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -41,7 +42,7 @@ class SourceReader:
     services: Services
     unit: IngestionUnit
     extent: Extent
-    transaction: Callable[[], AbstractContextManager[Statements]]
+    transaction: Callable[[], AbstractContextManager[WarehouseTransaction]]
     left_free: Callable[[], AbstractContextManager[object]]
     """For slow work, during which others may use the warehouse."""
 
@@ -56,7 +57,10 @@ class SourceReader:
     @contextmanager
     def log(self) -> Iterator[DeliveryLog]:
         with self.transaction() as db:
-            yield DeliveryLog(db, self.unit.name, self.extent.withdrawn_numbers)
+            yield self.log_in(db.ledger)
+
+    def log_in(self, ledger: Ledger) -> DeliveryLog:
+        return ledger.deliveries(self.unit.name, self.extent.withdrawn_numbers)
 
 
 @dataclass(frozen=True)

@@ -13,12 +13,13 @@ from headwater.errors import DataError, first_few, spell_duration
 from headwater.ingest import cut_files, doubts, inbox
 from headwater.ingest.arrivals import Arrival, Judge, history_for
 from headwater.ingest.dataset_arrivals import with_datasets
-from headwater.ingest.deliveries import Delivery, Place
 from headwater.ingest.fetchers.fetch import Fetch, SourceReader
-from headwater.ingest.inbox import InboxFile, Listing, Note
+from headwater.ingest.inbox import InboxFile, Listing
+from headwater.ledger.deliveries import Delivery, Place
+from headwater.ledger.intent import Backfill
+from headwater.ledger.records.loads import Note
 from headwater.project.accepted import ACCEPTED_FILES, accepted_checksums
 from headwater.project.sources import Source
-from headwater.releases.intent import Backfill
 from headwater.services.folders import Folder
 
 _LOOKS = 5
@@ -46,7 +47,7 @@ def look(
     """Judges each file that is not known to need nothing. It changes nothing."""
     source, folder = reader.unit.source, reader.folder
     with reader.transaction() as db:
-        notes = inbox.read_notes(db, reader.unit.name)
+        notes = db.ledger.inbox.read(reader.unit.name)
     listing = inbox.list_files(source, folder, notes, reader.extent.revision)
     if listing.unsettled and before_reading:
         before_reading()

@@ -8,7 +8,6 @@ from pathlib import Path
 import httpx
 
 from headwater.errors import TransientError, UsageError
-from headwater.ingest.deliveries import Delivery
 from headwater.ingest.fetchers.cursors import Position, Progress
 from headwater.ingest.fetchers.fetch import Fetch
 from headwater.ingest.fetchers.logins import open_client
@@ -18,6 +17,7 @@ from headwater.ingest.fetchers.table_fetches import TableFetch
 from headwater.ingest.fetchers.web import Question, shown
 from headwater.ingest.reading import headers
 from headwater.ingest.records import as_text, flattened
+from headwater.ledger.deliveries import Delivery
 from headwater.project.sources import SourceTable
 from headwater.services.connections import Connection
 

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 from headwater.errors import DataError
 from headwater.ingest import datasets
 from headwater.ingest.bronze import Reader
-from headwater.ingest.deliveries import Delivery
 from headwater.ingest.fetchers.fetch import Fetch
 from headwater.ingest.fetchers.table_fetches import TableFetch
 from headwater.ingest.fetching import Fetched, Request
+from headwater.ledger.deliveries import Delivery
+from headwater.ledger.intent import Build, scheduled_interval
 from headwater.project.functions import import_function
 from headwater.project.sources import Source
-from headwater.releases.intent import Build, scheduled_interval
 
 if TYPE_CHECKING:
     import pyarrow as pa

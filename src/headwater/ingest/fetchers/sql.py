@@ -9,7 +9,6 @@ from typing import Any
 import sqlalchemy as sa
 
 from headwater.errors import DataError
-from headwater.ingest.deliveries import Delivery
 from headwater.ingest.fetchers import ranges
 from headwater.ingest.fetchers.cursors import Position, Progress
 from headwater.ingest.fetchers.databases import open_transactions, reading
@@ -18,7 +17,7 @@ from headwater.ingest.fetchers.fetch import Fetch
 from headwater.ingest.fetchers.table_fetches import TableFetch
 from headwater.ingest.reading import headers
 from headwater.ingest.reading.read_table import HASHES
-from headwater.releases import states
+from headwater.ledger.deliveries import Delivery
 from headwater.warehouse.engine import quote
 
 _BATCH_ROWS = 20_000
@@ -110,10 +109,10 @@ def _require_stored_columns(fetch: Fetch, name: str, names: list[str]) -> None:
     if not lacking:
         return
     with fetch.reader.transaction() as db:
-        stored = states.newest(db, unit.name, f"bronze.{name}")
+        stored = db.ledger.tables.newest(unit.name, f"bronze.{name}")
         for column in filter(stored.columns.get, lacking) if stored else ():
             assert stored is not None
-            if db.rows(f"select count({quote(column)}) from ({stored.select()}) as t")[0][0]:
+            if db.engine.rows(f"select count({quote(column)}) from ({stored.select()}) as t")[0][0]:
                 raise DataError(
                     f"{name} no longer has the column '{column}', whose stored values would be erased. If it was "
                     f"renamed, list its new name under `aliases` in {unit.path}. If it is gone, remove it there."

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 from headwater import clock
 from headwater.ingest import comparisons, declarations, delivery_log, doubts
 from headwater.ingest.comparisons import Comparison
-from headwater.ingest.deliveries import Delivery, Scope
 from headwater.ingest.fetchers.fetch import Fetch
 from headwater.ingest.stage import checksum
 from headwater.ingest.stored import Stored
+from headwater.ledger.deliveries import Delivery, Scope
 from headwater.project.spec import digest
-from headwater.releases import erasures, ledger, states
+from headwater.releases import erasures
 from headwater.warehouse.engine import quote
 
 if TYPE_CHECKING:
@@ -33,11 +33,12 @@ class TableFetch:
         """`has_position` says that the table's cursor has somewhere to start from."""
         self._fetch, self._name, self._table = fetch, name, fetch.source.tables[name]
         self._is_compared = fetch.source.compares(self._table)
-        with fetch.reader.log() as log:
+        with fetch.reader.transaction() as db:
+            log = fetch.reader.log_in(db.ledger)
             last = log.last_of(name)
             self._last, self._last_load = (last[0] if last else None), (last[1] if last else None)
             self._cursor = log.cursor(name) if self._table.cursor else None
-            self._fingerprint = erasures.fingerprint(log.db, fetch.step.unit, name)
+            self._fingerprint = erasures.fingerprint(db.ledger, fetch.step.unit, name)
         is_partial = fetch.backfill is not None and self._table.cursor is not None
         self.reads_all = not is_partial and (not has_position or self._is_to_be_compared())
 
@@ -47,11 +48,12 @@ class TableFetch:
         fetch, unit = self._fetch, self._fetch.step.unit.name
         if fetch.is_full_refresh or not fetch.source.stores_differences(self._table):
             return None
-        with fetch.reader.log() as log:
-            has_caught_up = log.withdrawn == delivery_log.as_released(log.db, unit).withdrawn
+        with fetch.reader.transaction() as db:
+            log = fetch.reader.log_in(db.ledger)
+            has_caught_up = log.withdrawn == delivery_log.as_released(db.ledger, unit).withdrawn
             has_caught_up &= not any(each.table_name == self._name for each in log.waiting())
-            released = states.of_release(log.db, unit, ledger.newest_number(log.db, unit))
-        found = Stored.of(fetch.step.warehouse.transaction, released, self._name)
+            released = db.ledger.tables.of_release(unit, db.ledger.releases.newest_number(unit))
+        found = Stored.of(fetch.step.warehouse.engine.transaction, released, self._name)
         return found if has_caught_up and found.rows and found.rows.fingerprint == self._fingerprint else None
 
     @cached_property

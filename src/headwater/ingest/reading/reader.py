@@ -11,7 +11,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from headwater.ingest.correcting import Layout
-from headwater.ingest.deliveries import Delivery
 from headwater.ingest.event_tables import EventTables
 from headwater.ingest.reading import change_marks, dates, headers, numbers
 from headwater.ingest.reading.cells import declared_cells, folder_columns
@@ -21,6 +20,7 @@ from headwater.ingest.reading.rules import Breach, Conventions, convert
 from headwater.ingest.reading.totals import Batches, Total, find_totals
 from headwater.ingest.reading.typed import spelled, spelled_for
 from headwater.ingest.spools import Spool, spool_space
+from headwater.ledger.deliveries import Delivery
 from headwater.project.sources import SourceTable
 from headwater.warehouse.engine import arrow_type
 

@@ -7,7 +7,6 @@ from functools import cached_property
 from headwater.project.columns import Columns
 from headwater.project.verbatim import with_numbered_reads
 from headwater.transform.increments.dependencies import Dependencies
-from headwater.warehouse.engine import quote_all, quote_table
 from headwater.warehouse.query import Query, Relation, nothing
 from headwater.warehouse.tables import TableState
 
@@ -42,15 +41,12 @@ def between(before: TableState | None, after: TableState | None, columns: Column
     """Both are states of one stored table, or else the table has had no release yet."""
     if before is None or after is None:
         return ChangingTable(columns, (), 0, [nothing(columns).select], nothing(columns).select)
-    first, last = sorted([before.release, after.release])
-    ever = (
-        f"select {quote_all(columns)} from {quote_table(after.stored_as)} "
-        f"where _added <= {last} and (_closed is null or _closed > {first})"
-    )
     counted = max(after.added + after.changed + after.removed, abs(after.rows - before.rows))
     is_changed = before.version != after.version
     changed = Changed(after.only_in(before), before.only_in(after), counted) if is_changed else None
-    return ChangingTable(columns, after.key, after.rows, [after.select()], ever, changed, after.stored_as)
+    return ChangingTable(
+        columns, after.key, after.rows, after.parts(), after.ever_with(before), changed, after.stored_as
+    )
 
 
 @dataclass(frozen=True)

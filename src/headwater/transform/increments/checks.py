@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from headwater.ledger.ledger import Ledger
 from headwater.project.checks import Check
 from headwater.project.models import Model
 from headwater.project.queries import tables_read
-from headwater.releases import ledger
 from headwater.transform.increments import limits
 from headwater.transform.increments.changing import ChangingQuery, ChangingTable
 from headwater.transform.increments.increment import find_increment
@@ -23,6 +23,7 @@ class ChecksInPart:
     """A check is a query whose result was empty. So any row that it has now is in a part that the change reaches."""
 
     db: Transaction
+    ledger: Ledger
     model: Model
     before: TableState
     tables: Mapping[str, ChangingTable]
@@ -50,5 +51,5 @@ class ChecksInPart:
     def _passed_last_time(self) -> set[str]:
         """Rows that fail a warning are released, so the ledger has to say whether there were any."""
         before = self.before
-        outcomes = ledger.outcomes_of_checks(self.db, self.unit, before.name, before.fingerprint, before.changed_in)
+        outcomes = self.ledger.checks.of_builds(self.unit, before.name, before.fingerprint, before.changed_in)
         return {name for name, _ in outcomes} - {name for name, outcome in outcomes if outcome != "passed"}

@@ -1,6 +1,7 @@
 """The entries of a source's log, and what became of each."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -147,3 +148,15 @@ class History:
 
     def load_of(self, delivery: Delivery) -> Load:
         return self.loads.get(delivery.delivery) or Load(delivery.delivery)
+
+
+def as_runs(numbers: Iterable[int]) -> list[tuple[int, int]]:
+    """
+    >>> as_runs({2, 3, 4, 7})
+    [(2, 4), (7, 7)]
+    """
+    runs: list[tuple[int, int]] = []
+    for number in sorted(numbers):
+        first = runs.pop()[0] if runs and runs[-1][1] == number - 1 else number
+        runs.append((first, number))
+    return runs

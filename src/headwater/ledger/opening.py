@@ -2,11 +2,12 @@
 
 from typing import TYPE_CHECKING, cast
 
+from headwater.ledger.warehouse import Warehouse
 from headwater.project.settings import DatabaseServer, DuckDBFile
 from headwater.services.connections import DatabaseLink, needs_extra
 from headwater.services.profile import Services
 from headwater.warehouse.duckdb_engine import DuckDB
-from headwater.warehouse.engine import LOCK_WAIT_SECONDS, Database
+from headwater.warehouse.engine import LOCK_WAIT_SECONDS
 
 if TYPE_CHECKING:
     from headwater.warehouse.server import Server
@@ -14,14 +15,17 @@ if TYPE_CHECKING:
 
 def open_warehouse(
     services: Services, wait_seconds: float = LOCK_WAIT_SECONDS, *, is_read_only: bool = False
-) -> Database:
+) -> Warehouse:
     """Only DuckDB makes a reader wait."""
     if "warehouse" in services.scratch:
-        return cast(Database, services.scratch["warehouse"])
+        return cast(Warehouse, services.scratch["warehouse"])
     settings = services.profile.warehouse
     if isinstance(settings, DuckDBFile):
-        return DuckDB(services.root, settings, wait_seconds, is_read_only=is_read_only)
-    return open_server(services.connections.database(settings.engine, settings.connection), settings)
+        return Warehouse(DuckDB(services.root, settings, wait_seconds, is_read_only=is_read_only))
+    engine = open_server(services.connections.database(settings.engine, settings.connection), settings)
+    if own := services.profile.ledger:
+        return Warehouse(engine, open_server(services.connections.database(own.engine, own.connection)))
+    return Warehouse(engine)
 
 
 def open_server(link: DatabaseLink, settings: DatabaseServer | None = None) -> "Server":

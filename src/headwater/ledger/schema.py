@@ -8,11 +8,13 @@ from dataclasses import dataclass
 
 from headwater.errors import UsageError
 from headwater.project.columns import Columns
-from headwater.warehouse.engine import Transaction
+from headwater.warehouse.engine import Transaction, standard_literal
 
 FORMAT = 5
 STAGE_FORMAT = 4
-SCHEMAS = ("ledger", "store", "pending", "bronze", "quarantine", "silver", "gold", "marts", "metrics")
+LEDGER_SCHEMAS = ("ledger", "metrics")
+TABLE_SCHEMAS = ("store", "pending", "bronze", "quarantine", "silver", "gold", "marts")
+SCHEMAS = (*LEDGER_SCHEMAS, *TABLE_SCHEMAS)
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Table:
 _RELEASE: Columns = {"unit": "text", "release": "integer"}
 
 TABLES = {
-    "ledger.format": Table({"version": "integer", "warehouse_id": "text"}, key=("version",)),
+    "ledger.format": Table({"version": "integer", "warehouse_id": "text", "is_apart": "boolean"}, key=("version",)),
     "ledger.units": Table(
         {"unit": "text", "newest": "integer", "sequence": "integer", "is_retired": "boolean"}, key=("unit",)
     ),
@@ -48,6 +50,7 @@ TABLES = {
             "is_kept": "boolean",
             "code_origin": "text",
             "day": "date",
+            "head_token": "text",
         },
         key=(*_RELEASE,),
         indexes=(("release_id",), ("unit", "run_key"), ("unit", "committed_at"), ("unit", "is_kept", "release")),
@@ -84,6 +87,7 @@ TABLES = {
             "reads": "text",
             "code_hash": "text",
             "origins": "text",
+            "changes_in": "text",
         },
         key=(*_RELEASE, "table_name"),
     ),
@@ -245,3 +249,9 @@ def create_indexes(db: Transaction, name: str) -> None:
 def require_format(what: str, found: int, known: int) -> None:
     if found > known:
         raise UsageError(f"{what} has format {found}, and this Headwater reads up to {known}. Upgrade Headwater.")
+
+
+def release_in_view(unit: str) -> str:
+    """Returns SQL for the number of the unit's newest release, for a view that shares the ledger's database."""
+    own = f"unit = {standard_literal(unit)}"
+    return f"(select max(release) from ledger.releases where {own} and committed_at is not null)"

@@ -1,0 +1,63 @@
+"""A warehouse is a ledger and an engine that stores the tables. By default, both are in one database."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+
+from headwater.ledger.ledger import Ledger
+from headwater.warehouse.engine import Database, Transaction
+
+
+class WarehouseTransaction:
+    """With a ledger of its own, the engine commits first. A kill may then leave only its part committed.
+
+    So before a release is decided, that part must make only new tables. See releases/applying.py for the rest.
+    """
+
+    def __init__(self, ledger: Transaction, open_engine: Callable[[], Transaction] | None = None) -> None:
+        self.ledger = Ledger(ledger)
+        self.is_apart = open_engine is not None
+        self.removals: list[str] = []
+        self._open_engine = open_engine
+
+    @cached_property
+    def engine(self) -> Transaction:
+        if not self._open_engine:
+            return self.ledger.database
+        engine = self._open_engine()
+        engine.keeps_changes_apart = True
+        return engine
+
+    def remove(self, statement: str) -> None:
+        """Has the engine delete rows or drop a table, no sooner than the ledger stops relying on them."""
+        if self.is_apart:
+            self.removals.append(statement)
+        else:
+            self.engine.execute(statement)
+
+
+@dataclass(frozen=True)
+class Warehouse:
+    engine: Database
+    own_ledger: Database | None = None
+
+    @property
+    def ledger(self) -> Database:
+        return self.own_ledger or self.engine
+
+    @contextmanager
+    def session(self) -> Iterator[None]:
+        """Keeps one connection to each database for all the transactions inside."""
+        with self.ledger.session(), self.engine.session():
+            yield
+
+    @contextmanager
+    def transaction(self) -> Iterator[WarehouseTransaction]:
+        with self.ledger.transaction() as ledger, ExitStack() as later:
+            open_engine = (lambda: later.enter_context(self.engine.transaction())) if self.own_ledger else None
+            yield (db := WarehouseTransaction(ledger, open_engine))
+        if db.removals:
+            with self.engine.transaction() as engine:
+                for statement in db.removals:
+                    engine.execute(statement)

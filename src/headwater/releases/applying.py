@@ -1,0 +1,84 @@
+"""Releases a unit's tables when the ledger has a database of its own, so that no transaction covers both.
+
+1. Each try leaves its changes in a table of its own, which the ledger records if the try still owns its task.
+2. The last task notes its decision in the ledger, and commits that.
+3. In one transaction, the engine moves the unit's head row and applies all the changes. Readers see them now.
+4. The ledger commits the release.
+
+After a kill, the next run finishes a release that has passed step 3. It voids any other, which then never can.
+"""
+
+from collections.abc import Collection
+
+from headwater.errors import InterruptedWork, OwnershipError, UsageError
+from headwater.ledger.records.releases import Release
+from headwater.ledger.warehouse import WarehouseTransaction
+from headwater.warehouse import heads
+from headwater.warehouse.engine import quote_table
+from headwater.warehouse.storing import apply_changes
+from headwater.warehouse.tables import stored_prefix
+
+RESTORE_BOTH = (
+    "Restore the ledger and the warehouse to the same time. Or empty both, and `headwater run` builds all tables "
+    "again from the stage."
+)
+
+
+def decide(db: WarehouseTransaction, release: Release) -> None:
+    """A later try keeps the first one's token. With a newer one, it could apply the changes a second time."""
+    if db.is_apart and not release.head_token:
+        db.ledger.releases.note_decision(release, heads.token_of(db.engine, release.unit))
+
+
+def apply(db: WarehouseTransaction, release: Release) -> None:
+    """Applying a release twice, or twice at once, changes nothing more."""
+    if not db.is_apart:
+        return
+    states = db.ledger.tables.of_release(release.unit, release.release).values()
+    if heads.move(db.engine, release.unit, release.head_token or "", release.release, release.release_id):
+        for state in (each for each in states if each.changes_in):
+            apply_changes(db.engine, state)
+    elif not heads.is_at(db.engine, release.unit, release.release_id):
+        raise OwnershipError(f"another run has taken release {release.release} of {release.unit} over.")
+    db.ledger.tables.note_applied(release)
+    for table in filter(None, (each.changes_in for each in states)):
+        db.remove(f"drop table if exists {quote_table(table)}")
+
+
+def was_applied(db: WarehouseTransaction, release: Release) -> bool:
+    return db.is_apart and release.head_token is not None and heads.is_at(db.engine, release.unit, release.release_id)
+
+
+def void(db: WarehouseTransaction, release: Release) -> None:
+    """Makes sure that an abandoned release is never applied, though its last task may still be running."""
+    if db.is_apart and release.head_token:
+        heads.void(db.engine, release.unit, release.head_token)
+        if was_applied(db, release):
+            raise InterruptedWork(f"release {release.release} of {release.unit} was applied while it was given up.")
+
+
+def drop_strays(db: WarehouseTransaction, tables: Collection[str] | None = None) -> None:
+    """Drops what killed and replaced tries have made of these tables, or of any. Their units must be locked."""
+    if not db.is_apart:
+        return
+    # If the lock was lost before the listing, the ledger's query fails, and nothing is dropped.
+    strays = set(db.engine.tables_in("store")) - db.ledger.tables.in_use() - {heads.HEADS}
+    prefixes = set(map(stored_prefix, tables or ()))
+    for name in sorted(each for each in strays if tables is None or each.rpartition("_")[0] in prefixes):
+        db.remove(f"drop table if exists {quote_table(name)}")
+
+
+def require_in_step(db: WarehouseTransaction) -> None:
+    """Refuses a ledger and tables of which only one was lost or restored, since their release numbers would clash."""
+    newest = db.ledger.releases.newest_of_all()  # first, since a head row is never behind its ledger
+    shown = heads.read(db.engine) if db.engine.has_table(heads.HEADS) else {}
+    for unit in sorted({*newest, *(unit for unit, head in shown.items() if head.release)}):
+        head, last = shown.get(unit), newest.get(unit)
+        if head and last and head.release_id == last.release_id:
+            continue
+        later = db.ledger.releases.kept_by_id(head.release_id) if head else None
+        if not later or (last and later.release < last.release):
+            raise UsageError(
+                f"the ledger has release {last.release if last else 0} of {unit}, and the warehouse has "
+                f"{f'another release {head.release}' if head else 'none'}. {RESTORE_BOTH}"
+            )
