@@ -6,14 +6,14 @@ from pathlib import Path
 
 from sqlglot import exp
 
+from headwater.engines.duckdb.engine import connect
 from headwater.project.loading import Project
-from headwater.project.models import Model
-from headwater.project.queries import DIALECT
+from headwater.project.models.model import Model
 from headwater.project.units import TransformUnit
-from headwater.warehouse.binding import bind_project
-from headwater.warehouse.checks import check_queries
-from headwater.warehouse.duckdb_engine import connect
-from headwater.warehouse.query import nothing, whole
+from headwater.sql.queries import DIALECT
+from headwater.sql.query import nothing, whole
+from headwater.tables.binding import bind_project
+from headwater.tables.checks import check_queries
 
 
 def models_of(project: Project) -> list[Model]:

@@ -11,17 +11,17 @@ from sqlglot import exp
 
 from benchmarks import baselines
 from benchmarks.timing import timed
-from headwater.project.columns import Columns
-from headwater.project.incremental import Incremental, whole_days
+from headwater.engines.duckdb.engine import connect
+from headwater.engines.interface import quote
 from headwater.project.loading import Project
-from headwater.project.models import Model
-from headwater.project.queries import DIALECT, redirect, tables_read
+from headwater.project.models.incremental import Incremental, whole_days
+from headwater.project.models.model import Model
 from headwater.project.spec import read_yaml
-from headwater.warehouse.binding import bind_project
-from headwater.warehouse.checks import check_queries
-from headwater.warehouse.duckdb_engine import connect
-from headwater.warehouse.engine import quote
-from headwater.warehouse.query import whole
+from headwater.sql.queries import DIALECT, redirect, tables_read
+from headwater.sql.query import whole
+from headwater.sql.types import Columns
+from headwater.tables.binding import bind_project
+from headwater.tables.checks import check_queries
 
 _ROWS_READ = read_yaml(Path(__file__).with_suffix(".yaml").read_text("utf-8"), "incremental_dbt.yaml")[0]
 _LARGE_ROWS = 100_000

@@ -9,15 +9,15 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.timing import headwater
+from headwater.engines.duckdb.engine import connect
+from headwater.engines.interface import Transaction
 from headwater.files import write_whole
-from headwater.ingest import catching_up
 from headwater.ingest.delivery_log import as_released
-from headwater.ingest.stage import checksum, open_stage
+from headwater.ingest.stage import log_sync
+from headwater.ingest.stage.manifests import checksum, open_stage
 from headwater.project.loading import load_project
-from headwater.running.opening import open_ledger
-from headwater.services.profile import services_for
-from headwater.warehouse.duckdb_engine import connect
-from headwater.warehouse.engine import Transaction
+from headwater.running.ledger_access import open_ledger
+from headwater.stores.profile import services_for
 
 ROOT = Path(__file__).parents[1]
 _FILES = {
@@ -87,7 +87,7 @@ def write_history(project: Path, releases: int, *, keeps_files: bool) -> None:
             file = _deliver(project, number, keeps_files=keeps_files)
             found = checksum(file)
             deliveries.append(replace(second, path=f"readings/{file.name}", checksum=found, file_checksum=found))
-        catching_up.append(db.ledger, stage, catching_up.catch_up(db.ledger, stage), deliveries)
+        log_sync.append(db.ledger, stage, log_sync.catch_up(db.ledger, stage), deliveries)
         _copy_second_release(db.engine, releases)
 
 

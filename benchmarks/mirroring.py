@@ -10,7 +10,7 @@ from benchmarks import server
 from benchmarks.tables import Row, faster
 from benchmarks.timing import timed
 from headwater.project.scaffold import write_project
-from headwater.services.connections import EnvironmentConnections
+from headwater.stores.connections import EnvironmentConnections
 
 ROWS, _ROUNDS = 2_000_000, 3
 _SOURCE = """\
@@ -44,7 +44,7 @@ _CHANGES = f"""
 _DLT = """
 import sys, dlt, sqlalchemy
 from dlt.sources.sql_database import sql_table
-from headwater.services.connections import EnvironmentConnections
+from headwater.stores.connections import EnvironmentConnections
 
 name, link = sys.argv[1], EnvironmentConnections().database("postgres", "headwater_warehouse")
 database = sqlalchemy.create_engine("postgresql+psycopg://", creator=link.connect)
@@ -58,7 +58,7 @@ import pathlib, sys
 from headwater.project.loading import load_project
 from headwater.releases.intent import Run
 from headwater.running.runner import make_step, run_step
-from headwater.services.profile import services_for
+from headwater.stores.profile import services_for
 
 project = load_project(pathlib.Path.cwd())
 services, run = services_for(project, "local"), Run(sys.argv[1], "scheduled")

@@ -10,7 +10,7 @@ from itertools import cycle
 from pathlib import Path
 
 from benchmarks.timing import timed
-from headwater.orchestration.rendering import render, render_all
+from headwater.orchestration.rendering.dag_files import render, render_all
 from headwater.project.loading import load_project
 from headwater.project.scaffold import write_project
 from headwater.project.units import Unit

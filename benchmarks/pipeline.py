@@ -14,9 +14,9 @@ from benchmarks import baselines
 from benchmarks.incremental_dbt import IncrementalDbt
 from benchmarks.market import NEW_DAYS, deliver
 from benchmarks.timing import headwater, timed
-from headwater.ingest.stage import checksum
+from headwater.engines.duckdb.engine import connect
+from headwater.ingest.stage.manifests import checksum
 from headwater.project.loading import load_project
-from headwater.warehouse.duckdb_engine import connect
 
 FILES, SILVER = "ingest_stoxx_files", "transform_stoxx_silver"
 _STEPS_OF_LAST_RUN = (

@@ -9,11 +9,11 @@ from statistics import median
 
 from benchmarks.market import NEW_DAYS, deliver
 from benchmarks.timing import headwater
-from headwater.orchestration.local import LocalAirflow, local_airflow
+from headwater.orchestration.local.private_airflow import LocalAirflow, local_airflow
 from headwater.project.loading import load_project
-from headwater.serve.opening import open_documents
 from headwater.serve.store import DocumentStore
-from headwater.services.profile import services_for
+from headwater.serve.stores import open_documents
+from headwater.stores.profile import services_for
 
 CHAIN = ("ingest_stoxx_files", "transform_stoxx_silver", "transform_stoxx_gold", "serve_stoxx")
 SENSED = tuple(f"sensed_{name}" for name in CHAIN)

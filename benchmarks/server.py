@@ -16,10 +16,10 @@ from benchmarks.market import NEW_DAYS, deliver
 from benchmarks.timing import headwater, timed
 from headwater.ledger.opening import open_warehouse
 from headwater.project.loading import Project, load_project
-from headwater.services.connections import EnvironmentConnections
-from headwater.services.profile import services_for
-from headwater.warehouse.binding import bind_project
-from headwater.warehouse.query import Query, nothing, rows_of, whole
+from headwater.sql.query import Query, nothing, rows_of, whole
+from headwater.stores.connections import EnvironmentConnections
+from headwater.stores.profile import services_for
+from headwater.tables.binding import bind_project
 
 CONNECTIONS = {"postgres": "headwater_test_postgres", "sqlserver": "headwater_test_sqlserver"}
 _VARIABLE = "AIRFLOW_CONN_HEADWATER_WAREHOUSE"

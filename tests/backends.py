@@ -13,7 +13,7 @@ from uuid import uuid4
 
 import pytest
 
-from headwater.services.connections import EnvironmentConnections, parse_connection
+from headwater.stores.connections import EnvironmentConnections, parse_connection
 from tests.standins import servers
 
 REAL = {

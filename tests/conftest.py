@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from headwater import clock
-from headwater.project import reading
+from headwater.project import draft
 from tests.backends import WAREHOUSES, ledger_on, on, warehouse_on
 from tests.backups import backups_of
 from tests.standins.servers import unavailable
@@ -28,8 +28,8 @@ os.environ |= {"AIRFLOW_HOME": _airflow_home.name, "NO_GCE_CHECK": "true", "GRPC
 
 
 # A test reads its project again for every task. Parsing the same text once saves minutes.
-reading.parse_model = cache(reading.parse_model)
-reading.parse_remembered_yaml = cache(reading.parse_remembered_yaml)
+draft.parse_model = cache(draft.parse_model)
+draft.parse_remembered_yaml = cache(draft.parse_remembered_yaml)
 
 
 def pytest_ignore_collect(collection_path, config):

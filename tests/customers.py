@@ -1,6 +1,6 @@
 """A project that serves a document for each customer."""
 
-from headwater.serve.snapshots import ROW_MARKS
+from headwater.serve.documents.snapshots import ROW_MARKS
 from headwater.serve.store import pages_of
 
 SOURCE, PUBLICATION = "include/sources/shop.yaml", "include/publications/shop.yaml"

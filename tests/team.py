@@ -11,7 +11,7 @@ import shutil
 
 from headwater.ledger.intent import Build
 from headwater.running.runner import run_dags
-from headwater.services.profile import services_for
+from headwater.stores.profile import services_for
 from tests.workspace import Workspace
 
 ORDERS, FEES = "ingest_orders", "ingest_fees"

@@ -31,7 +31,9 @@ def test_so_is_what_needs_airflow_or_an_extra():
     [plugin] = entry_points(group="airflow.plugins", name="headwater")
     in_dags = {"operators", "dbt", "new_files", "own_tasks"}
     rendered = {
-        each for file in ROOT.glob("dags/*/*.py") for each in re.findall(r"from (headwater\S*) import", file.read_text())
+        each
+        for file in ROOT.glob("dags/*/*.py")
+        for each in re.findall(r"from (headwater\S*) import", file.read_text())
     }
     for module in {
         plugin.module,

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import headwater
+from headwater.engines.interface import quote_all
 from headwater.project.spec import check_name
-from headwater.warehouse.engine import quote_all
 from tests.ingest.inboxes import declare, deliver
 
 pytestmark = pytest.mark.long

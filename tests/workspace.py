@@ -20,8 +20,8 @@ from headwater.project.scaffold import write_project
 from headwater.reports.status import read_status
 from headwater.reports.watch import watch
 from headwater.running.runner import make_step, run_dags, run_step
-from headwater.serve.opening import open_analytics, open_documents
-from headwater.services.profile import services_for
+from headwater.serve.stores import open_analytics, open_documents
+from headwater.stores.profile import services_for
 
 INGEST, SILVER, GOLD, SERVE = "ingest_shop", "transform_shop_silver", "transform_shop_gold", "serve_shop"
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from headwater.warehouse.duckdb_engine import connect
+from headwater.engines.duckdb.engine import connect
 
 _ORDERS_A_DAY, _LINES_AN_ORDER, _PRODUCTS, _OLD_ROWS = 1200, 4, 2000, 20
 

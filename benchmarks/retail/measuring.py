@@ -14,8 +14,8 @@ from benchmarks.retail.data import Shop
 from benchmarks.retail.models import project_files
 from benchmarks.tables import Row, at_most, faster
 from benchmarks.timing import headwater
+from headwater.engines.duckdb.engine import connect
 from headwater.project.scaffold import write_project
-from headwater.warehouse.duckdb_engine import connect
 
 LINES, _DAYS = 20_000_000, 3
 _SILVER, _SERVE = "transform_shop_silver", "serve_shop"

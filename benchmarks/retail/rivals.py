@@ -15,7 +15,7 @@ from pathlib import Path
 from benchmarks.baselines import write_files
 from benchmarks.retail.models import KEYS, MODELS
 from benchmarks.timing import timed
-from headwater.warehouse.duckdb_engine import connect
+from headwater.engines.duckdb.engine import connect
 
 _ROOT = Path(__file__).parents[2]
 _NEWEST = "batch = (select max(batch) from bronze.batches)"

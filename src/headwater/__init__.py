@@ -20,8 +20,8 @@ def query(
     `project` defaults to the current folder or the nearest above it that is one, and `profile` to HEADWATER_PROFILE or
     `local`. `as_of` reads what readers saw at that time.
     """
+    from headwater.engines.frames import as_frame
     from headwater.reports import querying
-    from headwater.warehouse.frames import as_frame
 
     if format not in ("arrow", "pandas"):
         raise ValueError(f"format is 'arrow' or 'pandas', and not {format!r}.")

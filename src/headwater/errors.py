@@ -136,9 +136,9 @@ def first_few(names: Sequence[str], limit: int) -> str:
     return ", ".join(names[:limit]) + ", …" * (len(names) > limit)
 
 
-def spell_duration(length: timedelta) -> str:
+def format_duration(length: timedelta) -> str:
     """
-    >>> [spell_duration(timedelta(seconds=each)) for each in (5, 5400, 3 * 86400)]
+    >>> [format_duration(timedelta(seconds=each)) for each in (5, 5400, 3 * 86400)]
     ['5 s', '90 min', '3 days']
     """
     for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):

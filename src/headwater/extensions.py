@@ -9,10 +9,10 @@ from headwater.errors import Problem, ProjectError, TransientError, UsageError, 
 from headwater.ingest.bronze import Reader
 from headwater.ingest.correcting import Corrected, Layout
 from headwater.ingest.fetching import Fetched, Request
-from headwater.ingest.reading.headers import plain
+from headwater.ingest.values.headers import plain
 from headwater.ledger.deliveries import Delivery
+from headwater.project.declarations.sources import Source, SourceTable
 from headwater.project.files import YAML_SUFFIXES, decode
-from headwater.project.sources import Source, SourceTable
 from headwater.project.spec import Location, Parsed, Spec, check_name, digest, parse_yaml
 
 __all__ = [

@@ -17,8 +17,8 @@ from typing import Any
 import functions_framework
 
 from headwater.errors import UsageError
-from headwater.serve.events import WRITTEN, Written, decode
-from headwater.serve.sqlite_store import SQLiteStore
+from headwater.serve.documents.events import WRITTEN, Written, decode
+from headwater.serve.documents.sqlite_store import SQLiteStore
 from headwater.serve.store import Document, DocumentStore, document_id
 
 Handler = Callable[[Document], object]
@@ -65,7 +65,7 @@ def _handle_if_new(written: Written, handler: Handler, memory: DocumentStore) ->
 
 def _open_memory() -> DocumentStore:
     if database := os.environ.get("HEADWATER_RECEIVER_DATABASE"):
-        from headwater.serve.firestore import open_firestore
+        from headwater.serve.documents.firestore import open_firestore
 
         return open_firestore(database, project=os.environ.get("HEADWATER_GCP_PROJECT"))
     if os.environ.get("K_SERVICE"):

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 import psutil
 import pytest
 
-from headwater.orchestration.api import AirflowApi
+from headwater.orchestration.local.api import AirflowApi
 from tests.workspace import INGEST, Workspace
 
 pytestmark = pytest.mark.airflow

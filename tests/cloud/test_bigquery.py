@@ -8,10 +8,10 @@ import httpx
 import pytest
 
 from headwater.dashboard.operations import read_operations
+from headwater.engines.interface import as_arrow
 from headwater.errors import UsageError
-from headwater.serve.analytics import Shape
-from headwater.serve.opening import open_analytics
-from headwater.warehouse.engine import as_arrow
+from headwater.serve.analytics.interface import Shape
+from headwater.serve.stores import open_analytics
 from tests.standins.web import Reply
 from tests.workspace import SERVE
 

@@ -5,8 +5,8 @@ from urllib.parse import quote
 
 import pytest
 
-from headwater.orchestration import local
-from headwater.orchestration.rendering import write_dags
+from headwater.orchestration.local import private_airflow
+from headwater.orchestration.rendering.dag_files import write_dags
 from tests.backends import scratch_database, warehouse_on
 from tests.market.market import Market
 from tests.orchestration.scheduled import NEVER
@@ -39,10 +39,10 @@ def test_two_workers_share_the_chain(tmp_path, request, monkeypatch, firestore):
             "AIRFLOW__CELERY__BROKER_URL": broker,
             "AIRFLOW__CELERY__RESULT_BACKEND": broker,
         }
-        environment = local._environment
-        monkeypatch.setattr(local, "_environment", lambda *arguments: environment(*arguments) | scaled_out)
+        environment = private_airflow._environment
+        monkeypatch.setattr(private_airflow, "_environment", lambda *arguments: environment(*arguments) | scaled_out)
 
-        with local.local_airflow(market.project, "local", is_offline=True) as airflow:
+        with private_airflow.local_airflow(market.project, "local", is_offline=True) as airflow:
             for name in ("one", "two"):
                 options = ("--concurrency=1", "--skip-serve-logs", f"--celery-hostname={name}", f"--pid={name}.pid")
                 airflow.processes.start(name, "-m", "airflow", "celery", "worker", *options)

@@ -9,10 +9,10 @@ from urllib.parse import quote
 
 import pytest
 
-from headwater.orchestration.bundle import write_bundle
-from headwater.orchestration.composer import NOT_FOR_COMPOSER
-from headwater.orchestration.local import local_airflow
-from headwater.orchestration.rendering import write_dags
+from headwater.orchestration.gcp.bundle import write_bundle
+from headwater.orchestration.gcp.composer import NOT_FOR_COMPOSER
+from headwater.orchestration.local.private_airflow import local_airflow
+from headwater.orchestration.rendering.dag_files import write_dags
 from tests.backends import SERVERS
 from tests.orchestration.scheduled import NEVER
 from tests.standins.pubsub import subscription_stand_in

@@ -9,7 +9,7 @@ from airflow.dag_processing.dagbag import DagBag
 from airflow.providers.google.cloud.hooks.dataflow import DataflowHook
 from googleapiclient.discovery import build
 
-from headwater.orchestration.rendering import write_dags
+from headwater.orchestration.rendering.dag_files import write_dags
 from tests.standins.web import Reply
 from tests.workspace import INGEST
 

@@ -15,9 +15,9 @@ from airflow.sdk.exceptions import AirflowSkipException
 
 from headwater.errors import DataError, ProjectError, TransientError
 from headwater.lineage.catalog import read_catalog
-from headwater.orchestration import dataform
-from headwater.orchestration.rendering import write_dags
-from headwater.serve.opening import open_analytics
+from headwater.orchestration.gcp import dataform
+from headwater.orchestration.rendering.dag_files import write_dags
+from headwater.serve.stores import open_analytics
 from tests.standins.dataform import Invocation, client_of, dataform_stand_in
 from tests.workspace import GOLD, GOOD, INGEST, SERVE
 

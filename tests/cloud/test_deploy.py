@@ -12,7 +12,7 @@ import pytest
 
 from headwater.project.loading import load_project
 from headwater.running.job_code import DEPLOYED, archive_of
-from headwater.services.profile import variables_of
+from headwater.stores.profile import variables_of
 
 pytestmark = pytest.mark.cloud
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from headwater.market.simulation import Size, write_market
-from headwater.services.folders import LocalFolder
+from headwater.stores.folders import LocalFolder
 from tests.backends import warehouse_on
 from tests.market.market import Market
 

@@ -6,12 +6,12 @@ import sys
 import pymssql
 import pytest
 
+from headwater.engines.interface import as_arrow
+from headwater.engines.postgres.engine import PostgresTransaction
+from headwater.engines.sqlserver.engine import SQLServer, SQLServerTransaction
 from headwater.errors import TerminalError
-from headwater.project.parsing import parse_select
-from headwater.warehouse.engine import as_arrow
-from headwater.warehouse.postgres_engine import PostgresTransaction
-from headwater.warehouse.query import Query, Relation
-from headwater.warehouse.sqlserver_engine import SQLServer, SQLServerTransaction
+from headwater.sql.parsing import parse_select
+from headwater.sql.query import Query, Relation
 from tests.standins.servers import wait_for
 
 pytestmark = pytest.mark.cloud

@@ -2,7 +2,7 @@
 
 import pytest
 
-from headwater.serve.opening import open_analytics
+from headwater.serve.stores import open_analytics
 from tests.customers import PUBLICATION, become_customers, deliver
 from tests.traces import unpacked
 from tests.workspace import INGEST, SERVE

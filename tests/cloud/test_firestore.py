@@ -40,7 +40,7 @@ def served_price(workspace):
 
 @pytest.mark.parametrize("moment", ["before_commit", "after_commit"])
 def test_a_failure_at_each_write_in_turn_never_leaves_a_mixed_publication(tmp_path, firestore, monkeypatch, moment):
-    monkeypatch.setattr("headwater.serve.firestore._BATCH_WRITES", 1)
+    monkeypatch.setattr("headwater.serve.documents.firestore._BATCH_WRITES", 1)
     workspace = publisher(tmp_path)
     for price in (1, 2):  # the second gives the clean-up something to delete
         up_to_gold(workspace, price)
@@ -118,8 +118,8 @@ def test_of_two_racing_publishers_one_wins_whole(tmp_path, firestore, is_first):
 
 @pytest.mark.parametrize("moment", ["before_commit", "after_commit"])
 def test_rows_end_equal_to_the_table_after_a_failure_at_each_write(tmp_path, firestore, monkeypatch, moment):
-    monkeypatch.setattr("headwater.serve.firestore._BATCH_WRITES", 1)
-    monkeypatch.setattr("headwater.serve.row_documents.IDS_A_PART", 2)
+    monkeypatch.setattr("headwater.serve.documents.firestore._BATCH_WRITES", 1)
+    monkeypatch.setattr("headwater.serve.documents.row_documents.IDS_A_PART", 2)
     workspace = customers.become_customers(publisher(tmp_path))
 
     def up_to_gold_with(day):

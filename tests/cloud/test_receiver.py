@@ -3,7 +3,7 @@
 import pytest
 
 from headwater.errors import TransientError
-from headwater.serve.events import encode
+from headwater.serve.documents.events import encode
 
 pytestmark = pytest.mark.cloud
 

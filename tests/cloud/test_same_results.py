@@ -5,7 +5,7 @@ import pytest
 
 from headwater.ledger.opening import open_warehouse
 from headwater.market.simulation import Size, write_market
-from headwater.warehouse.binding import bind_project
+from headwater.tables.binding import bind_project
 from tests.backends import SERVERS, warehouse_on
 from tests.market.market import load_real
 from tests.market.test_weighting import deliver_weightings

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pyarrow as pa
 
-from headwater.warehouse.engine import arrow_schema
+from headwater.engines.interface import arrow_schema
 
 COLUMNS = {
     "code": "text",

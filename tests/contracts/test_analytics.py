@@ -3,8 +3,8 @@
 import pytest
 
 from headwater.errors import HeadwaterError
-from headwater.serve.analytics import Shape
-from headwater.serve.opening import open_analytics
+from headwater.serve.analytics.interface import Shape
+from headwater.serve.stores import open_analytics
 from tests.backends import on, unique
 from tests.contracts.samples import COLUMNS, ROWS, as_arrow, as_records
 

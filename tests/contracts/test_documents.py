@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from headwater.serve.opening import open_documents
 from headwater.serve.store import document_id
+from headwater.serve.stores import open_documents
 from tests.backends import on, unique
 
 DOCUMENT = {

@@ -3,11 +3,11 @@
 import pytest
 from sqlglot import exp
 
+from headwater.engines.interface import insert_row
 from headwater.errors import DataError
 from headwater.migrations.upgrading import prepare
-from headwater.project.parsing import parse_select
-from headwater.warehouse.engine import insert_row
-from headwater.warehouse.query import Query, nothing, rows_of, whole
+from headwater.sql.parsing import parse_select
+from headwater.sql.query import Query, nothing, rows_of, whole
 from tests.contracts.samples import COLUMNS, ROWS, as_arrow, as_records
 
 pytestmark = pytest.mark.every_engine

@@ -10,8 +10,9 @@ import pytest
 from headwater.erasure import compacting, erasing, messages, recording
 from headwater.erasure.requests import read_requests
 from headwater.errors import HeadwaterError
-from headwater.ingest import staged, starting
-from headwater.services.profile import services_for
+from headwater.ingest import fetch_task
+from headwater.ingest.stage import staged
+from headwater.stores.profile import services_for
 from tests import stores
 from tests.backends import on
 from tests.customers import GOLD_MODEL, HEADER, PUBLICATION, SOURCE, become_customers, deliver, in_gold, served
@@ -395,16 +396,16 @@ def test_a_delivery_that_comes_while_it_asks_loses_only_her_row(crm):
 
 
 def test_a_fetch_that_an_erasure_overtakes_starts_over(crm, monkeypatch):
-    gather = starting._gather
+    gather = fetch_task._gather
 
     def gather_and_be_overtaken(fetching):
-        monkeypatch.setattr(starting, "_gather", gather)
+        monkeypatch.setattr(fetch_task, "_gather", gather)
         gathered = gather(fetching)
         with fetching.reader.left_free():
             erase(crm)
         return gathered
 
-    monkeypatch.setattr(starting, "_gather", gather_and_be_overtaken)
+    monkeypatch.setattr(fetch_task, "_gather", gather_and_be_overtaken)
     as_csv(crm, "third", [("z", EMAIL, CITY, 9), ("c", "c@x.org", "Linz", 3)])
     crm.run()
     assert ([each["id"] for each in served(crm)], traces(crm)) == (["a", "b", "c"], [])

@@ -8,11 +8,11 @@ from datetime import timedelta
 
 # A fork of a process that has everything imported spends its short life in the work, and not in starting up.
 FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(["tests.workspace", "headwater.ingest.loading", "pandas"])
+FORKS.set_forkserver_preload(["tests.workspace", "headwater.ingest.load_task", "pandas"])
 CHILD = """
 import os
 from headwater import clock
-from headwater.warehouse.binding import bind_project
+from headwater.tables.binding import bind_project
 
 os.environ.update(environment)
 clock.now = lambda now=clock.now, ahead=ahead: now() + ahead

@@ -11,9 +11,9 @@ from headwater.dashboard import report
 from headwater.dashboard.page import read_data
 from headwater.errors import ActionError, DataError
 from headwater.preview import querying
-from headwater.preview.running import try_run
 from headwater.preview.summary import summarize
-from headwater.services.profile import services_for
+from headwater.preview.trial import try_run
+from headwater.stores.profile import services_for
 from tests import stores
 from tests.faults.privacy_oracle import PLANTED, People, email_of, note_of
 from tests.traces import files_with

@@ -9,7 +9,7 @@ from datetime import timedelta
 from headwater.errors import ActionError, DamagedFile, HeadwaterError, UnreleasableCode
 from headwater.ledger.intent import Backfill, Build, Replay, Resume, Rollback
 from headwater.project.forks import waking_tables
-from headwater.releases.released_code import with_newest_code
+from headwater.releases.code.released_code import with_newest_code
 from headwater.reports.watch import units_to_wake
 from tests.faults.killing import kill_after
 from tests.faults.team_oracle import Oracle

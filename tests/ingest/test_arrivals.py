@@ -111,7 +111,7 @@ def test_a_delivery_that_fails_every_load_can_be_given_up(shop, monkeypatch):
             raise MemoryError
         return storing.store(db, marks, release, work, merged, before)
 
-    monkeypatch.setattr("headwater.ingest.loading.store", store)
+    monkeypatch.setattr("headwater.ingest.load_task.store", store)
     declare(shop, "id:integer")
     for files in ({"fatal.csv": "id\n1\n"}, {"later.csv": "id\n2\n"}):
         with pytest.raises(DataError, match="MemoryError"):

@@ -4,7 +4,7 @@ import gzip
 
 import pytest
 
-from headwater.ingest.datasets import dataset_of
+from headwater.ingest.files.datasets import dataset_of
 from tests.file_formats import saved_as
 from tests.ingest.inboxes import SOURCE, backdate, bronze, declare, deliver
 from tests.ingest.reading.tables import table_of

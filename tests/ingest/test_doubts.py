@@ -6,7 +6,7 @@ import json
 import pytest
 
 from headwater.errors import ActionError
-from headwater.ingest.stage import checksum
+from headwater.ingest.stage.manifests import checksum
 from headwater.ledger.intent import Accept
 from headwater.releases.form import intent_of
 from tests.workspace import INGEST

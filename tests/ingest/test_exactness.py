@@ -12,7 +12,7 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
-from headwater.services.connections import EnvironmentConnections
+from headwater.stores.connections import EnvironmentConnections
 from tests.backends import scratch_database
 from tests.file_formats import avro, parquet
 from tests.ingest.inboxes import declare, deliver

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from headwater.ingest import inbox
+from headwater.ingest.files import inbox
 from tests.workspace import GOOD, INGEST
 
 ITEMS, SOURCE = "data/inbox/items", "include/sources/shop.yaml"

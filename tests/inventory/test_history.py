@@ -6,7 +6,7 @@ from headwater.errors import UsageError
 from headwater.inventory.history import history_of
 from headwater.inventory.links import Edge
 from headwater.inventory.values import Place
-from headwater.orchestration.past_runs import past_runs
+from headwater.orchestration.local.past_runs import past_runs
 from tests.standins.web import Reply
 from tests.workspace import Workspace
 

@@ -7,8 +7,8 @@ import pytest
 from headwater.errors import UsageError
 from headwater.lineage.catalog import read_catalog
 from headwater.lineage.graph import related_to
-from headwater.project.parsing import parse_select
-from headwater.warehouse.column_lineage import lineage_of
+from headwater.sql.column_lineage import lineage_of
+from headwater.sql.parsing import parse_select
 from tests.workspace import GOLD, Workspace
 
 INPUTS = {"bronze.t": dict.fromkeys("abc", "integer"), "bronze.u": dict.fromkeys("ad", "integer")}

@@ -4,9 +4,9 @@ import duckdb
 import pandas as pd
 import pytest
 
+from headwater.engines.interface import arrow_schema, quote
 from headwater.lineage.catalog import read_catalog
 from headwater.project.units import ServingUnit, TransformUnit
-from headwater.warehouse.engine import arrow_schema, quote
 from tests.market.market import Market
 from tests.transform.increments.test_stock_pipeline import Story
 from tests.workspace import Workspace

@@ -4,7 +4,7 @@ import pytest
 
 from headwater.errors import DataError, UsageError
 from headwater.lineage.why import stories
-from headwater.running.opening import open_ledger
+from headwater.running.ledger_access import open_ledger
 from tests.workspace import GOLD
 
 pytestmark = pytest.mark.long

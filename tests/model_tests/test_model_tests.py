@@ -6,7 +6,7 @@ import pytest
 
 from headwater.errors import ProjectError, UsageError
 from headwater.model_tests.cutting import cut_test
-from headwater.model_tests.running import run_tests
+from headwater.model_tests.results import run_tests
 from headwater.project.loading import load_project
 from headwater.reports.check import check_project
 

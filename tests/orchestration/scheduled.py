@@ -4,8 +4,8 @@ import json
 from contextlib import contextmanager
 from urllib.parse import quote
 
-from headwater.orchestration.local import local_airflow
-from headwater.orchestration.rendering import render_all, write_dags
+from headwater.orchestration.local.private_airflow import local_airflow
+from headwater.orchestration.rendering.dag_files import render_all, write_dags
 from tests.workspace import Workspace
 
 NEVER = "0 0 29 2 *"

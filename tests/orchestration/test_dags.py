@@ -12,8 +12,8 @@ from airflow.sdk import AssetAny, AssetOrTimeSchedule, CronTriggerTimetable, Ret
 
 from headwater.errors import DataError, OwnershipError, ProjectError, TransientError, UsageError
 from headwater.orchestration.operators import StepOperator
-from headwater.orchestration.rendering import render_all, write_dags
-from headwater.project.airflow_settings import load_airflow_settings
+from headwater.orchestration.rendering.dag_files import render_all, write_dags
+from headwater.project.declarations.airflow_settings import load_airflow_settings
 from headwater.project.loading import load_project
 
 ROOT = Path(__file__).parents[2]

@@ -8,7 +8,7 @@ from urllib.parse import quote
 import psutil
 import pytest
 
-from headwater.orchestration.rendering import write_dags
+from headwater.orchestration.rendering.dag_files import write_dags
 from tests.browser import browser_page
 from tests.orchestration.scheduled import NEVER, Scheduled, log_in, summary
 from tests.standins.web import web_site
@@ -244,7 +244,7 @@ def test_a_scheduler_that_is_killed_in_mid_run_finishes_it_after_a_restart(scene
     assert "If that run died, the next one starts over" in scene.status(SILVER).reasons[0]
     assert scene.served_shops() == {"north": {"apple": 2, "fig": 4}}
 
-    processes.start("scheduler", "-m", "headwater.orchestration.scheduler")
+    processes.start("scheduler", "-m", "headwater.orchestration.local.scheduler")
     assert {run["state"] for run in scene.settle()} == {"success"}
     assert (scene.served_shops(), scene.control["sequence"]) == (
         {"north": {"apple": 3, "fig": 4}},

@@ -5,7 +5,7 @@ import itertools
 import psutil
 import pytest
 
-from headwater.project.airflow_settings import load_airflow_settings
+from headwater.project.declarations.airflow_settings import load_airflow_settings
 from tests.market.market import Market
 from tests.orchestration.scheduled import NEVER, Scheduled, summary
 

@@ -8,7 +8,7 @@ import httpx
 import jwt
 import pytest
 
-from headwater.orchestration.rendering import write_dags
+from headwater.orchestration.rendering.dag_files import write_dags
 from tests.browser import browser_page
 from tests.orchestration.scheduled import NEVER, Scheduled, log_in
 from tests.workspace import GOLD, INGEST, SERVE, SILVER

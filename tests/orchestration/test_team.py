@@ -2,8 +2,8 @@
 
 import pytest
 
+from headwater.orchestration.local.folder_watch import Watcher
 from headwater.orchestration.operators import trigger_form
-from headwater.orchestration.watching import Watcher
 from tests.orchestration.scheduled import NEVER, Scheduled, summary
 from tests.team import CRM, FEES, FINANCE, ORDERS, SERVE_BOARD, SERVE_CRM, Team
 

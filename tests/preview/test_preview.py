@@ -10,9 +10,9 @@ from functools import partial
 import pytest
 
 from headwater.preview import querying, released
-from headwater.preview.running import try_run
 from headwater.preview.summary import summarize
 from headwater.preview.tables import ColumnChange, Example, Move
+from headwater.preview.trial import try_run
 from tests.workspace import GOLD, INGEST, SERVE, SILVER
 
 SQL = "include/sql/shop"

@@ -10,7 +10,7 @@ import pytest
 from headwater.errors import HeadwaterError
 from headwater.ledger.opening import open_warehouse
 from headwater.releases import ownership
-from headwater.serve.snapshots import MARKS
+from headwater.serve.documents.snapshots import MARKS
 from tests.preview.test_preview import SQL, counts, files_of, preview
 from tests.workspace import GOLD, INGEST, SILVER
 

@@ -4,11 +4,11 @@ from datetime import date
 
 import pytest
 
+from headwater.engines.duckdb.engine import connect
 from headwater.errors import ProjectError
-from headwater.project.parsing import parse_select
-from headwater.project.queries import on_day
-from headwater.warehouse.duckdb_engine import connect
-from headwater.warehouse.query import Query
+from headwater.sql.parsing import parse_select
+from headwater.sql.queries import on_day
+from headwater.sql.query import Query
 
 MODEL = '''
     """

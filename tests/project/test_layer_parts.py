@@ -3,7 +3,7 @@ from graphlib import TopologicalSorter
 
 import pytest
 
-from headwater.orchestration.rendering import render_all
+from headwater.orchestration.rendering.dag_files import render_all
 from headwater.project.layer_parts import part_of_each
 from tests.team import COST, FINANCE, LATER_SALES, SALES
 

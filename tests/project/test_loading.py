@@ -6,7 +6,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from headwater.errors import ProjectError, UsageError
-from headwater.orchestration.rendering import write_dags
+from headwater.orchestration.rendering.dag_files import write_dags
 from headwater.project.schemas import schemas
 from headwater.reports.check import check_project
 from tests.workspace import GOLD, INGEST, SERVE, SILVER, Workspace

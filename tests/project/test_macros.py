@@ -3,10 +3,10 @@ import pytest
 
 from headwater.errors import ProjectError
 from headwater.lineage.catalog import read_catalog
-from headwater.project.macros import find_macros
-from headwater.project.parsing import parse_select
 from headwater.reports.check import check_project
-from headwater.warehouse.query import Query, whole
+from headwater.sql.macros import find_macros
+from headwater.sql.parsing import parse_select
+from headwater.sql.query import Query, whole
 from tests.workspace import GOLD, SILVER
 
 MONEY, ITEMS = "include/sql/macros/money.sql", "include/sql/shop/silver/items.sql"
@@ -78,7 +78,7 @@ def test_a_wrong_call_is_refused_where_it_is(sql, reason):
 
 
 def test_macros_that_double_at_each_step_are_refused_before_they_fill_memory(monkeypatch):
-    monkeypatch.setattr("headwater.project.macros._MOST_CHARACTERS", 2000)
+    monkeypatch.setattr("headwater.sql.macros._MOST_CHARACTERS", 2000)
     steps = [f"create macro m{n}() as m{n - 1}() + m{n - 1}();" for n in range(1, 60)]
     with pytest.raises(ProjectError, match="over 2,000 characters"):
         expanded("select m59()", "\n".join(["create macro m0() as 1;", *steps]))

@@ -3,10 +3,10 @@ from pathlib import Path
 import pytest
 
 from headwater.errors import ProjectError
-from headwater.project import models
-from headwater.project.models import parse_model
-from headwater.project.parsing import parse_select
-from headwater.project.queries import tables_read
+from headwater.project.models import model
+from headwater.project.models.model import parse_model
+from headwater.sql.parsing import parse_select
+from headwater.sql.queries import tables_read
 
 PATH = "include/sql/shop/silver/items.sql"
 SQL = "/* key: [item] */ select item from bronze.items"
@@ -20,7 +20,7 @@ def cache_folder(tmp_path, monkeypatch):
 
 def test_a_model_that_was_read_before_is_not_parsed_again(monkeypatch):
     first = parse_model(PATH, SQL)
-    monkeypatch.setattr(models, "parse_select", lambda *_: pytest.fail("it was parsed again"))
+    monkeypatch.setattr(model, "parse_select", lambda *_: pytest.fail("it was parsed again"))
     again = parse_model(PATH, SQL)
     assert (again.reads, again.code_hash) == ({"bronze.items": 1}, first.code_hash)
     assert again.query.sql(comments=False) == "SELECT item FROM bronze.items"

@@ -1,7 +1,7 @@
 import pytest
 
-from headwater.orchestration.checking_own_tasks import own_task_problems
-from headwater.orchestration.rendering import render_all
+from headwater.orchestration.rendering.dag_files import render_all
+from headwater.orchestration.rendering.task_problems import own_task_problems
 from tests.workspace import INGEST, SERVE
 
 SOURCE, PUBLICATION = "include/sources/shop.yaml", "include/publications/shop.yaml"

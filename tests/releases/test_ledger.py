@@ -6,8 +6,8 @@ import pytest
 import sqlglot
 from sqlglot import exp
 
+from headwater.engines.duckdb.engine import DuckDBTransaction
 from headwater.ledger import schema
-from headwater.warehouse.duckdb_engine import DuckDBTransaction
 from tests.workspace import GOLD, INGEST, SERVE, SILVER
 
 pytestmark = pytest.mark.long

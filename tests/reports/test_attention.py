@@ -5,7 +5,7 @@ import pytest
 from headwater.dashboard.operations import read_operations
 from headwater.errors import HeadwaterError
 from headwater.ledger.intent import Build, Run
-from headwater.orchestration.rendering import render_all
+from headwater.orchestration.rendering.dag_files import render_all
 from headwater.privacy.marks import marks_of
 from headwater.reports.attention import with_attention
 from headwater.reports.failing import read_failing

@@ -6,7 +6,7 @@ from headwater.errors import TerminalError, TransientError
 from headwater.ledger.intent import Build, Run
 from headwater.running import job_code, job_reports, jobs
 from headwater.running.runner import make_step
-from headwater.services.folders import LocalFolder
+from headwater.stores.folders import LocalFolder
 from tests.workspace import INGEST, SILVER
 
 pytestmark = pytest.mark.every_engine

@@ -8,7 +8,7 @@ import pytest
 
 from headwater.errors import UsageError
 from headwater.ledger import schema
-from headwater.services.connections import EnvironmentConnections
+from headwater.stores.connections import EnvironmentConnections
 from tests.backends import on, warehouse_on
 from tests.backups import backups_of
 from tests.traces import files_with

@@ -1,7 +1,7 @@
 import pytest
 
 from headwater.errors import DataError
-from headwater.serve.limits import require_one_commit, require_within_limits
+from headwater.serve.documents.limits import require_one_commit, require_within_limits
 
 
 @pytest.mark.parametrize(

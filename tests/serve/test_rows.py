@@ -5,7 +5,7 @@ import json
 import pytest
 
 from headwater.errors import DataError, ProjectError
-from headwater.serve.ramp import Ramp
+from headwater.serve.documents.ramp import Ramp
 from tests.customers import GOLD_MODEL, PUBLICATION, become_customers, changed_ids, deliver, in_gold, served
 from tests.workspace import GOLD, INGEST, SERVE, SILVER
 

@@ -7,10 +7,10 @@ from sqlglot import exp
 from zetasql.api import CatalogBuilder, PreparedQuery, TableBuilder, create_table_content
 from zetasql.types import AnalyzerOptions, LanguageOptions, ProductMode, TypeKind, ZetaSQLBuiltinFunctionOptions
 
-from headwater.serve.bigquery import type_of
-from headwater.serve.bigquery_reshaping import standard_name
-from headwater.warehouse.portable.translate import to_sql, translate
-from headwater.warehouse.query import Query, Relation
+from headwater.serve.analytics.bigquery import type_of
+from headwater.serve.analytics.bigquery_reshaping import standard_name
+from headwater.sql.dialects.translate import to_sql, translate
+from headwater.sql.query import Query, Relation
 
 NATIVE = {"integer": "int64", "double": "double", "boolean": "bool", "text": "string"}
 # Other types cross as text.

@@ -2,8 +2,8 @@
 
 import pytest
 
-from headwater.releases import translations
-from headwater.warehouse.portable import translate
+from headwater.releases.plans import translations
+from headwater.sql.dialects import translate
 from tests.workspace import SILVER
 
 ITEMS = "include/sql/shop/silver/items.sql"

@@ -6,7 +6,7 @@ import pytest
 
 from headwater import clock
 from headwater.errors import ProjectError
-from headwater.model_tests.running import run_tests
+from headwater.model_tests.results import run_tests
 from tests.workspace import GOLD, SERVE, SILVER
 
 pytestmark = pytest.mark.long

@@ -6,8 +6,8 @@ import duckdb
 import pytest
 
 from headwater.errors import DataError, ProjectError
-from headwater.project.parsing import parse_select
 from headwater.reports.check import advice, check_project
+from headwater.sql.parsing import parse_select
 from tests.workspace import SERVE, SILVER
 
 FOLDER = "include/sql/shop/silver"

@@ -7,8 +7,8 @@ import pytest
 
 from headwater.errors import DataError
 from headwater.lineage.catalog import read_catalog
-from headwater.model_tests.running import run_tests
-from headwater.project.models import parse_model
+from headwater.model_tests.results import run_tests
+from headwater.project.models.model import parse_model
 from headwater.reports.check import check_project
 from headwater.transform.python import call_model
 from tests.workspace import GOLD, SILVER

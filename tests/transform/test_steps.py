@@ -190,18 +190,18 @@ def test_a_replaced_try_and_a_replaced_run_cannot_write(stocked):
 
 
 def test_a_try_that_is_replaced_while_it_works_cannot_write(stocked, monkeypatch):
-    from headwater.ingest import loading
+    from headwater.ingest import load_task
 
     stocked.stock("apple,north,10")
     stocked.task(INGEST, "fetch")
-    read = loading.merge_deliveries
+    read = load_task.merge_deliveries
 
     def overtaken(*arguments):
-        monkeypatch.setattr(loading, "merge_deliveries", read)
+        monkeypatch.setattr(load_task, "merge_deliveries", read)
         stocked.task(INGEST, "load", try_number=2)
         return read(*arguments)
 
-    monkeypatch.setattr(loading, "merge_deliveries", overtaken)
+    monkeypatch.setattr(load_task, "merge_deliveries", overtaken)
     with pytest.raises(OwnershipError, match="try 1 of load was replaced"):
         stocked.task(INGEST, "load", try_number=1)
 

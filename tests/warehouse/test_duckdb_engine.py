@@ -5,8 +5,8 @@ import time
 
 import pytest
 
+from headwater.engines.duckdb import engine as duckdb_engine
 from headwater.errors import DataError, TransientError, UsageError
-from headwater.warehouse import duckdb_engine
 from tests.workspace import GOOD, SILVER
 
 DIGITS = "/* key: [n] */ " + " union all ".join(f"select {n} as n" for n in range(10))

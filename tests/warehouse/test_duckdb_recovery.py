@@ -6,9 +6,9 @@ import sys
 import duckdb
 import pytest
 
+from headwater.engines.duckdb.engine import DuckDB
 from headwater.errors import DamagedFile, HeadwaterError
 from headwater.project.settings import DuckDBFile
-from headwater.warehouse.duckdb_engine import DuckDB
 
 START, BLOCK = 12288, 262144
 DIES = "import duckdb, os; c = duckdb.connect('w.duckdb'); c.execute('insert into t values (-1)'); os._exit(0)"

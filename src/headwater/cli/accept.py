@@ -4,14 +4,14 @@ import getpass
 import shlex
 from collections.abc import Sequence
 
-from headwater.cli.running import run_and_print
+from headwater.cli.runs import run_and_print
 from headwater.errors import UsageError, first_few
 from headwater.ingest.accepted_rows import name_of, waiting_rows
 from headwater.ledger.intent import Accept
 from headwater.project.loading import Project
 from headwater.running import doubted
-from headwater.running.opening import open_current_ledger
-from headwater.services.profile import Services
+from headwater.running.ledger_access import open_current_ledger
+from headwater.stores.profile import Services
 
 _MOST_LISTED = 20
 

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from headwater.cli.printing import note
+from headwater.cli.output.printing import note
 from headwater.errors import ProjectError, UsageError
 from headwater.orchestration.environment import PROJECT_FILES
 
 if TYPE_CHECKING:
     from headwater.project.loading import Project
     from headwater.reports.check import Checked
-    from headwater.services.profile import Services
+    from headwater.stores.profile import Services
 
 app = typer.Typer(
     help="Sources in YAML, models in SQL, and Airflow DAGs linked by Assets. Commands work in the current folder.",
@@ -68,7 +68,7 @@ def require_no_problems(profile: str) -> "Checked":
     checked = check_project(project, project.profile(profile))
     problems = checked.problems
     if any(unit.own_tasks for unit in project.units.values()):
-        from headwater.orchestration.checking_own_tasks import own_task_problems
+        from headwater.orchestration.rendering.task_problems import own_task_problems
 
         problems = [*problems, *own_task_problems(project)]
     if problems:
@@ -78,7 +78,7 @@ def require_no_problems(profile: str) -> "Checked":
 
 def open_project(profile: str) -> tuple["Project", "Services"]:
     from headwater.project.settings import DEMO
-    from headwater.services.profile import services_for
+    from headwater.stores.profile import services_for
 
     project = read_project()
     if profile == DEMO:

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from headwater.cli.app import ProfileName, open_project, read_project
-from headwater.cli.printing import note, say
+from headwater.cli.output.printing import note, say
 from headwater.errors import DataError, UsageError, count
 
 commands = typer.Typer(rich_help_panel="Try a change")
@@ -24,11 +24,11 @@ def preview(
     shows_personal: Annotated[bool, typer.Option("--show-personal", help="Hide no personal value.")] = False,
 ) -> None:
     """Show what the next run would change. It writes nothing, and fetches nothing."""
-    from headwater.cli.preview import print_failures, print_preview
-    from headwater.cli.rows import print_rows
+    from headwater.cli.output.preview import print_failures, print_preview
+    from headwater.cli.output.rows import print_rows
     from headwater.preview import querying
-    from headwater.preview.running import try_run
     from headwater.preview.summary import summarize
+    from headwater.preview.trial import try_run
 
     unfit_format = "markdown" if sql else "csv"
     if output == unfit_format:
@@ -58,7 +58,7 @@ def run_model_tests(
 ) -> None:
     """Run the tests beside the models. They need no warehouse."""
     from headwater.model_tests.cutting import cut_test
-    from headwater.model_tests.running import run_tests
+    from headwater.model_tests.results import run_tests
 
     if condition is not None:
         if not models or models[1:]:

@@ -9,21 +9,21 @@ from pathlib import Path
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TaskID, TextColumn
 
-from headwater.cli.factsheet import print_factsheets
-from headwater.cli.printing import err, note, say
+from headwater.cli.output.factsheet import print_factsheets
+from headwater.cli.output.printing import err, note, say
 from headwater.cli.up import print_login
 from headwater.dashboard.report import write_report
 from headwater.errors import DataError, ProjectError, UsageError
 from headwater.market.simulation import Size, write_market
-from headwater.orchestration.api import Record
-from headwater.orchestration.local import LocalAirflow, local_airflow, only_airflow
-from headwater.orchestration.rendering import write_dags
+from headwater.orchestration.local.api import Record
+from headwater.orchestration.local.private_airflow import LocalAirflow, local_airflow, only_airflow
+from headwater.orchestration.rendering.dag_files import write_dags
 from headwater.project.loading import Project
 from headwater.project.settings import DEMO, DEMO_FOLDER
 from headwater.project.units import ServingUnit
 from headwater.reports.status import read_status
-from headwater.serve.opening import open_documents
-from headwater.services.profile import services_for
+from headwater.serve.stores import open_documents
+from headwater.stores.profile import services_for
 
 _SERVING = "serve_stoxx"
 

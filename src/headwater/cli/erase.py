@@ -5,18 +5,18 @@ from typing import Literal
 
 import typer
 
-from headwater.cli.printing import note, print_report, say
-from headwater.cli.running import die_on_interrupt_if_needed
+from headwater.cli.output.printing import note, print_report, say
+from headwater.cli.runs import die_on_interrupt_if_needed
 from headwater.dashboard.report import delete_usual_report
 from headwater.erasure import elsewhere, recording
 from headwater.erasure.erasing import Eraser, Mentions
 from headwater.erasure.requests import Request, read_requests
 from headwater.erasure.staged_rows import StagedRows
 from headwater.errors import DataError, count, first_few
-from headwater.ingest.mentions import Found
+from headwater.ingest.personal.mentions import Found
 from headwater.project.loading import Project
-from headwater.running.opening import open_current_ledger
-from headwater.services.profile import Services
+from headwater.running.ledger_access import open_current_ledger
+from headwater.stores.profile import Services
 
 Choice = Literal["ask", "keep", "remove"] | None
 """What to do with the mentions that may be someone else's. None leaves them waiting."""

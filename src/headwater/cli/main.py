@@ -22,7 +22,7 @@ from headwater.cli.app import (
     read_project,
     require_no_problems,
 )
-from headwater.cli.printing import LogHandler, fail, note, say
+from headwater.cli.output.printing import LogHandler, fail, note, say
 from headwater.errors import HeadwaterError, ProjectError, count
 
 
@@ -48,7 +48,7 @@ def init(
     is_empty: Annotated[bool, typer.Option("--empty", help="Leave out the example pipelines.")] = False,
 ) -> None:
     """Write a new project."""
-    from headwater.orchestration.rendering import write_dags
+    from headwater.orchestration.rendering.dag_files import write_dags
     from headwater.project.loading import load_project
     from headwater.project.scaffold import make_inbox, write_project
     from headwater.project.schemas import write_schemas
@@ -92,7 +92,7 @@ def run(
     ] = False,
 ) -> None:
     """Run these DAGs and what is downstream, without Airflow."""
-    from headwater.cli.running import run_and_print
+    from headwater.cli.runs import run_and_print
     from headwater.ledger.intent import Build, MayRelease
 
     project, services = open_project(profile)
@@ -124,7 +124,7 @@ def step(
     go_on_for: Annotated[float, typer.Option(hidden=True)] = 0,
 ) -> None:
     """Run one task. It is also the entry point of the Cloud Run job."""
-    from headwater.cli.running import die_on_interrupt_if_needed, tell_airflow
+    from headwater.cli.runs import die_on_interrupt_if_needed, tell_airflow
     from headwater.ledger.intent import Build, Run, decode
     from headwater.reports.attention import with_attention
     from headwater.running.jobs import run_for_worker
@@ -153,7 +153,7 @@ def check(
 ) -> None:
     """Find the mistakes in the project's files. Only --dry-run needs a network."""
     from headwater.reports import check as checking
-    from headwater.services.profile import services_for
+    from headwater.stores.profile import services_for
 
     checked = require_no_problems(profile)
     project = checked.project
@@ -186,7 +186,7 @@ def accept(
 def render(profile: ProfileName = "local") -> None:
     """Write dags/ from the project's files, and schemas/ for editors."""
     from headwater.dbt.listings import write_listings
-    from headwater.orchestration.rendering import write_dags
+    from headwater.orchestration.rendering.dag_files import write_dags
     from headwater.project.schemas import write_schemas
 
     project = read_project()
@@ -201,7 +201,7 @@ def render(profile: ProfileName = "local") -> None:
 @app.command()
 def bundle(profile: ProfileName = "gcp") -> None:
     """Check the project, and write what deploy/Dockerfile copies into an image."""
-    from headwater.orchestration.bundle import write_bundle
+    from headwater.orchestration.gcp.bundle import write_bundle
 
     say(f"Wrote {write_bundle(require_no_problems(profile).project)}.")
 
@@ -214,7 +214,7 @@ def deploy(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the commands, and run none.")] = False,
 ) -> None:
     """Deploy the package, the project, its pools and its DAGs to Cloud Composer."""
-    from headwater.orchestration import composer
+    from headwater.orchestration.gcp import composer
 
     composer.deploy(require_no_problems(profile).project, profile, environment, image, say, is_dry_run=dry_run)
 

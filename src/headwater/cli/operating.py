@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from headwater.cli.app import Offline, ProfileName, open_project
-from headwater.cli.printing import note, say
+from headwater.cli.output.printing import note, say
 from headwater.errors import UsageError
 
 if TYPE_CHECKING:
     from headwater.ledger.intent import Intent
     from headwater.project.loading import Project
-    from headwater.services.profile import Services
+    from headwater.stores.profile import Services
 
 commands = typer.Typer(rich_help_panel="Mend")
 
@@ -20,7 +20,7 @@ DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what it would do, a
 
 
 def _carry_out(dag: str, profile: str, intent: "Intent", *, is_dry_run: bool, is_offline: bool = False) -> None:
-    from headwater.cli.running import run_and_print
+    from headwater.cli.runs import run_and_print
 
     project, services = open_project(profile)
     run_and_print(project, services, [_full_name(project, dag)], intent, is_dry_run=is_dry_run, is_offline=is_offline)
@@ -32,9 +32,9 @@ def _full_name(project: "Project", dag: str) -> str:
 
 def _to_replay(project: "Project", services: "Services", dag: str | None) -> list[str]:
     """With every source that the warehouse has lost, since all that reads those waits for them."""
-    from headwater.releases import extents
+    from headwater.releases.plans import extents
     from headwater.releases.resolving import Declined, while_held
-    from headwater.running.opening import open_current_ledger
+    from headwater.running.ledger_access import open_current_ledger
 
     dags = [_full_name(project, dag)] if dag else []
     with open_current_ledger(project, services) as db:
@@ -109,7 +109,7 @@ def replay(
     dry_run: DryRun = False,
 ) -> None:
     """Load the last days again from the stage, or rebuild them. Only a full refresh fetches anything."""
-    from headwater.cli.running import run_and_print
+    from headwater.cli.runs import run_and_print
     from headwater.ledger.intent import Replay
 
     if (full_refresh and not dag) or (table and not full_refresh):
@@ -153,7 +153,7 @@ def unpublish(
     dry_run: DryRun = False,
 ) -> None:
     """Remove the collection, control document or marts that a deleted or renamed publication left."""
-    from headwater.running.opening import open_current_ledger
+    from headwater.running.ledger_access import open_current_ledger
     from headwater.serve import unpublishing
 
     project, services = open_project(profile)

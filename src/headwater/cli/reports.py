@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import typer
 
 from headwater.cli.app import AsJson, Offline, Output, ProfileName, open_project, read_project
-from headwater.cli.printing import note, say
+from headwater.cli.output.printing import note, say
 from headwater.errors import DataError, ProjectError, UsageError
 
 commands = typer.Typer(rich_help_panel="Look")
@@ -24,7 +24,7 @@ def sql(
     ] = None,
 ) -> None:
     """Read the warehouse."""
-    from headwater.cli.rows import print_rows
+    from headwater.cli.output.rows import print_rows
     from headwater.reports.querying import ready_to_ask
 
     try:
@@ -38,7 +38,7 @@ def sql(
 @commands.command()
 def doc(path: str, profile: ProfileName = "local") -> None:
     """Print a served document as JSON. For a collection, print its documents by id."""
-    from headwater.serve.opening import open_documents
+    from headwater.serve.stores import open_documents
 
     store, path = open_documents(open_project(profile)[1]), path.strip("/")
     found = store.get(path) if path.count("/") % 2 else store.collection(path)
@@ -50,7 +50,7 @@ def doc(path: str, profile: ProfileName = "local") -> None:
 @commands.command()
 def status(profile: ProfileName = "local", as_json: AsJson = False, offline: Offline = False) -> None:
     """Show each unit's release and age, whether it is stale or held, and why."""
-    from headwater.cli.status import print_status
+    from headwater.cli.output.status import print_status
     from headwater.reports.status import read_status
 
     print_status(read_status(*open_project(profile), is_offline=offline), as_json=as_json)
@@ -74,9 +74,9 @@ def history(
     as_json: AsJson = False,
 ) -> None:
     """List releases, or trace a publication back to its raw files."""
-    from headwater.cli.history import print_entries, print_trace
+    from headwater.cli.output.history import print_entries, print_trace
     from headwater.reports import history as past
-    from headwater.running.opening import open_ledger
+    from headwater.running.ledger_access import open_ledger
 
     project, services = open_project(profile)
     with open_ledger(project, services) as db:
@@ -104,9 +104,9 @@ def diff(
     output: Output = "table",
 ) -> None:
     """Show the rows that differ between two releases of a table, or from those of another database."""
-    from headwater.cli.rows import print_rows
+    from headwater.cli.output.rows import print_rows
     from headwater.reports import history as past
-    from headwater.running.opening import open_ledger
+    from headwater.running.ledger_access import open_ledger
 
     project, services = open_project(profile)
     names_one_source = bool(other_table) != bool(query)
@@ -131,11 +131,11 @@ def diff(
 @commands.command()
 def lineage(name: Annotated[str, typer.Argument(metavar="TABLE[.COLUMN]")], as_json: AsJson = False) -> None:
     """Show what a table or a column comes from, and what depends on it, on to the served fields."""
-    from headwater.cli.lineage import print_related
-    from headwater.cli.rows import print_json
+    from headwater.cli.output.lineage import print_related
+    from headwater.cli.output.rows import print_json
     from headwater.lineage.catalog import read_catalog
     from headwater.lineage.graph import related_to
-    from headwater.warehouse.binding import bind_project
+    from headwater.tables.binding import bind_project
 
     project = read_project()
     catalog = read_catalog(project)
@@ -156,10 +156,10 @@ def why(
     as_json: AsJson = False,
 ) -> None:
     """Show a row's versions and their causes, and the rows behind it, back to file and line."""
-    from headwater.cli.lineage import print_story
-    from headwater.cli.rows import print_json
+    from headwater.cli.output.lineage import print_story
+    from headwater.cli.output.rows import print_json
     from headwater.lineage.why import stories
-    from headwater.running.opening import open_ledger
+    from headwater.running.ledger_access import open_ledger
 
     project, services = open_project(profile)
     with open_ledger(project, services) as db:
@@ -176,11 +176,11 @@ def why(
 @commands.command()
 def failing(table: str, profile: ProfileName = "local", output: Output = "table") -> None:
     """Show all the rows that fail a table's checks, the worst first."""
-    from headwater.cli.rows import print_rows
+    from headwater.cli.output.rows import print_rows
     from headwater.privacy.marks import SHOWING_ALL
     from headwater.privacy.masks import as_grid
     from headwater.reports.failing import read_failing
-    from headwater.running.opening import open_ledger
+    from headwater.running.ledger_access import open_ledger
 
     project, services = open_project(profile)
     with open_ledger(project, services) as db:
@@ -216,11 +216,11 @@ def inventory(
     compare: Annotated[Path | None, typer.Option(metavar="FILE", help="An earlier one, saved as JSON.")] = None,
 ) -> None:
     """Map the links between the DAGs of any Airflow folder, and their faults, without running its code."""
-    from headwater.cli.inventory import print_comparison, print_inventory
+    from headwater.cli.output.inventory import print_comparison, print_inventory
     from headwater.inventory.history import history_of
     from headwater.inventory.report import take_inventory
     from headwater.inventory.saved import as_saved, read_saved
-    from headwater.orchestration.past_runs import past_runs
+    from headwater.orchestration.local.past_runs import past_runs
 
     if compare and output == "mermaid":
         raise UsageError("a comparison is a table or JSON.")

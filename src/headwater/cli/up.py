@@ -3,15 +3,15 @@
 import time
 from contextlib import suppress
 
-from headwater.cli.printing import note, say
+from headwater.cli.output.printing import note, say
 from headwater.dbt.listings import write_listings
 from headwater.errors import ProjectError
-from headwater.orchestration.local import LocalAirflow, local_airflow
-from headwater.orchestration.rendering import write_dags
-from headwater.orchestration.watching import Watcher
+from headwater.orchestration.local.folder_watch import Watcher
+from headwater.orchestration.local.private_airflow import LocalAirflow, local_airflow
+from headwater.orchestration.rendering.dag_files import write_dags
 from headwater.project.loading import Project
 from headwater.project.scaffold import make_inbox
-from headwater.services.profile import Services
+from headwater.stores.profile import Services
 
 
 def run_up(project: Project, services: Services, profile: str, *, is_offline: bool, port: int) -> None:

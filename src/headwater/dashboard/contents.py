@@ -17,12 +17,12 @@ from headwater.project.loading import Project
 from headwater.project.units import ServingUnit
 from headwater.reports import history
 from headwater.reports.failing import read_failing
-from headwater.reports.spelling import is_number, spell
+from headwater.reports.formatting import format_value, is_number
 from headwater.serve import origins
-from headwater.serve.opening import open_documents
-from headwater.services.profile import Services
-from headwater.warehouse.differences import difference
-from headwater.warehouse.query import Query, Relation, rows_of
+from headwater.serve.stores import open_documents
+from headwater.sql.query import Query, Relation, rows_of
+from headwater.stores.profile import Services
+from headwater.tables.differences import difference
 
 Piece = dict[str, Any]
 _ROWS = 20
@@ -152,7 +152,7 @@ def _grid(masked: Sequence[MaskedRow]) -> Piece:
         "columns": [
             {"name": name, "is_number": any(is_number(row[at]) for row in rows)} for at, name in enumerate(columns)
         ],
-        "rows": [[None if each is None else _cut(spell(each)) for each in row] for row in rows],
+        "rows": [[None if each is None else _cut(format_value(each)) for each in row] for row in rows],
     }
 
 

@@ -6,6 +6,7 @@ from datetime import timedelta
 from typing import Any
 
 from headwater import clock
+from headwater.engines.interface import Transaction, quote_all
 from headwater.ledger.ledger import Ledger
 from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.privacy.marks import Marks, marks_of
@@ -14,9 +15,8 @@ from headwater.privacy.origins import Origin
 from headwater.project.loading import Project
 from headwater.project.units import IngestionUnit, Unit
 from headwater.reports.status import statuses
-from headwater.running.opening import open_current_ledger
-from headwater.services.profile import Services
-from headwater.warehouse.engine import Transaction, quote_all
+from headwater.running.ledger_access import open_current_ledger
+from headwater.stores.profile import Services
 
 Record = dict[str, Any]
 WAIT_SECONDS = 15

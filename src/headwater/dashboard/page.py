@@ -18,7 +18,7 @@ from headwater.errors import describe
 from headwater.lineage.catalog import read_catalog
 from headwater.project.loading import Project
 from headwater.project.settings import DEMO
-from headwater.services.profile import Services
+from headwater.stores.profile import Services
 
 Data = dict[str, Any]
 _ESCAPED_BRACKET = "\\u003c"
@@ -75,10 +75,10 @@ def _own_views(data: Data) -> str:
 
 
 def as_json(data: Data) -> str:
-    return json.dumps(data, default=_spelled)
+    return json.dumps(data, default=_formatted)
 
 
-def _spelled(moment: datetime) -> str:
+def _formatted(moment: datetime) -> str:
     return f"{moment.isoformat(timespec='seconds')}Z"
 
 

@@ -11,7 +11,7 @@ from headwater.files import write_whole
 from headwater.ledger.opening import open_warehouse
 from headwater.project.loading import Project
 from headwater.project.settings import DEMO, DEMO_FOLDER
-from headwater.services.profile import Services
+from headwater.stores.profile import Services
 
 _TITLE = b"<title>Headwater</title>"
 _SAVED_ROOTS = 3

@@ -11,10 +11,10 @@ from headwater.privacy.origins import ANY_COLUMN
 from headwater.project.functions import import_function
 from headwater.project.loading import Project
 from headwater.project.units import ServingUnit
-from headwater.running.opening import open_ledger
+from headwater.running.ledger_access import open_ledger
 from headwater.serve import origins
-from headwater.serve.opening import open_documents
-from headwater.services.profile import Services
+from headwater.serve.stores import open_documents
+from headwater.stores.profile import Services
 
 
 def read_tabs(project: Project, services: Services) -> dict[str, Any]:

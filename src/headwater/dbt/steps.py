@@ -2,6 +2,7 @@
 
 from headwater.dbt.listings import is_current, is_table, parents_of, tests_with_task
 from headwater.dbt.program import Node, Program, program
+from headwater.engines.interface import Filled, quote_all, quote_table
 from headwater.errors import DataError, ProjectError, UsageError, count, suggest
 from headwater.ledger.intent import Intent
 from headwater.ledger.ledger import Ledger
@@ -10,16 +11,15 @@ from headwater.ledger.schema import SCHEMAS
 from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.privacy.marks import marks_of
 from headwater.privacy.messages import own_words
-from headwater.project.dbt import LAYERS
+from headwater.project.declarations.dbt import LAYERS
 from headwater.project.loading import Project
 from headwater.project.units import DbtUnit
-from headwater.releases import origins, states
+from headwater.releases import open_tables, origins
 from headwater.releases.lifecycle import Opening, Procedure, UnitKind, open_release
-from headwater.releases.planning import plan_from_inputs
+from headwater.releases.plans.staleness import plan_from_inputs
 from headwater.releases.shared_tasks import ROLLBACK_OF_TABLES, commit_tables, opening_for
 from headwater.releases.step import Outcome, Step
 from headwater.transform.outputs import BuiltOutput, store_output
-from headwater.warehouse.engine import Filled, quote_all, quote_table
 
 _TESTS = ("test", "unit_test")
 
@@ -51,7 +51,7 @@ def build(step: Step[DbtUnit]) -> Outcome:
                 raise UsageError(f"{unit.name} has other models or tests than its DAG. Run `headwater render`.")
             others = [f"--select=fqn:{'.'.join(each['fqn'])}" for each in tests if each["unique_id"] not in done]
             command = ["test", *others] if others else []
-        with step.warehouse.engine.lent(unit.name):
+        with step.warehouse.engine.reserved(unit.name):
             statuses = dbt.run(*command, is_quiet=may_be_personal) if command else {}
         # dbt is content with a selector that matches nothing.
         seen = statuses.keys() | done.keys()
@@ -61,7 +61,7 @@ def build(step: Step[DbtUnit]) -> Outcome:
     with step.writing() as (db, release):
         if moved := _moved_inputs(step, db.ledger, release):
             return moved
-        states.undo(db, release)
+        open_tables.undo(db, release)
         summaries = [_store(db, step, release, name, relation, database) for name, relation in relations.items()]
         outcomes = [
             (each["name"], "warned" if statuses.get(each["unique_id"]) == "warn" else "passed") for each in tests

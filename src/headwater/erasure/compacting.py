@@ -1,12 +1,12 @@
 """An embedded engine's file keeps the bytes of what was deleted from it, until it is written anew."""
 
+from headwater.engines.duckdb.engine import DuckDB
 from headwater.ledger.opening import open_warehouse
-from headwater.running.opening import exists
-from headwater.serve.analytics import DatabaseAnalytics
-from headwater.serve.opening import open_analytics, open_documents
-from headwater.serve.sqlite_store import SQLiteStore
-from headwater.services.profile import Services
-from headwater.warehouse.duckdb_engine import DuckDB
+from headwater.running.ledger_access import exists
+from headwater.serve.analytics.interface import DatabaseAnalytics
+from headwater.serve.documents.sqlite_store import SQLiteStore
+from headwater.serve.stores import open_analytics, open_documents
+from headwater.stores.profile import Services
 
 
 def compact(services: Services) -> None:

@@ -8,21 +8,21 @@ from contextlib import suppress
 
 from sqlglot import exp
 
+from headwater.engines.interface import Transaction
 from headwater.erasure.requests import Request
 from headwater.erasure.staged_rows import StagedRows
 from headwater.errors import count, first_few
 from headwater.ingest import delivery_log
-from headwater.ingest.file_search import has_block_that
-from headwater.ingest.inbox import files_of
-from headwater.ingest.stage import object_of, open_stage
+from headwater.ingest.files.inbox import files_of
+from headwater.ingest.personal.file_search import has_block_that
+from headwater.ingest.stage.manifests import object_of, open_stage
 from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.project.loading import Project
 from headwater.project.units import DbtUnit, ServingUnit
-from headwater.running.opening import open_current_ledger
-from headwater.services.profile import Services
-from headwater.warehouse.engine import Transaction
-from headwater.warehouse.query import Query
-from headwater.warehouse.tables import TableState
+from headwater.running.ledger_access import open_current_ledger
+from headwater.sql.query import Query
+from headwater.stores.profile import Services
+from headwater.tables.versions import TableState
 
 
 def rows_in_bronze(db: WarehouseTransaction, request: Request) -> int:

@@ -5,23 +5,25 @@ from dataclasses import dataclass
 
 from headwater.erasure import compacting, messages, stage, warehouse
 from headwater.errors import DataError, HeadwaterError, ProjectError, UsageError
-from headwater.ingest.mentions import Found
+from headwater.ingest.personal.mentions import Found
 from headwater.ledger.intent import Build, Intent, Replay
 from headwater.ledger.ledger import Ledger
 from headwater.ledger.records.erasures import Erasure
 from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.project.loading import Project
 from headwater.project.units import IngestionUnit, ServingUnit, Unit
-from headwater.releases import erasures, extents, ownership, stage_erasures
-from headwater.releases.edits import Edits
-from headwater.releases.planning import unsettled_ancestors
+from headwater.releases import erasures, ownership
+from headwater.releases.code.edits import Edits
+from headwater.releases.plans import extents
+from headwater.releases.plans.staleness import unsettled_ancestors
+from headwater.releases.stage_notes import stage_erasures
 from headwater.running.kinds import kind_of
-from headwater.running.opening import exists, open_current_ledger
+from headwater.running.ledger_access import exists, open_current_ledger
 from headwater.running.runner import Report, run_dags
 from headwater.serve import purging, unpublishing
-from headwater.serve.opening import open_analytics
 from headwater.serve.results import control_of, prepared_by
-from headwater.services.profile import Services
+from headwater.serve.stores import open_analytics
+from headwater.stores.profile import Services
 
 _UNFINISHED = "The erasure is recorded, and unfinished. Mend that, and run: headwater erase --finish"
 _FORCED_ROUNDS = 2

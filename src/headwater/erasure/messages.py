@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from headwater.ingest import delivery_log
-from headwater.ingest.stage import Stage
+from headwater.ingest.stage.manifests import Stage
 from headwater.ledger.ledger import Ledger
 from headwater.privacy.messages import Message, own_words
 from headwater.releases import doubts

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from headwater import clock
 from headwater.errors import UsageError, suggest
-from headwater.ingest.reading.rules import Conventions, convert
+from headwater.ingest.values.rules import Conventions, convert
 from headwater.ledger.records.erasures import ErasedValue, Erasure
 from headwater.lineage.catalog import Catalog, read_catalog, table_of
 from headwater.project.loading import Project

@@ -5,19 +5,22 @@ from dataclasses import replace
 
 from headwater.erasure import messages
 from headwater.erasure.staged_rows import StagedRows, quarantined_lines
-from headwater.ingest import catching_up, delivery_log, mentions, staged
-from headwater.ingest.erased_values import ErasedValues
-from headwater.ingest.keeping_erased_out import erased_values
-from headwater.ingest.kept_rows import with_kept_rows
-from headwater.ingest.stage import ERASED, Stage, object_of, open_stage
+from headwater.ingest import delivery_log
+from headwater.ingest.personal import mentions
+from headwater.ingest.personal.erased_values import ErasedValues
+from headwater.ingest.personal.keeping_erased_out import erased_values
+from headwater.ingest.stage import log_sync, staged
+from headwater.ingest.stage.manifests import ERASED, Stage, object_of, open_stage
+from headwater.ingest.stage.upgrades.kept_rows import with_kept_rows
 from headwater.ledger.deliveries import History
 from headwater.ledger.ledger import Ledger
 from headwater.project.loading import Project
 from headwater.project.units import IngestionUnit
-from headwater.releases import erasures, stage_erasures
-from headwater.running.opening import open_current_ledger
-from headwater.services.folders import LocalFolder
-from headwater.services.profile import Services
+from headwater.releases import erasures
+from headwater.releases.stage_notes import stage_erasures
+from headwater.running.ledger_access import open_current_ledger
+from headwater.stores.folders import LocalFolder
+from headwater.stores.profile import Services
 
 
 def purge(project: Project, services: Services, unit: IngestionUnit) -> dict[str, list[mentions.Found]]:
@@ -52,7 +55,7 @@ def purge(project: Project, services: Services, unit: IngestionUnit) -> dict[str
 
 def whole_log(ledger: Ledger, stage: Stage) -> History:
     """Returns the source's log, with what only the stage has heard of."""
-    catching_up.catch_up(ledger, stage)
+    log_sync.catch_up(ledger, stage)
     return delivery_log.as_released(ledger, stage.unit.name).history()
 
 

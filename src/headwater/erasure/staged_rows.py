@@ -7,16 +7,18 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from headwater.ingest import declarations, mentions, staged
-from headwater.ingest.erased_rows import ErasedRows
-from headwater.ingest.erased_values import ErasedValues, Key
-from headwater.ingest.mentions import Found
-from headwater.ingest.reading.change_marks import carried_columns
-from headwater.ingest.stage import Stage
+from headwater.ingest.merge import declarations
+from headwater.ingest.personal import mentions
+from headwater.ingest.personal.erased_rows import ErasedRows
+from headwater.ingest.personal.erased_values import ErasedValues, Key
+from headwater.ingest.personal.mentions import Found
+from headwater.ingest.stage import staged
+from headwater.ingest.stage.manifests import Stage
+from headwater.ingest.values.change_marks import carried_columns
 from headwater.ledger.deliveries import Delivery, History
 from headwater.ledger.records.erasures import Mention
 from headwater.ledger.warehouse import WarehouseTransaction
-from headwater.project.sources import SourceTable
+from headwater.project.declarations.sources import SourceTable
 
 
 def quarantined_lines(db: WarehouseTransaction, unit: str, table: str) -> dict[int, list[int]]:

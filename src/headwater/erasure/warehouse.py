@@ -2,14 +2,14 @@
 
 from collections.abc import Collection
 
+from headwater.engines.interface import Transaction, quote_table
 from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.project.loading import Project
-from headwater.project.models import READABLE_LAYERS
+from headwater.project.models.model import READABLE_LAYERS
 from headwater.releases import applying, ownership, retention
 from headwater.releases.step import Conclusion, Outcome
 from headwater.serve.results import Prepared
-from headwater.warehouse.engine import Transaction, quote_table
-from headwater.warehouse.tables import pending_name
+from headwater.tables.versions import pending_name
 
 
 def purge(db: WarehouseTransaction, project: Project, units: Collection[str]) -> None:

@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from headwater.engines.interface import quote_all
 from headwater.errors import ActionError, first_few
 from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.privacy.marks import marks_of
 from headwater.privacy.masks import Mask
 from headwater.project.loading import Project
 from headwater.project.units import IngestionUnit
-from headwater.warehouse.engine import quote_all
 
 Key = tuple[Any, ...]
 

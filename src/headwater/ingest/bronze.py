@@ -6,9 +6,9 @@ from typing import Any
 
 from headwater.ledger.warehouse import Warehouse
 from headwater.project.loading import Project
-from headwater.project.parsing import parse_select
-from headwater.project.queries import tables_read
-from headwater.warehouse.query import Query, nothing
+from headwater.sql.parsing import parse_select
+from headwater.sql.queries import tables_read
+from headwater.sql.query import Query, nothing
 
 
 @dataclass(frozen=True)

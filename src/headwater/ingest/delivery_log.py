@@ -1,11 +1,11 @@
 """Opens a source's log in the ledger, without the deliveries that are withdrawn."""
 
-from headwater.ingest import declarations
-from headwater.ingest.event_tables import EventTables
+from headwater.ingest.merge import declarations
+from headwater.ingest.merge.event_tables import EventTables
 from headwater.ledger.ledger import Ledger
 from headwater.ledger.records.delivery_log import DeliveryLog
 from headwater.ledger.records.releases import Release
-from headwater.releases import extents
+from headwater.releases.plans import extents
 
 
 def as_of(ledger: Ledger, release: Release) -> DeliveryLog:

@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from typing import TYPE_CHECKING
 
 from headwater import clock
+from headwater.engines.interface import Transaction, quote
 from headwater.errors import ActionError, count
 from headwater.ingest import outdated
 from headwater.ledger.deliveries import Delivery, Load
@@ -14,14 +15,13 @@ from headwater.ledger.intent import Accept
 from headwater.ledger.records.delivery_log import DeliveryLog
 from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.privacy.messages import Message
-from headwater.project import deleted_when
-from headwater.project.sources import Apply, SourceTable
+from headwater.project.declarations import deleted_when
+from headwater.project.declarations.sources import Apply, SourceTable
 from headwater.project.units import IngestionUnit
-from headwater.warehouse.engine import Transaction, quote
-from headwater.warehouse.tables import TableState
+from headwater.tables.versions import TableState
 
 if TYPE_CHECKING:
-    from headwater.ingest.reading.reader import Reading
+    from headwater.ingest.values.reader import Reading
 
 _MANY_ROWS = 20
 _FEWEST_ROWS_GUARDED = 100

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from headwater.ledger.intent import Interval
-from headwater.project.sources import Source
-from headwater.services.folders import Folder
+from headwater.project.declarations.sources import Source
+from headwater.stores.folders import Folder
 
 
 @dataclass(frozen=True)

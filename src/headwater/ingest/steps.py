@@ -1,8 +1,8 @@
 """fetch → load → validate → release, with a branch to notify."""
 
-from headwater.ingest.planning import plan
-from headwater.ingest.reporting import notify, validate
-from headwater.ingest.starting import fetch, start_rollback
+from headwater.ingest.fetch_task import fetch, start_rollback
+from headwater.ingest.staleness import plan
+from headwater.ingest.validate_task import notify, validate
 from headwater.project.units import IngestionUnit
 from headwater.releases.lifecycle import Procedure, UnitKind
 from headwater.releases.shared_tasks import commit_rollback, release_tables
@@ -11,9 +11,9 @@ from headwater.releases.step import Outcome, Step
 
 def load(step: Step[IngestionUnit]) -> Outcome:
     step.needs_compute()
-    from headwater.ingest import loading  # an idle fetch should not wait for Arrow to load
+    from headwater.ingest import load_task
 
-    return loading.load(step)
+    return load_task.load(step)
 
 
 def release(step: Step[IngestionUnit]) -> Outcome:

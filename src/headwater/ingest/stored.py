@@ -5,15 +5,15 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from headwater.project.columns import Columns
-from headwater.project.sources import history_name
-from headwater.warehouse.engine import Transaction, quote, quote_all, quote_table
-from headwater.warehouse.query import Relation
-from headwater.warehouse.tables import TRACKING, TableState
+from headwater.engines.interface import Transaction, quote, quote_all, quote_table
+from headwater.project.declarations.sources import history_name
+from headwater.sql.query import Relation
+from headwater.sql.types import Columns
+from headwater.tables.versions import TRACKING, TableState
 
 if TYPE_CHECKING:
-    from headwater.ingest.spools import Spool
-    from headwater.ingest.workbench import Workbench
+    from headwater.ingest.merge.spools import Spool
+    from headwater.ingest.merge.workbench import Workbench
 
 OpenTransaction = Callable[[], AbstractContextManager[Transaction]]
 
@@ -52,7 +52,7 @@ class Stored:
         among: Relation | None = None,
     ) -> "Spool":
         """Returns these columns of one of the tables. `among` is a query on the bench, for the values to look up."""
-        from headwater.ingest.spools import Spool
+        from headwater.ingest.merge.spools import Spool
 
         if not state or not state.rows:
             return Spool(bench.space)

@@ -6,23 +6,23 @@ from functools import partial
 
 import pyarrow as pa
 
-from headwater.ingest.merging import Merged
-from headwater.ingest.rejects import QUARANTINE_KEY, quarantine_columns
-from headwater.ingest.spools import Spool
-from headwater.ingest.standing import Rows
+from headwater.engines.duckdb.engine import DuckDBTransaction
+from headwater.engines.interface import Filled, Transaction, quote, quote_table
+from headwater.ingest.merge.merging import Merged
+from headwater.ingest.merge.rejects import QUARANTINE_KEY, quarantine_columns
+from headwater.ingest.merge.spools import Spool
+from headwater.ingest.merge.standing import Rows
 from headwater.ingest.stored import hashes_name, positions_name
 from headwater.ingest.table_loads import READERS, TableLoad
 from headwater.ledger.records.releases import Release
 from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.privacy.marks import Marks
-from headwater.project.columns import Columns
-from headwater.project.sources import PROVENANCE, VALIDITY, history_name
+from headwater.project.declarations.sources import PROVENANCE, VALIDITY, history_name
 from headwater.releases import origins
-from headwater.warehouse import tables
-from headwater.warehouse.duckdb_engine import DuckDBTransaction
-from headwater.warehouse.engine import Filled, Transaction, quote, quote_table
-from headwater.warehouse.storing import Replaced, rows_with_keys, store_difference
-from headwater.warehouse.tables import TableState, Target
+from headwater.sql.types import Columns
+from headwater.tables import versions
+from headwater.tables.storing import Replaced, rows_with_keys, store_difference
+from headwater.tables.versions import TableState, Target
 
 _LONG_TEXT_BYTES = 500
 
@@ -66,19 +66,19 @@ def _store_plainly(
     db: Transaction, target: Target, rows: Rows, *, is_complete: bool, deleted: Spool | None = None
 ) -> TableState:
     if not target.before or target.is_new:
-        return tables.store_arrow_anew(db, target, rows)
+        return versions.store_arrow_anew(db, target, rows)
     new, long_texts = db.scratch_with(target.columns, rows), _long_texts(db, target, rows)
     if is_complete:
         return store_difference(db, target, new, long_texts=long_texts)
     key_tables = [each.table for each in (new, _uploaded_keys(db, target, deleted)) if each]
     with db.looking_up(key_tables, target.before.rows):
-        replaced = rows_with_keys(target.before, key_tables, tables.every_row)
+        replaced = rows_with_keys(target.before, key_tables, versions.every_row)
         return store_difference(db, target, new, replaced, long_texts=long_texts)
 
 
 def _store_rows(db: Transaction, target: Target, work: TableLoad, merged: Merged) -> TableState:
     if not (before := target.before) or target.is_new:
-        return tables.store_arrow_anew(db, target, merged.rows)
+        return versions.store_arrow_anew(db, target, merged.rows)
     table, new = work.table, db.scratch_with(target.columns, merged.rows)
     # A row that comes again unchanged keeps the file it first came in, and wakes nothing.
     store = partial(
@@ -88,14 +88,14 @@ def _store_rows(db: Transaction, target: Target, work: TableLoad, merged: Merged
         return store(_rows_of_files(db, before, merged.replaced))
     if work.is_whole or None in merged.replaced:
         return store()
-    deleted, near = _uploaded_keys(db, target, merged.deleted), tables.near_rows(db, target, new.table)
+    deleted, near = _uploaded_keys(db, target, merged.deleted), versions.near_rows(db, target, new.table)
     key_tables = [each.table for each in (new, deleted) if each]
     with db.looking_up(key_tables, before.rows):
         # With an order, the rows have their kept values already.
         if table.apply == "upsert" and not table.has_order:
             kept = [name for name, each in table.columns.items() if each.keeps_value]
-            tables.fill_from_stored(db, before, new.table, kept, _never_deleted(near, target, deleted))
-        return store(rows_with_keys(before, key_tables, tables.every_row if deleted else near))
+            versions.fill_from_stored(db, before, new.table, kept, _never_deleted(near, target, deleted))
+        return store(rows_with_keys(before, key_tables, versions.every_row if deleted else near))
 
 
 def _rows_of_files(db: Transaction, before: TableState, paths: Collection[str | None]) -> Replaced:
@@ -104,7 +104,7 @@ def _rows_of_files(db: Transaction, before: TableState, paths: Collection[str | 
     return Replaced(f"select * from ({before.select()}) as s where {is_of_one('s')}", is_of_one)
 
 
-def _never_deleted(within: tables.Condition, target: Target, deleted: Filled | None) -> tables.Condition:
+def _never_deleted(within: versions.Condition, target: Target, deleted: Filled | None) -> versions.Condition:
     """A row that was deleted and has come back keeps no value from before."""
     if not deleted:
         return within

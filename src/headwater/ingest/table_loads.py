@@ -7,37 +7,39 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from headwater.engines.interface import Transaction
 from headwater.errors import AmbiguityError, DataError
-from headwater.ingest import declarations, delivery_log, doubts, history_guard, staged
+from headwater.ingest import delivery_log, doubts
 from headwater.ingest.bronze import Reader
-from headwater.ingest.clashes import unique_sets
 from headwater.ingest.correcting import Corrected
-from headwater.ingest.declarations import Declared
-from headwater.ingest.erased_values import ErasedValues
-from headwater.ingest.event_tables import EventTables
-from headwater.ingest.inbox import size_limit
-from headwater.ingest.keeping_erased_out import ErasureFilter, note_unread
-from headwater.ingest.later_keys import LaterKeys
-from headwater.ingest.merging import Incoming, Merge, Merged
-from headwater.ingest.reading.mixtures import Offsets, find_mixture, offsets_of
-from headwater.ingest.reading.reader import Findings, Reading
-from headwater.ingest.reporting import PLAIN_NAME
-from headwater.ingest.stage import Stage
+from headwater.ingest.files.inbox import size_limit
+from headwater.ingest.files.unmarked_parts import suspected_parts
+from headwater.ingest.merge import declarations, history_guard
+from headwater.ingest.merge.clashes import unique_sets
+from headwater.ingest.merge.declarations import Declared
+from headwater.ingest.merge.event_tables import EventTables
+from headwater.ingest.merge.later_keys import LaterKeys
+from headwater.ingest.merge.merging import Incoming, Merge, Merged
+from headwater.ingest.merge.workbench import Workbench
+from headwater.ingest.personal.erased_values import ErasedValues
+from headwater.ingest.personal.keeping_erased_out import ErasureFilter, note_unread
+from headwater.ingest.stage import staged
+from headwater.ingest.stage.manifests import Stage
 from headwater.ingest.stored import Stored
-from headwater.ingest.unmarked_parts import suspected_parts
-from headwater.ingest.workbench import Workbench
+from headwater.ingest.validate_task import PLAIN_NAME
+from headwater.ingest.values.mixtures import Offsets, find_mixture, offsets_of
+from headwater.ingest.values.reader import Findings, Reading
 from headwater.ledger.deliveries import Delivery, History, Load
 from headwater.privacy.marks import marks_of
 from headwater.privacy.messages import HIDDEN, Message, own_words, quoting
 from headwater.privacy.origins import Origin
 from headwater.privacy.redacting import WITHHELD, without_quotes
-from headwater.project.accepted import accepted_checksums
+from headwater.project.declarations.accepted import accepted_checksums
+from headwater.project.declarations.sources import MAX_KEY_LENGTH, Apply, SourceTable, history_name
 from headwater.project.functions import import_function
-from headwater.project.sources import MAX_KEY_LENGTH, Apply, SourceTable, history_name
 from headwater.project.units import IngestionUnit
 from headwater.releases.step import Step
-from headwater.warehouse.engine import Transaction
-from headwater.warehouse.tables import TableState
+from headwater.tables.versions import TableState
 
 READERS = "4"
 """Changes whenever a file's key may be read otherwise than before. It is the `code_hash` of a table of bronze."""

@@ -22,7 +22,7 @@ class Edge:
     place: Place
 
 
-def spelled(value: Any) -> str:
+def formatted(value: Any) -> str:
     match value:
         case Unknown():
             return value.source
@@ -67,11 +67,11 @@ def assets_in(value: Any) -> Iterator[list[str] | Unknown]:
         if isinstance(each, Made) and (each.maker.last in _ASSETS or each.maker.name.endswith("Asset.ref")):
             names = [name for name in (each.get("name", position=0), each.get("uri", position=1)) if name is not None]
             is_known = names and all(isinstance(name, str) for name in names)
-            yield [name.rstrip("/") for name in names] if is_known else Unknown(", ".join(map(spelled, names)))
+            yield [name.rstrip("/") for name in names] if is_known else Unknown(", ".join(map(formatted, names)))
         elif isinstance(each, Made) and each.maker.last.endswith("Alias"):
-            yield Unknown(f"the alias {spelled(each.get('name', position=0))}")
+            yield Unknown(f"the alias {formatted(each.get('name', position=0))}")
         elif isinstance(each, Unknown | Foreign | Method):
-            yield Unknown(spelled(each))
+            yield Unknown(formatted(each))
 
 
 class Links:
@@ -85,11 +85,11 @@ class Links:
             self._add_schedule(dag)
 
     def _add_task(self, task: Task) -> None:
-        own, via = name_of(task.dag), spelled(task.get("task_id"))
+        own, via = name_of(task.dag), formatted(task.get("task_id"))
         outlets = list(assets_in(task.kwargs.get("outlets")))
         if (link := link_of(task)) and (not isinstance(link[1], str) or "{{" in link[1]):
             self.unresolved.append(
-                (task.place, f"which DAG {via} names is known only when it runs: {spelled(link[1])}")
+                (task.place, f"which DAG {via} names is known only when it runs: {formatted(link[1])}")
             )
         elif (link or outlets) and not own:
             other = f", which names {link[1]}," if link else ""
@@ -107,7 +107,7 @@ class Links:
     def _add_schedule(self, dag: Dag) -> None:
         if not (own := name_of(dag)):
             self.unresolved.append(
-                (dag.place, f"this DAG's id is known only when it runs: {spelled(dag.get('dag_id'))}")
+                (dag.place, f"this DAG's id is known only when it runs: {formatted(dag.get('dag_id'))}")
             )
             return
         schedule = schedule_of(dag)

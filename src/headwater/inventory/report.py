@@ -10,12 +10,12 @@ from headwater.inventory.links import (
     Edge,
     Links,
     assets_in,
+    formatted,
     link_of,
     longest_chain,
     name_of,
     schedule_of,
     setting,
-    spelled,
     without_circles,
 )
 from headwater.inventory.values import Dag, Made, Place, Task, Unknown, inside, reads_clock
@@ -44,7 +44,7 @@ def take_inventory(folder: Path) -> Report:
     namesakes: dict[str, list[Dag]] = {}
     findings = []
     for dag in estate.dags:
-        label = spelled(dag.get("dag_id"))
+        label = formatted(dag.get("dag_id"))
         if name := name_of(dag):
             earlier = namesakes.setdefault(name, [])
             if twin := next((each for each in earlier if _are_duplicates(each, dag)), None):
@@ -56,7 +56,7 @@ def take_inventory(folder: Path) -> Report:
     named = {name: dags[0] for name, dags in namesakes.items()}
     is_complete = all(map(name_of, estate.dags)) and not estate.unresolved
     for task in estate.tasks:
-        label = spelled(task.dag.get("dag_id")) if task.dag else ""
+        label = formatted(task.dag.get("dag_id")) if task.dag else ""
         findings += [Finding(task.place, kind, label, text) for kind, text in _task_faults(task, named, is_complete)]
 
     edges = sorted(links.edges)
@@ -95,7 +95,7 @@ def _dag_faults(dag: Dag) -> Iterator[tuple[str, str]]:
     for kind, name, tasks in (("no_retries", "retries", working), ("no_owner", "owner", dag.tasks)):
         if lacking := [each for each in tasks if setting(each, name) in (None, "", "airflow")]:
             which = f"{count(len(lacking), 'task has', 'tasks have')} no `{name}`"
-            yield kind, f"{which}, such as {spelled(lacking[0].get('task_id'))}. Set it in default_args."
+            yield kind, f"{which}, such as {formatted(lacking[0].get('task_id'))}. Set it in default_args."
 
 
 def _is_timetable(schedule: object) -> bool:
@@ -103,7 +103,7 @@ def _is_timetable(schedule: object) -> bool:
 
 
 def _task_faults(task: Task, dags: dict[str, Dag], is_complete: bool) -> Iterator[tuple[str, str]]:
-    name, kind = spelled(task.get("task_id")), task.maker.last
+    name, kind = formatted(task.get("task_id")), task.maker.last
     # What another package's sensor does by default is not known.
     is_sensor = kind.lower().endswith(("sensor", "sensoroperator")) and task.maker.name.startswith("airflow.")
     if (is_sensor or "mode" in task.kwargs) and setting(task, "mode", "poke") == "poke":
@@ -131,7 +131,7 @@ def _task_faults(task: Task, dags: dict[str, Dag], is_complete: bool) -> Iterato
 def _proposal(sensor: Task, name: str, upstream: Dag) -> str:
     awaited = sensor.get("external_task_id", "external_task_ids", "external_task_group_id")
     awaited = [each for each in (awaited if isinstance(awaited, list | tuple) else [awaited]) if isinstance(each, str)]
-    by_id = {spelled(each.get("task_id")): each for each in upstream.tasks}
+    by_id = {formatted(each.get("task_id")): each for each in upstream.tasks}
     word = "Asset" if upstream.is_airflow_3 else "Dataset"
     steps, assets = [], []
     for task_id in awaited or [""]:

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from headwater.engines.interface import Transaction, quote, quote_all, quote_table, standard_literal
 from headwater.ledger import schema
 from headwater.ledger.ledger import Ledger
-from headwater.project.columns import Columns
-from headwater.warehouse.engine import Transaction, quote, quote_all, quote_table, standard_literal
-from headwater.warehouse.query import Relation
+from headwater.sql.query import Relation
+from headwater.sql.types import Columns
 
 if TYPE_CHECKING:
     import pyarrow as pa

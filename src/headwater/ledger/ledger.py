@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from headwater.engines.interface import Transaction
 from headwater.ledger.records.checks import Checks
 from headwater.ledger.records.delivery_log import DeliveryLog
 from headwater.ledger.records.erasures import Erasures
@@ -18,7 +19,6 @@ from headwater.ledger.records.tasks import Tasks
 from headwater.ledger.records.units import Owners, Units
 from headwater.ledger.schema import TABLES
 from headwater.ledger.statements import LedgerStatements
-from headwater.warehouse.engine import Transaction
 
 
 class Ledger:

@@ -1,7 +1,7 @@
 """The views of the schema `metrics`, which the dashboard and BI tools read. A change here needs a new format."""
 
-from headwater.warehouse.engine import Transaction
-from headwater.warehouse.tables import TRACKING
+from headwater.engines.interface import Transaction
+from headwater.tables.versions import TRACKING
 
 _OF_RELEASE = "join ledger.releases as r on r.unit = x.unit and r.release = x.release"
 

@@ -2,15 +2,15 @@
 
 from typing import TYPE_CHECKING, cast
 
+from headwater.engines.duckdb.engine import DuckDB
+from headwater.engines.interface import LOCK_WAIT_SECONDS
 from headwater.ledger.warehouse import Warehouse
 from headwater.project.settings import DatabaseServer, DuckDBFile
-from headwater.services.connections import DatabaseLink, needs_extra
-from headwater.services.profile import Services
-from headwater.warehouse.duckdb_engine import DuckDB
-from headwater.warehouse.engine import LOCK_WAIT_SECONDS
+from headwater.stores.connections import DatabaseLink, needs_extra
+from headwater.stores.profile import Services
 
 if TYPE_CHECKING:
-    from headwater.warehouse.server import Server
+    from headwater.engines.server import Server
 
 
 def open_warehouse(
@@ -31,8 +31,8 @@ def open_warehouse(
 def open_server(link: DatabaseLink, settings: DatabaseServer | None = None) -> "Server":
     if link.engine == "postgres":
         with needs_extra("postgres"):
-            from headwater.warehouse.postgres_engine import Postgres
+            from headwater.engines.postgres.engine import Postgres
         return Postgres(link, settings)
     with needs_extra("mssql"):
-        from headwater.warehouse.sqlserver_engine import SQLServer
+        from headwater.engines.sqlserver.engine import SQLServer
     return SQLServer(link, settings)

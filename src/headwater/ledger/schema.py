@@ -6,9 +6,9 @@ wait for the uncommitted rows of every other DAG. A later format adds its column
 
 from dataclasses import dataclass
 
+from headwater.engines.interface import Transaction, standard_literal
 from headwater.errors import UsageError
-from headwater.project.columns import Columns
-from headwater.warehouse.engine import Transaction, standard_literal
+from headwater.sql.types import Columns
 
 FORMAT = 5
 STAGE_FORMAT = 4

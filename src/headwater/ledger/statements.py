@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from headwater.warehouse.engine import Transaction, insert_rows, quote
+from headwater.engines.interface import Transaction, insert_rows, quote
 
 Row = tuple[Any, ...]
 

@@ -5,8 +5,8 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
+from headwater.engines.interface import Database, Transaction
 from headwater.ledger.ledger import Ledger
-from headwater.warehouse.engine import Database, Transaction
 
 
 class WarehouseTransaction:

@@ -6,17 +6,17 @@ from dataclasses import dataclass, field
 import duckdb
 from sqlglot.errors import SqlglotError
 
+from headwater.engines.embedded import embedded, only
+from headwater.engines.interface import Transaction, quote, quote_all, quote_table
 from headwater.ledger.records.releases import Release
 from headwater.lineage.builds import Builds
 from headwater.lineage.narrowing import Row, conditions_for
 from headwater.lineage.tracing import Traced, trace
-from headwater.project.columns import Columns
-from headwater.project.models import Model
-from headwater.project.queries import names_used, tables_read
-from headwater.project.sources import PROVENANCE
-from headwater.warehouse.embedded import embedded, only
-from headwater.warehouse.engine import Transaction, quote, quote_all, quote_table
-from headwater.warehouse.query import Relation
+from headwater.project.declarations.sources import PROVENANCE
+from headwater.project.models.model import Model
+from headwater.sql.queries import names_used, tables_read
+from headwater.sql.query import Relation
+from headwater.sql.types import Columns
 
 MOST_FOLLOWED = 200
 """Of one table's rows."""

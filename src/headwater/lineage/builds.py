@@ -8,11 +8,11 @@ from headwater.ledger.intent import Rollback
 from headwater.ledger.ledger import Ledger
 from headwater.ledger.records.releases import Release
 from headwater.project.loading import Project
-from headwater.project.models import Model, parse_model
-from headwater.releases import kept_sql
-from headwater.services.profile import Services
-from headwater.warehouse.query import Relation, nothing
-from headwater.warehouse.tables import TableState
+from headwater.project.models.model import Model, parse_model
+from headwater.releases.code import kept_sql
+from headwater.sql.query import Relation, nothing
+from headwater.stores.profile import Services
+from headwater.tables.versions import TableState
 
 
 @dataclass(frozen=True)

@@ -5,16 +5,16 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from headwater.errors import ProjectError
-from headwater.project.columns import Column, Columns
-from headwater.project.dbt import Output
+from headwater.project.declarations.columns import Column
+from headwater.project.declarations.dbt import Output
 from headwater.project.loading import Project
-from headwater.project.models import Model
+from headwater.project.models.model import Model
 from headwater.project.outlines import remembered, version_of
-from headwater.project.queries import tables_read
 from headwater.project.units import DbtUnit, IngestionUnit, ServingUnit, TransformUnit, Unit
-from headwater.warehouse import column_lineage
-from headwater.warehouse.binding import columns_of
-from headwater.warehouse.column_lineage import Lineage, from_everything, lineage_of
+from headwater.sql.column_lineage import Lineage, from_everything, lineage_of
+from headwater.sql.queries import tables_read
+from headwater.sql.types import Columns
+from headwater.tables.binding import columns_of
 
 _OF_PROVENANCE = {
     "_file": "The file or fetch that the row came in.",
@@ -151,18 +151,17 @@ def _of_source(unit: IngestionUnit, blank: Entry) -> Iterator[Entry]:
 
 
 def _rules_of(column: Column) -> str:
-    def spelled(value: object) -> str:
+    def formatted(value: object) -> str:
         return ", ".join(value) if isinstance(value, list) else str(value).removesuffix(".0").removesuffix(" 00:00:00")
 
     given = column.model_dump(exclude_defaults=True)
-    return ", ".join(text.format(spelled(given[rule])) for rule, text in _RULES.items() if rule in given)
+    return ", ".join(text.format(formatted(given[rule])) for rule, text in _RULES.items() if rule in given)
 
 
 def _of_model(model: Model, blank: Entry, known: Mapping[str, Columns]) -> Entry:
     header, inputs = model.header, {name: known.get(name, {}) for name in sorted(model.reads)}
     subject = (
         version_of(Path(__file__).parent),
-        version_of(Path(column_lineage.__file__).parent),
         model.table,
         model.full_text,
         inputs,

@@ -10,9 +10,9 @@ from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.lineage.behind import exact_inputs
 from headwater.lineage.builds import Builds
 from headwater.lineage.narrowing import Row, conditions_for
-from headwater.project.models import Model
-from headwater.project.queries import tables_read
-from headwater.warehouse.query import Relation, matching, rows_of
+from headwater.project.models.model import Model
+from headwater.sql.queries import tables_read
+from headwater.sql.query import Relation, matching, rows_of
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
 from typing import Any
 
-from headwater.project.columns import Columns
-from headwater.project.models import Model
+from headwater.engines.interface import standard_literal
+from headwater.project.models.model import Model
+from headwater.sql.types import Columns
 from headwater.transform.increments.days import FIRST, LAST, Stretch, condition_on, day_of, joined
-from headwater.transform.increments.dependencies import Dependencies, Read
-from headwater.transform.increments.proof import prove
-from headwater.warehouse.engine import standard_literal
+from headwater.transform.increments.proof.dependencies import Dependencies, Read
+from headwater.transform.increments.proof.prove import prove
 
 Row = dict[str, Any]
 

@@ -8,12 +8,12 @@ from typing import Any
 from sqlglot import exp
 from sqlglot.errors import UnsupportedError
 
-from headwater.project.columns import Columns
-from headwater.project.queries import DIALECT, qualified
-from headwater.project.selects import aliases_in, joins_of, own_nodes, sources_of, step_named_by, subqueries_of
-from headwater.transform.increments.windows import function_of
-from headwater.warehouse.duckdb_engine import DuckDBTransaction
-from headwater.warehouse.engine import as_arrow, quote, quote_table
+from headwater.engines.duckdb.engine import DuckDBTransaction
+from headwater.engines.interface import as_arrow, quote, quote_table
+from headwater.sql.queries import DIALECT, qualified
+from headwater.sql.selects import aliases_in, joins_of, own_nodes, sources_of, step_named_by, subqueries_of
+from headwater.sql.types import Columns
+from headwater.transform.increments.proof.windows import function_of
 
 _STEPS = "steps"
 

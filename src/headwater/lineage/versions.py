@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import takewhile
 
+from headwater.engines.interface import quote_all, quote_table
 from headwater.ledger.ledger import Ledger
 from headwater.ledger.records.releases import Release
 from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.lineage.builds import Builds
 from headwater.lineage.causes import Change, causes_of
 from headwater.lineage.narrowing import Row
-from headwater.warehouse.engine import quote_all, quote_table
-from headwater.warehouse.query import Relation, matching
-from headwater.warehouse.tables import TableState
+from headwater.sql.query import Relation, matching
+from headwater.tables.versions import TableState
 
 _TRACED_VERSIONS = 5
 """For this many, an input that changed is no cause unless the row was made of rows that did."""

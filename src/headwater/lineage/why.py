@@ -4,18 +4,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
+from headwater.engines.interface import quote_all
 from headwater.errors import DataError, UsageError, suggest
 from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.lineage.behind import Behind, rows_behind
 from headwater.lineage.builds import Builds
 from headwater.lineage.narrowing import Row
 from headwater.lineage.versions import Version, every_version, stored_tables, versions_of
-from headwater.project.columns import Columns
 from headwater.project.loading import Project
 from headwater.project.values import parse_value
-from headwater.services.profile import Services
-from headwater.warehouse.engine import quote_all
-from headwater.warehouse.query import Relation, matching
+from headwater.sql.query import Relation, matching
+from headwater.sql.types import Columns
+from headwater.stores.profile import Services
 
 _MOST_ROWS = 3
 

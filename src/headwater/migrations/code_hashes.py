@@ -5,13 +5,13 @@ from itertools import filterfalse
 from headwater.ledger.ledger import Ledger
 from headwater.ledger.records.releases import Release
 from headwater.project.loading import Project
-from headwater.project.models import Model
+from headwater.project.models.model import Model
 from headwater.project.spec import digest
 from headwater.project.units import IngestionUnit, ServingUnit, TransformUnit, Unit
-from headwater.releases import planning
-from headwater.services.profile import Services
+from headwater.releases.plans import staleness
+from headwater.stores.profile import Services
+from headwater.tables.versions import TableState
 from headwater.transform.model_builds import model_fingerprint
-from headwater.warehouse.tables import TableState
 
 
 def translate_code_hashes(ledger: Ledger, project: Project, services: Services) -> None:
@@ -21,12 +21,12 @@ def translate_code_hashes(ledger: Ledger, project: Project, services: Services) 
         earlier_hash = _earlier_code_hash(unit)
         sql = "update ledger.releases set code_hash = ? where unit = ? and code_hash = ?"
         ledger.migrate(sql, unit.code_hash, unit.name, earlier_hash)
-        inputs = planning.input_states(ledger, project, unit, ledger.pins.of(last))
+        inputs = staleness.input_states(ledger, project, unit, ledger.pins.of(last))
         is_believed = isinstance(unit, TransformUnit) and any(map(_was_believed, unit.models.values()))
         versions = {name: state.version for name, state in inputs.items()}
         if last.fingerprint == digest(earlier_hash, versions) and not is_believed:
             sql = "update ledger.releases set fingerprint = ? where unit = ? and release = ?"
-            ledger.migrate(sql, planning.fingerprint(project, services, unit, inputs, None), unit.name, last.release)
+            ledger.migrate(sql, staleness.fingerprint(project, services, unit, inputs, None), unit.name, last.release)
         if isinstance(unit, TransformUnit):
             _translate_models(ledger, project, services, unit, last, inputs)
 

@@ -5,7 +5,8 @@ from collections import Counter
 from datetime import datetime
 from uuid import uuid4
 
-from headwater.ingest import earlier_stages
+from headwater.engines.interface import Transaction, quote_table
+from headwater.ingest.stage.upgrades import earlier_stages
 from headwater.ledger import intent, metrics, schema
 from headwater.ledger.deliveries import Delivery, Load
 from headwater.ledger.intent import Backfill, Build, Intent, Replay, Resume, Rollback
@@ -20,10 +21,9 @@ from headwater.migrations.rewriting import Row, read
 from headwater.project.loading import Project
 from headwater.project.spec import digest
 from headwater.project.units import ServingUnit
-from headwater.releases.actions import FORMAT_2_RUN, held_under_format_2
-from headwater.services.profile import Services
-from headwater.warehouse import tables
-from headwater.warehouse.engine import Transaction, quote_table
+from headwater.releases.stage_notes.actions import FORMAT_2_RUN, held_under_format_2
+from headwater.stores.profile import Services
+from headwater.tables import versions
 
 Key = tuple[str, int]
 """A unit, and the number of one of its releases."""
@@ -62,7 +62,7 @@ def migrate(db: WarehouseTransaction, project: Project, services: Services, foun
     for unit, row in newest.items():
         for state in db.ledger.tables.of_release(unit, row["release"]).values():
             if db.engine.has_table(state.stored_as):
-                tables.index_dates(db.engine, state)
+                versions.index_dates(db.engine, state)
     first = min((row for row in releases if row["committed_at"]), key=lambda row: row["sequence"], default=None)
     return first["release_id"] if first else uuid4().hex
 

@@ -5,17 +5,18 @@ from dataclasses import replace
 from datetime import date
 
 from headwater import clock
-from headwater.ingest import declarations
+from headwater.engines.interface import Transaction, quote
+from headwater.ingest.merge import declarations
 from headwater.ledger.ledger import Ledger
 from headwater.ledger.records.erasures import ACTION
 from headwater.ledger.schema import TABLES
 from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.project.loading import Project
 from headwater.project.units import DbtUnit, TransformUnit
-from headwater.releases import erasures, stage_erasures
-from headwater.releases.states import how_built
-from headwater.services.profile import Services
-from headwater.warehouse.engine import Transaction, quote
+from headwater.releases import erasures
+from headwater.releases.open_tables import how_built
+from headwater.releases.stage_notes import stage_erasures
+from headwater.stores.profile import Services
 
 
 def reshape_releases(db: Transaction) -> None:
@@ -30,7 +31,7 @@ def reshape_releases(db: Transaction) -> None:
 
 
 def reshape_deliveries(db: Transaction) -> None:
-    """No reader asks any more which version logged a delivery: see ingest/kept_rows.py."""
+    """No reader asks any more which version logged a delivery: see ingest/stage/upgrades/kept_rows.py."""
     db.execute("alter table ledger.deliveries drop column is_from_0_2")
     columns = TABLES["ledger.deliveries"].columns
     for column in list(columns)[list(columns).index("completes") :]:

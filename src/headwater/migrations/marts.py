@@ -6,15 +6,15 @@ from dataclasses import dataclass, field, replace
 from headwater.errors import HeadwaterError
 from headwater.ledger.records.releases import Release
 from headwater.ledger.warehouse import WarehouseTransaction
-from headwater.project.columns import Columns
 from headwater.project.loading import Project
 from headwater.project.settings import DuckDBFile
 from headwater.project.units import ServingUnit
-from headwater.releases import ownership, states
-from headwater.serve.analytics import Analytics
-from headwater.serve.opening import open_analytics
-from headwater.services.profile import Services
-from headwater.warehouse.tables import Target, store_arrow_anew
+from headwater.releases import open_tables, ownership
+from headwater.serve.analytics.interface import Analytics
+from headwater.serve.stores import open_analytics
+from headwater.sql.types import Columns
+from headwater.stores.profile import Services
+from headwater.tables.versions import Target, store_arrow_anew
 
 log = logging.getLogger(__name__)
 
@@ -75,7 +75,7 @@ def _take_in(
         target = Target(table, last.release, built.columns[table], project.key_of(table), "", None)
         with analytics.read(table, target.columns) as rows:
             marts[table] = store_arrow_anew(db.engine, target, rows)
-        reads, code_hash = states.how_built(project, unit, table)
+        reads, code_hash = open_tables.how_built(project, unit, table)
         db.ledger.tables.record(unit.name, replace(marts[table], reads=reads, code_hash=code_hash))
     ownership.swap_views(db, project, last, marts)
     if not built.are_noted:

@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from headwater.engines.interface import in_batches, placeholders
 from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.privacy.marks import marks_of
 from headwater.privacy.origins import Origins
+from headwater.project.declarations.sources import history_name
 from headwater.project.loading import Project
-from headwater.project.sources import history_name
 from headwater.releases import origins
-from headwater.warehouse.engine import in_batches, placeholders
-from headwater.warehouse.tables import TableState
+from headwater.tables.versions import TableState
 
 States = dict[str, TableState]
 

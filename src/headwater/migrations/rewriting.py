@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from headwater.engines.interface import Transaction, arrow_schema, quote_all
 from headwater.ledger import schema
-from headwater.warehouse.engine import Transaction, arrow_schema, quote_all
 
 Row = dict[str, Any]
 

@@ -10,8 +10,8 @@ from headwater.ledger.schema import FORMAT, require_format
 from headwater.ledger.warehouse import Warehouse, WarehouseTransaction
 from headwater.project.loading import Project
 from headwater.releases import applying
-from headwater.services.profile import Services
-from headwater.warehouse import heads
+from headwater.stores.profile import Services
+from headwater.tables import heads
 
 _VIEWS_CHANGED_IN = {"metrics.costs": 4, "metrics.releases": 5, "metrics.tables": 5}
 

@@ -4,8 +4,8 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 
-from headwater.model_tests.reading import Case, Row
-from headwater.model_tests.writing import spell, spell_row
+from headwater.model_tests.cases import Case, Row
+from headwater.model_tests.writing import format_row, format_value
 
 
 def differences(case: Case, found: list[Row]) -> Iterator[str]:
@@ -17,15 +17,17 @@ def differences(case: Case, found: list[Row]) -> Iterator[str]:
     for at, row in ((at, row) for at, row in enumerate(expected) if at not in matched):
         line = case.origin.lines["expect", at]
         if (twin := _nearest(case, row, spare)) is None:
-            yield f"line {line}: missing: {spell_row(row)}"
+            yield f"line {line}: missing: {format_row(row)}"
             continue
         spare.remove(twin)
-        wrong = (f"{name} is {spell(twin[name])}, not {spell(row[name])}" for name in _unequal(case, row, twin))
+        wrong = (
+            f"{name} is {format_value(twin[name])}, not {format_value(row[name])}" for name in _unequal(case, row, twin)
+        )
         identity = {name: twin[name] for name in key if twin[name] is not None}
-        yield f"line {line}: {'; '.join(wrong)}" + (f", in {spell_row(identity)}" if identity else "")
+        yield f"line {line}: {'; '.join(wrong)}" + (f", in {format_row(identity)}" if identity else "")
     named = {name for row in expected for name in row}
     for row in spare:
-        yield f"not expected: {spell_row({name: row[name] for name in row if not named or name in (*key, *named)})}"
+        yield f"not expected: {format_row({name: row[name] for name in row if not named or name in (*key, *named)})}"
 
 
 def _unequal(case: Case, wanted: Row, found: Row) -> list[str]:

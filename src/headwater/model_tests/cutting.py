@@ -4,25 +4,25 @@ from collections.abc import Mapping
 
 from sqlglot import exp
 
+from headwater.engines.embedded import columns_needed
 from headwater.errors import DataError, ProjectError, UsageError
 from headwater.files import write_whole
-from headwater.model_tests.reading import Row, file_for, find_test_files
-from headwater.model_tests.running import bind, find_model, rows_from
-from headwater.model_tests.writing import spell_test
+from headwater.model_tests.cases import Row, file_for, find_test_files
+from headwater.model_tests.results import bind, find_model, rows_from
+from headwater.model_tests.writing import format_test
 from headwater.privacy.marks import marks_of
 from headwater.privacy.masks import Mask
 from headwater.privacy.origins import NO_ROWS, Origins
-from headwater.project.columns import Columns
 from headwater.project.files import read_text
 from headwater.project.loading import Project
-from headwater.project.parsing import parse_select
-from headwater.project.queries import DIALECT, conjuncts, tables_read
 from headwater.project.spec import read_yaml
-from headwater.releases import days
-from headwater.running.opening import open_to_read
-from headwater.services.profile import Services
-from headwater.warehouse.embedded import columns_needed
-from headwater.warehouse.query import Query, Relation, whole
+from headwater.releases.plans import days
+from headwater.running.ledger_access import open_to_read
+from headwater.sql.parsing import parse_select
+from headwater.sql.queries import DIALECT, conjuncts, tables_read
+from headwater.sql.query import Query, Relation, whole
+from headwater.sql.types import Columns
+from headwater.stores.profile import Services
 
 MAX_ROWS = 200
 """Of each table in a test. Nobody would read more."""
@@ -49,7 +49,7 @@ def cut_test(project: Project, services: Services, name: str, condition: str) ->
     title = f"where {' '.join(condition.split())}"
     if title in (read_yaml(text, path)[0] or {}):
         raise UsageError(f"{path} already has the test '{title}'. Rename or remove it first.")
-    content = f"{text.rstrip()}\n\n{spell_test(title, given, expected, model.day)}"
+    content = f"{text.rstrip()}\n\n{format_test(title, given, expected, model.day)}"
     read_yaml(content, path)  # a file in another style of YAML cannot be added to, and is left as it is
     write_whole(project.root / path, content.encode())
     return path

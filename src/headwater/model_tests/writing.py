@@ -6,19 +6,19 @@ from collections.abc import Mapping
 from datetime import date, datetime
 from decimal import Decimal
 
-from headwater.model_tests.reading import Row
+from headwater.model_tests.cases import Row
 
 
-def spell_row(row: Row) -> str:
+def format_row(row: Row) -> str:
     """As a test file has it.
 
-    >>> print(spell_row({"a": "Oslo", "b": "null", "c": None, "d": 0.5, "e": "x, y", "f": True}))
+    >>> print(format_row({"a": "Oslo", "b": "null", "c": None, "d": 0.5, "e": "x, y", "f": True}))
     {a: Oslo, b: "null", c: null, d: 0.5, e: "x, y", f: true}
     """
-    return "{" + ", ".join(f"{spell(name)}: {spell(value)}" for name, value in row.items()) + "}"
+    return "{" + ", ".join(f"{format_value(name)}: {format_value(value)}" for name, value in row.items()) + "}"
 
 
-def spell(value: object) -> str:
+def format_value(value: object) -> str:
     if value is None or isinstance(value, bool):
         return json.dumps(value)
     if isinstance(value, datetime):
@@ -36,11 +36,11 @@ def _escaped(character: str) -> str:
     return character if character.isprintable() else f"\\U{ord(character):08x}"
 
 
-def spell_test(name: str, given: Mapping[str, list[Row]], expected: list[Row], today: date | None = None) -> str:
+def format_test(name: str, given: Mapping[str, list[Row]], expected: list[Row], today: date | None = None) -> str:
     def listed(key: str, rows: list[Row], indent: str) -> str:
-        lines = "".join(f"\n{indent}  - {spell_row(row)}" for row in rows)
+        lines = "".join(f"\n{indent}  - {format_row(row)}" for row in rows)
         return f"{indent}{key}:{lines or ' []'}\n"
 
     inputs = "".join(listed(table, rows, "    ") for table, rows in given.items())
     day = f"  today: {today}\n" if today else ""
-    return f"{spell(name)}:\n{day}  given:\n{inputs}{listed('expect', expected, '  ')}"
+    return f"{format_value(name)}:\n{day}  given:\n{inputs}{listed('expect', expected, '  ')}"

@@ -23,9 +23,9 @@ from headwater.privacy.masks import as_grid
 from headwater.project.loading import Project
 from headwater.project.settings import WATCH_DAG
 from headwater.reports.failing import read_failing
-from headwater.reports.spelling import write_csv
-from headwater.running.opening import open_ledger
-from headwater.services.profile import Services
+from headwater.reports.formatting import write_csv
+from headwater.running.ledger_access import open_ledger
+from headwater.stores.profile import Services
 
 # The page is about every unit, so it is for those who may see the DAG that watches them all. The tables' own rows are
 # for those who may also run it, since a viewer's login gives no way into the warehouse.

@@ -9,7 +9,7 @@ from airflow.sdk.exceptions import AirflowSkipException
 
 from headwater.orchestration.environment import dags_folder_of, profile_name, project_root
 from headwater.orchestration.operators import report_failure
-from headwater.services.connections import needs_extra
+from headwater.stores.connections import needs_extra
 
 with needs_extra("dbt"):
     from cosmos import DbtTaskGroup, ExecutionConfig, ProfileConfig, ProjectConfig, RenderConfig
@@ -64,7 +64,7 @@ def _begin(context: Context) -> None:
     task.env = program.environment(project.root, services.profile)
     if hasattr(task, "on_warning_callback"):
         task.exclude = unit.dbt.exclude
-    _turn.enter_context(warehouse.engine.lent(unit.name, is_shared=True))
+    _turn.enter_context(warehouse.engine.reserved(unit.name, is_shared=True))
 
 
 def _fail(context: Context) -> None:

@@ -67,7 +67,7 @@ def _checked(request: dict[str, Any], dag: str | None, *, is_from_browser: bool)
 
 
 def _is_a_unit(dag: str) -> bool:
-    from headwater.orchestration.rendering import MARK
+    from headwater.orchestration.rendering.dag_files import MARK
 
     files = (project_root(Path(conf.get("core", "dags_folder"))) / "dags").glob("*/*.py")
     own = (file for file in files if file.stem == dag and file.parent.name != "monitoring")

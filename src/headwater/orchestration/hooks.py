@@ -6,7 +6,7 @@ from airflow.sdk import BaseHook
 from airflow.sdk.exceptions import AirflowNotFoundException
 
 from headwater.errors import UsageError
-from headwater.services.connections import Connection, DatabaseLink, needs_extra
+from headwater.stores.connections import Connection, DatabaseLink, needs_extra
 
 
 class HookConnections:

@@ -16,8 +16,8 @@ from headwater.lineage.catalog import Entry, read_catalog, table_of
 from headwater.project.settings import BigQueryDatasets, DatabaseServer
 from headwater.project.units import DbtUnit, ServingUnit, TransformUnit, Unit
 from headwater.releases.step import Step
-from headwater.serve.opening import open_documents
-from headwater.services.connections import Connection
+from headwater.serve.stores import open_documents
+from headwater.stores.connections import Connection
 
 _PASSES = ("passed", "accepted")
 _SCHEMES = {"postgres": ("postgres", 5432), "sqlserver": ("mssql", 1433)}

@@ -1,7 +1,7 @@
 """What a rendered DAG file imports. Every task parses its file again, so this module loads nothing heavy."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from airflow.sdk import (
 )
 
 from headwater.errors import TerminalError
+from headwater.orchestration.step_task import StepTask
 
 RETRY_PASSING_FAULTS = ExceptionRetryPolicy(
     rules=[RetryRule(TerminalError, RetryAction.FAIL, reason="The same data and code would fail again")]
@@ -86,14 +87,10 @@ def trigger_form(*, is_source: bool = False, is_dbt: bool = False, has_dataform:
     return form | {"dry_run": Param(False, "Log what the action would do, and stop.", title="Dry run", type="boolean")}
 
 
-class StepOperator(BaseOperator):
+class StepOperator(StepTask):
     """Runs `headwater step DAG TASK`: in the task's own process, or as the profile's Cloud Run job."""
 
     ui_color = "#d7eef2"
-    lineage: Any = None
-    """For OpenLineage, once it has run."""
-    stop_job: Callable[[], None] | None = None
-    """While it waits for one."""
 
     def execute(self, context: Context) -> Any:
         from headwater.orchestration.tasks import execute_step
@@ -103,9 +100,6 @@ class StepOperator(BaseOperator):
     def on_kill(self) -> None:
         if self.stop_job:
             self.stop_job()
-
-    def leave_out(self, context: Context, tasks: Sequence[str]) -> None:
-        """A task that is not left out finds by itself that it has nothing to do."""
 
     def get_openlineage_facets_on_complete(self, task_instance: object) -> Any:
         return self.lineage
@@ -127,7 +121,7 @@ class DataflowOperator(BaseOperator):
     _job: Any = None
 
     def execute(self, context: Context) -> Any:
-        from headwater.orchestration.dataflow import job_of
+        from headwater.orchestration.gcp.dataflow import job_of
 
         with job_of(self, context) as self._job:
             if self._job:

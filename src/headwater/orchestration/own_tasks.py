@@ -17,7 +17,7 @@ from headwater.project.units import Unit
 from headwater.releases import owed_tasks
 from headwater.releases.resolving import Declined, resolve
 from headwater.running import alerts
-from headwater.running.opening import open_current_ledger
+from headwater.running.ledger_access import open_current_ledger
 
 _IN_THE_LOG = "its log in Airflow says why."
 _WAY_OUT = "Mend that, and clear the task with all that is downstream of it."

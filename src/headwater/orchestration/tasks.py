@@ -10,7 +10,6 @@ from headwater.errors import ActionError, NeedlessAction, NeedsAttention, Owners
 from headwater.ledger.intent import CAUSES_BY_HAND, Run, scheduled_interval
 from headwater.ledger.opening import open_warehouse
 from headwater.orchestration import making_up, openlineage
-from headwater.orchestration.cloud_run import run_with_jobs
 from headwater.orchestration.environment import (
     CATCH_UP,
     FILE_DROP,
@@ -19,10 +18,11 @@ from headwater.orchestration.environment import (
     profile_name,
     project_root,
 )
+from headwater.orchestration.gcp.cloud_run import run_with_jobs
 from headwater.orchestration.hooks import HookConnections
 from headwater.orchestration.logs import plain_failures, say, show_sql
 from headwater.orchestration.metrics import send_lags, send_metrics
-from headwater.orchestration.operators import StepOperator
+from headwater.orchestration.step_task import StepTask
 from headwater.orchestration.waking import wake
 from headwater.privacy.marks import marks_of
 from headwater.privacy.messages import own_words
@@ -34,10 +34,10 @@ from headwater.releases.step import Outcome, Step
 from headwater.reports.attention import with_attention
 from headwater.reports.watch import summary, units_to_wake, watch
 from headwater.running import alerts
-from headwater.running.opening import open_ledger
+from headwater.running.ledger_access import open_ledger
 from headwater.running.retiring import follow_project
 from headwater.running.runner import make_step, run_step, with_alerts
-from headwater.services.profile import Services, fill, services_for
+from headwater.stores.profile import Services, fill, services_for
 
 
 def open_project(task: Any) -> tuple[Project, Services]:
@@ -64,7 +64,7 @@ def run_of(context: Context, unit: Unit) -> Run:
     return Run(dag_run.run_id, cause, asked, form.is_dry_run(fields), is_offline(), due_at)
 
 
-def execute_step(task: StepOperator, context: Context) -> None:
+def execute_step(task: StepTask, context: Context) -> None:
     with plain_failures(task):
         try:
             outcome = run_step_of(task, context)
@@ -89,7 +89,7 @@ def execute_step(task: StepOperator, context: Context) -> None:
     task.leave_out(context, outcome.skips)
 
 
-def _show_as_failed(task: StepOperator, context: Context, attention: str, *, must_emit: bool) -> None:
+def _show_as_failed(task: StepTask, context: Context, attention: str, *, must_emit: bool) -> None:
     """A task that fails emits no event. So a last task that has news passes, and starts a run that will fail."""
     if not must_emit:
         raise NeedsAttention(attention)
@@ -108,7 +108,7 @@ def execute_watch(task: BaseOperator, context: Context) -> None:
     say(task, summary(found))
 
 
-def run_step_of(task: StepOperator, context: Context) -> Outcome:
+def run_step_of(task: StepTask, context: Context) -> Outcome:
     project, services = open_project(task)
     run = run_of(context, project.unit(task.dag_id))
     step = make_step(project, services, task.dag_id, task.task_id, run, context["ti"].try_number)
@@ -133,17 +133,17 @@ def run_step_of(task: StepOperator, context: Context) -> Outcome:
         task.lineage = openlineage.lineage_of(step)
 
 
-def _repository(step: Step[Unit], task: StepOperator, context: Context) -> object:
+def _repository(step: Step[Unit], task: StepTask, context: Context) -> object:
     settings = step.unit.publication.dataform if isinstance(step.unit, ServingUnit) else None
     google, analytics = step.services.profile.google, step.services.profile.analytics
     if not settings or not google or not analytics or analytics.engine != "bigquery":
         return None
-    from headwater.orchestration.dataform import Repository
+    from headwater.orchestration.gcp.dataform import Repository
 
     return Repository(fill(settings, f"`dataform` in {step.unit.path}"), google, analytics.location, task, context)
 
 
-def _here_or_in_job(step: Step[Unit], task: StepOperator, context: Context) -> Outcome:
+def _here_or_in_job(step: Step[Unit], task: StepTask, context: Context) -> Outcome:
     def run_here() -> Outcome:
         with step.warehouse.session():
             return with_attention(step, run_step(step))
@@ -157,7 +157,7 @@ def alert_on_failure(context: Context) -> None:
         return  # the unit is well, is in another run's hands, or has had its alert
     project, services = open_project(task)
     why = describe(error) if isinstance(error, BaseException) else str(error or "it was stopped, or its process died.")
-    if error and not isinstance(task, StepOperator) and not marks_of(project).allow(ANY_COLUMN):
+    if error and not isinstance(task, StepTask) and not marks_of(project).allow(ANY_COLUMN):
         why = "its log in Airflow says why."  # only a step masks its errors
     alerts.report_failure(project, services, open_warehouse(services), task.dag_id, task.task_id, why)
 

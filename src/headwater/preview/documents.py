@@ -5,16 +5,16 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from headwater.engines.interface import in_batches
 from headwater.errors import count
 from headwater.ledger.ledger import Ledger
 from headwater.preview.overlays import DocumentsOverlay
 from headwater.privacy.masks import Mask
 from headwater.privacy.messages import HIDDEN
+from headwater.serve.documents.snapshots import MARKS, ROW_MARKS, Snapshots
 from headwater.serve.origins import ID
-from headwater.serve.snapshots import MARKS, ROW_MARKS, Snapshots
 from headwater.serve.store import Document
-from headwater.warehouse.engine import in_batches
-from headwater.warehouse.noise import is_noise
+from headwater.sql.noise import is_noise
 
 Place = tuple[str, ...]
 """Below a root: a subcollection and an id, or nothing for the root itself."""
@@ -109,8 +109,8 @@ class _Tally:
             if old == new:
                 continue
             if all(each is _ABSENT or self.mask.is_list_of_rows(name, each) for each in (old, new)):
-                if _spelled(old) != _spelled(new):
-                    yield name, _spelled(old), _spelled(new)
+                if _formatted(old) != _formatted(new):
+                    yield name, _formatted(old), _formatted(new)
                 for one, other in zip(old, new, strict=False) if _ABSENT not in (old, new) else ():
                     yield from self._masked_differences(one, other, f"{name}[].")
             elif not self.mask.hides(name):
@@ -153,12 +153,12 @@ def _differences(was: Any, now: Any, name: str = "") -> Iterator[tuple[str, Any,
             yield from _differences(was.get(key, _ABSENT), now.get(key, _ABSENT), f"{name}.{key}" if name else key)
     elif isinstance(was, list) and isinstance(now, list):
         if len(was) != len(now):
-            yield name, _spelled(was), _spelled(now)
+            yield name, _formatted(was), _formatted(now)
         for one, other in (pair for pair in zip(was, now, strict=False) if pair[0] != pair[1]):
             yield from _differences(one, other, f"{name}[]")
     elif not (isinstance(was, float) and isinstance(now, float) and is_noise(was, now)):
-        yield name, _spelled(was), _spelled(now)
+        yield name, _formatted(was), _formatted(now)
 
 
-def _spelled(value: Any) -> Any:
+def _formatted(value: Any) -> Any:
     return count(len(value), "entry", "entries") if isinstance(value, list) else value

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from headwater.serve.store import Changes, Document, DocumentStore
-from headwater.services.folders import Entry, Folder, LocalFolder
+from headwater.stores.folders import Entry, Folder, LocalFolder
 
 
 @dataclass(frozen=True)

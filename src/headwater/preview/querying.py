@@ -4,21 +4,21 @@ from typing import Any, NamedTuple, cast
 
 from sqlglot import exp
 
+from headwater.engines.duckdb.engine import DuckDBTransaction
+from headwater.engines.interface import quote_table, require_one_query
 from headwater.errors import DataError, UsageError, suggest
-from headwater.preview.running import Trial
+from headwater.preview.trial import Trial
 from headwater.privacy.masks import Mask
 from headwater.privacy.origins import Origin, Origins, union
 from headwater.privacy.redacting import as_shown
-from headwater.project.columns import Columns
-from headwater.project.queries import DIALECT, redirect
-from headwater.project.selects import step_named_by
+from headwater.privacy.result_origins import TableOrigins
 from headwater.releases.ownership import VIEW_LAYERS
-from headwater.warehouse.checks import FailedChecks
-from headwater.warehouse.duckdb_engine import DuckDBTransaction
-from headwater.warehouse.engine import quote_table, require_one_query
-from headwater.warehouse.query import Relation, whole
-from headwater.warehouse.result_origins import TableOrigins
-from headwater.warehouse.tables import pending_name
+from headwater.sql.queries import DIALECT, redirect
+from headwater.sql.query import Relation, whole
+from headwater.sql.selects import step_named_by
+from headwater.sql.types import Columns
+from headwater.tables.checks import FailedChecks
+from headwater.tables.versions import pending_name
 
 BEFORE = "before"
 _LAYERS = (*VIEW_LAYERS, "pending")

@@ -4,15 +4,15 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from headwater.engines.interface import Transaction, quote_all, quote_table
 from headwater.errors import TransientError
 from headwater.ledger.copying import LedgerCopy, StoredTable
 from headwater.ledger.ledger import Ledger
 from headwater.ledger.warehouse import Warehouse
 from headwater.project.forks import units_between
 from headwater.project.loading import Project
-from headwater.releases.pinning import choose_pins
-from headwater.warehouse.engine import Transaction, quote_all, quote_table
-from headwater.warehouse.query import Relation
+from headwater.releases.plans.pinning import choose_pins
+from headwater.sql.query import Relation
 
 
 @dataclass(frozen=True)

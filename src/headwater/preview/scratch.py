@@ -15,11 +15,11 @@ from headwater.preview.warehouse import ScratchEngine
 from headwater.project.loading import Project
 from headwater.project.settings import Retention
 from headwater.project.units import ServingUnit
-from headwater.running.opening import exists, open_to_read
-from headwater.serve.opening import open_documents
+from headwater.running.ledger_access import exists, open_to_read
 from headwater.serve.store import Document, DocumentStore
-from headwater.services.folders import LocalFolder
-from headwater.services.profile import Role, Services
+from headwater.serve.stores import open_documents
+from headwater.stores.folders import LocalFolder
+from headwater.stores.profile import Role, Services
 
 Collections = Mapping[str, Mapping[str, Document]]
 _LOOKS = 20

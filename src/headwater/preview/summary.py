@@ -4,23 +4,23 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import cast
 
+from headwater.engines.duckdb.engine import DuckDBTransaction
 from headwater.ledger.ledger import Ledger
 from headwater.preview import tables
 from headwater.preview.documents import CollectionChange, collection_change, rows_change
-from headwater.preview.running import Trial
 from headwater.preview.tables import TableChange
+from headwater.preview.trial import Trial
 from headwater.privacy.masks import Mask
 from headwater.project.units import DbtUnit, IngestionUnit, ServingUnit, TransformUnit
 from headwater.releases import ownership
-from headwater.releases.pinning import choose_pins
-from headwater.releases.planning import plan_from_inputs
+from headwater.releases.plans.pinning import choose_pins
+from headwater.releases.plans.staleness import plan_from_inputs
 from headwater.releases.step import Outcome
 from headwater.serve import origins
+from headwater.serve.documents.snapshots import open_snapshots
 from headwater.serve.results import prepared_by
-from headwater.serve.snapshots import open_snapshots
-from headwater.warehouse.checks import FailedChecks
-from headwater.warehouse.duckdb_engine import DuckDBTransaction
-from headwater.warehouse.tables import TableState
+from headwater.tables.checks import FailedChecks
+from headwater.tables.versions import TableState
 
 
 @dataclass(frozen=True)

@@ -6,15 +6,15 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
+from headwater.engines.duckdb.engine import DuckDBTransaction
 from headwater.privacy.marks import Marks
 from headwater.privacy.masks import Mask, MaskedRow
-from headwater.project.columns import Columns, is_number
-from headwater.project.sources import PROVENANCE
-from headwater.warehouse.differences import pairing_of
-from headwater.warehouse.duckdb_engine import DuckDBTransaction
-from headwater.warehouse.pairing import CHANGE, NEW, OLD, Pairing, new, old
-from headwater.warehouse.query import ascending, rows_of
-from headwater.warehouse.tables import TableState
+from headwater.project.declarations.sources import PROVENANCE
+from headwater.sql.query import ascending, rows_of
+from headwater.sql.types import Columns, is_number
+from headwater.tables.differences import pairing_of
+from headwater.tables.pairing import CHANGE, NEW, OLD, Pairing, new, old
+from headwater.tables.versions import TableState
 
 Row = dict[str, Any]
 Number = int | float | Decimal

@@ -7,16 +7,16 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from headwater.engines.duckdb.engine import DuckDBTransaction
+from headwater.engines.embedded import Embedded, columns_needed, only, pull
+from headwater.engines.interface import quote_table
 from headwater.ledger import schema
 from headwater.preview.released import Released
-from headwater.project.columns import Columns
-from headwater.project.queries import tables_read
 from headwater.project.settings import DatabaseServer, DuckDBFile
 from headwater.project.spec import digest
-from headwater.warehouse.duckdb_engine import DuckDBTransaction
-from headwater.warehouse.embedded import Embedded, columns_needed, only, pull
-from headwater.warehouse.engine import quote_table
-from headwater.warehouse.query import Query, Relation, whole
+from headwater.sql.queries import tables_read
+from headwater.sql.query import Query, Relation, whole
+from headwater.sql.types import Columns
 
 if TYPE_CHECKING:
     import pyarrow as pa

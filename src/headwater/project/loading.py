@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from headwater.errors import Problem, ProjectError, UsageError, suggest
-from headwater.project.columns import Columns
+from headwater.project.draft import ProjectReader, Read
 from headwater.project.files import read_text
-from headwater.project.models import Model
-from headwater.project.reading import ProjectReader, Read
+from headwater.project.models.model import Model
 from headwater.project.settings import DEMO, DEMO_FOLDER, SETTINGS_FILE, Profile, Settings, demo_profile
 from headwater.project.spec import Parsed, parse_yaml
 from headwater.project.units import DbtUnit, IngestionUnit, ServingUnit, Unit
+from headwater.sql.types import Columns
 
 
 @dataclass(frozen=True)

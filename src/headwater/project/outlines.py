@@ -4,7 +4,7 @@ The entries are in the user's cache folder. Each is named by all that decides it
 """
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -16,6 +16,8 @@ import msgspec
 
 from headwater.files import write_whole
 from headwater.project.spec import Location, Origin, Parsed, S, checked, digest, read_yaml
+from headwater.sql.included import Included
+from headwater.sql.macros import Macros, mentioned_in
 
 T = TypeVar("T")
 
@@ -52,10 +54,13 @@ def parse_remembered_yaml(kind: type[S], text: str, path: str) -> Parsed[S]:
     return checked(kind, found.values, Origin(path, dict(found.lines)))
 
 
+_PACKAGES = (Path(__file__).parent, Path(__file__).parents[1] / "sql")
+
+
 def remembered(kind: type[T], subject: object, work_out: Callable[[], T]) -> T:
-    """The subject has all that decides the result, but for the code of this package and of sqlglot."""
+    """The subject has all that decides the result, but for the code of sqlglot, of this package and of `sql`."""
     folder = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "headwater")  # noqa: PTH111
-    entry = folder / digest(version_of(Path(__file__).parent), kind.__name__, subject)
+    entry = folder / digest(list(map(version_of, _PACKAGES)), kind.__name__, subject)
     with suppress(OSError, msgspec.DecodeError):
         return msgspec.json.decode(entry.read_bytes(), type=kind)
     found = work_out()
@@ -67,4 +72,9 @@ def remembered(kind: type[T], subject: object, work_out: Callable[[], T]) -> T:
 
 @cache
 def version_of(package: Path) -> str:
-    return digest(version("sqlglot"), [each.read_text("utf-8") for each in sorted(package.glob("*.py"))])
+    return digest(version("sqlglot"), [each.read_text("utf-8") for each in sorted(package.rglob("*.py"))])
+
+
+def require_sound_macro(macro: Included, macros: Mapping[str, Included]) -> None:
+    """Raises for a mistake in the macro, whether or not a model calls it."""
+    remembered(bool, mentioned_in(macro.text, macros), lambda: bool(Macros(macros).define(macro.name)))

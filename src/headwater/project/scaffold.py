@@ -5,8 +5,8 @@ from pathlib import Path
 from string import Template
 
 from headwater.errors import UsageError
+from headwater.project.declarations.publications import Publication
 from headwater.project.loading import Project
-from headwater.project.publications import Publication
 from headwater.project.settings import Profile
 from headwater.project.spec import parse_yaml
 

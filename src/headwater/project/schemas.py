@@ -7,13 +7,13 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from headwater.files import write_whole
-from headwater.project.columns import TYPE_SCHEMA
-from headwater.project.dbt import Dbt
-from headwater.project.model_tests import ModelTest
-from headwater.project.models import Layer
-from headwater.project.publications import Publication
+from headwater.project.declarations.columns import TYPE_SCHEMA
+from headwater.project.declarations.dbt import Dbt
+from headwater.project.declarations.model_tests import ModelTest
+from headwater.project.declarations.publications import Publication
+from headwater.project.declarations.sources import Source
+from headwater.project.models.model import Layer
 from headwater.project.settings import Settings
-from headwater.project.sources import Source
 
 
 def schemas() -> dict[str, str]:

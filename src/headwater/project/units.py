@@ -6,12 +6,12 @@ from graphlib import TopologicalSorter
 from itertools import pairwise
 from typing import ClassVar
 
-from headwater.project import dataform
-from headwater.project.dbt import Dbt, DbtFolder
-from headwater.project.models import Layer, Model
-from headwater.project.own_tasks import GROUPS, OwnTask
-from headwater.project.publications import Publication
-from headwater.project.sources import Source
+from headwater.project.declarations import dataform
+from headwater.project.declarations.dbt import Dbt, DbtFolder
+from headwater.project.declarations.own_tasks import GROUPS, OwnTask
+from headwater.project.declarations.publications import Publication
+from headwater.project.declarations.sources import Source
+from headwater.project.models.model import Layer, Model
 from headwater.project.spec import Origin, Parsed, digest
 
 Tasks = dict[str, tuple[str, ...]]

@@ -8,7 +8,7 @@ from decimal import Decimal
 
 from headwater.errors import DataError
 from headwater.json_values import compact_json
-from headwater.project.columns import BOOLEANS, decimal_size
+from headwater.sql.types import BOOLEANS, decimal_size
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d{1,3})?", re.IGNORECASE | re.ASCII)
 

@@ -10,13 +10,13 @@ After a kill, the next run finishes a release that has passed step 3. It voids a
 
 from collections.abc import Collection
 
+from headwater.engines.interface import quote_table
 from headwater.errors import InterruptedWork, OwnershipError, UsageError
 from headwater.ledger.records.releases import Release
 from headwater.ledger.warehouse import WarehouseTransaction
-from headwater.warehouse import heads
-from headwater.warehouse.engine import quote_table
-from headwater.warehouse.storing import apply_changes
-from headwater.warehouse.tables import stored_prefix
+from headwater.tables import heads
+from headwater.tables.storing import apply_changes
+from headwater.tables.versions import stored_prefix
 
 RESTORE_BOTH = (
     "Restore the ledger and the warehouse to the same time. Or empty both, and `headwater run` builds all tables "

@@ -15,8 +15,8 @@ from headwater.privacy.messages import Message, joined, own_words
 from headwater.project.spec import digest
 from headwater.project.units import Unit
 from headwater.releases.step import Step
-from headwater.services.folders import Folder
-from headwater.warehouse.checks import FailedChecks, Verdict
+from headwater.stores.folders import Folder
+from headwater.tables.checks import FailedChecks, Verdict
 
 _RELEASES_NOTED = 200
 """A warehouse that is restored to more releases than this before an acceptance asks for it again."""

@@ -16,8 +16,8 @@ from headwater.ledger.records.erasures import ErasedValue, Erasure
 from headwater.project.loading import Project
 from headwater.project.spec import digest
 from headwater.project.units import IngestionUnit
-from headwater.releases import past_inputs
-from headwater.services.folders import Folder
+from headwater.releases.stage_notes import past_inputs
+from headwater.stores.folders import Folder
 
 KEY_FILE = "erasures/key"
 FINISH = "Run `headwater erase --finish`"

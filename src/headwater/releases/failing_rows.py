@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass, field
 
+from headwater.engines.interface import quote_table
 from headwater.ledger.ledger import Ledger
 from headwater.privacy.origins import Origins, decoded
-from headwater.project.parsing import parse_select
-from headwater.project.queries import DIALECT
-from headwater.project.verbatim import as_written
-from headwater.warehouse.checks import Verdict
-from headwater.warehouse.engine import quote_table
-from headwater.warehouse.query import Query, Relation
+from headwater.sql.parsing import parse_select
+from headwater.sql.queries import DIALECT
+from headwater.sql.query import Query, Relation
+from headwater.sql.verbatim import as_written
+from headwater.tables.checks import Verdict
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from headwater import clock
+from headwater.engines.interface import in_batches
 from headwater.errors import OwnershipError
 from headwater.ledger.ledger import Ledger
 from headwater.ledger.records.releases import Release
 from headwater.ledger.records.tasks import Try
 from headwater.project.units import Unit
-from headwater.warehouse.engine import in_batches
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Attempt:
 
 
 @dataclass(frozen=True)
-class Claim:
+class TaskClaim:
     """A try's right to a task of the open release."""
 
     release: Release
@@ -61,7 +61,7 @@ def open_for(ledger: Ledger, unit: Unit, task: str, run_id: str) -> tuple[Releas
 
 def take_over(
     ledger: Ledger, unit: Unit, task: str, try_number: int | None, release: Release, tries: Mapping[str, Try]
-) -> Claim:
+) -> TaskClaim:
     """For every task after the first, from its earlier tries. What ran after it no longer counts as done."""
     if release.code_hash != unit.code_hash:
         raise OwnershipError(f"the code of {unit.name} changed during this run. Rerun the whole DAG.")
@@ -71,13 +71,13 @@ def take_over(
     if unfinished := awaited - {name for name, each in tries.items() if each.is_finished}:
         raise OwnershipError(f"{task} cannot run, because {', '.join(sorted(unfinished))} has not passed.")
     if task not in tries:
-        return Claim(release, try_number or 1, was_tried=False, at=clock.now())
+        return TaskClaim(release, try_number or 1, was_tried=False, at=clock.now())
     number = next_try(task, try_number, tries[task].number)
     ledger.tasks.forget(release, task)
     for some in in_batches(unit.tasks_after(task)):
         ledger.lock(*(lock_of(unit, each) for each in some))  # one that is under way has left no record yet
         ledger.tasks.reset(release, some)
-    return Claim(release, number, was_tried=True, at=clock.now())
+    return TaskClaim(release, number, was_tried=True, at=clock.now())
 
 
 def next_try(task: str, try_number: int | None, recorded: int) -> int:
@@ -87,7 +87,7 @@ def next_try(task: str, try_number: int | None, recorded: int) -> int:
     return recorded + 1 if try_number is None else try_number
 
 
-def record(ledger: Ledger, claim: Claim, task: str, result: object = None, *, is_finished: bool = False) -> None:
+def record(ledger: Ledger, claim: TaskClaim, task: str, result: object = None, *, is_finished: bool = False) -> None:
     """In the transaction that made the claim."""
     ledger.tasks.record_try(claim.release, task, Try(claim.try_number, is_finished), claim.at, result)
 
@@ -97,7 +97,7 @@ def revoke(ledger: Ledger, attempt: Attempt) -> None:
     release, last = _last_try(ledger, attempt)
     if release and release.run_id == attempt.run_id and not last.is_finished and last.number <= attempt.try_number:
         ledger.tasks.forget(release, attempt.task)
-        record(ledger, Claim(release, attempt.try_number + 1, was_tried=True, at=clock.now()), attempt.task)
+        record(ledger, TaskClaim(release, attempt.try_number + 1, was_tried=True, at=clock.now()), attempt.task)
 
 
 def verify(ledger: Ledger, attempt: Attempt) -> Release:

@@ -17,23 +17,15 @@ from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.privacy.messages import own_words
 from headwater.project.loading import Project
 from headwater.project.units import Unit
-from headwater.releases import (
-    actions,
-    applying,
-    dependents,
-    edits,
-    fencing,
-    kept_sql,
-    owed_tasks,
-    past_inputs,
-    stage_claim,
-    states,
-)
-from headwater.releases.fencing import Attempt, Claim
-from headwater.releases.planning import Plan
+from headwater.releases import applying, fencing, open_tables, owed_tasks
+from headwater.releases.code import edits, kept_sql
+from headwater.releases.fencing import Attempt, TaskClaim
+from headwater.releases.plans import dependents
+from headwater.releases.plans.staleness import Plan
 from headwater.releases.resolving import Declined, is_remembered_in_stage, resolve
+from headwater.releases.stage_notes import actions, past_inputs, stage_claim
 from headwater.releases.step import Conclusion, Outcome, Step, idle, unchanged
-from headwater.services.profile import Services
+from headwater.stores.profile import Services
 
 U = TypeVar("U", bound=Unit)
 Task = Callable[[Step[U]], Outcome]
@@ -244,7 +236,7 @@ def _conclusion(ledger: Ledger, step: Step[Unit]) -> Conclusion | None:
     return ledger.tasks.result_if_any(own, step.task, Conclusion) if own and own.committed_at else None
 
 
-def _claim(ledger: Ledger, step: Step[Unit], release: Release, tries: Mapping[str, Try]) -> Claim:
+def _claim(ledger: Ledger, step: Step[Unit], release: Release, tries: Mapping[str, Try]) -> TaskClaim:
     claim = fencing.take_over(ledger, step.unit, step.task, step.try_number, release, tries)
     step.try_number, step.was_tried = claim.try_number, claim.was_tried
     return claim
@@ -286,7 +278,7 @@ def open_release(db: WarehouseTransaction, step: Step[Unit], intent: Intent, ope
             step.try_number = fencing.next_try(
                 step.task, step.try_number, fencing.recorded_try(db.ledger, step.attempt)
             )
-        states.discard(db, abandoned, unit.tables)
+        open_tables.discard(db, abandoned, unit.tables)
     take_action(db.ledger, step, intent)
     is_going_back = isinstance(intent, Rollback | Resume) or opening.withdraws_rows
     release = Release(
@@ -310,7 +302,7 @@ def open_release(db: WarehouseTransaction, step: Step[Unit], intent: Intent, ope
     db.ledger.pins.record(release, opening.pins)
     db.ledger.tables.carry_over(release, opening.carried)
     step.try_number = step.try_number or 1
-    claim = Claim(release, step.try_number, was_tried=False, at=release.opened_at)
+    claim = TaskClaim(release, step.try_number, was_tried=False, at=release.opened_at)
     fencing.record(db.ledger, claim, step.task, opening.result, is_finished=True)
     between = (task for task in unit.tasks if task not in (unit.first_task, unit.last_task))
     spared = [task for task in between if not release.has_work_for(task) and not unit.is_side_branch(task)]

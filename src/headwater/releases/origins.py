@@ -6,14 +6,14 @@ from dataclasses import replace
 from headwater.ledger.ledger import Ledger
 from headwater.privacy.marks import Marks, full_name, marks_of
 from headwater.privacy.origins import NO_ROWS, Origin, Origins, union
-from headwater.project.columns import Columns
+from headwater.privacy.result_origins import TableOrigins
+from headwater.project.declarations.sources import PROVENANCE, VALIDITY, SourceTable
 from headwater.project.loading import Project
-from headwater.project.models import Model
-from headwater.project.sources import PROVENANCE, VALIDITY, SourceTable
+from headwater.project.models.model import Model
 from headwater.project.spec import digest
 from headwater.project.units import IngestionUnit, Unit
-from headwater.warehouse.result_origins import TableOrigins
-from headwater.warehouse.tables import TableState
+from headwater.sql.types import Columns
+from headwater.tables.versions import TableState
 
 _NOTES_ON_A_REJECT = ("file", "line", "reason", "delivery", "is_update", "first_delivery")
 

@@ -8,8 +8,8 @@ from headwater.ledger.records.releases import Release
 from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.project.loading import Project
 from headwater.releases import retention
-from headwater.warehouse import heads
-from headwater.warehouse.tables import TableState
+from headwater.tables import heads
+from headwater.tables.versions import TableState
 
 VIEW_LAYERS = ("bronze", "quarantine", "silver", "gold", "marts")
 

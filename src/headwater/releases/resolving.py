@@ -10,7 +10,9 @@ from headwater.ledger.ledger import Ledger
 from headwater.ledger.records.holds import Hold
 from headwater.ledger.records.releases import Release
 from headwater.project.units import DbtUnit, IngestionUnit, ServingUnit, Unit
-from headwater.releases import actions, doubts, erasures, planning
+from headwater.releases import doubts, erasures
+from headwater.releases.plans import staleness
+from headwater.releases.stage_notes import actions
 
 
 @dataclass(frozen=True)
@@ -104,7 +106,7 @@ def while_held(ledger: Ledger, unit: Unit, hold: Hold) -> Intent | Declined:
         return Rollback(target.release)
     # Its withdrawn deliveries are known, so the stage gives the same rows, unless the declaration was at fault.
     can_load_again = isinstance(unit, IngestionUnit) and hold.code_hash in (None, unit.code_hash)
-    if can_load_again and not (hold.is_applied and planning.has_all_it_owns(ledger, unit)):
+    if can_load_again and not (hold.is_applied and staleness.has_all_it_owns(ledger, unit)):
         return Replay()
     return Declined(hold.describe(unit.name))
 

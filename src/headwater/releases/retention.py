@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from headwater import clock
+from headwater.engines.interface import quote_table
 from headwater.ledger.ledger import Ledger
 from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.project.settings import Retention
-from headwater.warehouse.engine import quote_table
 
 
 def prune(db: WarehouseTransaction, unit: str, retention: Retention) -> None:

@@ -9,14 +9,15 @@ from headwater.ledger.records.releases import Release
 from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.privacy.marks import marks_of
 from headwater.project.units import Unit
-from headwater.releases import actions, doubts, ownership
+from headwater.releases import doubts, ownership
 from headwater.releases.causes import describe_cause
 from headwater.releases.lifecycle import Opening, Procedure, commit_release, open_release
-from headwater.releases.planning import Plan, has_readers_to_wake
+from headwater.releases.plans.staleness import Plan, has_readers_to_wake
+from headwater.releases.stage_notes import actions
 from headwater.releases.step import Conclusion, Outcome, Step, idle
-from headwater.warehouse.differences import describe_change
-from headwater.warehouse.storing import store_again
-from headwater.warehouse.tables import TableState
+from headwater.tables.differences import describe_change
+from headwater.tables.storing import store_again
+from headwater.tables.versions import TableState
 
 
 def opening_for(ledger: Ledger, step: Step[Unit], intent: Intent, plan: Plan) -> Opening | Outcome:

@@ -13,7 +13,7 @@ from headwater.project.loading import Project
 from headwater.project.units import Unit
 from headwater.releases import fencing
 from headwater.releases.fencing import Attempt
-from headwater.services.profile import Services
+from headwater.stores.profile import Services
 
 U = TypeVar("U", bound=Unit, covariant=True)
 

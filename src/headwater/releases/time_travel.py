@@ -5,14 +5,14 @@ from datetime import datetime, timedelta
 import sqlglot
 from sqlglot import exp
 
+from headwater.engines.interface import require_one_query
 from headwater.errors import UsageError, suggest
 from headwater.ledger.ledger import Ledger
 from headwater.ledger.warehouse import WarehouseTransaction
-from headwater.project.queries import DIALECT, redirect, tables_read
 from headwater.releases import ownership
 from headwater.releases.ownership import VIEW_LAYERS
-from headwater.warehouse.engine import require_one_query
-from headwater.warehouse.tables import TableState
+from headwater.sql.queries import DIALECT, redirect, tables_read
+from headwater.tables.versions import TableState
 
 
 def as_of(db: WarehouseTransaction, sql: str, dialect: str, moment: datetime) -> str:

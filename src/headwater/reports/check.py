@@ -6,25 +6,25 @@ from dataclasses import dataclass
 
 from headwater.errors import DataError, Problem, ProjectError, UsageError, count, suggest
 from headwater.ingest.fetching import Request
-from headwater.model_tests.reading import problems_in_tests
-from headwater.project.accepted import accepted_checksums
-from headwater.project.airflow_settings import AIRFLOW_SETTINGS_FILE, load_airflow_settings
-from headwater.project.columns import Columns
+from headwater.model_tests.cases import problems_in_tests
+from headwater.project.declarations.accepted import accepted_checksums
+from headwater.project.declarations.airflow_settings import AIRFLOW_SETTINGS_FILE, load_airflow_settings
 from headwater.project.functions import import_function
 from headwater.project.loading import Project, parse_settings
-from headwater.project.models import Model
+from headwater.project.models.model import Model
 from headwater.project.settings import Profile
 from headwater.project.sharing import sharing_problems
 from headwater.project.units import IngestionUnit, ServingUnit
-from headwater.releases import days
-from headwater.serve.opening import open_analytics
-from headwater.services.folders import LocalFolder
-from headwater.services.profile import Services
+from headwater.releases.plans import days
+from headwater.serve.stores import open_analytics
+from headwater.sql.dialects.translate import DIALECTS, to_sql, translate
+from headwater.sql.query import Query, whole
+from headwater.sql.types import Columns
+from headwater.stores.folders import LocalFolder
+from headwater.stores.profile import Services
+from headwater.tables.binding import bind_project
+from headwater.tables.checks import check_queries
 from headwater.transform.increments.explanation import Explanation
-from headwater.warehouse.binding import bind_project
-from headwater.warehouse.checks import check_queries
-from headwater.warehouse.portable.translate import DIALECTS, to_sql, translate
-from headwater.warehouse.query import Query, whole
 
 
 @dataclass(frozen=True)
@@ -176,7 +176,7 @@ def _source_problems(project: Project, profile: Profile, unit: IngestionUnit) ->
             problems.append(unit.origin.problem(location, str(error)))
     for name, table in source.tables.items():
         if table.deleted_when:
-            from headwater.ingest.reading.change_marks import require_usable_condition  # it needs Arrow
+            from headwater.ingest.values.change_marks import require_usable_condition
 
             try:
                 require_usable_condition(table)

@@ -6,22 +6,22 @@ from typing import Any
 import pyarrow as pa
 import sqlalchemy as sa
 
+from headwater.engines.duckdb.engine import TYPES
+from headwater.engines.embedded import embedded, pull
+from headwater.engines.interface import Transaction, quote
 from headwater.errors import UsageError, suggest
 from headwater.ingest.fetchers.databases import reading
 from headwater.ingest.fetchers.sql import relation
-from headwater.ingest.records import as_json_text, as_text
+from headwater.ingest.values.records import as_json_text, as_text
 from headwater.json_values import StoredJson
-from headwater.project.columns import Columns
+from headwater.project.declarations.sources import PROVENANCE
 from headwater.project.loading import Project
-from headwater.project.sources import PROVENANCE
-from headwater.running.opening import open_ledger
-from headwater.services.profile import Services
-from headwater.warehouse.duckdb_engine import TYPES
-from headwater.warehouse.embedded import embedded, pull
-from headwater.warehouse.engine import Transaction, quote
-from headwater.warehouse.pairing import CHANGE, NEW, OLD, Pairing, new
-from headwater.warehouse.query import Relation
-from headwater.warehouse.tables import TableState
+from headwater.running.ledger_access import open_ledger
+from headwater.sql.query import Relation
+from headwater.sql.types import Columns
+from headwater.stores.profile import Services
+from headwater.tables.pairing import CHANGE, NEW, OLD, Pairing, new
+from headwater.tables.versions import TableState
 
 _BATCH_ROWS = 20_000
 _LAST_DIGITS = 1e-14

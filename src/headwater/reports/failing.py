@@ -5,13 +5,13 @@ from headwater.lineage.builds import Builds
 from headwater.privacy.marks import Marks
 from headwater.privacy.masks import MaskedRow
 from headwater.privacy.origins import NO_ROWS, Origins
+from headwater.privacy.result_origins import TableOrigins
 from headwater.project.loading import Project
 from headwater.releases import failing_rows
 from headwater.reports.history import unit_of
-from headwater.services.profile import Services
-from headwater.warehouse import checks
-from headwater.warehouse.query import Query
-from headwater.warehouse.result_origins import TableOrigins
+from headwater.sql.query import Query
+from headwater.stores.profile import Services
+from headwater.tables import checks
 
 Failing = tuple[str, Query, dict[str, Origins]]
 """A check's name, the query for its failing rows, and the origins of that query's inputs."""

@@ -12,9 +12,9 @@ from headwater.ledger.ledger import Ledger
 from headwater.ledger.records.releases import Release
 from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.project.loading import Project
-from headwater.releases import extents
-from headwater.services.profile import Services
-from headwater.warehouse.differences import difference
+from headwater.releases.plans import extents
+from headwater.stores.profile import Services
+from headwater.tables.differences import difference
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,14 @@ from difflib import get_close_matches
 from pathlib import PurePosixPath
 
 from headwater.errors import count, first_few
-from headwater.ingest import comparisons, delivery_log, doubts, outdated
-from headwater.ingest.datasets import is_marker
+from headwater.ingest import delivery_log, doubts, outdated
 from headwater.ingest.fetchers import files
 from headwater.ingest.fetchers.fetch import SourceReader
-from headwater.ingest.inbox import path_of
-from headwater.ingest.reporting import Loaded
+from headwater.ingest.files.datasets import is_marker
+from headwater.ingest.files.inbox import path_of
+from headwater.ingest.stage import comparisons
 from headwater.ingest.stored import positions_name
+from headwater.ingest.validate_task import Loaded
 from headwater.ledger.deliveries import Delivery, Load
 from headwater.ledger.ledger import Ledger
 from headwater.ledger.records.delivery_log import DeliveryLog
@@ -23,8 +24,9 @@ from headwater.privacy.marks import marks_of
 from headwater.privacy.messages import Message
 from headwater.project.loading import Project
 from headwater.project.units import IngestionUnit, is_source
-from headwater.releases import extents, stage_erasures
-from headwater.services.profile import Services
+from headwater.releases.plans import extents
+from headwater.releases.stage_notes import stage_erasures
+from headwater.stores.profile import Services
 
 _ALIKE = 0.8
 """By this measure, `ordres` is like `orders`, and `orders_old` is not."""

@@ -5,7 +5,8 @@ from datetime import UTC, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
 from headwater import clock
-from headwater.errors import spell_duration
+from headwater.engines.interface import quote
+from headwater.errors import format_duration
 from headwater.ingest import delivery_log
 from headwater.ledger.ledger import Ledger
 from headwater.ledger.warehouse import WarehouseTransaction
@@ -13,9 +14,8 @@ from headwater.privacy.marks import marks_of
 from headwater.privacy.masks import Mask
 from headwater.project.loading import Project
 from headwater.project.units import IngestionUnit, Unit
-from headwater.releases import days
-from headwater.releases.planning import Plan
-from headwater.warehouse.engine import quote
+from headwater.releases.plans import days
+from headwater.releases.plans.staleness import Plan
 
 
 def lag(ledger: Ledger, project: Project, unit: Unit, plan: Plan) -> timedelta | None:
@@ -45,7 +45,7 @@ def source_lateness(
     if behind <= limit:
         return next(_old_tables(db, project, unit, limit), None)
     since = "its last rows came" if log.last_good() else "no rows since its first run"
-    return f"{since} {spell_duration(behind)} ago, and its freshness limit is {spell_duration(limit)}."
+    return f"{since} {format_duration(behind)} ago, and its freshness limit is {format_duration(limit)}."
 
 
 def _old_tables(db: WarehouseTransaction, project: Project, unit: IngestionUnit, limit: timedelta) -> Iterator[str]:
@@ -68,7 +68,7 @@ def _old_tables(db: WarehouseTransaction, project: Project, unit: IngestionUnit,
         if now.replace(tzinfo=UTC) - until.replace(tzinfo=UTC if is_utc else zone) > limit:
             shown = Mask(marks_of(project), state.origins).value(column, newest)
             found = f"the newest {column} in bronze.{name} is {shown}"
-            yield f"{found}, and its freshness limit is {spell_duration(limit)}."
+            yield f"{found}, and its freshness limit is {format_duration(limit)}."
 
 
 def lateness(ledger: Ledger, project: Project, unit: Unit, plan: Plan, behind: timedelta | None) -> str | None:
@@ -79,4 +79,4 @@ def lateness(ledger: Ledger, project: Project, unit: Unit, plan: Plan, behind: t
     if plan.waits_for and not ledger.releases.newest(unit.name):
         return None
     why = f"It waits for {', '.join(plan.waits_for)}." if plan.waits_for else "Is its DAG paused?"
-    return f"its inputs changed {spell_duration(behind)} ago, and max_lag is {spell_duration(limit)}. {why}"
+    return f"its inputs changed {format_duration(behind)} ago, and max_lag is {format_duration(limit)}. {why}"

@@ -4,9 +4,9 @@ from headwater.errors import HeadwaterError
 from headwater.ledger.ledger import Ledger
 from headwater.project.loading import Project
 from headwater.project.units import Unit
-from headwater.releases.planning import Plan
+from headwater.releases.plans.staleness import Plan
 from headwater.running.kinds import kind_of
-from headwater.services.profile import Services
+from headwater.stores.profile import Services
 
 
 def plan_of(ledger: Ledger, project: Project, services: Services, unit: Unit) -> Plan:

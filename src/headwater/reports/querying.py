@@ -8,6 +8,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from headwater.engines.duckdb.engine import DuckDB
+from headwater.engines.interface import Database, require_one_query
 from headwater.errors import UsageError
 from headwater.ledger.opening import open_warehouse
 from headwater.ledger.schema import LEDGER_SCHEMAS
@@ -15,13 +17,11 @@ from headwater.ledger.warehouse import Warehouse
 from headwater.migrations.upgrading import prepare_to_read
 from headwater.project.functions import is_in_model
 from headwater.project.loading import Project, load_project
-from headwater.project.queries import tables_read
 from headwater.project.settings import SETTINGS_FILE
 from headwater.releases import time_travel
-from headwater.running.opening import open_ledger
-from headwater.services.profile import Services, services_for
-from headwater.warehouse.duckdb_engine import DuckDB
-from headwater.warehouse.engine import Database, require_one_query
+from headwater.running.ledger_access import open_ledger
+from headwater.sql.queries import tables_read
+from headwater.stores.profile import Services, services_for
 
 
 def ready_to_ask(project: Project, services: Services, sql: str, as_of: str | datetime | None) -> tuple[Database, str]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Literal
 
+from headwater.engines.interface import quote
 from headwater.ledger.ledger import Ledger
 from headwater.ledger.records.incidents import Kind
 from headwater.ledger.records.releases import Release
@@ -15,16 +16,16 @@ from headwater.privacy.messages import HIDDEN
 from headwater.project.loading import Project
 from headwater.project.settings import WATCH_DAG
 from headwater.project.units import IngestionUnit, ServingUnit, TransformUnit, Unit
-from headwater.releases import doubts, extents, owed_tasks, ownership
-from headwater.releases.planning import Plan
+from headwater.releases import doubts, owed_tasks, ownership
+from headwater.releases.plans import extents
+from headwater.releases.plans.staleness import Plan
 from headwater.reports.inbox import InboxNews, inbox_news
 from headwater.reports.lateness import lag, lateness, source_lateness
 from headwater.reports.plans import plan_of
-from headwater.running.opening import open_current_ledger
+from headwater.running.ledger_access import open_current_ledger
 from headwater.serve import origins, purging, unpublishing
 from headwater.serve.results import control_of, prepared_by
-from headwater.services.profile import Services
-from headwater.warehouse.engine import quote
+from headwater.stores.profile import Services
 
 State = Literal[
     "fresh",

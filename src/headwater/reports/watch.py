@@ -12,11 +12,11 @@ from headwater.privacy.messages import Message, own_words, quoting
 from headwater.privacy.origins import Origin
 from headwater.project.loading import Project
 from headwater.project.settings import WATCH_DAG
-from headwater.releases.edits import is_shared
+from headwater.releases.code.edits import is_shared
 from headwater.reports.status import UnitStatus, read_status, status_of_watch
 from headwater.running import alerts
 from headwater.running.retiring import follow_project
-from headwater.services.profile import Services
+from headwater.stores.profile import Services
 
 _KINDS: tuple[Kind, ...] = ("late", "damaged", "leftover", "broken", "folder", "outdated")
 _OUTAGE = f"{WATCH_DAG}/outage.json"

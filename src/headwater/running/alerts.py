@@ -12,7 +12,7 @@ from headwater.privacy.messages import quoting
 from headwater.privacy.origins import Origin
 from headwater.project.loading import Project
 from headwater.running import channels
-from headwater.services.profile import Services
+from headwater.stores.profile import Services
 
 log = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from headwater.errors import TransientError, UsageError
 from headwater.project.settings import Alerts
-from headwater.services.connections import needs_extra
-from headwater.services.profile import Services
+from headwater.stores.connections import needs_extra
+from headwater.stores.profile import Services
 
 _MAX_LENGTH = 3000
 """Of a message. The log has all of it."""

@@ -10,7 +10,7 @@ from headwater.ledger.ledger import Ledger
 from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.project.loading import Project
 from headwater.releases import doubts as build_doubts
-from headwater.services.profile import Services
+from headwater.stores.profile import Services
 
 
 @dataclass(frozen=True)

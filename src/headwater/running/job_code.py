@@ -8,9 +8,9 @@ from pathlib import Path
 from headwater.errors import TransientError
 from headwater.project import checkouts
 from headwater.project.settings import SETTINGS_FILE, Google
-from headwater.services.connections import EnvironmentConnections
-from headwater.services.folders import LocalFolder
-from headwater.services.profile import Services, bucket_folder
+from headwater.stores.connections import EnvironmentConnections
+from headwater.stores.folders import LocalFolder
+from headwater.stores.profile import Services, bucket_folder
 
 PACKAGE = Path(__file__).parents[1]
 DEPLOYED = "projects/deployed.zip"

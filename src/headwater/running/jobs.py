@@ -14,7 +14,7 @@ from dataclasses import replace
 
 from headwater.errors import HeadwaterError, OwnershipError
 from headwater.ledger.records.releases import Release
-from headwater.project import dataform
+from headwater.project.declarations import dataform
 from headwater.project.units import ServingUnit, Unit
 from headwater.releases.step import Outcome, Step
 from headwater.running import job_reports

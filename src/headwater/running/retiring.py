@@ -7,8 +7,8 @@ from headwater.ledger.intent import MayRelease
 from headwater.ledger.warehouse import Warehouse
 from headwater.project.loading import Project
 from headwater.releases import ownership
-from headwater.releases.edits import Edits, is_shared
-from headwater.services.profile import Services
+from headwater.releases.code.edits import Edits, is_shared
+from headwater.stores.profile import Services
 
 log = logging.getLogger(__name__)
 

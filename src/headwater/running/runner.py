@@ -33,12 +33,12 @@ from headwater.privacy.redacting import as_shown, may_quote_values
 from headwater.project.loading import Project
 from headwater.project.units import Unit
 from headwater.releases import applying, costs, lifecycle, origins, retention
-from headwater.releases.edits import Edit, Edits, is_shared
+from headwater.releases.code.edits import Edit, Edits, is_shared
 from headwater.releases.step import NeedsCompute, Outcome, Step
 from headwater.running import alerts
 from headwater.running.kinds import kind_of
 from headwater.running.retiring import follow_project
-from headwater.services.profile import Services
+from headwater.stores.profile import Services
 
 PAUSES_SECONDS = (0.2, 1, 4)
 """Before each repeat of a step that was interrupted."""

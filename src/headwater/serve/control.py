@@ -7,15 +7,17 @@ from headwater.errors import DataError, count, first_few
 from headwater.ledger.ledger import Ledger
 from headwater.ledger.records.releases import Release
 from headwater.ledger.warehouse import WarehouseTransaction
-from headwater.project.publications import Publication
+from headwater.project.declarations.publications import Publication
 from headwater.project.units import ServingUnit
 from headwater.releases import ownership
 from headwater.releases.causes import describe_cause
 from headwater.releases.lifecycle import commit_release
 from headwater.releases.shared_tasks import counts_in_event
 from headwater.releases.step import Conclusion, Outcome, Step
-from headwater.serve import change_lists, exports, origins
-from headwater.serve.opening import open_analytics, open_documents
+from headwater.serve import exports, origins
+from headwater.serve.documents import change_lists
+from headwater.serve.documents.snapshot_register import clean_up
+from headwater.serve.documents.snapshots import Snapshots, open_snapshots
 from headwater.serve.results import (
     Baseline,
     DocumentCounts,
@@ -26,9 +28,8 @@ from headwater.serve.results import (
     gold_release,
     prepared_by,
 )
-from headwater.serve.snapshot_register import clean_up
-from headwater.serve.snapshots import Snapshots, open_snapshots
 from headwater.serve.store import Document
+from headwater.serve.stores import open_analytics, open_documents
 
 _NAMED, _LISTED = 10, 100
 """Of the changed roots: in a line of the log, and in an Asset event."""

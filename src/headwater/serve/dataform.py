@@ -9,15 +9,15 @@ from typing import Literal, Protocol
 from headwater.errors import DataError, ProjectError, TransientError, UsageError, count, suggest
 from headwater.ledger.intent import Run
 from headwater.privacy.marks import marks_of
-from headwater.project.dataform import Dataform
+from headwater.project.declarations.dataform import Dataform
 from headwater.project.settings import BigQueryDatasets
 from headwater.project.units import ServingUnit
 from headwater.releases import origins
 from headwater.releases.step import Outcome, Step
-from headwater.serve import copies
-from headwater.serve.opening import open_analytics
+from headwater.serve.analytics import copies
 from headwater.serve.results import BuiltByDataform
-from headwater.services.profile import Services
+from headwater.serve.stores import open_analytics
+from headwater.stores.profile import Services
 
 Kind = Literal["table", "assertion", "other"]
 _OUTCOMES = {"SUCCEEDED": "passed", "FAILED": "failed"}

@@ -10,8 +10,8 @@ import msgspec
 
 from headwater import clock
 from headwater.ledger.records.releases import Release
-from headwater.services.folders import Folder, LocalFolder
-from headwater.services.profile import Services
+from headwater.stores.folders import Folder, LocalFolder
+from headwater.stores.profile import Services
 
 MANIFEST = "current.json"
 LINK = "current"

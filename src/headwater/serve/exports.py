@@ -6,23 +6,23 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
+from headwater.engines.interface import Transaction
 from headwater.errors import DataError, count
 from headwater.ledger.intent import Rollback
 from headwater.ledger.ledger import Ledger
 from headwater.ledger.records.releases import Release
 from headwater.ledger.warehouse import WarehouseTransaction
-from headwater.project.publications import Export
+from headwater.project.declarations.publications import Export
 from headwater.project.spec import digest
 from headwater.project.units import ServingUnit
 from headwater.releases.shared_tasks import rollback_target
 from headwater.releases.step import Outcome, Step
 from headwater.serve.export_folder import ExportFolder, File, Version, open_export, version_for
 from headwater.serve.published_tables import published_tables
-from headwater.services.decimals import with_plain_decimals
-from headwater.services.formulas import inert_rows
-from headwater.services.profile import Services
-from headwater.warehouse.engine import Transaction
-from headwater.warehouse.tables import TableState
+from headwater.stores.decimals import with_plain_decimals
+from headwater.stores.formulas import inert_rows
+from headwater.stores.profile import Services
+from headwater.tables.versions import TableState
 
 if TYPE_CHECKING:
     import pyarrow as pa

@@ -8,19 +8,20 @@ from typing import Any
 from headwater.errors import HeadwaterError, ProjectError, count
 from headwater.ledger.records.releases import Release
 from headwater.ledger.warehouse import WarehouseTransaction
-from headwater.project import dataform
+from headwater.project.declarations import dataform
 from headwater.project.units import ServingUnit
-from headwater.releases import states
+from headwater.releases import open_tables
 from headwater.releases.lifecycle import Work
 from headwater.releases.shared_tasks import restore_tables
 from headwater.releases.step import Outcome, Step
-from headwater.serve import copies, purging
-from headwater.serve.opening import open_analytics
+from headwater.serve import purging
+from headwater.serve.analytics import copies
 from headwater.serve.published_tables import published_tables
 from headwater.serve.results import BuiltByDataform
+from headwater.serve.stores import open_analytics
+from headwater.tables.binding import publication_problems
 from headwater.transform.model_builds import build_table
 from headwater.transform.outputs import BuiltOutput, store_output
-from headwater.warehouse.binding import publication_problems
 
 
 def sync_gold(step: Step[ServingUnit]) -> Outcome:
@@ -42,7 +43,7 @@ def build_marts(db: WarehouseTransaction, step: Step[ServingUnit], release: Rele
     step.needs_compute()
     unit, lines, is_warning = step.unit, [], False
     if step.was_tried:
-        states.start_over(db, release, unit.tables)
+        open_tables.start_over(db, release, unit.tables)
     for table in unit.publication.dataform_marts:
         lines.append(f"{table}: {store_output(db, step, release, _from_dataform(db, step, release, table)).summary()}")
     for model in unit.models.values():
@@ -64,7 +65,7 @@ def restore_marts(db: WarehouseTransaction, step: Step[ServingUnit], release: Re
     """Takes the place of `build_marts` in a rollback."""
     step.needs_compute()
     if step.was_tried:
-        states.undo(db, release)
+        open_tables.undo(db, release)
     restored = restore_tables(db, step, release)
     _copy_marts(db, step, release)
     return Work(Outcome(f"restored {count(len(restored), 'mart', 'marts')}"))

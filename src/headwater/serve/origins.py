@@ -9,13 +9,13 @@ from headwater.privacy.marks import marks_of
 from headwater.privacy.masks import Mask
 from headwater.privacy.messages import Message
 from headwater.privacy.origins import Origin, Origins, decoded, union
-from headwater.project.columns import Columns
+from headwater.project.declarations.publications import Publication
 from headwater.project.loading import Project
-from headwater.project.publications import Publication
+from headwater.serve.documents.snapshots import MARKS, ROW_MARKS
 from headwater.serve.results import Baseline, Prepared, RowLayout, control_of, prepared_by
-from headwater.serve.snapshots import MARKS, ROW_MARKS
 from headwater.serve.store import Document
-from headwater.warehouse.tables import TableState
+from headwater.sql.types import Columns
+from headwater.tables.versions import TableState
 
 ID = "/"
 """Stands for the ids of the roots. Those of a subcollection's documents are named like `sectors/`."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
 
+from headwater.engines.interface import as_arrow, in_batches
 from headwater.errors import HeadwaterError
 from headwater.ledger.ledger import Ledger
 from headwater.ledger.warehouse import WarehouseTransaction
@@ -12,15 +13,15 @@ from headwater.project.loading import Project
 from headwater.project.units import ServingUnit
 from headwater.releases import erasures
 from headwater.releases.erasures import FINISH
-from headwater.serve import change_lists, copies
-from headwater.serve.analytics import Analytics, Shape
+from headwater.serve.analytics import copies
+from headwater.serve.analytics.interface import Analytics, Shape
+from headwater.serve.documents import change_lists
 from headwater.serve.export_folder import ExportFolder, open_export
-from headwater.serve.opening import open_analytics, open_documents
 from headwater.serve.results import control_of
 from headwater.serve.store import DocumentStore
-from headwater.services.profile import Services
-from headwater.warehouse.engine import as_arrow, in_batches
-from headwater.warehouse.tables import pending_name
+from headwater.serve.stores import open_analytics, open_documents
+from headwater.stores.profile import Services
+from headwater.tables.versions import pending_name
 
 ERASURE_NOTE = "erasures/last"
 """The path of a document below the control document."""

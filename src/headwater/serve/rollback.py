@@ -15,9 +15,9 @@ from headwater.releases.shared_tasks import open_rollback, rollback_target
 from headwater.releases.step import Outcome, Step
 from headwater.serve import exports, origins, purging
 from headwater.serve.control import publish
-from headwater.serve.planning import plan, read_baseline
+from headwater.serve.documents.snapshots import Snapshots, open_snapshots
 from headwater.serve.results import Prepared, baseline_of, control_of, counts_of, prepared_by
-from headwater.serve.snapshots import Snapshots, open_snapshots
+from headwater.serve.staleness import plan, read_baseline
 from headwater.serve.store import Document
 
 

@@ -9,9 +9,10 @@ from headwater.project.units import ServingUnit
 from headwater.releases.lifecycle import Opening, Procedure, Task, UnitKind, open_release
 from headwater.releases.shared_tasks import opening_for
 from headwater.releases.step import Outcome, Step
-from headwater.serve import control, dataform, documents, exports, rollback
+from headwater.serve import control, dataform, exports, rollback
+from headwater.serve.documents import snapshot_steps
 from headwater.serve.marts import build_marts, restore_marts, sync_gold
-from headwater.serve.planning import plan, read_baseline
+from headwater.serve.staleness import plan, read_baseline
 
 
 def start(db: WarehouseTransaction, step: Step[ServingUnit], intent: Intent) -> Outcome:
@@ -38,7 +39,7 @@ def _by_layout(with_snapshots: Task[ServingUnit]) -> Task[ServingUnit]:
     def task(step: Step[ServingUnit]) -> Outcome:
         if step.unit.publication.snapshots:
             return with_snapshots(step)
-        from headwater.serve import row_steps  # an idle plan should not wait for Arrow to load
+        from headwater.serve.documents import row_steps
 
         return row_steps.write_documents(step) if step.task == "write_documents" else row_steps.validate_serving(step)
 
@@ -54,8 +55,8 @@ KIND = UnitKind(
         _SHARED
         | {
             "dataform": dataform.build,
-            "write_documents": _by_layout(documents.write_documents),
-            "validate_serving": _by_layout(documents.validate_serving),
+            "write_documents": _by_layout(snapshot_steps.write_documents),
+            "validate_serving": _by_layout(snapshot_steps.validate_serving),
         },
         build_marts,
     ),

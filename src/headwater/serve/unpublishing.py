@@ -7,14 +7,15 @@ from headwater.ledger.ledger import Ledger
 from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.project.loading import Project
 from headwater.releases import ownership
-from headwater.releases.edits import Edits
-from headwater.serve import change_lists, copies
+from headwater.releases.code.edits import Edits
+from headwater.serve.analytics import copies
+from headwater.serve.documents import change_lists
+from headwater.serve.documents.snapshots import Snapshots, is_ours
 from headwater.serve.export_folder import open_export
-from headwater.serve.opening import open_analytics, open_documents
 from headwater.serve.purging import ERASURE_NOTE
-from headwater.serve.snapshots import Snapshots, is_ours
 from headwater.serve.store import pages_of
-from headwater.services.profile import Services
+from headwater.serve.stores import open_analytics, open_documents
+from headwater.stores.profile import Services
 
 _PAGE = 500
 

@@ -5,20 +5,20 @@ from dataclasses import dataclass, field, replace
 
 from sqlglot import exp
 
+from headwater.engines.interface import LOOKUP_ROWS, Filled, Transaction, quote, quote_all, quote_table
 from headwater.ledger.ledger import Ledger
-from headwater.project.checks import Check, TableChecks
-from headwater.project.models import Model
+from headwater.project.models.checks import Check, TableChecks
+from headwater.project.models.model import Model
+from headwater.sql.query import Query, Relation
+from headwater.tables import checks
+from headwater.tables.storing import Replaced, store_difference
+from headwater.tables.versions import TableState, Target, index_new_table, new_state, pending_name, unchanged
 from headwater.transform.increments import limits
 from headwater.transform.increments.changing import Changed, ChangingTable, between
 from headwater.transform.increments.checks import ChecksInPart
 from headwater.transform.increments.increment import Increment
 from headwater.transform.increments.limits import BuildInFull
 from headwater.transform.inputs import Inputs
-from headwater.warehouse import checks, tables
-from headwater.warehouse.engine import LOOKUP_ROWS, Filled, Transaction, quote, quote_all, quote_table
-from headwater.warehouse.query import Query, Relation
-from headwater.warehouse.storing import Replaced, store_difference
-from headwater.warehouse.tables import TableState, Target
 
 _ROWS_FOR_EACH_PICKED = 50
 
@@ -74,12 +74,12 @@ class InFull:
 
     def store(self, noisy: Collection[str]) -> TableState:
         if (before := self.target.before) and not before.rows and not self.filled.rows:
-            return tables.unchanged(before, self.target)
+            return unchanged(before, self.target)
         return store_difference(self.db, self.target, self.filled, noisy=noisy)
 
     def keep_for_inspection(self) -> str:
         """Returns the table that then has them."""
-        pending = tables.pending_name(self.model.table)
+        pending = pending_name(self.model.table)
         self.db.create_table(pending, self.target.columns)
         self.db.execute(f"insert into {quote_table(pending)} {self.built.select}")
         return pending
@@ -92,14 +92,14 @@ class InPlace(InFull):
     _state: TableState = field(init=False)
 
     def run(self) -> None:
-        rows, self._state = self.inputs.query(self.model), tables.new_state(self.target)
+        rows, self._state = self.inputs.query(self.model), new_state(self.target)
         versions = exp.convert(self.target.release).as_("_added"), exp.cast(exp.null(), "bigint").as_("_closed")
         tree = exp.select("*", *versions).from_(rows.tree.subquery("built"), copy=False)
         query, table = replace(rows, tree=tree), self._state.stored_as
         self.filled = Filled(table, self.db.create_from(table, self.target.stored_columns, query))
 
     def store(self, noisy: Collection[str]) -> TableState:
-        tables.index_new_table(self.db, self._state)
+        index_new_table(self.db, self._state)
         return replace(self._state, rows=self.filled.rows, added=self.filled.rows)
 
     def keep_for_inspection(self) -> str:
@@ -199,7 +199,7 @@ class InPart(InFull):
 
     def store(self, noisy: Collection[str]) -> TableState:
         if not self.old.rows and not self.filled.rows:
-            return tables.unchanged(self.before, self.target)
+            return unchanged(self.before, self.target)
         is_scattered = any(each.part.grain for each in self.increment.parts)
         replaced = Replaced(self.replaced(self.before), self.increment.on_any_of_its_days, is_scattered)
         return store_difference(self.db, self.target, self.filled, replaced, noisy=noisy)

@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 
+from headwater.engines.interface import Transaction, quote
 from headwater.ledger.intent import Replay
 from headwater.ledger.ledger import Ledger
 from headwater.ledger.records.releases import Release
-from headwater.project.models import Model
+from headwater.project.models.model import Model
+from headwater.tables.versions import TableState
 from headwater.transform.building import InFull, InPart, InPlace
 from headwater.transform.increments import limits
 from headwater.transform.increments.changing import ChangingQuery, between
@@ -13,8 +15,6 @@ from headwater.transform.increments.days import FIRST, LAST, Stretch, day_of
 from headwater.transform.increments.increment import find_increment
 from headwater.transform.increments.limits import BuildInFull
 from headwater.transform.increments.remembered import dependencies_of
-from headwater.warehouse.engine import Transaction, quote
-from headwater.warehouse.tables import TableState
 
 States = Mapping[str, TableState]
 

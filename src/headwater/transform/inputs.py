@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from headwater.project.models import Model
-from headwater.warehouse.query import Query, Relation, rows_of
-from headwater.warehouse.tables import TableState
+from headwater.project.models.model import Model
+from headwater.sql.query import Query, Relation, rows_of
+from headwater.tables.versions import TableState
 
 Relations = Mapping[str, Relation]
 

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
+from headwater.engines.duckdb.engine import ERRORS_OF_SQL
+from headwater.engines.embedded import hash_rows
+from headwater.engines.interface import RejectedQuery, Transaction
 from headwater.errors import DataError
 from headwater.ledger.ledger import Ledger
 from headwater.ledger.records.releases import Release
@@ -13,29 +16,27 @@ from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.privacy.marks import marks_of
 from headwater.privacy.masks import Mask
 from headwater.privacy.origins import Origins, union
+from headwater.privacy.result_origins import TableOrigins
 from headwater.project.loading import Project
-from headwater.project.models import Model
-from headwater.project.queries import tables_read
+from headwater.project.models.model import Model
 from headwater.project.spec import digest
 from headwater.project.units import ServingUnit, TransformUnit
-from headwater.releases import days, doubts, failing_rows, origins, states, translations
+from headwater.releases import doubts, failing_rows, open_tables, origins
 from headwater.releases.lifecycle import StartOver, Work
+from headwater.releases.plans import days, translations
 from headwater.releases.step import Outcome, Step, unchanged
-from headwater.services.profile import Services
+from headwater.sql.noise import noisy_columns
+from headwater.sql.queries import tables_read
+from headwater.sql.query import Relation, whole
+from headwater.stores.profile import Services
+from headwater.tables import checks
+from headwater.tables.binding import bind_model, columns_of
+from headwater.tables.checks import Earlier, Past, Verdict
+from headwater.tables.restatements import Replacement, find_restated
+from headwater.tables.versions import TableState, Target, relation_or_nothing
 from headwater.transform.building import InFull, InPart
 from headwater.transform.choosing import run_build
 from headwater.transform.inputs import Inputs, Relations
-from headwater.warehouse import checks, tables
-from headwater.warehouse.binding import bind_model, columns_of
-from headwater.warehouse.checks import Earlier, Past, Verdict
-from headwater.warehouse.duckdb_engine import ERRORS_OF_SQL
-from headwater.warehouse.embedded import hash_rows
-from headwater.warehouse.engine import RejectedQuery, Transaction
-from headwater.warehouse.noise import noisy_columns
-from headwater.warehouse.query import Relation, whole
-from headwater.warehouse.restatements import Replacement, find_restated
-from headwater.warehouse.result_origins import TableOrigins
-from headwater.warehouse.tables import TableState, Target
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -115,7 +116,7 @@ def _build_table(
     before = earlier.pop(model.table, None)
     inputs.pop(model.table, None)
     if step.was_tried:
-        states.start_over(db, release, [model.table])
+        open_tables.start_over(db, release, [model.table])
     fingerprint = model_fingerprint(step.project, step.services, model, inputs)
     if before and before.fingerprint == fingerprint and not release.intent.rebuilds:
         db.ledger.tables.carry_over(release, [model.table])
@@ -142,7 +143,7 @@ def _build_table(
     if failure:
         return Work(failure, failing_rows.note_of(verdict, moved=(build.filled.table, build.keep_for_inspection())))
     state = build.store(_noisy(build, inputs, earlier))
-    states.record_built(db.ledger, step.project, step.unit, state, known.mask(model.table).origins)
+    open_tables.record_built(db.ledger, step.project, step.unit, state, known.mask(model.table).origins)
     return Work(_report(db.ledger, release, build, state, verdict), result)
 
 
@@ -229,7 +230,7 @@ def _whole_build(
     """Also returns whether the stored rows were built by the same code, from other rows of the same stored tables."""
     intent = release.intent
     types = {name: inputs[name].columns if name in inputs else step.project.declared[name] for name in model.reads}
-    relations = {name: tables.relation_or_nothing(inputs.get(name), types[name]) for name in model.reads}
+    relations = {name: relation_or_nothing(inputs.get(name), types[name]) for name in model.reads}
     is_continued = (
         before is not None
         and before.fingerprint == model_fingerprint(step.project, step.services, model, earlier)

@@ -2,21 +2,21 @@
 
 from dataclasses import dataclass
 
+from headwater.engines.interface import Filled
 from headwater.errors import DataError
 from headwater.ledger.records.releases import Release
 from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.privacy.messages import attach, joined
-from headwater.project.checks import TableChecks, key_checks
-from headwater.project.dbt import Output
+from headwater.project.declarations.dbt import Output
+from headwater.project.models.checks import TableChecks, key_checks
 from headwater.project.units import DbtUnit, ServingUnit
-from headwater.releases import origins, states
-from headwater.releases.planning import input_states
+from headwater.releases import open_tables, origins
+from headwater.releases.plans.staleness import input_states
 from headwater.releases.step import Step
-from headwater.warehouse import checks
-from headwater.warehouse.engine import Filled
-from headwater.warehouse.query import whole
-from headwater.warehouse.storing import store_difference
-from headwater.warehouse.tables import TableState, Target
+from headwater.sql.query import whole
+from headwater.tables import checks
+from headwater.tables.storing import store_difference
+from headwater.tables.versions import TableState, Target
 
 
 @dataclass(frozen=True)
@@ -48,5 +48,5 @@ def store_output(
     before = db.ledger.tables.one(unit.name, release.release - 1, table)
     target = Target(table, release.release, columns, key, release.fingerprint, before)
     state = store_difference(db.engine, target, built.rows, noisy=columns)  # only that program knows which are sums
-    states.record_built(db.ledger, step.project, unit, state, built_from)
+    open_tables.record_built(db.ledger, step.project, unit, state, built_from)
     return state

@@ -12,15 +12,15 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from headwater.engines.frames import as_frame
+from headwater.engines.interface import arrow_schema
 from headwater.errors import DataError, Problem, describe, suggest
 from headwater.files import is_finished_file
 from headwater.json_values import compact_json, to_json
 from headwater.project.functions import running_a_model
 from headwater.project.loading import Project
-from headwater.project.models import Model, PythonHeader
-from headwater.project.python_models import FUNCTION, TODAY, package_of
-from headwater.warehouse.engine import arrow_schema
-from headwater.warehouse.frames import as_frame
+from headwater.project.models.model import Model, PythonHeader
+from headwater.project.models.python_models import FUNCTION, TODAY, package_of
 
 _NOISE = 1e-9
 """A double this close to a decimal is that decimal."""
@@ -140,9 +140,10 @@ def _as_declared(model: Model, header: PythonHeader, returned: Any) -> pa.Table:
 
 def _as_json(values: pa.ChunkedArray) -> pa.Array:
     """Text is taken to be JSON already, as a model is given it."""
-    spell = compact_json if _family(values.type) == "text" else to_json
+    format_value = compact_json if _family(values.type) == "text" else to_json
     return pa.array(
-        [None if each is None else spell(each) for each in values.to_pylist(maps_as_pydicts="strict")], pa.string()
+        [None if each is None else format_value(each) for each in values.to_pylist(maps_as_pydicts="strict")],
+        pa.string(),
     )
 
 

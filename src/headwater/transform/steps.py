@@ -9,7 +9,7 @@ from headwater.ledger.records.releases import Release
 from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.project.units import TransformUnit
 from headwater.releases.lifecycle import Opening, Procedure, UnitKind, Work, open_release
-from headwater.releases.planning import plan_from_inputs
+from headwater.releases.plans.staleness import plan_from_inputs
 from headwater.releases.shared_tasks import ROLLBACK_OF_TABLES, commit_tables, opening_for
 from headwater.releases.step import Outcome, Step
 from headwater.transform.model_builds import States, build_table, model_fingerprint

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from headwater.services.connections import EnvironmentConnections
+from headwater.stores.connections import EnvironmentConnections
 from tests.backends import SERVERS, on, scratch_database, unique
 from tests.ingest.fetchers.orders import LOCAL_TIMES
 from tests.standins import servers

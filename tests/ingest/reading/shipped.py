@@ -6,8 +6,8 @@ from tempfile import NamedTemporaryFile
 
 import pyarrow as pa
 
-from headwater.ingest.reading.formats import open_grid
-from headwater.ingest.reading.reader import read_rows
+from headwater.ingest.formats.any_file import open_grid
+from headwater.ingest.values.reader import read_rows
 from headwater.ledger.deliveries import Delivery
 from headwater.project.functions import import_function
 from headwater.project.loading import load_project

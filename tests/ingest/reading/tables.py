@@ -2,7 +2,7 @@
 
 import json
 
-from headwater.project.sources import SourceTable
+from headwater.project.declarations.sources import SourceTable
 from headwater.project.spec import parse_yaml
 from tests.ingest.reading.shipped import read
 

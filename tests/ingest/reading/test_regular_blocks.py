@@ -5,7 +5,8 @@ import random
 import pytest
 
 from headwater.errors import DataError
-from headwater.ingest.reading import delimited, numbers, text
+from headwater.ingest.formats import delimited, text
+from headwater.ingest.values import numbers
 from tests.ingest.reading.shipped import read
 from tests.ingest.reading.tables import table_of
 

@@ -7,8 +7,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from headwater.errors import AmbiguityError, DataError
-from headwater.ingest.reading import grid
-from headwater.project.sources import SourceTable
+from headwater.ingest.formats import grid
+from headwater.project.declarations.sources import SourceTable
 from headwater.project.spec import parse_yaml
 from tests.ingest.reading.shipped import read
 

@@ -85,8 +85,8 @@ def saved(rng, rows):
         return sign.format(f"{value:,}".translate({ord(","): group, ord("."): decimal}))
 
     names = rng.sample(list(rows[0]), len(rows[0]))
-    spell = rng.choice([str, str.upper, str.title, " {} ".format])
-    lines = [*rng.choice([[], [["Export of 2024"], []]]), [spell(each) for each in names]]
+    format_value = rng.choice([str, str.upper, str.title, " {} ".format])
+    lines = [*rng.choice([[], [["Export of 2024"], []]]), [format_value(each) for each in names]]
     for row in rng.sample(rows, len(rows)):
         lines += [[cell(row[each]) for each in names], *rng.choice([[], [[]], [[""] * len(names)]])]
     text = io.StringIO()

@@ -1,6 +1,6 @@
 import pytest
 
-from headwater.ingest.reading import grid
+from headwater.ingest.formats import grid
 from tests.ingest.reading.tables import rows
 
 COLUMNS, HEADER = "product:text price:double quantity:integer", "product,price,quantity\n"

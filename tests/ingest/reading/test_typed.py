@@ -13,7 +13,7 @@ import pyarrow as pa
 import pytest
 
 from headwater.errors import AmbiguityError, DataError
-from headwater.ingest.reading import columnar
+from headwater.ingest.formats import columnar
 from tests.file_formats import avro, parquet, saved_as
 from tests.ingest.reading.tables import rows
 

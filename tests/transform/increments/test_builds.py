@@ -5,9 +5,9 @@ from datetime import date, datetime, timedelta
 import pytest
 
 from headwater import clock
+from headwater.engines import interface as engines
 from headwater.errors import DataError
 from headwater.transform.increments import limits
-from headwater.warehouse import engine as engines
 from tests.backends import on
 from tests.transform.increments.store import DAG
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from headwater.project.models import parse_model
+from headwater.project.models.model import parse_model
 from headwater.reports.check import check_project
+from headwater.tables.binding import bind_model
 from headwater.transform.increments.explanation import Explanation
-from headwater.warehouse.binding import bind_model
 
 TABLES = {
     "bronze.orders": {"id": "integer", "Customer": "text", "at": "timestamp", "code": "text"},

@@ -14,16 +14,16 @@ from random import Random
 import pytest
 from sqlglot import exp
 
-from headwater.project.models import parse_model
-from headwater.project.queries import tables_read
+from headwater.engines.interface import Filled, RejectedQuery, as_arrow
+from headwater.project.models.model import parse_model
+from headwater.sql.queries import tables_read
+from headwater.sql.query import Query
+from headwater.tables import versions
+from headwater.tables.storing import store_difference
 from headwater.transform.increments.changing import ChangingQuery, between
 from headwater.transform.increments.increment import find_increment
 from headwater.transform.increments.limits import BuildInFull
-from headwater.transform.increments.proof import prove
-from headwater.warehouse import tables
-from headwater.warehouse.engine import Filled, RejectedQuery, as_arrow
-from headwater.warehouse.query import Query
-from headwater.warehouse.storing import store_difference
+from headwater.transform.increments.proof.prove import prove
 from tests.backends import on
 from tests.transform.increments.queries import NAMES, TABLES, Queries
 
@@ -84,7 +84,7 @@ class History:
         columns = self.stored_columns | {"place": "text"}
         self.db.insert_arrow(new := self.db.scratch_table(columns), columns, as_arrow(numbered, columns))
         return store_difference(
-            self.db, tables.Target(name, release, columns, ["place"], "", before), Filled(new, len(numbered))
+            self.db, versions.Target(name, release, columns, ["place"], "", before), Filled(new, len(numbered))
         )
 
     def at(self, release, name):
@@ -107,7 +107,7 @@ def build_in_part(db, history, model, releases, key):
         large = history.rng.choice(list(names))
         changing[large] = replace(changing[large], rows=10**6)
     result = db.scratch_from(columns | {"_added": "integer", "_closed": "integer"}, with_versions(old))
-    stored = tables.TableState("silver.m", 1, result.table, columns, key, "", 1, result.rows)
+    stored = versions.TableState("silver.m", 1, result.table, columns, key, "", 1, result.rows)
     try:
         increment = find_increment(db, ChangingQuery(new, dependencies, changing, key))
     except BuildInFull:

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from headwater.engines.interface import arrow_schema
 from headwater.project.units import TransformUnit
-from headwater.warehouse.engine import arrow_schema
 from tests.backends import warehouse_on
 from tests.market.market import Market
 

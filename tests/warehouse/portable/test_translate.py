@@ -5,16 +5,16 @@ from decimal import Decimal
 
 import pytest
 
+from headwater.engines.duckdb.engine import DuckDB
 from headwater.errors import ProjectError
 from headwater.ledger import schema
-from headwater.project.models import parse_model
-from headwater.project.parsing import parse_select
+from headwater.project.models.model import parse_model
 from headwater.project.settings import DuckDBFile
 from headwater.reports.check import check_project, in_each_dialect
-from headwater.warehouse.binding import bind_model
-from headwater.warehouse.duckdb_engine import DuckDB
-from headwater.warehouse.portable.translate import translate
-from headwater.warehouse.query import Query, rows_of, whole
+from headwater.sql.dialects.translate import translate
+from headwater.sql.parsing import parse_select
+from headwater.sql.query import Query, rows_of, whole
+from headwater.tables.binding import bind_model
 from tests.backends import SERVERS, on, warehouse_on
 from tests.contracts.samples import as_arrow
 from tests.workspace import Workspace

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 from headwater.ingest.fetchers.fetch import Fetch
-from headwater.ingest.reading import headers
-from headwater.ingest.records import as_text
-from headwater.project.columns import PER_SECOND
+from headwater.ingest.values import headers
+from headwater.ingest.values.records import as_text
+from headwater.project.declarations.columns import PER_SECOND
 from headwater.project.spec import digest
 
 Position = int | date | datetime

@@ -13,8 +13,8 @@ from sqlalchemy.pool import NullPool
 from headwater.errors import DataError, HeadwaterError, TransientError, UsageError
 from headwater.ingest.fetchers.cursors import OpenTransactions
 from headwater.json_values import StoredJson
-from headwater.services.connections import Connection, needs_extra, without_password
-from headwater.services.profile import Services
+from headwater.stores.connections import Connection, needs_extra, without_password
+from headwater.stores.profile import Services
 
 _DRIVERS = {
     "postgres": "postgresql+psycopg",

@@ -13,10 +13,10 @@ from headwater.ingest.fetchers.fetch import Fetch
 from headwater.ledger.deliveries import Delivery
 from headwater.ledger.intent import Interval
 from headwater.ledger.records.releases import run_key
-from headwater.project.columns import decimal_size
-from headwater.project.remote import Template
-from headwater.project.sources import SourceTable
-from headwater.services.folders import Folder
+from headwater.project.declarations.remote import Template
+from headwater.project.declarations.sources import SourceTable
+from headwater.sql.types import decimal_size
+from headwater.stores.folders import Folder
 
 _FIELD_TYPES = {"text": "STRING", "double": "FLOAT"}
 

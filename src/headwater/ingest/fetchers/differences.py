@@ -8,21 +8,21 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 from headwater import clock
-from headwater.ingest import staged
+from headwater.engines.interface import quote_all
 from headwater.ingest.fetchers.fetch import Fetch
 from headwater.ingest.fetchers.hashing import only_lines
 from headwater.ingest.fetchers.ranges import Ranges
-from headwater.ingest.reading.formats import open_grid
-from headwater.ingest.reading.read_table import ROW_HASH, read_table
-from headwater.ingest.reading.reader import Reading, read_rows
-from headwater.ingest.row_hashes import hash_columns
-from headwater.ingest.spools import spool_space
-from headwater.ingest.standing import key_columns
+from headwater.ingest.formats.any_file import open_grid
+from headwater.ingest.merge.row_hashes import hash_columns
+from headwater.ingest.merge.spools import spool_space
+from headwater.ingest.merge.standing import key_columns
+from headwater.ingest.merge.workbench import Workbench, workbench
+from headwater.ingest.stage import staged
 from headwater.ingest.stored import Stored, distinct
-from headwater.ingest.workbench import Workbench, workbench
+from headwater.ingest.values.read_table import ROW_HASH, read_table
+from headwater.ingest.values.reader import Reading, read_rows
 from headwater.ledger.deliveries import Delivery
-from headwater.project.sources import SourceTable
-from headwater.warehouse.engine import quote_all
+from headwater.project.declarations.sources import SourceTable
 
 _MEGABYTES_IN_MEMORY = 160
 

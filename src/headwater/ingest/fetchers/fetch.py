@@ -12,24 +12,24 @@ import msgspec
 
 from headwater import clock
 from headwater.errors import DataError
-from headwater.ingest.comparisons import Comparison
-from headwater.ingest.inbox import MAX_MEGABYTES
-from headwater.ingest.reading.headers import wanted_of
-from headwater.ingest.reading.read_table import HASHES
-from headwater.ingest.records import as_json_text, as_text
-from headwater.ingest.stage import Stage
+from headwater.ingest.files.inbox import MAX_MEGABYTES
+from headwater.ingest.stage.comparisons import Comparison
+from headwater.ingest.stage.manifests import Stage
+from headwater.ingest.values.headers import wanted_of
+from headwater.ingest.values.read_table import HASHES
+from headwater.ingest.values.records import as_json_text, as_text
 from headwater.json_values import to_json
 from headwater.ledger.deliveries import Delivery
 from headwater.ledger.intent import Backfill, Intent, Interval, Replay
 from headwater.ledger.ledger import Ledger
 from headwater.ledger.records.delivery_log import DeliveryLog
 from headwater.ledger.warehouse import WarehouseTransaction
-from headwater.project.sources import Source
+from headwater.project.declarations.sources import Source
 from headwater.project.units import IngestionUnit
-from headwater.releases.extents import Extent
+from headwater.releases.plans.extents import Extent
 from headwater.releases.step import Step
-from headwater.services.folders import Folder
-from headwater.services.profile import Services
+from headwater.stores.folders import Folder
+from headwater.stores.profile import Services
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -119,13 +119,13 @@ class Fetch:
         schema = pa.schema([(name, pa.int64() if name in HASHES else pa.string()) for name in names])
         declared = self.source.tables[table]
         json_columns = {at for at, name in wanted_of(declared, names).items() if declared.columns[name].type == "json"}
-        spellers: list[Callable[[Any], object]] = [
+        formatters: list[Callable[[Any], object]] = [
             int if name in HASHES else as_json_text if at in json_columns else as_text for at, name in enumerate(names)
         ]
 
         def as_batch(rows: Sequence[Sequence[object]]) -> pa.RecordBatch:
-            columns = zip(spellers, zip(*rows, strict=True), strict=True)
-            return pa.record_batch([list(map(spell, values)) for spell, values in columns], schema)
+            columns = zip(formatters, zip(*rows, strict=True), strict=True)
+            return pa.record_batch([list(map(format_value, values)) for format_value, values in columns], schema)
 
         return self.write_arrow(table, schema, map(as_batch, filter(None, batches)))
 

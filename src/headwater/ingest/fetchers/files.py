@@ -9,18 +9,19 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 
-from headwater.errors import DataError, first_few, spell_duration
-from headwater.ingest import cut_files, doubts, inbox
-from headwater.ingest.arrivals import Arrival, Judge, history_for
-from headwater.ingest.dataset_arrivals import with_datasets
+from headwater.errors import DataError, first_few, format_duration
+from headwater.ingest import doubts
 from headwater.ingest.fetchers.fetch import Fetch, SourceReader
-from headwater.ingest.inbox import InboxFile, Listing
+from headwater.ingest.files import cut_files, inbox
+from headwater.ingest.files.arrivals import Arrival, Judge, history_for
+from headwater.ingest.files.dataset_arrivals import with_datasets
+from headwater.ingest.files.inbox import InboxFile, Listing
 from headwater.ledger.deliveries import Delivery, Place
 from headwater.ledger.intent import Backfill
 from headwater.ledger.records.loads import Note
-from headwater.project.accepted import ACCEPTED_FILES, accepted_checksums
-from headwater.project.sources import Source
-from headwater.services.folders import Folder
+from headwater.project.declarations.accepted import ACCEPTED_FILES, accepted_checksums
+from headwater.project.declarations.sources import Source
+from headwater.stores.folders import Folder
 
 _LOOKS = 5
 
@@ -126,7 +127,7 @@ def _without_cut_files(fetch: Fetch, found: Look) -> Look:
             log.warning(
                 "%s may be cut short, since it ends in the middle of a line. It is loaded once it is whole, or %s old.",
                 arrival.file.place[1],
-                spell_duration(cut_files.PATIENCE),
+                format_duration(cut_files.PATIENCE),
             )
         if table not in waiting or arrival.verdict != "new":
             arrivals.append(arrival)

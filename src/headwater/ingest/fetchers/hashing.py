@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from headwater.ingest.reading.columnar import rows_in_a_parquet_batch
-from headwater.ingest.reading.read_table import ROW_HASH
-from headwater.ingest.reading.typed import spelled
-from headwater.warehouse.duckdb_engine import connect
+from headwater.engines.duckdb.engine import connect
+from headwater.ingest.formats.columnar import rows_in_a_parquet_batch
+from headwater.ingest.values.read_table import ROW_HASH
+from headwater.ingest.values.typed import formatted
 
 HASH_BITS = 62
 _BYTES_A_ROW_GROUP = 16 * 2**20
@@ -78,7 +78,7 @@ def _hashes_of_parquet(file: Path) -> Iterator[np.ndarray]:
 
 
 def _as_text(values: pa.Array) -> pa.Array:
-    return values if pa.types.is_string(values.type) else spelled(values)
+    return values if pa.types.is_string(values.type) else formatted(values)
 
 
 def _told_apart(hashes: np.ndarray) -> np.ndarray:

@@ -15,11 +15,11 @@ from headwater.ingest.fetchers.paging import Pages
 from headwater.ingest.fetchers.replies import Record
 from headwater.ingest.fetchers.table_fetches import TableFetch
 from headwater.ingest.fetchers.web import Question, shown
-from headwater.ingest.reading import headers
-from headwater.ingest.records import as_text, flattened
+from headwater.ingest.values import headers
+from headwater.ingest.values.records import as_text, flattened
 from headwater.ledger.deliveries import Delivery
-from headwater.project.sources import SourceTable
-from headwater.services.connections import Connection
+from headwater.project.declarations.sources import SourceTable
+from headwater.stores.connections import Connection
 
 _PASSES = 3
 """Through all the pages, until no row moves between them."""
@@ -80,11 +80,11 @@ def _first_question(base: str, table: SourceTable, progress: Progress | None) ->
             (progress.cursor.end_parameter, progress.end),
         ):
             if name and position is not None:
-                question = question.with_parameter(name, _spelled(position))
+                question = question.with_parameter(name, _formatted(position))
     return question
 
 
-def _spelled(position: Position) -> int | str:
+def _formatted(position: Position) -> int | str:
     return position.isoformat().replace("+00:00", "Z") if isinstance(position, date) else position
 
 

@@ -9,9 +9,9 @@ import httpx
 from headwater import __version__
 from headwater.errors import TransientError, UsageError
 from headwater.ingest.fetchers.web import shown
-from headwater.project.remote import OAuth2, PasswordAs
-from headwater.project.sources import Source
-from headwater.services.connections import Connection
+from headwater.project.declarations.remote import OAuth2, PasswordAs
+from headwater.project.declarations.sources import Source
+from headwater.stores.connections import Connection
 
 _NOT_HEADERS = ("timeout", "verify", "proxies", "stream", "cert", "max_redirects", "trust_env", "check_response")
 """Extras that Airflow's own HTTP hook takes for settings."""

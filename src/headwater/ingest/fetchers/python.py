@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from headwater.errors import DataError
-from headwater.ingest import datasets
 from headwater.ingest.bronze import Reader
 from headwater.ingest.fetchers.fetch import Fetch
 from headwater.ingest.fetchers.table_fetches import TableFetch
 from headwater.ingest.fetching import Fetched, Request
+from headwater.ingest.files import datasets
 from headwater.ledger.deliveries import Delivery
 from headwater.ledger.intent import Build, scheduled_interval
+from headwater.project.declarations.sources import Source
 from headwater.project.functions import import_function
-from headwater.project.sources import Source
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -125,13 +125,13 @@ def _is_arrow(value: object) -> bool:
 def _batches(value: Any) -> Iterator["pa.RecordBatch"]:
     import pyarrow as pa
 
-    from headwater.ingest.reading.typed import spelled
+    from headwater.ingest.values.typed import formatted
 
     is_stream = hasattr(value, "__arrow_c_stream__")
     for batch in pa.RecordBatchReader.from_stream(value) if is_stream else [pa.record_batch(value)]:
         # Parquet has neither of these types.
         columns = [
-            spelled(each) if pa.types.is_interval(each.type) or pa.types.is_union(each.type) else each
+            formatted(each) if pa.types.is_interval(each.type) or pa.types.is_union(each.type) else each
             for each in batch.columns
         ]
         yield pa.record_batch(columns, batch.schema.names)

@@ -12,8 +12,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from headwater.ingest.fetchers.hashing import HASH_BITS
-from headwater.ingest.reading.read_table import KEY_HASH, ROW_HASH
 from headwater.ingest.stored import Stored
+from headwater.ingest.values.read_table import KEY_HASH, ROW_HASH
 from headwater.project.spec import digest
 
 Expression = sa.ColumnElement[Any]

@@ -8,8 +8,8 @@ from typing import Any
 
 from headwater.errors import DataError
 from headwater.ingest.fetchers.web import Reply, shown
-from headwater.ingest.records import as_text, flattened
-from headwater.project.sources import SourceTable
+from headwater.ingest.values.records import as_text, flattened
+from headwater.project.declarations.sources import SourceTable
 
 Record = dict[str, Any]
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from headwater.engines.interface import quote
 from headwater.errors import DataError
 from headwater.ingest.fetchers import ranges
 from headwater.ingest.fetchers.cursors import Position, Progress
@@ -15,10 +16,9 @@ from headwater.ingest.fetchers.databases import open_transactions, reading
 from headwater.ingest.fetchers.differences import KeyInOtherRanges
 from headwater.ingest.fetchers.fetch import Fetch
 from headwater.ingest.fetchers.table_fetches import TableFetch
-from headwater.ingest.reading import headers
-from headwater.ingest.reading.read_table import HASHES
+from headwater.ingest.values import headers
+from headwater.ingest.values.read_table import HASHES
 from headwater.ledger.deliveries import Delivery
-from headwater.warehouse.engine import quote
 
 _BATCH_ROWS = 20_000
 

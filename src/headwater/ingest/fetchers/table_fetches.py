@@ -8,15 +8,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from headwater import clock
-from headwater.ingest import comparisons, declarations, delivery_log, doubts
-from headwater.ingest.comparisons import Comparison
+from headwater.engines.interface import quote
+from headwater.ingest import delivery_log, doubts
 from headwater.ingest.fetchers.fetch import Fetch
-from headwater.ingest.stage import checksum
+from headwater.ingest.merge import declarations
+from headwater.ingest.stage import comparisons
+from headwater.ingest.stage.comparisons import Comparison
+from headwater.ingest.stage.manifests import checksum
 from headwater.ingest.stored import Stored
 from headwater.ledger.deliveries import Delivery, Scope
 from headwater.project.spec import digest
 from headwater.releases import erasures
-from headwater.warehouse.engine import quote
 
 if TYPE_CHECKING:
     from headwater.ingest.fetchers.differences import Difference

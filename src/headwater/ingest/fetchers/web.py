@@ -13,8 +13,8 @@ from typing import Any
 import httpx
 
 from headwater.errors import AmbiguityError, DataError, TransientError, UsageError
-from headwater.ingest.reading.text import text_of
-from headwater.ingest.records import as_text
+from headwater.ingest.formats.text import text_of
+from headwater.ingest.values.records import as_text
 from headwater.json_values import MalformedJson, parse_json, to_json
 
 MAX_REPLY_MEGABYTES = 32

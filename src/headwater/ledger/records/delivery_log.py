@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from datetime import datetime, timedelta
 
+from headwater.engines.interface import in_batches, placeholders, quote_all
 from headwater.ledger.deliveries import LOADED_KINDS, Delivery, History, Load, Place, as_runs
 from headwater.ledger.statements import LedgerStatements
 from headwater.project.spec import digest
-from headwater.warehouse.engine import in_batches, placeholders, quote_all
 
 _COLUMNS = quote_all(each.name for each in fields(Delivery))
 NOTED_BY_A_LOAD = ("time_offsets", "declared", "truncated_at", "error_parts")

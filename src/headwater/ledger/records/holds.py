@@ -4,10 +4,10 @@ from collections.abc import Collection
 from dataclasses import dataclass, fields
 from typing import Any
 
+from headwater.engines.interface import in_batches, placeholders, quote
 from headwater.ledger.records.releases import run_key
 from headwater.ledger.statements import Records
 from headwater.project.units import Unit
-from headwater.warehouse.engine import in_batches, placeholders, quote
 
 
 @dataclass(frozen=True)

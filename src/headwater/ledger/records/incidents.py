@@ -6,11 +6,11 @@ from typing import Literal, NamedTuple, get_args
 from uuid import uuid4
 
 from headwater import clock
+from headwater.engines.interface import placeholders
 from headwater.ledger.statements import Records
 from headwater.privacy import messages
 from headwater.privacy.marks import Marks
 from headwater.privacy.messages import Message
-from headwater.warehouse.engine import placeholders
 
 QuotingKind = Literal["failure", "refused", "column", "check", "doubt", "promise", "held", "task"]
 """The kinds of incident whose messages may quote values. Only versions up to 0.3 raised a `promise`."""

@@ -9,7 +9,7 @@ from uuid import uuid4
 from headwater import clock
 from headwater.ledger.records.releases import run_key
 from headwater.ledger.statements import Records
-from headwater.services.meter import Cost
+from headwater.stores.meter import Cost
 
 _OF_TASK = "unit = ? and task = ? and run_key = ? and try_number"
 

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
+from headwater.engines.interface import in_batches, placeholders
 from headwater.ledger.deliveries import Load, Place
 from headwater.ledger.records.delivery_log import NOTED_BY_A_LOAD, path_key
 from headwater.ledger.records.releases import OF_RELEASE, Release
 from headwater.ledger.statements import Records
 from headwater.privacy.marks import Marks
 from headwater.privacy.messages import Message
-from headwater.warehouse.engine import in_batches, placeholders
 
 
 class Loads(Records):

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
+from headwater.engines.interface import in_batches, placeholders
 from headwater.ledger.records.releases import OF_RELEASE, Release
 from headwater.ledger.statements import Records
 from headwater.project.spec import digest
-from headwater.warehouse.engine import in_batches, placeholders
 
 Snapshot = tuple[str, str]
 """A root, and the id of one of its snapshots."""

@@ -7,12 +7,12 @@ from datetime import date, datetime
 from typing import Any
 
 from headwater import clock
+from headwater.engines.interface import in_batches, quote
 from headwater.errors import ActionError
 from headwater.ledger import intent
 from headwater.ledger.intent import Intent, Replay, Rollback
 from headwater.ledger.statements import Records
 from headwater.project.spec import digest
-from headwater.warehouse.engine import in_batches, quote
 
 Pins = dict[str, int]
 """The release of each input unit. 0 is none."""

@@ -7,10 +7,10 @@ from datetime import datetime
 from itertools import chain
 from typing import Any
 
+from headwater.engines.interface import in_batches, placeholders
 from headwater.ledger.records.releases import OF_RELEASE, Release, Releases
 from headwater.ledger.statements import Records
-from headwater.warehouse.engine import in_batches, placeholders
-from headwater.warehouse.tables import TableState
+from headwater.tables.versions import TableState
 
 States = dict[str, TableState]
 _LASTING = (

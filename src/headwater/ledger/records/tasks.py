@@ -7,9 +7,9 @@ from typing import NamedTuple, TypeVar
 import msgspec
 
 from headwater import clock
+from headwater.engines.interface import in_batches, placeholders
 from headwater.ledger.records.releases import OF_RELEASE, RELEASE_COLUMNS, Release, decoded_release
 from headwater.ledger.statements import Records
-from headwater.warehouse.engine import in_batches, placeholders
 
 T = TypeVar("T")
 _OF_TASK = f"{OF_RELEASE} and task = ?"

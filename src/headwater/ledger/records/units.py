@@ -2,8 +2,8 @@
 
 from collections.abc import Collection
 
+from headwater.engines.interface import in_batches, placeholders
 from headwater.ledger.statements import Records
-from headwater.warehouse.engine import in_batches, placeholders
 
 
 class Units(Records):

@@ -4,17 +4,17 @@ from collections.abc import Iterator
 from datetime import date
 from typing import Any, NamedTuple
 
-from headwater.project.columns import Columns
+from headwater.engines.interface import Transaction, quote_all
+from headwater.sql.query import Relation, rows_of, whole
+from headwater.sql.types import Columns
 from headwater.transform.increments import limits
 from headwater.transform.increments.changing import Changed, ChangingQuery
 from headwater.transform.increments.days import ALWAYS, Stretch, day_of
-from headwater.transform.increments.dependencies import DayRange, Join, Read, Term
 from headwater.transform.increments.limits import BuildInFull
 from headwater.transform.increments.lookups import prepare_lookup, query_of
-from headwater.transform.increments.obstacles import Obstacle
+from headwater.transform.increments.proof.dependencies import DayRange, Join, Read, Term
+from headwater.transform.increments.proof.obstacles import Obstacle
 from headwater.transform.increments.routes import Route, route_from
-from headwater.warehouse.engine import Transaction, quote_all
-from headwater.warehouse.query import Relation, rows_of, whole
 
 Values = tuple[Any, ...]
 Grain = tuple[str, ...]
@@ -35,14 +35,14 @@ def find_reached(db: Transaction, subject: ChangingQuery) -> Iterator[tuple[Grai
         if route := route_from(subject.dependencies, at, subject.key, subject.keys):
             routes.append(route)
         elif db.records(rows_of(_changed_rows(subject, read)), 1):
-            raise BuildInFull(f"{read.table} has changed, and {_spelled(read.obstacle)}")
+            raise BuildInFull(f"{read.table} has changed, and {_formatted(read.obstacle)}")
 
     routes.sort(key=lambda each: (each.has_days, len(each.reads), len(each.grain)))
     for trace in {each.statements: each for each in (_Trace(subject, route) for route in routes)}.values():
         yield trace.route.grain, set(trace.reached_by(trace.run(db)))
 
 
-def _spelled(obstacle: Obstacle | None) -> str:
+def _formatted(obstacle: Obstacle | None) -> str:
     where = f"line {obstacle.line}" if obstacle and obstacle.line else "the SQL"
     return f"{where} lets that reach any row"
 

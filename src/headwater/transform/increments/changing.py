@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from headwater.project.columns import Columns
-from headwater.project.verbatim import with_numbered_reads
-from headwater.transform.increments.dependencies import Dependencies
-from headwater.warehouse.query import Query, Relation, nothing
-from headwater.warehouse.tables import TableState
+from headwater.sql.query import Query, Relation, nothing
+from headwater.sql.types import Columns
+from headwater.sql.verbatim import with_numbered_reads
+from headwater.tables.versions import TableState
+from headwater.transform.increments.proof.dependencies import Dependencies
 
 
 @dataclass(frozen=True)

@@ -4,18 +4,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from headwater.engines.interface import Transaction
 from headwater.ledger.ledger import Ledger
-from headwater.project.checks import Check
-from headwater.project.models import Model
-from headwater.project.queries import tables_read
+from headwater.project.models.checks import Check
+from headwater.project.models.model import Model
+from headwater.sql.queries import tables_read
+from headwater.sql.query import Query
+from headwater.tables.versions import TableState
 from headwater.transform.increments import limits
 from headwater.transform.increments.changing import ChangingQuery, ChangingTable
 from headwater.transform.increments.increment import find_increment
 from headwater.transform.increments.limits import BuildInFull
 from headwater.transform.increments.remembered import dependencies_of
-from headwater.warehouse.engine import Transaction
-from headwater.warehouse.query import Query
-from headwater.warehouse.tables import TableState
 
 
 @dataclass

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from headwater.errors import Problem
-from headwater.project.columns import Columns
-from headwater.project.incremental import Incremental, whole_days
-from headwater.project.models import Model
+from headwater.project.models.incremental import Incremental, whole_days
+from headwater.project.models.model import Model
+from headwater.sql.types import Columns
 from headwater.transform.increments import limits
-from headwater.transform.increments.dependencies import Dependencies, Read
+from headwater.transform.increments.proof.dependencies import Dependencies, Read
 from headwater.transform.increments.remembered import dependencies_of
 from headwater.transform.increments.routes import Route, route_from
 

@@ -6,16 +6,16 @@ from itertools import chain
 
 from sqlglot import exp
 
+from headwater.engines.interface import Transaction, quote
+from headwater.sql.query import Query, Relation
 from headwater.transform.increments.changes import Grain, Reached, find_reached
 from headwater.transform.increments.changing import ChangingQuery, ChangingTable
 from headwater.transform.increments.days import Stretch, condition_on, joined
-from headwater.transform.increments.dependencies import Term
 from headwater.transform.increments.limits import BuildInFull
 from headwater.transform.increments.lookups import Match, has_match, picking, prepare_lookup, query_of
 from headwater.transform.increments.narrowing import Narrowing, StoredPart
 from headwater.transform.increments.parts import parts_of
-from headwater.warehouse.engine import Transaction, quote
-from headwater.warehouse.query import Query, Relation
+from headwater.transform.increments.proof.dependencies import Term
 
 
 @dataclass(frozen=True)

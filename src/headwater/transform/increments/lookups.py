@@ -6,11 +6,11 @@ from typing import cast
 
 from sqlglot import exp, parse_one
 
-from headwater.project.queries import DIALECT
+from headwater.engines.interface import LOOKUP_ROWS, Transaction
+from headwater.sql.queries import DIALECT
+from headwater.sql.query import Query, Relation
 from headwater.transform.increments.changing import ChangingTable
-from headwater.transform.increments.dependencies import Term
-from headwater.warehouse.engine import LOOKUP_ROWS, Transaction
-from headwater.warehouse.query import Query, Relation
+from headwater.transform.increments.proof.dependencies import Term
 
 _FOR_NULL = {
     "text": "''",

@@ -5,17 +5,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from headwater.project.columns import Columns
-from headwater.project.queries import names_used
+from headwater.engines.interface import LOOKUP_ROWS, Transaction, quote_all
+from headwater.sql.queries import names_used
+from headwater.sql.query import Relation, whole
+from headwater.sql.types import Columns
 from headwater.transform.increments import limits
 from headwater.transform.increments.changing import ChangingQuery, ChangingTable
 from headwater.transform.increments.days import ALWAYS, FIRST, LAST, Stretch, condition_on, day_of, joined
-from headwater.transform.increments.dependencies import DayRange, Join, Read, RowsBack, Term
 from headwater.transform.increments.lookups import Match, has_match, picking, prepare_lookup, query_of
 from headwater.transform.increments.parts import Part
+from headwater.transform.increments.proof.dependencies import DayRange, Join, Read, RowsBack, Term
 from headwater.transform.increments.routes import columns_for, worth_of
-from headwater.warehouse.engine import LOOKUP_ROWS, Transaction, quote_all
-from headwater.warehouse.query import Relation, whole
 
 Selects = tuple[str, ...]
 """Together they have the rows, and no row twice."""

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from math import inf
 
+from headwater.engines.interface import Transaction
 from headwater.errors import count
 from headwater.transform.increments import limits
 from headwater.transform.increments.changes import Grain, Reached, Values
 from headwater.transform.increments.changing import ChangingQuery
 from headwater.transform.increments.days import ALWAYS, FIRST, Stretch, covers, joined, length_of
 from headwater.transform.increments.limits import BuildInFull
-from headwater.warehouse.engine import Transaction
 
 _MOST_GROWTH = 4
 """A part takes in a finer one that adds at most this many times its own size. That is quicker than another query."""

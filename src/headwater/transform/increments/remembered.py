@@ -3,11 +3,10 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from headwater.project.columns import Columns
-from headwater.project.models import Model
+from headwater.project.models.model import Model
 from headwater.project.outlines import remembered, version_of
-from headwater.transform.increments.dependencies import Dependencies
-from headwater.warehouse import portable
+from headwater.sql.types import Columns
+from headwater.transform.increments.proof.dependencies import Dependencies
 
 
 def dependencies_of(
@@ -17,11 +16,11 @@ def dependencies_of(
     types = {name: inputs[name] for name in sorted(model.reads)}
 
     def work_out() -> Dependencies:
-        from headwater.transform.increments.proof import prove  # most runs find it remembered
+        from headwater.transform.increments.proof.prove import prove
 
         if check is None:
             return prove(model.query, types, own, model.header.key)
         return prove(model.checks[check].query, types | {model.table: own})
 
-    code = [version_of(Path(each).parent) for each in (__file__, portable.__file__)]
+    code = version_of(Path(__file__).parent)
     return remembered(Dependencies, (code, model.table, model.full_text, str(model.day), check, own, types), work_out)

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from headwater.transform.increments.dependencies import Dependencies, Join, Read
+from headwater.transform.increments.proof.dependencies import Dependencies, Join, Read
 
 _MOST_JOINS = 5
 _MOST_OTHER_COLUMNS = 3

@@ -1,0 +1,243 @@
+"""What Headwater needs from a SQL database. Each engine is one file beside this one."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from functools import cache
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, TypeVar
+
+import sqlglot
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
+
+from headwater.errors import DataError, Problem
+from headwater.sql.query import Query, Relation
+from headwater.sql.types import Columns, decimal_size
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+LOCK_WAIT_SECONDS = 20 * 60
+LOOKUP_ROWS = 150_000
+"""In a smaller table, a server finds some rows about as quickly by reading them all."""
+_VALUES_A_STATEMENT = 1000
+T = TypeVar("T")
+
+
+class RejectedQuery(DataError):
+    """A server has failed on a translated query. The transaction cannot go on."""
+
+
+class Filled(NamedTuple):
+    table: str
+    rows: int
+
+
+class Transaction(Protocol):
+    """Its SQL is what every engine shares, with `?` for a value."""
+
+    keeps_changes_apart: bool
+    """If it is set, a build leaves its changes in a table of their own, until its release applies them."""
+    not_pushed_down: list[Problem]
+    """Why queries of this transaction were run in the embedded engine, and not on the server."""
+    rejection: str | None
+    """If it is set, to the server's error in an earlier transaction, they all are."""
+    adds_keys_in_place: ClassVar[bool]
+    """If not, `add_key` replaces the table, and no view may be reading it."""
+
+    def execute(self, sql: str, *values: object) -> int:
+        """Returns how many rows it changed."""
+
+    def rows(self, sql: str, *values: object) -> list[tuple[Any, ...]]: ...
+
+    def lock(self, *names: str, shared: Sequence[str] = ()) -> bool:
+        """Holds the named locks until the transaction ends. Returns whether it had to take any of them now."""
+
+    def literal(self, value: object) -> str:
+        """Text, an integer or a date, for a statement in which a `?` could be part of a name."""
+
+    def records(self, query: Query, limit: int | None = None) -> list[dict[str, Any]]: ...
+
+    def arrow(self, relation: Relation, order_by: Sequence[str] = ()) -> "pa.RecordBatchReader":
+        """Read it to its end before the next statement."""
+
+    def seconds_between(self, start: str, end: str) -> str:
+        """An expression, from two timestamp columns."""
+
+    def has_table(self, table: str) -> bool: ...
+
+    def tables_in(self, schema: str) -> list[str]:
+        """Returns their full names."""
+
+    def create_schema(self, name: str) -> None:
+        """Unless it exists."""
+
+    def create_table(self, table: str, columns: Columns, key: Sequence[str] = ()) -> None:
+        """Replaces a table of that name. Besides a model's types there is `label`, short text that can be indexed."""
+
+    def create_from(self, table: str, columns: Columns, query: Query) -> int:
+        """A new table. Returns how many rows it has."""
+
+    def scratch_table(self, columns: Columns) -> str:
+        """Returns the name of a new table, which ends with the transaction."""
+
+    def scratch_from(self, columns: Columns, query: Query) -> Filled: ...
+
+    def scratch_of(self, rows: Relation) -> Filled:
+        """Returns a scratch table with these rows, whose SELECT needs no translation."""
+
+    def scratch_with(self, columns: Columns, batches: Iterable["pa.RecordBatch"]) -> Filled:
+        """Returns a scratch table with these rows, whose columns are taken by their places."""
+
+    def create_key(self, table: str, key: Sequence[str]) -> None:
+        """For a table that has its rows, and no null or repeat in these columns. Their text is `label`."""
+
+    def create_index(self, table: str, columns: Sequence[str]) -> None:
+        """An engine that scans faster than it seeks may ignore indexes, and keys too."""
+
+    def index_for_lookups(self, table: str, column: str, kind: str) -> None:
+        """Indexes a stored table by this column, unless it has such an index or the engine would not use one."""
+
+    def distinct_values(self, table: str, column: str) -> int | None:
+        """Returns about how many a stored table has, if the engine's statistics say."""
+
+    def looking_up(self, scratch_tables: Sequence[str], stored_rows: int) -> AbstractContextManager[object]:
+        """The statements inside join these few rows to a stored table of that many, by its key."""
+
+    def add_column(self, table: str, name: str, kind: str) -> None: ...
+
+    def add_key(self, table: str, columns: Columns, key: Sequence[str]) -> None:
+        """To a table that has these columns, and no rows."""
+
+    def create_view(self, view: str, select: str) -> None:
+        """Replaces a view of that name, and keeps its grants. Others' views on it stay, or are named in the error."""
+
+    def drop_view(self, view: str) -> None:
+        """Does nothing if there is none."""
+
+    def insert_query(self, table: str, columns: Columns, query: Query) -> int:
+        """Returns how many rows it added."""
+
+    def insert_arrow(self, table: str, columns: Columns, rows: "pa.RecordBatchReader") -> None: ...
+
+    def insert_values(self, table: str, columns: Columns, rows: Collection[Sequence[object]]) -> None: ...
+
+    def update_rows(self, table: str, assignment: str, condition: str, *, joined: str = "", rows: int) -> int:
+        """Updates about this many `rows`, which may be found by a join, and returns how many it did."""
+
+    def update_statistics(self, table: str) -> None:
+        """Tells the planner about rows that this transaction wrote."""
+
+
+class Database(Protocol):
+    is_exclusive: ClassVar[bool]
+    """Whether one connection keeps all others out."""
+
+    dialect: ClassVar[str]
+    """sqlglot's name for the SQL that `ask` takes."""
+
+    @property
+    def location(self) -> str:
+        """Safe to show: it holds no secret."""
+
+    def transaction(self) -> AbstractContextManager[Transaction]:
+        """Commits on leaving, rolls back on an error, and turns the driver's errors into Headwater's."""
+
+    def session(self) -> AbstractContextManager[object]:
+        """Keeps one connection for all the transactions inside."""
+
+    def give_way(self) -> None:
+        """Between two transactions of a session: lets in whoever it is keeping out."""
+
+    def left_free(self) -> AbstractContextManager[object]:
+        """For slow work within a session. Meanwhile, only a transaction keeps others out."""
+
+    def with_memory_limit(self, memory: str) -> AbstractContextManager[object]:
+        """A session in which an engine that runs in this process spills to disk beyond that much memory."""
+
+    def reserved(self, name: str, *, is_shared: bool = False) -> AbstractContextManager[object]:
+        """While another program works in the database. Whoever else asks by this name waits."""
+
+    def ask(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
+        """Column names and rows for a user's own query, which cannot write."""
+
+
+def quote(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def standard_literal(value: object) -> str:
+    """Of text, an integer or a date."""
+    return str(value) if isinstance(value, int) else "'" + str(value).replace("'", "''") + "'"
+
+
+def quote_all(names: Iterable[str]) -> str:
+    return ", ".join(map(quote, names))
+
+
+def quote_table(table: str) -> str:
+    return ".".join(map(quote, table.split(".")))
+
+
+def arrow_schema(columns: Columns) -> "pa.Schema":
+    import pyarrow as pa
+
+    return pa.schema({name: arrow_type(kind) for name, kind in columns.items()})
+
+
+@cache
+def arrow_type(kind: str) -> "pa.DataType":
+    import pyarrow as pa
+
+    plain = {
+        "text": pa.string(),
+        "json": pa.string(),
+        "label": pa.string(),
+        "integer": pa.int64(),
+        "double": pa.float64(),
+        "date": pa.date32(),
+        "boolean": pa.bool_(),
+        "timestamp": pa.timestamp("us"),
+    }
+    return plain.get(kind) or pa.decimal128(*decimal_size(kind))
+
+
+def as_arrow(records: Sequence[Mapping[str, Any]], columns: Columns) -> "pa.RecordBatchReader":
+    """A column that a record lacks is null."""
+    import pyarrow as pa
+
+    return pa.Table.from_pylist(records, arrow_schema(columns)).to_reader()
+
+
+def require_one_query(sql: str, dialect: str) -> exp.Query:
+    """For an engine that has no read-only connection."""
+    try:
+        statements = [each for each in sqlglot.parse(sql, read=dialect) if each]
+    except SqlglotError as error:
+        raise DataError(f"cannot parse the query: {str(error).splitlines()[0]}") from None
+    query = statements[0] if len(statements) == 1 else None
+    if not isinstance(query, exp.Query) or query.find(exp.DML, exp.Into):
+        raise DataError("this is a read-only connection. Give one SELECT.")
+    return query
+
+
+def insert_row(db: Transaction, table: str, **row: object) -> None:
+    insert_rows(db, table, [row])
+
+
+def insert_rows(db: Transaction, table: str, rows: Sequence[Mapping[str, object]]) -> None:
+    """All must have the same columns."""
+    names = list(rows[0]) if rows else []
+    for some in in_batches(rows, len(names)):
+        listed = ", ".join([f"({placeholders(names)})"] * len(some))
+        values = (row[name] for row in some for name in names)
+        db.execute(f"insert into {table} ({quote_all(names)}) values {listed}", *values)
+
+
+def in_batches(items: Iterable[T], values_each: int = 1) -> Iterator[list[T]]:
+    """As many at a time as one statement takes on every engine."""
+    listed, size = list(items), _VALUES_A_STATEMENT // max(values_each, 1)
+    return (listed[at : at + size] for at in range(0, len(listed), size))
+
+
+def placeholders(values: Sequence[object]) -> str:
+    return ", ".join("?" * len(values))

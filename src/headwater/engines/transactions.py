@@ -1,0 +1,111 @@
+"""What a transaction keeps track of on every engine: its locks and its scratch tables."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING, Any
+from uuid import uuid4
+
+from headwater.engines.interface import Filled, arrow_schema, quote_table
+from headwater.errors import Problem
+from headwater.sql.query import Query, Relation
+from headwater.sql.types import Columns
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+class BaseTransaction(ABC):
+    def __init__(self) -> None:
+        self.keeps_changes_apart = False
+        self.not_pushed_down: list[Problem] = []
+        self.rejection: str | None = None
+        self._locks: set[str] = set()
+        self._shared_locks: set[str] = set()
+        self._scratch_tables: list[str] = []
+
+    @abstractmethod
+    def execute(self, sql: str, *values: object) -> int: ...
+
+    @abstractmethod
+    def rows(self, sql: str, *values: object) -> list[tuple[Any, ...]]: ...
+
+    @abstractmethod
+    def create_table(self, table: str, columns: Columns, key: Sequence[str] = ()) -> None: ...
+
+    @abstractmethod
+    def insert_query(self, table: str, columns: Columns, query: Query) -> int: ...
+
+    @abstractmethod
+    def insert_arrow(self, table: str, columns: Columns, rows: "pa.RecordBatchReader") -> None: ...
+
+    @abstractmethod
+    def wait_for_locks(self, shared: Sequence[str], exclusive: Sequence[str]) -> None:
+        """In that order."""
+
+    def lock(self, *names: str, shared: Sequence[str] = ()) -> bool:
+        new_shared = [name for name in shared if name not in self._locks | self._shared_locks]
+        new = [name for name in names if name not in self._locks]
+        if new_shared or new:
+            self.wait_for_locks(new_shared, new)
+            self._shared_locks.update(new_shared)
+            self._locks.update(new)
+        return bool(new_shared or new)
+
+    def index_for_lookups(self, table: str, column: str, kind: str) -> None:  # noqa: B027 - only PostgreSQL needs one
+        pass
+
+    def distinct_values(self, table: str, column: str) -> int | None:
+        return None
+
+    def looking_up(self, scratch_tables: Sequence[str], stored_rows: int) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    def update_rows(self, table: str, assignment: str, condition: str, *, joined: str = "", rows: int) -> int:
+        source = f" from {joined}" if joined else ""
+        return self.execute(f"update {quote_table(table)} set {assignment}{source} where {condition}")
+
+    def drop_view(self, view: str) -> None:
+        self.execute(f"drop view if exists {quote_table(view)}")
+
+    def create_from(self, table: str, columns: Columns, query: Query) -> int:
+        self.create_table(table, columns)
+        return self.insert_query(table, columns, query)
+
+    def scratch_table(self, columns: Columns) -> str:
+        self.create_table(table := self.name_scratch_table(), columns)
+        return table
+
+    def name_scratch_table(self) -> str:
+        """For one that is about to be made."""
+        self._scratch_tables.append(table := f"pending.scratch_{uuid4().hex[:12]}")
+        return table
+
+    def scratch_from(self, columns: Columns, query: Query) -> Filled:
+        table = self.scratch_table(columns)
+        return Filled(table, self.insert_query(table, columns, query))
+
+    def scratch_of(self, rows: Relation) -> Filled:
+        table = self.scratch_table(rows.columns)
+        return Filled(table, self.execute(f"insert into {quote_table(table)} {rows.select}"))
+
+    def scratch_with(self, columns: Columns, batches: Iterable["pa.RecordBatch"]) -> Filled:
+        import pyarrow as pa
+
+        table, schema, counts = self.scratch_table(columns), arrow_schema(columns), []
+
+        def counted(batch: pa.RecordBatch) -> pa.RecordBatch:
+            counts.append(len(batch))
+            return pa.record_batch(batch.columns, schema=schema)
+
+        self.insert_arrow(table, columns, pa.RecordBatchReader.from_batches(schema, map(counted, batches)))
+        return Filled(table, sum(counts))
+
+    def tables_in(self, schema: str) -> list[str]:
+        sql = "select TABLE_NAME from INFORMATION_SCHEMA.TABLES where TABLE_SCHEMA = ?"
+        return [f"{schema}.{name}" for (name,) in self.rows(sql, schema)]
+
+    def drop_scratch_tables(self) -> None:
+        """Before the commit."""
+        if self._scratch_tables:
+            self.execute("; ".join(f"drop table {quote_table(each)}" for each in self._scratch_tables))

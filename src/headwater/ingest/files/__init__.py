@@ -1,0 +1,1 @@
+"""Decides which files of the inbox are new deliveries."""

@@ -1,0 +1,1 @@
+"""Reads the change events of Debezium and Datastream."""

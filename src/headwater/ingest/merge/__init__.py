@@ -1,0 +1,1 @@
+"""Folds a table's deliveries into its rows, its rejects and its history."""

@@ -1,0 +1,95 @@
+"""What a load does about erasures: it drops the erased rows, cuts them out of the stage, and notes what may be left."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+import pyarrow as pa
+
+from headwater.engines.interface import quote
+from headwater.ingest.personal import mentions
+from headwater.ingest.personal.erased_rows import ErasedRows
+from headwater.ingest.personal.erased_values import ErasedValues, Key
+from headwater.ingest.stage import staged
+from headwater.ingest.stage.manifests import Stage
+from headwater.ingest.stored import Stored
+from headwater.ingest.values.reader import Reading
+from headwater.ledger.deliveries import Delivery
+from headwater.ledger.ledger import Ledger
+from headwater.ledger.records.erasures import ErasedKeys, Mention
+from headwater.releases import erasures
+from headwater.releases.stage_notes import stage_erasures
+
+
+def erased_values(ledger: Ledger, stage: Stage, table: str) -> ErasedValues | None:
+    if not (taken := erasures.of_table(ledger, stage.unit, table)):
+        return None
+    later_keys = stage_erasures.read(stage.folder, stage.unit.name).later_keys
+    return ErasedValues(stage.unit, table, taken, erasures.key_in(ledger, stage.folder), later_keys)
+
+
+def note_unread(stage: Stage, erased: ErasedValues, deliveries: Sequence[Delivery]) -> None:
+    """Notes which of these deliveries have an erased value. No load is going to read them, and so to cut it out."""
+    found = {}
+    for delivery in (each for each in deliveries if each.checksum and stage.has_bytes(each)):
+        with staged.open_staged(stage, delivery) as file:
+            if file.file and mentions.has_value(file.file, erased):
+                found[delivery.checksum or ""] = delivery.path
+    stage_erasures.add_mentions(stage.folder, stage.unit.name, found)
+
+
+class ErasureFilter:
+    """Is given each delivery of one table in turn."""
+
+    def __init__(
+        self, stage: Stage, erased: ErasedValues, stored: Stored, sharing: Callable[[Delivery], list[Delivery]]
+    ) -> None:
+        """`stored` is what the load starts from. `sharing` gives all the deliveries that have the same bytes as one."""
+        self._stage, self._erased, self._stored, self._sharing = stage, erased, stored, sharing
+        self._rows = ErasedRows(erased, self._is_stored)
+        self._lines: set[int] = set()
+
+    def other_rows(self, delivery: Delivery, reading: Reading) -> Iterator[pa.RecordBatch]:
+        self._lines = set()
+        return self._rows.others(delivery, reading, self._lines)
+
+    def after_reading(self, delivery: Delivery) -> int:
+        """Returns how many rows it has dropped."""
+        self._remember_new_keys(delivery.table_name)
+        with staged.open_staged(self._stage, delivery) as file:
+            is_new = delivery.delivery not in self._stage.loads
+            unsure = self._rows.unsure_lines.get(delivery, ())
+            search = mentions.in_rows(file, self._erased, self._lines, unsure) if is_new else mentions.Search([])
+        self._note(search.found)
+        if self._lines or search.is_outside_cells:
+            staged.cut_out(self._stage, delivery, self._lines, self._sharing(delivery))
+        return len(self._lines)
+
+    def after_refusal(self, delivery: Delivery) -> None:
+        if Mention(delivery.checksum or "") in self._erased.removed:  # the same bytes have come again
+            staged.drop(self._stage, delivery, self._sharing(delivery))
+            return
+        with staged.open_staged(self._stage, delivery) as file:
+            self._note(mentions.in_refused_file(file, self._erased))
+
+    def _note(self, found: list[mentions.Found]) -> None:
+        paths = {each.mention.checksum: each.path for each in found}
+        stage_erasures.add_mentions(self._stage.folder, self._stage.unit.name, paths)
+
+    def _remember_new_keys(self, table: str) -> None:
+        """A later update of such a key may leave the erased column empty too."""
+        if not self._rows.new_keys:
+            return
+        folder, unit, key = self._stage.folder, self._stage.unit.name, self._erased.table.key
+        new = [ErasedKeys(key, sorted(hashes), table, column) for column, hashes in self._rows.new_keys.items()]
+        note = stage_erasures.read(folder, unit)
+        stage_erasures.write(folder, unit, replace(note, later_keys=[*note.later_keys, *new]))
+        for keys in new:
+            self._erased.add_keys(keys)
+        self._rows.new_keys.clear()
+
+    def _is_stored(self, key: Key) -> bool:
+        if not (rows := self._stored.rows):
+            return False
+        same_key = " and ".join(f"{quote(name)} = ?" for name in self._erased.table.key)
+        with self._stored.transaction() as db:
+            return bool(db.rows(f"select count(*) from ({rows.select()}) as t where {same_key}", *key)[0][0])

@@ -1,0 +1,34 @@
+"""`dataform` in a publication: a commit of a Dataform repository that builds marts."""
+
+import re
+from collections.abc import Iterator
+
+from pydantic import Field
+
+from headwater.project.declarations.dbt import Output
+from headwater.project.spec import Location, Name, Spec, Text
+
+TASK = "dataform"
+
+
+class Dataform(Spec):
+    repository: str
+    region: str
+    commit: Text
+    tags: list[Text] = Field(default_factory=list)
+    """Of the actions to run, with all that they depend on. Default: every action."""
+    service_account: str | None = None
+    inputs: list[str] = Field(min_length=1)
+    """The gold tables that it reads."""
+    outputs: dict[Name, Output] = Field(min_length=1)
+
+    @property
+    def marts(self) -> dict[str, Output]:
+        return {f"marts.{name}": output for name, output in self.outputs.items()}
+
+    def mistakes(self) -> Iterator[tuple[Location, str]]:
+        if not re.fullmatch("[0-9a-f]{40}", self.commit):
+            yield ("commit",), "give a commit's whole hash. A branch could move, and the marts would pass for fresh."
+        for at, table in enumerate(self.inputs):
+            if not table.startswith("gold."):
+                yield ("inputs", at), f"Dataform reads only gold, not {table}."

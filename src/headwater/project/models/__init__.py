@@ -1,0 +1,1 @@
+"""Models in SQL and in Python, and their headers."""

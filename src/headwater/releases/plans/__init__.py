@@ -1,0 +1,1 @@
+"""Decides whether a unit is stale, and what it would be built from."""

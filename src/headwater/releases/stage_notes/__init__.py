@@ -1,0 +1,1 @@
+"""What the stage remembers, so that it outlasts a lost or restored warehouse."""

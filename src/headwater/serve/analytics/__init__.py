@@ -1,0 +1,1 @@
+"""The optional engine that has copies of gold and of the marts."""

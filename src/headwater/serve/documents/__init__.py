@@ -1,0 +1,1 @@
+"""Turns tables into documents, and writes those to a document store."""

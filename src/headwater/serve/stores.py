@@ -1,0 +1,35 @@
+"""Opens the analytics engine and the document store that a profile names."""
+
+import os
+from typing import cast
+
+from headwater.engines.duckdb.engine import DuckDB
+from headwater.project.settings import DuckDBFile, SQLiteFile
+from headwater.serve.analytics.interface import Analytics, DatabaseAnalytics
+from headwater.serve.documents.sqlite_store import SQLiteStore
+from headwater.serve.store import DocumentStore
+from headwater.stores.connections import needs_extra
+from headwater.stores.profile import Services
+
+
+def open_analytics(services: Services, dag: str = "none", task: str = "none") -> Analytics:
+    """Call it only for a profile that has an analytics engine."""
+    settings = services.profile.analytics
+    assert settings is not None
+    if isinstance(settings, DuckDBFile):
+        return DatabaseAnalytics(DuckDB(services.root, settings))
+    with needs_extra("gcp"):
+        from headwater.serve.analytics.bigquery import open_bigquery
+    labels = {"app": "headwater", "dag": dag, "task": task}
+    return open_bigquery(settings, labels, services.meter, **services.google("BIGQUERY_EMULATOR_HOST"))
+
+
+def open_documents(services: Services) -> DocumentStore:
+    if "documents" in services.scratch:
+        return cast(DocumentStore, services.scratch["documents"])
+    settings, database = services.profile.documents, os.environ.get("FIRESTORE_DATABASE") or "main"
+    if isinstance(settings, SQLiteFile):
+        return SQLiteStore(services.root / settings.path, database, settings.event_url)
+    with needs_extra("gcp"):
+        from headwater.serve.documents.firestore import open_firestore
+    return open_firestore(database, **services.google("FIRESTORE_EMULATOR_HOST"))

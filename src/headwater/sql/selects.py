@@ -1,0 +1,85 @@
+"""The parts of a qualified SELECT."""
+
+from collections import Counter
+from typing import TypeVar
+
+from sqlglot import exp
+
+E = TypeVar("E", bound=exp.Expr)
+
+
+def joins_of(select: exp.Select) -> list[exp.Join]:
+    return select.args.get("joins") or []
+
+
+def sources_of(select: exp.Select) -> list[exp.Expr]:
+    return [each.this for each in [select.args.get("from_"), *joins_of(select)] if each]
+
+
+def outputs_of(select: exp.Select) -> dict[str, exp.Expr]:
+    """Returns the expression of each column whose name no other has."""
+    counts = Counter(select.named_selects)
+    return {each.alias_or_name: each.unalias() for each in select.selects if counts[each.alias_or_name] == 1}
+
+
+def may_be_unmatched(select: exp.Select, term: exp.Expr) -> bool:
+    """Whether an outer join can give a row that has none of the term's sources."""
+    sources = sources_of(select)
+    # Each row has at least one of the sources in each of these sets.
+    present = [{each.alias_or_name} for each in sources[:1]]
+    for join in joins_of(select):
+        joined = {join.this.alias_or_name}
+        if join.side == "FULL":
+            present = [each | joined for each in present]
+        elif join.side == "RIGHT":
+            present = [joined]
+        elif not join.side:
+            present.append(joined)
+    return not any(each <= aliases_in(term) for each in present)
+
+
+def subqueries_of(select: exp.Select) -> list[exp.Query]:
+    """Those in its expressions."""
+    return [each for each in own_nodes(select, exp.Query) if each is not select]
+
+
+def own_nodes(select: exp.Select, kind: type[E], *, into_subqueries: bool = False) -> list[E]:
+    """The nodes of its own expressions, and not those of its sources or its `with`."""
+    elsewhere = {id(each) for each in (*sources_of(select), select.args.get("with_"))}
+
+    def is_the_end(node: exp.Expr) -> bool:
+        return id(node) in elsewhere or (isinstance(node, exp.Query) and node is not select and not into_subqueries)
+
+    return [each for each in select.walk(prune=is_the_end) if isinstance(each, kind) and id(each) not in elsewhere]
+
+
+def group_keys(select: exp.Select, group: exp.Group) -> list[exp.Expr]:
+    has_totals = group.find(exp.Rollup, exp.Cube, exp.GroupingSets)
+    if group.args.get("all"):
+        return [each for each in select.selects if not each.find(exp.AggFunc, exp.Anonymous)]
+    return [] if has_totals else [resolved(select, each) for each in group.expressions]
+
+
+def resolved(select: exp.Select, node: exp.Expr) -> exp.Expr:
+    """A column with no source is the name of an output."""
+    if isinstance(node, exp.Column) and not node.table:
+        return next((each for each in select.selects if each.alias_or_name == node.name), node)
+    return node
+
+
+def step_named_by(table: exp.Table) -> exp.CTE | None:
+    """The nearest `with` that has it. Unless that is recursive, a step sees only those before it."""
+    node: exp.Expr = table
+    while node.parent is not None:
+        inner, node = node, node.parent
+        if isinstance(node, exp.With):
+            steps = node.expressions if node.args.get("recursive") else node.expressions[: inner.index]
+        else:
+            steps = node.ctes if isinstance(node, exp.Query) and not isinstance(inner, exp.With) else []
+        if named := [each for each in steps if each.alias == table.name]:
+            return named[0]  # type: ignore[no-any-return]
+    return None
+
+
+def aliases_in(term: exp.Expr) -> set[str]:
+    return {column.table for column in term.find_all(exp.Column)}

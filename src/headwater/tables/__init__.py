@@ -1,0 +1,1 @@
+"""Row-versioned tables on any engine: how they are stored, compared and checked."""

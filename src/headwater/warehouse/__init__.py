@@ -1,1 +1,0 @@
-"""SQL engines, row-versioned tables and portable SQL. Nothing here knows the ledger."""
