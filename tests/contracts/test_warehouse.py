@@ -3,8 +3,8 @@
 import pytest
 from sqlglot import exp
 
-from headwater.engines.interface import insert_row
 from headwater.errors import DataError
+from headwater.ledger.ledger import Ledger
 from headwater.migrations.upgrading import prepare
 from headwater.sql.parsing import parse_select
 from headwater.sql.query import Query, nothing, rows_of, whole
@@ -19,8 +19,9 @@ BY_CODE = exp.Ordered(this=exp.column("code"))
 @pytest.fixture
 def warehouse(shop):
     warehouse = shop.warehouse
-    with warehouse.transaction() as db:
-        prepare(db, shop.project, shop.services)
+    with shop.transaction() as both:
+        prepare(both, shop.project, shop.services)
+        db = both.engine
         db.create_table("store.sample", COLUMNS, key=["code", "day"])
         db.create_index("store.sample", ["quantity"])
         db.insert_arrow("store.sample", COLUMNS, as_arrow(ROWS).to_reader())
@@ -79,11 +80,11 @@ def test_a_step_that_is_named_twice_gives_the_same_rows_however_large_its_input(
 
 
 def test_the_ledger_is_read_again_after_a_write_to_that_table(warehouse):
-    names = "select name from ledger.owners"
     with warehouse.transaction() as db:
-        assert (db.recall(names), db.has_written_ledger) == ([], False)
-        insert_row(db, "ledger.owners", name="gold.a", unit="u")
-        assert (db.recall(names), db.has_written_ledger) == ([("gold.a",)], True)
+        ledger = Ledger(db)
+        assert (ledger.owners.of(), ledger.has_written) == ({}, False)
+        ledger.owners.take("u", ["gold.a"])
+        assert (ledger.owners.of(), ledger.has_written) == ({"gold.a": "u"}, True)
 
 
 def test_an_error_takes_back_rows_tables_and_views(warehouse):

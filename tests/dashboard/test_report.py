@@ -42,7 +42,7 @@ def test_one_file_of_many_bad_rows_hides_no_other(stocked):
 
 @pytest.mark.every_engine
 def test_the_catalog_reads_rows_differences_and_documents(spoiled):
-    with spoiled.warehouse.transaction() as db:
+    with spoiled.transaction() as db:
         piece = Contents(db, spoiled.project, spoiled.services).piece
         table, mart = piece("table", "gold.items"), piece("table", "marts.shelves")
         difference, north = piece("difference", "gold.items", "2"), piece("root", "shops", "north")

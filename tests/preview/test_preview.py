@@ -177,7 +177,7 @@ def test_a_run_that_commits_meanwhile_does_not_show_through(stocked, monkeypatch
         found = preview(stocked)
     assert found.tables["gold.items"].columns == {"price": ColumnChange(3, Move(3, 6, {"item": "plum"}))}
     assert (counts(found.documents), found.would_fail) == ({"shops": (0, 3, 0)}, False)
-    assert "a run replaced it during the preview" in found.not_previewed[0]
+    assert (counts(found.tables)["marts.shelves"], found.not_previewed) == ((0, 3, 0), [])
 
 
 @pytest.mark.cloud

@@ -17,7 +17,7 @@ OWN = {
 
 
 def add_profile(shop, **roles):
-    shop.use()
+    shop.use_analytics().use()
     settings = json.loads((shop.root / "headwater.yaml").read_text())
     settings["profiles"]["other"] = settings["profiles"]["local"] | roles
     shop.write("headwater.yaml", json.dumps(settings))

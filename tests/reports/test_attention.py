@@ -125,7 +125,7 @@ def test_a_failed_check_gives_its_rule_its_count_and_its_worst_rows_and_keeps_th
     assert "failed on 10 rows.\n    The rule: price < 1000 must hold. The worst:" in message
     assert "gem7" in message.splitlines()[2]
     assert "headwater failing silver.items" in message
-    with stocked.warehouse.transaction() as db:
+    with stocked.transaction() as db:
         rows = read_failing(db, stocked.project, stocked.services, "silver.items", marks_of(stocked.project))
     assert [row["price"] for row in rows] == list(range(1009, 999, -1))
 
@@ -137,7 +137,7 @@ def test_the_failing_rows_of_a_new_model_and_of_a_warning_can_be_listed(stocked,
     header = f"{{key: [item], checks: [{{expect: price < 2, severity: {severity}}}]}}"
     stocked.write(f"include/sql/shop/{layer}/new.sql", f"/* {header} */ select item, price from gold.items")
     stocked.attempt()
-    with stocked.warehouse.transaction() as db:
+    with stocked.transaction() as db:
         rows = read_failing(db, stocked.project, stocked.services, f"{layer}.new", marks_of(stocked.project))
     assert [(row["item"], row["price"]) for row in rows] == [("plum", 3), ("pear", 2)]
 

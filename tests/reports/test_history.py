@@ -29,7 +29,7 @@ def diff(shop, table, *numbers):
 
 def as_of(shop, sql, moment):
     with shop.transaction() as db:
-        return db.engine.rows(time_travel.as_of(db.ledger, sql, shop.warehouse.dialect, moment))
+        return db.engine.rows(time_travel.as_of(db, sql, shop.warehouse.dialect, moment))
 
 
 def committed(shop, unit):
@@ -41,9 +41,9 @@ def committed(shop, unit):
 @every_engine
 def test_history_has_each_releases_cause_pins_rows_and_checks_as_the_views_do(twice):
     with twice.transaction() as db:
-        [newest, _] = history.entries(db.ledger, twice.project, SILVER, 20)
-        [own, _] = history.entries(db.ledger, twice.project, "silver.items", 20)
-        assert [each.unit for each in history.entries(db.ledger, twice.project, None, 3)] == [SERVE, GOLD, SILVER]
+        [newest, _] = history.entries(db, twice.project, SILVER, 20)
+        [own, _] = history.entries(db, twice.project, "silver.items", 20)
+        assert [each.unit for each in history.entries(db, twice.project, None, 3)] == [SERVE, GOLD, SILVER]
     assert (newest.release, newest.cause, newest.pins, newest.check_count) == (2, "cli", {INGEST: 2}, 6)
     assert (own.row_count, own.added_count, own.changed_count, own.removed_count) == (3, 1, 1, 1)
     columns = "added_count, changed_count, removed_count, check_count, duration_seconds"

@@ -16,8 +16,8 @@ from headwater.dashboard import page
 from headwater.dashboard.contents import Contents
 from headwater.dashboard.operations import WAIT_SECONDS
 from headwater.errors import HeadwaterError, describe
+from headwater.orchestration.base_url import airflow_path
 from headwater.orchestration.environment import is_offline, profile_name
-from headwater.orchestration.plugin import airflow_path
 from headwater.orchestration.tasks import open_project_of
 from headwater.privacy.masks import as_grid
 from headwater.project.loading import Project

@@ -1,11 +1,10 @@
 """Puts the dashboard in Airflow's UI. Every Airflow process imports this, so the app itself is loaded on first use."""
 
 from typing import Any
-from urllib.parse import urlsplit
 
 from airflow.plugins_manager import AirflowPlugin
-from airflow.sdk.configuration import conf
 
+from headwater.orchestration.base_url import airflow_path
 from headwater.orchestration.forms import FormGuard
 
 PREFIX = "/headwater"
@@ -16,10 +15,6 @@ class Dashboard:
         from headwater.orchestration.dashboard import app
 
         await app(scope, receive, send)
-
-
-def airflow_path() -> str:
-    return urlsplit(conf.get("api", "base_url", fallback="") or "").path.rstrip("/")
 
 
 def _view(destination: str, route: str, query: str = "") -> dict[str, str]:

@@ -16,14 +16,16 @@ from headwater.project.settings import (
 from headwater.project.spec import Origin
 
 _ROLES = ("warehouse", "ledger", "stage", "analytics", "documents")
+_NONE = "none"
+"""The place of an optional role that a profile leaves out."""
 
 
 def sharing_problems(root: Path, settings: Settings, origin: Origin) -> Iterator[Problem]:
     places = {name: _places(root, profile) for name, profile in settings.profiles.items()}
     for first, second in combinations(places, 2):
-        known = [role for role in _ROLES if places[first].get(role) and places[second].get(role)]
-        shared = [role for role in known if places[first][role] == places[second][role]]
-        if shared and (own := [role for role in known if role not in shared]):
+        known = [role for role in _ROLES if places[first][role] and places[second][role]]
+        shared = [role for role in known if places[first][role] == places[second][role] != _NONE]
+        if shared and (own := [role for role in known if places[first][role] != places[second][role]]):
             yield origin.problem(
                 ("profiles", second, shared[0]),
                 f"the profiles '{first}' and '{second}' have the same {shared[0]}, but not the same {own[0]}, "
@@ -37,7 +39,7 @@ def _places(root: Path, profile: Profile) -> dict[str, str | None]:
     for role in _ROLES:
         match setting := getattr(profile, role):
             case None:
-                continue
+                place = _NONE
             case DatabaseServer() | LedgerDatabase():
                 place = f"connection {setting.connection}"
             case BigQueryDatasets():

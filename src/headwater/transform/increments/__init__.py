@@ -1,7 +1,7 @@
 """Builds only those rows of a model that a change in its inputs can reach, as far as the model's SQL proves.
 
-First the SQL is read, which needs no data and is remembered. `proof/prove.py` follows each column of the result down to the
-tables, and gives the `Dependencies`. Whatever it cannot follow has no bound, so nothing is ever assumed.
+First the SQL is read, which needs no data and is remembered. `proof/prove.py` follows each column of the result down to
+the tables, and gives the `Dependencies`. Whatever it cannot follow has no bound, so nothing is assumed.
 
 Then each build takes three steps:
 
