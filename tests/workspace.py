@@ -198,7 +198,8 @@ class Workspace:
 
     def task(self, dag, task, run_id="run", try_number=None, force=False, intent=None):
         run = Run(run_id, "test", intent or Build(force))
-        return run_step(make_step(self.project, self.services, dag, task, run, try_number))
+        project = self.project
+        return run_step(make_step(project, services_for(project, self.profile), dag, task, run, try_number))
 
     def tasks(self, dag, *, stop_before=None, run_id="run", force=False):
         """Runs one DAG alone, a task at a time."""

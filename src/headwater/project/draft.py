@@ -111,7 +111,8 @@ class ProjectReader:
 
     def _require_folder(self, folder: str, origin: Origin, location: Location) -> None:
         for name in (name for name, profile in self.settings.profiles.items() if folder not in profile.folders):
-            message = f"profile '{name}' has no folder '{folder}'. Add it to its `folders` in {SETTINGS_FILE}."
+            way_out = f"Add it to its `folders` in {SETTINGS_FILE}, or make the folder include/{folder}."
+            message = f"profile '{name}' has no folder '{folder}'. {way_out}"
             raise ProjectError(origin.problem(location, message))
 
     def _declare(self, unit: str, parsed: Parsed[Source] | Parsed[Outline]) -> None:
