@@ -15,7 +15,7 @@ def query(
     profile: str | None = None,
     as_of: str | datetime | None = None,
 ) -> Any:
-    """The rows of a SELECT on released tables, as an Arrow table or a DataFrame. No connection stays open.
+    """Returns the rows of a SELECT on released tables, as an Arrow table or a DataFrame. No connection stays open.
 
     `project` defaults to the current folder or the nearest above it that is one, and `profile` to HEADWATER_PROFILE or
     `local`. `as_of` reads what readers saw at that time.

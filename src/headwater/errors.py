@@ -107,7 +107,7 @@ def describe(error: BaseException) -> str:
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """The sentence that follows "unknown x."
+    """Returns the sentence that follows "unknown x."
 
     >>> suggest("sliver.prices", ["silver.prices", "gold.scores"])
     " Did you mean 'silver.prices'?"

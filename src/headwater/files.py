@@ -22,7 +22,7 @@ def is_finished_file(name: str) -> bool:
 
 
 def finished_files(root: Path, folder: str) -> Iterator[tuple[str, os.DirEntry[str]]]:
-    """Each one below the folder, in no order, with its name from the root."""
+    """Yields each file below the folder, in no order, with its name from the root."""
     try:
         entries = list(os.scandir(root / folder))
     except (FileNotFoundError, NotADirectoryError):

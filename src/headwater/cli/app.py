@@ -52,7 +52,10 @@ def read_project() -> "Project":
 
 
 def _unpacked(archive: str) -> Path:
-    """For as long as the process lasts. It is the current folder too, as a project's own code may expect."""
+    """Unpacks the project into a folder that lasts as long as the process.
+
+    It is the current folder too, as a project's own code may expect.
+    """
     from headwater.running.job_code import unpack_project
 
     atexit.register(shutil.rmtree, root := Path(mkdtemp(prefix="headwater-")))

@@ -31,7 +31,7 @@ def _full_name(project: "Project", dag: str) -> str:
 
 
 def _to_replay(project: "Project", services: "Services", dag: str | None) -> list[str]:
-    """With every source that the warehouse has lost, since all that reads those waits for them."""
+    """Adds every source that the warehouse has lost, since all that reads those waits for them."""
     from headwater.releases.plans import extents
     from headwater.releases.resolving import Declined, while_held
     from headwater.running.ledger_access import open_current_ledger

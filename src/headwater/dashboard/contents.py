@@ -141,7 +141,7 @@ class Contents:
 
 
 def _last_rows(relation: Relation, key: Sequence[str]) -> Query:
-    """The newest, where the key is a day or a running number."""
+    """Returns the last rows by key, which are the newest where the key is a day or a running number."""
     return rows_of(relation, *(exp.column(name, quoted=True).desc() for name in key))
 
 

@@ -83,7 +83,7 @@ def _is_in_project(project: Project, check: Record) -> bool:
 
 
 def _place(project: Project, name: str) -> Record:
-    """Where the unit stands in the lineage. A broken or retired one is known by its name alone."""
+    """Returns where the unit stands in the lineage. A broken or retired one is known by its name alone."""
     unit: Unit | None = project.units.get(name)
     layers = {"ingest_": "bronze", "serve_": "serving"}
     layer = next((layer for start, layer in layers.items() if name.startswith(start)), name.rpartition("_")[2])
@@ -103,7 +103,7 @@ def _newest(db: Transaction, columns: str, source: str, window: str, limit: int 
 
 
 def _quarantine(db: WarehouseTransaction, unit: IngestionUnit, marks: Marks) -> Iterator[Record]:
-    """A few rows of each of the newest files, so that one bad file hides no other."""
+    """Yields a few rows of each of the newest files, so that one bad file hides no other."""
     for state in db.ledger.tables.of_release(unit.name, db.ledger.releases.newest_number(unit.name)).values():
         if not state.name.startswith("quarantine.") or not state.rows:
             continue

@@ -58,7 +58,7 @@ def _require_free(project: Project, services: Services, file: Path) -> None:
 
 
 def _pieces(project: Project, services: Services, catalog: Data) -> Iterator[tuple[str, Piece]]:
-    """What each table and collection shows when it is opened, under the names that the page asks by."""
+    """Yields what each table and collection shows when it is opened, under the names that the page asks by."""
     warehouse = open_warehouse(services, WAIT_SECONDS)
 
     def read(*asked: str) -> tuple[str, Piece]:

@@ -17,7 +17,10 @@ def listing_path(unit: DbtUnit) -> str:
 
 
 def listing_of(nodes: list[Node]) -> str:
-    """As `dbt ls` prints it for Cosmos, less all that depends on the target. One test stands for all of a model's."""
+    """Returns the listing that `dbt ls` prints for Cosmos, less all that depends on the target.
+
+    One test stands for all of a model's.
+    """
     tested, lines = set(tests_with_task(nodes).values()), []
     for node in (each for each in nodes if each["resource_type"] in _BUILT):
         line = {name: node[name] for name in ("name", "unique_id", "resource_type", "original_file_path", "fqn")}
@@ -30,12 +33,12 @@ def listing_of(nodes: list[Node]) -> str:
 
 
 def is_table(node: Node) -> bool:
-    """Or a view."""
+    """A view counts as a table."""
     return node["resource_type"] in _BUILT and node["config"].get("materialized") != "ephemeral"
 
 
 def tests_with_task(nodes: list[Node]) -> dict[str, str]:
-    """Those that read one built model and nothing else, with that model. They run right after it."""
+    """Returns the tests that read one built model and nothing else, each with that model. They run right after it."""
     built = {each["unique_id"] for each in filter(is_table, nodes)}
     tests = ((each["unique_id"], parents_of(each)) for each in nodes if each["resource_type"] == "test")
     return {test: parents[0] for test, parents in tests if len(parents) == 1 and parents[0] in built}

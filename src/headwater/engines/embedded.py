@@ -87,7 +87,7 @@ class Embedded:
 
 @contextmanager
 def holding(rows: "pa.RecordBatchReader", columns: Columns) -> Iterator[DuckDBTransaction]:
-    """An embedded engine that has these rows, as the table `held`."""
+    """Opens an embedded engine that has these rows as the table `held`."""
     with embedded() as db:
         db.create_table("main.held", columns)
         db.insert_arrow("main.held", columns, rows)
@@ -105,7 +105,7 @@ def embedded(limits: Limits | None = None) -> Iterator[DuckDBTransaction]:
 
 
 def hash_held(db: DuckDBTransaction, columns: Columns) -> str:
-    """Of the rows in any order, and without the last digits of their doubles."""
+    """Hashes the rows in any order, and without the last digits of their doubles."""
     values = (f"printf('%.12g', {quote(name)})" if kind == "double" else quote(name) for name, kind in columns.items())
     [(total,)] = db.rows(f"select sum(md5_number_lower(json_array({', '.join(values)}))::hugeint) from held")
     return str(total)
@@ -117,7 +117,7 @@ def hash_rows(rows: "pa.RecordBatchReader", columns: Columns) -> str:
 
 
 def pull(source: Transaction, rows: Relation, target: Transaction, table: str) -> None:
-    """From any warehouse, a batch at a time."""
+    """Copies the rows from any warehouse, a batch at a time."""
     import pyarrow as pa
 
     target.create_table(table, rows.columns)
@@ -126,7 +126,7 @@ def pull(source: Transaction, rows: Relation, target: Transaction, table: str) -
 
 
 def with_inputs_pulled(source: Transaction, query: Query, target: Transaction) -> Query:
-    """The same query, on copies that have only the columns which it names."""
+    """Returns the same query, on copies that have only the columns which it names."""
     copies = {}
     for name in tables_read(query.tree):
         columns, copy = columns_needed(query, name), f"inputs.{name.replace('.', '_')}"
@@ -136,7 +136,7 @@ def with_inputs_pulled(source: Transaction, query: Query, target: Transaction) -
 
 
 def columns_needed(query: Query, table: str) -> Columns:
-    """Of one of its inputs. To count its rows takes one column too."""
+    """Returns the columns that the query needs of one of its inputs. To count its rows takes one column too."""
     columns, used = query.inputs[table].columns, names_used(query.tree)
     needed = {name: kind for name, kind in columns.items() if used is None or name.lower() in used}
     return needed or dict([next(iter(columns.items()))])

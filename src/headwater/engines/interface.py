@@ -53,7 +53,7 @@ class Transaction(Protocol):
         """Holds the named locks until the transaction ends. Returns whether it had to take any of them now."""
 
     def literal(self, value: object) -> str:
-        """Text, an integer or a date, for a statement in which a `?` could be part of a name."""
+        """Spells text, an integer or a date, for a statement in which a `?` could be part of a name."""
 
     def records(self, query: Query, limit: int | None = None) -> list[dict[str, Any]]: ...
 
@@ -61,7 +61,7 @@ class Transaction(Protocol):
         """Read it to its end before the next statement."""
 
     def seconds_between(self, start: str, end: str) -> str:
-        """An expression, from two timestamp columns."""
+        """Returns an expression for the seconds between two timestamp columns."""
 
     def has_table(self, table: str) -> bool: ...
 
@@ -69,13 +69,13 @@ class Transaction(Protocol):
         """Returns their full names."""
 
     def create_schema(self, name: str) -> None:
-        """Unless it exists."""
+        """Does nothing if the schema exists."""
 
     def create_table(self, table: str, columns: Columns, key: Sequence[str] = ()) -> None:
         """Replaces a table of that name. Besides a model's types there is `label`, short text that can be indexed."""
 
     def create_from(self, table: str, columns: Columns, query: Query) -> int:
-        """A new table. Returns how many rows it has."""
+        """Creates a new table. Returns how many rows it has."""
 
     def scratch_table(self, columns: Columns) -> str:
         """Returns the name of a new table, which ends with the transaction."""
@@ -89,7 +89,7 @@ class Transaction(Protocol):
         """Returns a scratch table with these rows, whose columns are taken by their places."""
 
     def create_key(self, table: str, key: Sequence[str]) -> None:
-        """For a table that has its rows, and no null or repeat in these columns. Their text is `label`."""
+        """Adds a key to a table that has its rows, and no null or repeat in these columns. Their text is `label`."""
 
     def create_index(self, table: str, columns: Sequence[str]) -> None:
         """An engine that scans faster than it seeks may ignore indexes, and keys too."""
@@ -106,7 +106,7 @@ class Transaction(Protocol):
     def add_column(self, table: str, name: str, kind: str) -> None: ...
 
     def add_key(self, table: str, columns: Columns, key: Sequence[str]) -> None:
-        """To a table that has these columns, and no rows."""
+        """Adds a key to a table that has these columns, and no rows."""
 
     def create_view(self, view: str, select: str) -> None:
         """Replaces a view of that name, and keeps its grants. Others' views on it stay, or are named in the error."""
@@ -146,16 +146,16 @@ class Database(Protocol):
         """Keeps one connection for all the transactions inside."""
 
     def give_way(self) -> None:
-        """Between two transactions of a session: lets in whoever it is keeping out."""
+        """Lets in whoever the session is keeping out. Call it between two transactions."""
 
     def left_free(self) -> AbstractContextManager[object]:
-        """For slow work within a session. Meanwhile, only a transaction keeps others out."""
+        """Use it around slow work within a session. Meanwhile, only a transaction keeps others out."""
 
     def with_memory_limit(self, memory: str) -> AbstractContextManager[object]:
-        """A session in which an engine that runs in this process spills to disk beyond that much memory."""
+        """Opens a session in which an engine that runs in this process spills to disk beyond that much memory."""
 
     def reserved(self, name: str, *, is_shared: bool = False) -> AbstractContextManager[object]:
-        """While another program works in the database. Whoever else asks by this name waits."""
+        """Holds a lock while another program works in the database. Whoever else asks by this name waits."""
 
     def ask(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
         """Column names and rows for a user's own query, which cannot write."""
@@ -166,7 +166,7 @@ def quote(name: str) -> str:
 
 
 def standard_literal(value: object) -> str:
-    """Of text, an integer or a date."""
+    """Spells text, an integer or a date in standard SQL."""
     return str(value) if isinstance(value, int) else "'" + str(value).replace("'", "''") + "'"
 
 
@@ -209,7 +209,7 @@ def as_arrow(records: Sequence[Mapping[str, Any]], columns: Columns) -> "pa.Reco
 
 
 def require_one_query(sql: str, dialect: str) -> exp.Query:
-    """For an engine that has no read-only connection."""
+    """Refuses all but one SELECT, for an engine that has no read-only connection."""
     try:
         statements = [each for each in sqlglot.parse(sql, read=dialect) if each]
     except SqlglotError as error:
@@ -234,7 +234,7 @@ def insert_rows(db: Transaction, table: str, rows: Sequence[Mapping[str, object]
 
 
 def in_batches(items: Iterable[T], values_each: int = 1) -> Iterator[list[T]]:
-    """As many at a time as one statement takes on every engine."""
+    """Yields as many at a time as one statement takes on every engine."""
     listed, size = list(items), _VALUES_A_STATEMENT // max(values_each, 1)
     return (listed[at : at + size] for at in range(0, len(listed), size))
 

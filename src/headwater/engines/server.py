@@ -68,7 +68,7 @@ class ServerTransaction(BaseTransaction):
         return list(self.cursor.fetchall())
 
     def pushed_down(self, query: Query) -> exp.Query | None:
-        """The query for this server, or None if it is for the embedded engine."""
+        """Returns the query for this server, or None if it is for the embedded engine."""
         try:
             return None if self.rejection else translate(query, self.DIALECT)
         except ProjectError as error:
@@ -162,7 +162,7 @@ class ServerTransaction(BaseTransaction):
             return built.rows
 
     def unordered(self, tree: exp.Query, query: Query) -> exp.Query:
-        """The query's translation, to fill a table."""
+        """Returns the query's translation, to fill a table."""
         if not tree.args.get("limit"):
             tree.set("order", None)
         return tree
@@ -188,7 +188,7 @@ class Server(ABC):
 
     @abstractmethod
     def classify(self, error: Exception) -> tuple[type[HeadwaterError], str]:
-        """The one place where the driver's errors become terminal or transient."""
+        """This is the one place where the driver's errors become terminal or transient."""
 
     @property
     def location(self) -> str:

@@ -41,7 +41,7 @@ class BaseTransaction(ABC):
 
     @abstractmethod
     def wait_for_locks(self, shared: Sequence[str], exclusive: Sequence[str]) -> None:
-        """In that order."""
+        """Takes the locks in the order given."""
 
     def lock(self, *names: str, shared: Sequence[str] = ()) -> bool:
         new_shared = [name for name in shared if name not in self._locks | self._shared_locks]
@@ -77,7 +77,7 @@ class BaseTransaction(ABC):
         return table
 
     def name_scratch_table(self) -> str:
-        """For one that is about to be made."""
+        """Returns a name for a scratch table that is about to be made."""
         self._scratch_tables.append(table := f"pending.scratch_{uuid4().hex[:12]}")
         return table
 
@@ -106,6 +106,6 @@ class BaseTransaction(ABC):
         return [f"{schema}.{name}" for (name,) in self.rows(sql, schema)]
 
     def drop_scratch_tables(self) -> None:
-        """Before the commit."""
+        """Call it before the commit."""
         if self._scratch_tables:
             self.execute("; ".join(f"drop table {quote_table(each)}" for each in self._scratch_tables))

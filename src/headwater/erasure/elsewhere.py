@@ -33,7 +33,7 @@ def rows_in_bronze(db: WarehouseTransaction, request: Request) -> int:
 
 
 def other_columns(db: WarehouseTransaction, project: Project, request: Request) -> Iterator[str]:
-    """Any text of bronze that is the value in any case, or an integer in a column with a name like its own."""
+    """Yields any text of bronze that is the value in any case, or an integer in a column with a name like its own."""
     for unit in project.sources:
         for table in unit.source.tables:
             if state := db.ledger.tables.newest(unit.name, f"bronze.{table}"):
@@ -71,7 +71,7 @@ def _counts(db: Transaction, state: TableState, conditions: Sequence[exp.Expr]) 
 
 
 def staged_mentions(project: Project, services: Services, values: Sequence[object]) -> Iterator[str]:
-    """The deliveries of any source that have a value somewhere: in another's row, or under an undeclared header."""
+    """Yields the deliveries of any source that have a value: in another's row, or under an undeclared header."""
     for unit in project.sources:
         stage = open_stage(services, unit)
         with open_current_ledger(project, services) as db:

@@ -22,7 +22,7 @@ from headwater.project.declarations.sources import SourceTable
 
 
 def quarantined_lines(db: WarehouseTransaction, unit: str, table: str) -> dict[int, list[int]]:
-    """By delivery."""
+    """Returns the lines of rejected rows, by delivery."""
     found: dict[int, list[int]] = {}
     if state := db.ledger.tables.newest(unit, f"quarantine.{table}"):
         for delivery, line in db.engine.rows(f"select delivery, line from ({state.select()}) as t"):

@@ -18,7 +18,7 @@ def require_possible(fetch: Fetch, *, is_left_out: bool) -> None:
 
 
 def describe(fetch: Fetch) -> str:
-    """What it would do."""
+    """Returns what it would do."""
     assert fetch.interval is not None
     span = "from {:%Y-%m-%d %H:%M} until {:%Y-%m-%d %H:%M %Z}".format(*fetch.interval)
     if fetch.source.type != "files":

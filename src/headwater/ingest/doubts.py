@@ -46,7 +46,7 @@ def waiting(log: DeliveryLog, unit: IngestionUnit) -> list[tuple[Delivery, Load]
 
 
 def accept(db: WarehouseTransaction, log: DeliveryLog, unit: IngestionUnit, intent: Accept) -> list[Delivery]:
-    """What to add to the log."""
+    """Returns what to add to the log."""
     doubted = {delivery.delivery: delivery for delivery, _ in waiting(log, unit)}
     if intent.delivery in doubted:
         return [accepted(unit, doubted[intent.delivery], intent.by)]
@@ -81,7 +81,10 @@ def mass_removal(table: SourceTable, removed: int, rows: int, invalid_count: int
 def suspect_columns(
     unit: IngestionUnit, table: SourceTable, apply: Apply, reading: "Reading", valid_count: int
 ) -> list[str]:
-    """Those that a delivery would erase. A file of corrections, or a few sparse records, may well lack some."""
+    """Returns the columns whose values a delivery would erase.
+
+    A file of corrections, or a few sparse records, may well lack some.
+    """
     if not valid_count or unit.source.type == "python":
         return []
     if apply == "replace":
@@ -110,7 +113,7 @@ def lost_deletions(table: SourceTable, reading: "Reading") -> str | None:
 
 
 def erasure(db: Transaction, stored: TableState, lacking: Sequence[str]) -> str | None:
-    """The evidence, if most stored rows have a value in one of these columns."""
+    """Returns the evidence, if most stored rows have a value in one of these columns."""
     for name in filter(stored.columns.get, lacking):
         [(filled,)] = db.rows(f"select count({quote(name)}) from ({stored.select()}) as t")
         if filled > stored.rows / 2:

@@ -83,7 +83,7 @@ class _Read:
 
 
 def can_block(table: SourceTable) -> bool:
-    """Whether one file can have a unique value that keeps out a row of another, until it is corrected."""
+    """Tells whether one file can have a unique value that keeps out a row of another, until it is corrected."""
     return table.apply == "replace_file" and bool(unique_sets(table))
 
 

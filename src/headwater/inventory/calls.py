@@ -160,7 +160,10 @@ class Reader(Statements):
         return task
 
     def _instance(self, kind: Class, args: list[Any], kwargs: dict[str, Any], node: ast.expr) -> Any:
-        """Of a subclass of an operator or of DAG, what it hands to its base. Of any other class, its attributes."""
+        """For a subclass of an operator or of DAG, finds what it hands to its base.
+
+        Of any other class, its attributes.
+        """
         own, before = Made(Foreign(kind.name), [], {}, self.place(node), kind), (len(self.dags), len(self.tasks))
         self._initialise([kind], own, args, kwargs, node)
         made = [*self.dags[before[0] :], *self.tasks[before[1] :]]

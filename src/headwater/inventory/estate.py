@@ -56,7 +56,7 @@ def _files(folder: Path, ignored: list[tuple[Path, str]], seen: set[Path]) -> It
 
 
 def _matches(path: Path, pattern: str) -> bool:
-    """As Airflow 3's glob, or as Airflow 2's regular expression."""
+    """Matches as Airflow 3's glob, or as Airflow 2's regular expression."""
     glob = pattern.removeprefix("**/").strip("/")
     with suppress(re.error):
         if re.search(pattern, path.as_posix()):

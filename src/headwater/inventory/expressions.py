@@ -53,7 +53,7 @@ class TooMuchWork(Exception):
 
 
 def is_plain(value: Any, depth: int = 6) -> bool:
-    """Whether all of it is known data."""
+    """Tells whether all of it is known data."""
     if isinstance(value, dict):
         return "**" not in value and is_plain([*value.items()], depth)
     if isinstance(value, list | tuple):

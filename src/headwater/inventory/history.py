@@ -100,7 +100,7 @@ def _figures(runs: list[Run], dag: str, edges: Sequence[Edge]) -> DagFigures:
 
 
 def _minutes(records: Iterable[Record]) -> float:
-    """During which any of them ran."""
+    """Returns the minutes during which any of them ran."""
     spans = sorted(
         (datetime.fromisoformat(each["start_date"]).timestamp(), datetime.fromisoformat(each["end_date"]).timestamp())
         for each in records
@@ -114,7 +114,7 @@ def _minutes(records: Iterable[Record]) -> float:
 
 
 def _linked_groups(dags: Collection[str], edges: Sequence[Edge]) -> list[list[str]]:
-    """Those with a DAG that has run."""
+    """Returns the groups with a DAG that has run."""
     groups = {name: {name} for name in (*dags, *(end for each in edges for end in (each.upstream, each.downstream)))}
     for edge in edges:
         joined = groups[edge.upstream] | groups[edge.downstream]

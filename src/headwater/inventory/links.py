@@ -43,7 +43,7 @@ def schedule_of(dag: Dag, default: Any = None) -> Any:
 
 
 def setting(task: Task, name: str, default: Any = None) -> Any:
-    """Its own, or else from `default_args`."""
+    """Returns its own setting, or else the one in `default_args`."""
     shared = task.dag and task.dag.get("default_args")
     if isinstance(shared, dict):
         default = shared.get(name, shared.get("**", default))
@@ -51,7 +51,7 @@ def setting(task: Task, name: str, default: Any = None) -> Any:
 
 
 def link_of(task: Task) -> tuple[Literal["sensor", "trigger", "marker"], Any] | None:
-    """How it is tied to another DAG, and that DAG's id."""
+    """Returns how it is tied to another DAG, and that DAG's id."""
     if "Marker" in task.maker.last:
         return "marker", setting(task, "external_dag_id")
     if "ExternalTaskSensor" in task.maker.last or "external_dag_id" in task.kwargs:
@@ -62,7 +62,7 @@ def link_of(task: Task) -> tuple[Literal["sensor", "trigger", "marker"], Any] | 
 
 
 def assets_in(value: Any) -> Iterator[list[str] | Unknown]:
-    """For each Asset, its name and its URI, as far as they are given."""
+    """Returns the name and the URI of each Asset, as far as they are given."""
     for each in inside(value):
         if isinstance(each, Made) and (each.maker.last in _ASSETS or each.maker.name.endswith("Asset.ref")):
             names = [name for name in (each.get("name", position=0), each.get("uri", position=1)) if name is not None]
@@ -146,7 +146,7 @@ def _ends(edge: Edge) -> tuple[str, str]:
 
 
 def without_circles(edges: Sequence[Edge]) -> tuple[dict[str, dict[str, Edge]], list[tuple[list[str], Edge]]]:
-    """What is upstream of each DAG. Also each circle, with the edge of it that was left out."""
+    """Returns what is upstream of each DAG. Also each circle, with the edge of it that was left out."""
     graph: dict[str, dict[str, Edge]] = {}
     for edge in (each for each in edges if each.upstream != each.downstream):
         graph.setdefault(edge.downstream, {}).setdefault(edge.upstream, edge)

@@ -151,7 +151,10 @@ def _proposal(sensor: Task, name: str, upstream: Dag) -> str:
 
 
 def _where_else(sensor: Task, task_id: str, name: str, upstream: Dag) -> str:
-    """Of an awaited task that was not found. It may be made in a loop over what is known only when that runs."""
+    """Says where else there is an awaited task that was not found.
+
+    It may be made in a loop over what is known only when that runs.
+    """
     if task_id and sensor.get("external_task_group_id"):
         return f"the last task of {task_id} ({upstream.place})"
     if task_id and (unnamed := [each for each in upstream.tasks if not isinstance(each.get("task_id"), str)]):

@@ -53,7 +53,7 @@ def dag_names(saved: Saved) -> set[str]:
 
 
 def _measures(saved: Saved) -> tuple[dict[str, float], dict[str, float]]:
-    """Of the code, and of the runs."""
+    """Returns the figures of the code, and of the runs."""
     links = {(each["upstream"], each["downstream"], each["kind"]) for each in saved["edges"]}
     of_code: dict[str, float] = {
         "DAGs": len(dag_names(saved)),

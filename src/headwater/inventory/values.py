@@ -114,7 +114,7 @@ class Method:
 
 
 def inside(value: Any) -> Iterator[Any]:
-    """The value, and all that it was made from."""
+    """Yields the value, and all that it was made from."""
     waiting, seen = [value], set()
     while waiting:
         if id(each := waiting.pop()) in seen:

@@ -54,7 +54,7 @@ class LedgerCopy:
 
 
 def _rows_needed(name: str, spans: Spans) -> Relation:
-    """Of an open release, all but its tables: the next run would take those back."""
+    """An open release is copied without its tables, since the next run would take those back."""
     table = schema.TABLES[name]
     condition = _OTHERS_ROWS.get(name, "1 = 1")
     if name not in _OTHERS_ROWS and "release" in table.key:

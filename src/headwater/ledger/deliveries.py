@@ -120,21 +120,21 @@ class History:
 
     @cached_property
     def deliveries(self) -> list[Delivery]:
-        """Those that bronze is made of."""
+        """Returns the deliveries that bronze is made of."""
         return [each for each in self.received if each.kind in LOADED_KINDS and each.delivery not in self.withdrawn]
 
     @cached_property
     def current(self) -> dict[Place, Delivery]:
-        """The newest of those at each place."""
+        """Returns the newest delivery at each place."""
         return {each.place: each for each in self.deliveries}
 
     @cached_property
     def cut(self) -> frozenset[int]:
-        """The deliveries that have turned out to end in the middle of a row."""
+        """Returns the deliveries that have turned out to end in the middle of a row."""
         return frozenset(each.completes for each in self.deliveries if each.completes)
 
     def is_replaced(self, delivery: Delivery) -> bool:
-        """By a later one under its name, or under one that it was given since."""
+        """Tells whether a later delivery came under its name, or under one that it was given since."""
         renamed = self._renames.get(delivery.delivery, [])
         return any(self.current.get(each.place, each).delivery > each.delivery for each in (delivery, *renamed))
 

@@ -27,7 +27,7 @@ class _Intent(msgspec.Struct, frozen=True, tag_field="action", tag=str.lower):
 
     @property
     def rebuilds(self) -> bool:
-        """Whether a model is built though its inputs and code are unchanged."""
+        """Tells whether a model is built though its inputs and code are unchanged."""
         return False
 
 
@@ -141,7 +141,7 @@ def decode(text: str) -> Intent:
 
 
 def scheduled_interval(cron: str, zone: str, due_at: datetime) -> Interval:
-    """From the tick of the cron before the one at or before that time, until that one."""
+    """The interval runs from the tick of the cron before the one at or before that time, until that one."""
     from croniter import croniter
 
     ticks = croniter(cron, due_at.astimezone(ZoneInfo(zone)) + timedelta(seconds=1))

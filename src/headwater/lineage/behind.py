@@ -45,7 +45,7 @@ class _Input:
 
 
 def rows_behind(db: Transaction, builds: Builds, release: Release, table: str, key: Columns, row: Row) -> list[Behind]:
-    """Downstream first, and not the row itself, unless nothing can be told of it."""
+    """Returns the rows downstream first. The row itself is left out, unless nothing can be told of it."""
     start = Behind(table, release.release, list(key), [row], 1)
     found, places = {(table, release.release_id): start}, {(table, release.release_id): (release, key)}
     done: list[Behind] = []
@@ -73,7 +73,7 @@ def rows_behind(db: Transaction, builds: Builds, release: Release, table: str, k
 def exact_inputs(
     db: Transaction, builds: Builds, release: Release, model: Model, key: Columns, row: Row
 ) -> dict[str, list[Row]]:
-    """One step back: by input, all the rows that this one depends on, where those can be told."""
+    """Goes one step back. Returns, by input, all the rows that this one depends on, where those can be told."""
     if model.is_python:
         return {}
     found = _one_step_back(db, builds, model, dict(_inputs(db, builds, release, model)), [row], key)
@@ -132,7 +132,7 @@ def _one_step_back(
 
 
 def _merge(own: Behind, more: Behind) -> None:
-    """A table that is reached in several ways."""
+    """Merges what was found of a table that is reached in several ways."""
     by_key = {tuple(map(row.get, own.key)): row for row in own.rows}
     for row in more.rows:
         key = tuple(map(row.get, own.key))

@@ -23,7 +23,7 @@ class Builds:
     _sql: dict[str, dict[str, kept_sql.KeptModel]] = field(default_factory=dict)
 
     def model(self, release: Release, table: str) -> Model | None:
-        """As it was then. None for a source or dbt, or if its SQL was not kept."""
+        """Returns the model as it was then. None for a source or dbt, or if its SQL was not kept."""
         if release.release_id not in self._sql:
             self._sql[release.release_id] = kept_sql.of_release(self.ledger, self.services.stage, release)
         if kept := self._sql[release.release_id].get(table):
@@ -41,7 +41,7 @@ class Builds:
         return found[1].relation() if found else nothing(self.project.declared.get(table) or {"none": "text"})
 
     def visible_to(self, release: Release, table: str) -> tuple[Release, TableState] | None:
-        """A table that the release has itself, or has pinned."""
+        """A release sees the tables that it has itself, and those that it has pinned."""
         for unit, number in {release.unit: release.release, **self.ledger.pins.of(release)}.items():
             if (state := self.ledger.tables.one(unit, number, table)) and (
                 own := self.ledger.releases.kept(unit, number)

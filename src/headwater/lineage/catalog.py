@@ -90,7 +90,7 @@ class _Shape:
 
 
 def read_catalog(project: Project) -> Catalog:
-    """Of the sound units. A model that does not bind is in it with no columns."""
+    """Leaves out the units that have a mistake. A model that does not bind is in it with no columns."""
     catalog: Catalog = {}
     known = dict(project.declared)  # which has the tables of a broken source too
     for unit in project.units.values():
@@ -103,7 +103,7 @@ def read_catalog(project: Project) -> Catalog:
 
 
 def table_of(full_name: str) -> str:
-    """Of a column. A column's own name may have dots.
+    """Returns the table of a column. A column's own name may have dots.
 
     >>> table_of("bronze.prices.close"), table_of("bronze.a.b.c"), table_of("cities/days/mean.x")
     ('bronze.prices', 'bronze.a', 'cities')
@@ -128,7 +128,7 @@ def _entries(unit: Unit, blank: Entry, known: Mapping[str, Columns]) -> Iterator
 
 
 def _of_output(entry: Entry, output: Output, known: Mapping[str, Columns]) -> Entry:
-    """Of another program, whose SQL is not read."""
+    """Describes the output of another program, whose SQL is not read."""
     lineage = from_everything(output.columns, {each: known.get(each, {}) for each in entry.inputs})
     return _with_lineage(replace(entry, key=output.key), output.columns, lineage, {})
 

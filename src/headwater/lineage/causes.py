@@ -30,7 +30,10 @@ class Change:
 def causes_of(
     db: WarehouseTransaction, builds: Builds, change: Change, *, is_traced: bool
 ) -> tuple[list[str], list[str]]:
-    """Those that it can have had, none if they are no longer kept. And of an edit, the lines that went and came."""
+    """Returns the causes that it can have had, or none if they are no longer kept.
+
+    And of an edit, the lines that went and came.
+    """
     release, table = change.release, change.table
     if isinstance(release.intent, Rollback):
         return [f"a rollback to release {release.intent.to_release}"], []
@@ -99,7 +102,7 @@ def _those_behind(
 def _changed_inputs(
     db: WarehouseTransaction, builds: Builds, earlier: Release, release: Release, model: Model | None, row: Row
 ) -> Iterator[str]:
-    """Those in which rows changed that this one can depend on."""
+    """Returns the inputs in which rows changed that this one can depend on."""
     names = tables_read(model.query) if model else db.ledger.tables.pinned(db.ledger.pins.of(release))
     now = {name: found[1] for name in sorted(names) if (found := builds.visible_to(release, name))}
     is_whole = model is not None and now.keys() == names.keys()

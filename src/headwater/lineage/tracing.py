@@ -20,7 +20,7 @@ _STEPS = "steps"
 
 @dataclass
 class Traced:
-    """Of one input, by DuckDB's `rowid`."""
+    """The rows that were traced in one input, by DuckDB's `rowid`."""
 
     rows: set[int] = field(default_factory=set)
     is_aggregated: bool = False
@@ -99,7 +99,7 @@ class _Tracer:
         return name
 
     def follow(self, name: str) -> None:
-        """From the step's rows to those of the tables that it reads."""
+        """Goes from the step's rows to those of the tables that it reads."""
         query, own = self.steps[name], self.traced[name]
         if isinstance(query, exp.SetOperation):
             for side in (query.left, query.right):

@@ -36,14 +36,14 @@ class Version:
 
 
 def stored_tables(ledger: Ledger, table: str) -> list[tuple[Release, TableState]]:
-    """Each that the table has had, oldest first, as of the first kept release that has it."""
+    """Returns each stored table that it has had, oldest first, as of the first kept release that has it."""
     first = ledger.tables.first_with_each_stored_table(table)
     found = ((ledger.releases.kept(*each), ledger.tables.one(*each, table)) for each in first)
     return [(release, state) for release, state in found if release and state]
 
 
 def every_version(ledger: Ledger, unit: str, state: TableState) -> Relation:
-    """Of the committed releases."""
+    """Reads only the committed releases."""
     newest = ledger.releases.newest_number(unit)
     closed = f"case when _closed <= {newest} then _closed end as _closed"
     rows = f"{quote_table(state.stored_as)} where _added <= {newest}"
@@ -52,7 +52,7 @@ def every_version(ledger: Ledger, unit: str, state: TableState) -> Relation:
 
 
 def versions_of(db: WarehouseTransaction, builds: Builds, table: str, key: Mapping[str, object]) -> list[Version]:
-    """Newest first."""
+    """Returns the newest version first."""
     stored = stored_tables(db.ledger, table)
     paired = list(takewhile(lambda each: key.keys() >= set(each[1].key), reversed(stored)))[::-1]
     key_began = paired[0][0] if 0 < len(paired) < len(stored) else None

@@ -61,7 +61,7 @@ def stories(
 
 
 def _earlier_keys(db: WarehouseTransaction, table: str, values: Row) -> list[Row]:
-    """Of rows that had these values once."""
+    """Returns the keys of rows that had these values once."""
     for first, state in reversed(stored_tables(db.ledger, table)):
         if state.columns.keys() >= values.keys():
             versions = every_version(db.ledger, first.unit, state)

@@ -36,7 +36,7 @@ class Maker(Enum):
 
 @dataclass(frozen=True)
 class Bars:
-    """Of one symbol, oldest first, with NaN for no value."""
+    """The bars of one symbol, oldest first, with NaN for no value."""
 
     closes: Prices
     adj_closes: Prices
@@ -49,7 +49,7 @@ class Bars:
         return np.asarray(np.cumprod(ratios[::-1])[::-1] / ratios)
 
     def around_last_dividend(self, closes: Prices) -> tuple[Prices, Prices]:
-        """Those before it and those from it on, each on its own day's split basis."""
+        """Returns the bars before the last dividend and those from it on, each on its own day's split basis."""
         ex_day = np.flatnonzero(self.dividends > 0).max(initial=0)
         earlier, last = np.split(closes * self.later_splits, [ex_day])
         return earlier[~np.isnan(earlier)], last[~np.isnan(last)]
@@ -113,7 +113,7 @@ def _of_whole_cents(bars: Bars, maker: Maker) -> Verdict:
 
 
 def _undone(bars: Bars, maker: Maker) -> tuple[Prices, bool]:
-    """The closes as traded, and whether their ticks showed the scale."""
+    """Returns the closes as traded, and whether their ticks showed the scale."""
     written, has_close = bars.closes * bars.later_splits, ~np.isnan(bars.closes)
     addends = _addends(bars)
     # In downloads that were joined, no dividend reaches back past closes that are as they were quoted.
@@ -137,7 +137,7 @@ def _doubt_without_dividends(bars: Bars, maker: Maker) -> str | None:
 
 
 def _start_off_ticks(bars: Bars) -> bool:
-    """Both as they are written, and with the splits that the file reports undone."""
+    """Tries the closes both as they are written, and with the splits that the file reports undone."""
     has_close = ~np.isnan(bars.closes)
     return all(ticks.start_off_ticks(closes[has_close]) for closes in (bars.closes, bars.closes * bars.later_splits))
 
@@ -148,19 +148,22 @@ def _addends(bars: Bars) -> Prices:
 
 
 def _previous(values: Prices) -> Prices:
-    """The last value before each place."""
+    """Returns the last value before each place."""
     places = np.maximum.accumulate(np.where(np.isnan(values), 0, np.arange(len(values))))
     return np.append(np.nan, values[places][:-1])
 
 
 def _in_cents(closes: Prices, later_splits: Prices) -> Prices:
-    """So that two downloads of one day agree."""
+    """Rounds to cents, so that two downloads of one day agree."""
     rounded = (closes * later_splits).round(2) / later_splits
     return np.where(np.abs(closes - rounded) * later_splits < 0.002, rounded, closes)
 
 
 def implied_dividends(bars: Bars) -> Prices:
-    """From each step in Adj Close / Close that rounding cannot explain. NaN where it cannot be told."""
+    """Infers a dividend from each step in Adj Close / Close that rounding cannot explain.
+
+    NaN where it cannot be told.
+    """
     adj_closes = np.where((bars.adj_closes > 0) & (bars.closes > 0), bars.adj_closes, np.nan)
     closes = np.where(np.isnan(adj_closes), np.nan, bars.closes)
     known = adj_closes[~np.isnan(adj_closes)]

@@ -28,7 +28,7 @@ class SpecialDividend(Action):
 
 
 class Offer(Action):
-    """For each share held, `ratio` others at that price."""
+    """An offer of `ratio` more shares for each one held, at that price."""
 
     ratio: PositiveFloat
     price: PositiveFloat
@@ -82,7 +82,7 @@ class Actions(Spec):
         return found
 
     def by_day(self) -> list[dict[str, Any]]:
-        """One row for each symbol and day with a payout or an offer, under today's ticker."""
+        """Returns one row for each symbol and day with a payout or an offer, under today's ticker."""
         new_symbols = self.new_symbols()
         days: defaultdict[tuple[str, date], dict[str, float]] = defaultdict(dict)
 

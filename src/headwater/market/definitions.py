@@ -85,7 +85,7 @@ class Definition(Spec):
     cap: float | None = Field(None, gt=0, le=1)
 
     def mistakes(self) -> Iterator[tuple[Location, str]]:
-        """A setting that the weighting would pass over is one."""
+        """A setting that the weighting would pass over is a mistake."""
         if self.rebalance and self.weighting not in ("equal", "custom"):
             yield ("rebalance",), f"rebalance is for equal and custom weights, and these are {self.weighting}."
         if last_day := _before_a_pause(self.members, self.base):
@@ -120,7 +120,7 @@ class Definition(Spec):
 
 
 def _before_a_pause(members: list[Member], base: Base | None) -> date | None:
-    """The last day before over a week without members, across which no return can be taken."""
+    """Returns the last day before over a week without members, across which no return can be taken."""
     start = base.day if base else ALWAYS
     first, *later = sorted(members, key=lambda each: each.from_date)
     reach = first.until_date

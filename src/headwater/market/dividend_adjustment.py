@@ -67,7 +67,10 @@ def _add(stored: Stored, bars: list[dict[str, Any]]) -> None:
 
 
 def _by_symbol(rows: "pa.Table") -> "dict[str, pa.Table]":
-    """Oldest first. A symbol with too few rows to be doubted is left out, so a daily file costs no query."""
+    """Each symbol's rows come oldest first.
+
+    A symbol with too few rows to be doubted is left out, so a daily file costs no query.
+    """
     import pyarrow.compute as pc
 
     rows, start, found = rows.sort_by([("symbol", "ascending"), ("date", "ascending")]), 0, {}

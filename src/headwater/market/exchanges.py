@@ -85,7 +85,7 @@ def calendar_names() -> list[str]:
 
 
 def open_days(calendar: str, first: date, last: date) -> dict[date, bool]:
-    """Every day from first to last. Outside what the calendar knows, weekdays are sessions."""
+    """Returns every day from first to last. Outside what the calendar knows, weekdays are sessions."""
     days = {(day := first + offset * _DAY): day.weekday() < 5 for offset in range((last - first).days + 1)}
     start, end, closes = _schedule(calendar, first, last)
     return {day: day in closes if start <= day <= end else is_weekday for day, is_weekday in days.items()}
@@ -109,7 +109,7 @@ def _class_of(calendar: str) -> Any:
 
 @cache
 def _schedule(calendar: str, first: date, last: date) -> tuple[date, date, dict[date, datetime]]:
-    """The part of the range that the calendar knows, and when each session in it closes."""
+    """Returns the part of the range that the calendar knows, and when each session in it closes."""
     if calendar == WEEKDAYS:
         return date.max, date.min, {}
     kind = _class_of(calendar)

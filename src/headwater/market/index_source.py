@@ -64,7 +64,7 @@ def _contents(request: Request) -> dict[str, bytes]:
 
 
 def read_definitions(request: Request, today: date) -> tuple[list[Definition], bool]:
-    """Those that can be read, with the tickers in use today, and whether any file has a mistake."""
+    """Returns the definitions that can be read, with today's tickers, and whether any file has a mistake."""
     folder = _parse(_contents(request))
     new_symbols = folder.actions.new_symbols(by=today)
     return [under_new_symbols(each.spec, new_symbols) for each in folder.definitions.values()], bool(folder.problems)

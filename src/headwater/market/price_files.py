@@ -79,7 +79,7 @@ def _maker(layout: Layout) -> Maker:
 
 
 def _symbols(bars: pa.Table, maker: Maker) -> Iterator[tuple[str, slice]]:
-    """Each symbol's rows. One bar alone shows nothing, unless yfinance wrote it."""
+    """Yields each symbol's rows. One bar alone shows nothing, unless yfinance wrote it."""
     start = 0
     for each in pc.value_counts(bars["symbol"]).to_pylist():
         if each["counts"] > 1 or maker is Maker.YFINANCE:
@@ -95,7 +95,7 @@ def _restate(columns: dict[str, Prices], own: slice, closes: Prices) -> None:
 
 
 def _rescued_events(rejects: pa.Table, valid: pa.Table) -> pa.Table:
-    """A row without prices for each dividend or split whose row was rejected for its prices alone."""
+    """Returns a row without prices for each dividend or split whose row was rejected for its prices alone."""
     events = rejects.filter(pc.or_kleene(pc.greater(rejects["dividends"], 0), pc.greater(rejects["stock_splits"], 0)))
     events = events.filter(pc.match_substring_regex(events["_reason"], _ONLY_PRICES_FAIL))
     if not len(events):

@@ -162,7 +162,7 @@ def _bars(rng: np.random.Generator, company: _Company, *, has_bad_row: bool) -> 
 
 
 def _snapshots(rng: np.random.Generator, company: _Company, size: Size) -> Iterator[Row]:
-    """One a quarter, on the same dates for every company."""
+    """Makes one snapshot a quarter, on the same dates for every company."""
     currency = exchange_of(company.symbol).currency or ""
     pe, margin, leverage, free_float = rng.lognormal(2.85, 0.35), *rng.uniform((0.05, 5, 0.6), (0.35, 240, 1))
     risks = {

@@ -32,7 +32,7 @@ _AUCTION = 1.005
 
 
 def is_outside_range(close: Any, high: Any, low: Any) -> Any:
-    """Of numbers or of arrays. Vendors write 0 for a high or a low that they lack.
+    """Takes numbers or arrays. Vendors write 0 for a high or a low that they lack.
 
     >>> is_outside_range(60, 101, 99), is_outside_range(101.1, 101, 99), is_outside_range(60, 0, 0)
     (True, False, False)
@@ -41,7 +41,7 @@ def is_outside_range(close: Any, high: Any, low: Any) -> Any:
 
 
 def places(prices: Prices) -> int:
-    """How many decimals the first and nearly all others have. Over MOST_PLACES, they are not counted.
+    """Returns how many decimals the first and nearly all others have. Over MOST_PLACES, they are not counted.
 
     >>> places(np.array([15.600000381, 15.25])), places(np.array([96.05963, 100]))
     (2, 5)
@@ -60,7 +60,10 @@ def _have_places(prices: Prices, count: int) -> Flags:
 
 
 def stretches_of_quotes(prices: Prices, breaks: Flags) -> Flags:
-    """Those among five in a row that move, are whole cents, and span no break. One alone can be so by chance."""
+    """Marks the prices that are among five in a row that move, are whole cents, and span no break.
+
+    One alone can be so by chance.
+    """
     if len(prices) < _STRETCH:
         return np.zeros(len(prices), bool)
     are_cents = sliding_window_view(_have_places(prices, 2), _STRETCH).all(axis=1)
@@ -70,7 +73,7 @@ def stretches_of_quotes(prices: Prices, breaks: Flags) -> Flags:
 
 
 def start_off_ticks(prices: Prices) -> bool:
-    """Whether they end in whole cents, and start with more digits than any quote has, or a usual split gives one."""
+    """Tells whether they end in whole cents, and start with more digits than a quote or a usual split gives."""
     first, last = prices[: 2 * _STRETCH], prices[-_STRETCH:]
     if len(prices) < 3 * _STRETCH or places(last) > 2 or len(np.unique(first)) < _STRETCH:
         return False
@@ -78,7 +81,7 @@ def start_off_ticks(prices: Prices) -> bool:
 
 
 def leave_ticks(prices: Prices, rounded_to: float) -> bool:
-    """Whether any two weeks of their last three years are off the finest ticks that their digits can show.
+    """Tells whether any two weeks of their last three years are off the finest ticks that their digits can show.
 
     Older prices may be in sixteenths, or have been through too many splits.
     """
@@ -96,7 +99,7 @@ def could_be_quotes(prices: Prices) -> bool:
 
 
 def rounding_unit(prices: Prices) -> float:
-    """What whoever saved them rounded them to, which hides whether they were on ticks before. Or else 0."""
+    """Returns what whoever saved them rounded them to, which hides whether they were on ticks before. Or else 0."""
     count = places(prices)
     return 10.0**-count if np.all(np.abs(prices - prices.round(count)) <= _EXACT * prices) else 0
 
@@ -106,7 +109,7 @@ def are_near_cents(prices: Prices) -> bool:
 
 
 def find_scale(prices: Prices, addends: Prices) -> float | None:
-    """The least scale from 1 up for which the last of `prices * (scale + addends)` are whole ticks.
+    """Returns the least scale from 1 up for which the last of `prices * (scale + addends)` are whole ticks.
 
     >>> traded = np.random.default_rng(1).uniform(40, 60, 30).round(2)
     >>> round(find_scale(traded / 1.03, np.zeros(30)), 6)

@@ -128,7 +128,7 @@ def _decides_hold(release: Row) -> bool:
 
 
 def _actions(releases: list[Row], holds: list[Hold]) -> list[Row]:
-    """Each that was made, so that clearing its run does not make it again, and each hold that the stage has too."""
+    """Records each action, so that clearing its run does not make it again, and each hold that the stage has too."""
     made = {(row["unit"], row["run_id"]): row["cause"] for row in releases if row["cause"] in _REMEMBERED}
     made |= {(hold.unit, hold.run_id): "rollback" for hold in holds}
     return [
@@ -138,7 +138,7 @@ def _actions(releases: list[Row], holds: list[Hold]) -> list[Row]:
 
 
 def _owners(db: Transaction, project: Project, newest: dict[str, Row]) -> list[Row]:
-    """Of a table, the unit that released it last."""
+    """A table's owner is the unit that released it last."""
     owners: dict[str, str] = {}
     for unit, row in sorted(newest.items(), key=lambda each: each[1]["sequence"]):
         sql = "select table_name from ledger.tables where unit = ? and release = ?"

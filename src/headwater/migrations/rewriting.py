@@ -10,7 +10,7 @@ Row = dict[str, Any]
 
 
 def read(db: Transaction, table: str, columns: str, condition: str = "1 = 1") -> list[Row]:
-    """No rows if that format had no such table."""
+    """Returns no rows if that format had no such table."""
     names = columns.split()
     if not db.has_table(table):
         return []
@@ -21,7 +21,7 @@ def read(db: Transaction, table: str, columns: str, condition: str = "1 = 1") ->
 
 
 def replace(db: Transaction, table: str, rows: Sequence[Mapping[str, object]]) -> None:
-    """For a table that no view reads."""
+    """No view may be reading the table."""
     schema.create_table(db, table)
     _insert(db, table, rows)
 

@@ -36,7 +36,10 @@ def file_for(model: Model) -> str:
 
 
 def find_test_files(project: Project) -> tuple[dict[str, Model], list[Problem]]:
-    """Each with its model. Any other YAML file there is a mistake, or its tests would pass by never being run."""
+    """Returns each test file with its model.
+
+    Any other YAML file there is a mistake, or its tests would pass by never being run.
+    """
     models = {model.origin.path.rpartition(".")[0]: model for model in project.models}
     unreadable = {problem.path.rpartition(".")[0] for problem in project.problems}
     found, problems = {}, []
@@ -108,7 +111,7 @@ def _value(table: str, columns: Columns, column: str, text: str | None) -> objec
 
 
 def problems_in_tests(project: Project, columns: Mapping[str, Columns]) -> list[Problem]:
-    """For `headwater check`."""
+    """Returns the problems that `headwater check` reports."""
     files, problems = find_test_files(project)
     for path, model in files.items():
         try:

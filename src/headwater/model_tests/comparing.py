@@ -42,7 +42,10 @@ def _unequal(case: Case, wanted: Row, found: Row) -> list[str]:
 
 
 def _pair_equal_rows(case: Case, found: list[Row]) -> dict[int, int]:
-    """As many as can be, by the place of the row that was found. One that names few columns may fit several."""
+    """Pairs as many rows as it can, by the place of the row that was found.
+
+    One that names few columns may fit several.
+    """
     exact = [name for name in (found[0] if found else ()) if all(_is_exact(row, name) for row in case.expected)]
     alike = defaultdict(list)
     for at, row in enumerate(found):

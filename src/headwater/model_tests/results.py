@@ -26,7 +26,7 @@ class Result:
 
 
 def find_model(project: Project, name: str) -> Model:
-    """By its table, its file or, if no other has it, its name."""
+    """Finds it by its table, its file or, if no other has it, its name."""
     found = [each for each in project.models if name in (each.table, each.name, each.origin.path, file_for(each))]
     if len(found) > 1:
         raise UsageError(f"several models are named {name}. Give one of: {', '.join(each.table for each in found)}.")
@@ -38,7 +38,7 @@ def find_model(project: Project, name: str) -> Model:
 
 
 def bind(project: Project, models: Sequence[Model]) -> dict[str, Columns]:
-    """The columns of these models and all that they read. A mistake elsewhere does not matter."""
+    """Returns the columns of these models and of all that they read. A mistake elsewhere does not matter."""
     columns, problems = bind_project(project)
     if any(not {model.table, *model.reads} <= columns.keys() for model in models):
         raise ProjectError(*project.problems, *problems)
@@ -46,7 +46,7 @@ def bind(project: Project, models: Sequence[Model]) -> dict[str, Columns]:
 
 
 def run_tests(project: Project, names: Sequence[str]) -> Iterator[Result]:
-    """Of these models, or of all. It runs none if a file has a mistake."""
+    """Runs the tests of these models, or of all if none are named. It runs none if a file has a mistake."""
     files, problems = find_test_files(project)
     if names:
         chosen = {model.table: model for model in (find_model(project, name) for name in names)}
@@ -67,7 +67,7 @@ def run_tests(project: Project, names: Sequence[str]) -> Iterator[Result]:
 def rows_from(
     project: Project, model: Model, columns: Mapping[str, Columns], given: Mapping[str, list[Row]]
 ) -> list[Row]:
-    """As they would be stored, in the order of their key."""
+    """Returns the rows as they would be stored, in the order of their key."""
     with embedded() as db:
         inputs = {name: whole(name, columns[name]) for name in tables_read(model.query)}
         for name in inputs:

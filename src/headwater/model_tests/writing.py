@@ -10,7 +10,7 @@ from headwater.model_tests.cases import Row
 
 
 def format_row(row: Row) -> str:
-    """As a test file has it.
+    """Spells a row as a test file has it.
 
     >>> print(format_row({"a": "Oslo", "b": "null", "c": None, "d": 0.5, "e": "x, y", "f": True}))
     {a: Oslo, b: "null", c: null, d: 0.5, e: "x, y", f: true}

@@ -47,7 +47,7 @@ def describe(dag: DAG, dag_file: str) -> None:
 
 
 def trigger_form(*, is_source: bool = False, is_dbt: bool = False, has_dataform: bool = False) -> dict[str, Param]:
-    """The fields of Airflow's trigger form, which do what the commands of the same names do."""
+    """Returns the fields of Airflow's trigger form, which do what the commands of the same names do."""
     actions = {
         "run": "run: fetch again, and load what is new" if is_source else "run: build everything again",
         "rollback": "rollback: go back to a release, and hold the DAG there",

@@ -163,7 +163,7 @@ def alert_on_failure(context: Context) -> None:
 
 
 def record_failure(context: Context) -> None:
-    """For `headwater status`, of a task that is no step and so has not said so itself."""
+    """Tells `headwater status` of a task that is no step, and so has not recorded its failure itself."""
     task = context["task"]
     if not isinstance(context.get("exception"), OwnershipError):
         with open_ledger(*open_project(task)) as db:

@@ -59,7 +59,7 @@ def collection_change(
 
 
 def rows_change(store: DocumentsOverlay, collection: str, mask: Mask) -> CollectionChange | None:
-    """With `snapshots: false`."""
+    """Compares the documents of a publication that has `snapshots: false`."""
 
     def alone(document: Document | None) -> dict[Place, Document]:
         return (
@@ -133,7 +133,7 @@ def _below(
     subcollections: Collection[str],
     read: Callable[[str], Mapping[str, Document]],
 ) -> dict[Place, Document]:
-    """The root, and its snapshot's documents."""
+    """Returns the root, and its snapshot's documents."""
     if document is None:
         return {}
     found: dict[Place, Document] = {(): {name: each for name, each in document.items() if name not in MARKS}}

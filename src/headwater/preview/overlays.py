@@ -74,7 +74,7 @@ class DocumentsOverlay:
         return collection in self.pinned or name in self._written.get(collection, {})
 
     def page(self, path: str, after: str | None, size: int) -> dict[str, Document]:
-        """As it is served. Whoever pages through a collection writes only behind the page."""
+        """Returns the page as it is served. Whoever pages through a collection writes only behind the page."""
         return self.below.page(path, after, size) if self.below else {}
 
     def written_to(self, path: str) -> Mapping[str, Document | None]:
@@ -87,7 +87,7 @@ class DocumentsOverlay:
         return self.below.count_everywhere(name) if self.below else 0
 
     def as_served(self, path: str) -> Mapping[str, Document]:
-        """The collection, without what the preview has written."""
+        """Returns the collection, without what the preview has written."""
         if path in self.pinned:
             return self.pinned[path]
         return self.below.collection(path) if self.below else {}

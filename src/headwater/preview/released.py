@@ -26,7 +26,7 @@ class Released:
     """Of both ends of each span."""
 
     def versions_of(self, table: str) -> Relation:
-        """The rows of a stored table in those releases, whatever has been written to it since."""
+        """Returns the rows of a stored table in those releases, whatever has been written to it since."""
         (oldest, newest), columns = self.spans[self.stored[table].unit], self.stored[table].columns
         return Relation(
             columns | {"_added": "integer", "_closed": "integer"},
@@ -36,7 +36,7 @@ class Released:
 
     @contextmanager
     def reading(self, table: str) -> Iterator[Transaction]:
-        """A transaction, after which the table is known to have had those rows all along."""
+        """Opens a transaction, after which the table is known to have had those rows all along."""
         assert self.warehouse is not None
         unit = self.stored[table].unit
         with self.warehouse.transaction() as db:

@@ -93,7 +93,6 @@ def _may_differ(name: str, before: TableState | None, after: TableState | None) 
 
 
 def _in_order(trial: Trial, changes: dict[str, TableChange]) -> list[str]:
-    """Upstream first."""
     units = trial.scratch.project.units.values()
     models = [
         model.table for unit in units if isinstance(unit, TransformUnit | ServingUnit) for model in unit.models.values()

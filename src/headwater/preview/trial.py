@@ -44,7 +44,7 @@ class Trial:
 def try_run(
     project: Project, services: Services, dags: Sequence[str] = (), *, accepts: bool = False
 ) -> Iterator[Trial]:
-    """Of these DAGs and what is downstream, or of all. If it `accepts`, it goes on past each doubt."""
+    """Tries these DAGs and what is downstream of them, or all DAGs. If it `accepts`, it goes on past each doubt."""
     units = project.with_downstream(dags or project.units)
     with open_scratch(project, services) as scratch:
         with scratch.warehouse.transaction() as db:

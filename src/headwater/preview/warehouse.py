@@ -93,7 +93,7 @@ class _PullingTransaction(DuckDBTransaction):
         return replace(query, inputs=inputs)
 
     def _input(self, query: Query, name: str) -> Relation:
-        """Of a table that no step has written to, only the rows and columns that the query needs."""
+        """Of a table that no step has written to, it takes only the rows and columns that the query needs."""
         rows, pulled = query.inputs[name], self._engine.pulled.inputs
         tables = _tables_in(rows.select)
         if len(tables) != 1 or not self._is_elsewhere(table := tables[0]):

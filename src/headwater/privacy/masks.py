@@ -47,7 +47,7 @@ class Mask:
         return MaskedRow({name: masked(prefix + name, each) for name, each in document.items()})
 
     def is_list_of_rows(self, field: str, value: Any) -> bool:
-        """As against a list in a column of JSON, which is one value."""
+        """A list in a column of JSON is one value, and not a list of rows."""
         is_declared = f"{field}[]".lower() in self.origins.columns
         return is_declared and isinstance(value, list) and all(isinstance(each, dict) for each in value)
 

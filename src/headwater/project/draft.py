@@ -261,7 +261,7 @@ class ProjectReader:
         return not rendered or asset not in rendered.owns, not rendered
 
     def _reads(self) -> list[Read]:
-        """By models, and by dbt projects."""
+        """Covers the reads of models and of dbt projects."""
         return [
             Read(file.unit, file.table, table, file.path, line)
             for file in self.model_files
@@ -298,7 +298,7 @@ class ProjectReader:
                 )
 
     def find_circles(self) -> None:
-        """Of models, and then of the sound DAGs, since a dbt project is one DAG whatever its models read."""
+        """Looks among models, then among the sound DAGs, since a dbt project is one DAG whatever its models read."""
         reads = [each for each in self._reads() if self.owners[each.reader] == each.unit]
         self._report_circles({(each.reader, each.table): each for each in reads if each.is_within_layer})
         sound = [each for each in reads if each.unit not in self.broken and self.owners[each.table] != each.unit]

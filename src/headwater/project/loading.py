@@ -39,7 +39,7 @@ class Project:
 
     @cached_property
     def memo(self) -> dict[str, Any]:
-        """For what other packages work out from it."""
+        """Other packages keep here what they have worked out from the project."""
         return {}
 
     @property
@@ -52,7 +52,7 @@ class Project:
 
     @cached_property
     def claims(self) -> dict[str, str]:
-        """The unit that declares each table, collection and control document."""
+        """Returns the unit that declares each table, collection and control document."""
         return self.owners | {name: unit.name for unit in self.units.values() for name in unit.owns}
 
     def unit(self, name: str) -> Unit:
@@ -73,7 +73,7 @@ class Project:
         return profile.model_copy(update={"folders": own | profile.folders})
 
     def with_downstream(self, dags: Collection[str], stopping_at: Collection[str] = ()) -> list[Unit]:
-        """Upstream first."""
+        """Returns these units and all that are downstream of them, upstream first."""
         reached = {self.unit(name).name for name in dags}
         for unit in self.units.values():
             if unit.name not in stopping_at and not reached.isdisjoint(self.upstream(unit)):
@@ -99,7 +99,7 @@ class Project:
         return sorted({self.owners[table] for table in unit.inputs})
 
     def ancestors(self, unit: Unit) -> set[str]:
-        """All that is upstream, however far."""
+        """Returns all that is upstream, however far."""
         found = set(self.upstream(unit))
         for other in reversed(self.units.values()):
             if other.name in found:

@@ -43,7 +43,7 @@ class _Yaml:
 
 
 def parse_remembered_yaml(kind: type[S], text: str, path: str) -> Parsed[S]:
-    """For a file that holds no secret."""
+    """Use it only for a file that holds no secret."""
 
     def read() -> _Yaml:
         values, origin = read_yaml(text, path, is_strict=is_strict)

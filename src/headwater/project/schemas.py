@@ -17,7 +17,7 @@ from headwater.project.settings import Settings
 
 
 def schemas() -> dict[str, str]:
-    """Each file's text, by its path in a project."""
+    """Returns each file's text, by its path in a project."""
     found: dict[str, dict[str, Any]] = {
         "headwater": Settings.model_json_schema(),
         "source": Source.model_json_schema(),

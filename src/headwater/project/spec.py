@@ -35,7 +35,7 @@ class Spec(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
     def mistakes(self) -> Iterable[tuple[Location, str]]:
-        """Each place where settings that are right by themselves do not fit together."""
+        """Returns each place where settings that are right by themselves do not fit together."""
         return ()
 
     @model_validator(mode="after")
@@ -67,7 +67,7 @@ class Origin:
         return Problem(self.path, self.lines.get(found), message)
 
     def below(self, key: str) -> "Origin":
-        """Of the settings under one key."""
+        """Returns the origin of the settings under one key."""
         return Origin(self.path, {place[1:]: line for place, line in self.lines.items() if place[:1] == (key,)})
 
 
@@ -138,7 +138,7 @@ def _plain(node: Node, location: Location, origin: Origin, is_strict: bool) -> A
 
 
 def _typed(text: str) -> object:
-    """For a value whose type nothing declares.
+    """Reads a value whose type nothing declares.
 
     >>> [_typed(each) for each in ("false", "True", "-3", "1.5", "0700", "1.10", "NO")]
     [False, True, -3, 1.5, '0700', '1.10', 'NO']
@@ -171,7 +171,7 @@ def _explain(error: ErrorDetails, kind: type[Spec]) -> str:
 
 
 def _keys_at(kind: Any, location: Location) -> set[str]:
-    """The keys that may stand at this place of a file."""
+    """Returns the keys that may stand at this place of a file."""
     if get_origin(kind) in (list, dict):
         return _keys_at(get_args(kind)[-1], location[1:])
     if not (isinstance(kind, type) and issubclass(kind, Spec)):
@@ -182,7 +182,7 @@ def _keys_at(kind: Any, location: Location) -> set[str]:
 
 
 def digest(*parts: object) -> str:
-    """A short, stable hash of anything that JSON can spell."""
+    """Returns a short, stable hash of anything that JSON can spell."""
     return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()[:16]
 
 

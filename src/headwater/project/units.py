@@ -38,12 +38,12 @@ class Unit:
         return digest(*self._code())
 
     def _code(self) -> tuple[object, ...]:
-        """All that decides what it builds."""
+        """Returns all that decides what it builds."""
         raise NotImplementedError
 
     @property
     def owns(self) -> tuple[str, ...]:
-        """All that it writes for others to read, by name."""
+        """Returns all that it writes for others to read, by name."""
         return self.tables
 
     @property
@@ -52,17 +52,17 @@ class Unit:
 
     @property
     def reads_day(self) -> bool:
-        """Whether the day is one of its inputs."""
+        """Tells whether the day is one of its inputs."""
         return False
 
     @property
     def own_tasks(self) -> dict[str, OwnTask]:
-        """Those of `before` and `after`, which only Airflow runs."""
+        """Returns the tasks of `before` and `after`, which only Airflow runs."""
         return {}
 
     @property
     def is_remote(self) -> bool:
-        """Whether `--offline` leaves it out."""
+        """Tells whether `--offline` leaves it out."""
         return False
 
     @property
@@ -75,7 +75,7 @@ class Unit:
 
     @property
     def last_task(self) -> str:
-        """The one that commits the release, and the only one with outlets."""
+        """Returns the one that commits the release, and the only one with outlets."""
         return next(reversed(self.tasks))
 
     def is_side_branch(self, task: str) -> bool:

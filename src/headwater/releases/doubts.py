@@ -55,7 +55,10 @@ class Acceptance:
 
 
 def releases_to_compare(ledger: Ledger, step: Step[Unit], release: Release, table: str) -> list[Release]:
-    """The one that readers see the table from. After a rollback upstream, also the last from before the mistake."""
+    """Returns the release that readers see the table from.
+
+    After a rollback upstream, also the last from before the mistake.
+    """
     owner = ledger.owners.of([table]).get(table, release.unit)
     if isinstance(release.intent, Rollback) or not (last := ledger.releases.newest(owner)):
         return []

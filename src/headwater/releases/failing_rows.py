@@ -23,13 +23,16 @@ class _Saved:
 
 @dataclass(frozen=True)
 class _Left:
-    """In the place of the result of a task that has not finished."""
+    """What stands in the place of the result of a task that has not finished."""
 
     failed_checks: list[_Saved] = field(default_factory=list)
 
 
 def note_of(verdict: Verdict, moved: tuple[str, str] | None = None) -> object:
-    """To leave in the ledger. `moved` is the table in which the rows were checked, and that in which they are kept."""
+    """Returns the note to leave in the ledger.
+
+    `moved` is the table in which the rows were checked, and that in which they are kept.
+    """
 
     def as_kept(rows: Relation) -> Relation:
         if not moved:

@@ -54,7 +54,7 @@ def _own(ledger: Ledger, unit: str, run_id: str, release: Release | None) -> Rel
 
 
 def open_for(ledger: Ledger, unit: Unit, task: str, run_id: str) -> tuple[Release, dict[str, Try]]:
-    """The run's open release, with the tries of the task and of those right before it."""
+    """Returns the run's open release, with the tries of the task and of those right before it."""
     release, tries = ledger.tasks.uncommitted_with_tries(unit.name, [task, *unit.tasks[task]])
     return _own(ledger, unit.name, run_id, release), tries
 
@@ -62,7 +62,10 @@ def open_for(ledger: Ledger, unit: Unit, task: str, run_id: str) -> tuple[Releas
 def take_over(
     ledger: Ledger, unit: Unit, task: str, try_number: int | None, release: Release, tries: Mapping[str, Try]
 ) -> TaskClaim:
-    """For every task after the first, from its earlier tries. What ran after it no longer counts as done."""
+    """Every task after the first takes the release over from its own earlier tries.
+
+    What ran after it no longer counts as done.
+    """
     if release.code_hash != unit.code_hash:
         raise OwnershipError(f"the code of {unit.name} changed during this run. Rerun the whole DAG.")
     if (release.publish_id or release.head_token) and task != unit.last_task:
@@ -88,12 +91,15 @@ def next_try(task: str, try_number: int | None, recorded: int) -> int:
 
 
 def record(ledger: Ledger, claim: TaskClaim, task: str, result: object = None, *, is_finished: bool = False) -> None:
-    """In the transaction that made the claim."""
+    """Call it in the transaction that made the claim."""
     ledger.tasks.record_try(claim.release, task, Try(claim.try_number, is_finished), claim.at, result)
 
 
 def revoke(ledger: Ledger, attempt: Attempt) -> None:
-    """For a try that was stopped, but whose job may go on or has yet to start. The next try can claim the task."""
+    """Shuts out a try that was stopped, but whose job may go on or has yet to start.
+
+    The next try can claim the task.
+    """
     release, last = _last_try(ledger, attempt)
     if release and release.run_id == attempt.run_id and not last.is_finished and last.number <= attempt.try_number:
         ledger.tasks.forget(release, attempt.task)

@@ -49,7 +49,7 @@ def intent_of(form: Form, *, is_by_hand: bool, user: str | None = None) -> Inten
 
 
 def name_of_run(form: Form) -> str:
-    """For the start of its id, so that the list of runs shows what each was for.
+    """Returns the start of the run's id, so that the list of runs shows what each was for.
 
     >>> name_of_run({"action": "rollback", "to_release": 3, "dry_run": True}), name_of_run({})
     ('dry_run_rollback_to_3', 'rerun')
@@ -69,7 +69,7 @@ def name_of_run(form: Form) -> str:
 
 
 def intent_in_backfill(form: Form, interval: Interval | None) -> Intent:
-    """Of one run of Airflow's own backfill. Only a source has an interval."""
+    """Returns the intent of one run of Airflow's own backfill. Only a source has an interval."""
     elsewhere = "Trigger a single run for that."
     if (action := _action(form)) not in ("run", "backfill") or _is_ticked(form, "full_refresh"):
         raise ActionError(

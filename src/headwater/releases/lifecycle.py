@@ -231,7 +231,7 @@ def _run_last_task(step: Step[U], kind: UnitKind[U]) -> Outcome:
 
 
 def _conclusion(ledger: Ledger, step: Step[Unit]) -> Conclusion | None:
-    """Of an earlier try, if that has committed this run's release."""
+    """Returns an earlier try's conclusion, if that try has committed this run's release."""
     own = ledger.releases.of_run(step.unit.name, step.run.id)
     return ledger.tasks.result_if_any(own, step.task, Conclusion) if own and own.committed_at else None
 
@@ -253,7 +253,10 @@ def _spared(unit: Unit, release: Release) -> Outcome:
 
 @contextmanager
 def starting(step: Step[Unit], intent: Intent) -> Iterator[WarehouseTransaction]:
-    """For a first task that has left its first transaction. If the intent no longer holds, it starts over."""
+    """Opens another transaction for a first task that has left its first one.
+
+    If the intent no longer holds, it starts over.
+    """
     with step.transaction() as db:
         if resolve(db.ledger, step.unit, step.run) != intent:
             raise InterruptedWork(f"another run has changed what {step.unit.name} is to do.")

@@ -44,7 +44,7 @@ def undo(db: WarehouseTransaction, release: Release, names: Collection[str] | No
 
 
 def start_over(db: WarehouseTransaction, release: Release, names: Collection[str]) -> None:
-    """For another try at these tables."""
+    """Prepares these tables for another try."""
     undo(db, release, names)
     _drop_failed_rows(db.engine, names)
 

@@ -46,7 +46,7 @@ def swap_views(db: WarehouseTransaction, project: Project, release: Release, aft
 
 
 def unclaimed(ledger: Ledger, project: Project) -> dict[str, list[str]]:
-    """By their last owner, the names that readers can still see, and that the project no longer has."""
+    """Returns, by their last owner, the names that readers can still see and that the project no longer has."""
     found: dict[str, list[str]] = {}
     for name, unit in sorted(ledger.owners.of().items()):
         if name not in project.claims and unit not in project.broken:

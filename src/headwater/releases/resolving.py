@@ -36,7 +36,7 @@ def resolve(ledger: Ledger, unit: Unit, run: Run) -> Intent | Declined:
 
 
 def is_remembered_in_stage(intent: Intent) -> bool:
-    """The actions that would do harm if a cleared run made them again, after the warehouse had forgotten them."""
+    """The stage keeps the actions that would do harm if a cleared run made them again after a restore."""
     if isinstance(intent, Backfill):
         return intent.restores_withdrawn
     return isinstance(intent, Rollback | Resume | Accept | Withdraw)

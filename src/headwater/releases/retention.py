@@ -28,7 +28,10 @@ def prune_all_but_newest(db: WarehouseTransaction, unit: str) -> None:
 
 
 def _first_recent(ledger: Ledger, unit: str, cutoff: datetime, at_least: int) -> int:
-    """The release that was current at the cutoff, or an earlier one. One commit with a wrong time cannot move it."""
+    """Returns the release that was current at the cutoff, or an earlier one.
+
+    One commit with a wrong time cannot move it.
+    """
     newest = ledger.releases.newest_number(unit)
     first_after = ledger.releases.first_kept_after(unit, cutoff)
     bound = min(newest - at_least + 1, first_after - 1 if first_after else newest)
@@ -36,7 +39,7 @@ def _first_recent(ledger: Ledger, unit: str, cutoff: datetime, at_least: int) ->
 
 
 def _gaps(numbers: list[int], kept: set[int]) -> Iterator[tuple[int, int]]:
-    """The kept releases on either side of each run of others.
+    """Yields the kept releases on either side of each run of others.
 
     >>> list(_gaps([1, 2, 4, 5, 6, 9], {2, 4, 9}))
     [(0, 2), (4, 9)]

@@ -21,7 +21,7 @@ from headwater.tables.versions import TableState
 
 
 def opening_for(ledger: Ledger, step: Step[Unit], intent: Intent, plan: Plan) -> Opening | Outcome:
-    """For a unit with inputs: the release to open, or why there is none."""
+    """Returns the release to open for a unit with inputs, or why there is none."""
     if plan.waits_for:
         why = f": {plan.why_it_waits}" if plan.why_it_waits else ""
         return Outcome(f"waiting for {', '.join(plan.waits_for)}{why}", is_skipped=True, is_warning=bool(why))
@@ -42,14 +42,14 @@ def opening_for(ledger: Ledger, step: Step[Unit], intent: Intent, plan: Plan) ->
 
 
 def other_reason(ledger: Ledger, unit: Unit, intent: Intent) -> str | None:
-    """To open a release though nothing is stale."""
+    """Returns a reason to open a release though nothing is stale."""
     if intent.rebuilds:
         return "it was asked for"
     return "a run was left unfinished" if ledger.releases.uncommitted(unit.name) else None
 
 
 def commit_tables(step: Step[Unit]) -> Outcome:
-    """The task `release`: all the unit's tables change in one transaction."""
+    """This is the task `release`, in which all the unit's tables change in one transaction."""
     with step.writing() as (db, release):
         return release_tables(db, step, release)
 

@@ -105,6 +105,6 @@ class Step(Generic[U]):
 
     @contextmanager
     def writing(self) -> Iterator[tuple[WarehouseTransaction, Release]]:
-        """A transaction in which this try is known to own the open release."""
+        """Opens a transaction in which this try is known to own the open release."""
         with self.transaction() as db:
             yield db, fencing.verify(db.ledger, self.attempt)

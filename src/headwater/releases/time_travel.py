@@ -16,7 +16,7 @@ from headwater.tables.versions import TableState
 
 
 def as_of(db: WarehouseTransaction, sql: str, dialect: str, moment: datetime) -> str:
-    """The query, with each table that it names in the release that readers saw at that time."""
+    """Returns the query, with each table that it names in the release that readers saw at that time."""
     if not moment.microsecond:  # `history` shows whole seconds, and the time it shows must give that release
         moment += timedelta(microseconds=999_999)
     tree = require_one_query(sql, dialect)

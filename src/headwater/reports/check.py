@@ -96,7 +96,7 @@ def _bound_models(project: Project, columns: Mapping[str, Columns]) -> Iterator[
 
 
 def in_each_dialect(checked: Checked, table: str) -> dict[str, str]:
-    """The model's SELECT as each engine that could build it is sent it."""
+    """Returns the model's SELECT as each engine that could build it is sent it."""
     model = _model_named(checked, table)
     if model.is_python:
         return {}
@@ -121,7 +121,7 @@ def reach_analytics(services: Services) -> str:
 
 
 def _queries(project: Project, model: Model, columns: Mapping[str, Columns]) -> Iterator[Query]:
-    """Its SELECT, and then its checks."""
+    """Yields its SELECT, and then its checks."""
     model = model.on(days.today(project))
     inputs = {name: whole(name, columns[name]) for name in model.reads}
     yield Query(model.query, inputs, model.origin.path)

@@ -38,7 +38,10 @@ def compare(
     query: str | None,
     ignored: Collection[str],
 ) -> tuple[list[str], list[tuple[Any, ...]]]:
-    """As `diff` of two releases gives them, with theirs as the earlier. Values are text, as each side spells them."""
+    """Returns the differences that `diff` would give for two releases, with their table as the earlier one.
+
+    Values are text, as each side spells them.
+    """
     if table not in project.owners:
         raise UsageError(f"unknown table '{table}'.{suggest(table, project.owners)}")
     with embedded(services.profile.warehouse) as db:
@@ -66,7 +69,7 @@ def _pull_ours(project: Project, services: Services, table: str, target: Transac
 
 
 def _pull_theirs(other: sa.Connection, query: sa.Select[Any], columns: Columns, target: Transaction) -> None:
-    """As text, so that no value is rounded into agreement."""
+    """Reads their values as text, so that none is rounded into agreement."""
     as_text: Columns = dict.fromkeys(columns, "text")
     target.create_table("main.theirs", as_text)
     with other.execute(query.execution_options(yield_per=_BATCH_ROWS)) as result:

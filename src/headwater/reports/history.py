@@ -59,7 +59,7 @@ def unit_of(ledger: Ledger, project: Project, subject: str) -> str:
 
 
 def entries(db: WarehouseTransaction, project: Project, subject: str | None, limit: int) -> list[Entry]:
-    """Newest first. For a table, the releases that changed it, with its own counts."""
+    """Returns the newest entry first. For a table, the releases that changed it, with its own counts."""
     unit = unit_of(db.ledger, project, subject) if subject else None
     table = subject if subject and "." in subject else None
     return [_entry(db.ledger, each, table) for each in db.ledger.releases.latest(limit, unit=unit, changing=table)]

@@ -19,7 +19,10 @@ from headwater.releases.plans.staleness import Plan
 
 
 def lag(ledger: Ledger, project: Project, unit: Unit, plan: Plan) -> timedelta | None:
-    """Since a source's last rows came or, if none have, its first run. For another DAG, since unread changes began."""
+    """Returns the time since a source's last rows came or, if none have, since its first run.
+
+    For another DAG, since unread changes began.
+    """
     if isinstance(unit, IngestionUnit):
         last = delivery_log.as_released(ledger, unit.name).last_good()
         since = last.received_at if last else ledger.releases.first_commit(unit.name)
@@ -72,7 +75,10 @@ def _old_tables(db: WarehouseTransaction, project: Project, unit: IngestionUnit,
 
 
 def lateness(ledger: Ledger, project: Project, unit: Unit, plan: Plan, behind: timedelta | None) -> str | None:
-    """Of a DAG with inputs. One that has yet to be built for the first time may have nothing to be built from."""
+    """Judges a DAG that has inputs.
+
+    One that has yet to be built for the first time may have nothing to be built from.
+    """
     limit = project.settings.dags.max_lag
     if behind is None or behind <= limit or ledger.holds.of_unit(unit):
         return None

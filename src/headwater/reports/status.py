@@ -183,7 +183,7 @@ def status_of(
 
 
 def _progress(unit: Unit, last: Release | None, plan: Plan, files: list[str]) -> tuple[State, list[str]]:
-    """How far the unit has come with its inputs."""
+    """Returns how far the unit has come with its inputs."""
     if isinstance(unit, IngestionUnit) and last is None and not files:
         return "waiting", ["it has never run"]
     if plan.waits_for:
@@ -215,7 +215,7 @@ def _held_roots(ledger: Ledger, project: Project, unit: Unit, last: Release | No
 
 
 def _interruption(ledger: Ledger, project: Project, unit: Unit) -> tuple[State, list[str]] | None:
-    """A failure, an open release or a hold."""
+    """Returns a failure, an open release or a hold."""
     hold, unfinished = ledger.holds.of_unit(unit), ledger.releases.uncommitted(unit.name)
     held = [hold.describe(unit.name), *_lacking_while_held(ledger, unit)] if hold else []
     if failures := ledger.failures.unresolved(unit.name):
@@ -269,7 +269,7 @@ def _serving_notices(ledger: Ledger, project: Project, unit: ServingUnit, last: 
 
 
 def _retired(ledger: Ledger, project: Project, leftovers: dict[str, list[str]]) -> list[UnitStatus]:
-    """The units that have left the project, for as long as readers can see something of theirs."""
+    """Returns the units that have left the project, for as long as readers can see something of theirs."""
     found = []
     for unit, names in ownership.unclaimed(ledger, project).items():
         findings: dict[Kind, str] = {"leftover": unpublishing.describe(leftovers[unit])} if unit in leftovers else {}

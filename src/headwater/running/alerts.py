@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 def report_failure(
     project: Project, services: Services, warehouse: Warehouse, dag: str, task: str, message: str
 ) -> None:
-    """For a task that will not be tried again. If the warehouse is what failed, the watch says so."""
+    """Call it for a task that will not be tried again. If the warehouse is what failed, the watch says so."""
     marks = marks_of(project)  # the message has been masked, and may quote any column that is not personal today
     why = quoting(marks, message, Origin(marks.harmless), "`headwater status` says why.")
     with suppress(HeadwaterError):
@@ -49,7 +49,7 @@ def send(project: Project, services: Services, warehouse: Warehouse) -> str | No
 
 
 def fault_of_connection(services: Services) -> str | None:
-    """So that it is known before the first alert is lost to it."""
+    """Finds a fault in the connection before the first alert is lost to it."""
     try:
         if services.profile.alerts:
             channels.require_address(services, services.profile.alerts)

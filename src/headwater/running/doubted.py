@@ -25,7 +25,7 @@ class Doubted:
 
 
 def waiting(ledger: Ledger, project: Project, services: Services, accepted_by: str) -> list[Doubted]:
-    """Upstream first."""
+    """Returns what waits for a person, upstream first."""
     found = []
     for source in project.sources:
         log = delivery_log.as_released(ledger, source.name)

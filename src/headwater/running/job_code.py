@@ -62,7 +62,7 @@ def upload_project(services: Services) -> str:
 
 
 def unpack_project(address: str, target: Path) -> None:
-    """With the job's own credentials, since the profile is among those files."""
+    """Uses the job's own credentials, since the profile is among those files."""
     folder, _, name = address.rpartition("/")
     content = bucket_folder(folder, EnvironmentConnections(), Google(project="")).read(name)
     if name not in (Path(DEPLOYED).name, f"{hashlib.sha256(content).hexdigest()}.zip"):

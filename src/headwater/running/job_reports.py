@@ -33,7 +33,7 @@ _AHEAD = 0
 
 @dataclass(frozen=True)
 class Ahead:
-    """Of a task that was run by the job of an earlier one."""
+    """The report of a task that was run by the job of an earlier one."""
 
     after: str
     release_id: str
@@ -69,7 +69,7 @@ def leave(step: Step[Unit], report: JobReport) -> None:
 
 
 def take_own(step: Step[Unit]) -> JobReport | None:
-    """Of the job that this try started. None if that died before it could leave one."""
+    """Takes the report of the job that this try started. None if that died before it could leave one."""
     with step.warehouse.transaction() as db:
         return _take(db.ledger, step, step.attempt.try_number)
 

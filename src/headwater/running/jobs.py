@@ -98,7 +98,10 @@ def _run_own(step: Step[Unit], finish: Finish) -> Outcome | Exception:
 
 
 def _run_ahead(own: Step[Unit], task: str, release: Release, finish: Finish) -> Outcome | Exception:
-    """As its first try, which any try of Airflow's can replace. Without a report, Airflow has it run again."""
+    """Runs the task as its first try, which any try of Airflow's can replace.
+
+    Without a report, Airflow has it run again.
+    """
     step, started = make_step(own.project, own.services, own.unit.name, task, own.run, 1), time.monotonic()
     try:
         if job_reports.was_stopped(replace(own, warehouse=step.warehouse)):

@@ -8,6 +8,6 @@ from headwater.releases.lifecycle import UnitKind
 
 
 def kind_of(unit: Unit) -> UnitKind[Any]:
-    """Imported on use: a transform task should not wait for the serving code to load."""
+    """Imports each kind on use, so that a transform task does not wait for the serving code to load."""
     kind: UnitKind[Any] = import_module(f"headwater.{unit.steps}.steps").KIND
     return kind

@@ -28,7 +28,7 @@ def open_ledger(
 def open_current_ledger(
     project: Project, services: Services, wait_seconds: float = LOCK_WAIT_SECONDS
 ) -> Iterator[WarehouseTransaction]:
-    """With every hold that the stage knows, as the next run would find it."""
+    """Opens the ledger with every hold that the stage knows, as the next run would find it."""
     with open_ledger(project, services, wait_seconds) as db:
         stage_claim.verify(db.ledger, services)
         actions.catch_up(db.ledger, project, services)
@@ -41,7 +41,7 @@ def exists(services: Services, role: object) -> bool:
 
 
 def open_to_read(services: Services) -> Warehouse | None:
-    """For a command that writes nothing, not even an upgrade. None if the warehouse has no ledger yet."""
+    """Opens it for a command that writes nothing, not even an upgrade. None if the warehouse has no ledger yet."""
     if not exists(services, services.profile.warehouse):
         return None
     warehouse = open_warehouse(services, is_read_only=True)

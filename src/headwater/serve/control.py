@@ -135,7 +135,7 @@ def _ids_to_name(ledger: Ledger, step: Step[ServingUnit], release: Release, cont
 
 
 def _form(control: Document) -> object:
-    """What the publication's settings decide."""
+    """Returns what the publication's settings decide."""
     return control.keys(), control.get("schema_version")
 
 

@@ -47,13 +47,13 @@ class Result:
 
 class Repository(Protocol):
     def compile(self, suffix: str, gold: str) -> list[Action]:
-        """With that suffix on every dataset that it writes, and the dataset of gold as the variable `gold`."""
+        """Compiles with that suffix on every dataset that it writes, and gold's dataset as the variable `gold`."""
 
     def invoke(self, *, is_full_refresh: bool) -> str:
         """Starts what was compiled, and returns the invocation's id."""
 
     def wait(self, invocation: str) -> dict[str, Result]:
-        """By target, once it has ended."""
+        """Returns the outcome by target, once the invocation has ended."""
 
     def stop(self, invocation: str) -> None:
         """Returns once it has ended."""
@@ -115,7 +115,7 @@ def _run_alone(step: Step[ServingUnit], repository: Repository, *, is_full_refre
 
 
 def _chosen(unit: ServingUnit, settings: Dataform, actions: list[Action]) -> list[Action]:
-    """Those that the invocation will run."""
+    """Returns the actions that the invocation will run."""
     by_target, known_tags = {each.target: each for each in actions}, {tag for each in actions for tag in each.tags}
     for tag in (each for each in settings.tags if each not in known_tags):
         raise _mistake(unit, ("tags",), f"no action has the tag '{tag}'.{suggest(tag, known_tags)}")

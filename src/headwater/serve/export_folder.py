@@ -117,7 +117,7 @@ class ExportFolder:
 
 
 def open_export(services: Services, place: str) -> ExportFolder | None:
-    """By its name, like `exports/bi/`. None if the profile has no such folder, and in a preview."""
+    """Opens an export by its name, like `exports/bi/`. None if the profile has no such folder, and in a preview."""
     folder, _, name = place.rstrip("/").partition("/")
     if services.scratch or folder not in services.profile.folders:
         return None

@@ -72,7 +72,7 @@ def damage(ledger: Ledger, services: Services, unit: ServingUnit, last: Release)
 
 
 def left_as_they_are(ledger: Ledger, step: Step[ServingUnit], target: Release) -> list[str]:
-    """By a rollback: the exports whose files of that release are gone, and cannot be written again."""
+    """Returns the exports that a rollback leaves, since their files of that release are gone for good."""
     then = exported_by(ledger, target)
     tables = published_tables(ledger, step.project, step.unit, target)
     return [

@@ -36,7 +36,7 @@ class Baseline:
 
     @property
     def served(self) -> dict[str, str]:
-        """Each root's snapshot."""
+        """Returns each root's snapshot."""
         return dict((self.control or {}).get("snapshots", {}))
 
 
@@ -94,19 +94,19 @@ class Prepared:
         return bool(self.rows.changed_count if self.rows else self.changed)
 
     def every_snapshot(self, baseline: Baseline) -> dict[str, str]:
-        """Each root's, once this is published."""
+        """Returns each root's snapshot, as it will be once this is published."""
         changed = set(self.changed)
         staying = {} if self.rows else {root: each for root, each in baseline.served.items() if root not in changed}
         return dict(sorted((staying | self.snapshots).items()))
 
     @property
     def held_back(self) -> list[str]:
-        """Those whose hold is a trouble."""
+        """Returns the roots whose hold needs attention."""
         return [each for each in self.held if each not in self.waiting]
 
 
 def baseline_of(ledger: Ledger, release: Release) -> Baseline:
-    """Of an open release."""
+    """Returns the baseline of an open release."""
     stored = ledger.tasks.result(release, "plan", Baseline)
     return (
         replace(stored, control=control_of(ledger, ledger.releases.newest(release.unit)))
@@ -116,7 +116,7 @@ def baseline_of(ledger: Ledger, release: Release) -> Baseline:
 
 
 def gold_release(ledger: Ledger, unit: ServingUnit, release: Release) -> int | None:
-    """Of its own domain, or of the only one that it reads."""
+    """Returns the gold release of its own domain, or of the only one that it reads."""
     pins = ledger.pins.of(release)
     only = next(iter(pins.values())) if len(pins) == 1 else None
     return pins.get(unit_name(unit.domain, "gold"), only)

@@ -21,7 +21,7 @@ _PAGE = 500
 
 
 def leftovers(db: WarehouseTransaction, project: Project, services: Services) -> dict[str, list[str]]:
-    """By the unit that published them: collections, control documents, exports and marts."""
+    """Returns collections, control documents, exports and marts, by the unit that published them."""
     found = {
         unit: [name for name in names if ownership.is_published(name) and _is_there(services, name)]
         for unit, names in ownership.unclaimed(db.ledger, project).items()

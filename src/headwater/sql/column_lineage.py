@@ -47,7 +47,7 @@ def lineage_of(query: exp.Query, own: Columns, inputs: Mapping[str, Columns]) ->
 
 
 def from_everything(own: Columns, inputs: Mapping[str, Columns]) -> Lineage:
-    """For what cannot be followed, such as a pivot or dbt."""
+    """Stands in for what cannot be followed, such as a pivot or dbt."""
     names = frozenset(f"{table}.{column}" for table, columns in inputs.items() for column in columns)
     return Lineage(dict.fromkeys(own, Value(names)), names)
 

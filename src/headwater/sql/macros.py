@@ -37,7 +37,7 @@ def find_macros(text: str, path: str) -> Iterator[Included | Problem]:
 
 
 def mentioned_in(text: str, macros: Mapping[str, Included]) -> tuple[Included, ...]:
-    """All that it may call, however indirectly. It goes by words, and so needs no parsing."""
+    """Returns all that it may call, however indirectly. It goes by words, and so needs no parsing."""
     found: dict[str, Included] = {}
     texts = [text] if macros else []
     for each in texts:
@@ -49,7 +49,7 @@ def mentioned_in(text: str, macros: Mapping[str, Included]) -> tuple[Included, .
 
 @dataclass(frozen=True)
 class _Argument:
-    """Or a parameter. One that is written `name := value` has a name."""
+    """An argument of a call, or a parameter of a macro. One that is written `name := value` has a name."""
 
     name: str | None
     sql: SqlText
@@ -64,7 +64,7 @@ class _Definition:
     is_table: bool
 
     def uses(self) -> list[exp.Column]:
-        """Of its parameters."""
+        """Finds the uses of its parameters."""
         return [each for each in _free_columns(self.tree) if each.parts[0].name.lower() in self.defaults]
 
 
@@ -74,7 +74,7 @@ class Macros:
     _definitions: dict[str, _Definition] = field(default_factory=dict)
 
     def written_out(self, sql: SqlText) -> SqlText:
-        """The outermost calls first, and then those that they bring, until there are none."""
+        """Writes out the outermost calls first, and then those that they bring, until there are none."""
         while self.known and (calls := self._calls(*statements_of(sql, self.known), into_arguments=False)):
             tokens = tokens_of(sql)
             at = {token.start: number for number, token in enumerate(tokens)}
@@ -160,7 +160,7 @@ class Macros:
 
 
 def _arguments(sql: SqlText, tokens: list[Token]) -> tuple[list[_Argument], int]:
-    """Between the parenthesis that the tokens start with and its partner, and where that ends."""
+    """Returns the arguments inside the parenthesis that the tokens start with, and where it closes."""
     groups: list[list[Token]] = [[]]
     depth = 0
     for token in tokens[1:]:
@@ -196,7 +196,7 @@ def _by_parameter(name: str, definition: _Definition, given: list[_Argument], ca
 
 
 def _as_operand(sql: SqlText, tree: exp.Expr, place: exp.Expr) -> SqlText:
-    """In parentheses, unless it is one operand anyway: some places take nothing else."""
+    """Puts it in parentheses unless it is one operand anyway, since some places take nothing else."""
     tokens = tokens_of(sql)
     if tree.unnest().is_int and isinstance(place.parent, exp.Ordered | exp.Group | exp.Tuple):
         return sql.enclosed(" + 0")  # or it would be a column's position
@@ -206,7 +206,10 @@ def _as_operand(sql: SqlText, tree: exp.Expr, place: exp.Expr) -> SqlText:
 
 
 def _variables_around(node: exp.Expr) -> set[str]:
-    """Those of the lambdas and list comprehensions that it is in. The list that one goes through is outside it."""
+    """Returns the variables of the lambdas and list comprehensions that it is in.
+
+    The list that one goes through is outside it.
+    """
     found: set[str] = set()
     while around := node.parent:
         if isinstance(around, exp.Lambda):
@@ -222,7 +225,10 @@ def _free_columns(tree: exp.Expr) -> list[exp.Column]:
 
 
 def _captured(argument: exp.Expr, use: exp.Expr) -> exp.Column | None:
-    """A column of the argument that would mean another in that place. DuckDB's own macros take the other silently."""
+    """Finds a column of the argument that would mean another in that place.
+
+    DuckDB's own macros take the other silently.
+    """
     aliases: set[str] = set()
     variables, around = _variables_around(use), use.parent
     while around is not None:

@@ -13,7 +13,7 @@ _IN_ANY_ORDER = (
 
 
 def exceeds_noise(old: str, new: str) -> str:
-    """A condition on two SQL expressions."""
+    """Returns a condition on two SQL expressions."""
     return " or ".join(f"abs({old} - {new}) > {constant:e} + {share:e} * abs({new})" for constant, share in _BOUNDS)
 
 
@@ -26,7 +26,9 @@ def is_noise(old: float, new: float) -> bool:
 
 
 def noisy_columns(query: exp.Query, columns: Iterable[str], noisy_inputs: Collection[str] = ()) -> set[str]:
-    """Those that may depend on the order in which rows are added up. It goes by names, and errs towards noisy.
+    """Returns the columns that may depend on the order in which rows are added up.
+
+    It goes by names, and errs towards noisy.
 
     >>> from sqlglot import parse_one
     >>> sql = "with s as (select k, max(v) as top, sum(v) as total from t) select *, top / total as part from s"

@@ -30,7 +30,7 @@ _TABLE_FUNCTIONS = ("generate_series", "range", "unnest", "json_each", "json_tre
 
 
 def written_out(text: str, path: str, macros: Iterable[Included] = ()) -> SqlText:
-    """With each call of a macro replaced by its body."""
+    """Returns the SQL with each call of a macro replaced by its body."""
     if "\0" in text:
         raise ProjectError(Problem(path, text.count("\n", 0, text.index("\0")) + 1, "this line has a null byte."))
     return Macros({each.name: each for each in macros}).written_out(SqlText.of_file(text, path))
@@ -45,7 +45,7 @@ def parse_select(text: str, path: str, macros: Iterable[Included] = ()) -> exp.Q
 
 
 def parse_condition(select: str, condition: str, path: str, macros: Iterable[Included] = ()) -> exp.Query:
-    """The rows of a SELECT for which the condition is false. Only the condition carries its text."""
+    """Returns the rows of a SELECT for which the condition is false. Only the condition carries its text."""
     start = f"{select} where not "
     sql = written_out(f"{start}({condition}\n)", path, macros)
     query = parse_tree(sql)
@@ -69,7 +69,10 @@ def parse_tree(sql: SqlText) -> exp.Query:
 
 
 def meaning_of(query: exp.Query) -> object:
-    """For a code hash. Comments, layout and the case of keywords do not count."""
+    """Returns the form of the query that goes into a code hash.
+
+    Comments, layout and the case of keywords do not count.
+    """
     return query.sql(DIALECT, comments=False, unsupported_level=ErrorLevel.IGNORE), words_of(query)
 
 

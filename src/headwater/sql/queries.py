@@ -27,13 +27,16 @@ def _nearest_placed(node: exp.Expr) -> exp.Expr:
 
 
 def line_of(node: exp.Expr) -> int | None:
-    """In a model. For what a macro has brought in, that of the call."""
+    """Returns the node's line in its model's file. For what a macro has brought in, that of the call."""
     line = _nearest_placed(node).meta.get("line")
     return int(line) if line else None
 
 
 def problem_at(node: exp.Expr, path: str, message: str, line: int | None = None) -> Problem:
-    """In a file's query, on the node's own line unless one is given. What a macro has brought in is the macro's."""
+    """Places a problem in a file's query, on the node's own line unless one is given.
+
+    What a macro has brought in is the macro's.
+    """
     line = line or line_of(node)
     if place := _nearest_placed(node).meta.get("macro"):
         return Piece("", place[0], place[1], (path, line or 1)).problem(message)
@@ -45,7 +48,7 @@ def _name(table: exp.Table) -> str:
 
 
 def tables_read(query: exp.Query) -> dict[str, int]:
-    """Each table, and a line that names it.
+    """Returns each table, and a line that names it.
 
     >>> tables_read(exp.maybe_parse("with a as (select * from Silver.Prices) select * from a"))
     {'silver.prices': 1}
@@ -54,7 +57,7 @@ def tables_read(query: exp.Query) -> dict[str, int]:
 
 
 def conjuncts(condition: exp.Expr | None) -> Iterator[exp.Expr]:
-    """Its parts between `and`."""
+    """Yields its parts between `and`."""
     if isinstance(condition, exp.Where | exp.Paren):
         yield from conjuncts(condition.this)
     elif isinstance(condition, exp.And):
@@ -65,7 +68,7 @@ def conjuncts(condition: exp.Expr | None) -> Iterator[exp.Expr]:
 
 
 def names_used(query: exp.Query) -> set[str] | None:
-    """In lower case. None if the SELECT has any way to use a column without its name."""
+    """Returns the names in lower case. None if the SELECT has any way to use a column without its name."""
     names, rows, bare = set(), set(), set()
     for node in query.walk():
         if isinstance(node, exp.Identifier):
@@ -102,7 +105,7 @@ def is_whole_row(node: exp.Expr) -> bool:
 
 
 def qualified(query: exp.Query, inputs: Mapping[str, Columns]) -> exp.Query:
-    """A copy in lower case, in which each column names its source. Raises SqlglotError."""
+    """Returns a copy in lower case, in which each column names its source. Raises SqlglotError."""
     from sqlglot.optimizer.qualify import qualify
     from sqlglot.transforms import eliminate_window_clause
 
@@ -116,7 +119,7 @@ def qualified(query: exp.Query, inputs: Mapping[str, Columns]) -> exp.Query:
 
 
 def on_day(query: exp.Query, day: date | None) -> exp.Query:
-    """With that day in the place of `current_date`.
+    """Returns the query with that day in the place of `current_date`.
 
     >>> on_day(exp.maybe_parse("select current_date - 90 as since"), date(2026, 3, 1)).sql()
     "SELECT CAST('2026-03-01' AS DATE) - 90 AS since"
@@ -136,7 +139,7 @@ def on_day(query: exp.Query, day: date | None) -> exp.Query:
 
 
 def redirect(query: E, selects: Mapping[str, exp.Expr]) -> E:
-    """A copy of the query that reads each given SELECT in place of the table of that name.
+    """Returns a copy of the query that reads each given SELECT in place of the table of that name.
 
     >>> query = exp.maybe_parse("select p.close from silver.prices as p")
     >>> redirect(query, {"silver.prices": exp.select("1 as close")}).sql()

@@ -33,7 +33,7 @@ class Query:
     """If it has more, it gives any that many of them."""
 
     def as_written(self) -> str:
-        """For DuckDB, which takes each input's SELECT as it is."""
+        """Returns the query for DuckDB, which takes each input's SELECT as it is."""
         selects = {name: each.select for name, each in self.inputs.items()}
         tree = redirect(as_written(self.tree, selects), {name: exp.var(each) for name, each in selects.items()})
         sql = tree.sql(DIALECT, copy=False, comments=False)
@@ -50,7 +50,7 @@ def whole(table: str, columns: Columns) -> Relation:
 
 
 def nothing(columns: Columns) -> Relation:
-    """A table at release 0: its declared columns, and no rows."""
+    """Returns a table at release 0: its declared columns, and no rows."""
     nulls = (
         exp.cast(exp.null(), "bigint" if kind == "integer" else kind).as_(name, quoted=True)
         for name, kind in columns.items()
@@ -59,7 +59,7 @@ def nothing(columns: Columns) -> Relation:
 
 
 def matching(relation: Relation, values: Mapping[str, object]) -> Query:
-    """Its rows that have these values. One of another type than its column matches none."""
+    """Returns its rows that have these values. One of another type than its column matches none."""
     conditions = [_has_value(name, relation.columns[name], value) for name, value in values.items()]
     return Query(exp.select("*").from_("input.source").where(*conditions), {"input.source": relation})
 

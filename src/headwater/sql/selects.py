@@ -23,7 +23,7 @@ def outputs_of(select: exp.Select) -> dict[str, exp.Expr]:
 
 
 def may_be_unmatched(select: exp.Select, term: exp.Expr) -> bool:
-    """Whether an outer join can give a row that has none of the term's sources."""
+    """Tells whether an outer join can give a row that has none of the term's sources."""
     sources = sources_of(select)
     # Each row has at least one of the sources in each of these sets.
     present = [{each.alias_or_name} for each in sources[:1]]
@@ -39,12 +39,12 @@ def may_be_unmatched(select: exp.Select, term: exp.Expr) -> bool:
 
 
 def subqueries_of(select: exp.Select) -> list[exp.Query]:
-    """Those in its expressions."""
+    """Returns the subqueries in its expressions."""
     return [each for each in own_nodes(select, exp.Query) if each is not select]
 
 
 def own_nodes(select: exp.Select, kind: type[E], *, into_subqueries: bool = False) -> list[E]:
-    """The nodes of its own expressions, and not those of its sources or its `with`."""
+    """Yields the nodes of its own expressions, and not those of its sources or its `with`."""
     elsewhere = {id(each) for each in (*sources_of(select), select.args.get("with_"))}
 
     def is_the_end(node: exp.Expr) -> bool:
@@ -68,7 +68,7 @@ def resolved(select: exp.Select, node: exp.Expr) -> exp.Expr:
 
 
 def step_named_by(table: exp.Table) -> exp.CTE | None:
-    """The nearest `with` that has it. Unless that is recursive, a step sees only those before it."""
+    """Returns the nearest `with` that has it. Unless that is recursive, a step sees only those before it."""
     node: exp.Expr = table
     while node.parent is not None:
         inner, node = node, node.parent

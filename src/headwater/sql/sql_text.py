@@ -40,7 +40,7 @@ class SqlText:
         return list(accumulate((len(each.text) for each in self.pieces[:-1]), initial=0))
 
     def place(self, position: int) -> Piece:
-        """An empty piece there."""
+        """Returns an empty piece at that place."""
         at = max(bisect_right(self._starts, position) - 1, 0)
         piece = self.pieces[at]
         return replace(piece, text="", line=piece.line + piece.text.count("\n", 0, position - self._starts[at]))
@@ -63,7 +63,7 @@ class SqlText:
         return SqlText((*pieces, *self.between(done, len(self.text)).pieces))
 
     def enclosed(self, after: str = "") -> "SqlText":
-        """In parentheses."""
+        """Puts it in parentheses."""
         first, last = self.place(0), self.place(len(self.text))
         return SqlText((replace(first, text="("), *self.pieces, replace(last, text=f"){after}")))
 

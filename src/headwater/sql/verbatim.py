@@ -29,7 +29,7 @@ def keep_text(node: exp.Expr, text: str, tokens: list[Token]) -> None:
 
 
 def words_of(tree: exp.Expr) -> list[str]:
-    """Of the text that it carries, without comments and layout."""
+    """Returns the words of the text that it carries, without comments and layout."""
     return [node.meta["words"] for node in tree.walk() if _TEXT in node.meta]
 
 
@@ -44,7 +44,7 @@ def _tables(node: exp.Expr) -> Iterator[tuple[int, int, str]]:
 
 
 def _is_of_table(column: exp.Column, node: exp.Expr) -> bool:
-    """And not a field of a struct."""
+    """Tells a table's column from a field of a struct."""
     named = (column.db.lower(), column.table.lower())
     return any((each.db.lower(), each.name.lower()) == named for each in node.root().find_all(exp.Table))
 
@@ -86,7 +86,9 @@ def _in_written_order(node: exp.Expr) -> list[exp.Table]:
 
 
 def as_written(tree: exp.Expr, selects: Mapping[str, str]) -> exp.Expr:
-    """A copy in which each node that carries its text is that text, reading each given SELECT in place of its table."""
+    """Returns a copy in which each node that carries its text is that text, reading each given SELECT in place of its
+    table.
+    """
 
     def in_place_of(node: exp.Expr) -> exp.Expr:
         if _TEXT not in node.meta:

@@ -49,7 +49,7 @@ class Connection:
     extra: dict[str, Any] = field(default_factory=dict)
 
     def url(self) -> str:
-        """Of a web service. Airflow's forms keep its scheme and its path in different fields.
+        """Returns the address of a web service. Airflow's forms keep its scheme and its path in different fields.
 
         >>> parse_connection("https://example.com/hooks/1").url()
         'https://example.com/hooks/1'
@@ -104,7 +104,7 @@ class EnvironmentConnections:
         return DatabaseLink(engine, name, lambda: _connect(engine, found), found.password)
 
     def google_credentials(self, name: str) -> Any:
-        """The connection's key if it has one, and else the credentials of the machine or of `gcloud`."""
+        """Returns the connection's key if it has one, and else the credentials of the machine or of `gcloud`."""
         import google.auth
         from google.auth.exceptions import GoogleAuthError
         from google.oauth2.service_account import Credentials

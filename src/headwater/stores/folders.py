@@ -35,13 +35,13 @@ class Folder(Protocol):
         """Raises FileNotFoundError."""
 
     def local(self, name: str) -> AbstractContextManager[Path]:
-        """The file or a copy of it on this machine, for one too large to `read`. Raises FileNotFoundError."""
+        """Returns the file or a copy of it on this machine, for one too large to `read`. Raises FileNotFoundError."""
 
     def write(self, name: str, content: bytes | Path) -> None:
         """Replaces the file whole: no reader sees part of it."""
 
     def delete(self, name: str) -> None:
-        """If it is there."""
+        """Does nothing if the file is not there."""
 
     def being_written(self, names: Collection[str], quiet_seconds: float) -> set[str]:
         """It may wait that long to tell."""
@@ -79,7 +79,7 @@ class LocalFolder:
                 file.parent.rmdir()
 
     def link(self, name: str, target: str) -> None:
-        """In one step, whatever it pointed to before."""
+        """Moves the link in one step, whatever it pointed to before."""
         if (self.root / name).is_dir() and not (self.root / name).is_symlink():  # a copy has followed the link
             (self.root / name).rename(self.root / f"{name}.replaced-{uuid4().hex[:8]}")
         (draft := self.root / f".{uuid4().hex}.part").symlink_to(target)

@@ -18,7 +18,7 @@ def inert(value: object) -> object:
 
 
 def inert_rows(rows: "pa.RecordBatch") -> "pa.RecordBatch":
-    """With the names of its columns."""
+    """The names of the columns are made inert too."""
     import pyarrow as pa
     import pyarrow.compute as pc
 

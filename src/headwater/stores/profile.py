@@ -50,7 +50,7 @@ def bucket_folder(location: str, connections: Connections, settings: Google | No
 
 
 def _client_arguments(connections: Connections, settings: Google | None, emulator_variable: str) -> dict[str, Any]:
-    """Of a Google client. One that is pointed at an emulator is given no credentials."""
+    """Returns the arguments for a Google client. One that is pointed at an emulator is given no credentials."""
     from google.auth.credentials import AnonymousCredentials
 
     assert settings is not None, "a profile that uses Google is refused without this section"
@@ -64,7 +64,10 @@ def variables_of(settings: Spec) -> list[str]:
 
 
 def variables_in_use(project: Project, profile: str) -> dict[str, str]:
-    """Those that say where things are, on which Airflow and its jobs must agree. None of them is a secret."""
+    """Returns the variables that say where things are, on which Airflow and its jobs must agree.
+
+    None of them is a secret.
+    """
     names = [*variables_of(project.profile(profile)), *_FIRESTORE_VARIABLES]
     return {name: os.environ[name] for name in names if os.environ.get(name)}
 

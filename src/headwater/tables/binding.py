@@ -53,7 +53,7 @@ def _scratch() -> Iterator[DuckDBTransaction]:
 
 
 def columns_of(model: Model, inputs: Mapping[str, Columns]) -> Columns:
-    """Of its SELECT. The header may still have mistakes."""
+    """Returns the columns of its SELECT. The header may still have mistakes."""
     with _scratch() as db:
         return _bind_select(db, model, inputs)
 

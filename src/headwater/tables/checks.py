@@ -85,17 +85,17 @@ class Verdict:
 
     @property
     def outcomes(self) -> list[tuple[str, str]]:
-        """For `ledger.record_checks`."""
+        """Returns the outcomes in the form that the ledger records."""
         return [(each.check, each.result) for each in self.findings]
 
     @property
     def warnings(self) -> dict[str, Message]:
-        """By check."""
+        """Returns the warnings by check."""
         return {each.check: each.message for each in self.having("warned")}
 
     @property
     def failures(self) -> list[Finding]:
-        """What keeps the rows from being released."""
+        """Returns what keeps the rows from being released."""
         return self.having("failed", "doubted")
 
 

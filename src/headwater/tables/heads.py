@@ -42,7 +42,7 @@ def move(db: Transaction, unit: str, token: str, release: int, release_id: str) 
 
 
 def is_at(db: Transaction, unit: str, release_id: str) -> bool:
-    """If it is, it stays there until the transaction ends."""
+    """If the head is there, it stays there until the transaction ends."""
     return bool(db.execute(f"update {HEADS} set token = token where unit = ? and release_id = ?", unit, release_id))
 
 

@@ -72,7 +72,7 @@ class _Comparison:
 
     @property
     def _values(self) -> list[str]:
-        """The columns that are compared."""
+        """Returns the columns that are compared."""
         rows, named = self.rows, dict.fromkeys([self.spec.date, *(self.spec.columns or self.rows.built.columns)])
         return [
             each for each in named if each in rows.before.columns and each not in rows.key and not _retyping(rows, each)
@@ -94,7 +94,7 @@ class _Comparison:
         return found if found is None or isinstance(found, datetime) else datetime.combine(found, time())
 
     def _differing(self, cutoff: datetime, last_before: datetime) -> Relation:
-        """With the key and then the values, as they were in o_0, o_1, … and as they would be in n_0, n_1, …"""
+        """Selects the key and then the values, as they were in o_0, o_1, … and as they would be in n_0, n_1, …"""
         rows, pairing, day = self.rows, self._pairing, self.spec.date
         was_old, is_old = (f"{side(day)} < {_moment(cutoff)}" for side in (old, new))
         moved = " or ".join(map(self._exceeds, self._values)) or "1 = 0"

@@ -144,7 +144,7 @@ class Target:
 
     @property
     def is_new(self) -> bool:
-        """Whether it needs a stored table of its own, since no earlier one has its columns and its key."""
+        """Tells whether it needs a stored table of its own, since no earlier one has its columns and its key."""
         return not self.before or not self.before.has_shape(self.columns, self.key)
 
     @property
@@ -154,7 +154,7 @@ class Target:
 
 
 def pending_name(table: str) -> str:
-    """Where new rows stay for inspection, if they fail their checks."""
+    """Returns where new rows stay for inspection, if they fail their checks."""
     return f"pending.{table.replace('.', '_')}"
 
 
@@ -210,7 +210,7 @@ def new_state(target: Target) -> TableState:
 
 
 def index_new_table(db: Transaction, state: TableState) -> None:
-    """Once it has its rows, which is several times quicker than before."""
+    """Call it once the table has its rows, which is several times quicker than before."""
     db.create_key(state.stored_as, [*state.key, "_added"])
     for column in _VERSIONS:
         db.create_index(state.stored_as, [column])

@@ -25,7 +25,7 @@ _ROWS_FOR_EACH_PICKED = 50
 
 @dataclass
 class InFull:
-    """Into a scratch table, whose difference from the stored one is kept."""
+    """Builds into a scratch table, whose difference from the stored one is kept."""
 
     db: Transaction
     model: Model
@@ -52,7 +52,7 @@ class InFull:
 
     @property
     def table(self) -> Relation:
-        """All of it, as it would be."""
+        """Returns the whole table as it would be."""
         return self.built
 
     def replaced(self, before: TableState) -> str:
@@ -87,7 +87,7 @@ class InFull:
 
 @dataclass
 class InPlace(InFull):
-    """Straight into a new stored table, which no view knows yet. It gets its key once that has been checked."""
+    """Builds straight into a new stored table, which no view knows yet. It gets its key once that has been checked."""
 
     _state: TableState = field(init=False)
 
@@ -110,7 +110,7 @@ class InPlace(InFull):
 
 @dataclass(kw_only=True)
 class InPart(InFull):
-    """Only the parts that the changes can reach, each from the input rows that it can depend on."""
+    """Builds only the parts that the changes can reach, each from the input rows that it can depend on."""
 
     ledger: Ledger
     unit: str

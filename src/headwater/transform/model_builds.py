@@ -211,7 +211,7 @@ def _past(ledger: Ledger, step: ModelStep, release: Release, build: InFull, mask
 
 
 def _tables_now_and_before(ledger: Ledger, step: ModelStep, release: Release, model: Model) -> list[States]:
-    """The model's inputs and its own table, in this release and in the one before."""
+    """Returns the model's inputs and its own table, in this release and in the one before."""
     owners = {name: step.project.owners[name] for name in (*model.reads, model.table)}
     pins_before, pins = ledger.pins.before_and_now(release)
     own, own_before = {release.unit: release.release}, {release.unit: release.release - 1}

@@ -68,7 +68,7 @@ def _is_project_file(root: Path, file: Path) -> bool:
 
 
 def _imported(root: Path, model: Model) -> ModuleType:
-    """From the very text that its code hash is of, and with no module left over from an earlier version."""
+    """Imports the very text that its code hash is of, with no module left over from an earlier version."""
     for name in _project_modules(root):
         del sys.modules[name]
     for each in model.included:
@@ -102,7 +102,7 @@ def _as_annotated(rows: pa.Table, annotation: object) -> object:
 
 
 def _explained(root: Path, model: Model, error: BaseException) -> str:
-    """At the last line of the project's own code, and with the lines that led there."""
+    """Places the error at the last line of the project's own code, with the lines that led there."""
     paths = {str(root / path): path for path in (model.origin.path, *(each.path for each in model.included))}
     own = [each for each in traceback.extract_tb(error.__traceback__) if each.filename in paths]
     if not own:

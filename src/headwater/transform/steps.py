@@ -28,7 +28,7 @@ def start(db: WarehouseTransaction, step: Step[TransformUnit], intent: Intent) -
 
 
 def _reached_models(ledger: Ledger, step: Step[TransformUnit], inputs: States, day: date | None) -> dict[str, str]:
-    """The table and task of each model whose code or inputs changed, and of all that read those."""
+    """Returns the table and task of each model whose code or inputs changed, and of all that read those."""
     unit = step.unit
     before = ledger.tables.of_release(unit.name, ledger.releases.newest_number(unit.name))
     visible = {name: state for name, state in before.items() if step.project.owners.get(name) == unit.name} | inputs

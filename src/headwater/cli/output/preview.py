@@ -131,7 +131,7 @@ def _format_move(move: Move | None) -> str:
 
 
 def _examples(change: TableChange) -> _Grid:
-    """With the columns that change, or else the first."""
+    """Shows the columns that change or, if none do, the first ones."""
     rows = [(label, row) for example in change.examples for label, row in _labelled(example)]
     of_note = [*change.columns, *change.columns_retyped, *change.columns_gained, *change.columns_lost]
     others = [] if of_note and not change.added + change.removed else [name for _, row in rows for name in row]

@@ -45,7 +45,7 @@ class LogHandler(logging.Handler):
 
 
 def print_report(report: "Report", *, is_last: bool) -> None:
-    """What a DAG came to is a result. Its other tasks are progress."""
+    """Prints what each DAG came to, as a result and not as a log. Its other tasks are progress."""
     result = report.result
     if isinstance(result, HeadwaterError):
         fail(f"{report.dag}: {report.task} failed\n{result}")

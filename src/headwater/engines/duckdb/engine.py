@@ -151,7 +151,10 @@ class DuckDBTransaction(BaseTransaction):
         self._connection.from_arrow(rows).insert_into(quote_table(table))
 
     def insert_values(self, table: str, columns: Columns, rows: Collection[Sequence[object]]) -> None:
-        """As text in JSON. Importing Arrow, which imports pandas, takes longer than most builds in part."""
+        """Sends the values as text in JSON.
+
+        Importing Arrow, which imports pandas, takes longer than most builds in part.
+        """
         lists = [
             json.dumps([None if each is None else str(each) for each in column]) for column in zip(*rows, strict=True)
         ]

@@ -142,7 +142,10 @@ class PostgresTransaction(ServerTransaction):
         postgres_views.drop_view(self, view)
 
     def insert_arrow(self, table: str, columns: Columns, rows: "pa.RecordBatchReader") -> None:
-        """As CSV, which Arrow writes many times quicker than Python. Each text is quoted, so only a null is empty."""
+        """Sends the rows as CSV, which Arrow writes many times quicker than Python.
+
+        Each text is quoted, so only a null is empty.
+        """
         import pyarrow as pa
         from pyarrow import csv
 

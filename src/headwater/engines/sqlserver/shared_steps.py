@@ -33,7 +33,7 @@ def _steps_named_in(node: exp.Expr) -> list[str]:
 
 
 def _needed_by(query: exp.Query, steps: list[exp.CTE]) -> list[exp.CTE]:
-    """In their order. A step names only those before it."""
+    """Returns the steps that it needs, in their order. A step names only those before it."""
     parts = (each for each in query.iter_expressions() if not isinstance(each, exp.With))
     names = {name for part in parts for name in _steps_named_in(part)}
     needed = []

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 
 class OpenTransactions(NamedTuple):
-    """Those of the source's database, as far as the login can see them."""
+    """The open transactions of the source's database, as far as the login can see them."""
 
     oldest_start: datetime | None
     writers: dict[str, datetime | None]
@@ -77,7 +77,7 @@ class Progress:
 
     @property
     def end(self) -> Position | None:
-        """Of a backfill. Rows at this position are left out."""
+        """Returns the end of a backfill's range. Rows at this position are left out."""
         if self._backfill and self._kind == "date":
             return (self._backfill[1] - timedelta.resolution).date() + timedelta(days=1)
         return self._as_sent(self._backfill[1]) if self._backfill else None

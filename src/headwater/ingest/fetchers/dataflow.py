@@ -37,7 +37,7 @@ def parameters(template: Template, table: SourceTable, folder: str, output: str,
 
 
 def _field(table: SourceTable, name: str) -> dict[str, str]:
-    """In BigQuery's form. No field is required: a row that lacks one must reach the quarantine."""
+    """Returns the field in BigQuery's form. No field is required: a row that lacks one must reach the quarantine."""
     column = table.columns[name]
     kind = _FIELD_TYPES.get(column.kind, column.kind.upper())
     if column.kind == "decimal":
@@ -51,12 +51,12 @@ def job_name(unit: str, output: str) -> str:
 
 
 def note_launch(stage: Folder, unit: str, run_id: str, output: str) -> None:
-    """Before the job is started, so that the run's next try finds it if this one dies."""
+    """Call it before the job is started, so that the run's next try finds the job if this one dies."""
     stage.write(_launch_path(unit, run_id), output.encode())
 
 
 def last_launch(stage: Folder, unit: str, run_id: str) -> str | None:
-    """The output of the job that this run last asked for."""
+    """Returns the output of the job that this run last asked for."""
     try:
         return stage.read(_launch_path(unit, run_id)).decode()
     except FileNotFoundError:

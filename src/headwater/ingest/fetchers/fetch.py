@@ -87,7 +87,7 @@ class Fetch:
 
     @property
     def interval(self) -> Interval | None:
-        """Of a backfill."""
+        """Returns the range of time of a backfill."""
         return self.backfill.interval(self.source.timezone) if self.backfill else None
 
     def takes_part(self, name: str) -> bool:
@@ -141,7 +141,7 @@ class Fetch:
         return file
 
     def write_records(self, table: str, records: Iterable[Mapping[str, object]]) -> Path:
-        """As JSON Lines, since each may have other fields."""
+        """Writes JSON Lines, since each record may have other fields."""
         file, size = self.scratch / f"{uuid4().hex}.jsonl", 0
         with file.open("wb") as lines:
             for record in records:

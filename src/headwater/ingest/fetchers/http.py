@@ -56,7 +56,7 @@ def _fetch_table(fetch: Fetch, name: str, client: httpx.Client, base: str) -> It
 
 
 def _report_moved_rows(pages: Pages, *, replaces: bool) -> None:
-    """One may have slid onto a page that had been read. The next fetch asks for it again, if the cursor stays."""
+    """A row may have slid onto a page that had been read. The next fetch asks for it again, if the cursor stays."""
     moved = (
         f"{shown(pages.first.url)}: rows moved between its pages in each of {_PASSES} passes, so one may be missing."
     )

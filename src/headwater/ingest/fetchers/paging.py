@@ -58,7 +58,7 @@ class Pages:
         return any(later < earlier for (_, earlier), (_, later) in pairwise(self.totals))
 
     def require_all(self) -> None:
-        """After the last page."""
+        """Call it after the last page."""
         assert self.last is not None
         ending = "but no further page was found. Check `paging`"
         if more := self.last.says_more():
@@ -104,7 +104,7 @@ class Pages:
             self.totals.append(page.total)
 
     def _numbered(self) -> Question:
-        """The next page, where pages go by their number or offset. Otherwise the first."""
+        """Returns the next page, where pages go by their number or offset. Otherwise the first."""
         paging = self.table.paging
         if paging is None or paging.by not in ("page", "offset"):
             return self.first

@@ -118,7 +118,7 @@ def _with_whole_numbers(frame: Any) -> Any:
 
 
 def _is_arrow(value: object) -> bool:
-    """A table or a batch of Arrow, pandas or Polars."""
+    """Tells whether it is a table or a batch of Arrow, pandas or Polars."""
     return hasattr(value, "__arrow_c_stream__") or hasattr(value, "__arrow_c_array__")
 
 

@@ -37,7 +37,7 @@ class Page:
 
     @cached_property
     def fields(self) -> dict[str, Any]:
-        """By dotted path, but for those inside a list."""
+        """Returns the fields by dotted path, except those inside a list."""
         return flattened(self.reply.body) if isinstance(self.reply.body, dict) else {}
 
     @cached_property
@@ -69,7 +69,7 @@ class Page:
         return value
 
     def says_more(self) -> tuple[str, Any] | None:
-        """The field that says so. Some services link from an empty last page on to another."""
+        """Returns the field that says so. Some services link from an empty last page on to another."""
         for path, name, value in self._signals():
             if (self.records and _points_on(name, value)) or _more_by_flag(path, name, value):
                 return path, value
@@ -85,7 +85,10 @@ class Page:
 
     @property
     def total(self) -> tuple[str, int] | None:
-        """Of the rows on all pages. A count may be only this page's, so the largest is taken."""
+        """Returns how many rows all the pages have together.
+
+        A count may be only this page's, so the largest is taken.
+        """
         return self._largest(_TOTALS)
 
     @property

@@ -46,7 +46,7 @@ class TableFetch:
 
     @cached_property
     def stored(self) -> Stored | None:
-        """What the warehouse has of the table, if that is just what the stage's deliveries give today."""
+        """Returns what the warehouse has of the table, if that is just what the stage's deliveries give today."""
         fetch, unit = self._fetch, self._fetch.step.unit.name
         if fetch.is_full_refresh or not fetch.source.stores_differences(self._table):
             return None
@@ -60,7 +60,10 @@ class TableFetch:
 
     @cached_property
     def has_unhashed_rows(self) -> bool:
-        """Whether bronze has rows of deliveries that had no hashes. No difference can say that one of those is gone."""
+        """Tells whether bronze has rows of deliveries that had no hashes.
+
+        No difference can say that one of those is gone.
+        """
         assert self.stored is not None
         rows, hashes = self.stored.rows, self.stored.hashes
         if not rows or not rows.rows or not hashes:
@@ -104,7 +107,7 @@ class TableFetch:
 
     @property
     def row_count(self) -> int:
-        """Of bronze, if it can be compared with."""
+        """Returns how many rows bronze has, if it can be compared with."""
         return self.stored.rows.rows if self.stored and self.stored.rows else 0
 
     @property

@@ -81,7 +81,7 @@ def shown(url: httpx.URL) -> str:
 
 
 def follow(url: httpx.URL, link: str) -> httpx.URL:
-    """Never to another host, which would be sent this one's password."""
+    """Never follows a link to another host, which would be sent this one's password."""
     try:
         target = url.join(link)
     except httpx.InvalidURL:

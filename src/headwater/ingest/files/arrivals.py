@@ -38,7 +38,7 @@ class Arrival:
 
 
 def history_for(log: DeliveryLog, source: Source, listing: Listing) -> History:
-    """As much of the log as it takes to judge the unsettled files."""
+    """Returns as much of the log as it takes to judge the unsettled files."""
     places = [each.place for each in listing.unsettled]
     newest = log.newest_at(places)
     known = {(each.place, each.file_checksum) for each in newest.received}
@@ -134,7 +134,7 @@ class Judge:
         return Arrival(file, "new", (*_vacating(file, standing), *earlier, _again(file, brought, file.checksum)))
 
     def _origin_of(self, file: InboxFile) -> Delivery | None:
-        """The entry for this same file, under a name that it no longer has."""
+        """Returns the entry for this same file, under a name that it no longer has."""
         alike = self._alike[self._identity(file.place, file.checksum)]
         origin = next((each for each in reversed(alike) if self._has_moved(each, file)), None)
         if origin and self._replaces_file(file.place):
@@ -169,7 +169,9 @@ class Judge:
         return self._checksums.get(place, self._last_seen[place].file_checksum) if place in self._present else None
 
     def _rows_left_at(self, place: Place) -> list[Delivery]:
-        """The deliveries whose rows stand under a name that has gone: this, or one that a rollback brought back."""
+        """Returns the deliveries whose rows stand under a name that has gone: this, or one that a rollback brought
+        back.
+        """
         if not self._replaces_file(place):
             return []
         standing = [(self._with_rows.get(name), until) for name, until in self._names_of(place).items()]
@@ -183,7 +185,7 @@ class Judge:
         ]
 
     def _decides_rows(self, delivery: Delivery) -> bool:
-        """One that was refused, or has nothing but rejects, leaves the earlier rows."""
+        """A delivery that was refused, or has nothing but rejects, leaves the earlier rows."""
         load = self._history.load_of(delivery)
         return delivery.kind != "too_large" and not load.error and not (load.invalid_count and not load.valid_count)
 
@@ -217,7 +219,7 @@ class Judge:
         return _replaces_file(self._source, place)
 
     def _identity(self, place: Place, checksum: str | None) -> tuple[str, str | None, str]:
-        """What decides a file's rows: its bytes, its format and, where a column defaults to it, its name."""
+        """Returns what decides a file's rows: its bytes, its format and, where a column defaults to it, its name."""
         path, table = PurePosixPath(place[1]), self._source.tables.get(place[0])
         is_named = table is not None and any(column.default for column in table.columns.values())
         return place[0], checksum, path.name if is_named else path.suffix
@@ -245,12 +247,12 @@ def _replaces_file(source: Source, place: Place) -> bool:
 
 
 def _again(file: InboxFile, earlier: Delivery, checksum: str | None = None) -> Delivery:
-    """An earlier delivery's bytes under this file's name, to be read as they were."""
+    """Returns an earlier delivery's bytes under this file's name, to be read as they were."""
     return replace(entry_for(file), checksum=checksum or earlier.checksum, accepted_by=earlier.accepted_by)
 
 
 def _rows_of(entry: Delivery) -> int:
-    """The number of the delivery that brought the file."""
+    """Returns the number of the delivery that brought the file."""
     return entry.origin if entry.kind == "renamed" and entry.origin else entry.delivery
 
 

@@ -122,7 +122,10 @@ def _extension(name: str) -> str:
 
 
 def splits_one_export(table: SourceTable, folder: str) -> bool:
-    """A folder like `region=north` does. One for each day, or for each run, may each hold a whole export."""
+    """A folder like `region=north` splits one export.
+
+    One for each day, or for each run, may each hold a whole export.
+    """
     name, _, value = folder.partition("=")
     column = column_for(table, name)
     is_a_time = bool(dates_in(value) or _UNITS_OF_TIME.search(name))

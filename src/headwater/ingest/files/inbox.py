@@ -45,7 +45,7 @@ class Listing:
 
 
 def size_limit(source: Source, path: str) -> int:
-    """In megabytes."""
+    """Returns the limit in megabytes."""
     usual = _MAX_MEGABYTES_READ_WHOLE if path.lower().endswith(_READ_WHOLE) else MAX_MEGABYTES
     return source.max_file_megabytes or usual
 

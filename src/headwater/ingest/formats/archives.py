@@ -25,7 +25,7 @@ Limit = Callable[[str], int]
 
 @contextmanager
 def unpacked(name: str, file: Path, limit: Limit) -> Iterator[tuple[str, Path]]:
-    """The name and the content to read. A file that is no archive is its own."""
+    """Returns the name and the content to read. A file that is no archive is its own."""
     unpack = {".gz": _gunzip, ".zip": _unzip}.get(PurePosixPath(name).suffix.lower())
     kind = binary_format(file)
     if kind == "gzip":

@@ -42,12 +42,12 @@ class _About:
 
 
 def with_any_text(table: SourceTable) -> SourceTable:
-    """To open a file that is to be copied."""
+    """Decodes any bytes, for a file that is only opened to be copied."""
     return table.model_copy(update={"columns": {**table.columns, ANY_TEXT: Column(type="text")}})
 
 
 def write_copy(table: SourceTable, name: str, grid: Grid, settled: Settled, lines: Collection[int], file: Path) -> None:
-    """Without those lines."""
+    """Writes a copy of the file without those lines."""
     about = _About(name, list(grid.header), grid.is_point_usual, settled, grid.is_typed)
     kinds = {str(at): pa.string() for at in range(len(grid.header))}
     schema = pa.schema(

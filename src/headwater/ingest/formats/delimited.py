@@ -216,7 +216,7 @@ class _Splitter:
         return self._width > 1 and self._is_as_wide(line) and 2 * rows >= len(following) > 0
 
     def _is_like_a_row(self, line: str, first: str) -> bool:
-        """As against a line of an address or a note, which may have as many separators."""
+        """Tells a row from a line of an address or a note, which may have as many separators."""
         start = line.lstrip('" ')[:1]
         starts_alike = start.isdigit() if first.lstrip('" ')[:1].isdigit() else start != self._separator
         return starts_alike and line.count(self._separator) + 1 >= self._width

@@ -95,7 +95,7 @@ def in_small_lists(rows: Iterable[list[str | None]]) -> Iterator[list[list[str |
 
 
 def as_batches(columns: dict[int, pa.Array], first_line: int) -> Iterator[Batch]:
-    """For whole columns, of rows that have a line each and no flaw."""
+    """Makes batches of whole columns, whose rows have a line each and no flaw."""
     row_count = len(next(iter(columns.values())))
     for start in range(0, row_count, BATCH_ROWS):
         end = min(start + BATCH_ROWS, row_count)

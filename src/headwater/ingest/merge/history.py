@@ -26,7 +26,7 @@ _STEP: Columns = {
 
 
 class Versions:
-    """For each delivery that is applied, `begin_step`, and `add` its rows. At the end, `finish`."""
+    """For each delivery that is applied, call `begin_step`, and then `add` its rows. At the end, `finish`."""
 
     def __init__(self, bench: Workbench, table: SourceTable, stored: Stored) -> None:
         self._bench, self._db, self._table, self._stored = bench, bench.db, table, stored

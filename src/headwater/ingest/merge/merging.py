@@ -71,7 +71,7 @@ class Merged:
 
 
 class Merge:
-    """For each delivery in turn: `read` it, and then `apply` it, or not. At the end, `finish`."""
+    """For each delivery in turn, call `read`, and then `apply` if it is to count. At the end, `finish`."""
 
     def __init__(
         self,
@@ -139,7 +139,7 @@ class Merge:
         return batch if batch.schema == self._schema else batch.select(self._schema.names).cast(self._schema)
 
     def all_rows(self) -> pa.Table:
-        """As `read` takes them."""
+        """Returns the rows in the form that `read` takes."""
         return pa.Table.from_batches(list(self._incoming), self._schema).select(list(self._plain_columns))
 
     def valid_rows(self, columns: Sequence[str] | None) -> pa.Table:

@@ -96,7 +96,7 @@ class StandingRows:
         """The files whose stored rows are gone. With None among them, all are."""
 
     def add(self, rows: DeliveredRows | Spool, file: str | None = None) -> None:
-        """Each replaces the row with its key from an earlier delivery."""
+        """Each row replaces the one with its key from an earlier delivery."""
         if has_any(rows):
             self._parts.setdefault(file, []).append(rows)
 

@@ -94,7 +94,7 @@ class ErasedValues:
 
     @property
     def follows_keys(self) -> bool:
-        """Whether a row can be an erased person's without having the erased value."""
+        """Tells whether a row can be an erased person's without having the erased value."""
         return bool(self.table.key) and not self.hashes.keys() <= set(self.table.key)
 
     def came_before(self, moment: datetime) -> bool:

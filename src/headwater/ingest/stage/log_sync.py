@@ -105,7 +105,7 @@ def _entries_after(stage: Stage, recorded: int, known_end: int, withdrawn: froze
 
 
 def _head_from_manifests(stage: Stage, *, is_in_ledger: bool) -> LogHead:
-    """For a source that is new, a stage of an earlier format, or a head that has been lost."""
+    """Works out the head for a source that is new, a stage of an earlier format, or a head that has been lost."""
     unit, listed = stage.unit.name, stage.last_listed()
     newest = stage.manifest(listed)
     if newest and newest.format >= 3 and not is_in_ledger:

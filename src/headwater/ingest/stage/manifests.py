@@ -148,7 +148,7 @@ class Stage:
         return None
 
     def last_listed(self) -> int:
-        """The highest number that a manifest has. Listing them takes as long as the log is."""
+        """Returns the highest number that a manifest has. Listing them takes as long as the log is."""
         stems = (PurePosixPath(each.name).stem for each in self.folder.entries(f"{self.unit.name}/manifests"))
         return max((int(stem) for stem in stems if stem.isdecimal()), default=0)
 

@@ -76,7 +76,7 @@ def _require_no_history_left(ledger: Ledger, unit: IngestionUnit, table: str) ->
 
 
 def apply_as_declared_today(ledger: Ledger, stage: Stage, tables: Iterable[str]) -> None:
-    """A full refresh of files: each delivery forgets the `apply` that it was loaded with."""
+    """In a full refresh of files, each delivery forgets the `apply` that it was loaded with."""
     log = delivery_log.as_released(ledger, stage.unit.name)
     for table in tables:
         _rewrite(stage, log, log.history(table=table).received, lambda load: replace(load, declared=None))

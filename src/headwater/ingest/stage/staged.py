@@ -40,7 +40,7 @@ class Staged:
 
     @cached_property
     def table(self) -> SourceTable:
-        """The table as this delivery is read for it."""
+        """Returns the table as this delivery is read for it."""
         source, then = self.stage.unit.source, declarations.noted_in(self.stage.loads.get(self.delivery.delivery))
         table = source.tables[self.delivery.table_name]
         return read_table(
@@ -160,7 +160,7 @@ def was_erased_from(stage: Stage, delivery: Delivery) -> bool:
 
 
 def drop(stage: Stage, delivery: Delivery, sharing: Iterable[Delivery]) -> None:
-    """For bytes that this table cannot read. Another table that can keeps its rows."""
+    """Call it for bytes that this table cannot read. Another table that can keeps its rows."""
     for other in (each for each in sharing if each.table_name != delivery.table_name):
         with suppress(*UNREADABLE):
             return cut_out(stage, other, (), sharing)

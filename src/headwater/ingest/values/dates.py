@@ -224,7 +224,7 @@ def _order_of(readings: Mapping[str, Readings], setting: DateOrder | None) -> Da
 
 
 def _split(text: str) -> tuple[str, re.Match[str] | None]:
-    """The day, and the time after it."""
+    """Returns the day, and the time after it."""
     clock = _TIME.search(text[:64])
     return text[: clock.start()] if clock else text, clock
 

@@ -28,7 +28,7 @@ class Header(NamedTuple):
 
 
 def find(table: SourceTable, rows: Iterable[Row]) -> Header:
-    """The best among the first rows. Title rows above it are passed over."""
+    """Returns the best among the first rows. Title rows above it are passed over."""
     top = [(line, cells) for line, cells in islice(rows, HEADER_WITHIN_LINES) if any(cells)]
     if table.header and top:
         line, first = top[0]
@@ -115,7 +115,7 @@ def _match(spellings: tuple[tuple[str, ...], ...], header: tuple[str, ...]) -> d
 
 
 def unpivoted(table: SourceTable, header: Sequence[str]) -> list[int]:
-    """The headers that are values. None, if the file already has a column of those values."""
+    """Returns the headers that are values. None, if the file already has a column of those values."""
     found = _positions(table, header)
     if table.unpivot is None or table.unpivot.value in found:
         return []
@@ -138,7 +138,7 @@ def undeclared(table: SourceTable, header: Sequence[str]) -> list[str]:
 
 
 def wanted_of(table: SourceTable, header: Sequence[str]) -> dict[int, str]:
-    """The declared column that each position fills."""
+    """Returns the declared column that each position fills."""
     values = dict.fromkeys(unpivoted(table, header), table.unpivot.value) if table.unpivot else {}
     return dict(sorted(({at: name for name, [at, *_] in _positions(table, header).items()} | values).items()))
 

@@ -34,7 +34,9 @@ LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 
 def unmistakable(number: str) -> str:
-    """For a number that its file stores as one. Whatever the text beside it shows, its point is no thousands mark.
+    """Spells a number that its file stores as a number, so that it cannot be misread.
+
+    Whatever the text beside it shows, its point is no thousands mark.
 
     >>> unmistakable("1.234"), unmistakable("1.5")
     ('1.2340', '1.5')
@@ -89,7 +91,7 @@ def settle_marks(texts: Texts, setting: DecimalMark | None, *, is_point_usual: b
 
 
 def digits(text: pa.Array, marks: Marks) -> pa.Array:
-    """Each number as a program writes it, and null for what is no finite number."""
+    """Returns each number as a program writes it, and null for what is no finite number."""
     if marks == ("point",):
         with suppress(pa.ArrowInvalid):
             return _finite(text)
@@ -156,7 +158,7 @@ def places(short: pa.Array) -> pa.Array:
 
 
 def exact(short: pa.Array, kind: str) -> pa.Array:
-    """As an integer or a decimal. Null where it does not fit: nothing is rounded."""
+    """Converts the numbers to integers or decimals. Null where it does not fit: nothing is rounded."""
     precision, scale = (19, 0) if kind == "integer" else decimal_size(kind)
     fraction = rf"(\.\d{{1,{scale}}})?" if scale else ""
     fits = pc.match_substring_regex(short, rf"^-?\d{{1,{precision - scale}}}{fraction}$")
@@ -168,7 +170,7 @@ def exact(short: pa.Array, kind: str) -> pa.Array:
 
 
 def _may_hold_commas(text: pa.Array) -> bool:
-    """Whether a value has a comma, or is like 1.234.567."""
+    """Tells whether a value has a comma, or is like 1.234.567."""
     if has_byte(text, b","):
         return True
     return has_byte(text, b".") and bool(pc.any(pc.greater(pc.count_substring(text, "."), 1)).as_py())

@@ -117,7 +117,7 @@ def _written_number(column: Column, text: pa.Array, marks: numbers.Marks) -> Con
 
 
 def _counted_number(column: Column, text: pa.Array, digits: pa.Array) -> tuple[pa.Array, list[Breach]]:
-    """For a column that limits its digits."""
+    """Converts a number for a column that limits its digits."""
     short = numbers.shortest(digits)
     places = numbers.places(short)
     value = numbers.doubles(digits) if column.type == "double" else numbers.exact(short, column.type)

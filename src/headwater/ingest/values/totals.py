@@ -87,7 +87,7 @@ def _candidates(table: SourceTable, batches: Batches) -> tuple[np.ndarray, np.nd
 
 
 def _present(table: SourceTable, batch: pa.RecordBatch) -> list[str]:
-    """The columns that are cells of the row, and are not taken from a header or the file's name."""
+    """Returns the columns that are cells of the row, and are not taken from a header or the file's name."""
     given = [name for name in batch.schema.names if name in table.columns and not table.columns[name].default]
     return [name for name in given if not (table.unpivot and name == table.unpivot.name)]
 
@@ -173,7 +173,7 @@ class _Tally:
         return bool(of_several.any() or (all_agree.any() and is_marked and self._is_labelled[at]))
 
     def _is_footer(self, at: int) -> bool:
-        """Of the first or the last row, if its numbers do not add up."""
+        """Judges the first or the last row, if its numbers do not add up."""
         return bool(self._is_bare[at] and self._section_sizes.any()) and (
             self._has_gap(at) or self._table.total_rows == "skip"
         )

@@ -45,12 +45,12 @@ class DeliveryLog:
         return self._history([("delivery >= ? and table_name = ?", [since, table])])
 
     def waiting(self) -> list[Delivery]:
-        """Those that no committed release has read."""
+        """Returns the deliveries that no committed release has read."""
         tail = self._tail()
         return [each for each in tail.deliveries if each.delivery not in tail.loads]
 
     def _tail(self) -> History:
-        """The last entry, and those that wait. Every run asks for both."""
+        """Returns the last entry, and those that wait. Every run asks for both."""
         last = "select max(delivery) from ledger.deliveries where unit = ?"
         return self._history([(f"(state = 'waiting' or delivery = ({last}))", [self.unit])])
 
@@ -58,7 +58,7 @@ class DeliveryLog:
         return self._numbered(self._newest_numbers_at(places))
 
     def around_contents(self, places: Collection[Place], contents: Collection[tuple[str, str]]) -> History:
-        """Those with these tables and file checksums, and the newest at their places and at the given ones."""
+        """Returns the deliveries with these tables and checksums, and the newest at their places and the given ones."""
         keys = in_batches(digest(*each) for each in contents)
         alike = self._history((f"content_key in ({placeholders(some)})", some) for some in keys).received
         newest = self._newest_numbers_at({*places, *(each.place for each in alike)})
@@ -134,7 +134,9 @@ class DeliveryLog:
         return last.source_cursor if last else None
 
     def shared_cursor(self) -> str | None:
-        """Of the last fetch that had no table refused. None if the last one gave none, or was cut short.
+        """Returns the cursor of the last fetch that had no table refused.
+
+        None if the last one gave none, or was cut short.
 
         Only a fetch's last delivery has the cursor.
         """
@@ -153,7 +155,7 @@ class DeliveryLog:
 
     @property
     def _stands(self) -> str:
-        """The condition for a delivery that bronze is made of."""
+        """Returns the condition for a delivery that bronze is made of."""
         runs = (f"delivery not between {first} and {last}" for first, last in as_runs(self.withdrawn))
         return " and ".join(["state <> 'noted'", *runs])
 

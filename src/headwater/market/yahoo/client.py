@@ -52,7 +52,7 @@ def new_session() -> Any:
 
 @cache
 def _cache_folder() -> TemporaryDirectory[str]:
-    """One for each process: yfinance's SQLite cache locks when it is shared."""
+    """Each process gets its own, because yfinance's SQLite cache locks when it is shared."""
     folder = TemporaryDirectory()
     yfinance.set_tz_cache_location(folder.name)
     return folder
@@ -151,7 +151,7 @@ def _info(ticker: Any) -> dict[str, Any]:
 def ask_all(
     symbols: Iterable[str], ask: Callable[[str], T], concurrency: int
 ) -> Generator[tuple[str, T | YahooError], None, None]:
-    """Each symbol's answer or failure, in order. Closing it, or being rate-limited, stops further requests."""
+    """Yields each symbol's answer or failure, in order. Closing it, or being rate-limited, stops further requests."""
     limited: list[RateLimited] = []
 
     def attempt(symbol: str) -> T | YahooError:

@@ -13,7 +13,7 @@ _WEEK = timedelta(days=7)
 
 
 def in_own_currency(history: History, fetch: Fetch) -> History:
-    """At the rates of each ex-date. Without them the symbol fails, rather than store dollars as pence."""
+    """Converts at the rates of each ex-date. Without them the symbol fails, rather than store dollars as pence."""
     foreign = {day: currency for day, currency in history.dividend_currencies.items() if day in history.bars}
     if not foreign or not history.currency:
         return history

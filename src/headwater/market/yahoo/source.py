@@ -167,7 +167,7 @@ class _Run:
         ]
 
     def fundamentals(self, members: dict[str, _Member]) -> Rows:
-        """One snapshot a session. Yahoo often refuses these alone, which must not keep prices out."""
+        """Takes one snapshot for each trading day. Yahoo often refuses these alone, which must not keep prices out."""
         newest = self._newest("yahoo_fundamentals", "symbol")
         table = self._request.source.tables["yahoo_fundamentals"]
 
@@ -242,7 +242,7 @@ class _Run:
         return found
 
     def _with_holes(self) -> set[str]:
-        """The currencies whose stored rates stop for over a week, and go on."""
+        """Returns the currencies whose stored rates stop for over a week, and go on."""
         steps = (
             "select currency, date, lag(date) over (partition by currency order by date) as before from bronze.yahoo_fx"
         )
@@ -257,7 +257,7 @@ class _Run:
         return self._request.is_forced or symbol in self._in_doubt or self._at.date() - last >= _WHOLE_HISTORY_EVERY
 
     def _reaches(self, kind: str, symbol: str, start: date) -> bool:
-        """Whether the history that is stored was asked for from that far back."""
+        """Tells whether the history that is stored was asked for from that far back."""
         return (self.earlier.get((kind, symbol), {}).get("history_from") or date.max) <= start
 
     def _newest(self, table: str, column: str) -> dict[str, date]:

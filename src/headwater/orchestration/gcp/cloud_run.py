@@ -93,7 +93,7 @@ def _run_in_job(step: Step[Unit], profile: str, task: StepTask, context: Context
 
 
 def _record_cost(step: Step[Unit], operator: Any) -> None:
-    """Under the task that started the job, though that may have gone on to others."""
+    """Records it under the task that started the job, though the job may have gone on to other tasks."""
     execution = operator.operation.metadata if operator.operation else None
     if execution and execution.start_time:
         seconds = ((execution.completion_time or datetime.now(UTC)) - execution.start_time).total_seconds()

@@ -75,7 +75,7 @@ def deploy(
     *,
     is_dry_run: bool,
 ) -> None:
-    """Can be repeated. A dry run asks Google nothing, and so shows what a first deploy would run."""
+    """A deploy can be repeated. A dry run asks Google nothing, and so shows what a first deploy would run."""
     settings = services_for(project, profile).profile
     if not settings.google or not settings.cloud_run:
         raise UsageError(f"the profile '{profile}' has no `cloud_run`, whose region a deploy needs.")

@@ -34,7 +34,7 @@ class Launch(NamedTuple):
 
 @contextmanager
 def job_of(task: BaseOperator, context: Context) -> Iterator[Launch | None]:
-    """By the provider's operator, which is in no DAG, so Jinja never sees its parameters."""
+    """Starts it through the provider's operator, which is in no DAG, so Jinja never sees its parameters."""
     project, services = open_project(task)
     unit = project.unit(task.dag_id)
     if not isinstance(unit, IngestionUnit) or not unit.source.template:
@@ -87,7 +87,7 @@ def job_of(task: BaseOperator, context: Context) -> Iterator[Launch | None]:
 
 
 def _output_not_yet_loaded(project: Project, services: Services, unit: IngestionUnit, run: Run) -> str | None:
-    """Of an earlier try. Once that is loaded, to clear the task is to ask for another job."""
+    """Finds the output of an earlier try. Once that is loaded, to clear the task is to ask for another job."""
     if not (output := dataflow.last_launch(services.stage, unit.name, run.id)):
         return None
     with open_current_ledger(project, services) as db:
@@ -95,7 +95,7 @@ def _output_not_yet_loaded(project: Project, services: Services, unit: Ingestion
 
 
 def _job_named(operator: Any, name: str) -> dict[str, Any] | None:
-    """Unless it has come to nothing."""
+    """Ignores a job that has come to nothing."""
     jobs = operator.hook.get_conn().projects().locations().jobs()
     request = jobs.list(projectId=operator.project_id, location=operator.location, name=name)
     while request is not None:

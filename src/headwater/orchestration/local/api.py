@@ -33,7 +33,7 @@ class AirflowApi:
             self._client.headers["Authorization"] = f"Bearer {self.token}"
 
     def use_airflow_2(self) -> None:
-        """Only for reading runs."""
+        """Airflow 2's API is used only for reading runs."""
         self.version = 1
         if not self.token:
             self._client.auth = (self.username, self.password)
@@ -81,7 +81,7 @@ class AirflowApi:
         return self.call("POST", f"/dags/{dag}/dagRuns", json=body) or {}
 
     def emit(self, events: Mapping[str, Mapping[str, Any]]) -> None:
-        """An event for each of these Assets that Airflow knows."""
+        """Emits an event for each of these Assets that Airflow knows."""
         known = {each["name"]: each["id"] for each in self.listing("/assets", "assets")}
         for name in filter(known.get, events):
             event = {"asset_id": known[name], "extra": events[name]}

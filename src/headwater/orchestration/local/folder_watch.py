@@ -55,7 +55,7 @@ class Watcher:
     _handled: dict[str, Hashable] = field(default_factory=dict)
 
     def look(self) -> None:
-        """Call every second or so. The first calls start each source once, for what came while `up` was down."""
+        """Call it every second or so. The first calls start each source once, for what came while `up` was down."""
         try:
             code = (self.project.root / SETTINGS_FILE).stat().st_mtime_ns
             if self._has_settled("project", (code, _as_saved(LocalFolder(self.project.root), "include"))):

@@ -14,7 +14,7 @@ _SIDE_BY_SIDE = 4
 
 
 def past_runs(url: str, days: int) -> list[tuple[Record, list[Record]]]:
-    """Each run that ended in those days, with its tasks."""
+    """Returns each run that ended in those days, with its tasks."""
     user, password, token = (os.environ.get(each, "") for each in (_USER, _PASSWORD, _TOKEN))
     if not token and not (user and password):
         raise UsageError(f"set {_USER} and {_PASSWORD}, or {_TOKEN}, to a login that may view the DAGs.")

@@ -40,7 +40,7 @@ class LocalAirflow:
 
 @contextmanager
 def only_airflow(project: Project, profile: str) -> Iterator[None]:
-    """One Airflow for a profile. The lock lies beside its home, which the demo deletes."""
+    """Makes sure that a profile has only one Airflow. The lock lies beside its home, which the demo deletes."""
     home = project.root / airflow_home(profile)
     home.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(f"{home}.lock", is_singleton=True)
@@ -106,7 +106,7 @@ def local_airflow(
 
 
 def running_airflow(project: Project, profile: str) -> AirflowApi | None:
-    """The one that the environment names, or else the one that `up` or `demo` is running for this profile."""
+    """Returns the one that the environment names, or else the one that `up` or `demo` is running for this profile."""
     if url := os.environ.get("HEADWATER_AIRFLOW_URL"):
         if not (token := os.environ.get("HEADWATER_AIRFLOW_TOKEN")):
             raise UsageError("HEADWATER_AIRFLOW_URL is set, and HEADWATER_AIRFLOW_TOKEN is not.")

@@ -97,7 +97,7 @@ raise AirflowException(
 
 
 def render_all(project: Project) -> dict[str, str]:
-    """Each sound unit's two files, by their paths below dags/."""
+    """Returns each sound unit's two files, by their paths below dags/."""
     defaults = project.settings.dags
     watch = _WATCH_TEMPLATE.format(
         mark=MARK,
@@ -140,7 +140,7 @@ class Rendered(NamedTuple):
 
 
 def write_dags(project: Project) -> Rendered:
-    """Only the files that change. A broken unit keeps its last file, and so its DAG."""
+    """Writes only the files that change. A broken unit keeps its last file, and so its DAG."""
     folder = LocalFolder(project.root / "dags")
     present = {each.name: folder.read(each.name) for each in folder.entries() if each.name.endswith((".py", ".json"))}
     ours = {name for name, content in present.items() if MARK.encode() in content[: len(MARK) + 20]}
@@ -228,7 +228,10 @@ def _form(unit: Unit) -> str:
 
 
 def _after_before(unit: Unit) -> str | None:
-    """The task that waits for `before`. A publication's comes after `plan`, so that an idle run leaves it out."""
+    """Returns the task that waits for `before`.
+
+    A publication's comes after `plan`, so that an idle run leaves it out.
+    """
     if not any(name.startswith("before.") for name in unit.own_tasks):
         return None
     if isinstance(unit, IngestionUnit):
@@ -247,7 +250,7 @@ def _edges_of_groups(unit: Unit) -> Iterator[str]:
 
 
 def _subscriptions(unit: IngestionUnit, settings: Settings) -> list[str]:
-    """Of each profile in which a bucket tells of the source's new files."""
+    """Returns the subscription of each profile in which a bucket tells of the source's new files."""
     found = []
     for name, profile in settings.profiles.items() if unit.source.type == "files" else ():
         if profile.file_events and profile.google and profile.folders.get(unit.source.folder, "").startswith("gs://"):

@@ -18,7 +18,7 @@ def imports(unit: Unit) -> str:
 
 
 def helpers(unit: Unit) -> list[str]:
-    """What the groups need of Headwater's operators."""
+    """Returns what the groups need of Headwater's operators."""
     arguments = (name for task in unit.own_tasks.values() for name in task.arguments)
     return ["OWN_TASK"] * bool(unit.own_tasks) + ["project_function"] * any(map(names_a_function, arguments))
 

@@ -76,7 +76,7 @@ def _operator(reference: str) -> type:
 
 
 def _parameters(operator: type) -> set[str]:
-    """Its own, and those that it hands on to its bases."""
+    """Returns its own parameters, and those that it hands on to its bases."""
     signatures = (inspect.signature(vars(each)["__init__"]) for each in operator.__mro__ if "__init__" in vars(each))
     return {name for each in signatures for name in each.parameters} - {"self", "args", "kwargs"}
 

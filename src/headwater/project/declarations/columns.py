@@ -126,7 +126,7 @@ class Column(Spec):
 
     @property
     def kind(self) -> str:
-        """The type, less a decimal's size."""
+        """Returns the type, less a decimal's size."""
         return self.type.partition("(")[0]
 
     @property
@@ -134,7 +134,7 @@ class Column(Spec):
         return is_number(self.type)
 
     def misfits(self) -> Iterator[tuple[str, str]]:
-        """Each rule that does not suit the type, or the other rules."""
+        """Yields each rule that does not suit the type, or the other rules."""
         given = self.model_dump(exclude_defaults=True)
         for rule in given.keys() & _RULES_FOR.keys():
             if not any(self.kind in _KINDS[each] for each in _RULES_FOR[rule]):

@@ -65,7 +65,7 @@ class Dbt(Spec):
 
 
 class _Foreign(Spec):
-    """Of a file of dbt's, only what Headwater needs."""
+    """Reads only what Headwater needs of a file of dbt's."""
 
     model_config = ConfigDict(extra="ignore")
 
@@ -118,7 +118,7 @@ class DbtFolder:
 
     @cached_property
     def _written_files(self) -> list[str]:
-        """All that people write, local packages too, and nothing that dbt or a virtual environment does."""
+        """Returns the files that people write, local packages too, and none of dbt's or a virtual environment's."""
         top = self._root / self._path
         written = (self.settings.packages, self.settings.target, "logs")
         folders = [
@@ -136,7 +136,7 @@ class DbtFolder:
         return [name for name in names if name.endswith((".sql", ".py", ".csv", *YAML_SUFFIXES))]
 
     def reads(self) -> dict[str, tuple[str, int]]:
-        """Each of Headwater's tables that a source names, and where it does."""
+        """Returns each of Headwater's tables that a source names, and where it does."""
         wanted, names, found = self._parsed.spec.sources, set(), {}
         for name in self._files(*self.settings.model_paths):
             path = str(self._path / name)

@@ -68,7 +68,7 @@ class WithOwnTasks(Spec):
 
     @property
     def own_tasks(self) -> dict[str, OwnTask]:
-        """By their ids in Airflow, like `after.refresh`."""
+        """Returns the tasks by their ids in Airflow, like `after.refresh`."""
         return {f"{group}.{name}": task for group in GROUPS for name, task in self.group(group).items()}
 
     def mistakes(self) -> Iterator[tuple[Location, str]]:

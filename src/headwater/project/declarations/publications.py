@@ -126,7 +126,7 @@ class Publication(WithOwnTasks):
         return self.dataform.marts if self.dataform else {}
 
     def export_places(self) -> dict[str, Export]:
-        """Each by the name that it is known by, like `exports/bi/`."""
+        """Returns each export by the name that it is known by, like `exports/bi/`."""
         return {f"{export.folder}/{name}/": export for name, export in self.exports.items()}
 
     def tables_named(self) -> Iterator[tuple[Location, str]]:
@@ -137,7 +137,7 @@ class Publication(WithOwnTasks):
             yield from ((("exports", name, "tables", at), table) for at, table in enumerate(export.tables))
 
     def deciding_columns(self) -> Iterator[tuple[str, str]]:
-        """The tables and columns that decide which documents there are, and what is in which list."""
+        """Yields the tables and columns that decide which documents there are, and what is in which list."""
         yield from ((table, self.id) for _, table, _ in self.uses())
         yield from [(self.listing.table, self.listing.held)] if self.listing.held else []
         for embedded in self.document.lists.values():
@@ -147,7 +147,7 @@ class Publication(WithOwnTasks):
             yield from ((part.table, name.removeprefix("-")) for name in names)
 
     def served_fields(self, columns: Mapping[str, Collection[str]]) -> Iterator[tuple[str, str, str]]:
-        """Each field, named like `level`, `top_ten[].weight` or `sectors/weight`, with its table and column."""
+        """Yields each field, named like `level`, `top_ten[].weight` or `sectors/weight`, with its table and column."""
         root = self.document
         yield from ((name, root.table, name) for name in columns.get(root.table, ()))
         yield from [("as_of", root.table, root.as_of)] if root.as_of else []
@@ -170,7 +170,7 @@ class Publication(WithOwnTasks):
         return f"{collection or 'serving_control'}/{document or 'current'}"
 
     def uses(self) -> Iterator[tuple[Location, str, list[str]]]:
-        """Each place that names a table, with the columns it needs there."""
+        """Yields each place that names a table, with the columns it needs there."""
         if self.roots:
             yield (
                 ("roots",),

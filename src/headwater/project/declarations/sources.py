@@ -71,7 +71,7 @@ def history_name(table: str) -> str:
 
 
 class Unpivot(Spec):
-    """For a file with a column a currency, say: each matching header and its cell become one row."""
+    """Makes one row of each matching header and its cell, for a file that has a column for each currency, say."""
 
     headers: Annotated[str, AfterValidator(regular_expression)]
     name: str
@@ -137,12 +137,12 @@ class SourceTable(Spec):
 
     @property
     def has_order(self) -> bool:
-        """Whether its rows say themselves which version of a key is the newest."""
+        """Tells whether its rows say themselves which version of a key is the newest."""
         return bool(self.newest_by or self.changes)
 
     @property
     def has_deletions(self) -> bool:
-        """Whether a row of a delivery can say that its key was deleted."""
+        """Tells whether a row of a delivery can say that its key was deleted."""
         return bool(self.deleted_when or self.changes)
 
     @property
@@ -151,12 +151,12 @@ class SourceTable(Spec):
 
     @property
     def needs_whole_deliveries(self) -> bool:
-        """Whether what becomes of one row can depend on all the other rows of its delivery."""
+        """Tells whether what becomes of one row can depend on all the other rows of its delivery."""
         return bool(self.correct or self.review or self.unpivot or self.has_order)
 
     @property
     def may_take_rejects_later(self) -> bool:
-        """Whether an unchanged reject can become valid, as time passes or another row lets go of a unique value."""
+        """Tells whether an unchanged reject can become valid, as time passes or another row gives up a unique value."""
         return any(each.not_future or (each.unique and [name] != self.key) for name, each in self.columns.items())
 
     @property
@@ -177,7 +177,7 @@ class SourceTable(Spec):
         return [*self.stored_key, "_delivery"]
 
     def reading(self) -> dict[str, Any]:
-        """The settings that decide what rows a delivery gives, as against those that say where to get one."""
+        """Returns the settings that decide what rows a delivery gives, as against those that say where to get one."""
         others: dict[str, Any] = dict.fromkeys(
             [*_TABLE_SETTINGS, "max_removed_share", "description", "time_column", "accepts"], True
         )
@@ -272,7 +272,7 @@ class BronzeTable:
 
 
 class AirflowOverrides(Spec):
-    """For this source's DAG, in place of `dags:` in headwater.yaml."""
+    """Settings for this source's DAG, in place of those under `dags:` in headwater.yaml."""
 
     pool: str | None = None
     retries: NonNegativeInt | None = None
@@ -321,7 +321,7 @@ class Source(WithOwnTasks):
 
     @property
     def is_remote(self) -> bool:
-        """Whether `--offline` leaves it out."""
+        """Tells whether `--offline` leaves it out."""
         return self.type in ("sql", "http", "dataflow") if self.needs_network is None else self.needs_network
 
     @property
@@ -339,11 +339,11 @@ class Source(WithOwnTasks):
         return self.compares(table) or (is_replaced and not table.needs_whole_deliveries)
 
     def names_of(self, table: str) -> list[str]:
-        """Its own, and then its former ones."""
+        """Returns its own name, and then its former ones."""
         return [table, *(former for former, name in self.former_tables.items() if name == table)]
 
     def bronze(self) -> dict[str, "BronzeTable"]:
-        """By full name: its tables, and their histories."""
+        """Returns its tables and their histories, by full name."""
         found = {}
         for name, table in self.tables.items():
             found[f"bronze.{name}"] = BronzeTable(name, table, table.types(), table.stored_key)

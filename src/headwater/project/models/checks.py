@@ -180,7 +180,7 @@ class _CheckSql(NamedTuple):
 
 
 def type_mistakes(check: Check, own: Columns, inputs: Mapping[str, Columns]) -> Iterator[str]:
-    """What binding lets pass, and the first row would trip over. Every name is known by now."""
+    """Finds the mistakes that binding lets pass, and that the first row would trip over. Every name is known by now."""
 
     def kind(columns: Columns, name: str) -> str:
         return next((each for column, each in columns.items() if column.lower() == name.lower()), "")
@@ -294,7 +294,7 @@ def _sql_of_range(limits: Range, rows: str) -> _CheckSql:
 
 
 def _worst_of_condition(query: exp.Query) -> str | None:
-    """For `expect: price < 1000`, the rows that are furthest from it."""
+    """For `expect: price < 1000`, selects the rows that are furthest from passing."""
     negation = query.args["where"].this if query.args.get("where") else None
     condition = negation.this.unnest() if isinstance(negation, exp.Not) else None
     if not isinstance(condition, exp.LT | exp.LTE | exp.GT | exp.GTE):

@@ -20,7 +20,7 @@ _TIMES = ("date", "timestamp")
 
 
 def whole_days(length: timedelta) -> int:
-    """Rounded up."""
+    """Rounds up."""
     return -(-length // timedelta(days=1))
 
 
@@ -46,7 +46,7 @@ class Incremental(Spec):
             yield (), "look_back and ranges need a `date`."
 
     def start_of(self, table: str) -> str | None:
-        """The input's column with the first date that a row can affect. None if it can affect any."""
+        """Returns the input's column with the first date that a row can affect. None if it can affect any."""
         if table in self.ranges:
             return self.ranges[table][0]
         return self.date if table in self.look_back else None
@@ -55,7 +55,7 @@ class Incremental(Spec):
         return self.ranges[table][1] if table in self.ranges else self.start_of(table)
 
     def reach(self, table: str) -> timedelta | tuple[str, str] | None:
-        """How far back the input is read: a length of time, to a table's column, or without limit."""
+        """Returns how far back the input is read: a length of time, to a table's column, or without limit."""
         text = self.look_back.get(table, "0 days" if table in self.ranges else "all")
         if text[0].isdigit():
             return parse_duration(text)

@@ -90,7 +90,7 @@ class Model:
 
     @property
     def rows_depend_on_day(self) -> bool:
-        """And not only its checks."""
+        """Tells whether its rows read the day, and not only its checks."""
         if self.is_python:
             return TODAY in read_script(self.text, self.origin.path).parameters
         return self.reads_day and replace(self, day=None).query.find(exp.CurrentDate) is not None
@@ -105,7 +105,7 @@ class Model:
 
     @property
     def full_text(self) -> str:
-        """With what it uses from other files."""
+        """Returns its text, with what it uses from other files."""
         mark = "#" if self.is_python else "--"
         return "\n\n".join([self.text, *(f"{mark} {each.place}\n{each.text}" for each in self.included)])
 
@@ -118,7 +118,7 @@ class Model:
 
     @cached_property
     def declared_checks(self) -> tuple[Check, ...]:
-        """Those of its header."""
+        """Returns the checks in its header."""
         checks = _declared_checks(self.table, self.header, self.origin, () if self.is_python else self.included)
         return tuple(each.on(self.day) for each in checks)
 
@@ -128,7 +128,7 @@ class Model:
 
     @cached_property
     def checks(self) -> tuple[Check, ...]:
-        """Those of its key come first. They are parsed only for a model that is built."""
+        """The checks of its key come first. They are parsed only for a model that is built."""
         of_key = key_checks(self.table, self.header.key, self.origin.path, self.origin.lines["key",])
         return (*of_key, *self.declared_checks)
 

@@ -47,7 +47,7 @@ def read_script(text: str, path: str) -> Script:
 
 
 def stand_in_query(inputs: Iterable[str]) -> exp.Query:
-    """For whatever follows SQL: it may use any row and column of these tables, in a way that nothing can tell.
+    """Returns SQL that stands for the Python, and may use any row and column of these tables in an unknown way.
 
     >>> stand_in_query(["silver.orders"]).sql()
     'SELECT * FROM PYTHON((SELECT * FROM silver.orders))'
@@ -90,7 +90,7 @@ def package_of(path: str) -> str:
 
 
 def _imports(module: ast.Module, path: str) -> Iterator[str]:
-    """Each name that may be a module, with the packages above it."""
+    """Returns each name that may be a module, with the packages above it."""
     for node in ast.walk(module):
         if isinstance(node, ast.Import | ast.ImportFrom):
             start = _imported_from(node, path) if isinstance(node, ast.ImportFrom) else []

@@ -124,7 +124,7 @@ class Edits:
 
     @cached_property
     def _newest(self) -> dict[str, Release]:
-        """The newest release of each unit, retired or not."""
+        """Returns the newest release of each unit, retired or not."""
         found = self.ledger.releases.newest_of_all()
         if self.is_unrestricted:
             return found

@@ -31,7 +31,7 @@ def keep(stage: Folder, unit: Unit) -> None:
 
 
 def of_release(ledger: Ledger, stage: Folder, release: Release) -> dict[str, KeptModel]:
-    """By table. Empty if it is not known, as for a release of version 0.2."""
+    """Returns the SQL by table. Empty if it is not known, as for a release of version 0.2."""
     while isinstance(release.intent, Rollback):
         if not (target := ledger.releases.numbered(release.unit, release.intent.to_release or 0)):
             return {}

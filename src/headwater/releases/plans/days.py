@@ -15,7 +15,7 @@ def today(project: Project) -> date:
 
 
 def time_since(project: Project, day: date) -> timedelta:
-    """Since it ended."""
+    """Returns the time since that day ended."""
     end = datetime.combine(day + timedelta(days=1), time(), ZoneInfo(project.settings.timezone))
     return clock.now().replace(tzinfo=UTC) - end
 

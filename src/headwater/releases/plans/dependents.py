@@ -15,7 +15,10 @@ Tables = dict[str, Columns]
 
 
 def require_unharmed(ledger: Ledger, project: Project, unit: Unit, unchanged: Collection[str]) -> None:
-    """For a unit with new code, but for the `unchanged` tables. It may be taking its tables over from another."""
+    """Checks the readers of a unit with new code, except those of the `unchanged` tables.
+
+    It may be taking its tables over from another.
+    """
     owners = dict.fromkeys(ledger.owners.names_of(unit.name), unit.name) | ledger.owners.of(unit.tables)
     stored = ledger.tables.of_inputs(ledger.releases.newest_numbers(set(owners.values())), owners) if owners else {}
     if not (before := {name: state.columns for name, state in stored.items()}):
@@ -36,7 +39,10 @@ def require_unharmed(ledger: Ledger, project: Project, unit: Unit, unchanged: Co
 
 
 def _columns_after(ledger: Ledger, project: Project, unit: Unit, unchanged: Tables) -> Tables:
-    """Of the unit's tables. One that does not bind is left out, and its own task will say why."""
+    """Returns the columns that the unit's tables will have.
+
+    One that does not bind is left out, and its own task will say why.
+    """
     if not isinstance(unit, TransformUnit):
         return {name: project.declared[name] for name in unit.tables if name in project.declared}
     owners = {name: project.owners[name] for name in unit.inputs}

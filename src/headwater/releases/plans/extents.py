@@ -72,7 +72,7 @@ def read_head(stage: Folder, unit: str) -> LogHead | None:
 
 
 def withdrawn_under_format_2(stage: Folder, unit: str) -> Extent:
-    """For a source that has no head yet."""
+    """Call it for a source that has no head yet."""
     try:
         return Extent(withdrawn=list(msgspec.json.decode(stage.read(f"{unit}/withdrawn.json"), type=list[int])))
     except FileNotFoundError:

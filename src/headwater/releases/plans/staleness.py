@@ -78,7 +78,7 @@ def plan_from_inputs(ledger: Ledger, project: Project, services: Services, unit:
 
 
 def _on_an_earlier_day(ledger: Ledger, project: Project, services: Services, unit: Unit) -> set[str]:
-    """The units upstream that the new day has yet to pass through. Without them, a table would mix two days."""
+    """Returns the units upstream that the new day has yet to pass through. Without them, a table would mix two days."""
     dated = [name for name in project.ancestors(unit) & project.units.keys() if project.units[name].reads_day]
     reached = project.ancestors(unit).intersection(each.name for each in project.with_downstream(dated))
     return {name for name in reached if not _is_settled(ledger, project, services, name)}
@@ -126,7 +126,7 @@ def has_all_it_owns(ledger: Ledger, unit: Unit) -> bool:
 
 
 def unsettled_ancestors(ledger: Ledger, project: Project, services: Services, unit: Unit) -> list[str]:
-    """Those that have yet to catch up, however far upstream."""
+    """Returns the units that have yet to catch up, however far upstream."""
     return sorted(name for name in project.ancestors(unit) if not _is_settled(ledger, project, services, name))
 
 
@@ -162,7 +162,10 @@ def has_erased_rows(ledger: Ledger, project: Project, source: str) -> bool:
 
 
 def _holds_back_an_edit(ledger: Ledger, project: Project, services: Services, name: str) -> bool:
-    """Its own, or one from further upstream. An edit below it may count on that one, as when cents become dollars."""
+    """The edit may be its own, or one from further upstream.
+
+    An edit below it may count on that one, as when cents become dollars.
+    """
     unit, last = project.units[name], ledger.releases.newest(name)
     if last is None:
         return False
@@ -170,7 +173,10 @@ def _holds_back_an_edit(ledger: Ledger, project: Project, services: Services, na
         return has_new_declarations(ledger, unit, last.release)
 
     def is_built_from(inputs: dict[str, TableState]) -> bool:
-        """And by today's code. A rollback has the fingerprint of the release that it went back to."""
+        """It must have been built by today's code, too.
+
+        A rollback has the fingerprint of the release that it went back to.
+        """
         return last.fingerprint == fingerprint(project, services, unit, inputs, last.day)
 
     if is_built_from(input_states(ledger, project, unit, ledger.releases.newest_numbers(project.upstream(unit)))):
@@ -191,7 +197,7 @@ def _unreadable(
     being_rolled_back = {each.name for each in ledger.holds.every_one() if not each.is_applied}
 
     def may_read_as_empty(name: str) -> bool:
-        """So that a source which never ran cannot hold up the rest. dbt needs a view, though."""
+        """A source that never ran reads as empty, so that it cannot hold up the rest. dbt needs a view, though."""
         never_ran = not pins[project.owners[name]]
         never_had_rows = name.startswith("bronze.") and never_ran and name not in last_read and name not in owners
         return never_had_rows and bool(inputs) and not isinstance(unit, DbtUnit)

@@ -132,7 +132,7 @@ def _enter(ledger: Ledger, services: Services, action: Action) -> None:
 
 
 def _let_go_by(ledger: Ledger, project: Project, unit: Unit) -> list[str]:
-    """All that the unit's rollbacks hold, but for what is now another unit's."""
+    """Returns all that the unit's rollbacks hold, but for what is now another unit's."""
     rollbacks = {(each.unit, each.run_id) for each in ledger.holds.on_unit(unit)}
     claims = project.claims | {name: name for name in (*project.units, *project.broken)}
     return [
@@ -165,6 +165,6 @@ def _holds_of_format_2(ledger: Ledger, project: Project, services: Services) -> 
 
 
 def held_under_format_2(ledger: Ledger, project: Project, unit: str) -> list[str]:
-    """That format held a unit by its name. Its tables may have moved since."""
+    """Format 2 held a unit by its name. Its tables may have moved since."""
     declared = project.units[unit].owns if unit in project.units else ()
     return sorted({unit, *declared, *ledger.owners.names_of(unit)})

@@ -128,7 +128,7 @@ class BigQuery:
                 self.client.delete_table(self._id(pending_name(table)), not_found_ok=True)
 
     def _make_ready(self, table: str, reshaping: Reshaping) -> None:
-        """For the transaction."""
+        """Makes the tables ready for the transaction."""
         live, pending = reshaping.live, reshaping.pending
         if not reshaping.kept:
             self.client.delete_table(self._id(table), not_found_ok=True)
@@ -144,7 +144,10 @@ class BigQuery:
             self._run(f"alter table `{self._id(table)}` {drops}")
 
     def _give_all_columns(self, table: str, reshaping: Reshaping) -> None:
-        """In one step. A table that is there must be written with the partitioning and clustering that it has."""
+        """Does so in one step.
+
+        A table that is there must be written with the partitioning and clustering that it has.
+        """
         self._require_dataset(table)
         layout = reshaping.live if reshaping.kept else reshaping.pending
         config = self._query_config(destination=self._id(table), write_disposition="WRITE_TRUNCATE")

@@ -15,7 +15,10 @@ _STANDARD_NAMES = {"INTEGER": "INT64", "FLOAT": "FLOAT64", "BOOLEAN": "BOOL"}
 
 @dataclass(frozen=True)
 class Reshaping:
-    """From the table that readers have, if there is one, to its pending twin. Both are the client's."""
+    """The change of columns from the table that readers have, if there is one, to its pending twin.
+
+    Both are the client's.
+    """
 
     live: Any
     pending: Any
@@ -28,7 +31,7 @@ class Reshaping:
 
     @property
     def kept(self) -> list[str]:
-        """The columns that can get their rows in the transaction. None can, if the table must be made anew."""
+        """Returns the columns that can get their rows in the transaction. None can, if the table must be made anew."""
         if self.live is None or self.needs_new_partitions:
             return []
         shared = [name for name, kind in _fields(self.live) if (name, kind) in _fields(self.pending)]

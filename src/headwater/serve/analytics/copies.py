@@ -46,7 +46,7 @@ def copy_gold(
 def copy_marts(
     db: WarehouseTransaction, analytics: Analytics, unit: ServingUnit, release: Release, *, in_full: bool
 ) -> None:
-    """Those that have not changed note the new release too, so that `plan` can tell a restored copy."""
+    """A mart that has not changed notes the new release too, so that `plan` can tell a restored copy."""
     marts = db.ledger.tables.of_release(release.unit, release.release)
     layouts = {model.table: model.header.bigquery for model in unit.models.values() if model.header.bigquery}
     moved = _load_changes(db, analytics, marts, layouts, in_full=in_full)
@@ -94,7 +94,10 @@ def _promote(analytics: Analytics, loaded: Mapping[str, _Loaded], release_ids: M
 def require_at_pins(
     ledger: Ledger, analytics: Analytics, project: Project, unit: ServingUnit, release: Release
 ) -> dict[str, str]:
-    """For a worker, which moves no rows. Returns the copies' versions. None moves until the transaction ends."""
+    """A worker moves no rows, so it only verifies the copies.
+
+    Returns the copies' versions. None moves until the transaction ends.
+    """
     ledger.lock(*(f"copy of {name}" for name in unit.inputs))
     noted = {name: each for name, each in analytics.versions().items() if name in unit.inputs}
     copies = _copies(ledger, noted)
@@ -127,7 +130,7 @@ def _has_other_code(ledger: Ledger, unit: Unit) -> bool:
 
 
 def _copies(ledger: Ledger, release_ids: dict[str, str]) -> dict[str, TableState]:
-    """The state that each copy is in, where this warehouse has its release."""
+    """Returns the state that each copy is in, where this warehouse has its release."""
     found: dict[str, TableState] = {}
     for release_id in set(release_ids.values()):
         if release := ledger.releases.kept_by_id(release_id):

@@ -52,13 +52,13 @@ class Analytics(Protocol):
         """
 
     def versions(self) -> dict[str, str]:
-        """Of the tables that are there, and were last promoted with one: the id of the release that each is from."""
+        """Returns the id of the release that each table is from, where the table was promoted with one."""
 
     def pending(self) -> list[str]:
-        """The twins that are there."""
+        """Returns the pending twins that are there."""
 
     def drop(self, table: str) -> None:
-        """If it is there."""
+        """Does nothing if the table is not there."""
 
     def read(self, table: str, columns: Columns) -> AbstractContextManager["pa.RecordBatchReader"]:
         """Gives all its rows, a batch at a time."""

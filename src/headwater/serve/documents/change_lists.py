@@ -43,7 +43,7 @@ class ChangeList:
 
     @classmethod
     def read(cls, store: DocumentStore, control_path: str, sequence: int) -> "ChangeList":
-        """With what earlier tries at this publication have listed."""
+        """Includes what earlier tries at this publication have listed."""
         found = cls(store, path_of(control_path, sequence), sequence)
         for page in pages_of(store, found.path, _FEW_PARTS):
             for name, part in page.items():
@@ -60,7 +60,7 @@ class ChangeList:
         self._count(ids)
 
     def drop_outdated(self) -> None:
-        """What is left of the list that had this place before."""
+        """Drops what is left of the list that had this place before."""
         if self._outdated:
             self.store.write(dict.fromkeys(f"{self.path}/{name}" for name in self._outdated))
 

@@ -73,7 +73,7 @@ class Firestore:
             return sum(threads.map(count_one, paths))
 
     def write(self, changes: Changes) -> None:
-        """In plain batches: BulkWriter can drop a failed write without raising."""
+        """Writes in plain batches, because BulkWriter can drop a failed write without raising."""
         with own_errors(self.location):
             for part in _in_batches(changes):
                 self._commit_in_halves_if_needed(part)

@@ -19,7 +19,7 @@ CONTROL_BYTES = 120_000
 
 
 def size_of(path: str, document: Document) -> int:
-    """As Firestore counts it. This is the example in its manual:
+    """Returns the size as Firestore counts it. This is the example in its manual:
 
     >>> task = {"type": "Personal", "done": False, "priority": 1, "description": "Learn Cloud Firestore"}
     >>> size_of("users/jeff/tasks/my_task_id", task)
@@ -65,7 +65,10 @@ def require_within_limits(documents: Mapping[str, Document]) -> None:
 
 
 def _may_be_too_large(path: str, document: Document) -> bool:
-    """Quicker than counting. Nothing takes more for its JSON than an empty map, with 32 bytes for two characters."""
+    """This estimate is quicker than counting.
+
+    Nothing takes more for its JSON than an empty map, with 32 bytes for two characters.
+    """
     return size_of(path, {}) + 16 * len(msgspec.json.encode(document)) > DOCUMENT_BYTES
 
 

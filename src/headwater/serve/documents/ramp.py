@@ -17,7 +17,7 @@ class Ramp:
     _free_at: float = 0
 
     def wait_for(self, writes: int) -> None:
-        """Until the writes before these have had their time."""
+        """Waits until the writes before these have had their time."""
         if self.first_rate is None:
             return
         if self._started is None:

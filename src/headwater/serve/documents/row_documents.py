@@ -49,7 +49,7 @@ class RowDocuments:
         self._put_aside(db.arrow(state.relation()))
 
     def put_aside_some(self, db: Transaction, state: TableState, since: TableState, ids: Sequence[str]) -> None:
-        """The rows that differ from another state of the same stored table, and those with these ids."""
+        """Puts aside the rows that differ from another state of the same stored table, and those with these ids."""
         self._start(state)
         key = {self.layout.id: state.columns[self.layout.id]}
         if since.version != state.version:
@@ -65,7 +65,7 @@ class RowDocuments:
             self._ask_for(pa.array(ids, pa.string()))
 
     def differences(self) -> Iterator[dict[str, Document | None]]:
-        """What to write, by id, a part of a change list at a time."""
+        """Returns what to write, by id, a part of a change list at a time."""
         pairs = self._beside_whole_collection() if self._is_everything else self._beside_own_documents()
         differing = ((name, wanted) for (name, wanted), live in pairs if not _is_right(live, wanted))
         return map(dict, _in_chunks(differing))
@@ -98,7 +98,7 @@ class RowDocuments:
         return pa.array([document_id(as_served(each)) for each in values], pa.string())
 
     def _wanted(self) -> Iterator[Wanted]:
-        """In the order of their ids."""
+        """Yields the documents in the order of their ids."""
         some = "(select distinct on (_hw_id) * from found) full join (select distinct _hw_id from asked) using (_hw_id)"
         listed = ", ".join(["_hw_id", *map(quote, self._columns)])
         select = f"select {listed} from {'found' if self._is_everything else some}"
@@ -152,7 +152,7 @@ def _is_same(one: object, other: object) -> bool:
 
 
 def _large_rows(rows: pa.Table) -> pa.Table:
-    """Those that may be over a limit. Counting each row exactly would take longer than writing it."""
+    """Returns the rows that may be over a limit. Counting each row exactly would take longer than writing it."""
     size = pa.repeat(pa.scalar(0, pa.int64()), len(rows))
     for text in (each for each in rows.columns if pa.types.is_string(each.type)):
         size = pc.add(size, pc.binary_length(text).fill_null(0))

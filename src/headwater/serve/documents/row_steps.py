@@ -130,7 +130,7 @@ def _state(db: WarehouseTransaction, release: Release, layout: RowLayout) -> Tab
 
 
 def _as_served(ledger: Ledger, release: Release, layout: RowLayout) -> tuple[RowsWritten | None, TableState | None]:
-    """By the last release, if that laid the documents out in the same way."""
+    """Returns the table as the last release served it, if that laid the documents out in the same way."""
     last = ledger.releases.newest(release.unit)
     before = prepared_by(ledger, last).rows if last else None
     if not last or not before or before.layout != layout:

@@ -120,7 +120,7 @@ def _unchanged_snapshots(snapshots: Snapshots, contents: Contents, baseline: Bas
 def _documents_within_limits(
     snapshots: Snapshots, new: dict[str, Content], publish_id: str, every_root: Collection[str]
 ) -> list[dict[str, Document]]:
-    """Those of each new snapshot, by path."""
+    """Returns the documents of each new snapshot, by path."""
     documents = [snapshots.documents(root, publish_id, content) for root, content in new.items()]
     for each in documents:
         require_within_limits(each)

@@ -16,7 +16,7 @@ ROW_MARKS = ("publish_id", "gold_release")
 
 
 def is_ours(document: Document) -> bool:
-    """In either layout. A document that someone else has put in a collection is left alone."""
+    """Recognises either layout. A document that someone else has put in a collection is left alone."""
     return any(all(mark in document for mark in marks) for marks in (MARKS, ROW_MARKS))
 
 
@@ -34,11 +34,11 @@ class Snapshots:
         return f"{self.root_path(root)}/snapshots/{snapshot}"
 
     def roots(self) -> dict[str, Document]:
-        """As readers see them now."""
+        """Returns the roots as readers see them now."""
         return {root: each for root, each in self.store.collection(self.collection).items() if is_ours(each)}
 
     def fetch_heads(self, snapshots: Mapping[str, str]) -> None:
-        """In one round trip, for `head` to give."""
+        """Fetches them in one round trip, for `head` to give later."""
         paths = [path for each in snapshots.items() if (path := self.path(*each)) not in self._heads]
         self._heads.update(dict.fromkeys(paths) | self.store.get_all(paths))
 
@@ -71,7 +71,9 @@ class Snapshots:
     def roots_to_switch(
         self, wanted: Mapping[str, str], served: Mapping[str, str], notes: Mapping[str, Document]
     ) -> list[str]:
-        """Those for which the control document, or the root itself, says anything else than is wanted."""
+        """Returns the roots for which the control document, or the root itself, says anything other than what is
+        wanted.
+        """
         live = self.roots()
         self.fetch_heads({root: each for root, each in wanted.items() if each == served.get(root)})
 

@@ -50,12 +50,12 @@ _WIDEST_FIRST = (UNKNOWN, "timestamp", "date", "double", "decimal", "integer", "
 
 
 def kind_of(node: exp.Expr) -> str:
-    """After `mark_kinds`. A bare null, and what is no value, has the kind ''."""
+    """Call `mark_kinds` first. A bare null, and what is no value, has the kind ''."""
     return str(node.meta.get("kind", "")).partition(":")[0]
 
 
 def unit_of(node: exp.Expr) -> str:
-    """Of an interval, or of a function on dates: in capitals, and in the singular."""
+    """Returns the unit of an interval or of a function on dates, in capitals and in the singular."""
     return (node.name if isinstance(node, exp.Extract) else node.text("unit")).upper().removesuffix("S")
 
 

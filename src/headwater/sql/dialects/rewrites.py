@@ -94,7 +94,10 @@ def _round(node: exp.Round, dialect: str) -> exp.Expr:
 
 
 def _nearest(double: exp.Expr) -> exp.Expr:
-    """The whole number, with halves away from zero. Adding exactly 0.5 would round the double just below it up too."""
+    """Rounds to a whole number, with halves away from zero.
+
+    Adding exactly 0.5 would round the double just below it up too.
+    """
     return build("sign(:x) * floor(abs(:x) + cast('0.49999999999999994' as double))", x=double)
 
 
@@ -181,7 +184,7 @@ def _letter_case(node: exp.Upper | exp.Lower, dialect: str) -> exp.Expr:
 
 
 def _trim(node: exp.Trim, dialect: str) -> exp.Expr:
-    """Of Unicode's spaces, and not of tabs. SQL Server before 2017 cannot be told which."""
+    """DuckDB trims Unicode's spaces, and not tabs. SQL Server before 2017 cannot be told which."""
     if dialect == "tsql":
         return node
     return exp.Anonymous(

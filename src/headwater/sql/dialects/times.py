@@ -31,7 +31,7 @@ def _part(unit: str, value: exp.Expr, dialect: str) -> exp.Expr:
 
 
 def _days_since_monday(day: exp.Expr, dialect: str) -> exp.Expr:
-    """The year 1 began on one."""
+    """The year 1 began on a Monday."""
     return build(":since % 7", since=_days_between(exp.cast(exp.Literal.string("0001-01-01"), "date"), day, dialect))
 
 
@@ -57,7 +57,7 @@ def _add_days(day: exp.Expr, days: exp.Expr, dialect: str) -> exp.Expr:
 
 
 def _add(moment: exp.Expr, number: exp.Expr, unit: str, dialect: str) -> exp.Expr:
-    """To a timestamp. On every engine, a month after 31 January is the last day of February."""
+    """Adds to a timestamp. On every engine, a month after 31 January is the last day of February."""
     if unit in _MULTIPLES:
         size, unit = _MULTIPLES[unit]
         number = build(":number * :size", number=number, size=size)
@@ -83,7 +83,7 @@ def _date_arithmetic(node: exp.Add | exp.Sub, dialect: str) -> exp.Expr:
 
 
 def _units_down_to(unit: str) -> list[str]:
-    """From the hour."""
+    """Lists the units from the hour down."""
     units = list(_WITHIN_A_DAY)
     return units[: units.index(unit) + 1] if unit in units else []
 

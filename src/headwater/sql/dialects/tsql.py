@@ -23,7 +23,7 @@ def adapt(tree: exp.Query) -> exp.Query:
 
 
 def without_counting_collation(tree: exp.Query) -> exp.Query:
-    """For a server that counts right without it, and need not have it."""
+    """Removes the collation for a server that counts right without it, and need not have it."""
     for node in [each for each in tree.find_all(exp.Collate) if each.expression.name == _COUNTING]:
         node.set("expression", exp.var(COLLATION))
     return tree
@@ -72,7 +72,7 @@ def _collated(node: exp.Expr, collation: str = COLLATION) -> exp.Expr:
 
 
 def _is_tested(node: exp.Expr) -> bool:
-    """Whether T-SQL wants a condition in this node's place."""
+    """Tells whether T-SQL wants a condition in this node's place."""
     while isinstance(node.parent, exp.Paren):
         node = node.parent
     match node.parent:

@@ -63,7 +63,7 @@ class ChangingQuery:
 
     @cached_property
     def numbered(self) -> Query:
-        """The same query, in which each read has the name that the dependencies give it."""
+        """Returns the same query, in which each read has the name that the dependencies give it."""
         tree, tables = with_numbered_reads(self.query.tree)
         return replace(self.query, tree=tree, inputs={name: self.query.inputs[each] for name, each in tables.items()})
 

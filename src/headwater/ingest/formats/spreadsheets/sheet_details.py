@@ -39,7 +39,7 @@ def details_of(file: Path, sheet: str) -> Details:
 
 
 def padded(number: float, number_format: str) -> str | None:
-    r"""As a format of zeros shows a whole number.
+    r"""Spells a whole number as a format of zeros shows it.
 
     >>> padded(2134, "00000"), padded(21340001, r"00000\-0000"), padded(1234567, "000"), padded(2134, "0.00")
     ('02134', '02134-0001', '1234567', None)
@@ -54,7 +54,7 @@ def padded(number: float, number_format: str) -> str | None:
 
 
 def _for_positive(number_format: str) -> str:
-    """Without a locale or a colour in front."""
+    """Returns the format of a positive number, without a locale or a colour in front."""
     return re.sub(r"^(\[[^]]*])+", "", number_format.partition(";")[0])
 
 
@@ -122,7 +122,7 @@ def _of_xlsx(book: zipfile.ZipFile, name: str) -> Details:
 
 
 def _padding_formats(book: zipfile.ZipFile) -> dict[str, str]:
-    """By the number of the style that has it."""
+    """Returns each format that pads with zeros, by the number of the style that has it."""
     if "xl/styles.xml" not in book.namelist():
         return {}
     styles = ElementTree.parse(book.open("xl/styles.xml"))
@@ -172,7 +172,7 @@ def _of_ods(book: zipfile.ZipFile, name: str) -> Details:
 
 
 def _ods_cells(book: zipfile.ZipFile, name: str) -> Iterator[tuple[Cell, Element]]:
-    """Those that are not empty. Equal neighbours are stored once."""
+    """Yields the cells that are not empty. Equal neighbours are stored once."""
     sheet, row = None, 0
     for event, element in ElementTree.iterparse(book.open("content.xml"), ("start", "end")):
         if event == "start" and element.tag.endswith("}table"):
@@ -189,5 +189,5 @@ def _ods_cells(book: zipfile.ZipFile, name: str) -> Iterator[tuple[Cell, Element
 
 
 def _attribute(element: Element, name: str) -> str | None:
-    """In any namespace."""
+    """Finds the attribute in any namespace."""
     return next((value for key, value in element.attrib.items() if key.endswith(f"}}{name}")), None)

@@ -192,7 +192,7 @@ class SelectRules:
 
     @cached_property
     def _conditions_of_every_row(self) -> list[Link]:
-        """Those of WHERE and of inner joins, unless a later join brings back rows that fail them."""
+        """Returns the conditions of WHERE and of inner joins, unless a later join brings back rows that fail them."""
         links = self._links_of_condition(self.select.args.get("where"))
         for join in reversed(joins_of(self.select)):
             if join.side in ("RIGHT", "FULL"):
@@ -212,7 +212,7 @@ class SelectRules:
 
     @cached_property
     def _links(self) -> list[Link]:
-        """Also those that hold only where an outer join has found a match."""
+        """Includes the links that hold only where an outer join has found a match."""
         links = list(self._links_of_every_row)
         for join in joins_of(self.select):
             for link in self._links_of_condition(join):
