@@ -156,7 +156,7 @@ def test_pence_yen_and_holidays_meet_in_the_index_currency(market):
 
 def test_an_index_that_cannot_be_computed_says_why(market):
     assert market.findings("no_rate") == [("missing_rate", "CHF"), ("no_data", "no_rate")]
-    assert market.findings("no_prices") == [("no_data", "no_prices")]
+    assert market.findings("no_prices") == [("no_prices", "no_prices")]
     [(message,)] = market.rows("select message from gold.index_status where index_key = 'holiday_base'")
     assert "its base date 2024-03-29 is not a complete trading day" in message
 

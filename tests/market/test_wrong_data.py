@@ -77,6 +77,8 @@ def deliver_prices(market):
     market.case("split_twice", with_value(steps(200 / 3, day=100), DAY, stock_splits=1.5), weighting="equal")
     market.case("split_lost", steps(150, day=100), weighting="equal")
     market.case("split_without_close", with_value(steps(125, day=100), DAY, close=None, stock_splits=1.25))
+    first_split = with_value(steps(300, day=100), DAY, close=None, stock_splits=2)
+    market.case("two_splits_without_close", with_value(first_split, NEXT, close=None, stock_splits=1.5))
     market.case("spike", with_value(steps(), DAY, close=72), weighting="equal")
     market.case("dividend_twice", with_value(with_value(steps(), DAY, dividends=3), NEXT, dividends=3))
     market.case("on_a_holiday", with_value(steps(), pd.Timestamp("2025-01-20"), close=100, dividends=3))
@@ -209,6 +211,7 @@ def market(tmp_path_factory):
         ("special_60", "level", 100),
         ("split_twice", "level", 100),
         ("split_without_close", "level", 100),
+        ("two_splits_without_close", "level", 100),
         ("crash_by_a_split", "level", 100 - 27 / 5),
         ("rolling", "level", 100),
         ("stock_dividend", "level", 97),
@@ -337,3 +340,26 @@ def test_each_way_out_ends_its_hold(market, tmp_path):
     right |= dict.fromkeys(("split_lost", "bad_rate", "spin_off", "rights"), 100)
     assert {key: mended.factsheet(key)["gross_level"] for key in right} == pytest.approx(right)
     assert mended.findings("rights") == mended.findings("new_ticker") == []
+
+
+def test_the_screener_has_a_market_cap_in_the_currency_of_the_close_beside_it(tmp_path):
+    market = Cases(tmp_path)
+    market.case("abroad", steps(), currency="EUR")
+    market.drop("fx/usd.csv", steps(1.25).close.rename("USD").to_csv().encode())
+    market.run()
+    member = market.rows("select close, market_cap from marts.constituent_screener where symbol = 'ABROAD'")
+    assert member == [(100, 1e9)]
+
+
+def test_status_names_an_index_without_prices_unless_it_is_an_example(tmp_path):
+    market = Cases(tmp_path)
+    market.case("sound", steps())
+    market.define("based", ["NONE"], base=f"{{date: {DAY}}}")
+    market.define("shipped", ["NONE"], example="true")
+    market.run()
+    status = market.command("status")
+    assert (status.returncode, "based" in status.stdout, "shipped" in status.stdout) == (0, True, False)
+    assert market.rows("select index_key from gold.indices where has_no_prices order by 1") == [
+        ("based",),
+        ("shipped",),
+    ]
