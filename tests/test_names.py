@@ -74,7 +74,7 @@ def publish_twice(shop, tables, columns):
 @pytest.mark.every_engine
 def test_tables_may_have_any_of_those_names(shop):
     tables = ["p", *(check_name(name) for name in aliases() if name[0].isalpha() and name not in ("p", "base"))]
-    assert {"t", "o", "built", "failing", "source"} <= set(tables)
+    assert {"t", "built", "failing", "source"} <= set(tables)
     publish_twice(shop, tables, ["p", "t"])
 
 

@@ -20,6 +20,9 @@ def test_a_new_project_runs_with_no_data_and_says_why_nothing_is_served(tmp_path
     assert workspace.command("check").returncode == 0
     run = workspace.command("run", "--offline")
     assert (run.returncode, "serve_stoxx: nothing to publish yet" in run.stdout) == (0, True)
+    assert "euro_stoxx_50" not in workspace.command("status").stdout
+    workspace.edit("include/indices/euro_stoxx_50.yaml", "example: true", "")
+    workspace.command("run", "--offline")
     assert "euro_stoxx_50 is held: no prices yet." in workspace.command("status").stdout
 
 

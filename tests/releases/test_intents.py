@@ -85,8 +85,9 @@ def test_a_serving_rollback_undoes_an_edit_of_the_publication(stocked):
         "include/publications/shop.yaml", "subcollections:", "subcollections:\n  more: {table: gold.items, id: item}"
     )
     stocked.run()
-    assert "the marts stay" in stocked.act(SERVE, "rollback", to_release=1)[SERVE, "plan"].message
+    stocked.act(SERVE, "rollback", to_release=1)
     assert stocked.served_shops() == GOOD
+    assert stocked.rows("select price from marts.shelves where item = 'apple'") == [(GOOD["north"]["apple"],)]
 
 
 def test_snapshots_that_came_back_get_a_new_grace_period_and_deleted_ones_cannot(spoiled, wait):

@@ -220,11 +220,8 @@ def test_a_moved_model_is_served_and_read_in_the_past_from_the_unit_that_has_it_
     ]
 
 
-def test_a_query_says_when_the_gold_beside_a_mart_is_not_the_newest(team, caplog):
+def test_a_query_reads_the_newest_gold_beside_a_mart_that_is_behind(team):
     sql = "select gross from marts.margins join gold.gross using (customer)"
-    assert (headwater.query(sql, project=team.root).to_pylist(), caplog.messages) == ([{"gross": 100}], [])
     team.order((2, 1, 200))
     team.run_all_but(SERVE_BOARD, SERVE_CRM)
-    caplog.clear()
-    assert headwater.query(sql, project=team.root).to_pylist() == [{"gross": 100}]
-    assert caplog.messages == ["Beside a mart, gold.gross is read from a copy that is not its newest release."]
+    assert headwater.query(sql, project=team.root).to_pylist() == [{"gross": 300}]

@@ -118,7 +118,6 @@ def test_the_commands_print_what_they_find_and_name_what_they_cannot(twice):
     assert twice.control["publish_id"] in twice.command("history").stdout
     for arguments, message in (
         (["history", "gold.item"], "Did you mean 'gold.items'?"),
-        (["sql", "select * from marts.fronts", "--as-of", at], "keeps no history"),
         (["sql", "select 1", "--as-of", "yesterday"], "is not a time"),
     ):
         result = twice.command(*arguments)

@@ -49,6 +49,7 @@ def test_a_publication_serves_one_release_whatever_another_does_to_the_replica(s
 
 
 def test_marts_that_are_restored_in_the_analytics_engine_are_copied_again(stocked):
+    stocked.run()
     older = (stocked.root / "data/analytics.duckdb").read_bytes()
     stocked.stock("apple,north,10")
     stocked.run()

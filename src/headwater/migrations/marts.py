@@ -10,6 +10,7 @@ from headwater.project.loading import Project
 from headwater.project.settings import DuckDBFile
 from headwater.project.units import ServingUnit
 from headwater.releases import open_tables, ownership
+from headwater.serve.analytics.copies import copy_gold
 from headwater.serve.analytics.interface import Analytics
 from headwater.serve.stores import open_analytics
 from headwater.sql.types import Columns
@@ -80,3 +81,4 @@ def _take_in(
     ownership.swap_views(db, project, last, marts)
     if not built.are_noted:
         analytics.promote({}, dict.fromkeys(marts, last.release_id))
+        copy_gold(db, analytics, project, unit, last, in_full=False)

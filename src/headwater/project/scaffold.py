@@ -15,6 +15,7 @@ _FILES = ("headwater.yaml", "airflow_settings.yaml", "requirements.txt")
 _FOLDERS = ("include", "deploy")
 _WORKFLOW = ".github/workflows/pull-request.yml"
 _PRIVATE = ("__pycache__", ".terraform", "*.tfstate*", "*.tfvars")
+_ONLY_FOR_EXAMPLES = "# Only the examples need the rest."
 _RULES = "deploy/terraform/firestore.rules"
 
 
@@ -31,6 +32,8 @@ def write_project(target: Path, *, is_empty: bool = False) -> None:
         shutil.copyfile(template / name, target / name)
     if is_empty:
         _make_empty_folders(target)
+        for file in (target / "requirements.txt", target / "deploy/requirements.txt"):
+            file.write_text(file.read_text("utf-8").partition(_ONLY_FOR_EXAMPLES)[0], "utf-8")
     _let_apps_read(target)
     if not (workflow := target / _WORKFLOW).exists():
         workflow.parent.mkdir(parents=True, exist_ok=True)
