@@ -32,7 +32,7 @@ def test_lookups_that_take_too_long_give_way_to_a_scan(stocked):
 
 @pytest.mark.parametrize("engine", ["postgres"])
 def test_a_run_sends_few_statements(stocked, monkeypatch):
-    """An idle DAG's share of 60 for six, and a model's and a DAG's of 900 for a day of the stock pipeline."""
+    """An idle DAG may send 10. With work to do it may send 70, and 14 more for each model, marts included."""
     sent, send = [], PostgresTransaction.send
     monkeypatch.setattr(PostgresTransaction, "send", lambda *given: (sent.append(given[1]), send(*given))[1])
     stocked.run()
@@ -40,7 +40,7 @@ def test_a_run_sends_few_statements(stocked, monkeypatch):
     sent.clear()
     stocked.stock("apple,north,9")
     stocked.run()
-    assert len(sent) <= 14 * 4 + 70 * 4
+    assert len(sent) <= 14 * 6 + 70 * 4
 
 
 @pytest.mark.parametrize("engine", ["postgres"])

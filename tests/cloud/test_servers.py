@@ -196,7 +196,7 @@ def test_a_step_whose_connection_drops_is_repeated(planned, monkeypatch, caplog)
 
 
 def test_a_write_that_waits_for_another_gives_up(stocked, engine, monkeypatch):
-    monkeypatch.setattr(f"headwater.warehouse.{engine}_engine.LOCK_WAIT_SECONDS", 1)
+    monkeypatch.setattr(f"headwater.engines.{engine}.engine.LOCK_WAIT_SECONDS", 1)
     write = "update ledger.format set version = version"
     with stocked.warehouse.transaction() as first:
         first.execute(write)

@@ -110,7 +110,7 @@ def test_a_model_that_reads_the_day_is_built_in_part_within_a_day(store, nothing
 @pytest.mark.parametrize("engine", on("duckdb", "postgres"))
 def test_the_size_of_a_change_decides_how_it_is_built(store, engine, monkeypatch):
     """With the limits as they are shipped, but for the one from which a server looks rows up."""
-    for module in ("transform.increments.lookups", "warehouse.postgres_engine")[: 1 + (engine == "postgres")]:
+    for module in ("transform.increments.lookups", "engines.postgres.engine")[: 1 + (engine == "postgres")]:
         monkeypatch.setattr(f"headwater.{module}.LOOKUP_ROWS", engines.LOOKUP_ROWS // 100)
 
     def orders(ids, total):
