@@ -113,7 +113,9 @@ def tell_airflow(project: Project, profile: str, outcomes: Iterable[Outcome]) ->
     events: dict[str, Mapping[str, Any]] = {}
     for outcome in (each for each in outcomes if not each.is_skipped):
         # Each event is a request, and one may start a run before the next is sent, so they are kept few.
-        events |= {name: extra for name, extra in outcome.events.items() if extra.get("is_changed")} or outcome.events
+        # Only a table's event says whether it has changed. A control document's or an export's is always sent.
+        changed = {name: extra for name, extra in outcome.events.items() if extra.get("is_changed", True)}
+        events |= changed or outcome.events
     if not events:
         return
     from headwater.orchestration.local.private_airflow import running_airflow
