@@ -33,10 +33,10 @@ class Filled(NamedTuple):
 
 
 class Transaction(Protocol):
-    """Its SQL is what every engine shares, with `?` for a value."""
+    """A transaction on any engine. It takes the SQL that all engines share, with `?` for a value."""
 
     keeps_changes_apart: bool
-    """If it is set, a build leaves its changes in a table of their own, until its release applies them."""
+    """When this is true, a build leaves its changes in a table of their own, until its release applies them."""
     not_pushed_down: list[Problem]
     """Why queries of this transaction were run in the embedded engine, and not on the server."""
     rejection: str | None

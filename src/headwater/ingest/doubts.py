@@ -103,7 +103,8 @@ def lost_deletions(table: SourceTable, reading: "Reading") -> str | None:
     read = deleted_when.columns_read(table.deleted_when) if table.deleted_when else set()
     for name in (each for each in reading.lacking if each.lower() in read):
         alike = get_close_matches(name, reading.undeclared, cutoff=0.6)
-        if others := alike if reading.is_typed else reading.undeclared:
+        others = alike if reading.is_typed else reading.undeclared
+        if others:
             return (
                 f"it has no column '{name}', so `deleted_when` cannot tell its deletions from updates, and it has "
                 f"{count(len(others), 'column', 'columns')} that the table does not declare. If '{name}' was renamed, "

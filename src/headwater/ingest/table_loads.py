@@ -194,8 +194,10 @@ class _Loader:
                 logger.warning("%s stays, since it was loaded before, but %s", delivery.path, objection)
         elif mixture:
             return self._refused(delivery, self._refusal_for(mixture))
-        elif not is_accepted and (evidence := own_words(suspicion) if suspicion else self._evidence_against(read)):
-            return doubts.doubt(self._unit, delivery, evidence)
+        elif not is_accepted:
+            evidence = own_words(suspicion) if suspicion else self._evidence_against(read)
+            if evidence:
+                return doubts.doubt(self._unit, delivery, evidence)
         self._work.event_tables |= findings.event_tables
         return self._applied(read.incoming, offsets_of(notations))
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 def open_warehouse(
     services: Services, wait_seconds: float = LOCK_WAIT_SECONDS, *, is_read_only: bool = False
 ) -> Warehouse:
-    """Only DuckDB makes a reader wait."""
+    """Opens the profile's warehouse and ledger. Only on DuckDB does a reader wait for a writer."""
     if "warehouse" in services.scratch:
         return cast(Warehouse, services.scratch["warehouse"])
     settings = services.profile.warehouse

@@ -78,7 +78,8 @@ def gather(fetch: Fetch) -> Gathered:
     notes: dict[Place, Note | None] = dict.fromkeys(found.listing.notes.keys() - found.listing.present)
     with fetch.reader.left_free() if any(map(_is_to_be_kept, found.arrivals)) else nullcontext():
         for arrival in found.arrivals:
-            if (entries := _kept(fetch, arrival) if _is_to_be_kept(arrival) else arrival.entries) is None:
+            entries = _kept(fetch, arrival) if _is_to_be_kept(arrival) else arrival.entries
+            if entries is None:
                 continue
             deliveries += entries
             for each in (arrival, *arrival.parts):

@@ -17,9 +17,9 @@ ACTION = "erase"
 class ErasedValue:
     exact_hash: str
     caseless_hash: str
-    """For a column that is read in upper case, now or later. If it was then, the two hashes are the same."""
+    """This hash finds the value in a column that is read in upper case. If it already was, both hashes are equal."""
     length: int | None = None
-    """It lets a search pass over most cells without hashing them. Version 0.3 did not note it."""
+    """The value's length lets a search pass over most cells without hashing them. Version 0.3 did not note it."""
 
 
 @dataclass(frozen=True)
@@ -38,9 +38,9 @@ class Mention:
     """A place in the stage that has an erased value, and may be someone else's."""
 
     checksum: str
-    """Of the delivery."""
+    """The checksum of the delivery."""
     lines: list[int] = field(default_factory=list)
-    """Without any, it is the whole file, which cannot be read as rows."""
+    """An empty list stands for the whole file, which cannot be read as rows."""
     header: str | None = None
     """The column that has the value, unless the rows have the wrong shape."""
 
@@ -52,7 +52,7 @@ class Erasure:
     erasure_id: str
     unit: str
     table: str
-    """As its source named it."""
+    """The table's name as its source declared it."""
     column: str = ""
     values: list[ErasedValue] = field(default_factory=list)
     keys: ErasedKeys = field(default_factory=ErasedKeys)
