@@ -318,15 +318,15 @@ def test_a_soft_deleted_row_leaves_and_is_not_missed_when_it_is_purged(shop, exe
 def test_an_erased_row_stays_out_of_a_mirror_and_of_its_stage(shop, execute):
     mirror(shop, columns={"Note %s?": "text"}, keep_history=True)
     fill(execute, 50)
-    execute("""update orders set "Note %s?" = 'ada' where id = 7""")
+    execute("""update orders set "Note %s?" = 'zoe' where id = 7""")
     shop.run()
-    assert shop.command("erase", "bronze.orders", "Note %s?=ada", "--yes").returncode == 0
+    assert shop.command("erase", "bronze.orders", "Note %s?=zoe", "--yes").returncode == 0
     for number in (8, 9):
         execute(f"delete from orders where id = {number}")
         shop.run()
     assert ids(shop)[6:9] == [6, 10, 11]
     assert not [
-        each for each in (shop.root / "data/stage").rglob("*") if each.is_file() and b"ada" in each.read_bytes()
+        each for each in (shop.root / "data/stage").rglob("*") if each.is_file() and b"zoe" in each.read_bytes()
     ]
 
 
