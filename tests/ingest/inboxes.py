@@ -5,7 +5,7 @@ import os
 import time
 from datetime import timedelta
 
-from tests.ingest.reading.tables import declared
+from tests.ingest.values.tables import declared
 
 SOURCE = "ingest_crm"
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from headwater.market.price_files import correct
-from tests.ingest.reading.shipped import read_whole
+from tests.ingest.values.shipped import read_whole
 from tests.market.market import as_yfinance_saves
 
 DAYS = pd.bdate_range("2024-01-01", periods=200, name="date")

@@ -28,7 +28,7 @@ def test_it_replays_whole_with_its_wrong_values_mended_and_is_converted_only_onc
     saved.run()
     assert rows(saved) == saved.loaded
     monkeypatch.setattr(
-        "headwater.ingest.stage.upgrades.kept_rows._keep_if_needed", lambda *_: pytest.fail("it was converted again")
+        "headwater.ingest.stage.kept_rows._keep_if_needed", lambda *_: pytest.fail("it was converted again")
     )
     saved.remove("data/warehouse.duckdb")
     saved.run()

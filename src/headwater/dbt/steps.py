@@ -14,8 +14,9 @@ from headwater.privacy.messages import own_words
 from headwater.project.declarations.dbt import LAYERS
 from headwater.project.loading import Project
 from headwater.project.units import DbtUnit
-from headwater.releases import open_tables, origins
+from headwater.releases import open_tables
 from headwater.releases.lifecycle import Opening, Procedure, UnitKind, open_release
+from headwater.releases.personal import origins
 from headwater.releases.plans.staleness import plan_from_inputs
 from headwater.releases.shared_tasks import ROLLBACK_OF_TABLES, commit_tables, opening_for
 from headwater.releases.step import Outcome, Step

@@ -12,8 +12,9 @@ from headwater.ledger.records.erasures import Erasure
 from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.project.loading import Project
 from headwater.project.units import IngestionUnit, ServingUnit, Unit
-from headwater.releases import erasures, ownership
+from headwater.releases import ownership
 from headwater.releases.code.edits import Edits
+from headwater.releases.personal import erasures
 from headwater.releases.plans import extents
 from headwater.releases.plans.staleness import unsettled_ancestors
 from headwater.releases.stage_notes import stage_erasures

@@ -8,7 +8,7 @@ from headwater.ingest import delivery_log
 from headwater.ingest.stage.manifests import Stage
 from headwater.ledger.ledger import Ledger
 from headwater.privacy.messages import Message, own_words
-from headwater.releases import doubts
+from headwater.releases.findings import doubts
 
 DROPPED = "(dropped by an erasure)"
 

@@ -11,13 +11,13 @@ from headwater.erasure.staged_rows import StagedRows, quarantined_lines
 from headwater.errors import UsageError
 from headwater.ingest.personal.erased_values import ErasedValues, hash_of_key
 from headwater.ingest.personal.mentions import Found
+from headwater.ingest.stage.kept_rows import with_kept_rows
 from headwater.ingest.stage.manifests import open_stage
-from headwater.ingest.stage.upgrades.kept_rows import with_kept_rows
 from headwater.ledger.ledger import Ledger
 from headwater.ledger.records.erasures import ErasedKeys, Erasure
 from headwater.project.loading import Project
 from headwater.project.units import IngestionUnit
-from headwater.releases import erasures
+from headwater.releases.personal import erasures
 from headwater.releases.stage_notes import actions, stage_erasures
 from headwater.running.ledger_access import open_current_ledger
 from headwater.stores.profile import Services

@@ -13,7 +13,7 @@ from headwater.lineage.catalog import Catalog, read_catalog, table_of
 from headwater.project.loading import Project
 from headwater.project.units import IngestionUnit
 from headwater.project.values import parse_value
-from headwater.releases import erasures
+from headwater.releases.personal import erasures
 
 
 @dataclass(frozen=True)

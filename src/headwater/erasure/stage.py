@@ -10,13 +10,13 @@ from headwater.ingest.personal import mentions
 from headwater.ingest.personal.erased_values import ErasedValues
 from headwater.ingest.personal.keeping_erased_out import erased_values
 from headwater.ingest.stage import log_sync, staged
+from headwater.ingest.stage.kept_rows import with_kept_rows
 from headwater.ingest.stage.manifests import ERASED, Stage, object_of, open_stage
-from headwater.ingest.stage.upgrades.kept_rows import with_kept_rows
 from headwater.ledger.deliveries import History
 from headwater.ledger.ledger import Ledger
 from headwater.project.loading import Project
 from headwater.project.units import IngestionUnit
-from headwater.releases import erasures
+from headwater.releases.personal import erasures
 from headwater.releases.stage_notes import stage_erasures
 from headwater.running.ledger_access import open_current_ledger
 from headwater.stores.folders import LocalFolder

@@ -11,8 +11,8 @@ from headwater.ingest.merge.clashes import unique_sets
 from headwater.ingest.merge.spools import spool_space
 from headwater.ingest.merge.workbench import workbench
 from headwater.ingest.personal.keeping_erased_out import erased_values
+from headwater.ingest.stage.kept_rows import with_kept_rows
 from headwater.ingest.stage.manifests import Stage, open_stage
-from headwater.ingest.stage.upgrades.kept_rows import with_kept_rows
 from headwater.ingest.stored import hashes_name, positions_name
 from headwater.ingest.storing import store
 from headwater.ingest.table_loads import READERS, TableLoad, can_block, merge_deliveries
@@ -23,7 +23,8 @@ from headwater.ledger.records.releases import Release
 from headwater.privacy.marks import Marks, marks_of
 from headwater.project.declarations.sources import Source, SourceTable
 from headwater.project.units import IngestionUnit
-from headwater.releases import erasures, open_tables, origins
+from headwater.releases import open_tables
+from headwater.releases.personal import erasures, origins
 from headwater.releases.stage_notes import stage_erasures
 from headwater.releases.step import Outcome, Step
 from headwater.tables.versions import TableState

@@ -18,7 +18,7 @@ from headwater.ledger.records.releases import Release
 from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.privacy.marks import Marks
 from headwater.project.declarations.sources import PROVENANCE, VALIDITY, history_name
-from headwater.releases import origins
+from headwater.releases.personal import origins
 from headwater.sql.types import Columns
 from headwater.tables import versions
 from headwater.tables.storing import Replaced, rows_with_keys, store_difference

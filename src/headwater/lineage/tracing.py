@@ -11,7 +11,7 @@ from sqlglot.errors import UnsupportedError
 from headwater.engines.duckdb.engine import DuckDBTransaction
 from headwater.engines.interface import as_arrow, quote, quote_table
 from headwater.sql.queries import DIALECT, qualified
-from headwater.sql.selects import aliases_in, joins_of, own_nodes, sources_of, step_named_by, subqueries_of
+from headwater.sql.selects import Steps, aliases_in, joins_of, own_nodes, sources_of, subqueries_of
 from headwater.sql.types import Columns
 from headwater.transform.increments.proof.windows import function_of
 
@@ -43,9 +43,10 @@ def trace(
     ]
     if "rowid" in map(str.lower, names):
         raise UnsupportedError("a column named rowid hides the numbers by which rows are followed")
-    tracer = _Tracer(db)
+    tree = qualified(query, inputs)
+    tracer = _Tracer(db, Steps(tree))
     db.create_schema(_STEPS)
-    last = tracer.make_step(qualified(query, inputs))
+    last = tracer.make_step(tree)
     db.create_table("main.wanted", key)
     db.insert_arrow("main.wanted", key, as_arrow(keys, key))
     same_key = " and ".join(f"t.{quote(name)} = w.{quote(name)}" for name in key)
@@ -59,6 +60,7 @@ def trace(
 @dataclass
 class _Tracer:
     db: DuckDBTransaction
+    with_steps: Steps
     steps: dict[str, exp.Expr] = field(default_factory=dict)
     """Each is a table, made by a query that reads only tables."""
     traced: defaultdict[str, Traced] = field(default_factory=lambda: defaultdict(Traced))
@@ -85,7 +87,7 @@ class _Tracer:
                 source.replace(exp.to_table(name).as_(source.alias, quoted=True))
         in_subqueries = (table for inner in subqueries_of(query) for table in inner.find_all(exp.Table))
         for table in [*sources_of(query), *in_subqueries]:
-            if isinstance(table, exp.Table) and not table.db and (step := step_named_by(table)):
+            if isinstance(table, exp.Table) and not table.db and (step := self.with_steps.named_by(table)):
                 if step.parent and step.parent.args.get("recursive"):
                     raise UnsupportedError("a recursive step cannot be made on its own")
                 if id(step) not in self._of_with:

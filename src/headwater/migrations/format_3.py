@@ -5,8 +5,8 @@ from collections import Counter
 from datetime import datetime
 from uuid import uuid4
 
+from headwater.earlier_formats import earlier_stages
 from headwater.engines.interface import Transaction, quote_table
-from headwater.ingest.stage.upgrades import earlier_stages
 from headwater.ledger import intent, metrics, schema
 from headwater.ledger.deliveries import Delivery, Load
 from headwater.ledger.intent import Backfill, Build, Intent, Replay, Resume, Rollback
@@ -21,7 +21,6 @@ from headwater.migrations.rewriting import Row, read
 from headwater.project.loading import Project
 from headwater.project.spec import digest
 from headwater.project.units import ServingUnit
-from headwater.releases.stage_notes.actions import FORMAT_2_RUN, held_under_format_2
 from headwater.stores.profile import Services
 from headwater.tables import versions
 
@@ -118,8 +117,10 @@ def _holds(ledger: Ledger, project: Project, releases: list[Row], orders: dict[K
             continue
         target = by_key.get((unit, order.get("to_release", 0)), {})
         known = (target.get("release"), target.get("release_id"), target.get("code_hash"))
-        for name in held_under_format_2(ledger, project, unit):
-            holds[name] = Hold(name, unit, FORMAT_2_RUN, *known, is_applied=row["committed_at"] is not None)
+        for name in earlier_stages.names_held(ledger, project, unit):
+            holds[name] = Hold(
+                name, unit, earlier_stages.FORMAT_2_RUN, *known, is_applied=row["committed_at"] is not None
+            )
     return list(holds.values())
 
 

@@ -13,8 +13,8 @@ from headwater.ledger.schema import TABLES
 from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.project.loading import Project
 from headwater.project.units import DbtUnit, TransformUnit
-from headwater.releases import erasures
 from headwater.releases.open_tables import how_built
+from headwater.releases.personal import erasures
 from headwater.releases.stage_notes import stage_erasures
 from headwater.stores.profile import Services
 
@@ -31,7 +31,7 @@ def reshape_releases(db: Transaction) -> None:
 
 
 def reshape_deliveries(db: Transaction) -> None:
-    """No reader asks any more which version logged a delivery: see ingest/stage/upgrades/kept_rows.py."""
+    """No reader asks any more which version logged a delivery: see ingest/stage/kept_rows.py."""
     db.execute("alter table ledger.deliveries drop column is_from_0_2")
     columns = TABLES["ledger.deliveries"].columns
     for column in list(columns)[list(columns).index("completes") :]:

@@ -10,7 +10,7 @@ from headwater.privacy.marks import marks_of
 from headwater.privacy.origins import Origins
 from headwater.project.declarations.sources import history_name
 from headwater.project.loading import Project
-from headwater.releases import origins
+from headwater.releases.personal import origins
 from headwater.tables.versions import TableState
 
 States = dict[str, TableState]

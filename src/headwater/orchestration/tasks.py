@@ -9,7 +9,7 @@ from airflow.sdk.exceptions import AirflowSkipException
 from headwater.errors import ActionError, NeedlessAction, NeedsAttention, OwnershipError, describe
 from headwater.ledger.intent import CAUSES_BY_HAND, Run, scheduled_interval
 from headwater.ledger.opening import open_warehouse
-from headwater.orchestration import making_up, openlineage
+from headwater.orchestration import making_up
 from headwater.orchestration.environment import (
     CATCH_UP,
     FILE_DROP,
@@ -20,9 +20,10 @@ from headwater.orchestration.environment import (
 )
 from headwater.orchestration.gcp.cloud_run import run_with_jobs
 from headwater.orchestration.hooks import HookConnections
-from headwater.orchestration.logs import plain_failures, say, show_sql
-from headwater.orchestration.metrics import send_lags, send_metrics
 from headwater.orchestration.step_task import StepTask
+from headwater.orchestration.telemetry import openlineage
+from headwater.orchestration.telemetry.logs import plain_failures, say, show_sql
+from headwater.orchestration.telemetry.metrics import send_lags, send_metrics
 from headwater.orchestration.waking import wake
 from headwater.privacy.marks import marks_of
 from headwater.privacy.messages import own_words

@@ -15,7 +15,7 @@ from headwater.privacy.result_origins import TableOrigins
 from headwater.releases.ownership import VIEW_LAYERS
 from headwater.sql.queries import DIALECT, redirect
 from headwater.sql.query import Relation, whole
-from headwater.sql.selects import step_named_by
+from headwater.sql.selects import Steps
 from headwater.sql.types import Columns
 from headwater.tables.checks import FailedChecks
 from headwater.tables.versions import pending_name
@@ -71,7 +71,8 @@ def _name_tables(db: DuckDBTransaction, trial: Trial, tree: exp.Query) -> dict[s
 
 def _reads_other_tables(tree: exp.Query) -> bool:
     """A function such as `query_table` can read any of them."""
-    return any(not each.db and not step_named_by(each) for each in tree.find_all(exp.Table))
+    steps = Steps(tree)
+    return any(not each.db and not steps.named_by(each) for each in tree.find_all(exp.Table))
 
 
 def _origin_of_all(trial: Trial, tree: exp.Query, known: TableOrigins) -> Origin:

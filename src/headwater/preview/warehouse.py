@@ -1,27 +1,26 @@
 """The warehouse of a preview: a copy of the ledger, and of each stored table once a step names it."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from sqlglot import exp, parse, parse_one
+
 from headwater.engines.duckdb.engine import DuckDBTransaction
 from headwater.engines.embedded import Embedded, columns_needed, only, pull
-from headwater.engines.interface import quote_table
 from headwater.ledger import schema
 from headwater.preview.released import Released
 from headwater.project.settings import DatabaseServer, DuckDBFile
 from headwater.project.spec import digest
-from headwater.sql.queries import tables_read
+from headwater.sql.queries import DIALECT, redirect, tables_read
 from headwater.sql.query import Query, Relation, whole
 from headwater.sql.types import Columns
 
 if TYPE_CHECKING:
     import pyarrow as pa
-
-_NAMED_TABLE = re.compile(r'"(store|pending)"\."(\w+)"')
 
 
 @dataclass
@@ -74,16 +73,21 @@ class _PullingTransaction(DuckDBTransaction):
         return super().arrow(relation, order_by)
 
     def records(self, query: Query, limit: int | None = None) -> list[dict[str, Any]]:
-        return super().records(self._with_inputs_here(query), limit)
+        return self._plain.records(self._with_inputs_here(query), limit)
 
     def insert_query(self, table: str, columns: Columns, query: Query) -> int:
-        return super().insert_query(table, columns, self._with_inputs_here(query))
+        self._pull_if_elsewhere(table)
+        return self._plain.insert_query(table, columns, self._with_inputs_here(query))
 
     def create_view(self, view: str, select: str) -> None:
         """No step reads one, and it would have its table pulled."""
 
     def _pull_tables(self, sql: str) -> None:
-        for table in filter(self._is_elsewhere, _tables_in(sql)):
+        for table in _tables_in(sql):
+            self._pull_if_elsewhere(table)
+
+    def _pull_if_elsewhere(self, table: str) -> None:
+        if self._is_elsewhere(table):
             with self._released.reading(table) as source:
                 pull(source, self._released.versions_of(table), self._plain, table)
             self._engine.pulled.tables.add(table)
@@ -97,6 +101,7 @@ class _PullingTransaction(DuckDBTransaction):
         rows, pulled = query.inputs[name], self._engine.pulled.inputs
         tables = _tables_in(rows.select)
         if len(tables) != 1 or not self._is_elsewhere(table := tables[0]):
+            self._pull_tables(rows.select)
             return rows
         here, needed = pulled.get(rows.select), columns_needed(query, name)
         if here and here.columns.keys() >= needed.keys():
@@ -104,7 +109,8 @@ class _PullingTransaction(DuckDBTransaction):
         columns = {
             each: kind for each, kind in rows.columns.items() if each in needed or (here and each in here.columns)
         }
-        select = rows.select.replace(quote_table(table), f"({self._released.versions_of(table).select}) as versions")
+        versions = exp.var(self._released.versions_of(table).select)
+        select = redirect(parse_one(rows.select, read=DIALECT), {table.lower(): versions}).sql(DIALECT)
         copy = f"inputs.rows_{digest(rows.select)}"
         with self._released.reading(table) as source:
             pull(source, only(Relation(rows.columns, select), columns), self._plain, copy)
@@ -115,5 +121,8 @@ class _PullingTransaction(DuckDBTransaction):
         return table in self._released.stored and table not in self._engine.pulled.tables
 
 
+@cache
 def _tables_in(sql: str) -> list[str]:
-    return sorted({".".join(each) for each in _NAMED_TABLE.findall(sql)})
+    """Returns the tables that Headwater's own statements name. No user's SQL comes here."""
+    statements = filter(None, parse(sql, read=DIALECT))
+    return sorted({f"{table.db}.{table.name}" for each in statements for table in each.find_all(exp.Table)})

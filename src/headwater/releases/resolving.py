@@ -10,7 +10,8 @@ from headwater.ledger.ledger import Ledger
 from headwater.ledger.records.holds import Hold
 from headwater.ledger.records.releases import Release
 from headwater.project.units import DbtUnit, IngestionUnit, ServingUnit, Unit
-from headwater.releases import doubts, erasures
+from headwater.releases.findings import doubts
+from headwater.releases.personal import erasures
 from headwater.releases.plans import staleness
 from headwater.releases.stage_notes import actions
 

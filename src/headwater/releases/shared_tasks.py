@@ -9,8 +9,9 @@ from headwater.ledger.records.releases import Release
 from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.privacy.marks import marks_of
 from headwater.project.units import Unit
-from headwater.releases import doubts, ownership
+from headwater.releases import ownership
 from headwater.releases.causes import describe_cause
+from headwater.releases.findings import doubts
 from headwater.releases.lifecycle import Opening, Procedure, commit_release, open_release
 from headwater.releases.plans.staleness import Plan, has_readers_to_wake
 from headwater.releases.stage_notes import actions

@@ -7,7 +7,7 @@ from headwater.privacy.masks import MaskedRow
 from headwater.privacy.origins import NO_ROWS, Origins
 from headwater.privacy.result_origins import TableOrigins
 from headwater.project.loading import Project
-from headwater.releases import failing_rows
+from headwater.releases.findings import failing_rows
 from headwater.reports.history import unit_of
 from headwater.sql.query import Query
 from headwater.stores.profile import Services

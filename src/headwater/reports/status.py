@@ -16,7 +16,8 @@ from headwater.privacy.messages import HIDDEN
 from headwater.project.loading import Project
 from headwater.project.settings import WATCH_DAG
 from headwater.project.units import IngestionUnit, ServingUnit, TransformUnit, Unit
-from headwater.releases import doubts, owed_tasks, ownership
+from headwater.releases import owed_tasks, ownership
+from headwater.releases.findings import doubts
 from headwater.releases.plans import extents
 from headwater.releases.plans.staleness import Plan
 from headwater.reports.inbox import InboxNews, inbox_news

@@ -9,7 +9,7 @@ from headwater.ledger.intent import Accept
 from headwater.ledger.ledger import Ledger
 from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.project.loading import Project
-from headwater.releases import doubts as build_doubts
+from headwater.releases.findings import doubts as build_doubts
 from headwater.stores.profile import Services
 
 

@@ -32,8 +32,9 @@ from headwater.privacy.origins import ANY_COLUMN, Origin
 from headwater.privacy.redacting import as_shown, may_quote_values
 from headwater.project.loading import Project
 from headwater.project.units import Unit
-from headwater.releases import applying, costs, lifecycle, origins, retention
+from headwater.releases import applying, costs, lifecycle, retention
 from headwater.releases.code.edits import Edit, Edits, is_shared
+from headwater.releases.personal import origins
 from headwater.releases.step import NeedsCompute, Outcome, Step
 from headwater.running import alerts
 from headwater.running.kinds import kind_of

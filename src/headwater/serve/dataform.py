@@ -12,7 +12,7 @@ from headwater.privacy.marks import marks_of
 from headwater.project.declarations.dataform import Dataform
 from headwater.project.settings import BigQueryDatasets
 from headwater.project.units import ServingUnit
-from headwater.releases import origins
+from headwater.releases.personal import origins
 from headwater.releases.step import Outcome, Step
 from headwater.serve.analytics import copies
 from headwater.serve.results import BuiltByDataform

@@ -11,8 +11,8 @@ from headwater.ledger.ledger import Ledger
 from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.project.loading import Project
 from headwater.project.units import ServingUnit
-from headwater.releases import erasures
-from headwater.releases.erasures import FINISH
+from headwater.releases.personal import erasures
+from headwater.releases.personal.erasures import FINISH
 from headwater.serve.analytics import copies
 from headwater.serve.analytics.interface import Analytics, Shape
 from headwater.serve.documents import change_lists

@@ -7,7 +7,7 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from headwater.sql.queries import is_whole_row, qualified
-from headwater.sql.selects import joins_of, sources_of, step_named_by
+from headwater.sql.selects import Steps, joins_of, sources_of
 from headwater.sql.types import Columns
 
 Names = frozenset[str]
@@ -38,7 +38,8 @@ class _CannotFollow(Exception):
 
 def lineage_of(query: exp.Query, own: Columns, inputs: Mapping[str, Columns]) -> Lineage:
     try:
-        found = _Walk(inputs).query(qualified(query, inputs), {})
+        tree = qualified(query, inputs)
+        found = _Walk(inputs, Steps(tree)).query(tree, {})
     except (SqlglotError, _CannotFollow):
         return from_everything(own, inputs)
     if len(found.columns) != len(own):
@@ -52,16 +53,17 @@ def from_everything(own: Columns, inputs: Mapping[str, Columns]) -> Lineage:
     return Lineage(dict.fromkeys(own, Value(names)), names)
 
 
-Scope = Mapping[str, Lineage]
-"""By alias."""
+Visible = Mapping[str, Lineage]
+"""The lineage of each source that an expression can name, by its alias."""
 
 
 @dataclass
 class _Walk:
     inputs: Mapping[str, Columns]
-    _steps: dict[int, Lineage] = field(default_factory=dict)
+    steps: Steps
+    _of_steps: dict[int, Lineage] = field(default_factory=dict)
 
-    def query(self, node: exp.Expr, outer: Scope) -> Lineage:
+    def query(self, node: exp.Expr, outer: Visible) -> Lineage:
         if any(node.args.get(each) for each in ("pivots", "laterals", "connect", "by_name")):
             raise _CannotFollow
         if isinstance(node, exp.Select):
@@ -74,7 +76,7 @@ class _Walk:
             raise _CannotFollow
         return Lineage(found.columns, found.everything) if _is_limited(node) else found
 
-    def _set_operation(self, node: exp.SetOperation, outer: Scope) -> Lineage:
+    def _set_operation(self, node: exp.SetOperation, outer: Visible) -> Lineage:
         left, right = self.query(node.left, outer), self.query(node.right, outer)
         if len(left.columns) != len(right.columns):
             raise _CannotFollow
@@ -84,17 +86,17 @@ class _Walk:
         both = Lineage({name: _either([one, other]) for (name, one), other in pairs}, left.rows | right.rows)
         return Lineage(both.columns, both.everything) if node.args.get("distinct") else both
 
-    def _select(self, select: exp.Select, outer: Scope) -> Lineage:
+    def _select(self, select: exp.Select, outer: Visible) -> Lineage:
         own: dict[str, Lineage] = {}
         for source in sources_of(select):
             own[source.alias_or_name] = self._source(source, {**outer, **own})
-        scope = {**outer, **own}
-        columns = {each.alias_or_name: self._value(each, scope) for each in select.selects}
+        visible = {**outer, **own}
+        columns = {each.alias_or_name: self._value(each, visible) for each in select.selects}
         if len(columns) != len(select.selects) or any(
             join.method in ("NATURAL", "POSITIONAL") for join in joins_of(select)
         ):
             raise _CannotFollow
-        scope[""] = Lineage(columns)  # a later clause may name an output
+        visible[""] = Lineage(columns)  # a later clause may name an output
 
         deciding = [select.args.get(each) for each in ("where", "group", "having", "qualify", "distinct")]
         deciding += [join.args.get("on") for join in joins_of(select)]
@@ -106,10 +108,10 @@ class _Walk:
             deciding.append(select.args.get("order"))
         if group and group.args.get("all"):
             deciding += [each for each in select.selects if not each.find(exp.AggFunc)]
-        rows = [each.rows for each in own.values()] + [self._value(each, scope).sources for each in deciding if each]
+        rows = [each.rows for each in own.values()] + [self._value(each, visible).sources for each in deciding if each]
         return Lineage(columns, frozenset().union(*rows))
 
-    def _source(self, source: exp.Expr, outer: Scope) -> Lineage:
+    def _source(self, source: exp.Expr, outer: Visible) -> Lineage:
         if source.args.get("pivots") or source.args.get("joins"):
             raise _CannotFollow
         if isinstance(source, exp.Values) and not source.find(exp.Column, exp.Query):
@@ -121,27 +123,27 @@ class _Walk:
         if source.db:
             table = f"{source.db}.{source.name}"
             return Lineage({name.lower(): Value(frozenset([f"{table}.{name}"]), True) for name in self.inputs[table]})
-        step = step_named_by(source)
+        step = self.steps.named_by(source)
         if not step or step.alias_column_names or (step.parent and step.parent.args.get("recursive")):
             raise _CannotFollow
-        if id(step) not in self._steps:
-            self._steps[id(step)] = self.query(step.this, outer)
-        return self._steps[id(step)]
+        if id(step) not in self._of_steps:
+            self._of_steps[id(step)] = self.query(step.this, outer)
+        return self._of_steps[id(step)]
 
-    def _value(self, node: exp.Expr, scope: Scope) -> Value:
+    def _value(self, node: exp.Expr, visible: Visible) -> Value:
         if isinstance(node, exp.Alias | exp.Paren):
-            return self._value(node.this, scope)
+            return self._value(node.this, visible)
         if isinstance(node, exp.Column):
-            if node.table not in scope or node.name not in scope[node.table].columns:
+            if node.table not in visible or node.name not in visible[node.table].columns:
                 raise _CannotFollow
-            return scope[node.table].columns[node.name]
+            return visible[node.table].columns[node.name]
         if isinstance(node, exp.Query):
-            return Value(self.query(node, scope).everything)
+            return Value(self.query(node, visible).everything)
         if isinstance(node, exp.Columns | exp.TableColumn | exp.PositionalColumn) or is_whole_row(node):
             raise _CannotFollow
         if isinstance(node, exp.Dot) and isinstance(node.this, exp.Identifier):  # the column of `email.upper()`
             raise _CannotFollow
-        operands = [self._value(each, scope) for each in node.iter_expressions()]
+        operands = [self._value(each, visible) for each in node.iter_expressions()]
         is_one_column = isinstance(node, exp.Coalesce) and len({each.name for each in node.iter_expressions()}) == 1
         return _either(operands) if is_one_column else Value(frozenset().union(*(each.sources for each in operands)))
 

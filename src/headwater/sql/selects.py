@@ -4,6 +4,7 @@ from collections import Counter
 from typing import TypeVar
 
 from sqlglot import exp
+from sqlglot.optimizer.scope import Scope, traverse_scope
 
 E = TypeVar("E", bound=exp.Expr)
 
@@ -43,12 +44,12 @@ def subqueries_of(select: exp.Select) -> list[exp.Query]:
     return [each for each in own_nodes(select, exp.Query) if each is not select]
 
 
-def own_nodes(select: exp.Select, kind: type[E], *, into_subqueries: bool = False) -> list[E]:
-    """Yields the nodes of its own expressions, and not those of its sources or its `with`."""
+def own_nodes(select: exp.Select, kind: type[E]) -> list[E]:
+    """Returns the nodes of its own expressions, and not those of its sources, its `with` or its subqueries."""
     elsewhere = {id(each) for each in (*sources_of(select), select.args.get("with_"))}
 
     def is_the_end(node: exp.Expr) -> bool:
-        return id(node) in elsewhere or (isinstance(node, exp.Query) and node is not select and not into_subqueries)
+        return id(node) in elsewhere or (isinstance(node, exp.Query) and node is not select)
 
     return [each for each in select.walk(prune=is_the_end) if isinstance(each, kind) and id(each) not in elsewhere]
 
@@ -67,18 +68,25 @@ def resolved(select: exp.Select, node: exp.Expr) -> exp.Expr:
     return node
 
 
-def step_named_by(table: exp.Table) -> exp.CTE | None:
-    """Returns the nearest `with` that has it. Unless that is recursive, a step sees only those before it."""
-    node: exp.Expr = table
-    while node.parent is not None:
-        inner, node = node, node.parent
-        if isinstance(node, exp.With):
-            steps = node.expressions if node.args.get("recursive") else node.expressions[: inner.index]
-        else:
-            steps = node.ctes if isinstance(node, exp.Query) and not isinstance(inner, exp.With) else []
-        if named := [each for each in steps if each.alias == table.name]:
-            return named[0]  # type: ignore[no-any-return]
-    return None
+class Steps:
+    """Tells which `with` step each bare table name of a query stands for, by sqlglot's scopes.
+
+    >>> query = exp.maybe_parse("with a as (select 1), b as (select * from a) select * from b, range(3)")
+    >>> [step and step.alias for step in map(Steps(query).named_by, query.find_all(exp.Table))]
+    ['b', None, 'a']
+    """
+
+    def __init__(self, query: exp.Expr) -> None:
+        self._by_table: dict[int, exp.CTE] = {}
+        for scope in traverse_scope(query):
+            for table in (each for each in scope.tables if not each.db):
+                found = scope.cte_sources.get(table.name)
+                if isinstance(found, Scope) and (step := found.expression.find_ancestor(exp.CTE)):
+                    self._by_table[id(table)] = step
+
+    def named_by(self, table: exp.Table) -> exp.CTE | None:
+        """Returns None for a table function, and for a name that sqlglot cannot place."""
+        return self._by_table.get(id(table))
 
 
 def aliases_in(term: exp.Expr) -> set[str]:

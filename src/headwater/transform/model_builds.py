@@ -21,8 +21,10 @@ from headwater.project.loading import Project
 from headwater.project.models.model import Model
 from headwater.project.spec import digest
 from headwater.project.units import ServingUnit, TransformUnit
-from headwater.releases import doubts, failing_rows, open_tables, origins
+from headwater.releases import open_tables
+from headwater.releases.findings import doubts, failing_rows
 from headwater.releases.lifecycle import StartOver, Work
+from headwater.releases.personal import origins
 from headwater.releases.plans import days, translations
 from headwater.releases.step import Outcome, Step, unchanged
 from headwater.sql.noise import noisy_columns

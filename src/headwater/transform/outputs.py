@@ -10,7 +10,8 @@ from headwater.privacy.messages import attach, joined
 from headwater.project.declarations.dbt import Output
 from headwater.project.models.checks import TableChecks, key_checks
 from headwater.project.units import DbtUnit, ServingUnit
-from headwater.releases import open_tables, origins
+from headwater.releases import open_tables
+from headwater.releases.personal import origins
 from headwater.releases.plans.staleness import input_states
 from headwater.releases.step import Step
 from headwater.sql.query import whole

@@ -18,7 +18,7 @@ from headwater.ingest.stage.manifests import checksum
 from headwater.ingest.stored import Stored
 from headwater.ledger.deliveries import Delivery, Scope
 from headwater.project.spec import digest
-from headwater.releases import erasures
+from headwater.releases.personal import erasures
 
 if TYPE_CHECKING:
     from headwater.ingest.fetchers.differences import Difference

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from headwater.errors import ProjectError
 from headwater.ledger.records.erasures import ErasedKeys, Erasure, Mention
 from headwater.project.units import IngestionUnit
-from headwater.releases import erasures
+from headwater.releases.personal import erasures
 
 Key = tuple[Any, ...]
 _BETWEEN_CELLS, _BETWEEN_WORDS = r'[,;|\t\r\n"<>]+', r"[^\pL\pM\pN@.+_'-]+"

@@ -16,7 +16,7 @@ from headwater.ingest.values.reader import Reading
 from headwater.ledger.deliveries import Delivery
 from headwater.ledger.ledger import Ledger
 from headwater.ledger.records.erasures import ErasedKeys, Mention
-from headwater.releases import erasures
+from headwater.releases.personal import erasures
 from headwater.releases.stage_notes import stage_erasures
 
 

@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from headwater import clock
+from headwater.earlier_formats import earlier_stages
 from headwater.errors import DataError
 from headwater.ingest.stage.manifests import Stage
-from headwater.ingest.stage.upgrades import earlier_stages
 from headwater.ledger.deliveries import LOADED_KINDS, Delivery
 from headwater.ledger.ledger import Ledger
 from headwater.ledger.records.delivery_log import DeliveryLog
@@ -113,7 +113,7 @@ def _head_from_manifests(stage: Stage, *, is_in_ledger: bool) -> LogHead:
             f"{stage.location}/{extents.head_path(unit)} is missing or damaged, and says which deliveries were "
             f'withdrawn. Restore it or, if none were, write {{"format": {STAGE_FORMAT}}} to it.'
         )
-    earlier = extents.withdrawn_under_format_2(stage.folder, unit)
+    earlier = extents.without_head(stage.folder, unit)
     head = LogHead(
         format=STAGE_FORMAT,
         through=max(listed, earlier_stages.last_loaded(stage.folder, unit)),

@@ -10,8 +10,8 @@ from typing import Any
 
 import msgspec
 
+from headwater.earlier_formats import earlier_stages
 from headwater.errors import DataError
-from headwater.ingest.stage.upgrades import earlier_stages
 from headwater.ledger.deliveries import Delivery, Load
 from headwater.ledger.records.releases import Release
 from headwater.ledger.schema import STAGE_FORMAT, require_format

@@ -14,8 +14,8 @@ from headwater.ledger import intent
 from headwater.ledger.opening import open_warehouse
 from headwater.ledger.records.releases import run_key
 from headwater.orchestration.environment import PROJECT_FILES
-from headwater.orchestration.logs import say
 from headwater.orchestration.step_task import StepTask
+from headwater.orchestration.telemetry.logs import say
 from headwater.project.units import Unit
 from headwater.releases import costs
 from headwater.releases.step import NeedsCompute, Outcome, Step

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from headwater.errors import DataError
+from headwater.earlier_formats import earlier_stages
 from headwater.ledger.deliveries import as_runs
 from headwater.ledger.ledger import Ledger
 from headwater.ledger.records.releases import Release
@@ -71,14 +71,10 @@ def read_head(stage: Folder, unit: str) -> LogHead | None:
     return head
 
 
-def withdrawn_under_format_2(stage: Folder, unit: str) -> Extent:
-    """Call it for a source that has no head yet."""
-    try:
-        return Extent(withdrawn=list(msgspec.json.decode(stage.read(f"{unit}/withdrawn.json"), type=list[int])))
-    except FileNotFoundError:
-        return Extent(revision=0)
-    except msgspec.DecodeError:
-        raise DataError(f"the stage's {unit}/withdrawn.json is damaged. Restore it.") from None
+def without_head(stage: Folder, unit: str) -> Extent:
+    """Returns what the stage says of a source whose log has no head yet."""
+    withdrawn = earlier_stages.withdrawn_deliveries(stage, unit)
+    return Extent(revision=0) if withdrawn is None else Extent(withdrawn=list(withdrawn))
 
 
 def head_path(unit: str) -> str:
@@ -111,7 +107,7 @@ def progress(ledger: Ledger, stage: Folder, unit: str) -> Progress:
     last = ledger.releases.newest(unit)
     released, head = as_released(ledger, unit), read_head(stage, unit)
     if last:
-        in_stage = head or withdrawn_under_format_2(stage, unit)
+        in_stage = head or without_head(stage, unit)
         is_unsafe = withdrawn_now(released, in_stage).withdrawn_numbers != released.withdrawn_numbers
     else:
         is_unsafe = head.was_released if head else bool(stage.entries(f"{unit}/manifests"))

@@ -11,7 +11,7 @@ from headwater.project.forks import units_between
 from headwater.project.loading import Project
 from headwater.project.spec import digest
 from headwater.project.units import DbtUnit, IngestionUnit, Unit, is_source
-from headwater.releases import erasures
+from headwater.releases.personal import erasures
 from headwater.releases.plans import days, extents, translations
 from headwater.releases.plans.paired_edits import edits_taken_back, rests_on_older_code
 from headwater.releases.plans.pinning import choose_pins

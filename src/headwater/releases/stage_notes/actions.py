@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import msgspec
 
+from headwater.earlier_formats.earlier_stages import FORMAT_2_RUN, held_units, names_held
 from headwater.errors import DataError
 from headwater.ledger.intent import Intent, Resume, Rollback
 from headwater.ledger.ledger import Ledger
@@ -11,13 +12,11 @@ from headwater.ledger.records.erasures import ACTION, Erasure
 from headwater.ledger.records.holds import Hold
 from headwater.project.loading import Project
 from headwater.project.units import Unit
-from headwater.releases import erasures
+from headwater.releases.personal import erasures
 from headwater.releases.stage_notes import stage_erasures
 from headwater.stores.profile import Services
 
 ACTIONS_FILE = "actions.json"
-FORMAT_2_RUN = "format 2"
-"""In place of the run's id, which a stage of that format did not keep."""
 Key = tuple[str, str]
 """A unit, and the id of one of its runs."""
 
@@ -146,7 +145,8 @@ def _read(ledger: Ledger, project: Project, services: Services) -> list[Action]:
     try:
         return msgspec.json.decode(services.stage.read(ACTIONS_FILE), type=list[Action])
     except FileNotFoundError:
-        return _holds_of_format_2(ledger, project, services)
+        held = {unit: names_held(ledger, project, unit) for unit in held_units(services.stage)}
+        return [Action(unit, FORMAT_2_RUN, "rollback", names) for unit, names in held.items()]
     except msgspec.DecodeError as error:
         raise DataError(
             f"{services.profile.stage}/{ACTIONS_FILE} is damaged ({error}), and says which DAGs are held. "
@@ -156,15 +156,3 @@ def _read(ledger: Ledger, project: Project, services: Services) -> list[Action]:
 
 def _write(services: Services, listed: list[Action]) -> None:
     services.stage.write(ACTIONS_FILE, msgspec.json.format(msgspec.json.encode(listed)))
-
-
-def _holds_of_format_2(ledger: Ledger, project: Project, services: Services) -> list[Action]:
-    files = [each.name for each in services.stage.entries("holds")]
-    held = [name.removeprefix("holds/") for name in files if services.stage.read(name) == b"rollback"]
-    return [Action(unit, FORMAT_2_RUN, "rollback", held_under_format_2(ledger, project, unit)) for unit in held]
-
-
-def held_under_format_2(ledger: Ledger, project: Project, unit: str) -> list[str]:
-    """Format 2 held a unit by its name. Its tables may have moved since."""
-    declared = project.units[unit].owns if unit in project.units else ()
-    return sorted({unit, *declared, *ledger.owners.names_of(unit)})

@@ -9,8 +9,8 @@ from headwater.errors import DataError, count, first_few
 from headwater.ledger.ledger import Ledger
 from headwater.ledger.records.erasures import ErasedKeys
 from headwater.project.units import IngestionUnit
-from headwater.releases import erasures
-from headwater.releases.erasures import FINISH
+from headwater.releases.personal import erasures
+from headwater.releases.personal.erasures import FINISH
 from headwater.stores.folders import Folder
 
 

@@ -10,9 +10,9 @@ from typing import Any
 import msgspec
 from sqlglot import exp
 
+from headwater.earlier_formats.snapshot_hashes import hash_of_0_1
 from headwater.errors import DataError
 from headwater.project.declarations.publications import Publication, Subcollection
-from headwater.project.spec import digest
 from headwater.serve.documents.fields import converters
 from headwater.serve.store import Document, document_id
 from headwater.sql.types import Columns
@@ -30,8 +30,7 @@ class Content:
         return hashlib.sha256(msgspec.json.encode([self.root, self.subcollections], order="sorted")).hexdigest()[:32]
 
     def has_hash(self, noted: str | None) -> bool:
-        """A snapshot is never rewritten, so the hash of rounded values that 0.1.0 stored stays valid."""
-        return noted == self.content_hash or noted == digest(_canonical(self.root), _canonical(self.subcollections))
+        return noted == self.content_hash or noted == hash_of_0_1(self.root, self.subcollections)
 
     def by_path(self, path: str) -> dict[str, Document]:
         below = {
@@ -134,12 +133,3 @@ def _id(row: Mapping[str, Any], column: str, table: str) -> str:
 def _sort_key(text: str) -> exp.Ordered:
     """`-weight` sorts by weight, largest first."""
     return exp.Ordered(this=exp.column(text.removeprefix("-"), quoted=True), desc=text[0] == "-", nulls_first=False)
-
-
-def _canonical(value: Any) -> object:
-    if type(value) is dict:
-        return {
-            name: float(f"{each:.12g}") + 0.0 if type(each) is float else _canonical(each)
-            for name, each in sorted(value.items())
-        }
-    return list(map(_canonical, value)) if type(value) is list else value

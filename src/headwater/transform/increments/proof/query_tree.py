@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from sqlglot import exp
 
 from headwater.sql.queries import conjuncts, is_whole_row
-from headwater.sql.selects import joins_of, sources_of, step_named_by, subqueries_of
+from headwater.sql.selects import Steps, joins_of, sources_of, subqueries_of
 from headwater.transform.increments.proof import obstacles
 from headwater.transform.increments.proof.obstacles import Obstacle
 from headwater.transform.increments.proof.select_rules import SelectRules
@@ -91,7 +91,11 @@ def tree_of(query: exp.Query) -> Node:
     for node in query.walk():
         if what := _hides_columns(node):
             raise CannotFollow(obstacles.at(node, obstacles.UNSUPPORTED.format(what)))
-    return _Builder().query(query)
+    steps = Steps(query)
+    for table in query.find_all(exp.Table):
+        if not table.db and isinstance(table.this, exp.Identifier) and not steps.named_by(table):
+            raise CannotFollow(obstacles.at(table, obstacles.UNSUPPORTED.format("a step that is named here")))
+    return _Builder(steps).query(query)
 
 
 def _hides_columns(node: exp.Expr) -> str | None:
@@ -110,6 +114,7 @@ def _hides_columns(node: exp.Expr) -> str | None:
 
 @dataclass
 class _Builder:
+    steps: Steps
     _rules: dict[int, tuple[SelectRules, SelectRules]] = field(default_factory=dict)
     _size: int = 0
 
@@ -158,7 +163,7 @@ class _Builder:
             return self.query(source)
         if source.db:
             return TableRead(source, _names_used(select, source.alias_or_name))
-        step = step_named_by(source)
+        step = self.steps.named_by(source)
         if step is None:
             return self._opaque(source, "a table function")
         if step.alias_column_names or (step.parent and step.parent.args.get("recursive")):
@@ -171,7 +176,7 @@ class _Builder:
             for table in waiting.pop().find_all(exp.Table):
                 if table.db:
                     reads.append(TableRead(table, None))
-                elif (step := step_named_by(table)) and id(step) not in seen:
+                elif (step := self.steps.named_by(table)) and id(step) not in seen:
                     seen.add(id(step))
                     waiting.append(step.this)
         return Opaque(obstacles.at(node, obstacles.UNSUPPORTED.format(what)), reads)

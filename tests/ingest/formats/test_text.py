@@ -1,7 +1,7 @@
 import pytest
 
 from headwater.errors import AmbiguityError, DataError
-from tests.ingest.reading.tables import rows
+from tests.ingest.values.tables import rows
 
 COLUMNS = "id:integer v:text"
 WORDS = {

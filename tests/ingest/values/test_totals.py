@@ -1,7 +1,7 @@
 import pytest
 
 from headwater.ingest.formats import grid
-from tests.ingest.reading.tables import rows
+from tests.ingest.values.tables import rows
 
 COLUMNS, HEADER = "product:text price:double quantity:integer", "product,price,quantity\n"
 SALES = "Tea,12.50,3\nRice,20.00,1\n"

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from headwater.errors import AmbiguityError
-from tests.ingest.reading.shipped import read
+from tests.ingest.values.shipped import read
 
 # The columns of the date and the close, and how pandas is told to read the file.
 SAVED = {

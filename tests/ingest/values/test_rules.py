@@ -10,7 +10,7 @@ from headwater.errors import AmbiguityError, DataError
 from headwater.ingest.formats import grid
 from headwater.project.declarations.sources import SourceTable
 from headwater.project.spec import parse_yaml
-from tests.ingest.reading.shipped import read
+from tests.ingest.values.shipped import read
 
 
 def table(**columns):

@@ -15,7 +15,7 @@ import pytest
 from headwater.errors import AmbiguityError, DataError
 from headwater.ingest.formats import columnar
 from tests.file_formats import avro, parquet, saved_as
-from tests.ingest.reading.tables import rows
+from tests.ingest.values.tables import rows
 
 KINDS = ["parquet", "orc", "avro", "jsonl"]
 NOON = datetime.fromisoformat("2025-06-30 12:00")

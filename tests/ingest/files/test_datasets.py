@@ -7,7 +7,7 @@ import pytest
 from headwater.ingest.files.datasets import dataset_of
 from tests.file_formats import saved_as
 from tests.ingest.inboxes import SOURCE, backdate, bronze, declare, deliver
-from tests.ingest.reading.tables import table_of
+from tests.ingest.values.tables import table_of
 
 JOB = "7c1e4b2a-0d3f-4e55-9a61-52b7d88e10aa"
 HEX = JOB.replace("-", "")

@@ -9,7 +9,7 @@ import xlsxwriter
 import xlwt
 
 from headwater.errors import AmbiguityError, DataError
-from tests.ingest.reading.tables import rows
+from tests.ingest.values.tables import rows
 
 TEXT, NUMBER = "id:integer v:text", "id:integer v:double"
 

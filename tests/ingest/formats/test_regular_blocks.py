@@ -7,8 +7,8 @@ import pytest
 from headwater.errors import DataError
 from headwater.ingest.formats import delimited, text
 from headwater.ingest.values import numbers
-from tests.ingest.reading.shipped import read
-from tests.ingest.reading.tables import table_of
+from tests.ingest.values.shipped import read
+from tests.ingest.values.tables import table_of
 
 USUAL = ["a", "é", "", '"a"', '"a, b"', '"say ""x"""', '""', "1"]
 ODD = ['5" disk', ' "a"', '"a" ', '"two\nlines"', '"open', "a,b", "a;b", " a", "\0", "\ufeffa", "c", "a\rb"]

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from headwater.errors import AmbiguityError, DataError
-from tests.ingest.reading.shipped import read
+from tests.ingest.values.shipped import read
 
 CLEAN = [("SAP.DE", date(2024, 1, 31), 1234.5, 2_500_000), ("SAP.DE", date(2024, 2, 1), 99.25, None)]
 

@@ -4,7 +4,7 @@ import json
 
 from headwater.project.declarations.sources import SourceTable
 from headwater.project.spec import parse_yaml
-from tests.ingest.reading.shipped import read
+from tests.ingest.values.shipped import read
 
 
 def declared(columns):

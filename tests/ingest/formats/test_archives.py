@@ -5,8 +5,8 @@ import zipfile
 import pytest
 
 from headwater.errors import DataError
-from tests.ingest.reading.shipped import LIMIT_MEGABYTES, read
-from tests.ingest.reading.tables import rows
+from tests.ingest.values.shipped import LIMIT_MEGABYTES, read
+from tests.ingest.values.tables import rows
 
 TEXT, CSV = "id:integer v:text", b"id,v\n1,Ann"
 TOO_LARGE = b"0" * (LIMIT_MEGABYTES * 2**20 + 1)

@@ -6,8 +6,16 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+import msgspec
+
+from headwater.errors import DataError
 from headwater.ledger.deliveries import Delivery
+from headwater.ledger.ledger import Ledger
+from headwater.project.loading import Project
 from headwater.stores.folders import Folder
+
+FORMAT_2_RUN = "format 2"
+"""This stands for the id of the run that placed a hold, which a stage of that format did not keep."""
 
 
 def typed(delivery: Delivery, *, is_file: bool) -> Delivery:
@@ -34,3 +42,25 @@ def last_loaded(stage: Folder, unit: str) -> int:
         with suppress(ValueError, KeyError):
             return int(max(each["delivery"] for each in json.loads(stage.read(entry.name))["deliveries"]))
     return 0
+
+
+def held_units(stage: Folder) -> list[str]:
+    """Format 2 had a file in `holds/` for each unit that was rolled back."""
+    files = [each.name for each in stage.entries("holds")]
+    return [name.removeprefix("holds/") for name in files if stage.read(name) == b"rollback"]
+
+
+def names_held(ledger: Ledger, project: Project, unit: str) -> list[str]:
+    """Format 2 held a unit by its name. Its tables may have moved since."""
+    declared = project.units[unit].owns if unit in project.units else ()
+    return sorted({unit, *declared, *ledger.owners.names_of(unit)})
+
+
+def withdrawn_deliveries(stage: Folder, unit: str) -> list[int] | None:
+    """Format 2 listed them in a file of their own. Returns None if the source has no such file."""
+    try:
+        return msgspec.json.decode(stage.read(f"{unit}/withdrawn.json"), type=list[int])
+    except FileNotFoundError:
+        return None
+    except msgspec.DecodeError:
+        raise DataError(f"the stage's {unit}/withdrawn.json is damaged. Restore it.") from None

@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 
 from headwater.errors import AmbiguityError, DataError
-from tests.ingest.reading.tables import rows
+from tests.ingest.values.tables import rows
 
 TEXT, PEOPLE = "id:integer v:text", "id:integer name:text city:text n:integer"
 
