@@ -1,6 +1,7 @@
 """A workspace under a real Airflow."""
 
 import json
+import os
 from contextlib import contextmanager
 from urllib.parse import quote
 
@@ -12,6 +13,11 @@ NEVER = "0 0 29 2 *"
 
 
 class Scheduled(Workspace):
+    @property
+    def folder(self):
+        """It has the project and all its data."""
+        return self.root
+
     @contextmanager
     def under_airflow(self, **options):
         write_dags(self.project)
@@ -19,7 +25,30 @@ class Scheduled(Workspace):
             self.api = self.airflow.api
             self.mark()
             self.settle()
+            self.remember()
             yield self
+
+    def remember(self):
+        """Notes the project and its data as they are, for `reset`."""
+        self._saved = {file: (file.read_bytes(), file.stat().st_mtime_ns) for file in self._own_files()}
+
+    def reset(self):
+        """Puts the project and its data back, so that tests can share one Airflow and run in any order."""
+        for name, dag in self.api.dags().items():
+            if dag["is_paused"] and name in self.project.units:
+                self.api.set_paused(name, False)
+        self.settle()
+        for file in set(self._own_files()) - self._saved.keys():
+            file.unlink()
+        for file, (content, written_at) in self._saved.items():
+            if not file.exists() or file.stat().st_mtime_ns != written_at:
+                os.utime(self.write(file, content), ns=(written_at, written_at))
+        self.mark()
+        return self
+
+    def _own_files(self):
+        files = (each for each in self.folder.rglob("*") if each.is_file() and each.suffix not in (".lock", ".pyc"))
+        return [each for each in files if not each.is_relative_to(self.root / "data/airflow")]
 
     def mark(self):
         self.known = {(run["dag_id"], run["dag_run_id"]) for run in self.api.runs()}

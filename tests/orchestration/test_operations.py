@@ -39,7 +39,7 @@ STAFF = f"""
 
 
 @pytest.fixture(scope="module")
-def scene(tmp_path_factory):
+def started(tmp_path_factory):
     scene = Scheduled(tmp_path_factory.mktemp("operations")).without("stoxx")
     for path, text in SHOP.items():
         scene.write(path, text.replace("0 * * * *", NEVER))
@@ -61,6 +61,21 @@ def scene(tmp_path_factory):
         )
         with scene.under_airflow():
             yield scene
+
+
+@pytest.fixture
+def scene(started):
+    started.webhook.requests.clear()
+    return started.reset()
+
+
+@pytest.fixture
+def stocked_twice(scene):
+    """An apple cost 1 in the first release of each of the shop's DAGs, and 2 in the second."""
+    for price in (1, 2):
+        scene.stock(f"apple,north,{price}")
+        scene.run(INGEST)
+    return scene
 
 
 def alerts(scene):
@@ -120,14 +135,9 @@ def test_a_broken_source_and_model_fail_their_own_dags_and_the_other_domain_runs
     ]
     assert scene.served_shops() == {"north": {"apple": 1}}
     assert scene.api.listing("/importErrors", "import_errors") == []
-    for path, old, new in edits:
-        scene.edit(path, new, old)
 
 
-def test_a_rollback_from_the_command_line_reaches_airflow_and_the_trigger_form_resumes(scene):
-    scene.stock("apple,north,2")
-    scene.trigger(INGEST)
-    scene.mark()
+def test_a_rollback_from_the_command_line_reaches_airflow_and_the_trigger_form_resumes(scene, stocked_twice):
     assert "Told Airflow" in scene.command("rollback", GOLD, "--to", "1").stderr
     assert set(summary(scene.settle())) == {(SERVE, "asset_triggered", "success")}
     events = {each["name"]: each["extra"] for each in scene.api.listing("/assets/events", "asset_events")}
@@ -136,7 +146,7 @@ def test_a_rollback_from_the_command_line_reaches_airflow_and_the_trigger_form_r
     assert (idle["state"], "held until" in scene.log(idle, "plan", 1)) == ("failed", True)
     assert scene.served_shops() == {"north": {"apple": 1}}
     scene.trigger("watch_freshness")  # only Airflow has the webhook's connection
-    assert [each.partition(",")[0] for each in alerts(scene)] == [f"{GOLD}: rolled back to release 1"]
+    assert [each.partition(",")[0] for each in alerts(scene) if GOLD in each] == [f"{GOLD}: rolled back to release 1"]
 
     with browser_page() as page:
         log_in(page, scene)
@@ -151,7 +161,7 @@ def test_a_rollback_from_the_command_line_reaches_airflow_and_the_trigger_form_r
     assert scene.served_shops() == {"north": {"apple": 2}}
 
 
-def test_the_trigger_form_does_dry_runs_and_refuses_a_wrong_order_without_an_alert(scene):
+def test_the_trigger_form_does_dry_runs_and_refuses_a_wrong_order_without_an_alert(scene, stocked_twice):
     [run] = scene.trigger(INGEST, action="rollback", to_release=1, dry_run=True)
     assert "would go back to release 1" in scene.log(run, "fetch", 1)
     [run] = scene.trigger(INGEST, action="rollback", to_release=99)
@@ -169,7 +179,7 @@ def test_airflows_own_backfill_fetches_each_runs_interval_and_nothing_else(scene
     assert [day.day for (day,) in scene.rows("select day from bronze.till order by day")] == [10, 11, 12]
 
 
-def test_clearing_a_rollback_does_not_make_it_again(scene):
+def test_clearing_a_rollback_does_not_make_it_again(scene, stocked_twice):
     rollback, *_ = scene.trigger(INGEST, action="rollback", to_release=1)
     assert scene.served_shops() == {"north": {"apple": 1}}
     assert scene.states(rollback)["notify"] == "skipped"
@@ -202,11 +212,10 @@ def test_the_backfill_tab_starts_nothing_that_would_ignore_its_dry_run(scene):
         page.get_by_role("button", name="Run Backfill").click()
         scene.airflow.wait_until(lambda: len(scene.new_runs()) == 2, "the backfill")
     assert ["would fetch" in scene.log(run, "fetch", 1) for run in scene.settle()] == [True, True]
-    assert len(scene.rows("select day from bronze.till")) == 3
+    assert scene.status("ingest_till").release == 0
 
 
 def test_a_doubted_delivery_is_accepted_in_the_name_of_whoever_triggers_it(scene):
-    alerts(scene)
     for count in (100, 3):
         scene.drop("staff/all.csv", "\n".join(["id", *map(str, range(count))]))
         [run] = scene.trigger("ingest_staff")
@@ -220,7 +229,7 @@ def test_a_doubted_delivery_is_accepted_in_the_name_of_whoever_triggers_it(scene
     assert f"accepted by {scene.api.username}" in scene.command("history", "ingest_staff").stdout
 
 
-def test_a_doubted_build_is_a_failed_run_until_the_trigger_form_accepts_it(scene):
+def test_a_doubted_build_is_a_failed_run_until_the_trigger_form_accepts_it(scene, stocked_twice):
     model, check = "include/sql/shop/gold/items.sql", "{key: [item], checks: [row_count_change: {max_rise: 0}]}"
     scene.edit(model, "key: [item]", check)
     scene.stock("fig,north,4", file="figs.csv")
@@ -230,7 +239,7 @@ def test_a_doubted_build_is_a_failed_run_until_the_trigger_form_accepts_it(scene
     assert scene.served_shops()["north"]["fig"] == 4
 
 
-def test_a_scheduler_that_is_killed_in_mid_run_finishes_it_after_a_restart(scene):
+def test_a_scheduler_that_is_killed_in_mid_run_finishes_it_after_a_restart(scene, stocked_twice):
     scene.stock("apple,north,3")
     before, processes = scene.control, scene.airflow.processes
     scene.mark()
@@ -242,11 +251,11 @@ def test_a_scheduler_that_is_killed_in_mid_run_finishes_it_after_a_restart(scene
             process.kill()
     processes._running["scheduler"].wait()
     assert "If that run died, the next one starts over" in scene.status(SILVER).reasons[0]
-    assert scene.served_shops() == {"north": {"apple": 2, "fig": 4}}
+    assert scene.served_shops() == {"north": {"apple": 2}}
 
     processes.start("scheduler", "-m", "headwater.orchestration.local.scheduler")
     assert {run["state"] for run in scene.settle()} == {"success"}
     assert (scene.served_shops(), scene.control["sequence"]) == (
-        {"north": {"apple": 3, "fig": 4}},
+        {"north": {"apple": 3}},
         before["sequence"] + 1,
     )

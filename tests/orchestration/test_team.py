@@ -18,6 +18,10 @@ after:
 
 
 class ScheduledTeam(Scheduled, Team):
+    @property
+    def folder(self):
+        return self.root.parent
+
     def look(self, times=3):
         """Does what `up` does in that many seconds, and returns the runs that come of it."""
         self.mark()
@@ -36,7 +40,7 @@ class ScheduledTeam(Scheduled, Team):
 
 
 @pytest.fixture(scope="module")
-def scene(tmp_path_factory):
+def started(tmp_path_factory):
     scene = ScheduledTeam(tmp_path_factory.mktemp("team") / "main").set_up()
     for cron in ("0 * * * *", "*/15 * * * *"):
         scene.edit("headwater.yaml", cron, NEVER)
@@ -46,13 +50,22 @@ def scene(tmp_path_factory):
     scene.charge(1)
     scene.run()
     with scene.under_airflow():
+        scene.owed = scene.status(SERVE_BOARD).state
         scene.watcher = Watcher(scene.project, scene.services, scene.api)
+        scene.look()
+        scene.remember()
         yield scene
 
 
+@pytest.fixture
+def scene(started):
+    """One customer, with a gross of 100 and a cost of 11. Airflow has made up for what the first `run` left out."""
+    started.reset().watcher = Watcher(started.project, started.services, started.api)
+    return started
+
+
 def test_the_next_run_makes_up_for_the_tasks_that_a_command_left_out_once(scene):
-    assert scene.status(SERVE_BOARD).state == "stale"
-    scene.look()
+    assert scene.owed == "stale"
     assert (scene.told(), set(scene.states_of_units().values())) == ([scene.publish_id()], {"fresh"})
     [idle] = scene.trigger(SERVE_BOARD, force=False)
     assert (set(scene.states(idle).values()), len(scene.told())) == ({"skipped"}, 1)
@@ -80,13 +93,15 @@ def test_the_watch_wakes_what_is_stale_and_leaves_a_paused_dag_one_run(scene):
     scene.run_all_but(CRM, SERVE_CRM, SERVE_BOARD)
     scene.api.set_paused(CRM, True)
     woken = [run["dag_id"] for _ in range(2) for run in scene.trigger("watch_freshness")]
-    assert (woken.count(CRM), scene.margins(), scene.customers()[1][1]) == (1, {1: 269}, 31)
+    assert (woken.count(CRM), scene.margins(), scene.customers()[1][1]) == (1, {1: 88}, 11)
     scene.api.set_paused(CRM, False)
     scene.settle()
-    assert scene.customers()[1][1] == 32
+    assert scene.customers()[1][1] == 12
 
 
 def test_a_rollback_by_a_command_gets_its_tasks_and_leaves_the_dag_red(scene):
+    scene.charge(2)
+    scene.run()
     scene.act(SERVE_BOARD, "rollback", to_release=1)
     runs = scene.trigger(SERVE_BOARD, force=False)
     assert (scene.told()[-1], [run["state"] for run in runs]) == (scene.publish_id(), ["success", "failed"])
@@ -94,6 +109,9 @@ def test_a_rollback_by_a_command_gets_its_tasks_and_leaves_the_dag_red(scene):
 
 
 def test_every_action_of_the_form_becomes_a_run_with_no_id_given_and_none_hides_a_hold(scene):
+    scene.charge(2)
+    scene.run()
+    scene.look()
     forms = {
         "backfill": {"from": "2020-01-01", "to": "2020-01-02"},
         "run": {},
@@ -121,8 +139,7 @@ def test_every_action_of_the_form_becomes_a_run_with_no_id_given_and_none_hides_
 
     own = [run for run in scene.trigger(FEES, action="rollback", to_release=1) if run["dag_id"] == FEES]
     assert [run["state"] for run in own] == ["success", "failed"]
-    assert ("held until" in scene.log(own[1], "fetch", 1), scene.customers()[1][1]) == (True, 31)
-    scene.trigger(FEES, action="resume")
+    assert ("held until" in scene.log(own[1], "fetch", 1), scene.customers()[1][1]) == (True, 11)
 
 
 def test_a_file_that_comes_while_a_dry_run_is_queued_is_loaded(scene):
@@ -140,6 +157,7 @@ def test_a_file_that_comes_while_a_dry_run_is_queued_is_loaded(scene):
     [("folder: orders", "folder: ordres", "ordres/ has no file"), ("key: [id]", "kye: [id]", "kye")],
 )
 def test_a_typo_in_a_source_turns_its_dag_red_until_it_is_mended(scene, right, wrong, message):
+    scene.look()
     scene.edit("include/sources/orders.yaml", right, wrong)
     [run] = [each for each in scene.look(times=5) if each["dag_id"] == ORDERS]
     failed = next(task for task, state in scene.states(run).items() if state == "failed")

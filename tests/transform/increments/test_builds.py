@@ -4,6 +4,9 @@ from datetime import date, datetime, timedelta
 
 import pytest
 
+from types import SimpleNamespace
+from headwater.transform.increments.days import LAST, Stretch
+from headwater.transform.increments.parts import parts_of
 from headwater import clock
 from headwater.engines import interface as engines
 from headwater.errors import DataError
@@ -65,6 +68,30 @@ def test_a_look_back_that_the_sql_does_not_prove_is_not_believed(store, monkeypa
     assert "with day from 2024-04-10" in store.deliver(till=[f"s{shop},{day(100)},7" for shop in range(4)])
     new_rows = store.workspace.rows("select earlier from silver.m where day = '2024-04-10' order by shop")
     assert new_rows == [(39,), (99,), (99,), (99,)]
+
+
+def test_a_few_corrections_far_back_do_not_have_the_history_of_other_values_built(store, nothing_is_small):
+    store.model("select shop, day, sum(sold) over (partition by shop order by day) as t from bronze.till", "shop, day")
+    store.deliver(till=[f"s{shop},{day(n)},1" for shop in range(9) for n in range(60)])
+    said = store.deliver(till=[f"s0,{day(1)},2", *(f"s{shop},{day(59)},2" for shop in range(1, 9))])
+    assert said == (
+        "540 rows, 67 changed "
+        "(built 1 value of shop with day from 2024-01-02 and 8 values of shop with day from 2024-02-29)"
+    )
+    assert store.workspace.rows("select count(*) from silver.m where t = 61") == [(9,)]
+
+
+def test_a_new_day_does_not_make_the_history_of_one_value_look_like_a_crowd():
+    class Counting:
+        def distinct_values(self, table, column):
+            return 100
+
+    subject = SimpleNamespace(input_rows=10**6, stored_as="t", dependencies=SimpleNamespace(reads=[]))
+    today, grain = Stretch(1000, LAST), ("shop", "priced_on")
+    new_day, history = {((shop, 1000), today) for shop in range(100)}, {((0, n), Stretch(n, LAST)) for n in range(2, 99)}
+    parts = parts_of(Counting(), subject, [((), {((), today)}), (grain, new_day | history)])
+    assert [(each.grain, len(each.values)) for each in parts] == [((), 0), (grain, 97)]
+    assert parts[0].days == [today]
 
 
 def test_a_null_date_in_a_window_is_carried_to_every_day(store, nothing_is_small):

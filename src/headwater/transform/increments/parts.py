@@ -15,6 +15,8 @@ from headwater.transform.increments.limits import BuildInFull
 
 _MOST_GROWTH = 4
 """A part takes in a finer one that adds at most this many times its own size. That is quicker than another query."""
+_LEAST_SAVING = 3
+"""A part is split in two if those are together this many times smaller."""
 
 
 @dataclass
@@ -79,17 +81,43 @@ def parts_of(db: Transaction, subject: ChangingQuery, found: Iterable[tuple[Grai
     crowding, for_all = _Crowding(db, subject), list[Stretch]()
     by_grain: defaultdict[Grain, Reached] = defaultdict(set)
     for grain, reached in found:
-        crowded, by_grain[grain] = crowding.all_or_some(grain, by_grain[grain] | reached)
+        # What is built anyway must not count, or a new day would make one value's whole history look like a crowd.
+        rest = {(values, days) for values, days in by_grain[grain] | reached if not covers(for_all, days)}
+        crowded, by_grain[grain] = crowding.all_or_some(grain, rest)
         if (for_all := joined([*for_all, *crowded])) == [ALWAYS]:
             widest = f"over a quarter of the values of {' and '.join(grain)}" if grain else "every day"
             raise BuildInFull(f"the change reaches {widest}")
     parts = [Part((), days=for_all)] if for_all else []
     for grain in sorted(by_grain, key=len):
-        if rest := [(values, days) for values, days in by_grain[grain] if not covers(for_all, days)]:
-            part = Part(grain, {values for values, _ in rest}, joined(days for _, days in rest))
+        rest = {(values, days) for values, days in by_grain[grain] if not covers(for_all, days)}
+        for some in _old_and_recent(rest):
+            part = Part(grain, {values for values, _ in some}, joined(days for _, days in some))
             if not any(_take_in(coarser, part) for coarser in reversed(parts)):
                 parts.append(part)
     return parts
+
+
+def _old_and_recent(reached: Reached) -> list[Reached]:
+    """Sets apart the few values that are reached far back, since a part has all its days for each of its values.
+
+    >>> recent = {((shop,), Stretch(1000, 1001)) for shop in "abcdefgh"}
+    >>> [len(each) for each in _old_and_recent(recent | {(("z",), Stretch(2, 1001))})]
+    [1, 8]
+    """
+    first_days: dict[Values, int] = {}
+    for values, days in reached:
+        first_days[values] = min(days.since, first_days.get(values, days.since))
+    in_order = sorted(first_days.values())
+    if not in_order:
+        return []
+    end = max(days.since for _, days in reached) + 1
+    # The size of both parts together, if the recent one begins with the value at each place.
+    sizes = [at * (end - in_order[0]) + (len(in_order) - at) * (end - since) for at, since in enumerate(in_order)]
+    if min(sizes) * _LEAST_SAVING > sizes[0]:
+        return [reached]
+    first_recent = in_order[sizes.index(min(sizes))]
+    old = {(values, days) for values, days in reached if first_days[values] < first_recent}
+    return [old, reached - old]
 
 
 def _take_in(coarser: Part, finer: Part) -> bool:
