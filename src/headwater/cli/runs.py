@@ -74,8 +74,10 @@ def run_and_print(
 def _report_standing_faults(project: Project, services: Services, dags: list[str], *, with_doubts: bool) -> bool:
     """Prints what needs attention though no task of this run has said so. Returns whether anything does."""
     messages: list[str] = []
+    sources = [each for each in project.sources if each.name in dags]
     with open_ledger(project, services) as db:
-        for unit in (each for each in project.sources if each.name in dags):
+        db.ledger.releases.newest_numbers([each.name for each in sources])  # reads them all at once
+        for unit in sources:
             messages += [*mistyped_folders(db, project, services, unit), *outdated_rows(db, services, unit)]
             messages += stage_erasures.describe(db.ledger, services.stage, unit)
             if with_doubts and unit.source.type != "files":

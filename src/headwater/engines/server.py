@@ -179,6 +179,8 @@ class Server(ABC):
 
     def __init__(self, link: DatabaseLink, limits: Limits | None = None) -> None:
         self.limits = limits
+        self.statistics: dict[str, dict[str, int]] = {}
+        """About how many values each column has, for the tables that this process has asked about."""
         self._link = link
         self._connection: Any = None
         self._sessions = 0

@@ -23,6 +23,8 @@ class Replaced:
     """They all meet this condition, by which an engine can pass over most other rows."""
     is_scattered: bool = True
     """Being `near` does not narrow them down, so a server should look them up by their keys."""
+    is_empty: bool = False
+    """There are known to be none, as on a new day, so nothing needs comparing."""
 
 
 def store_difference(
@@ -44,8 +46,11 @@ def store_difference(
     state = versions.unchanged(target.before, target)
     old = Relation(target.columns, replaced.select if replaced else target.before.select())
     sides = (_with_hashes(each, long_texts) for each in (old, whole(new.table, target.columns)))
-    changes = db.scratch_of(Pairing(next(sides), next(sides), target.key, noisy, ignored).changed_keys())
-    if changes.rows:
+    pairing = Pairing(next(sides), next(sides), target.key, noisy, ignored)
+    if replaced and replaced.is_empty and new.rows and not db.keeps_changes_apart:
+        state = replace(state, changed_in=state.release, added=new.rows)
+        db.execute(_insert(state, new.table))
+    elif (changes := db.scratch_of(pairing.changed_keys())).rows:
         counts = dict(db.rows(f"select {CHANGE}, count(*) from {quote_table(changes.table)} group by {CHANGE}"))
         state = replace(state, changed_in=state.release, **counts)
         if db.keeps_changes_apart:

@@ -201,5 +201,6 @@ class InPart(InFull):
         if not self.old.rows and not self.filled.rows:
             return unchanged(self.before, self.target)
         is_scattered = any(each.part.grain for each in self.increment.parts)
-        replaced = Replaced(self.replaced(self.before), self.increment.on_any_of_its_days, is_scattered)
+        near = self.increment.on_any_of_its_days
+        replaced = Replaced(self.replaced(self.before), near, is_scattered, is_empty=not self.old.rows)
         return store_difference(self.db, self.target, self.filled, replaced, noisy=noisy)

@@ -102,13 +102,14 @@ class PostgresTransaction(ServerTransaction):
             self.execute(f"create index if not exists {name} on {quote_table(table)} using {method} ({quote(column)})")
 
     def distinct_values(self, table: str, column: str) -> int | None:
-        """A negative `n_distinct` is a share of the rows."""
-        sql = (
-            "select greatest(s.n_distinct, -s.n_distinct * c.reltuples) from pg_stats as s, pg_class as c "
-            "where s.schemaname = ? and s.tablename = ? and s.attname = ? and c.oid = to_regclass(?)"
-        )
-        found = self.rows(sql, *table.split("."), column, quote_table(table))
-        return int(found[0][0]) if found else None
+        """A negative `n_distinct` is a share of the rows. Many models of a run ask about the same table."""
+        if table not in self.server.statistics:
+            sql = (
+                "select s.attname, greatest(s.n_distinct, -s.n_distinct * c.reltuples)::bigint "
+                "from pg_stats as s, pg_class as c where s.schemaname = ? and s.tablename = ? and c.oid = to_regclass(?)"
+            )
+            self.server.statistics[table] = dict(self.rows(sql, *table.split("."), quote_table(table)))
+        return self.server.statistics[table].get(column)
 
     @contextmanager
     def looking_up(self, scratch_tables: Sequence[str], stored_rows: int) -> Iterator[None]:
@@ -156,6 +157,7 @@ class PostgresTransaction(ServerTransaction):
 
     def update_statistics(self, table: str) -> None:
         self.execute(f"analyze {quote_table(table)}")
+        self.server.statistics.pop(table, None)
 
 
 def _temporary_name() -> str:

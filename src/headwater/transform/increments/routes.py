@@ -68,7 +68,7 @@ def _route_along(
     is_whole_key = bool(key) and all(name in terms and (terms[name].column or name == date) for name in key)
     exact = list(key) if is_whole_key else columns_for(reads[0], own_key)
     chosen = exact or [name for name in key if name in terms and name != date]
-    if not chosen and not (has_first_day and has_last_day):
+    if not chosen and not (key and has_first_day and has_last_day):  # a check has no key
         chosen = [name for name in terms if name != date][:_MOST_OTHER_COLUMNS]
     has_days = bool(ranges) and (not exact or date in (*key, *exact))
     grain = tuple(name for name in dependencies.types if name in chosen and (name != date or not has_days))
