@@ -4,8 +4,6 @@ import json
 import os
 import re
 import shutil
-import subprocess
-import sys
 import textwrap
 import time
 from uuid import uuid4
@@ -22,6 +20,7 @@ from headwater.reports.watch import watch
 from headwater.running.runner import make_step, run_dags, run_step
 from headwater.serve.stores import open_analytics, open_documents
 from headwater.stores.profile import services_for
+from tests.forks import run_headwater
 
 INGEST, SILVER, GOLD, SERVE = "ingest_shop", "transform_shop_silver", "transform_shop_gold", "serve_shop"
 
@@ -297,7 +296,4 @@ class Workspace:
         return next(each for each in self.statuses() if each.unit == unit)
 
     def command(self, *arguments, typed="", **variables):
-        command = [sys.executable, "-m", "headwater", *arguments]
-        return subprocess.run(
-            command, cwd=self.root, env=os.environ | variables, input=typed, capture_output=True, text=True, check=False
-        )
+        return run_headwater(arguments, self.root, os.environ | variables, typed)

@@ -9,6 +9,8 @@ from headwater.dashboard.operations import read_operations
 from headwater.dashboard.report import write_report
 from headwater.errors import UsageError
 
+pytestmark = pytest.mark.long
+
 
 @pytest.mark.parametrize(
     "name", ["data/inbox/items/items.csv", "data/inbox/new.html", "data/stage/a.html", "headwater.yaml"]

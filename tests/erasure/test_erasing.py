@@ -21,8 +21,6 @@ from tests.ingest.inboxes import deliver as deliver_files
 from tests.traces import files_with
 from tests.workspace import GOLD, INGEST, SERVE
 
-pytestmark = pytest.mark.long
-
 EMAIL, CITY = "zq7xk@gone.org", "Wvjh9ville"
 """Hers alone, as is her city: all of a row must go, and not only the value that names it."""
 FIRST = [("a", "a@x.org", "Oslo", 1), ("z", EMAIL, CITY, 7), ("b", "b@x.org", "Rome", 2)]
@@ -118,7 +116,9 @@ def crm(shop, send, site, monkeypatch):
     return shop
 
 
-@pytest.mark.parametrize("send", [as_csv, as_workbook, as_sql, as_http])
+@pytest.mark.parametrize(
+    "send", [as_csv, *(pytest.param(each, marks=pytest.mark.long) for each in (as_workbook, as_sql, as_http))]
+)
 def test_no_byte_is_left_and_no_other_row_changes(crm, send, backups):
     before = others(crm)
     assert all(before)
@@ -177,6 +177,7 @@ def test_a_dry_run_and_a_refusal_change_nothing(crm):
     assert traces(crm) == before
 
 
+@pytest.mark.long
 def test_an_earlier_version_under_another_value_does_not_take_the_place_of_the_row(crm):
     as_csv(crm, "third", [("b", EMAIL, CITY, 3)])
     crm.run()
@@ -207,6 +208,7 @@ def test_a_restored_warehouse_serves_nothing_of_it_and_asks_to_finish(crm, backu
     assert served(crm) == in_gold(crm)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("module", "name", "again"),
     [
@@ -240,6 +242,7 @@ STRAYS = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("comes_later", [False, True])
 def test_what_may_be_someone_elses_stays_and_needs_attention_until_a_person_has_it_removed(crm, comes_later):
     if comes_later:
@@ -257,6 +260,7 @@ def test_what_may_be_someone_elses_stays_and_needs_attention_until_a_person_has_
     assert (traces(crm), says_so(crm), [each["id"] for each in served(crm)]) == ([], False, ["a", "b", "c"])
 
 
+@pytest.mark.long
 def test_a_column_that_is_kept_is_not_asked_about_again(crm):
     erase(crm)
     for number in range(2):
@@ -279,6 +283,7 @@ def test_a_small_number_in_another_cell_takes_no_row_or_file_of_anyone_else(shop
     assert files_with(shop.root, ["code;qty\n7;2"])
 
 
+@pytest.mark.long
 def test_an_update_of_her_key_stays_out_unless_it_has_another_value_in_the_erased_column(crm):
     erase(crm)
     for name, rows, ids in [
@@ -303,6 +308,7 @@ def test_the_only_row_can_be_erased(shop, snapshots):
     assert (traces(shop), served(shop), set(shop.states().values())) == ([], [], {"fresh"})
 
 
+@pytest.mark.long
 def test_allow_short_rows_still_works_on_a_file_that_has_lost_a_row(crm):
     deliver(crm, f"z,{EMAIL},{CITY},1", "c,c@x.org,Linz", "d,d@x.org,Linz,1", file="short.csv")
     crm.run()
@@ -315,6 +321,7 @@ def test_allow_short_rows_still_works_on_a_file_that_has_lost_a_row(crm):
         settings.reverse()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("store", "copies_over"), [*((each, False) for each in stores.PLACES), ("stage", True), ("exports", True)]
 )
@@ -332,6 +339,7 @@ def test_a_store_that_is_restored_needs_attention_whatever_runs_until_the_erasur
     assert (traces(crm), others(crm), set(crm.states().values())) == ([], before, {"fresh"})
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("is_lost", [True, False])
 def test_it_reaches_all_that_is_served_though_the_warehouse_is_lost_or_from_before_she_came(shop, backups, is_lost):
     become_customers(shop).edit(PUBLICATION, "snapshots: false", "exports: {bi: {tables: [gold.customers]}}")
@@ -347,6 +355,7 @@ def test_it_reaches_all_that_is_served_though_the_warehouse_is_lost_or_from_befo
     assert set(shop.states().values()) == {"fresh"}
 
 
+@pytest.mark.long
 def test_a_store_that_is_new_needs_no_attention_and_one_that_knows_of_a_forgotten_erasure_does(crm):
     backups = {store: stores.back_up(crm.root, store) for store in ("stage", "warehouse")}
     erase(crm)
@@ -361,6 +370,7 @@ def test_a_store_that_is_new_needs_no_attention_and_one_that_knows_of_a_forgotte
     assert (traces(crm), set(crm.states().values())) == ([], {"fresh"})
 
 
+@pytest.mark.long
 def test_it_reaches_the_last_release_that_a_source_had_under_its_former_name(crm):
     crm.move(SOURCE, "include/sources/crm.yaml")
     crm.move(f"data/stage/{INGEST}", "data/stage/ingest_crm")
@@ -369,6 +379,7 @@ def test_it_reaches_the_last_release_that_a_source_had_under_its_former_name(crm
     assert traces(crm) == []
 
 
+@pytest.mark.long
 def test_a_renamed_column_does_not_let_it_back_in(crm):
     erase(crm)
     crm.edit(SOURCE, "email: {type: text,", "mail: {type: text, aliases: [email],")
@@ -378,6 +389,7 @@ def test_a_renamed_column_does_not_let_it_back_in(crm):
     assert traces(crm) == []
 
 
+@pytest.mark.long
 def test_a_model_that_cannot_be_rebuilt_leaves_the_erasure_unfinished(crm):
     crm.edit(GOLD_MODEL, "key: [id]", "{key: [id], checks: [{expect: spent < 0}]}")
     done = crm.command("erase", "bronze.customers", f"email={EMAIL}", "--yes")
@@ -387,6 +399,7 @@ def test_a_model_that_cannot_be_rebuilt_leaves_the_erasure_unfinished(crm):
     assert traces(crm) == []
 
 
+@pytest.mark.long
 def test_a_delivery_that_comes_while_it_asks_loses_only_her_row(crm):
     found = find(crm)
     as_csv(crm, "third", [("z", EMAIL, CITY, 9), ("c", "c@x.org", "Linz", 3)])
@@ -395,6 +408,7 @@ def test_a_delivery_that_comes_while_it_asks_loses_only_her_row(crm):
     assert ([each["id"] for each in served(crm)], traces(crm)) == (["a", "b", "c"], [])
 
 
+@pytest.mark.long
 def test_a_fetch_that_an_erasure_overtakes_starts_over(crm, monkeypatch):
     gather = fetch_task._gather
 
@@ -411,6 +425,7 @@ def test_a_fetch_that_an_erasure_overtakes_starts_over(crm, monkeypatch):
     assert ([each["id"] for each in served(crm)], traces(crm)) == (["a", "b", "c"], [])
 
 
+@pytest.mark.long
 def test_a_run_between_a_kill_and_the_finish_changes_nothing(crm, monkeypatch):
     as_csv(crm, "third", [("b", EMAIL, CITY, 3), ("b", "eve@x.org", "Bern", 9)])
     crm.drop("customers/odd.csv", f"mail;town\n{EMAIL};{CITY}\n")
@@ -425,6 +440,7 @@ def test_a_run_between_a_kill_and_the_finish_changes_nothing(crm, monkeypatch):
     assert (others(crm), traces(crm)) == (before, [])
 
 
+@pytest.mark.long
 def test_a_rename_that_has_not_run_is_refused_and_other_files_that_mention_it_are_named(crm):
     crm.move(SOURCE, "include/sources/crm.yaml")
     refused = crm.command("erase", "bronze.customers", f"email={EMAIL}", "--yes")
@@ -436,6 +452,7 @@ def test_a_rename_that_has_not_run_is_refused_and_other_files_that_mention_it_ar
     assert "in fees/a.csv" in crm.command("erase", "bronze.customers", f"email={EMAIL}", "--yes").stderr
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "rows", [[("b", EMAIL, CITY, 3)], [("b", EMAIL, CITY, 3), ("b", "eve@x.org", "Bern", 9)]], ids=["unique", "key"]
 )
@@ -450,6 +467,7 @@ def test_a_rejected_row_of_hers_does_not_take_the_row_whose_key_it_has(crm, rows
     assert [each["email"] for each in served(crm)] == ["a@x.org", "b@x.org"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("is_upper_first", [False, True])
 def test_a_change_of_case_does_not_let_it_back_in(crm, is_upper_first):
     settings = ["personal: true}", "personal: true, upper_case: true}"]
@@ -464,6 +482,7 @@ def test_a_change_of_case_does_not_let_it_back_in(crm, is_upper_first):
     assert traces(crm, CITY) == []
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("answer", "ids"), [("clients", ["a", "b"]), ("null", ["a", "b", "z"])])
 def test_a_new_table_waits_to_be_told_whether_it_is_the_one_that_left(crm, answer, ids):
     erase(crm)
@@ -482,6 +501,7 @@ def erase_in_t(shop, *asked):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+@pytest.mark.long
 def test_an_erased_key_stays_out_after_other_erasures_and_edits_or_else_needs_attention(shop):
     declare(shop, "id:integer email:text name:text")
     deliver_files(shop, {"a.csv": f"id,email,name\n1,{EMAIL},Ada\n2,b@x.org,Bo\n3,c@x.org,Cy\n"})
@@ -498,6 +518,7 @@ def test_an_erased_key_stays_out_after_other_erasures_and_edits_or_else_needs_at
     assert bronze(shop, "name", "u") == [("Bo",)]
 
 
+@pytest.mark.long
 def test_her_versions_from_before_the_key_was_edited_go_too(shop):
     declare(shop, "id:integer region:text email:text")
     for at, row in enumerate(["1,north,old@x.org", f"1,south,{EMAIL}"]):
@@ -508,6 +529,7 @@ def test_her_versions_from_before_the_key_was_edited_go_too(shop):
     assert bronze(shop, "email") == [("b@x.org",), ("e@x.org",)]
 
 
+@pytest.mark.long
 def test_a_row_of_another_file_that_was_rejected_for_having_her_key_stays(shop):
     declare(shop, {"id": "integer", "email": "text"}, apply="replace_file")
     deliver_files(shop, {"a.csv": f"id,email\n1,{EMAIL}\n", "b.csv": "id,email\n1,eve@x.org\n2,b@x.org\n"})
@@ -515,6 +537,7 @@ def test_a_row_of_another_file_that_was_rejected_for_having_her_key_stays(shop):
     assert bronze(shop) == [(1, "eve@x.org"), (2, "b@x.org")]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("forgotten_by", ["a failure", "pruning", "a lost warehouse", "unpublishing"])
 def test_it_reaches_a_publication_that_no_pin_shows_to_have_read_her_any_more(shop, forgotten_by):
     mart, publication = "include/sql/town/marts/people.sql", "include/publications/town.yaml"

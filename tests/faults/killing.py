@@ -1,14 +1,12 @@
 """Does something to a workspace in another process, and kills that with SIGKILL if it takes too long."""
 
-import multiprocessing
 import os
 import signal
 import time
 from datetime import timedelta
 
-# A fork of a process that has everything imported spends its short life in the work, and not in starting up.
-FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(["tests.workspace", "headwater.ingest.load_task", "pandas"])
+from tests.forks import FORKS
+
 CHILD = """
 import os
 from headwater import clock

@@ -11,6 +11,8 @@ from headwater.ledger.intent import Accept
 from headwater.releases.form import intent_of
 from tests.workspace import INGEST
 
+pytestmark = pytest.mark.long
+
 SOURCE = "include/sources/shop.yaml"
 
 
@@ -33,7 +35,6 @@ def full(shop):
 
 
 @pytest.mark.every_engine
-@pytest.mark.long
 def test_readers_keep_the_rows_until_someone_accepts_it_and_that_outlasts_the_warehouse(full, backups):
     notify = stock(full, range(49))[INGEST, "notify"]
     assert (notify.has_refusals, count(full), full.status(INGEST).state) == (True, 100, "doubted")

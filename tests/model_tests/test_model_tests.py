@@ -10,6 +10,8 @@ from headwater.model_tests.results import run_tests
 from headwater.project.loading import load_project
 from headwater.reports.check import check_project
 
+pytestmark = pytest.mark.long
+
 SQL = "include/sql/shop"
 FILE = f"{SQL}/gold/shops.test.yaml"
 TOTALS = """

@@ -1,11 +1,11 @@
 """One chain of four DAGs under a real scheduler. tests/cli/test_local_airflow.py runs the stock pipeline there."""
 
 import itertools
+from contextlib import suppress
 
 import psutil
 import pytest
 
-from contextlib import suppress
 from headwater.errors import TransientError
 from headwater.project.declarations.airflow_settings import load_airflow_settings
 from tests.orchestration.scheduled import NEVER, Scheduled, summary

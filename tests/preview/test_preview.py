@@ -15,6 +15,8 @@ from headwater.preview.tables import ColumnChange, Example, Move
 from headwater.preview.trial import try_run
 from tests.workspace import GOLD, INGEST, SERVE, SILVER
 
+pytestmark = pytest.mark.long
+
 SQL = "include/sql/shop"
 
 
@@ -95,7 +97,6 @@ def test_columns_keys_and_tables_that_come_and_go(stocked):
     assert (a.columns_retyped, a.columns["price"].changed) == ({"price": ("double", "integer")}, 1)
 
 
-@pytest.mark.long
 def test_a_check_that_would_fail_is_shown_and_its_rows_can_be_queried(stocked):
     stocked.stock("gold bar,north,5000", file="more.csv")
     done = stocked.command("preview", "--format", "json")
@@ -118,7 +119,6 @@ def test_a_query_reads_the_tables_as_they_would_be_and_as_they_are(stocked):
             assert querying.ask(trial, sql)[1] == [(3, 30)]
 
 
-@pytest.mark.long
 def test_it_can_go_on_past_a_doubt_without_accepting_it(stocked):
     stocked.edit(f"{SQL}/gold/items.sql", "key: [item]", "{key: [item], checks: [row_count_change: {max_rise: 0.1}]}")
     stocked.stock("fig,north,4", file="more.csv")

@@ -5,8 +5,6 @@ import pytest
 from headwater.errors import ProjectError
 from tests.workspace import GOLD, GOOD, INGEST, SERVE, SILVER
 
-pytestmark = pytest.mark.long
-
 SQL = "include/sql/shop"
 
 
@@ -89,6 +87,7 @@ def test_an_edit_does_not_wait_for_bad_data_upstream(stocked):
     assert stocked.served_shops()["south"] == {"plum": 6}
 
 
+@pytest.mark.long
 def test_an_edit_still_waits_once_the_one_upstream_is_held_back_by_a_rollback(spoiled):
     spoiled.edit(f"{SQL}/silver/items.sql", "price from", "price * 2 as price from")
     spoiled.edit(f"{SQL}/gold/items.sql", "price from", "price / 2 as price from")
@@ -97,12 +96,14 @@ def test_an_edit_still_waits_once_the_one_upstream_is_held_back_by_a_rollback(sp
     assert spoiled.served_shops()["south"] == {"plum": 3}
 
 
+@pytest.mark.long
 def test_an_edit_waits_for_a_source_whose_edit_cannot_be_read(stocked):
     stocked.edit("include/sources/shop.yaml", "min: 0", "minimum: 2")
     stocked.edit(f"{SQL}/gold/items.sql", "price from", "price / 2 as price from")
     assert stocked.run()[GOLD, "plan"].message == f"waiting for {INGEST}"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("meanwhile", ["a reader cannot be parsed", "the layer moves"])
 def test_a_needed_column_is_kept_whatever_else_changes(stocked, meanwhile):
     stocked.edit(f"{SQL}/silver/shops.sql", "item_count", "size")

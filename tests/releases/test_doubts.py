@@ -12,8 +12,6 @@ from headwater.releases import form
 from headwater.reports.check import check_project
 from tests.workspace import GOLD, INGEST, SERVE
 
-pytestmark = pytest.mark.long
-
 DAG, SOURCE, MODEL = "transform_till_silver", "ingest_till", "include/sql/till/silver/days.sql"
 DAYS = """
     /*
@@ -100,6 +98,7 @@ def test_an_acceptance_is_for_that_change_alone_and_only_once(till):
     assert revenue_on(till, 5) == 1
 
 
+@pytest.mark.long
 def test_a_cleared_acceptance_accepts_nothing_new(till):
     name, _ = doubt_from(deliver, till, "2024-01-05,10,")
     till.dag_run(DAG, "by_ann", "accept", doubt=name)
@@ -123,6 +122,7 @@ def test_a_rollback_from_upstream_passes(till):
     assert revenue_on(till, 5) == 1
 
 
+@pytest.mark.long
 def test_rows_that_continue_the_table_are_no_restatement_and_a_future_date_ages_none(till):
     today = clock.now().date()
     deliver(till, "2024-02-01,1,", f"{today - timedelta(3)},1,", "2999-01-01,1,")
@@ -130,6 +130,7 @@ def test_rows_that_continue_the_table_are_no_restatement_and_a_future_date_ages_
     assert till.rows("select sum(revenue) from silver.days") == [(34,)]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("settings", "row", "is_doubted"),
     [
@@ -148,6 +149,7 @@ def test_the_settings_say_what_counts(till, settings, row, is_doubted):
     assert isinstance(till.attempt()[DAG, "days"], DataError) == is_doubted
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("old", "new", "evidence"),
     [
@@ -174,6 +176,7 @@ def test_a_mistake_in_it_is_found_without_data(till, new, message):
     assert (problem.line, message in problem.message) == (4, True)
 
 
+@pytest.mark.long
 @pytest.mark.every_engine
 @pytest.mark.parametrize(("dag", "model"), [(GOLD, "gold/items"), (SERVE, "marts/shelves")])
 def test_a_change_in_the_row_count_can_be_accepted_from_the_trigger_form(stocked, dag, model):
@@ -188,6 +191,7 @@ def test_a_change_in_the_row_count_can_be_accepted_from_the_trigger_form(stocked
     assert stocked.served_shops()["north"]["fig"] == 4
 
 
+@pytest.mark.long
 def test_a_rollback_lets_through_nothing_but_what_it_takes_back(till):
     deliver(till, "2024-01-31,2,")
     till.edit(MODEL, "day, revenue,", "day, revenue * 10 as revenue,")
@@ -196,6 +200,7 @@ def test_a_rollback_lets_through_nothing_but_what_it_takes_back(till):
     assert revenue_on(till, 5) == 1
 
 
+@pytest.mark.long
 def test_a_table_that_moves_to_another_domain_is_still_compared(till):
     doubt_from(deliver, till, "2024-01-05,10,")
     till.move("include/sql/till", "include/sql/finance")
@@ -203,6 +208,7 @@ def test_a_table_that_moves_to_another_domain_is_still_compared(till):
     assert revenue_on(till, 5) == 1
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("old", "new"),
     [("revenue, note", "revenue, note as remark"), (">= 0", ">= 0 and day > date '2024-01-25'")],
@@ -218,6 +224,7 @@ def test_a_doubt_that_lists_no_rows_still_stands_for_them(till, old, new):
     assert doubt_from(till.act, DAG, "accept", doubt=name)[0] != name
 
 
+@pytest.mark.long
 def test_a_restore_revives_no_acceptance_that_a_later_one_has_replaced(till, backups):
     backup = backups.take()
     for revenue in (10, 1):
@@ -227,6 +234,7 @@ def test_a_restore_revives_no_acceptance_that_a_later_one_has_replaced(till, bac
     doubt_from(till.run)
 
 
+@pytest.mark.long
 def test_two_doubts_in_a_layer_are_accepted_in_turn(till):
     till.write(MODEL.replace("days", "copy"), DAYS)
     till.run()
@@ -237,6 +245,7 @@ def test_two_doubts_in_a_layer_are_accepted_in_turn(till):
     assert (till.command("accept", "silver.copy").returncode, revenue_on(till, 5)) == (0, 10)
 
 
+@pytest.mark.long
 def test_an_acceptance_is_spent_also_where_the_numbers_of_releases_start_again(till, backups):
     for revenue in (2, 3, 4):
         deliver(till, f"{clock.now().date()},{revenue},")

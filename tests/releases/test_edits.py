@@ -9,8 +9,6 @@ from headwater.errors import UnreleasableCode
 from headwater.ledger.intent import Replay
 from tests.team import COST, CRM, FEES, GROSS, ORDERS, SALES, SERVE_BOARD
 
-pytestmark = pytest.mark.long
-
 LEADS = "include/sql/marketing/gold/leads.sql"
 
 
@@ -67,6 +65,7 @@ def test_no_command_of_a_checkout_that_is_behind_changes_code_or_views(team, beh
     assert team.rows("select count(*) from bronze.orders") == [(1,)]
 
 
+@pytest.mark.long
 def test_the_flag_releases_it_all_the_same_and_then_the_other_checkout_is_the_stranger(team, behind):
     assert behind.command("run", "--release-edits").returncode == 0
     assert (gross(team), "transform_marketing_gold" in behind.states()) == (100, False)
@@ -95,6 +94,7 @@ def test_run_releases_a_clean_commit_that_descends_from_the_released_one(team, b
         team.run()
 
 
+@pytest.mark.long
 def test_edits_that_were_released_before_their_commit_are_not_undone_by_a_checkout_that_lacks_them(team):
     git(team, "init")
     commit(team)
@@ -112,6 +112,7 @@ def test_edits_that_were_released_before_their_commit_are_not_undone_by_a_checko
     assert gross(team) == 107
 
 
+@pytest.mark.long
 def test_releasing_one_dag_gives_no_right_to_those_in_which_a_checkout_is_behind(team, behind):
     behind.edit("include/sql/board/marts/margins.sql", "g.gross - c.cost", "g.gross - c.cost + 1")
     assert behind.command("run", SERVE_BOARD, "--release-edits").returncode == 0
@@ -119,6 +120,7 @@ def test_releasing_one_dag_gives_no_right_to_those_in_which_a_checkout_is_behind
         behind.act(ORDERS, "replay")
 
 
+@pytest.mark.long
 def test_a_deleted_layer_is_not_brought_back_and_a_new_publication_is_not_unpublished(team):
     team.write(LEADS, "/* key: [customer] */ select customer from gold.gross")
     team.run()
@@ -136,6 +138,7 @@ def test_a_deleted_layer_is_not_brought_back_and_a_new_publication_is_not_unpubl
     assert (list(team.store.collection("tiers")), set(team.states().values())) == (["1"], {"fresh"})
 
 
+@pytest.mark.long
 def test_what_a_deploy_has_released_can_be_followed_by_a_later_commit(team):
     git(team, "init")
     team.write(".gitignore", "/build/")
@@ -153,6 +156,7 @@ def test_what_a_deploy_has_released_can_be_followed_by_a_later_commit(team):
     assert gross(team) == 107
 
 
+@pytest.mark.long
 def test_a_dry_run_names_the_edits_that_it_would_release(team):
     assert "edits" not in team.attempt(FEES, intent=Replay(), is_dry_run=True)[FEES, "fetch"].message
     add_bonus(team, 0, 5)
@@ -168,6 +172,7 @@ def test_a_warehouse_inside_the_project_belongs_to_it_wherever_that_is_moved(sto
     assert stocked.served_shops()["south"] == {"plum": 6}
 
 
+@pytest.mark.long
 def test_a_checkout_that_is_behind_does_not_take_back_a_table_that_has_moved(team):
     laptop = team.colleague()
     laptop.move(GROSS, moved := GROSS.replace("/sales/", "/retail/"))
@@ -179,6 +184,7 @@ def test_a_checkout_that_is_behind_does_not_take_back_a_table_that_has_moved(tea
     assert gross(team) == 105
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("old", "new"), [('"UTC"', '"Asia/Tokyo"'), ('"releases": 10', '"releases": 1')])
 def test_the_day_and_what_is_pruned_count_as_code(team, old, new):
     laptop = team.colleague()
@@ -190,6 +196,7 @@ def test_the_day_and_what_is_pruned_count_as_code(team, old, new):
     laptop.act(ORDERS, "replay")
 
 
+@pytest.mark.long
 def test_an_uncommitted_file_outside_include_that_a_model_uses_is_a_local_edit(team, monkeypatch):
     monkeypatch.setattr("sys.path", list(sys.path))
     model = (
@@ -206,6 +213,7 @@ def test_an_uncommitted_file_outside_include_that_a_model_uses_is_a_local_edit(t
         laptop.run()
 
 
+@pytest.mark.long
 def test_a_restored_warehouse_still_refuses_a_checkout_that_is_behind(team):
     laptop, warehouse = team.colleague(), team.shared / "warehouse.duckdb"
     backup = warehouse.read_bytes()

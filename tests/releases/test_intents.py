@@ -9,7 +9,6 @@ from headwater.ledger.intent import Backfill, Build, Replay, Rollback, scheduled
 from headwater.releases.form import intent_in_backfill, intent_of
 from tests.workspace import BAD, GOLD, GOOD, INGEST, SERVE, SILVER
 
-pytestmark = pytest.mark.long
 every_engine = pytest.mark.every_engine
 
 

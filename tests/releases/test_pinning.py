@@ -22,8 +22,6 @@ from tests.team import (
     TOO_MUCH,
 )
 
-pytestmark = pytest.mark.long
-
 FIRST, SECOND = {1: (100, 11, 2, 100)}, {1: (300, 31, 6, 200)}
 
 
@@ -53,6 +51,7 @@ def test_readers_go_as_far_as_the_slower_unit_has_come_and_so_never_starve(team)
     assert served(team) == SECOND
 
 
+@pytest.mark.long
 def test_two_middle_units_that_have_skipped_each_others_releases_meet_at_the_last_that_both_have(team):
     for order, dags in (((2, 1, 200), [CRM_SILVER]), ((3, 1, 400), [SALES_SILVER, SALES, FINANCE, LATER_SALES])):
         team.order(order)
@@ -62,6 +61,7 @@ def test_two_middle_units_that_have_skipped_each_others_releases_meet_at_the_las
     assert served(team) == {1: (700, 71, 14, 400)}
 
 
+@pytest.mark.long
 def test_a_table_that_the_slower_unit_does_not_pass_on_holds_nothing_back(team):
     team.write("include/sql/sales/gold/count.sql", "/* key: [n] */ select count(*) as n from silver.orders")
     team.write("include/sql/finance/gold/unrelated.sql", "/* key: [n] */ select n from gold.count")
@@ -83,6 +83,7 @@ def test_a_rollback_of_the_middle_unit_takes_its_readers_back_to_the_sales_of_th
     assert served(team) == {1: (700, 71, 14, 400)}
 
 
+@pytest.mark.long
 def test_a_rollback_that_changes_no_row_still_wakes_the_readers_that_it_takes_back(team):
     team.order((2, 1, 1))  # too small to change the cost
     team.run()
@@ -127,6 +128,7 @@ def test_a_dag_is_woken_by_the_units_that_can_hold_it_back_however_far_upstream(
     assert waking_tables(project, project.units[SALES]) == ["silver.orders"]
 
 
+@pytest.mark.long
 def test_two_units_that_read_the_day_are_joined_on_one_day(team, wait):
     for domain in ("east", "west"):
         team.write(
@@ -141,6 +143,7 @@ def test_two_units_that_read_the_day_are_joined_on_one_day(team, wait):
     assert team.rows("select gap from gold.gap") == [(0,)]
 
 
+@pytest.mark.long
 def test_a_preview_pins_as_the_run_would(team):
     team.order((2, 1, 200))
     team.run_only(ORDERS, SALES_SILVER, CRM_SILVER, SALES, FINANCE, LATER_SALES)
@@ -150,6 +153,7 @@ def test_a_preview_pins_as_the_run_would(team):
     assert previewed.stdout.split() == ["gross,cost", "300,31"]
 
 
+@pytest.mark.long
 def test_an_edit_is_not_kept_waiting_by_one_of_a_table_that_it_does_not_depend_on(team):
     team.order((2, 1, TOO_MUCH))
     team.write("include/sql/sales/gold/unread.sql", "/* key: [id] */ select 1 as id")
@@ -172,6 +176,7 @@ def test_a_rollback_to_before_an_edit_does_not_reach_a_model_that_was_edited_to_
     assert served(team) == FIRST
 
 
+@pytest.mark.long
 def test_it_does_reach_a_layer_in_which_only_another_model_was_edited(team):
     team.write("include/sql/finance/gold/fees.sql", "/* key: [id] */ select id, fee from bronze.fees")
     team.edit(GROSS, "+ 0 as", "+ 50 as")
@@ -180,6 +185,7 @@ def test_it_does_reach_a_layer_in_which_only_another_model_was_edited(team):
     assert served(team) == FIRST
 
 
+@pytest.mark.long
 def test_a_mart_that_was_edited_to_match_does_not_follow_gold_back_behind_the_edit(team):
     mart = "include/sql/board/marts/margins.sql"
     team.write(mart, "/* key: [customer] */ select customer, gross as margin from gold.customers")
@@ -194,6 +200,7 @@ def test_a_mart_that_was_edited_to_match_does_not_follow_gold_back_behind_the_ed
     assert team.customers() == FIRST, "a publication with no SQL of its own goes back"
 
 
+@pytest.mark.long
 def test_a_new_model_that_reads_a_failed_unit_does_not_take_its_layer_back_in_time(team):
     team.write("include/sql/audit/gold/sold.sql", "/* key: [customer] */ select customer, gross from gold.gross")
     team.order((2, 1, TOO_MUCH))
@@ -203,6 +210,7 @@ def test_a_new_model_that_reads_a_failed_unit_does_not_take_its_layer_back_in_ti
     assert (team.table("gold.sold"), team.status("transform_audit_gold").state) == ({1: (9100,)}, "waiting")
 
 
+@pytest.mark.long
 def test_a_moved_model_is_served_and_read_in_the_past_from_the_unit_that_has_it_now(team):
     team.write("include/sql/crm/gold/ids.sql", "/* key: [id] */ select id from bronze.orders")
     team.edit("include/publications/crm.yaml", "gold.customers, gold.cost]", "gold.customers, gold.ids]")
@@ -220,6 +228,7 @@ def test_a_moved_model_is_served_and_read_in_the_past_from_the_unit_that_has_it_
     ]
 
 
+@pytest.mark.long
 def test_a_query_reads_the_newest_gold_beside_a_mart_that_is_behind(team):
     sql = "select gross from marts.margins join gold.gross using (customer)"
     team.order((2, 1, 200))

@@ -8,8 +8,6 @@ import pytest
 from headwater.errors import DataError
 from tests.workspace import GOLD, GOOD, INGEST, SERVE, SILVER
 
-pytestmark = pytest.mark.long
-
 every_engine = pytest.mark.every_engine
 STAGE = f"data/stage/{INGEST}"
 
@@ -68,6 +66,7 @@ def test_withdrawn_deliveries_and_a_resume_outlast_a_restore(spoiled, backups):
         assert (spoiled.served_shops(), spoiled.status(INGEST).state) == (GOOD | {"south": {"plum": 4}}, "fresh")
 
 
+@pytest.mark.long
 def test_a_source_that_was_rolled_back_for_its_declaration_is_not_rebuilt_with_it(stocked, backups):
     stocked.edit("include/sources/shop.yaml", "min: 0", "min: 1.75")
     stocked.run()
@@ -85,6 +84,7 @@ def thrice(stocked):
     return stocked
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("number", "content"), [(1, None), (2, None), (3, None), (2, b""), (3, b"{}")])
 def test_a_stage_with_a_hole_publishes_nothing_until_it_is_mended(thrice, backups, number, content):
     before, manifest = (thrice.served_shops(), thrice.control), f"{STAGE}/manifests/{number:08}.json"
@@ -101,6 +101,7 @@ def test_a_stage_with_a_hole_publishes_nothing_until_it_is_mended(thrice, backup
     assert (thrice.served_shops(), thrice.control) == before
 
 
+@pytest.mark.long
 def test_a_delivery_that_is_gone_for_good_can_be_given_up(thrice, backups):
     for lost in (f"{STAGE}/manifests/00000002.json", "data/inbox"):
         thrice.remove(lost)
@@ -112,6 +113,7 @@ def test_a_delivery_that_is_gone_for_good_can_be_given_up(thrice, backups):
     assert thrice.served_shops()["north"] == {"apple": 3, "pear": 2, "only3": 1}
 
 
+@pytest.mark.long
 def test_a_replay_writes_a_lost_manifest_again_from_the_ledger(thrice, backups):
     before = thrice.layers()
     thrice.remove(f"{STAGE}/manifests/00000002.json")
@@ -132,6 +134,7 @@ def copy_of(shop, path, tmp_path_factory):
     return restore
 
 
+@pytest.mark.long
 def test_an_older_stage_gets_its_deliveries_back_from_the_inbox_or_says_which_it_lacks(
     stocked, backups, tmp_path_factory
 ):
@@ -170,6 +173,7 @@ def test_an_older_stage_learns_the_holds_and_resumes_that_it_missed(spoiled, bac
     assert spoiled.served_shops() == GOOD
 
 
+@pytest.mark.long
 def test_a_stage_that_went_another_way_is_refused_and_left_as_it_is(stocked, tmp_path_factory):
     restore_monday = copy_of(stocked, "data", tmp_path_factory)
     stocked.stock("plum,south,4", file="day.csv")

@@ -13,6 +13,8 @@ from headwater.reports.watch import watch
 from headwater.running.runner import make_step, run_step
 from tests.workspace import GOLD, INGEST, SERVE, SILVER, Workspace
 
+pytestmark = pytest.mark.long
+
 
 def is_red(shop, dag, run_id):
     """As Airflow would run it."""
@@ -82,7 +84,6 @@ def test_a_trouble_shows_everywhere_for_as_long_as_it_lasts(stocked, spoil, dag,
     assert stocked.status(dag).release >= 1
 
 
-@pytest.mark.long
 def test_a_refusal_ends_with_its_file_and_idle_runs_are_quiet(stocked):
     refuse_a_file(stocked)
     assert is_red(stocked, INGEST, "refused")
@@ -102,7 +103,6 @@ def test_a_source_that_never_ran_is_late_once_its_file_waits(shop):
     assert troubled(shop) == {INGEST: "late"}
 
 
-@pytest.mark.long
 def test_examples_that_nobody_touched_raise_nothing(tmp_path, wait):
     project = Workspace(tmp_path)
     assert troubled(project) == {}

@@ -9,6 +9,8 @@ import pytest
 from headwater.errors import UsageError
 from headwater.reports.comparing import compare
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture
 def old(stocked, monkeypatch):

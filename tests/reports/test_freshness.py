@@ -5,6 +5,8 @@ import pytest
 from headwater.reports.watch import units_to_wake
 from tests.workspace import GOLD, INGEST, SERVE, SILVER
 
+pytestmark = pytest.mark.long
+
 SOURCE = "include/sources/shop.yaml"
 AFTER = "\nafter: {tell: {operator: airflow.providers.standard.operators.empty.EmptyOperator, profiles: [PROFILE]}}"
 

@@ -11,6 +11,8 @@ from headwater.releases import time_travel
 from headwater.reports import history
 from tests.workspace import GOLD, INGEST, SERVE, SILVER
 
+pytestmark = pytest.mark.long
+
 every_engine = pytest.mark.every_engine
 
 
@@ -103,7 +105,6 @@ def test_as_of_reads_each_table_as_readers_saw_it_then(twice):
         as_of(twice, sql, committed(twice, INGEST)[0] - timedelta(days=1))
 
 
-@pytest.mark.long
 def test_the_commands_print_what_they_find_and_name_what_they_cannot(twice):
     at = f"{committed(twice, GOLD)[0].isoformat()}+00:00"
     assert (
@@ -125,7 +126,6 @@ def test_the_commands_print_what_they_find_and_name_what_they_cannot(twice):
 
 
 @every_engine
-@pytest.mark.long
 def test_retention_prunes_by_itself_but_never_what_is_recent_or_pinned(stocked, wait):
     stocked.edit("headwater.yaml", "90", "2")
     stocked.edit("headwater.yaml", "10}", "1}")

@@ -8,11 +8,12 @@ from headwater.errors import TransientError
 from tests.standins.web import Reply
 from tests.workspace import GOLD, INGEST, SERVE, SILVER
 
+pytestmark = pytest.mark.long
+
 SOURCE = "include/sources/shop.yaml"
 
 
 @pytest.mark.every_engine
-@pytest.mark.long
 def test_a_failure_is_one_alert_until_the_unit_has_been_well(shop, webhook, caplog):
     for price, alerts in ((5000, 1), (6000, 1), (1, 1), (7000, 2)):
         shop.stock(f"apple,north,{price}")
@@ -36,7 +37,6 @@ def test_rejects_refusals_and_new_columns_are_each_one_alert_even_after_a_replay
     ]
 
 
-@pytest.mark.long
 def test_held_data_is_one_alert_for_as_long_as_it_is_held(shop, webhook):
     for north, south, alerts in ((1, 1, 0), (0, 2, 1), (0, 3, 1), (1, 3, 1), (0, 3, 2)):
         shop.stock(f"apple,north,{north}", f"plum,south,{south}")
@@ -45,7 +45,6 @@ def test_held_data_is_one_alert_for_as_long_as_it_is_held(shop, webhook):
     assert webhook.texts[0].startswith(f"{SERVE}: north is held")
 
 
-@pytest.mark.long
 def test_a_source_that_never_ran_or_went_quiet_is_noticed_by_the_watch(shop, webhook, wait):
     shop.edit(SOURCE, "type: files", "type: files\nfreshness: 26 hours")
     assert shop.watch() == shop.watch() == {INGEST: "it has never run. Is its DAG paused?"}
@@ -126,7 +125,6 @@ def test_data_in_an_alert_is_no_mention_link_or_template(shop, webhook):
 
 @pytest.mark.every_engine
 @pytest.mark.parametrize("kind", ["date", "timestamp"])
-@pytest.mark.long
 def test_a_source_that_keeps_delivering_old_rows_is_late(shop, kind):
     def deliver(item, days_ago):
         day = clock.now() - timedelta(days=days_ago)

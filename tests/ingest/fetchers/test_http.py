@@ -12,6 +12,8 @@ from headwater.ingest.fetchers import web
 from tests.standins.web import Reply, web_site
 from tests.workspace import INGEST
 
+pytestmark = pytest.mark.long
+
 SOURCE = "include/sources/shop.yaml"
 
 

@@ -8,6 +8,8 @@ import pytest
 from headwater.errors import DataError
 from tests.workspace import INGEST, SERVE
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(autouse=True)
 def own_imports(monkeypatch):

@@ -9,6 +9,8 @@ from tests.ingest.fetchers.orders import LOCAL_TIMES, ORDERS, declare, order
 from tests.standins import servers
 from tests.workspace import INGEST
 
+pytestmark = pytest.mark.long
+
 
 def test_a_cursor_fetches_changes_and_late_rows_within_its_overlap_and_nothing_older(shop, execute):
     declare(shop, table="orders", apply="upsert", cursor={"column": "changed_at", "overlap": "10 minutes"})

@@ -10,6 +10,8 @@ from headwater.ingest.values import numbers
 from tests.ingest.values.shipped import read
 from tests.ingest.values.tables import table_of
 
+pytestmark = pytest.mark.long
+
 USUAL = ["a", "é", "", '"a"', '"a, b"', '"say ""x"""', '""', "1"]
 ODD = ['5" disk', ' "a"', '"a" ', '"two\nlines"', '"open', "a,b", "a;b", " a", "\0", "\ufeffa", "c", "a\rb"]
 NUMBERS = [

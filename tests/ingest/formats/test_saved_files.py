@@ -11,6 +11,8 @@ import pytest
 from headwater.errors import AmbiguityError
 from tests.ingest.values.shipped import read
 
+pytestmark = pytest.mark.long
+
 # The columns of the date and the close, and how pandas is told to read the file.
 SAVED = {
     "german_ariva_gold_wkn_965515.csv": ("Datum", "Schlusskurs", {"sep": ";", "decimal": ",", "thousands": "."}),

@@ -1,16 +1,16 @@
 """What a build in part builds, on models small enough to follow."""
 
 from datetime import date, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 
-from types import SimpleNamespace
-from headwater.transform.increments.days import LAST, Stretch
-from headwater.transform.increments.parts import parts_of
 from headwater import clock
 from headwater.engines import interface as engines
 from headwater.errors import DataError
 from headwater.transform.increments import limits
+from headwater.transform.increments.days import LAST, Stretch
+from headwater.transform.increments.parts import parts_of
 from tests.backends import on
 from tests.transform.increments.store import DAG
 
@@ -88,7 +88,10 @@ def test_a_new_day_does_not_make_the_history_of_one_value_look_like_a_crowd():
 
     subject = SimpleNamespace(input_rows=10**6, stored_as="t", dependencies=SimpleNamespace(reads=[]))
     today, grain = Stretch(1000, LAST), ("shop", "priced_on")
-    new_day, history = {((shop, 1000), today) for shop in range(100)}, {((0, n), Stretch(n, LAST)) for n in range(2, 99)}
+    new_day, history = (
+        {((shop, 1000), today) for shop in range(100)},
+        {((0, n), Stretch(n, LAST)) for n in range(2, 99)},
+    )
     parts = parts_of(Counting(), subject, [((), {((), today)}), (grain, new_day | history)])
     assert [(each.grain, len(each.values)) for each in parts] == [((), 0), (grain, 97)]
     assert parts[0].days == [today]

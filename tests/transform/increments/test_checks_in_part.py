@@ -6,7 +6,7 @@ from headwater.errors import DataError
 from headwater.transform.building import InPart
 from tests.transform.increments.store import DAG
 
-pytestmark = pytest.mark.usefixtures("nothing_is_small")
+pytestmark = [pytest.mark.long, pytest.mark.usefixtures("nothing_is_small")]
 ORDERS = ["1,ann,2024-01-01,1,a", "2,ann,2024-01-02,2,b", "3,bob,2024-01-02,3,c"]
 CUSTOMERS = ["ann,north", "bob,south"]
 COPY = "select id, customer, total, remark from bronze.orders"

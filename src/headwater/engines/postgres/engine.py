@@ -106,7 +106,8 @@ class PostgresTransaction(ServerTransaction):
         if table not in self.server.statistics:
             sql = (
                 "select s.attname, greatest(s.n_distinct, -s.n_distinct * c.reltuples)::bigint "
-                "from pg_stats as s, pg_class as c where s.schemaname = ? and s.tablename = ? and c.oid = to_regclass(?)"
+                "from pg_stats as s, pg_class as c "
+                "where s.schemaname = ? and s.tablename = ? and c.oid = to_regclass(?)"
             )
             self.server.statistics[table] = dict(self.rows(sql, *table.split("."), quote_table(table)))
         return self.server.statistics[table].get(column)
