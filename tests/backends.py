@@ -20,7 +20,8 @@ REAL = {
     kind: os.environ.get(f"AIRFLOW_CONN_HEADWATER_TEST_{kind.upper()}") for kind in ("postgres", "sqlserver", "google")
 }
 SERVERS = ["postgres", *(["sqlserver"] if REAL["sqlserver"] else [])]
-WAREHOUSES = ["duckdb", *SERVERS]
+WAREHOUSES = ["duckdb", *SERVERS, *os.environ.get("HEADWATER_TEST_WAREHOUSES", "").split()]
+"""BigQuery's stand-in is too slow for every test in CI."""
 
 
 def on(*names, embedded=("duckdb", "sqlite", "local")):
@@ -66,11 +67,41 @@ def scratch_database(engine, request, patch):
         administer(f"drop database {name}{' with (force)' if engine == 'postgres' else ''}")
 
 
+def google_project():
+    return parse_connection(REAL["google"]).extra["project"] if REAL["google"] else "test"
+
+
+@contextmanager
+def scratch_datasets(request, patch):
+    """Yields the settings of a BigQuery warehouse whose datasets are its own, and deletes them afterwards."""
+    from google.auth.credentials import AnonymousCredentials
+    from google.cloud.bigquery import Client
+
+    if REAL["google"]:
+        patch.delenv("NO_GCE_CHECK", raising=False)
+        patch.setenv("AIRFLOW_CONN_GOOGLE_CLOUD_DEFAULT", REAL["google"])
+        location = parse_connection(REAL["google"]).extra["location"]
+        credentials = EnvironmentConnections().google_credentials("google_cloud_default")
+    else:
+        patch.setenv("BIGQUERY_EMULATOR_HOST", request.getfixturevalue("bigquery_server"))
+        location, credentials = "US", AnonymousCredentials()
+    client, prefix = Client(google_project(), credentials), f"{unique()}_"
+    try:
+        yield {"engine": "bigquery", "location": location, "dataset_prefix": prefix}
+    finally:
+        for dataset in (each for each in client.list_datasets() if each.dataset_id.startswith(prefix)):
+            client.delete_dataset(dataset, delete_contents=True)
+
+
 @contextmanager
 def warehouse_on(engine, request, patch):
     """Yields the profile's `warehouse` setting."""
     if engine == "duckdb":
         yield {"engine": "duckdb", "path": "data/warehouse.duckdb"}
+        return
+    if engine == "bigquery":
+        with scratch_datasets(request, patch) as settings:
+            yield settings
         return
     engine = "postgres" if engine == "apart" else engine
     with scratch_database(engine, request, patch) as connection:
@@ -81,7 +112,7 @@ def warehouse_on(engine, request, patch):
 @contextmanager
 def ledger_on(engine, request, patch):
     """Yields the profile's `ledger` setting. The engine "apart" is PostgreSQL with the ledger in a second database."""
-    if engine != "apart":
+    if engine not in ("apart", "bigquery"):
         yield None
         return
     with scratch_database("postgres", request, patch) as connection:

@@ -4,6 +4,8 @@ import shutil
 from contextlib import contextmanager
 from uuid import uuid4
 
+from headwater.engines.interface import TABLE_SCHEMAS
+
 
 class FileBackups:
     def __init__(self, file, folder):
@@ -52,6 +54,53 @@ class PostgresBackups:
             self.server.execute(f"drop database {copy}")
 
 
+class BigQueryBackups:
+    """A backup has the ledger's database, a copy of each table in one more dataset, and the text of each view."""
+
+    def __init__(self, datasets, ledger):
+        self.datasets, self.client, self.ledger = datasets, datasets.client, ledger
+
+    @property
+    def taken(self):
+        return [(each, {}, {}) for each in self.ledger.taken]
+
+    def _everything(self):
+        return [name for schema in TABLE_SCHEMAS for name in self.datasets.tables_in(schema)]
+
+    def _copy(self, targets):
+        for source, target in targets:
+            self.client.copy_table(self.datasets.id_of(source), self.datasets.id_of(target)).result()
+
+    def take(self):
+        self.datasets.require("backups")
+        views = {name: self.datasets.get(name).view_query for name in self._everything()}
+        copies = {name: f"backups.t{uuid4().hex}" for name, view in views.items() if not view}
+        self._copy(copies.items())
+        return self.ledger.take(), copies, {name: view for name, view in views.items() if view}
+
+    def restore(self, backup, only=None):
+        from google.cloud.bigquery import Table
+
+        ledger, copies, views = backup
+        if only != 0:
+            self.ledger.restore(ledger)
+        if only != 1:
+            for name in self._everything():
+                self.datasets.delete(name)
+            for schema in TABLE_SCHEMAS:
+                self.datasets.require(schema)
+            self._copy((copy, name) for name, copy in copies.items())
+            for name, select in views.items():
+                (view := Table(self.datasets.id_of(name))).view_query = select
+                self.client.create_table(view)
+
+    def lose(self):
+        self.restore((["template1"], {}, {}))
+
+    def discard(self, backup):
+        self.ledger.discard(backup[0])
+
+
 @contextmanager
 def backups_of(workspace, request, folder):
     settings = workspace.services.profile.warehouse
@@ -60,12 +109,14 @@ def backups_of(workspace, request, folder):
         return
     import psycopg
 
-    roles = filter(None, [settings, workspace.services.profile.ledger])
+    roles = [each for each in (settings, workspace.services.profile.ledger) if hasattr(each, "connection")]
 
     with psycopg.connect(request.getfixturevalue("postgres_uri"), autocommit=True) as server:
         backups = PostgresBackups(
             server, [workspace.services.connections.get(each.connection).schema for each in roles]
         )
+        if settings.engine == "bigquery":
+            backups = BigQueryBackups(workspace.warehouse.datasets, backups)
         yield backups
         for backup in list(backups.taken):
             backups.discard(backup)

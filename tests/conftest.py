@@ -8,7 +8,7 @@ import pytest
 
 from headwater import clock
 from headwater.project import draft
-from tests.backends import WAREHOUSES, ledger_on, on, warehouse_on
+from tests.backends import WAREHOUSES, google_project, ledger_on, on, warehouse_on
 from tests.backups import backups_of
 from tests.standins.servers import unavailable
 from tests.standins.web import web_site
@@ -59,7 +59,7 @@ def pytest_collection_modifyitems(items):
 
 def pytest_generate_tests(metafunc):
     if marker := metafunc.definition.get_closest_marker("every_engine"):
-        metafunc.parametrize("engine", on(*WAREHOUSES, *marker.kwargs.get("also", ())))
+        metafunc.parametrize("engine", on(*dict.fromkeys([*WAREHOUSES, *marker.kwargs.get("also", ())])))
 
 
 @pytest.fixture(autouse=True)
@@ -81,13 +81,15 @@ def shop(tmp_path, engine, request, monkeypatch):
         if engine != "duckdb":
             request.getfixturevalue("firestore")
             workspace.use(warehouse=warehouse, ledger=ledger, documents={"engine": "firestore"})
+        if engine == "bigquery":
+            workspace.use(google={"project": google_project()})
         yield workspace
 
 
 @pytest.fixture
 def new_team(tmp_path, engine, request, monkeypatch):
-    with warehouse_on(engine, request, monkeypatch) as warehouse:
-        yield Team(tmp_path / "main").set_up(None if engine == "duckdb" else warehouse)
+    with warehouse_on(engine, request, monkeypatch) as warehouse, ledger_on(engine, request, monkeypatch) as ledger:
+        yield Team(tmp_path / "main").set_up(None if engine == "duckdb" else warehouse, ledger=ledger)
 
 
 @pytest.fixture

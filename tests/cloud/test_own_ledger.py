@@ -1,22 +1,29 @@
 """The ledger in one PostgreSQL database and the tables in another. The random walk and the kill tests run so too."""
 
 from contextlib import contextmanager
+from itertools import filterfalse
 
 import psycopg
 import pytest
 
 from headwater.errors import DataError, OwnershipError, UsageError
 from headwater.releases import applying
+from headwater.tables import heads
 from headwater.transform import building
+from tests.backends import WAREHOUSES
 from tests.workspace import GOLD, GOOD, INGEST, SERVE, SILVER
 
 pytestmark = pytest.mark.cloud
 PRICES = "select price from silver.items where item = 'apple'"
 
 
-@pytest.fixture
-def engine():
-    return "apart"
+@pytest.fixture(params=["apart", *(["bigquery"] if "bigquery" in WAREHOUSES else [])])
+def engine(request):
+    return request.param
+
+
+def commit(engine):
+    engine.finish() if engine.starts_jobs else engine.execute("commit")
 
 
 class Killed(BaseException):
@@ -30,7 +37,7 @@ def dying_between_the_commits(monkeypatch):
 
     def apply_and_die(db, release):
         apply(db, release)
-        db.engine.execute("commit")
+        commit(db.engine)
         raise Killed
 
     with monkeypatch.context() as patch:
@@ -48,7 +55,7 @@ def lose_ledger_connections(shop, postgres_uri):
 
 def strays(shop):
     with shop.transaction() as db:
-        return set(db.engine.tables_in("store")) - db.ledger.tables.in_use() - {"store.heads"}
+        return set(filterfalse(heads.is_head, db.engine.tables_in("store"))) - db.ledger.tables.in_use()
 
 
 def test_no_shared_row_is_touched_before_the_release_and_later_models_read_the_changes(stocked):
@@ -99,7 +106,7 @@ def test_a_replaced_task_that_goes_on_writing_changes_nothing(stocked, monkeypat
         stocked.stock("apple,north,20")
         stocked.run()  # it takes the same number for its release
         state = store(*arguments, **options)
-        arguments[0].execute("commit")
+        commit(arguments[0])
         return state
 
     monkeypatch.setattr(building, "store_difference", be_replaced_and_store)
@@ -131,7 +138,9 @@ def test_a_replaced_last_task_cannot_apply_the_release_that_was_given_up(stocked
     assert stocked.rows(PRICES) == [(10,)]
 
 
-def test_a_release_that_a_users_view_prevents_can_be_given_up(stocked):
+def test_a_release_that_a_users_view_prevents_can_be_given_up(stocked, engine):
+    if engine == "bigquery":
+        pytest.skip("no view prevents anything there")
     with stocked.warehouse.transaction() as db:
         db.execute("create view public.cheap as select price from marts.shelves")
     stocked.edit("include/sql/shop/marts/shelves.sql", ", price", "")
@@ -157,7 +166,9 @@ def test_a_database_that_is_restored_alone_is_refused(stocked, backups, restored
     assert stocked.rows(PRICES) == [(10,)]
 
 
-def test_a_ledger_cannot_be_taken_into_its_warehouse(stocked):
+def test_a_ledger_cannot_be_taken_into_its_warehouse(stocked, engine):
+    if engine == "bigquery":
+        pytest.skip("such a profile is refused")
     stocked.use(ledger=None)
     with pytest.raises(UsageError, match="built with a `ledger`"):
         stocked.run()

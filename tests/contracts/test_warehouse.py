@@ -3,14 +3,13 @@
 import pytest
 from sqlglot import exp
 
-from headwater.errors import DataError
-from headwater.ledger.ledger import Ledger
+from headwater.errors import DataError, TerminalError
 from headwater.migrations.upgrading import prepare
 from headwater.sql.parsing import parse_select
 from headwater.sql.query import Query, nothing, rows_of, whole
 from tests.contracts.samples import COLUMNS, ROWS, as_arrow, as_records
 
-pytestmark = pytest.mark.every_engine
+pytestmark = pytest.mark.every_engine(also=["bigquery"])
 
 SAMPLE = whole("store.sample", COLUMNS)
 BY_CODE = exp.Ordered(this=exp.column("code"))
@@ -37,7 +36,7 @@ def test_every_type_survives_and_text_keys_keep_their_case_and_order(warehouse):
 
 def test_values_passed_as_parameters_survive(warehouse):
     with warehouse.transaction() as db:
-        assert db.execute("delete from store.sample") == len(ROWS)
+        assert db.execute("delete from store.sample where 1 = 1") == len(ROWS)
         for row in ROWS:
             db.execute(f"insert into store.sample values ({', '.join('?' * len(row))})", *row)
         assert db.records(rows_of(SAMPLE, BY_CODE)) == as_records(ROWS)
@@ -61,9 +60,9 @@ def test_a_load_of_many_batches_is_whole(warehouse):
 
 def test_a_scratch_table_has_its_types_and_ends_with_its_transaction(warehouse):
     with warehouse.transaction() as db:
-        table, rows = db.scratch_from(COLUMNS, rows_of(SAMPLE))
-        assert (rows, db.records(rows_of(whole(table, COLUMNS), BY_CODE))) == (len(ROWS), as_records(ROWS))
-    with pytest.raises(DataError, match="scratch"), warehouse.transaction() as db:
+        table = (filled := db.scratch_from(COLUMNS, rows_of(SAMPLE))).table
+        assert (filled.rows, db.records(rows_of(whole(table, COLUMNS), BY_CODE))) == (len(ROWS), as_records(ROWS))
+    with pytest.raises(TerminalError, match="scratch"), warehouse.transaction() as db:
         db.rows(f"select * from {table}")
 
 
@@ -79,15 +78,32 @@ def test_a_step_that_is_named_twice_gives_the_same_rows_however_large_its_input(
         assert db.rows(f"select * from {db.scratch_from(columns, query).table}") == [("GBp", -1)]
 
 
-def test_the_ledger_is_read_again_after_a_write_to_that_table(warehouse):
-    with warehouse.transaction() as db:
-        ledger = Ledger(db)
+def test_the_ledger_is_read_again_after_a_write_to_that_table(shop, warehouse):
+    with shop.transaction() as db:
+        ledger = db.ledger
         assert (ledger.owners.of(), ledger.has_written) == ({}, False)
         ledger.owners.take("u", ["gold.a"])
         assert (ledger.owners.of(), ledger.has_written) == ({"gold.a": "u"}, True)
 
 
-def test_an_error_takes_back_rows_tables_and_views(warehouse):
+def test_guarded_work_is_done_once_and_an_error_takes_all_of_it_back(warehouse):
+    def add_a_row_if(quantity, *more):
+        with warehouse.transaction() as db:
+            copy = "insert into store.sample (code, day) select code || '+', day from store.sample where code = 'GBp'"
+            guard = f"update store.sample set quantity = {quantity + 1} where code = 'GBp' and quantity = {quantity}"
+            db.all_or_nothing(guard, lambda: [db.send_later(each) for each in (copy, *more)])
+
+    with pytest.raises(DataError):
+        add_a_row_if(-1, "update store.sample set quantity = no_such_column where code = 'GBp'")
+    add_a_row_if(-1)
+    add_a_row_if(-1, "delete from store.sample where 1 = 1")
+    assert warehouse.ask("select count(*) as n from store.sample")[1] == [(len(ROWS) + 1,)]
+
+
+def test_an_error_takes_back_rows_tables_and_views(warehouse, engine):
+    if engine == "bigquery":
+        pytest.skip("only an engine that can keep the ledger rolls back")
+
     def work():
         with warehouse.transaction() as db:
             db.execute("delete from store.sample")

@@ -10,7 +10,7 @@ from headwater.errors import ProjectError
 from headwater.ledger import schema
 from headwater.project.models.model import parse_model
 from headwater.project.settings import DuckDBFile
-from headwater.reports.check import check_project, in_each_dialect
+from headwater.reports.check import advice, check_project, in_each_dialect
 from headwater.sql.dialects.translate import translate
 from headwater.sql.parsing import parse_select
 from headwater.sql.query import Query, rows_of, whole
@@ -29,6 +29,8 @@ COLUMNS = {
     "b": "boolean",
     "t": "timestamp",
     "u": "text",
+    "v": "text",
+    "j": "json",
 }
 ROWS = [
     (1, 1, 2.5, Decimal("2.50"), "GBp", date(2023, 12, 31), True),
@@ -47,7 +49,19 @@ TIMES = [
     "2023-03-31 00:01",
 ]
 TEXTS = ["a😀b😀", "e\u0301é", "ends  ", None, "東京", ""]
-ROWS = [(*row, at and datetime.fromisoformat(at), text) for row, at, text in zip(ROWS, TIMES, TEXTS, strict=True)]
+SPELLED = [" -12 ", "2.5", "2024-02-29", None, "n/a,,x\ny", "2023-02-29"]
+DOCUMENTS = [
+    '{"a": "x\\u00e9\\n", "n": 1.50, "b": {"c": [7, true]}}',
+    '{"a": null, "n": -3, "b": {"c": []}}',
+    '{"a": "", "n": 100.0, "b": 1}',
+    None,
+    "[1]",
+    '{"a": false, "n": 0.001, "b": {"c": {"0": 1}}}',
+]
+ROWS = [
+    (*row, at and datetime.fromisoformat(at), *texts)
+    for row, at, *texts in zip(ROWS, TIMES, TEXTS, SPELLED, DOCUMENTS, strict=True)
+]
 EXPRESSIONS = [
     "n / 4", "m / 3", "1 / 3", "n % 3", "-n * 2 + 1", "n - (id - 1)", "m * 1.1", "abs(x)", "sign(x)",
     "floor(n) / 2", "upper(trim(lower(s || 'X')))", "min(case when b then 'a' else 'B' end) over ()",
@@ -104,7 +118,28 @@ QUERIES = [
     "(select s as id from gold.t union select 'gbp') except select 'GBP'",
     "select v.id, v.k from (values (1, 'a'), (2, 'A')) as v (id, k) where v.k = 'a'",
     "select ID as Id, (select max(x) from gold.t) as Top from GOLD.T",
+    "select n as id, 'all' as kind, n + 1 as next, next * 2 as twice, sum(x) as total from gold.t group by all",
+    "select count(*) as id from gold.t group by all",
+    "select id, count(*) over (partition by abs(x) * 0) as zeros, count(*) over (partition by abs(x)) as n from gold.t",
+    "select id from gold.t as t where not exists (select 1 from gold.t as z where z.n = t.n and z.id > t.id)",
+    "select n.n as id, sum(n.id) as t from gold.t as n group by n.n having sum(n.id) > 1",
 ]
+NOT_ON_SQL_SERVER = [
+    *(f"select id, {each} as v from gold.t" for each in [
+        "md5(s)", "split_part(v, ',', 1)", "split_part(v, ',', 3)", "split_part(v, '-0', 2)", "split_part(s, '%', 9)",
+        r"regexp_matches(v, '^\s*-?\d+')", "regexp_matches(v, 'x.y|2.5')", r"regexp_matches(s, '^\w+ ?\w*$')",
+        "regexp_full_match(s, 'G|GB.')", "v ~ '[^,]{2,3}'", r"regexp_extract(v, '\d+')", "regexp_extract(u, '.(.)', 1)",
+        r"regexp_extract(v, '(\d+)-(\d*)', 2)", r"regexp_replace(v, '(\d)(\d)', '\2&\1', 'g')",
+        "regexp_replace(v, '^[ 2]+', '')", "try_cast(v as date)", "try_cast(s as bigint)",
+        *(f"try_cast(case when id <> 3 then v end as {kind})" for kind in ("integer", "double", "decimal(9, 2)")),
+        "case when id < 3 then cast(v as bigint) end",
+        "j ->> 'a'", "j ->> '$.n'", "j -> 'b' -> 'c' ->> 0", "json_extract_string(j, '$.b.c[1]')",
+        "cast(j ->> 'n' as double)", "cast(j ->> 'n' as decimal(9, 2))",
+    ]),
+    "select b as id, arg_max(s, id) as last, arg_min(id, x) as least, max_by(n, d) as newest from gold.t group by b",
+    "select id, unnest(string_split(v, ',')) as part from gold.t",
+    "select t.id, upper(p.part) as part from gold.t as t, unnest(string_split(t.s, 'B')) as p (part)",
+]  # fmt: skip
 
 
 def load(warehouse):
@@ -155,8 +190,12 @@ def comparable(rows):
     return sorted(repr(list(map(plain, row))) for row in rows)
 
 
-@pytest.mark.parametrize("sql", [*(f"select id, {each} as v from gold.t" for each in EXPRESSIONS), *QUERIES])
-def test_a_probe_gives_duckdbs_answer(reference, answer, sql):
+@pytest.mark.parametrize(
+    "sql", [*(f"select id, {each} as v from gold.t" for each in EXPRESSIONS), *QUERIES, *NOT_ON_SQL_SERVER]
+)
+def test_a_probe_gives_duckdbs_answer(reference, answer, sql, request):
+    if sql in NOT_ON_SQL_SERVER and request.node.callspec.params["answer"] == "sqlserver":
+        pytest.skip("the embedded engine runs it there")
     key = "Id" if "as Id" in sql else "id"
     model = parse_model("include/sql/x/marts/probe.sql", f"/* key: [{key}] */ {sql}")
     columns = bind_model(model, {"gold.t": COLUMNS})
@@ -171,13 +210,20 @@ def test_a_probe_gives_duckdbs_answer(reference, answer, sql):
         ("last_value(price ignore nulls) over (order by item)", "", "Fill forward with"),
         ("median(price) over ()", "", "is not portable. Number the rows"),
         ("arg_max(shop, price) over ()", "", "Use `qualify"),
-        ("md5(shop)", "", "`md5(shop)` is not portable."),
+        ("sha256(shop)", "", "`sha256(shop)` is not portable."),
+        ("regexp_matches(shop, '\\bx')", "", "a portable pattern is a literal"),
+        ("regexp_matches(shop, 'x', 'i')", "", "with no options"),
+        ("regexp_replace(shop, 'x', 'y')", "", "BigQuery replaces every match"),
+        ("regexp_replace(shop, 'x*', 'y', 'g')", "", "a match that is empty"),
+        ("split_part(shop, ',', -1)", "", "counted from 1"),
+        ("try_cast(price as bigint)", "", "only from a column of text"),
+        ("shop ->> 'a'", "", "a column of the type json"),
         ("date '2024-01-31' < 'today'", "", "only as a literal like"),
         ("cast('01/02/2024' as date)", "", "only as a literal like"),
         ("substring(shop, -2)", "", "from a fixed place"),
         ("left(shop, -1)", "", "not negative"),
         ("cast(price as text)", "", "engines differ in casting double to text"),
-        ("cast(shop as bigint)", "", "engines differ in casting text to integer"),
+        ("cast(shop as boolean)", "", "engines differ in casting text to boolean"),
         ("cast(price as real)", "", "cast to text, bigint"),
         ("concat(shop, price)", "", "spell only text, integers and dates alike"),
         ("price % 2", "", "only between integers"),
@@ -193,7 +239,7 @@ def test_a_probe_gives_duckdbs_answer(reference, answer, sql):
         ("max((select 1)) over ()", "", "subquery inside an aggregate"),
         ("'tag'", " group by 1, 2, 3, 4", "leave constants out"),
         ("1", " qualify rank() over (order by price) = 1 order by price + 1", "in an outer query"),
-        ("1", " group by all", "name the columns to group by"),
+        ("(select 1)", " group by all", "name the columns to group by"),
         ("1", " limit 5", "`limit` needs an `order by`"),
     ],
 )
@@ -207,9 +253,28 @@ def test_what_is_outside_the_subset_is_named_with_its_line(expression, rest, rea
     assert problem.line == 2 or rest
 
 
+def test_every_shipped_model_and_check_is_pushed_down_to_bigquery(tmp_path):
+    workspace = Workspace(tmp_path)
+    workspace.use(warehouse={"engine": "bigquery", "location": "EU"}, ledger={"engine": "postgres", "connection": "x"})
+    checked = check_project(workspace.project, workspace.project.profile("local"))
+    assert (len(checked.project.models) > 50, advice(checked)) == (True, [])
+
+
+@pytest.mark.parametrize("engine", on("postgres"))
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [("try_cast(shop as bigint)", 1000), ("cast('[1e3]' || left(shop, 0) as json) ->> 0", "1000.0")],
+)
+def test_a_spelling_that_only_duckdb_reads_is_left_to_it(shop, expression, expected):
+    shop.write("include/sql/shop/silver/odd.sql", f"/* key: [item] */ select item, {expression} as v from bronze.items")
+    shop.stock("apple,1_000,1")
+    assert "embedded engine" in shop.run()["transform_shop_silver", "odd"].message
+    assert shop.rows("select v from silver.odd") == [(expected,)]
+
+
 def test_a_model_is_shown_in_each_dialect(shop):
     shop.edit("include/sql/shop/silver/items.sql", "price from", "price, shop = 'é' as is_odd from")
     checked = check_project(shop.project, shop.project.profile("local"))
     shown = in_each_dialect(checked, "silver.items")
-    assert list(shown) == ["duckdb", "postgres", "sqlserver"]
+    assert list(shown) == ["duckdb", "postgres", "sqlserver", "bigquery"]
     assert "N'é'" in shown["sqlserver"]

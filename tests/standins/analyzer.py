@@ -7,12 +7,11 @@ from sqlglot import exp
 from zetasql.api import CatalogBuilder, PreparedQuery, TableBuilder, create_table_content
 from zetasql.types import AnalyzerOptions, LanguageOptions, ProductMode, TypeKind, ZetaSQLBuiltinFunctionOptions
 
-from headwater.serve.analytics.bigquery import type_of
-from headwater.serve.analytics.bigquery_reshaping import standard_name
+from headwater.sql.dialects.bigquery import type_of
 from headwater.sql.dialects.translate import to_sql, translate
 from headwater.sql.query import Query, Relation
 
-NATIVE = {"integer": "int64", "double": "double", "boolean": "bool", "text": "string"}
+NATIVE = {"integer": "int64", "double": "double", "boolean": "bool", "text": "string", "json": "string"}
 # Other types cross as text.
 PARSERS = {"date": date.fromisoformat, "timestamp": datetime.fromisoformat, "decimal": Decimal}
 
@@ -37,7 +36,7 @@ def run_on_analyzer(tree, tables, columns):
 
     translated = translate(Query(tree, inputs), "bigquery")
     as_declared = (
-        exp.cast(exp.column(name), exp.DataType.build(standard_name(type_of(kind)), dialect="bigquery"))
+        exp.cast(exp.column(name), exp.DataType.build(type_of(kind), dialect="bigquery"))
         for name, kind in zip(translated.named_selects, columns.values(), strict=True)
     )
     typed = exp.select(*as_declared).from_(translated.subquery("built"))

@@ -119,6 +119,7 @@ def bigquery():
         extensions.mkdir(parents=True)
         for file in environment.rglob("*.duckdb_extension"):
             (extensions / file.name).symlink_to(file)
-        command = [environment / "bin/local-bigquery", "--host", HOST, "--port", str(port), "--project", "test"]
+        command = [environment / "bin/python", "-P", Path(__file__).with_name("strict_bigquery.py")]
+        command += ["--host", HOST, "--port", str(port), "--project", "test"]
         with serving([*command, "--grpc-port", str(free_port()), "--data-dir", home], port, env={"HOME": home}):
             yield f"http://{HOST}:{port}"

@@ -26,6 +26,8 @@ _TESTS = ("test", "unit_test")
 
 
 def start(db: WarehouseTransaction, step: Step[DbtUnit], intent: Intent) -> Outcome:
+    if db.is_apart and db.engine.starts_jobs:
+        raise UsageError(f"{step.unit.name} runs dbt, which Headwater cannot yet do in a BigQuery warehouse.")
     opening = opening_for(db.ledger, step, intent, plan_from_inputs(db.ledger, step.project, step.services, step.unit))
     return open_release(db, step, intent, opening) if isinstance(opening, Opening) else opening
 
@@ -52,7 +54,7 @@ def build(step: Step[DbtUnit]) -> Outcome:
                 raise UsageError(f"{unit.name} has other models or tests than its DAG. Run `headwater render`.")
             others = [f"--select=fqn:{'.'.join(each['fqn'])}" for each in tests if each["unique_id"] not in done]
             command = ["test", *others] if others else []
-        with step.warehouse.engine.reserved(unit.name):
+        with step.warehouse.ledger.reserved(unit.name):
             statuses = dbt.run(*command, is_quiet=may_be_personal) if command else {}
         # dbt is content with a selector that matches nothing.
         seen = statuses.keys() | done.keys()

@@ -1,18 +1,18 @@
 """A DuckDB in this process, for building away from the warehouse. It spills to disk, and nothing in it lasts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
 
 import duckdb
 
 from headwater.engines.duckdb.engine import DuckDBTransaction, as_data_error, connect
 from headwater.engines.interface import Transaction, quote, quote_all, require_one_query
 from headwater.errors import DataError
-from headwater.project.settings import DatabaseServer, DuckDBFile
+from headwater.project.settings import BigQueryWarehouse, DatabaseServer, DuckDBFile
 from headwater.sql.queries import DIALECT, names_used, tables_read
 from headwater.sql.query import Query, Relation, whole
 from headwater.sql.types import Columns
@@ -20,7 +20,11 @@ from headwater.sql.types import Columns
 if TYPE_CHECKING:
     import pyarrow as pa
 
-Limits = DuckDBFile | DatabaseServer
+Limits = DuckDBFile | DatabaseServer | BigQueryWarehouse
+
+
+class HasRows(Protocol):
+    def arrow(self, relation: Relation, order_by: Sequence[str] = ()) -> "pa.RecordBatchReader": ...
 
 
 class Embedded:
@@ -69,6 +73,9 @@ class Embedded:
 
     # Nobody else can reach it, so there is nobody to keep out or let in.
 
+    def for_task(self, dag: str, task: str) -> Self:
+        return self
+
     def session(self) -> AbstractContextManager[object]:
         return nullcontext()
 
@@ -116,7 +123,7 @@ def hash_rows(rows: "pa.RecordBatchReader", columns: Columns) -> str:
         return hash_held(db, columns)
 
 
-def pull(source: Transaction, rows: Relation, target: Transaction, table: str) -> None:
+def pull(source: HasRows, rows: Relation, target: Transaction, table: str) -> None:
     """Copies the rows from any warehouse, a batch at a time."""
     import pyarrow as pa
 
@@ -125,7 +132,7 @@ def pull(source: Transaction, rows: Relation, target: Transaction, table: str) -
         target.insert_arrow(table, rows.columns, pa.Table.from_batches([batch]).to_reader())
 
 
-def with_inputs_pulled(source: Transaction, query: Query, target: Transaction) -> Query:
+def with_inputs_pulled(source: HasRows, query: Query, target: Transaction) -> Query:
     """Returns the same query, on copies that have only the columns which it names."""
     copies = {}
     for name in tables_read(query.tree):

@@ -1,21 +1,24 @@
 """What Headwater needs from a SQL database. Each engine is one file beside this one."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar
 
 import sqlglot
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from headwater.errors import DataError, Problem
+from headwater.project.models.layout import Layout
 from headwater.sql.query import Query, Relation
 from headwater.sql.types import Columns, decimal_size
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
+TABLE_SCHEMAS = ("store", "pending", "bronze", "quarantine", "silver", "gold", "marts")
 LOCK_WAIT_SECONDS = 20 * 60
 LOOKUP_ROWS = 150_000
 """In a smaller table, a server finds some rows about as quickly by reading them all."""
@@ -27,41 +30,53 @@ class RejectedQuery(DataError):
     """A server has failed on a translated query. The transaction cannot go on."""
 
 
-class Filled(NamedTuple):
+@dataclass(frozen=True)
+class Filled:
     table: str
-    rows: int
+    count: int | Callable[[], int]
+    """An engine that starts jobs fills the table, and counts its rows, only once that is needed."""
+
+    @property
+    def rows(self) -> int:
+        return self.count if isinstance(self.count, int) else self.count()
 
 
 class Transaction(Protocol):
     """A transaction on any engine. It takes the SQL that all engines share, with `?` for a value."""
 
+    starts_jobs: ClassVar[bool]
+    """Each answer is a job that takes seconds and bills the bytes read, so it pays to ask seldom and narrowly."""
     keeps_changes_apart: bool
     """When this is true, a build leaves its changes in a table of their own, until its release applies them."""
     not_pushed_down: list[Problem]
     """Why queries of this transaction were run in the embedded engine, and not on the server."""
     rejection: str | None
     """If it is set, to the server's error in an earlier transaction, they all are."""
-    adds_keys_in_place: ClassVar[bool]
-    """If not, `add_key` replaces the table, and no view may be reading it."""
 
     def execute(self, sql: str, *values: object) -> int:
         """Returns how many rows it changed."""
 
+    def send_later(self, sql: str) -> None:
+        """Runs a statement whose count nobody needs, at the latest before the next answer or the commit."""
+
+    def all_or_nothing(self, guard: str, work: Callable[[], None]) -> None:
+        """Runs an UPDATE and, if it changes a row, the work. Readers see both or neither. The work asks nothing."""
+
     def rows(self, sql: str, *values: object) -> list[tuple[Any, ...]]: ...
 
-    def lock(self, *names: str, shared: Sequence[str] = ()) -> bool:
-        """Holds the named locks until the transaction ends. Returns whether it had to take any of them now."""
+    def peek(self, table: str, columns: Columns, sql: str, *values: object) -> list[tuple[Any, ...]]:
+        """Does what `rows` does, for a query of only this table. If that is small, it starts no job."""
 
-    def literal(self, value: object) -> str:
-        """Spells text, an integer or a date, for a statement in which a `?` could be part of a name."""
+    def rows_of_tiny_tables(self, tables: Sequence[str]) -> list[tuple[Any, ...]]:
+        """Returns all the rows of these tables, which have the same columns. It starts no job."""
+
+    def require_few_rows(self, query: Query, why: str) -> None:
+        """Refuses to let the query's inputs leave the engine, if that has a limit and they exceed it."""
 
     def records(self, query: Query, limit: int | None = None) -> list[dict[str, Any]]: ...
 
     def arrow(self, relation: Relation, order_by: Sequence[str] = ()) -> "pa.RecordBatchReader":
         """Read it to its end before the next statement."""
-
-    def seconds_between(self, start: str, end: str) -> str:
-        """Returns an expression for the seconds between two timestamp columns."""
 
     def has_table(self, table: str) -> bool: ...
 
@@ -74,8 +89,16 @@ class Transaction(Protocol):
     def create_table(self, table: str, columns: Columns, key: Sequence[str] = ()) -> None:
         """Replaces a table of that name. Besides a model's types there is `label`, short text that can be indexed."""
 
-    def create_from(self, table: str, columns: Columns, query: Query) -> int:
-        """Creates a new table. Returns how many rows it has."""
+    def lay_out(self, table: str, key: Sequence[str], layout: Layout | None) -> None:
+        """Says how a table that is about to be made should be partitioned and clustered, if the engine does that."""
+
+    def hand_over(self, name: str, old: str, new: str) -> None:
+        """Protects a new stored table as the one that it replaces was, or refuses. Only BigQuery protects those."""
+
+    def create_from(self, table: str, columns: Columns, query: Query) -> Filled:
+        """Creates a new table."""
+
+    def add_rows(self, filled: Filled, columns: Columns, query: Query) -> Filled: ...
 
     def scratch_table(self, columns: Columns) -> str:
         """Returns the name of a new table, which ends with the transaction."""
@@ -103,13 +126,11 @@ class Transaction(Protocol):
     def looking_up(self, scratch_tables: Sequence[str], stored_rows: int) -> AbstractContextManager[object]:
         """The statements inside join these few rows to a stored table of that many, by its key."""
 
-    def add_column(self, table: str, name: str, kind: str) -> None: ...
-
-    def add_key(self, table: str, columns: Columns, key: Sequence[str]) -> None:
-        """Adds a key to a table that has these columns, and no rows."""
-
     def create_view(self, view: str, select: str) -> None:
         """Replaces a view of that name, and keeps its grants. Others' views on it stay, or are named in the error."""
+
+    def failing_if(self, condition: str, value: str, message: str) -> str:
+        """Returns an expression for a view. It is just the value, where views change within the transaction."""
 
     def drop_view(self, view: str) -> None:
         """Does nothing if there is none."""
@@ -121,11 +142,29 @@ class Transaction(Protocol):
 
     def insert_values(self, table: str, columns: Columns, rows: Collection[Sequence[object]]) -> None: ...
 
-    def update_rows(self, table: str, assignment: str, condition: str, *, joined: str = "", rows: int) -> int:
-        """Updates about this many `rows`, which may be found by a join, and returns how many it did."""
+    def update_rows(self, table: str, assignment: str, condition: str, *, joined: str = "", rows: int) -> None:
+        """Updates about this many `rows`, which may be found by a join."""
 
     def update_statistics(self, table: str) -> None:
         """Tells the planner about rows that this transaction wrote."""
+
+
+class LedgerTransaction(Transaction, Protocol):
+    """A transaction on an engine that can also keep the ledger. All of it is rolled back on an error."""
+
+    adds_keys_in_place: ClassVar[bool]
+    """If not, `add_key` replaces the table, and no view may be reading it."""
+
+    def lock(self, *names: str, shared: Sequence[str] = ()) -> bool:
+        """Holds the named locks until the transaction ends. Returns whether it had to take any of them now."""
+
+    def seconds_between(self, start: str, end: str) -> str:
+        """Returns an expression for the seconds between two timestamp columns."""
+
+    def add_column(self, table: str, name: str, kind: str) -> None: ...
+
+    def add_key(self, table: str, columns: Columns, key: Sequence[str]) -> None:
+        """Adds a key to a table that has these columns, and no rows."""
 
 
 class Database(Protocol):
@@ -142,6 +181,9 @@ class Database(Protocol):
     def transaction(self) -> AbstractContextManager[Transaction]:
         """Commits on leaving, rolls back on an error, and turns the driver's errors into Headwater's."""
 
+    def for_task(self, dag: str, task: str) -> "Database":
+        """Returns the same database. An engine that bills its jobs labels them with these names."""
+
     def session(self) -> AbstractContextManager[object]:
         """Keeps one connection for all the transactions inside."""
 
@@ -154,11 +196,15 @@ class Database(Protocol):
     def with_memory_limit(self, memory: str) -> AbstractContextManager[object]:
         """Opens a session in which an engine that runs in this process spills to disk beyond that much memory."""
 
-    def reserved(self, name: str, *, is_shared: bool = False) -> AbstractContextManager[object]:
-        """Holds a lock while another program works in the database. Whoever else asks by this name waits."""
-
     def ask(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
         """Column names and rows for a user's own query, which cannot write."""
+
+
+class LedgerDatabase(Database, Protocol):
+    def transaction(self) -> AbstractContextManager[LedgerTransaction]: ...
+
+    def reserved(self, name: str, *, is_shared: bool = False) -> AbstractContextManager[object]:
+        """Holds a lock while another program works in the database. Whoever else asks by this name waits."""
 
 
 def quote(name: str) -> str:

@@ -1,28 +1,27 @@
 """What PostgreSQL and SQL Server share: a DB-API connection, transactions, and translated queries."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from sqlglot import exp
 
-from headwater.engines.embedded import Limits, embedded, with_inputs_pulled
+from headwater.engines.embedded import Limits
 from headwater.engines.interface import (
     RejectedQuery,
     arrow_schema,
-    as_arrow,
     quote,
     quote_all,
     quote_table,
     require_one_query,
-    standard_literal,
 )
-from headwater.engines.transactions import BaseTransaction
-from headwater.errors import DataError, HeadwaterError, ProjectError
+from headwater.engines.pushing_down import TranslatingTransaction
+from headwater.engines.transactions import LockingTransaction
+from headwater.errors import DataError, HeadwaterError
 from headwater.project.spec import digest
 from headwater.sql.dialects.translate import to_sql, translate
-from headwater.sql.query import Query, Relation, ascending, rows_of, whole
+from headwater.sql.query import Query, Relation, ascending, rows_of
 from headwater.sql.types import Columns
 from headwater.stores.connections import DatabaseLink
 
@@ -36,14 +35,13 @@ def index_name(table: str, columns: Sequence[str]) -> str:
     return f"index_{digest(table, columns)}"  # PostgreSQL would cut a longer name
 
 
-class ServerTransaction(BaseTransaction):
-    DIALECT: ClassVar[str]
+class ServerTransaction(TranslatingTransaction, LockingTransaction):
     TYPES: ClassVar[dict[str, str]]
     KEY_TEXT: ClassVar[str]
     adds_keys_in_place: ClassVar[bool] = True
 
     def __init__(self, cursor: Any, server: "Server") -> None:
-        super().__init__()
+        super().__init__(server.limits)
         self.cursor = cursor
         self.server = server
 
@@ -56,9 +54,6 @@ class ServerTransaction(BaseTransaction):
     @abstractmethod
     def send(self, sql: str, values: Sequence[object]) -> None: ...
 
-    def literal(self, value: object) -> str:
-        return standard_literal(value)
-
     def execute(self, sql: str, *values: object) -> int:
         self.send(sql, values)
         return max(int(self.cursor.rowcount), 0)
@@ -66,14 +61,6 @@ class ServerTransaction(BaseTransaction):
     def rows(self, sql: str, *values: object) -> list[tuple[Any, ...]]:
         self.send(sql, values)
         return list(self.cursor.fetchall())
-
-    def pushed_down(self, query: Query) -> exp.Query | None:
-        """Returns the query for this server, or None if it is for the embedded engine."""
-        try:
-            return None if self.rejection else translate(query, self.DIALECT)
-        except ProjectError as error:
-            self.not_pushed_down += error.problems
-            return None
 
     @contextmanager
     def running_translated(self) -> Iterator[None]:
@@ -85,12 +72,9 @@ class ServerTransaction(BaseTransaction):
 
     def records(self, query: Query, limit: int | None = None) -> list[dict[str, Any]]:
         if not (tree := self.pushed_down(query)):
-            with embedded(self.server.limits) as db:
-                return db.records(with_inputs_pulled(self, query, db), limit)
-        if limit and isinstance(tree, exp.Select) and not tree.args.get("limit"):
-            tree = tree.limit(limit)
+            return self.records_embedded(query, limit)
         with self.running_translated():
-            rows = self.rows(to_sql(tree, self.DIALECT))[:limit]
+            rows = self.rows(to_sql(self.limited(tree, limit), self.DIALECT))[:limit]
         names = query.formatted([each[0] for each in self.cursor.description])
         return [dict(zip(names, row, strict=True)) for row in rows]
 
@@ -147,25 +131,10 @@ class ServerTransaction(BaseTransaction):
 
     def insert_query(self, table: str, columns: Columns, query: Query) -> int:
         if not (tree := self.pushed_down(query)):
-            return self._insert_embedded(table, columns, query)
+            return self.insert_embedded(table, columns, query)
         with self.running_translated():
             insert = exp.insert(self.unordered(tree, query), exp.to_table(table, quoted=True), copy=False)
             return self.execute(to_sql(insert, self.DIALECT))
-
-    def insert_values(self, table: str, columns: Columns, rows: Collection[Sequence[object]]) -> None:
-        self.insert_arrow(table, columns, as_arrow([dict(zip(columns, each, strict=True)) for each in rows], columns))
-
-    def _insert_embedded(self, table: str, columns: Columns, query: Query) -> int:
-        with embedded(self.server.limits) as db:
-            built = db.scratch_from(columns, with_inputs_pulled(self, query, db))
-            self.insert_arrow(table, columns, db.arrow(whole(built.table, columns)))
-            return built.rows
-
-    def unordered(self, tree: exp.Query, query: Query) -> exp.Query:
-        """Returns the query's translation, to fill a table."""
-        if not tree.args.get("limit"):
-            tree.set("order", None)
-        return tree
 
     @abstractmethod
     def update_statistics(self, table: str) -> None: ...
@@ -195,6 +164,9 @@ class Server(ABC):
     @property
     def location(self) -> str:
         return f"{self._link.engine}://{self._link.name}"
+
+    def for_task(self, dag: str, task: str) -> Self:
+        return self
 
     @contextmanager
     def session(self) -> Iterator[None]:

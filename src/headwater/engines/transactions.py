@@ -1,13 +1,14 @@
-"""What a transaction keeps track of on every engine: its locks and its scratch tables."""
+"""What a transaction keeps track of on every engine: its scratch tables, and the ways that most engines share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 from uuid import uuid4
 
 from headwater.engines.interface import Filled, arrow_schema, quote_table
 from headwater.errors import Problem
+from headwater.project.models.layout import Layout
 from headwater.sql.query import Query, Relation
 from headwater.sql.types import Columns
 
@@ -16,12 +17,12 @@ if TYPE_CHECKING:
 
 
 class BaseTransaction(ABC):
+    starts_jobs: ClassVar[bool] = False
+
     def __init__(self) -> None:
         self.keeps_changes_apart = False
         self.not_pushed_down: list[Problem] = []
         self.rejection: str | None = None
-        self._locks: set[str] = set()
-        self._shared_locks: set[str] = set()
         self._scratch_tables: list[str] = []
 
     @abstractmethod
@@ -29,6 +30,9 @@ class BaseTransaction(ABC):
 
     @abstractmethod
     def rows(self, sql: str, *values: object) -> list[tuple[Any, ...]]: ...
+
+    @abstractmethod
+    def arrow(self, relation: Relation, order_by: Sequence[str] = ()) -> "pa.RecordBatchReader": ...
 
     @abstractmethod
     def create_table(self, table: str, columns: Columns, key: Sequence[str] = ()) -> None: ...
@@ -39,18 +43,30 @@ class BaseTransaction(ABC):
     @abstractmethod
     def insert_arrow(self, table: str, columns: Columns, rows: "pa.RecordBatchReader") -> None: ...
 
-    @abstractmethod
-    def wait_for_locks(self, shared: Sequence[str], exclusive: Sequence[str]) -> None:
-        """Takes the locks in the order given."""
+    def send_later(self, sql: str) -> None:
+        self.execute(sql)
 
-    def lock(self, *names: str, shared: Sequence[str] = ()) -> bool:
-        new_shared = [name for name in shared if name not in self._locks | self._shared_locks]
-        new = [name for name in names if name not in self._locks]
-        if new_shared or new:
-            self.wait_for_locks(new_shared, new)
-            self._shared_locks.update(new_shared)
-            self._locks.update(new)
-        return bool(new_shared or new)
+    def all_or_nothing(self, guard: str, work: Callable[[], None]) -> None:
+        if self.execute(guard):
+            work()
+
+    def peek(self, table: str, columns: Columns, sql: str, *values: object) -> list[tuple[Any, ...]]:
+        return self.rows(sql, *values)
+
+    def rows_of_tiny_tables(self, tables: Sequence[str]) -> list[tuple[Any, ...]]:
+        return self.rows(" union all ".join(f"select * from {quote_table(each)}" for each in tables)) if tables else []
+
+    def failing_if(self, condition: str, value: str, message: str) -> str:
+        return value
+
+    def require_few_rows(self, query: Query, why: str) -> None:  # noqa: B027 - only BigQuery has a limit
+        pass
+
+    def lay_out(self, table: str, key: Sequence[str], layout: Layout | None) -> None:  # noqa: B027
+        pass
+
+    def hand_over(self, name: str, old: str, new: str) -> None:  # noqa: B027
+        pass
 
     def index_for_lookups(self, table: str, column: str, kind: str) -> None:  # noqa: B027 - only PostgreSQL needs one
         pass
@@ -61,16 +77,19 @@ class BaseTransaction(ABC):
     def looking_up(self, scratch_tables: Sequence[str], stored_rows: int) -> AbstractContextManager[object]:
         return nullcontext()
 
-    def update_rows(self, table: str, assignment: str, condition: str, *, joined: str = "", rows: int) -> int:
+    def update_rows(self, table: str, assignment: str, condition: str, *, joined: str = "", rows: int) -> None:
         source = f" from {joined}" if joined else ""
-        return self.execute(f"update {quote_table(table)} set {assignment}{source} where {condition}")
+        self.send_later(f"update {quote_table(table)} set {assignment}{source} where {condition}")
 
     def drop_view(self, view: str) -> None:
         self.execute(f"drop view if exists {quote_table(view)}")
 
-    def create_from(self, table: str, columns: Columns, query: Query) -> int:
+    def create_from(self, table: str, columns: Columns, query: Query) -> Filled:
         self.create_table(table, columns)
-        return self.insert_query(table, columns, query)
+        return self.add_rows(Filled(table, 0), columns, query)
+
+    def add_rows(self, filled: Filled, columns: Columns, query: Query) -> Filled:
+        return Filled(filled.table, filled.rows + self.insert_query(filled.table, columns, query))
 
     def scratch_table(self, columns: Columns) -> str:
         self.create_table(table := self.name_scratch_table(), columns)
@@ -109,3 +128,23 @@ class BaseTransaction(ABC):
         """Call it before the commit."""
         if self._scratch_tables:
             self.execute("; ".join(f"drop table {quote_table(each)}" for each in self._scratch_tables))
+
+
+class LockingTransaction(BaseTransaction):
+    """A transaction on an engine that can keep the ledger."""
+
+    _locks: frozenset[str] = frozenset()
+    _shared_locks: frozenset[str] = frozenset()
+
+    @abstractmethod
+    def wait_for_locks(self, shared: Sequence[str], exclusive: Sequence[str]) -> None:
+        """Takes the locks in the order given."""
+
+    def lock(self, *names: str, shared: Sequence[str] = ()) -> bool:
+        new_shared = [name for name in shared if name not in self._locks | self._shared_locks]
+        new = [name for name in names if name not in self._locks]
+        if new_shared or new:
+            self.wait_for_locks(new_shared, new)
+            self._shared_locks |= set(new_shared)
+            self._locks |= set(new)
+        return bool(new_shared or new)

@@ -114,8 +114,10 @@ def beyond_reach(project: Project, services: Services, found: StagedRows, units:
     yield "Airflow's logs and Asset events, and alerts that were sent."
     if profile.warehouse.engine != "duckdb":
         yield "The database server's log, statistics and free space, until it reuses them."
-    if profile.analytics and profile.analytics.engine == "bigquery":
+    if any(each and each.engine == "bigquery" for each in (profile.warehouse, profile.analytics)):
         yield "BigQuery's time travel and fail-safe, for up to 14 days."
+    if profile.warehouse.engine == "bigquery":
+        yield "BigQuery's results of queries, for a day, and the text of those that searched for it, for six months."
     if profile.stage.startswith("gs://"):
         yield "Earlier versions and soft-deleted objects in the bucket."
     if profile.documents.engine == "firestore":

@@ -15,6 +15,7 @@ from headwater.privacy.marks import marks_of
 from headwater.privacy.masks import Mask
 from headwater.project.loading import Project
 from headwater.project.units import IngestionUnit
+from headwater.tables.versions import peek
 
 Key = tuple[Any, ...]
 
@@ -56,7 +57,7 @@ def waiting_rows(db: WarehouseTransaction, project: Project, unit: IngestionUnit
             and state.columns.keys() >= set(table.key)
             and not any(map(Mask(marks_of(project), state.origins).hides, table.key))
         ):
-            keys = db.engine.rows(f"select distinct {quote_all(table.key)} from ({state.select()}) as t")
+            keys = peek(db.engine, state, f"select distinct {quote_all(table.key)} from ({state.select()}) as t")
             found.append(WaitingRows(name, table.key, sorted(each for each in keys if None not in each)))
     return found
 

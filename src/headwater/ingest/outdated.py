@@ -8,6 +8,7 @@ from headwater.ledger.intent import Accept
 from headwater.ledger.records.delivery_log import DeliveryLog
 from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.project.units import IngestionUnit
+from headwater.tables.versions import peek
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ def outdated_rows(db: WarehouseTransaction, log: DeliveryLog, unit: IngestionUni
             continue
         since = "max(coalesce(first_delivery, delivery)) as newest"
         sql = f"select {since} from ({rejects.select()}) as q where is_update = ? group by row_key"
-        counts = dict(db.engine.rows(f"select newest, count(*) from ({sql}) as k group by newest", True))
+        counts = dict(peek(db.engine, rejects, f"select newest, count(*) from ({sql}) as k group by newest", True))
         accepted = log.acknowledged_through(table) if counts else 0
         if waiting := sorted(number for number in counts if number > accepted):
             found.append(Outdated(table, sum(counts[number] for number in waiting), waiting))

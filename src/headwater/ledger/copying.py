@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from headwater.engines.interface import Transaction, quote, quote_all, quote_table, standard_literal
+from headwater.engines.interface import LedgerTransaction, quote, quote_all, quote_table, standard_literal
 from headwater.ledger import schema
 from headwater.ledger.ledger import Ledger
 from headwater.sql.query import Relation
@@ -44,7 +44,7 @@ class LedgerCopy:
         states = self.rows["ledger.tables"].select(["unit", "stored_as", "column_types"]).to_pylist()
         return {each["stored_as"]: StoredTable(each["unit"], json.loads(each["column_types"])) for each in states}
 
-    def write_to(self, db: Transaction) -> None:
+    def write_to(self, db: LedgerTransaction) -> None:
         """Writes it to an empty database, which is to hold the tables too."""
         for name, table in schema.TABLES.items():
             schema.create_table(db, name)

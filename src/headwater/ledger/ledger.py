@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from headwater.engines.interface import Transaction
+from headwater.engines.interface import LedgerTransaction
 from headwater.ledger.records.checks import Checks
 from headwater.ledger.records.delivery_log import DeliveryLog
 from headwater.ledger.records.erasures import Erasures
@@ -22,7 +22,7 @@ from headwater.ledger.statements import LedgerStatements
 
 
 class Ledger:
-    def __init__(self, database: Transaction) -> None:
+    def __init__(self, database: LedgerTransaction) -> None:
         self.database = database
         """The transaction itself, for migrations and for the views of `metrics`."""
         self._sql = sql = LedgerStatements(database)

@@ -1,12 +1,12 @@
 """The views of the schema `metrics`, which the dashboard and BI tools read. A change here needs a new format."""
 
-from headwater.engines.interface import Transaction
+from headwater.engines.interface import LedgerTransaction
 from headwater.tables.versions import TRACKING
 
 _OF_RELEASE = "join ledger.releases as r on r.unit = x.unit and r.release = x.release"
 
 
-def views(db: Transaction) -> dict[str, str]:
+def views(db: LedgerTransaction) -> dict[str, str]:
     def total(expression: str, table: str, condition: str = "1 = 1") -> str:
         own = "x.unit = r.unit and x.release = r.release"
         return (

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, cast
 from headwater.engines.duckdb.engine import DuckDB
 from headwater.engines.interface import LOCK_WAIT_SECONDS
 from headwater.ledger.warehouse import Warehouse
-from headwater.project.settings import DatabaseServer, DuckDBFile
+from headwater.project.settings import BigQueryWarehouse, DatabaseServer, DuckDBFile
 from headwater.stores.connections import DatabaseLink, needs_extra
 from headwater.stores.profile import Services
 
@@ -22,10 +22,13 @@ def open_warehouse(
     settings = services.profile.warehouse
     if isinstance(settings, DuckDBFile):
         return Warehouse(DuckDB(services.root, settings, wait_seconds, is_read_only=is_read_only))
-    engine = open_server(services.connections.database(settings.engine, settings.connection), settings)
-    if own := services.profile.ledger:
-        return Warehouse(engine, open_server(services.connections.database(own.engine, own.connection)))
-    return Warehouse(engine)
+    own = services.profile.ledger
+    ledger = open_server(services.connections.database(own.engine, own.connection)) if own else None
+    if isinstance(settings, BigQueryWarehouse):
+        with needs_extra("gcp"):
+            from headwater.engines.bigquery.engine import BigQuery
+        return Warehouse(BigQuery(services, settings, "none", "none"), ledger)
+    return Warehouse(open_server(services.connections.database(settings.engine, settings.connection), settings), ledger)
 
 
 def open_server(link: DatabaseLink, settings: DatabaseServer | None = None) -> "Server":

@@ -6,14 +6,13 @@ wait for the uncommitted rows of every other DAG. A later format adds its column
 
 from dataclasses import dataclass
 
-from headwater.engines.interface import Transaction, standard_literal
+from headwater.engines.interface import TABLE_SCHEMAS, LedgerTransaction, standard_literal
 from headwater.errors import UsageError
 from headwater.sql.types import Columns
 
 FORMAT = 5
 STAGE_FORMAT = 4
 LEDGER_SCHEMAS = ("ledger", "metrics")
-TABLE_SCHEMAS = ("store", "pending", "bronze", "quarantine", "silver", "gold", "marts")
 SCHEMAS = (*LEDGER_SCHEMAS, *TABLE_SCHEMAS)
 
 
@@ -88,6 +87,7 @@ TABLES = {
             "code_hash": "text",
             "origins": "text",
             "changes_in": "text",
+            "reaches": "text",
         },
         key=(*_RELEASE, "table_name"),
     ),
@@ -236,12 +236,12 @@ TABLES = {
 }
 
 
-def create_table(db: Transaction, name: str) -> None:
+def create_table(db: LedgerTransaction, name: str) -> None:
     db.create_table(name, TABLES[name].columns, TABLES[name].key)
     create_indexes(db, name)
 
 
-def create_indexes(db: Transaction, name: str) -> None:
+def create_indexes(db: LedgerTransaction, name: str) -> None:
     for columns in TABLES[name].indexes:
         db.create_index(name, columns)
 

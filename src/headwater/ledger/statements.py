@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from headwater.engines.interface import Transaction, insert_rows, quote
+from headwater.engines.interface import LedgerTransaction, insert_rows, quote
 
 Row = tuple[Any, ...]
 
@@ -11,7 +11,7 @@ Row = tuple[Any, ...]
 class LedgerStatements:
     """A table is given by its name within the schema `ledger`, such as "releases"."""
 
-    def __init__(self, db: Transaction) -> None:
+    def __init__(self, db: LedgerTransaction) -> None:
         self.db = db
         self.has_written = False
         self._memories: dict[frozenset[str], dict[Any, Any]] = {}

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
-from headwater.engines.interface import Database, Transaction
+from headwater.engines.interface import Database, LedgerDatabase, LedgerTransaction, Transaction
 from headwater.ledger.ledger import Ledger
 
 
@@ -15,7 +16,7 @@ class WarehouseTransaction:
     So before a release is decided, that part must make only new tables. See releases/applying.py for the rest.
     """
 
-    def __init__(self, ledger: Transaction, open_engine: Callable[[], Transaction] | None = None) -> None:
+    def __init__(self, ledger: LedgerTransaction, open_engine: Callable[[], Transaction] | None = None) -> None:
         self.ledger = Ledger(ledger)
         self.is_apart = open_engine is not None
         self.removals: list[str] = []
@@ -40,11 +41,15 @@ class WarehouseTransaction:
 @dataclass(frozen=True)
 class Warehouse:
     engine: Database
-    own_ledger: Database | None = None
+    own_ledger: LedgerDatabase | None = None
 
     @property
-    def ledger(self) -> Database:
-        return self.own_ledger or self.engine
+    def ledger(self) -> LedgerDatabase:
+        """A profile whose engine cannot keep the ledger is refused without one of its own."""
+        return self.own_ledger or cast(LedgerDatabase, self.engine)
+
+    def for_task(self, dag: str, task: str) -> "Warehouse":
+        return Warehouse(self.engine.for_task(dag, task), self.own_ledger)
 
     @contextmanager
     def session(self) -> Iterator[None]:
@@ -60,4 +65,4 @@ class Warehouse:
         if db.removals:
             with self.engine.transaction() as engine:
                 for statement in db.removals:
-                    engine.execute(statement)
+                    engine.send_later(statement)

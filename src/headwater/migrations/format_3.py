@@ -6,7 +6,7 @@ from datetime import datetime
 from uuid import uuid4
 
 from headwater.earlier_formats import earlier_stages
-from headwater.engines.interface import Transaction, quote_table
+from headwater.engines.interface import LedgerTransaction, quote_table
 from headwater.ledger import intent, metrics, schema
 from headwater.ledger.deliveries import Delivery, Load
 from headwater.ledger.intent import Backfill, Build, Intent, Replay, Resume, Rollback
@@ -31,49 +31,53 @@ _REMEMBERED = ("rollback", "resume", "backfill")
 
 def migrate(db: WarehouseTransaction, project: Project, services: Services, found: int) -> str:
     """Returns the warehouse's id. It and the releases' ids are the same for every backup of one warehouse."""
-    orders = _orders(db.engine)
-    releases = _releases(db.engine, orders)
+    orders = _orders(db.ledger.database)
+    releases = _releases(db.ledger.database, orders)
     newest = {row["unit"]: row for row in sorted(releases, key=lambda row: row["release"]) if row["committed_at"]}
-    for view in reversed(metrics.views(db.engine)) if not db.engine.adds_keys_in_place else ():
-        db.engine.execute(f"drop view if exists {quote_table(view)}")
+    for view in reversed(metrics.views(db.ledger.database)) if not db.ledger.database.adds_keys_in_place else ():
+        db.ledger.database.execute(f"drop view if exists {quote_table(view)}")
 
-    db.engine.execute("alter table ledger.releases drop column is_forced")
-    rewriting.reshape(db.engine, "ledger.releases", releases, first_new="release_id", has_key=True)
+    db.ledger.database.execute("alter table ledger.releases drop column is_forced")
+    rewriting.reshape(db.ledger.database, "ledger.releases", releases, first_new="release_id", has_key=True)
     rewriting.reshape(
-        db.engine, "ledger.deliveries", _deliveries(db.engine, project, newest), first_new="kind", has_key=True
+        db.ledger.database,
+        "ledger.deliveries",
+        _deliveries(db.ledger.database, project, newest),
+        first_new="kind",
+        has_key=True,
     )
-    schema.create_indexes(db.engine, "ledger.pins")
-    _give_keys(db.engine, found)
+    schema.create_indexes(db.ledger.database, "ledger.pins")
+    _give_keys(db.ledger.database, found)
     units = [
         {"unit": unit, "newest": row["release"], "sequence": row["sequence"], "is_retired": False}
         for unit, row in newest.items()
     ]
-    rewriting.replace(db.engine, "ledger.units", units)
-    rewriting.replace(db.engine, "ledger.owners", _owners(db.engine, project, newest))
+    rewriting.replace(db.ledger.database, "ledger.units", units)
+    rewriting.replace(db.ledger.database, "ledger.owners", _owners(db.ledger.database, project, newest))
     holds = _holds(db.ledger, project, releases, orders)
-    rewriting.replace(db.engine, "ledger.holds", list(map(vars, holds)))
-    rewriting.replace(db.engine, "ledger.actions", _actions(releases, holds))
-    rewriting.replace(db.engine, "ledger.snapshots", _snapshots(db.engine, project))
+    rewriting.replace(db.ledger.database, "ledger.holds", list(map(vars, holds)))
+    rewriting.replace(db.ledger.database, "ledger.actions", _actions(releases, holds))
+    rewriting.replace(db.ledger.database, "ledger.snapshots", _snapshots(db.ledger.database, project))
     for table in ("ledger.inbox", "ledger.reports", "ledger.format"):
-        schema.create_table(db.engine, table)
+        schema.create_table(db.ledger.database, table)
     db.ledger.forget_answers()
     translate_code_hashes(db.ledger, project, services)
     for unit, row in newest.items():
         for state in db.ledger.tables.of_release(unit, row["release"]).values():
-            if db.engine.has_table(state.stored_as):
-                versions.index_dates(db.engine, state)
+            if db.ledger.database.has_table(state.stored_as):
+                versions.index_dates(db.ledger.database, state)
     first = min((row for row in releases if row["committed_at"]), key=lambda row: row["sequence"], default=None)
     return first["release_id"] if first else uuid4().hex
 
 
-def _orders(db: Transaction) -> dict[Key, Row]:
+def _orders(db: LedgerTransaction) -> dict[Key, Row]:
     """What an operator had asked of a release lay in its first task's result."""
     condition = "task in ('fetch', 'plan') and result like '%\"order\"%'"
     rows = read(db, "ledger.steps", "unit release result", condition)
     return {(row["unit"], row["release"]): order for row in rows if (order := json.loads(row["result"]).get("order"))}
 
 
-def _releases(db: Transaction, orders: dict[Key, Row]) -> list[Row]:
+def _releases(db: LedgerTransaction, orders: dict[Key, Row]) -> list[Row]:
     rows = read(
         db, "ledger.releases", "unit release run_id cause is_forced code_hash fingerprint opened_at committed_at"
     )
@@ -138,7 +142,7 @@ def _actions(releases: list[Row], holds: list[Hold]) -> list[Row]:
     ]
 
 
-def _owners(db: Transaction, project: Project, newest: dict[str, Row]) -> list[Row]:
+def _owners(db: LedgerTransaction, project: Project, newest: dict[str, Row]) -> list[Row]:
     """A table's owner is the unit that released it last."""
     owners: dict[str, str] = {}
     for unit, row in sorted(newest.items(), key=lambda each: each[1]["sequence"]):
@@ -149,7 +153,7 @@ def _owners(db: Transaction, project: Project, newest: dict[str, Row]) -> list[R
     return [{"name": name, "unit": unit} for name, unit in owners.items()]
 
 
-def _deliveries(db: Transaction, project: Project, newest: dict[str, Row]) -> list[Row]:
+def _deliveries(db: LedgerTransaction, project: Project, newest: dict[str, Row]) -> list[Row]:
     loads = {
         unit: Ledger(db).loads.between(unit, 1, row["release"])
         for unit, row in newest.items()
@@ -169,7 +173,7 @@ def _deliveries(db: Transaction, project: Project, newest: dict[str, Row]) -> li
     return rows
 
 
-def _snapshots(db: Transaction, project: Project) -> list[Row]:
+def _snapshots(db: LedgerTransaction, project: Project) -> list[Row]:
     """They were listed by unit, and are now by collection."""
     rows = {}
     for row in read(db, "ledger.snapshots", "unit root_id snapshot_id retired_at"):
@@ -182,7 +186,7 @@ def _snapshots(db: Transaction, project: Project) -> list[Row]:
     return list(rows.values())
 
 
-def _give_keys(db: Transaction, found: int) -> None:
+def _give_keys(db: LedgerTransaction, found: int) -> None:
     checks = read(db, "ledger.checks", "unit release table_name check_name outcome")
     publications = read(db, "ledger.publications", "unit release publish_id root_count changed_count")
     if found == 1:
@@ -205,7 +209,7 @@ def _give_keys(db: Transaction, found: int) -> None:
     rewriting.reshape(db, "ledger.alerts", alerts, first_new="alert_id", has_key=False)
 
 
-def _from_results(db: Transaction) -> tuple[list[Row], list[Row]]:
+def _from_results(db: LedgerTransaction) -> tuple[list[Row], list[Row]]:
     """Format 1 kept checks and publications only in its steps' results."""
     checks: list[Row] = []
     publications: dict[str, Row] = {}

@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import date
 
 from headwater import clock
-from headwater.engines.interface import Transaction, quote
+from headwater.engines.interface import LedgerTransaction, quote
 from headwater.ingest.merge import declarations
 from headwater.ledger.ledger import Ledger
 from headwater.ledger.records.erasures import ACTION
@@ -19,7 +19,7 @@ from headwater.releases.stage_notes import stage_erasures
 from headwater.stores.profile import Services
 
 
-def reshape_releases(db: Transaction) -> None:
+def reshape_releases(db: LedgerTransaction) -> None:
     """A release's day was only at the end of its fingerprint."""
     db.add_column("ledger.releases", "code_origin", "text")
     db.add_column("ledger.releases", "day", "date")
@@ -30,7 +30,7 @@ def reshape_releases(db: Transaction) -> None:
         db.execute(f"update ledger.releases set {quote('day')} = ? where unit = ? and release = ?", day, unit, number)
 
 
-def reshape_deliveries(db: Transaction) -> None:
+def reshape_deliveries(db: LedgerTransaction) -> None:
     """No reader asks any more which version logged a delivery: see ingest/stage/kept_rows.py."""
     db.execute("alter table ledger.deliveries drop column is_from_0_2")
     columns = TABLES["ledger.deliveries"].columns

@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from headwater.engines.interface import Transaction, arrow_schema, quote_all
+from headwater.engines.interface import LedgerTransaction, arrow_schema, quote_all
 from headwater.ledger import schema
 
 Row = dict[str, Any]
 
 
-def read(db: Transaction, table: str, columns: str, condition: str = "1 = 1") -> list[Row]:
+def read(db: LedgerTransaction, table: str, columns: str, condition: str = "1 = 1") -> list[Row]:
     """Returns no rows if that format had no such table."""
     names = columns.split()
     if not db.has_table(table):
@@ -20,14 +20,14 @@ def read(db: Transaction, table: str, columns: str, condition: str = "1 = 1") ->
     ]
 
 
-def replace(db: Transaction, table: str, rows: Sequence[Mapping[str, object]]) -> None:
+def replace(db: LedgerTransaction, table: str, rows: Sequence[Mapping[str, object]]) -> None:
     """No view may be reading the table."""
     schema.create_table(db, table)
     _insert(db, table, rows)
 
 
 def reshape(
-    db: Transaction, table: str, rows: Sequence[Mapping[str, object]], *, first_new: str, has_key: bool
+    db: LedgerTransaction, table: str, rows: Sequence[Mapping[str, object]], *, first_new: str, has_key: bool
 ) -> None:
     """In place, where the engine can, so that the views on it and their grants stay."""
     if not db.has_table(table):
@@ -44,7 +44,7 @@ def reshape(
     schema.create_indexes(db, table)
 
 
-def _insert(db: Transaction, table: str, rows: Sequence[Mapping[str, object]]) -> None:
+def _insert(db: LedgerTransaction, table: str, rows: Sequence[Mapping[str, object]]) -> None:
     import pyarrow as pa
 
     columns = schema.TABLES[table].columns

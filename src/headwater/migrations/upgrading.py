@@ -2,6 +2,7 @@
 
 from uuid import uuid4
 
+from headwater.engines.interface import TABLE_SCHEMAS
 from headwater.errors import DataError, UsageError
 from headwater.ledger import metrics, schema
 from headwater.ledger.ledger import Ledger
@@ -27,7 +28,7 @@ def prepare(db: WarehouseTransaction, project: Project, services: Services) -> N
         return
     for name in schema.LEDGER_SCHEMAS:
         db.ledger.database.create_schema(name)
-    for name in schema.TABLE_SCHEMAS:
+    for name in TABLE_SCHEMAS:
         db.engine.create_schema(name)
     warehouse_id = _upgrade(db, project, services, found) if found.version else _create(db)
     for view, select in metrics.views(db.ledger.database).items():
@@ -41,9 +42,9 @@ def require_own_tables(db: WarehouseTransaction, found: Format) -> None:
     if found.version:
         was_apart = bool(found.is_apart)
     elif db.is_apart:
-        was_apart = not Ledger(db.engine).format.exists()
+        was_apart = not db.engine.has_table("ledger.format")
     else:
-        was_apart = db.engine.has_table(heads.HEADS)
+        was_apart = any(map(heads.is_head, db.engine.tables_in("store")))
     if was_apart != db.is_apart:
         raise UsageError(
             f"this warehouse was built {'with' if was_apart else 'without'} a `ledger` in its profile, and a ledger "
@@ -51,7 +52,7 @@ def require_own_tables(db: WarehouseTransaction, found: Format) -> None:
         )
     if db.is_apart and found.version:
         applying.require_in_step(db)
-    elif db.is_apart and db.engine.has_table(heads.HEADS) and heads.read(db.engine):
+    elif db.is_apart and any(each.release for each in heads.read_all(db.engine).values()):
         raise UsageError(f"the ledger is empty, and the warehouse is not. {applying.RESTORE_BOTH}")
 
 
@@ -59,8 +60,6 @@ def _create(db: WarehouseTransaction) -> str:
     """Returns the warehouse's id."""
     for table in schema.TABLES:
         schema.create_table(db.ledger.database, table)
-    if db.is_apart:
-        heads.create(db.engine)
     return uuid4().hex
 
 
@@ -69,7 +68,7 @@ def _upgrade(db: WarehouseTransaction, project: Project, services: Services, fou
     from headwater.migrations import format_3, format_5, marts, recording_origins
 
     database = db.ledger.database
-    for column in ("reads", "code_hash", "origins", "changes_in"):
+    for column in ("reads", "code_hash", "origins", "changes_in", "reaches"):
         database.add_column("ledger.tables", column, "text")
     for column in ("time_offsets", "declared", "truncated_at", "error_parts"):
         database.add_column("ledger.loads", column, "text")

@@ -64,7 +64,7 @@ def _begin(context: Context) -> None:
     task.env = program.environment(project.root, services.profile)
     if hasattr(task, "on_warning_callback"):
         task.exclude = unit.dbt.exclude
-    _turn.enter_context(warehouse.engine.reserved(unit.name, is_shared=True))
+    _turn.enter_context(warehouse.ledger.reserved(unit.name, is_shared=True))
 
 
 def _fail(context: Context) -> None:

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 from sqlglot import exp, parse, parse_one
 
 from headwater.engines.duckdb.engine import DuckDBTransaction
-from headwater.engines.embedded import Embedded, columns_needed, only, pull
+from headwater.engines.embedded import Embedded, Limits, columns_needed, only, pull
 from headwater.ledger import schema
 from headwater.preview.released import Released
-from headwater.project.settings import DatabaseServer, DuckDBFile
+from headwater.project.settings import DuckDBFile
 from headwater.project.spec import digest
 from headwater.sql.queries import DIALECT, redirect, tables_read
 from headwater.sql.query import Query, Relation, whole
@@ -32,7 +32,7 @@ class _Pulled:
 
 
 class ScratchEngine(Embedded):
-    def __init__(self, folder: Path, role: DuckDBFile | DatabaseServer, released: Released) -> None:
+    def __init__(self, folder: Path, role: Limits, released: Released) -> None:
         super().__init__(folder, role if isinstance(role, DuckDBFile) else None)
         self.released = released
         self.pulled = _Pulled()

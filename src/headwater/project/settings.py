@@ -56,6 +56,14 @@ class BigQueryDatasets(Spec):
     """BigQuery refuses a query that would be billed for more."""
 
 
+class BigQueryWarehouse(BigQueryDatasets):
+    max_rows_pulled: PositiveInt = 1_000_000
+    """A model that BigQuery cannot run is built in the embedded engine, unless its inputs have more rows than this."""
+    memory_limit: str = Field("800MB", pattern=_SIZE)
+    disk_limit: str = Field("10GB", pattern=_SIZE)
+    """These two are for the embedded engine."""
+
+
 class SQLiteFile(Spec):
     engine: Literal["sqlite"]
     path: str
@@ -94,7 +102,7 @@ class Profile(Spec):
 
     folders: dict[Name, str]
     stage: str
-    warehouse: DuckDBFile | DatabaseServer = Field(discriminator="engine")
+    warehouse: DuckDBFile | DatabaseServer | BigQueryWarehouse = Field(discriminator="engine")
     ledger: LedgerDatabase | None = None
     """Without it, the ledger is in the warehouse."""
     analytics: DuckDBFile | BigQueryDatasets | None = Field(None, discriminator="engine")
@@ -110,13 +118,20 @@ class Profile(Spec):
         uses_google = (
             any(each.startswith("gs://") for each in (self.stage, *self.folders.values()))
             or self.file_events is not None
-            or isinstance(self.analytics, BigQueryDatasets)
+            or any(isinstance(each, BigQueryDatasets) for each in (self.warehouse, self.analytics))
             or self.documents.engine == "firestore"
         )
         if uses_google and not self.google:
             raise ValueError("this profile uses Google Cloud. Add `google: {project: …}`.")
         if self.ledger and isinstance(self.warehouse, DuckDBFile):
             raise ValueError("a DuckDB warehouse has its ledger in its own file. Leave out `ledger`.")
+        if isinstance(self.warehouse, BigQueryWarehouse) and not self.ledger:
+            raise ValueError("BigQuery cannot keep the ledger. Add `ledger: {engine: postgres, connection: …}`.")
+        prefixes = [
+            each.dataset_prefix for each in (self.warehouse, self.analytics) if isinstance(each, BigQueryDatasets)
+        ]
+        if len(set(prefixes)) < len(prefixes):
+            raise ValueError("the warehouse has these datasets already, and needs no copy. Leave out `analytics`.")
         if len(set(self._state())) < len(self._state()):
             raise ValueError("two roles share one path. Give each its own.")
         if self.cloud_run and self._state():

@@ -9,6 +9,7 @@ After a kill, the next run finishes a release that has passed step 3. It voids a
 """
 
 from collections.abc import Collection
+from itertools import filterfalse
 
 from headwater.engines.interface import quote_table
 from headwater.errors import InterruptedWork, OwnershipError, UsageError
@@ -35,10 +36,20 @@ def apply(db: WarehouseTransaction, release: Release) -> None:
     if not db.is_apart:
         return
     states = db.ledger.tables.of_release(release.unit, release.release).values()
-    if heads.move(db.engine, release.unit, release.head_token or "", release.release, release.release_id):
+    before = db.ledger.tables.of_release(release.unit, release.release - 1)
+    # A model that moves to another DAG keeps its view until that DAG releases it.
+    moving = db.ledger.owners.of(before).keys() - {each.name for each in states}
+    shown = {each.stored_as for each in states}
+    replaced = [each.stored_as for name, each in before.items() if each.stored_as not in shown and name not in moving]
+
+    def apply_all() -> None:
         for state in (each for each in states if each.changes_in):
             apply_changes(db.engine, state)
-    elif not heads.is_at(db.engine, release.unit, release.release_id):
+
+    heads.move(
+        db.engine, release.unit, release.head_token or "", (release.release, release.release_id), replaced, apply_all
+    )
+    if not heads.is_at(db.engine, release.unit, release.release_id):
         raise OwnershipError(f"another run has taken release {release.release} of {release.unit} over.")
     db.ledger.tables.note_applied(release)
     for table in filter(None, (each.changes_in for each in states)):
@@ -62,7 +73,7 @@ def drop_strays(db: WarehouseTransaction, tables: Collection[str] | None = None)
     if not db.is_apart:
         return
     # If the lock was lost before the listing, the ledger's query fails, and nothing is dropped.
-    strays = set(db.engine.tables_in("store")) - db.ledger.tables.in_use() - {heads.HEADS}
+    strays = set(filterfalse(heads.is_head, db.engine.tables_in("store"))) - db.ledger.tables.in_use()
     prefixes = set(map(stored_prefix, tables or ()))
     for name in sorted(each for each in strays if tables is None or each.rpartition("_")[0] in prefixes):
         db.remove(f"drop table if exists {quote_table(name)}")
@@ -71,7 +82,7 @@ def drop_strays(db: WarehouseTransaction, tables: Collection[str] | None = None)
 def require_in_step(db: WarehouseTransaction) -> None:
     """Refuses a ledger and tables of which only one was lost or restored, since their release numbers would clash."""
     newest = db.ledger.releases.newest_of_all()  # first, since a head row is never behind its ledger
-    shown = heads.read(db.engine) if db.engine.has_table(heads.HEADS) else {}
+    shown = heads.read_all(db.engine)
     for unit in sorted({*newest, *(unit for unit, head in shown.items() if head.release)}):
         head, last = shown.get(unit), newest.get(unit)
         if head and last and head.release_id == last.release_id:

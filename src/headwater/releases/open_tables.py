@@ -59,4 +59,4 @@ def discard(db: WarehouseTransaction, release: Release, declared: Iterable[str])
 
 def _drop_failed_rows(db: Transaction, names: Iterable[str]) -> None:
     for name in names:
-        db.execute(f"drop table if exists {quote_table(versions.pending_name(name))}")
+        db.send_later(f"drop table if exists {quote_table(versions.pending_name(name))}")

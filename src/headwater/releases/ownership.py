@@ -30,10 +30,15 @@ def swap_views(db: WarehouseTransaction, project: Project, release: Release, aft
         db.ledger.tables.of_release(release.unit, release.release - 1),
         db.ledger.owners.names_of(release.unit),
     )
+    shown_before = _shown(db.ledger, after.keys() - owned) | before if db.is_apart else {}
     db.ledger.owners.take(release.unit, after.keys() - owned)
-    newest = (heads.release_in_view if db.is_apart else schema.release_in_view)(release.unit)
     for name, state in after.items():
         if name not in owned or name not in before or before[name].stored_as != state.stored_as:
+            if shown := shown_before.get(name):
+                db.engine.hand_over(name, shown.stored_as, state.stored_as)
+            newest = schema.release_in_view(release.unit)
+            if db.is_apart:
+                newest = heads.release_in_view(db.engine, release.unit, name, state.stored_as)
             db.engine.create_view(name, state.select(newest))
     gone = set(filter(is_view, owned)) - after.keys()
     # A model that has moved to another DAG keeps its view, and so its grants, until that DAG releases it.
@@ -43,6 +48,12 @@ def swap_views(db: WarehouseTransaction, project: Project, release: Release, aft
     db.ledger.owners.take(
         release.unit, [name for name in gone if name.startswith("bronze.") and name in project.claims]
     )
+
+
+def _shown(ledger: Ledger, names: Collection[str]) -> dict[str, TableState]:
+    """Returns the tables that other units show under these names, if their newest releases still have them."""
+    found = (ledger.tables.newest(unit, name) for name, unit in ledger.owners.of(names).items())
+    return {each.name: each for each in found if each}
 
 
 def unclaimed(ledger: Ledger, project: Project) -> dict[str, list[str]]:

@@ -27,6 +27,7 @@ from headwater.project.units import IngestionUnit, is_source
 from headwater.releases.plans import extents
 from headwater.releases.stage_notes import stage_erasures
 from headwater.stores.profile import Services
+from headwater.tables.versions import peek
 
 _ALIKE = 0.8
 """By this measure, `ordres` is like `orders`, and `orders_old` is not."""
@@ -128,7 +129,9 @@ def _lacking_values(db: WarehouseTransaction, unit: IngestionUnit, release: int)
     """Debezium leaves a large value out of an update, so only an earlier event can bring it."""
     for name in (name for name, table in unit.source.tables.items() if table.changes == "debezium"):
         if state := db.ledger.tables.one(unit.name, release, positions_name(name)):
-            [(rows,)] = db.engine.rows(f"select count(*) from ({state.select()}) as t where _lacks_a_value = ?", True)
+            [(rows,)] = peek(
+                db.engine, state, f"select count(*) from ({state.select()}) as t where _lacks_a_value = ?", True
+            )
             if rows:
                 yield (
                     f"bronze.{name} has a null in {count(rows, 'row', 'rows')} for a large value that no event has "

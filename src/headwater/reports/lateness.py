@@ -16,6 +16,7 @@ from headwater.project.loading import Project
 from headwater.project.units import IngestionUnit, Unit
 from headwater.releases.plans import days
 from headwater.releases.plans.staleness import Plan
+from headwater.tables.versions import peek
 
 
 def lag(ledger: Ledger, project: Project, unit: Unit, plan: Plan) -> timedelta | None:
@@ -63,7 +64,7 @@ def _old_tables(db: WarehouseTransaction, project: Project, unit: IngestionUnit,
         sql = f"select max({quote(column)}) from ({state.select()}) as t where {quote(column)} <= ?"
         # A column's own `timezone` moves its times to UTC, as an offset does. Format 4 did not note which had one.
         is_utc = not is_date and delivery_log.as_released(db.ledger, unit.name).offsets(name).get(column, True)
-        [(newest,)] = db.engine.rows(sql, now if is_utc else local_now.date() if is_date else local_now)
+        [(newest,)] = peek(db.engine, state, sql, now if is_utc else local_now.date() if is_date else local_now)
         if newest is None:
             yield f"bronze.{name} has no {column} that is not in the future."
             continue

@@ -27,6 +27,7 @@ from headwater.running.ledger_access import open_current_ledger
 from headwater.serve import origins, purging, unpublishing
 from headwater.serve.results import control_of, prepared_by
 from headwater.stores.profile import Services
+from headwater.tables.versions import peek
 
 State = Literal[
     "fresh",
@@ -252,8 +253,10 @@ def _model_notices(
         str(Mask(marks_of(project), state.origins).quote(column, str(text), f"{table}: {HIDDEN}"))
         for table, column in columns.items()
         if (state := stored.get(table)) and column in state.columns
-        for (text,) in db.engine.rows(
-            f"select {quote(column)} from ({state.select()}) as t where {quote(column)} is not null order by 1"
+        for (text,) in peek(
+            db.engine,
+            state,
+            f"select {quote(column)} from ({state.select()}) as t where {quote(column)} is not null order by 1",
         )
     ]
 

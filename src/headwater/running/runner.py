@@ -60,7 +60,7 @@ def make_step(
     unit = project.unit(dag)
     if task not in unit.tasks:
         raise UsageError(f"{dag} has no task '{task}'.{suggest(task, unit.tasks)}")
-    return Step(project, services, open_warehouse(services), unit, task, run, try_number)
+    return Step(project, services, open_warehouse(services).for_task(dag, task), unit, task, run, try_number)
 
 
 def run_step(step: Step[Unit]) -> Outcome:
@@ -148,7 +148,10 @@ def _run_dag(first: Step[Unit]) -> Iterator[Report]:
         if task in spared:
             result: Outcome | HeadwaterError = spared[task]
         else:
-            result = _result(replace(first, task=task, is_prepared=first.is_prepared or bool(passed)))
+            warehouse = first.warehouse.for_task(first.unit.name, task)
+            result = _result(
+                replace(first, task=task, warehouse=warehouse, is_prepared=first.is_prepared or bool(passed))
+            )
         if isinstance(result, Outcome) and not result.is_skipped:
             passed.add(task)
             skipped.update(result.skips)

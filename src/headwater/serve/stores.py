@@ -20,8 +20,7 @@ def open_analytics(services: Services, dag: str = "none", task: str = "none") ->
         return DatabaseAnalytics(DuckDB(services.root, settings))
     with needs_extra("gcp"):
         from headwater.serve.analytics.bigquery import open_bigquery
-    labels = {"app": "headwater", "dag": dag, "task": task}
-    return open_bigquery(settings, labels, services.meter, **services.google("BIGQUERY_EMULATOR_HOST"))
+    return open_bigquery(settings, dag, task, services.meter, **services.google("BIGQUERY_EMULATOR_HOST"))
 
 
 def open_documents(services: Services) -> DocumentStore:

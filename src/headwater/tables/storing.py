@@ -6,8 +6,9 @@ from uuid import uuid4
 
 from headwater.engines.interface import Filled, Transaction, quote, quote_all, quote_table
 from headwater.sql.query import Relation, whole
-from headwater.tables import versions
-from headwater.tables.pairing import CHANGE, NEW, Pairing, same_key
+from headwater.tables import reach, versions
+from headwater.tables.pairing import CHANGE, NEW, OLD, Pairing, same_key
+from headwater.tables.reach import Reach
 from headwater.tables.versions import Condition, TableState, Target, every_row
 
 _UNNOTICED_ROWS, _UNNOTICED_SHARE = 1000, 0.1
@@ -47,17 +48,16 @@ def store_difference(
     old = Relation(target.columns, replaced.select if replaced else target.before.select())
     sides = (_with_hashes(each, long_texts) for each in (old, whole(new.table, target.columns)))
     pairing = Pairing(next(sides), next(sides), target.key, noisy, ignored)
-    if replaced and replaced.is_empty and new.rows and not db.keeps_changes_apart:
+    if db.keeps_changes_apart:
+        state = _keep_changes(db, state, target, pairing)
+    elif replaced and replaced.is_empty and new.rows:
         state = replace(state, changed_in=state.release, added=new.rows)
         db.execute(_insert(state, new.table))
     elif (changes := db.scratch_of(pairing.changed_keys())).rows:
         counts = dict(db.rows(f"select {CHANGE}, count(*) from {quote_table(changes.table)} group by {CHANGE}"))
         state = replace(state, changed_in=state.release, **counts)
-        if db.keeps_changes_apart:
-            state = replace(state, changes_in=_keep_changes(db, target, changes, new))
-        else:
-            _close_rows(db, state, changes.table, replaced or Replaced(old.select))
-            _add_rows(db, state, changes, new)
+        _close_rows(db, state, changes.table, replaced or Replaced(old.select))
+        _add_rows(db, state, changes, new)
     # Counting afresh, where that is possible, mends the count of a table that someone has tampered with.
     state = replace(state, rows=state.rows + state.added - state.removed if replaced else new.rows)
     if not state.changes_in:
@@ -68,22 +68,42 @@ def store_difference(
 def apply_changes(db: Transaction, state: TableState) -> None:
     """Closes and adds the rows that a build has left in a table of changes."""
     assert state.changes_in is not None
-    _close_rows(db, state, state.changes_in, Replaced(""))
-    db.execute(f"{_insert(state, state.changes_in)} where {CHANGE} <> 'removed'")
+
+    def is_near(table: str) -> str:
+        return " and ".join(state.changed_after(state.release - 1, table)) or every_row(table)
+
+    _close_rows(db, state, state.changes_in, Replaced("", is_near))
+    if state.added or state.changed:
+        db.send_later(f"{_insert(state, state.changes_in)} where {CHANGE} <> 'removed'")
     _update_statistics(db, state)
 
 
-def _keep_changes(db: Transaction, target: Target, changes: Filled, new: Filled) -> str:
-    """Returns a lasting table that has the changed keys, each with its new row if it has one."""
+def _keep_changes(db: Transaction, state: TableState, target: Target, pairing: Pairing) -> TableState:
+    """Leaves the changed keys in a lasting table, each with its new row if it has one, and notes how far they reach."""
     table = f"{versions.stored_prefix(target.name)}_x{uuid4().hex[:5]}"  # no stored table's name has that x
-    db.create_table(table, {name: target.stored_columns[name] for name in target.columns} | {CHANGE: "text"})
-    is_same = same_key(target.key, "c", NEW)
-    values = ", ".join(f"{'c' if name in target.key else NEW}.{quote(name)}" for name in target.columns)
-    rows = f"{quote_table(changes.table)} as c left join {quote_table(new.table)} as {NEW}"
-    db.execute(f"insert into {quote_table(table)} select {values}, c.{CHANGE} from {rows} on {is_same}")
+    bounded = {f"_hw_was_{at}": name for at, name in enumerate(reach.bounded_columns(target.columns, target.key))}
+    types = {name: target.stored_columns[name] for name in target.columns}
+    db.create_table(table, types | {CHANGE: "text"} | {was: types[name] for was, name in bounded.items()})
+    values = {
+        name: f"coalesce({NEW}.{quote(name)}, {OLD}.{quote(name)})" if name in target.key else f"{NEW}.{quote(name)}"
+        for name in types
+    }
+    outputs = values | {CHANGE: pairing.change} | {was: f"{OLD}.{quote(name)}" for was, name in bounded.items()}
+    db.send_later(f"insert into {quote_table(table)} {pairing.select(outputs)}")
+
+    least = "".join(f", min({was}), min({quote(name)})" for was, name in bounded.items())
+    if not (found := db.rows(f"select {CHANGE}, count(*){least} from {quote_table(table)} group by {CHANGE}")):
+        db.send_later(f"drop table {quote_table(table)}")
+        return state
     db.create_key(table, target.key)
     db.update_statistics(table)
-    return table
+    earliest = {
+        name: min((value for row in found for value in row[2 + 2 * at : 4 + 2 * at] if value is not None), default=None)
+        for at, name in enumerate(bounded.values())
+    }
+    reaches = reach.with_change(state.reaches, Reach(state.changed_in, state.release, reach.bounds_of(earliest)))
+    counts = {change: count for change, count, *_ in found}
+    return replace(state, changed_in=state.release, changes_in=table, reaches=reaches, **counts)
 
 
 def _update_statistics(db: Transaction, state: TableState) -> None:
@@ -139,9 +159,9 @@ def _add_rows(db: Transaction, state: TableState, changes: Filled, new: Filled) 
 
 
 def _store_anew(db: Transaction, target: Target, new: Filled) -> TableState:
-    state = versions.new_state(target)
+    state = versions.new_state(db, target)
     db.create_table(state.stored_as, target.stored_columns)
-    db.execute(_insert(state, new.table))
+    db.send_later(_insert(state, new.table))
     versions.index_new_table(db, state)
     return replace(state, rows=new.rows, added=new.rows)
 

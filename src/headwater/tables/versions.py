@@ -2,15 +2,19 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from datetime import date
+from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 from headwater.engines.interface import Transaction, arrow_schema, quote, quote_all, quote_table
 from headwater.errors import count
 from headwater.privacy.origins import Origins, decoded
+from headwater.project.models.layout import Layout
 from headwater.sql.query import Relation, nothing
 from headwater.sql.types import Columns
+from headwater.tables import reach
 from headwater.tables.pairing import CHANGE, same_key
+from headwater.tables.reach import Reach
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -48,6 +52,8 @@ class TableState:
     recorded_origins: str | None = None
     changes_in: str | None = None
     """A table with the rows that this release adds and the keys that it closes, until they are in the stored one."""
+    reaches: tuple[Reach, ...] = ()
+    """How far back its last changes have reached. That is noted only with a ledger of its own."""
 
     @property
     def origins(self) -> Origins:
@@ -83,11 +89,21 @@ class TableState:
             return self._together([f"{self._before.only_in(other)} and not {self._is_replaced}", self._added_rows])
         if other.changes_in and self.release < other.release:
             replaced = f"{self._stored_rows(self.release, other.release - 1)} and {other._is_replaced}"
+            replaced = " and ".join([replaced, *other.changed_after(other.release - 1)])
             return self._together([self.only_in(other._before), replaced])
         if self.release > other.release:
-            return f"{self.select()} and _added > {other.release}"
+            return " and ".join([self.select(), f"_added > {other.release}", *self.changed_after(other.release)])
         rows = f"select {quote_all(self.columns)} from {quote_table(self.stored_as)}"
-        return f"{rows} where _added <= {self.release} and _closed > {self.release} and _closed <= {other.release}"
+        is_closed = f"_added <= {self.release} and _closed > {self.release} and _closed <= {other.release}"
+        return f"{rows} where {' and '.join([is_closed, *other.changed_after(self.release)])}"
+
+    def changed_after(self, release: int, table: str = "") -> list[str]:
+        """Returns conditions that each row meets which was added or closed after that release, up to this one."""
+        return list(reach.conditions(reach.since(self.reaches, release, self.changed_in), self.key, table))
+
+    @property
+    def stored_columns(self) -> Columns:
+        return self.columns | _VERSIONS
 
     def ever_with(self, other: "TableState") -> str:
         """Selects at least the rows that either of two releases of one stored table has."""
@@ -141,6 +157,7 @@ class Target:
     fingerprint: str
     before: TableState | None
     """As the release before has it."""
+    layout: Layout | None = None
 
     @property
     def is_new(self) -> bool:
@@ -151,6 +168,11 @@ class Target:
     def stored_columns(self) -> Columns:
         own = {name: "label" if kind == "text" and name in self.key else kind for name, kind in self.columns.items()}
         return own | _VERSIONS
+
+
+def peek(db: Transaction, state: TableState, sql: str, *values: object) -> list[tuple[Any, ...]]:
+    """Runs a query of one table for `status`, the watch or an idle run, which should cost nothing."""
+    return db.rows(sql, *values) if state.changes_in else db.peek(state.stored_as, state.stored_columns, sql, *values)
 
 
 def pending_name(table: str) -> str:
@@ -185,17 +207,27 @@ def fill_from_stored(db: Transaction, before: TableState, new: str, columns: Seq
     same_key = " and ".join(f"{own}.{quote(column)} = s.{quote(column)}" for column in before.key)
     filled = ", ".join(f"{name} = coalesce({own}.{name}, s.{name})" for name in names)
     lacks_one = " or ".join(f"({own}.{name} is null and s.{name} is not null)" for name in names)
-    db.execute(
+    db.send_later(
         f"update {own} set {filled} from {quote_table(before.stored_as)} as s "
         f"where s._closed is null and {near('s')} and {same_key} and ({lacks_one})"
     )
 
 
 def near_rows(db: Transaction, target: Target, new: str) -> Condition:
-    """Where the key has a date, the stored rows that a new one can match are no older than the oldest of those."""
-    column = next((quote(each) for each in target.key if target.columns[each] == "date"), None)
-    first = column and db.rows(f"select min({column}) from {quote_table(new)}")[0][0]
-    return (lambda table: f"{table}.{column} >= cast('{first}' as date)") if first else every_row
+    """Where the key has a date, the stored rows that a new one can match are no older than the oldest of those.
+
+    An engine that bills by the bytes read is also told the least id.
+    """
+    kinds = ("date", "timestamp", "integer") if db.starts_jobs else ("date",)
+    if not (names := [each for each in target.key if target.columns[each] in kinds]):
+        return every_row
+    [least] = db.rows(f"select {', '.join(f'min({quote(each)})' for each in names)} from {quote_table(new)}")
+    bounds = {name: _exact_bound(value) for name, value in zip(names, least, strict=True) if value is not None}
+    return lambda table: " and ".join(reach.conditions(bounds, target.key, table)) or every_row(table)
+
+
+def _exact_bound(value: date | int) -> int | str:
+    return value if isinstance(value, int) else date(value.year, value.month, value.day).isoformat()
 
 
 def stored_prefix(table: str) -> str:
@@ -203,9 +235,10 @@ def stored_prefix(table: str) -> str:
     return f"store.{table.replace('.', '_')}"
 
 
-def new_state(target: Target) -> TableState:
+def new_state(db: Transaction, target: Target) -> TableState:
     """Names a new stored table. New columns or a new key need one too, so that earlier releases stay as they are."""
     stored_as, number = f"{stored_prefix(target.name)}_{uuid4().hex[:6]}", target.release
+    db.lay_out(stored_as, target.key, target.layout)
     return TableState(target.name, number, stored_as, target.columns, list(target.key), target.fingerprint, number)
 
 
@@ -233,7 +266,7 @@ def store_arrow_anew(db: Transaction, target: Target, batches: Iterable["pa.Reco
     """Gives the open release a new table with these rows. They are written only once, with no scratch table."""
     import pyarrow as pa
 
-    state, schema, counts = new_state(target), arrow_schema(target.stored_columns), []
+    state, schema, counts = new_state(db, target), arrow_schema(target.stored_columns), []
 
     def with_versions(batch: pa.RecordBatch) -> pa.RecordBatch:
         counts.append(len(batch))

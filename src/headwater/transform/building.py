@@ -81,7 +81,7 @@ class InFull:
         """Returns the table that then has them."""
         pending = pending_name(self.model.table)
         self.db.create_table(pending, self.target.columns)
-        self.db.execute(f"insert into {quote_table(pending)} {self.built.select}")
+        self.db.send_later(f"insert into {quote_table(pending)} {self.built.select}")
         return pending
 
 
@@ -92,11 +92,11 @@ class InPlace(InFull):
     _state: TableState = field(init=False)
 
     def run(self) -> None:
-        rows, self._state = self.inputs.query(self.model), new_state(self.target)
+        rows, self._state = self.inputs.query(self.model), new_state(self.db, self.target)
         versions = exp.convert(self.target.release).as_("_added"), exp.cast(exp.null(), "bigint").as_("_closed")
         tree = exp.select("*", *versions).from_(rows.tree.subquery("built"), copy=False)
         query, table = replace(rows, tree=tree), self._state.stored_as
-        self.filled = Filled(table, self.db.create_from(table, self.target.stored_columns, query))
+        self.filled = self.db.create_from(table, self.target.stored_columns, query)
 
     def store(self, noisy: Collection[str]) -> TableState:
         index_new_table(self.db, self._state)
@@ -104,7 +104,7 @@ class InPlace(InFull):
 
     def keep_for_inspection(self) -> str:
         pending = super().keep_for_inspection()
-        self.db.execute(f"drop table {quote_table(self._state.stored_as)}")
+        self.db.send_later(f"drop table {quote_table(self._state.stored_as)}")
         return pending
 
 
@@ -152,7 +152,7 @@ class InPart(InFull):
             if filled is None:
                 filled = self.db.scratch_from(columns, query)
             else:
-                filled = filled._replace(rows=filled.rows + self.db.insert_query(filled.table, columns, query))
+                filled = self.db.add_rows(filled, columns, query)
         return filled or Filled(self.db.scratch_table(columns), 0)
 
     def check_queries(self) -> list[tuple[Check, Query]]:

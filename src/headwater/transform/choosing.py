@@ -28,7 +28,7 @@ def run_build(ledger: Ledger, whole: InFull, release: Release, inputs: States, e
     build = whole
     if whole.target.is_new:
         build = InPlace(whole.db, whole.model, whole.target, whole.inputs)
-    elif not whole.why_in_full and _is_worth_trying(whole.model, whole.inputs.rows):
+    elif not whole.why_in_full and _is_worth_trying(whole.db, whole.model, whole.inputs.rows):
         try:
             (part := _in_part(ledger, whole, release, inputs, earlier)).run()
         except BuildInFull as reason:
@@ -39,7 +39,9 @@ def run_build(ledger: Ledger, whole: InFull, release: Release, inputs: States, e
     return build
 
 
-def _is_worth_trying(model: Model, input_rows: int) -> bool:
+def _is_worth_trying(db: Transaction, model: Model, input_rows: int) -> bool:
+    if db.starts_jobs and input_rows < limits.SMALL_ROWS_FOR_JOBS:
+        return False
     return not model.is_python and (input_rows >= limits.SMALL_ROWS or model.header.incremental is not None)
 
 

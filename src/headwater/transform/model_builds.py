@@ -29,7 +29,7 @@ from headwater.releases.plans import days, translations
 from headwater.releases.step import Outcome, Step, unchanged
 from headwater.sql.noise import noisy_columns
 from headwater.sql.queries import tables_read
-from headwater.sql.query import Relation, whole
+from headwater.sql.query import Query, Relation, whole
 from headwater.stores.profile import Services
 from headwater.tables import checks
 from headwater.tables.binding import bind_model, columns_of
@@ -99,6 +99,7 @@ def _call_python(db: Transaction, step: ModelStep, model: Model, inputs: Relatio
     if learned.computed and learned.computed.inputs == read:
         rows = learned.computed.rows
     else:
+        db.require_few_rows(Query(model.query, read), f"{model.origin.path}: a Python model runs in its task.")
         given = {name: db.arrow(each).read_all() for name, each in read.items()}
 
         def call() -> None:
@@ -156,7 +157,7 @@ def _run_checks(ledger: Ledger, step: ModelStep, release: Release, build: InFull
         build.check_queries(),
         _past(ledger, step, release, build, known.mask(build.model.table)),
         known,
-        are_none_built=not build.filled.rows,
+        are_none_built=not build.db.starts_jobs and not build.filled.rows,
         still_passes=build.still_passes,
     )
 
@@ -241,7 +242,7 @@ def _whole_build(
     )
     columns = before.columns if before and is_continued and not intent.rebuilds else bind_model(model, types)
     fingerprint = model_fingerprint(step.project, step.services, model, inputs)
-    target = Target(model.table, release.release, columns, model.header.key, fingerprint, before)
+    target = Target(model.table, release.release, columns, model.header.key, fingerprint, before, model.header.bigquery)
     selected = {name: inputs[name] for name in tables_read(model.query) if name in inputs}
     read = Inputs(relations, selected, partial(_call_python, db, step, model))
     return InFull(db, model, target, read, step.learned[model.table].why_in_full), is_continued

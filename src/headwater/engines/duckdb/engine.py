@@ -7,14 +7,14 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from itertools import repeat
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import duckdb
 
 from headwater.engines.duckdb.lock import QueueLock
 from headwater.engines.duckdb.watchdog import Watchdog
 from headwater.engines.interface import LOCK_WAIT_SECONDS, quote, quote_all, quote_table, standard_literal
-from headwater.engines.transactions import BaseTransaction
+from headwater.engines.transactions import LockingTransaction
 from headwater.errors import DamagedFile, DataError, HeadwaterError, OutOfMemory, TransientError, UsageError
 from headwater.files import is_writable
 from headwater.project.settings import DuckDBFile
@@ -70,7 +70,7 @@ def _was_never_finished(file: Path) -> bool:
     return not start or start[8:12] == b"DUCK"
 
 
-class DuckDBTransaction(BaseTransaction):
+class DuckDBTransaction(LockingTransaction):
     adds_keys_in_place: ClassVar[bool] = True
 
     def __init__(self, connection: duckdb.DuckDBPyConnection, watchdog: Watchdog | None = None) -> None:
@@ -89,6 +89,7 @@ class DuckDBTransaction(BaseTransaction):
         return self._watchdog.run(run) if self._watchdog and not values else run()
 
     def literal(self, value: object) -> str:
+        """Spells text, an integer or a date, for a statement in which a `?` could be part of a name."""
         return standard_literal(value)
 
     def execute(self, sql: str, *values: object) -> int:
@@ -162,24 +163,23 @@ class DuckDBTransaction(BaseTransaction):
             listed = ", ".join(["unnest(from_json(?, '[\"varchar\"]'))"] * len(lists))
             self.execute(f"insert into {quote_table(table)} select {listed}", *lists)
 
-    def update_rows(self, table: str, assignment: str, condition: str, *, joined: str = "", rows: int) -> int:
+    def update_rows(self, table: str, assignment: str, condition: str, *, joined: str = "", rows: int) -> None:
         """Updates many rows in the order in which they are stored.
 
         A join that spills to disk gives its rows in no order, and DuckDB then takes minutes for what needs seconds.
         """
         if rows < _ROWS_UPDATED_IN_ANY_ORDER or self._hides_row_ids(table):
-            return super().update_rows(table, assignment, condition, joined=joined, rows=rows)
+            super().update_rows(table, assignment, condition, joined=joined, rows=rows)
+            return
         target, found = quote_table(table), quote_table(self.scratch_table({"id": "integer"}))
         sources = f"{target}, {joined}" if joined else target
         self.execute(f"insert into {found} select {target}.rowid from {sources} where {condition}")
         stretches = self.rows(f"select min(id), max(id) from {found} group by id // {_ROWS_UPDATED_AT_ONCE}")
-        return sum(
+        for first, last in stretches:
             self.execute(
                 f"update {target} set {assignment} where rowid between {first} and {last} "
                 f"and rowid in (select id from {found} where id between {first} and {last})"
             )
-            for first, last in stretches
-        )
 
     def _hides_row_ids(self, table: str) -> bool:
         return "rowid" in map(str.lower, self._connection.table(quote_table(table)).columns)
@@ -206,6 +206,9 @@ class DuckDB:
     @property
     def location(self) -> str:
         return f"duckdb://{self._path}"
+
+    def for_task(self, dag: str, task: str) -> Self:
+        return self
 
     @contextmanager
     def session(self) -> Iterator[None]:

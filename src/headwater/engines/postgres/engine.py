@@ -51,12 +51,12 @@ class PostgresTransaction(ServerTransaction):
         rows = chain(list(islice(rows, 1)), rows)  # so that a query which fails does so here
         return iter(lambda: list(islice(rows, BATCH_ROWS)), [])
 
-    def create_from(self, table: str, columns: Columns, query: Query) -> int:
+    def create_from(self, table: str, columns: Columns, query: Query) -> Filled:
         """An INSERT would keep to one core."""
         if not (select := self._typed(query, columns)):
             return super().create_from(table, columns, query)
         with self.running_translated():
-            return self.execute(f"create table {quote_table(table)} as {select}")
+            return Filled(table, self.execute(f"create table {quote_table(table)} as {select}"))
 
     def scratch_table(self, columns: Columns) -> str:
         """A temporary table is not written to the log, and so neither to replicas nor to backups."""

@@ -58,9 +58,6 @@ class SQLServerTransaction(ServerTransaction):
         first, *rest = sql.split("?") if values else [sql]
         self.cursor.execute(first + "".join(literal(value) + after for value, after in zip(values, rest, strict=True)))
 
-    def literal(self, value: object) -> str:
-        return literal(value)
-
     def wait_for_locks(self, shared: Sequence[str], exclusive: Sequence[str]) -> None:
         """sp_getapplock fails by its return code, and raises nothing."""
         take = (

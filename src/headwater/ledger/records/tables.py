@@ -10,11 +10,13 @@ from typing import Any
 from headwater.engines.interface import in_batches, placeholders
 from headwater.ledger.records.releases import OF_RELEASE, Release, Releases
 from headwater.ledger.statements import Records
+from headwater.tables.reach import Reach
 from headwater.tables.versions import TableState
 
 States = dict[str, TableState]
 _LASTING = (
-    "table_name, stored_as, column_types, key_columns, reads, code_hash, origins, fingerprint, changed_in, row_count"
+    "table_name, stored_as, column_types, key_columns, reads, code_hash, origins, reaches, fingerprint, changed_in, "
+    "row_count"
 )
 _CHANGES = "added_count, changed_count, removed_count"
 
@@ -127,6 +129,7 @@ class Tables(Records):
             "code_hash": state.code_hash,
             "origins": state.recorded_origins,
             "changes_in": state.changes_in,
+            "reaches": json.dumps(state.reaches) if state.reaches else None,
         }
         self._sql.insert("tables", row)
 
@@ -170,7 +173,8 @@ class Tables(Records):
 
 
 def _decoded(number: int, name: str, stored_as: str, *rest: Any) -> TableState:
-    columns, key, reads, code_hash, origins, *counts, changes_in = rest
+    columns, key, reads, code_hash, origins, reaches, *counts, changes_in = rest
     state = TableState(name, number, stored_as, json.loads(columns), json.loads(key), *counts)
     reads = None if reads is None else json.loads(reads)
+    state = replace(state, reaches=tuple(Reach(*each) for each in json.loads(reaches or "[]")))
     return replace(state, reads=reads, code_hash=code_hash, recorded_origins=origins, changes_in=changes_in)

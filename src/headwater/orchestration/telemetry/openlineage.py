@@ -143,6 +143,8 @@ class _Datasets:
             return open_documents(services).location, name
         if name.startswith("marts.") and isinstance(profile.analytics, BigQueryDatasets) and profile.google:
             return "bigquery", f"{profile.google.project}.{profile.analytics.dataset_prefix}{name}"
+        if isinstance(profile.warehouse, BigQueryDatasets) and profile.google:
+            return "bigquery", f"{profile.google.project}.{profile.warehouse.dataset_prefix}{name}"
         if not isinstance(profile.warehouse, DatabaseServer):
             return self.step.warehouse.engine.location, name
         scheme, usual_port = _SCHEMES[profile.warehouse.engine]

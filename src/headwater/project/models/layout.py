@@ -13,6 +13,11 @@ _TIMES = ("date", "timestamp")
 _MOST_CLUSTERED = 4
 
 
+def date_of(columns: Columns, key: Sequence[str]) -> str | None:
+    """Returns the first date or timestamp of a table's key, or else of its other columns."""
+    return next((name for name in (*key, *columns) if columns[name] in _TIMES), None) if key else None
+
+
 class Layout(Spec):
     partition_by: str | None = None
     partition_size: Literal["day", "month", "year"] = "month"

@@ -8,9 +8,7 @@ error. No reader finds a table empty, or tables of two releases.
 from dataclasses import dataclass
 from typing import Any
 
-from sqlglot import exp
-
-_STANDARD_NAMES = {"INTEGER": "INT64", "FLOAT": "FLOAT64", "BOOLEAN": "BOOL"}
+from headwater.engines.bigquery.datasets import standard_name
 
 
 @dataclass(frozen=True)
@@ -46,20 +44,12 @@ class Reshaping:
         return bool(self.kept) and _fields(self.live) == _fields(self.pending)
 
 
-def standard_name(kind: str) -> str:
-    return _STANDARD_NAMES.get(kind, kind)
-
-
 def partitioned_by(table: Any) -> str | None:
     return table.time_partitioning.field if table.time_partitioning else None
 
 
 def _partitions(table: Any) -> tuple[str, str] | None:
     return (table.time_partitioning.field, table.time_partitioning.type_) if table.time_partitioning else None
-
-
-def quoted(name: str) -> str:
-    return exp.to_identifier(name, quoted=True).sql("bigquery")
 
 
 def _fields(table: Any) -> list[tuple[str, str]]:

@@ -30,7 +30,7 @@ WEEKDAYS = (exp.DayOfWeek, exp.DayOfWeekIso)
 RANKS = (exp.RowNumber, exp.Rank, exp.DenseRank)
 
 _FIXED: dict[str, tuple[type, ...]] = {
-    "boolean": (*CONDITIONS, exp.Boolean),
+    "boolean": (*CONDITIONS, exp.Boolean, exp.RegexpLike, exp.RegexpFullMatch),
     "double": (*DOUBLE_FUNCTIONS, exp.Div, exp.Log, exp.Pow),
     "integer": (*DATE_PARTS, *WEEKDAYS, *RANKS, exp.Count, exp.DateDiff, exp.Extract, exp.Length, exp.Sign),
     "text": (
@@ -44,6 +44,7 @@ _FIXED: dict[str, tuple[type, ...]] = {
 _OF_THEIR_OPERAND = (
     *(exp.Alias, exp.Paren, exp.Window, exp.Filter, exp.Ordered, exp.IgnoreNulls, exp.Neg, exp.Abs, exp.Round),
     *(exp.Nullif, exp.Sum, exp.Min, exp.Max, exp.AnyValue, exp.Lag, exp.Lead, exp.FirstValue, exp.LastValue),
+    *(exp.ArgMax, exp.ArgMin),
 )
 _OF_THEIR_WIDEST = (exp.Add, exp.Sub, exp.Mul, exp.Mod, exp.IntDiv, exp.Coalesce, exp.Greatest, exp.Least, exp.Distinct)
 _WIDEST_FIRST = (UNKNOWN, "timestamp", "date", "double", "decimal", "integer", "boolean", "json", "text")
@@ -137,6 +138,8 @@ class _Marker:
         if isinstance(source, Scope) and isinstance(rows := source.expression, exp.Values):
             position = rows.alias_column_names.index(column.name)
             return self._widest(row.expressions[position] for row in rows.expressions)
+        if isinstance(source, Scope) and isinstance(parts := source.expression, exp.Unnest):
+            return "text" if isinstance(parts.expressions[0], exp.Split) else UNKNOWN
         if isinstance(source, Scope) and isinstance(rows := source.expression, exp.Query):
             names = rows.named_selects
             return self._output(rows, names.index(column.name)) if column.name in names else UNKNOWN

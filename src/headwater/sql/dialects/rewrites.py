@@ -10,9 +10,9 @@ from typing import Any
 
 from sqlglot import exp
 
-from headwater.sql.dialects import times
+from headwater.sql.dialects import texts, times
 from headwater.sql.dialects.kinds import DOUBLE_FUNCTIONS, kind_of, scale_of
-from headwater.sql.dialects.templates import build, tight
+from headwater.sql.dialects.templates import build, build_in, call, tight
 
 _MOST_EXACT_PLACES = 9
 _OWN_CASES = {"upper": {"ß": "ẞ"}, "lower": {"İ": "i", "\u03a3": "\u03c3"}}
@@ -103,6 +103,8 @@ def _nearest(double: exp.Expr) -> exp.Expr:
 
 def _cast(node: exp.Cast, dialect: str) -> exp.Expr:
     value, kinds = node.this, (kind_of(node.this), kind_of(node))
+    if texts.is_parsed(node):
+        return texts.parsed(node, dialect)
     match kinds:
         case ("double", "integer") if not isinstance(value, exp.Floor | exp.Ceil):  # halves go to the even one
             rounded = "case when :x - floor(:x) = 0.5 then 2 * floor(:x * 0.5 + 0.5) else :nearest end"
@@ -163,6 +165,16 @@ def _filter(node: exp.Filter, dialect: str) -> exp.Expr:
     return aggregate  # type: ignore[no-any-return]
 
 
+def _arg_max(node: exp.ArgMax | exp.ArgMin, dialect: str) -> exp.Expr:
+    """A row in which either value is null does not count."""
+    order = f"order by :by {'desc' if isinstance(node, exp.ArgMax) else 'asc'}"
+    if dialect == "postgres":
+        sql = f"(array_agg(:x {order}) filter (where :x is not null and :by is not null))[1]"
+    else:
+        sql = f"array_agg(case when :by is not null then :x end ignore nulls {order} limit 1)[safe_offset(0)]"
+    return build_in(dialect, sql, x=node.this, by=node.expression)
+
+
 def _concat(node: exp.Concat | exp.DPipe, dialect: str) -> exp.Expr:
     """concat() skips nulls, and || passes them on."""
     parts: list[exp.Expr] = [
@@ -198,6 +210,9 @@ def _left(node: exp.Left, dialect: str) -> exp.Expr:
 
 def _window_order(node: exp.Window, dialect: str) -> exp.Expr:
     """Nulls sort last. In a window, T-SQL and BigQuery can be told so only with one more key."""
+    for part in (node.args.get("partition_by") or ()) if dialect == "bigquery" else ():
+        if kind_of(part) == "double":  # which it cannot partition by. Adding zero makes 0 of -0.
+            part.replace(call("FORMAT", "%.17g", build(":x + 0", x=part.copy())))
     if dialect != "postgres" and (order := node.args.get("order")):
         keys = []
         for key in order.expressions:
@@ -240,6 +255,8 @@ _RULES: list[tuple[type | tuple[type, ...], Callable[[Any, str], exp.Expr]]] = [
     ((exp.Upper, exp.Lower), _letter_case),
     (exp.Left, _left),
     (exp.Trim, _trim),
+    ((exp.ArgMax, exp.ArgMin), _arg_max),
+    *texts.RULES,
     *times.RULES,
     (exp.Window, _window_order),
     (exp.Select, _qualify),

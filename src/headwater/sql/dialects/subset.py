@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 
 from sqlglot import ErrorLevel, exp
-from sqlglot.optimizer.scope import traverse_scope
+from sqlglot.optimizer.scope import Scope, traverse_scope
 
+from headwater.sql.dialects import texts
 from headwater.sql.dialects.kinds import (
     CAST_KINDS,
     DATE_PARTS,
@@ -18,6 +19,7 @@ from headwater.sql.dialects.kinds import (
     unit_of,
 )
 from headwater.sql.queries import DIALECT, conjuncts
+from headwater.sql.selects import aliases_in, subqueries_of
 
 Refusal = tuple[exp.Expr, str]
 
@@ -36,13 +38,14 @@ _ALLOWED = frozenset(
         *(exp.DateDiff, exp.DateTrunc, exp.TimestampTrunc, exp.DateFromParts, exp.Extract, *DATE_PARTS, *WEEKDAYS),
         *(exp.Count, exp.Sum, exp.Min, exp.Max, exp.Filter),
         *(exp.Window, exp.WindowSpec, exp.Lag, exp.Lead, exp.FirstValue, exp.LastValue, *RANKS),
+        *(exp.TryCast, exp.ArgMax, exp.ArgMin, exp.Unnest, *texts.FUNCTIONS),
+        *(exp.JSONPath, exp.JSONPathRoot, exp.JSONPathKey, exp.JSONPathSubscript),
     )
 )
 _FILL = "Fill forward with `count(v) over (…) as run`, then `max(v) over (partition by …, run)`."
+_QUALIFY = "Use `qualify row_number() over (…) = 1`."
 _INSTEAD: dict[type[exp.Expr], str] = {
     exp.IgnoreNulls: _FILL,
-    exp.ArgMax: "Use `qualify row_number() over (…) = 1`.",
-    exp.ArgMin: "Use `qualify row_number() over (…) = 1`.",
     exp.Median: "Number the rows with row_number(), and average the middle ones.",
     exp.IntDiv: "Write floor(a / b).",
     exp.ILike: "Compare lower(…) with `like`.",
@@ -78,8 +81,14 @@ def _syntax(node: exp.Expr) -> str | None:
             return f"`{min(extra)}` is not portable."
         case exp.Join() if node.method or node.kind not in ("", "INNER", "OUTER", "CROSS"):
             return f"{(node.method or node.kind).lower()} joins are not portable. Join on a range, or use `exists`."
-        case exp.Group() if given - {"expressions"}:
+        case exp.Group() if given - {"expressions", "all"}:
             return "name the columns to group by."
+        case exp.Group(parent=exp.Select() as select) if "all" in given and subqueries_of(select):
+            return "beside a subquery, name the columns to group by."
+        case exp.ArgMax() | exp.ArgMin() if "count" in given or isinstance(node.parent, exp.Window | exp.Filter):
+            return f"this {node.sql_name().lower()} is not portable. {_QUALIFY}"
+        case exp.Unnest() if not _is_split_in_a_join(node):
+            return "only `unnest(string_split(…))` is portable: as the one of a plain SELECT, or in a cross join."
         case exp.Order() if isinstance(node.parent, exp.Func) or node.expressions[0].name.upper() == "ALL":
             return "order a query or a window, by named columns."
         case exp.Table() if node.alias_column_names:
@@ -119,6 +128,13 @@ def _syntax(node: exp.Expr) -> str | None:
     return None
 
 
+def _is_split_in_a_join(node: exp.Unnest) -> bool:
+    join = node.parent
+    is_cross = isinstance(join, exp.Join) and not (join.side or join.args.get("on") or node.args.get("offset"))
+    is_one_text = len(node.expressions) == len(node.alias_column_names) == 1
+    return is_cross and is_one_text and isinstance(node.expressions[0], exp.Split)
+
+
 def _is_fixed(number: exp.Expr | None, least: int) -> bool:
     return number is None or (number.is_int and int(number.to_py()) >= least)
 
@@ -134,15 +150,26 @@ def unknown_meaning(tree: exp.Query, dialect: str) -> Iterator[Refusal]:
             yield node, f"{_formatted(node)}: {reason}"
     if dialect == "postgres":
         for scope in traverse_scope(tree):
-            if scope.is_correlated_subquery and not _is_a_join(scope.expression):
+            if _is_correlated(scope) and not _is_a_join(scope.expression):
                 yield scope.expression, "PostgreSQL would read this subquery's table once for each row."
     if dialect == "bigquery":
         for scope in traverse_scope(tree):
-            if scope.is_correlated_subquery:
+            if _is_correlated(scope) and not (_is_a_join(scope.expression) and _joins_on_equal_values(scope)):
                 yield scope.expression, "BigQuery refuses most correlated subqueries. Write a join."
-        for window in tree.find_all(exp.Window):
-            if any(kind_of(each) == "double" for each in window.args.get("partition_by") or ()):
-                yield window, "BigQuery cannot partition a window by a double."
+
+
+def _is_correlated(scope: Scope) -> bool:
+    return scope.is_correlated_subquery and not isinstance(scope.expression, exp.Unnest)
+
+
+def _joins_on_equal_values(scope: Scope) -> bool:
+    """Returns whether a plain subquery's `where` says that a value of its own equals one of the outer query."""
+    select, own = scope.expression, set(scope.selected_sources)
+    if any(map(select.args.get, ("group", "having", "qualify", "limit"))):
+        return False
+    equalities = (each for each in conjuncts(select.args.get("where")) if isinstance(each, exp.EQ))
+    sides = (sorted(map(aliases_in, (each.left, each.right)), key=own.issuperset) for each in equalities)
+    return any(outer and inner and outer.isdisjoint(own) and inner <= own for outer, inner in sides)
 
 
 def _is_a_join(subquery: exp.Expr) -> bool:
@@ -157,8 +184,16 @@ def _is_a_join(subquery: exp.Expr) -> bool:
 def _meaning(node: exp.Expr, dialect: str) -> str | None:
     kinds = [kind_of(each) for each in node.iter_expressions() if kind_of(each)]
     match node:
+        case _ if isinstance(node, texts.FUNCTIONS):
+            return texts.why_not_portable(node, dialect)
+        case exp.ArgMax() | exp.ArgMin() | exp.TryCast() if dialect == "tsql":
+            return "it is pushed down to PostgreSQL and BigQuery only."
         case exp.Cast() if node.to.this not in CAST_KINDS:
             return "cast to text, bigint, double, decimal, boolean, date or timestamp."
+        case exp.Cast() if dialect != "tsql" and texts.is_parsed(node):
+            return None
+        case exp.TryCast():
+            return "it is portable only from a column of text to a number or a date."
         case exp.Cast() if node.this.is_string and kind_of(node) in _TIMES:
             return None if _is_iso_time(node.this) else _WRITE_ISO
         case exp.Predicate() | exp.Coalesce() | exp.Greatest() | exp.Least() | exp.Nullif() | exp.Case() if (

@@ -7,7 +7,7 @@ from sqlglot import exp, parse_one
 from sqlglot.errors import SqlglotError
 
 from headwater.errors import Problem, ProjectError
-from headwater.sql.dialects import subset, tsql
+from headwater.sql.dialects import bigquery, shorthands, subset, tsql
 from headwater.sql.dialects.kinds import mark_kinds
 from headwater.sql.dialects.rewrites import rewrite
 from headwater.sql.queries import DIALECT, problem_at, qualified, redirect, tables_read
@@ -19,13 +19,16 @@ DIALECTS = {"duckdb": DIALECT, "postgres": "postgres", "sqlserver": "tsql", "big
 
 def translate(query: Query, dialect: str) -> exp.Query:
     """Raises ProjectError, with a line for each thing that is outside the subset."""
-    written = cast(exp.Query, query.tree.transform(_as_extract)) if query.tree.find(exp.Anonymous) else query.tree
+    written = query.tree
+    if written.find(exp.Anonymous, exp.Explode):
+        shorthands.unnest_in_joins(written := cast(exp.Query, written.transform(shorthands.as_extract)))
     _refuse(query, subset.unknown_syntax(written))
     columns = {
         table: {name.lower(): kind for name, kind in each.columns.items()} for table, each in query.inputs.items()
     }
     try:
         tree = qualified(written, columns)
+        shorthands.name_the_groups(tree)
         mark_kinds(tree, columns)
     except (SqlglotError, ValueError) as error:
         raise ProjectError(Problem(query.path, query.line, f"cannot be translated: {error}")) from None
@@ -41,20 +44,13 @@ def translate(query: Query, dialect: str) -> exp.Query:
     tree = redirect(rewrite(tree, dialect), selects)
     if query.most_rows is not None:
         tree = tree.limit(query.most_rows, copy=False)
+    if dialect == "bigquery":
+        return bigquery.adapt(tree)
     return tsql.adapt(tree) if dialect == "tsql" else tree
 
 
 def to_sql(tree: exp.Expr, dialect: str, *, pretty: bool = False) -> str:
     return tree.sql(dialect, identify=True, comments=False, pretty=pretty)
-
-
-def _as_extract(node: exp.Expr) -> exp.Expr:
-    """`date_part('hour', t)` is `extract(hour from t)`."""
-    if isinstance(node, exp.Anonymous) and node.name.lower() in ("date_part", "datepart"):
-        part, value = node.expressions
-        if part.is_string:
-            return exp.Extract(this=exp.var(part.name), expression=value.transform(_as_extract))
-    return node
 
 
 def _refuse(query: Query, refusals: Iterable[subset.Refusal]) -> None:

@@ -28,6 +28,8 @@ class Match:
     column: str
     has_nulls: bool = False
     """If so, a null matches a null."""
+    least: int | None = None
+    """No value of the other rows is below this, which lets an engine that bills by the byte skip older rows."""
 
     @property
     def is_plain(self) -> bool:
@@ -47,7 +49,8 @@ def has_match(others: str, matches: Sequence[Match], *conditions: str) -> str:
 
 def picking(others: str, matches: Sequence[Match]) -> list[str]:
     """Returns conditions for a large table. DuckDB skips blocks of rows only for a join on one column."""
-    return [has_match(others, some) for some in ([matches[:1]] if matches[1:] else []) + [matches]]
+    bounds = [f"{each.term.sql} >= {each.least}" for each in matches if each.least is not None and each.is_plain]
+    return [*bounds, *(has_match(others, some) for some in ([matches[:1]] if matches[1:] else []) + [matches])]
 
 
 def is_large(table: ChangingTable) -> bool:

@@ -43,7 +43,15 @@ class StoredPart:
     def matches(self, terms: dict[str, Term]) -> list[Match]:
         """Takes the term that stands for each column of the result, and returns a match for those in the grain."""
         columns = enumerate(self.part.grain)
-        return [Match(terms[name], f"_hw_{at}", at in self._with_nulls) for at, name in columns if name in terms]
+        return [
+            Match(terms[name], f"_hw_{at}", at in self._with_nulls, self._least(at))
+            for at, name in columns
+            if name in terms
+        ]
+
+    def _least(self, at: int) -> int | None:
+        is_bounded = self.db.starts_jobs and self.types[self.part.grain[at]] == "integer" and at not in self._with_nulls
+        return min(each[at] for each in self.part.values) if is_bounded else None
 
 
 @dataclass

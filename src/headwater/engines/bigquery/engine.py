@@ -1,0 +1,80 @@
+"""The warehouse on BigQuery. transaction.py has its statements, and datasets.py and jobs.py send the requests."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import cached_property
+from typing import Any, ClassVar
+
+from google.cloud import bigquery
+from sqlglot import exp
+
+from headwater.engines.bigquery.datasets import Datasets
+from headwater.engines.bigquery.jobs import Jobs
+from headwater.engines.bigquery.transaction import BigQueryTransaction
+from headwater.engines.interface import TABLE_SCHEMAS, require_one_query
+from headwater.errors import HeadwaterError
+from headwater.project.settings import BigQueryWarehouse
+from headwater.stores.google_errors import own_errors
+from headwater.stores.profile import Services
+
+
+class BigQuery:
+    is_exclusive: ClassVar[bool] = False
+    dialect: ClassVar[str] = BigQueryTransaction.DIALECT
+
+    def __init__(self, services: Services, settings: BigQueryWarehouse, dag: str, task: str) -> None:
+        self._services, self._settings, self._dag, self._task = services, settings, dag, task
+
+    @cached_property
+    def datasets(self) -> Datasets:
+        login = self._services.google("BIGQUERY_EMULATOR_HOST")
+        return Datasets(bigquery.Client(location=self._settings.location, **login), self._settings.dataset_prefix)
+
+    @cached_property
+    def _jobs(self) -> Jobs:
+        ceiling = self._settings.max_gigabytes_billed
+        return Jobs(self.datasets.client, self._dag, self._task, self._services.meter, ceiling)
+
+    def for_task(self, dag: str, task: str) -> "BigQuery":
+        other = BigQuery(self._services, self._settings, dag, task)
+        other.datasets = self.datasets
+        return other
+
+    @property
+    def location(self) -> str:
+        return self.datasets.location
+
+    @contextmanager
+    def transaction(self) -> Iterator[BigQueryTransaction]:
+        db = BigQueryTransaction(self.datasets, self._jobs, self._settings)
+        try:
+            with own_errors(self.location):
+                yield db
+                db.finish()
+        finally:
+            with suppress(HeadwaterError), own_errors(self.location):  # they expire anyway
+                db.drop_scratch_tables()
+
+    def ask(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
+        """A user can write gold.orders, as on any other warehouse."""
+        query = require_one_query(sql, self.dialect)
+        for table in query.find_all(exp.Table):
+            if table.db in TABLE_SCHEMAS and not table.catalog:
+                table.set("db", exp.to_identifier(self.datasets.prefix + table.db))
+        with own_errors(self.location):
+            found = self._jobs.query(query.sql(self.dialect))
+            return [each.name for each in found.schema], [row.values() for row in found]
+
+    # It has no connection to keep, and keeps nobody out.
+
+    def session(self) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    def give_way(self) -> None:
+        pass
+
+    def left_free(self) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    def with_memory_limit(self, memory: str) -> AbstractContextManager[object]:
+        return nullcontext()

@@ -1,0 +1,50 @@
+"""Regular expressions. DuckDB and BigQuery have RE2's, and PostgreSQL has POSIX's, which differ a little."""
+
+import re
+from itertools import pairwise
+
+_TOKEN = re.compile(
+    r"""
+      \\[dDwWsStnr] | \\[^\w\s]                                # a class, or an escaped character
+    | \[\^?(?: \\[dwtnr] | \\[^\w\s] | [^\\\[\]] )+\]          # a set, which has no other set in it
+    | \(\?: | \((?!\?) | [)|^$.]
+    | (?: [*+?] | \{\d\d?(?:,\d{0,2})?\} ) (?![*+?{])          # a repeat, if it is greedy
+    | [^\\\[\](){}|^$.*+?]
+    """,
+    re.VERBOSE,
+)
+_IN_POSTGRES = {".": r"[^\n]", r"\s": r"[\t\n\f\r ]", r"\S": r"[^\t\n\f\r ]"}
+
+
+def tokens_of(pattern: str) -> list[str] | None:
+    r"""Returns None if the pattern has anything that the engines are not known to read alike.
+
+    >>> tokens_of(r"^(\d+)\.[a-z]"), tokens_of(r"\bword"), tokens_of("a+?")
+    (['^', '(', '\\d', '+', ')', '\\.', '[a-z]'], None, None)
+    """
+    tokens = _TOKEN.findall(pattern)
+    return tokens if "".join(tokens) == pattern else None
+
+
+def has_one_way_to_match(tokens: list[str]) -> bool:
+    """Of two alternatives, POSIX takes the longer and RE2 the first. An optional group is such a choice too."""
+    repeats_group = any(one == ")" and then[0] in "*+?{" for one, then in pairwise(tokens))
+    return "|" not in tokens and not repeats_group
+
+
+def for_engine(pattern: str, dialect: str) -> str:
+    tokens = tokens_of(pattern) or []
+    return "".join(_IN_POSTGRES.get(each, each) for each in tokens) if dialect == "postgres" else pattern
+
+
+def capturing_only(pattern: str, group: int) -> str:
+    """Returns the same pattern with one capturing group, which for 0 is all of it.
+
+    >>> capturing_only("(a)(b)", 2), capturing_only("(a)b", 0)
+    ('(?:a)(b)', '((?:a)b)')
+    """
+    tokens = tokens_of(pattern) or []
+    places = [at for at, each in enumerate(tokens) if each == "("]
+    kept = places[group - 1] if group else None
+    text = "".join("(?:" if at in places and at != kept else each for at, each in enumerate(tokens))
+    return text if group else f"({text})"
