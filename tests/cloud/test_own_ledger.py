@@ -178,3 +178,18 @@ def test_a_preview_reads_both_databases(stocked):
     stocked.edit("include/sql/shop/gold/items.sql", "price from", "2 * price as price from")
     answer = stocked.command("preview", "--sql", "select max(price) as top from marts.shelves", "--format", "json")
     assert '"top": 6' in answer.stdout
+
+
+def test_an_erasure_reaches_what_the_failed_run_of_a_deleted_layer_has_left(stocked):
+    people = "include/sql/people/gold"
+    stocked.write(f"{people}/names.sql", "/* key: [item] */ select item, shop from silver.items")
+    stocked.write(f"{people}/strict.sql", "/* {key: [item], checks: [expect: item <> 'zoe']} */ from gold.names")
+    stocked.run()
+    stocked.stock("zoe,north,1", file="zoe.csv")
+    stocked.attempt()
+    stocked.remove("include/sql/people")
+    stocked.run()
+    assert stocked.command("erase", "bronze.items", "item=zoe", "--yes").returncode == 0
+    with stocked.transaction() as db:
+        tables = [*db.engine.tables_in("store"), *db.engine.tables_in("pending")]
+        assert "zoe" not in str([db.engine.rows(f"select * from {each}") for each in tables])

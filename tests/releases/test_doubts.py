@@ -201,9 +201,12 @@ def test_a_rollback_lets_through_nothing_but_what_it_takes_back(till):
 
 
 @pytest.mark.long
-def test_a_table_that_moves_to_another_domain_is_still_compared(till):
+@pytest.mark.parametrize("its_layer_stays", [False, True])
+def test_a_table_that_moves_to_another_domain_is_still_compared(till, its_layer_stays):
     doubt_from(deliver, till, "2024-01-05,10,")
-    till.move("include/sql/till", "include/sql/finance")
+    till.move("include/sql/till", "include/sql/works")
+    if its_layer_stays:  # and releases first, without the table
+        till.write("include/sql/till/silver/other.sql", "/* key: [day] */ select day from bronze.till")
     doubt_from(till.run)
     assert revenue_on(till, 5) == 1
 

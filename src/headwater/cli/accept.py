@@ -26,7 +26,7 @@ def accept_doubted(project: Project, services: Services, words: Sequence[str], *
         )
         rows = [(unit.name, each) for unit in project.sources for each in waiting_rows(db, project, unit)]
     of_rows = [
-        doubted.Doubted(unit, name, f"the trigger form of {unit}", (), Accept(by=user, doubt=shlex.join(words)))
+        doubted.Doubted(unit, name, f"{each.model} {name}", (), Accept(by=user, doubt=shlex.join(words)))
         for unit, each in rows
         if each.named_by(words)
     ]

@@ -6,7 +6,7 @@ from headwater.engines.interface import Transaction, quote_table
 from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.project.loading import Project
 from headwater.project.models.model import READABLE_LAYERS
-from headwater.releases import applying, ownership, retention
+from headwater.releases import applying, open_tables, ownership, retention
 from headwater.releases.step import Conclusion, Outcome
 from headwater.serve.results import Prepared
 from headwater.tables.versions import pending_name
@@ -15,6 +15,8 @@ from headwater.tables.versions import pending_name
 def purge(db: WarehouseTransaction, project: Project, units: Collection[str]) -> None:
     """The caller has locked these units or, with a ledger of its own, all of them."""
     for name in units:
+        if name not in project.units:
+            _settle_open_release(db, name)
         retention.prune_all_but_newest(db, name)
         if name not in project.units:
             _empty_retired(db, name)
@@ -32,6 +34,18 @@ def update_statistics(db: WarehouseTransaction, units: Collection[str]) -> None:
     for state in db.ledger.tables.pinned(db.ledger.releases.newest_numbers(units)).values():
         db.engine.update_statistics(state.stored_as)
     db.ledger.update_statistics()
+
+
+def _settle_open_release(db: WarehouseTransaction, unit: str) -> None:
+    """No run comes any more for a unit that has left the project, so what its last one had built would stay."""
+    if not (release := db.ledger.releases.uncommitted(unit)):
+        return
+    if applying.was_applied(db, release):
+        db.ledger.tables.note_applied(release)
+        db.ledger.releases.commit(release)
+        db.ledger.units.set_retired(unit, True)
+    else:
+        open_tables.discard(db, release, ())
 
 
 def _empty_retired(db: WarehouseTransaction, unit: str) -> None:

@@ -24,11 +24,19 @@ Key = tuple[Any, ...]
 class WaitingRows:
     table: str
     """The source's table that takes the accepted ones."""
+    model: str
+    """The model that lists them."""
+    misfit: str | None
+    """Why the table could not take their keys as they are."""
     key: Sequence[str]
     keys: list[Key]
 
     def named_by(self, values: Sequence[str]) -> list[Key] | None:
-        """Returns None unless all wait. The values are a key's, and its last may be given several times."""
+        """Returns None unless all wait. The values are a key's, and its last may be given several times.
+
+        The model's name may come before them.
+        """
+        values = values[1:] if values[1:] and values[0] == self.model else values
         first, asked = values[: len(self.key) - 1], values[len(self.key) - 1 :]
         found = [self._find([*first, last]) for last in dict.fromkeys(asked)]
         return list(filter(None, found)) if found and all(found) else None
@@ -58,7 +66,13 @@ def waiting_rows(db: WarehouseTransaction, project: Project, unit: IngestionUnit
             and not any(map(Mask(marks_of(project), state.origins).hides, table.key))
         ):
             keys = peek(db.engine, state, f"select distinct {quote_all(table.key)} from ({state.select()}) as t")
-            found.append(WaitingRows(name, table.key, sorted(each for each in keys if None not in each)))
+            misfits = (
+                f"{each} is {state.columns[each]} in {state.name}. Declare it so in {unit.path}, to accept rows by it."
+                for each in table.key
+                if state.columns[each] != table.columns[each].type
+            )
+            whole_keys = sorted(each for each in keys if None not in each)
+            found.append(WaitingRows(name, state.name, next(misfits, None), table.key, whole_keys))
     return found
 
 
@@ -68,8 +82,14 @@ def find(db: WarehouseTransaction, project: Project, unit: IngestionUnit, doubt:
         values = shlex.split(doubt)
     except ValueError as error:
         raise ActionError(f"cannot read '{doubt}': {error}.") from None
-    for rows in waiting:
-        if keys := rows.named_by(values):
-            return rows, keys
+    named = [(rows, keys) for rows in waiting if (keys := rows.named_by(values))]
+    if named[1:]:
+        raise ActionError(
+            f"several models list {doubt}. Give one of: {', '.join(f'{rows.model} {doubt}' for rows, _ in named)}."
+        )
+    if named and named[0][0].misfit:
+        raise ActionError(named[0][0].misfit)
+    if named:
+        return named[0]
     listed = first_few([name_of(key) for rows in waiting for key in rows.keys], 10)
     raise ActionError(f"{doubt} is not waiting to be accepted. Waiting in {unit.name}: {listed or 'none'}.")

@@ -51,8 +51,8 @@ def swap_views(db: WarehouseTransaction, project: Project, release: Release, aft
 
 
 def _shown(ledger: Ledger, names: Collection[str]) -> dict[str, TableState]:
-    """Returns the tables that other units show under these names, if their newest releases still have them."""
-    found = (ledger.tables.newest(unit, name) for name, unit in ledger.owners.of(names).items())
+    """Returns the tables that other units show under these names."""
+    found = (ledger.tables.last_shown(unit, name) for name, unit in ledger.owners.of(names).items())
     return {each.name: each for each in found if each}
 
 

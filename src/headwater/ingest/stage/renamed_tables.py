@@ -49,7 +49,12 @@ def _take_over(ledger: Ledger, stage: Stage, table: str, *, is_dry_run: bool) ->
 
     def is_predecessor(last: Delivery) -> bool:
         folder = source.tables[table].folder
-        has_same_folder = source.type == "files" and PurePosixPath(last.path).is_relative_to(folder or "")
+        paths = [each.path for each in history.received if each.table_name == last.table_name]
+        # The last delivery of a table with `accepts` may be one that came from no folder.
+        telling = paths if source.tables[table].accepts else [last.path]
+        has_same_folder = source.type == "files" and any(
+            PurePosixPath(each).is_relative_to(folder or "") for each in telling
+        )
         is_named = source.former_tables.get(last.table_name) == table
         is_before = first_own is None or last.delivery < first_own
         return last.table_name not in source.tables and (has_same_folder or is_named) and is_before
@@ -57,6 +62,8 @@ def _take_over(ledger: Ledger, stage: Stage, table: str, *, is_dry_run: bool) ->
     last = max(filter(is_predecessor, last_of.values()), key=lambda each: each.delivery, default=None)
     if last is None and first_own is None and source.tables[table].keep_history:
         _require_no_history_left(ledger, stage.unit, table)
+    if last is None and first_own is None and source.tables[table].accepts:
+        _require_no_acceptances_left(stage.unit, table, history.received)
     if last and not is_dry_run:
         renamed = [replace(each, table_name=table) for each in history.received if each.table_name == last.table_name]
         _rewrite(stage, log, renamed, lambda load: load)
@@ -73,6 +80,16 @@ def _require_no_history_left(ledger: Ledger, unit: IngestionUnit, table: str) ->
                 f"`former_tables: {{{gone}: {table}}}` to keep it. If it is not, add `former_tables: {{{gone}: null}}`."
             )
             raise ProjectError(unit.origin.problem(("tables", table), message))
+
+
+def _require_no_acceptances_left(unit: IngestionUnit, table: str, received: Iterable[Delivery]) -> None:
+    known = {*unit.source.tables, *unit.source.former_tables}
+    for gone in (each.table_name for each in received if each.accepted_by and each.table_name not in known):
+        message = (
+            f"what was accepted in bronze.{gone} would be lost. If bronze.{table} is that table, renamed, add "
+            f"`former_tables: {{{gone}: {table}}}` to keep it. If it is not, add `former_tables: {{{gone}: null}}`."
+        )
+        raise ProjectError(unit.origin.problem(("tables", table), message))
 
 
 def apply_as_declared_today(ledger: Ledger, stage: Stage, tables: Iterable[str]) -> None:

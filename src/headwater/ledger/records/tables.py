@@ -59,6 +59,12 @@ class Tables(Records):
         sql = "select distinct unit from ledger.tables where table_name = ?"
         return [unit for (unit,) in self._sql.recall(["tables"], sql, name)]
 
+    def last_shown(self, unit: str, name: str) -> TableState | None:
+        """Returns the table in the unit's last kept release that has it. One that is moving keeps that view."""
+        sql = "select max(release) from ledger.tables where unit = ? and table_name = ? and release <= ?"
+        number = self._sql.value(sql, unit, name, Releases(self._sql).newest_number(unit))
+        return self.one(unit, number, name) if number else None
+
     def last_release_with(self, unit: str, state: TableState, *, through: int) -> int:
         """Returns the unit's last kept release, up to that one, in which the table still has this version."""
         these = "unit = ? and release >= ? and release <= ? and table_name = ? and changed_in = ?"

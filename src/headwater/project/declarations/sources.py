@@ -204,6 +204,12 @@ class SourceTable(Spec):
             yield ("keep_history",), "give the `key` that says which rows are versions of one another."
         if self.accepts and (self.apply != "upsert" or set(self.columns) != set(self.key)):
             yield ("accepts",), "accepted rows are added by their key. Declare only its columns, and no `apply`."
+        for name, column in self.columns.items() if self.accepts else ():
+            for rule in sorted(column.model_fields_set - {"type", "description", "personal", "aliases", "required"}):
+                yield (
+                    ("columns", name, rule),
+                    f"an accepted key must stay as {self.accepts} has it. Leave `{rule}` out.",
+                )
         spellings: dict[str, str] = {}
         for name, column in self.columns.items():
             if name.startswith("_"):

@@ -62,7 +62,8 @@ def releases_to_compare(ledger: Ledger, step: Step[Unit], release: Release, tabl
     owner = ledger.owners.of([table]).get(table, release.unit)
     if isinstance(release.intent, Rollback) or not (last := ledger.releases.newest(owner)):
         return []
-    found: list[Release | None] = [last]
+    shown = ledger.tables.last_shown(owner, table) if owner != release.unit else None
+    found = [ledger.releases.kept(owner, shown.release) if shown else last]
     for name in (
         sorted(step.project.ancestors(step.unit) & step.project.units.keys()) if release.follows_rollback else ()
     ):
