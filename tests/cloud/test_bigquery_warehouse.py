@@ -116,7 +116,7 @@ def test_a_change_of_columns_keeps_grants_and_policy_tags_and_is_refused_for_a_r
     silver.edit(ITEMS, ", 1 as one", "")
     with pytest.raises(UsageError, match="would remove the row access policies"):
         silver.run()
-    assert silver.warehouse.datasets.get("silver.items").view_query.count(new.table_id) == 2
+    assert silver.rows("select sum(one) from silver.items") == [(3,)]
 
 
 def test_a_model_that_bigquery_cannot_run_may_pull_only_a_small_input(silver):

@@ -12,7 +12,6 @@ from sqlglot import exp, parse_one
 from zetasql.api import Analyzer, CatalogBuilder, Parser, TableBuilder
 from zetasql.types import (
     AnalyzerOptions,
-    AnalyzerOptionsQueryParameter,
     LanguageOptions,
     ProductMode,
     Type,
@@ -122,17 +121,17 @@ def _analyze(recorded):
     for script in (each for each in recorded.scripts if "@@row_count" in each):
         Parser.parse_script_static(script, language)
     for job in recorded.every:
-        parameters = [AnalyzerOptionsQueryParameter(name, _type(kind)) for name, kind in job.parameters.items()]
+        parameters = [AnalyzerOptions.QueryParameter(name, _type(kind)) for name, kind in job.parameters.items()]
         for statement in job.statements:
             catalog = CatalogBuilder("test").with_builtin_functions(ZetaSQLBuiltinFunctionOptions(language))
             for dataset, name in set(_TABLE.findall(statement)) & recorded.tables.keys():
-                table = TableBuilder(f"{dataset}_{name}")
+                table = TableBuilder(name)
                 for column in recorded.tables[dataset, name].schema:
                     table.add_column(column.name, _type(column.field_type))
                 catalog.add_table(table.build())
             options = AnalyzerOptions(language_options=language, query_parameters=parameters)
             try:
-                found = Analyzer.analyze_statement_static(_TABLE.sub(r"\1_\2", statement), options, catalog.build())
+                found = Analyzer.analyze_statement_static(_TABLE.sub(r"\2", statement), options, catalog.build())
             except Exception as error:
                 raise AssertionError(f"{error}\n{statement}") from None
             kinds[type(found).__name__] += 1

@@ -3,12 +3,14 @@
 import threading
 
 from local_bigquery import cli
+from local_bigquery.catalog import tables
+from local_bigquery.engine import database
 from local_bigquery.errors import BigQueryError
 from local_bigquery.jobs import query
 from sqlglot import exp
 
 MOST_TABLES_A_TRANSACTION = 100
-run_statement, run_job = query._statement, query.execute
+run_statement, run_job, update_table = query._statement, query.execute, tables.update
 open_transactions = {}
 """By cursor, the tables in which each has updated or deleted rows. Inserts conflict with nothing."""
 written = {}
@@ -50,5 +52,13 @@ def strict_job(cursor, *arguments, **options):
         open_transactions.pop(id(cursor), None)
 
 
-query._statement, query.execute = strict_statement, strict_job
+def update_table_or_view(project, dataset, table, body, *rest):
+    """local-bigquery would note a view's new query, and go on running the old one."""
+    if body.view:
+        select = query.translate_view(project, dataset, body.view.query)
+        database.execute(f"create or replace view {tables.name(project, dataset, table)} as {select}")
+    return update_table(project, dataset, table, body, *rest)
+
+
+query._statement, query.execute, tables.update = strict_statement, strict_job, update_table_or_view
 cli.main()

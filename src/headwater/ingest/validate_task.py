@@ -85,8 +85,9 @@ def notify(step: Step[IngestionUnit]) -> Outcome:
 
 
 def _require_counts_agree(db: WarehouseTransaction, release: Release) -> None:
+    """Where counting a table's rows is billed, they are counted only when it is new."""
     for state in db.ledger.tables.of_release(release.unit, release.release).values():
-        if state.is_changed:
+        if state.is_changed and not (state.changes_in and db.engine.starts_jobs):
             [(stored,)] = db.engine.rows(f"select count(*) from ({state.select()}) as t")
             if stored != state.rows:
                 found = f"{state.name} holds {stored:,} rows, where its loads add up to {state.rows:,}."
