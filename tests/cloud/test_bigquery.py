@@ -139,3 +139,23 @@ def test_each_job_has_the_ceiling_and_its_cost_is_recorded_even_if_it_fails(shop
         shop.task(SERVE, "sync_gold")
     assert shop.rows("select count(*) from metrics.costs where run_id = 'run' and bytes_billed > 0") == [(1,)]
     assert ceilings == {"2500000000"}
+
+
+@pytest.mark.parametrize("protection", ["policy tags", "row access policies"])
+def test_a_change_of_columns_that_would_leave_a_copy_unprotected_is_refused(stocked, protection):
+    from google.cloud.bigquery import PolicyTagList, SchemaField
+
+    analytics = open_analytics(stocked.services)
+    stocked.run(SERVE, force=True)
+    table = analytics.datasets.get("marts.shelves")
+    if protection == "policy tags":
+        tags = PolicyTagList(["projects/test/locations/us/taxonomies/1/policyTags/2"])
+        table.schema = [*table.schema[:-1], SchemaField("price", "FLOAT", policy_tags=tags)]
+        analytics.client.update_table(table, ["schema"])
+    else:
+        everyone = "grant to ('allAuthenticatedUsers') filter using (true)"
+        analytics.client.query(f"create row access policy open on `{table.reference}` {everyone}").result()
+    stocked.edit("include/sql/shop/marts/shelves.sql", "price from", "price, 1 as one from")
+    with pytest.raises(UsageError, match=f"would remove the {protection}"):
+        stocked.run()
+    assert [each.name for each in analytics.datasets.get("marts.shelves").schema] == ["item", "shop", "price"]

@@ -1,5 +1,7 @@
 """The whole warehouse on BigQuery's stand-in. docs/development.md says how to run the other tests there too."""
 
+import shutil
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import date, timedelta
@@ -7,14 +9,18 @@ from datetime import date, timedelta
 import pytest
 from google.cloud import bigquery
 
+from benchmarks.market import NEW_DAYS, deliver, write_history
 from headwater import clock
 from headwater.engines.bigquery.transaction import BigQueryTransaction
-from headwater.errors import DataError, HeadwaterError, InterruptedWork, UsageError
+from headwater.errors import DataError, HeadwaterError, TransientError, UsageError
+from headwater.market.simulation import Size
 from headwater.tables import heads
 from headwater.transform.increments import limits
+from tests.backends import WAREHOUSES, google_project, ledger_on, warehouse_on
+from tests.cloud.test_same_results import assert_same, stored
 from tests.standins.statements import recorded_jobs
 from tests.transform.increments.store import DAG, Store
-from tests.workspace import GOLD, GOOD, SILVER
+from tests.workspace import GOLD, GOOD, SILVER, Workspace
 
 pytestmark = pytest.mark.cloud
 ITEMS = "include/sql/shop/silver/items.sql"
@@ -137,7 +143,7 @@ def test_of_jobs_that_race_to_apply_a_release_one_does_and_a_retry_finds_its_job
         token = heads.token_of(db, SILVER)
 
     def apply(release_id):
-        with suppress(InterruptedWork), engine.transaction() as db:
+        with suppress(TransientError), engine.transaction() as db:
             add = f"insert into {table} values ('{release_id}', 1, 2, null)"
             heads.move(db, SILVER, token, (2, release_id), [], lambda: db.send_later(add))
 
@@ -168,8 +174,8 @@ def test_a_day_that_is_built_in_part_names_only_the_partitions_of_its_month(jobs
     jobs.clear()
     assert "(built the rows with day" in store.deliver(till=[f"a,{days[-1]},5", f"b,{days[-3]},2"])
     assert jobs.unbounded_reads(since=date(2024, 2, 1)) == []
-    assert (jobs.count_of(DAG, "m"), store.rows()[-1]) == (jobs.count_of(DAG, "m"), store.rows()[-1])
-    print("JOBS", [(each.dag, each.task) for each in jobs.sent])
+    assert jobs.count_of(DAG, "m") == 3
+    assert jobs.unbounded_reads(since=date(2024, 3, 1)) != []
     assert shop.rows("select total from silver.m order by day desc limit 3") == [(5,), (2,), (3,)]
     table = stored_table(shop, "bronze.till")
     assert (table.time_partitioning.field, table.clustering_fields) == ("day", ["shop"])
@@ -186,3 +192,31 @@ def test_an_erasure_leaves_the_value_in_no_table(silver):
     with silver.warehouse.transaction() as db:
         found = str(db.rows_of_tiny_tables([*db.tables_in("store"), *db.tables_in("pending")]))
     assert ("zoe" in found, "apple" in found) == (False, True)
+
+
+@pytest.mark.skipif("bigquery" not in WAREHOUSES, reason="it takes many minutes: see docs/development.md")
+@pytest.mark.parametrize("in_part", [False, True])
+def test_the_stock_pipeline_gives_duckdbs_rows_also_after_a_new_day(jobs, request, monkeypatch, tmp_path, in_part):
+    if in_part:
+        monkeypatch.setattr(limits, "SMALL_ROWS", 0)
+        monkeypatch.setattr(limits, "SMALL_ROWS_FOR_JOBS", 0)
+    markets = [Workspace(tmp_path / name) for name in ("duckdb", "bigquery")]
+    with (
+        warehouse_on("bigquery", request, monkeypatch) as warehouse,
+        ledger_on("bigquery", request, monkeypatch) as ledger,
+    ):
+        for market in markets:
+            shutil.rmtree(market.root)
+            write_history(market.root, Size(indices=1, members=8, years=1))
+        markets[1].use(warehouse=warehouse, ledger=ledger, google={"project": google_project()})
+        for day in (None, NEW_DAYS[0]):
+            jobs.clear()
+            for market in markets:
+                day and deliver(market.root, day)
+                said = [each.message for each in market.run().values()]
+            assert not [each for each in said if "embedded engine" in each]
+            print(day, len(jobs.sent), "query jobs:", Counter(f"{each.dag}.{each.task}" for each in jobs.sent))
+            expected, found = map(stored, markets)
+            assert (found.keys(), len(found["gold.index_performance"][1]) > 100) == (expected.keys(), True)
+            for name, (key, rows) in found.items():
+                assert_same(rows.to_pandas(), expected[name][1].to_pandas(), key)

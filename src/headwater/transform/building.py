@@ -141,8 +141,9 @@ class InPart(InFull):
     def run(self) -> None:
         """Raises BuildInFull."""
         stored, most = between(self.before, self.before, self.before.columns), limits.most_of(self.before.rows)
-        self.old = self._fill(self.increment.old_rows(stored, most + 1))
-        if self.old.rows > most:
+        is_limited = not self.db.starts_jobs  # there, counting the rows now would take a job of its own
+        self.old = self._fill(self.increment.old_rows(stored, most + 1 if is_limited else None))
+        if is_limited and self.old.rows > most:
             raise BuildInFull("the change reaches over a quarter of its rows")
         self.filled = self._fill(self.increment.new_rows()) if self.increment.parts else self.old
 
@@ -165,9 +166,11 @@ class InPart(InFull):
             for each in own.checks
         ]
         own = TableChecks(own.table, own.path, declared, own.key)
-        rows = exp.select(exp.convert(self._row_count).as_("row_count"))
         queries = checks.check_queries(own, self.table, self.inputs.relations, self.built)
-        return [(check, Query(rows, {}) if check.row_count else query) for check, query in queries]
+        return [(check, self._counting() if check.row_count else query) for check, query in queries]
+
+    def _counting(self) -> Query:
+        return Query(exp.select(exp.convert(self._row_count).as_("row_count")), {})
 
     @property
     def _row_count(self) -> int:

@@ -47,7 +47,7 @@ class Increment:
             inputs = {**whole.inputs, **Narrowing(self.db, self.subject, part).inputs(), **self._values(at)}
             yield replace(whole, tree=tree, inputs=inputs)
 
-    def old_rows(self, table: ChangingTable, most_rows: int) -> Iterator[Query]:
+    def old_rows(self, table: ChangingTable, most_rows: int | None) -> Iterator[Query]:
         """Yields a query for each part's rows in the table that has the result so far."""
         for at, part in enumerate(self.parts):
             date = self.subject.dependencies.date or ""
