@@ -215,7 +215,12 @@ def test_the_stock_pipeline_gives_duckdbs_rows_also_after_a_new_day(jobs, reques
                 day and deliver(market.root, day)
                 said = [each.message for each in market.run().values()]
             assert not [each for each in said if "embedded engine" in each]
-            print(day, len(jobs.sent), "query jobs:", Counter(f"{each.dag}.{each.task}" for each in jobs.sent))
+            print(
+                day,
+                len(jobs.sent),
+                "query jobs:",
+                Counter(f"{each.dag}.{each.task}" for each in jobs.sent).most_common(12),
+            )
             expected, found = map(stored, markets)
             assert (found.keys(), len(found["gold.index_performance"][1]) > 100) == (expected.keys(), True)
             for name, (key, rows) in found.items():
