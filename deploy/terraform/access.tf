@@ -58,6 +58,20 @@ resource "google_bigquery_dataset_iam_member" "step" {
   member     = local.member["step"]
 }
 
+# Before a copy's columns change, the step asks whether that would remove a row access policy.
+resource "google_project_iam_custom_role" "list_row_policies" {
+  role_id     = "headwaterListRowPolicies"
+  title       = "List row access policies"
+  permissions = ["bigquery.rowAccessPolicies.list"]
+}
+
+resource "google_bigquery_dataset_iam_member" "step_lists_row_policies" {
+  for_each   = google_bigquery_dataset.layer
+  dataset_id = each.value.dataset_id
+  role       = google_project_iam_custom_role.list_row_policies.name
+  member     = local.member["step"]
+}
+
 # `plan` and the watch list the tables, and read which release each is from.
 resource "google_bigquery_dataset_iam_member" "composer" {
   for_each   = google_bigquery_dataset.layer

@@ -10,6 +10,8 @@ import pytest
 from google.cloud import bigquery
 
 from benchmarks.market import NEW_DAYS, deliver, write_history
+from benchmarks.retail.measuring import new_project
+from benchmarks.retail.models import MODELS
 from headwater import clock
 from headwater.engines.bigquery.transaction import BigQueryTransaction
 from headwater.errors import DataError, HeadwaterError, TransientError, UsageError
@@ -225,3 +227,27 @@ def test_the_stock_pipeline_gives_duckdbs_rows_also_after_a_new_day(jobs, reques
             assert (found.keys(), len(found["gold.index_performance"][1]) > 100) == (expected.keys(), True)
             for name, (key, rows) in found.items():
                 assert_same(rows.to_pandas(), expected[name][1].to_pandas(), key)
+
+
+@pytest.mark.skipif("bigquery" not in WAREHOUSES, reason="it takes minutes: see docs/development.md")
+def test_the_ordinary_pipeline_gives_duckdbs_rows_when_it_is_built_in_part(jobs, request, monkeypatch, tmp_path):
+    monkeypatch.setattr(limits, "SMALL_ROWS_FOR_JOBS", 0)
+    shops = [Workspace(tmp_path / name) for name in ("duckdb", "bigquery")]
+    with (
+        warehouse_on("bigquery", request, monkeypatch) as warehouse,
+        ledger_on("bigquery", request, monkeypatch) as ledger,
+    ):
+        for shop in shops:
+            shutil.rmtree(shop.root)
+            shop.sales = new_project(shop.root, 200_000)
+        shops[1].use(warehouse=warehouse, ledger=ledger, google={"project": google_project()})
+        for shop in shops:
+            shop.run()
+            jobs.clear()
+            shop.sales.write_day(1)
+            said = [each.message for each in shop.run().values()]
+        print(len(jobs.sent), "query jobs:", Counter(f"{each.dag}.{each.task}" for each in jobs.sent), *said, sep="\n")
+        assert sum("(built " in each and "in full" not in each for each in said) >= 6
+        for table in MODELS:
+            everything = f"select * from {table}"
+            assert sorted(shops[1].rows(everything)) == sorted(shops[0].rows(everything))

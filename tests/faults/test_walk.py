@@ -9,7 +9,7 @@ from headwater import clock
 from tests.faults.walk import Walk
 
 FIRST_SEED, _, LAST_SEED = os.environ.get("HEADWATER_TEST_WALKS", "1").partition("-")
-STEPS = int(os.environ.get("HEADWATER_TEST_STEPS", "50"))
+STEPS = 50
 
 
 @pytest.mark.long

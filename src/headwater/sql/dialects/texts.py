@@ -21,7 +21,7 @@ FUNCTIONS = (
 _PARSED_KINDS = ("integer", "double", "decimal", "date")
 
 _SPACE = "[^!-~]*"
-_ANY_NUMBER = f"^{_SPACE}[-+]?([0-9_.]+([eE][-+]?[0-9_.]*)?|0[xXbB][0-9a-fA-F_]*|[iInN][nNaA][fFnN].*){_SPACE}$"
+_ANY_NUMBER = f"^{_SPACE}[-+]*([0-9_.]+([eE][-+]?[0-9_.]*)?|0[xXbB][0-9a-fA-F_]*|[iInN][nNaA][fFnN].*){_SPACE}$"
 _ANY_DATE = f"^{_SPACE}-?([0-9]+[^0-9a-zA-Z][0-9]+[^0-9a-zA-Z][0-9]|[iI][nN][fF]|[eE][pP][oO])"
 _DAY_OF_ANY_YEAR = "(0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31"
 _LEAP = "(0[48]|[2468][048]|[13579][26])"

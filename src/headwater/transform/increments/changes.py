@@ -11,7 +11,7 @@ from headwater.transform.increments import limits
 from headwater.transform.increments.changing import Changed, ChangingQuery
 from headwater.transform.increments.days import ALWAYS, Stretch, day_of
 from headwater.transform.increments.limits import BuildInFull
-from headwater.transform.increments.lookups import prepare_lookup, query_of
+from headwater.transform.increments.lookups import least_ids, prepare_lookup, query_of
 from headwater.transform.increments.proof.dependencies import DayRange, Join, Read, Term
 from headwater.transform.increments.proof.obstacles import Obstacle
 from headwater.transform.increments.routes import Route, route_from
@@ -118,13 +118,17 @@ class _Trace:
         first, *later = self.steps
         query, gives = query_of(first.sql, {"route.own": first.own}, most_rows=most + 1), first.gives
         for step, read, join in zip(later, self.route.reads[1:], self.route.joins, strict=True):
-            if (earlier := db.scratch_from(gives, query)).rows > most:
+            earlier = db.scratch_from(gives, query)
+            joined_on = [Term(f"_hw_j{at}", target.kind) for at, (_, target) in enumerate(join.equal)]
+            least = zip(join.equal, least_ids(db, whole(earlier.table, gives), joined_on), strict=True)
+            bounds = [f" and {source.sql} >= {value}" for (source, _), value in least if value is not None]
+            if earlier.rows > most:
                 raise too_many
             db.update_statistics(earlier.table)
             table = self.subject.tables[read.table]
             prepare_lookup(db, table, [source for source, _ in join.equal] or [source for source, _ in join.days])
             inputs = {"route.own": step.own, "route.earlier": whole(earlier.table, gives)}
-            query, gives = query_of(step.sql, inputs, [table], most_rows=most + 1), step.gives
+            query, gives = query_of(step.sql + "".join(bounds), inputs, [table], most_rows=most + 1), step.gives
         if query.is_selective:
             query = rows_of(whole(db.scratch_from(gives, query).table, gives))
         if len(rows := db.records(query)) > most:

@@ -53,6 +53,16 @@ def picking(others: str, matches: Sequence[Match]) -> list[str]:
     return [*bounds, *(has_match(others, some) for some in ([matches[:1]] if matches[1:] else []) + [matches])]
 
 
+def least_ids(db: Transaction, rows: Relation, terms: Sequence[Term]) -> list[int | None]:
+    """Returns the least value of each term that is a whole number, if the engine bills by the bytes that it reads."""
+    asked = {f"least_{at}": each for at, each in enumerate(terms) if each.kind == "integer" and db.starts_jobs}
+    if not asked:
+        return [None] * len(terms)
+    listed = ", ".join(f"min({term.sql}) as {name}" for name, term in asked.items())
+    [found] = db.records(query_of(f"select {listed} from others.t as t", {"others.t": rows}))
+    return [found.get(f"least_{at}") for at in range(len(terms))]
+
+
 def is_large(table: ChangingTable) -> bool:
     return table.rows > LOOKUP_ROWS
 

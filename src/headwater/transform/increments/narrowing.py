@@ -12,7 +12,7 @@ from headwater.sql.types import Columns
 from headwater.transform.increments import limits
 from headwater.transform.increments.changing import ChangingQuery, ChangingTable
 from headwater.transform.increments.days import ALWAYS, FIRST, LAST, Stretch, condition_on, day_of, joined
-from headwater.transform.increments.lookups import Match, has_match, picking, prepare_lookup, query_of
+from headwater.transform.increments.lookups import Match, has_match, least_ids, picking, prepare_lookup, query_of
 from headwater.transform.increments.parts import Part
 from headwater.transform.increments.proof.dependencies import DayRange, Join, Read, RowsBack, Term
 from headwater.transform.increments.routes import columns_for, worth_of
@@ -205,7 +205,8 @@ class Narrowing:
         if join.equal:
             name = f"others.t{len(found.reads)}"
             listed = ", ".join(f"{term.sql} as _hw_{at}" for at, (term, _) in enumerate(join.equal))
-            matches = [Match(term, f"_hw_{at}") for at, (_, term) in enumerate(join.equal)]
+            least = least_ids(self.db, source, [term for term, _ in join.equal])
+            matches = [Match(term, f"_hw_{at}", least=least[at]) for at, (_, term) in enumerate(join.equal)]
             found.reads[name] = source
             found.others += picking(f"(select {listed} from {name} as t)", matches)
             found.looked_up = [each.term for each in matches]
@@ -235,8 +236,9 @@ class Narrowing:
         sql = f"select {quote_all(columns)} from picked.t as t where {' and '.join(found.on_columns + found.others)}"
         for select in table.now:
             inputs = {"picked.t": Relation(table.columns, select), **found.reads}
-            copy = self.db.scratch_from(columns, query_of(sql, inputs, [table], most_rows=most + 1))
-            if copy.rows > most:
+            is_limited = not self.db.starts_jobs  # there, counting the rows now would take a job of its own
+            copy = self.db.scratch_from(columns, query_of(sql, inputs, [table], most + 1 if is_limited else None))
+            if is_limited and copy.rows > most:
                 return self._view(table, found.on_columns)
             self.db.update_statistics(copy.table)
             copies.append(whole(copy.table, columns).select)
