@@ -134,6 +134,8 @@ class Oracle:
         self.till = Source("ingest_till", replaces_file=True)
         self.stock = Source("ingest_stock", replaces_file=False, replaces_table=True)
         """Each of its files is a dataset of several parts. Nothing reads it."""
+        self.accepted = set()
+        """The items that a person has accepted. No restore or loss of the warehouse takes one back."""
         self.silver, self.gold = Layer("transform_shop_silver", 0), Layer("transform_shop_gold", 1)
         self.shops = Publication("serve_shop", "shops", by_shop)
         self.tags = Publication("serve_tags", "tags", by_item)

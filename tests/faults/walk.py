@@ -10,7 +10,7 @@ from datetime import timedelta
 from itertools import count
 
 from headwater.errors import ActionError
-from headwater.ledger.intent import Build, Replay, Resume, Rollback, Withdraw
+from headwater.ledger.intent import Accept, Build, Replay, Resume, Rollback, Withdraw
 from tests.faults.killing import kill_after
 from tests.faults.oracle import File, Oracle, Publication, Release, places_in_shops
 from tests.file_formats import saved_as
@@ -28,6 +28,8 @@ FILES = {
       till: {{folder: till, apply: replace_file, columns: {{item: text, sold: integer}}}}""",
     "include/sources/stock.yaml": f"""{SOURCE}
       stock: {{folder: stock, key: [id], apply: replace, columns: {{id: integer, site: text, tags: json}}}}""",
+    "include/sources/taste.yaml": f"""{SOURCE}
+      tasted: {{folder: tasted, accepts: gold.ranks, key: [item], columns: {{item: text}}}}""",
     "include/sql/shop/silver/sales.sql": """
         /* {key: [item], incremental: {by: [item]}} */ select item, sum(sold) as sold
         from bronze.till group by item""",
@@ -111,6 +113,7 @@ class Walk:
             self.roll_back: 8,
             self.resume: 14,
             self.replay: 3,
+            self.accept_a_row: 5,
             self.back_up: 4,
             self.restore: 5,
             self.lose_warehouse: 1,
@@ -326,6 +329,12 @@ class Walk:
         part.hold = None
         return self.run(part.unit, intent=Resume())
 
+    def accept_a_row(self):
+        if not self.oracle.gold.is_readable or not (listed := sorted(self.oracle.gold.state)):
+            return NotImplemented
+        self.oracle.accepted.add(item := self.rng.choice(listed))
+        return self.run("ingest_taste", intent=Accept(doubt=item, by="the walk"))
+
     def replay(self):
         part = self.rng.choice(self.oracle.parts)
         return NotImplemented if part.hold else self.run(part.unit, intent=Replay(self.rng.choice([None, 1])))
@@ -415,7 +424,7 @@ class Walk:
 
     def expected(self):
         gold = {"gold": self.oracle.gold.state or {}, "stock": sorted(self.oracle.stock.rows)}
-        gold["ranks"] = places_in_shops(gold["gold"])
+        gold |= {"ranks": places_in_shops(gold["gold"]), "accepted": set(self.oracle.accepted)}
         return gold | {
             name: publication.collections.get(name, {})
             for publication, names in zip(self.oracle.publications, COLLECTIONS, strict=True)
@@ -426,7 +435,8 @@ class Walk:
         gold = {item: (shop, worth) for item, shop, worth in self.workspace.rows("select * from gold.items")}
         stock = self.workspace.rows("select id, site, tags from bronze.stock order by id")
         ranks = dict(self.workspace.rows("select item, place from gold.ranks"))
-        return {"gold": gold, "ranks": ranks, "stock": stock} | self.served()
+        accepted = {item for (item,) in self.workspace.rows("select item from bronze.tasted")}
+        return {"gold": gold, "ranks": ranks, "stock": stock, "accepted": accepted} | self.served()
 
     def served(self):
         store = self.workspace.store
