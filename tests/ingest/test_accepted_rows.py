@@ -46,6 +46,11 @@ def test_a_renamed_table_does_not_lose_what_was_accepted(dear):
     with pytest.raises(ProjectError, match="former_tables"):
         dear.run()
     dear.edit("include/sources/shop.yaml", "tables:\n", "former_tables: {approved: allowed}\ntables:\n")
+    again = "  approved: {folder: other, key: [item], columns: {item: text}}\n"
+    dear.edit("include/sources/shop.yaml", "\ntables:\n", f"\ntables:\n{again}")
+    with pytest.raises(ProjectError, match="Use its name again in a later run"):
+        dear.run()
+    dear.edit("include/sources/shop.yaml", again, "")
     dear.run()
     assert list(dear.served_shops()["north"]) == ["apple", "saffron"]
 

@@ -209,6 +209,9 @@ def test_a_table_that_moves_to_another_domain_is_still_compared(till, its_layer_
         till.write("include/sql/till/silver/other.sql", "/* key: [day] */ select day from bronze.till")
     doubt_from(till.run)
     assert revenue_on(till, 5) == 1
+    till.move("include/sql/works/silver/days.sql", MODEL)
+    doubt_from(till.run)
+    assert revenue_on(till, 5) == 1
 
 
 @pytest.mark.long

@@ -210,6 +210,8 @@ def test_a_probe_gives_duckdbs_answer(reference, answer, sql, request):
         ("last_value(price ignore nulls) over (order by item)", "", "Fill forward with"),
         ("median(price) over ()", "", "is not portable. Number the rows"),
         ("arg_max(shop, price) over ()", "", "Use `qualify"),
+        ("arg_max_null(shop, price)", " group by 1, 2, 3", "Use `qualify"),
+        ("regexp_extract(shop, 'x', 0, 'i')", "", "with no options"),
         ("sha256(shop)", "", "`sha256(shop)` is not portable."),
         ("regexp_matches(shop, '\\bx')", "", "a portable pattern is a literal"),
         ("regexp_matches(shop, 'x', 'i')", "", "with no options"),

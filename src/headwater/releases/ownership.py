@@ -30,7 +30,7 @@ def swap_views(db: WarehouseTransaction, project: Project, release: Release, aft
         db.ledger.tables.of_release(release.unit, release.release - 1),
         db.ledger.owners.names_of(release.unit),
     )
-    shown_before = _shown(db.ledger, after.keys() - owned) | before if db.is_apart else {}
+    shown_before = _shown(db.ledger, after.keys() - before.keys()) | before if db.is_apart else {}
     db.ledger.owners.take(release.unit, after.keys() - owned)
     for name, state in after.items():
         if name not in owned or name not in before or before[name].stored_as != state.stored_as:
@@ -51,7 +51,7 @@ def swap_views(db: WarehouseTransaction, project: Project, release: Release, aft
 
 
 def _shown(ledger: Ledger, names: Collection[str]) -> dict[str, TableState]:
-    """Returns the tables that other units show under these names."""
+    """Returns the tables that readers see under these names, of models that have moved."""
     found = (ledger.tables.last_shown(unit, name) for name, unit in ledger.owners.of(names).items())
     return {each.name: each for each in found if each}
 

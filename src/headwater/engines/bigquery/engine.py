@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from functools import cached_property
 from typing import Any, ClassVar
 
+from google.api_core.exceptions import NotFound
 from google.cloud import bigquery
 from sqlglot import exp
 
@@ -12,7 +13,7 @@ from headwater.engines.bigquery.datasets import Datasets
 from headwater.engines.bigquery.jobs import Jobs
 from headwater.engines.bigquery.transaction import BigQueryTransaction
 from headwater.engines.interface import TABLE_SCHEMAS, require_one_query
-from headwater.errors import HeadwaterError
+from headwater.errors import DataError, HeadwaterError
 from headwater.project.settings import BigQueryWarehouse
 from headwater.stores.google_errors import own_errors
 from headwater.stores.profile import Services
@@ -62,7 +63,10 @@ class BigQuery:
             if table.db in TABLE_SCHEMAS and not table.catalog:
                 table.set("db", exp.to_identifier(self.datasets.prefix + table.db))
         with own_errors(self.location):
-            found = self._jobs.query(query.sql(self.dialect))
+            try:
+                found = self._jobs.query(query.sql(self.dialect))
+            except NotFound as error:  # here it is the query that names the table, and no setting
+                raise DataError(error.message) from None
             return [each.name for each in found.schema], [row.values() for row in found]
 
     # It has no connection to keep, and keeps nobody out.

@@ -59,6 +59,10 @@ def _take_over(ledger: Ledger, stage: Stage, table: str, *, is_dry_run: bool) ->
         is_before = first_own is None or last.delivery < first_own
         return last.table_name not in source.tables and (has_same_folder or is_named) and is_before
 
+    reused = (old for old, new in source.former_tables.items() if new == table and old in source.tables)
+    if first_own is None and (old := next((each for each in reused if each in last_of), None)):
+        message = f"bronze.{old} would keep the rows that are to go to {table}. Use its name again in a later run."
+        raise ProjectError(stage.unit.origin.problem(("former_tables", old), message))
     last = max(filter(is_predecessor, last_of.values()), key=lambda each: each.delivery, default=None)
     if last is None and first_own is None and source.tables[table].keep_history:
         _require_no_history_left(ledger, stage.unit, table)

@@ -379,6 +379,8 @@ class Source(WithOwnTasks):
         for former, name in self.former_tables.items():
             if name and name not in self.tables:
                 yield ("former_tables", former), f"unknown table '{name}'.{suggest(name, self.tables)}"
+            elif name != former and self.former_tables.get(name or "") == former:
+                yield ("former_tables", former), "two tables cannot swap their names in one run. Go by a third name."
         for name, table in self.tables.items():
             found = (*_misplaced(table, _TABLE_SETTINGS, self.type), *self._misfits(table))
             yield from ((("tables", name, *location), message) for location, message in found)

@@ -62,7 +62,9 @@ def releases_to_compare(ledger: Ledger, step: Step[Unit], release: Release, tabl
     owner = ledger.owners.of([table]).get(table, release.unit)
     if isinstance(release.intent, Rollback) or not (last := ledger.releases.newest(owner)):
         return []
-    shown = ledger.tables.last_shown(owner, table) if owner != release.unit else None
+    # A model that has moved, or has come back, is shown from an earlier release than its owner's newest.
+    is_shown_from_earlier = table in ledger.owners.of() and not ledger.tables.one(owner, last.release, table)
+    shown = ledger.tables.last_shown(owner, table) if is_shown_from_earlier else None
     found = [ledger.releases.kept(owner, shown.release) if shown else last]
     for name in (
         sorted(step.project.ancestors(step.unit) & step.project.units.keys()) if release.follows_rollback else ()

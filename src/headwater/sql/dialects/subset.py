@@ -85,8 +85,10 @@ def _syntax(node: exp.Expr) -> str | None:
             return "name the columns to group by."
         case exp.Group(parent=exp.Select() as select) if "all" in given and subqueries_of(select):
             return "beside a subquery, name the columns to group by."
-        case exp.ArgMax() | exp.ArgMin() if "count" in given or isinstance(node.parent, exp.Window | exp.Filter):
-            return f"this {node.sql_name().lower()} is not portable. {_QUALIFY}"
+        case exp.ArgMax() | exp.ArgMin() if given - {"this", "expression"} or isinstance(
+            node.parent, exp.Window | exp.Filter
+        ):
+            return f"{_formatted(node)} is not portable. {_QUALIFY}"
         case exp.Unnest() if not _is_split_in_a_join(node):
             return "only `unnest(string_split(…))` is portable: as the one of a plain SELECT, or in a cross join."
         case exp.Order() if isinstance(node.parent, exp.Func) or node.expressions[0].name.upper() == "ALL":
