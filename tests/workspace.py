@@ -248,7 +248,8 @@ class Workspace:
 
     def _ask(self, sql):
         warehouse = open_warehouse(self.services)
-        return (warehouse.ledger if re.search(r"\b(ledger|metrics)\.", sql) else warehouse.engine).ask(sql)
+        database = warehouse.ledger if re.search(r"\b(ledger|metrics)\.", sql) else warehouse.engine
+        return database.ask(sql.replace('"', "`") if database.dialect == "bigquery" else sql)
 
     def use_analytics(self):
         """Gives the profile an analytics engine, unless it has one."""

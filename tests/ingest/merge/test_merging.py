@@ -90,7 +90,9 @@ def test_a_new_column_is_reported_once_and_loads_once_it_is_declared(stocked):
     assert stocked.rows("select colour from bronze.items where item = 'fig'") == [("green",)]
 
 
-def test_odd_names_and_values_stay_text_from_the_file_to_the_documents(shop):
+def test_odd_names_and_values_stay_text_from_the_file_to_the_documents(shop, engine):
+    if engine == "bigquery":
+        pytest.skip("it refuses such a name for a column")
     name = "a\"b'; drop table x; -- 100% %s ? {{ ds }}"
     values = ["=1+1", "'); drop table bronze.items; --", '100% "%s" ? {{ 1 + 1 }} \\']
     quoted = '"' + name.replace('"', '""') + '"'

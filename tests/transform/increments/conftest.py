@@ -8,6 +8,7 @@ from tests.transform.increments.store import Store
 def nothing_is_small(monkeypatch):
     """Models and checks are built in part however few rows they read, and however many of those change."""
     monkeypatch.setattr(limits, "SMALL_ROWS", 0)
+    monkeypatch.setattr(limits, "SMALL_ROWS_FOR_JOBS", 0)
     monkeypatch.setattr(limits, "LARGEST_SHARE", 1000)
 
 

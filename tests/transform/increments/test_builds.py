@@ -59,6 +59,7 @@ def test_a_change_is_traced_through_a_join_and_into_the_group_of_nulls(store, no
 def test_a_look_back_that_the_sql_does_not_prove_is_not_believed(store, monkeypatch):
     """One shop comes back after a gap, on a day that is built for all shops."""
     monkeypatch.setattr(limits, "SMALL_ROWS", 100)
+    monkeypatch.setattr(limits, "SMALL_ROWS_FOR_JOBS", 100)
     store.model(
         "select shop, day, lag(sold) over (partition by shop order by day) as earlier from bronze.till",
         key="shop, day",
