@@ -76,7 +76,7 @@ def test_a_table_that_is_reshaped_is_never_empty_or_of_another_release_than_its_
 
     def look():
         """As a reader would, between any two of the calls. A null would be a wrong value."""
-        rows = [[dict(row) for row in reader.client.list_rows(reader._id(table))] for table in shapes]
+        rows = [[dict(row) for row in reader.client.list_rows(reader.datasets.id_of(table))] for table in shapes]
         seen.append([[row["version"] for row in each if None not in row.values()] for each in rows])
         assert all(each == f"release {seen[-1][0][0]}" for each in reader.versions().values())
 
@@ -90,7 +90,7 @@ def test_a_table_that_is_reshaped_is_never_empty_or_of_another_release_than_its_
     analytics.promote(shapes, versions)
     look()
     assert [each for each, _ in groupby(seen)] == [[[1], [1]], [[2], [2]]]
-    assert [each.name for each in reader._find("marts.changed").schema] == list(shape.columns)
+    assert [each.name for each in reader.datasets.find("marts.changed").schema] == list(shape.columns)
     assert reader.versions() == versions
 
 
