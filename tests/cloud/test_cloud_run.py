@@ -150,8 +150,9 @@ def test_the_chain_runs_as_jobs_and_leaks_no_secret(shop, subscription):
         control, run = shop.control, api.trigger(SERVE)
         airflow.wait_until((shop.root / "data/starting.json").exists, "the last job")
         api.call("PATCH", f"/dags/{SERVE}/dagRuns/{quote(run['dag_run_id'])}", json={"state": "failed"})
-        fenced = "select 1 from ledger.steps where task = 'update_control_document' and finished_at is null"
+        fenced = "select 1 from ledger.steps where task = 'update_control_document' and try_number = 2"
         airflow.wait_until(lambda: shop.rows(fenced), "the task to be stopped", seconds=60)
+        airflow.wait_until((shop.root / "data/cancelled").exists, "the job to be cancelled", seconds=60)
         late = shop.command(*json.loads((shop.root / "data/starting.json").read_text()))
         assert ((shop.root / "data/cancelled").read_text(), shop.control) == ("executions/slow", control)
         assert "try 1 of update_control_document was replaced" in late.stderr

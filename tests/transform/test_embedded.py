@@ -47,7 +47,7 @@ def test_sql_that_a_warehouse_lacks_is_built_in_the_embedded_engine(shop, engine
     results = shop.run()
     for name, (_, rows) in MODELS.items():
         assert sorted(shop.rows(f"select * from silver.{name}")) == rows
-    said = f"embedded engine for {FOLDER}/staging/parts.sql:2: `split_part(shop, 'r', 1)` is not portable"
+    said = f"embedded engine for {FOLDER}/staging/parts.sql:2: `md5(item)[:4]` is not portable"
     assert (said in results[SILVER, "parts"].message) == (engine != "duckdb")
     assert "embedded" not in results[SILVER, "items"].message
     if engine == "postgres":

@@ -220,7 +220,7 @@ class BigQueryTransaction(TranslatingTransaction):
         for own, (name, kind) in zip(tree.named_selects, columns.items(), strict=True):
             value = f"_hw_typed.{quoted(own)}"
             if kind.startswith("decimal"):
-                value = f"round(cast({value} as BIGNUMERIC), {decimal_size(kind)[1]})"
+                value = f"round(cast({value} as bignumeric), {decimal_size(kind)[1]})"
             outputs.append(f"cast({value} as {type_of(kind)}) as {quoted(name)}")
         self._script.has_users_sql = True
         return f"select {', '.join(outputs)} from ({self._script.spell(self.unordered(tree, query))}) as _hw_typed"
