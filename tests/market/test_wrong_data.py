@@ -63,7 +63,9 @@ class Cases(Market):
         return self.store.get(f"stoxx_indices/{key}")
 
     def message(self, key, kind):
-        return self.rows(f"select message from gold.index_status where index_key = '{key}' and kind = '{kind}'")[0][0]
+        """An index can have several findings of one kind."""
+        found = self.rows(f"select message from gold.index_status where index_key = '{key}' and kind = '{kind}'")
+        return "\n".join(sorted(each for (each,) in found))
 
 
 def deliver_prices(market):
