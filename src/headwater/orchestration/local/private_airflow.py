@@ -93,11 +93,12 @@ def local_airflow(
             processes.finish("migration")
             processes.start("api-server", "-m", "headwater.orchestration.local.api_server")
             processes.start("dag-processor", "-m", "airflow", "dag-processor")
-            processes.start("scheduler", "-m", "headwater.orchestration.local.scheduler")
 
             airflow = LocalAirflow(api, processes)
             airflow.wait_until(lambda: _is_listening(port), "Airflow's API")
             api.apply(declared)
+            # A scheduler whose tasks lack their pools keeps SQLite so busy that the pools cannot be written.
+            processes.start("scheduler", "-m", "headwater.orchestration.local.scheduler")
             airflow.wait_until(lambda: project.units.keys() <= api.dags().keys(), "Airflow to read dags/")
             if project.profile(profile).file_events:
                 processes.start("triggerer", "-m", "airflow", "triggerer", "--skip-serve-logs")
