@@ -60,7 +60,9 @@ def test_the_query_of_a_process_that_is_killed_ends_too(stocked):
 def test_sql_server_is_sent_at_most_1000_literals_at_once(monkeypatch):
     sent, columns = [], dict.fromkeys("abc", "integer")
     monkeypatch.setattr(SQLServerTransaction, "send", lambda db, sql, values: sent.append(sql))
-    SQLServerTransaction(None, SQLServer(None)).insert_arrow("store.t", columns, as_arrow([{"a": 7, "c": 7}] * 1200, columns))
+    SQLServerTransaction(None, SQLServer(None)).insert_arrow(
+        "store.t", columns, as_arrow([{"a": 7, "c": 7}] * 1200, columns)
+    )
     assert [each.count("7") for each in sent] == [1000, 1000, 400]
 
 
