@@ -96,10 +96,11 @@ def test_check_says_which_models_are_built_there_and_why(shop):
     shop.edit(f"{FOLDER}/items.sql", "price < 1000", "regexp_matches(item, 'a')")
     checked = check_project(shop.project, shop.project.profile("local"))
     where = "in the embedded engine, and not on sqlserver, in the profile 'gcp'"
+    elsewhere = "it is pushed down to PostgreSQL and BigQuery only."
     assert checked.problems == []
     assert advice(checked)[:2] == [
-        f"silver.hashed is built {where}: {FOLDER}/hashed.sql:3: `md5(item)` is not portable.",
-        f"A check of silver.items runs {where}: {FOLDER}/items.sql:4: `regexp_matches(item, 'a')` is not portable.",
+        f"silver.hashed is built {where}: {FOLDER}/hashed.sql:3: `md5(items.item)`: {elsewhere}",
+        f"A check of silver.items runs {where}: {FOLDER}/items.sql:4: `regexp_matches(items.item, 'a')`: {elsewhere}",
     ]
     assert SERVE in checked.project.units
 
