@@ -196,58 +196,60 @@ def test_an_erasure_leaves_the_value_in_no_table(silver):
     assert ("zoe" in found, "apple" in found) == (False, True)
 
 
+@pytest.fixture
+def on_bigquery(request, monkeypatch):
+    """The roles of a profile, for a project other than the shop."""
+    with (
+        warehouse_on("bigquery", request, monkeypatch) as warehouse,
+        ledger_on("bigquery", request, monkeypatch) as ledger,
+    ):
+        yield {"warehouse": warehouse, "ledger": ledger, "google": {"project": google_project()}}
+
+
 @pytest.mark.skipif("bigquery" not in WAREHOUSES, reason="it takes many minutes: see docs/development.md")
 @pytest.mark.parametrize("in_part", [False, True])
-def test_the_stock_pipeline_gives_duckdbs_rows_also_after_a_new_day(jobs, request, monkeypatch, tmp_path, in_part):
+def test_the_stock_pipeline_gives_duckdbs_rows_also_after_a_new_day(jobs, on_bigquery, monkeypatch, tmp_path, in_part):
     if in_part:
         monkeypatch.setattr(limits, "SMALL_ROWS", 0)
         monkeypatch.setattr(limits, "SMALL_ROWS_FOR_JOBS", 0)
     markets = [Workspace(tmp_path / name) for name in ("duckdb", "bigquery")]
-    with (
-        warehouse_on("bigquery", request, monkeypatch) as warehouse,
-        ledger_on("bigquery", request, monkeypatch) as ledger,
-    ):
+    for market in markets:
+        shutil.rmtree(market.root)
+        write_history(market.root, Size(indices=1, members=8, years=1))
+    markets[1].use(**on_bigquery)
+    for day in (None, NEW_DAYS[0]):
+        jobs.clear()
         for market in markets:
-            shutil.rmtree(market.root)
-            write_history(market.root, Size(indices=1, members=8, years=1))
-        markets[1].use(warehouse=warehouse, ledger=ledger, google={"project": google_project()})
-        for day in (None, NEW_DAYS[0]):
-            jobs.clear()
-            for market in markets:
-                day and deliver(market.root, day)
-                said = [each.message for each in market.run().values()]
-            assert not [each for each in said if "embedded engine" in each]
-            print(
-                day,
-                len(jobs.sent),
-                "query jobs:",
-                Counter(f"{each.dag}.{each.task}" for each in jobs.sent).most_common(12),
-            )
-            expected, found = map(stored, markets)
-            assert (found.keys(), len(found["gold.index_performance"][1]) > 100) == (expected.keys(), True)
-            for name, (key, rows) in found.items():
-                assert_same(rows.to_pandas(), expected[name][1].to_pandas(), key)
+            day and deliver(market.root, day)
+            said = [each.message for each in market.run().values()]
+        assert not [each for each in said if "embedded engine" in each]
+        print(
+            day,
+            len(jobs.sent),
+            "query jobs:",
+            Counter(f"{each.dag}.{each.task}" for each in jobs.sent).most_common(12),
+        )
+        expected, found = map(stored, markets)
+        assert (found.keys(), len(found["gold.index_performance"][1]) > 100) == (expected.keys(), True)
+        for name, (key, rows) in found.items():
+            assert_same(rows.to_pandas(), expected[name][1].to_pandas(), key)
 
 
 @pytest.mark.skipif("bigquery" not in WAREHOUSES, reason="it takes minutes: see docs/development.md")
-def test_the_ordinary_pipeline_gives_duckdbs_rows_when_it_is_built_in_part(jobs, request, monkeypatch, tmp_path):
+def test_the_ordinary_pipeline_gives_duckdbs_rows_when_it_is_built_in_part(jobs, on_bigquery, monkeypatch, tmp_path):
     monkeypatch.setattr(limits, "SMALL_ROWS_FOR_JOBS", 0)
     shops = [Workspace(tmp_path / name) for name in ("duckdb", "bigquery")]
-    with (
-        warehouse_on("bigquery", request, monkeypatch) as warehouse,
-        ledger_on("bigquery", request, monkeypatch) as ledger,
-    ):
-        for shop in shops:
-            shutil.rmtree(shop.root)
-            shop.sales = new_project(shop.root, 200_000)
-        shops[1].use(warehouse=warehouse, ledger=ledger, google={"project": google_project()})
-        for shop in shops:
-            shop.run()
-            jobs.clear()
-            shop.sales.write_day(1)
-            said = [each.message for each in shop.run().values()]
-        print(len(jobs.sent), "query jobs:", Counter(f"{each.dag}.{each.task}" for each in jobs.sent), *said, sep="\n")
-        assert sum("(built " in each and "in full" not in each for each in said) >= 6
-        for table in MODELS:
-            everything = f"select * from {table}"
-            assert sorted(shops[1].rows(everything)) == sorted(shops[0].rows(everything))
+    for shop in shops:
+        shutil.rmtree(shop.root)
+        shop.sales = new_project(shop.root, 200_000)
+    shops[1].use(**on_bigquery)
+    for shop in shops:
+        shop.run()
+        jobs.clear()
+        shop.sales.write_day(1)
+        said = [each.message for each in shop.run().values()]
+    print(len(jobs.sent), "query jobs:", Counter(f"{each.dag}.{each.task}" for each in jobs.sent), *said, sep="\n")
+    assert sum("(built " in each and "in full" not in each for each in said) >= 6
+    for table in MODELS:
+        everything = f"select * from {table}"
+        assert sorted(shops[1].rows(everything)) == sorted(shops[0].rows(everything))

@@ -26,7 +26,7 @@ _TESTS = ("test", "unit_test")
 
 
 def start(db: WarehouseTransaction, step: Step[DbtUnit], intent: Intent) -> Outcome:
-    if db.is_apart and db.engine.starts_jobs:
+    if db.engine.starts_jobs:
         raise UsageError(f"{step.unit.name} runs dbt, which Headwater cannot yet do in a BigQuery warehouse.")
     opening = opening_for(db.ledger, step, intent, plan_from_inputs(db.ledger, step.project, step.services, step.unit))
     return open_release(db, step, intent, opening) if isinstance(opening, Opening) else opening

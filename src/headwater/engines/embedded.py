@@ -11,6 +11,7 @@ import duckdb
 
 from headwater.engines.duckdb.engine import DuckDBTransaction, as_data_error, connect
 from headwater.engines.interface import Transaction, quote, quote_all, require_one_query
+from headwater.engines.sessions import WithoutSessions
 from headwater.errors import DataError
 from headwater.project.settings import BigQueryWarehouse, DatabaseServer, DuckDBFile
 from headwater.sql.queries import DIALECT, names_used, tables_read
@@ -27,7 +28,7 @@ class HasRows(Protocol):
     def arrow(self, relation: Relation, order_by: Sequence[str] = ()) -> "pa.RecordBatchReader": ...
 
 
-class Embedded:
+class Embedded(WithoutSessions):
     is_exclusive: ClassVar[bool] = False
     dialect: ClassVar[str] = DIALECT
     location = "memory"
@@ -71,22 +72,8 @@ class Embedded:
         with self.transaction() as db:
             return db.answer(sql)
 
-    # Nobody else can reach it, so there is nobody to keep out or let in.
-
     def for_task(self, dag: str, task: str) -> Self:
         return self
-
-    def session(self) -> AbstractContextManager[object]:
-        return nullcontext()
-
-    def give_way(self) -> None:
-        pass
-
-    def left_free(self) -> AbstractContextManager[object]:
-        return nullcontext()
-
-    def with_memory_limit(self, memory: str) -> AbstractContextManager[object]:
-        return nullcontext()
 
     def reserved(self, name: str, *, is_shared: bool = False) -> AbstractContextManager[object]:
         return nullcontext()

@@ -29,6 +29,10 @@ T = TypeVar("T")
 class RejectedQuery(DataError):
     """A server has failed on a translated query. The transaction cannot go on."""
 
+    @classmethod
+    def instead_of(cls, error: DataError) -> DataError:
+        return cls(str(error)).passing_on(error.own_words or "")
+
 
 @dataclass(frozen=True)
 class Filled:
@@ -153,7 +157,7 @@ class LedgerTransaction(Transaction, Protocol):
     """A transaction on an engine that can also keep the ledger. All of it is rolled back on an error."""
 
     adds_keys_in_place: ClassVar[bool]
-    """If not, `add_key` replaces the table, and no view may be reading it."""
+    """When this is false, `add_key` replaces the table, and no view may be reading it."""
 
     def lock(self, *names: str, shared: Sequence[str] = ()) -> bool:
         """Holds the named locks until the transaction ends. Returns whether it had to take any of them now."""

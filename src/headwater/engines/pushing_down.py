@@ -11,8 +11,7 @@ from headwater.engines.interface import as_arrow
 from headwater.engines.transactions import BaseTransaction
 from headwater.errors import ProjectError
 from headwater.sql.dialects.translate import translate
-from headwater.sql.queries import tables_read
-from headwater.sql.query import Query, Relation, whole
+from headwater.sql.query import Query, whole
 from headwater.sql.types import Columns
 
 
@@ -39,9 +38,6 @@ class TranslatingTransaction(BaseTransaction):
         if not tree.args.get("limit"):
             tree.set("order", None)
         return tree
-
-    def inputs_read(self, query: Query) -> list[Relation]:
-        return [query.inputs[name] for name in tables_read(query.tree)]
 
     def with_inputs_pulled(self, query: Query, target: DuckDBTransaction) -> Query:
         return with_inputs_pulled(self, query, target)

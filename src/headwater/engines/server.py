@@ -68,7 +68,7 @@ class ServerTransaction(TranslatingTransaction, LockingTransaction):
             with self.server.own_errors():
                 yield
         except DataError as error:
-            raise RejectedQuery(str(error)).passing_on(error.own_words or "") from None
+            raise RejectedQuery.instead_of(error) from None
 
     def records(self, query: Query, limit: int | None = None) -> list[dict[str, Any]]:
         if not (tree := self.pushed_down(query)):
@@ -124,7 +124,8 @@ class ServerTransaction(TranslatingTransaction, LockingTransaction):
 
     def type_of(self, kind: str) -> str:
         """JSON is stored as text. PostgreSQL's `json` cannot be compared, and its `jsonb` reorders an object."""
-        return self.KEY_TEXT if kind == "label" else self.TYPES.get("text" if kind == "json" else kind, kind)
+        own_types = self.TYPES | {"label": self.KEY_TEXT, "json": self.TYPES["text"]}
+        return own_types.get(kind, kind)
 
     @abstractmethod
     def create_view(self, view: str, select: str) -> None: ...

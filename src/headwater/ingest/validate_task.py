@@ -85,7 +85,7 @@ def notify(step: Step[IngestionUnit]) -> Outcome:
 
 
 def _require_counts_agree(db: WarehouseTransaction, release: Release) -> None:
-    """Where counting a table's rows is billed, they are counted only when it is new."""
+    """Counts each changed table against its loads. An engine that bills for counting does so only for a new table."""
     for state in db.ledger.tables.of_release(release.unit, release.release).values():
         if state.is_changed and not (state.changes_in and db.engine.starts_jobs):
             [(stored,)] = db.engine.rows(f"select count(*) from ({state.select()}) as t")

@@ -40,7 +40,7 @@ class DatabaseServer(Spec):
     connection: Name
     memory_limit: str = Field("800MB", pattern=_SIZE)
     disk_limit: str = Field("10GB", pattern=_SIZE)
-    """These two are for the embedded engine, which runs the SQL that the server lacks."""
+    """The limits on memory and disk are for the embedded engine, which runs the SQL that the server lacks."""
 
 
 class LedgerDatabase(Spec):
@@ -61,7 +61,7 @@ class BigQueryWarehouse(BigQueryDatasets):
     """A model that BigQuery cannot run is built in the embedded engine, unless its inputs have more rows than this."""
     memory_limit: str = Field("800MB", pattern=_SIZE)
     disk_limit: str = Field("10GB", pattern=_SIZE)
-    """These two are for the embedded engine."""
+    """The limits on memory and disk are for the embedded engine."""
 
 
 class SQLiteFile(Spec):

@@ -64,7 +64,8 @@ def _old_tables(db: WarehouseTransaction, project: Project, unit: IngestionUnit,
         sql = f"select max({quote(column)}) from ({state.select()}) as t where {quote(column)} <= ?"
         # A column's own `timezone` moves its times to UTC, as an offset does. Format 4 did not note which had one.
         is_utc = not is_date and delivery_log.as_released(db.ledger, unit.name).offsets(name).get(column, True)
-        [(newest,)] = peek(db.engine, state, sql, now if is_utc else local_now.date() if is_date else local_now)
+        own_now = now if is_utc else local_now
+        [(newest,)] = peek(db.engine, state, sql, own_now.date() if is_date else own_now)
         if newest is None:
             yield f"bronze.{name} has no {column} that is not in the future."
             continue

@@ -57,7 +57,7 @@ def token_of(db: Transaction, unit: str) -> str:
 def move(
     db: Transaction, unit: str, token: str, to: tuple[int, str], replaced: Collection[str], work: Callable[[], None]
 ) -> None:
-    """If the row still has that token, moves it to a release's number and id, and does the work with it."""
+    """Moves the unit's head to a release's number and id, together with the work, if it still has that token."""
     listed = standard_literal(read(db, unit).replaced + "".join(f"{each} " for each in sorted(replaced)))
     number, release_id = to[0], standard_literal(to[1])
     changes = f"release = {number}, release_id = {release_id}, token = {release_id}, replaced = {listed}"
@@ -74,7 +74,7 @@ def _update(unit: str, changes: str, token: str) -> str:
 
 
 def is_at(db: Transaction, unit: str, release_id: str) -> bool:
-    """On a database server, a head that is there stays there until the transaction ends."""
+    """Returns whether the unit's head is at that release. A database server locks it until the transaction ends."""
     if not db.starts_jobs:
         db.execute(f"update {quote_table(_table_of(unit))} set token = token")
     return read(db, unit).release_id == release_id

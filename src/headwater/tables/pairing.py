@@ -89,8 +89,12 @@ class Pairing:
         is_paired = " and ".join(" = ".join(self._comparable(name)) for name in self.key)
         return f"select {listed} from {sides} on {is_paired} where {where or self.row_differs}"
 
+    def latest(self, column: str) -> str:
+        """Returns an expression for the column's new value. A row that was removed still has its key."""
+        return f"coalesce({new(column)}, {old(column)})" if column in self.key else new(column)
+
     def changed_keys(self) -> Relation:
         """Returns the key of each pair that differs, and its `_change`."""
-        keys = {name: f"coalesce({new(name)}, {old(name)})" for name in self.key}
+        keys = {name: self.latest(name) for name in self.key}
         types = {name: self.new_rows.columns[name] for name in self.key}
         return Relation(types | {CHANGE: "text"}, self.select(keys | {CHANGE: self.change}))

@@ -7,7 +7,7 @@ from uuid import uuid4
 from headwater.engines.interface import Filled, Transaction, quote, quote_all, quote_table
 from headwater.sql.query import Relation, whole
 from headwater.tables import reach, versions
-from headwater.tables.pairing import CHANGE, NEW, OLD, Pairing, same_key
+from headwater.tables.pairing import CHANGE, NEW, Pairing, old, same_key
 from headwater.tables.reach import Reach
 from headwater.tables.versions import Condition, TableState, Target, every_row
 
@@ -45,8 +45,8 @@ def store_difference(
     if not target.before or target.is_new:
         return _store_anew(db, target, new)
     state = versions.unchanged(target.before, target)
-    old = Relation(target.columns, replaced.select if replaced else target.before.select())
-    sides = (_with_hashes(each, long_texts) for each in (old, whole(new.table, target.columns)))
+    stored = Relation(target.columns, replaced.select if replaced else target.before.select())
+    sides = (_with_hashes(each, long_texts) for each in (stored, whole(new.table, target.columns)))
     pairing = Pairing(next(sides), next(sides), target.key, noisy, ignored)
     if db.keeps_changes_apart:
         state = _keep_changes(db, state, target, pairing)
@@ -56,7 +56,7 @@ def store_difference(
     elif (changes := db.scratch_of(pairing.changed_keys())).rows:
         counts = dict(db.rows(f"select {CHANGE}, count(*) from {quote_table(changes.table)} group by {CHANGE}"))
         state = replace(state, changed_in=state.release, **counts)
-        _close_rows(db, state, changes.table, replaced or Replaced(old.select))
+        _close_rows(db, state, changes.table, replaced or Replaced(stored.select))
         _add_rows(db, state, changes, new)
     # Counting afresh, where that is possible, mends the count of a table that someone has tampered with.
     state = replace(state, rows=state.rows + state.added - state.removed if replaced else new.rows)
@@ -84,11 +84,8 @@ def _keep_changes(db: Transaction, state: TableState, target: Target, pairing: P
     bounded = {f"_hw_was_{at}": name for at, name in enumerate(reach.bounded_columns(target.columns, target.key))}
     types = {name: target.stored_columns[name] for name in target.columns}
     db.create_table(table, types | {CHANGE: "text"} | {was: types[name] for was, name in bounded.items()})
-    values = {
-        name: f"coalesce({NEW}.{quote(name)}, {OLD}.{quote(name)})" if name in target.key else f"{NEW}.{quote(name)}"
-        for name in types
-    }
-    outputs = values | {CHANGE: pairing.change} | {was: f"{OLD}.{quote(name)}" for was, name in bounded.items()}
+    values = {name: pairing.latest(name) for name in types}
+    outputs = values | {CHANGE: pairing.change} | {was: old(name) for was, name in bounded.items()}
     db.send_later(f"insert into {quote_table(table)} {pairing.select(outputs)}")
 
     least = "".join(f", min({was}), min({quote(name)})" for was, name in bounded.items())

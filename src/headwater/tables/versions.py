@@ -214,7 +214,7 @@ def fill_from_stored(db: Transaction, before: TableState, new: str, columns: Seq
 
 
 def near_rows(db: Transaction, target: Target, new: str) -> Condition:
-    """Where the key has a date, the stored rows that a new one can match are no older than the oldest of those.
+    """Returns a condition on the stored rows that a new one can match: no date of their key is before all new ones.
 
     An engine that bills by the bytes read is also told the least id.
     """

@@ -1,7 +1,7 @@
 """The warehouse on BigQuery. transaction.py has its statements, and datasets.py and jobs.py send the requests."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -13,13 +13,14 @@ from headwater.engines.bigquery.datasets import Datasets
 from headwater.engines.bigquery.jobs import Jobs
 from headwater.engines.bigquery.transaction import BigQueryTransaction
 from headwater.engines.interface import TABLE_SCHEMAS, require_one_query
+from headwater.engines.sessions import WithoutSessions
 from headwater.errors import DataError, HeadwaterError
 from headwater.project.settings import BigQueryWarehouse
 from headwater.stores.google_errors import own_errors
 from headwater.stores.profile import Services
 
 
-class BigQuery:
+class BigQuery(WithoutSessions):
     is_exclusive: ClassVar[bool] = False
     dialect: ClassVar[str] = BigQueryTransaction.DIALECT
 
@@ -68,17 +69,3 @@ class BigQuery:
             except NotFound as error:  # here it is the query that names the table, and no setting
                 raise DataError(error.message) from None
             return [each.name for each in found.schema], [row.values() for row in found]
-
-    # It has no connection to keep, and keeps nobody out.
-
-    def session(self) -> AbstractContextManager[object]:
-        return nullcontext()
-
-    def give_way(self) -> None:
-        pass
-
-    def left_free(self) -> AbstractContextManager[object]:
-        return nullcontext()
-
-    def with_memory_limit(self, memory: str) -> AbstractContextManager[object]:
-        return nullcontext()

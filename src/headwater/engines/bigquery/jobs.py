@@ -23,7 +23,7 @@ class Jobs:
     client: Any
     dag: str
     task: str
-    """These two label every job, so that a bill can be split by them."""
+    """The DAG and the task label every job, so that a bill can be split by them."""
     meter: Meter
     max_gigabytes_billed: float | None
 

@@ -31,7 +31,7 @@ class Script:
     statements: list[str] = field(default_factory=list)
     parameters: list[Any] = field(default_factory=list)
     has_users_sql: bool = False
-    """If so, a failure may be BigQuery's refusal of a translated model."""
+    """A script with a user's SQL may fail because BigQuery refuses the translation."""
 
     def parse(self, sql: str, values: Sequence[object] = ()) -> exp.Expr:
         """Reads a statement in the SQL that all engines share. Its values become parameters of this script."""

@@ -28,6 +28,7 @@ from headwater.project.models.layout import Layout, date_of
 from headwater.project.settings import BigQueryWarehouse
 from headwater.project.spec import digest
 from headwater.sql.dialects.bigquery import quoted, type_of
+from headwater.sql.queries import tables_read
 from headwater.sql.query import Query, Relation
 from headwater.sql.types import Columns, decimal_size
 from headwater.stores.google_errors import own_errors
@@ -120,7 +121,7 @@ class BigQueryTransaction(TranslatingTransaction):
         except DataError as error:
             if not script.has_users_sql:
                 raise
-            raise RejectedQuery(str(error)).passing_on(error.own_words or "") from None
+            raise RejectedQuery.instead_of(error) from None
 
     def all_or_nothing(self, guard: str, work: Callable[[], None]) -> None:
         """An insert conflicts with nothing there, so only the guard keeps two jobs from both adding the rows."""
@@ -252,7 +253,7 @@ class BigQueryTransaction(TranslatingTransaction):
         return super().with_inputs_pulled(query, target)
 
     def require_few_rows(self, query: Query, why: str) -> None:
-        counts = (f"(select count(*) from ({each.select}) as t)" for each in self.inputs_read(query))
+        counts = (f"(select count(*) from ({query.inputs[name].select}) as t)" for name in tables_read(query.tree))
         [(rows,)] = self.rows(f"select {' + '.join(counts) or 0}")
         if rows > self._most_rows_pulled:
             raise DataError(

@@ -116,7 +116,8 @@ def _keep_if_needed(stage: Stage, manifest: Manifest, progress: _Progress) -> No
     """Keeps a copy if that has fewer rejects than the delivery's own bytes have today."""
     with suppress(*staged.UNREADABLE), staged.open_staged(stage, manifest.delivery) as file:
         rejects, is_before_0_3 = _count_rejects(file), manifest.first_format < 3
-        if rejects <= (manifest.load.invalid_count if manifest.load and not is_before_0_3 else 0):
+        rejected_then = manifest.load.invalid_count if manifest.load and not is_before_0_3 else 0
+        if rejects <= rejected_then:
             return
         with TemporaryDirectory(prefix="headwater-") as folder:
             _write_as_it_was_read(file, copy := Path(folder, "rows"), is_before_0_3=is_before_0_3)

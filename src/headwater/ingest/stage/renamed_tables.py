@@ -79,21 +79,21 @@ def _require_no_history_left(ledger: Ledger, unit: IngestionUnit, table: str) ->
     names = (name.removeprefix("quarantine.") for name in released if name.startswith("quarantine."))
     for gone in (each for each in names if each not in (*source.tables, *source.former_tables)):
         if (history := released.get(f"bronze.{history_name(gone)}")) and history.rows:
-            message = (
-                f"{history.name} would be lost. If bronze.{table} is that table, renamed, add "
-                f"`former_tables: {{{gone}: {table}}}` to keep it. If it is not, add `former_tables: {{{gone}: null}}`."
-            )
-            raise ProjectError(unit.origin.problem(("tables", table), message))
+            raise _asking_if_renamed(unit, gone, table, lost=history.name)
 
 
 def _require_no_acceptances_left(unit: IngestionUnit, table: str, received: Iterable[Delivery]) -> None:
     known = {*unit.source.tables, *unit.source.former_tables}
     for gone in (each.table_name for each in received if each.accepted_by and each.table_name not in known):
-        message = (
-            f"what was accepted in bronze.{gone} would be lost. If bronze.{table} is that table, renamed, add "
-            f"`former_tables: {{{gone}: {table}}}` to keep it. If it is not, add `former_tables: {{{gone}: null}}`."
-        )
-        raise ProjectError(unit.origin.problem(("tables", table), message))
+        raise _asking_if_renamed(unit, gone, table, lost=f"what was accepted in bronze.{gone}")
+
+
+def _asking_if_renamed(unit: IngestionUnit, gone: str, table: str, *, lost: str) -> ProjectError:
+    message = (
+        f"{lost} would be lost. If bronze.{table} is that table, renamed, add "
+        f"`former_tables: {{{gone}: {table}}}` to keep it. If it is not, add `former_tables: {{{gone}: null}}`."
+    )
+    return ProjectError(unit.origin.problem(("tables", table), message))
 
 
 def apply_as_declared_today(ledger: Ledger, stage: Stage, tables: Iterable[str]) -> None:

@@ -141,10 +141,10 @@ class _Datasets:
         services, profile = self.step.services, self.step.services.profile
         if "." not in name:
             return open_documents(services).location, name
-        if name.startswith("marts.") and isinstance(profile.analytics, BigQueryDatasets) and profile.google:
-            return "bigquery", f"{profile.google.project}.{profile.analytics.dataset_prefix}{name}"
-        if isinstance(profile.warehouse, BigQueryDatasets) and profile.google:
-            return "bigquery", f"{profile.google.project}.{profile.warehouse.dataset_prefix}{name}"
+        roles = [profile.analytics, profile.warehouse] if name.startswith("marts.") else [profile.warehouse]
+        for role in roles:
+            if isinstance(role, BigQueryDatasets) and profile.google:
+                return "bigquery", f"{profile.google.project}.{role.dataset_prefix}{name}"
         if not isinstance(profile.warehouse, DatabaseServer):
             return self.step.warehouse.engine.location, name
         scheme, usual_port = _SCHEMES[profile.warehouse.engine]

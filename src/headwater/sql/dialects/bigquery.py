@@ -64,7 +64,7 @@ def _name_unnested_values(statement: exp.Expr) -> None:
 
 
 def _rename_tables_that_hide_columns(statement: exp.Expr) -> None:
-    """Where a table and a column have one name, BigQuery takes it for the whole row, or for the wrong one of them."""
+    """Renames each table that has the name of a column, since BigQuery would take the one for the other."""
     columns = {each.alias_or_name.lower() for each in statement.find_all(exp.Column, exp.Alias)}
 
     def rename(node: exp.Expr, part: str) -> None:

@@ -93,9 +93,11 @@ class _Marker:
         match node:
             case exp.Literal(is_string=True):
                 return "text"
+            case exp.Literal() if "e" in node.name.lower():
+                return "double"
             case exp.Literal():
                 _, point, places = node.name.partition(".")
-                return "double" if "e" in node.name.lower() else _decimal(len(places)) if point else "integer"
+                return _decimal(len(places)) if point else "integer"
             case exp.Cast() if node.to.is_type("decimal"):
                 return _decimal(int(node.to.expressions[1].name) if len(node.to.expressions) > 1 else 0)
             case exp.Mul() if self._widest([node.left, node.right]).startswith("decimal"):

@@ -27,7 +27,7 @@ def tokens_of(pattern: str) -> list[str] | None:
 
 
 def has_one_way_to_match(tokens: list[str]) -> bool:
-    """Of two alternatives, POSIX takes the longer and RE2 the first. An optional group is such a choice too."""
+    """Returns whether the pattern has no `|` and no repeated group. POSIX takes the longer way, and RE2 the first."""
     repeats_group = any(one == ")" and then[0] in "*+?{" for one, then in pairwise(tokens))
     return "|" not in tokens and not repeats_group
 

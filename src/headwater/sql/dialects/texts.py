@@ -93,7 +93,7 @@ def _is_plain_step(step: exp.Expr | None) -> bool:
 
 
 def _by_code_point(text: exp.Expr, dialect: str) -> exp.Expr:
-    """In any other collation, PostgreSQL's classes would have letters beyond ASCII."""
+    """Gives a text the collation C on PostgreSQL, so that a pattern's classes have only the letters of ASCII."""
     return build(':x collate "C"', x=text) if dialect == "postgres" else text.copy()
 
 
@@ -109,7 +109,7 @@ def _regexp_like(node: exp.RegexpLike | exp.RegexpFullMatch, dialect: str) -> ex
 
 
 def _or_empty(text: exp.Expr, part: exp.Expr) -> exp.Expr:
-    """Where a text has no such part, DuckDB gives an empty one."""
+    """Returns the part of a text, or an empty text if it has none, as DuckDB does."""
     return build("case when :text is not null then coalesce(:part, '') end", text=text, part=part)
 
 
