@@ -3,7 +3,7 @@ PYTHON_313 ?= python3.13
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test test-long test-airflow test-cloud stand-ins benchmark lint install
+.PHONY: demo test test-long test-airflow test-cloud test-bigquery stand-ins benchmark lint install
 
 demo: install
 	@$(BIN)/headwater demo
@@ -22,6 +22,13 @@ test-airflow: install
 # The tests on servers and on stand-ins for Google Cloud. docs/development.md says what they need.
 test-cloud: .venv/installed-cloud stand-ins
 	$(PYTEST) -m cloud
+
+# All tests that can run on BigQuery's stand-in. It slows as its jobs pile up, so each file gets a new one.
+TESTS ?= $(shell grep -rlE 'every_engine|"bigquery"' tests --include='test_*.py')
+test-bigquery: .venv/installed-cloud stand-ins .venv-dbt-bigquery/installed
+	for file in $(TESTS); do \
+		HEADWATER_TEST_WAREHOUSES=bigquery $(BIN)/pytest -rP -m cloud -k bigquery $$file || [ $$? = 5 ] || exit 1; \
+	done
 
 # The programs that those tests run, each apart from Headwater's own environment.
 stand-ins: .venv-bigquery/installed .venv-dbt/installed .dataform-cli/installed
@@ -61,6 +68,11 @@ install: .venv/installed
 .venv-dbt/installed: tests/dbt/requirements.txt
 	$(PYTHON) -m venv .venv-dbt
 	.venv-dbt/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	@touch $@
+
+.venv-dbt-bigquery/installed: tests/dbt/bigquery-requirements.txt
+	$(PYTHON) -m venv .venv-dbt-bigquery
+	.venv-dbt-bigquery/bin/pip install --quiet --disable-pip-version-check --requirement $<
 	@touch $@
 
 .venv-sqlmesh/installed: benchmarks/sqlmesh-requirements.txt

@@ -38,8 +38,8 @@ profiles:
       inbox: gs://${HEADWATER_BUCKET}/inbox
       exports: gs://${HEADWATER_BUCKET}/exports
     stage: gs://${HEADWATER_BUCKET}/stage
-    warehouse: {engine: sqlserver, connection: headwater_warehouse}
-    analytics: {engine: bigquery, location: "${HEADWATER_GCP_REGION}"}
+    warehouse: {engine: bigquery, location: "${HEADWATER_GCP_REGION}"}
+    ledger: {engine: postgres, connection: headwater_ledger}
     documents: {engine: firestore}
     google: {project: "${HEADWATER_GCP_PROJECT}"}
     cloud_run: {job: headwater-step, region: "${HEADWATER_GCP_REGION}"}

@@ -58,6 +58,7 @@ jobs:
         run: headwater preview --format markdown > preview.md
         env:
           AIRFLOW_CONN_HEADWATER_WAREHOUSE: ${{ secrets.READ_ONLY_WAREHOUSE }}
+          AIRFLOW_CONN_HEADWATER_LEDGER: ${{ secrets.READ_ONLY_LEDGER }}
       - name: Comment
         if: ${{ !cancelled() }}
         run: |

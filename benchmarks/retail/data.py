@@ -14,6 +14,8 @@ class Shop:
 
     inbox: Path
     line_count: int
+    days_corrected: int | None = None
+    """How old a corrected order can be. By default, it is from anywhere in the history."""
 
     @property
     def _order_count(self) -> int:
@@ -31,19 +33,23 @@ class Shop:
         )
 
     def write_day(self, day: int) -> None:
-        """Writes a day's new orders, and edits of old orders, old lines and customers from all over the history."""
+        """Writes a day's new orders, and edits of old orders, old lines and customers."""
         first = self._order_count + (day - 1) * _ORDERS_A_DAY
         last = first + _ORDERS_A_DAY
 
-        def old(count: int) -> str:
-            return f"(select distinct (hash(range, {day}, {count}) % {count})::bigint as range from range({_OLD_ROWS}))"
+        def old(count: int, a_day: int = 0) -> str:
+            span = (self.days_corrected or 0) * a_day or count
+            number = f"{count - span} + hash(range, {day}, {count}) % {span}"
+            return f"(select distinct ({number})::bigint as range from range({_OLD_ROWS}))"
 
         new_lines = f"range({first * _LINES_AN_ORDER}, {last * _LINES_AN_ORDER})"
+        old_orders = old(self._order_count, _ORDERS_A_DAY)
+        old_lines = old(self.line_count, _ORDERS_A_DAY * _LINES_AN_ORDER)
         self._write(
             day,
             customers=self._customers(old(self._order_count // 10), day),
-            orders=f"{self._orders(f'range({first}, {last})')} union all {self._orders(old(self._order_count), day)}",
-            order_lines=f"{self._lines(new_lines)} union all {self._lines(old(self.line_count), day)}",
+            orders=f"{self._orders(f'range({first}, {last})')} union all {self._orders(old_orders, day)}",
+            order_lines=f"{self._lines(new_lines)} union all {self._lines(old_lines, day)}",
         )
 
     def _customers(self, numbers: str, day: int = 0) -> str:

@@ -54,7 +54,7 @@ moved {
 resource "google_bigquery_dataset_iam_member" "step" {
   for_each   = google_bigquery_dataset.layer
   dataset_id = each.value.dataset_id
-  role       = "roles/bigquery.dataEditor"
+  role       = local.is_all_in_bigquery ? "roles/bigquery.dataOwner" : "roles/bigquery.dataEditor" # an owner can hand grants on
   member     = local.member["step"]
 }
 
@@ -72,12 +72,20 @@ resource "google_bigquery_dataset_iam_member" "step_lists_row_policies" {
   member     = local.member["step"]
 }
 
-# `plan` and the watch list the tables, and read which release each is from.
+# `plan` and the watch list the copies, and read which release each is from. In a BigQuery warehouse, the workers also
+# apply releases, drop what a failed run has left, run dbt and copy the metrics.
 resource "google_bigquery_dataset_iam_member" "composer" {
   for_each   = google_bigquery_dataset.layer
   dataset_id = each.value.dataset_id
-  role       = "roles/bigquery.dataViewer"
+  role       = local.is_all_in_bigquery ? "roles/bigquery.dataOwner" : "roles/bigquery.dataViewer"
   member     = local.member["composer"]
+}
+
+resource "google_project_iam_member" "composer_starts_jobs" {
+  count   = local.is_all_in_bigquery ? 1 : 0
+  project = var.project
+  role    = "roles/bigquery.jobUser"
+  member  = local.member["composer"]
 }
 
 resource "google_secret_manager_secret_iam_member" "connection" {

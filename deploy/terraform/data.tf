@@ -7,7 +7,7 @@ resource "google_storage_bucket" "data" {
 }
 
 resource "google_bigquery_dataset" "layer" {
-  for_each   = toset(["gold", "marts", "pending"])
+  for_each   = toset(local.datasets)
   dataset_id = "headwater_${each.key}"
   location   = var.region
   labels     = { app = "headwater" }
@@ -53,7 +53,7 @@ resource "google_firebaserules_release" "readers" {
 
 # Composer's secrets backend finds each by this name, and the job gets it as a variable.
 resource "google_secret_manager_secret" "connection" {
-  for_each  = setunion(["headwater_warehouse"], var.connections)
+  for_each  = setunion([local.database_connection], var.connections)
   secret_id = "airflow-connections-${each.key}"
   replication {
     auto {}

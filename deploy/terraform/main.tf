@@ -17,6 +17,15 @@ variable "region" {
   description = "Must offer Composer, Cloud Run, Firestore and BigQuery, such as europe-west1."
 }
 
+variable "warehouse" {
+  type        = string
+  description = "\"bigquery\", with the ledger on a small server, or \"server\" for all tables on SQL Server or PostgreSQL."
+  validation {
+    condition     = contains(["bigquery", "server"], var.warehouse)
+    error_message = "The warehouse is \"bigquery\" or \"server\"."
+  }
+}
+
 variable "network" {
   type        = string
   default     = "headwater"
@@ -31,7 +40,7 @@ variable "subnetwork" {
 variable "connections" {
   type        = set(string)
   default     = []
-  description = "The ids of the Airflow connections beside the warehouse's, such as a webhook's or a source's."
+  description = "The ids of the Airflow connections beside the database's, such as a webhook's or a source's."
 }
 
 variable "unindexed_fields" {
@@ -83,6 +92,11 @@ resource "google_service_account" "account" {
 
 locals {
   member = { for name, account in google_service_account.account : name => account.member }
+
+  is_all_in_bigquery = var.warehouse == "bigquery"
+  # Beside a server, BigQuery has only copies of gold and of the marts.
+  datasets            = concat(["gold", "marts", "pending"], local.is_all_in_bigquery ? ["store", "bronze", "quarantine", "silver", "metrics"] : [])
+  database_connection = local.is_all_in_bigquery ? "headwater_ledger" : "headwater_warehouse"
 }
 
 output "bucket" {

@@ -1,10 +1,13 @@
 """The whole warehouse on BigQuery's stand-in. docs/development.md says how to run the other tests there too."""
 
+import json
 import shutil
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from datetime import date, timedelta
+from threading import Barrier
 
 import pytest
 from google.cloud import bigquery
@@ -20,6 +23,8 @@ from headwater.tables import heads
 from headwater.transform.increments import limits
 from tests.backends import WAREHOUSES, google_project, ledger_on, warehouse_on
 from tests.cloud.test_same_results import assert_same, stored
+from tests.raw_tables import RawTables
+from tests.standins.bytes_billed import Estimate
 from tests.standins.statements import recorded_jobs
 from tests.transform.increments.store import DAG, Store
 from tests.workspace import GOLD, GOOD, SILVER, Workspace
@@ -173,14 +178,70 @@ def test_a_day_that_is_built_in_part_names_only_the_partitions_of_its_month(jobs
     store, days = Store(shop), [date(2023, 1, 1) + timedelta(number) for number in range(410)]
     store.model("select day, sum(sold) as total from bronze.till group by day", key="day")
     store.deliver(till=[f"{name},{day},1" for name in "ab" for day in days[:-1]])
+    for name in ("bronze.till", "silver.m"):
+        (table := stored_table(shop, name)).require_partition_filter = True
+        shop.warehouse.datasets.client.update_table(table, ["require_partition_filter"])
     jobs.clear()
     assert "(built the rows with day" in store.deliver(till=[f"a,{days[-1]},5", f"b,{days[-3]},2"])
     assert jobs.unbounded_reads(since=date(2024, 2, 1)) == []
     assert jobs.count_of(DAG, "m") == 3
     assert jobs.unbounded_reads(since=date(2024, 3, 1)) != []
-    assert shop.rows("select total from silver.m order by day desc limit 3") == [(5,), (2,), (3,)]
+    assert shop.rows("select total from silver.m where day > '2024-02-01' order by day desc limit 3") == [
+        (5,),
+        (2,),
+        (3,),
+    ]
+    with pytest.raises(DataError, match="without a filter"):
+        shop.rows(f"select total from store.{stored_table(shop, 'silver.m').table_id}")
     table = stored_table(shop, "bronze.till")
     assert (table.time_partitioning.field, table.clustering_fields) == ("day", ["shop"])
+
+
+def test_a_table_source_is_read_inside_bigquery_and_not_at_all_while_it_is_unchanged(jobs, shop):
+    shop.remove("include")
+    raw = RawTables(shop)
+    table = {
+        "table": f"{raw.schema}.orders",
+        "key": ["id"],
+        "cursor": {"column": "changed_at"},
+        "columns": {"id": "integer", "total": {"type": "decimal(8,2)", "min": 0}, "changed_at": "timestamp"},
+    }
+    source = {"type": "table", "description": "Orders.", "schedule": "@hourly", "tables": {"orders": table}}
+    shop.write("include/sources/app.yaml", json.dumps(source))
+    raw.execute("create table raw.orders (id int, total decimal(20, 4), changed_at timestamptz)")
+    raw.execute("insert into raw.orders values (1, 10, timestamptz '2024-01-01 12:00:00+02:00')")
+    shop.run()
+    jobs.clear()
+    assert (shop.on_schedule("ingest_app").is_idle, jobs.sent) == (True, [])
+    raw.execute("insert into raw.orders values (2, 20, timestamptz '2024-01-02 12:00:00+00:00')")
+    shop.on_schedule("ingest_app")
+    assert "`changed_at` >= CAST('2024-01-01 09:00:00+00:00' AS TIMESTAMP)" in str(jobs.sent)
+    assert (shop.rows("select sum(total) from bronze.orders"), jobs.loads.total()) == ([(30,)], 0)
+
+
+def test_the_watch_copies_the_metrics_with_no_query_job_and_only_if_they_have_changed(silver, jobs):
+    jobs.clear()
+    silver.watch()
+    assert (jobs.sent, jobs.loads.total() > 0) == ([], True)
+    jobs.clear()
+    silver.watch()
+    assert jobs.loads.total() == 0
+    counts = f"select table_name, row_count from {silver.services.profile.schema_prefix}metrics.tables"
+    assert dict(silver.warehouse.ask(counts)[1])["silver.items"] == 3
+
+
+def test_independent_models_are_built_side_by_side(silver, monkeypatch):
+    both_have_begun, create = Barrier(2, timeout=60), BigQueryTransaction.create_from
+
+    def meet_and_create(db, *arguments):
+        if db._jobs.task in ("items", "shops"):
+            both_have_begun.wait()
+        return create(db, *arguments)
+
+    monkeypatch.setattr(BigQueryTransaction, "create_from", meet_and_create)
+    silver.stock("fig,west,1")
+    silver.run()
+    assert silver.rows("select count(*) from silver.shops") == [(3,)]
 
 
 def test_an_erasure_leaves_the_value_in_no_table(silver):
@@ -206,6 +267,12 @@ def on_bigquery(request, monkeypatch):
         yield {"warehouse": warehouse, "ledger": ledger, "google": {"project": google_project()}}
 
 
+def report(jobs, project):
+    """Prints the figures that docs/bigquery.md has."""
+    print(len(jobs.sent), "query jobs:", Counter(f"{each.dag}.{each.task}" for each in jobs.sent))
+    print(jobs.loads.total(), "load jobs. The longest chain has", jobs.longest_chain(project))
+
+
 @pytest.mark.skipif("bigquery" not in WAREHOUSES, reason="it takes many minutes: see docs/development.md")
 @pytest.mark.parametrize("in_part", [False, True])
 def test_the_stock_pipeline_gives_duckdbs_rows_also_after_a_new_day(jobs, on_bigquery, monkeypatch, tmp_path, in_part):
@@ -223,12 +290,7 @@ def test_the_stock_pipeline_gives_duckdbs_rows_also_after_a_new_day(jobs, on_big
             day and deliver(market.root, day)
             said = [each.message for each in market.run().values()]
         assert not [each for each in said if "embedded engine" in each]
-        print(
-            day,
-            len(jobs.sent),
-            "query jobs:",
-            Counter(f"{each.dag}.{each.task}" for each in jobs.sent).most_common(12),
-        )
+        report(jobs, market.project)
         expected, found = map(stored, markets)
         assert (found.keys(), len(found["gold.index_performance"][1]) > 100) == (expected.keys(), True)
         for name, (key, rows) in found.items():
@@ -241,14 +303,21 @@ def test_the_ordinary_pipeline_gives_duckdbs_rows_when_it_is_built_in_part(jobs,
     shops = [Workspace(tmp_path / name) for name in ("duckdb", "bigquery")]
     for shop in shops:
         shutil.rmtree(shop.root)
-        shop.sales = new_project(shop.root, 200_000)
+        shop.sales = replace(new_project(shop.root, 1_000_000), days_corrected=30)
     shops[1].use(**on_bigquery)
     for shop in shops:
         shop.run()
         jobs.clear()
         shop.sales.write_day(1)
         said = [each.message for each in shop.run().values()]
-    print(len(jobs.sent), "query jobs:", Counter(f"{each.dag}.{each.task}" for each in jobs.sent), *said, sep="\n")
+    print(*said, sep="\n")
+    report(jobs, shop.project)
+    estimate = Estimate(jobs, 1_000_000)
+    for name, billed in (("Headwater", estimate.of_the_day()), ("dbt", estimate.of_dbt())):
+        print(name, f"{billed.total() / 1e9:.1f} GB:", {each: round(billed[each] / 1e9, 1) for each in billed})
+    print("months named:", sorted(estimate.months_named), "read whole:", sorted(estimate.read_whole))
+    by_customer = {"gold_order_totals", "gold_customer_orders", "gold_customer_values"}
+    assert estimate.read_whole == {"bronze_customers", "silver_customers", *by_customer}
     assert sum("(built " in each and "in full" not in each for each in said) >= 6
     for table in MODELS:
         everything = f"select * from {table}"

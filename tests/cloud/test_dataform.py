@@ -91,15 +91,16 @@ class Scene:
 
 
 @pytest.fixture
-def scene(shop, bigquery, monkeypatch):
-    shop.use(analytics=bigquery)
+def scene(shop, engine, bigquery, monkeypatch):
+    shop.use(analytics=None if engine == "bigquery" else bigquery)
+    client = shop.warehouse.datasets.client if engine == "bigquery" else open_analytics(shop.services).client
     shop.is_offline = False
     shop.remove("include/sql/shop/marts/shelves.sql")
     shop.edit(PUBLICATION, "\nid: shop\n", f"\nid: shop{SETTINGS}")
     monkeypatch.setenv("AIRFLOW_CONN_GOOGLE_CLOUD_DEFAULT", "google-cloud-platform://")
     monkeypatch.setattr(dataform, "POLL_SECONDS", 0.05)
     name = "projects/test/locations/europe-west1/repositories/marts"
-    with dataform_stand_in(name, shop.root / "dataform", open_analytics(shop.services).client) as service:
+    with dataform_stand_in(name, shop.root / "dataform", client) as service:
         monkeypatch.setattr(DataformHook, "get_dataform_client", lambda hook: client_of(service.address))
         scene = Scene(shop, service)
         scene.commit(REPOSITORY)
@@ -200,3 +201,14 @@ def test_what_would_be_published_unchecked_stale_or_rounded_is_refused(scene):
     with pytest.raises(DataError, match=r"(?s)cannot compile .*\ndefinitions/cheap\.sqlx: .*nothing"):
         scene.serve()
     assert (shop.control, shop.states()[GOLD]) == (None, "fresh")
+
+
+@pytest.mark.parametrize("engine", ["bigquery"])
+def test_in_a_bigquery_warehouse_it_reads_gold_itself_and_publishes_nothing_if_that_has_moved(scene):
+    rest = scene.serve(until="dataform")
+    scene.deliver("fig,west,1", file="more.csv")
+    with pytest.raises(AirflowSkipException):
+        scene.execute(rest[0])
+    assert scene.shop.control is None
+    scene.serve()
+    assert scene.shop.served_shops() == GOOD | {"west": {"fig": 1}}

@@ -10,6 +10,7 @@ from pathlib import Path
 import hcl2
 import pytest
 
+from headwater.engines.interface import TABLE_SCHEMAS
 from headwater.project.loading import load_project
 from headwater.running.job_code import DEPLOYED, archive_of
 from headwater.stores.profile import variables_of
@@ -100,13 +101,14 @@ def test_terraform_parses_and_makes_what_the_gcp_profile_names():
     assert all(hcl2.loads(each.read_text()) for each in files)
     text = "".join(each.read_text() for each in files)
     profile = load_project(ROOT).profile("gcp")
-    connection = profile.warehouse.connection
+    connection = profile.ledger.connection
     for wanted in (
         f'"{profile.cloud_run.job}"',
-        f'"{profile.analytics.dataset_prefix}${{each.key}}"',
+        f'"{profile.schema_prefix}${{each.key}}"',
         f'"{profile.file_events.subscription}"',
         f'{profile.stage.rpartition("/")[2]}/{DEPLOYED}"',
-        f'setunion(["{connection}"], var.connections)',
+        f'local.is_all_in_bigquery ? "{connection}"',
+        *(f'"{schema}"' for schema in TABLE_SCHEMAS),
     ):
         assert wanted in text
     declared = set(re.findall(r'^(?:resource|data) "(\w+)" "(\w+)"', text, re.MULTILINE))

@@ -96,7 +96,7 @@ def test_an_input_that_changes_while_dbt_runs_releases_nothing_and_a_rollback_re
         (UNIT, "total: double", "total: integer", "dbt.shop_totals has values that these types would alter"),
         (UNIT, "{price: double}}", "{price: double, prise: double}}", "no column 'prise'. Did you mean 'price'?"),
         (UNIT, "outputs:", "sources: []\noutputs:", "dbt reads silver.items, which would wake nothing"),
-        (ITEMS, "select", "{{ print('{') }}{{ config(database='other') }} select", "items in the database other"),
+        (ITEMS, "select", "{{ print('{') }}{{ config(database='other') }} select", "other"),
         (UNIT, "key: [item]", "key: [shop]", "check 'the key is unique' failed"),
         ("include/dbt/shop/profiles.yml", "schema: dbt", "schema: gold", "in gold, which is Headwater's"),
         (ITEMS, "source(", "sorce(", "'sorce' is undefined"),

@@ -32,6 +32,11 @@ class Copy:
         self.rejected = {key: each for key, each in self.rejected.items() if key in table}
         self.update(table)
 
+    def remove(self, keys):
+        for key in keys:
+            self.rows.pop(key, None)
+            self.rejected.pop(key, None)
+
     def accept(self):
         self.rejected = dict.fromkeys(self.rejected, True)
 

@@ -19,7 +19,9 @@ from zetasql.types import (
     ZetaSQLBuiltinFunctionOptions,
 )
 
+from headwater.engines.bigquery import outside_tables
 from headwater.engines.bigquery.datasets import Datasets, standard_name
+from headwater.engines.bigquery.jobs import Jobs
 from headwater.engines.bigquery.transaction import BigQueryTransaction
 from headwater.sql.queries import conjuncts
 
@@ -44,8 +46,25 @@ class Recorded:
     tables: dict = field(default_factory=dict)
     """The client's definition of each, by its dataset and its name."""
 
+    loads: Counter = field(default_factory=Counter)
+    """By DAG and task, since the last `clear`."""
+    dropped_rows: dict = field(default_factory=dict)
+    """How many each table had when it was dropped."""
+
     def clear(self):
         self.sent.clear()
+        self.loads.clear()
+
+    def longest_chain(self, project):
+        """Returns how many jobs have to wait for each other, if tasks and DAGs run side by side where they can."""
+        ends = {}
+        for unit in project.units.values():
+            start, done = max((ends[each] for each in project.upstream(unit)), default=0), {}
+            for task, before in unit.tasks.items():
+                own = self.count_of(unit.name, task) + self.loads[unit.name, task]
+                done[task] = own + max((done[each] for each in before), default=start)
+            ends[unit.name] = max(done.values())
+        return max(ends.values())
 
     def count_of(self, dag, task):
         return sum((each.dag, each.task) == (dag, task) for each in self.sent)
@@ -57,28 +76,33 @@ class Recorded:
             for table in parse_one(statement, read="bigquery").find_all(exp.Table):
                 by = getattr(self.tables.get((table.db, table.name)), "time_partitioning", None)
                 is_read = not isinstance(table.parent, exp.Insert | exp.Create)
-                if by and is_read and _first_day(table, by.field) < since:
+                if by and is_read and (least_value(table, by.field) or date.min) < since:
                     found.append((table.name, statement))
         return found
 
 
-def _first_day(table, column):
-    """BigQuery pushes a condition of an outer query down to the table."""
-    days, node = [date.min], table
+def least_value(table, column):
+    """Returns the literal below which a read skips a column's values. BigQuery pushes outer conditions down."""
+    bounds, node = [], table
     while node := node.find_ancestor(exp.Select, exp.Update, exp.Delete):
-        days += [_first_day_of(each, column) for each in conjuncts(node.args.get("where"))]
-    return max(days)
+        inner_joins = (each.args.get("on") for each in node.args.get("joins") or () if not each.side)
+        conditions = [each for clause in (node.args.get("where"), *inner_joins) for each in conjuncts(clause)]
+        bounds += [_least_in(each, column) for each in conditions]
+    return max(filter(None, bounds), default=None)
 
 
-def _first_day_of(condition, column):
+def _least_in(condition, column):
     condition = condition.unnest()
     if isinstance(condition, exp.Or | exp.And):
-        sides = (each for each in condition.flatten() if not isinstance(each, exp.Is))
-        return (min if isinstance(condition, exp.Or) else max)(_first_day_of(each, column) for each in sides)
-    is_bound = (
-        isinstance(condition, exp.GTE) and condition.left.name == column and isinstance(condition.right, exp.Cast)
-    )
-    return date.fromisoformat(condition.right.name) if is_bound else date.min
+        sides = [_least_in(each, column) for each in condition.flatten() if not isinstance(each, exp.Is)]
+        if isinstance(condition, exp.And):
+            return max(filter(None, sides), default=None)
+        return min(sides) if sides and all(sides) else None
+    if not isinstance(condition, exp.GTE) or condition.left.name != column:
+        return None
+    if isinstance(condition.right, exp.Cast):
+        return date.fromisoformat(condition.right.name[:10])
+    return condition.right.to_py() if condition.right.is_int else None
 
 
 @contextmanager
@@ -102,10 +126,29 @@ def recorded_jobs(patch):
         recorded.tables[table.dataset_id, table.table_id] = table
         return table
 
+    def record_outside_table(client, name):
+        if found := describe(client, name):
+            recorded.tables[found.parts[1:]] = client.get_table(name)
+        return found
+
     def record_view(db, view, select):
         put_view(db, view, select)
         recorded.every.append(Job("", "", [db._datasets.get(view).view_query], {}))
 
+    def record_load(jobs, table, columns, rows, **options):
+        rows = rows.read_all()
+        recorded.loads[jobs.dag, jobs.task] += bool(len(rows))
+        load(jobs, table, columns, rows.to_reader(), **options)
+
+    def record_drop(datasets, table):
+        if found := datasets.find(table):
+            recorded.dropped_rows[found.table_id] = found.num_rows or 0
+        delete(datasets, table)
+
+    load, delete, describe = Jobs.load, Datasets.delete, outside_tables.describe
+    patch.setattr(outside_tables, "describe", record_outside_table)
+    patch.setattr(Jobs, "load", record_load)
+    patch.setattr(Datasets, "delete", record_drop)
     patch.setattr(Client, "query", record_query)
     patch.setattr(Datasets, "definition", record_table)
     patch.setattr(BigQueryTransaction, "_put_view", record_view)

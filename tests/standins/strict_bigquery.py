@@ -47,7 +47,8 @@ def note_write(cursor, own, tree):
 
 def strict_job(cursor, *arguments, **options):
     try:
-        return run_job(cursor, *arguments, **options)
+        statistics, children, destination = run_job(cursor, *arguments, **options)
+        return statistics, children, destination or statistics.ddlTargetTable  # dbt asks for the table that it made
     finally:
         open_transactions.pop(id(cursor), None)
 

@@ -95,7 +95,7 @@ def test_check_says_which_models_are_built_there_and_why(shop):
     shop.write(f"{FOLDER}/hashed.sql", "/* key: [item] */\nselect item,\n  md5(item) as hash from bronze.items")
     shop.edit(f"{FOLDER}/items.sql", "price < 1000", "regexp_matches(item, 'a')")
     checked = check_project(shop.project, shop.project.profile("local"))
-    where = "in the embedded engine, and not on sqlserver, in the profile 'gcp'"
+    where = "in the embedded engine, and not on bigquery, in the profile 'gcp'"
     elsewhere = "it is pushed down to PostgreSQL and BigQuery only."
     assert checked.problems == []
     assert advice(checked)[:2] == [

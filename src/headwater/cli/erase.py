@@ -42,6 +42,8 @@ def erase(
         others = [place for each in requests for place in elsewhere.other_columns(db, project, each)]
         is_repeated = any(recording.was_erased_by_0_3(db.ledger, services, each) for each in requests)
     has_rows = any(stored) or any(each.lines for each in found) or is_repeated
+    # No stage tells whether an earlier release of a mirrored table, or its quarantine, had the value.
+    has_rows |= any(each.unit.source.type == "table" for each in requests)
     for request, staged, rows in zip(requests, found, stored, strict=True):
         _say_what_goes(request, staged, rows)
     if has_rows or any(each.mentions for each in found):

@@ -22,6 +22,7 @@ from headwater.releases.stage_notes import stage_erasures
 from headwater.releases.step import Outcome
 from headwater.reports.inbox import mistyped_folders, outdated_rows
 from headwater.running.ledger_access import open_current_ledger, open_ledger
+from headwater.running.metrics_copy import try_to_copy_metrics
 from headwater.running.runner import run_dags
 from headwater.serve import purging
 from headwater.stores.profile import Services
@@ -59,6 +60,8 @@ def run_and_print(
                     _say_what_is_left_out(project.units[report.dag], report.task, result)
     finally:
         tell_airflow(project, services.profile_name, outcomes)
+    if not is_dry_run:
+        try_to_copy_metrics(services)
     if is_dry_run:
         _say_what_follows(project, services, dags)
     elif isinstance(intent, Build | Replay | Backfill) and not has_failed:

@@ -39,7 +39,11 @@ def executable(root: Path, unit: DbtUnit) -> str:
 def environment(root: Path, profile: Profile) -> dict[str, str]:
     """Returns what dbt gets on top of the task's own."""
     path = {"HEADWATER_DUCKDB": str(root / profile.warehouse.path)} if isinstance(profile.warehouse, DuckDBFile) else {}
-    return {"DO_NOT_TRACK": os.environ.get("DO_NOT_TRACK", "1"), **path}
+    return {
+        "DO_NOT_TRACK": os.environ.get("DO_NOT_TRACK", "1"),
+        "HEADWATER_SCHEMA_PREFIX": profile.schema_prefix,
+        **path,
+    }
 
 
 @dataclass(frozen=True)

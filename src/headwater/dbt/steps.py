@@ -2,16 +2,14 @@
 
 from headwater.dbt.listings import is_current, is_table, parents_of, tests_with_task
 from headwater.dbt.program import Node, Program, program
-from headwater.engines.interface import Filled, quote_all, quote_table
 from headwater.errors import DataError, ProjectError, UsageError, count, suggest
 from headwater.ledger.intent import Intent
-from headwater.ledger.ledger import Ledger
 from headwater.ledger.records.releases import Release
 from headwater.ledger.schema import SCHEMAS
 from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.privacy.marks import marks_of
 from headwater.privacy.messages import own_words
-from headwater.project.declarations.dbt import LAYERS
+from headwater.project.declarations.dbt import LAYERS, SCHEMA_PREFIX
 from headwater.project.loading import Project
 from headwater.project.units import DbtUnit
 from headwater.releases import open_tables
@@ -20,14 +18,12 @@ from headwater.releases.personal import origins
 from headwater.releases.plans.staleness import plan_from_inputs
 from headwater.releases.shared_tasks import ROLLBACK_OF_TABLES, commit_tables, opening_for
 from headwater.releases.step import Outcome, Step
-from headwater.transform.outputs import BuiltOutput, store_output
+from headwater.transform.outputs import BuiltOutput, read_output, store_output, views_have_moved
 
 _TESTS = ("test", "unit_test")
 
 
 def start(db: WarehouseTransaction, step: Step[DbtUnit], intent: Intent) -> Outcome:
-    if db.engine.starts_jobs:
-        raise UsageError(f"{step.unit.name} runs dbt, which Headwater cannot yet do in a BigQuery warehouse.")
     opening = opening_for(db.ledger, step, intent, plan_from_inputs(db.ledger, step.project, step.services, step.unit))
     return open_release(db, step, intent, opening) if isinstance(opening, Opening) else opening
 
@@ -35,9 +31,6 @@ def start(db: WarehouseTransaction, step: Step[DbtUnit], intent: Intent) -> Outc
 def build(step: Step[DbtUnit]) -> Outcome:
     unit, services = step.unit, step.services
     with step.writing() as (db, release):
-        [(database,)] = db.engine.rows(
-            f"select {'db_name' if step.warehouse.engine.dialect == 'tsql' else 'current_database'}()"
-        )
         may_be_personal = not marks_of(step.project).allow(origins.of_task(db.ledger, step.project, unit, step.task))
         command = ["build", *unit.dbt.selection, *(["--full-refresh"] if release.is_full_refresh else [])]
 
@@ -46,8 +39,8 @@ def build(step: Step[DbtUnit]) -> Outcome:
             nodes = dbt.nodes(*unit.dbt.selection)
             _require_watched(unit, nodes, dbt)
         tests = [each for each in nodes if each["resource_type"] in _TESTS]
-        _require_own_schemas(step.project, unit, nodes)
-        relations = {name: _relation(unit, name, nodes, database) for name in unit.dbt.outputs}
+        _require_own_schemas(step.project, unit, nodes, services.profile.schema_prefix)
+        relations = {name: _relation(unit, name, nodes) for name in unit.dbt.outputs}
         done = tests_with_task(nodes) if step.listing else {}
         if step.listing:
             if not is_current(step.listing, nodes):
@@ -62,10 +55,10 @@ def build(step: Step[DbtUnit]) -> Outcome:
             raise DataError(f"dbt did not run the test {skipped[0]}, so nothing was released.")
 
     with step.writing() as (db, release):
-        if moved := _moved_inputs(step, db.ledger, release):
+        if moved := views_have_moved(db, step, release):
             return moved
         open_tables.undo(db, release)
-        summaries = [_store(db, step, release, name, relation, database) for name, relation in relations.items()]
+        summaries = [_store(db, step, release, name, relation) for name, relation in relations.items()]
         outcomes = [
             (each["name"], "warned" if statuses.get(each["unique_id"]) == "warn" else "passed") for each in tests
         ]
@@ -77,36 +70,32 @@ def build(step: Step[DbtUnit]) -> Outcome:
     return Outcome("\n".join([message, *map(str, warnings.values())]), is_warning=bool(warnings))
 
 
-def _moved_inputs(step: Step[DbtUnit], ledger: Ledger, release: Release) -> Outcome | None:
-    """dbt read the live views. If they are still as pinned, they were so all along, since a version never returns."""
-    if plan_from_inputs(ledger, step.project, step.services, step.unit).fingerprint == release.fingerprint:
-        return None
-    return Outcome("an input changed while dbt ran. Nothing is released, and the next run starts over", is_skipped=True)
-
-
 def _require_watched(unit: DbtUnit, nodes: list[Node], dbt: Program) -> None:
     read = {parent for each in nodes for parent in parents_of(each) if parent.startswith("source.")}
     sources = [each for each in nodes if each["unique_id"] in read]
     if len(sources) < len(read):  # a selection can leave out the sources of its models
         sources = dbt.nodes("--resource-type=source")
-    for source in (each for each in sources if each["unique_id"] in read and each["schema"].lower() in LAYERS):
-        if (table := f"{source['schema']}.{source['identifier']}".lower()) not in (*unit.inputs, *unit.tables):
+    layers = {f"{dbt.profile.schema_prefix}{layer}".lower(): layer for layer in LAYERS}
+    for source in (each for each in sources if each["unique_id"] in read and each["schema"].lower() in layers):
+        table = f"{layers[source['schema'].lower()]}.{source['identifier'].lower()}"
+        if table not in (*unit.inputs, *unit.tables):
             fix = "Name it in a source in the dbt project's own files, and do not leave that out of `sources`."
+            fix += f' Write its schema as "{SCHEMA_PREFIX}{table.partition(".")[0]}".' * bool(dbt.profile.schema_prefix)
             raise ProjectError(unit.origin.problem(("sources",), f"dbt reads {table}, which would wake nothing. {fix}"))
 
 
-def _require_own_schemas(project: Project, unit: DbtUnit, nodes: list[Node]) -> None:
+def _require_own_schemas(project: Project, unit: DbtUnit, nodes: list[Node], prefix: str) -> None:
     """Many dbt projects have a schema `marts`, which they can share with Headwater's marts."""
     for each in filter(is_table, nodes):
-        schema = each["schema"].lower()
-        if schema in SCHEMAS and (schema != "marts" or f"marts.{each['alias'].lower()}" in project.claims):
+        schema = next((name for name in SCHEMAS if f"{prefix}{name}".lower() == each["schema"].lower()), None)
+        if schema and (schema != "marts" or f"marts.{each['alias'].lower()}" in project.claims):
             message = (
                 f"dbt would build {each['name']} in {each['schema']}, which is Headwater's. Choose another schema."
             )
             raise ProjectError(unit.origin.problem(("project",), message))
 
 
-def _relation(unit: DbtUnit, name: str, nodes: list[Node], database: str) -> str:
+def _relation(unit: DbtUnit, name: str, nodes: list[Node]) -> str:
     wanted = unit.dbt.outputs[name].model or name
     built = list(filter(is_table, nodes))
     found = [each for each in built if wanted in (each["name"], each["alias"])]
@@ -115,33 +104,16 @@ def _relation(unit: DbtUnit, name: str, nodes: list[Node], database: str) -> str
         raise ProjectError(
             unit.origin.problem(("outputs", name), f"dbt builds {len(found)} models '{wanted}' here.{hint}")
         )
-    if (other := found[0]["database"] or database).lower() != database.lower():
-        message = f"dbt builds {wanted} in the database {other}, and the warehouse is {database}."
-        raise ProjectError(unit.origin.problem(("outputs", name), message))
-    return f"{found[0]['schema']}.{found[0]['alias']}"
+    return ".".join(filter(None, (found[0][part] for part in ("database", "schema", "alias"))))
 
 
-def _store(
-    db: WarehouseTransaction, step: Step[DbtUnit], release: Release, name: str, relation: str, database: str
-) -> str:
+def _store(db: WarehouseTransaction, step: Step[DbtUnit], release: Release, name: str, relation: str) -> str:
     unit = step.unit
     output, table = unit.dbt.outputs[name], f"{unit.dbt.layer}.{name}"
-    line = unit.origin.lines["outputs", name]
-    listed = "select column_name from information_schema.columns where table_schema = ? and table_name = ?"
-    found = {
-        each.lower(): each
-        for (each,) in db.engine.rows(f"{listed} and table_catalog = ?", *relation.split("."), database)
-    }
-    for column in (each for each in output.columns if each not in found):
-        message = f"{relation} has no column '{column}'.{suggest(column, found)}"
-        raise ProjectError(unit.origin.problem(("outputs", name, "columns", column), message))
-    rows = f"select {quote_all(map(found.__getitem__, output.columns))} from {quote_table(relation)} as t"
-    pending = db.engine.scratch_table(output.columns)
-    built = Filled(pending, db.engine.execute(f"insert into {quote_table(pending)} {rows}"))
-    if db.engine.rows(f"select count(*) from ({rows} except select * from {quote_table(pending)}) as altered")[0][0]:
-        raise DataError(f"{unit.path}:{line}: {relation} has values that these types would alter. Declare dbt's own.")
-
-    state = store_output(db, step, release, BuiltOutput(table, output, line, built, relation))
+    rows = read_output(db.engine, relation, output, unit.origin, ("outputs", name))
+    state = store_output(
+        db, step, release, BuiltOutput(table, output, unit.origin.lines["outputs", name], rows, relation)
+    )
     return f"{table}: {state.summary()}"
 
 

@@ -30,6 +30,7 @@ class HasRows(Protocol):
 
 class Embedded(WithoutSessions):
     is_exclusive: ClassVar[bool] = False
+    models_at_once: ClassVar[int] = 1
     dialect: ClassVar[str] = DIALECT
     location = "memory"
 

@@ -10,6 +10,7 @@ import sqlglot
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
+from headwater.engines.outside_tables import OutsideTable
 from headwater.errors import DataError, Problem
 from headwater.project.models.layout import Layout
 from headwater.sql.query import Query, Relation
@@ -48,8 +49,10 @@ class Filled:
 class Transaction(Protocol):
     """A transaction on any engine. It takes the SQL that all engines share, with `?` for a value."""
 
+    is_distributed: ClassVar[bool]
+    """It has no index, and skips rows only for a literal bound. Nothing that it does is locked or rolled back."""
     starts_jobs: ClassVar[bool]
-    """Each answer is a job that takes seconds and bills the bytes read, so it pays to ask seldom and narrowly."""
+    """Each answer is a job that takes seconds, even how many rows a statement has written."""
     keeps_changes_apart: bool
     """When this is true, a build leaves its changes in a table of their own, until its release applies them."""
     not_pushed_down: list[Problem]
@@ -83,6 +86,9 @@ class Transaction(Protocol):
         """Read it to its end before the next statement."""
 
     def has_table(self, table: str) -> bool: ...
+
+    def outside_table(self, name: str) -> OutsideTable | None:
+        """Describes a table or a view that another program keeps in the warehouse, if there is one of this name."""
 
     def tables_in(self, schema: str) -> list[str]:
         """Returns their full names."""
@@ -174,6 +180,9 @@ class LedgerTransaction(Transaction, Protocol):
 class Database(Protocol):
     is_exclusive: ClassVar[bool]
     """Whether one connection keeps all others out."""
+
+    models_at_once: ClassVar[int]
+    """How many `headwater run` builds side by side. On one machine, a single model already takes all the cores."""
 
     dialect: ClassVar[str]
     """sqlglot's name for the SQL that `ask` takes."""

@@ -143,6 +143,7 @@ class ServerTransaction(TranslatingTransaction, LockingTransaction):
 
 class Server(ABC):
     is_exclusive: ClassVar[bool] = False
+    models_at_once: ClassVar[int] = 1
     dialect: ClassVar[str]
     TRANSACTION: ClassVar[type[ServerTransaction]]
     DRIVER_ERRORS: ClassVar[tuple[type[Exception], ...]]

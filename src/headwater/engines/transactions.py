@@ -6,7 +6,8 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, ClassVar
 from uuid import uuid4
 
-from headwater.engines.interface import Filled, arrow_schema, quote_table
+from headwater.engines.interface import Filled, arrow_schema, quote, quote_table
+from headwater.engines.outside_tables import OutsideTable, column_of
 from headwater.errors import Problem
 from headwater.project.models.layout import Layout
 from headwater.sql.query import Query, Relation
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 
 class BaseTransaction(ABC):
+    is_distributed: ClassVar[bool] = False
     starts_jobs: ClassVar[bool] = False
 
     def __init__(self) -> None:
@@ -123,6 +125,21 @@ class BaseTransaction(ABC):
     def tables_in(self, schema: str) -> list[str]:
         sql = "select TABLE_NAME from INFORMATION_SCHEMA.TABLES where TABLE_SCHEMA = ?"
         return [f"{schema}.{name}" for (name,) in self.rows(sql, schema)]
+
+    def outside_table(self, name: str) -> OutsideTable | None:
+        """It must be in the warehouse's own database. Where two names differ only in case, the exact one wins."""
+        *database, schema, table = name.split(".")
+        found = self.rows(
+            "select TABLE_CATALOG, TABLE_SCHEMA, TABLE_NAME, COLUMN_NAME, DATA_TYPE, NUMERIC_PRECISION, NUMERIC_SCALE "
+            "from INFORMATION_SCHEMA.COLUMNS where lower(TABLE_SCHEMA) = ? and lower(TABLE_NAME) = ?",
+            schema.lower(),
+            table.lower(),
+        )
+        names = [row[1:3] for row in found if not database or row[0].lower() == ".".join(database).lower()]
+        if not names:
+            return None
+        parts = (schema, table) if (schema, table) in names else min(names)
+        return OutsideTable(parts, {row[3]: column_of(quote(row[3]), *row[4:]) for row in found if row[1:3] == parts})
 
     def drop_scratch_tables(self) -> None:
         """Call it before the commit."""

@@ -40,6 +40,15 @@ def other_columns(db: WarehouseTransaction, project: Project, request: Request) 
                 yield from _in_table(db.engine, state, request, is_own=table == request.table)
 
 
+def keys_in_bronze(db: WarehouseTransaction, request: Request) -> set[tuple[object, ...]]:
+    state = db.ledger.tables.newest(request.unit.name, f"bronze.{request.table}")
+    if not state or request.column not in state.columns:
+        return set()
+    keys = exp.select(*(exp.column(name, quoted=True) for name in state.key)).from_("input.source")
+    found = db.engine.records(Query(keys.where(_has_value(request)), {"input.source": state.relation()}))
+    return {tuple(each.values()) for each in found}
+
+
 def _in_table(db: Transaction, state: TableState, request: Request, *, is_own: bool) -> Iterator[str]:
     is_text, tests = isinstance(request.values[0], str), {}
     for name, kind in state.columns.items():
@@ -108,6 +117,8 @@ def beyond_reach(project: Project, services: Services, found: StagedRows, units:
         present = {each.name for each in (*files, *datasets)}
         paths = sorted(present & {each.path for each in (*found.lines, *found.unreadable)})
         yield f"Files in the inbox{f': {first_few(paths, 10)}' if paths else ''}."
+    elif source.type == "table":
+        yield f"The table {found.table.table}, and the system that it is loaded from."
     else:
         yield f"The system that {found.stage.unit.name} fetches from."
     yield "Backups, reports that were saved or sent, and tests that were cut from real rows."

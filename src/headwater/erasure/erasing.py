@@ -20,6 +20,7 @@ from headwater.releases.plans.staleness import unsettled_ancestors
 from headwater.releases.stage_notes import stage_erasures
 from headwater.running.kinds import kind_of
 from headwater.running.ledger_access import exists, open_current_ledger
+from headwater.running.metrics_copy import copy_metrics
 from headwater.running.runner import Report, run_dags
 from headwater.serve import purging, unpublishing
 from headwater.serve.results import control_of, prepared_by
@@ -119,6 +120,7 @@ class Eraser:
         with open_current_ledger(self.project, self.services) as db:
             warehouse.update_statistics(db, units)
         compacting.compact(self.services)
+        copy_metrics(self.services)
         if obstacles:
             raise DataError("\n".join([*(f"{each}." for each in obstacles), _UNFINISHED]))
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from headwater import clock
+from headwater.erasure.elsewhere import keys_in_bronze
 from headwater.erasure.requests import Request
 from headwater.erasure.stage import whole_log
 from headwater.erasure.staged_rows import StagedRows, quarantined_lines
@@ -32,6 +33,9 @@ def find(project: Project, services: Services, request: Request) -> StagedRows:
     erased = ErasedValues(request.unit, request.table, [request.as_erasure(key)], key)
     rows = StagedRows(replace(stage, loads=history.loads), request.table, history, erased, quarantined)
     rows.find()
+    if request.unit.source.type == "table" and erased.follows_keys:
+        with open_current_ledger(project, services) as db:
+            rows.keys |= keys_in_bronze(db, request)
     for lost in (
         each for each in rows.unreadable if history.load_of(each).valid_count and not history.is_replaced(each)
     ):

@@ -66,7 +66,7 @@ def _drop_pending(db: Transaction, project: Project, units: Collection[str]) -> 
     """Drops all but those of the other units' tables. A model that has since been deleted may have left one."""
     others = {pending_name(table) for table, unit in project.owners.items() if unit not in units}
     of_models = tuple(pending_name(f"{layer}.") for layer in READABLE_LAYERS)
-    if db.starts_jobs:  # no rollback takes the scratch tables of a killed task away, and no other task is running
+    if db.is_distributed:  # no rollback takes the scratch tables of a killed task away, and no other task is running
         of_models += ("pending.scratch_",)
     for name in {each for each in db.tables_in("pending") if each.startswith(of_models)} - others:
         db.send_later(f"drop table {quote_table(name)}")

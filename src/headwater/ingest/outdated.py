@@ -28,7 +28,7 @@ def outdated_rows(db: WarehouseTransaction, log: DeliveryLog, unit: IngestionUni
         since = "max(coalesce(first_delivery, delivery)) as newest"
         sql = f"select {since} from ({rejects.select()}) as q where is_update = ? group by row_key"
         counts = dict(peek(db.engine, rejects, f"select newest, count(*) from ({sql}) as k group by newest", True))
-        accepted = log.acknowledged_through(table) if counts else 0
+        accepted = log.acknowledged_through(table) if counts and unit.source.type != "table" else 0
         if waiting := sorted(number for number in counts if number > accepted):
             found.append(Outdated(table, sum(counts[number] for number in waiting), waiting))
     return found

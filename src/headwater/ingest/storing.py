@@ -11,7 +11,7 @@ from headwater.engines.interface import Filled, Transaction, quote, quote_table
 from headwater.ingest.merge.merging import Merged
 from headwater.ingest.merge.rejects import QUARANTINE_KEY, quarantine_columns
 from headwater.ingest.merge.spools import Spool
-from headwater.ingest.merge.standing import Rows
+from headwater.ingest.merge.standing import Rows, has_any
 from headwater.ingest.stored import hashes_name, positions_name
 from headwater.ingest.table_loads import READERS, TableLoad
 from headwater.ledger.records.releases import Release
@@ -67,6 +67,8 @@ def _store_plainly(
 ) -> TableState:
     if not target.before or target.is_new:
         return versions.store_arrow_anew(db, target, rows)
+    if not target.before.rows and not has_any(rows):
+        return versions.unchanged(target.before, target)
     new, long_texts = db.scratch_with(target.columns, rows), _long_texts(db, target, rows)
     if is_complete:
         return store_difference(db, target, new, long_texts=long_texts)

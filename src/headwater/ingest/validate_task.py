@@ -85,9 +85,12 @@ def notify(step: Step[IngestionUnit]) -> Outcome:
 
 
 def _require_counts_agree(db: WarehouseTransaction, release: Release) -> None:
-    """Counts each changed table against its loads. An engine that bills for counting does so only for a new table."""
+    """Counts each changed table against its loads.
+
+    A distributed engine, which would read all of it, counts only a new one.
+    """
     for state in db.ledger.tables.of_release(release.unit, release.release).values():
-        if state.is_changed and not (state.changes_in and db.engine.starts_jobs):
+        if state.is_changed and not (state.changes_in and db.engine.is_distributed):
             [(stored,)] = db.engine.rows(f"select count(*) from ({state.select()}) as t")
             if stored != state.rows:
                 found = f"{state.name} holds {stored:,} rows, where its loads add up to {state.rows:,}."
@@ -137,10 +140,8 @@ def _news_of(
     db: Transaction, unit: IngestionUnit, stored: dict[str, versions.TableState], delivery: Delivery, load: Load
 ) -> str | None:
     rejects, table = (stored[f"{layer}.{delivery.table_name}"] for layer in ("quarantine", "bronze"))
-    if load.invalid_count and (reasons := _reasons(db, rejects, delivery)):
-        message = f"{delivery.path}: {count(sum(reasons.values()), 'row', 'rows')} went to {rejects.name}"
-        commonest = list(reasons.items())[:_REASONS_SHOWN]
-        return message + "".join(f"\n    {rows:,} where {why}" for why, rows in commonest)
+    if load.invalid_count and (message := say_why_rejected(db, rejects, delivery.path, delivery.delivery)):
+        return message
     if load.valid_count or load.invalid_count or delivery.kind == "vacated" or unit.source.type == "python":
         return None
     if table.removed and not table.rows:
@@ -148,11 +149,13 @@ def _news_of(
     return f"{delivery.path}: it has no rows" if unit.source.type == "files" else None
 
 
-def _reasons(db: Transaction, rejects: versions.TableState, delivery: Delivery) -> dict[str, int]:
-    sql = (
-        f"select reason, count(*) from ({rejects.select()}) as t where delivery = ? group by reason order by 2 desc, 1"
-    )
-    return dict(db.rows(sql, delivery.delivery))
+def say_why_rejected(db: Transaction, rejects: versions.TableState, path: str, delivery: int) -> str | None:
+    """Returns how many of a delivery's rows are in the quarantine, and the commonest reasons, if it has any there."""
+    rows = f"({rejects.select()}) as t where delivery = ?"
+    if not (reasons := db.rows(f"select reason, count(*) from {rows} group by reason order by 2 desc, 1", delivery)):
+        return None
+    message = f"{path}: {count(sum(number for _, number in reasons), 'row', 'rows')} went to {rejects.name}"
+    return message + "".join(f"\n    {number:,} where {why}" for why, number in reasons[:_REASONS_SHOWN])
 
 
 def _report_columns(

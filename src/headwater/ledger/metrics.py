@@ -6,6 +6,16 @@ from headwater.tables.versions import TRACKING
 _OF_RELEASE = "join ledger.releases as r on r.unit = x.unit and r.release = x.release"
 
 
+def type_of(column: str) -> str:
+    """
+    >>> [type_of(each) for each in ("committed_at", "row_count", "failure_rate", "unit")]
+    ['timestamp', 'integer', 'double', 'text']
+    """
+    if column.endswith("_count") or column in ("release", "delivery", "try_number", "bytes_billed"):
+        return "integer"
+    return {"at": "timestamp", "seconds": "double", "rate": "double"}.get(column.rpartition("_")[2], "text")
+
+
 def views(db: LedgerTransaction) -> dict[str, str]:
     def total(expression: str, table: str, condition: str = "1 = 1") -> str:
         own = "x.unit = r.unit and x.release = r.release"

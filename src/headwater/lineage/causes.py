@@ -64,6 +64,8 @@ def _cause_in_bronze(db: WarehouseTransaction, change: Change) -> str:
     unit, number, row = change.release.unit, change.release.release, change.row
     before, now = (db.ledger.tables.one(unit, each, change.table) for each in (number - 1, number))
     edit = "an edit of its source's settings" if before and now and before.fingerprint != now.fingerprint else None
+    if not row["_line"]:  # it is from a table in the warehouse, which has no lines
+        return edit or f"{'a change in' if change.after is not None else 'its removal from'} {row['_file']}"
     place = f"{row['_file']}, line {row['_line']}"
     if change.after is not None:
         is_delivered = change.before is None or change.before["_delivery"] != row["_delivery"]

@@ -136,12 +136,12 @@ def run_step_of(task: StepTask, context: Context) -> Outcome:
 
 def _repository(step: Step[Unit], task: StepTask, context: Context) -> object:
     settings = step.unit.publication.dataform if isinstance(step.unit, ServingUnit) else None
-    google, analytics = step.services.profile.google, step.services.profile.analytics
-    if not settings or not google or not analytics or analytics.engine != "bigquery":
+    google, datasets = step.services.profile.google, step.services.profile.gold_in_bigquery
+    if not settings or not google or not datasets:
         return None
     from headwater.orchestration.gcp.dataform import Repository
 
-    return Repository(fill(settings, f"`dataform` in {step.unit.path}"), google, analytics.location, task, context)
+    return Repository(fill(settings, f"`dataform` in {step.unit.path}"), google, datasets.location, task, context)
 
 
 def _here_or_in_job(step: Step[Unit], task: StepTask, context: Context) -> Outcome:

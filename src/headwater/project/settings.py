@@ -138,6 +138,16 @@ class Profile(Spec):
             raise ValueError(f"a Cloud Run job keeps no files, so {self._state()[0]} would be lost after each step.")
         return self
 
+    @property
+    def schema_prefix(self) -> str:
+        """Returns what the warehouse has before the name of each of Headwater's schemas."""
+        return self.warehouse.dataset_prefix if isinstance(self.warehouse, BigQueryWarehouse) else ""
+
+    @property
+    def gold_in_bigquery(self) -> BigQueryDatasets | None:
+        """Returns the datasets in which Dataform finds gold: those of the copy, or else the warehouse's own."""
+        return next((each for each in (self.analytics, self.warehouse) if isinstance(each, BigQueryDatasets)), None)
+
     def _state(self) -> list[str]:
         roles = (self.warehouse, self.analytics, self.documents)
         files = [role.path for role in roles if isinstance(role, DuckDBFile | SQLiteFile)]

@@ -22,8 +22,6 @@ _PROSE = {"description", "owner", "tags"}
 @dataclass(frozen=True)
 class Unit:
     kind: ClassVar[str]
-    steps: ClassVar[str]
-    """The package that has them."""
     name: str
     path: str
     description: str
@@ -36,6 +34,16 @@ class Unit:
     @cached_property
     def code_hash(self) -> str:
         return digest(*self._code())
+
+    @property
+    def steps(self) -> str:
+        """Returns the package that has them."""
+        raise NotImplementedError
+
+    @property
+    def reads_views(self) -> bool:
+        """Tells whether another program reads its inputs, and so can see only their newest releases."""
+        return False
 
     def _code(self) -> tuple[object, ...]:
         """Returns all that decides what it builds."""
@@ -97,12 +105,15 @@ class Unit:
 @dataclass(frozen=True)
 class IngestionUnit(Unit):
     kind = "ingestion"
-    steps = "ingest"
     source: Source
     origin: Origin
 
+    @property
+    def steps(self) -> str:
+        return "ingest.warehouse_tables" if self.source.type == "table" else "ingest"
+
     def _code(self) -> tuple[object, ...]:
-        return ({"tables": {name: table.reading() for name, table in self.source.tables.items()}},)
+        return ({"tables": {name: self.source.reading(name) for name in self.source.tables}},)
 
     @property
     def owns(self) -> tuple[str, ...]:
@@ -147,6 +158,7 @@ class DbtUnit(Unit):
     """Each input, and the file and line that name it."""
     files_hash: str
     names_the_clock: bool
+    reads_views = True
 
     def _code(self) -> tuple[object, ...]:
         return self.files_hash, self.dbt.model_dump(exclude=_PROSE, exclude_defaults=True)
@@ -174,6 +186,10 @@ class ServingUnit(Unit):
         return self.publication.own_tasks
 
     @property
+    def reads_views(self) -> bool:
+        return self.publication.dataform is not None
+
+    @property
     def reads_day(self) -> bool:
         return any(model.reads_day for model in self.models.values())
 
@@ -198,6 +214,7 @@ def is_source(unit: str) -> bool:
 
 def ingestion_unit(name: str, parsed: Parsed[Source]) -> IngestionUnit:
     source = parsed.spec
+    loading = ("fetch",) if source.type == "table" else ("fetch", "load")
     return IngestionUnit(
         name=f"ingest_{name}",
         path=parsed.origin.path,
@@ -206,7 +223,7 @@ def ingestion_unit(name: str, parsed: Parsed[Source]) -> IngestionUnit:
         tags=("bronze", name, *source.tags),
         inputs=(),
         tables=tuple(source.bronze()),
-        tasks=_chain("fetch", "load", "validate") | {"notify": ("validate",), "release": ("validate",)},
+        tasks=_chain(*loading, "validate") | {"notify": ("validate",), "release": ("validate",)},
         source=source,
         origin=parsed.origin,
     )

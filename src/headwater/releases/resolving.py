@@ -106,7 +106,8 @@ def while_held(ledger: Ledger, unit: Unit, hold: Hold) -> Intent | Declined:
     if target and target.unit == unit.name:
         return Rollback(target.release)
     # Its withdrawn deliveries are known, so the stage gives the same rows, unless the declaration was at fault.
-    can_load_again = isinstance(unit, IngestionUnit) and hold.code_hash in (None, unit.code_hash)
+    is_staged = isinstance(unit, IngestionUnit) and unit.source.type != "table"
+    can_load_again = is_staged and hold.code_hash in (None, unit.code_hash)
     if can_load_again and not (hold.is_applied and staleness.has_all_it_owns(ledger, unit)):
         return Replay()
     return Declined(hold.describe(unit.name))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from headwater.errors import DataError, Problem, ProjectError, UsageError, count, suggest
 from headwater.ingest.fetching import Request
+from headwater.ledger.opening import open_warehouse
 from headwater.model_tests.cases import problems_in_tests
 from headwater.project.declarations.accepted import accepted_checksums
 from headwater.project.declarations.airflow_settings import AIRFLOW_SETTINGS_FILE, load_airflow_settings
@@ -113,9 +114,12 @@ def _in_dialect(query: Query, dialect: str) -> str:
 
 
 def reach_analytics(services: Services) -> str:
-    """Raises if the profile's login cannot read its analytics engine."""
+    """Raises if the profile's login cannot read its analytics engine or, if it has none, its BigQuery warehouse."""
     if not services.profile.analytics:
-        raise UsageError("a dry run needs a profile with an analytics engine.")
+        if not services.profile.gold_in_bigquery:
+            raise UsageError("a dry run needs a profile with an analytics engine, or with BigQuery as its warehouse.")
+        with (engine := open_warehouse(services).engine).transaction() as db:
+            return f"{engine.location} can be reached, and has {count(len(db.tables_in('gold')), 'table', 'tables')}."
     analytics = open_analytics(services, task="dry_run")
     return f"{analytics.location} can be reached, and has {count(len(analytics.versions()), 'table', 'tables')}."
 

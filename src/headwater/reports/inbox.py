@@ -16,7 +16,7 @@ from headwater.ingest.files.inbox import path_of
 from headwater.ingest.stage import comparisons
 from headwater.ingest.stored import positions_name
 from headwater.ingest.validate_task import Loaded
-from headwater.ledger.deliveries import Delivery, Load
+from headwater.ledger.deliveries import Load
 from headwater.ledger.ledger import Ledger
 from headwater.ledger.records.delivery_log import DeliveryLog
 from headwater.ledger.warehouse import WarehouseTransaction
@@ -101,9 +101,7 @@ def outdated_rows(db: WarehouseTransaction, services: Services, unit: IngestionU
     unfinished, log = db.ledger.releases.uncommitted(unit.name), delivery_log.as_released(db.ledger, unit.name)
     has_loaded = unfinished and db.ledger.tasks.result_if_any(unfinished, "load", Loaded)
     release = unfinished.release if unfinished and has_loaded else db.ledger.releases.newest_number(unit.name)
-    rejected = [
-        _describe(unit, each, log.entry(each.deliveries[-1])) for each in outdated.outdated_rows(db, log, unit, release)
-    ]
+    rejected = [_describe(unit, each, log) for each in outdated.outdated_rows(db, log, unit, release)]
     return [*rejected, *comparisons.undecided_deletions(services.stage, unit), *_unmatched_streams(log, unit)]
 
 
@@ -115,12 +113,18 @@ def _unmatched_streams(log: DeliveryLog, unit: IngestionUnit) -> Iterator[str]:
             yield str(unit.origin.problem(("tables", name, "changes_of"), message))
 
 
-def _describe(unit: IngestionUnit, found: outdated.Outdated, last: Delivery) -> str:
-    rows, name = count(found.row_count, "row", "rows"), shlex.quote(doubts.name_of(unit, last))
+def _describe(unit: IngestionUnit, found: outdated.Outdated, log: DeliveryLog) -> str:
+    rows = count(found.row_count, "row", "rows")
+    what = f"bronze.{found.table} still has the old values of {rows}, since the update is in quarantine.{found.table}"
+    if unit.source.type == "table":
+        return (
+            f"{what}. Correct it in {unit.source.tables[found.table].table}, change the rule or, to go on without "
+            f"those rows, run: headwater replay {unit.name} --full-refresh --table {found.table}"
+        )
+    last = log.entry(found.deliveries[-1])
     return (
-        f"doubted {last.path}: bronze.{found.table} still has the old values of {rows}, since the update is in "
-        f"quarantine.{found.table}. Deliver it corrected, change the rule or, to go on with the old values, run: "
-        f"headwater accept {name}\n"
+        f"doubted {last.path}: {what}. Deliver it corrected, change the rule or, to go on with the old values, run: "
+        f"headwater accept {shlex.quote(doubts.name_of(unit, last))}\n"
         f"In Airflow, trigger {unit.name} with the action 'accept' and the delivery {last.delivery}."
     )
 

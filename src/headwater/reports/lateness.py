@@ -25,8 +25,7 @@ def lag(ledger: Ledger, project: Project, unit: Unit, plan: Plan) -> timedelta |
     For another DAG, since unread changes began.
     """
     if isinstance(unit, IngestionUnit):
-        last = delivery_log.as_released(ledger, unit.name).last_good()
-        since = last.received_at if last else ledger.releases.first_commit(unit.name)
+        since = _last_rows(ledger, unit) or ledger.releases.first_commit(unit.name)
         return clock.now() - since if since else None
     release = ledger.releases.newest(unit.name)
     read = ledger.pins.of(release) if release else {}
@@ -38,17 +37,28 @@ def lag(ledger: Ledger, project: Project, unit: Unit, plan: Plan) -> timedelta |
     return max([timedelta(0), *lags])
 
 
+def _last_rows(ledger: Ledger, unit: IngestionUnit) -> datetime | None:
+    """Returns when a source's last rows came. A mirror of a table goes by when it last changed."""
+    if unit.source.type != "table":
+        last = delivery_log.as_released(ledger, unit.name).last_good()
+        return last.received_at if last else None
+    stored = ledger.tables.of_release(unit.name, ledger.releases.newest_number(unit.name))
+    changed_in = max((each.changed_in for each in stored.values() if each.name in unit.tables and each.rows), default=0)
+    release = ledger.releases.numbered(unit.name, changed_in)
+    return release.committed_at if release else None
+
+
 def source_lateness(
     db: WarehouseTransaction, project: Project, unit: IngestionUnit, behind: timedelta | None, *, files_wait: bool
 ) -> str | None:
     log, limit = delivery_log.as_released(db.ledger, unit.name), unit.source.freshness
-    if not limit or (unit.source.optional and not files_wait and not log.last_number()):
+    if not limit or (unit.source.optional and not (files_wait or log.last_number() or _last_rows(db.ledger, unit))):
         return None
     if behind is None:
         return "it has never run. Is its DAG paused?"
     if behind <= limit:
         return next(_old_tables(db, project, unit, limit), None)
-    since = "its last rows came" if log.last_good() else "no rows since its first run"
+    since = "its last rows came" if _last_rows(db.ledger, unit) else "no rows since its first run"
     return f"{since} {format_duration(behind)} ago, and its freshness limit is {format_duration(limit)}."
 
 

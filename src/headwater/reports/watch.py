@@ -15,6 +15,7 @@ from headwater.project.settings import WATCH_DAG
 from headwater.releases.code.edits import is_shared
 from headwater.reports.status import UnitStatus, read_status, status_of_watch
 from headwater.running import alerts
+from headwater.running.metrics_copy import try_to_copy_metrics
 from headwater.running.retiring import follow_project
 from headwater.stores.profile import Services
 
@@ -38,6 +39,7 @@ def watch(project: Project, services: Services, *, is_offline: bool) -> list[Uni
         raise
     if _is_in_outage(services):
         _set_outage(services, False)
+    try_to_copy_metrics(services)
     fault = alerts.send(project, services, warehouse) or alerts.fault_of_connection(services)
     with warehouse.transaction() as db:
         db.ledger.lock("alerts")

@@ -5,6 +5,7 @@ import logging
 import time
 import traceback
 from collections.abc import Collection, Generator, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from uuid import uuid4
@@ -31,7 +32,7 @@ from headwater.privacy.messages import message_of
 from headwater.privacy.origins import ANY_COLUMN, Origin
 from headwater.privacy.redacting import as_shown, may_quote_values
 from headwater.project.loading import Project
-from headwater.project.units import Unit
+from headwater.project.units import TransformUnit, Unit
 from headwater.releases import applying, costs, lifecycle, retention
 from headwater.releases.code.edits import Edit, Edits, is_shared
 from headwater.releases.personal import origins
@@ -44,6 +45,8 @@ from headwater.stores.profile import Services
 PAUSES_SECONDS = (0.2, 1, 4)
 """Before each repeat of a step that was interrupted."""
 
+Result = Outcome | HeadwaterError
+
 log = logging.getLogger(__name__)
 
 
@@ -51,7 +54,7 @@ log = logging.getLogger(__name__)
 class Report:
     dag: str
     task: str
-    result: Outcome | HeadwaterError
+    result: Result
 
 
 def make_step(
@@ -138,28 +141,40 @@ def with_alerts(step: Step[Unit], outcome: Outcome) -> Outcome:
 
 
 def _run_dag(first: Step[Unit]) -> Iterator[Report]:
-    """Each task under the rules that Airflow would apply."""
+    """Runs each task under the rules that Airflow would apply."""
+    unit, waiting = first.unit, list(first.unit.tasks)
     passed: set[str] = set()
-    skipped: set[str] = set()
     spared: dict[str, Outcome] = {}
-    for task, before in first.unit.tasks.items():
-        if not passed.issuperset(before) or task in skipped:
-            continue
-        if task in spared:
-            result: Outcome | HeadwaterError = spared[task]
-        else:
-            warehouse = first.warehouse.for_task(first.unit.name, task)
-            result = _result(
-                replace(first, task=task, warehouse=warehouse, is_prepared=first.is_prepared or bool(passed))
-            )
-        if isinstance(result, Outcome) and not result.is_skipped:
-            passed.add(task)
-            skipped.update(result.skips)
-            spared.update(result.spared)
-        yield Report(first.unit.name, task, result)
+    running: dict[Future[Result], str] = {}
+    at_once = first.warehouse.engine.models_at_once if isinstance(unit, TransformUnit) else 1
+    with ThreadPoolExecutor(at_once) as threads:
+        while (ready := [task for task in waiting if passed.issuperset(unit.tasks[task])]) or running:
+            result: Result
+            if not ready:
+                done = wait(running, return_when=FIRST_COMPLETED).done.pop()
+                task, result = running.pop(done), done.result()
+            elif (task := waiting.pop(waiting.index(ready[0]))) in spared:
+                result = spared[task]
+            elif at_once > 1 and (ready[1:] or running):
+                running[threads.submit(_result, _next_step(first, task, has_own_connection=True))] = task
+                continue
+            else:
+                result = _result(_next_step(first, task, has_own_connection=False))
+            if isinstance(result, Outcome) and not result.is_skipped:
+                passed.add(task)
+                waiting = [each for each in waiting if each not in result.skips]
+                spared.update(result.spared)
+            yield Report(unit.name, task, result)
 
 
-def _result(step: Step[Unit]) -> Outcome | HeadwaterError:
+def _next_step(first: Step[Unit], task: str, *, has_own_connection: bool) -> Step[Unit]:
+    warehouse = first.warehouse.for_task(first.unit.name, task)
+    if has_own_connection:
+        warehouse = replace(warehouse, own_ledger=open_warehouse(first.services).own_ledger)
+    return replace(first, task=task, warehouse=warehouse, is_prepared=first.is_prepared or task != first.task)
+
+
+def _result(step: Step[Unit]) -> Result:
     """Whatever goes wrong in one DAG, the others go on."""
     try:
         return with_alerts(step, run_step(step))

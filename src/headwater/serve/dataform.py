@@ -10,7 +10,6 @@ from headwater.errors import DataError, ProjectError, TransientError, UsageError
 from headwater.ledger.intent import Run
 from headwater.privacy.marks import marks_of
 from headwater.project.declarations.dataform import Dataform
-from headwater.project.settings import BigQueryDatasets
 from headwater.project.units import ServingUnit
 from headwater.releases.personal import origins
 from headwater.releases.step import Outcome, Step
@@ -18,6 +17,7 @@ from headwater.serve.analytics import copies
 from headwater.serve.results import BuiltByDataform
 from headwater.serve.stores import open_analytics
 from headwater.stores.profile import Services
+from headwater.transform.outputs import views_have_moved
 
 Kind = Literal["table", "assertion", "other"]
 _OUTCOMES = {"SUCCEEDED": "passed", "FAILED": "failed"}
@@ -62,7 +62,7 @@ class Repository(Protocol):
 def why_not_here(services: Services, unit: ServingUnit, run: Run) -> str | None:
     if not unit.publication.dataform:
         return None
-    if not isinstance(services.profile.analytics, BigQueryDatasets):
+    if not services.profile.gold_in_bigquery:
         return "its marts are built by Dataform, which needs a profile with BigQuery"
     if run.is_offline:
         return "its marts are built by Dataform, which needs a network"
@@ -70,21 +70,25 @@ def why_not_here(services: Services, unit: ServingUnit, run: Run) -> str | None:
 
 
 def build(step: Step[ServingUnit]) -> Outcome:
-    unit, datasets, settings = step.unit, step.services.profile.analytics, step.unit.publication.dataform
+    unit, datasets, settings = step.unit, step.services.profile.gold_in_bigquery, step.unit.publication.dataform
     repository: Repository | None = step.builder
-    if not repository or not settings or not isinstance(datasets, BigQueryDatasets):
+    if not repository or not settings or not datasets:
         raise UsageError(f"{step.task} runs only on an Airflow worker, in a profile with BigQuery.")
     gold = f"{datasets.dataset_prefix}gold"
     actions = _chosen(unit, settings, repository.compile(f"{datasets.dataset_prefix}{unit.domain}", gold))
     _require_watched(unit, settings, actions, gold)
     outputs = {f"marts.{name}": _target_of(unit, settings, name, actions) for name in settings.outputs}
 
-    analytics = open_analytics(step.services, unit.name, step.task)
+    analytics = (
+        open_analytics(step.services, unit.name, step.task) if datasets is step.services.profile.analytics else None
+    )
     with step.writing() as (db, release):
-        versions = copies.require_at_pins(db.ledger, analytics, step.project, unit, release)
+        versions = copies.require_at_pins(db.ledger, analytics, step.project, unit, release) if analytics else {}
         may_be_personal = not marks_of(step.project).allow(origins.of_task(db.ledger, step.project, unit, step.task))
         results = _run_alone(step, repository, is_full_refresh=release.is_full_refresh)
-        if not analytics.versions().items() >= versions.items():
+        if not analytics and (moved := views_have_moved(db, step, release)):
+            return moved
+        if analytics and not analytics.versions().items() >= versions.items():
             raise DataError(
                 "the copy of gold was replaced while Dataform read it. Nothing was published. Rerun the DAG."
             )
@@ -130,7 +134,7 @@ def _chosen(unit: ServingUnit, settings: Dataform, actions: list[Action]) -> lis
 
 
 def _require_watched(unit: ServingUnit, settings: Dataform, actions: list[Action], gold: str) -> None:
-    """The copy of any other gold table may be of any release, and a change of it would wake nothing."""
+    """Any other gold table may be of any release, and a change of it would wake nothing."""
     for action in actions:
         for name in re.findall(rf"\b{re.escape(gold)}`?\.`?(\w+)", action.sql):
             if f"gold.{name}" not in settings.inputs:

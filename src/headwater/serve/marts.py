@@ -21,7 +21,7 @@ from headwater.serve.results import BuiltByDataform
 from headwater.serve.stores import open_analytics
 from headwater.tables.binding import publication_problems
 from headwater.transform.model_builds import build_table
-from headwater.transform.outputs import BuiltOutput, store_output
+from headwater.transform.outputs import BuiltOutput, read_output, store_output
 
 
 def sync_gold(step: Step[ServingUnit]) -> Outcome:
@@ -74,7 +74,10 @@ def restore_marts(db: WarehouseTransaction, step: Step[ServingUnit], release: Re
 def _from_dataform(db: WarehouseTransaction, step: Step[ServingUnit], release: Release, table: str) -> BuiltOutput:
     unit, declared = step.unit, step.unit.publication.dataform_marts[table]
     source = db.ledger.tasks.result(release, dataform.TASK, BuiltByDataform).tables[table]
-    line = unit.origin.problem(("dataform", "outputs", table.partition(".")[2]), "").line or 1
+    place, profile = ("dataform", "outputs", table.partition(".")[2]), step.services.profile
+    line = unit.origin.problem(place, "").line or 1
+    if profile.gold_in_bigquery is profile.warehouse:
+        return BuiltOutput(table, declared, line, read_output(db.engine, source, declared, unit.origin, place), source)
     bigquery: Any = open_analytics(step.services, unit.name, step.task)
     with bigquery.read_declared(source, declared.columns, f"{unit.path}:{line}") as rows:
         return BuiltOutput(table, declared, line, db.engine.scratch_with(declared.columns, rows), source)

@@ -75,7 +75,7 @@ def _update(unit: str, changes: str, token: str) -> str:
 
 def is_at(db: Transaction, unit: str, release_id: str) -> bool:
     """Returns whether the unit's head is at that release. A database server locks it until the transaction ends."""
-    if not db.starts_jobs:
+    if not db.is_distributed:
         db.execute(f"update {quote_table(_table_of(unit))} set token = token")
     return read(db, unit).release_id == release_id
 

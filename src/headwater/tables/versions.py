@@ -86,11 +86,14 @@ class TableState:
     def only_in(self, other: "TableState") -> str:
         """Selects the rows that this release has and the other, of the same stored table, has not."""
         if self.changes_in and self.release > other.release:
+            if self.release - 1 == other.release:  # a SELECT that can have no row would still read the table
+                return self._added_rows
             return self._together([f"{self._before.only_in(other)} and not {self._is_replaced}", self._added_rows])
         if other.changes_in and self.release < other.release:
             replaced = f"{self._stored_rows(self.release, other.release - 1)} and {other._is_replaced}"
             replaced = " and ".join([replaced, *other.changed_after(other.release - 1)])
-            return self._together([self.only_in(other._before), replaced])
+            earlier = [self.only_in(other._before)] if self.release < other.release - 1 else []
+            return self._together([*earlier, replaced])
         if self.release > other.release:
             return " and ".join([self.select(), f"_added > {other.release}", *self.changed_after(other.release)])
         rows = f"select {quote_all(self.columns)} from {quote_table(self.stored_as)}"
@@ -213,15 +216,16 @@ def fill_from_stored(db: Transaction, before: TableState, new: str, columns: Seq
     )
 
 
-def near_rows(db: Transaction, target: Target, new: str) -> Condition:
-    """Returns a condition on the stored rows that a new one can match: no date of their key is before all new ones.
+def near_rows(db: Transaction, target: Target, *new: str) -> Condition:
+    """Returns a condition on the stored rows that a row of these tables can match: none has an earlier date in its key.
 
-    An engine that bills by the bytes read is also told the least id.
+    A distributed engine is also told the least id.
     """
-    kinds = ("date", "timestamp", "integer") if db.starts_jobs else ("date",)
+    kinds = ("date", "timestamp", "integer") if db.is_distributed else ("date",)
     if not (names := [each for each in target.key if target.columns[each] in kinds]):
         return every_row
-    [least] = db.rows(f"select {', '.join(f'min({quote(each)})' for each in names)} from {quote_table(new)}")
+    rows = " union all ".join(f"select {quote_all(names)} from {quote_table(each)}" for each in new)
+    [least] = db.rows(f"select {', '.join(f'min({quote(each)})' for each in names)} from ({rows}) as t")
     bounds = {name: _exact_bound(value) for name, value in zip(names, least, strict=True) if value is not None}
     return lambda table: " and ".join(reach.conditions(bounds, target.key, table)) or every_row(table)
 

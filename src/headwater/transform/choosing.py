@@ -40,7 +40,7 @@ def run_build(ledger: Ledger, whole: InFull, release: Release, inputs: States, e
 
 
 def _is_worth_trying(db: Transaction, model: Model, input_rows: int) -> bool:
-    if db.starts_jobs and input_rows < limits.SMALL_ROWS_FOR_JOBS:
+    if db.is_distributed and input_rows < limits.SMALL_ROWS_FOR_JOBS:
         return False
     return not model.is_python and (input_rows >= limits.SMALL_ROWS or model.header.incremental is not None)
 

@@ -1,6 +1,6 @@
 """The warehouse on BigQuery. transaction.py has its statements, and datasets.py and jobs.py send the requests."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any, ClassVar
@@ -11,17 +11,21 @@ from sqlglot import exp
 
 from headwater.engines.bigquery.datasets import Datasets
 from headwater.engines.bigquery.jobs import Jobs
+from headwater.engines.bigquery.protection import row_policies
 from headwater.engines.bigquery.transaction import BigQueryTransaction
-from headwater.engines.interface import TABLE_SCHEMAS, require_one_query
+from headwater.engines.interface import TABLE_SCHEMAS, as_arrow, require_one_query
 from headwater.engines.sessions import WithoutSessions
-from headwater.errors import DataError, HeadwaterError
+from headwater.errors import DataError, HeadwaterError, UsageError
 from headwater.project.settings import BigQueryWarehouse
+from headwater.project.spec import digest
+from headwater.sql.types import Columns
 from headwater.stores.google_errors import own_errors
 from headwater.stores.profile import Services
 
 
 class BigQuery(WithoutSessions):
     is_exclusive: ClassVar[bool] = False
+    models_at_once: ClassVar[int] = 8
     dialect: ClassVar[str] = BigQueryTransaction.DIALECT
 
     def __init__(self, services: Services, settings: BigQueryWarehouse, dag: str, task: str) -> None:
@@ -56,6 +60,21 @@ class BigQuery(WithoutSessions):
         finally:
             with suppress(HeadwaterError), own_errors(self.location):  # they expire anyway
                 db.drop_scratch_tables()
+
+    def keep_copy(self, table: str, columns: Columns, rows: Sequence[Sequence[object]]) -> None:
+        """Gives a table just these rows, unless it has them. That takes a load job, and no query."""
+        version = digest(columns, sorted(map(str, rows)))
+        with own_errors(self.location):
+            if not (found := self.datasets.find(table)):
+                self.datasets.require(table.partition(".")[0])
+                found = self.datasets.client.create_table(self.datasets.definition(table, columns), exists_ok=True)
+            if found.labels.get("version") != version:
+                if policies := row_policies(self.datasets.client, found):
+                    raise UsageError(f"a new copy of {table} would remove its row access policy {policies[0]}.")
+                records = [dict(zip(columns, each, strict=True)) for each in rows]
+                self._jobs.load(found, columns, as_arrow(records, columns), replaces=True)
+                (loaded := self.datasets.get(table)).labels = {"version": version}
+                self.datasets.client.update_table(loaded, ["labels"])
 
     def ask(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
         """A user can write gold.orders, as on any other warehouse."""

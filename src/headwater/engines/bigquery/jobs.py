@@ -44,7 +44,7 @@ class Jobs:
             self._finish(job)
             return
 
-    def load(self, table: Any, columns: Columns, rows: "pa.RecordBatchReader") -> None:
+    def load(self, table: Any, columns: Columns, rows: "pa.RecordBatchReader", *, replaces: bool = False) -> None:
         """Adds the rows to a table of the client's, by a load job from Parquet. Those are free."""
         import pyarrow.parquet as pq
 
@@ -54,8 +54,9 @@ class Jobs:
                 for batch in rows:
                     writer.write(batch.cast(schema))
                     row_count += len(batch)
-            if row_count:
+            if row_count or replaces:
                 config = bigquery.LoadJobConfig(source_format="PARQUET", schema=table.schema, labels=self._labels)
+                config.write_disposition = "WRITE_TRUNCATE" if replaces else "WRITE_APPEND"
                 self._finish(self.client.load_table_from_file(file, table, rewind=True, job_config=config))
 
     @property

@@ -7,10 +7,14 @@ from google.cloud import bigquery
 from headwater.errors import UsageError, first_few
 
 
+def row_policies(client: Any, table: Any) -> list[str]:
+    reply = client._call_api(bigquery.DEFAULT_RETRY, method="GET", path=f"{table.path}/rowAccessPolicies")
+    return [each["rowAccessPolicyReference"]["policyId"] for each in reply.get("rowAccessPolicies", ())]
+
+
 def require_no_row_policies(client: Any, table: Any, name: str) -> None:
     """A policy's filter may name a column that goes, so it cannot be carried over."""
-    reply = client._call_api(bigquery.DEFAULT_RETRY, method="GET", path=f"{table.path}/rowAccessPolicies")
-    if policies := [each["rowAccessPolicyReference"]["policyId"] for each in reply.get("rowAccessPolicies", ())]:
+    if policies := row_policies(client, table):
         raise UsageError(
             f"the columns of {name} cannot change, since that would remove the row access policies of "
             f"{table.reference}: {first_few(policies, 5)}. Undo the edit. Or take readers' access away, drop the "

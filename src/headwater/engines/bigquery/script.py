@@ -50,7 +50,7 @@ class Script:
 
     def spell(self, tree: exp.Expr) -> str:
         """Returns the statement in BigQuery's SQL, with each schema's dataset in its place. It changes the tree."""
-        for table in (each for each in tree.find_all(exp.Table) if each.db):
+        for table in (each for each in tree.find_all(exp.Table) if each.db and not each.catalog):
             table.set("db", exp.to_identifier(self.datasets.prefix + table.db))
             table.set("catalog", exp.to_identifier(self.datasets.client.project))
         return to_sql(tree, "bigquery")

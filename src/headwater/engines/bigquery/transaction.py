@@ -15,13 +15,14 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from google.cloud import bigquery
 from sqlglot import exp
 
-from headwater.engines.bigquery import protection
+from headwater.engines.bigquery import outside_tables, protection
 from headwater.engines.bigquery.datasets import Datasets, as_arrow, with_scale
 from headwater.engines.bigquery.jobs import Jobs
 from headwater.engines.bigquery.script import Script
 from headwater.engines.duckdb.engine import DuckDBTransaction
 from headwater.engines.embedded import embedded
 from headwater.engines.interface import Filled, RejectedQuery, quote_all, standard_literal
+from headwater.engines.outside_tables import OutsideTable
 from headwater.engines.pushing_down import TranslatingTransaction
 from headwater.errors import DataError
 from headwater.project.models.layout import Layout, date_of
@@ -44,6 +45,7 @@ _REQUESTS_AT_ONCE = 8
 
 class BigQueryTransaction(TranslatingTransaction):
     DIALECT = "bigquery"
+    is_distributed: ClassVar[bool] = True
     starts_jobs: ClassVar[bool] = True
 
     def __init__(self, datasets: Datasets, jobs: Jobs, settings: BigQueryWarehouse) -> None:
@@ -148,6 +150,9 @@ class BigQueryTransaction(TranslatingTransaction):
     def tables_in(self, schema: str) -> list[str]:
         self._flush()
         return self._datasets.tables_in(schema)
+
+    def outside_table(self, name: str) -> OutsideTable | None:
+        return outside_tables.describe(self._datasets.client, name)
 
     def create_schema(self, name: str) -> None:
         self._datasets.require(name)

@@ -190,6 +190,7 @@ class DuckDBTransaction(LockingTransaction):
 
 class DuckDB:
     is_exclusive: ClassVar[bool] = True
+    models_at_once: ClassVar[int] = 1
     dialect: ClassVar[str] = DIALECT
 
     def __init__(

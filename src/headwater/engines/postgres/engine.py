@@ -177,7 +177,8 @@ class Postgres(Server):
         # A transaction is idle while the embedded engine or dbt works.
         connection.execute(
             "set enable_nestloop = off; set enable_mergejoin = off; set jit = off; set enable_parallel_hash = off; "
-            "set work_mem = '64MB'; set datestyle = iso; set idle_in_transaction_session_timeout = 0; "
+            "set work_mem = '64MB'; set datestyle = iso; set timezone = 'UTC'; "
+            "set idle_in_transaction_session_timeout = 0; "
             f"set default_transaction_isolation = 'read committed'; set lock_timeout = '{LOCK_WAIT_SECONDS}s'; "
             f"{_END_WITH_THE_CLIENT}"
         )

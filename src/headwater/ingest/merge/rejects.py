@@ -1,5 +1,7 @@
 """A table's quarantine, as a load's deliveries add rows to it and release others."""
 
+from collections.abc import Sequence
+
 from headwater.engines.interface import quote, quote_all
 from headwater.ingest.formats.changes.debezium import UNAVAILABLE
 from headwater.ingest.merge.clashes import TAKEN, unique_sets
@@ -14,7 +16,7 @@ from headwater.ledger.deliveries import Delivery
 from headwater.project.declarations.sources import MAX_KEY_LENGTH, Apply, SourceTable
 from headwater.sql.types import Columns
 
-_QUARANTINE: Columns = {
+QUARANTINE_COLUMNS: Columns = {
     "file": "text",
     "line": "integer",
     "reason": "text",
@@ -30,7 +32,18 @@ QUARANTINE_KEY = ("delivery", "line", "row_key")
 
 
 def quarantine_columns(table: SourceTable) -> Columns:
-    return _QUARANTINE | (_POSITION if table.has_order else {})
+    return QUARANTINE_COLUMNS | (_POSITION if table.has_order else {})
+
+
+def row_key_of(key: Sequence[str]) -> str:
+    """Returns DuckDB's SQL for a text that is readable, and yet the same for no two keys.
+
+    An emoji counts twice on SQL Server.
+    """
+    parts = [f"coalesce({quote(name)}::text, '')" for name in key] or ["''"]
+    joined = " || ' ' || ".join(rf"replace({each}, ' ', '\ ')" if parts[1:] else each for each in parts)
+    limit = MAX_KEY_LENGTH // 2
+    return f"if(length({joined}) > {limit}, left({joined}, {limit - 32}) || md5({joined}), {joined})"
 
 
 class Quarantine:
@@ -202,7 +215,7 @@ class Quarantine:
         if self._is_empty:
             for name in ("main.rejected", "main.new_rejects"):
                 self._bench.db.create_table(
-                    name, _QUARANTINE | _POSITION | {"_last": "integer", "_has_missed_value": "boolean"}
+                    name, QUARANTINE_COLUMNS | _POSITION | {"_last": "integer", "_has_missed_value": "boolean"}
                 )
         self._is_empty = False
 
@@ -231,8 +244,4 @@ class Quarantine:
 
     @property
     def _row_key(self) -> str:
-        """Readable, and yet the same for no two keys. An emoji counts twice on SQL Server."""
-        parts = [f"coalesce({quote(name)}::text, '')" for name in self._table.key] or ["''"]
-        joined = " || ' ' || ".join(rf"replace({each}, ' ', '\ ')" if parts[1:] else each for each in parts)
-        limit = MAX_KEY_LENGTH // 2
-        return f"if(length({joined}) > {limit}, left({joined}, {limit - 32}) || md5({joined}), {joined})"
+        return row_key_of(self._table.key)

@@ -140,20 +140,13 @@ def _number_breaches(column: Column, number: pa.Array) -> list[Breach]:
     breaches = list(_out_of_range(column, near))
     if column.allowed:
         is_allowed = pc.is_in(near, pa.array(map(float, column.allowed), pa.float64()))
-        breaches.append((pc.and_(pc.is_valid(near), pc.invert(is_allowed)), _not_one_of(column.allowed)))
+        breaches.append((pc.and_(pc.is_valid(near), pc.invert(is_allowed)), column.not_allowed))
     return breaches
 
 
 def _out_of_range(column: Column, value: pa.Array) -> Iterator[Breach]:
-    rules = (
-        (pc.less, column.min, "below"),
-        (pc.less_equal, column.above, "not above"),
-        (pc.greater, column.max, "above"),
-    )
-    for breaks, bound, word in rules:
-        if bound is not None:
-            spelled = f"{bound:.15g}" if isinstance(bound, float) else str(bound).removesuffix(" 00:00:00")
-            yield breaks(value, bound), f"is {word} {spelled}"
+    comparisons = {"<": pc.less, "<=": pc.less_equal, ">": pc.greater}
+    return ((comparisons[sign](value, bound), what) for sign, bound, what in column.bounds())
 
 
 def _text(column: Column, text: pa.Array, *, is_key: bool, is_verbatim: bool) -> Converted:
@@ -176,12 +169,8 @@ def _text(column: Column, text: pa.Array, *, is_key: bool, is_verbatim: bool) ->
         breaches.append((pc.invert(matches), f"does not match {column.pattern}"))
     if column.allowed:
         is_allowed = pc.is_in(value, as_stored(pa.array(column.allowed)))
-        breaches.append((pc.and_(pc.is_valid(value), pc.invert(is_allowed)), _not_one_of(column.allowed)))
+        breaches.append((pc.and_(pc.is_valid(value), pc.invert(is_allowed)), column.not_allowed))
     return Converted(value, breaches)
-
-
-def _not_one_of(allowed: list[str]) -> str:
-    return f"is not one of {', '.join(allowed[:5])}{', …' * (len(allowed) > 5)}"
 
 
 def _json(text: pa.Array) -> Converted:

@@ -5,7 +5,7 @@ from typing import Any
 
 from headwater.lineage.catalog import Catalog, Entry
 from headwater.project.loading import Project
-from headwater.project.units import ServingUnit, TransformUnit, Unit
+from headwater.project.units import IngestionUnit, ServingUnit, TransformUnit, Unit
 
 _TASKS = {
     "fetch": "Copies what is new to the stage, and opens a release. It is skipped if nothing is new.",
@@ -23,6 +23,10 @@ _TASKS = {
     "validate_serving": "Reads the new snapshots back, and compares them with the marts.",
     "write_exports": "Writes a new version of each export whose tables have changed. No reader knows it yet.",
     "update_control_document": "Switches the roots and the control document to the new snapshots, in one commit.",
+}
+_TASKS_OF_A_MIRROR = {
+    "fetch": "Stores what has changed in the tables that another tool loads. It is skipped if nothing has.",
+    "validate": "Counts the rows that broke a rule, and went to the quarantine.",
 }
 _WRITING_TASKS = ("load", "build_marts", "dbt_build", "collect")
 
@@ -44,6 +48,8 @@ def descriptions(project: Project, catalog: Catalog, unit: Unit) -> dict[str, An
 def _task(catalog: Catalog, unit: Unit, own: list[Entry], task: str) -> str:
     if isinstance(unit, TransformUnit) and task in unit.models:
         return _table(catalog[unit.models[task].table])
+    if isinstance(unit, IngestionUnit) and unit.source.type == "table" and task in _TASKS_OF_A_MIRROR:
+        return "\n\n".join([_TASKS_OF_A_MIRROR[task], *map(_table, own if task == "fetch" else [])])
     written = [each for each in own if not each.is_collection] if task in _WRITING_TASKS else []
     return "\n\n".join([_TASKS[task], *map(_table, written)])
 

@@ -133,6 +133,19 @@ class Column(Spec):
     def is_number(self) -> bool:
         return is_number(self.type)
 
+    def bounds(self) -> Iterator[tuple[str, float | datetime, str]]:
+        """Yields the comparison by which a value breaks each bound, the bound, and what is then said of the value."""
+        for sign, bound, word in (("<", self.min, "below"), ("<=", self.above, "not above"), (">", self.max, "above")):
+            if bound is not None:
+                spelled = f"{bound:.15g}" if isinstance(bound, float) else str(bound).removesuffix(" 00:00:00")
+                yield sign, bound, f"is {word} {spelled}"
+
+    @property
+    def not_allowed(self) -> str:
+        """Returns what is said of a value that is not among the `allowed` ones."""
+        allowed = self.allowed or []
+        return f"is not one of {', '.join(allowed[:5])}{', …' * (len(allowed) > 5)}"
+
     def misfits(self) -> Iterator[tuple[str, str]]:
         """Yields each rule that does not suit the type, or the other rules."""
         given = self.model_dump(exclude_defaults=True)

@@ -16,6 +16,9 @@ from headwater.project.files import YAML_SUFFIXES, read_text
 from headwater.project.spec import Location, Name, Parsed, Spec, Tag, parse_yaml
 
 LAYERS = ("bronze", "silver", "gold")
+SCHEMA_PREFIX = "{{ env_var('HEADWATER_SCHEMA_PREFIX', '') }}"
+"""How a source says that its schema has the profile's prefix, as BigQuery's datasets do."""
+_ANY_SPELLING_OF_PREFIX = re.compile(r"""^\{\{\s*env_var\(\s*['"]HEADWATER_SCHEMA_PREFIX['"][^}]*\}\}""")
 _CLOCK = re.compile(
     rb"\b(current_(date|time|timestamp)|localtimestamp|run_started_at)\b"
     rb"|\b(now|utcnow|today|get(utc)?date|sys(utc)?datetime)\s*\(",
@@ -146,7 +149,7 @@ class DbtFolder:
             for at, source in enumerate(parsed.spec.sources or ()):
                 names.add(source.name)
                 for row, table in enumerate(source.tables or ()) if wanted is None or source.name in wanted else ():
-                    schema = (source.in_schema or source.name).lower()
+                    schema = _ANY_SPELLING_OF_PREFIX.sub("", source.in_schema or source.name).lower()
                     asset = f"{schema}.{table.identifier or table.name}".lower()
                     line = parsed.origin.problem(("sources", at, "tables", row), "").line or 1
                     if "{" in schema:

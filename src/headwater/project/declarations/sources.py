@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveInt, WithJsonSchema
 
 from headwater.errors import suggest
-from headwater.project.declarations import deleted_when
+from headwater.project.declarations import deleted_when, table_sources
 from headwater.project.declarations.columns import PER_SECOND, Column, Type, regular_expression
 from headwater.project.declarations.own_tasks import WithOwnTasks
 from headwater.project.declarations.remote import Cursor, OAuth2, Paging, PasswordAs, Template
@@ -41,9 +41,10 @@ _SOURCE_SETTINGS = {
     "template": ("dataflow",),
 }
 _TABLE_SETTINGS = {
-    **dict.fromkeys(("table", "query"), ("sql",)),
+    "table": ("sql", "table"),
+    "query": ("sql",),
     **dict.fromkeys(("path", "parameters", "body", "records", "paging", "ignore_fields"), ("http",)),
-    "cursor": ("sql", "http"),
+    "cursor": ("sql", "http", "table"),
 }
 
 
@@ -253,8 +254,6 @@ class SourceTable(Spec):
             yield "a cursor fetches only some rows, so give the `key` that says which stored rows they replace."
         if self.apply == "replace" and (self.correct or self.review or self.unpivot):
             yield "a mirror is compared row by row, so it cannot have `correct`, `review` or `unpivot`."
-        if "compare_every" in cursor.model_fields_set and self.apply == "upsert" and self.says_how_to_apply:
-            yield "`compare_every` is for a mirror, which has `apply: replace`."
         if kind not in ("integer", "date", "timestamp"):
             yield f"a cursor is an integer, a date or a timestamp, and {cursor.column} is {kind}."
             return
@@ -297,7 +296,7 @@ class AirflowOverrides(Spec):
 
 
 class Source(WithOwnTasks):
-    type: Literal["files", "sql", "http", "dataflow", "python"]
+    type: Literal["files", "sql", "http", "dataflow", "python", "table"]
     description: str
     owner: str | None = None
     tags: list[Tag] = Field(default_factory=list)
@@ -343,6 +342,11 @@ class Source(WithOwnTasks):
         """Returns whether the stage gets only those rows of a fetch that it does not have yet."""
         is_replaced = table.apply == "replace" and self.type in ("sql", "http", "python")
         return self.compares(table) or (is_replaced and not table.needs_whole_deliveries)
+
+    def reading(self, name: str) -> dict[str, Any]:
+        """Returns the settings that decide a table's rows. Those of a mirror include which table it reads."""
+        table = self.tables[name]
+        return table.reading() | ({"table": table.table} if self.type == "table" else {})
 
     def names_of(self, table: str) -> list[str]:
         """Returns its own name, and then its former ones."""
@@ -396,17 +400,22 @@ class Source(WithOwnTasks):
             yield str(error)
 
     def _misfits(self, table: SourceTable) -> Mistakes:
+        if self.type == "table":
+            yield from table_sources.mistakes_in(table)
         if self.type in ("files", "dataflow") and not table.folder:
             yield (), "give the `folder` that this table's files are put in."
         if table.time_column and not self.freshness:
             yield ("time_column",), "give the source the `freshness` that its newest value must have."
         if self.type == "sql" and bool(table.table) == bool(table.query):
             yield (), "give either the `table` or the `query` to read."
+        is_no_mirror = self.type != "table" and table.apply == "upsert" and table.says_how_to_apply
+        if table.cursor and "compare_every" in table.cursor.model_fields_set and is_no_mirror:
+            yield ("cursor",), "`compare_every` is for a mirror, which has `apply: replace`."
         if self.type == "http" and table.cursor and not table.cursor.parameter:
             yield ("cursor",), "give the `parameter` that a request sends the cursor in."
         if self.type == "python" and "max_removed_share" in table.model_fields_set:
             yield ("max_removed_share",), "a python source decides itself what it removes."
-        if table.apply != "replace" and "max_removed_share" in table.model_fields_set:
+        if table.apply != "replace" and self.type != "table" and "max_removed_share" in table.model_fields_set:
             yield ("max_removed_share",), "max_removed_share is for `apply: replace`."
         if self.type != "files" and table.apply == "replace_file":
             yield ("apply",), "replace_file is for files. Choose upsert or replace."

@@ -14,8 +14,12 @@ _MOST_CLUSTERED = 4
 
 
 def date_of(columns: Columns, key: Sequence[str]) -> str | None:
-    """Returns the first date or timestamp of a table's key, or else of its other columns."""
-    return next((name for name in (*key, *columns) if columns[name] in _TIMES), None) if key else None
+    """Returns the first date or timestamp of a table's key, or else its first date, or else its first timestamp.
+
+    Where a model has made a date of a timestamp, it is the date that its readers go by.
+    """
+    dates_first = sorted(columns, key=lambda name: columns[name] != "date")
+    return next((name for name in (*key, *dates_first) if columns[name] in _TIMES), None) if key else None
 
 
 class Layout(Spec):

@@ -71,7 +71,7 @@ def require_none_left_behind(ledger: Ledger, project: Project, unit: IngestionUn
 def fingerprint(ledger: Ledger, unit: IngestionUnit, name: str) -> str:
     """Returns a hash of all that decides which rows the table's deliveries give."""
     ids = sorted(each.erasure_id for each in of_table(ledger, unit, name) if each.values or each.removed)
-    return digest(unit.source.tables[name].reading(), *ids)
+    return digest(unit.source.reading(name), *ids)
 
 
 def key_if_any(ledger: Ledger, stage: Folder) -> bytes | None:

@@ -15,7 +15,7 @@ from datetime import date
 from headwater.ledger.ledger import Ledger
 from headwater.ledger.records.releases import Pins, Release
 from headwater.project.loading import Project
-from headwater.project.units import DbtUnit, Unit, is_source
+from headwater.project.units import Unit, is_source
 from headwater.releases.plans.days import DAY
 from headwater.tables.versions import TableState
 
@@ -65,8 +65,8 @@ def _has_all_inputs(ledger: Ledger, project: Project, unit: Unit, pins: Pins) ->
 
 
 def _may_go_back(ledger: Ledger, unit: Unit, search: "_Search") -> bool:
-    """Returns whether these older releases are fit to build from. dbt reads the views, which show only the newest."""
-    if isinstance(unit, DbtUnit) or not search.chosen.keys().isdisjoint(ledger.erasures.unfinished()):
+    """Returns whether these older releases are fit to build from. The views show only the newest."""
+    if unit.reads_views or not search.chosen.keys().isdisjoint(ledger.erasures.unfinished()):
         return False
     for name, number in search.chosen.items():
         if number == ledger.releases.newest_number(name) or not (release := ledger.releases.numbered(name, number)):

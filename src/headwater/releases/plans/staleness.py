@@ -10,7 +10,7 @@ from headwater.ledger.records.releases import Pins, Release
 from headwater.project.forks import units_between
 from headwater.project.loading import Project
 from headwater.project.spec import digest
-from headwater.project.units import DbtUnit, IngestionUnit, Unit, is_source
+from headwater.project.units import IngestionUnit, Unit, is_source
 from headwater.releases.personal import erasures
 from headwater.releases.plans import days, extents, translations
 from headwater.releases.plans.paired_edits import edits_taken_back, rests_on_older_code
@@ -200,7 +200,7 @@ def _unreadable(
         """A source that never ran reads as empty, so that it cannot hold up the rest. dbt needs a view, though."""
         never_ran = not pins[project.owners[name]]
         never_had_rows = name.startswith("bronze.") and never_ran and name not in last_read and name not in owners
-        return never_had_rows and bool(inputs) and not isinstance(unit, DbtUnit)
+        return never_had_rows and bool(inputs) and not unit.reads_views
 
     def is_readable(name: str) -> bool:
         if name in being_rolled_back:

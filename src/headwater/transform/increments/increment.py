@@ -77,7 +77,7 @@ class Increment:
 
     def _matches(self, at: int) -> list[Match]:
         part = self.parts[at]
-        return part.matches({name: Term(f"built.{quote(name)}", part.types[name]) for name in part.part.grain})
+        return part.matches({name: Term(f"built.{quote(name)}", part.types[name], name) for name in part.part.grain})
 
 
 def find_increment(db: Transaction, subject: ChangingQuery, days: Stretch | None = None) -> Increment:

@@ -3,7 +3,7 @@
 SMALL_ROWS = 20_000
 """A query on fewer input rows takes less time than finding out what has changed."""
 SMALL_ROWS_FOR_JOBS = 1_000_000
-"""Where each question is a job, with a least bill for each table that it names, the same holds up to this many."""
+"""On a distributed engine, where the least statement takes about a second, the same holds up to this many."""
 LARGEST_SHARE = 0.25
 """Beyond this share of a table, picking the rows out takes about as long as reading them all."""
 MOST_VALUES = 500_000

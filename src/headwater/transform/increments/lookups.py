@@ -29,7 +29,7 @@ class Match:
     has_nulls: bool = False
     """If so, a null matches a null."""
     least: int | None = None
-    """No value of the other rows is below this, which lets an engine that bills by the byte skip older rows."""
+    """No value of the other rows is below this, which lets a distributed engine skip older rows."""
 
     @property
     def is_plain(self) -> bool:
@@ -54,8 +54,8 @@ def picking(others: str, matches: Sequence[Match]) -> list[str]:
 
 
 def least_ids(db: Transaction, rows: Relation, terms: Sequence[Term]) -> list[int | None]:
-    """Returns the least value of each term that is a whole number, if the engine bills by the bytes that it reads."""
-    asked = {f"least_{at}": each for at, each in enumerate(terms) if each.kind == "integer" and db.starts_jobs}
+    """Returns the least value of each term that is a whole number, if the engine is distributed."""
+    asked = {f"least_{at}": each for at, each in enumerate(terms) if each.kind == "integer" and db.is_distributed}
     if not asked:
         return [None] * len(terms)
     listed = ", ".join(f"min({term.sql}) as {name}" for name, term in asked.items())

@@ -50,7 +50,9 @@ class StoredPart:
         ]
 
     def _least(self, at: int) -> int | None:
-        is_bounded = self.db.starts_jobs and self.types[self.part.grain[at]] == "integer" and at not in self._with_nulls
+        is_bounded = (
+            self.db.is_distributed and self.types[self.part.grain[at]] == "integer" and at not in self._with_nulls
+        )
         return min(each[at] for each in self.part.values) if is_bounded else None
 
 

@@ -1,5 +1,6 @@
 sources:
   - name: silver
+    schema: "{{ env_var('HEADWATER_SCHEMA_PREFIX', '') }}silver"
     tables:
       - name: stock
         identifier: items

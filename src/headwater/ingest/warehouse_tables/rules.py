@@ -1,0 +1,145 @@
+"""The query that gives a table's rows their declared types, and says of each why it stays out of bronze, if it does."""
+
+from collections.abc import Iterator
+from datetime import date, datetime, timedelta
+
+from sqlglot import exp, parse_one
+
+from headwater import clock
+from headwater.engines.interface import quote, quote_all, standard_literal
+from headwater.engines.outside_tables import OutsideColumn, OutsideTable
+from headwater.errors import UsageError, count, suggest
+from headwater.project.declarations.columns import Column
+from headwater.project.declarations.sources import MAX_KEY_LENGTH, SourceTable
+from headwater.sql.queries import DIALECT
+from headwater.sql.query import Query
+from headwater.sql.types import decimal_size, is_number
+
+REASON, DELETED = "_hw_reason", "deleted"
+"""A valid row has no reason."""
+Breach = tuple[str, str]
+"""A condition for the rows that break a rule, and what is then said of the column."""
+_LARGEST_DOUBLE = "1.7976931348623157e308"
+_OTHER_CASTS = {("integer", "text"), ("date", "text"), ("json", "text"), ("date", "timestamp"), ("timestamp", "date")}
+
+
+def judged_rows(table: SourceTable, outside: OutsideTable, since: int | date | None) -> Query:
+    """Reads all rows, or those whose cursor is at least `since`. Raises UsageError if a column does not fit."""
+    given = {name: _given(table, outside, name) for name in table.columns}
+    inputs, source = {"outside.every": outside.rows(given)}, "outside.every as t"
+    if table.cursor and since is not None:
+        inputs["outside.recent"] = outside.rows(given, given[table.cursor.column].since(since))
+        source = "outside.recent as t"
+        if table.newest_by[:1] not in ([], [table.cursor.column]):  # a recent row may not be its key's newest
+            same_key = " and ".join(f"r.{quote(name)} = t.{quote(name)}" for name in table.key)
+            source = f"outside.every as t where exists (select 1 from outside.recent as r where {same_key})"
+
+    casts = {name: _cast(quote(name), given[name].kind, each) for name, each in table.columns.items()}
+    typed = ", ".join(f"{value} as {quote(name)}" for name, (value, _) in casts.items())
+    misfit = _first_of({name: breaches for name, (_, breaches) in casts.items()})
+    breach = _first_of({name: list(_breaches(table, name)) for name in table.columns})
+    key, has_key = quote_all(table.key), " and ".join(f"{quote(name)} is not null" for name in table.key)
+    newest_first = ", ".join(f"{quote(name)} desc" for name in table.newest_by)
+    sql = f"""
+        with typed as (select {"distinct" if table.newest_by else ""} {typed}, {misfit} as _hw_misfit from {source}),
+        placed as (
+            select
+                *,
+                count(*) over (partition by {quote_all([*table.key, *table.newest_by])}) as _hw_twins,
+                {f"rank() over (partition by {key} order by {newest_first})" if table.newest_by else 1} as _hw_place
+            from typed
+        )
+        select
+            {quote_all(table.columns)},
+            case
+                when {has_key} and _hw_twins > 1 then {standard_literal(_twins(table))}
+                when {has_key} and (\n{table.deleted_when or "1 = 0"}\n) then '{DELETED}'
+                else coalesce(_hw_misfit, {breach})
+            end as {REASON}
+        from placed
+        where _hw_place = 1 or not ({has_key})
+    """
+    return Query(parse_one(sql, read=DIALECT, into=exp.Select), inputs, table.table or "")
+
+
+def _twins(table: SourceTable) -> str:
+    if table.newest_by:
+        return f"another row has the same key and the same {' and '.join(table.newest_by)}"
+    return "another row has the same key (set newest_by if they are versions of one row)"
+
+
+def _given(table: SourceTable, outside: OutsideTable, name: str) -> OutsideColumn:
+    column = table.columns[name]
+    if not (found := outside.find(name, *column.aliases)):
+        raise UsageError(f"{table.table} has no column '{name}'.{suggest(name, outside.columns)}")
+    are_numbers = is_number(found.kind) and column.is_number
+    if found.kind != column.type and not are_numbers and (found.kind, column.type) not in _OTHER_CASTS:
+        advice = f"Declare it as {found.kind}, and cast it in a model."
+        raise UsageError(f"the column {name} of {table.table} is {found.kind}, and not {column.type}. {advice}")
+    return found
+
+
+def _first_of(breaches: dict[str, list[Breach]]) -> str:
+    cases = [
+        f"when {condition} then {standard_literal(f'{name} {what}')}"
+        for name, some in breaches.items()
+        for condition, what in some
+    ]
+    return f"case {' '.join(cases)} end" if cases else "nullif('', '')"
+
+
+def _cast(value: str, kind: str, column: Column) -> tuple[str, list[Breach]]:
+    """Returns the value in its column's type, which is null where it would not be the same value."""
+    misfits = list(_misfits(value, kind, column))
+    cast = value if kind == column.type else f"cast({value} as {column.type.replace('integer', 'bigint')})"
+    cast = f"trim({cast})" if column.trim else cast
+    cast = f"upper({cast})" if column.upper_case else cast
+    unless = " ".join(f"when {condition} then null" for condition, _ in misfits)
+    return f"case {unless} else {cast} end" if misfits else cast, misfits
+
+
+def _misfits(value: str, kind: str, column: Column) -> Iterator[Breach]:
+    if kind == "double":  # on some engines, NaN is neither above nor below any number
+        yield f"not ({value} between -{_LARGEST_DOUBLE} and {_LARGEST_DOUBLE})", "is not a number"
+    if column.type == "double" and kind == "integer":
+        yield f"{value} not between -{2**53} and {2**53}", "has more digits than a double holds"
+    elif column.type == "integer" and kind != "integer":
+        yield f"abs({value}) >= 9.2e18", "is too large for integer"
+        yield f"{value} <> floor({value})", "is not a whole number"
+    elif column.kind == "decimal":
+        precision, scale = decimal_size(column.type)
+        limit = f"1e{precision - scale}" if precision - scale > 18 else 10 ** (precision - scale)
+        yield f"abs({value}) >= {limit}", f"is too large for {column.type}"
+        yield _more_places(value, scale)
+    elif (kind, column.type) == ("timestamp", "date"):
+        yield f"{value} <> cast(cast({value} as date) as timestamp)", "is not a date"
+
+
+def _more_places(value: str, most: int) -> Breach:
+    return f"{value} <> round({value}, {most})", f"has more than {count(most, 'decimal', 'decimals')}"
+
+
+def _breaches(table: SourceTable, name: str) -> Iterator[Breach]:
+    column, value = table.columns[name], quote(name)
+    if table.is_required(name):
+        yield f"{value} is null", "is missing"
+    if name in table.key and column.type == "text":
+        yield f"length({value}) > {MAX_KEY_LENGTH}", f"is over {MAX_KEY_LENGTH} characters long"
+    if column.decimals is not None:
+        yield _more_places(value, column.decimals)
+    for sign, bound, what in column.bounds():
+        yield f"{value} {sign} {_literal(bound)}", what
+    if column.not_future:  # east of Greenwich it may be tomorrow already
+        yield f"{value} > {_literal(clock.now() + timedelta(days=1))}", "is in the future"
+    if prefix := column.prefix:
+        yield f"left({value}, {len(prefix)}) <> {standard_literal(prefix)}", f"does not start with '{prefix}'"
+    if pattern := column.pattern:
+        yield f"not regexp_full_match({value}, {standard_literal(pattern)})", f"does not match {pattern}"
+    if column.allowed:
+        allowed = [each.upper() if column.upper_case else each for each in column.allowed]
+        listed = ", ".join(_literal(float(each)) if column.is_number else standard_literal(each) for each in allowed)
+        yield f"{value} not in ({listed})", column.not_allowed
+
+
+def _literal(value: float | datetime) -> str:
+    return f"cast('{value}' as timestamp)" if isinstance(value, datetime) else repr(value)

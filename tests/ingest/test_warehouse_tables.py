@@ -1,0 +1,240 @@
+"""Sources of `type: table`, on tables that the test loads into the warehouse as Fivetran or Datastream would."""
+
+from datetime import datetime
+from decimal import Decimal
+
+import pytest
+
+from headwater.errors import ActionError, DataError, UsageError
+from tests.raw_tables import RawTables
+
+SOURCE, DAG = "include/sources/app.yaml", "ingest_app"
+DECLARED = """
+    type: table
+    description: The application's orders.
+    schedule: "0 * * * *"
+    tables:
+      orders:
+        table: RAW.orders
+        key: [id]
+        deleted_when: is_deleted
+        columns:
+          id: integer
+          email: {type: text, personal: true}
+          total: {type: "decimal(8,2)", min: 0}
+          changed_at: timestamp
+          is_deleted: {type: boolean, aliases: [_fivetran_deleted]}
+"""
+COLUMNS = "id int, email text, total double, changed_at timestamptz, _fivetran_deleted boolean"
+
+
+def order(number, total, day=1, email="a@example.org", is_deleted=False):
+    return f"({number}, '{email}', {total}, timestamptz '2024-01-{day:02} 12:00:00+02:00', {is_deleted})"
+
+
+@pytest.fixture
+def raw(shop):
+    shop.remove("include")
+    raw = RawTables(shop)
+    shop.write(SOURCE, DECLARED.replace("RAW", raw.schema))
+    raw.execute(f"create table raw.orders ({COLUMNS})")
+    raw.execute(f"insert into raw.orders values {order(1, 10)}, {order(2, 20.5, 2)}, {order(3, 30, 10)}")
+    return raw
+
+
+def totals(shop):
+    return dict(shop.rows("select id, total from bronze.orders"))
+
+
+def rejects(shop):
+    return sorted(shop.rows("select row_key, reason, is_update from quarantine.orders"))
+
+
+def with_cursor(shop, more=""):
+    shop.edit(SOURCE, "key: [id]", f"key: [id]\n    cursor: {{column: changed_at}}{more}")
+
+
+@pytest.mark.every_engine(also=["apart"])
+def test_changes_and_deletions_reach_bronze_and_a_rejected_update_needs_attention(shop, raw):
+    with_cursor(shop)
+    shop.run()
+    assert shop.rows("select total, changed_at from bronze.orders where id = 2") == [
+        (Decimal("20.50"), datetime(2024, 1, 2, 10))  # noqa: DTZ001
+    ]
+    assert shop.on_schedule(DAG).is_idle
+
+    raw.execute("delete from raw.orders where id > 0")
+    rows = [order(1, -1, 11), order(2, 20.5, 11, is_deleted=True), order(3, 31, 11), order(4, 1.005, 11)]
+    raw.execute(f"insert into raw.orders values {', '.join(rows)}")
+    shop.on_schedule(DAG)
+    assert totals(shop) == {1: 10, 3: 31}
+    assert rejects(shop) == [("1", "total is below 0", True), ("4", "total has more than 2 decimals", False)]
+    assert shop.status(DAG).state == "doubted"
+
+    raw.execute("delete from raw.orders where id = 1")
+    raw.execute(f"insert into raw.orders values {order(1, 11, 20)}, {order(5, 50, 21)}")
+    shop.on_schedule(DAG)
+    raw.execute(f"insert into raw.orders values {order(6, 60, 22)}")
+    shop.on_schedule(DAG)
+    assert (totals(shop), rejects(shop)) == (
+        {1: 11, 3: 31, 5: 50, 6: 60},
+        [("4", "total has more than 2 decimals", False)],
+    )
+    assert shop.status(DAG).state == "fresh"
+
+
+def test_what_a_cursor_cannot_see_is_found_a_day_later_or_by_a_run_by_hand(shop, raw, wait):
+    with_cursor(shop)
+    shop.run()
+    raw.execute("delete from raw.orders where id = 1")
+    assert shop.on_schedule(DAG).is_idle
+    wait(days=1)
+    shop.on_schedule(DAG)
+    assert totals(shop).keys() == {2, 3}
+    raw.execute("update raw.orders set total = 7 where id = 2")
+    shop.run()
+    assert totals(shop)[2] == 7
+
+
+def test_a_time_in_the_future_does_not_stop_the_cursor(shop, raw):
+    with_cursor(shop)
+    raw.execute("insert into raw.orders values (9, '', 1, '2999-01-01', false)")
+    shop.run()
+    raw.execute(f"insert into raw.orders values {order(4, 40, 11)}")
+    shop.on_schedule(DAG)
+    assert totals(shop)[4] == 40
+
+
+@pytest.mark.parametrize("newest_by", ["changed_at", "total"])
+def test_of_the_versions_of_a_key_the_newest_counts_whenever_it_came(shop, raw, newest_by):
+    with_cursor(shop, f"\n    newest_by: {newest_by}")
+    raw.execute(f"insert into raw.orders values {order(1, 99, 3)}, {order(1, 99, 3)}")
+    shop.run()
+    raw.execute(f"insert into raw.orders values {order(1, 5, 12)}, {order(2, 25, 12, is_deleted=True)}")
+    shop.on_schedule(DAG)
+    assert (totals(shop), rejects(shop)) == ({1: 5 if newest_by == "changed_at" else 99, 3: 30}, [])
+
+
+@pytest.mark.every_engine
+def test_each_rule_and_each_value_that_its_type_would_alter_rejects_only_its_row(shop, raw):
+    shop.write(
+        SOURCE,
+        f"""
+        type: table
+        description: Odd values.
+        schedule: "0 * * * *"
+        tables:
+          orders:
+            table: {raw.schema}.odd
+            key: [id]
+            columns:
+              id: integer
+              Code: {{type: text, trim: true, upper_case: true, pattern: "[A-Z']+", prefix: A, allowed: [ab, "a'"]}}
+              count: integer
+              day: {{type: date, not_future: true, min: 2020-01-01}}
+              share: {{type: double, required: true, max: 1}}
+        """,
+    )
+    good = {"code": "' ab '", "count": "2", "day": "timestamp '2024-01-31 00:00:00'", "share": "0.5"}
+    odd = {
+        "Code does not start with 'A'": {"code": "'b'"},
+        "Code does not match [A-Z']+": {"code": "'a1'"},
+        "Code is not one of ab, a'": {"code": "'ac'"},
+        "count is not a whole number": {"count": "2.5"},
+        "count is too large for integer": {"count": "1e30"},
+        "day is not a date": {"day": "timestamp '2024-01-31 00:00:01'"},
+        "day is in the future": {"day": "timestamp '2999-01-31 00:00:00'"},
+        "day is below 2020-01-01": {"day": "timestamp '2019-12-31 00:00:00'"},
+        "share is missing": {"share": "null"},
+        "share is not a number": {"share": "cast('NaN' as double)"},
+        "share is above 1": {"share": "1.5"},
+    }
+    rows = [(at, good | each) for at, each in enumerate(odd.values())]
+    rows += [(20, good), (21, good), (21, good), ("null", good)]
+    raw.execute("create table raw.odd (id int, code text, count double, day timestamp, share double)")
+    raw.execute(
+        f"insert into raw.odd values {', '.join(f'({at}, ' + ', '.join(row.values()) + ')' for at, row in rows)}"
+    )
+    said = shop.run()[DAG, "notify"].message
+    assert shop.rows('select id, "Code", count from bronze.orders') == [(20, "AB", 2)]
+    twin = ("21", "another row has the same key (set newest_by if they are versions of one row)", False)
+    expected = [*((str(at), reason, False) for at, reason in enumerate(odd)), twin, twin, ("", "id is missing", False)]
+    assert (rejects(shop), "14 rows went to quarantine.orders" in said) == (sorted(expected), True)
+    assert shop.run()[DAG, "fetch"].is_idle
+
+
+def test_a_table_that_was_emptied_for_a_new_load_waits_for_a_person(shop, raw):
+    raw.execute(f"insert into raw.orders values {', '.join(order(number, 1) for number in range(10, 200))}")
+    shop.run()
+    raw.execute("delete from raw.orders where id > 1")
+    with pytest.raises(DataError, match=r"would remove 192 of the table's 193 rows.*--full-refresh"):
+        shop.run()
+    assert len(totals(shop)) == 193
+    shop.act(DAG, "replay", is_full_refresh=True)
+    assert (totals(shop), shop.status(DAG).state) == ({1: 10}, "fresh")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ("drop table raw.orders", "has no table raw.orders"),
+        ("alter table raw.orders rename email to mail", "has no column 'email'. Did you mean 'mail'"),
+        ("alter table raw.orders alter total type text", "is text, and not decimal"),
+    ],
+)
+def test_a_table_that_no_longer_fits_is_refused_and_bronze_stays(shop, raw, change, message):
+    shop.run()
+    raw.execute(change)
+    with pytest.raises(UsageError, match=message):
+        shop.run()
+    assert len(totals(shop)) == 3
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("raw.orders", "orders", "with its schema"),
+        ("raw.orders", "gold.orders", "Headwater's own"),
+        ("key: [id]", "key: [id]\n    keep_history: true", "not in the stage"),
+        ("min: 0", "unique: true", "Check it in a model"),
+    ],
+)
+def test_check_names_what_such_a_source_cannot_have(shop, raw, old, new, message):
+    shop.edit(SOURCE, old, new)
+    assert message in str(shop.project.problems[0])
+
+
+def test_a_rollback_holds_until_the_resume_and_why_names_the_table(shop, raw):
+    shop.run()
+    raw.execute("update raw.orders set total = 99 where id = 1")
+    shop.run()
+    assert "a change in raw.orders" in shop.command("why", "bronze.orders", "id=1").stdout
+    with pytest.raises(ActionError, match="has no deliveries"):
+        shop.act(DAG, "accept", delivery=1)
+    shop.act(DAG, "rollback", to_release=1)
+    shop.run()
+    assert totals(shop)[1] == 10
+    shop.act(DAG, "resume")
+    assert totals(shop)[1] == 99
+
+
+def test_a_preview_shows_an_edit_of_the_source_and_changes_nothing(shop, raw):
+    shop.run()
+    shop.edit(SOURCE, "min: 0", "min: 15")
+    shown = shop.command("preview", "--sql", "select min(total) as least from bronze.orders", "--format", "csv")
+    assert (shown.stdout.split()[-1], len(totals(shop))) == ("20.50", 3)
+
+
+@pytest.mark.every_engine
+def test_an_erased_person_stays_out_though_the_table_still_has_them(shop, raw):
+    zoe = "zoe@example.org"
+    raw.execute(f"insert into raw.orders values {order(7, 70, email=zoe)}, {order(8, -1, email=zoe)}")
+    shop.run()
+    done = shop.command("erase", "bronze.orders", f"email={zoe}", "--yes")
+    assert (done.returncode, f"The table {raw.schema}.orders" in done.stdout) == (0, True), done.stderr
+    raw.execute("update raw.orders set email = null where id = 7")
+    raw.execute(f"insert into raw.orders values {order(9, 90, email=zoe)}, {order(10, 100)}")
+    shop.run()
+    assert (totals(shop).keys(), rejects(shop)) == ({1, 2, 3, 10}, [])
+    with shop.transaction() as db:
+        assert zoe not in str([db.engine.rows(f"select * from {each}") for each in db.engine.tables_in("store")])

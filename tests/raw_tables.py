@@ -1,0 +1,16 @@
+"""Stands in for a tool that loads tables into the warehouse. It takes DuckDB's SQL, with the schema `raw`."""
+
+import sqlglot
+
+
+class RawTables:
+    def __init__(self, workspace):
+        self.warehouse = workspace.warehouse
+        self.schema = getattr(workspace.services.profile.warehouse, "dataset_prefix", "") + "raw"
+        with self.warehouse.transaction() as db:
+            db.create_schema("raw")
+
+    def execute(self, sql):
+        dialect = self.warehouse.dialect
+        with self.warehouse.transaction() as db:
+            db.execute(sql if dialect in ("duckdb", "bigquery") else sqlglot.transpile(sql, "duckdb", dialect)[0])
