@@ -16,6 +16,7 @@ from benchmarks import (
     loading,
     long_history,
     mirroring,
+    on_trino,
     parsing,
     pipeline,
     scheduling,
@@ -174,9 +175,18 @@ def _retail_on_postgres(folder: Path) -> Iterator[Row]:
     yield from retail.on_postgres(folder)
 
 
+def _trino(folder: Path) -> Iterator[Row]:
+    if not on_trino.is_available():
+        print(f"{_NEEDS_POSTGRES} Trino needs AIRFLOW_CONN_{on_trino.CONNECTION.upper()} too.", file=sys.stderr)
+        return
+    yield from on_trino.sizes(folder)
+    yield from on_trino.days(folder / "days")
+
+
 _COMPARISONS = {
     "retail": retail.on_duckdb,
     "retail_postgres": _retail_on_postgres,
+    "trino": _trino,
     "servers": _servers,
     "embedded": _embedded,
     "documents": _documents,

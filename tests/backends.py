@@ -15,13 +15,14 @@ import pytest
 
 from headwater.stores.connections import EnvironmentConnections, parse_connection
 from tests.standins import servers
+from tests.standins.trino import trino_cluster
 
 REAL = {
     kind: os.environ.get(f"AIRFLOW_CONN_HEADWATER_TEST_{kind.upper()}") for kind in ("postgres", "sqlserver", "google")
 }
 SERVERS = ["postgres", *(["sqlserver"] if REAL["sqlserver"] else [])]
 WAREHOUSES = ["duckdb", *SERVERS, *os.environ.get("HEADWATER_TEST_WAREHOUSES", "").split()]
-"""BigQuery's stand-in is too slow for every test in CI."""
+"""BigQuery's stand-in and Trino are too slow for every test in CI."""
 
 
 def on(*names, embedded=("duckdb", "sqlite", "local")):
@@ -93,6 +94,23 @@ def scratch_datasets(request, patch):
             client.delete_dataset(dataset, delete_contents=True)
 
 
+@pytest.fixture(scope="session")
+def trino(tmp_path_factory):
+    with trino_cluster(tmp_path_factory.mktemp("trino")) as cluster:
+        yield cluster
+
+
+@contextmanager
+def scratch_schemas(cluster, patch):
+    """Yields the settings of a Trino warehouse whose schemas are its own. All that it has is in folders."""
+    patch.setenv("AIRFLOW_CONN_HEADWATER_WAREHOUSE", cluster.connection)
+    prefix = f"{unique()}_"
+    try:
+        yield {"engine": "trino", "connection": "headwater_warehouse", "catalog": "iceberg", "schema_prefix": prefix}
+    finally:
+        cluster.remove_schemas(prefix)
+
+
 @contextmanager
 def warehouse_on(engine, request, patch):
     """Yields the profile's `warehouse` setting."""
@@ -101,6 +119,10 @@ def warehouse_on(engine, request, patch):
         return
     if engine == "bigquery":
         with scratch_datasets(request, patch) as settings:
+            yield settings
+        return
+    if engine == "trino":
+        with scratch_schemas(request.getfixturevalue("trino"), patch) as settings:
             yield settings
         return
     engine = "postgres" if engine == "apart" else engine
@@ -112,7 +134,7 @@ def warehouse_on(engine, request, patch):
 @contextmanager
 def ledger_on(engine, request, patch):
     """Yields the profile's `ledger` setting. The engine "apart" is PostgreSQL with the ledger in a second database."""
-    if engine not in ("apart", "bigquery"):
+    if engine not in ("apart", "bigquery", "trino"):
         yield None
         return
     with scratch_database("postgres", request, patch) as connection:

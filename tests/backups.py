@@ -101,6 +101,39 @@ class BigQueryBackups:
         self.ledger.discard(backup[0])
 
 
+class TrinoBackups:
+    """A backup has the ledger's database, and a copy of the folders in which Trino has the schemas."""
+
+    def __init__(self, cluster, prefix, folder, ledger):
+        self.cluster, self.prefix, self.folder, self.ledger = cluster, prefix, folder, ledger
+
+    @property
+    def taken(self):
+        return [(each, None) for each in self.ledger.taken]
+
+    def take(self):
+        folder = self.folder / uuid4().hex
+        for path in self.cluster.paths_of(self.prefix):
+            (copy := folder / path.relative_to(self.cluster.folder)).parent.mkdir(parents=True, exist_ok=True)
+            (shutil.copytree if path.is_dir() else shutil.copy)(path, copy)
+        return self.ledger.take(), folder
+
+    def restore(self, backup, only=None):
+        ledger, folder = backup
+        if only != 0:
+            self.ledger.restore(ledger)
+        if only != 1:
+            self.cluster.remove_schemas(self.prefix)
+            if folder:
+                shutil.copytree(folder, self.cluster.folder, dirs_exist_ok=True)
+
+    def lose(self):
+        self.restore((["template1"], None))
+
+    def discard(self, backup):
+        self.ledger.discard(backup[0])
+
+
 @contextmanager
 def backups_of(workspace, request, folder):
     settings = workspace.services.profile.warehouse
@@ -109,7 +142,7 @@ def backups_of(workspace, request, folder):
         return
     import psycopg
 
-    roles = [each for each in (settings, workspace.services.profile.ledger) if hasattr(each, "connection")]
+    roles = [each for each in (settings, workspace.services.profile.ledger) if each and each.engine == "postgres"]
 
     with psycopg.connect(request.getfixturevalue("postgres_uri"), autocommit=True) as server:
         backups = PostgresBackups(
@@ -117,6 +150,8 @@ def backups_of(workspace, request, folder):
         )
         if settings.engine == "bigquery":
             backups = BigQueryBackups(workspace.warehouse.datasets, backups)
+        if settings.engine == "trino":
+            backups = TrinoBackups(request.getfixturevalue("trino"), settings.schema_prefix, folder, backups)
         yield backups
         for backup in list(backups.taken):
             backups.discard(backup)

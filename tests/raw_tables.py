@@ -6,11 +6,11 @@ import sqlglot
 class RawTables:
     def __init__(self, workspace):
         self.warehouse = workspace.warehouse
-        self.schema = getattr(workspace.services.profile.warehouse, "dataset_prefix", "") + "raw"
+        self.schema = workspace.services.profile.schema_prefix + "raw"
         with self.warehouse.transaction() as db:
             db.create_schema("raw")
 
     def execute(self, sql):
         dialect = self.warehouse.dialect
         with self.warehouse.transaction() as db:
-            db.execute(sql if dialect in ("duckdb", "bigquery") else sqlglot.transpile(sql, "duckdb", dialect)[0])
+            db.execute(sql if dialect != "postgres" else sqlglot.transpile(sql, "duckdb", dialect)[0])

@@ -15,7 +15,7 @@ class Shop:
     inbox: Path
     line_count: int
     days_corrected: int | None = None
-    """How old a corrected order can be. By default, it is from anywhere in the history."""
+    """How old a corrected order can be. By default it can be of any age. With 0, no row is corrected."""
 
     @property
     def _order_count(self) -> int:
@@ -40,7 +40,8 @@ class Shop:
         def old(count: int, a_day: int = 0) -> str:
             span = (self.days_corrected or 0) * a_day or count
             number = f"{count - span} + hash(range, {day}, {count}) % {span}"
-            return f"(select distinct ({number})::bigint as range from range({_OLD_ROWS}))"
+            row_count = 0 if self.days_corrected == 0 else _OLD_ROWS
+            return f"(select distinct ({number})::bigint as range from range({row_count}))"
 
         new_lines = f"range({first * _LINES_AN_ORDER}, {last * _LINES_AN_ORDER})"
         old_orders = old(self._order_count, _ORDERS_A_DAY)

@@ -1,33 +1,23 @@
 """The whole warehouse on BigQuery's stand-in. docs/development.md says how to run the other tests there too."""
 
 import json
-import shutil
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import replace
 from datetime import date, timedelta
 from threading import Barrier
 
 import pytest
 from google.cloud import bigquery
 
-from benchmarks.market import NEW_DAYS, deliver, write_history
-from benchmarks.retail.measuring import new_project
-from benchmarks.retail.models import MODELS
 from headwater import clock
 from headwater.engines.bigquery.transaction import BigQueryTransaction
 from headwater.errors import DataError, HeadwaterError, TransientError, UsageError
-from headwater.market.simulation import Size
 from headwater.tables import heads
 from headwater.transform.increments import limits
-from tests.backends import WAREHOUSES, google_project, ledger_on, warehouse_on
-from tests.cloud.test_same_results import assert_same, stored
 from tests.raw_tables import RawTables
-from tests.standins.bytes_billed import Estimate
 from tests.standins.statements import recorded_jobs
 from tests.transform.increments.store import DAG, Store
-from tests.workspace import GOLD, GOOD, SILVER, Workspace
+from tests.workspace import GOLD, GOOD, SILVER
 
 pytestmark = pytest.mark.cloud
 ITEMS = "include/sql/shop/silver/items.sql"
@@ -95,7 +85,7 @@ def test_a_view_that_has_yet_to_get_its_new_columns_fails_and_shows_no_earlier_r
     silver.edit(ITEMS, "price from", "price, 2 * price as twice from")
     silver.stock("fig,west,1")
     with monkeypatch.context() as patch:
-        patch.setattr(BigQueryTransaction, "_put_view", lambda *_: 1 / 0)
+        patch.setattr(BigQueryTransaction, "put_view", lambda *_: 1 / 0)
         silver.attempt()
     assert silver.rows("select count(*) from silver.shops") == [(3,)]
     with pytest.raises(DataError, match="is getting other columns"):
@@ -255,70 +245,3 @@ def test_an_erasure_leaves_the_value_in_no_table(silver):
     with silver.warehouse.transaction() as db:
         found = str(db.rows_of_tiny_tables([*db.tables_in("store"), *db.tables_in("pending")]))
     assert ("zoe" in found, "apple" in found) == (False, True)
-
-
-@pytest.fixture
-def on_bigquery(request, monkeypatch):
-    """The roles of a profile, for a project other than the shop."""
-    with (
-        warehouse_on("bigquery", request, monkeypatch) as warehouse,
-        ledger_on("bigquery", request, monkeypatch) as ledger,
-    ):
-        yield {"warehouse": warehouse, "ledger": ledger, "google": {"project": google_project()}}
-
-
-def report(jobs, project):
-    """Prints the figures that docs/bigquery.md has."""
-    print(len(jobs.sent), "query jobs:", Counter(f"{each.dag}.{each.task}" for each in jobs.sent))
-    print(jobs.loads.total(), "load jobs. The longest chain has", jobs.longest_chain(project))
-
-
-@pytest.mark.skipif("bigquery" not in WAREHOUSES, reason="it takes many minutes: see docs/development.md")
-@pytest.mark.parametrize("in_part", [False, True])
-def test_the_stock_pipeline_gives_duckdbs_rows_also_after_a_new_day(jobs, on_bigquery, monkeypatch, tmp_path, in_part):
-    if in_part:
-        monkeypatch.setattr(limits, "SMALL_ROWS", 0)
-        monkeypatch.setattr(limits, "SMALL_ROWS_FOR_JOBS", 0)
-    markets = [Workspace(tmp_path / name) for name in ("duckdb", "bigquery")]
-    for market in markets:
-        shutil.rmtree(market.root)
-        write_history(market.root, Size(indices=1, members=8, years=1))
-    markets[1].use(**on_bigquery)
-    for day in (None, NEW_DAYS[0]):
-        jobs.clear()
-        for market in markets:
-            day and deliver(market.root, day)
-            said = [each.message for each in market.run().values()]
-        assert not [each for each in said if "embedded engine" in each]
-        report(jobs, market.project)
-        expected, found = map(stored, markets)
-        assert (found.keys(), len(found["gold.index_performance"][1]) > 100) == (expected.keys(), True)
-        for name, (key, rows) in found.items():
-            assert_same(rows.to_pandas(), expected[name][1].to_pandas(), key)
-
-
-@pytest.mark.skipif("bigquery" not in WAREHOUSES, reason="it takes minutes: see docs/development.md")
-def test_the_ordinary_pipeline_gives_duckdbs_rows_when_it_is_built_in_part(jobs, on_bigquery, monkeypatch, tmp_path):
-    monkeypatch.setattr(limits, "SMALL_ROWS_FOR_JOBS", 0)
-    shops = [Workspace(tmp_path / name) for name in ("duckdb", "bigquery")]
-    for shop in shops:
-        shutil.rmtree(shop.root)
-        shop.sales = replace(new_project(shop.root, 1_000_000), days_corrected=30)
-    shops[1].use(**on_bigquery)
-    for shop in shops:
-        shop.run()
-        jobs.clear()
-        shop.sales.write_day(1)
-        said = [each.message for each in shop.run().values()]
-    print(*said, sep="\n")
-    report(jobs, shop.project)
-    estimate = Estimate(jobs, 1_000_000)
-    for name, billed in (("Headwater", estimate.of_the_day()), ("dbt", estimate.of_dbt())):
-        print(name, f"{billed.total() / 1e9:.1f} GB:", {each: round(billed[each] / 1e9, 1) for each in billed})
-    print("months named:", sorted(estimate.months_named), "read whole:", sorted(estimate.read_whole))
-    by_customer = {"gold_order_totals", "gold_customer_orders", "gold_customer_values"}
-    assert estimate.read_whole == {"bronze_customers", "silver_customers", *by_customer}
-    assert sum("(built " in each and "in full" not in each for each in said) >= 6
-    for table in MODELS:
-        everything = f"select * from {table}"
-        assert sorted(shops[1].rows(everything)) == sorted(shops[0].rows(everything))

@@ -17,13 +17,13 @@ pytestmark = pytest.mark.cloud
 PRICES = "select price from silver.items where item = 'apple'"
 
 
-@pytest.fixture(params=["apart", *(["bigquery"] if "bigquery" in WAREHOUSES else [])])
+@pytest.fixture(params=["apart", *(each for each in ("bigquery", "trino") if each in WAREHOUSES)])
 def engine(request):
     return request.param
 
 
 def commit(engine):
-    engine.finish() if engine.starts_jobs else engine.execute("commit")
+    engine.finish() if engine.is_distributed else engine.execute("commit")
 
 
 class Killed(BaseException):
@@ -139,7 +139,7 @@ def test_a_replaced_last_task_cannot_apply_the_release_that_was_given_up(stocked
 
 
 def test_a_release_that_a_users_view_prevents_can_be_given_up(stocked, engine):
-    if engine == "bigquery":
+    if engine != "apart":
         pytest.skip("no view prevents anything there")
     with stocked.warehouse.transaction() as db:
         db.execute("create view public.cheap as select price from marts.shelves")
@@ -167,7 +167,7 @@ def test_a_database_that_is_restored_alone_is_refused(stocked, backups, restored
 
 
 def test_a_ledger_cannot_be_taken_into_its_warehouse(stocked, engine):
-    if engine == "bigquery":
+    if engine != "apart":
         pytest.skip("such a profile is refused")
     stocked.use(ledger=None)
     with pytest.raises(UsageError, match="built with a `ledger`"):

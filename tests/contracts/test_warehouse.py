@@ -86,7 +86,10 @@ def test_the_ledger_is_read_again_after_a_write_to_that_table(shop, warehouse):
         assert (ledger.owners.of(), ledger.has_written) == ({"gold.a": "u"}, True)
 
 
-def test_guarded_work_is_done_once_and_an_error_takes_all_of_it_back(warehouse):
+def test_guarded_work_is_done_once_and_an_error_takes_all_of_it_back(warehouse, engine):
+    if engine == "trino":
+        pytest.skip("it commits one table at a time. tests/cloud/test_trino.py shows how a release is applied there")
+
     def add_a_row_if(quantity, *more):
         with warehouse.transaction() as db:
             copy = "insert into store.sample (code, day) select code || '+', day from store.sample where code = 'GBp'"
@@ -101,7 +104,7 @@ def test_guarded_work_is_done_once_and_an_error_takes_all_of_it_back(warehouse):
 
 
 def test_an_error_takes_back_rows_tables_and_views(warehouse, engine):
-    if engine == "bigquery":
+    if engine in ("bigquery", "trino"):
         pytest.skip("only an engine that can keep the ledger rolls back")
 
     def work():

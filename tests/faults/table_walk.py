@@ -1,6 +1,7 @@
 """A table that another tool keeps loading into the warehouse, which a source of `type: table` mirrors."""
 
 import json
+from copy import deepcopy
 from datetime import datetime, timedelta
 
 from tests.faults.killing import kill_after
@@ -88,12 +89,14 @@ class TableWalk:
         number = self.rng.choice(sorted(self.copies_in)[-3:])
         self.shop.act(DAG, "rollback", to_release=number)
         self.shop.run()
-        assert dict(self.shop.rows("select id, total from gold.sums")) == self.copies_in[number]
+        assert dict(self.shop.rows("select id, total from gold.sums")) == self.copies_in[number]["recent"].rows
         self.shop.act(DAG, "resume")
-        self._compared(from_nothing=True)
+        self.copies = deepcopy(self.copies_in[number])
+        self._compared()
 
     def edit_a_rule(self):
         self.most += 1
+        self.copies_in.clear()  # a resume after a rollback to before it would start from nothing too
         self._declare()
         self.shop.run()
         self._compared(from_nothing=True)
@@ -105,7 +108,7 @@ class TableWalk:
             assert done.returncode == 0, done.stderr
         self.erased.add(key)
         self.copies_in.clear()
-        self._compared(from_nothing=True)
+        self._compared()
 
     def _declare(self):
         total = {"type": "integer", "min": 0, "max": self.most}
@@ -133,4 +136,4 @@ class TableWalk:
         assert dict(self.shop.rows("select id, total from gold.sums")) == self.copies["recent"].rows
         status = self.shop.status(DAG)
         assert status.state == ("doubted" if any(each.is_outdated for each in self.copies.values()) else "fresh")
-        self.copies_in.setdefault(status.release, dict(self.copies["recent"].rows))
+        self.copies_in.setdefault(status.release, deepcopy(self.copies))

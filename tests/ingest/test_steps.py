@@ -205,7 +205,7 @@ def test_a_lost_warehouse_is_rebuilt_from_the_stage_alone(stocked):
     stocked.stock("apple,north,7")
     stocked.run()
     before = stocked.control
-    stocked.use(warehouse={"engine": "duckdb", "path": "data/new.duckdb"})
+    stocked.use(warehouse={"engine": "duckdb", "path": "data/new.duckdb"}, ledger=None)
     stocked.remove("data/inbox")
     stocked.run()
     assert stocked.rows(PRICES) == [("apple", 7), ("pear", 2), ("plum", 3)]

@@ -1,5 +1,6 @@
 """Sources of `type: table`, on tables that the test loads into the warehouse as Fivetran or Datastream would."""
 
+import json
 from datetime import datetime
 from decimal import Decimal
 
@@ -25,7 +26,7 @@ DECLARED = """
           changed_at: timestamp
           is_deleted: {type: boolean, aliases: [_fivetran_deleted]}
 """
-COLUMNS = "id int, email text, total double, changed_at timestamptz, _fivetran_deleted boolean"
+COLUMNS = "id int, email text, total decimal(20, 4), changed_at timestamptz, _fivetran_deleted boolean"
 
 
 def order(number, total, day=1, email="a@example.org", is_deleted=False):
@@ -116,7 +117,7 @@ def test_of_the_versions_of_a_key_the_newest_counts_whenever_it_came(shop, raw, 
 
 
 @pytest.mark.every_engine
-def test_each_rule_and_each_value_that_its_type_would_alter_rejects_only_its_row(shop, raw):
+def test_each_rule_and_each_value_that_its_type_would_alter_rejects_only_its_row(shop, raw, engine):
     shop.write(
         SOURCE,
         f"""
@@ -141,17 +142,20 @@ def test_each_rule_and_each_value_that_its_type_would_alter_rejects_only_its_row
         "Code does not match [A-Z']+": {"code": "'a1'"},
         "Code is not one of ab, a'": {"code": "'ac'"},
         "count is not a whole number": {"count": "2.5"},
-        "count is too large for integer": {"count": "1e30"},
+        "count is too large for integer": {"count": "cast('9223372036854775808' as decimal(30, 1))"},
         "day is not a date": {"day": "timestamp '2024-01-31 00:00:01'"},
         "day is in the future": {"day": "timestamp '2999-01-31 00:00:00'"},
         "day is below 2020-01-01": {"day": "timestamp '2019-12-31 00:00:00'"},
+        "day is not in the years 1 to 9999": {"day": "timestamp '10000-01-01 00:00:00'"},
         "share is missing": {"share": "null"},
         "share is not a number": {"share": "cast('NaN' as double)"},
         "share is above 1": {"share": "1.5"},
     }
+    if engine in ("bigquery", "trino"):  # which have no such year
+        del odd["day is not in the years 1 to 9999"]
     rows = [(at, good | each) for at, each in enumerate(odd.values())]
     rows += [(20, good), (21, good), (21, good), ("null", good)]
-    raw.execute("create table raw.odd (id int, code text, count double, day timestamp, share double)")
+    raw.execute("create table raw.odd (id int, code text, count decimal(30, 1), day timestamp, share double)")
     raw.execute(
         f"insert into raw.odd values {', '.join(f'({at}, ' + ', '.join(row.values()) + ')' for at, row in rows)}"
     )
@@ -159,7 +163,7 @@ def test_each_rule_and_each_value_that_its_type_would_alter_rejects_only_its_row
     assert shop.rows('select id, "Code", count from bronze.orders') == [(20, "AB", 2)]
     twin = ("21", "another row has the same key (set newest_by if they are versions of one row)", False)
     expected = [*((str(at), reason, False) for at, reason in enumerate(odd)), twin, twin, ("", "id is missing", False)]
-    assert (rejects(shop), "14 rows went to quarantine.orders" in said) == (sorted(expected), True)
+    assert (rejects(shop), f"{len(odd) + 3} rows went to quarantine.orders" in said) == (sorted(expected), True)
     assert shop.run()[DAG, "fetch"].is_idle
 
 
@@ -179,7 +183,7 @@ def test_a_table_that_was_emptied_for_a_new_load_waits_for_a_person(shop, raw):
     [
         ("drop table raw.orders", "has no table raw.orders"),
         ("alter table raw.orders rename email to mail", "has no column 'email'. Did you mean 'mail'"),
-        ("alter table raw.orders alter total type text", "is text, and not decimal"),
+        ("alter table raw.orders alter total type double", "is double, and not decimal"),
     ],
 )
 def test_a_table_that_no_longer_fits_is_refused_and_bronze_stays(shop, raw, change, message):
@@ -218,6 +222,7 @@ def test_a_rollback_holds_until_the_resume_and_why_names_the_table(shop, raw):
     assert totals(shop)[1] == 99
 
 
+@pytest.mark.every_engine
 def test_a_preview_shows_an_edit_of_the_source_and_changes_nothing(shop, raw):
     shop.run()
     shop.edit(SOURCE, "min: 0", "min: 15")
@@ -238,3 +243,75 @@ def test_an_erased_person_stays_out_though_the_table_still_has_them(shop, raw):
     assert (totals(shop).keys(), rejects(shop)) == ({1, 2, 3, 10}, [])
     with shop.transaction() as db:
         assert zoe not in str([db.engine.rows(f"select * from {each}") for each in db.engine.tables_in("store")])
+
+
+def declare(shop, raw, own_columns, rows, **settings):
+    """Makes the source a mirror of a new table, whose first column is its key and whose cursor is `at_`."""
+    raw.execute(f"create table raw.t ({own_columns}, at_ date)")
+    raw.execute(f"insert into raw.t values {rows}")
+    kinds = {name: kind for name, kind, *_ in map(str.split, own_columns.split(","))} | {"at_": "date"}
+    table = {"table": f"{raw.schema}.t", "key": ["id"], "cursor": {"column": "at_"}} | settings
+    table["columns"] = kinds | settings.get("columns", {})
+    source = {"type": "table", "description": "Odd.", "schedule": "@daily", "tables": {"t": table}}
+    shop.write(SOURCE, json.dumps(source))
+    shop.run()
+
+
+@pytest.mark.parametrize(
+    ("columns", "rows", "settings"),
+    [
+        ("id integer, v integer", "(1, 1, null), (1, 2, '2024-01-01'), (2, 3, '2024-02-01')", {"newest_by": "at_"}),
+        ("id integer, v integer", "(1, 1, '2024-01-01'), (1, 2, '2024-02-01')", {}),
+        ("id integer, is_update integer", "(null, 1, '2024-01-01'), (null, 2, '2024-02-01')", {}),
+        (
+            "id text, v integer",
+            "('A', 5, '2024-01-01'), ('a', 2, '2024-02-01')",
+            {"newest_by": "v", "columns": {"id": {"type": "text", "upper_case": True}}},
+        ),
+        (
+            "id integer, v integer",
+            ", ".join(["(0, -1, '2024-02-01')", *(f"({at}, 1, '2024-01-01')" for at in range(1, 40))]),
+            {"max_rejected_share": 0.05, "columns": {"v": {"type": "integer", "min": 0}}},
+        ),
+    ],
+    ids=["a version with no time", "twins", "no key", "a key in two cases", "a reject among few recent rows"],
+)
+def test_a_cursor_changes_nothing_that_a_comparison_has_found(shop, raw, columns, rows, settings):
+    declare(shop, raw, columns, rows, **settings)
+    assert shop.on_schedule(DAG).is_idle
+
+
+def test_a_newest_version_that_does_not_fit_is_rejected_and_a_real_keeps_its_digits(shop, raw):
+    rows = "(1, 1, 0, null), (1, 2.5, 0, null), (2, 1, 19.99, null)"
+    declare(shop, raw, "id integer, v decimal, x real", rows, newest_by="v", columns={"v": "integer", "x": "double"})
+    assert shop.rows("select id, x from bronze.t") == [(2, 19.99)]
+    assert shop.rows("select reason from quarantine.t") == [("v is not a whole number",)]
+
+
+def test_a_resume_is_guarded_as_any_run_is(shop, raw):
+    raw.execute(f"insert into raw.orders values {', '.join(order(number, 1) for number in range(10, 200))}")
+    shop.run()
+    shop.act(DAG, "replay")
+    shop.act(DAG, "rollback", to_release=1)
+    raw.execute("delete from raw.orders where id > 1")
+    with pytest.raises(DataError, match="would remove 192"):
+        shop.act(DAG, "resume")
+
+
+def test_an_erasure_takes_only_that_persons_rows_also_where_an_update_is_rejected(shop, raw):
+    raw.execute("update raw.orders set email = 'zoe@example.org' where id = 2")
+    shop.run()
+    raw.execute("update raw.orders set total = -1, email = 'new@example.org' where id < 3")
+    shop.run()
+    assert "Traceback" not in shop.command("accept", "other.csv").stderr
+    assert shop.command("erase", "bronze.orders", "email=zoe@example.org", "--yes").returncode == 0
+    assert (totals(shop), shop.status(DAG).state) == ({1: 10, 3: 30}, "doubted")
+
+
+def test_an_erased_persons_earlier_version_does_not_take_the_newest_ones_place(shop, raw):
+    rows = "(1, 'old@example.org', '2024-01-01'), (1, 'zoe@example.org', '2024-01-02')"
+    declare(shop, raw, "id integer, email text", rows, newest_by="at_")
+    assert shop.command("erase", "bronze.t", "email=zoe@example.org", "--yes").returncode == 0
+    raw.execute("delete from raw.t where email = 'zoe@example.org'")
+    shop.run()
+    assert shop.rows("select * from bronze.t") == []

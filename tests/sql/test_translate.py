@@ -15,7 +15,7 @@ from headwater.sql.dialects.translate import translate
 from headwater.sql.parsing import parse_select
 from headwater.sql.query import Query, rows_of, whole
 from headwater.tables.binding import bind_model
-from tests.backends import SERVERS, on, warehouse_on
+from tests.backends import SERVERS, WAREHOUSES, ledger_on, on, warehouse_on
 from tests.contracts.samples import as_arrow
 from tests.workspace import Workspace
 
@@ -101,6 +101,8 @@ EXPRESSIONS = [
     "row_number() over (order by n, id)", "rank() over (order by n desc)", "dense_rank() over (order by s nulls first)",
     "lag(x, 2, 0) over (order by d, id)", "lead(s) over (partition by b order by id)",
     "first_value(n) over (order by x desc)", "max(s) over ()", "stddev_samp(n) over ()",
+    "replace(s, '', 'x')", "replace(u, left(s, 0), 'x')", "t > '2024-02-01T00:00'", "coalesce(d, '2020-01-01')",
+    "t + interval 1 second > timestamp '2024-02-29 12:30:46.499999'", "d between '2024-01-01' and '2024-02-01'",
     "avg(x) over (order by id rows between 1 preceding and current row)",
 ]  # fmt: skip
 QUERIES = [
@@ -130,6 +132,7 @@ NOT_ON_SQL_SERVER = [
         r"regexp_matches(v, '^\s*-?\d+')", "regexp_matches(v, 'x.y|2.5')", r"regexp_matches(s, '^\w+ ?\w*$')",
         "regexp_full_match(s, 'G|GB.')", "v ~ '[^,]{2,3}'", r"regexp_extract(v, '\d+')", "regexp_extract(u, '.(.)', 1)",
         r"regexp_extract(v, '(\d+)-(\d*)', 2)", r"regexp_replace(v, '(\d)(\d)', '\2&\1', 'g')",
+        "regexp_matches(s || '\n', 'p$')", r"regexp_matches(u, '^\w+$')", r"regexp_replace(v, '(2)', '\10$', 'g')",
         "regexp_replace(v, '^[ 2]+', '')", "try_cast(v as date)", "try_cast(s as bigint)",
         *(f"try_cast(case when id <> 3 then v end as {kind})" for kind in ("integer", "double", "decimal(9, 2)")),
         "case when id < 3 then cast(v as bigint) end",
@@ -166,16 +169,20 @@ def reference(tmp_path_factory):
         yield load(warehouse)
 
 
-@pytest.fixture(scope="module", params=on(*SERVERS, "analyzer"))
+@pytest.fixture(scope="module", params=on(*SERVERS, "analyzer", *{"trino"} & set(WAREHOUSES)))
 def answer(request, tmp_path_factory):
     if request.param == "analyzer":
         from tests.standins.analyzer import run_on_analyzer
 
         yield lambda model, columns: run_on_analyzer(model.query, {"gold.t": (COLUMNS, ROWS)}, columns)
         return
-    with pytest.MonkeyPatch.context() as patch, warehouse_on(request.param, request, patch) as settings:
+    with (
+        pytest.MonkeyPatch.context() as patch,
+        warehouse_on(request.param, request, patch) as settings,
+        ledger_on(request.param, request, patch) as ledger,
+    ):
         workspace = Workspace(tmp_path_factory.mktemp("probes"))
-        workspace.use(warehouse=settings)
+        workspace.use(warehouse=settings, ledger=ledger)
         warehouse = workspace.warehouse
         with warehouse.session():
             yield load(warehouse)
@@ -215,7 +222,7 @@ def test_a_probe_gives_duckdbs_answer(reference, answer, sql, request):
         ("sha256(shop)", "", "`sha256(shop)` is not portable."),
         ("regexp_matches(shop, '\\bx')", "", "a portable pattern is a literal"),
         ("regexp_matches(shop, 'x', 'i')", "", "with no options"),
-        ("regexp_replace(shop, 'x', 'y')", "", "BigQuery replaces every match"),
+        ("regexp_replace(shop, 'x', 'y')", "", "replace every match"),
         ("regexp_replace(shop, 'x*', 'y', 'g')", "", "a match that is empty"),
         ("split_part(shop, ',', -1)", "", "counted from 1"),
         ("try_cast(price as bigint)", "", "only from a column of text"),
@@ -278,5 +285,5 @@ def test_a_model_is_shown_in_each_dialect(shop):
     shop.edit("include/sql/shop/silver/items.sql", "price from", "price, shop = 'é' as is_odd from")
     checked = check_project(shop.project, shop.project.profile("local"))
     shown = in_each_dialect(checked, "silver.items")
-    assert list(shown) == ["duckdb", "postgres", "sqlserver", "bigquery"]
+    assert list(shown) == ["duckdb", "postgres", "sqlserver", "bigquery", "trino"]
     assert "N'é'" in shown["sqlserver"]

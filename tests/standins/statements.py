@@ -107,7 +107,7 @@ def _least_in(condition, column):
 
 @contextmanager
 def recorded_jobs(patch):
-    recorded, query, definition, put_view = Recorded(), Client.query, Datasets.definition, BigQueryTransaction._put_view
+    recorded, query, definition, put_view = Recorded(), Client.query, Datasets.definition, BigQueryTransaction.put_view
 
     def record_query(client, sql, job_config=None, **options):
         if job_config and job_config.labels.get("app") == "headwater":
@@ -151,7 +151,7 @@ def recorded_jobs(patch):
     patch.setattr(Datasets, "delete", record_drop)
     patch.setattr(Client, "query", record_query)
     patch.setattr(Datasets, "definition", record_table)
-    patch.setattr(BigQueryTransaction, "_put_view", record_view)
+    patch.setattr(BigQueryTransaction, "put_view", record_view)
     yield recorded
     print("analyzed:", dict(_analyze(recorded)))
 

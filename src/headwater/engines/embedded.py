@@ -13,7 +13,7 @@ from headwater.engines.duckdb.engine import DuckDBTransaction, as_data_error, co
 from headwater.engines.interface import Transaction, quote, quote_all, require_one_query
 from headwater.engines.sessions import WithoutSessions
 from headwater.errors import DataError
-from headwater.project.settings import BigQueryWarehouse, DatabaseServer, DuckDBFile
+from headwater.project.settings import DatabaseServer, DistributedWarehouse, DuckDBFile
 from headwater.sql.queries import DIALECT, names_used, tables_read
 from headwater.sql.query import Query, Relation, whole
 from headwater.sql.types import Columns
@@ -21,7 +21,7 @@ from headwater.sql.types import Columns
 if TYPE_CHECKING:
     import pyarrow as pa
 
-Limits = DuckDBFile | DatabaseServer | BigQueryWarehouse
+Limits = DuckDBFile | DatabaseServer | DistributedWarehouse
 
 
 class HasRows(Protocol):

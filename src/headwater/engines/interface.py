@@ -53,6 +53,8 @@ class Transaction(Protocol):
     """It has no index, and skips rows only for a literal bound. Nothing that it does is locked or rolled back."""
     starts_jobs: ClassVar[bool]
     """Each answer is a job that takes seconds, even how many rows a statement has written."""
+    commits_several_tables: ClassVar[bool]
+    """If it does not, it has no `all_or_nothing`, and a release is applied by a statement for each table."""
     keeps_changes_apart: bool
     """When this is true, a build leaves its changes in a table of their own, until its release applies them."""
     not_pushed_down: list[Problem]
@@ -157,6 +159,12 @@ class Transaction(Protocol):
 
     def update_statistics(self, table: str) -> None:
         """Tells the planner about rows that this transaction wrote."""
+
+    def compact(self, tables: Collection[str], *, is_erasing: bool = False) -> None:
+        """Merges the tables' small files and deletes their old ones, where the engine leaves that to its user.
+
+        If it `is_erasing`, no file keeps a deleted row. Then nobody else may be writing to the warehouse.
+        """
 
 
 class LedgerTransaction(Transaction, Protocol):

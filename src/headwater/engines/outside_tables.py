@@ -14,9 +14,8 @@ ANY_DECIMAL = "decimal(38,9)"
 """Stands for a decimal that has no stated size, or more digits than Headwater's. Its values may not fit this type."""
 _KINDS = {
     r"u?(tiny|small)?int(eger)?|bigint|int64": "integer",
-    r"ubigint|u?hugeint": "decimal(38,0)",
-    r"double( precision)?|float(64)?|real": "double",
-    r"bool(ean)?|bit": "boolean",
+    r"double( precision)?|float64": "double",
+    r"bool(ean)?": "boolean",
     r"date": "date",
     r"(small)?datetime2?|timestamp(_[mn]?s|\(\d+\))?( with(out)? time zone)?": "timestamp",
     r"jsonb?|(struct|map|row|array)\(.*|.*\[\d*\]": "json",
@@ -37,15 +36,15 @@ class OutsideColumn(NamedTuple):
         return kind == self.kind != ANY_DECIMAL or (self.kind, kind) == ("json", "text")
 
     def since(self, least: int | date) -> str:
-        """Returns a condition for the rows whose value is at least this one, or is missing."""
+        """Returns a condition for the rows whose value is at least this one."""
         if isinstance(least, int):
-            return f"({self.stored} >= {least} or {self.stored} is null)"
+            return f"{self.stored} >= {least}"
         if self.kind == "date":
             bound = f"cast('{least:%Y-%m-%d}' as date)"
         else:
             moment = f"{least:%Y-%m-%d %H:%M:%S}" if isinstance(least, datetime) else f"{least} 00:00:00"
             bound = f"cast('{moment}+00:00' as timestamptz)" if self.has_zone else f"cast('{moment}' as timestamp)"
-        return f"({self.stored} >= {bound} or {self.stored} is null)"
+        return f"{self.stored} >= {bound}"
 
 
 @dataclass(frozen=True)
@@ -65,7 +64,7 @@ class OutsideTable:
         """Returns these columns under these names. Its SELECT is DuckDB's, which a `Query` translates."""
         listed = ", ".join(f"{each.value} as {quoted(name)}" for name, each in columns.items())
         select = f"select {listed} from {'.'.join(map(quoted, self.parts))} as _hw_outside where {condition}"
-        return Relation({name: each.kind for name, each in columns.items()}, select)
+        return Relation({name: each.kind for name, each in columns.items()}, select, is_outside=True)
 
 
 def quoted(name: str) -> str:
@@ -86,6 +85,10 @@ def column_of(stored: str, own_type: str, precision: int | None = None, scale: i
         return OutsideColumn(f"decimal({precision},{scale or 0})" if is_sized else ANY_DECIMAL, stored, stored)
     if own_type in ("numeric", "bignumeric"):
         return OutsideColumn(ANY_DECIMAL, stored, stored)
+    if own_type in ("ubigint", "hugeint", "uhugeint"):
+        return OutsideColumn("decimal(38,0)", stored, stored)
+    if own_type in ("real", "float"):  # as a double, its 19.99 would gain digits
+        return OutsideColumn("double", stored, f"cast(cast({stored} as text) as double)")
     kind = next((kind for names, kind in _KINDS.items() if re.fullmatch(names, own_type)), "text")
     value = f"cast({stored} as {'bigint' if kind == 'integer' else kind})"
     return OutsideColumn(kind, stored, value, own_type.endswith("with time zone"))

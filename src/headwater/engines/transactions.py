@@ -1,7 +1,7 @@
 """What a transaction keeps track of on every engine: its scratch tables, and the ways that most engines share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, ClassVar
 from uuid import uuid4
@@ -18,8 +18,11 @@ if TYPE_CHECKING:
 
 
 class BaseTransaction(ABC):
+    USUAL_TYPE_NAMES: ClassVar[dict[str, str]] = {}
+    """For each name of a type that means something else in standard SQL."""
     is_distributed: ClassVar[bool] = False
     starts_jobs: ClassVar[bool] = False
+    commits_several_tables: ClassVar[bool] = True
 
     def __init__(self) -> None:
         self.keeps_changes_apart = False
@@ -61,10 +64,13 @@ class BaseTransaction(ABC):
     def failing_if(self, condition: str, value: str, message: str) -> str:
         return value
 
-    def require_few_rows(self, query: Query, why: str) -> None:  # noqa: B027 - only BigQuery has a limit
+    def require_few_rows(self, query: Query, why: str) -> None:  # noqa: B027 - a server has no limit
         pass
 
     def lay_out(self, table: str, key: Sequence[str], layout: Layout | None) -> None:  # noqa: B027
+        pass
+
+    def compact(self, tables: Collection[str], *, is_erasing: bool = False) -> None:  # noqa: B027
         pass
 
     def hand_over(self, name: str, old: str, new: str) -> None:  # noqa: B027
@@ -139,7 +145,11 @@ class BaseTransaction(ABC):
         if not names:
             return None
         parts = (schema, table) if (schema, table) in names else min(names)
-        return OutsideTable(parts, {row[3]: column_of(quote(row[3]), *row[4:]) for row in found if row[1:3] == parts})
+        own = (row[3:] for row in found if row[1:3] == parts)
+        columns = {
+            name: column_of(quote(name), self.USUAL_TYPE_NAMES.get(kind, kind), *size) for name, kind, *size in own
+        }
+        return OutsideTable(parts, columns)
 
     def drop_scratch_tables(self) -> None:
         """Call it before the commit."""

@@ -1,4 +1,6 @@
-"""An embedded engine's file keeps the bytes of what was deleted from it, until it is written anew."""
+"""A database file, or an Iceberg table's data file, keeps the bytes of deleted rows until it is written anew."""
+
+from collections.abc import Collection
 
 from headwater.engines.duckdb.engine import DuckDB
 from headwater.ledger.opening import open_warehouse
@@ -9,10 +11,18 @@ from headwater.serve.stores import open_analytics, open_documents
 from headwater.stores.profile import Services
 
 
-def compact(services: Services) -> None:
-    """Rewrites all of them, since a publication that has left the project may have had the rows."""
-    if isinstance(warehouse := open_warehouse(services).engine, DuckDB):
-        warehouse.compact()
+def compact(services: Services, units: Collection[str], every_unit: Collection[str]) -> None:
+    """Rewrites the tables of these units, or else the whole file, and all other stores that are files.
+
+    A publication that has left the project may have had the rows too.
+    """
+    if isinstance((warehouse := open_warehouse(services)).engine, DuckDB):
+        warehouse.engine.compact()
+    elif warehouse.own_ledger:
+        with warehouse.transaction() as db:
+            db.ledger.lock(*sorted({*units, *every_unit}))
+            states = db.ledger.tables.pinned(db.ledger.releases.newest_numbers(units)).values()
+            db.engine.compact([each.stored_as for each in states], is_erasing=True)
     analytics = open_analytics(services, task="erase") if exists(services, services.profile.analytics) else None
     if isinstance(analytics, DatabaseAnalytics) and isinstance(analytics.database, DuckDB):
         analytics.database.compact()

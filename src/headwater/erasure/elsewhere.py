@@ -129,6 +129,8 @@ def beyond_reach(project: Project, services: Services, found: StagedRows, units:
         yield "BigQuery's time travel and fail-safe, for up to 14 days."
     if profile.warehouse.engine == "bigquery":
         yield "BigQuery's results of queries, for a day, and the text of those that searched for it, for six months."
+    if profile.warehouse.engine == "trino":
+        yield "Trino's history of queries, and earlier versions of the tables' files that their storage keeps."
     if profile.stage.startswith("gs://"):
         yield "Earlier versions and soft-deleted objects in the bucket."
     if profile.documents.engine == "firestore":

@@ -119,7 +119,7 @@ class Eraser:
             obstacles = list(self._out_of_reach(db, units))
         with open_current_ledger(self.project, self.services) as db:
             warehouse.update_statistics(db, units)
-        compacting.compact(self.services)
+        compacting.compact(self.services, units, self.project.units)
         copy_metrics(self.services)
         if obstacles:
             raise DataError("\n".join([*(f"{each}." for each in obstacles), _UNFINISHED]))

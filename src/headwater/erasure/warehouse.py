@@ -41,7 +41,7 @@ def _settle_open_release(db: WarehouseTransaction, unit: str) -> None:
     if not (release := db.ledger.releases.uncommitted(unit)):
         return
     if applying.was_applied(db, release):
-        db.ledger.tables.note_applied(release)
+        applying.apply(db, release)
         db.ledger.releases.commit(release)
         db.ledger.units.set_retired(unit, True)
     else:

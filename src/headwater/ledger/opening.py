@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, cast
 from headwater.engines.duckdb.engine import DuckDB
 from headwater.engines.interface import LOCK_WAIT_SECONDS
 from headwater.ledger.warehouse import Warehouse
-from headwater.project.settings import BigQueryWarehouse, DatabaseServer, DuckDBFile
+from headwater.project.settings import BigQueryWarehouse, DatabaseServer, DuckDBFile, TrinoWarehouse
 from headwater.stores.connections import DatabaseLink, needs_extra
 from headwater.stores.profile import Services
 
@@ -28,6 +28,10 @@ def open_warehouse(
         with needs_extra("gcp"):
             from headwater.engines.bigquery.engine import BigQuery
         return Warehouse(BigQuery(services, settings, "none", "none"), ledger)
+    if isinstance(settings, TrinoWarehouse):
+        with needs_extra("trino"):
+            from headwater.engines.trino.engine import Trino
+        return Warehouse(Trino(services, settings, "none", "none"), ledger)
     return Warehouse(open_server(services.connections.database(settings.engine, settings.connection), settings), ledger)
 
 

@@ -24,6 +24,10 @@ class HookConnections:
             with needs_extra("postgres"):
                 from airflow.providers.postgres.hooks.postgres import PostgresHook
             hook = PostgresHook(postgres_conn_id=name)
+        elif engine == "trino":
+            with needs_extra("trino"):
+                from airflow.providers.trino.hooks.trino import TrinoHook
+            hook = TrinoHook(trino_conn_id=name)
         else:
             with needs_extra("mssql"):
                 from airflow.providers.microsoft.mssql.hooks.mssql import MsSqlHook

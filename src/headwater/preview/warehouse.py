@@ -11,13 +11,14 @@ from sqlglot import exp, parse, parse_one
 
 from headwater.engines.duckdb.engine import DuckDBTransaction
 from headwater.engines.embedded import Embedded, Limits, columns_needed, only, pull
+from headwater.engines.interface import as_arrow
 from headwater.engines.outside_tables import OutsideTable
 from headwater.ledger import schema
 from headwater.preview.released import Released
 from headwater.project.settings import DuckDBFile
 from headwater.project.spec import digest
 from headwater.sql.queries import DIALECT, redirect, tables_read
-from headwater.sql.query import Query, Relation, rows_of, whole
+from headwater.sql.query import Query, Relation, whole
 from headwater.sql.types import Columns
 
 if TYPE_CHECKING:
@@ -78,19 +79,19 @@ class _PullingTransaction(DuckDBTransaction):
 
     def insert_query(self, table: str, columns: Columns, query: Query) -> int:
         self._pull_if_elsewhere(table)
+        if self._released.warehouse and any(each.is_outside for each in query.inputs.values()):
+            with self._released.warehouse.engine.transaction() as source:
+                source.require_few_rows(query, f"A preview copies the rows of {query.path}.")
+                rows = [dict(zip(columns, each.values(), strict=True)) for each in source.records(query)]
+            self._plain.insert_arrow(table, columns, as_arrow(rows, columns))
+            return len(rows)
         return self._plain.insert_query(table, columns, self._with_inputs_here(query))
 
     def outside_table(self, name: str) -> OutsideTable | None:
-        """Copies all of it."""
         if not self._released.warehouse:
             return None
         with self._released.warehouse.engine.transaction() as source:
-            if not (found := source.outside_table(name)):
-                return None
-            rows, copy = found.rows(found.columns), f"inputs.outside_{digest(name)}"
-            source.require_few_rows(rows_of(rows), f"A preview copies {name}.")
-            pull(source, rows, self._plain, copy)
-        return self._plain.outside_table(copy)
+            return source.outside_table(name)
 
     def create_view(self, view: str, select: str) -> None:
         """No step reads one, and it would have its table pulled."""

@@ -56,12 +56,37 @@ class BigQueryDatasets(Spec):
     """BigQuery refuses a query that would be billed for more."""
 
 
-class BigQueryWarehouse(BigQueryDatasets):
+class DistributedWarehouse(Spec):
     max_rows_pulled: PositiveInt = 1_000_000
-    """A model that BigQuery cannot run is built in the embedded engine, unless its inputs have more rows than this."""
+    """A model that it cannot run is built in the embedded engine, unless its inputs have more rows than this."""
     memory_limit: str = Field("800MB", pattern=_SIZE)
     disk_limit: str = Field("10GB", pattern=_SIZE)
     """The limits on memory and disk are for the embedded engine."""
+
+
+class BigQueryWarehouse(DistributedWarehouse, BigQueryDatasets):
+    pass
+
+
+class TrinoUploads(Spec):
+    """Rows reach Trino as Parquet files in this folder, which it reads through a Hive catalog."""
+
+    catalog: str = "hive"
+    folder: str | None = None
+    """By default it is `uploads`, in the stage."""
+    location: str | None = None
+    """The folder's URL for Trino, if its nodes have it in another place."""
+
+
+class TrinoWarehouse(DistributedWarehouse):
+    engine: Literal["trino"]
+    connection: Name
+    catalog: str
+    """One of the Iceberg connector."""
+    schema_prefix: str = Field("", pattern=r"^([a-z0-9_]|\$\{\w+\})*$")
+    partition_size: Literal["day", "month", "year"] = "year"
+    """By default, Trino refuses a statement in which one writer has over 100 partitions."""
+    uploads: TrinoUploads = Field(default_factory=TrinoUploads)
 
 
 class SQLiteFile(Spec):
@@ -102,7 +127,7 @@ class Profile(Spec):
 
     folders: dict[Name, str]
     stage: str
-    warehouse: DuckDBFile | DatabaseServer | BigQueryWarehouse = Field(discriminator="engine")
+    warehouse: DuckDBFile | DatabaseServer | BigQueryWarehouse | TrinoWarehouse = Field(discriminator="engine")
     ledger: LedgerDatabase | None = None
     """Without it, the ledger is in the warehouse."""
     analytics: DuckDBFile | BigQueryDatasets | None = Field(None, discriminator="engine")
@@ -125,8 +150,8 @@ class Profile(Spec):
             raise ValueError("this profile uses Google Cloud. Add `google: {project: …}`.")
         if self.ledger and isinstance(self.warehouse, DuckDBFile):
             raise ValueError("a DuckDB warehouse has its ledger in its own file. Leave out `ledger`.")
-        if isinstance(self.warehouse, BigQueryWarehouse) and not self.ledger:
-            raise ValueError("BigQuery cannot keep the ledger. Add `ledger: {engine: postgres, connection: …}`.")
+        if isinstance(self.warehouse, DistributedWarehouse) and not self.ledger:
+            raise ValueError("this engine cannot keep the ledger. Add `ledger: {engine: postgres, connection: …}`.")
         prefixes = [
             each.dataset_prefix for each in (self.warehouse, self.analytics) if isinstance(each, BigQueryDatasets)
         ]
@@ -141,6 +166,8 @@ class Profile(Spec):
     @property
     def schema_prefix(self) -> str:
         """Returns what the warehouse has before the name of each of Headwater's schemas."""
+        if isinstance(self.warehouse, TrinoWarehouse):
+            return self.warehouse.schema_prefix
         return self.warehouse.dataset_prefix if isinstance(self.warehouse, BigQueryWarehouse) else ""
 
     @property

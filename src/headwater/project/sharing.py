@@ -12,6 +12,7 @@ from headwater.project.settings import (
     LedgerDatabase,
     Profile,
     Settings,
+    TrinoWarehouse,
 )
 from headwater.project.spec import Origin
 
@@ -42,6 +43,8 @@ def _places(root: Path, profile: Profile) -> dict[str, str | None]:
                 place = _NONE
             case DatabaseServer() | LedgerDatabase():
                 place = f"connection {setting.connection}"
+            case TrinoWarehouse():
+                place = f"connection {setting.connection} {setting.catalog} {setting.schema_prefix}"
             case BigQueryDatasets():
                 place = f"bigquery {profile.google and profile.google.project} {setting.dataset_prefix}"
             case FirestoreDatabase():

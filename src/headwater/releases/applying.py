@@ -3,9 +3,11 @@
 1. Each try leaves its changes in a table of its own, which the ledger records if the try still owns its task.
 2. The last task notes its decision in the ledger, and commits that.
 3. In one transaction, the engine moves the unit's head row and applies all the changes. Readers see them now.
+   Trino has no such transaction. It marks the head row, applies the changes unseen, and then moves the row.
 4. The ledger commits the release.
 
-After a kill, the next run finishes a release that has passed step 3. It voids any other, which then never can.
+After a kill, the next run finishes a release that has passed step 3, or has its mark. It
+voids any other, which then never can.
 """
 
 from collections.abc import Collection
@@ -42,14 +44,15 @@ def apply(db: WarehouseTransaction, release: Release) -> None:
     shown = {each.stored_as for each in states}
     replaced = [each.stored_as for name, each in before.items() if each.stored_as not in shown and name not in moving]
 
+    changed = [each for each in states if each.changes_in]
+
     def apply_all() -> None:
-        for state in (each for each in states if each.changes_in):
+        for state in changed:
             apply_changes(db.engine, state)
 
-    heads.move(
-        db.engine, release.unit, release.head_token or "", (release.release, release.release_id), replaced, apply_all
-    )
-    if not heads.is_at(db.engine, release.unit, release.release_id):
+    to = release.release, release.release_id
+    heads.move(db.engine, release.unit, release.head_token or "", to, replaced, apply_all if changed else None)
+    if not heads.is_bound_for(db.engine, release.unit, release.release_id):
         raise OwnershipError(f"another run has taken release {release.release} of {release.unit} over.")
     db.ledger.tables.note_applied(release)
     for table in filter(None, (each.changes_in for each in states)):
@@ -57,7 +60,9 @@ def apply(db: WarehouseTransaction, release: Release) -> None:
 
 
 def was_applied(db: WarehouseTransaction, release: Release) -> bool:
-    return db.is_apart and release.head_token is not None and heads.is_at(db.engine, release.unit, release.release_id)
+    """Returns whether it has been, in whole or in part. Then it can only be finished."""
+    is_decided = db.is_apart and release.head_token is not None
+    return is_decided and heads.is_bound_for(db.engine, release.unit, release.release_id)
 
 
 def void(db: WarehouseTransaction, release: Release) -> None:

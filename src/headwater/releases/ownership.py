@@ -38,7 +38,7 @@ def swap_views(db: WarehouseTransaction, project: Project, release: Release, aft
                 db.engine.hand_over(name, shown.stored_as, state.stored_as)
             newest = schema.release_in_view(release.unit)
             if db.is_apart:
-                newest = heads.release_in_view(db.engine, release.unit, name, state.stored_as)
+                newest = heads.release_in_view(db.engine, release.unit, state)
             db.engine.create_view(name, state.select(newest))
     gone = set(filter(is_view, owned)) - after.keys()
     # A model that has moved to another DAG keeps its view, and so its grants, until that DAG releases it.

@@ -8,6 +8,9 @@ from headwater.engines.interface import quote_table
 from headwater.ledger.ledger import Ledger
 from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.project.settings import Retention
+from headwater.tables import heads
+
+_RELEASES_BETWEEN_COMPACTIONS = 10
 
 
 def prune(db: WarehouseTransaction, unit: str, retention: Retention) -> None:
@@ -20,6 +23,15 @@ def prune(db: WarehouseTransaction, unit: str, retention: Retention) -> None:
         _prune_between(db, unit, after, before)
     db.ledger.incidents.prune(unit, cutoff)
     db.ledger.costs.prune(unit, cutoff)
+
+
+def compact_now_and_then(db: WarehouseTransaction, unit: str) -> None:
+    """Has the engine tidy the files of the tables that have changed since it last did."""
+    newest = db.ledger.releases.newest_number(unit)
+    if db.is_apart and newest % _RELEASES_BETWEEN_COMPACTIONS == 0:
+        states = db.ledger.tables.of_release(unit, newest).values()
+        changed = [each.stored_as for each in states if each.changed_in > newest - _RELEASES_BETWEEN_COMPACTIONS]
+        db.engine.compact([heads.table_of(unit), *changed])
 
 
 def prune_all_but_newest(db: WarehouseTransaction, unit: str) -> None:

@@ -102,7 +102,7 @@ def in_each_dialect(checked: Checked, table: str) -> dict[str, str]:
     if model.is_python:
         return {}
     query = next(_queries(checked.project, model, checked.columns))
-    translated = {each: _in_dialect(query, DIALECTS[each]) for each in ("postgres", "sqlserver", "bigquery")}
+    translated = {each: _in_dialect(query, DIALECTS[each]) for each in DIALECTS if each != "duckdb"}
     return {"duckdb": query.as_written(), **translated}
 
 

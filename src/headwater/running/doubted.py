@@ -44,7 +44,7 @@ def waiting(ledger: Ledger, project: Project, services: Services, accepted_by: s
 def rejected_updates(db: WarehouseTransaction, project: Project, accepted_by: str) -> list[Doubted]:
     """Returns the deliveries whose rejected updates have left old values in bronze: under each name, the newest."""
     found = {}
-    for source in project.sources:
+    for source in (each for each in project.sources if each.source.type != "table"):  # which has no deliveries
         log = delivery_log.as_released(db.ledger, source.name)
         for outdated in outdated_rows(db, log, source, db.ledger.releases.newest_number(source.name)):
             for delivery in map(log.entry, outdated.deliveries):

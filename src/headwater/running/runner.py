@@ -246,5 +246,8 @@ def _prune(step: Step[Unit]) -> None:
                 newest = db.ledger.tables.of_release(step.unit.name, db.ledger.releases.newest_number(step.unit.name))
                 applying.drop_strays(db, newest)
             retention.prune(db, step.unit.name, step.project.settings.retention)
+        if step.warehouse.own_ledger:
+            with step.transaction() as db:
+                retention.compact_now_and_then(db, step.unit.name)
     except HeadwaterError as error:
         log.warning("Old releases of %s were not pruned: %s", step.unit.name, error)

@@ -16,6 +16,8 @@ from headwater.sql.verbatim import as_written
 class Relation:
     columns: Columns
     select: str
+    is_outside: bool = False
+    """It reads a table that another program keeps in the warehouse."""
 
 
 @dataclass(frozen=True)

@@ -145,10 +145,25 @@ def _connect(engine: str, found: Connection) -> Any:
         import psycopg
 
         return psycopg.connect(host=found.host, port=found.port, dbname=found.schema, **login, **extra)
+    if engine == "trino":
+        return _connect_to_trino(found)
     import pymssql
 
     extra = {name: int(value) if name.endswith("timeout") else value for name, value in extra.items()}
     return pymssql.connect(found.host, port=str(found.port or 1433), database=found.schema or "", **login, **extra)
+
+
+def _connect_to_trino(found: Connection) -> Any:
+    """It takes the provider's names for the extras, and a password or a JWT."""
+    import trino
+
+    extra, login = found.extra, None
+    if found.password or extra.get("auth") == "jwt":
+        by_password = trino.auth.BasicAuthentication(found.login, found.password)
+        login = by_password if found.password else trino.auth.JWTAuthentication(extra.get("jwt__token"))
+    verify = {"true": True, "false": False}.get(str(extra.get("verify", True)).lower(), extra.get("verify"))
+    settings = {"http_scheme": extra.get("protocol", "http"), "session_properties": extra.get("session_properties")}
+    return trino.dbapi.connect(found.host, found.port, found.login, "headwater", auth=login, verify=verify, **settings)
 
 
 @contextmanager

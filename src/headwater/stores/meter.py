@@ -1,4 +1,4 @@
-"""What a step's jobs on Google Cloud have used, until the ledger has it."""
+"""What a step's jobs and queries have used, until the ledger has it."""
 
 from dataclasses import dataclass, field
 from queue import Empty, SimpleQueue
@@ -9,7 +9,7 @@ from typing import Literal
 class Cost:
     unit: str
     task: str
-    service: Literal["bigquery", "cloud_run"]
+    service: Literal["bigquery", "trino", "cloud_run"]
     job_id: str
     bytes_billed: int | None = None
     slot_seconds: float | None = None

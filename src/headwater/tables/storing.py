@@ -72,10 +72,34 @@ def apply_changes(db: Transaction, state: TableState) -> None:
     def is_near(table: str) -> str:
         return " and ".join(state.changed_after(state.release - 1, table)) or every_row(table)
 
+    if not db.commits_several_tables:
+        db.send_later(_repeatable_merge(state, is_near))
+        return
     _close_rows(db, state, state.changes_in, Replaced("", is_near))
     if state.added or state.changed:
         db.send_later(f"{_insert(state, state.changes_in)} where {CHANGE} <> 'removed'")
     _update_statistics(db, state)
+
+
+def _repeatable_merge(state: TableState, is_near: Condition) -> str:
+    """Returns one statement that closes and adds the rows, and that finds nothing to do when it is run again."""
+    changes, number = quote_table(state.changes_in or ""), state.release
+    steps = {"close": ("added", state.changed + state.removed), "add": ("removed", state.changed + state.added)}
+    source = " union all ".join(
+        f"select *, '{step}' as _hw_step from {changes} where {CHANGE} <> '{other}'"
+        for step, (other, row_count) in steps.items()
+        if row_count
+    )
+    # Each row of the source meets at most one stored row: the one that it closes, or the one that it has added before.
+    meets = f"case when t._added = {number} then 'add' when t._closed is null then 'close' end = c._hw_step"
+    stored = f"{is_near('t')} and t._added <= {number}" if state.changed + state.removed else f"t._added = {number}"
+    values = ", ".join(f"c.{quote(name)}" for name in state.columns)
+    return (
+        f"merge into {quote_table(state.stored_as)} as t using ({source}) as c "
+        f"on {same_key(state.key, 't', 'c')} and {stored} and {meets} "
+        f"when matched and c._hw_step = 'close' then update set _closed = {number} "
+        f"when not matched and c._hw_step = 'add' then insert values ({values}, {number}, null)"
+    )
 
 
 def _keep_changes(db: Transaction, state: TableState, target: Target, pairing: Pairing) -> TableState:

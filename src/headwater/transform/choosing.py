@@ -40,7 +40,8 @@ def run_build(ledger: Ledger, whole: InFull, release: Release, inputs: States, e
 
 
 def _is_worth_trying(db: Transaction, model: Model, input_rows: int) -> bool:
-    if db.is_distributed and input_rows < limits.SMALL_ROWS_FOR_JOBS:
+    least = limits.SMALL_ROWS_FOR_JOBS if db.starts_jobs else limits.SMALL_ROWS_FOR_CLUSTERS
+    if db.is_distributed and input_rows < least:
         return False
     return not model.is_python and (input_rows >= limits.SMALL_ROWS or model.header.incremental is not None)
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from google.api_core.exceptions import NotFound
 
+from headwater.engines.bigquery.datasets import standard_name
 from headwater.engines.interface import quote, standard_literal
 from headwater.engines.outside_tables import OutsideColumn, OutsideTable, column_of
 
@@ -31,6 +32,7 @@ def _columns(fields: Sequence[Any], record: str = "") -> Iterator[tuple[str, Out
             yield field.name, OutsideColumn("text", stored, f"lower(hex({stored}))")
         else:
             own_type = "timestamp with time zone" if field.field_type == "TIMESTAMP" else field.field_type
+            own_type = standard_name(own_type)
             yield field.name, column_of(stored, own_type)
         if field.mode != "REPEATED":
             yield from ((f"{field.name}.{name}", each) for name, each in _columns(field.fields, stored))

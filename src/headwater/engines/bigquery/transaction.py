@@ -1,15 +1,10 @@
-"""Headwater's statements on BigQuery.
-
-BigQuery has no transaction that could span a task, so nothing here is rolled back. With a ledger of its own nothing
-needs to be: a task only makes new tables, until `all_or_nothing` applies a release. A statement that gives no answer
-waits in a script, since each job takes seconds.
-"""
+"""Headwater's statements on BigQuery. One that gives no answer waits in a script, since each job takes seconds."""
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
-from functools import cache, partial
+from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from google.cloud import bigquery
@@ -19,17 +14,15 @@ from headwater.engines.bigquery import outside_tables, protection
 from headwater.engines.bigquery.datasets import Datasets, as_arrow, with_scale
 from headwater.engines.bigquery.jobs import Jobs
 from headwater.engines.bigquery.script import Script
-from headwater.engines.duckdb.engine import DuckDBTransaction
+from headwater.engines.distributed import DistributedTransaction
 from headwater.engines.embedded import embedded
 from headwater.engines.interface import Filled, RejectedQuery, quote_all, standard_literal
 from headwater.engines.outside_tables import OutsideTable
-from headwater.engines.pushing_down import TranslatingTransaction
 from headwater.errors import DataError
 from headwater.project.models.layout import Layout, date_of
 from headwater.project.settings import BigQueryWarehouse
 from headwater.project.spec import digest
 from headwater.sql.dialects.bigquery import quoted, type_of
-from headwater.sql.queries import tables_read
 from headwater.sql.query import Query, Relation
 from headwater.sql.types import Columns, decimal_size
 from headwater.stores.google_errors import own_errors
@@ -43,17 +36,13 @@ _MOST_ROWS_PEEKED_AT = 20_000
 _REQUESTS_AT_ONCE = 8
 
 
-class BigQueryTransaction(TranslatingTransaction):
-    DIALECT = "bigquery"
-    is_distributed: ClassVar[bool] = True
+class BigQueryTransaction(DistributedTransaction):
+    DIALECT, NAME = "bigquery", "BigQuery"
     starts_jobs: ClassVar[bool] = True
 
     def __init__(self, datasets: Datasets, jobs: Jobs, settings: BigQueryWarehouse) -> None:
         super().__init__(settings)
-        self._datasets, self._jobs, self._most_rows_pulled = datasets, jobs, settings.max_rows_pulled
-        self._script = Script(datasets)
-        self._layouts: dict[str, tuple[Sequence[str], Layout | None]] = {}
-        self._views: list[Callable[[], None]] = []
+        self._datasets, self._jobs, self._script = datasets, jobs, Script(datasets)
 
     # Statements and queries
 
@@ -136,10 +125,8 @@ class BigQueryTransaction(TranslatingTransaction):
         self._jobs.query_once(script, digest(script))
 
     def finish(self) -> None:
-        """Call it where another engine would commit."""
         self._flush()
-        for change in self._views:
-            change()
+        super().finish()
 
     # Tables
 
@@ -157,9 +144,6 @@ class BigQueryTransaction(TranslatingTransaction):
     def create_schema(self, name: str) -> None:
         self._datasets.require(name)
 
-    def lay_out(self, table: str, key: Sequence[str], layout: Layout | None) -> None:
-        self._layouts[table] = key, layout
-
     def create_table(self, table: str, columns: Columns, key: Sequence[str] = ()) -> None:
         definition = self._definition(table, columns)
         if table in self._scratch_tables:
@@ -169,7 +153,7 @@ class BigQueryTransaction(TranslatingTransaction):
         self._datasets.client.create_table(definition, exists_ok=True)
 
     def _definition(self, table: str, columns: Columns) -> Any:
-        key, layout = self._layouts.get(table, ((), None))
+        key, layout = self.layouts.get(table, ((), None))
         layout = layout or Layout()
         with_date = layout.model_copy(update={"partition_by": layout.partition_by or date_of(columns, key)})
         return self._datasets.definition(table, columns, key, with_date)
@@ -250,28 +234,9 @@ class BigQueryTransaction(TranslatingTransaction):
             found = self._datasets.get(table)
         self._jobs.load(found, columns, rows)
 
-    # Rows that leave BigQuery
+    # Views
 
-    def with_inputs_pulled(self, query: Query, target: DuckDBTransaction) -> Query:
-        why = self.not_pushed_down[-1] if self.not_pushed_down else f"BigQuery failed on its SQL: {self.rejection}"
-        self.require_few_rows(query, str(why))
-        return super().with_inputs_pulled(query, target)
-
-    def require_few_rows(self, query: Query, why: str) -> None:
-        counts = (f"(select count(*) from ({query.inputs[name].select}) as t)" for name in tables_read(query.tree))
-        [(rows,)] = self.rows(f"select {' + '.join(counts) or 0}")
-        if rows > self._most_rows_pulled:
-            raise DataError(
-                f"{why}\nTo run it here, {rows:,} rows would have to leave BigQuery, and max_rows_pulled is "
-                f"{self._most_rows_pulled:,}. Write it in SQL that BigQuery can run, or raise that in headwater.yaml."
-            )
-
-    # Views, which change only once the release has been applied
-
-    def create_view(self, view: str, select: str) -> None:
-        self._views.append(partial(self._put_view, view, select))
-
-    def _put_view(self, view: str, select: str) -> None:
+    def put_view(self, view: str, select: str) -> None:
         """A view that is updated keeps its grants, and stays authorized."""
         sql = self._script.spell(self._script.parse(select))
         if found := self._datasets.find(view):
@@ -281,8 +246,8 @@ class BigQueryTransaction(TranslatingTransaction):
             (new := bigquery.Table(self._datasets.id_of(view))).view_query = sql
             self._datasets.client.create_table(new)
 
-    def drop_view(self, view: str) -> None:
-        self._views.append(partial(self._datasets.delete, view))
+    def delete_view(self, view: str) -> None:
+        self._datasets.delete(view)
 
     def failing_if(self, condition: str, value: str, message: str) -> str:
         return f"case when {condition} then error({standard_literal(message)}) else {value} end"
@@ -292,14 +257,3 @@ class BigQueryTransaction(TranslatingTransaction):
         client, found = self._datasets.client, self._datasets.get(old)
         protection.require_no_row_policies(client, found, name)
         protection.hand_over(client, found, self._datasets.get(new))
-
-    # It has neither keys nor indexes, and keeps its own statistics.
-
-    def create_key(self, table: str, key: Sequence[str]) -> None:
-        pass
-
-    def create_index(self, table: str, columns: Sequence[str]) -> None:
-        pass
-
-    def update_statistics(self, table: str) -> None:
-        pass

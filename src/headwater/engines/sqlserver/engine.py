@@ -51,6 +51,7 @@ class SQLServerTransaction(ServerTransaction):
         "boolean": "bit",
         "timestamp": "datetime2(6)",
     }
+    USUAL_TYPE_NAMES: ClassVar = {"float": "double", "real": "double", "bit": "boolean", "timestamp": "binary"}
     adds_keys_in_place = False  # nvarchar(max) cannot be in a key
 
     def send(self, sql: str, values: Sequence[object]) -> None:

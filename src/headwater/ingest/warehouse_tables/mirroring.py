@@ -13,10 +13,10 @@ from headwater.engines.outside_tables import OutsideTable
 from headwater.errors import DataError
 from headwater.ingest.doubts import mass_removal
 from headwater.ingest.personal.erased_values import ErasedValues
-from headwater.ingest.warehouse_tables.erased_rows import ERASED, mark_erased
+from headwater.ingest.warehouse_tables.erased_rows import ERASED, mark_erased, mark_updates_of_erased
 from headwater.ingest.warehouse_tables.progress import Progress
 from headwater.ingest.warehouse_tables.quarantine import MOST_REJECTS, store_rejects
-from headwater.ingest.warehouse_tables.rules import DELETED, REASON, judged_rows
+from headwater.ingest.warehouse_tables.rules import DELETED, HAS_TWIN, REASON, judged_rows
 from headwater.project.declarations.sources import PROVENANCE, SourceTable
 from headwater.sql.query import Query, Relation, whole
 from headwater.tables import versions
@@ -41,19 +41,34 @@ class Mirror:
     table: SourceTable
     rows: Target
     rejects: Target
+    declared: str
+    """A hash of the table's declaration. Its fingerprint also has the erasures."""
     erased: ErasedValues | None
     is_refresh: bool
     """A person has asked for just the rows that the table has now, however many that removes."""
 
     @property
     def _continued(self) -> TableState | None:
-        """Returns the stored rows, unless an edit, an erasure or a full refresh has made them void."""
+        """Returns the stored rows, unless an edit or a full refresh has made them void."""
         before = self.rows.before
-        return before if before and before.fingerprint == self.rows.fingerprint and not self.is_refresh else None
+        return before if before and before.code_hash == self.declared and not self.is_refresh else None
+
+    @property
+    def _up_to_date(self) -> TableState | None:
+        """Returns the same, if there has been no erasure since either."""
+        before = self._continued
+        return before if before and before.fingerprint == self.rows.fingerprint else None
+
+    @property
+    def _has_twins(self) -> bool:
+        if not (rejects := self.rejects.before) or not rejects.rows:
+            return False
+        sql = f"select count(*) from ({rejects.select()}) as t where reason like '{HAS_TWIN}%'"
+        return bool(versions.peek(self.db, rejects, sql)[0][0])
 
     def update(self, outside: OutsideTable, last: Progress | None, *, compares: bool) -> Mirrored:
         """It reads all rows if it has no `last` progress, or if it `compares` and they may have changed since."""
-        rows_before, rejects_before = self._continued, self.rejects.before
+        rows_before, rejects_before = self._up_to_date, self.rejects.before
         since = last.since(self.table) if last and rows_before and not compares else None
         if last and rows_before and rejects_before and last.has_seen(outside.stamp, needs_all_rows=since is None):
             may_pass_by_now = self.table.may_take_rejects_later and rejects_before.rows
@@ -61,11 +76,13 @@ class Mirror:
                 return Mirrored(unchanged(rows_before, self.rows), unchanged(rejects_before, self.rejects), last)
         read = self.db.scratch_from(self.rows.columns | {REASON: "text"}, self._query(outside, since)).table
         if self.erased:
-            mark_erased(self.db, self.erased, read, self._continued)
+            mark_erased(self.db, self.erased, read, self._up_to_date)
+            if self._continued and not self._up_to_date:
+                mark_updates_of_erased(self.db, self.erased, read, self._continued)
         reasons, highest = self._counts(read)
         valid_count, erased_count = reasons.pop(None, 0), reasons.pop(ERASED, 0)
         has_others = bool(reasons.pop(DELETED, 0) or erased_count or reasons)
-        self._require_few_rejects(reasons, valid_count)
+        self._require_few_rejects(reasons, rows_before.rows if rows_before and since is not None else valid_count)
 
         others = self._set_aside(read) if has_others else None
         rows = self._store_rows(Filled(read, valid_count), others, is_whole=since is None)
@@ -79,11 +96,11 @@ class Mirror:
         if last and since is not None:
             highest = last.highest if highest is None else highest
             progress = replace(progress, compared_at=last.compared_at, is_compared=False, highest=highest)
-        return Mirrored(rows, rejects, progress)
+        return Mirrored(replace(rows, code_hash=self.declared), rejects, progress)
 
     def _query(self, outside: OutsideTable, since: int | date | None) -> Query:
         """A row's `_delivery` is the release that brought it."""
-        query = judged_rows(self.table, outside, since)
+        query = judged_rows(self.table, outside, since, has_twins=since is not None and self._has_twins)
         values = (self.table.table, 0, self.rows.release)
         provenance = [exp.convert(value).as_(name) for name, value in zip(PROVENANCE, values, strict=True)]
         *columns, reason = query.tree.selects
@@ -138,8 +155,8 @@ class Mirror:
             stored = f"left join ({keys}) as b on {same_key(self.table.key, 'b', 'o')}"
             is_update = f"case when b.{quote(self.table.key[0])} is null then 0 else 1 end"
         rows = f"{quote_table(others)} as o {stored} where {_IS_REJECTED}"
-        select = f"select {listed}, {is_update} as is_update from {rows}"
-        return Relation(columns | {"is_update": "integer"}, select)
+        select = f"select {listed}, {is_update} as _hw_is_update from {rows}"
+        return Relation(columns | {"_hw_is_update": "integer"}, select)
 
     def _require_few_rejects(self, reasons: Counter[str | None], valid_count: int) -> None:
         rejected, allowed = reasons.total(), self.table.max_rejected_share
@@ -161,5 +178,6 @@ class Mirror:
         if evidence := mass_removal(self.table, removed, before.rows, rejected_count):
             raise DataError(
                 f"{self.table.table} was not loaded: {evidence} If the tool that loads it is still at work, a later "
-                f"run will pass. If it is right, run: headwater replay {self.unit} --full-refresh"
+                f"run will pass. If it is right, raise max_removed_share, or run: "
+                f"headwater replay {self.unit} --full-refresh"
             )

@@ -19,7 +19,7 @@ MOST_REJECTS = 100_000
 def store_rejects(
     db: Transaction, table: SourceTable, target: Target, rejects: Relation | None, read_in_part: Sequence[str]
 ) -> TableState:
-    """`rejects` also has the column `is_update`.
+    """`rejects` also has the column `_hw_is_update`.
 
     If only some rows were read, they are in the tables `read_in_part`, and the rejects of all other keys stay.
     """
@@ -28,16 +28,19 @@ def store_rejects(
         return unchanged(before, target)
     with embedded() as here:
         _copy(db, before.relation() if before and before.rows else None, here, "stored", nothing(target.columns))
-        no_rejects = nothing(table.types() | {REASON: "text", "is_update": "integer"})
+        no_rejects = nothing(table.types() | {REASON: "text", "_hw_is_update": "integer"})
         _copy(db, rejects, here, "rejects", no_rejects)
         values = ", ".join(f"{standard_literal(name)}, cast({quote(name)} as text)" for name in table.columns)
+        has_key = " and ".join(f"{quote(name)} is not null" for name in table.key)
         here.execute(f"""
             create table fresh as select
                 {REASON} as reason, cast(json_object({values}) as text) as row_values,
-                {row_key_of(table.key)} as row_key, is_update = 1 as is_update
+                {row_key_of(table.key)} as row_key, _hw_is_update = 1 as is_update,
+                {has_key} as has_key
             from rejects
         """)
-        here.execute("create table untouched as select * from stored anti join fresh using (row_key)")
+        is_same = "s.row_key = f.row_key and (f.has_key or s.row_values = f.row_values)"
+        here.execute(f"create table untouched as select * from stored as s anti join fresh as f on {is_same}")
         if read_in_part and before and before.rows:
             _release_those_read(db, here, table, read_in_part)
         rows = f"""
@@ -45,10 +48,9 @@ def store_rejects(
                 {standard_literal(table.table)}, row_number() over (partition by row_key order by row_values, reason),
                 reason, row_values, row_key, coalesce(since, {target.release}), is_update,
                 coalesce(since, {target.release})
-            from fresh
+            from (from fresh {"union all by name from untouched" if read_in_part else ""})
             left join (select reason, row_values, min(delivery) as since from stored group by all)
                 using (reason, row_values)
-            {"union all select * from untouched" if read_in_part else ""}
         """
         new = db.scratch_with(target.columns, here.arrow(Relation(target.columns, rows)).read_all().to_batches())
     return store_difference(db, target, new)

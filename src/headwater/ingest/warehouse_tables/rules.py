@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import date, datetime, timedelta
+from decimal import Decimal
 
 from sqlglot import exp, parse_one
 
@@ -13,41 +14,62 @@ from headwater.project.declarations.columns import Column
 from headwater.project.declarations.sources import MAX_KEY_LENGTH, SourceTable
 from headwater.sql.queries import DIALECT
 from headwater.sql.query import Query
-from headwater.sql.types import decimal_size, is_number
+from headwater.sql.types import decimal_size
+from headwater.tables.pairing import same_key
 
 REASON, DELETED = "_hw_reason", "deleted"
 """A valid row has no reason."""
+HAS_TWIN = "another row has the same key"
 Breach = tuple[str, str]
 """A condition for the rows that break a rule, and what is then said of the column."""
 _LARGEST_DOUBLE = "1.7976931348623157e308"
-_OTHER_CASTS = {("integer", "text"), ("date", "text"), ("json", "text"), ("date", "timestamp"), ("timestamp", "date")}
+_DIGITS_OF_A_DOUBLE = 15
+_CALENDAR = {"date": ("0001-01-01", "9999-12-31"), "timestamp": ("0001-01-01 00:00:00", "9999-12-31 23:59:59.999999")}
+_CASTS = {
+    "integer": ("decimal", "double", "text"),
+    "decimal": ("decimal", "integer", "double"),
+    "date": ("timestamp", "text"),
+    "timestamp": ("date",),
+    "json": ("text",),
+}
+"""What else each type can be declared as. For any other, no portable SQL could tell which values it would alter."""
 
 
-def judged_rows(table: SourceTable, outside: OutsideTable, since: int | date | None) -> Query:
-    """Reads all rows, or those whose cursor is at least `since`. Raises UsageError if a column does not fit."""
+def judged_rows(table: SourceTable, outside: OutsideTable, since: int | date | None, *, has_twins: bool) -> Query:
+    """Reads all rows, or those of the keys that have one whose cursor is at least `since`.
+
+    It `has_twins` if rows are known to share a key. Raises UsageError if a column does not fit.
+    """
     given = {name: _given(table, outside, name) for name in table.columns}
-    inputs, source = {"outside.every": outside.rows(given)}, "outside.every as t"
-    if table.cursor and since is not None:
-        inputs["outside.recent"] = outside.rows(given, given[table.cursor.column].since(since))
-        source = "outside.recent as t"
-        if table.newest_by[:1] not in ([], [table.cursor.column]):  # a recent row may not be its key's newest
-            same_key = " and ".join(f"r.{quote(name)} = t.{quote(name)}" for name in table.key)
-            source = f"outside.every as t where exists (select 1 from outside.recent as r where {same_key})"
-
     casts = {name: _cast(quote(name), given[name].kind, each) for name, each in table.columns.items()}
-    typed = ", ".join(f"{value} as {quote(name)}" for name, (value, _) in casts.items())
-    misfit = _first_of({name: breaches for name, (_, breaches) in casts.items()})
+    inputs, source, of_recent_keys = {"outside.every": outside.rows(given)}, "outside.every", "1 = 1"
+    if table.cursor and since is not None:
+        cursor, is_in_order = given[table.cursor.column], table.newest_by[:1] == [table.cursor.column]
+        is_recent = cursor.since(since) if is_in_order else f"({cursor.since(since)} or {cursor.stored} is null)"
+        inputs["outside.recent"] = outside.rows(given, is_recent)
+        if is_in_order or not (table.newest_by or has_twins):  # then a key's older rows cannot matter
+            source = "outside.recent"
+        else:
+            keys = ", ".join(f"{casts[name][0]} as {quote(name)}" for name in table.key)
+            is_same = same_key(table.key, "r", "typed")
+            of_recent_keys = f"exists (select 1 from (select {keys} from outside.recent) as r where {is_same})"
+
+    typed = [f"{value} as {quote(name)}" for name, (value, _) in casts.items()]
+    typed.append(f"{_first_of({name: breaches for name, (_, breaches) in casts.items()})} as _hw_misfit")
+    order = {f"_hw_order_{at}": name for at, name in enumerate(table.newest_by)}  # as it is, even if it does not fit
+    typed += [f"{quote(name)} as {alias}" for alias, name in order.items()]
     breach = _first_of({name: list(_breaches(table, name)) for name in table.columns})
     key, has_key = quote_all(table.key), " and ".join(f"{quote(name)} is not null" for name in table.key)
-    newest_first = ", ".join(f"{quote(name)} desc" for name in table.newest_by)
+    newest_first = ", ".join(f"{alias} desc" for alias in order)
     sql = f"""
-        with typed as (select {"distinct" if table.newest_by else ""} {typed}, {misfit} as _hw_misfit from {source}),
+        with typed as (select {"distinct" if order else ""} {", ".join(typed)} from {source}),
         placed as (
             select
                 *,
-                count(*) over (partition by {quote_all([*table.key, *table.newest_by])}) as _hw_twins,
-                {f"rank() over (partition by {key} order by {newest_first})" if table.newest_by else 1} as _hw_place
+                count(*) over (partition by {quote_all([*table.key, *order])}) as _hw_twins,
+                {f"rank() over (partition by {key} order by {newest_first})" if order else 1} as _hw_place
             from typed
+            where {of_recent_keys}
         )
         select
             {quote_all(table.columns)},
@@ -64,16 +86,17 @@ def judged_rows(table: SourceTable, outside: OutsideTable, since: int | date | N
 
 def _twins(table: SourceTable) -> str:
     if table.newest_by:
-        return f"another row has the same key and the same {' and '.join(table.newest_by)}"
-    return "another row has the same key (set newest_by if they are versions of one row)"
+        return f"{HAS_TWIN} and the same {' and '.join(table.newest_by)}"
+    return f"{HAS_TWIN} (set newest_by if they are versions of one row)"
 
 
 def _given(table: SourceTable, outside: OutsideTable, name: str) -> OutsideColumn:
     column = table.columns[name]
     if not (found := outside.find(name, *column.aliases)):
         raise UsageError(f"{table.table} has no column '{name}'.{suggest(name, outside.columns)}")
-    are_numbers = is_number(found.kind) and column.is_number
-    if found.kind != column.type and not are_numbers and (found.kind, column.type) not in _OTHER_CASTS:
+    kind = found.kind.partition("(")[0]
+    is_too_long = (kind, column.type) == ("decimal", "double") and decimal_size(found.kind)[0] > _DIGITS_OF_A_DOUBLE
+    if is_too_long or column.kind not in (kind, *_CASTS.get(kind, ())):
         advice = f"Declare it as {found.kind}, and cast it in a model."
         raise UsageError(f"the column {name} of {table.table} is {found.kind}, and not {column.type}. {advice}")
     return found
@@ -101,10 +124,13 @@ def _cast(value: str, kind: str, column: Column) -> tuple[str, list[Breach]]:
 def _misfits(value: str, kind: str, column: Column) -> Iterator[Breach]:
     if kind == "double":  # on some engines, NaN is neither above nor below any number
         yield f"not ({value} between -{_LARGEST_DOUBLE} and {_LARGEST_DOUBLE})", "is not a number"
+    if kind in ("date", "timestamp"):  # such as PostgreSQL's infinity
+        first, last = (f"cast('{each}' as {kind})" for each in _CALENDAR[kind])
+        yield f"{value} not between {first} and {last}", "is not in the years 1 to 9999"
     if column.type == "double" and kind == "integer":
         yield f"{value} not between -{2**53} and {2**53}", "has more digits than a double holds"
     elif column.type == "integer" and kind != "integer":
-        yield f"abs({value}) >= 9.2e18", "is too large for integer"
+        yield f"{value} not between -{2**63 - 1} and {2**63 - 1}", "is too large for integer"
         yield f"{value} <> floor({value})", "is not a whole number"
     elif column.kind == "decimal":
         precision, scale = decimal_size(column.type)
@@ -137,7 +163,7 @@ def _breaches(table: SourceTable, name: str) -> Iterator[Breach]:
         yield f"not regexp_full_match({value}, {standard_literal(pattern)})", f"does not match {pattern}"
     if column.allowed:
         allowed = [each.upper() if column.upper_case else each for each in column.allowed]
-        listed = ", ".join(_literal(float(each)) if column.is_number else standard_literal(each) for each in allowed)
+        listed = ", ".join(f"{Decimal(each):f}" if column.is_number else standard_literal(each) for each in allowed)
         yield f"{value} not in ({listed})", column.not_allowed
 
 

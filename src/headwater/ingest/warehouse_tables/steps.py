@@ -17,6 +17,7 @@ from headwater.ledger.intent import Build, Intent, Replay, Resume, Rollback
 from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.privacy.marks import marks_of
 from headwater.privacy.messages import Message, own_words
+from headwater.project.spec import digest
 from headwater.project.units import IngestionUnit
 from headwater.releases.lifecycle import Opening, Procedure, UnitKind, open_release
 from headwater.releases.personal import erasures, origins
@@ -104,8 +105,9 @@ def _mirror(
         table,
         target(rows, columns=table.types(), key=table.key, before=before.get(rows)),
         target(rejects, columns=QUARANTINE_COLUMNS, key=QUARANTINE_KEY, before=before.get(rejects)),
+        digest(unit.source.reading(name)),
         erased_values(db.ledger, open_stage(step.services, unit), name),
-        is_refresh or isinstance(intent, Resume),
+        is_refresh,
     ).update(outside, last, compares=step.run.is_by_hand)
 
 

@@ -13,7 +13,7 @@ from headwater.errors import HeadwaterError
 from headwater.ledger.ledger import Ledger
 from headwater.ledger.records.releases import Release
 from headwater.lineage.catalog import Entry, read_catalog, table_of
-from headwater.project.settings import BigQueryDatasets, DatabaseServer
+from headwater.project.settings import BigQueryDatasets, DatabaseServer, TrinoWarehouse
 from headwater.project.units import DbtUnit, ServingUnit, TransformUnit, Unit
 from headwater.releases.step import Step
 from headwater.serve.stores import open_documents
@@ -145,6 +145,9 @@ class _Datasets:
         for role in roles:
             if isinstance(role, BigQueryDatasets) and profile.google:
                 return "bigquery", f"{profile.google.project}.{role.dataset_prefix}{name}"
+        if isinstance(trino := profile.warehouse, TrinoWarehouse):
+            namespace = f"trino://{self._server.host}:{self._server.port or 8080}"
+            return namespace, f"{trino.catalog}.{trino.schema_prefix}{name}"
         if not isinstance(profile.warehouse, DatabaseServer):
             return self.step.warehouse.engine.location, name
         scheme, usual_port = _SCHEMES[profile.warehouse.engine]
@@ -153,7 +156,7 @@ class _Datasets:
     @cached_property
     def _server(self) -> Connection:
         warehouse = self.step.services.profile.warehouse
-        assert isinstance(warehouse, DatabaseServer)
+        assert isinstance(warehouse, DatabaseServer | TrinoWarehouse)
         return self.step.services.connections.get(warehouse.connection)
 
 

@@ -9,7 +9,7 @@ from headwater.errors import UsageError
 from headwater.ledger.ledger import Ledger
 from headwater.ledger.schema import STAGE_FORMAT, require_format
 from headwater.project.loading import Project
-from headwater.project.settings import BigQueryWarehouse, DuckDBFile
+from headwater.project.settings import BigQueryWarehouse, DuckDBFile, TrinoWarehouse
 from headwater.project.spec import digest
 from headwater.releases.stage_notes import actions
 from headwater.stores.profile import Services
@@ -85,8 +85,9 @@ def _own_claim(ledger: Ledger, services: Services) -> StageClaim:
         place = digest(services.profile.google and services.profile.google.project, settings.dataset_prefix)
         return StageClaim(STAGE_FORMAT, warehouse_id, services.profile_name, digest(settings.dataset_prefix), place)
     server = services.connections.get(settings.connection)
-    place = digest(server.host, server.port, server.schema)
-    return StageClaim(STAGE_FORMAT, warehouse_id, services.profile_name, digest(settings.connection), place)
+    within = (settings.catalog, settings.schema_prefix) if isinstance(settings, TrinoWarehouse) else ()
+    setting, place = digest(settings.connection, *within), digest(server.host, server.port, server.schema, *within)
+    return StageClaim(STAGE_FORMAT, warehouse_id, services.profile_name, setting, place)
 
 
 def _read(services: Services) -> StageClaim | None:

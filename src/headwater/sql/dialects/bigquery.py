@@ -4,6 +4,7 @@ from typing import TypeVar
 
 from sqlglot import exp
 
+from headwater.sql.dialects.shorthands import rename_tables_that_hide_columns
 from headwater.sql.types import decimal_size
 
 E = TypeVar("E", bound=exp.Expr)
@@ -50,7 +51,7 @@ def adapt(statement: E) -> E:
     for column in statement.find_all(exp.Column):
         column.set("db", None)
     _name_unnested_values(statement)
-    _rename_tables_that_hide_columns(statement)
+    rename_tables_that_hide_columns(statement)
     return statement
 
 
@@ -61,20 +62,3 @@ def _name_unnested_values(statement: exp.Expr) -> None:
             for column in [each for each in select.find_all(exp.Column) if each.table == parts.alias]:
                 column.replace(exp.column(f"_hw_value_{at}"))
             parts.set("alias", exp.TableAlias(columns=[exp.to_identifier(f"_hw_value_{at}")]))
-
-
-def _rename_tables_that_hide_columns(statement: exp.Expr) -> None:
-    """Renames each table that has the name of a column, since BigQuery would take the one for the other."""
-    columns = {each.alias_or_name.lower() for each in statement.find_all(exp.Column, exp.Alias)}
-
-    def rename(node: exp.Expr, part: str) -> None:
-        if node.text(part).lower() in columns:
-            node.set(part, exp.to_identifier(f"_hw_{node.text(part)}"))
-
-    for node in list(statement.find_all(exp.Table, exp.TableAlias, exp.Column)):
-        if isinstance(node, exp.Column):
-            rename(node, "table")
-        elif isinstance(node, exp.TableAlias) or not node.text("db"):  # a table without a dataset is a `with` step
-            rename(node, "this")
-        elif not node.alias and node.name.lower() in columns:
-            node.set("alias", exp.TableAlias(this=exp.to_identifier(f"_hw_{node.name}")))

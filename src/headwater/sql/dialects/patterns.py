@@ -1,4 +1,4 @@
-"""Regular expressions. DuckDB and BigQuery have RE2's, and PostgreSQL has POSIX's, which differ a little."""
+"""Regular expressions. DuckDB and BigQuery have RE2's, PostgreSQL has POSIX's and Trino has Java's, which differ."""
 
 import re
 from itertools import pairwise
@@ -14,6 +14,14 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 _IN_POSTGRES = {".": r"[^\n]", r"\s": r"[\t\n\f\r ]", r"\S": r"[^\t\n\f\r ]"}
+_CLASSES = {r"\d": "0-9", r"\w": "0-9A-Za-z_"}
+_IN_TRINO = {
+    **_IN_POSTGRES,
+    **{name: f"[{members}]" for name, members in _CLASSES.items()},
+    **{name.upper(): f"[^{members}]" for name, members in _CLASSES.items()},
+    "$": r"\z",
+}
+"""There, a class has all of Unicode's digits or letters, and $ also matches before a last line break."""
 
 
 def tokens_of(pattern: str) -> list[str] | None:
@@ -33,8 +41,20 @@ def has_one_way_to_match(tokens: list[str]) -> bool:
 
 
 def for_engine(pattern: str, dialect: str) -> str:
-    tokens = tokens_of(pattern) or []
+    r"""
+    >>> print(for_engine(r"^[\w&]\d$", "trino"))
+    ^[0-9A-Za-z_\&][0-9]\z
+    """
+    tokens = tokens_of(pattern)
+    assert tokens is not None, "the subset has no other pattern"
+    if dialect == "trino":
+        return "".join(_set_in_trino(each) if each[0] == "[" else _IN_TRINO.get(each, each) for each in tokens)
     return "".join(_IN_POSTGRES.get(each, each) for each in tokens) if dialect == "postgres" else pattern
+
+
+def _set_in_trino(token: str) -> str:
+    """In a set there, && would mean an intersection."""
+    return re.sub(r"\\.|&", lambda found: {**_CLASSES, "&": r"\&"}.get(found[0], found[0]), token)
 
 
 def capturing_only(pattern: str, group: int) -> str:

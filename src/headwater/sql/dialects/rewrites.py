@@ -3,7 +3,7 @@
 A rule is given a node whose children are already rewritten.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 from functools import reduce
 from typing import Any
@@ -19,17 +19,25 @@ _OWN_CASES = {"upper": {"ß": "ẞ"}, "lower": {"İ": "i", "\u03a3": "\u03c3"}}
 _SPACES = " \xa0\u1680\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
 
 
-def rewrite(tree: exp.Query, dialect: str) -> exp.Query:
-    root = exp.Paren(this=tree)
+Rules = Sequence[tuple[type | tuple[type, ...], Callable[[Any, str], exp.Expr]]]
+
+
+def rewrite(tree: exp.Query, dialect: str, own_rules: Rules = ()) -> exp.Query:
+    """A dialect's `own_rules` come before the shared ones."""
+    root, rules = exp.Paren(this=tree), [*own_rules, *_RULES]
     for node in reversed(list(tree.dfs())):
-        if (rule := _rule(node)) and (new := rule(node, dialect)) is not node:
+        if (new := _by_first_of(rules, node, dialect)) is not node:
             new.meta["kind"] = node.meta.get("kind", "")
             node.replace(new)
     return root.this.pop()  # type: ignore[no-any-return]
 
 
-def _rule(node: exp.Expr) -> Callable[[Any, str], exp.Expr] | None:
-    return next((rule for classes, rule in _RULES if isinstance(node, classes)), None)
+def by_shared_rule(node: exp.Expr, dialect: str) -> exp.Expr:
+    return _by_first_of(_RULES, node, dialect)
+
+
+def _by_first_of(rules: Rules, node: exp.Expr, dialect: str) -> exp.Expr:
+    return next((rule(node, dialect) for classes, rule in rules if isinstance(node, classes)), node)
 
 
 def _double(node: exp.Expr) -> exp.Expr:
@@ -239,7 +247,7 @@ def _qualify(select: exp.Select, dialect: str) -> exp.Expr:
     return outer
 
 
-_RULES: list[tuple[type | tuple[type, ...], Callable[[Any, str], exp.Expr]]] = [
+_RULES: Rules = [
     ((*DOUBLE_FUNCTIONS, exp.Pow), _in_doubles),
     ((exp.Floor, exp.Ceil), _whole_number),
     (exp.Literal, _text_value),

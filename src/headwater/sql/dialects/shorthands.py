@@ -1,5 +1,7 @@
 """Writes DuckDB's shorthands out, so that the checks and the rewrites meet only one form of each thing."""
 
+from collections.abc import Collection
+
 from sqlglot import exp
 
 from headwater.sql.selects import own_nodes
@@ -37,3 +39,20 @@ def name_the_groups(tree: exp.Query) -> None:
             outputs = (each.unalias() for each in select.selects)
             keys = [each.copy() for each in outputs if each.find(exp.Column) and not each.find(exp.AggFunc, exp.Window)]
             select.set("group", exp.Group(expressions=keys) if keys else None)
+
+
+def rename_tables_that_hide_columns(statement: exp.Expr, other_columns: Collection[str] = ()) -> None:
+    """Renames each table that has the name of a column, since BigQuery and Trino take the one for the other."""
+    columns = {each.alias_or_name.lower() for each in statement.find_all(exp.Column, exp.Alias)}.union(other_columns)
+
+    def rename(node: exp.Expr, part: str) -> None:
+        if node.text(part).lower() in columns:
+            node.set(part, exp.to_identifier(f"_hw_{node.text(part)}"))
+
+    for node in list(statement.find_all(exp.Table, exp.TableAlias, exp.Column)):
+        if isinstance(node, exp.Column):
+            rename(node, "table")
+        elif isinstance(node, exp.TableAlias) or not node.text("db"):  # a table without a dataset is a `with` step
+            rename(node, "this")
+        elif not node.alias and node.name.lower() in columns:
+            node.set("alias", exp.TableAlias(this=exp.to_identifier(f"_hw_{node.name}")))

@@ -189,7 +189,7 @@ def _meaning(node: exp.Expr, dialect: str) -> str | None:
         case _ if isinstance(node, texts.FUNCTIONS):
             return texts.why_not_portable(node, dialect)
         case exp.ArgMax() | exp.ArgMin() | exp.TryCast() if dialect == "tsql":
-            return "it is pushed down to PostgreSQL and BigQuery only."
+            return "it is pushed down to all engines but SQL Server."
         case exp.Cast() if node.to.this not in CAST_KINDS:
             return "cast to text, bigint, double, decimal, boolean, date or timestamp."
         case exp.Cast() if dialect != "tsql" and texts.is_parsed(node):

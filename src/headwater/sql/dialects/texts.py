@@ -1,6 +1,6 @@
 """The rewrites that look inside a text: regular expressions, splitting, JSON, and casts to numbers and dates.
 
-They are for PostgreSQL and BigQuery. DuckDB also reads unusual spellings, such as 1_000 or 0x10. For those the engine
+They are not for SQL Server. DuckDB also reads unusual spellings, such as 1_000 or 0x10. For those the engine
 is made to fail, and a model that an engine fails on is built by DuckDB.
 """
 
@@ -33,7 +33,7 @@ _DIGITS_THAT_FIT = {"TINYINT": 2, "SMALLINT": 4, "INT": 9, "BIGINT": 18}
 def why_not_portable(node: exp.Expr, dialect: str) -> str | None:
     """Call it for one of `FUNCTIONS`."""
     if dialect == "tsql":
-        return "it is pushed down to PostgreSQL and BigQuery only."
+        return "it is pushed down to all engines but SQL Server."
     if isinstance(node, exp.JSONExtract | exp.JSONExtractScalar):
         return _why_not_json(node)
     if kind_of(node.this) != "text":
@@ -74,7 +74,9 @@ def _why_not_pattern(node: exp.Expr, dialect: str) -> str | None:
     if options and re.search(node.expression.name, "") is not None:
         return "engines differ in replacing a match that is empty."
     is_once = not options and (tokens[0] != "^" or "|" in tokens)
-    return "BigQuery replaces every match. Add 'g', or start with ^." if is_once and dialect == "bigquery" else None
+    if is_once and dialect != "postgres":
+        return "BigQuery and Trino replace every match. Add 'g', or start with ^."
+    return None
 
 
 def _why_not_json(node: exp.JSONExtract | exp.JSONExtractScalar) -> str | None:
@@ -98,17 +100,17 @@ def _by_code_point(text: exp.Expr, dialect: str) -> exp.Expr:
 
 
 def _matches(text: exp.Expr, pattern: str, dialect: str) -> exp.Expr:
-    name = "TEXTREGEXEQ" if dialect == "postgres" else "REGEXP_CONTAINS"
-    return call(name, _by_code_point(text, dialect), pattern)
+    name = {"postgres": "TEXTREGEXEQ", "bigquery": "REGEXP_CONTAINS", "trino": "REGEXP_LIKE"}[dialect]
+    return call(name, _by_code_point(text, dialect), patterns.for_engine(pattern, dialect))
 
 
 def _regexp_like(node: exp.RegexpLike | exp.RegexpFullMatch, dialect: str) -> exp.Expr:
-    pattern = patterns.for_engine(node.expression.name, dialect)
+    pattern = node.expression.name
     is_whole = isinstance(node, exp.RegexpFullMatch) or node.args.get("full_match")
     return _matches(node.this, f"^(?:{pattern})$" if is_whole else pattern, dialect)
 
 
-def _or_empty(text: exp.Expr, part: exp.Expr) -> exp.Expr:
+def or_empty(text: exp.Expr, part: exp.Expr) -> exp.Expr:
     """Returns the part of a text, or an empty text if it has none, as DuckDB does."""
     return build("case when :text is not null then coalesce(:part, '') end", text=text, part=part)
 
@@ -116,13 +118,19 @@ def _or_empty(text: exp.Expr, part: exp.Expr) -> exp.Expr:
 def _regexp_extract(node: exp.RegexpExtract, dialect: str) -> exp.Expr:
     pattern = patterns.for_engine(patterns.capturing_only(node.expression.name, int(node.args["group"].name)), dialect)
     name = "SUBSTRING" if dialect == "postgres" else "REGEXP_EXTRACT"
-    return _or_empty(node.this, call(name, _by_code_point(node.this, dialect), pattern))
+    group = [1] if dialect == "trino" else []
+    return or_empty(node.this, call(name, _by_code_point(node.this, dialect), pattern, *group))
 
 
 def _regexp_replace(node: exp.RegexpReplace, dialect: str) -> exp.Expr:
     pattern = patterns.for_engine(node.expression.name, dialect)
     options = ["g"] if node.args.get("modifiers") and dialect == "postgres" else []
-    return call("REGEXP_REPLACE", _by_code_point(node.this, dialect), pattern, node.args["replacement"], *options)
+    replacement = node.args["replacement"].name
+    if dialect == "trino":  # which writes a group as $1, and would take a digit after that for a part of its number
+        replacement = re.sub(
+            r"\\(\d)(\d?)", lambda m: f"${m[1]}" + f"\\{m[2]}" * bool(m[2]), replacement.replace("$", "\\$")
+        )
+    return call("REGEXP_REPLACE", _by_code_point(node.this, dialect), pattern, replacement, *options)
 
 
 def _md5(node: exp.MD5, dialect: str) -> exp.Expr:
@@ -134,12 +142,12 @@ def _split_part(node: exp.SplitPart, dialect: str) -> exp.Expr:
         return node
     parts = call("SPLIT", node.this, node.args["delimiter"])
     place = int(node.args["part_index"].name) - 1
-    return _or_empty(node.this, build_in(dialect, f":parts[safe_offset({place})]", parts=parts))
+    return or_empty(node.this, build_in(dialect, f":parts[safe_offset({place})]", parts=parts))
 
 
 def _split(node: exp.Split, dialect: str) -> exp.Expr:
     """PostgreSQL would make no part of an empty text."""
-    if dialect == "bigquery":
+    if dialect != "postgres":
         return call("SPLIT", node.this, node.expression)
     parts = call("STRING_TO_ARRAY", _by_code_point(node.this, dialect), node.expression)
     return build_in(dialect, "case when :text = '' then array[''] else :parts end", text=node.this, parts=parts)
@@ -148,9 +156,15 @@ def _split(node: exp.Split, dialect: str) -> exp.Expr:
 def _failing(text: exp.Expr, dialect: str) -> exp.Expr:
     """Returns a text that fails once it is needed, and quotes no value."""
     why = "a value is spelled in a way that only DuckDB reads"
-    if dialect == "bigquery":
-        return call("ERROR", why)
+    if dialect != "postgres":
+        return call("ERROR" if dialect == "bigquery" else "FAIL", why)
     return build(f"cast(cast(left(:text, 0) || '{why}' as bigint) as text)", text=text)
+
+
+def _json_at(document: exp.Expr, path: str, dialect: str) -> exp.Expr:
+    if dialect == "bigquery":
+        return call("JSON_QUERY", document, path)
+    return call("JSON_FORMAT", call("JSON_EXTRACT", document, path))
 
 
 def _json_text(node: exp.JSONExtractScalar, dialect: str) -> exp.Expr:
@@ -160,14 +174,15 @@ def _json_text(node: exp.JSONExtractScalar, dialect: str) -> exp.Expr:
     while isinstance(document, exp.JSONExtract | exp.JSONExtractScalar):
         steps = [each.this for each in document.expression.expressions[1:]] + steps
         document = document.this
-    if dialect == "bigquery":
+    if dialect != "postgres":
         path, whole = "$", document
         for each in steps:
             if isinstance(each, int):  # there, [0] would also find an object's key "0"
-                is_list = call("STARTS_WITH", call("JSON_QUERY", whole, path), "[")
+                is_list = call("STARTS_WITH", _json_at(whole, path, dialect), "[")
                 document = build("case when :is_list then :document end", is_list=is_list, document=document)
             path += f"[{each}]" if isinstance(each, int) else f".{each}"
-        spelled, value = call("JSON_QUERY", document, path), call("JSON_VALUE", document, path)
+        spelled = _json_at(document, path, dialect)
+        value = call("JSON_VALUE" if dialect == "bigquery" else "JSON_EXTRACT_SCALAR", document, path)
     else:
         found: exp.Expr = exp.cast(document.copy(), "json")
         for each in steps:
@@ -210,7 +225,7 @@ def parsed(node: exp.Cast, dialect: str) -> exp.Expr:
     )
     if kind in ("double", "date"):
         return exp.cast(spelled, kind)
-    exact = exp.cast(spelled, "bigdecimal" if dialect == "bigquery" else "decimal(60, 20)")
+    exact = exp.cast(spelled, {"bigquery": "bigdecimal", "trino": "decimal(38, 15)"}.get(dialect, "decimal(60, 20)"))
     rounded = build("round(:x, :places)", x=exact, places=scale_of(node))
     return exp.cast(rounded, "bigint") if kind == "integer" else rounded
 

@@ -63,7 +63,7 @@ def _add(moment: exp.Expr, number: exp.Expr, unit: str, dialect: str) -> exp.Exp
         number = build(":number * :size", number=number, size=size)
     if dialect == "postgres":
         return build(f":moment + :number * interval '1' {unit}", moment=moment, number=number)
-    if dialect == "tsql":
+    if dialect in ("tsql", "trino"):
         return exp.DateAdd(this=moment, expression=exp.cast(number, "int"), unit=exp.var(unit))
     return exp.DatetimeAdd(this=moment, expression=tight(number), unit=exp.var(unit))
 
@@ -120,6 +120,9 @@ def _date_trunc(node: exp.DateTrunc | exp.TimestampTrunc, dialect: str) -> exp.E
 
 
 def _from_parts(node: exp.DateFromParts, dialect: str) -> exp.Expr:
+    if dialect == "trino":  # which has no such function
+        parts = {name: exp.cast(node.args[name], "text") for name in ("year", "month", "day")}
+        return build("cast(:year || '-' || :month || '-' || :day as date)", **parts)
     return exp.DateFromParts(**{name: exp.cast(node.args[name], "int") for name in ("year", "month", "day")})
 
 

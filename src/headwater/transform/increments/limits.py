@@ -2,8 +2,10 @@
 
 SMALL_ROWS = 20_000
 """A query on fewer input rows takes less time than finding out what has changed."""
+SMALL_ROWS_FOR_CLUSTERS = 100_000
+"""On a distributed engine, where the least statement takes a part of a second, the same holds up to this many."""
 SMALL_ROWS_FOR_JOBS = 1_000_000
-"""On a distributed engine, where the least statement takes about a second, the same holds up to this many."""
+"""And up to this many where each question is a job, with a least bill for each table that it names."""
 LARGEST_SHARE = 0.25
 """Beyond this share of a table, picking the rows out takes about as long as reading them all."""
 MOST_VALUES = 500_000
