@@ -3,7 +3,7 @@ PYTHON_313 ?= python3.13
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test test-long test-airflow test-cloud test-bigquery stand-ins benchmark lint install
+.PHONY: demo test test-long test-airflow test-cloud test-bigquery test-trino stand-ins benchmark lint install
 
 demo: install
 	@$(BIN)/headwater demo
@@ -30,6 +30,16 @@ test-bigquery: .venv/installed-cloud stand-ins .venv-dbt-bigquery/installed
 		HEADWATER_TEST_WAREHOUSES=bigquery $(BIN)/pytest -rP -m cloud -k bigquery $$file || [ $$? = 5 ] || exit 1; \
 	done
 
+# The tests on a real Trino of two nodes, which they start and stop. It needs Java 17 and micromamba.
+TRINO_TESTS ?= tests/contracts tests/sql tests/cloud
+test-trino: .venv/installed-cloud .trino/installed
+	HEADWATER_TEST_WAREHOUSES=trino $(BIN)/pytest -m cloud -k trino $(TRINO_TESTS)
+
+# Its jars are the same on every platform.
+.trino/installed:
+	micromamba create --yes --quiet --prefix $(CURDIR)/.trino --platform linux-64 --no-deps --channel conda-forge trino-server=434
+	@touch $@
+
 # The programs that those tests run, each apart from Headwater's own environment.
 stand-ins: .venv-bigquery/installed .venv-dbt/installed .dataform-cli/installed
 
@@ -55,7 +65,7 @@ install: .venv/installed
 
 .venv/installed-cloud: .venv/installed
 	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt \
-		--editable '.[alerts,dbt,gcp,mssql,mysql,openlineage,postgres,receiver,dev-cloud]'
+		--editable '.[alerts,dbt,gcp,mssql,mysql,openlineage,postgres,receiver,trino,dev-cloud]'
 	@# The Dataflow operator imports this provider, but not Beam itself, which would hold Arrow back.
 	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps apache-airflow-providers-apache-beam==6.3.1
 	@touch $@

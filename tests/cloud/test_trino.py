@@ -202,7 +202,7 @@ def test_an_erasure_leaves_the_value_in_no_file(layer, trino):
         entries = (list(fastavro.reader(BytesIO(each.read_bytes()))) for each in files if each.suffix == ".avro")
         return [sum("zoe" in str(each) for each in contents) for contents in (rows, entries)]
 
-    layer.stock("zoe,north,1", "fig,north,2", file="zoe.csv")
+    layer.stock("zoe,north,1", "fig,north,2", file="more.csv")
     layer.run()
     with layer.warehouse.transaction() as db:  # as a killed task would leave it
         db.insert_values(table := db.scratch_table({"item": "text"}), {"item": "text"}, [("zoe",)])

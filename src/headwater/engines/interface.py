@@ -160,10 +160,13 @@ class Transaction(Protocol):
     def update_statistics(self, table: str) -> None:
         """Tells the planner about rows that this transaction wrote."""
 
-    def compact(self, tables: Collection[str], *, is_erasing: bool = False) -> None:
-        """Merges the tables' small files and deletes their old ones, where the engine leaves that to its user.
+    def compact(self, tables: Collection[str]) -> None:
+        """Merges the tables' small files and deletes their old ones, where the engine leaves that to its user."""
 
-        If it `is_erasing`, no file keeps a deleted row. Then nobody else may be writing to the warehouse.
+    def rewrite(self, columns_by_table: Mapping[str, Columns]) -> None:
+        """Has such an engine write these tables anew, and delete every other file of theirs and all scratch files.
+
+        Say first how each is laid out. Nobody else may be writing to the warehouse.
         """
 
 

@@ -1,7 +1,7 @@
 """What a transaction keeps track of on every engine: its scratch tables, and the ways that most engines share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, ClassVar
 from uuid import uuid4
@@ -70,7 +70,10 @@ class BaseTransaction(ABC):
     def lay_out(self, table: str, key: Sequence[str], layout: Layout | None) -> None:  # noqa: B027
         pass
 
-    def compact(self, tables: Collection[str], *, is_erasing: bool = False) -> None:  # noqa: B027
+    def compact(self, tables: Collection[str]) -> None:  # noqa: B027
+        pass
+
+    def rewrite(self, columns_by_table: Mapping[str, Columns]) -> None:  # noqa: B027
         pass
 
     def hand_over(self, name: str, old: str, new: str) -> None:  # noqa: B027

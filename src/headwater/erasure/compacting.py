@@ -22,7 +22,9 @@ def compact(services: Services, units: Collection[str], every_unit: Collection[s
         with warehouse.transaction() as db:
             db.ledger.lock(*sorted({*units, *every_unit}))
             states = db.ledger.tables.pinned(db.ledger.releases.newest_numbers(units)).values()
-            db.engine.compact([each.stored_as for each in states], is_erasing=True)
+            for each in states:
+                db.engine.lay_out(each.stored_as, each.key, None)
+            db.engine.rewrite({each.stored_as: each.stored_columns for each in states})
     analytics = open_analytics(services, task="erase") if exists(services, services.profile.analytics) else None
     if isinstance(analytics, DatabaseAnalytics) and isinstance(analytics.database, DuckDB):
         analytics.database.compact()

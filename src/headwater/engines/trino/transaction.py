@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any, ClassVar
 from uuid import uuid4
@@ -235,16 +235,25 @@ class TrinoTransaction(DistributedTransaction):
 
     # Housekeeping
 
-    def compact(self, tables: Collection[str], *, is_erasing: bool = False) -> None:
-        catalog, life = quote(self._settings.catalog), "0s" if is_erasing else _SNAPSHOT_LIFE
-        procedures = ("expire_snapshots", "remove_orphan_files")
-        for each in procedures:
-            self._change(f"set session {catalog}.{each}_min_retention = '{life}'")
+    def compact(self, tables: Collection[str]) -> None:
         for table in map(self._named, tables):
             self._change(f"alter table {table} execute optimize (file_size_threshold => '{_SMALL_FILE}')")
-            for each in procedures:
-                self._change(f"alter table {table} execute {each} (retention_threshold => '{life}')")
-        self._drop_leftovers(made_before=time.time() - (0 if is_erasing else _SCRATCH_LIFE_SECONDS))
+        self._delete_old_files(tables, _SNAPSHOT_LIFE)
+        self._drop_leftovers(made_before=time.time() - _SCRATCH_LIFE_SECONDS)
+
+    def rewrite(self, columns_by_table: Mapping[str, Columns]) -> None:
+        """Compacting would not do, since Iceberg's manifests keep the least and greatest values of a deleted file."""
+        for table, columns in columns_by_table.items():
+            named = self._named(table)
+            self._change(f"create or replace table {named} {self._properties(table, columns)} as select * from {named}")
+        self._delete_old_files(columns_by_table, "0s")
+        self._drop_leftovers(made_before=time.time())
+
+    def _delete_old_files(self, tables: Collection[str], older_than: str) -> None:
+        for procedure in ("expire_snapshots", "remove_orphan_files"):
+            self._change(f"set session {quote(self._settings.catalog)}.{procedure}_min_retention = '{older_than}'")
+            for table in map(self._named, tables):
+                self._change(f"alter table {table} execute {procedure} (retention_threshold => '{older_than}')")
 
     def _drop_leftovers(self, made_before: float) -> None:
         """A killed task cannot drop its scratch tables and its uploads."""
