@@ -224,7 +224,8 @@ class Workspace:
         return {each.unit: "\n".join(each.findings.values()) for each in found if each.findings}
 
     def statuses(self):
-        return read_status(self.project, self.services, is_offline=self.is_offline)
+        project = self.project
+        return read_status(project, services_for(project, self.profile), is_offline=self.is_offline)
 
     def states(self):
         return {each.unit: each.state for each in self.statuses()}

@@ -196,17 +196,21 @@ def test_a_table_source_is_read_inside_bigquery_and_not_at_all_while_it_is_uncha
         "cursor": {"column": "changed_at"},
         "columns": {"id": "integer", "total": {"type": "decimal(8,2)", "min": 0}, "changed_at": "timestamp"},
     }
+    table["columns"]["change"] = {"type": "text", "aliases": ["metadata.change"]}
     source = {"type": "table", "description": "Orders.", "schedule": "@hourly", "tables": {"orders": table}}
     shop.write("include/sources/app.yaml", json.dumps(source))
-    raw.execute("create table raw.orders (id int, total decimal(20, 4), changed_at timestamptz)")
-    raw.execute("insert into raw.orders values (1, 10, timestamptz '2024-01-01 12:00:00+02:00')")
+    raw.execute(
+        "create table raw.orders (id int, total decimal(20, 4), changed_at timestamptz, metadata struct(change text))"
+    )
+    raw.execute("insert into raw.orders values (1, 10, timestamptz '2024-01-01 12:00:00+02:00', {'change': 'INSERT'})")
     shop.run()
     jobs.clear()
     assert (shop.on_schedule("ingest_app").is_idle, jobs.sent) == (True, [])
-    raw.execute("insert into raw.orders values (2, 20, timestamptz '2024-01-02 12:00:00+00:00')")
+    raw.execute("insert into raw.orders values (2, 20, timestamptz '2024-01-02 12:00:00+00:00', null)")
     shop.on_schedule("ingest_app")
     assert "`changed_at` >= CAST('2024-01-01 09:00:00+00:00' AS TIMESTAMP)" in str(jobs.sent)
-    assert (shop.rows("select sum(total) from bronze.orders"), jobs.loads.total()) == ([(30,)], 0)
+    assert "`metadata`.`change`" in str(jobs.sent)
+    assert (shop.rows("select sum(total), max(change) from bronze.orders"), jobs.loads.total()) == ([(30, "INSERT")], 0)
 
 
 def test_the_watch_copies_the_metrics_with_no_query_job_and_only_if_they_have_changed(silver, jobs):

@@ -1,5 +1,6 @@
 """What only Trino has to show, on two real nodes. `make test-trino` also runs the tests of every engine there."""
 
+import json
 import os
 import random
 import time
@@ -18,6 +19,7 @@ from headwater.releases import applying, retention
 from tests.backends import WAREHOUSES
 from tests.cloud.test_own_ledger import Killed, lose_ledger_connections
 from tests.faults.killing import kill_after
+from tests.raw_tables import RawTables
 from tests.workspace import INGEST, SILVER
 
 pytestmark = [pytest.mark.cloud, pytest.mark.skipif("trino" not in WAREHOUSES, reason="run `make test-trino`")]
@@ -235,3 +237,27 @@ def test_what_is_an_error_on_duckdb_gives_no_infinity_and_no_nan(layer, expressi
     )
     with pytest.raises(DataError):
         layer.run(SILVER)
+
+
+def test_dates_that_span_too_many_partitions_and_a_column_named_like_one_are_loaded(shop):
+    shop.remove("include")
+    people = {"folder": "people", "key": ["id"], "columns": {"id": "integer", "born": "date"}}
+    named = {"folder": "named", "key": ["born"], "columns": {"born": "date", "born_year": "integer"}}
+    source = {"type": "files", "description": "", "schedule": "@daily", "tables": {"people": people, "named": named}}
+    shop.write("include/sources/people.yaml", json.dumps(source))
+    shop.drop("named/a.csv", "born,born_year\n2020-01-01,2020\n")
+    for first in (2020, 1500):
+        shop.drop(f"people/{first}.csv", "id,born\n" + "".join(f"{year},{year}-01-01\n" for year in range(first, 2025)))
+        shop.run()
+    assert shop.rows("select (select count(*) from bronze.people), born_year from bronze.named") == [(525, 2020)]
+
+
+def test_an_array_of_another_tools_table_is_json(shop, trino):
+    shop.remove("include")
+    schema = RawTables(shop).schema
+    trino.rows(f"create table {schema}.t as select 1 as id, array[1, 2] as numbers")
+    table = {"table": f"{schema}.t", "key": ["id"], "columns": {"id": "integer", "numbers": "json"}}
+    source = {"type": "table", "description": "", "schedule": "@daily", "tables": {"t": table}}
+    shop.write("include/sources/app.yaml", json.dumps(source))
+    shop.run()
+    assert shop.rows("select numbers from bronze.t") == [("[1,2]",)]

@@ -183,6 +183,7 @@ def test_a_table_that_was_emptied_for_a_new_load_waits_for_a_person(shop, raw):
     [
         ("drop table raw.orders", "has no table raw.orders"),
         ("alter table raw.orders rename email to mail", "has no column 'email'. Did you mean 'mail'"),
+        ("alter table raw.orders add is_deleted boolean", "has both is_deleted and _fivetran_deleted"),
         ("alter table raw.orders alter total type double", "is double, and not decimal"),
     ],
 )
@@ -239,6 +240,8 @@ def test_an_erased_person_stays_out_though_the_table_still_has_them(shop, raw):
     assert (done.returncode, f"The table {raw.schema}.orders" in done.stdout) == (0, True), done.stderr
     raw.execute("update raw.orders set email = null where id = 7")
     raw.execute(f"insert into raw.orders values {order(9, 90, email=zoe)}, {order(10, 100)}")
+    shop.run()
+    raw.execute("update raw.orders set email = null where id = 9")
     shop.run()
     assert (totals(shop).keys(), rejects(shop)) == ({1, 2, 3, 10}, [])
     with shop.transaction() as db:
@@ -315,3 +318,43 @@ def test_an_erased_persons_earlier_version_does_not_take_the_newest_ones_place(s
     raw.execute("delete from raw.t where email = 'zoe@example.org'")
     shop.run()
     assert shop.rows("select * from bronze.t") == []
+
+
+def test_rows_that_were_erased_earlier_do_not_excuse_an_emptied_table(shop, raw):
+    rows = (order(number, 1, email="zoe@example.org" if number < 80 else "") for number in range(10, 190))
+    raw.execute(f"insert into raw.orders values {', '.join(rows)}")
+    shop.run()
+    assert shop.command("erase", "bronze.orders", "email=zoe@example.org", "--yes").returncode == 0
+    raw.execute("delete from raw.orders where email <> 'zoe@example.org'")
+    with pytest.raises(DataError, match="would remove 113"):
+        shop.run()
+
+
+def test_a_value_that_does_not_fit_is_no_deletion(shop, raw):
+    shop.edit(SOURCE, "deleted_when: is_deleted", "deleted_when: total is null")
+    shop.run()
+    raw.execute("update raw.orders set total = case when id = 1 then 1.005 end where id < 3")
+    shop.run()
+    assert (totals(shop), rejects(shop)) == ({1: 10, 3: 30}, [("1", "total has more than 2 decimals", True)])
+
+
+@pytest.mark.every_engine
+def test_a_number_that_is_far_too_long_does_not_stop_the_cursor(shop, raw):
+    rows = "(1, 1700000000000, null), (2, 1700000000001, null), (3, 1700000000000000, null)"
+    declare(shop, raw, "id integer, v bigint", rows, cursor={"column": "v"}, columns={"v": "integer"})
+    raw.execute("insert into raw.t values (4, 1700000000002, null)")
+    shop.on_schedule(DAG)
+    assert shop.rows("select count(*) from bronze.t") == [(4,)]
+
+
+@pytest.mark.every_engine
+def test_numbers_at_the_edge_of_their_types_load_and_blank_text_is_missing(shop, raw):
+    raw.execute("create table raw.t (id text, a decimal(38, 0), b decimal(38, 30), c bigint)")
+    values = f"cast('{'9' * 20}' as decimal(38, 0)), 2, {-(2**63) + 1} - 1"
+    raw.execute(f"insert into raw.t values ('x', {values}), (' ', {values})")
+    columns = {"id": {"type": "text", "trim": True}, "a": "decimal(20,0)", "b": "integer", "c": "decimal(20,0)"}
+    table = {"table": f"{raw.schema}.t", "key": ["id"], "columns": columns}
+    shop.write(SOURCE, json.dumps({"type": "table", "description": "", "schedule": "@daily", "tables": {"t": table}}))
+    shop.run()
+    assert shop.rows("select a, b, c from bronze.t") == [(10**20 - 1, 2, -(2**63))]
+    assert shop.rows("select reason from quarantine.t") == [("id is missing",)]

@@ -103,7 +103,8 @@ EXPRESSIONS = [
     "first_value(n) over (order by x desc)", "max(s) over ()", "stddev_samp(n) over ()",
     "replace(s, '', 'x')", "replace(u, left(s, 0), 'x')", "t > '2024-02-01T00:00'", "coalesce(d, '2020-01-01')",
     "t + interval 1 second > timestamp '2024-02-29 12:30:46.499999'", "d between '2024-01-01' and '2024-02-01'",
-    "avg(x) over (order by id rows between 1 preceding and current row)",
+    "avg(x) over (order by id rows between 1 preceding and current row)", "'dir' || sign(x)", "'dir' || sign(m)",
+    "case d when date '2024-01-01' then '2024-02-01 17:30' end", "case d when '2024-01-01' then 1 else 0 end",
 ]  # fmt: skip
 QUERIES = [
     "select n as id, avg(id) as mean, count(*) filter (where b) as kept from gold.t group by n",
@@ -243,6 +244,9 @@ def test_a_probe_gives_duckdbs_answer(reference, answer, sql, request):
         ("sum(price) over (order by price range between 1 preceding and current row)", "", "only `rows between`"),
         ("1", " asof join (select 1 as p) as o on price >= o.p", "asof joins are not portable"),
         ("cast(price as decimal(18, 4)) * 1.005", "", "cut a product of decimals"),
+        ("cast(timestamp '2024-01-31 17:30:00' as timestamp(3))", "", "cutting a time"),
+        ("cast(price as decimal(38, 12))", "", "more than 9 places"),
+        ("lag(length(item), 1, 0.5) over (order by item)", "", "a default of its column's type"),
         ("row_number() over ()", "", "needs an `order by`"),
         ("sum(price) over (order by shop)", "", "ordered by text"),
         ("max((select 1)) over ()", "", "subquery inside an aggregate"),

@@ -28,6 +28,12 @@ app = typer.Typer(
 ProfileName = Annotated[
     str, typer.Option("--profile", envvar="HEADWATER_PROFILE", help="A profile of headwater.yaml, or demo.")
 ]
+Selected = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[DAG|MODEL]...", help="Like gold.cohorts, gold.cohorts+, +gold.cohorts or tag:finance. Default: all."
+    ),
+]
 Offline = Annotated[
     bool, typer.Option("--offline", envvar="HEADWATER_OFFLINE", help="Leave out sources that need a network.")
 ]

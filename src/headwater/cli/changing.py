@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from headwater.cli.app import ProfileName, open_project, read_project
+from headwater.cli.app import ProfileName, Selected, open_project, read_project
 from headwater.cli.output.printing import note, say
 from headwater.errors import DataError, UsageError, count
 
@@ -15,7 +15,7 @@ commands = typer.Typer(rich_help_panel="Try a change")
 
 @commands.command()
 def preview(
-    dags: Annotated[list[str] | None, typer.Argument(metavar="[DAG]...", help="Default: all.")] = None,
+    words: Selected = None,
     profile: ProfileName = "local",
     output: Annotated[Literal["table", "json", "markdown", "csv"], typer.Option("--format")] = "table",
     sql: Annotated[str | None, typer.Option(metavar="QUERY", help="Read the tables as they would be.")] = None,
@@ -35,7 +35,7 @@ def preview(
         raise UsageError("markdown is for a whole preview, and csv for the rows of --sql.")
     logging.getLogger("headwater").setLevel(logging.WARNING)  # a step's news of what it did would not be true
     project, services = open_project(profile)
-    with try_run(replace(project, shows_personal=shows_personal), services, dags or [], accepts=accept) as trial:
+    with try_run(replace(project, shows_personal=shows_personal), services, words or [], accepts=accept) as trial:
         summary = summarize(trial, examples=rows, compares=not sql)
         if sql:
             print_failures(summary)
@@ -50,7 +50,7 @@ def preview(
 
 @commands.command("test")
 def run_model_tests(
-    models: Annotated[list[str] | None, typer.Argument(metavar="[MODEL]...", help="Default: all.")] = None,
+    models: Selected = None,
     condition: Annotated[
         str | None, typer.Option("--from", metavar="CONDITION", help="Add a test, cut from the released rows.")
     ] = None,

@@ -10,12 +10,13 @@ from typing import Annotated
 
 import typer
 
-from headwater.cli import changing, operating, reports
+from headwater.cli import adding, changing, operating, reports
 from headwater.cli.app import (
     Force,
     Offline,
     Port,
     ProfileName,
+    Selected,
     app,
     exit_status,
     open_project,
@@ -83,7 +84,7 @@ def up(profile: ProfileName = "local", offline: Offline = False, port: Port = 0)
 
 @app.command()
 def run(
-    dags: Annotated[list[str] | None, typer.Argument(metavar="[DAG]...", help="Default: all.")] = None,
+    words: Selected = None,
     profile: ProfileName = "local",
     offline: Offline = False,
     force: Force = False,
@@ -91,17 +92,19 @@ def run(
         bool, typer.Option("--release-edits", help="Release this checkout's code, whoever released last.")
     ] = False,
 ) -> None:
-    """Run these DAGs and what is downstream, without Airflow."""
+    """Run these DAGs, or build these models again, and have what is downstream catch up. It needs no Airflow."""
     from headwater.cli.runs import run_and_print
     from headwater.ledger.intent import Build, MayRelease
+    from headwater.project.selection import select
 
     project, services = open_project(profile)
     may_release: MayRelease = "always" if releases_edits else "if_newer"
+    selection = select(project, words or [])
     run_and_print(
         project,
         services,
-        dags or list(project.units),
-        Build(force),
+        selection.dags,
+        Build(force, tuple(sorted(selection.tables))),
         is_offline=offline,
         may_release=may_release,
     )
@@ -162,9 +165,12 @@ def check(
         dialects = (f"-- {engine}\n{sql};" for engine, sql in checking.in_each_dialect(checked, show).items())
         say("\n\n".join([how, *dialects]))
         return
+    problems, remarks = checking.parse_dbt_projects(project, profile)
+    if problems:
+        raise ProjectError(*problems)
     if dry_run:
         say(checking.reach_analytics(services_for(project, profile)))
-    for line in checking.advice(checked):
+    for line in (*remarks, *checking.advice(checked)):
         note(line)
     dags, tables = count(len(project.units), "DAG", "DAGs"), count(len(project.owners), "table", "tables")
     say(f"No problems in {dags} and {tables}.")
@@ -219,6 +225,7 @@ def deploy(
     composer.deploy(require_no_problems(profile).project, profile, environment, image, say, is_dry_run=dry_run)
 
 
+app.add_typer(adding.commands)
 app.add_typer(changing.commands)
 app.add_typer(reports.commands)
 app.add_typer(operating.commands)

@@ -108,7 +108,10 @@ class Program:
         if process.returncode:
             # With 1, dbt ran and a model or a test failed. Otherwise it could not start, or could not connect.
             kind = DataError if process.returncode == 1 else TransientError
-            failed = f"dbt {arguments[0]} failed, and nothing was released"
+            is_parsing = arguments[0] == "ls"
+            failed = (
+                "dbt cannot parse the project" if is_parsing else f"dbt {arguments[0]} failed, and nothing was released"
+            )
             error = kind("\n".join([f"{failed}.", *errors[-_ERRORS_SHOWN:]]))
             raise error.passing_on(f"{failed}. Run dbt yourself to see why")
 

@@ -30,15 +30,29 @@ class _Intent(msgspec.Struct, frozen=True, tag_field="action", tag=str.lower):
         """Tells whether a model is built though its inputs and code are unchanged."""
         return False
 
+    @property
+    def selected(self) -> tuple[str, ...]:
+        """Returns the tables that are built again in any case, where that is not true of all."""
+        return ()
+
+    def rebuilds_table(self, table: str) -> bool:
+        return self.rebuilds or table in self.selected
+
 
 class Build(_Intent, frozen=True):
     """Catches up with the inputs and the code. Every other intent is an operator's action."""
 
     is_forced: bool = False
+    models: tuple[str, ...] = ()
+    """As they were selected, like `tag:finance`. A step is given those of their tables that its own unit builds."""
 
     @property
     def rebuilds(self) -> bool:
         return self.is_forced
+
+    @property
+    def selected(self) -> tuple[str, ...]:
+        return self.models
 
 
 class Rollback(_Intent, frozen=True):

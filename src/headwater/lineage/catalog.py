@@ -95,7 +95,7 @@ def read_catalog(project: Project) -> Catalog:
     known = dict(project.declared)  # which has the tables of a broken source too
     for unit in project.units.values():
         owner = unit.owner or project.settings.dags.owner
-        blank = Entry("", unit.name, unit.path, unit.description, owner, list(dict.fromkeys(unit.tags)), [], [])
+        blank = Entry("", unit.name, unit.path, unit.description, owner, unit.all_tags, [], [])
         for entry in _entries(unit, blank, known):
             known[entry.name] = entry.types
             catalog[entry.name] = replace(entry, columns=[_described(each, catalog) for each in entry.columns])
@@ -123,7 +123,7 @@ def _entries(unit: Unit, blank: Entry, known: Mapping[str, Columns]) -> Iterator
             yield _of_output(replace(blank, name=table, inputs=dataform.inputs), output, known)
     if isinstance(unit, TransformUnit | ServingUnit):
         yield from (_of_model(model, blank, known) for model in unit.models.values())
-    if isinstance(unit, ServingUnit):
+    if isinstance(unit, ServingUnit) and unit.publication.has_documents:
         yield _of_publication(unit, blank, known)
 
 

@@ -17,6 +17,7 @@ from headwater.sql.queries import tables_read
 from headwater.sql.types import Columns
 
 Row = dict[str, Any]
+_DBT_PROPERTIES = re.compile(r"^(models|sources|seeds|snapshots|unit_tests):", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,9 @@ def find_test_files(project: Project) -> tuple[dict[str, Model], list[Problem]]:
             )
         elif stem is None and re.search(r"[._-]tests?\.", path, re.IGNORECASE):
             problems.append(Problem(path, None, f"to have it run, name it after its model and {SUFFIXES[0]}."))
+        elif stem is None and _DBT_PROPERTIES.search(read_text(project.root, path)):
+            way_out = "Move its tests into the models' headers, as `headwater import-dbt` does, and delete it."
+            problems.append(Problem(path, None, f"this is a file of dbt's, so its tests never run. {way_out}"))
     return found, problems
 
 

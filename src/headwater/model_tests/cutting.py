@@ -8,13 +8,14 @@ from headwater.engines.embedded import columns_needed
 from headwater.errors import DataError, ProjectError, UsageError
 from headwater.files import write_whole
 from headwater.model_tests.cases import Row, file_for, find_test_files
-from headwater.model_tests.results import bind, find_model, rows_from
+from headwater.model_tests.results import bind, rows_from
 from headwater.model_tests.writing import format_test
 from headwater.privacy.marks import marks_of
 from headwater.privacy.masks import Mask
 from headwater.privacy.origins import NO_ROWS, Origins
 from headwater.project.files import read_text
 from headwater.project.loading import Project
+from headwater.project.selection import find_model
 from headwater.project.spec import read_yaml
 from headwater.releases.plans import days
 from headwater.running.ledger_access import open_to_read

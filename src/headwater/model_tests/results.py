@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 from headwater.engines.embedded import embedded
 from headwater.engines.interface import as_arrow, quote_all, quote_table
-from headwater.errors import DataError, ProjectError, UsageError, suggest
+from headwater.errors import DataError, ProjectError, UsageError
 from headwater.json_values import compact_json
 from headwater.model_tests.cases import Case, Row, file_for, find_test_files, read_cases
 from headwater.model_tests.comparing import differences
 from headwater.project.loading import Project
 from headwater.project.models.model import Model
+from headwater.project.selection import find_model, is_one_name, select
 from headwater.sql.queries import tables_read
 from headwater.sql.query import Query, whole
 from headwater.sql.types import Columns
@@ -25,18 +26,6 @@ class Result:
     """None, if it passed."""
 
 
-def find_model(project: Project, name: str) -> Model:
-    """Finds it by its table, its file or, if no other has it, its name."""
-    found = [each for each in project.models if name in (each.table, each.name, each.origin.path, file_for(each))]
-    if len(found) > 1:
-        raise UsageError(f"several models are named {name}. Give one of: {', '.join(each.table for each in found)}.")
-    if not found and project.problems:
-        raise ProjectError(*project.problems)
-    if not found:
-        raise UsageError(f"unknown model '{name}'.{suggest(name, [each.table for each in project.models])}")
-    return found[0]
-
-
 def bind(project: Project, models: Sequence[Model]) -> dict[str, Columns]:
     """Returns the columns of these models and of all that they read. A mistake elsewhere does not matter."""
     columns, problems = bind_project(project)
@@ -49,10 +38,7 @@ def run_tests(project: Project, names: Sequence[str]) -> Iterator[Result]:
     """Runs the tests of these models, or of all if none are named. It runs none if a file has a mistake."""
     files, problems = find_test_files(project)
     if names:
-        chosen = {model.table: model for model in (find_model(project, name) for name in names)}
-        files = {path: model for path, model in files.items() if model.table in chosen}
-        for table in chosen.keys() - {model.table for model in files.values()}:
-            raise UsageError(f"{table} has no tests. Write them in {file_for(chosen[table])}, or cut one with --from.")
+        files = _of_selected_models(project, files, names)
     elif problems := [*project.problems, *problems]:
         raise ProjectError(*problems)
     columns = bind(project, list(files.values()))
@@ -62,6 +48,26 @@ def run_tests(project: Project, names: Sequence[str]) -> Iterator[Result]:
             yield Result(case, list(differences(case, rows_from(project, case.model, columns, case.given))))
         except DataError as error:
             yield Result(case, [str(error)])
+
+
+def _of_selected_models(project: Project, files: dict[str, Model], words: Sequence[str]) -> dict[str, Model]:
+    """A model that is named by itself must have tests, and so must at least one of the others that are selected."""
+    tested, tables = {model.table for model in files.values()}, set[str]()
+    for word in words:
+        if word in project.units:
+            found = set(project.units[word].tables)
+        elif is_one_name(word):
+            found = {(model := find_model(project, word)).table}
+            if model.table not in tested:
+                raise UsageError(
+                    f"{model.table} has no tests. Write them in {file_for(model)}, or cut one with --from."
+                )
+        else:
+            found = set(select(project, [word]).tables)
+        if not found & tested:
+            raise UsageError(f"no model of {word} has tests.")
+        tables |= found
+    return {path: model for path, model in files.items() if model.table in tables}
 
 
 def rows_from(

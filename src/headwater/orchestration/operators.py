@@ -70,6 +70,9 @@ def trigger_form(*, is_source: bool = False, is_dbt: bool = False, has_dataform:
         form[name] = Param(
             None, f"For a backfill: {help_text}, like 2024-01-31.", title=name.title(), type=["null", "string"]
         )
+    if not is_source and not is_dbt:
+        help_text = "For a run: build only these again, like gold.cohorts+ or tag:finance. Leave it empty for all."
+        form["models"] = Param(None, help_text, title="Models", type=["null", "string"])
     if is_source:
         form["delivery"] = Param(None, "To accept or withdraw: the number in its message.", title="Delivery", **number)
     if not is_dbt:

@@ -73,7 +73,7 @@ def _at_one_moment(project: Project, services: Services, store: DocumentStore | 
         return {name: store.collection(name) if store else {} for name in collections}
 
     def read_served() -> Collections:
-        return read(controls) | read({each.collection for each in publications if each.snapshots})
+        return read(controls) | read({name for each in publications if each.snapshots for name in each.collections})
 
     if not (warehouse := open_to_read(services)):
         return Released(), read_served()

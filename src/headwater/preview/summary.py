@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import cast
 
 from headwater.engines.duckdb.engine import DuckDBTransaction
+from headwater.errors import first_few
 from headwater.ledger.ledger import Ledger
 from headwater.preview import tables
 from headwater.preview.documents import CollectionChange, collection_change, rows_change
@@ -59,13 +60,15 @@ class Summary:
 def summarize(trial: Trial, *, examples: int = 3, compares: bool = True) -> Summary:
     """Unless it `compares`, it has no tables and no documents."""
     changes = _table_changes(trial, examples) if compares else {}
+    others = [name for name in changes if name in trial.unselected]
+    also = [f"These are not selected, and would change too: {first_few(others, 10)}."] if others else []
     with trial.scratch.warehouse.transaction() as db:
         return Summary(
-            tables=changes,
+            tables={name: change for name, change in changes.items() if name not in others},
             checks=list(_checks(db.ledger, trial)),
             failures=list(_failures(trial)),
             documents=dict(_documents(db.ledger, trial)) if compares else {},
-            notices=list(_notices(db.ledger, trial)),
+            notices=[*also, *_notices(db.ledger, trial)],
             not_previewed=list(_not_run(db.ledger, trial)),
             built=list(_built(trial)),
         )
@@ -128,6 +131,8 @@ def _failures(trial: Trial) -> Iterator[Failure]:
 def _documents(ledger: Ledger, trial: Trial) -> Iterator[tuple[str, CollectionChange]]:
     scratch = trial.scratch
     for unit in (each for each in scratch.project.units.values() if isinstance(each, ServingUnit)):
+        if not unit.publication.has_documents:
+            continue
         known = origins.as_served(ledger, unit.name, scratch.documents.get(unit.publication.control_path()))
         has_served = bool(
             scratch.documents.below and scratch.documents.below.collection(unit.publication.collection, 1)

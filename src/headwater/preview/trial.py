@@ -10,6 +10,7 @@ from headwater.preview.scratch import Scratch, open_scratch
 from headwater.privacy.marks import Marks, marks_of
 from headwater.privacy.origins import Origins
 from headwater.project.loading import Project
+from headwater.project.selection import Selection, select
 from headwater.project.units import DbtUnit, ServingUnit, Unit
 from headwater.releases import ownership
 from headwater.releases.step import Outcome
@@ -34,6 +35,8 @@ class Trial:
     """These two have the tables of the warehouse that readers can see."""
     served_origins: dict[str, Origins]
     """By serving unit, those of the documents that it had published before."""
+    unselected: set[str]
+    """The tables that are built only because a selected table needs them, or shares their release."""
 
     @property
     def marks(self) -> Marks:
@@ -42,10 +45,13 @@ class Trial:
 
 @contextmanager
 def try_run(
-    project: Project, services: Services, dags: Sequence[str] = (), *, accepts: bool = False
+    project: Project, services: Services, words: Sequence[str] = (), *, accepts: bool = False
 ) -> Iterator[Trial]:
-    """Tries these DAGs and what is downstream of them, or all DAGs. If it `accepts`, it goes on past each doubt."""
-    units = project.with_downstream(dags or project.units)
+    """Tries the selected DAGs and tables, or else all. If it `accepts`, it goes on past each doubt."""
+    selection = select(project, words)
+    units = _units_to_try(project, selection)
+    whole = {each.name for each in project.with_downstream(selection.named_dags)}
+    passed_over = {table for each in units if each.name not in whole for table in each.tables} - selection.tables
     with open_scratch(project, services) as scratch:
         with scratch.warehouse.transaction() as db:
             before = _visible(db.ledger)
@@ -56,23 +62,30 @@ def try_run(
                 for unit in project.units.values()
                 if isinstance(unit, ServingUnit)
             }
-        reports, accepted = _run(scratch, list(dags or project.units), Build()), list[str]()
+        reports, accepted = _run(scratch, units, selection.dags, Build()), list[str]()
         while accepts and (doubt := _next_doubt(scratch, units, accepted)):
             accepted.append(doubt.full_name)
-            later = _run(scratch, [doubt.unit], doubt.intent)
+            later = _run(scratch, units, [doubt.unit], doubt.intent)
             again = {each.dag for each in later if each.dag == doubt.unit or not _is_idle(each)}
             reports = [each for each in reports if each.dag not in again] + [
                 each for each in later if each.dag in again
             ]
         with scratch.warehouse.transaction() as db:
             after = _visible(db.ledger)
-        yield Trial(scratch, units, reports, accepted, before, after, served)
+        yield Trial(scratch, units, reports, accepted, before, after, served, passed_over)
 
 
-def _run(scratch: Scratch, dags: list[str], intent: Intent) -> list[Report]:
+def _units_to_try(project: Project, selection: Selection) -> list[Unit]:
+    """A named DAG brings all that is downstream. Tables bring only their own DAGs, and those in between."""
+    wanted = {each.name for each in project.with_downstream(selection.named_dags)} | set(selection.dags)
+    needed = wanted.union(*(project.ancestors(project.units[name]) for name in wanted))
+    return [each for each in project.with_downstream(selection.dags) if each.name in needed]
+
+
+def _run(scratch: Scratch, units: list[Unit], dags: list[str], intent: Intent) -> list[Report]:
     """dbt would work in the profile's own warehouse. A publication with Dataform leaves itself out."""
-    dbt = [unit.name for unit in scratch.project.units.values() if isinstance(unit, DbtUnit)]
-    return list(run_dags(scratch.project, scratch.services, dags, intent, is_offline=True, leaving_out=dbt))
+    left_out = scratch.project.units.keys() - {unit.name for unit in units if not isinstance(unit, DbtUnit)}
+    return list(run_dags(scratch.project, scratch.services, dags, intent, is_offline=True, leaving_out=left_out))
 
 
 def _is_idle(report: Report) -> bool:

@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 
 from headwater.errors import Problem, ProjectError, suggest
 from headwater.project import units
+from headwater.project.declarations import seeds
 from headwater.project.declarations.dbt import Dbt, DbtFolder
 from headwater.project.declarations.publications import Publication
 from headwater.project.declarations.sources import VALIDITY, Outline, Source, history_name
@@ -98,7 +99,9 @@ class ProjectReader:
                 self.claims[f"the DAG {name}"].append(_Declared(name, path))
                 parsed = parse_remembered_yaml(Source, read_text(self.root, path), path)
                 unit = units.ingestion_unit(_checked(name.removeprefix("ingest_"), path), parsed)
-                if unit.source.reads_folder and not (self.root / "include" / unit.source.folder).is_dir():
+                if unit.source.is_seed:
+                    unit = replace(unit, seed_checksums=tuple(seeds.checksums(self.root, unit.source, unit.origin)))
+                elif unit.source.reads_folder and not (self.root / "include" / unit.source.folder).is_dir():
                     self._require_folder(unit.source.folder, unit.origin, ("folder",))
                 self.units[name] = unit
                 self._declare(name, parsed)
@@ -170,8 +173,9 @@ class ProjectReader:
             with self.blaming(name):
                 self.claims[f"the DAG serve_{_checked(domain, path)}"].append(_Declared(name, path))
                 parsed = parse_remembered_yaml(Publication, read_text(self.root, path), path)
-                places = {"collection": parsed.spec.collection, "control": parsed.spec.control_asset}
-                for setting, place in places.items():
+                parsed = replace(parsed, spec=parsed.spec.in_domain(domain))
+                places = dict.fromkeys(parsed.spec.collections, "collection") | {parsed.spec.control_asset: "control"}
+                for place, setting in places.items():
                     self.claims[place].append(_Declared(name, path, parsed.origin.lines.get((setting,), 1)))
                 for place, (export_name, export) in zip(
                     parsed.spec.export_places(), parsed.spec.exports.items(), strict=True

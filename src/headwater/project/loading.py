@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from headwater.errors import Problem, ProjectError, UsageError, suggest
+from headwater.project.declarations import seeds
 from headwater.project.draft import ProjectReader, Read
 from headwater.project.files import read_text
 from headwater.project.models.model import Model
@@ -64,13 +65,16 @@ class Project:
 
     def profile(self, name: str) -> Profile:
         """A source's folder that the profile does not list is the one of that name in include/."""
-        own = {each.source.folder: f"include/{each.source.folder}" for each in self.sources if each.source.reads_folder}
+        read = {each.source.folder for each in self.sources if each.source.reads_folder}
+        own = {folder: f"include/{folder}" for folder in sorted(read)}
         if name == DEMO:
-            return demo_profile({"inbox", *own}.union(*(each.folders for each in self.settings.profiles.values())))
-        if name not in self.settings.profiles:
+            profile = demo_profile({"inbox", *own}.union(*(each.folders for each in self.settings.profiles.values())))
+        elif name in self.settings.profiles:
+            profile = self.settings.profiles[name]
+        else:
             raise UsageError(f"unknown profile '{name}'.{suggest(name, [*self.settings.profiles, DEMO])}")
-        profile = self.settings.profiles[name]
-        return profile.model_copy(update={"folders": own | profile.folders})
+        of_seeds = {seeds.FOLDER: seeds.PATH} if seeds.FOLDER in read else {}
+        return profile.model_copy(update={"folders": own | profile.folders | of_seeds})
 
     def with_downstream(self, dags: Collection[str], stopping_at: Collection[str] = ()) -> list[Unit]:
         """Returns these units and all that are downstream of them, upstream first."""

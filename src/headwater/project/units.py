@@ -36,6 +36,12 @@ class Unit:
         return digest(*self._code())
 
     @property
+    def all_tags(self) -> list[str]:
+        """Airflow's tasks have no tags, so a DAG also has those of its models."""
+        models: dict[str, Model] = getattr(self, "models", {})
+        return list(dict.fromkeys([*self.tags, *sorted(tag for each in models.values() for tag in each.header.tags)]))
+
+    @property
     def steps(self) -> str:
         """Returns the package that has them."""
         raise NotImplementedError
@@ -107,13 +113,14 @@ class IngestionUnit(Unit):
     kind = "ingestion"
     source: Source
     origin: Origin
+    seed_checksums: tuple[str, ...] = ()
 
     @property
     def steps(self) -> str:
         return "ingest.warehouse_tables" if self.source.type == "table" else "ingest"
 
     def _code(self) -> tuple[object, ...]:
-        return ({"tables": {name: self.source.reading(name) for name in self.source.tables}},)
+        return ({"tables": {name: self.source.reading(name) for name in self.source.tables}}, *self.seed_checksums)
 
     @property
     def owns(self) -> tuple[str, ...]:
@@ -196,7 +203,7 @@ class ServingUnit(Unit):
     @property
     def owns(self) -> tuple[str, ...]:
         publication = self.publication
-        return (publication.collection, publication.control_path(), *publication.export_places(), *self.tables)
+        return (*publication.collections, publication.control_path(), *publication.export_places(), *self.tables)
 
     @property
     def outlets(self) -> tuple[str, ...]:
@@ -244,7 +251,7 @@ def transform_unit(name: str, models: list[Model], settings: Layer) -> Transform
         path=models[0].layer_folder,
         description=settings.description or f"Builds and checks {tables}, and releases them together.",
         owner=settings.owner,
-        tags=(layer, domain, *settings.tags, *_tags_of(models)),
+        tags=(layer, domain, *settings.tags),
         inputs=_inputs(models),
         tables=tuple(sorted(model.table for model in models)),
         tasks={"plan": (), **{name: each or ("plan",) for name, each in before.items()}, "release": last},
@@ -284,7 +291,7 @@ def serving_unit(domain: str, models: list[Model], parsed: Parsed[Publication]) 
         path=parsed.origin.path,
         description=publication.description,
         owner=publication.owner,
-        tags=(domain, *publication.tags, *_tags_of(models)),
+        tags=(domain, *publication.tags),
         inputs=tuple(table for table in read if table not in publication.dataform_marts),
         tables=tuple(sorted([*publication.dataform_marts, *(model.table for model in models)])),
         tasks=_chain(
@@ -292,8 +299,7 @@ def serving_unit(domain: str, models: list[Model], parsed: Parsed[Publication]) 
             "sync_gold",
             *([dataform.TASK] if publication.dataform else []),
             "build_marts",
-            "write_documents",
-            "validate_serving",
+            *(["write_documents", "validate_serving"] if publication.has_documents else []),
             *(["write_exports"] if publication.exports else []),
             "update_control_document",
         ),
@@ -302,11 +308,6 @@ def serving_unit(domain: str, models: list[Model], parsed: Parsed[Publication]) 
         publication=publication,
         origin=parsed.origin,
     )
-
-
-def _tags_of(models: list[Model]) -> list[str]:
-    """Airflow's tasks have none, so their DAG has them all."""
-    return sorted({tag for model in models for tag in model.header.tags})
 
 
 def _chain(*tasks: str) -> Tasks:

@@ -8,7 +8,7 @@ from headwater.ledger.intent import Accept, Backfill, Build, Intent, Interval, R
 
 Form = Mapping[str, Any]
 _FIELDS = {
-    "run": (),
+    "run": ("models",),
     "rollback": ("to_release",),
     "resume": (),
     "backfill": ("from", "to"),
@@ -25,7 +25,7 @@ def is_dry_run(form: Form) -> bool:
 def intent_of(form: Form, *, is_by_hand: bool, user: str | None = None) -> Intent:
     """A field that is left over from another action does no harm, unless no action was chosen, which may be a slip."""
     action = _action(form)
-    if action == "run" and (stray := sorted(_given(form))):
+    if action == "run" and (stray := sorted(_given(form) - {"models"})):
         meant = next(name for name, fields in _FIELDS.items() if stray[0] in fields)
         raise ActionError(f"`{stray[0]}` is not for the action 'run'. Choose '{meant}', or leave it empty.")
     if _is_ticked(form, "full_refresh"):
@@ -45,6 +45,8 @@ def intent_of(form: Form, *, is_by_hand: bool, user: str | None = None) -> Inten
             return Withdraw(_number(form, "delivery"))
         case "backfill":
             return Backfill(_text(form, "from"), _text(form, "to"))
+    if models := (_text(form, "models") or "").replace(",", " ").split():
+        return Build(models=tuple(models))
     return Build(is_forced=is_by_hand and form.get("force") is not False)
 
 
@@ -56,7 +58,7 @@ def name_of_run(form: Form) -> str:
     """
     match intent := intent_of(form, is_by_hand=True):
         case Build():
-            name = "rerun" if intent.is_forced else "catch_up"
+            name = "rerun_models" if intent.models else "rerun" if intent.is_forced else "catch_up"
         case Rollback(to_release=None):
             raise ActionError("a rollback needs 'To release'. The DAG's Headwater tab lists its releases.")
         case Rollback():

@@ -66,7 +66,8 @@ def _permitted(ledger: Ledger, unit: Unit, asked: Intent, hold: Hold | None, unf
         raise ActionError(f"{unit.name} is {hold.describe(unit.name)}.")
     if isinstance(asked, Accept) and not isinstance(unit, IngestionUnit):
         doubts.find(ledger, unit.name, asked)  # refuses what is not waiting
-        return replace(asked, is_forced=unfinished is not None and unfinished.intent.rebuilds)
+        was_forced = unfinished is not None and (unfinished.intent.rebuilds or bool(unfinished.intent.selected))
+        return replace(asked, is_forced=was_forced)
     if isinstance(asked, Withdraw) and not isinstance(unit, IngestionUnit):
         raise ActionError(f"only a source has deliveries to withdraw, and {unit.name} is none.")
     if isinstance(asked, Backfill) and not isinstance(unit, IngestionUnit):
@@ -118,6 +119,8 @@ def _with_unfinished(ledger: Ledger, asked: Build, unfinished: Release | None) -
     match unfinished.intent if unfinished else None:
         case Resume() | Build(is_forced=True) as owed:
             return owed
+        case Build(models=selected):
+            return replace(asked, models=tuple(sorted({*asked.models, *selected})))
         case Accept(is_forced=True):
             return Build(is_forced=True)
         case Replay() as owed if unfinished and not ledger.failures.unresolved(unfinished.unit):

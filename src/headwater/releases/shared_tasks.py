@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from headwater.errors import first_few
 from headwater.ledger.intent import Accept, Intent, Replay, Rollback
 from headwater.ledger.ledger import Ledger
 from headwater.ledger.records.releases import Release
@@ -31,6 +32,9 @@ def opening_for(ledger: Ledger, step: Step[Unit], intent: Intent, plan: Plan) ->
             evidence = doubts.evidence_for(ledger, step.unit.name, doubts.find(ledger, step.unit.name, intent))
             return Outcome(f"would accept this: {evidence.shown(marks_of(step.project))}", is_skipped=True)
         doubts.accept(ledger, step, intent)
+    if step.run.is_dry_run and intent.selected and not intent.rebuilds:
+        rest = f", and catch up, since {plan.reason}" if plan.reason else ""
+        return Outcome(f"would rebuild {', '.join(intent.selected)}{rest}", is_skipped=True)
     if step.run.is_dry_run and not intent.rebuilds and not isinstance(intent, Accept):
         return Outcome(f"would catch up, since {plan.reason}" if plan.reason else "would do nothing", is_skipped=True)
     if step.run.is_dry_run:
@@ -46,6 +50,8 @@ def other_reason(ledger: Ledger, unit: Unit, intent: Intent) -> str | None:
     """Returns a reason to open a release though nothing is stale."""
     if intent.rebuilds:
         return "it was asked for"
+    if intent.selected:
+        return f"it was asked for {first_few(intent.selected, 5)}"
     return "a run was left unfinished" if ledger.releases.uncommitted(unit.name) else None
 
 

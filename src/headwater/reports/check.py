@@ -4,18 +4,22 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
+from headwater.dbt import validation
+from headwater.dbt.program import executable
 from headwater.errors import DataError, Problem, ProjectError, UsageError, count, suggest
 from headwater.ingest.fetching import Request
 from headwater.ledger.opening import open_warehouse
 from headwater.model_tests.cases import problems_in_tests
+from headwater.project.declarations import seeds
 from headwater.project.declarations.accepted import accepted_checksums
 from headwater.project.declarations.airflow_settings import AIRFLOW_SETTINGS_FILE, load_airflow_settings
+from headwater.project.files import find_files
 from headwater.project.functions import import_function
 from headwater.project.loading import Project, parse_settings
 from headwater.project.models.model import Model
 from headwater.project.settings import Profile
 from headwater.project.sharing import sharing_problems
-from headwater.project.units import IngestionUnit, ServingUnit
+from headwater.project.units import DbtUnit, IngestionUnit, ServingUnit
 from headwater.releases.plans import days
 from headwater.serve.stores import open_analytics
 from headwater.sql.dialects.translate import DIALECTS, to_sql, translate
@@ -62,12 +66,33 @@ def check_project(project: Project, profile: Profile) -> Checked:
 
 
 def advice(checked: Checked) -> list[str]:
-    """Says what is built in the embedded engine, and where a model is built in larger parts than it requires."""
+    """Says what is built in the embedded engine or in larger parts than it requires, and which seeds lie unread."""
     project, columns = checked.project, checked.columns
     embedded = [line for model in _bound_models(project, columns) for line in _embedded_parts(project, model, columns)]
-    return embedded + [
-        str(problem) for each in _explanations(project, columns) for problem, _ in each.unmet_requirements()
-    ]
+    unmet = [str(problem) for each in _explanations(project, columns) for problem, _ in each.unmet_requirements()]
+    return [*embedded, *unmet, *_undeclared_seeds(project)]
+
+
+def _undeclared_seeds(project: Project) -> list[str]:
+    if any(each.source.folder == "seeds" for each in project.sources):  # include/seeds is that source's inbox
+        return []
+    declared = {f"{seeds.PATH}/{table.file}" for unit in project.sources for table in unit.source.tables.values()}
+    files = find_files(project.root, seeds.PATH, (".csv",))
+    return [f"No source loads {path}. To write one: headwater add {path}" for path in files if path not in declared]
+
+
+def parse_dbt_projects(project: Project, profile: str) -> tuple[list[Problem], list[str]]:
+    """Returns the mistakes that dbt finds, and a remark for each project that it is not installed for."""
+    problems: list[Problem] = []
+    remarks = []
+    for unit in (each for each in project.units.values() if isinstance(each, DbtUnit)):
+        try:
+            executable(project.root, unit)
+        except ProjectError as error:
+            remarks.append(f"{unit.dbt.project} was not parsed, so a mistake in it would pass: {error}")
+        else:
+            problems += validation.problems_of(project, unit, profile)
+    return problems, remarks
 
 
 def _explanations(project: Project, columns: Mapping[str, Columns]) -> Iterator[Explanation]:

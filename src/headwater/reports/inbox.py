@@ -164,7 +164,7 @@ def _how_to_give_up(ledger: Ledger, unit: IngestionUnit, log: DeliveryLog) -> li
 
 def _misplaced(project: Project, unit: IngestionUnit, strays: list[str]) -> list[str]:
     """Of the sources that share a folder, the first reports them."""
-    if unit is not next(each for each in _sharers(project, unit) if each.source.type == "files"):
+    if unit.source.is_seed or unit is not next(each for each in _sharers(project, unit) if each.source.type == "files"):
         return []
     examples = ", ".join(folders_read(project, unit)[:5])
     return [f"{path} is in no folder that a source reads, such as {examples}" for path in strays]

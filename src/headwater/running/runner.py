@@ -32,7 +32,8 @@ from headwater.privacy.messages import message_of
 from headwater.privacy.origins import ANY_COLUMN, Origin
 from headwater.privacy.redacting import as_shown, may_quote_values
 from headwater.project.loading import Project
-from headwater.project.units import TransformUnit, Unit
+from headwater.project.selection import select
+from headwater.project.units import IngestionUnit, TransformUnit, Unit
 from headwater.releases import applying, costs, lifecycle, retention
 from headwater.releases.code.edits import Edit, Edits, is_shared
 from headwater.releases.personal import origins
@@ -63,7 +64,18 @@ def make_step(
     unit = project.unit(dag)
     if task not in unit.tasks:
         raise UsageError(f"{dag} has no task '{task}'.{suggest(task, unit.tasks)}")
+    words, run = run.asked.selected, _own_selection(project, unit, run)
+    if words and not run.asked.selected:
+        raise UsageError(f"{dag} has no model that '{' '.join(words)}' selects.")
     return Step(project, services, open_warehouse(services).for_task(dag, task), unit, task, run, try_number)
+
+
+def _own_selection(project: Project, unit: Unit, run: Run) -> Run:
+    """Returns the run with only those of its selected tables that this unit builds. A source builds none."""
+    if not isinstance(run.asked, Build) or not run.asked.models:
+        return run
+    own = () if isinstance(unit, IngestionUnit) else select(project, run.asked.models).tables.intersection(unit.tables)
+    return replace(run, asked=Build(run.asked.is_forced, tuple(sorted(own))))
 
 
 def run_step(step: Step[Unit]) -> Outcome:
@@ -104,7 +116,7 @@ def run_dags(
         has_released_code = False
         units = map(project.unit, dags) if is_dry_run else project.with_downstream(dags)
         for unit in (each for each in units if each.name not in leaving_out):
-            run = named if unit.name in dags else replace(named, asked=Build())
+            run = _own_selection(project, unit, named) if unit.name in dags else replace(named, asked=Build())
             first = Step(project, services, warehouse, unit, unit.first_task, run, is_prepared=is_prepared)
             for report in _run_dag(first):
                 is_prepared |= isinstance(report.result, Outcome)

@@ -14,7 +14,7 @@ from headwater.releases.causes import describe_cause
 from headwater.releases.lifecycle import commit_release
 from headwater.releases.shared_tasks import counts_in_event
 from headwater.releases.step import Conclusion, Outcome, Step
-from headwater.serve import exports, origins
+from headwater.serve import exports, origins, purging
 from headwater.serve.documents import change_lists
 from headwater.serve.documents.snapshot_register import clean_up
 from headwater.serve.documents.snapshots import Snapshots, open_snapshots
@@ -45,14 +45,18 @@ def publish(step: Step[ServingUnit], schema_version: int) -> Outcome:
     with step.writing() as (db, release):
         baseline, prepared = baseline_of(db.ledger, release), prepared_by(db.ledger, release)
         control = _control(db.ledger, step.unit, release, schema_version, snapshots.store.database)
+        has_changes = prepared.has_changes or control.get("exports") != (baseline.control or {}).get("exports")
+        if not publication.has_documents:  # or else `write_documents` has
+            purging.before_writing(db.ledger, step.services, purging.Documents(snapshots.store, step.unit))
         exports.switch(db.ledger, step, release)
         is_outdated = baseline.is_control_behind or _form(control) != _form(baseline.control or control)
-        is_owed = bool(control["root_doc_count"] or baseline.control) and (release.intent.rebuilds or is_outdated)
+        serves_any = control["root_doc_count"] or control.get("exports")
+        is_owed = bool(serves_any or baseline.control) and (release.intent.rebuilds or is_outdated)
         wanted = prepared.every_snapshot(baseline)
-        if not prepared.has_changes and not is_owed:
+        if not has_changes and not is_owed:
             clean_up(db.ledger, snapshots, wanted, baseline.served, timedelta(hours=publication.grace_hours))
             return _commit_unchanged(db, step, release, baseline.control)
-        db.ledger.releases.note_pending_publication(release, prepared.publish_id)
+        db.ledger.releases.note_pending_publication(release, control["publish_id"])
 
     with step.writing() as (db, release):
         control = _switch(snapshots, publication.control_path(), control, prepared, baseline)
@@ -86,22 +90,27 @@ def _switch(snapshots: Snapshots, path: str, control: Document, prepared: Prepar
     if snapshots.store.switch({**roots, path: control}, path, baseline.live_publish_id):
         return control
     live = snapshots.store.get(path) or {}
-    if live.get("publish_id") == prepared.publish_id:
+    if live.get("publish_id") == control["publish_id"]:
         return live  # an earlier try switched, and died before it could say so
     raise DataError(f"{path} was changed by another publisher during this run. Nothing was published. Rerun the DAG.")
 
 
 def _control(ledger: Ledger, unit: ServingUnit, release: Release, schema_version: int, database: str) -> Document:
     baseline, prepared = baseline_of(ledger, release), prepared_by(ledger, release)
+    if unit.publication.has_documents:
+        served = _what_is_served(unit.publication, baseline, prepared, counts_of(ledger, release))
+    else:
+        versions = {place: each.version for place, each in exports.exported_by(ledger, release).items()}
+        served = {"exports": versions, "root_doc_count": 0, "changed_count": 0}
     return {
-        "publish_id": prepared.publish_id,
+        "publish_id": prepared.publish_id or baseline.new_publish_id(release),
         "previous_publish_id": (baseline.control or {}).get("publish_id"),
         "sequence": baseline.sequence + 1,
         "schema_version": schema_version,
         "pipeline": unit.domain,
         "publisher": unit.name,
         "database": database,
-        **_what_is_served(unit.publication, baseline, prepared, counts_of(ledger, release)),
+        **served,
         "gold_release": gold_release(ledger, unit, release),
         "published_at": f"{clock.now().isoformat(timespec='seconds')}Z",
     }
@@ -147,7 +156,8 @@ def _commit_published(
     changed = first_few(_ids_to_name(db.ledger, step, release, control), _NAMED) or (
         count(number, "document", "documents") if number else "nothing"
     )
-    message = f"published {control['publish_id']} to {path}: {changed} changed"
+    what = f"new files in {', '.join(control['exports'])}" if control.get("exports") else f"{changed} changed"
+    message = f"published {control['publish_id']} to {path}: {what}"
     return _commit(
         db, step, release, Conclusion(Outcome(message, events=_events(db.ledger, step, release, control)), control)
     )
@@ -160,7 +170,8 @@ def _commit_unchanged(
     is_news = control != control_of(db.ledger, db.ledger.releases.newest(release.unit))
     if control and is_news and not db.ledger.publications.release_of(control["publish_id"]):
         _record(db.ledger, release, control)
-    outcome = Outcome("no document changed" if control else "nothing to publish yet", is_skipped=True)
+    nothing_new = "no document changed" if step.unit.publication.has_documents else "no export changed"
+    outcome = Outcome(nothing_new if control else "nothing to publish yet", is_skipped=True)
     return _commit(db, step, release, Conclusion(outcome, control))
 
 

@@ -54,17 +54,18 @@ class Documents:
 
     @property
     def name(self) -> str:
-        return f"the collection {self.unit.publication.collection}"
+        publication = self.unit.publication
+        return f"the collection {publication.collection}" if publication.has_documents else publication.control_path()
 
     @property
     def note_path(self) -> str:
         return f"{self.unit.publication.control_path()}/{ERASURE_NOTE}"
 
     def is_empty(self) -> bool:
-        publication = self.unit.publication
-        return not self.store.get(publication.control_path()) and not any(
-            self.store.paths_below(publication.collection)
-        )
+        return not self.store.get(self.unit.publication.control_path()) and not any(self._paths())
+
+    def _paths(self) -> Iterator[str]:
+        return (path for name in self.unit.publication.collections for path in self.store.paths_below(name))
 
     def last_erasure(self) -> str | None:
         """An import into Firestore keeps a note that its backup lacks, but takes the control document back."""
@@ -86,7 +87,7 @@ class Documents:
             _, root, *below = path.split("/")
             return below[:1] == ["snapshots"] and below[1] != served.get(root)
 
-        for some in in_batches(filter(is_replaced, self.store.paths_below(publication.collection))):
+        for some in in_batches(filter(is_replaced, self._paths())):
             self.store.write(dict.fromkeys(some))
         db.ledger.snapshots.forget(
             publication.collection, db.ledger.snapshots.of(publication.collection).keys() - served.items()

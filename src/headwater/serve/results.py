@@ -5,6 +5,7 @@ from uuid import uuid4
 
 from headwater.ledger.ledger import Ledger
 from headwater.ledger.records.releases import Release
+from headwater.privacy.origins import Origin, Origins
 from headwater.project.units import ServingUnit, unit_name
 from headwater.releases.step import Conclusion
 from headwater.serve.store import Document
@@ -28,8 +29,9 @@ class Baseline:
     is_as_noted: bool = False
     """The control document is that of the release before, and is not stored a second time."""
 
-    def new_publish_id(self) -> str:
-        return f"{self.sequence + 1:06}-{uuid4().hex[:8]}"
+    def new_publish_id(self, release: Release | None = None) -> str:
+        """Given a release, it returns the same id in every try."""
+        return f"{self.sequence + 1:06}-{(release.release_id if release else uuid4().hex)[:8]}"
 
     def to_store(self) -> "Baseline":
         return replace(self, control=None) if self.is_as_noted else self
@@ -123,11 +125,13 @@ def gold_release(ledger: Ledger, unit: ServingUnit, release: Release) -> int | N
 
 
 def prepared_by(ledger: Ledger, release: Release) -> Prepared:
-    return ledger.tasks.result(release, "write_documents", Prepared)
+    """A publication with only exports has no task `write_documents`, and changes no document."""
+    found = ledger.tasks.result_if_any(release, "write_documents", Prepared)
+    return found or Prepared("", {}, [], [], origins=Origins(others=Origin()).encoded())
 
 
 def counts_of(ledger: Ledger, release: Release) -> DocumentCounts:
-    return ledger.tasks.result(release, "validate_serving", DocumentCounts)
+    return ledger.tasks.result_if_any(release, "validate_serving", DocumentCounts) or {}
 
 
 def control_of(ledger: Ledger, release: Release | None) -> Document | None:

@@ -26,7 +26,9 @@ def start(db: WarehouseTransaction, step: Step[ServingUnit], intent: Rollback) -
     target = db.ledger.releases.require_kept(step.unit.name, intent.to_release)
     control = _require_servable(db.ledger, step.unit, snapshots, target)
     baseline = read_baseline(db.ledger, step.services, step.unit, verifies=_is_unknown(db.ledger, step))
-    if step.unit.publication.snapshots:
+    if not step.unit.publication.has_documents:
+        notes = [f"switches to the exports of {control['publish_id']}"]
+    elif step.unit.publication.snapshots:
         changed = snapshots.roots_to_switch(control["snapshots"], baseline.served, prepared_by(db.ledger, target).notes)
         both = origins.of_publication(db.ledger, target) | origins.as_served(
             db.ledger, step.unit.name, baseline.control
@@ -63,9 +65,14 @@ def _require_servable(ledger: Ledger, unit: ServingUnit, snapshots: Snapshots, t
     if not (control := control_of(ledger, target)):
         raise ActionError(f"nothing was served at release {target.release} of {target.unit}.")
     rows = prepared_by(ledger, target).rows
-    if unit.publication.snapshots == bool(rows) or (rows and rows.layout.collection != snapshots.collection):
+    had_documents = "exports" not in control
+    if (
+        unit.publication.has_documents != had_documents
+        or unit.publication.snapshots == bool(rows)
+        or (rows and rows.layout.collection != snapshots.collection)
+    ):
         raise ActionError(f"release {target.release} had another layout or collection. Undo that edit of {unit.path}.")
-    if rows:
+    if rows or not had_documents:
         return control
     snapshots.fetch_heads(control["snapshots"])
     if any(not snapshots.head(*each) for each in control["snapshots"].items()):

@@ -80,12 +80,14 @@ def _damage_to_documents(
 ) -> str | None:
     """It counts the documents below the roots, and does not read them."""
     path = unit.publication.control_path()
-    if noted is None or not ledger.owners.names_of(unit.name).issuperset([path, snapshots.collection]):
+    if noted is None or not ledger.owners.names_of(unit.name).issuperset([path, *unit.publication.collections]):
         return None  # nothing has been published there yet
     if live is None:
         return f"its control document {path} is gone"
     if live.get("publish_id") != noted["publish_id"]:
         return f"{path} names {live.get('publish_id')}, which is older than the last publication"
+    if "exports" in noted or not unit.publication.has_documents:
+        return None
     if rows := prepared_by(ledger, last).rows:
         return _damage_to_rows(ledger, snapshots.store, last, path, noted, rows)
     wanted, found = noted["snapshots"], {root: each.get("snapshot") for root, each in snapshots.roots().items()}

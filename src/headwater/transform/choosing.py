@@ -52,6 +52,8 @@ def _in_part(ledger: Ledger, whole: InFull, release: Release, inputs: States, ea
     last_days = release.intent.days if isinstance(release.intent, Replay) else None
     if release.intent.rebuilds and not last_days:
         raise BuildInFull("this run rebuilds everything")
+    if model.table in release.intent.selected:
+        raise BuildInFull("it was selected")
     if before is None or earlier is None:
         day = ", the day" if model.reads_day else ""
         raise BuildInFull(f"its SQL{day} or the shape of an input has changed")

@@ -121,7 +121,7 @@ def _build_table(
     if step.was_tried:
         open_tables.start_over(db, release, [model.table])
     fingerprint = model_fingerprint(step.project, step.services, model, inputs)
-    if before and before.fingerprint == fingerprint and not release.intent.rebuilds:
+    if before and before.fingerprint == fingerprint and not release.intent.rebuilds_table(model.table):
         db.ledger.tables.carry_over(release, [model.table])
         return Work(unchanged())
 
@@ -231,7 +231,6 @@ def _whole_build(
     earlier: States,
 ) -> tuple[InFull, bool]:
     """Also returns whether the stored rows were built by the same code, from other rows of the same stored tables."""
-    intent = release.intent
     types = {name: inputs[name].columns if name in inputs else step.project.declared[name] for name in model.reads}
     relations = {name: relation_or_nothing(inputs.get(name), types[name]) for name in model.reads}
     is_continued = (
@@ -240,7 +239,8 @@ def _whole_build(
         and {name: each.stored_as for name, each in earlier.items()}
         == {name: each.stored_as for name, each in inputs.items()}
     )
-    columns = before.columns if before and is_continued and not intent.rebuilds else bind_model(model, types)
+    has_same_columns = is_continued and not release.intent.rebuilds_table(model.table)
+    columns = before.columns if before and has_same_columns else bind_model(model, types)
     fingerprint = model_fingerprint(step.project, step.services, model, inputs)
     target = Target(model.table, release.release, columns, model.header.key, fingerprint, before, model.header.bigquery)
     selected = {name: inputs[name] for name in tables_read(model.query) if name in inputs}

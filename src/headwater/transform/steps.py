@@ -1,5 +1,6 @@
 """The tasks of a silver or gold DAG: `plan`, one for each model, and `release`."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from datetime import date
 
@@ -21,14 +22,16 @@ def start(db: WarehouseTransaction, step: Step[TransformUnit], intent: Intent) -
     if not isinstance(opening, Opening):
         return opening
     if not intent.rebuilds:
-        reached = _reached_models(db.ledger, step, plan.inputs, plan.day)
+        reached = _reached_models(db.ledger, step, plan.inputs, plan.day, intent.selected)
         carried = [model.table for model in step.unit.models.values() if model.table not in reached]
         opening = replace(opening, tasks=list(reached.values()) if carried else None, carried=carried)
     return open_release(db, step, intent, opening)
 
 
-def _reached_models(ledger: Ledger, step: Step[TransformUnit], inputs: States, day: date | None) -> dict[str, str]:
-    """Returns the table and task of each model whose code or inputs changed, and of all that read those."""
+def _reached_models(
+    ledger: Ledger, step: Step[TransformUnit], inputs: States, day: date | None, selected: Collection[str]
+) -> dict[str, str]:
+    """Returns the table and task of each model that is selected or stale, and of all that read those."""
     unit = step.unit
     before = ledger.tables.of_release(unit.name, ledger.releases.newest_number(unit.name))
     visible = {name: state for name, state in before.items() if step.project.owners.get(name) == unit.name} | inputs
@@ -36,7 +39,8 @@ def _reached_models(ledger: Ledger, step: Step[TransformUnit], inputs: States, d
     for task, model in unit.models.items():
         state = before.get(model.table)
         fingerprint = model_fingerprint(step.project, step.services, model.on(day), visible)
-        if state is None or state.fingerprint != fingerprint or not reached.keys().isdisjoint(model.reads):
+        is_stale = state is None or state.fingerprint != fingerprint
+        if is_stale or model.table in selected or not reached.keys().isdisjoint(model.reads):
             reached[model.table] = task
     return reached
 

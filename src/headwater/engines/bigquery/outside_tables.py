@@ -33,6 +33,6 @@ def _columns(fields: Sequence[Any], record: str = "") -> Iterator[tuple[str, Out
         else:
             own_type = "timestamp with time zone" if field.field_type == "TIMESTAMP" else field.field_type
             own_type = standard_name(own_type)
-            yield field.name, column_of(stored, own_type)
+            yield field.name, column_of(stored, own_type, field.precision, field.scale)
         if field.mode != "REPEATED":
             yield from ((f"{field.name}.{name}", each) for name, each in _columns(field.fields, stored))

@@ -9,19 +9,14 @@ from trino.exceptions import Error, HttpError, TrinoQueryError
 
 from headwater.engines.interface import TABLE_SCHEMAS, require_one_query
 from headwater.engines.sessions import WithoutSessions
-from headwater.engines.trino.transaction import TrinoTransaction
+from headwater.engines.trino.transaction import TooManyPartitions, TrinoTransaction
 from headwater.engines.trino.uploads import Uploads
 from headwater.errors import DataError, HeadwaterError, InterruptedWork, TransientError, UsageError
 from headwater.project.settings import TrinoWarehouse
 from headwater.stores.meter import Cost
 from headwater.stores.profile import Services
 
-_OF_SETTINGS = (
-    "CATALOG_NOT_FOUND",
-    "PERMISSION_DENIED",
-    "INVALID_SESSION_PROPERTY",
-    "ICEBERG_TOO_MANY_OPEN_PARTITIONS",
-)
+_OF_SETTINGS = ("CATALOG_NOT_FOUND", "PERMISSION_DENIED", "INVALID_SESSION_PROPERTY")
 _OF_THE_QUERY = ("COMPILER_ERROR", "QUERY_HAS_TOO_MANY_STAGES", "QUERY_TEXT_TOO_LARGE", "OPTIMIZER_TIMEOUT")
 
 
@@ -76,6 +71,8 @@ class Trino(WithoutSessions):
             yield
         except TrinoQueryError as error:
             message = self._link.without_secrets(f"{self.location}: {error.message}")
+            if error.error_name == "ICEBERG_TOO_MANY_OPEN_PARTITIONS":
+                raise TooManyPartitions(message) from None
             if error.error_name in _OF_SETTINGS:
                 raise UsageError(f"{message} ({error.error_name})") from None
             if error.error_type == "USER_ERROR" or error.error_name in _OF_THE_QUERY:

@@ -1,5 +1,6 @@
 """Headwater's statements on Trino. Each commits by itself, and writes to one Iceberg table."""
 
+import logging
 import re
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -13,7 +14,7 @@ from headwater.engines.distributed import DistributedTransaction
 from headwater.engines.interface import Filled, RejectedQuery, arrow_schema, quote, quote_all, standard_literal
 from headwater.engines.outside_tables import OutsideColumn, OutsideTable, column_of
 from headwater.engines.trino.uploads import Uploads, as_uploaded
-from headwater.errors import DataError
+from headwater.errors import DataError, UsageError
 from headwater.project.models.layout import date_of
 from headwater.project.settings import TrinoWarehouse
 from headwater.sql.dialects.translate import to_sql
@@ -30,6 +31,12 @@ _SMALL_FILE = "16MB"
 """Larger files are left apart, so that a day's work can go on skipping the older ones."""
 _SNAPSHOT_LIFE, _SCRATCH_LIFE_SECONDS = "1d", 24 * 3600
 """No query or task runs for that long. Earlier releases are rows of a table, and need none of its snapshots."""
+
+log = logging.getLogger(__name__)
+
+
+class TooManyPartitions(UsageError):
+    """A statement would write more than the catalog's iceberg.max-partitions-per-writer."""
 
 
 class TrinoTransaction(DistributedTransaction):
@@ -75,8 +82,22 @@ class TrinoTransaction(DistributedTransaction):
             cursor.fetchall()
             return max(int(cursor.rowcount), 0)
 
+    def _write(self, named: str, sql: str) -> int:
+        """A statement can write only some 100 partitions. A table whose dates span more gets no further ones.
+
+        Queries still skip its files by their least and greatest values.
+        """
+        try:
+            return self._change(sql)
+        except TooManyPartitions:
+            log.warning("The dates of %s span too many partitions, so its new files are not partitioned.", named)
+            self._change(f"alter table {named} set properties partitioning = array[]")
+            return self._change(sql)
+
     def _in_its_sql(self, sql: str, values: Sequence[object] = ()) -> str:
-        tree = parse_one(sql, read=DIALECT)
+        return self._with_values(parse_one(sql, read=DIALECT), values)
+
+    def _with_values(self, tree: exp.Expr, values: Sequence[object]) -> str:
         for place, value in zip(list(tree.find_all(exp.Placeholder, bfs=False)), values, strict=True):
             place.replace(literal(value))
         return self._spell(adapt(tree))
@@ -92,7 +113,10 @@ class TrinoTransaction(DistributedTransaction):
         return self._spell(exp.to_table(table, quoted=True))
 
     def execute(self, sql: str, *values: object) -> int:
-        return self._change(self._in_its_sql(sql, values))
+        tree = parse_one(sql, read=DIALECT)
+        if isinstance(tree, exp.DML) and (target := tree.this.find(exp.Table)):
+            return self._write(self._named(f"{target.db}.{target.name}"), self._with_values(tree, values))
+        return self._change(self._with_values(tree, values))
 
     def rows(self, sql: str, *values: object) -> list[tuple[Any, ...]]:
         return self.answer(self._in_its_sql(sql, values))[1]
@@ -166,10 +190,12 @@ class TrinoTransaction(DistributedTransaction):
             self._change(f"drop table if exists {self._named(table)}")
         self._change(f"create table {self._named(table)} ({_definition(columns)}) {self._properties(table, columns)}")
 
-    def _properties(self, table: str, columns: Columns) -> str:
+    def _properties(self, table: str, columns: Columns, *, is_partitioned: bool = True) -> str:
         properties, (key, _) = ["format = 'PARQUET'", "format_version = 2"], self.layouts.get(table, ((), None))
-        if date := date_of(columns, key):
-            by_date = f"{self._settings.partition_size}({quote(date.lower())})"
+        date, size = date_of(columns, key) if is_partitioned else None, self._settings.partition_size
+        # Iceberg names the partition like `order_date_year`, and refuses a column of that name.
+        if date and f"{date}_{size}".lower() not in map(str.lower, columns):
+            by_date = f"{size}({quote(date.lower())})"
             properties.append(f"partitioning = array[{standard_literal(by_date)}]")
         return f"with ({', '.join(properties)})"
 
@@ -189,7 +215,7 @@ class TrinoTransaction(DistributedTransaction):
             return self.insert_embedded(table, columns, query)
         select = _typed(self._spell(self.unordered(tree, query)), columns)
         with self._running_translated():
-            return self._change(f"insert into {self._named(table)} {select}")
+            return self._write(self._named(table), f"insert into {self._named(table)} {select}")
 
     def insert_arrow(self, table: str, columns: Columns, rows: "pa.RecordBatchReader") -> None:
         name, schema = _scratch_name(), self._schema(self._settings.uploads.catalog, "uploads")
@@ -204,7 +230,9 @@ class TrinoTransaction(DistributedTransaction):
             )
             try:
                 select = _typed(f"select * from {schema}.{name}", columns)
-                if (found := self._change(f"insert into {self._named(table)} {select}")) != row_count:
+                if (
+                    found := self._write(self._named(table), f"insert into {self._named(table)} {select}")
+                ) != row_count:
                     raise DataError(
                         f"Trino found {found:,} of {row_count:,} rows in {location}. All nodes must see it."
                     )
@@ -237,7 +265,7 @@ class TrinoTransaction(DistributedTransaction):
 
     def compact(self, tables: Collection[str]) -> None:
         for table in map(self._named, tables):
-            self._change(f"alter table {table} execute optimize (file_size_threshold => '{_SMALL_FILE}')")
+            self._write(table, f"alter table {table} execute optimize (file_size_threshold => '{_SMALL_FILE}')")
         self._delete_old_files(tables, _SNAPSHOT_LIFE)
         self._drop_leftovers(made_before=time.time() - _SCRATCH_LIFE_SECONDS)
 
@@ -245,7 +273,11 @@ class TrinoTransaction(DistributedTransaction):
         """Compacting would not do, since Iceberg's manifests keep the least and greatest values of a deleted file."""
         for table, columns in columns_by_table.items():
             named = self._named(table)
-            self._change(f"create or replace table {named} {self._properties(table, columns)} as select * from {named}")
+            start, rows = f"create or replace table {named}", f"as select * from {named}"
+            try:
+                self._change(f"{start} {self._properties(table, columns)} {rows}")
+            except TooManyPartitions:
+                self._change(f"{start} {self._properties(table, {}, is_partitioned=False)} {rows}")
         self._delete_old_files(columns_by_table, "0s")
         self._drop_leftovers(made_before=time.time())
 

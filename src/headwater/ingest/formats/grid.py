@@ -69,6 +69,10 @@ class Grid:
     """A program wrote its values, as in Parquet or JSON. So none is trimmed, and each row is a row of data."""
     objection: DataError | None = None
     """Why the file is refused, although it has cells that could be read."""
+    types: Mapping[str, pa.DataType] = field(default_factory=dict)
+    """By header, where the file states them."""
+    sheets: Sequence[str] = ()
+    """Those of a workbook, with the one that is read first."""
 
 
 def require_few(header: Sized) -> None:

@@ -1,6 +1,6 @@
 """What a load does about erasures: it drops the erased rows, cuts them out of the stage, and notes what may be left."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
@@ -25,6 +25,15 @@ def erased_values(ledger: Ledger, stage: Stage, table: str) -> ErasedValues | No
         return None
     later_keys = stage_erasures.read(stage.folder, stage.unit.name).later_keys
     return ErasedValues(stage.unit, table, taken, erasures.key_in(ledger, stage.folder), later_keys)
+
+
+def remember_keys(stage: Stage, table: str, hashes_by_column: Mapping[str, set[str]]) -> list[ErasedKeys]:
+    """Notes the keys under which an erased value has come, since a later update may leave that column empty."""
+    key = stage.unit.source.tables[table].key
+    if new := [ErasedKeys(key, sorted(hashes), table, column) for column, hashes in hashes_by_column.items()]:
+        note = stage_erasures.read(stage.folder, stage.unit.name)
+        stage_erasures.write(stage.folder, stage.unit.name, replace(note, later_keys=[*note.later_keys, *new]))
+    return new
 
 
 def note_unread(stage: Stage, erased: ErasedValues, deliveries: Sequence[Delivery]) -> None:
@@ -54,7 +63,9 @@ class ErasureFilter:
 
     def after_reading(self, delivery: Delivery) -> int:
         """Returns how many rows it has dropped."""
-        self._remember_new_keys(delivery.table_name)
+        for keys in remember_keys(self._stage, delivery.table_name, self._rows.new_keys):
+            self._erased.add_keys(keys)
+        self._rows.new_keys.clear()
         with staged.open_staged(self._stage, delivery) as file:
             is_new = delivery.delivery not in self._stage.loads
             unsure = self._rows.unsure_lines.get(delivery, ())
@@ -74,18 +85,6 @@ class ErasureFilter:
     def _note(self, found: list[mentions.Found]) -> None:
         paths = {each.mention.checksum: each.path for each in found}
         stage_erasures.add_mentions(self._stage.folder, self._stage.unit.name, paths)
-
-    def _remember_new_keys(self, table: str) -> None:
-        """A later update of such a key may leave the erased column empty too."""
-        if not self._rows.new_keys:
-            return
-        folder, unit, key = self._stage.folder, self._stage.unit.name, self._erased.table.key
-        new = [ErasedKeys(key, sorted(hashes), table, column) for column, hashes in self._rows.new_keys.items()]
-        note = stage_erasures.read(folder, unit)
-        stage_erasures.write(folder, unit, replace(note, later_keys=[*note.later_keys, *new]))
-        for keys in new:
-            self._erased.add_keys(keys)
-        self._rows.new_keys.clear()
 
     def _is_stored(self, key: Key) -> bool:
         if not (rows := self._stored.rows):

@@ -17,7 +17,7 @@ from headwater.ingest.values.read_table import HASHES, declared_names
 from headwater.ingest.values.text_bytes import has_byte, has_only_bytes
 from headwater.project.declarations.sources import SourceTable
 
-_NO_VALUE = ("", "-", "--", "null", "none", "nan", "nat", "na", "n/a", "#n/a", "<na>", "\N{EN DASH}", "\N{EM DASH}")
+NO_VALUE = ("", "-", "--", "null", "none", "nan", "nat", "na", "n/a", "#n/a", "<na>", "\N{EN DASH}", "\N{EM DASH}")
 _REASONS: dict[str, str] = {
     Misshape.SHORT: "fewer cells than the header (if only empty ones are left off its end, set allow_short_rows)",
     Misshape.SHIFTED: "more cells than the header and the other rows",
@@ -91,7 +91,7 @@ def _cleaned(table: SourceTable, name: str, cells: pa.Array, grid: Grid) -> pa.A
         cells = tidied(cells)
     elif not table.is_required(name):
         return cells
-    blanks = _BLANKS.get(column.type, _NO_VALUE)
+    blanks = _BLANKS.get(column.type, NO_VALUE)
     if (pc.min(pc.binary_length(cells)).as_py() or 0) > max(map(len, blanks)):
         return cells
     is_blank = pc.is_in(cells, _in_any_case(blanks))

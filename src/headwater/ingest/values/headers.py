@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import islice
+from statistics import median_low
 from typing import NamedTuple
 
 from headwater.errors import DataError
@@ -30,6 +31,8 @@ class Header(NamedTuple):
 def find(table: SourceTable, rows: Iterable[Row]) -> Header:
     """Returns the best among the first rows. Title rows above it are passed over."""
     top = [(line, cells) for line, cells in islice(rows, HEADER_WITHIN_LINES) if any(cells)]
+    if not table.columns and top:
+        return _by_shape(top)
     if table.header and top:
         line, first = top[0]
         fitting = sum(len(cells) == len(table.header) for _, cells in top)
@@ -42,6 +45,15 @@ def find(table: SourceTable, rows: Iterable[Row]) -> Header:
         if is_perfect(table, best):
             break
     return best
+
+
+def _by_shape(top: Sequence[Row]) -> Header:
+    """`headwater add` knows no columns yet. It takes the first row that reaches as far as most rows do."""
+    reaches = [max(at for at, cell in enumerate(cells) if cell) for _, cells in top]
+    usual = median_low(reaches)
+    line, header = next(row for row, reach in zip(top, reaches, strict=True) if reach >= usual)
+    alike = sum(len(cells) == len(header) for _, cells in top) if usual else 0
+    return Header(alike * 100 + min(len(header), 99) - 1, line, header)
 
 
 def is_perfect(table: SourceTable, header: Header) -> bool:

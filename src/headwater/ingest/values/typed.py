@@ -44,7 +44,8 @@ _CAST_FROM: dict[str, tuple[Callable[[pa.DataType], bool], ...]] = {
 
 def typed_grid(table: SourceTable, schema: pa.Schema, read_columns: ReadColumns) -> Grid:
     """The field `name` of the struct `buyer` is headed `buyer.name`, as in JSON."""
-    paths = [path for field in schema for path in _paths(field)]
+    paths, types = zip(*(each for field in schema for each in _paths(field)), strict=True) if schema.names else ((), ())
+    header = [".".join(path) for path in paths]
 
     def read(wanted: Wanted) -> Iterator[Batch]:
         first_line = 1
@@ -61,7 +62,7 @@ def typed_grid(table: SourceTable, schema: pa.Schema, read_columns: ReadColumns)
             yield batch
             first_line += len(rows)
 
-    return Grid([".".join(path) for path in paths], read, is_typed=True)
+    return Grid(header, read, is_typed=True, types=dict(zip(header, types, strict=True)))
 
 
 def formatted(values: pa.Array) -> pa.Array:
@@ -104,8 +105,8 @@ def formatted_for(values: pa.Array, column: Column) -> pa.Array:
     return formatted(values)
 
 
-def _paths(field: pa.Field, above: FieldPath = ()) -> Iterator[FieldPath]:
-    yield (path := (*above, field.name))
+def _paths(field: pa.Field, above: FieldPath = ()) -> Iterator[tuple[FieldPath, pa.DataType]]:
+    yield (path := (*above, field.name)), field.type
     for inner in field.type if pa.types.is_struct(field.type) else ():
         yield from _paths(inner, path)
 

@@ -4,7 +4,7 @@ An erased value is known only by its keyed hash, so the erased columns of new ro
 """
 
 from headwater.engines.interface import Transaction, quote_all, quote_table
-from headwater.ingest.personal.erased_values import ErasedValues
+from headwater.ingest.personal.erased_values import ErasedValues, KeyGroup
 from headwater.ingest.warehouse_tables.rules import REASON
 from headwater.sql.query import Relation
 from headwater.sql.types import Columns
@@ -14,13 +14,24 @@ from headwater.tables.versions import TableState
 ERASED = "erased"
 
 
-def mark_erased(db: Transaction, erased: ErasedValues, read: str, clean: TableState | None) -> None:
-    """Gives those rows of the table `read` the reason ERASED. The rows of `clean` have been tested before."""
+def mark_erased(db: Transaction, erased: ErasedValues, read: str, clean: TableState | None) -> dict[str, set[str]]:
+    """Gives those rows of the table `read` the reason ERASED. The rows of `clean` have been tested before.
+
+    Returns the hashes of the keys that are new among them, by the column that has the erased value.
+    """
     columns = _tested_columns(erased)
     select = f"select distinct {quote_all(columns)} from {quote_table(read)} as r"
     if clean:
         select += f" where not exists (select 1 from ({clean.select()}) as c where {same_key(columns, 'c', 'r')})"
-    _mark(db, read, columns, _erased_among(db, erased, Relation(columns, select)))
+    _mark(db, read, columns, rows := _erased_among(db, erased, Relation(columns, select)))
+    new_keys: dict[str, set[str]] = {}
+    for row in rows if erased.follows_keys else ():
+        key = tuple(map(row.get, erased.table.key))
+        for name in (each for each in erased.hashes if row[each] is not None and erased.is_erased(each, row[each])):
+            known = erased.keys.get(KeyGroup(tuple(erased.table.key), name), {})
+            if None not in key and erased.hash_of_key(key) not in known:
+                new_keys.setdefault(name, set()).add(erased.hash_of_key(key))
+    return new_keys
 
 
 def mark_updates_of_erased(db: Transaction, erased: ErasedValues, read: str, stored: TableState) -> None:

@@ -1,6 +1,7 @@
 """Brings one table of bronze, and its quarantine, in line with the table that it mirrors."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import partial
@@ -44,6 +45,8 @@ class Mirror:
     declared: str
     """A hash of the table's declaration. Its fingerprint also has the erasures."""
     erased: ErasedValues | None
+    remember_keys: Callable[[dict[str, set[str]]], object]
+    """Notes the keys under which an erased value has come, by that value's column."""
     is_refresh: bool
     """A person has asked for just the rows that the table has now, however many that removes."""
 
@@ -76,7 +79,7 @@ class Mirror:
                 return Mirrored(unchanged(rows_before, self.rows), unchanged(rejects_before, self.rejects), last)
         read = self.db.scratch_from(self.rows.columns | {REASON: "text"}, self._query(outside, since)).table
         if self.erased:
-            mark_erased(self.db, self.erased, read, self._up_to_date)
+            self.remember_keys(mark_erased(self.db, self.erased, read, self._up_to_date))
             if self._continued and not self._up_to_date:
                 mark_updates_of_erased(self.db, self.erased, read, self._continued)
         reasons, highest = self._counts(read)
@@ -86,7 +89,7 @@ class Mirror:
 
         others = self._set_aside(read) if has_others else None
         rows = self._store_rows(Filled(read, valid_count), others, is_whole=since is None)
-        self._require_few_removed(rows, erased_count, reasons.total())
+        self._require_few_removed(rows, 0 if rows_before else erased_count, reasons.total())
         rejected = self._rejects_in(others) if others and reasons else None
         in_part = [] if since is None else list(filter(None, [read, others]))
         rejects = store_rejects(self.db, self.table, self.rejects, rejected, in_part)
@@ -107,17 +110,27 @@ class Mirror:
         return replace(query, tree=query.tree.select(*columns, *provenance, reason, append=False))
 
     def _counts(self, read: str) -> tuple[Counter[str | None], int | str | None]:
-        """Returns how many rows have each reason, and the highest value of the cursor that is not in the future."""
-        highest, values = "0", []
+        """Returns how many rows have each reason, and the highest value of the cursor that can be believed.
+
+        A time in the future would stop the cursor for good, and so would a number that is far longer than most.
+        """
+        value, length, values = "0", "", []
         if cursor := self.table.cursor:
-            highest, kind = quote(cursor.column), self.table.columns[cursor.column].type
-            if kind != "integer":
-                highest = f"case when {highest} <= ? then {highest} end"
+            value, kind = quote(cursor.column), self.table.columns[cursor.column].type
+            if kind == "integer":
+                length = f", length(cast({value} as text))"
+            else:
+                value = f"case when {value} <= ? then {value} end"
                 values.append(clock.now().date() if kind == "date" else clock.now())
-        sql = f"select {REASON}, count(*), max({highest}) from {quote_table(read)} group by {REASON}"
+        sql = f"select {REASON}, count(*), max({value}) from {quote_table(read)} group by {REASON}{length}"
         found = self.db.rows(sql, *values)
-        most = max((each for _, _, each in found if each is not None), default=None)
-        reasons = Counter({reason: rows for reason, rows, _ in found})
+        reasons, lengths = Counter[str | None](), Counter[int]()
+        for reason, rows, highest in found:
+            reasons[reason] += rows
+            lengths[len(str(highest))] += rows if highest is not None else 0
+        usual = min(lengths, key=lambda each: (-lengths[each], each), default=0)
+        believed = (each for _, _, each in found if each is not None and (not length or len(str(each)) <= usual + 1))
+        most = max(believed, default=None)
         return reasons, most.isoformat() if isinstance(most, date) else most
 
     def _set_aside(self, read: str) -> str:

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from datetime import date, datetime, timedelta
 from decimal import Decimal
+from operator import sub
 
 from sqlglot import exp, parse_one
 
 from headwater import clock
 from headwater.engines.interface import quote, quote_all, standard_literal
-from headwater.engines.outside_tables import OutsideColumn, OutsideTable
+from headwater.engines.outside_tables import ANY_DECIMAL, OutsideColumn, OutsideTable
 from headwater.errors import UsageError, count, suggest
 from headwater.project.declarations.columns import Column
 from headwater.project.declarations.sources import MAX_KEY_LENGTH, SourceTable
@@ -56,6 +57,10 @@ def judged_rows(table: SourceTable, outside: OutsideTable, since: int | date | N
 
     typed = [f"{value} as {quote(name)}" for name, (value, _) in casts.items()]
     typed.append(f"{_first_of({name: breaches for name, (_, breaches) in casts.items()})} as _hw_misfit")
+    # A value that does not fit is null, which must not pass for a deletion.
+    deciding = {each.name.lower() for each in parse_one(table.deleted_when or "1", read=DIALECT).find_all(exp.Column)}
+    unreadable = _first_of({name: breaches for name, (_, breaches) in casts.items() if name.lower() in deciding})
+    typed.append(f"{unreadable} as _hw_undecided")
     order = {f"_hw_order_{at}": name for at, name in enumerate(table.newest_by)}  # as it is, even if it does not fit
     typed += [f"{quote(name)} as {alias}" for alias, name in order.items()]
     breach = _first_of({name: list(_breaches(table, name)) for name in table.columns})
@@ -75,7 +80,7 @@ def judged_rows(table: SourceTable, outside: OutsideTable, since: int | date | N
             {quote_all(table.columns)},
             case
                 when {has_key} and _hw_twins > 1 then {standard_literal(_twins(table))}
-                when {has_key} and (\n{table.deleted_when or "1 = 0"}\n) then '{DELETED}'
+                when {has_key} and _hw_undecided is null and (\n{table.deleted_when or "1 = 0"}\n) then '{DELETED}'
                 else coalesce(_hw_misfit, {breach})
             end as {REASON}
         from placed
@@ -94,6 +99,11 @@ def _given(table: SourceTable, outside: OutsideTable, name: str) -> OutsideColum
     column = table.columns[name]
     if not (found := outside.find(name, *column.aliases)):
         raise UsageError(f"{table.table} has no column '{name}'.{suggest(name, outside.columns)}")
+    if (own := outside.find(name)) and (
+        other := next((each for each in column.aliases if outside.find(each) not in (None, own)), None)
+    ):
+        advice = f"Give the declared column a name that the table lacks, or take {other} out of its `aliases`."
+        raise UsageError(f"{table.table} has both {name} and {other}, and either could be meant. {advice}")
     kind = found.kind.partition("(")[0]
     is_too_long = (kind, column.type) == ("decimal", "double") and decimal_size(found.kind)[0] > _DIGITS_OF_A_DOUBLE
     if is_too_long or column.kind not in (kind, *_CASTS.get(kind, ())):
@@ -115,7 +125,7 @@ def _cast(value: str, kind: str, column: Column) -> tuple[str, list[Breach]]:
     """Returns the value in its column's type, which is null where it would not be the same value."""
     misfits = list(_misfits(value, kind, column))
     cast = value if kind == column.type else f"cast({value} as {column.type.replace('integer', 'bigint')})"
-    cast = f"trim({cast})" if column.trim else cast
+    cast = f"nullif(trim({cast}), '')" if column.trim else cast
     cast = f"upper({cast})" if column.upper_case else cast
     unless = " ".join(f"when {condition} then null" for condition, _ in misfits)
     return f"case {unless} else {cast} end" if misfits else cast, misfits
@@ -130,15 +140,25 @@ def _misfits(value: str, kind: str, column: Column) -> Iterator[Breach]:
     if column.type == "double" and kind == "integer":
         yield f"{value} not between -{2**53} and {2**53}", "has more digits than a double holds"
     elif column.type == "integer" and kind != "integer":
-        yield f"{value} not between -{2**63 - 1} and {2**63 - 1}", "is too large for integer"
+        if _whole_digits(kind) > _whole_digits("integer") - 1:
+            yield f"{value} not between -{2**63 - 1} and {2**63 - 1}", "is too large for integer"
         yield f"{value} <> floor({value})", "is not a whole number"
     elif column.kind == "decimal":
-        precision, scale = decimal_size(column.type)
-        limit = f"1e{precision - scale}" if precision - scale > 18 else 10 ** (precision - scale)
-        yield f"abs({value}) >= {limit}", f"is too large for {column.type}"
-        yield _more_places(value, scale)
+        if (digits := sub(*decimal_size(column.type))) < _whole_digits(kind):
+            # With its point, a long number is a decimal on every engine that has such literals.
+            limit = f"1e{digits}" if digits > 28 else f"{10**digits}{'.' * (digits > 18)}"
+            yield f"({value} >= {limit} or {value} <= -{limit})", f"is too large for {column.type}"
+        yield _more_places(value, decimal_size(column.type)[1])
     elif (kind, column.type) == ("timestamp", "date"):
         yield f"{value} <> cast(cast({value} as date) as timestamp)", "is not a date"
+
+
+def _whole_digits(kind: str) -> int:
+    """Returns how many digits a value of this type can have before its point."""
+    if kind == "integer":
+        return len(str(2**63))
+    precision, scale = decimal_size(kind)
+    return 99 if kind == ANY_DECIMAL else precision - scale
 
 
 def _more_places(value: str, most: int) -> Breach:
@@ -148,7 +168,7 @@ def _more_places(value: str, most: int) -> Breach:
 def _breaches(table: SourceTable, name: str) -> Iterator[Breach]:
     column, value = table.columns[name], quote(name)
     if table.is_required(name):
-        yield f"{value} is null", "is missing"
+        yield f"{value} is null" + (f" or {value} = ''" if column.type == "text" else ""), "is missing"
     if name in table.key and column.type == "text":
         yield f"length({value}) > {MAX_KEY_LENGTH}", f"is over {MAX_KEY_LENGTH} characters long"
     if column.decimals is not None:

@@ -5,7 +5,7 @@ from functools import partial
 
 from headwater.errors import ActionError, UsageError, count
 from headwater.ingest.merge.rejects import QUARANTINE_COLUMNS, QUARANTINE_KEY
-from headwater.ingest.personal.keeping_erased_out import erased_values
+from headwater.ingest.personal.keeping_erased_out import erased_values, remember_keys
 from headwater.ingest.personal.new_marks import note_new_marks
 from headwater.ingest.stage import log_sync
 from headwater.ingest.stage.manifests import open_stage
@@ -106,7 +106,8 @@ def _mirror(
         target(rows, columns=table.types(), key=table.key, before=before.get(rows)),
         target(rejects, columns=QUARANTINE_COLUMNS, key=QUARANTINE_KEY, before=before.get(rejects)),
         digest(unit.source.reading(name)),
-        erased_values(db.ledger, open_stage(step.services, unit), name),
+        erased_values(db.ledger, stage := open_stage(step.services, unit), name),
+        partial(remember_keys, stage, name),
         is_refresh,
     ).update(outside, last, compares=step.run.is_by_hand)
 

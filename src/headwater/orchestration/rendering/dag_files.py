@@ -120,7 +120,7 @@ def render_all(project: Project) -> dict[str, str]:
 def _claims_of(unit: Unit) -> list[str]:
     """Returns what it owns, by the names that its files give. The environment can move a control document."""
     if isinstance(unit, ServingUnit):
-        return [*unit.outlets, unit.publication.collection, *unit.publication.export_places()]
+        return [*unit.outlets, *unit.publication.collections, *unit.publication.export_places()]
     return list(unit.outlets)
 
 
@@ -211,7 +211,7 @@ def render(project: Project, unit: Unit) -> str:
             f'\n        "{name}": True,' for name in ("depends_on_past", "wait_for_downstream") if getattr(own, name)
         ),
         defaults=defaults,
-        tags=", ".join(map(_literal, dict.fromkeys(("headwater", unit.kind, *unit.tags)))),
+        tags=", ".join(map(_literal, dict.fromkeys(("headwater", unit.kind, *unit.all_tags)))),
         owner=_literal(unit.owner or defaults.owner),
         pool=_literal(unit.pool),
         tasks="\n".join(

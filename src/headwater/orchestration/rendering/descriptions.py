@@ -36,7 +36,12 @@ def descriptions(project: Project, catalog: Catalog, unit: Unit) -> dict[str, An
     tasks = {task: _task(catalog, unit, own, task) for task in unit.tasks}
     # Airflow keeps an Asset's extra as the DAG that it parsed last has it, so its readers must have the same.
     assets = {name: _extra(catalog[name]) for name in (*unit.inputs, *unit.tables) if name in catalog}
-    if isinstance(unit, ServingUnit):
+    if isinstance(unit, ServingUnit) and not unit.publication.has_documents:
+        assets[unit.publication.control_asset] = {
+            "description": f"The control document of {', '.join(unit.publication.export_places())}. {unit.description}",
+            "owner": unit.owner or project.settings.dags.owner,
+        }
+    elif isinstance(unit, ServingUnit):
         collection = catalog[unit.publication.collection]
         assets[unit.publication.control_asset] = {
             "description": f"The control document of the collection {collection.name}. {collection.description}",

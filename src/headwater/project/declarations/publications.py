@@ -1,4 +1,4 @@
-"""include/publications/<domain>.yaml: which table becomes which documents."""
+"""include/publications/<domain>.yaml: which table becomes which documents, and which files."""
 
 import os
 from collections.abc import Collection, Iterator, Mapping
@@ -10,6 +10,8 @@ from headwater.project.declarations.dataform import Dataform
 from headwater.project.declarations.dbt import Output
 from headwater.project.declarations.own_tasks import WithOwnTasks
 from headwater.project.spec import Location, Name, Spec, Tag
+
+_NEEDED_FOR_DOCUMENTS = ("collection", "id", "document")
 
 
 class Roots(Spec):
@@ -89,12 +91,13 @@ class Publication(WithOwnTasks):
     owner: str | None = None
     tags: list[Tag] = Field(default_factory=list)
     schema_version: PositiveInt = 1
-    collection: Name
-    id: str
+    collection: Name = ""
+    """A publication with only `exports` has no collection, no `id` and no `document`."""
+    id: str = ""
     snapshots: bool = True
     """If not, each row of the document's table is a document, which is written when it changes."""
     roots: Roots | None = None
-    document: RootDocument
+    document: RootDocument = Field(default_factory=lambda: RootDocument(table=""))
     subcollections: dict[Name, Subcollection] = Field(default_factory=dict)
     exports: dict[Name, Export] = Field(default_factory=dict)
     dataform: Dataform | None = None
@@ -104,6 +107,15 @@ class Publication(WithOwnTasks):
 
     def mistakes(self) -> Iterator[tuple[Location, str]]:
         yield from super().mistakes()
+        of_documents = self.model_fields_set & {
+            *_NEEDED_FOR_DOCUMENTS,
+            "snapshots",
+            "roots",
+            "subcollections",
+            "dashboard",
+        }
+        if of_documents or not self.exports:
+            yield from (((), f"'{each}' is missing.") for each in _NEEDED_FOR_DOCUMENTS if each not in of_documents)
         if self.snapshots:
             return
         if not self.document.table.startswith("gold."):
@@ -116,6 +128,21 @@ class Publication(WithOwnTasks):
         }
         for location in (each for each in parts if parts[each]):
             yield location, f"with `snapshots: false`, a document is one row, so there are no `{location[-1]}`."
+
+    @property
+    def has_documents(self) -> bool:
+        return bool(self.collection)
+
+    @property
+    def collections(self) -> list[str]:
+        """Returns its collection, if it has one."""
+        return [self.collection] if self.has_documents else []
+
+    def in_domain(self, domain: str) -> "Publication":
+        """One with only exports leaves the usual control document to a publication that apps read."""
+        if self.has_documents or self.control.document:
+            return self
+        return self.model_copy(update={"control": self.control.model_copy(update={"document": domain})})
 
     @property
     def listing(self) -> Roots:
@@ -181,7 +208,8 @@ class Publication(WithOwnTasks):
                     *self.roots.while_held,
                 ],
             )
-        yield ("document",), self.document.table, [self.id, *filter(None, [self.document.as_of])]
+        if self.has_documents:
+            yield ("document",), self.document.table, [self.id, *filter(None, [self.document.as_of])]
         for name, embedded in self.document.lists.items():
             order = [column.removeprefix("-") for column in embedded.order_by]
             yield ("document", "lists", name), embedded.table, [self.id, *embedded.fields, *order]

@@ -6,10 +6,18 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveInt, WithJsonSchema
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    WithJsonSchema,
+    model_validator,
+)
 
 from headwater.errors import suggest
-from headwater.project.declarations import deleted_when, table_sources
+from headwater.project.declarations import deleted_when, seeds, table_sources
 from headwater.project.declarations.columns import PER_SECOND, Column, Type, regular_expression
 from headwater.project.declarations.own_tasks import WithOwnTasks
 from headwater.project.declarations.remote import Cursor, OAuth2, Paging, PasswordAs, Template
@@ -82,6 +90,8 @@ class Unpivot(Spec):
 class SourceTable(Spec):
     description: str = ""
     folder: str | None = None
+    file: str | None = None
+    """Of a seed: its path within include/seeds. Default: the table's name, and .csv."""
     key: list[str] = Field(default_factory=list)
     apply: Apply = "upsert"
     newest_by: OneOrMore = Field(default_factory=list)
@@ -295,8 +305,14 @@ class AirflowOverrides(Spec):
             yield ("end_date",), "end_date is before start_date, so the DAG would never run."
 
 
-class Source(WithOwnTasks):
-    type: Literal["files", "sql", "http", "dataflow", "python", "table"]
+def _schedule_is_optional(schema: dict[str, Any]) -> None:
+    """A seed needs none, so an editor must not ask for it."""
+    schema["required"].remove("schedule")
+
+
+class Source(WithOwnTasks, json_schema_extra=_schedule_is_optional):
+    type: Literal["files", "sql", "http", "dataflow", "python", "table", "seed"]
+    """A seed is read as a files source, so this is never `seed` once it has been read."""
     description: str
     owner: str | None = None
     tags: list[Tag] = Field(default_factory=list)
@@ -323,6 +339,16 @@ class Source(WithOwnTasks):
     oauth2: OAuth2 | None = None
     max_pages: PositiveInt = 1000
     template: Template | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_seed(cls, written: Any) -> Any:
+        is_seed = isinstance(written, dict) and written.get("type") == "seed"
+        return seeds.as_files_source(written) if is_seed else written
+
+    @property
+    def is_seed(self) -> bool:
+        return self.folder == seeds.FOLDER
 
     @property
     def is_remote(self) -> bool:
@@ -365,6 +391,7 @@ class Source(WithOwnTasks):
     def mistakes(self) -> Mistakes:
         yield from super().mistakes()
         yield from _misplaced(self, _SOURCE_SETTINGS, self.type)
+        yield from seeds.mistakes_in(self) if self.is_seed else ()
         needed = {"python": "function", "sql": "connection", "dataflow": "template"}.get(self.type)
         if needed and not getattr(self, needed):
             yield ("type",), f"a {self.type} source needs a `{needed}`."
@@ -402,8 +429,10 @@ class Source(WithOwnTasks):
     def _misfits(self, table: SourceTable) -> Mistakes:
         if self.type == "table":
             yield from table_sources.mistakes_in(table)
-        if self.type in ("files", "dataflow") and not table.folder:
+        if self.type in ("files", "dataflow") and not table.folder and not self.is_seed:
             yield (), "give the `folder` that this table's files are put in."
+        if table.file and not self.is_seed:
+            yield ("file",), "`file` is for a seed. Give the `folder` that this table's files are put in."
         if table.time_column and not self.freshness:
             yield ("time_column",), "give the source the `freshness` that its newest value must have."
         if self.type == "sql" and bool(table.table) == bool(table.query):

@@ -50,6 +50,8 @@ def adapt(statement: E) -> E:
             kind.set("expressions", None)
     for column in statement.find_all(exp.Column):
         column.set("db", None)
+    for each in reversed(list(statement.find_all(exp.StructExtract))):
+        each.replace(exp.Dot(this=each.this, expression=exp.to_identifier(each.expression.name, quoted=True)))
     _name_unnested_values(statement)
     rename_tables_that_hide_columns(statement)
     return statement

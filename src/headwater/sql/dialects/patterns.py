@@ -36,8 +36,11 @@ def tokens_of(pattern: str) -> list[str] | None:
 
 def has_one_way_to_match(tokens: list[str]) -> bool:
     """Returns whether the pattern has no `|` and no repeated group. POSIX takes the longer way, and RE2 the first."""
-    repeats_group = any(one == ")" and then[0] in "*+?{" for one, then in pairwise(tokens))
-    return "|" not in tokens and not repeats_group
+    return "|" not in tokens and not repeats_a_group(tokens)
+
+
+def repeats_a_group(tokens: list[str], by: str = "*+?{") -> bool:
+    return any(one == ")" and then[0] in by for one, then in pairwise(tokens))
 
 
 def for_engine(pattern: str, dialect: str) -> str:

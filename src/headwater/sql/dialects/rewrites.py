@@ -14,7 +14,6 @@ from headwater.sql.dialects import texts, times
 from headwater.sql.dialects.kinds import DOUBLE_FUNCTIONS, kind_of, scale_of
 from headwater.sql.dialects.templates import build, build_in, call, tight
 
-_MOST_EXACT_PLACES = 9
 _OWN_CASES = {"upper": {"ß": "ẞ"}, "lower": {"İ": "i", "\u03a3": "\u03c3"}}
 _SPACES = " \xa0\u1680\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
 
@@ -54,6 +53,11 @@ def _in_doubles(node: exp.Func, dialect: str) -> exp.Expr:
 
 def _whole_number(node: exp.Floor | exp.Ceil, dialect: str) -> exp.Expr:
     return _in_doubles(node, dialect) if kind_of(node.this) == "integer" else node
+
+
+def _sign(node: exp.Sign, dialect: str) -> exp.Expr:
+    """Other engines give a number of their operand's type, which they would spell as 1.0."""
+    return node if kind_of(node.this) == "integer" else exp.cast(node, "bigint")
 
 
 def _text_value(node: exp.Literal, dialect: str) -> exp.Expr:
@@ -117,7 +121,7 @@ def _cast(node: exp.Cast, dialect: str) -> exp.Expr:
         case ("double", "integer") if not isinstance(value, exp.Floor | exp.Ceil):  # halves go to the even one
             rounded = "case when :x - floor(:x) = 0.5 then 2 * floor(:x * 0.5 + 0.5) else :nearest end"
             return build(f"cast({rounded} as bigint)", x=value, nearest=_nearest(value.copy()))
-        case ("double", "decimal") if scale_of(node) <= _MOST_EXACT_PLACES:
+        case ("double", "decimal"):
             return _double_as_decimal(node, dialect)
         case ("decimal", "integer"):
             return build("cast(round(:x, 0) as bigint)", x=value)
@@ -250,6 +254,7 @@ def _qualify(select: exp.Select, dialect: str) -> exp.Expr:
 _RULES: Rules = [
     ((*DOUBLE_FUNCTIONS, exp.Pow), _in_doubles),
     ((exp.Floor, exp.Ceil), _whole_number),
+    (exp.Sign, _sign),
     (exp.Literal, _text_value),
     (exp.Div, _divide),
     (exp.Log, _log),

@@ -60,6 +60,7 @@ _CASTS_FROM = {
     "date": ("date", "timestamp"),
     "timestamp": ("date", "timestamp"),
 }
+_MOST_EXACT_PLACES = 9
 _UNITS = ("SECOND", "MINUTE", "HOUR", "DAY", "MONTH", "QUARTER", "YEAR")
 _TIMES = ("date", "timestamp")
 _WRITE_ISO = "text is a portable date or time only as a literal like '2024-01-31' or '2024-01-31 17:30:00'."
@@ -192,6 +193,12 @@ def _meaning(node: exp.Expr, dialect: str) -> str | None:
             return "it is pushed down to all engines but SQL Server."
         case exp.Cast() if node.to.this not in CAST_KINDS:
             return "cast to text, bigint, double, decimal, boolean, date or timestamp."
+        case exp.Cast() if kind_of(node) == "timestamp" and node.to.expressions:
+            return "engines differ in cutting a time. Cast to timestamp, and use date_trunc."
+        case exp.Cast() if kinds[:1] == ["double"] and scale_of(node) > _MOST_EXACT_PLACES:
+            return f"engines differ in casting a double to more than {_MOST_EXACT_PLACES} places."
+        case exp.Lag() | exp.Lead() if not _fits(node.args.get("default"), node.this):
+            return "give it a default of its column's type."
         case exp.Cast() if dialect != "tsql" and texts.is_parsed(node):
             return None
         case exp.TryCast():
@@ -235,6 +242,19 @@ def _meaning(node: exp.Expr, dialect: str) -> str | None:
         case exp.Extract() if unit_of(node) not in (*_UNITS, "DOW", "ISODOW"):
             return "it is portable only from seconds to years, and for dow and isodow."
     return None
+
+
+def _fits(default: exp.Expr | None, value: exp.Expr) -> bool:
+    """DuckDB casts a default to the type of the value, and other engines widen the value."""
+    if default is None or not kind_of(default):
+        return True
+    if kind_of(default) == kind_of(value):
+        return scale_of(default) <= scale_of(value)
+    return (
+        kind_of(value) == "double"
+        if kind_of(default) == "decimal"
+        else kind_of(default) == "integer" and kind_of(value) in NUMBERS
+    )
 
 
 def _has_text_for_a_time(node: exp.Expr) -> bool:

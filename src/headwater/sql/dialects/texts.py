@@ -63,6 +63,8 @@ def _why_not_pattern(node: exp.Expr, dialect: str) -> str | None:
         return None
     if dialect == "postgres" and not patterns.has_one_way_to_match(tokens):
         return "PostgreSQL may match other characters where a pattern has | or repeats a group."
+    if dialect == "trino" and patterns.repeats_a_group(tokens, by="*+{"):
+        return "Trino may capture other characters where a pattern repeats a group."
     if isinstance(node, exp.RegexpExtract):
         group = node.args["group"]
         return None if group.is_int and 0 <= group.to_py() <= tokens.count("(") else "give the number of a group."

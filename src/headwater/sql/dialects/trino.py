@@ -48,8 +48,8 @@ def adapt(statement: exp.Expr) -> exp.Expr:
             kind.set("this", exp.DataType.Type.TEXT)
         elif kind.is_type("timestamp", "timestampntz", "datetime"):  # which would otherwise keep milliseconds only
             kind.replace(exp.DataType.build("timestamp(6)", dialect="trino"))
-    for value in [each for each in statement.find_all(exp.JSONFormat) if each.args.get("to_json")]:
-        value.replace(call("JSON_FORMAT", exp.Cast(this=value.this, to=exp.var("JSON"))))
+    for value in [each for each in statement.find_all(exp.Anonymous) if each.name.lower() == "to_json"]:
+        value.replace(call("JSON_FORMAT", exp.Cast(this=value.expressions[0], to=exp.var("JSON"))))
     for column in statement.find_all(exp.Column):
         column.set("db", None)
     if isinstance(statement, exp.Update) and (source := statement.args.get("from_")):
@@ -83,12 +83,21 @@ def _time_literal(node: exp.Literal, dialect: str) -> exp.Expr:
     """Trino compares no date with text, and reads no T between a date and its time."""
     if not node.is_string or not re.fullmatch(r"\d{4}-\d\d-\d\d([ T][\d:.]+)?", node.name):
         return node
-    place = node.parent.parent if isinstance(node.parent, exp.If) and node.arg_key == "true" else node.parent
+    place = (
+        node.parent.parent
+        if isinstance(node.parent, exp.If) and isinstance(node.parent.parent, exp.Case)
+        else node.parent
+    )
     if not isinstance(
         place, exp.Cast | exp.Predicate | exp.Coalesce | exp.Greatest | exp.Least | exp.Nullif | exp.Case
     ):
         return node
-    kinds = {kind_of(each) for each in (place, *place.iter_expressions())}
+    if isinstance(node.parent, exp.If) and node.arg_key == "this":  # `case day when '2024-01-31'`
+        kinds = {kind_of(place.this)} if place.this else set()
+    else:
+        kinds = (
+            {kind_of(place)} if isinstance(place, exp.Case) else set(map(kind_of, (place, *place.iter_expressions())))
+        )
     if not (kind := next((each for each in reversed(_TIMES) if each in kinds), None)):
         return node
     return exp.cast(exp.Literal.string(node.name[:10] if kind == "date" else node.name.replace("T", " ")), kind)

@@ -45,7 +45,9 @@ def read_workbook(file: Path, table: SourceTable) -> Grid:
         for batch in batches(rows, len(header.cells), list(wanted)):
             yield replace(batch, flaws=cells.take_flaws())
 
-    return Grid(header.cells, read, may_have_totals=True, objection=objection or _uncalculated(details, table, header))
+    objection = objection or _uncalculated(details, table, header)
+    sheets = sorted(book.sheet_names, key=lambda name: name != sheet.name)
+    return Grid(header.cells, read, may_have_totals=True, objection=objection, sheets=sheets)
 
 
 def _uncalculated(details: Details, table: SourceTable, header: headers.Header) -> DataError | None:

@@ -1,0 +1,126 @@
+"""`headwater add`: a source and a first silver model, for a file or for a database's table."""
+
+import os
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
+
+from headwater.errors import DataError, UsageError
+from headwater.project.declarations import seeds
+from headwater.project.loading import Project
+from headwater.project.spec import check_name
+from headwater.scaffolding import database_tables, file_tables
+from headwater.scaffolding.new_files import Files, NewTable, identifier, model_text, snake_case, source_text, write_new
+from headwater.stores.profile import Services
+
+_HOURLY = "0 * * * *"
+_BY_ID = "A later file updates the rows that have its keys. If each file is a whole export, write `apply: replace`."
+_GUESSED = (
+    "No column is plainly the key, so each file keeps its own rows, and the model fails if two files share a key. "
+    "If a later file is to update them, write `apply: upsert`. If each is a whole export, write `apply: replace`."
+)
+_NO_KEY = (
+    "Nothing was found to identify a row, so each file keeps its own rows, and all files are added up. "
+    "If each file is a whole export, write `apply: replace`."
+)
+
+
+@dataclass(frozen=True)
+class Added:
+    files: list[str]
+    choices: list[str]
+    """What the comments in the source say."""
+
+
+def add_file(
+    project: Project, services: Services, file: Path, *, name: str | None, domain: str | None, sheet: str | None
+) -> Added:
+    """A file that is neither a seed nor in a folder of the inbox is copied to one."""
+    if not file.is_file():
+        raise UsageError(f"{file} is no file. Give one of the files that the table is to be loaded from.")
+    if path := _path_within(project.root / seeds.PATH, file):
+        name = _checked(name or snake_case(PurePosixPath(path).stem))
+        table = _proposed(file, path, sheet)
+        table = replace(table, settings={"file": path, **table.settings})
+        return _add(project, name, domain, {"type": "seed", "description": f"The rows of {path}."}, table, {})
+
+    inbox = services.profile.folders.get("inbox", "gs://")
+    if inbox.startswith("gs://"):
+        raise UsageError(f"the profile '{services.profile_name}' has no inbox on this machine. Use one that has.")
+    path = _path_within(project.root / inbox, file) or ""
+    if folder := _table_folder(path):
+        name, copies = _checked(name or snake_case(PurePosixPath(folder).name)), {}
+    elif path:
+        raise UsageError(f"move {file.name} to a folder of its own in {inbox}/, and name that after its table.")
+    else:
+        folder = name = _checked(name or snake_case(re.sub(r"[-_ ]*\(?\d[-_\d]*\)?$", "", file.name.partition(".")[0])))
+        path, copies = f"{folder}/{file.name}", {f"{inbox}/{folder}/{file.name}": file}
+    table = _with_safe_apply(_proposed(file, path, sheet), name)
+    table = replace(table, settings={"folder": folder, **table.settings})
+    source = {"type": "files", "description": f"The files in {folder}/.", "schedule": _HOURLY}
+    return _add(project, name, domain, source, table, dict(copies))
+
+
+def add_database_table(
+    project: Project, services: Services, connection: str, table: str, *, name: str | None, domain: str | None
+) -> Added:
+    name = _checked(name or snake_case(table.rpartition(".")[2]))
+    source = {"type": "sql", "description": f"A mirror of {table}.", "connection": connection, "schedule": _HOURLY}
+    return _add(project, name, domain, source, database_tables.propose_table(services, connection, table), {})
+
+
+def _proposed(file: Path, path: str, sheet: str | None) -> NewTable:
+    try:
+        return file_tables.propose_table(file, path, sheet)
+    except DataError as error:
+        raise DataError(f"{file}: {error}") from None
+
+
+def _path_within(folder: Path, file: Path) -> str | None:
+    folder, file = folder.resolve(), Path(os.path.realpath(file.parent), file.name)
+    return file.relative_to(folder).as_posix() if file.is_relative_to(folder) else None
+
+
+def _table_folder(path: str) -> str:
+    """Leaves out the folders that only divide a table's files.
+
+    >>> _table_folder("crm/orders/2026/region=north/a.csv"), _table_folder("a.csv")
+    ('crm/orders', '')
+    """
+    folders = path.split("/")[:-1]
+    dividing = (at for at, each in enumerate(folders) if at and (each[0].isdigit() or "=" in each))
+    return "/".join(folders[: next(dividing, None)])
+
+
+def _checked(name: str) -> str:
+    try:
+        return check_name(name)
+    except ValueError as error:
+        raise UsageError(f"{error} Give another with --name or --domain.") from None
+
+
+def _with_safe_apply(table: NewTable, name: str) -> NewTable:
+    """Under `upsert`, a key that is unique only by chance would let a later file overwrite other rows unnoticed."""
+    own_ids = {"id", "uuid", *(f"{name.removesuffix(ending)}_id" for ending in ("", "s", "es"))}
+    if len(table.key) == 1 and table.key[0] in own_ids:
+        return replace(table, comments=[_BY_ID, *table.comments])
+    comments = [_GUESSED if table.key else _NO_KEY, *table.comments]
+    return replace(table, settings={"apply": "replace_file", **table.settings}, comments=comments)
+
+
+def _add(
+    project: Project, name: str, domain: str | None, source: dict[str, str], table: NewTable, copies: Files
+) -> Added:
+    for taken in (each for each in (f"bronze.{name}", f"silver.{name}") if each in project.owners):
+        raise UsageError(f"the project already has {taken}. Give another name with --name.")
+    place = [] if table.key else ["_file", "_line"] if table.settings.get("apply") == "replace_file" else ["_line"]
+    columns = ",\n".join(f"    {identifier(each)}" for each in (*table.columns, *place))
+    files: Files = {
+        f"include/sources/{name}.yaml": source_text(source, {name: table}),
+        f"include/sql/{_checked(domain or name)}/silver/{name}.sql": model_text(
+            {"key": table.key or place}, f"select\n{columns}\nfrom bronze.{identifier(name)}"
+        ),
+        **copies,
+    }
+    write_new(project.root, files)
+    return Added(list(files), table.choices)

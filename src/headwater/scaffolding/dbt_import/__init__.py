@@ -1,0 +1,1 @@
+"""Turns a dbt project into native sources, models, checks and tests."""

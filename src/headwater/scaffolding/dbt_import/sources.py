@@ -1,0 +1,158 @@
+"""Turns dbt's seeds and sources into sources, and its snapshots into their histories."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
+
+from headwater.dbt.program import Node
+from headwater.errors import DataError
+from headwater.project.declarations import seeds
+from headwater.project.declarations.sources import history_name
+from headwater.scaffolding.column_types import decimal_column
+from headwater.scaffolding.dbt_import.data_tests import DataTest, key_of
+from headwater.scaffolding.dbt_import.manifest import DbtProject, one_line, parents_of
+from headwater.scaffolding.file_tables import propose_table
+from headwater.scaffolding.new_files import Files, NewColumn, NewTable, identifier, snake_case, source_text
+
+_SEEDS = "seeds"
+_Type = exp.DataType.Type
+_KINDS = {
+    "boolean": {_Type.BOOLEAN, _Type.BIT},
+    "integer": exp.DataType.INTEGER_TYPES,
+    "double": exp.DataType.FLOAT_TYPES,
+    "date": {_Type.DATE},
+    "timestamp": exp.DataType.TEMPORAL_TYPES - {_Type.TIME, _Type.TIMETZ},
+    "json": {_Type.JSON, _Type.JSONB, _Type.VARIANT, *exp.DataType.NESTED_TYPES},
+}
+
+
+@dataclass
+class Bronze:
+    """The bronze tables of an import, while they are being worked out."""
+
+    project: DbtProject
+    domain: str
+    tests: Sequence[DataTest]
+    names: dict[str, str] = field(default_factory=dict)
+    """By the id of a seed or a source."""
+    tables: dict[str, NewTable] = field(default_factory=dict)
+    _sources: dict[str, str] = field(default_factory=dict)
+    """The source of each table."""
+    _copies: Files = field(default_factory=dict)
+
+    def add_seeds_and_sources(self, read: set[str]) -> None:
+        """A source that is the table of a seed becomes that seed. One that nothing reads is left out."""
+        by_relation: dict[str, str] = {}
+        for node in (*self.project.nodes("seed"), *self.project.nodes("source")):
+            relation = re.sub(r'["`]', "", node["relation_name"]).lower()
+            if relation not in by_relation and (node["resource_type"] == "seed" or node["unique_id"] in read):
+                name = snake_case(node["name"])
+                name = (
+                    snake_case(f"{node.get('source_name', node['package_name'])}_{name}")
+                    if name in self.tables
+                    else name
+                )
+                if table := self._seed(node, name) if node["resource_type"] == "seed" else self._source(node, name):
+                    by_relation[relation], self.tables[name] = name, table
+            if relation in by_relation:
+                self.names[node["unique_id"]] = name = by_relation[relation]
+                self.tables[name] = _described(self.tables[name], node)
+
+    def _seed(self, node: Node, name: str) -> NewTable | None:
+        file = Path(node["root_path"], node["original_file_path"])
+        try:
+            proposed = propose_table(file if file.is_absolute() else self.project.folder / file, file.name)
+        except DataError as error:
+            self.project.leave_out(node, f"the seed cannot be read: {error}")
+            return None
+        # The models name the columns as the file does, and expect the types that dbt has given them.
+        types = {snake_case(column): kind for column, kind in self.project.column_types(node).items()}
+        spellings = {snake_case(column): column.lower() for column in self.project.column_types(node)}
+        columns = {
+            _allowed(spellings.get(column, column)): _column(types[column], self.project.dialect)
+            if column in types
+            else found
+            for column, found in proposed.columns.items()
+        }
+        self._sources[name], self._copies[f"{seeds.PATH}/{name}.csv"] = _SEEDS, file
+        return NewTable(columns, key_of(self.tests, node), proposed.settings)
+
+    def _source(self, node: Node, name: str) -> NewTable | None:
+        if not (types := self.project.column_types(node)):
+            self.project.leave_out(
+                node, f"{node['relation_name']} is not in dbt's warehouse, so its columns are unknown."
+            )
+            return None
+        self._sources[name] = connection = snake_case(node["source_name"])
+        if list(self._sources.values()).count(connection) == 1:
+            self.project.leave_out(node, f"the source {node['source_name']} needs a connection named {connection}.")
+        columns = {_allowed(column.lower()): _column(kind, self.project.dialect) for column, kind in types.items()}
+        settings = {"table": f"{node['schema']}.{node['identifier']}", "apply": "replace"}
+        return NewTable(columns, key_of(self.tests, node), settings)
+
+    def as_dbt_had_it(self, name: str) -> list[str]:
+        """Returns the table's columns, with the _ that bronze does not allow at the start of a name."""
+        nodes = (self.project.node(each) for each, table in self.names.items() if table == name)
+        spellings = {_allowed(each.lower()): each.lower() for node in nodes for each in self.project.column_types(node)}
+        pairs = ((identifier(each), identifier(spellings.get(each, each))) for each in self.tables[name].columns)
+        return [ours if ours == theirs else f"{ours} as {theirs}" for ours, theirs in pairs]
+
+    def keep_history(self, snapshot: Node) -> tuple[list[str], str] | None:
+        """Returns the key and the SQL of a model that stands for the snapshot, if that takes a whole bronze table."""
+        parents, key = parents_of(self.project, snapshot), key_of((), snapshot)
+        is_whole = re.fullmatch(r"\s*select\s+\*\s+from\s+\S+\s*", snapshot["compiled_code"], re.IGNORECASE)
+        if not is_whole or not key or not parents or parents[0] not in self.names:
+            why = "only a snapshot of `select *` from a source or a seed, by plain columns, becomes `keep_history`."
+            self.project.leave_out(snapshot, why)
+            return None
+        table = self.tables[name := self.names[parents[0]]]
+        self.tables[name] = replace(table, key=key, settings={**table.settings, "keep_history": "true"})
+        differences = "A version starts when it was loaded, and ends also when its row is deleted."
+        self.project.leave_out(snapshot, f"the history of {snapshot['name']} starts anew. {differences}")
+        columns = [*self.as_dbt_had_it(name), "_valid_from as dbt_valid_from", "_valid_to as dbt_valid_to"]
+        return [*key, "dbt_valid_from"], "select\n    " + ",\n    ".join(
+            columns
+        ) + f"\nfrom bronze.{history_name(name)}"
+
+    def files(self) -> Files:
+        files = dict(self._copies)
+        for source in dict.fromkeys(self._sources.values()):
+            tables = {name: self.tables[name] for name, each in self._sources.items() if each == source}
+            settings = {
+                "type": "sql",
+                "description": f"The tables of {source}.",
+                "connection": source,
+                "schedule": "0 * * * *",
+            }
+            if source == _SEEDS:
+                settings = {"type": "seed", "description": f"The seeds of {self.domain}."}
+            files[f"include/sources/{snake_case(f'{self.domain}_{source}')}.yaml"] = source_text(settings, tables)
+        return files
+
+
+def _allowed(column: str) -> str:
+    return column.lstrip("_")
+
+
+def _column(kind: str, dialect: str) -> NewColumn:
+    try:
+        parsed = exp.DataType.build(kind, dialect=dialect, udt=True)
+    except (SqlglotError, ValueError):
+        return NewColumn("text", comment=f"dbt's type is {kind}.")
+    if parsed.is_type("decimal", "bigdecimal"):
+        precision, scale, *_ = (*(int(each.name) for each in parsed.expressions), None, None)
+        return decimal_column(precision, scale)
+    return NewColumn(next((name for name, types in _KINDS.items() if parsed.this in types), "text"))
+
+
+def _described(table: NewTable, node: Node) -> NewTable:
+    columns = dict(table.columns)
+    for name, each in node["columns"].items():
+        if each["description"] and (column := columns.get(name := _allowed(name.lower()))):
+            columns[name] = replace(column, settings={**column.settings, "description": one_line(each["description"])})
+    description = {"description": one_line(node["description"])} if node["description"] else {}
+    return replace(table, columns=columns, settings={**description, **table.settings})
