@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -94,23 +94,35 @@ def sizes(folder: Path) -> Iterator[Row]:
     yield "Rows that Trino sent to the process, in the first build and in a day", received, "", ""
 
 
-def days(folder: Path) -> Iterator[Row]:
-    """Follows only the orders, as far as silver. Each ten days have one compaction."""
-    shop = replace(new_project(folder, LINES // 10), days_corrected=30)
-    for model in folder.glob("include/sql/shop/*/*.sql"):
+@contextmanager
+def _daily_orders(root: Path) -> Iterator[Callable[[int], float]]:
+    """Gives a function that runs a day, and returns its time. It follows only the orders, as far as silver."""
+    shop = replace(new_project(root, LINES // 10), days_corrected=30)
+    for model in root.glob("include/sql/shop/*/*.sql"):
         if model.stem != "orders":
             model.unlink()
-    (folder / "include/sql/shop/silver/orders.sql").write_text(
+    (root / "include/sql/shop/silver/orders.sql").write_text(
         "/* key: [order_id] */ select order_id, customer_id, ordered_at from bronze.orders where status <> 'cancelled'"
     )
-    seconds = []
-    with _on_trino(folder):
-        for day in range(_DAYS + 1):
-            if day:
-                shop.write_day(day)
-            for file in (each for each in shop.inbox.glob("*/*.parquet") if each.parent.name != "orders"):
-                file.unlink()
-            seconds.append(headwater(folder, "run").seconds)
-            print(f"{seconds[-1]:.1f}", end=" ", file=sys.stderr, flush=True)
-    yield at_most("The 100th day, against the first", seconds[-1], seconds[1], 1.5)
-    yield at_most("The last ten days, against the first ten", mean(seconds[-10:]), mean(seconds[1:11]), 1.5)
+
+    def run(day: int) -> float:
+        if day:
+            shop.write_day(day)
+        for file in (each for each in shop.inbox.glob("*/*.parquet") if each.parent.name != "orders"):
+            file.unlink()
+        print(root.name, day, f"{(seconds := headwater(root, 'run').seconds):.1f}", file=sys.stderr)
+        return seconds
+
+    with _on_trino(root):
+        run(0)
+        yield run
+
+
+def days(folder: Path) -> Iterator[Row]:
+    """Times an old project's last ten days in turn with a new one's first ten. Each ten have one compaction."""
+    with _daily_orders(folder / "old") as old, _daily_orders(folder / "new") as new:
+        for day in range(1, _DAYS - 9):
+            old(day)
+        first, last = zip(*((new(day), old(_DAYS - 10 + day)) for day in range(1, 11)), strict=True)
+    yield at_most("The 100th day, against the first", last[-1], first[0], 1.5)
+    yield at_most("The last ten days, against the first ten", mean(last), mean(first), 1.5)

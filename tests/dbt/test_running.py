@@ -119,3 +119,17 @@ def test_a_project_that_starts_from_bronze_and_depends_on_the_day_is_built_again
     wait(days=1)
     assert "the day changed" in with_dbt.run()[GOLD, "plan"].message
     assert with_dbt.status(GOLD).state == "fresh"
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new", "message"),
+    [
+        (ITEMS, "source(", "sorce(", "'sorce' is undefined"),
+        ("include/dbt/shop/models/properties.yml", "}}silver", "}}sliver", "dbt reads sliver.items, and not"),
+    ],
+    ids=["jinja", "schema"],
+)
+def test_check_has_dbt_parse_the_project(with_dbt, path, old, new, message):
+    with_dbt.edit(path, old, new)
+    done = with_dbt.command("check")
+    assert (done.returncode, message in done.stderr) == (2, True), done.stderr

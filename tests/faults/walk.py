@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from itertools import count
 
+from headwater.project.selection import select
 from headwater.errors import ActionError
 from headwater.ledger.intent import Accept, Build, Replay, Resume, Rollback, Withdraw
 from tests.faults.killing import kill_after
@@ -113,6 +114,7 @@ class Walk:
             self.roll_back: 8,
             self.resume: 14,
             self.replay: 3,
+            self.rerun_a_model: 3,
             self.accept_a_row: 5,
             self.back_up: 4,
             self.restore: 5,
@@ -338,6 +340,12 @@ class Walk:
     def replay(self):
         part = self.rng.choice(self.oracle.parts)
         return NotImplemented if part.hold else self.run(part.unit, intent=Replay(self.rng.choice([None, 1])))
+
+    def rerun_a_model(self):
+        """Whichever model is selected, every table is as after any other run."""
+        word = self.rng.choice(["silver.items", "gold.ranks", "+gold.ranks", "silver.items+"])
+        selection = select(self.workspace.project, [word])
+        return self.run(*selection.dags, intent=Build(models=(word,)))
 
     def let_days_pass(self):
         """The next release of each unit then prunes. The clock may go back too."""

@@ -1,4 +1,4 @@
-"""A publication that has exports, and no documents."""
+"""A publication that has exports and no documents, and one whose rows hold lists."""
 
 import json
 
@@ -58,3 +58,12 @@ def test_the_other_commands_work_beside_it(exporting):
 def test_documents_need_all_their_settings(shop):
     shop.write("include/publications/bi.yaml", "{description: Files., id: item, exports: {bi: {tables: [gold.items]}}}")
     assert [each.message for each in shop.project.problems] == ["'collection' is missing.", "'document' is missing."]
+
+
+def test_a_document_for_each_row_can_hold_a_list(stocked):
+    listed = "list({item: item, price: price} order by price desc)[:1] as dearest"
+    stocked.write("include/sql/shop/gold/tops.sql", f"/* key: [shop] */ select shop, {listed} from silver.items group by shop")
+    settings = {"collection": "tops", "id": "shop", "snapshots": False, "document": {"table": "gold.tops"}}
+    stocked.write("include/publications/tops.yaml", json.dumps({"description": "", "control": {"document": "tops"}, **settings}))
+    stocked.run()
+    assert stocked.store.get("tops/north")["dearest"] == [{"item": "pear", "price": 2}]

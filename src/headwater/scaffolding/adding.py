@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
@@ -16,8 +17,8 @@ from headwater.stores.profile import Services
 _HOURLY = "0 * * * *"
 _BY_ID = "A later file updates the rows that have its keys. If each file is a whole export, write `apply: replace`."
 _GUESSED = (
-    "No column is plainly the key, so each file keeps its own rows, and the model fails if two files share a key. "
-    "If a later file is to update them, write `apply: upsert`. If each is a whole export, write `apply: replace`."
+    "The model's key is a guess, so here each file keeps its own rows, and the model fails if two share a key. If a "
+    "later file is to update rows, write `apply: upsert` and `key: [{key}]`. If each is whole, write `apply: replace`."
 )
 _NO_KEY = (
     "Nothing was found to identify a row, so each file keeps its own rows, and all files are added up. "
@@ -55,10 +56,10 @@ def add_file(
     else:
         folder = name = _checked(name or snake_case(re.sub(r"[-_ ]*\(?\d[-_\d]*\)?$", "", file.name.partition(".")[0])))
         path, copies = f"{folder}/{file.name}", {f"{inbox}/{folder}/{file.name}": file}
-    table = _with_safe_apply(_proposed(file, path, sheet), name)
+    table = _with_safe_apply(proposed := _proposed(file, path, sheet), name)
     table = replace(table, settings={"folder": folder, **table.settings})
     source = {"type": "files", "description": f"The files in {folder}/.", "schedule": _HOURLY}
-    return _add(project, name, domain, source, table, dict(copies))
+    return _add(project, name, domain, source, table, dict(copies), proposed.key)
 
 
 def add_database_table(
@@ -104,21 +105,22 @@ def _with_safe_apply(table: NewTable, name: str) -> NewTable:
     own_ids = {"id", "uuid", *(f"{name.removesuffix(ending)}_id" for ending in ("", "s", "es"))}
     if len(table.key) == 1 and table.key[0] in own_ids:
         return replace(table, comments=[_BY_ID, *table.comments])
-    comments = [_GUESSED if table.key else _NO_KEY, *table.comments]
-    return replace(table, settings={"apply": "replace_file", **table.settings}, comments=comments)
+    comments = [_GUESSED.format(key=", ".join(table.key)) if table.key else _NO_KEY, *table.comments]
+    return replace(table, key=[], settings={"apply": "replace_file", **table.settings}, comments=comments)
 
 
 def _add(
-    project: Project, name: str, domain: str | None, source: dict[str, str], table: NewTable, copies: Files
+    project: Project, name: str, domain: str | None, source: dict[str, str], table: NewTable, copies: Files, guessed_key: Sequence[str] = ()
 ) -> Added:
     for taken in (each for each in (f"bronze.{name}", f"silver.{name}") if each in project.owners):
         raise UsageError(f"the project already has {taken}. Give another name with --name.")
-    place = [] if table.key else ["_file", "_line"] if table.settings.get("apply") == "replace_file" else ["_line"]
+    key = list(table.key or guessed_key)
+    place = [] if key else ["_file", "_line"] if table.settings.get("apply") == "replace_file" else ["_line"]
     columns = ",\n".join(f"    {identifier(each)}" for each in (*table.columns, *place))
     files: Files = {
         f"include/sources/{name}.yaml": source_text(source, {name: table}),
         f"include/sql/{_checked(domain or name)}/silver/{name}.sql": model_text(
-            {"key": table.key or place}, f"select\n{columns}\nfrom bronze.{identifier(name)}"
+            {"key": key or place}, f"select\n{columns}\nfrom bronze.{identifier(name)}"
         ),
         **copies,
     }

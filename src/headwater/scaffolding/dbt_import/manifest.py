@@ -90,7 +90,7 @@ def compile_project(folder: Path, executable: str, options: Sequence[str]) -> Db
             return json.loads(Path(scratch, name).read_bytes())
 
         manifest = artifact(
-            "manifest.json", "compile", "--full-refresh", "--quiet", "--exclude-resource-type=unit_test"
+            "manifest.json", "compile", "--full-refresh", "--quiet", "--exclude=test_type:unit"
         )
         catalog = artifact("catalog.json", "docs", "generate", "--no-compile", "--quiet")
     return DbtProject(folder, manifest, catalog["nodes"] | catalog["sources"])
