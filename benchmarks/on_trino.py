@@ -53,8 +53,13 @@ def _on_trino(root: Path) -> Iterator[None]:
     prefix = f"headwater_test_{uuid4().hex[:10]}_"
     warehouse = {"engine": "trino", "connection": CONNECTION, "catalog": "iceberg", "schema_prefix": prefix}
     with server.on_server(root, "postgres"):
-        text, on_postgres = (root / "headwater.yaml").read_text(), "warehouse: {engine: postgres"
-        both = f"warehouse: {json.dumps(warehouse)}\n    ledger: {{engine: postgres"
+        text, on_postgres = (
+            (root / "headwater.yaml").read_text(),
+            "warehouse: {engine: postgres, connection: headwater_warehouse",
+        )
+        # Two projects may be open at once, so each names its ledger's connection itself.
+        os.environ[f"AIRFLOW_CONN_{prefix}ledger".upper()] = os.environ["AIRFLOW_CONN_HEADWATER_WAREHOUSE"]
+        both = f"warehouse: {json.dumps(warehouse)}\n    ledger: {{engine: postgres, connection: {prefix}ledger"
         (root / "headwater.yaml").write_text(text.replace(on_postgres, both, 1))
         try:
             yield

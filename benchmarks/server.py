@@ -93,7 +93,7 @@ def new_database(engine: str) -> Iterator[None]:
     try:
         yield
     finally:
-        del os.environ[_VARIABLE]
+        os.environ.pop(_VARIABLE, None)
         time.sleep(1)  # a closed session takes a moment to end
         administer(f"drop database {name}")
 

@@ -124,10 +124,10 @@ def test_a_project_that_starts_from_bronze_and_depends_on_the_day_is_built_again
 @pytest.mark.parametrize(
     ("path", "old", "new", "message"),
     [
-        (ITEMS, "source(", "sorce(", "'sorce' is undefined"),
+        (ITEMS, "select", "{{ ref('gone') }} select", "'gone' which was not found"),
         ("include/dbt/shop/models/properties.yml", "}}silver", "}}sliver", "dbt reads sliver.items, and not"),
     ],
-    ids=["jinja", "schema"],
+    ids=["ref", "schema"],
 )
 def test_check_has_dbt_parse_the_project(with_dbt, path, old, new, message):
     with_dbt.edit(path, old, new)

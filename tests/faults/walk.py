@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from datetime import timedelta
 from itertools import count
 
-from headwater.project.selection import select
 from headwater.errors import ActionError
 from headwater.ledger.intent import Accept, Build, Replay, Resume, Rollback, Withdraw
+from headwater.project.selection import select
 from tests.faults.killing import kill_after
 from tests.faults.oracle import File, Oracle, Publication, Release, places_in_shops
 from tests.file_formats import saved_as

@@ -35,10 +35,10 @@ def test_a_seed_is_loaded_when_it_changes_whatever_its_time_and_also_when_it_is_
         assert (rates(seeded), seeded.states()) == (expected, {DAG: "fresh"})
 
 
-def test_one_bad_row_refuses_the_file(seeded):
+def test_one_bad_row_keeps_the_whole_file_out(seeded):
     seeded.write(FILE, "code,rate\n007,5\nNO,many\n")
     seeded.attempt()
-    assert (rates(seeded), seeded.states()) == ({"007": 1, "NO": 2}, {DAG: "refused"})
+    assert (rates(seeded), seeded.states()) == ({"007": 1, "NO": 2}, {DAG: "doubted"})
 
 
 def test_check_names_a_seed_that_is_missing_and_one_that_no_source_loads(seeded):

@@ -11,7 +11,7 @@ from tests.standins.servers import unavailable
 PROJECT = {
     "dbt_project.yml": "{name: library, profile: library, flags: {send_anonymous_usage_stats: false}}",
     "profiles.yml": "library: {target: dev, outputs: {dev: {type: duckdb, path: dbt.duckdb}}}",
-    "seeds/books.csv": "id,Title,_shelf\n1,Emma,\n2,Ulysses,b\n3,Walden,\n",
+    "seeds/books.csv": "id,Title,_shelf\n1,Emma,\n2,Ulysses,b\n3, Walden ,\n",
     "seeds/loans.csv": "id,book_id,lent_on,fine\n1,1,2024-01-31,0.5\n2,1,2024-02-01,0\n3,2,2024-02-01,2\n",
     "models/staging/stg_books.sql": "-- All of them.\nwith b as (select * from {{ ref('books') }}) select * from b",
     "models/staging/stg_loans.sql": "select * from {{ source('desk', 'loans') }}",
@@ -74,7 +74,10 @@ def test_an_imported_project_gives_dbts_rows_and_its_tests_are_checks(shop):
     shop.edit("include/seeds/books.csv", "Emma", "Persuasion")
     shop.edit("include/seeds/loans.csv", "3,2,2024-02-01,2", "3,9,2024-02-01,200")
     results = shop.attempt()
-    assert shop.rows("select title from silver.book_versions where id = 1 order by dbt_valid_from") == [("Emma",), ("Persuasion",)]
+    assert shop.rows("select title from silver.book_versions where id = 1 order by dbt_valid_from") == [
+        ("Emma",),
+        ("Persuasion",),
+    ]
     assert "no_fine_is_large" in str(results["transform_library_gold", "fines"])
     assert "relationships_stg_loans" in str(results["transform_library_gold", "popular"])
 

@@ -62,8 +62,12 @@ def test_documents_need_all_their_settings(shop):
 
 def test_a_document_for_each_row_can_hold_a_list(stocked):
     listed = "list({item: item, price: price} order by price desc)[:1] as dearest"
-    stocked.write("include/sql/shop/gold/tops.sql", f"/* key: [shop] */ select shop, {listed} from silver.items group by shop")
+    stocked.write(
+        "include/sql/shop/gold/tops.sql", f"/* key: [shop] */ select shop, {listed} from silver.items group by shop"
+    )
     settings = {"collection": "tops", "id": "shop", "snapshots": False, "document": {"table": "gold.tops"}}
-    stocked.write("include/publications/tops.yaml", json.dumps({"description": "", "control": {"document": "tops"}, **settings}))
+    stocked.write(
+        "include/publications/tops.yaml", json.dumps({"description": "", "control": {"document": "tops"}, **settings})
+    )
     stocked.run()
     assert stocked.store.get("tops/north")["dearest"] == [{"item": "pear", "price": 2}]

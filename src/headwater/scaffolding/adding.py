@@ -110,7 +110,13 @@ def _with_safe_apply(table: NewTable, name: str) -> NewTable:
 
 
 def _add(
-    project: Project, name: str, domain: str | None, source: dict[str, str], table: NewTable, copies: Files, guessed_key: Sequence[str] = ()
+    project: Project,
+    name: str,
+    domain: str | None,
+    source: dict[str, str],
+    table: NewTable,
+    copies: Files,
+    guessed_key: Sequence[str] = (),
 ) -> Added:
     for taken in (each for each in (f"bronze.{name}", f"silver.{name}") if each in project.owners):
         raise UsageError(f"the project already has {taken}. Give another name with --name.")

@@ -91,6 +91,7 @@ class _Splitter:
         self._put_back: list[tuple[int, str]] = []
         """The lines of those blocks that are yet to be split, with the next one last."""
         self._separator, self._table, self._header = separator, table, header
+        self._trims = all(each.trim is not False for each in table.columns.values())
         self._width = self._least_width = 0
         self._surplus, self._most_width = surplus, MAX_LINE_LENGTH
         self._flaws: dict[int, str] = {}
@@ -198,7 +199,7 @@ class _Splitter:
                 taken.append(self._put_back.pop())
                 yield taken[-1][1]
 
-        return next(csv.reader(lines(), delimiter=self._separator, skipinitialspace=True, strict=is_strict))
+        return next(csv.reader(lines(), delimiter=self._separator, skipinitialspace=self._trims, strict=is_strict))
 
     def _is_unquoted(self, line: str, taken: list[tuple[int, str]]) -> bool:
         """Databases write tabs and bars with no quoting. Then this line is a whole row, and so is the next."""

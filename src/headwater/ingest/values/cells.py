@@ -87,9 +87,9 @@ def _cleaned(table: SourceTable, name: str, cells: pa.Array, grid: Grid) -> pa.A
     column = table.columns[name]
     if not pa.types.is_string(cells.type):
         return cells
-    if not (grid.is_typed and column.type == "text" and not column.trim):
+    if not column.is_verbatim(is_typed=grid.is_typed):
         cells = tidied(cells)
-    elif not table.is_required(name):
+    elif grid.is_typed and not table.is_required(name):
         return cells
     blanks = _BLANKS.get(column.type, NO_VALUE)
     if (pc.min(pc.binary_length(cells)).as_py() or 0) > max(map(len, blanks)):

@@ -53,7 +53,9 @@ def convert(table: SourceTable, name: str, cells: pa.Array, conventions: Convent
     if column.is_number:
         found = _number(column, cells, conventions)
     elif column.type == "text":
-        found = _text(column, cells, is_key=name in table.key, is_verbatim=conventions.is_typed and not column.trim)
+        found = _text(
+            column, cells, is_key=name in table.key, is_verbatim=column.is_verbatim(is_typed=conventions.is_typed)
+        )
     elif column.type == "json":
         found = _json(cells)
     elif column.type == "boolean":

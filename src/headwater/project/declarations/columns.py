@@ -133,6 +133,10 @@ class Column(Spec):
     def is_number(self) -> bool:
         return is_number(self.type)
 
+    def is_verbatim(self, *, is_typed: bool) -> bool:
+        """Returns whether its text keeps its spaces. Unless `trim` says, only text that a program has written does."""
+        return self.type == "text" and (is_typed if self.trim is None else not self.trim)
+
     def bounds(self) -> Iterator[tuple[str, float | datetime, str]]:
         """Yields the comparison by which a value breaks each bound, the bound, and what is then said of the value."""
         for sign, bound, word in (("<", self.min, "below"), ("<=", self.above, "not above"), (">", self.max, "above")):

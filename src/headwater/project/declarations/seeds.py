@@ -23,7 +23,7 @@ _TABLE_DEFAULTS = {"apply": "replace", "max_rejected_share": 0, "max_removed_sha
 
 
 def as_files_source(written: dict[str, Any]) -> dict[str, Any]:
-    """A seed is edited on purpose and reviewed, so it may lose any rows, and one bad row refuses the file."""
+    """A seed is edited on purpose and reviewed, so it may lose any rows, and one bad row keeps the file out."""
     if given := sorted(written.keys() & {"folder", "settle"}):
         raise ValueError(f"`{given[0]}` is not for a seed, whose files are in {PATH}/.")
     if isinstance(tables := written.get("tables"), dict):

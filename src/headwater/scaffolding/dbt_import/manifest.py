@@ -89,9 +89,7 @@ def compile_project(folder: Path, executable: str, options: Sequence[str]) -> Db
                 raise DataError("\n".join([f"dbt {command[0]} failed, so nothing was written.", *said]))
             return json.loads(Path(scratch, name).read_bytes())
 
-        manifest = artifact(
-            "manifest.json", "compile", "--full-refresh", "--quiet", "--exclude=test_type:unit"
-        )
+        manifest = artifact("manifest.json", "compile", "--full-refresh", "--quiet", "--exclude=test_type:unit")
         catalog = artifact("catalog.json", "docs", "generate", "--no-compile", "--quiet")
     return DbtProject(folder, manifest, catalog["nodes"] | catalog["sources"])
 

@@ -1,5 +1,6 @@
 """Turns dbt's seeds and sources into sources, and its snapshots into their histories."""
 
+import csv
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -63,9 +64,9 @@ class Bronze:
                 self.tables[name] = _described(self.tables[name], node)
 
     def _seed(self, node: Node, name: str) -> NewTable | None:
-        file = Path(node["root_path"], node["original_file_path"])
+        file = self.project.folder / node["root_path"] / node["original_file_path"]
         try:
-            proposed = propose_table(file if file.is_absolute() else self.project.folder / file, file.name)
+            proposed = propose_table(file, file.name)
         except DataError as error:
             self.project.leave_out(node, f"the seed cannot be read: {error}")
             return None
@@ -78,6 +79,9 @@ class Bronze:
             else found
             for column, found in proposed.columns.items()
         }
+        for column in columns.keys() & _padded_columns(file):
+            if columns[column].type == "text":
+                columns[column] = replace(columns[column], settings={**columns[column].settings, "trim": "false"})
         self._sources[name], self._copies[f"{seeds.PATH}/{name}.csv"] = _SEEDS, file
         return NewTable(columns, key_of(self.tests, node), proposed.settings)
 
@@ -132,6 +136,13 @@ class Bronze:
                 settings = {"type": "seed", "description": f"The seeds of {self.domain}."}
             files[f"include/sources/{snake_case(f'{self.domain}_{source}')}.yaml"] = source_text(settings, tables)
         return files
+
+
+def _padded_columns(seed: Path) -> set[str]:
+    """dbt keeps the spaces around a seed's text, which Headwater would trim."""
+    with seed.open(encoding="utf-8-sig", errors="replace", newline="") as lines:
+        cells = ((name, cell) for row in csv.DictReader(lines, restval="") for name, cell in row.items() if name)
+        return {_allowed(name.strip().lower()) for name, cell in cells if cell != cell.strip()}
 
 
 def _allowed(column: str) -> str:
