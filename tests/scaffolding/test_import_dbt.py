@@ -28,7 +28,8 @@ PROJECT = {
     """,
     "models/properties.yml": """
         sources: [{name: desk, schema: main, tables: [name: loans]}]
-        snapshots: [{name: book_versions, relation: "ref('books')", config: {strategy: check, check_cols: all, unique_key: id}}]
+        snapshots:
+          - {name: book_versions, relation: "ref('books')", config: {strategy: check, check_cols: all, unique_key: id}}
         models:
           - name: stg_books
             description: "Books /* and */ nothing else: really."

@@ -148,12 +148,15 @@ class _Importer:
         return {}
 
     def _guess_key(self, node: Node) -> list[str]:
-        """Takes the key of an input if the model has those columns, and else its first column."""
-        columns = [
-            name.lower() for name in self.columns[self._tables[node["unique_id"]]] or self._dbt.column_types(node)
-        ]
-        of_inputs = (self._keys.get(self._tables.get(each, "")) for each in parents_of(self._dbt, node))
-        return next((key for key in of_inputs if key and set(key) <= set(columns)), columns[:1] or ["id"])
+        """Goes by the keys of its inputs, and by the names of its columns."""
+        table, parents = self._tables[node["unique_id"]], parents_of(self._dbt, node)
+        types = {name.lower(): kind for name, kind in (self.columns[table] or self._dbt.column_types(node)).items()}
+        inherited = [self._keys.get(self._tables.get(each, ""), []) for each in parents]
+        ids = [name for name in types if name == "id" or name.endswith("_id")]
+        own_id = [name for name in ids if name == "id" or table.removesuffix("s").endswith(name.removesuffix("_id"))]
+        times = [name for name, kind in types.items() if kind.lower() in ("date", "timestamp") and name[0] != "_"]
+        candidates = [*(inherited if len(parents) == 1 else ()), own_id[:1], *inherited, [*ids, *times[:1]], list(types)[:1]]
+        return next((key for key in candidates if key and set(key) <= types.keys()), ["id"])
 
     def _list_the_rest(self) -> None:
         for kind in _NOT_MODELS:
