@@ -46,3 +46,13 @@ def test_check_names_a_seed_that_is_missing_and_one_that_no_source_loads(seeded)
     checked = check_project(seeded.project, seeded.project.profile("local"))
     assert "there is no include/seeds/regions.csv" in str(checked.problems[0])
     assert "headwater add include/seeds/region.csv" in advice(checked)[0]
+
+
+def test_a_resume_loads_the_file_that_the_project_has(seeded):
+    seeded.write(FILE, "code,rate\nNO,3\n")
+    seeded.run()
+    seeded.act(DAG, "rollback", to_release=1)
+    seeded.run()
+    assert rates(seeded) == {"007": 1, "NO": 2}
+    seeded.act(DAG, "resume")
+    assert (rates(seeded), seeded.states()) == ({"NO": 3}, {DAG: "fresh"})

@@ -23,7 +23,7 @@ def empty(shop):
 
 
 def add(shop, file):
-    add_file(shop.project, shop.services, file, name=None, domain=None, sheet=None)
+    add_file(shop.project, shop.services, file)
     shop.run()
 
 
@@ -34,9 +34,13 @@ def add(shop, file):
         ("1|-2|NA", "integer", False),
         ("12345678901234567890", "text", True),
         ("+4930123456", "text", True),
+        ("008.45|250.01", "text", True),
+        ("12E3", "text", True),
+        ("01/31/65", "date", True),
         ("1|2|3|x1", "text", True),
         ("1.50|20.00", "decimal(18,2)", True),
         ("$1,200|$3.5", "decimal(18,2)", True),
+        ("1\N{NO-BREAK SPACE}234,50|(3,10)", "decimal(18,2)", True),
         ("0.5|1e-3", "double", True),
         ("1.2.3|1.10.0", "text", True),
         ("2024-01-31|2024-02-01", "date", False),
@@ -63,6 +67,17 @@ def test_a_german_export_with_a_title_keeps_its_last_rows_postcode(empty):
     assert empty.rows("select * from silver.orders where order_id in (1, 3000) order by 1") == [
         (1, "1", 1000, date(2024, 3, 2), None),
         (3000, "02134", Decimal("0.10"), date(2024, 2, 1), None),
+    ]
+
+
+def test_no_column_and_no_row_is_lost_to_an_odd_header_and_a_later_code_keeps_its_zero(empty):
+    text = "id,amount,amount.1,zip,us,de,\n1,2,3,90210,01/31/2024,02/03/2024,a\n2,2,3,10001,02/03/2024,31/01/2024,b\n"
+    add(empty, empty.drop("crm/orders_2/2024/a.csv", text))
+    empty.drop("crm/orders_2/b.csv", text.replace("90210", "02134"))
+    empty.run()
+    assert empty.rows("select * from silver.orders_2 order by 1") == [
+        (1, 2, 3, "02134", date(2024, 1, 31), "02/03/2024"),
+        (2, 2, 3, "10001", date(2024, 2, 3), "31/01/2024"),
     ]
 
 
@@ -93,7 +108,7 @@ def test_a_workbook_json_and_a_seed_are_added(empty):
     book.save(content)
     add(empty, empty.drop("staff/staff.xlsx", content.getvalue()))
     add(empty, empty.drop("events/a.json", '{"data": [{"id": 7, "user": {"zipCode": "02134"}}]}'))
-    add(empty, empty.write("include/seeds/Rates.csv", "code,rate\nNO,0.25\n"))
+    add(empty, empty.write("include/seeds/rates.csv", "code,rate\nNO,0.25\n"))
     found = [empty.rows(f"select * from silver.{name} order by 1")[0] for name in ("staff", "events", "rates")]
     assert found == [(1, date(2024, 1, 31)), (7, "02134"), ("NO", Decimal("0.25"))]
 

@@ -20,13 +20,15 @@ def add(
     name: Annotated[str | None, typer.Option(help="Default: the file's folder, or the database's table.")] = None,
     domain: Annotated[str | None, typer.Option(help="Of the model. Default: the table's name.")] = None,
     sheet: Annotated[str | None, typer.Option(help="Of a workbook.")] = None,
+    encoding: Annotated[str | None, typer.Option(help="Of text that is not Unicode, like windows-1252.")] = None,
     profile: ProfileName = "local",
 ) -> None:
     """Write a source and a first silver model, from a file or from a database's table."""
     from headwater.scaffolding import adding
 
     if file and not connection and not table:
-        added = adding.add_file(*open_project(profile), file, name=name, domain=domain, sheet=sheet)
+        reading = {setting: value for setting, value in (("sheet", sheet), ("encoding", encoding)) if value}
+        added = adding.add_file(*open_project(profile), file, name=name, domain=domain, reading=reading)
     elif connection and table and not file:
         added = adding.add_database_table(*open_project(profile), connection, table, name=name, domain=domain)
     else:

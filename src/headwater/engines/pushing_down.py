@@ -1,15 +1,16 @@
 """What every engine but DuckDB shares: a query is translated for it, or else runs in an embedded DuckDB."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, ClassVar
 
 from sqlglot import exp
 
 from headwater.engines.duckdb.engine import DuckDBTransaction
 from headwater.engines.embedded import Limits, embedded, with_inputs_pulled
-from headwater.engines.interface import as_arrow
+from headwater.engines.interface import RejectedQuery, as_arrow
 from headwater.engines.transactions import BaseTransaction
-from headwater.errors import ProjectError
+from headwater.errors import DataError, ProjectError
 from headwater.sql.dialects.translate import translate
 from headwater.sql.query import Query, whole
 from headwater.sql.types import Columns
@@ -29,6 +30,14 @@ class TranslatingTransaction(BaseTransaction):
         except ProjectError as error:
             self.not_pushed_down += error.problems
             return None
+
+    @contextmanager
+    def running_translated(self) -> Iterator[None]:
+        """If the engine fails on a model's SQL, DuckDB is to have the last word."""
+        try:
+            yield
+        except DataError as error:
+            raise RejectedQuery.instead_of(error) from None
 
     def limited(self, tree: exp.Query, limit: int | None) -> exp.Query:
         return tree.limit(limit) if limit and isinstance(tree, exp.Select) and not tree.args.get("limit") else tree

@@ -9,7 +9,6 @@ from sqlglot import exp
 
 from headwater.engines.embedded import Limits
 from headwater.engines.interface import (
-    RejectedQuery,
     arrow_schema,
     quote,
     quote_all,
@@ -64,11 +63,8 @@ class ServerTransaction(TranslatingTransaction, LockingTransaction):
 
     @contextmanager
     def running_translated(self) -> Iterator[None]:
-        try:
-            with self.server.own_errors():
-                yield
-        except DataError as error:
-            raise RejectedQuery.instead_of(error) from None
+        with super().running_translated(), self.server.own_errors():
+            yield
 
     def records(self, query: Query, limit: int | None = None) -> list[dict[str, Any]]:
         if not (tree := self.pushed_down(query)):

@@ -17,7 +17,7 @@ from headwater.releases import ownership
 from headwater.releases.plans.pinning import choose_pins
 from headwater.releases.plans.staleness import plan_from_inputs
 from headwater.releases.step import Outcome
-from headwater.serve import origins
+from headwater.serve import exports, origins
 from headwater.serve.documents.snapshots import open_snapshots
 from headwater.serve.results import prepared_by
 from headwater.tables.checks import FailedChecks
@@ -51,6 +51,8 @@ class Summary:
     not_previewed: list[str]
     built: list[str]
     """The silver and gold models that were run."""
+    unselected: list[str]
+    """The tables that would change too, and are not shown."""
 
     @property
     def would_fail(self) -> bool:
@@ -70,6 +72,7 @@ def summarize(trial: Trial, *, examples: int = 3, compares: bool = True) -> Summ
             documents=dict(_documents(db.ledger, trial)) if compares else {},
             notices=[*also, *_notices(db.ledger, trial)],
             not_previewed=list(_not_run(db.ledger, trial)),
+            unselected=others,
             built=list(_built(trial)),
         )
 
@@ -175,12 +178,15 @@ def _notices(ledger: Ledger, trial: Trial) -> Iterator[str]:
 
 
 def _not_run(ledger: Ledger, trial: Trial) -> Iterator[str]:
-    project = trial.scratch.project
+    project, ran = trial.scratch.project, {(each.dag, each.task) for each in trial.reports}
     for unit in trial.units:
         if isinstance(unit, IngestionUnit) and unit.source.is_remote:
             yield f"{unit.name} needs a network, so what it would fetch is left out."
         elif isinstance(unit, ServingUnit) and unit.publication.dataform:
             yield f"{unit.name} needs Dataform, so its marts and documents are left out."
+        elif isinstance(unit, ServingUnit) and unit.publication.exports and (unit.name, exports.TASK) in ran:
+            places = ", ".join(unit.publication.export_places())
+            yield f"{unit.name} would bring {places} up to date. Files are not compared."
         elif isinstance(unit, DbtUnit) and (
             reason := plan_from_inputs(ledger, project, trial.scratch.services, unit).reason
         ):

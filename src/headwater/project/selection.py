@@ -56,7 +56,7 @@ def _models_named(project: Project, name: str) -> list[Model]:
         tests = (str(PurePosixPath(model.origin.path).with_suffix(each)) for each in SUFFIXES)
         return [model.table, model.name, model.origin.path, *tests]
 
-    return [model for model in project.models if name in names_of(model)]
+    return [model for model in project.models if name.removeprefix("./") in names_of(model)]
 
 
 def _is_dag(project: Project, word: str) -> bool:

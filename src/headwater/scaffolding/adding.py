@@ -11,6 +11,7 @@ from headwater.project.declarations import seeds
 from headwater.project.loading import Project
 from headwater.project.spec import check_name
 from headwater.scaffolding import database_tables, file_tables
+from headwater.scaffolding.file_tables import AS_USUAL, Reading
 from headwater.scaffolding.new_files import Files, NewTable, identifier, model_text, snake_case, source_text, write_new
 from headwater.stores.profile import Services
 
@@ -34,16 +35,23 @@ class Added:
 
 
 def add_file(
-    project: Project, services: Services, file: Path, *, name: str | None, domain: str | None, sheet: str | None
+    project: Project,
+    services: Services,
+    file: Path,
+    *,
+    name: str | None = None,
+    domain: str | None = None,
+    reading: Reading = AS_USUAL,
 ) -> Added:
     """A file that is neither a seed nor in a folder of the inbox is copied to one."""
     if not file.is_file():
         raise UsageError(f"{file} is no file. Give one of the files that the table is to be loaded from.")
     if path := _path_within(project.root / seeds.PATH, file):
-        name = _checked(name or snake_case(PurePosixPath(path).stem))
-        table = _proposed(file, path, sheet)
-        table = replace(table, settings={"file": path, **table.settings})
-        return _add(project, name, domain, {"type": "seed", "description": f"The rows of {path}."}, table, {})
+        name = _checked(name or snake_case(file.stem))
+        if path != f"{name}.csv":
+            raise UsageError(f"a seed is a CSV file that is named after its table. Save it as {seeds.PATH}/{name}.csv.")
+        source = {"type": "seed", "description": f"The rows of {path}."}
+        return _add(project, name, domain, source, _proposed(file, path, reading), {})
 
     inbox = services.profile.folders.get("inbox", "gs://")
     if inbox.startswith("gs://"):
@@ -54,9 +62,13 @@ def add_file(
     elif path:
         raise UsageError(f"move {file.name} to a folder of its own in {inbox}/, and name that after its table.")
     else:
-        folder = name = _checked(name or snake_case(re.sub(r"[-_ ]*\(?\d[-_\d]*\)?$", "", file.name.partition(".")[0])))
+        without_date = re.sub(r"[-_ ]+\(?\d[-_\d]*\)?$", "", file.name.partition(".")[0])
+        folder = name = _checked(name or snake_case(without_date))
         path, copies = f"{folder}/{file.name}", {f"{inbox}/{folder}/{file.name}": file}
-    table = _with_safe_apply(proposed := _proposed(file, path, sheet), name)
+    for unit in (each for each in project.sources if each.source.folder == "inbox" and not copies):
+        if any(path.startswith(f"{table.folder}/") for table in unit.source.tables.values()):
+            raise UsageError(f"{unit.path} reads that folder already, so `headwater run` loads the file.")
+    table = _with_safe_apply(proposed := _proposed(file, path, reading), name)
     table = replace(table, settings={"folder": folder, **table.settings})
     source = {"type": "files", "description": f"The files in {folder}/.", "schedule": _HOURLY}
     return _add(project, name, domain, source, table, dict(copies), proposed.key)
@@ -70,9 +82,9 @@ def add_database_table(
     return _add(project, name, domain, source, database_tables.propose_table(services, connection, table), {})
 
 
-def _proposed(file: Path, path: str, sheet: str | None) -> NewTable:
+def _proposed(file: Path, path: str, reading: Reading) -> NewTable:
     try:
-        return file_tables.propose_table(file, path, sheet)
+        return file_tables.propose_table(file, path, reading)
     except DataError as error:
         raise DataError(f"{file}: {error}") from None
 
@@ -89,11 +101,13 @@ def _table_folder(path: str) -> str:
     ('crm/orders', '')
     """
     folders = path.split("/")[:-1]
-    dividing = (at for at, each in enumerate(folders) if at and (each[0].isdigit() or "=" in each))
+    dividing = (at for at, each in enumerate(folders) if at and re.fullmatch(r"[-_\d]+|.*=.*", each))
     return "/".join(folders[: next(dividing, None)])
 
 
 def _checked(name: str) -> str:
+    if name in ("plan", "release"):
+        raise UsageError(f"'{name}' is the name of a task. Give another with --name.")
     try:
         return check_name(name)
     except ValueError as error:

@@ -15,8 +15,8 @@ from headwater.project.declarations.columns import Column
 from headwater.project.declarations.sources import DateOrder, SourceTable
 from headwater.scaffolding.new_files import NewColumn
 
-_NUMBER = r"^[-+(\x{2212}]?\p{Sc}? ?-?[.,]?\d[\d.,' ]*([eE][-+]?\d+)? ?\p{Sc}?\)?$"
-_CODE = r"^(0\d|\+\d{2})[\d -]*$"
+_NUMBER = r"^[-+(\x{2212}]?\p{Sc}? ?-?[.,]?\d[\d.,'\pZ]*([eE][-+]?\d+)?\pZ?\p{Sc}?[-)]?$"
+_CODE = r"^([-+]?0\d|\+\d[\d -]{3,}$|\d+[eE]\d+$)"
 _DAY = (
     r"^(\d{4}[-/.]\d\d?[-/.]\d|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d\b"
     r"|\d\d?[-. ]+\pL{3,9}[-. ]+\d\d|\pL{3,9}\.? \d\d?,? \d{4})"
@@ -78,12 +78,18 @@ def _of_times(values: pa.Array, is_point_usual: bool) -> Proposal | None:
     # A day such as 01/01/2024 reads the same in both orders, and proves neither.
     is_proven = _share(values, _DAY_OR_MONTH_FIRST) and not all(_fits(values, kind, order=each) for each in _ORDERS)
     settings: dict[str, str] = {"date_order": order} if is_proven else {}
-    return Proposal(NewColumn(kind), settings) if _fits(values, kind, order=order) else None
+    has_short_years = _share(values, r"^\d\d?\D+\w+\D+\d\d\b")
+    comment = (
+        "Its years have two digits, so 65 may be read as 2065. If that is wrong, load it as text."
+        if has_short_years
+        else ""
+    )
+    return Proposal(NewColumn(kind, comment=comment), settings) if _fits(values, kind, order=order) else None
 
 
 def _of_numbers(values: pa.Array, is_point_usual: bool) -> Proposal | None:
     if _share(values, _CODE) or _share(values, r"^\d+( \d+)+$") == 1:
-        return _text("As numbers, these would lose their leading zeros or their spaces.")
+        return _text("As numbers, these would lose their leading zeros or their spelling.")
     if _share(values, r"^-?\d+$") == 1:
         return (
             Proposal(NewColumn("integer")) if _fits(values, "integer") else _text("These are too long for an integer.")
@@ -95,7 +101,7 @@ def _of_numbers(values: pa.Array, is_point_usual: bool) -> Proposal | None:
     settings: dict[str, str] = (
         {"decimal_mark": marks[0]} if len(marks) == 1 and (marks[0] == "comma" or not is_point_usual) else {}
     )
-    is_money = _share(values, r"\p{Sc}") or _share(values, r"[.,]\d\d$") == 1
+    is_money = _share(values, r"\p{Sc}") or _share(values, r"[.,]\d\d[-)]?$") == 1
     if is_money and _fits(values, "decimal(18,2)", marks):
         return Proposal(
             NewColumn("decimal(18,2)", comment="It is taken for money. A value with more decimals is rejected."),

@@ -5,7 +5,8 @@ import sqlalchemy as sa
 from headwater.errors import UsageError, suggest
 from headwater.ingest.fetchers.databases import reading
 from headwater.scaffolding.column_types import decimal_column
-from headwater.scaffolding.new_files import NewColumn, NewTable, snake_case
+from headwater.scaffolding.file_tables import names_for
+from headwater.scaffolding.new_files import NewColumn, NewTable
 from headwater.stores.profile import Services
 
 _TYPES: dict[type, str] = {
@@ -32,12 +33,10 @@ def propose_table(services: Services, connection: str, table: str) -> NewTable:
             raise UsageError(f"the connection '{connection}' has no table '{table}'.{suggest(name, others)}")
         found = inspector.get_columns(name, schema or None)
         primary_key = inspector.get_pk_constraint(name, schema or None)["constrained_columns"]
-    names: dict[str, str] = {}
+    names = {theirs: own for own, theirs in names_for([each["name"] for each in found]).items()}
     columns = {}
-    for place, each in enumerate(found, 1):
-        own = snake_case(each["name"]) or "column"
-        names[each["name"]] = own = f"{own}_{place}" if own in columns else own
-        column = _column_for(each["type"])
+    for each in found:
+        own, column = names[each["name"]], _column_for(each["type"])
         settings: dict[str, str | list[str]] = {"aliases": [each["name"]]} if own != each["name"] else {}
         if each.get("comment"):
             settings["description"] = str(each["comment"])

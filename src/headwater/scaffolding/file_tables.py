@@ -1,7 +1,7 @@
 """Reads all of a file, and proposes the table for it: its columns, their types and a key."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain, combinations
@@ -20,48 +20,79 @@ from headwater.ingest.values import headers
 from headwater.ingest.values.cells import declared_cells
 from headwater.project.declarations.columns import Column
 from headwater.project.declarations.sources import MAX_KEY_LENGTH, SourceTable
+from headwater.project.spec import Origin, checked
 from headwater.scaffolding import column_types
 from headwater.scaffolding.column_types import Proposal
 from headwater.scaffolding.new_files import NewColumn, NewTable, snake_case
 from headwater.sql.query import Relation
 
 _ID = re.compile(r"(^|_)(id|uuid|key|code|no|number|sku|line)$")
+_CODE = re.compile(
+    r"(^|_)(zip|zipcode|postcode|plz|phone|tel|mobile|fax|code|sku|ean|upc|isbn|account)(_(no|number))?$"
+)
 _MOST_IN_PAIRS = 6
+Reading = Mapping[str, str]
+"""Settings of the table without which its file cannot be read, such as its `encoding`."""
+AS_USUAL: Reading = {}
 
 
-def propose_table(file: Path, path: str, sheet: str | None = None) -> NewTable:
+def propose_table(file: Path, path: str, reading: Reading = AS_USUAL) -> NewTable:
     """`path` is the file's within its inbox, whose folders may be columns, like `region=north/`."""
     if file.stat().st_size > MAX_MEGABYTES * 2**20:
         raise DataError(f"it has over {MAX_MEGABYTES} MB. Give a smaller file of the same kind.")
     opened = partial(open_grid, path, file, limit=lambda name: MAX_MEGABYTES)
-    with opened(SourceTable.model_construct(columns={}, sheet=sheet)) as (_, grid):
-        header, sheet = grid.header, grid.sheets[0] if grid.sheets[1:] else None
-    spellings = _names_for([*header, *(each for each in partition_values(path) if each not in header)])
-    if not spellings:
-        raise DataError("it has no header that names its columns.")
+    with opened(_table_of({"any": Column(type="text")}, reading).model_copy(update={"columns": {}})) as (_, grid):
+        header, remarks = _named_cells(grid), list(_remarks_on(grid))
+        reading = {**reading, "sheet": grid.sheets[0]} if grid.sheets[1:] else reading
+    spellings = names_for([*header, *(each for each in partition_values(path) if each not in header)])
     as_text = {name: Column(type="text", aliases=[spelling]) for name, spelling in spellings.items()}
-    with opened(table := SourceTable(apply="replace", columns=as_text, sheet=sheet)) as (inner, grid), embedded() as db:
-        db.create_table("file.cells", texts := dict.fromkeys(spellings, "text"))
+    with opened(table := _table_of(as_text, reading)) as (inner, grid), embedded() as db:
+        db.create_table("file.cells", stored := dict.fromkeys(spellings, "text") | {"_line": "integer"})
         for batch in declared_cells(table, path, inner, grid, keeps_blank_rows=False):
-            db.insert_arrow("file.cells", texts, pa.table(batch.select(list(texts))).to_reader())
-        proposals = {name: _propose_column(db, grid, name, spelling) for name, spelling in spellings.items()}
+            db.insert_arrow("file.cells", stored, pa.table(batch.select(list(stored))).to_reader())
+        proposals = _agreeing({name: _propose_column(db, grid, name, each) for name, each in spellings.items()})
         columns = {name: _with_alias(each.column, name, spellings[name]) for name, each in proposals.items()}
         key = next((each for each in _possible_keys(columns) if _is_unique(db, each)), [])
+        [(first_line,)] = db.rows("select min(_line) from file.cells")
+    if (first_line or 0) > 2:
+        remarks.append(f"The rows start in line {first_line}. What stands above their header is passed over.")
     settings = {name: value for each in proposals.values() for name, value in each.table_settings.items()}
-    return NewTable(
-        columns, key, settings | ({"sheet": sheet} if sheet else {}), list(_remarks_on(grid, header, sheet))
-    )
+    return NewTable(columns, key, {**reading, **settings}, remarks)
 
 
-def _names_for(header: Sequence[str]) -> dict[str, str]:
-    """Returns a name for each cell of the header. An object of JSON is known by its fields."""
-    objects = {each.rpartition(".")[0] for each in header}
+def _table_of(columns: dict[str, Column], reading: Reading) -> SourceTable:
+    return checked(SourceTable, {"apply": "replace", "columns": columns, **reading}, Origin("the options", {})).spec
+
+
+def _named_cells(grid: Grid) -> list[str]:
+    """An object of JSON, or a struct, is known by its fields."""
+    objects = {each.rpartition(".")[0] for each in grid.header} if grid.is_typed else set()
+    cells = [each.strip() for each in grid.header if each.strip() and each not in objects]
+    if not cells or any(re.fullmatch(r"\S+@\S+\.\w+", each) for each in cells):
+        raise DataError("it has no header that names its columns. Add one, or declare the source by hand.")
+    return cells
+
+
+def names_for(header: Sequence[str]) -> dict[str, str]:
+    """Returns each cell of the header, by a name for its column. A cell that is such a name already keeps it."""
     names: dict[str, str] = {}
     for place, cell in enumerate(header, 1):
-        if cell.strip() and cell not in objects:
-            name = snake_case(cell) or "column"
-            names[f"{name}_{place}" if name in names else name] = cell.strip()
+        name = snake_case(cell) or "column"
+        names[f"{name}_{place}" if name in names or (name != cell and name in header) else name] = cell
     return names
+
+
+def _agreeing(proposals: dict[str, Proposal]) -> dict[str, Proposal]:
+    """A table has one order of dates and one decimal mark, so a column that shows another than the first is text."""
+    first: dict[str, str] = {}
+    found = {}
+    for name, each in proposals.items():
+        others = [
+            setting for setting, value in each.table_settings.items() if first.setdefault(setting, value) != value
+        ]
+        comment = f"It has another {''.join(others)} than an earlier column, so convert it in a model."
+        found[name] = Proposal(NewColumn("text", comment=comment)) if others else each
+    return found
 
 
 def _with_alias(column: NewColumn, name: str, spelling: str) -> NewColumn:
@@ -74,7 +105,10 @@ def _propose_column(db: Transaction, grid: Grid, name: str, spelling: str) -> Pr
         return Proposal(column_types.from_arrow(grid.types[spelling]))
     distinct = f"select distinct {quote(name)} as value from file.cells where {quote(name)} is not null"
     values = db.arrow(Relation({"value": "text"}, distinct)).read_all()["value"].combine_chunks()
-    return column_types.from_texts(values, is_point_usual=grid.is_point_usual)
+    found = column_types.from_texts(values, is_point_usual=grid.is_point_usual)
+    if found.column.type == "integer" and _CODE.search(name):
+        return Proposal(NewColumn("text", comment="By its name it is a code, which may start with 0 in a later file."))
+    return found
 
 
 def _possible_keys(columns: dict[str, NewColumn]) -> Iterator[list[str]]:
@@ -95,10 +129,10 @@ def _is_unique(db: Transaction, key: list[str]) -> bool:
     return bool(rows == distinct > 0)
 
 
-def _remarks_on(grid: Grid, header: Sequence[str], sheet: str | None) -> Iterator[str]:
-    if sheet:
+def _remarks_on(grid: Grid) -> Iterator[str]:
+    if grid.sheets[1:]:
         yield "The workbook has several sheets, and only this `sheet` is read."
-    if any(not cell.strip() for cell in header[:-1]):
+    if any(not cell.strip() for cell in grid.header):
         yield "A column that has no name is left out."
-    if not grid.is_typed and any(re.fullmatch(r"[-\d.,/: ]+", cell) for cell in header):
+    if not grid.is_typed and any(re.fullmatch(r"[-\d.,/: ]+", cell) for cell in grid.header):
         yield "Some names look like values. If the file has no header, list its columns under `header`."

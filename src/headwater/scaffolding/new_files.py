@@ -85,16 +85,19 @@ def yaml_text(value: Any) -> str:
 
 
 def _as_block_if_several_lines(representer: Any, text: str) -> Any:
-    return representer.represent_scalar("tag:yaml.org,2002:str", text, style="|" if "\n" in text else None)
+    """A text that has a mark of SQL's comments gets double quotes, within which that can be escaped."""
+    style = '"' if "/*" in text or "*/" in text else "|" if "\n" in text else None
+    return representer.represent_scalar("tag:yaml.org,2002:str", text, style=style)
 
 
 def model_text(header: Mapping[str, Any], sql: str, comment: str = "") -> str:
-    """The header stands in a comment of SQL, so it cannot have the marks that open and close one."""
+    """The header stands in a comment of SQL, so the marks that open and close one are escaped."""
     settings = "".join(
         yaml_text({name: value}) if name == "checks" else _block(name, value) for name, value in header.items() if value
     )
     text = "".join(f"{line}\n" for line in _comment(comment, "")) + settings
-    return f"/*\n{text.replace('/*', '/ *').replace('*/', '* /')}*/\n{sql.strip()}\n"
+    escaped = re.sub(r"(?<=/)\*|\*(?=/)", r"\\x2a", text)
+    return f"/*\n{escaped}*/\n{sql.strip()}\n"
 
 
 def _block(name: str, value: Any) -> str:

@@ -58,6 +58,14 @@ def columns_of(model: Model, inputs: Mapping[str, Columns]) -> Columns:
         return _bind_select(db, model, inputs)
 
 
+def nested_types_of(model: Model, inputs: Mapping[str, Columns]) -> dict[str, str]:
+    """Returns DuckDB's type for each list, struct or map that its SELECT gives, and that is stored as JSON."""
+    with _scratch() as db:
+        _bind_select(db, model, inputs)
+        described = db.rows(_DESCRIBE + written_out(model.text, model.origin.path, model.included).text)
+    return {name: kind for name, kind, *_ in described if _NESTED.fullmatch(kind.lower())}
+
+
 def _bind_select(db: DuckDBTransaction, model: Model, inputs: Mapping[str, Columns]) -> Columns:
     for table in inputs.keys() & model.reads.keys():
         db.create_table(table, inputs[table])

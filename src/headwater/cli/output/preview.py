@@ -60,6 +60,8 @@ def _headline(summary: Summary) -> str:
     if summary.would_fail:
         return f"The run would fail, and change {changes}."
     if not summary.tables and not documents:
+        if summary.unselected:
+            return "No selected table would change."
         return "Nothing that could be previewed would change." if summary.not_previewed else "Nothing would change."
     return f"{changes} would change."
 

@@ -11,7 +11,7 @@ from uuid import uuid4
 from sqlglot import exp, parse_one
 
 from headwater.engines.distributed import DistributedTransaction
-from headwater.engines.interface import Filled, RejectedQuery, arrow_schema, quote, quote_all, standard_literal
+from headwater.engines.interface import Filled, arrow_schema, quote, quote_all, standard_literal
 from headwater.engines.outside_tables import OutsideColumn, OutsideTable, column_of
 from headwater.engines.trino.uploads import Uploads, as_uploaded
 from headwater.errors import DataError, UsageError
@@ -121,17 +121,10 @@ class TrinoTransaction(DistributedTransaction):
     def rows(self, sql: str, *values: object) -> list[tuple[Any, ...]]:
         return self.answer(self._in_its_sql(sql, values))[1]
 
-    @contextmanager
-    def _running_translated(self) -> Iterator[None]:
-        try:
-            yield
-        except DataError as error:
-            raise RejectedQuery.instead_of(error) from None
-
     def records(self, query: Query, limit: int | None = None) -> list[dict[str, Any]]:
         if not (tree := self.pushed_down(query)):
             return self.records_embedded(query, limit)
-        with self._running_translated():
+        with self.running_translated():
             names, rows = self.answer(self._spell(self.limited(tree, limit)))
         return [dict(zip(query.formatted(names), row, strict=True)) for row in rows[:limit]]
 
@@ -207,14 +200,14 @@ class TrinoTransaction(DistributedTransaction):
         if query.inputs or not (tree := self.pushed_down(query)):
             return super().create_from(table, columns, query)
         start = f"create table {self._named(table)} {self._properties(table, columns)} as"
-        with self._running_translated():
+        with self.running_translated():
             return Filled(table, self._change(f"{start} {_typed(self._spell(tree), columns)}"))
 
     def insert_query(self, table: str, columns: Columns, query: Query) -> int:
         if not (tree := self.pushed_down(query)):
             return self.insert_embedded(table, columns, query)
         select = _typed(self._spell(self.unordered(tree, query)), columns)
-        with self._running_translated():
+        with self.running_translated():
             return self._write(self._named(table), f"insert into {self._named(table)} {select}")
 
     def insert_arrow(self, table: str, columns: Columns, rows: "pa.RecordBatchReader") -> None:

@@ -64,7 +64,8 @@ def look(
 
 def _judged(judge: Judge, source: Source, listing: Listing, backfill: Backfill | None) -> list[Arrival]:
     if backfill is None:
-        return list(map(judge.judge, listing.unsettled))
+        # A seed is code, so once its DAG is resumed, it has what the project has.
+        return [judge.judge(file, restores=source.is_seed) for file in listing.unsettled]
     # It takes the new files from before its range too: coming later, they would win over newer ones.
     start, end = backfill.interval(source.timezone)
     files = [file for file in listing.unsettled if file.entry.saved_at < end]

@@ -58,7 +58,7 @@ def path_of(entry: Entry) -> str:
 def files_of(table: SourceTable, inbox: Folder) -> tuple[list[Entry], dict[Entry, tuple[Entry, ...]]]:
     """Returns the files in the table's folder, and each dataset that some of them are the parts of."""
     if table.file:
-        return [each for each in inbox.entries(table.file.rpartition("/")[0]) if each.name == table.file], {}
+        return [each for each in inbox.entries() if each.name == table.file], {}
     entries = inbox.entries(table.folder or "")
     marked = {folder for each in entries for folder, _, name in [each.name.rpartition("/")] if name == datasets.SUCCESS}
     files = [each for each in entries if not datasets.is_marker(each.name)]

@@ -48,10 +48,10 @@ def find(table: SourceTable, rows: Iterable[Row]) -> Header:
 
 
 def _by_shape(top: Sequence[Row]) -> Header:
-    """`headwater add` knows no columns yet. It takes the first row that reaches as far as most rows do."""
+    """`headwater add` knows no columns yet. It takes the first row that fills over half of the usual width."""
     reaches = [max(at for at, cell in enumerate(cells) if cell) for _, cells in top]
     usual = median_low(reaches)
-    line, header = next(row for row, reach in zip(top, reaches, strict=True) if reach >= usual)
+    line, header = next((row for row in top if 2 * sum(map(bool, row[1])) > usual + 1), top[0])
     alike = sum(len(cells) == len(header) for _, cells in top) if usual else 0
     return Header(alike * 100 + min(len(header), 99) - 1, line, header)
 

@@ -36,10 +36,9 @@ def as_files_source(written: dict[str, Any]) -> dict[str, Any]:
 
 def mistakes_in(source: "Source") -> Iterator[tuple[Location, str]]:
     for name, table in source.tables.items():
-        if table.folder or table.accepts or table.apply != "replace":
-            yield ("tables", name), "a seed is one `file` with all its rows. Leave out `folder`, `accepts` and `apply`."
-        if not table.file or table.file.startswith("/") or ".." in table.file.split("/"):
-            yield ("tables", name, "file"), f"give the file's path within {PATH}/."
+        if table.folder or table.accepts or table.apply != "replace" or table.file != f"{name}.csv":
+            others = "`folder`, `file`, `accepts` and `apply`"
+            yield ("tables", name), f"this seed has all its rows in {PATH}/{name}.csv. Leave out {others}."
         if table.has_personal:
             why = "a seed is kept in git and in every deploy, where no erasure reaches."
             yield ("tables", name), f"{why} Load personal values from the inbox."
@@ -51,7 +50,9 @@ def checksums(root: Path, source: "Source", origin: Origin) -> list[str]:
     for name, table in source.tables.items():
         path = f"{PATH}/{table.file}"
         if not (root / path).is_file():
-            raise ProjectError(origin.problem(("tables", name), f"there is no {path}. Add it, or give the `file`."))
+            raise ProjectError(
+                origin.problem(("tables", name), f"there is no {path}. A seed is named after its table.")
+            )
         if (root / path).stat().st_size > MAX_MEGABYTES * 2**20:
             message = f"{path} has over {MAX_MEGABYTES} MB, which is too large for a seed. Load it from the inbox."
             raise ProjectError(origin.problem(("tables", name), message))

@@ -15,6 +15,7 @@ from pydantic import (
     WithJsonSchema,
     model_validator,
 )
+from pydantic.json_schema import SkipJsonSchema
 
 from headwater.errors import suggest
 from headwater.project.declarations import deleted_when, seeds, table_sources
@@ -90,8 +91,8 @@ class Unpivot(Spec):
 class SourceTable(Spec):
     description: str = ""
     folder: str | None = None
-    file: str | None = None
-    """Of a seed: its path within include/seeds. Default: the table's name, and .csv."""
+    file: SkipJsonSchema[str | None] = None
+    """Only a seed has one, which is named after its table."""
     key: list[str] = Field(default_factory=list)
     apply: Apply = "upsert"
     newest_by: OneOrMore = Field(default_factory=list)
@@ -432,7 +433,7 @@ class Source(WithOwnTasks, json_schema_extra=_schedule_is_optional):
         if self.type in ("files", "dataflow") and not table.folder and not self.is_seed:
             yield (), "give the `folder` that this table's files are put in."
         if table.file and not self.is_seed:
-            yield ("file",), "`file` is for a seed. Give the `folder` that this table's files are put in."
+            yield ("file",), "unknown key 'file'. Give the `folder` that this table's files are put in."
         if table.time_column and not self.freshness:
             yield ("time_column",), "give the source the `freshness` that its newest value must have."
         if self.type == "sql" and bool(table.table) == bool(table.query):

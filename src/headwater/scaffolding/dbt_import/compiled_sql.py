@@ -15,6 +15,10 @@ from headwater.sql.queries import DIALECT
 
 Tables = Mapping[str, str]
 """Headwater's table for each of dbt's nodes, by the node's id."""
+_NO_ALIAS = (
+    r"\s*(?:$|[,);]|--|/\*|(?:where|left|right|full|inner|cross|natural|asof|semi|anti|join|on|using|group|order"
+    r"|having|qualify|window|limit|union|except|intersect)\b)"
+)
 _WITH = re.compile(r"(?:\s|--[^\n]*|/\*.*?\*/)*+with\b(?:\s+recursive\b)?", re.IGNORECASE | re.DOTALL)
 
 
@@ -22,12 +26,33 @@ _WITH = re.compile(r"(?:\s|--[^\n]*|/\*.*?\*/)*+with\b(?:\s+recursive\b)?", re.I
 class NativeSql:
     project: DbtProject
     tables: Tables
-    bronze_columns: Mapping[str, list[str]]
-    """By the id of a seed or a source, what to select from its bronze table to get dbt's columns."""
+    as_in_dbt: Mapping[str, str]
+    """For each table that has other columns or types than dbt's had, what to select from it to get those.
+
+    Bronze has columns of its own, which `select *` must not pass on, and a list or a struct is stored as JSON.
+    """
 
     def of(self, node: Node, *, is_check: bool = False) -> str:
-        """SQL for DuckDB keeps its layout and its comments. A check loses them, since it stands in a comment."""
-        project, sql = self.project, self._with_our_tables(node)
+        sql, steps = str(node["compiled_code"]), {}
+        for parent in (each for each in parents_of(self.project, node) if each in self.tables):
+            layer, _, name = (table := self.tables[parent]).partition(".")
+            if table in self.as_in_dbt:
+                steps[step := f"{layer}_{name}"] = f"select {self.as_in_dbt[table]} from {layer}.{identifier(name)}"
+                sql = _renamed(sql, self.project.node(parent), step)
+            else:
+                spelled = identifier(name) if self.project.dialect == DIALECT else name
+                sql = _renamed(sql, self.project.node(parent), f"{layer}.{spelled}")
+        sql = self._translated(node, sql, is_check=is_check)
+        if not steps:
+            return sql
+        listed = ",\n\n".join(f"{name} as (\n    {select}\n)" for name, select in steps.items())
+        if own := _WITH.match(sql):
+            return f"{own[0]} {listed},\n{sql[own.end() :]}"
+        return f"with {listed}\n\n{sql.strip()}"
+
+    def _translated(self, node: Node, sql: str, *, is_check: bool) -> str:
+        """SQL for DuckDB keeps its layout and its comments. A check loses them, since dbt has generated most."""
+        project = self.project
         try:
             tree = sqlglot.parse_one(sql, read=project.dialect)
         except (SqlglotError, ValueError):
@@ -43,25 +68,13 @@ class NativeSql:
             return tree.sql(DIALECT, pretty=True, comments=not is_check)
         return sql if _has_text_of_several_lines(tree) else re.sub(r"\n(?:[ \t]*\n){2,}", "\n\n", sql)
 
-    def _with_our_tables(self, node: Node) -> str:
-        """Bronze has columns of its own, which `select *` must not pass on. So a first step selects dbt's."""
-        sql, steps = str(node["compiled_code"]), {}
-        for parent in (each for each in parents_of(self.project, node) if each in self.tables):
-            layer, _, name = self.tables[parent].partition(".")
-            table = f"{layer}.{self._spelled(identifier(name))}"
-            if parent in self.bronze_columns and node["resource_type"] != "test":
-                columns = self._spelled(f"select {', '.join(self.bronze_columns[parent])}")
-                steps[f"bronze_{name}"], table = f"{columns} from {table}", f"bronze_{name}"
-            sql = re.sub(rf"{re.escape(self.project.node(parent)['relation_name'])}(?![\w$])", table, sql)
-        if not steps:
-            return sql
-        listed = ",\n\n".join(f"{name} as (\n    {select}\n)" for name, select in steps.items())
-        if own := _WITH.match(sql):
-            return f"{own[0]} {listed},\n{sql[own.end() :]}"
-        return f"with {listed}\n\n{sql.strip()}"
 
-    def _spelled(self, sql: str) -> str:
-        return sql if self.project.dialect == DIALECT else sqlglot.transpile(sql, DIALECT, self.project.dialect)[0]
+def _renamed(sql: str, table: Node, new: str) -> str:
+    """Where the SQL names a column by dbt's name for its table, that name stays as an alias."""
+    old, name = rf"{re.escape(table['relation_name'])}(?![\w$])", table.get("alias") or table["identifier"]
+    if not new.endswith(f".{name}") and re.search(rf'\b{re.escape(name)}["`]?\.', re.sub(old, "", sql), re.IGNORECASE):
+        sql = re.sub(rf"{old}(?={_NO_ALIAS})", f"{new} as {name}", sql, flags=re.IGNORECASE)
+    return re.sub(old, new, sql)
 
 
 def _pin_the_day(tree: exp.Expr) -> bool:

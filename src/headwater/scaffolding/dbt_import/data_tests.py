@@ -51,15 +51,19 @@ class DataTest:
         return names if all(each.isidentifier() for each in names) else []
 
 
+def are_never_null(tests: Sequence[DataTest], node: Node, columns: list[str]) -> bool:
+    own = (each for each in tests if each.subject == node["unique_id"] and each.kind == "not_null")
+    return {name for each in own for name in each.columns}.issuperset(columns)
+
+
 def key_of(tests: Sequence[DataTest], node: Node) -> list[str]:
     """A column that is tested to be unique and never null comes first, and then dbt's `unique_key`."""
     own = [each for each in tests if each.subject == node["unique_id"] and not each.is_warning and each.is_on_any_row]
-    not_null = {name for each in own if each.kind == "not_null" for name in each.columns}
     unique = [each.columns for each in own if each.kind in ("unique", "unique_combination_of_columns") and each.columns]
     declared = node["config"].get("unique_key") or []
     declared = [each.strip().lower() for each in (declared.split(",") if isinstance(declared, str) else declared)]
     of_config = [declared] if declared and all(each.isidentifier() for each in declared) else []
-    return next(iter([*(each for each in unique if not_null.issuperset(each)), *of_config, *unique]), [])
+    return next(iter([*(each for each in unique if are_never_null(own, node, each)), *of_config, *unique]), [])
 
 
 def owner_of(project: DbtProject, test: DataTest, models: Sequence[str]) -> str | None:

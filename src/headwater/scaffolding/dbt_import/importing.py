@@ -18,9 +18,9 @@ from headwater.scaffolding.dbt_import.compiled_sql import NativeSql
 from headwater.scaffolding.dbt_import.data_tests import DataTest
 from headwater.scaffolding.dbt_import.manifest import DbtProject, is_ephemeral, one_line, parents_of
 from headwater.scaffolding.dbt_import.sources import Bronze
-from headwater.scaffolding.new_files import Files, model_text, write_new, yaml_text
+from headwater.scaffolding.new_files import Files, identifier, model_text, write_new, yaml_text
 from headwater.sql.types import Columns
-from headwater.tables.binding import columns_of
+from headwater.tables.binding import columns_of, nested_types_of
 
 _EARLY = re.compile(r"(^|/)(staging|intermediate|base|stg|int|tmp)[/_]")
 _GUESSED = "dbt had no unique test here, so this key is a guess. A run fails if it is wrong."
@@ -49,8 +49,8 @@ class _Importer:
         self._bronze = Bronze(dbt, domain, self._tests)
         self._tables: dict[str, str] = {}
         """By the id of dbt's node."""
-        self._bronze_columns: dict[str, list[str]] = {}
-        self._sql = NativeSql(dbt, self._tables, self._bronze_columns)
+        self._as_in_dbt: dict[str, str] = {}
+        self._sql = NativeSql(dbt, self._tables, self._as_in_dbt)
         self._keys: dict[str, list[str]] = {}
         self.columns: dict[str, Columns] = {}
         """These two are by table. A model whose SQL does not bind has no columns."""
@@ -77,7 +77,7 @@ class _Importer:
             self.columns[f"bronze.{name}"] = types | PROVENANCE
             self.columns[f"bronze.{history_name(name)}"] = types | PROVENANCE | VALIDITY
             self._tables[unique_id], self._keys[f"bronze.{name}"] = f"bronze.{name}", table.key
-            self._bronze_columns[unique_id] = self._bronze.as_dbt_had_it(name)
+            self._as_in_dbt[f"bronze.{name}"] = ", ".join(self._bronze.as_in_dbt[name])
 
     def _place_models(self, models: Mapping[str, Node]) -> list[str]:
         """Names their tables, and returns them in an order that they can be built in, with silver first."""
@@ -120,7 +120,7 @@ class _Importer:
         table = self._tables[node["unique_id"]]
         path = f"include/sql/{self._domain}/{table.replace('.', '/')}.sql"
         sql = history[1] if history else self._sql.of(node)
-        self.columns[table] = columns = self._columns_of(path, sql)
+        columns = self._bind(table, path, sql)
         spelled = {name.lower(): name for name in columns}
         known = history[0] if history else data_tests.key_of(self._tests, node)
         self._keys[table] = key = known or self._guess_key(node)
@@ -135,17 +135,24 @@ class _Importer:
         }
         if not known:
             self._dbt.leave_out(node, f"{table} has no unique test, so its key is a guess: {', '.join(key)}.")
+        elif not history and not data_tests.are_never_null(self._tests, node, key):
+            self._dbt.leave_out(node, f"{', '.join(key)} is the key of {table}, so it can no longer be null.")
         files: Files = {path: model_text(header, sql, "" if known else _GUESSED)}
-        if cases := unit_tests.tests_of(self._dbt, node, self._tables):
+        if cases := unit_tests.tests_of(self._dbt, node, self._tables, self.columns):
             files[str(PurePosixPath(path).with_suffix(".test.yaml"))] = yaml_text(cases)
         return files
 
-    def _columns_of(self, path: str, sql: str) -> Columns:
-        """`headwater check` says afterwards why a model does not bind."""
+    def _bind(self, table: str, path: str, sql: str) -> Columns:
+        """Notes and returns its columns. If it has none, `headwater check` says afterwards why."""
+        self.columns[table] = {}
         with suppress(ProjectError):
             model = parse_model(path, f"/* key: [any] */\n{sql}")
-            return columns_of(model, {name: self.columns[name] for name in model.reads if self.columns.get(name)})
-        return {}
+            inputs = {name: self.columns[name] for name in model.reads if self.columns.get(name)}
+            self.columns[table] = columns_of(model, inputs)
+            if nested := nested_types_of(model, inputs):
+                casts = (f"cast({identifier(name)} as {kind}) as {identifier(name)}" for name, kind in nested.items())
+                self._as_in_dbt[table] = f"* replace ({', '.join(casts)})"
+        return self.columns[table]
 
     def _guess_key(self, node: Node) -> list[str]:
         """Goes by the keys of its inputs, and by the names of its columns."""
@@ -155,7 +162,13 @@ class _Importer:
         ids = [name for name in types if name == "id" or name.endswith("_id")]
         own_id = [name for name in ids if name == "id" or table.removesuffix("s").endswith(name.removesuffix("_id"))]
         times = [name for name, kind in types.items() if kind.lower() in ("date", "timestamp") and name[0] != "_"]
-        candidates = [*(inherited if len(parents) == 1 else ()), own_id[:1], *inherited, [*ids, *times[:1]], list(types)[:1]]
+        candidates = [
+            *(inherited if len(parents) == 1 else ()),
+            own_id[:1],
+            *inherited,
+            [*ids, *times[:1]],
+            list(types)[:1],
+        ]
         return next((key for key in candidates if key and set(key) <= types.keys()), ["id"])
 
     def _list_the_rest(self) -> None:
@@ -176,4 +189,6 @@ class _Importer:
             if settings := [each for each in ("pre-hook", "post-hook", "grants") if node["config"].get(each)]:
                 self._dbt.leave_out(node, f"its {' and '.join(settings)} are left out.")
             if node["config"]["materialized"] == "incremental":
-                self._dbt.leave_out(node, "it is a plain SELECT now, so it has no rows that its inputs no longer give.")
+                self._dbt.leave_out(
+                    node, "it is a plain SELECT now, so a row that is gone from its inputs is gone from it too."
+                )

@@ -14,9 +14,9 @@ from headwater.errors import DataError
 from headwater.project.declarations import seeds
 from headwater.project.declarations.sources import history_name
 from headwater.scaffolding.column_types import decimal_column
-from headwater.scaffolding.dbt_import.data_tests import DataTest, key_of
+from headwater.scaffolding.dbt_import.data_tests import DataTest, are_never_null, key_of
 from headwater.scaffolding.dbt_import.manifest import DbtProject, one_line, parents_of
-from headwater.scaffolding.file_tables import propose_table
+from headwater.scaffolding.file_tables import names_for, propose_table
 from headwater.scaffolding.new_files import Files, NewColumn, NewTable, identifier, snake_case, source_text
 
 _SEEDS = "seeds"
@@ -41,6 +41,8 @@ class Bronze:
     names: dict[str, str] = field(default_factory=dict)
     """By the id of a seed or a source."""
     tables: dict[str, NewTable] = field(default_factory=dict)
+    as_in_dbt: dict[str, list[str]] = field(default_factory=dict)
+    """What to select from each table, to get the columns that it had in dbt."""
     _sources: dict[str, str] = field(default_factory=dict)
     """The source of each table."""
     _copies: Files = field(default_factory=dict)
@@ -70,40 +72,49 @@ class Bronze:
         except DataError as error:
             self.project.leave_out(node, f"the seed cannot be read: {error}")
             return None
-        # The models name the columns as the file does, and expect the types that dbt has given them.
-        types = {snake_case(column): kind for column, kind in self.project.column_types(node).items()}
-        spellings = {snake_case(column): column.lower() for column in self.project.column_types(node)}
-        columns = {
-            _allowed(spellings.get(column, column)): _column(types[column], self.project.dialect)
-            if column in types
-            else found
-            for column, found in proposed.columns.items()
-        }
-        for column in columns.keys() & _padded_columns(file):
-            if columns[column].type == "text":
-                columns[column] = replace(columns[column], settings={**columns[column].settings, "trim": "false"})
+        types = {column.lower(): kind for column, kind in self.project.column_types(node).items()}
+        header, padded, spell_null = _survey(file, node["config"].get("delimiter", ","))
+        columns, self.as_in_dbt[name] = {}, []
+        for ours, theirs in names_for(header).items():
+            kind = types.get(theirs.lower())
+            column = _column(kind, self.project.dialect) if kind else proposed.columns.get(ours, NewColumn("text"))
+            settings = {} if ours == theirs.lower() else {"aliases": [theirs]}
+            is_text = column.type == "text"
+            columns[ours] = replace(
+                column, settings={**settings, **({"trim": "false"} if is_text and theirs in padded else {})}
+            )
+            value = identifier(ours)
+            value = (
+                f"case when lower({value}) <> 'null' then {value} end" if is_text and theirs in spell_null else value
+            )
+            self.as_in_dbt[name].append(_aliased(value, theirs))
         self._sources[name], self._copies[f"{seeds.PATH}/{name}.csv"] = _SEEDS, file
-        return NewTable(columns, key_of(self.tests, node), proposed.settings)
+        return NewTable(columns, self._key(node, header), {"total_rows": "keep", **proposed.settings})
 
     def _source(self, node: Node, name: str) -> NewTable | None:
         if not (types := self.project.column_types(node)):
-            self.project.leave_out(
-                node, f"{node['relation_name']} is not in dbt's warehouse, so its columns are unknown."
-            )
+            message = f"{node['relation_name']} is not in dbt's warehouse, so its columns are unknown."
+            self.project.leave_out(node, message)
             return None
         self._sources[name] = connection = snake_case(node["source_name"])
         if list(self._sources.values()).count(connection) == 1:
             self.project.leave_out(node, f"the source {node['source_name']} needs a connection named {connection}.")
-        columns = {_allowed(column.lower()): _column(kind, self.project.dialect) for column, kind in types.items()}
+        columns, self.as_in_dbt[name] = {}, []
+        for ours, theirs in names_for(list(types)).items():
+            column = _column(types[theirs], self.project.dialect)
+            columns[ours] = column if ours == theirs.lower() else replace(column, settings={"aliases": [theirs]})
+            self.as_in_dbt[name].append(_aliased(identifier(ours), theirs.lower() if theirs.isupper() else theirs))
+            if column.type == "json" and "json" not in types[theirs].lower():
+                self.project.leave_out(
+                    node, f"{node['name']}.{theirs} is JSON now. Cast it where a model looks into it."
+                )
         settings = {"table": f"{node['schema']}.{node['identifier']}", "apply": "replace"}
-        return NewTable(columns, key_of(self.tests, node), settings)
+        return NewTable(columns, self._key(node, list(types)), settings)
 
-    def as_dbt_had_it(self, name: str) -> list[str]:
-        """Returns the table's columns, with the _ that bronze does not allow at the start of a name."""
-        nodes = (self.project.node(each) for each, table in self.names.items() if table == name)
-        spellings = {_allowed(each.lower()): each.lower() for node in nodes for each in self.project.column_types(node)}
-        pairs = ((identifier(each), identifier(spellings.get(each, each))) for each in self.tables[name].columns)
-        return [ours if ours == theirs else f"{ours} as {theirs}" for ours, theirs in pairs]
+    def _key(self, node: Node, header: Sequence[str]) -> list[str]:
+        """A column that may be null is no key here, since a row without its key would be rejected."""
+        key, ours = key_of(self.tests, node), {theirs.lower(): name for name, theirs in names_for(header).items()}
+        return [ours.get(each, each) for each in key] if are_never_null(self.tests, node, key) else []
 
     def keep_history(self, snapshot: Node) -> tuple[list[str], str] | None:
         """Returns the key and the SQL of a model that stands for the snapshot, if that takes a whole bronze table."""
@@ -114,10 +125,12 @@ class Bronze:
             self.project.leave_out(snapshot, why)
             return None
         table = self.tables[name := self.names[parents[0]]]
-        self.tables[name] = replace(table, key=key, settings={**table.settings, "keep_history": "true"})
+        self.tables[name] = replace(
+            table, key=list(map(snake_case, key)), settings={**table.settings, "keep_history": "true"}
+        )
         differences = "A version starts when it was loaded, and ends also when its row is deleted."
         self.project.leave_out(snapshot, f"the history of {snapshot['name']} starts anew. {differences}")
-        columns = [*self.as_dbt_had_it(name), "_valid_from as dbt_valid_from", "_valid_to as dbt_valid_to"]
+        columns = [*self.as_in_dbt[name], "_valid_from as dbt_valid_from", "_valid_to as dbt_valid_to"]
         return [*key, "dbt_valid_from"], "select\n    " + ",\n    ".join(
             columns
         ) + f"\nfrom bronze.{history_name(name)}"
@@ -138,15 +151,21 @@ class Bronze:
         return files
 
 
-def _padded_columns(seed: Path) -> set[str]:
-    """dbt keeps the spaces around a seed's text, which Headwater would trim."""
+def _survey(seed: Path, delimiter: str) -> tuple[list[str], set[str], set[str]]:
+    """Returns the header, and the columns that dbt reads otherwise than Headwater would.
+
+    dbt keeps the spaces around a text, and takes the word null for a null.
+    """
     with seed.open(encoding="utf-8-sig", errors="replace", newline="") as lines:
-        cells = ((name, cell) for row in csv.DictReader(lines, restval="") for name, cell in row.items() if name)
-        return {_allowed(name.strip().lower()) for name, cell in cells if cell != cell.strip()}
+        rows = csv.reader(lines, delimiter=delimiter)
+        header = [each.strip() for each in next(rows)]
+        cells = {pair for row in rows for pair in zip(header, row, strict=False)}
+    padded = {name for name, cell in cells if cell != cell.strip()}
+    return header, padded, {name for name, cell in cells if cell.lower() == "null"}
 
 
-def _allowed(column: str) -> str:
-    return column.lstrip("_")
+def _aliased(value: str, name: str) -> str:
+    return value if value == identifier(name) else f"{value} as {identifier(name)}"
 
 
 def _column(kind: str, dialect: str) -> NewColumn:
@@ -163,7 +182,7 @@ def _column(kind: str, dialect: str) -> NewColumn:
 def _described(table: NewTable, node: Node) -> NewTable:
     columns = dict(table.columns)
     for name, each in node["columns"].items():
-        if each["description"] and (column := columns.get(name := _allowed(name.lower()))):
+        if each["description"] and (column := columns.get(name := snake_case(name))):
             columns[name] = replace(column, settings={**column.settings, "description": one_line(each["description"])})
     description = {"description": one_line(node["description"])} if node["description"] else {}
     return replace(table, columns=columns, settings={**description, **table.settings})

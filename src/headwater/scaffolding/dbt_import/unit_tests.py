@@ -2,14 +2,17 @@
 
 import json
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from headwater.dbt.program import Node
 from headwater.scaffolding.dbt_import.compiled_sql import Tables
 from headwater.scaffolding.dbt_import.manifest import DbtProject
+from headwater.scaffolding.new_files import snake_case
+from headwater.sql.types import Columns
 
 
-def tests_of(project: DbtProject, model: Node, tables: Tables) -> dict[str, Any]:
+def tests_of(project: DbtProject, model: Node, tables: Tables, columns: Mapping[str, Columns]) -> dict[str, Any]:
     found = {}
     for test in project.nodes("unit_test"):
         if model["unique_id"] not in test["depends_on"]["nodes"][:1]:
@@ -18,8 +21,11 @@ def tests_of(project: DbtProject, model: Node, tables: Tables) -> dict[str, Any]
         if why := _obstacle(test, inputs):
             project.leave_out(test, f"the unit test {test['name']} {why}.")
         else:
-            given = {table: _rows(each) for table, each in zip(inputs, test["given"], strict=True)}
-            found[test["name"]] = {"given": given, "expect": _rows(test["expect"])}
+            given = {
+                table: _rows(each, columns.get(table or "", {}))
+                for table, each in zip(inputs, test["given"], strict=True)
+            }
+            found[test["name"]] = {"given": given, "expect": _rows(test["expect"], columns[tables[model["unique_id"]]])}
     return found
 
 
@@ -45,7 +51,7 @@ def _table_for(project: DbtProject, model: Node, reference: str, tables: Tables)
     return None
 
 
-def _rows(fixture: dict[str, Any]) -> list[dict[str, Any]]:
+def _rows(fixture: dict[str, Any], columns: Columns) -> list[dict[str, Any]]:
     """An empty cell of CSV is a null."""
 
     def value(cell: object) -> object:
@@ -53,4 +59,8 @@ def _rows(fixture: dict[str, Any]) -> list[dict[str, Any]]:
             return json.dumps(cell)
         return None if cell == "" and fixture.get("format") == "csv" else cell
 
-    return [{name.lower(): value(cell) for name, cell in row.items()} for row in fixture.get("rows") or ()]
+    spelled = {name.lower(): name for name in columns}
+    return [
+        {spelled.get(name.lower(), snake_case(name)): value(cell) for name, cell in row.items()}
+        for row in fixture.get("rows") or ()
+    ]
