@@ -3,6 +3,8 @@
 import json
 import os
 import random
+import subprocess
+import sys
 import time
 from contextlib import contextmanager, suppress
 from io import BytesIO
@@ -230,7 +232,9 @@ def test_retention_merges_small_files_and_expires_old_snapshots(layer, trino, mo
     assert (count("files"), count("snapshots"), layer.rows(BOTH)) == (1, 1, [(3, 3)])
 
 
-@pytest.mark.parametrize("expression", ["1 / price", "ln(price)", "sqrt(price - 1)"])
+@pytest.mark.parametrize(
+    "expression", ["1 / price", "ln(price)", "sqrt(price - 1)", "power(-price, 0.5)", "exp(price * 999) * 0"]
+)
 def test_what_is_an_error_on_duckdb_gives_no_infinity_and_no_nan(layer, expression):
     layer.write(
         "include/sql/shop/silver/odd.sql", f"/* key: [item] */ select item, {expression} as v from bronze.items"
@@ -261,3 +265,20 @@ def test_an_array_of_another_tools_table_is_json(shop, trino):
     shop.write("include/sources/app.yaml", json.dumps(source))
     shop.run()
     assert shop.rows("select numbers from bronze.t") == [("[1,2]",)]
+
+
+def test_a_worker_reaches_trino_through_airflows_provider(layer, tmp_path_factory):
+    script = (
+        "from pathlib import Path\n"
+        "from headwater.ledger.intent import Build\n"
+        "from headwater.orchestration.hooks import HookConnections\n"
+        "from headwater.project.loading import load_project\n"
+        "from headwater.running.runner import run_dags\n"
+        "from headwater.stores.profile import services_for\n"
+        "project = load_project(Path.cwd())\n"
+        "print(*run_dags(project, services_for(project, 'local', HookConnections()), project.units, Build()))"
+    )
+    deliver(layer, 2)
+    variables = os.environ | {"AIRFLOW_HOME": str(tmp_path_factory.mktemp("airflow"))}
+    subprocess.run([sys.executable, "-c", script], cwd=layer.root, env=variables, check=True)
+    assert layer.rows(BOTH) == [(2, 2)]

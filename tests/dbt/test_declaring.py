@@ -43,8 +43,8 @@ def test_its_code_is_what_people_write(declared):
 @pytest.mark.parametrize(
     ("path", "old", "new", "message"),
     [
-        (PROPERTIES, "identifier: items", "identifier: itms", "properties.yml:4: unknown table 'silver.itms'. Did you"),
-        (PROPERTIES, "name: silver", "name: x\n    schema: '{{ var(1) }}'", "only dbt can tell the schema of x"),
+        (PROPERTIES, "identifier: items", "identifier: itms", "properties.yml:5: unknown table 'silver.itms'. Did you"),
+        (PROPERTIES, "}}silver", "}}{{ var(1) }}", "only dbt can tell the schema of silver"),
         (UNIT, "dbt/shop", "dbt/shp", "shop.yaml:1: there is no include/dbt/shp/dbt_project.yml"),
         (UNIT, "key: [item]", "key: [itm]", "shop.yaml:4: unknown column 'itm'"),
         (UNIT, ", total: double", "", "marts/fronts.sql:2"),

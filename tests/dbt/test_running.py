@@ -112,7 +112,7 @@ def test_an_output_that_is_not_as_declared_is_not_released(with_dbt, path, old, 
 
 def test_a_project_that_starts_from_bronze_and_depends_on_the_day_is_built_again_each_day(with_dbt, wait):
     with_dbt.remove("include/sql/shop/silver")
-    with_dbt.edit("include/dbt/shop/models/properties.yml", "name: silver", "name: silver\n    schema: bronze")
+    with_dbt.edit("include/dbt/shop/models/properties.yml", "}}silver", "}}bronze")
     with_dbt.edit("include/dbt/shop.yaml", "outputs:", "depends_on_day: true\noutputs:")
     with_dbt.run()
     assert with_dbt.served_shops() == FIRST

@@ -92,16 +92,14 @@ def test_division_by_zero_is_the_same_error_on_every_engine(shop, expression):
 
 
 def test_check_says_which_models_are_built_there_and_why(shop):
-    shop.write(f"{FOLDER}/hashed.sql", "/* key: [item] */\nselect item,\n  md5(item) as hash from bronze.items")
-    shop.edit(f"{FOLDER}/items.sql", "price < 1000", "regexp_matches(item, 'a')")
+    shop.write(f"{FOLDER}/hashed.sql", "/* key: [item] */\nselect item,\n  sha256(item) as hash from bronze.items")
+    shop.edit(f"{FOLDER}/items.sql", "price < 1000", "item ilike 'a%'")
     checked = check_project(shop.project, shop.project.profile("local"))
     where = "in the embedded engine, and not on bigquery, in the profile 'gcp'"
-    elsewhere = "it is pushed down to PostgreSQL and BigQuery only."
     assert checked.problems == []
-    assert advice(checked)[:2] == [
-        f"silver.hashed is built {where}: {FOLDER}/hashed.sql:3: `md5(items.item)`: {elsewhere}",
-        f"A check of silver.items runs {where}: {FOLDER}/items.sql:4: `regexp_matches(items.item, 'a')`: {elsewhere}",
-    ]
+    model, check = advice(checked)
+    assert model == f"silver.hashed is built {where}: {FOLDER}/hashed.sql:3: `sha256(item)` is not portable."
+    assert check.startswith(f"A check of silver.items runs {where}: {FOLDER}/items.sql:4: `item ILIKE 'a%'`")
     assert SERVE in checked.project.units
 
 

@@ -212,11 +212,11 @@ def _typed(check: Check, columns: Columns) -> exp.Query:
 
 
 def _finite(checks: TableChecks, columns: Columns) -> list[Check]:
-    """DuckDB gives infinity for 1/0 and sorts NaN above it, where other engines raise."""
+    """DuckDB sorts NaN above infinity. On Trino and BigQuery it is neither above nor below any number."""
     doubles = [exp.column(name, quoted=True) for name, kind in columns.items() if kind == "double"]
     if not doubles:
         return []
-    tests = [exp.GT(this=exp.Abs(this=each), expression=exp.Literal.number("1.7e308")) for each in doubles]
+    tests = [exp.not_(exp.LTE(this=exp.Abs(this=each), expression=exp.Literal.number("1.7e308"))) for each in doubles]
     schema, _, table = checks.table.partition(".")
     rows = exp.select(exp.Star()).from_(exp.table_(table, schema, quoted=True), copy=False)
     query = rows.where(exp.or_(*tests, copy=False), copy=False)

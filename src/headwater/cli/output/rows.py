@@ -47,7 +47,7 @@ def print_table(columns: list[str], rows: Rows, /, limit: int | None = TABLE_ROW
 def _json(columns: list[str], rows: Rows) -> None:
     if twice := [name for name in columns if columns.count(name) > 1]:
         raise UsageError(f"two columns are named '{twice[0]}', and a JSON object can hold only one. Rename one.")
-    records = [{name: _finite(value) for name, value in zip(columns, row, strict=True)} for row in rows]
+    records = [{name: _for_json(value) for name, value in zip(columns, row, strict=True)} for row in rows]
     print_json(records)
 
 
@@ -55,7 +55,11 @@ def print_json(value: object) -> None:
     print(json.dumps(value, indent=2, ensure_ascii=False, default=_formatted))
 
 
-def _finite(value: object) -> object:
+def _for_json(value: object) -> object:
+    if isinstance(value, dict):  # a map's keys can be of any type
+        return {_formatted(key): _for_json(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_finite, value))
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 

@@ -58,6 +58,9 @@ class Trino(WithoutSessions):
             prefix = self._settings.schema_prefix if table.db.lower() in TABLE_SCHEMAS else ""
             table.set("db", exp.to_identifier(prefix + table.db, quoted=True))
             table.set("catalog", exp.to_identifier(self._settings.catalog, quoted=True))
+        for column in query.find_all(exp.Column):
+            if column.db.lower() in TABLE_SCHEMAS and not column.catalog:
+                column.set("db", None)
         with self.transaction() as db:
             return db.answer(query.sql(self.dialect))
 

@@ -79,6 +79,12 @@ def _of_some_numbers(node: exp.Ln | exp.Log | exp.Sqrt, dialect: str) -> exp.Exp
     )
 
 
+def _power(node: exp.Pow, dialect: str) -> exp.Expr:
+    """DuckDB gives NaN too, but compares it otherwise. So it is left to build such a model."""
+    has_no_value = build(":x < 0 and :n <> floor(:n)", x=node.this, n=node.expression)
+    return _failing_if(has_no_value, rewrites.by_shared_rule(node, dialect), "A negative number has no such power")
+
+
 def _time_literal(node: exp.Literal, dialect: str) -> exp.Expr:
     """Trino compares no date with text, and reads no T between a date and its time."""
     if not node.is_string or not re.fullmatch(r"\d{4}-\d\d-\d\d([ T][\d:.]+)?", node.name):
@@ -133,6 +139,7 @@ def _window(node: exp.Window, dialect: str) -> exp.Expr:
 RULES: rewrites.Rules = [
     (exp.Div, _divide),
     ((exp.Ln, exp.Log, exp.Sqrt), _of_some_numbers),
+    (exp.Pow, _power),
     (exp.Literal, _time_literal),
     (exp.Replace, _replace),
     ((exp.ArgMax, exp.ArgMin), _arg_max),
