@@ -59,7 +59,7 @@ def _for_json(value: object) -> object:
     if isinstance(value, dict):  # a map's keys can be of any type
         return {_formatted(key): _for_json(each) for key, each in value.items()}
     if isinstance(value, list):
-        return list(map(_finite, value))
+        return list(map(_for_json, value))
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
