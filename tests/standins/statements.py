@@ -14,6 +14,8 @@ from zetasql.types import (
     AnalyzerOptions,
     LanguageOptions,
     ProductMode,
+    StructField,
+    StructType,
     Type,
     TypeKind,
     ZetaSQLBuiltinFunctionOptions,
@@ -170,7 +172,7 @@ def _analyze(recorded):
             for dataset, name in set(_TABLE.findall(statement)) & recorded.tables.keys():
                 table = TableBuilder(name)
                 for column in recorded.tables[dataset, name].schema:
-                    table.add_column(column.name, _type(column.field_type))
+                    table.add_column(column.name, _type(column.field_type, column.fields))
                 catalog.add_table(table.build())
             options = AnalyzerOptions(language_options=language, query_parameters=parameters)
             try:
@@ -181,5 +183,8 @@ def _analyze(recorded):
     return kinds
 
 
-def _type(name):
+def _type(name, fields=()):
+    if fields:
+        inner = [StructField(field_name=each.name, field_type=_type(each.field_type, each.fields)) for each in fields]
+        return Type(type_kind=TypeKind.TYPE_STRUCT, struct_type=StructType(field=inner))
     return Type(type_kind=getattr(TypeKind, f"TYPE_{standard_name(name).replace('FLOAT64', 'DOUBLE')}"))
