@@ -1,6 +1,8 @@
 """The rewrites for dates and timestamps. Most are spelled out from parts and whole days, on which engines agree."""
 
+import re
 from collections.abc import Callable
+from datetime import datetime
 from typing import Any
 
 from sqlglot import exp
@@ -124,6 +126,35 @@ def _from_parts(node: exp.DateFromParts, dialect: str) -> exp.Expr:
         parts = {name: exp.cast(node.args[name], "text") for name in ("year", "month", "day")}
         return build("cast(:year || '-' || :month || '-' || :day as date)", **parts)
     return exp.DateFromParts(**{name: exp.cast(node.args[name], "int") for name in ("year", "month", "day")})
+
+
+def typed_literal(node: exp.Literal, dialect: str) -> exp.Expr:
+    """Trino compares no date with text, and reads no T before a time. BigQuery reads no time without its seconds."""
+    if not node.is_string or not re.fullmatch(r"\d{4}-\d\d-\d\d([ T][\d:.]+)?", node.name):
+        return node
+    place = (
+        node.parent.parent
+        if isinstance(node.parent, exp.If) and isinstance(node.parent.parent, exp.Case)
+        else node.parent
+    )
+    if not isinstance(
+        place, exp.Cast | exp.Predicate | exp.Coalesce | exp.Greatest | exp.Least | exp.Nullif | exp.Case
+    ):
+        return node
+    if isinstance(node.parent, exp.If) and node.arg_key == "this":  # `case day when '2024-01-31'`
+        kinds = {kind_of(place.this)} if place.this else set()
+    else:
+        kinds = (
+            {kind_of(place)} if isinstance(place, exp.Case) else set(map(kind_of, (place, *place.iter_expressions())))
+        )
+    if not (kind := next((each for each in ("timestamp", "date") if each in kinds), None)):
+        return node
+    try:
+        moment = datetime.fromisoformat(node.name)
+    except ValueError:  # the engine will fail on it, as DuckDB does
+        return node
+    text = exp.Literal.string(moment.date() if kind == "date" else moment)
+    return text if isinstance(place, exp.Cast) else exp.cast(text, kind)
 
 
 RULES: list[tuple[type | tuple[type, ...], Callable[[Any, str], exp.Expr]]] = [

@@ -7,14 +7,15 @@ from sqlglot import exp, parse_one
 from sqlglot.errors import SqlglotError
 
 from headwater.errors import Problem, ProjectError
-from headwater.sql.dialects import bigquery, shorthands, subset, trino, tsql
+from headwater.sql.dialects import bigquery, shorthands, subset, times, trino, tsql
 from headwater.sql.dialects.kinds import mark_kinds
-from headwater.sql.dialects.rewrites import rewrite
+from headwater.sql.dialects.rewrites import Rules, rewrite
 from headwater.sql.queries import DIALECT, problem_at, qualified, redirect, tables_read
 from headwater.sql.query import Query, Relation
 
 DIALECTS = {"duckdb": DIALECT, "postgres": "postgres", "sqlserver": "tsql", "bigquery": "bigquery", "trino": "trino"}
 """sqlglot's name for each engine."""
+_OWN_RULES: dict[str, Rules] = {"trino": trino.RULES, "bigquery": [(exp.Literal, times.typed_literal)]}
 
 
 def translate(query: Query, dialect: str) -> exp.Query:
@@ -41,7 +42,7 @@ def translate(query: Query, dialect: str) -> exp.Query:
     for kind in (each for select in selects.values() for each in select.find_all(exp.DataType)):
         if kind.is_type("json"):  # of a table that has no rows yet. Only DuckDB stores it as other than text.
             kind.set("this", exp.DataType.Type.TEXT)
-    tree = redirect(rewrite(tree, dialect, trino.RULES if dialect == "trino" else ()), selects)
+    tree = redirect(rewrite(tree, dialect, _OWN_RULES.get(dialect, ())), selects)
     if query.most_rows is not None:
         tree = tree.limit(query.most_rows, copy=False)
     if dialect == "bigquery":

@@ -1,13 +1,11 @@
 """Trino's own rules. They take the place of those in rewrites.py, and `adapt` makes any statement ready to send."""
 
-import re
 from datetime import date, datetime
 from decimal import Decimal
 
 from sqlglot import exp
 
-from headwater.sql.dialects import rewrites, texts
-from headwater.sql.dialects.kinds import kind_of
+from headwater.sql.dialects import rewrites, texts, times
 from headwater.sql.dialects.templates import build, call
 
 _TYPES = {
@@ -15,7 +13,6 @@ _TYPES = {
     "integer": "bigint",
     "timestamp": "timestamp(6)",
 }
-_TIMES = ("date", "timestamp")
 
 
 def type_of(kind: str) -> str:
@@ -85,30 +82,6 @@ def _power(node: exp.Pow, dialect: str) -> exp.Expr:
     return _failing_if(has_no_value, rewrites.by_shared_rule(node, dialect), "A negative number has no such power")
 
 
-def _time_literal(node: exp.Literal, dialect: str) -> exp.Expr:
-    """Trino compares no date with text, and reads no T between a date and its time."""
-    if not node.is_string or not re.fullmatch(r"\d{4}-\d\d-\d\d([ T][\d:.]+)?", node.name):
-        return node
-    place = (
-        node.parent.parent
-        if isinstance(node.parent, exp.If) and isinstance(node.parent.parent, exp.Case)
-        else node.parent
-    )
-    if not isinstance(
-        place, exp.Cast | exp.Predicate | exp.Coalesce | exp.Greatest | exp.Least | exp.Nullif | exp.Case
-    ):
-        return node
-    if isinstance(node.parent, exp.If) and node.arg_key == "this":  # `case day when '2024-01-31'`
-        kinds = {kind_of(place.this)} if place.this else set()
-    else:
-        kinds = (
-            {kind_of(place)} if isinstance(place, exp.Case) else set(map(kind_of, (place, *place.iter_expressions())))
-        )
-    if not (kind := next((each for each in reversed(_TIMES) if each in kinds), None)):
-        return node
-    return exp.cast(exp.Literal.string(node.name[:10] if kind == "date" else node.name.replace("T", " ")), kind)
-
-
 def _replace(node: exp.Replace, dialect: str) -> exp.Expr:
     """Trino would find an empty text between all characters."""
     if node.expression.is_string and node.expression.name:
@@ -140,7 +113,7 @@ RULES: rewrites.Rules = [
     (exp.Div, _divide),
     ((exp.Ln, exp.Log, exp.Sqrt), _of_some_numbers),
     (exp.Pow, _power),
-    (exp.Literal, _time_literal),
+    (exp.Literal, times.typed_literal),
     (exp.Replace, _replace),
     ((exp.ArgMax, exp.ArgMin), _arg_max),
     (exp.MD5, _md5),
