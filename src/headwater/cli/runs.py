@@ -60,12 +60,12 @@ def run_and_print(
                     _say_what_is_left_out(project.units[report.dag], report.task, result)
     finally:
         tell_airflow(project, services.profile_name, outcomes)
-    if not is_dry_run:
-        try_to_copy_metrics(services)
     if is_dry_run:
         _say_what_follows(project, services, dags)
-    elif isinstance(intent, Build | Replay | Backfill) and not has_failed:
-        status = max(status, int(_report_standing_faults(project, services, dags, with_doubts=not status)))
+    else:
+        try_to_copy_metrics(services)
+        if isinstance(intent, Build | Replay | Backfill) and not has_failed:
+            status = max(status, int(_report_standing_faults(project, services, dags, with_doubts=not status)))
     if project.problems:
         if is_action:
             broken = ", ".join(project.broken)

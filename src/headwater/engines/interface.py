@@ -50,11 +50,11 @@ class Transaction(Protocol):
     """A transaction on any engine. It takes the SQL that all engines share, with `?` for a value."""
 
     is_distributed: ClassVar[bool]
-    """It has no index, and skips rows only for a literal bound. Nothing that it does is locked or rolled back."""
+    """A distributed engine has no index, lock or rollback, and skips rows only for a literal bound."""
     starts_jobs: ClassVar[bool]
     """Each answer is a job that takes seconds, even how many rows a statement has written."""
     commits_several_tables: ClassVar[bool]
-    """If it does not, it has no `all_or_nothing`, and a release is applied by a statement for each table."""
+    """Without such a commit there is no `all_or_nothing`, and a release is applied one table at a time."""
     keeps_changes_apart: bool
     """When this is true, a build leaves its changes in a table of their own, until its release applies them."""
     not_pushed_down: list[Problem]

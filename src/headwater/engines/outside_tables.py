@@ -50,10 +50,10 @@ class OutsideColumn(NamedTuple):
 @dataclass(frozen=True)
 class OutsideTable:
     parts: tuple[str, ...]
-    """Those of its full name."""
+    """The parts of the table's full name, such as its schema and its own name."""
     columns: Mapping[str, OutsideColumn]
     stamp: str | None = None
-    """It changes whenever the rows do. Most engines cannot tell that without reading them."""
+    """The stamp changes whenever the rows do. Most engines have none, since they would have to read the rows."""
 
     def find(self, *names: str) -> OutsideColumn | None:
         """Returns the first of these columns that it has, in any case."""

@@ -33,7 +33,7 @@ class TranslatingTransaction(BaseTransaction):
 
     @contextmanager
     def running_translated(self) -> Iterator[None]:
-        """If the engine fails on a model's SQL, DuckDB is to have the last word."""
+        """Turns the engine's failure on a model's SQL into a RejectedQuery, so that DuckDB builds the model."""
         try:
             yield
         except DataError as error:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 class BaseTransaction(ABC):
     USUAL_TYPE_NAMES: ClassVar[dict[str, str]] = {}
-    """For each name of a type that means something else in standard SQL."""
+    """Gives the usual name for each of the engine's types whose own name means something else in standard SQL."""
     is_distributed: ClassVar[bool] = False
     starts_jobs: ClassVar[bool] = False
     commits_several_tables: ClassVar[bool] = True
@@ -136,7 +136,7 @@ class BaseTransaction(ABC):
         return [f"{schema}.{name}" for (name,) in self.rows(sql, schema)]
 
     def outside_table(self, name: str) -> OutsideTable | None:
-        """It must be in the warehouse's own database. Where two names differ only in case, the exact one wins."""
+        """Describes a table of the warehouse's own database. Of names that differ in case, the exact one wins."""
         *database, schema, table = name.split(".")
         found = self.rows(
             "select TABLE_CATALOG, TABLE_SCHEMA, TABLE_NAME, COLUMN_NAME, DATA_TYPE, NUMERIC_PRECISION, NUMERIC_SCALE "

@@ -57,8 +57,10 @@ def name_of_run(form: Form) -> str:
     ('dry_run_rollback_to_3', 'rerun')
     """
     match intent := intent_of(form, is_by_hand=True):
+        case Build() if intent.models:
+            name = "rerun_models"
         case Build():
-            name = "rerun_models" if intent.models else "rerun" if intent.is_forced else "catch_up"
+            name = "rerun" if intent.is_forced else "catch_up"
         case Rollback(to_release=None):
             raise ActionError("a rollback needs 'To release'. The DAG's Headwater tab lists its releases.")
         case Rollback():

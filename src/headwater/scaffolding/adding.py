@@ -1,6 +1,5 @@
 """`headwater add`: a source and a first silver model, for a file or for a database's table."""
 
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -90,7 +89,7 @@ def _proposed(file: Path, path: str, reading: Reading) -> NewTable:
 
 
 def _path_within(folder: Path, file: Path) -> str | None:
-    folder, file = folder.resolve(), Path(os.path.realpath(file.parent), file.name)
+    folder, file = folder.resolve(), file.parent.resolve() / file.name
     return file.relative_to(folder).as_posix() if file.is_relative_to(folder) else None
 
 
@@ -123,6 +122,11 @@ def _with_safe_apply(table: NewTable, name: str) -> NewTable:
     return replace(table, key=[], settings={"apply": "replace_file", **table.settings}, comments=comments)
 
 
+def _place_of_a_row(table: NewTable) -> list[str]:
+    """Returns the columns of bronze that identify a row which has no key of its own."""
+    return ["_file", "_line"] if table.settings.get("apply") == "replace_file" else ["_line"]
+
+
 def _add(
     project: Project,
     name: str,
@@ -135,7 +139,7 @@ def _add(
     for taken in (each for each in (f"bronze.{name}", f"silver.{name}") if each in project.owners):
         raise UsageError(f"the project already has {taken}. Give another name with --name.")
     key = list(table.key or guessed_key)
-    place = [] if key else ["_file", "_line"] if table.settings.get("apply") == "replace_file" else ["_line"]
+    place = [] if key else _place_of_a_row(table)
     columns = ",\n".join(f"    {identifier(each)}" for each in (*table.columns, *place))
     files: Files = {
         f"include/sources/{name}.yaml": source_text(source, {name: table}),

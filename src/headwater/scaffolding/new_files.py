@@ -86,7 +86,9 @@ def yaml_text(value: Any) -> str:
 
 def _as_block_if_several_lines(representer: Any, text: str) -> Any:
     """A text that has a mark of SQL's comments gets double quotes, within which that can be escaped."""
-    style = '"' if "/*" in text or "*/" in text else "|" if "\n" in text else None
+    style = "|" if "\n" in text else None
+    if "/*" in text or "*/" in text:
+        style = '"'
     return representer.represent_scalar("tag:yaml.org,2002:str", text, style=style)
 
 

@@ -155,7 +155,7 @@ class TrinoTransaction(DistributedTransaction):
         return table in self.tables_in(table.partition(".")[0])
 
     def outside_table(self, name: str) -> OutsideTable | None:
-        """It can be in any of Trino's catalogs."""
+        """Describes a table in any of Trino's catalogs."""
         catalog, schema, table = [self._settings.catalog, *name.lower().split(".")][-3:]
         _, found = self.answer(
             f"select column_name, data_type from {quote(catalog)}.information_schema.columns "

@@ -29,7 +29,7 @@ class Uploads:
 
     folder: Folder
     location: str
-    """Where Trino finds the folder."""
+    """This is the URL under which Trino's nodes find the folder."""
 
     @classmethod
     def of(cls, services: Services, settings: TrinoWarehouse) -> "Uploads":

@@ -70,9 +70,9 @@ class Grid:
     objection: DataError | None = None
     """Why the file is refused, although it has cells that could be read."""
     types: Mapping[str, pa.DataType] = field(default_factory=dict)
-    """By header, where the file states them."""
+    """A file that states its columns' types has them here, by header."""
     sheets: Sequence[str] = ()
-    """Those of a workbook, with the one that is read first."""
+    """A workbook's sheets are named here, starting with the one that is read."""
 
 
 def require_few(header: Sized) -> None:

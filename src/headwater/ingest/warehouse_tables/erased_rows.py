@@ -27,7 +27,7 @@ def mark_erased(db: Transaction, erased: ErasedValues, read: str, clean: TableSt
     new_keys: dict[str, set[str]] = {}
     for row in rows if erased.follows_keys else ():
         key = tuple(map(row.get, erased.table.key))
-        for name in (each for each in erased.hashes if row[each] is not None and erased.is_erased(each, row[each])):
+        for name in _columns_with_erased_values(erased, row):
             known = erased.keys.get(KeyGroup(tuple(erased.table.key), name), {})
             if None not in key and erased.hash_of_key(key) not in known:
                 new_keys.setdefault(name, set()).add(erased.hash_of_key(key))
@@ -64,12 +64,16 @@ def _mark(db: Transaction, read: str, columns: Columns, rows: list[dict[str, obj
         db.send_later(f"update {own} set {REASON} = '{ERASED}' where {is_theirs}")
 
 
+def _columns_with_erased_values(erased: ErasedValues, row: dict[str, object]) -> list[str]:
+    return [name for name in erased.hashes if row[name] is not None and erased.is_erased(name, row[name])]
+
+
 def _is_erased(erased: ErasedValues, row: dict[str, object]) -> bool:
     """A row with an erased row's key is theirs too, unless the erased column has someone else's value.
 
     In a table of versions it always is, since that value may be an earlier one of their own.
     """
-    return any(row[name] is not None and erased.is_erased(name, row[name]) for name in erased.hashes) or any(
+    return bool(_columns_with_erased_values(erased, row)) or any(
         (row[group.erased_by] is None or erased.table.has_order)
         and erased.hash_of_key(tuple(map(row.get, group.columns))) in hashes
         for group, hashes in erased.keys.items()

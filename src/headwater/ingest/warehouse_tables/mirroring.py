@@ -70,7 +70,7 @@ class Mirror:
         return bool(versions.peek(self.db, rejects, sql)[0][0])
 
     def update(self, outside: OutsideTable, last: Progress | None, *, compares: bool) -> Mirrored:
-        """It reads all rows if it has no `last` progress, or if it `compares` and they may have changed since."""
+        """Stores the table's changes. It reads all rows if there is no `last` progress, or if it `compares`."""
         rows_before, rejects_before = self._up_to_date, self.rejects.before
         since = last.since(self.table) if last and rows_before and not compares else None
         if last and rows_before and rejects_before and last.has_seen(outside.stamp, needs_all_rows=since is None):

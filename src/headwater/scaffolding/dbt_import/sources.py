@@ -53,17 +53,18 @@ class Bronze:
         for node in (*self.project.nodes("seed"), *self.project.nodes("source")):
             relation = re.sub(r'["`]', "", node["relation_name"]).lower()
             if relation not in by_relation and (node["resource_type"] == "seed" or node["unique_id"] in read):
-                name = snake_case(node["name"])
-                name = (
-                    snake_case(f"{node.get('source_name', node['package_name'])}_{name}")
-                    if name in self.tables
-                    else name
-                )
-                if table := self._seed(node, name) if node["resource_type"] == "seed" else self._source(node, name):
+                name = self._free_name(node)
+                propose = self._seed if node["resource_type"] == "seed" else self._source
+                if table := propose(node, name):
                     by_relation[relation], self.tables[name] = name, table
             if relation in by_relation:
                 self.names[node["unique_id"]] = name = by_relation[relation]
                 self.tables[name] = _described(self.tables[name], node)
+
+    def _free_name(self, node: Node) -> str:
+        """Returns the table's name, after that of its source or its package if another table has it already."""
+        name, group = snake_case(node["name"]), node.get("source_name", node["package_name"])
+        return snake_case(f"{group}_{name}") if name in self.tables else name
 
     def _seed(self, node: Node, name: str) -> NewTable | None:
         file = self.project.folder / node["root_path"] / node["original_file_path"]

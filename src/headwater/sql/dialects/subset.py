@@ -250,11 +250,9 @@ def _fits(default: exp.Expr | None, value: exp.Expr) -> bool:
         return True
     if kind_of(default) == kind_of(value):
         return scale_of(default) <= scale_of(value)
-    return (
-        kind_of(value) == "double"
-        if kind_of(default) == "decimal"
-        else kind_of(default) == "integer" and kind_of(value) in NUMBERS
-    )
+    if kind_of(default) == "decimal":
+        return kind_of(value) == "double"
+    return kind_of(default) == "integer" and kind_of(value) in NUMBERS
 
 
 def _has_text_for_a_time(node: exp.Expr) -> bool:
