@@ -9,7 +9,8 @@ from functools import partial
 
 import pytest
 
-from headwater.preview import querying, released
+from headwater.branches.catching_up import start_anew
+from headwater.preview import querying, scratch
 from headwater.preview.summary import summarize
 from headwater.preview.tables import ColumnChange, Example, Move
 from headwater.preview.trial import try_run
@@ -56,15 +57,14 @@ def test_an_edit_is_followed_to_the_documents_and_nothing_is_written(stocked):
     )
 
 
-def test_it_stops_where_rows_stop_changing_and_copies_only_what_it_reaches(stocked, monkeypatch):
-    copied, versions_of = [], released.Released.versions_of
-    monkeypatch.setattr(
-        released.Released, "versions_of", lambda *args: copied.append(args[1][:-7]) or versions_of(*args)
-    )
+def test_it_stops_where_rows_stop_changing_and_copies_nothing(stocked):
     stocked.edit(f"{SQL}/silver/items.sql", "price from", "price + 0 as price from")
-    found = preview(stocked)
+    with try_run(stocked.project, stocked.services) as trial:
+        found = summarize(trial)
+        with trial.scratch.warehouse.transaction() as db:
+            copied = list(filter(db.engine.has_table, db.engine.tables_in("store")))
     assert (found.tables, found.documents, found.built, found.would_fail) == ({}, {}, ["silver.items"], False)
-    assert sorted(copied) == ["store.bronze_items", "store.silver_items"]
+    assert copied == []
 
 
 def test_files_that_wait_are_read_and_left_waiting(stocked):
@@ -163,18 +163,15 @@ def test_data_stays_text_in_a_comment(stocked):
 
 @pytest.mark.every_engine
 def test_a_run_that_commits_meanwhile_does_not_show_through(stocked, monkeypatch):
-    reading = released.Released.reading
-
-    def after_a_run(self, table):
-        monkeypatch.undo()
+    def after_a_run(*arguments):
         stocked.stock("plum,south,30", "fig,west,1", file="more.csv")
         stocked.run(INGEST)
-        return reading(self, table)
+        return start_anew(*arguments)
 
     stocked.edit(f"{SQL}/gold/items.sql", "price from", "price * 2 as price from")
     with pytest.MonkeyPatch.context() as monkeypatch:
-        monkeypatch.setattr(released.Released, "reading", after_a_run)
-        found = preview(stocked)
+        monkeypatch.setattr(scratch, "start_anew", after_a_run)
+        found = preview(stocked, GOLD)
     assert found.tables["gold.items"].columns == {"price": ColumnChange(3, Move(3, 6, {"item": "plum"}))}
     assert (counts(found.documents), found.would_fail) == ({"shops": (0, 3, 0)}, False)
     assert (counts(found.tables)["marts.shelves"], found.not_previewed) == ((0, 3, 0), [])

@@ -3,6 +3,7 @@
 import atexit
 import os
 import shutil
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -28,6 +29,7 @@ app = typer.Typer(
 ProfileName = Annotated[
     str, typer.Option("--profile", envvar="HEADWATER_PROFILE", help="A profile of headwater.yaml, or demo.")
 ]
+BranchName = Annotated[str | None, typer.Option("--branch", metavar="NAME", help="Work in this branch of the profile.")]
 Selected = Annotated[
     list[str] | None,
     typer.Argument(
@@ -93,3 +95,12 @@ def open_project(profile: str) -> tuple["Project", "Services"]:
     if profile == DEMO:
         note("Profile demo: all this data is simulated.")
     return project, services_for(project, profile)
+
+
+def open_to_look(profile: str, branch: str | None) -> AbstractContextManager[tuple["Project", "Services"]]:
+    """Opens the profile, or a branch of it. Print only afterwards, when a branch's rows are known to be right."""
+    if branch is None:
+        return nullcontext(open_project(profile))
+    from headwater.branches.opening import profile_or_branch
+
+    return profile_or_branch(*open_project(profile), branch)

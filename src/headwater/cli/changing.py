@@ -37,14 +37,16 @@ def preview(
     project, services = open_project(profile)
     with try_run(replace(project, shows_personal=shows_personal), services, words or [], accepts=accept) as trial:
         summary = summarize(trial, examples=rows, compares=not sql)
-        if sql:
+        try:
+            answer = querying.ask(trial, sql) if sql else None
+        except DataError as error:
             print_failures(summary)
-            try:
-                print_rows(*querying.ask(trial, sql), output)
-            except DataError as error:
-                raise UsageError(str(error)) from error
-        else:
-            print_preview(summary, output)
+            raise UsageError(str(error)) from error
+    if answer:
+        print_failures(summary)
+        print_rows(*answer, output)
+    else:
+        print_preview(summary, output)
     raise typer.Exit(int(summary.would_fail))
 
 

@@ -8,7 +8,7 @@ import typer
 from headwater.cli.output.printing import note, print_report, say
 from headwater.cli.runs import die_on_interrupt_if_needed
 from headwater.dashboard.report import delete_usual_report
-from headwater.erasure import elsewhere, recording
+from headwater.erasure import branches, elsewhere, recording
 from headwater.erasure.erasing import Eraser, Mentions
 from headwater.erasure.requests import Request, read_requests
 from headwater.erasure.staged_rows import StagedRows
@@ -53,9 +53,10 @@ def erase(
         "The value is also here, and stays unless you erase it there too:",
         [each for each in others if not each.startswith(own)],
     )
-    _say_list(
-        "Out of reach:", [line for each in found for line in elsewhere.beyond_reach(project, services, each, units)]
-    )
+    if emptied := [each.name for each in branches.within_reach(project, services)]:
+        say(f"These branches are to be emptied, and their next run builds them again: {', '.join(emptied)}.")
+    beyond = [line for each in found for line in elsewhere.beyond_reach(project, services, each, units)]
+    _say_list("Out of reach:", [*beyond, *branches.beyond_reach(project, services)])
     if is_dry_run:
         return
     if not is_sure and not typer.confirm("This cannot be undone. Erase?", err=True):
@@ -86,6 +87,7 @@ def finish(project: Project, services: Services, choice: Choice) -> None:
 def _carry_out(eraser: Eraser, sources: Collection[str], choice: Choice) -> list[Found]:
     """Returns the mentions that nobody has decided."""
     delete_usual_report(eraser.project, eraser.services.profile_name)
+    branches.empty_all(eraser.project, eraser.services)
     mentions = eraser.purge_stages(sources)
     if decided := _decide(eraser, mentions, choice):
         mentions = [each for each in mentions if each[0].name not in decided] + eraser.purge_stages(decided)

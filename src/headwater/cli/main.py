@@ -10,8 +10,9 @@ from typing import Annotated
 
 import typer
 
-from headwater.cli import adding, changing, operating, reports
+from headwater.cli import adding, branches, changing, operating, reports
 from headwater.cli.app import (
+    BranchName,
     Force,
     Offline,
     Port,
@@ -20,11 +21,12 @@ from headwater.cli.app import (
     app,
     exit_status,
     open_project,
+    open_to_look,
     read_project,
     require_no_problems,
 )
 from headwater.cli.output.printing import LogHandler, fail, note, say
-from headwater.errors import HeadwaterError, ProjectError, count
+from headwater.errors import HeadwaterError, ProjectError, UsageError, count
 
 
 def main() -> None:
@@ -91,6 +93,10 @@ def run(
     releases_edits: Annotated[
         bool, typer.Option("--release-edits", help="Release this checkout's code, whoever released last.")
     ] = False,
+    branch: BranchName = None,
+    copies_personal: Annotated[
+        bool, typer.Option("--copy-personal", help="Let the branch keep personal columns on this machine.")
+    ] = False,
 ) -> None:
     """Run these DAGs, or build these models again, and have what is downstream catch up. It needs no Airflow."""
     from headwater.cli.runs import run_and_print
@@ -98,6 +104,14 @@ def run(
     from headwater.project.selection import select
 
     project, services = open_project(profile)
+    if branch is not None:
+        if releases_edits:
+            raise UsageError("a branch releases nothing to its profile. Leave out --release-edits, or --branch.")
+        branches.run(
+            project, services, branch, words or [], force=force, offline=offline, copies_personal=copies_personal
+        )
+    if copies_personal:
+        raise UsageError("--copy-personal is for a branch. Add --branch NAME.")
     may_release: MayRelease = "always" if releases_edits else "if_newer"
     selection = select(project, words or [])
     run_and_print(
@@ -181,11 +195,13 @@ def accept(
     words: Annotated[list[str], typer.Argument(metavar="DELIVERY|TABLE|KEY...")],
     profile: ProfileName = "local",
     dry_run: operating.DryRun = False,
+    branch: BranchName = None,
 ) -> None:
     """Let through a doubted delivery, a doubted build, or a row that a model holds back."""
     from headwater.cli.accept import accept_doubted
 
-    accept_doubted(*open_project(profile), words, is_dry_run=dry_run)
+    with open_to_look(profile, branch) as opened:
+        accept_doubted(*opened, words, is_dry_run=dry_run)
 
 
 @app.command()
@@ -227,5 +243,6 @@ def deploy(
 
 app.add_typer(adding.commands)
 app.add_typer(changing.commands)
+app.add_typer(branches.commands)
 app.add_typer(reports.commands)
 app.add_typer(operating.commands)

@@ -7,7 +7,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from headwater.cli.app import AsJson, Offline, Output, ProfileName, open_project, read_project
+from headwater.cli.app import AsJson, BranchName, Offline, Output, ProfileName, open_project, open_to_look, read_project
+from headwater.cli.branches import differences_in_branch, documents_in_branch
 from headwater.cli.output.printing import note, say
 from headwater.errors import DataError, ProjectError, UsageError
 
@@ -22,25 +23,28 @@ def sql(
     as_of: Annotated[
         str | None, typer.Option(metavar="TIME", help="Read what readers saw then. Default zone: UTC.")
     ] = None,
+    branch: BranchName = None,
 ) -> None:
     """Read the warehouse."""
     from headwater.cli.output.rows import print_rows
     from headwater.reports.querying import ready_to_ask
 
     try:
-        engine, query = ready_to_ask(*open_project(profile), query, as_of)
-        columns, rows = engine.ask(query)
+        with open_to_look(profile, branch) as opened:
+            engine, query = ready_to_ask(*opened, query, as_of)
+            columns, rows = engine.ask(query)
     except DataError as error:
         raise UsageError(str(error)) from error
     print_rows(columns, rows, output)
 
 
 @commands.command()
-def doc(path: str, profile: ProfileName = "local") -> None:
+def doc(path: str, profile: ProfileName = "local", branch: BranchName = None) -> None:
     """Print a served document as JSON. For a collection, print its documents by id."""
     from headwater.serve.stores import open_documents
 
-    store, path = open_documents(open_project(profile)[1]), path.strip("/")
+    (project, services), path = open_project(profile), path.strip("/")
+    store = documents_in_branch(project, services, branch, path) if branch is not None else open_documents(services)
     found = store.get(path) if path.count("/") % 2 else store.collection(path)
     if not found:
         raise DataError(f"nothing is served at {path}. `headwater status` says what is published.")
@@ -48,12 +52,16 @@ def doc(path: str, profile: ProfileName = "local") -> None:
 
 
 @commands.command()
-def status(profile: ProfileName = "local", as_json: AsJson = False, offline: Offline = False) -> None:
+def status(
+    profile: ProfileName = "local", as_json: AsJson = False, offline: Offline = False, branch: BranchName = None
+) -> None:
     """Show each unit's release and age, whether it is stale or held, and why."""
     from headwater.cli.output.status import print_status
     from headwater.reports.status import read_status
 
-    print_status(read_status(*open_project(profile), is_offline=offline), as_json=as_json)
+    with open_to_look(profile, branch) as opened:
+        found = read_status(*opened, is_offline=offline)
+    print_status(found, as_json=as_json)
 
 
 @commands.command()
@@ -102,8 +110,9 @@ def diff(
     ignore: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Do not compare it.")] = None,
     profile: ProfileName = "local",
     output: Output = "table",
+    branch: BranchName = None,
 ) -> None:
-    """Show the rows that differ between two releases of a table, or from those of another database."""
+    """Show the rows that differ: between two releases of a table, in a branch, or from another database."""
     from headwater.cli.output.rows import print_rows
     from headwater.reports import history as past
     from headwater.running.ledger_access import open_ledger
@@ -111,7 +120,11 @@ def diff(
     project, services = open_project(profile)
     names_one_source = bool(other_table) != bool(query)
     has_options_for_another = bool(against or other_table or query or ignore)
-    if against and before is None and names_one_source:
+    if branch is not None:
+        if has_options_for_another or before is not None:
+            raise UsageError("--branch compares the branch's table with the profile's. Give only the table.")
+        columns, rows = differences_in_branch(project, services, branch, table)
+    elif against and before is None and names_one_source:
         from headwater.reports.comparing import compare
 
         columns, rows = compare(
@@ -121,7 +134,7 @@ def diff(
         with open_ledger(project, services) as db:
             columns, rows = past.diff(db, project, table, before, after)
     else:
-        raise UsageError("give two releases, or --against with either --table or --query.")
+        raise UsageError("give two releases, or --branch, or --against with either --table or --query.")
     print_rows(columns, rows, output)
     changes = [row[0] for row in rows]
     note(f"{changes.count('added'):,} added, {changes.count('now'):,} changed, {changes.count('removed'):,} removed")
@@ -154,6 +167,7 @@ def why(
     values: Annotated[list[str], typer.Argument(metavar="COLUMN=VALUE...")],
     profile: ProfileName = "local",
     as_json: AsJson = False,
+    branch: BranchName = None,
 ) -> None:
     """Show a row's versions and their causes, and the rows behind it, back to file and line."""
     from headwater.cli.output.lineage import print_story
@@ -161,8 +175,7 @@ def why(
     from headwater.lineage.why import stories
     from headwater.running.ledger_access import open_ledger
 
-    project, services = open_project(profile)
-    with open_ledger(project, services) as db:
+    with open_to_look(profile, branch) as (project, services), open_ledger(project, services) as db:
         found = stories(db, project, services, table, values)
     if as_json:
         print_json(list(map(asdict, found)))
@@ -174,7 +187,7 @@ def why(
 
 
 @commands.command()
-def failing(table: str, profile: ProfileName = "local", output: Output = "table") -> None:
+def failing(table: str, profile: ProfileName = "local", output: Output = "table", branch: BranchName = None) -> None:
     """Show all the rows that fail a table's checks, the worst first."""
     from headwater.cli.output.rows import print_rows
     from headwater.privacy.marks import SHOWING_ALL
@@ -182,8 +195,7 @@ def failing(table: str, profile: ProfileName = "local", output: Output = "table"
     from headwater.reports.failing import read_failing
     from headwater.running.ledger_access import open_ledger
 
-    project, services = open_project(profile)
-    with open_ledger(project, services) as db:
+    with open_to_look(profile, branch) as (project, services), open_ledger(project, services) as db:
         columns, rows = as_grid(read_failing(db, project, services, table, SHOWING_ALL))
     if not rows:
         note(f"No row of {table} fails a check. For the checks of the table as a whole, see `headwater status`.")
@@ -193,14 +205,18 @@ def failing(table: str, profile: ProfileName = "local", output: Output = "table"
 
 @commands.command()
 def report(
-    file: Annotated[Path | None, typer.Argument(help="Default: data/report.html.")] = None,
+    file: Annotated[
+        Path | None, typer.Argument(help="Default: data/report.html, or in the folder of the branch.")
+    ] = None,
     profile: ProfileName = "local",
     offline: Offline = False,
+    branch: BranchName = None,
 ) -> None:
     """Write the dashboard as one file, which needs no server and no network."""
     from headwater.dashboard.report import write_report
 
-    written, errors = write_report(*open_project(profile), profile, file, is_offline=offline)
+    with open_to_look(profile, branch) as opened:
+        written, errors = write_report(*opened, profile, file, is_offline=offline, branch=branch)
     say(f"Wrote {written}.")
     if errors:
         raise DataError("\n".join(["Part of it could not be read:", *errors]))

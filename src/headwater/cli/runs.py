@@ -1,7 +1,7 @@
 """Runs DAGs from the command line, and tells a running Airflow what changed."""
 
 import signal
-from collections.abc import Iterable, Mapping
+from collections.abc import Generator, Iterable, Mapping
 from contextlib import closing
 from typing import Any
 
@@ -23,7 +23,7 @@ from headwater.releases.step import Outcome
 from headwater.reports.inbox import mistyped_folders, outdated_rows
 from headwater.running.ledger_access import open_current_ledger, open_ledger
 from headwater.running.metrics_copy import try_to_copy_metrics
-from headwater.running.runner import run_dags
+from headwater.running.runner import Report, run_dags
 from headwater.serve import purging
 from headwater.stores.profile import Services
 
@@ -38,18 +38,34 @@ def run_and_print(
     is_offline: bool = False,
     may_release: MayRelease = "never",
 ) -> None:
-    is_action = not isinstance(intent, Build)
-    if not is_action:
+    if isinstance(intent, Build):
         write_dags(project)
         make_inbox(project, services.profile)
+    reports = run_dags(
+        project, services, dags, intent, is_dry_run=is_dry_run, is_offline=is_offline, may_release=may_release
+    )
+    status, has_failed = print_reports(project, services, reports)
+    if is_dry_run:
+        _say_what_follows(project, services, dags)
+    else:
+        if not services.branch:
+            try_to_copy_metrics(services)
+        if isinstance(intent, Build | Replay | Backfill) and not has_failed:
+            status = max(status, int(report_standing_faults(project, services, dags, with_doubts=not status)))
+    if project.problems:
+        if not isinstance(intent, Build):
+            broken = ", ".join(project.broken)
+            note(f"No change reaches {broken}, or what is downstream, until this is mended:", "yellow")
+        raise ProjectError(*project.problems)
+    raise typer.Exit(status)
+
+
+def print_reports(project: Project, services: Services, reports: Generator[Report, None, None]) -> tuple[int, bool]:
+    """Carries the run out. Returns its exit status, and whether any task has failed."""
     die_on_interrupt_if_needed(services)
     status, has_failed, outcomes = 0, False, []
     try:
-        with closing(
-            run_dags(
-                project, services, dags, intent, is_dry_run=is_dry_run, is_offline=is_offline, may_release=may_release
-            )
-        ) as reports:
+        with closing(reports):
             for report in reports:
                 print_report(report, is_last=report.task == project.units[report.dag].last_task)
                 if isinstance(result := report.result, HeadwaterError):
@@ -57,24 +73,15 @@ def run_and_print(
                 else:
                     status = max(status, int(result.has_refusals))
                     outcomes.append(result)
-                    _say_what_is_left_out(project.units[report.dag], report.task, result)
+                    if not services.branch:
+                        _say_what_is_left_out(project.units[report.dag], report.task, result)
     finally:
-        tell_airflow(project, services.profile_name, outcomes)
-    if is_dry_run:
-        _say_what_follows(project, services, dags)
-    else:
-        try_to_copy_metrics(services)
-        if isinstance(intent, Build | Replay | Backfill) and not has_failed:
-            status = max(status, int(_report_standing_faults(project, services, dags, with_doubts=not status)))
-    if project.problems:
-        if is_action:
-            broken = ", ".join(project.broken)
-            note(f"No change reaches {broken}, or what is downstream, until this is mended:", "yellow")
-        raise ProjectError(*project.problems)
-    raise typer.Exit(status)
+        if not services.branch:
+            tell_airflow(project, services.profile_name, outcomes)
+    return status, has_failed
 
 
-def _report_standing_faults(project: Project, services: Services, dags: list[str], *, with_doubts: bool) -> bool:
+def report_standing_faults(project: Project, services: Services, dags: list[str], *, with_doubts: bool) -> bool:
     """Prints what needs attention though no task of this run has said so. Returns whether anything does."""
     messages: list[str] = []
     sources = [each for each in project.sources if each.name in dags]

@@ -19,7 +19,7 @@ from headwater.reports import history
 from headwater.reports.failing import read_failing
 from headwater.reports.formatting import format_value, is_number
 from headwater.serve import origins
-from headwater.serve.stores import open_documents
+from headwater.serve.stores import documents_of
 from headwater.sql.query import Query, Relation, rows_of
 from headwater.stores.profile import Services
 from headwater.tables.differences import difference
@@ -98,7 +98,8 @@ class Contents:
         raise UsageError(f"no publication writes the collection '{collection}'.")
 
     def _collection(self, name: str) -> Piece:
-        unit, store = self._serving(name), open_documents(self.services)
+        unit = self._serving(name)
+        store = documents_of(self.services, self.db.ledger, unit.name)
         if not (control := store.get(path := unit.publication.control_path())):
             return {"roots": []}
         served = origins.as_served(self.db.ledger, unit.name, control)
@@ -114,7 +115,8 @@ class Contents:
         return found | {"roots": roots[:_ROOTS]}
 
     def _root(self, name: str, root: str) -> Piece:
-        unit, store = self._serving(name), open_documents(self.services)
+        unit = self._serving(name)
+        store = documents_of(self.services, self.db.ledger, unit.name)
         publication = unit.publication
         mask = Mask(
             self.marks, origins.as_served(self.db.ledger, unit.name, store.get(publication.control_path()), root)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from headwater.branches.folders import BRANCHES_FOLDER
 from headwater.dashboard.contents import Contents, Piece
 from headwater.dashboard.operations import WAIT_SECONDS
 from headwater.dashboard.page import Data, read_data, render
@@ -18,14 +19,22 @@ _SAVED_ROOTS = 3
 
 
 def write_report(
-    project: Project, services: Services, profile: str, file: Path | None = None, *, is_offline: bool = False
+    project: Project,
+    services: Services,
+    profile: str,
+    file: Path | None = None,
+    *,
+    is_offline: bool = False,
+    branch: str | None = None,
 ) -> tuple[Path, list[str]]:
     """Returns the file, and why any part of it is missing."""
-    file = file or _usual_place(profile)
+    file = file or (Path(BRANCHES_FOLDER, profile, branch, "report.html") if branch else _usual_place(profile))
     if (project.root / file).is_dir():
         file /= "report.html"
     _require_free(project, services, file)
     data = read_data(lambda: (project, services), profile, is_offline=is_offline)
+    if branch:
+        data["profile"] = f"{profile}, branch {branch}"
     parts = [data["operations"], data["catalog"], data["tabs"], *data["tabs"].get("by_title", {}).values()]
     errors = [each["error"] for each in parts if "error" in each]
     data["saved"] = {} if "error" in data["operations"] else dict(_pieces(project, services, data["catalog"]))

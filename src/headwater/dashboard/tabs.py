@@ -13,7 +13,7 @@ from headwater.project.loading import Project
 from headwater.project.units import ServingUnit
 from headwater.running.ledger_access import open_ledger
 from headwater.serve import origins
-from headwater.serve.stores import open_documents
+from headwater.serve.stores import documents_of, open_documents
 from headwater.stores.profile import Services
 
 
@@ -33,6 +33,9 @@ def read_tabs(project: Project, services: Services) -> dict[str, Any]:
 def _read_tab(project: Project, services: Services, unit: ServingUnit, function: str) -> Tab | None:
     """The function gets documents whole, so a publication that has any personal value gets no tab."""
     store = open_documents(services)
+    if services.branch:
+        with open_ledger(project, services, WAIT_SECONDS) as db:
+            store = documents_of(services, db.ledger, unit.name)
     if not (control := store.get(unit.publication.control_path())):
         return None
     if not (marks := marks_of(project)).allow(ANY_COLUMN):  # otherwise the tab needs no warehouse

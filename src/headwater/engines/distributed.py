@@ -41,6 +41,14 @@ class DistributedTransaction(TranslatingTransaction):
     @abstractmethod
     def delete_view(self, view: str) -> None: ...
 
+    @abstractmethod
+    def schemas(self) -> list[str]:
+        """Returns the names of the schemas that have this warehouse's prefix, without it."""
+
+    @abstractmethod
+    def drop_schema(self, name: str) -> None:
+        """Drops it with all that is in it. Does nothing if there is none."""
+
     def create_view(self, view: str, select: str) -> None:
         self._view_changes.append(partial(self.put_view, view, select))
 

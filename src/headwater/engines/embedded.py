@@ -1,20 +1,18 @@
 """A DuckDB in this process, for building away from the warehouse. It spills to disk, and nothing in it lasts."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+from contextlib import closing, contextmanager
 from dataclasses import replace
-from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
+from typing import TYPE_CHECKING, Protocol
 
 import duckdb
 
 from headwater.engines.duckdb.engine import DuckDBTransaction, as_data_error, connect
-from headwater.engines.interface import Transaction, quote, quote_all, require_one_query
-from headwater.engines.sessions import WithoutSessions
+from headwater.engines.interface import Transaction, quote, quote_all
 from headwater.errors import DataError
 from headwater.project.settings import DatabaseServer, DistributedWarehouse, DuckDBFile
-from headwater.sql.queries import DIALECT, names_used, tables_read
+from headwater.sql.queries import names_used, tables_read
 from headwater.sql.query import Query, Relation, whole
 from headwater.sql.types import Columns
 
@@ -28,58 +26,6 @@ class HasRows(Protocol):
     def arrow(self, relation: Relation, order_by: Sequence[str] = ()) -> "pa.RecordBatchReader": ...
 
 
-class Embedded(WithoutSessions):
-    is_exclusive: ClassVar[bool] = False
-    models_at_once: ClassVar[int] = 1
-    dialect: ClassVar[str] = DIALECT
-    location = "memory"
-
-    def __init__(self, folder: Path, limits: Limits | None = None) -> None:
-        limits = limits or DuckDBFile(engine="duckdb", path="")
-        self.connection = connect(
-            temp_directory=str(folder),
-            memory_limit=limits.memory_limit,
-            max_temp_directory_size=limits.disk_limit,
-            preserve_insertion_order="false",
-        )
-
-    def close(self) -> None:
-        self.connection.close()
-
-    def statements(self) -> DuckDBTransaction:
-        return DuckDBTransaction(self.connection)
-
-    @contextmanager
-    def transaction(self) -> Iterator[DuckDBTransaction]:
-        try:
-            self.connection.begin()
-            yield (db := self.statements())
-            db.drop_scratch_tables()
-            self.connection.commit()
-        except BaseException as error:
-            with suppress(duckdb.Error):  # the first error is the one that explains
-                self.connection.rollback()
-            if isinstance(error, duckdb.OutOfMemoryException):
-                first = str(error).partition("\n")[0]
-                raise DataError(
-                    f"{first}\nRaise the warehouse's memory_limit or disk_limit in headwater.yaml."
-                ) from error
-            if isinstance(error, duckdb.Error):
-                raise as_data_error(error) from error
-            raise
-
-    def ask(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
-        require_one_query(sql, DIALECT)
-        with self.transaction() as db:
-            return db.answer(sql)
-
-    def for_task(self, dag: str, task: str) -> Self:
-        return self
-
-    def reserved(self, name: str, *, is_shared: bool = False) -> AbstractContextManager[object]:
-        return nullcontext()
-
-
 @contextmanager
 def holding(rows: "pa.RecordBatchReader", columns: Columns) -> Iterator[DuckDBTransaction]:
     """Opens an embedded engine that has these rows as the table `held`."""
@@ -91,12 +37,20 @@ def holding(rows: "pa.RecordBatchReader", columns: Columns) -> Iterator[DuckDBTr
 
 @contextmanager
 def embedded(limits: Limits | None = None) -> Iterator[DuckDBTransaction]:
+    limits = limits or DuckDBFile(engine="duckdb", path="")
+    sizes = {"memory_limit": limits.memory_limit, "max_temp_directory_size": limits.disk_limit}
     with (
         TemporaryDirectory(prefix="headwater-") as folder,
-        closing(Embedded(Path(folder), limits)) as engine,
-        engine.transaction() as db,
+        closing(connect(read_only=False, temp_directory=folder, preserve_insertion_order="false", **sizes)) as own,
     ):
-        yield db
+        try:
+            own.begin()
+            yield DuckDBTransaction(own)
+        except duckdb.OutOfMemoryException as error:
+            first = str(error).partition("\n")[0]
+            raise DataError(f"{first}\nRaise the warehouse's memory_limit or disk_limit in headwater.yaml.") from error
+        except duckdb.Error as error:
+            raise as_data_error(error) from error
 
 
 def hash_held(db: DuckDBTransaction, columns: Columns) -> str:

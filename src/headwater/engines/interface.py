@@ -57,6 +57,8 @@ class Transaction(Protocol):
     """Without such a commit there is no `all_or_nothing`, and a release is applied one table at a time."""
     keeps_changes_apart: bool
     """When this is true, a build leaves its changes in a table of their own, until its release applies them."""
+    borrowed_tables: Collection[str]
+    """In a branch, these stored tables are its profile's. To change one, take a `writable_copy`."""
     not_pushed_down: list[Problem]
     """Why queries of this transaction were run in the embedded engine, and not on the server."""
     rejection: str | None
@@ -106,6 +108,9 @@ class Transaction(Protocol):
 
     def hand_over(self, name: str, old: str, new: str) -> None:
         """Protects a new stored table as the one that it replaces was, or refuses. Only BigQuery protects those."""
+
+    def writable_copy(self, table: str, columns: Columns, new_name: str) -> str:
+        """Copies a borrowed table, and returns the copy's name. That is the same name, if a rollback can undo it."""
 
     def create_from(self, table: str, columns: Columns, query: Query) -> Filled:
         """Creates a new table."""

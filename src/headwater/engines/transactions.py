@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, ClassVar
 from uuid import uuid4
 
-from headwater.engines.interface import Filled, arrow_schema, quote, quote_table
+from headwater.engines.interface import Filled, arrow_schema, quote, quote_all, quote_table
 from headwater.engines.outside_tables import OutsideTable, column_of
 from headwater.errors import Problem
 from headwater.project.models.layout import Layout
@@ -26,6 +26,7 @@ class BaseTransaction(ABC):
 
     def __init__(self) -> None:
         self.keeps_changes_apart = False
+        self.borrowed_tables: Collection[str] = ()
         self.not_pushed_down: list[Problem] = []
         self.rejection: str | None = None
         self._scratch_tables: list[str] = []
@@ -94,6 +95,11 @@ class BaseTransaction(ABC):
 
     def drop_view(self, view: str) -> None:
         self.execute(f"drop view if exists {quote_table(view)}")
+
+    def writable_copy(self, table: str, columns: Columns, new_name: str) -> str:
+        self.create_table(new_name, columns)
+        self.send_later(f"insert into {quote_table(new_name)} select {quote_all(columns)} from {quote_table(table)}")
+        return new_name
 
     def create_from(self, table: str, columns: Columns, query: Query) -> Filled:
         self.create_table(table, columns)

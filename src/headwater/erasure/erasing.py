@@ -11,7 +11,7 @@ from headwater.ledger.ledger import Ledger
 from headwater.ledger.records.erasures import Erasure
 from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.project.loading import Project
-from headwater.project.units import IngestionUnit, ServingUnit, Unit
+from headwater.project.units import IngestionUnit, ServingUnit, Unit, is_serving
 from headwater.releases import ownership
 from headwater.releases.code.edits import Edits
 from headwater.releases.personal import erasures
@@ -110,9 +110,7 @@ class Eraser:
                 raise DataError(f"{', '.join(behind)} could not be built again. See `headwater status`. {_UNFINISHED}")
             for store in stores:
                 store.purge(db)
-            if any(name.startswith("serve_") for name in units) and exists(
-                self.services, self.services.profile.analytics
-            ):
+            if any(map(is_serving, units)) and exists(self.services, self.services.profile.analytics):
                 purging.drop_unused_tables(db.ledger, self.project, open_analytics(self.services, task="erase"))
             messages.forget_past_runs(db.ledger, units)
             warehouse.purge(db, self.project, units)

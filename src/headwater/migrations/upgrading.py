@@ -50,6 +50,8 @@ def require_own_tables(db: WarehouseTransaction, found: Format) -> None:
             f"this warehouse was built {'with' if was_apart else 'without'} a `ledger` in its profile, and a ledger "
             "cannot be moved. Undo that edit, or start with empty databases, which a run fills from the stage."
         )
+    if db.borrowed:  # a branch has a head row only for the units that it has built
+        return
     if db.is_apart and found.version:
         applying.require_in_step(db)
     elif db.is_apart and any(each.release for each in heads.read_all(db.engine).values()):

@@ -1,1 +1,1 @@
-"""`headwater preview`: the next run, made by its own steps on a scratch copy of what it reaches."""
+"""`headwater preview`: the next run, made in a branch that is then thrown away."""

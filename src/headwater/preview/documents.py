@@ -8,7 +8,7 @@ from typing import Any
 from headwater.engines.interface import in_batches
 from headwater.errors import count
 from headwater.ledger.ledger import Ledger
-from headwater.preview.overlays import DocumentsOverlay
+from headwater.preview.unwritten_documents import UnwrittenDocuments
 from headwater.privacy.masks import Mask
 from headwater.privacy.messages import HIDDEN
 from headwater.serve.documents.snapshots import MARKS, ROW_MARKS, Snapshots
@@ -46,7 +46,7 @@ class CollectionChange:
 
 
 def collection_change(
-    ledger: Ledger, store: DocumentsOverlay, snapshots: Snapshots, mask: Mask
+    ledger: Ledger, store: UnwrittenDocuments, snapshots: Snapshots, mask: Mask
 ) -> CollectionChange | None:
     collection, known = snapshots.collection, ledger.snapshots.of(snapshots.collection)
     before = {root: each for root, each in store.as_served(collection).items() if all(map(each.get, MARKS))}
@@ -58,7 +58,7 @@ def collection_change(
     return tally.result() if tally.roots else None
 
 
-def rows_change(store: DocumentsOverlay, collection: str, mask: Mask) -> CollectionChange | None:
+def rows_change(store: UnwrittenDocuments, collection: str, mask: Mask) -> CollectionChange | None:
     """Compares the documents of a publication that has `snapshots: false`."""
 
     def alone(document: Document | None) -> dict[Place, Document]:

@@ -136,15 +136,13 @@ def _documents(ledger: Ledger, trial: Trial) -> Iterator[tuple[str, CollectionCh
     for unit in (each for each in scratch.project.units.values() if isinstance(each, ServingUnit)):
         if not unit.publication.has_documents:
             continue
-        known = origins.as_served(ledger, unit.name, scratch.documents.get(unit.publication.control_path()))
-        has_served = bool(
-            scratch.documents.below and scratch.documents.below.collection(unit.publication.collection, 1)
-        )
+        known = origins.as_served(ledger, unit.name, trial.documents.get(unit.publication.control_path()))
+        has_served = bool(trial.documents.below and trial.documents.below.collection(unit.publication.collection, 1))
         mask = Mask(trial.marks, known | trial.served_origins[unit.name] if has_served else known)
         if unit.publication.snapshots:
-            change = collection_change(ledger, scratch.documents, open_snapshots(scratch.services, unit), mask)
+            change = collection_change(ledger, trial.documents, open_snapshots(scratch.services, unit), mask)
         else:
-            change = rows_change(scratch.documents, unit.publication.collection, mask)
+            change = rows_change(trial.documents, unit.publication.collection, mask)
         if change:
             yield unit.publication.collection, change
 

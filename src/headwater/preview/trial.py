@@ -1,18 +1,19 @@
-"""Runs DAGs on the scratch twin, as `run --offline` would, and keeps what the profile had before."""
+"""Runs DAGs in a scratch branch, as `run --offline` would, and keeps what the profile had before."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from headwater.branches.contents import visible_tables
+from headwater.branches.opening import OpenBranch
 from headwater.ledger.intent import Build, Intent
-from headwater.ledger.ledger import Ledger
-from headwater.preview.scratch import Scratch, open_scratch
+from headwater.preview.scratch import open_scratch
+from headwater.preview.unwritten_documents import UnwrittenDocuments
 from headwater.privacy.marks import Marks, marks_of
 from headwater.privacy.origins import Origins
 from headwater.project.loading import Project
 from headwater.project.selection import Selection, select
-from headwater.project.units import DbtUnit, ServingUnit, Unit
-from headwater.releases import ownership
+from headwater.project.units import ServingUnit, Unit
 from headwater.releases.step import Outcome
 from headwater.running import doubted
 from headwater.running.runner import Report, run_dags
@@ -25,7 +26,8 @@ from headwater.tables.versions import TableState
 class Trial:
     """A run that has been made on scratch."""
 
-    scratch: Scratch
+    scratch: OpenBranch
+    documents: UnwrittenDocuments
     units: list[Unit]
     """Those that were to run."""
     reports: list[Report]
@@ -52,13 +54,11 @@ def try_run(
     units = _units_to_try(project, selection)
     whole = {each.name for each in project.with_downstream(selection.named_dags)}
     passed_over = {table for each in units if each.name not in whole for table in each.tables} - selection.tables
-    with open_scratch(project, services) as scratch:
+    with open_scratch(project, services) as (scratch, documents):
         with scratch.warehouse.transaction() as db:
-            before = _visible(db.ledger)
+            before = visible_tables(db.ledger)
             served = {
-                unit.name: origins.as_served(
-                    db.ledger, unit.name, scratch.documents.get(unit.publication.control_path())
-                )
+                unit.name: origins.as_served(db.ledger, unit.name, documents.get(unit.publication.control_path()))
                 for unit in project.units.values()
                 if isinstance(unit, ServingUnit)
             }
@@ -71,8 +71,8 @@ def try_run(
                 each for each in later if each.dag in again
             ]
         with scratch.warehouse.transaction() as db:
-            after = _visible(db.ledger)
-        yield Trial(scratch, units, reports, accepted, before, after, served, passed_over)
+            after = visible_tables(db.ledger)
+        yield Trial(scratch, documents, units, reports, accepted, before, after, served, passed_over)
 
 
 def _units_to_try(project: Project, selection: Selection) -> list[Unit]:
@@ -82,9 +82,8 @@ def _units_to_try(project: Project, selection: Selection) -> list[Unit]:
     return [each for each in project.with_downstream(selection.dags) if each.name in needed]
 
 
-def _run(scratch: Scratch, units: list[Unit], dags: list[str], intent: Intent) -> list[Report]:
-    """dbt would work in the profile's own warehouse. A publication with Dataform leaves itself out."""
-    left_out = scratch.project.units.keys() - {unit.name for unit in units if not isinstance(unit, DbtUnit)}
+def _run(scratch: OpenBranch, units: list[Unit], dags: list[str], intent: Intent) -> list[Report]:
+    left_out = scratch.project.units.keys() - {unit.name for unit in units}
     return list(run_dags(scratch.project, scratch.services, dags, intent, is_offline=True, leaving_out=left_out))
 
 
@@ -92,13 +91,8 @@ def _is_idle(report: Report) -> bool:
     return isinstance(report.result, Outcome) and report.result.is_idle
 
 
-def _next_doubt(scratch: Scratch, units: list[Unit], tried: list[str]) -> doubted.Doubted | None:
+def _next_doubt(scratch: OpenBranch, units: list[Unit], tried: list[str]) -> doubted.Doubted | None:
     with scratch.warehouse.transaction() as db:
         waiting = doubted.waiting(db.ledger, scratch.project, scratch.services, "the preview")
         free = {unit.name for unit in units if not db.ledger.holds.of_unit(unit)}
     return next((each for each in waiting if each.full_name not in tried and each.unit in free), None)
-
-
-def _visible(ledger: Ledger) -> dict[str, TableState]:
-    owners = {name: unit for name, unit in ledger.owners.of().items() if ownership.is_view(name)}
-    return ledger.tables.of_inputs(ledger.releases.newest_numbers(set(owners.values())), owners)

@@ -219,6 +219,10 @@ def is_source(unit: str) -> bool:
     return unit.startswith("ingest_")
 
 
+def is_serving(unit: str) -> bool:
+    return unit.startswith("serve_")
+
+
 def ingestion_unit(name: str, parsed: Parsed[Source]) -> IngestionUnit:
     source = parsed.spec
     loading = ("fetch",) if source.type == "table" else ("fetch", "load")

@@ -344,6 +344,7 @@ def commit_release(db: WarehouseTransaction, unit: Unit, release: Release, concl
         found[hold.run_id] = own_words(hold.describe(unit.name))
         outcome = replace(outcome, message=f"{outcome.message}; {hold.describe(unit.name)}", is_warning=True)
     db.ledger.incidents.update(unit.name, "held", found, scope="rollback")
-    owed_tasks.note(db.ledger, unit, release, outcome)
+    if not db.borrowed:
+        owed_tasks.note(db.ledger, unit, release, outcome)
     db.ledger.tasks.finish(release, unit.last_task, replace(conclusion, outcome=outcome))
     return outcome

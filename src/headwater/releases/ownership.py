@@ -32,7 +32,7 @@ def swap_views(db: WarehouseTransaction, project: Project, release: Release, aft
     )
     shown_before = _shown(db.ledger, after.keys() - before.keys()) | before if db.is_apart else {}
     db.ledger.owners.take(release.unit, after.keys() - owned)
-    for name, state in after.items():
+    for name, state in () if db.borrowed else after.items():  # a branch is read through its ledger, and has no views
         if name not in owned or name not in before or before[name].stored_as != state.stored_as:
             if shown := shown_before.get(name):
                 db.engine.hand_over(name, shown.stored_as, state.stored_as)
@@ -95,5 +95,5 @@ def retire_departed(db: WarehouseTransaction, project: Project, may_change: Call
 
 def drop_views(db: WarehouseTransaction, names: Collection[str]) -> None:
     db.ledger.owners.give_up(names)
-    for name in names:
+    for name in () if db.borrowed else names:
         db.engine.drop_view(name)

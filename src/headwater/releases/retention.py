@@ -19,7 +19,9 @@ def prune(db: WarehouseTransaction, unit: str, retention: Retention) -> None:
     older = db.ledger.releases.kept_before(unit, first_recent)
     if not older:
         return
-    for after, before in _gaps([*older, first_recent], {*db.ledger.pins.on(unit, before=first_recent), first_recent}):
+    borrowed = [number for number in older if db.borrowed and db.borrowed.has(unit, number)]
+    kept = {*db.ledger.pins.on(unit, before=first_recent), *borrowed, first_recent}
+    for after, before in _gaps([*older, first_recent], kept):
         _prune_between(db, unit, after, before)
     db.ledger.incidents.prune(unit, cutoff)
     db.ledger.costs.prune(unit, cutoff)
@@ -28,7 +30,7 @@ def prune(db: WarehouseTransaction, unit: str, retention: Retention) -> None:
 def compact_now_and_then(db: WarehouseTransaction, unit: str) -> None:
     """Has the engine tidy the files of the tables that have changed since it last did."""
     newest = db.ledger.releases.newest_number(unit)
-    if db.is_apart and newest % _RELEASES_BETWEEN_COMPACTIONS == 0:
+    if db.is_apart and not db.borrowed and newest % _RELEASES_BETWEEN_COMPACTIONS == 0:
         states = db.ledger.tables.of_release(unit, newest).values()
         changed = [each.stored_as for each in states if each.changed_in > newest - _RELEASES_BETWEEN_COMPACTIONS]
         db.engine.compact([heads.table_of(unit), *changed])

@@ -8,6 +8,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from headwater.branches.opening import profile_or_branch
+from headwater.branches.querying import with_tables_of_branch
 from headwater.engines.duckdb.engine import DuckDB
 from headwater.engines.interface import Database, require_one_query
 from headwater.errors import UsageError
@@ -27,6 +29,11 @@ from headwater.stores.profile import Services, services_for
 def ready_to_ask(project: Project, services: Services, sql: str, as_of: str | datetime | None) -> tuple[Database, str]:
     """Returns the database that has the query's tables, and the query as that is to get it."""
     warehouse = open_warehouse(services)
+    if services.branch:
+        if as_of is not None:
+            raise UsageError("a branch keeps no history, so it cannot be read as of a time.")
+        reads_ledger = _reads_ledger(sql, warehouse)
+        return (warehouse.ledger, sql) if reads_ledger else (warehouse.engine, with_tables_of_branch(warehouse, sql))
     if as_of is None:
         prepare_to_read(warehouse, project, services)
         return warehouse.ledger if _reads_ledger(sql, warehouse) else warehouse.engine, sql
@@ -41,15 +48,18 @@ def _reads_ledger(sql: str, warehouse: Warehouse) -> bool:
     return any(name.partition(".")[0] in LEDGER_SCHEMAS for name in names)
 
 
-def query(sql: str, folder: str | Path | None, profile: str | None, as_of: str | datetime | None) -> pa.Table:
+def query(
+    sql: str, folder: str | Path | None, profile: str | None, as_of: str | datetime | None, branch: str | None
+) -> pa.Table:
     if is_in_model():
         raise UsageError(
             "a model reads only its `inputs`, so that a change in one builds it again. Add the table there."
         )
     project = load_project(Path(folder) if folder else _nearest_project())
     services = services_for(project, profile or os.environ.get("HEADWATER_PROFILE") or "local")
-    database, sql = ready_to_ask(project, services, sql, as_of)
-    rows = database.ask_for_arrow(sql) if isinstance(database, DuckDB) else _as_table(*database.ask(sql))
+    with profile_or_branch(project, services, branch) as opened:
+        database, sql = ready_to_ask(*opened, sql, as_of)
+        rows = database.ask_for_arrow(sql) if isinstance(database, DuckDB) else _as_table(*database.ask(sql))
     return pa.table(list(map(_integers_if_whole, rows.columns)), names=rows.column_names)
 
 

@@ -33,7 +33,7 @@ from headwater.privacy.origins import ANY_COLUMN, Origin
 from headwater.privacy.redacting import as_shown, may_quote_values
 from headwater.project.loading import Project
 from headwater.project.selection import select
-from headwater.project.units import IngestionUnit, TransformUnit, Unit
+from headwater.project.units import DbtUnit, IngestionUnit, TransformUnit, Unit
 from headwater.releases import applying, costs, lifecycle, retention
 from headwater.releases.code.edits import Edit, Edits, is_shared
 from headwater.releases.personal import origins
@@ -115,7 +115,9 @@ def run_dags(
         edited = _edits_to_release(project, services, warehouse, dags, may_release) if is_shared(services) else []
         has_released_code = False
         units = map(project.unit, dags) if is_dry_run else project.with_downstream(dags)
-        for unit in (each for each in units if each.name not in leaving_out):
+        # dbt would work in the profile's own warehouse, and not in a branch of it.
+        dbt_units = {each.name for each in project.units.values() if services.branch and isinstance(each, DbtUnit)}
+        for unit in (each for each in units if each.name not in {*leaving_out, *dbt_units}):
             run = _own_selection(project, unit, named) if unit.name in dags else replace(named, asked=Build())
             first = Step(project, services, warehouse, unit, unit.first_task, run, is_prepared=is_prepared)
             for report in _run_dag(first):
@@ -158,7 +160,8 @@ def _run_dag(first: Step[Unit]) -> Iterator[Report]:
     passed: set[str] = set()
     spared: dict[str, Outcome] = {}
     running: dict[Future[Result], str] = {}
-    at_once = first.warehouse.engine.models_at_once if isinstance(unit, TransformUnit) else 1
+    runs_side_by_side = isinstance(unit, TransformUnit) and not first.warehouse.ledger.is_exclusive
+    at_once = first.warehouse.engine.models_at_once if runs_side_by_side else 1
     with ThreadPoolExecutor(at_once) as threads:
         while (ready := [task for task in waiting if passed.issuperset(unit.tasks[task])]) or running:
             result: Result

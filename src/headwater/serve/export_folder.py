@@ -117,8 +117,8 @@ class ExportFolder:
 
 
 def open_export(services: Services, place: str) -> ExportFolder | None:
-    """Opens an export by its name, like `exports/bi/`. None if the profile has no such folder, and in a preview."""
+    """Opens an export by its name, like `exports/bi/`. None if the profile has no such folder, and in a branch."""
     folder, _, name = place.rstrip("/").partition("/")
-    if services.scratch or folder not in services.profile.folders:
+    if services.branch or folder not in services.profile.folders:
         return None
     return ExportFolder(services.folder(f"{services.profile.folders[folder].rstrip('/')}/{name}"))

@@ -169,7 +169,7 @@ def stores_of(project: Project, services: Services, unit: ServingUnit) -> Iterat
 
 def stores_behind(ledger: Ledger, project: Project, services: Services, unit: ServingUnit) -> list[Store]:
     """Returns the publication's stores that may have erased rows."""
-    if not ledger.erasures.every_one() or services.scratch:
+    if not ledger.erasures.every_one() or services.branch:
         return []
     return [each for each in stores_of(project, services, unit) if _is_behind(ledger, project, services, unit, each)]
 
@@ -208,7 +208,7 @@ def may_lose_all_rows(ledger: Ledger, project: Project, services: Services, unit
 
 def before_writing(ledger: Ledger, services: Services, store: Store) -> None:
     """A new store is as clean as the warehouse. And a note that a restore has made void must not come to hold again."""
-    if not ledger.erasures.every_one() or services.scratch or store.last_erasure():
+    if not ledger.erasures.every_one() or services.branch or store.last_erasure():
         return
     if store.is_empty():
         store.note(ledger.erasures.last_purged())

@@ -135,4 +135,6 @@ def counts_of(ledger: Ledger, release: Release) -> DocumentCounts:
 
 
 def control_of(ledger: Ledger, release: Release | None) -> Document | None:
-    return ledger.tasks.result(release, "update_control_document", Conclusion).control if release else None
+    """A branch has no notes of a borrowed publication with personal values."""
+    concluded = release and ledger.tasks.result_if_any(release, "update_control_document", Conclusion)
+    return concluded.control if concluded else None

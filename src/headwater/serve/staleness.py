@@ -15,7 +15,7 @@ from headwater.serve.documents.snapshots import Snapshots, open_snapshots
 from headwater.serve.published_tables import published_tables
 from headwater.serve.results import Baseline, RowsWritten, control_of, counts_of, prepared_by
 from headwater.serve.store import Document, DocumentStore
-from headwater.serve.stores import open_analytics, open_documents
+from headwater.serve.stores import is_left_to_profile, open_analytics, open_documents
 from headwater.stores.profile import Services
 
 _FEW_ROOTS = 10
@@ -24,6 +24,8 @@ _FEW_ROOTS = 10
 def plan(ledger: Ledger, project: Project, services: Services, unit: ServingUnit) -> Plan:
     ledger.lock(shared=[unit.name])  # or a publication could come between the look at the store and at the ledger
     found = plan_from_inputs(ledger, project, services, unit)
+    if is_left_to_profile(services, ledger, unit.name):
+        return found
     last, unfinished = ledger.releases.newest(unit.name), ledger.releases.uncommitted(unit.name)
     live, noted = open_documents(services).get(unit.publication.control_path()), control_of(ledger, last)
     if live and unfinished and live.get("publish_id") == unfinished.publish_id:

@@ -1,23 +1,22 @@
 """A profile, made ready for use: its variables filled in, and a way to get its connections."""
 
 import os
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from string import Template
-from typing import Any, Literal
+from typing import Any
 
 from headwater.errors import UsageError
 from headwater.project.loading import Project
 from headwater.project.settings import SETTINGS_FILE, Google, Profile
 from headwater.project.spec import S, Spec
+from headwater.stores.branch import BranchStores
 from headwater.stores.connections import Connections, EnvironmentConnections, needs_extra
 from headwater.stores.folders import Folder, LocalFolder
 from headwater.stores.meter import Meter
 
 _FIRESTORE_VARIABLES = ("FIRESTORE_DATABASE", "FIRESTORE_CONTROL_COLLECTION", "FIRESTORE_CONTROL_DOCUMENT")
-Role = Literal["stage", "warehouse", "documents"]
 
 
 @dataclass(frozen=True)
@@ -26,13 +25,13 @@ class Services:
     profile: Profile
     connections: Connections
     profile_name: str
-    scratch: Mapping[Role, Any] = field(default_factory=dict)
-    """In a preview: what takes the place of each role, so that nothing is written to the profile's own."""
+    branch: BranchStores | None = None
+    """It is set in a branch, and in a preview."""
     meter: Meter = field(default_factory=Meter)
 
     @cached_property
     def stage(self) -> Folder:
-        return self.scratch.get("stage") or self.folder(self.profile.stage)
+        return self.branch.stage if self.branch else self.folder(self.profile.stage)
 
     def folder(self, location: str) -> Folder:
         if not location.startswith("gs://"):

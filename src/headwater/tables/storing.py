@@ -50,12 +50,13 @@ def store_difference(
     pairing = Pairing(next(sides), next(sides), target.key, noisy, ignored)
     if db.keeps_changes_apart:
         state = _keep_changes(db, state, target, pairing)
+        state = _writable(db, state, target) if state.changes_in else state
     elif replaced and replaced.is_empty and new.rows:
-        state = replace(state, changed_in=state.release, added=new.rows)
+        state = replace(_writable(db, state, target), changed_in=state.release, added=new.rows)
         db.execute(_insert(state, new.table))
     elif (changes := db.scratch_of(pairing.changed_keys())).rows:
         counts = dict(db.rows(f"select {CHANGE}, count(*) from {quote_table(changes.table)} group by {CHANGE}"))
-        state = replace(state, changed_in=state.release, **counts)
+        state = replace(_writable(db, state, target), changed_in=state.release, **counts)
         _close_rows(db, state, changes.table, replaced or Replaced(stored.select))
         _add_rows(db, state, changes, new)
     # Counting afresh, where that is possible, mends the count of a table that someone has tampered with.
@@ -63,6 +64,14 @@ def store_difference(
     if not state.changes_in:
         _update_statistics(db, state)
     return state
+
+
+def _writable(db: Transaction, state: TableState, target: Target) -> TableState:
+    """A branch copies a borrowed table once it has a row to change in it, and no sooner."""
+    if state.stored_as not in db.borrowed_tables:
+        return state
+    new_name = versions.new_state(db, target).stored_as
+    return replace(state, stored_as=db.writable_copy(state.stored_as, state.stored_columns, new_name))
 
 
 def apply_changes(db: Transaction, state: TableState) -> None:

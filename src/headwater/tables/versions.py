@@ -191,7 +191,7 @@ def taking_back(state: TableState, before: TableState | None) -> list[str]:
     """Returns the statements that remove what an open release has stored. They touch no committed row."""
     stored = quote_table(state.stored_as)
     if before is None or before.stored_as != state.stored_as:
-        return [f"drop table if exists {stored}"]
+        return [f"drop table if exists {quote_table(each)}" for each in (state.stored_as, state.changes_in) if each]
     if state.changes_in:
         return [f"drop table if exists {quote_table(state.changes_in)}"]
     if not state.is_changed:

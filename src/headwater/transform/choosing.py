@@ -17,16 +17,21 @@ from headwater.transform.increments.limits import BuildInFull
 from headwater.transform.increments.remembered import dependencies_of
 
 States = Mapping[str, TableState]
+_ROWS_COMPARED_IN_A_BRANCH = 100_000
+"""A branch keeps no history. So it builds a larger table anew after an edit, and neither copies nor compares it."""
 
 
-def run_build(ledger: Ledger, whole: InFull, release: Release, inputs: States, earlier: States | None) -> InFull:
+def run_build(
+    ledger: Ledger, whole: InFull, release: Release, inputs: States, earlier: States | None, *, is_in_branch: bool
+) -> InFull:
     """Runs the quickest build that gives the right rows, and returns it.
 
     `earlier` has the inputs as they were for the stored rows, if those were built by the same code from the same
     stored tables.
     """
-    build = whole
-    if whole.target.is_new:
+    build, before = whole, whole.target.before
+    is_large_edit = earlier is None and before is not None and before.rows > _ROWS_COMPARED_IN_A_BRANCH
+    if whole.target.is_new or (is_in_branch and is_large_edit):
         build = InPlace(whole.db, whole.model, whole.target, whole.inputs)
     elif not whole.why_in_full and _is_worth_trying(whole.db, whole.model, whole.inputs.rows):
         try:

@@ -13,6 +13,7 @@ from headwater.errors import DataError
 from headwater.ledger.ledger import Ledger
 from headwater.ledger.records.releases import Release
 from headwater.ledger.warehouse import WarehouseTransaction
+from headwater.privacy.copies import require_may_copy
 from headwater.privacy.marks import marks_of
 from headwater.privacy.masks import Mask
 from headwater.privacy.origins import Origins, union
@@ -127,9 +128,13 @@ def _build_table(
 
     step.needs_compute()
     whole, is_continued = _whole_build(step, db.engine, release, model, before, inputs, earlier)
+    known = _origins(step.project, whole, inputs)
+    if not db.engine.is_distributed:
+        require_may_copy(step.services, marks_of(step.project), known.mask(model.table).origins, model.table)
     try:
-        build = run_build(db.ledger, whole, release, inputs, earlier if is_continued else None)
-        known = _origins(step.project, build, inputs)
+        build = run_build(
+            db.ledger, whole, release, inputs, earlier if is_continued else None, is_in_branch=bool(db.borrowed)
+        )
         started = time.perf_counter()
         found = _run_checks(db.ledger, step, release, build, known)
     except (DataError, *ERRORS_OF_SQL) as error:
@@ -188,7 +193,8 @@ def _where_it_ran(build: InFull) -> list[str]:
 
 def _past(ledger: Ledger, step: ModelStep, release: Release, build: InFull, mask: Mask) -> Past:
     db, model = build.db, build.model
-    if not any(check.restated or check.row_count for check in model.declared_checks):
+    is_in_lasting_branch = step.services.branch is not None and not step.services.branch.is_preview
+    if is_in_lasting_branch or not any(check.restated or check.row_count for check in model.declared_checks):
         return Past()
 
     def hash_built() -> str:

@@ -76,7 +76,7 @@ class BigQueryTransaction(DistributedTransaction):
 
     def peek(self, table: str, columns: Columns, sql: str, *values: object) -> list[tuple[Any, ...]]:
         self._flush()
-        if (found := self._datasets.get(table)).num_rows > _MOST_ROWS_PEEKED_AT:
+        if table in self.borrowed_tables or (found := self._datasets.get(table)).num_rows > _MOST_ROWS_PEEKED_AT:
             return self.rows(sql, *values)
         with embedded(self.limits) as here:
             here.create_table(table, columns)
@@ -143,6 +143,13 @@ class BigQueryTransaction(DistributedTransaction):
 
     def create_schema(self, name: str) -> None:
         self._datasets.require(name)
+
+    def schemas(self) -> list[str]:
+        names, prefix = (each.dataset_id for each in self._datasets.client.list_datasets()), self._datasets.prefix
+        return [name.removeprefix(prefix) for name in names if name.startswith(prefix)]
+
+    def drop_schema(self, name: str) -> None:
+        self._datasets.client.delete_dataset(self._datasets.id_of(name), delete_contents=True, not_found_ok=True)
 
     def create_table(self, table: str, columns: Columns, key: Sequence[str] = ()) -> None:
         definition = self._definition(table, columns)

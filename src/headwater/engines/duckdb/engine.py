@@ -36,6 +36,8 @@ _WHEN_DAMAGED = (
     "No repair could show that its values are right. Restore a backup, or move the file and any .wal beside it to "
     "another folder. Then `headwater run` builds what is missing from the stage."
 )
+_IN_OWN_SCHEMA = "database_name = current_database() and schema_name = ?"
+"""A branch has another database attached, whose schemas have the same names."""
 _HEADER_BYTES = 3 * 4096
 _ROWS_UPDATED_IN_ANY_ORDER, _ROWS_UPDATED_AT_ONCE = 200_000, 2_000_000
 _LARGE_LOG_BYTES = 16 * 2**20
@@ -115,8 +117,13 @@ class DuckDBTransaction(LockingTransaction):
         return f"epoch({end} - {start})"
 
     def has_table(self, table: str) -> bool:
-        sql = "select 1 from duckdb_tables() where schema_name = ? and table_name = ?"
+        sql = f"select 1 from duckdb_tables() where {_IN_OWN_SCHEMA} and table_name = ?"
         return bool(self.rows(sql, *table.split(".")))
+
+    def tables_in(self, schema: str) -> list[str]:
+        both = "select * from (select database_name, schema_name, table_name from duckdb_tables() union all "
+        both += "select database_name, schema_name, view_name from duckdb_views())"
+        return [f"{schema}.{name}" for _, _, name in self.rows(f"{both} where {_IN_OWN_SCHEMA}", schema)]
 
     def create_schema(self, name: str) -> None:
         self._connection.execute(f"create schema if not exists {quote(name)}")
@@ -256,13 +263,16 @@ class DuckDB:
         with self.left_free(), self._lock.held():
             yield
 
+    def statements(self, connected: Connected) -> DuckDBTransaction:
+        return DuckDBTransaction(*connected)
+
     @contextmanager
     def transaction(self) -> Iterator[DuckDBTransaction]:
         with self.session(), self._own_errors():
-            connection, watchdog = self._connect()
+            connection, _ = connected = self._connect()
             try:
                 connection.begin()
-                yield (db := DuckDBTransaction(connection, watchdog))
+                yield (db := self.statements(connected))
                 db.drop_scratch_tables()
                 connection.commit()
             except BaseException:

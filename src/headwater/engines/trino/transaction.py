@@ -167,6 +167,16 @@ class TrinoTransaction(DistributedTransaction):
     def create_schema(self, name: str) -> None:
         self._change(f"create schema if not exists {self._schema(self._settings.catalog, name)}")
 
+    def schemas(self) -> list[str]:
+        found, prefix = (
+            self.answer(f"show schemas from {quote(self._settings.catalog)}")[1],
+            self._settings.schema_prefix,
+        )
+        return [name.removeprefix(prefix) for (name,) in found if name.startswith(prefix)]
+
+    def drop_schema(self, name: str) -> None:
+        self._change(f"drop schema if exists {self._schema(self._settings.catalog, name)} cascade")
+
     def _schema(self, catalog: str, name: str) -> str:
         return f"{quote(catalog)}.{quote(self._settings.schema_prefix + name)}"
 

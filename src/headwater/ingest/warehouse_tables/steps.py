@@ -75,7 +75,7 @@ def _without_reading(db: WarehouseTransaction, step: SourceStep, intent: Intent,
         return Outcome(f"would load {what} {', '.join(names)}", is_skipped=True)
     if source.is_remote and step.run.is_offline:
         return Outcome("left out, because it needs a network", is_skipped=True)
-    if step.services.scratch and not must_read:
+    if step.services.branch and step.services.branch.is_preview and not must_read:
         return idle("a preview reads its tables only after an edit of the source")
     if source.optional and not has_run and not any(map(db.engine.outside_table, names)):
         return Outcome(f"the warehouse has no table {names[0]} yet", is_skipped=True)

@@ -66,3 +66,6 @@ class SnapshotRegister(Records):
             self._sql.delete(
                 "snapshots", f"collection = ? and snapshot_key in ({placeholders(some)})", collection, *some
             )
+
+    def forget_all(self) -> None:
+        self._sql.delete("snapshots", "1 = 1")

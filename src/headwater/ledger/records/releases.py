@@ -108,6 +108,13 @@ class Releases(Records):
         """Returns those of all units, and always asks the database."""
         return dict(self._sql.rows("select unit, newest from ledger.units"))
 
+    def last_opened(self) -> Pins:
+        """Returns the number of each unit's last release, whether that is committed or open."""
+        return dict(self._sql.rows("select unit, max(release) from ledger.releases group by unit"))
+
+    def kept_ids(self) -> set[str]:
+        return {each for (each,) in self._sql.rows("select release_id from ledger.releases where is_kept = ?", True)}
+
     def last_fetched(self, unit: str) -> str | None:
         """Returns the result of `fetch` in a source's newest release, as JSON."""
         return self._standings([unit])[unit].fetched

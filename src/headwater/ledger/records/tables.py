@@ -112,10 +112,10 @@ class Tables(Records):
         )
         return {name for (name,) in changed & used}, {name for (name,) in changed - used}
 
-    def in_use(self) -> set[str]:
-        """Returns every stored table, and every table of changes, that any release has."""
-        rows = self._sql.rows("select distinct stored_as, changes_in from ledger.tables")
-        return set(filter(None, chain.from_iterable(rows)))
+    def in_use(self, units: Collection[str] | None = None) -> set[str]:
+        """Returns every stored table, and every table of changes, that any release has: of any unit, or of these."""
+        rows = self._sql.rows("select distinct unit, stored_as, changes_in from ledger.tables")
+        return {name for unit, *names in rows if units is None or unit in units for name in names if name}
 
     def record(self, unit: str, state: TableState) -> None:
         row = {

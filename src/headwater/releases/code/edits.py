@@ -38,7 +38,7 @@ def is_shared(services: Services) -> bool:
     is_inside = isinstance(warehouse, DuckDBFile) and (services.root / warehouse.path).resolve().is_relative_to(
         services.root
     )
-    return not is_inside and not services.scratch
+    return not is_inside and not services.branch
 
 
 def origin_of_next_release(project: Project, unit: Unit, last: Release | None) -> str | None:

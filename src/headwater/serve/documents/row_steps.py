@@ -10,6 +10,8 @@ from headwater.ledger.intent import Rollback
 from headwater.ledger.ledger import Ledger
 from headwater.ledger.records.releases import Release
 from headwater.ledger.warehouse import WarehouseTransaction
+from headwater.privacy.copies import require_may_copy
+from headwater.privacy.marks import marks_of
 from headwater.project.settings import DuckDBFile
 from headwater.project.units import ServingUnit
 from headwater.releases.shared_tasks import rollback_target
@@ -33,6 +35,7 @@ def write_documents(step: Step[ServingUnit]) -> Outcome:
     with step.writing() as (db, release):
         baseline, layout = baseline_of(db.ledger, release), _layout(db.ledger, step.unit, release)
         state, (before, served) = _state(db, release, layout), _as_served(db.ledger, release, layout)
+        require_may_copy(step.services, marks_of(step.project), state.origins, f"the collection {layout.collection}")
         marks = {"publish_id": baseline.new_publish_id(), "gold_release": gold_release(db.ledger, step.unit, release)}
         purging.before_writing(db.ledger, step.services, purging.Documents(open_documents(step.services), step.unit))
         would_wipe = not state.rows and (baseline.control or {}).get("root_doc_count")
@@ -79,7 +82,7 @@ def _write(step: Step[ServingUnit], documents: RowDocuments, listed: ChangeList,
 def validate_serving(step: Step[ServingUnit]) -> Outcome:
     """Reads back each document that this run, or a dead one, has listed."""
     step.needs_compute()
-    if step.services.scratch:
+    if step.services.branch and step.services.branch.is_preview:
         return _finished(step, "a preview reads nothing back")
     with step.writing() as (db, release):
         rows, sequence = prepared_by(db.ledger, release).rows, baseline_of(db.ledger, release).sequence + 1

@@ -7,6 +7,7 @@ from sqlglot import exp
 from headwater.engines.interface import Transaction
 from headwater.errors import DataError, count
 from headwater.ledger.ledger import Ledger
+from headwater.privacy.copies import require_may_copy
 from headwater.privacy.marks import marks_of
 from headwater.privacy.masks import Mask
 from headwater.privacy.messages import joined, own_words
@@ -31,6 +32,8 @@ def write_documents(step: Step[ServingUnit]) -> Outcome:
     snapshots = open_snapshots(step.services, step.unit)
     with step.writing() as (db, release):
         tables = published_tables(db.ledger, step.project, step.unit, release)
+        fields = origins.of_documents(step.unit.publication, tables)
+        require_may_copy(step.services, marks_of(step.project), fields, f"the collection {snapshots.collection}")
         baseline, contents = baseline_of(db.ledger, release), _contents(db.engine, step.unit.publication, tables)
         snapshots.fetch_heads(baseline.served)
         purging.before_writing(db.ledger, step.services, purging.Documents(snapshots.store, step.unit))
@@ -46,7 +49,6 @@ def write_documents(step: Step[ServingUnit]) -> Outcome:
         db.ledger.snapshots.register(
             snapshots.collection, snapshots.subcollections, [(root, publish_id) for root in new]
         )
-        fields = origins.of_documents(step.unit.publication, tables)
 
     with step.writing() as (db, release):
         for each in documents:

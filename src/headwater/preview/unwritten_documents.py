@@ -1,49 +1,14 @@
-"""The stage and the documents of a preview. Each reads the profile's, and writes to scratch."""
+"""The documents that a preview would write. They stay in memory, to be compared with those that are served."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import ClassVar
 
 from headwater.serve.store import Changes, Document, DocumentStore
-from headwater.stores.folders import Entry, Folder, LocalFolder
 
 
 @dataclass(frozen=True)
-class StageOverlay:
-    times_every_write: ClassVar[bool] = False
-    below: Folder
-    above: LocalFolder
-
-    def entries(self, prefix: str = "") -> list[Entry]:
-        by_name = {each.name: each for folder in (self.below, self.above) for each in folder.entries(prefix)}
-        return [by_name[name] for name in sorted(by_name)]
-
-    def read(self, name: str) -> bytes:
-        return self._having(name).read(name)
-
-    @contextmanager
-    def local(self, name: str) -> Iterator[Path]:
-        with self._having(name).local(name) as file:
-            yield file
-
-    def write(self, name: str, content: bytes | Path) -> None:
-        self.above.write(name, content)
-
-    def delete(self, name: str) -> None:
-        self.above.delete(name)
-
-    def being_written(self, names: Collection[str], quiet_seconds: float) -> set[str]:
-        return set()
-
-    def _having(self, name: str) -> Folder:
-        return self.above if (self.above.root / name).exists() else self.below
-
-
-@dataclass(frozen=True)
-class DocumentsOverlay:
+class UnwrittenDocuments:
     below: DocumentStore | None
     database: str
     pinned: Mapping[str, Mapping[str, Document]]

@@ -1,0 +1,60 @@
+"""`headwater run --branch`: which DAGs run in a branch."""
+
+from collections.abc import Collection, Generator
+
+from headwater.branches.opening import OpenBranch
+from headwater.ledger.intent import Build
+from headwater.ledger.ledger import Ledger
+from headwater.privacy.copies import refusal
+from headwater.project.selection import Selection
+from headwater.project.units import IngestionUnit, Unit
+from headwater.releases.plans.staleness import has_all_it_owns, has_new_declarations
+from headwater.running.runner import Report, run_dags
+
+
+def run_in_branch(
+    branch: OpenBranch, selection: Selection, fetching: Collection[str], *, is_forced: bool, is_offline: bool
+) -> Generator[Report, None, None]:
+    """Builds what is selected and all that it needs, as far as that differs from the profile's.
+
+    A source of the profile is left to the profile, unless it is among those that the branch is `fetching`.
+    """
+    project = branch.project
+    wanted = {*selection.dags, *(each.name for each in project.with_downstream(selection.named_dags))}
+    wanted |= branch.given_up & project.units.keys()
+    needed = wanted.union(*(project.ancestors(project.units[name]) for name in wanted))
+    with branch.warehouse.transaction() as db:
+        units = [
+            unit
+            for unit in project.units.values()
+            if unit.name in needed and (unit.name in fetching or _runs_here(db.ledger, branch, unit))
+        ]
+    for unit in units:
+        if isinstance(unit, IngestionUnit) and not (is_offline and unit.is_remote):
+            _require_may_fetch(branch, unit)
+    names = [unit.name for unit in units]
+    left_out = project.units.keys() - names
+    yield from run_dags(project, branch.services, names, Build(), is_offline=is_offline, leaving_out=left_out)
+    if is_forced:
+        again = Build(not selection.tables, tuple(sorted(selection.tables)))
+        dags = [name for name in selection.dags if name in names]
+        yield from run_dags(project, branch.services, dags, again, is_offline=is_offline, leaving_out=left_out)
+
+
+def _runs_here(ledger: Ledger, branch: OpenBranch, unit: Unit) -> bool:
+    """Seeds are part of the checkout, and so may differ from the profile's."""
+    if not isinstance(unit, IngestionUnit):
+        return True
+    is_new = unit.name not in branch.borrowed.newest
+    is_edited = has_new_declarations(ledger, unit, ledger.releases.newest_number(unit.name))
+    is_unfinished = ledger.releases.uncommitted(unit.name) is not None or not has_all_it_owns(ledger, unit)
+    return is_new or is_edited or is_unfinished or unit.source.is_seed
+
+
+def _require_may_fetch(branch: OpenBranch, unit: IngestionUnit) -> None:
+    stays_in_engine = unit.source.type == "table" and branch.place.has_own_schemas
+    if branch.place.may_copy_personal(branch.record) or stays_in_engine or unit.source.is_seed:
+        return
+    for name, table in unit.source.tables.items():
+        if personal := [column for column, declared in table.columns.items() if declared.personal]:
+            raise refusal(f"bronze.{name}", personal)
