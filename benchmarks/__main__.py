@@ -24,6 +24,7 @@ from benchmarks import (
     wide_project,
 )
 from benchmarks.market import SIZES, write_history
+from benchmarks.retail import in_branch
 from benchmarks.retail import measuring as retail
 from benchmarks.tables import Row, at_most, faster, print_table, target
 
@@ -185,6 +186,7 @@ def _trino(folder: Path) -> Iterator[Row]:
 
 _COMPARISONS = {
     "retail": retail.on_duckdb,
+    "branch": in_branch.measure,
     "retail_postgres": _retail_on_postgres,
     "trino": _trino,
     "servers": _servers,

@@ -42,6 +42,7 @@ def add(shop, file):
         ("$1,200|$3.5", "decimal(18,2)", True),
         ("1\N{NO-BREAK SPACE}234,50|(3,10)", "decimal(18,2)", True),
         ("0.5|1e-3", "double", True),
+        ("1.1|1.2|1.10", "text", True),
         ("1.2.3|1.10.0", "text", True),
         ("2024-01-31|2024-02-01", "date", False),
         ("2024-01-31|2024-02-01T10:00:00", "timestamp", False),
@@ -55,6 +56,14 @@ def add(shop, file):
 def test_a_type_is_proposed_only_if_every_value_fits_it(values, kind, has_comment):
     column = column_types.from_texts(pa.array(values.split("|")), is_point_usual=True).column
     assert (column.type, bool(column.comment)) == (kind, has_comment)
+
+
+def test_a_later_leading_zero_in_a_column_that_was_taken_for_integers_is_rejected_with_its_cause(empty):
+    add(empty, empty.drop("stores/a.csv", "id,area\n1,90210\n"))
+    empty.drop("stores/b.csv", "id,area\n2,02134\n" + "".join(f"{each},0\n" for each in range(3, 30)))
+    empty.attempt()
+    [(reason,)] = empty.rows("select reason from quarantine.stores")
+    assert ("area starts with 0" in reason, empty.rows("select * from silver.stores where id = 2")) == (True, [])
 
 
 def test_a_german_export_with_a_title_keeps_its_last_rows_postcode(empty):

@@ -98,6 +98,8 @@ def _of_numbers(values: pa.Array, is_point_usual: bool) -> Proposal | None:
         marks = numbers.settle_marks(lambda: [("value", values)], None, is_point_usual=is_point_usual)
     except AmbiguityError:
         return Proposal(NewColumn("double", comment=_AMBIGUOUS["decimal_mark"]))
+    if _share(values, r"^\d+\.\d+$") == 1 and len(pc.unique(numbers.doubles(values))) < len(values):
+        return _text("Some differ only in their last zeros, as versions do. If they are numbers, write double.")
     settings: dict[str, str] = (
         {"decimal_mark": marks[0]} if len(marks) == 1 and (marks[0] == "comma" or not is_point_usual) else {}
     )

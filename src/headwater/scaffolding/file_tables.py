@@ -108,6 +108,8 @@ def _propose_column(db: Transaction, grid: Grid, name: str, spelling: str) -> Pr
     found = column_types.from_texts(values, is_point_usual=grid.is_point_usual)
     if found.column.type == "integer" and _CODE.search(name):
         return Proposal(NewColumn("text", comment="By its name it is a code, which may start with 0 in a later file."))
+    if found.column.type == "integer":  # it may be a code all the same, whose first file happens to have no such value
+        return Proposal(replace(found.column, settings={"no_leading_zeros": "true"}))
     return found
 
 

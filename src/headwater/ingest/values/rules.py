@@ -24,6 +24,7 @@ Breach = tuple[pa.Array, str]
 _NOT_A = {"integer": "a whole number", "date": "a date", "timestamp": "a time", "boolean": "true or false"}
 _UNIT = "ends in a letter that may be a unit (a million is written like 5M)"
 _PADDED_KEY = "starts or ends with a space (set its trim: true if that makes no other key, and false if it does)"
+_LEADING_ZERO = "starts with 0 (if it is a code, make it text; if it is a number, remove no_leading_zeros)"
 _HAS_NUL = "holds a NUL character, which not every engine can store (set its trim: true to drop those)"
 _TOO_FINE = "has digits beyond microseconds (set its drop_nanoseconds: true to load it without them)"
 _ENDINGS_OF_UNITS = [*(before + unit for before in "0123456789 " for unit in "mbt"), " B", " K", " T"]
@@ -94,6 +95,8 @@ def _number(column: Column, cells: pa.Array, conventions: Conventions) -> Conver
         found = Converted(value, _number_breaches(column, value))
     else:
         found = _written_number(column, cells, conventions.marks)
+    if column.no_leading_zeros:
+        found.breaches.append((pc.match_substring_regex(cells, r"^[-+]?0\d"), _LEADING_ZERO))
     if conventions.is_typed and column.type == "double":
         found.breaches.append((numbers.is_beyond_double(cells), "has more digits than a double holds"))
     return found

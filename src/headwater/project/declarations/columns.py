@@ -28,7 +28,7 @@ _KINDS = {
 }
 _RULES_FOR = {
     **dict.fromkeys(("min", "max"), ("numbers", "times")),
-    **dict.fromkeys(("above", "decimals", "currency"), ("numbers",)),
+    **dict.fromkeys(("above", "decimals", "currency", "no_leading_zeros"), ("numbers",)),
     **dict.fromkeys(("pattern", "prefix", "upper_case", "trim", "hex", "default"), ("text",)),
     **dict.fromkeys(("not_future", "epoch"), ("times",)),
     **dict.fromkeys(("timezone", "drop_nanoseconds"), ("timestamps",)),
@@ -84,6 +84,8 @@ class Column(Spec):
     max: Bound | None = None
     above: float | None = None
     decimals: NonNegativeInt | None = Field(None, le=38)
+    no_leading_zeros: bool = False
+    """A number that is written like 02134 is rejected, since it may be a code whose zero would be lost."""
     prefix: Text | None = None
     pattern: str | None = None
     allowed: list[Text] | None = Field(None, min_length=1)
