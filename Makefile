@@ -3,7 +3,7 @@ PYTHON_313 ?= python3.13
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test test-long test-airflow test-cloud test-bigquery test-trino stand-ins benchmark lint install
+.PHONY: demo test test-long test-airflow test-cloud test-deploy test-bigquery test-trino stand-ins benchmark lint install
 
 demo: install
 	@$(BIN)/headwater demo
@@ -40,6 +40,16 @@ test-trino: .venv/installed-cloud .trino/installed
 	micromamba create --yes --quiet --prefix $(CURDIR)/.trino --platform linux-64 --no-deps --channel conda-forge trino-server=434
 	@touch $@
 
+# Terraform, actionlint and gcloud's parser, on the files in deploy/ and the commands in the docs. It needs micromamba.
+test-deploy: install .deploy-tools/installed
+	$(PYTEST) -m deploy tests/deploy
+
+# They are built for x86-64. Elsewhere the tests run them under QEMU.
+.deploy-tools/installed:
+	micromamba create --yes --quiet --prefix $(CURDIR)/.deploy-tools --platform linux-64 --no-deps --channel conda-forge \
+		terraform=1.15.5 terraform-provider-google=7.33.0 actionlint=1.7.12 google-cloud-sdk=588.0.0
+	@touch $@
+
 # The programs that those tests run, each apart from Headwater's own environment.
 stand-ins: .venv-bigquery/installed .venv-dbt/installed .dataform-cli/installed
 
@@ -65,7 +75,7 @@ install: .venv/installed
 
 .venv/installed-cloud: .venv/installed
 	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt \
-		--editable '.[alerts,dbt,gcp,mssql,mysql,openlineage,postgres,receiver,trino,dev-cloud]'
+		--editable '.[alerts,dbt,gcp,kubernetes,mssql,mysql,openlineage,postgres,receiver,trino,dev-cloud]'
 	@# The Dataflow operator imports this provider, but not Beam itself, which would hold Arrow back.
 	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps apache-airflow-providers-apache-beam==6.3.1
 	@touch $@

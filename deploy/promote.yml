@@ -6,8 +6,6 @@ on:
   push:
     branches: [main]
 
-concurrency: promote
-
 permissions:
   contents: read
 
@@ -35,6 +33,8 @@ jobs:
   dev:
     needs: build
     environment: dev
+    # Each environment has a group of its own, so that a deploy which waits for approval holds up none to dev.
+    concurrency: deploy-dev
     runs-on: ubuntu-latest
     permissions: &permissions
       contents: read
@@ -49,8 +49,7 @@ jobs:
       - *headwater
       - uses: actions/download-artifact@v4
         with: {name: images}
-      - &google
-        uses: google-github-actions/auth@v3
+      - uses: google-github-actions/auth@v3
         with:
           workload_identity_provider: ${{ vars.IDENTITY_PROVIDER }}
           service_account: headwater-deployer@${{ vars.HEADWATER_GCP_PROJECT }}.iam.gserviceaccount.com
@@ -66,17 +65,8 @@ jobs:
           gcloud run services update headwater-receiver --image "$images/receiver:$GITHUB_SHA" \
             --project "$HEADWATER_GCP_PROJECT" --region "$HEADWATER_GCP_REGION"
           headwater deploy headwater --image "$images/step:$GITHUB_SHA"
-
-  smoke:
-    needs: dev
-    environment: dev
-    runs-on: ubuntu-latest
-    permissions: *permissions
-    env: *env
-    steps:
-      - *google
-      - uses: google-github-actions/setup-gcloud@v3
       - name: Smoke run
+        if: github.job == 'dev'
         run: |
           run_all() {
             gcloud run jobs execute headwater-step --args run,--profile=gcp --wait \
@@ -89,8 +79,9 @@ jobs:
 
   # Give this environment a required reviewer, and promotion waits for approval.
   prod:
-    needs: smoke
+    needs: dev
     environment: prod
+    concurrency: deploy-prod
     runs-on: ubuntu-latest
     permissions: *permissions
     env: *env

@@ -2,7 +2,6 @@
 resource "google_project_iam_member" "role" {
   for_each = {
     "bigquery.jobUser"       = "step"
-    "composer.worker"        = "composer"
     "run.viewer"             = "composer" # to wait for an execution
     "eventarc.eventReceiver" = "trigger"
   }
@@ -26,17 +25,32 @@ resource "google_project_iam_member" "firestore" {
   }
 }
 
-# Composer needs no grant here, and none could hold it back: composer.worker reads and writes the project's buckets.
-resource "google_storage_bucket_iam_member" "step_reads" {
-  bucket = google_storage_bucket.data.name
-  role   = "roles/storage.objectViewer"
-  member = local.member["step"]
+# This role would let Composer read and write every bucket of the project. The condition leaves it only its own.
+resource "google_project_iam_member" "composer_works" {
+  project = var.project
+  role    = "roles/composer.worker"
+  member  = local.member["composer"]
+  condition {
+    title = "no-bucket-but-its-own"
+    expression = join(" || ", [
+      "(resource.type != \"storage.googleapis.com/Bucket\" && resource.type != \"storage.googleapis.com/Object\")",
+      "resource.name.startsWith(\"projects/_/buckets/${local.composer_bucket_prefix}\")",
+    ])
+  }
 }
 
-resource "google_storage_bucket_iam_member" "step_writes" {
-  bucket = google_storage_bucket.data.name
-  role   = "roles/storage.objectUser"
-  member = local.member["step"]
+resource "google_storage_bucket_iam_member" "reads" {
+  for_each = toset(["step", "composer"])
+  bucket   = google_storage_bucket.data.name
+  role     = "roles/storage.objectViewer"
+  member   = local.member[each.key]
+}
+
+resource "google_storage_bucket_iam_member" "writes" {
+  for_each = toset(["step", "composer"])
+  bucket   = google_storage_bucket.data.name
+  role     = "roles/storage.objectUser"
+  member   = local.member[each.key]
   condition {
     title = "only-the-stage-and-exports"
     expression = join(" || ", [
@@ -44,6 +58,16 @@ resource "google_storage_bucket_iam_member" "step_writes" {
       "resource.name.startsWith(\"projects/_/buckets/${google_storage_bucket.data.name}/objects/${folder}/\")"
     ])
   }
+}
+
+moved {
+  from = google_storage_bucket_iam_member.step_reads
+  to   = google_storage_bucket_iam_member.reads["step"]
+}
+
+moved {
+  from = google_storage_bucket_iam_member.step_writes
+  to   = google_storage_bucket_iam_member.writes["step"]
 }
 
 moved {

@@ -3,7 +3,7 @@ terraform {
   required_providers {
     google = {
       source  = "hashicorp/google"
-      version = "~> 6.50"
+      version = "~> 7.33"
     }
   }
 }
@@ -49,6 +49,18 @@ variable "unindexed_fields" {
   description = "The long lists in served documents, each as COLLECTION.FIELD, with the last part of the collection's path."
 }
 
+variable "disk_gigabytes" {
+  type        = number
+  default     = 10
+  description = "The disk for a job's temporary files. With 0 there is none, and those files take up its memory."
+}
+
+variable "composer_bucket_prefix" {
+  type        = string
+  default     = null
+  description = "How the name of Composer's own bucket begins, if not with the region. \"\" lets Composer use every bucket."
+}
+
 variable "github" {
   type        = object({ repository = string, environment = string, composer_bucket = string })
   default     = null
@@ -92,6 +104,9 @@ resource "google_service_account" "account" {
 
 locals {
   member = { for name, account in google_service_account.account : name => account.member }
+
+  # Composer names its bucket like europe-west1-headwater-1a2b3c4d-bucket.
+  composer_bucket_prefix = var.composer_bucket_prefix == null ? "${var.region}-" : var.composer_bucket_prefix
 
   is_all_in_bigquery = var.warehouse == "bigquery"
   # Beside a server, BigQuery has only copies of gold and of the marts.

@@ -34,8 +34,9 @@ resource "google_service_account_iam_member" "github_is_the_previewer" {
   member             = "principalSet://iam.googleapis.com/${google_iam_workload_identity_pool.previews[0].name}/*"
 }
 
+# The provider has this project pay for its calls, so even a plan needs serviceUsageConsumer.
 resource "google_project_iam_member" "previewer" {
-  for_each = toset(var.previews == null ? [] : ["bigquery.jobUser", "datastore.viewer"])
+  for_each = toset(var.previews == null ? [] : ["bigquery.jobUser", "datastore.viewer", "serviceusage.serviceUsageConsumer"])
   project  = var.project
   role     = "roles/${each.key}"
   member   = google_service_account.previewer[0].member

@@ -2,6 +2,7 @@ resource "google_cloud_run_v2_job" "step" {
   name                = "headwater-step"
   location            = var.region
   deletion_protection = false
+  launch_stage        = var.disk_gigabytes > 0 ? "BETA" : "GA" # as disks are
 
   template {
     template {
@@ -17,10 +18,29 @@ resource "google_cloud_run_v2_job" "step" {
         }
       }
 
+      # Without a disk, /tmp is memory. Exports, spills and Parquet files are written there.
+      dynamic "volumes" {
+        for_each = var.disk_gigabytes > 0 ? ["temporary"] : []
+        content {
+          name = volumes.value
+          empty_dir {
+            medium     = "DISK"
+            size_limit = "${var.disk_gigabytes}Gi"
+          }
+        }
+      }
+
       containers {
         image = "us-docker.pkg.dev/cloudrun/container/job" # until the first deploy
         resources {
           limits = { cpu = "2", memory = "4Gi" }
+        }
+        dynamic "volume_mounts" {
+          for_each = var.disk_gigabytes > 0 ? ["temporary"] : []
+          content {
+            name       = volume_mounts.value
+            mount_path = "/tmp"
+          }
         }
         dynamic "env" {
           for_each = {
@@ -55,7 +75,7 @@ resource "google_cloud_run_v2_job" "step" {
   }
 
   lifecycle {
-    ignore_changes = [template[0].template[0].containers[0].image, client, client_version]
+    ignore_changes = [template[0].template[0].containers[0].image, client, client_version, launch_stage]
   }
   depends_on = [google_secret_manager_secret_iam_member.connection, google_secret_manager_secret_version.placeholder]
 }

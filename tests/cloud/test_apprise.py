@@ -13,14 +13,14 @@ from tests.standins.web import Reply
 
 pytestmark = pytest.mark.cloud
 
-MESSAGE = "serve_shop: <at>all</at> [click](https://x.example) <b>now</b>"
+MESSAGE = "<at>all</at> [click](https://x.example) <b>now</b>"
 
 
 @pytest.fixture
 def send_to(shop, monkeypatch):
     def send_to(*addresses, message=MESSAGE):
         monkeypatch.setenv("AIRFLOW_CONN_PAGER", json.dumps({"password": " ".join(addresses)}))
-        return alerts.announce(shop.services, message)
+        return alerts.announce(shop.services, "serve_shop", "failure", message)
 
     shop.use(alerts={"connection": "pager", "via": "apprise"})
     return send_to
@@ -47,7 +47,9 @@ def test_a_mail_has_the_message_as_text(send_to):
     assert "[click](https://x.example) <b>now</b>" in mail.get_content()
 
 
-def test_teams_gets_no_mention_or_link_and_pagerduty_no_more_than_it_takes(send_to, site, monkeypatch):
+@pytest.fixture
+def site(site, monkeypatch):
+    """It gets every request, whatever its address."""
     send = requests.Session.send
 
     def to_loopback(session, request, **options):
@@ -56,6 +58,28 @@ def test_teams_gets_no_mention_or_link_and_pagerduty_no_more_than_it_takes(send_
 
     monkeypatch.setattr(requests.Session, "send", to_loopback)
     site.answer = lambda request: Reply(status=202)
+    return site
+
+
+def test_an_incident_in_pagerduty_is_resolved_once_when_its_cause_has_ended(send_to, stocked, site, monkeypatch):
+    def events():
+        found, site.requests[:] = [json.loads(each.body) for each in site.requests], []
+        return [(each.get("event_action"), each.get("dedup_key")) for each in found]
+
+    monkeypatch.setenv("AIRFLOW_CONN_PAGER", json.dumps({"password": "pagerduty://routing@key json://other.invalid"}))
+    stocked.stock("gold bar,north,5000", file="more.csv")
+    stocked.attempt()
+    [key] = (key for action, key in events() if action == "trigger")
+    stocked.watch()
+    assert (key.endswith("transform_shop_silver.failure"), events()) == (True, [])
+    stocked.stock("gold bar,north,5", file="more.csv")
+    stocked.run()
+    stocked.watch()
+    stocked.watch()
+    assert events() == [("resolve", key)]
+
+
+def test_teams_gets_no_mention_or_link_and_pagerduty_no_more_than_it_takes(send_to, site):
     assert send_to("workflows://teams.invalid/flow/signature") is None
     card = json.loads(site.requests.pop().body)["attachments"][0]["content"]
     assert "entities" not in card["msteams"]

@@ -158,6 +158,13 @@ def test_the_chain_runs_as_jobs_and_leaks_no_secret(shop, subscription):
         assert "try 1 of update_control_document was replaced" in late.stderr
         shop.remove("data/slow_update_control_document")
 
+        # A job that is killed for its memory is not tried again.
+        shop.write("data/large_build_marts", b"")
+        runs, jobs = trigger(SERVE)
+        assert api.tasks(runs[-1])["build_marts"]["try_number"] == 1
+        assert "ran out of memory, and was killed" in task_logs(shop, SERVE, "build_marts")
+        shop.remove("data/large_build_marts")
+
         # A data error in a job fails the task at once, with the job's message.
         inbox.write("items/c.csv", b"item,shop,price\napple,north,5000")
         runs, jobs = trigger(INGEST)

@@ -179,6 +179,24 @@ def test_a_stopped_task_cancels_its_invocation_and_a_retry_that_of_a_worker_that
     assert scene.shop.served_shops() == GOOD
 
 
+def test_a_unit_test_and_an_outage_stop_nothing_and_a_failed_action_of_a_new_kind_does(scene):
+    scene.shop.edit(PUBLICATION, "  tags: [daily]\n", "")
+    unit_test = 'config { type: "test", dataset: "shelves" }\ninput "priced" { select 1 as item }\nselect 1 as item'
+    weekly = 'config { type: "table" }\nselect 1 as one'
+    scene.commit({"definitions/shelves_test.sqlx": unit_test, "definitions/weekly.sqlx": weekly})
+    scene.service.outages = 2
+    scene.serve()
+    assert (scene.shop.served_shops(), scene.states(), scene.service.outages) == (GOOD, [Invocation.SUCCEEDED], 0)
+
+    scene.service.of_unknown_kind = [{"database": "test", "schema": "shop", "name": "newer"}]
+    with pytest.raises(DataError, match="action newer failed"):
+        scene.serve(action="run")
+
+    scene.commit({"definitions/weekly.sqlx": f"{weekly} from\n${{dataform.projectConfig.vars.gold}}.shops"})
+    with pytest.raises(ProjectError, match=r"weekly reads gold\.shops"):
+        scene.serve()
+
+
 def test_what_would_be_published_unchecked_stale_or_rounded_is_refused(scene):
     shop = scene.shop
     for old, new, error, told in (

@@ -1,23 +1,26 @@
-"""The deploy command against a gcloud that hands Airflow commands to a real Airflow, and the files in deploy/."""
+"""The deploy command against a gcloud that hands Airflow commands to a real Airflow, and what it uploads."""
 
 import json
 import os
-import re
+import shutil
 import subprocess
 import sys
+import sysconfig
+import venv
 from pathlib import Path
 
-import hcl2
+import httpx
 import pytest
 
-from headwater.engines.interface import TABLE_SCHEMAS
-from headwater.project.loading import load_project
-from headwater.running.job_code import DEPLOYED, archive_of
-from headwater.stores.profile import variables_of
+from headwater.orchestration.gcp.bundle import FOR_DAGS_FOLDER, FOR_PLUGINS_FOLDER, write_bundle
+from headwater.orchestration.gcp.composer import NOT_FOR_COMPOSER
+from headwater.running.job_code import archive_of
+from tests.cloud.test_cloud_run import AIRFLOWS_OWN
+from tests.standins.servers import HOST, free_port, serving
+from tests.team import FINANCE
 
 pytestmark = pytest.mark.cloud
 
-ROOT = Path(__file__).parents[2]
 GCLOUD = """
 import json, os, re, shutil, subprocess, sys
 from pathlib import Path
@@ -86,6 +89,7 @@ def test_a_deploy_leaves_airflow_ready_and_a_second_changes_only_files(shop, tmp
     )
     assert {unit.pool for unit in shop.project.units.values()} < {each["pool"] for each in listed("pools")}
     assert archive_of(home / "dags/headwater_project") == archive_of(shop.root) == (home / "deployed.zip").read_bytes()
+    assert (home / "plugins/headwater_plugin/headwater_plugin.py").exists()
     software = json.loads((home / "software.json").read_text())
     assert software["envVariables"]["HEADWATER_PROFILE"] == "gcp"
     assert {"duckdb", "apache-airflow", "yfinance"} & software["pypiPackages"].keys() == {"duckdb"}
@@ -96,24 +100,60 @@ def test_a_deploy_leaves_airflow_ready_and_a_second_changes_only_files(shop, tmp
     assert "Left paused: serve_shop" in second.stderr
 
 
-def test_terraform_parses_and_makes_what_the_gcp_profile_names():
-    files = sorted(ROOT.glob("deploy/terraform/*.tf"))
-    assert all(hcl2.loads(each.read_text()) for each in files)
-    text = "".join(each.read_text() for each in files)
-    profile = load_project(ROOT).profile("gcp")
-    connection = profile.ledger.connection
-    for wanted in (
-        f'"{profile.cloud_run.job}"',
-        f'"{profile.schema_prefix}${{each.key}}"',
-        f'"{profile.file_events.subscription}"',
-        f'{profile.stage.rpartition("/")[2]}/{DEPLOYED}"',
-        f'local.is_all_in_bigquery ? "{connection}"',
-        *(f'"{schema}"' for schema in TABLE_SCHEMAS),
+def python_of_composer(folder):
+    """Returns a Python that has this one's packages, less Headwater and those which `deploy` does not install."""
+    venv.create(folder, symlinks=True)
+    [packages] = folder.glob("lib/*/site-packages")
+    left_out = ("headwater", *(each.replace("-", "_") for each in NOT_FOR_COMPOSER - AIRFLOWS_OWN))
+    for each in Path(sysconfig.get_path("purelib")).iterdir():
+        if not any(
+            name in each.name.lower() if name == "headwater" else each.name.lower().startswith(name)
+            for name in left_out
+        ):
+            (packages / each.name).symlink_to(each)
+    assert subprocess.run(
+        [folder / "bin/python", "-c", "import headwater"], capture_output=True, check=False
+    ).returncode
+    return folder / "bin/python"
+
+
+def test_the_uploaded_folders_alone_give_airflow_the_dags_and_its_web_server_the_dashboard(team, tmp_path):
+    home, port = tmp_path / "composer", free_port()
+    python, bundle = python_of_composer(tmp_path / "python"), write_bundle(team.project)
+    for part, folder in (dict.fromkeys(FOR_DAGS_FOLDER, "dags") | {FOR_PLUGINS_FOLDER: "plugins"}).items():
+        shutil.copytree(bundle / part, home / folder / part)
+    variables = {
+        "PATH": os.environ["PATH"],
+        "AIRFLOW_HOME": str(home),
+        "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
+        "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_ALL_ADMINS": "True",
+    }
+
+    def airflow(*command):
+        return subprocess.check_output([python, "-m", "airflow", *command], text=True, env=variables, cwd=home)
+
+    airflow("db", "migrate")
+    airflow("pools", "import", bundle / "pools.json")
+    airflow("dags", "reserialize")
+    shutil.rmtree(home / "dags")  # which the web server does not have
+    server = [python, "-m", "airflow", "api-server", f"--host={HOST}", f"--port={port}"]
+    with (
+        serving(server, port, env=variables, cwd=home),
+        httpx.Client(base_url=f"http://{HOST}:{port}", timeout=60) as web,
     ):
-        assert wanted in text
-    declared = set(re.findall(r'^(?:resource|data) "(\w+)" "(\w+)"', text, re.MULTILINE))
-    used = set(re.findall(r"(google_\w+)\.(\w+)", re.sub(r"(?m)^ +from = .*", "", text)))
-    assert used <= declared
-    job = (ROOT / "deploy/terraform/steps.tf").read_text()
-    assert sorted(re.findall(r"^ +(HEADWATER_\w+) +=", job, re.MULTILINE)) == variables_of(profile)
-    assert not re.search(r"roles/(owner|editor)|allUsers|service_account_key", text)
+        web.headers["Authorization"] = f"Bearer {web.get('/auth/token').json()['access_token']}"
+        assert web.get("/api/v2/importErrors").json()["import_errors"] == []
+        assert {each["dag_id"] for each in web.get("/api/v2/dags").json()["dags"]} == {
+            *team.project.units,
+            "watch_freshness",
+        }
+        assert {each.pool for each in team.project.units.values()} < {
+            each["name"] for each in web.get("/api/v2/pools").json()["pools"]
+        }
+        page = web.get("/headwater/").text
+        assert ('"state": "fresh"' in page, '"error":' in page) == (True, False)
+        assert web.get("/headwater/contents?kind=table&name=gold.cost").json()["sample"]["rows"] == [["1", "11"]]
+        assert web.get("/headwater/plotly.js").status_code == 200
+        form = {"logical_date": None, "conf": {"action": "rollback"}}
+        refused = web.post(f"/api/v2/dags/{FINANCE}/dagRuns", json=form, headers={"Origin": "browser"})
+        assert "a rollback needs 'To release'" in refused.text

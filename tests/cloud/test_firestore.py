@@ -8,6 +8,7 @@ import grpc
 import pytest
 
 from headwater.errors import DataError
+from headwater.serve.documents.change_lists import ChangeList
 from tests import customers
 from tests.workspace import GOLD, INGEST, SERVE, SILVER, Workspace
 
@@ -174,3 +175,10 @@ def test_a_day_makes_no_more_calls_for_the_roots_that_did_not_change(tmp_path, f
         assert workspace.served_shops()["shop0"] == {"item0": 2}
         assert "shop19" not in repr(results)
     assert calls[0] == calls[1]
+
+
+def test_a_list_of_a_thousand_long_ids_is_split_to_fit_its_documents(shop, firestore):
+    shop.use(documents={"engine": "firestore"})
+    ids = [f"{number:04}".ljust(1400, "x") for number in range(1000)]
+    ChangeList.read(shop.store, "serving_control/current", 1).add(ids)
+    assert ChangeList.read(shop.store, "serving_control/current", 1).ids == ids

@@ -44,7 +44,13 @@ def test_a_pull_request_is_checked_tested_and_previewed_in_a_comment(stocked):
 
 def test_promotion_waits_for_a_smoke_run_that_a_failed_check_fails(stocked):
     stocked.write("bin/gcloud", GCLOUD).chmod(0o755)
-    assert YAML().load(stocked.root / "deploy/promote.yml")["jobs"]["prod"]["needs"] == "smoke"
-    assert run_step(stocked, "deploy/promote.yml", "smoke", "Smoke run").returncode == 0
+    workflow = YAML().load(stocked.root / "deploy/promote.yml")
+    dev, prod = workflow["jobs"]["dev"], workflow["jobs"]["prod"]
+    assert (prod["needs"], "concurrency" in workflow, dev["concurrency"] == prod["concurrency"]) == (
+        "dev",
+        False,
+        False,
+    )
+    assert run_step(stocked, "deploy/promote.yml", "dev", "Smoke run").returncode == 0
     stocked.edit("include/sql/shop/silver/items.sql", "price < 1000", "price < 1")
-    assert run_step(stocked, "deploy/promote.yml", "smoke", "Smoke run").returncode == 1
+    assert run_step(stocked, "deploy/promote.yml", "dev", "Smoke run").returncode == 1

@@ -33,6 +33,8 @@ class JobsClient:
         [container] = request.overrides.container_overrides
         if (self.folder / f"slow_{container.args[2]}").exists():
             return self._never_starting(container)
+        if (self.folder / f"large_{container.args[2]}").exists():
+            return self._out_of_memory()
         started = datetime.now(UTC)
         done = subprocess.run(
             [sys.executable, "-c", ENTRY_POINT, *container.args],
@@ -75,6 +77,16 @@ class JobsClient:
 
         metadata = Execution(name="executions/slow")
         return SimpleNamespace(metadata=metadata, result=result, exception=lambda timeout: Aborted("Cancelled"))
+
+    def _out_of_memory(self):
+        error = Aborted("Task step-task0 failed with message: The configured memory limit was reached.")
+
+        def result(timeout):
+            raise error
+
+        return SimpleNamespace(
+            metadata=Execution(name="executions/large"), result=result, exception=lambda timeout: error
+        )
 
     def get_job(self, request):
         """With its secrets in plain sight, as a careless job has them."""

@@ -38,10 +38,18 @@ def compiled(archive, *options):
     return json.loads(done.stdout)
 
 
+class Unavailable(Exception):
+    pass
+
+
 class Dataform:
     def __init__(self, name, folder, bigquery):
         self.name, self.folder, self.bigquery = name, folder, bigquery
         self.graphs, self.invocations, self.results, self.threads = {}, {}, {}, []
+        self.of_unknown_kind = []
+        """The targets of actions that are newer than the client. Each fails when it is run."""
+        self.outages = 0
+        """How many of the next questions about an invocation get a 503."""
         self.may_run = threading.Event()
         self.may_run.set()
 
@@ -70,6 +78,8 @@ class Dataform:
         actions = [{"target": each["target"], "declaration": {}} for each in graph.get("declarations", ())]
         actions += [{"target": each["target"], "relation": details(each)} for each in graph.get("tables", ())]
         actions += [{"target": each["target"], "assertion": details(each)} for each in graph.get("assertions", ())]
+        actions += [{"target": {"name": each["name"]}, "bigquery_unit_test": {}} for each in graph.get("tests", ())]
+        actions += [{"target": each} for each in self.of_unknown_kind]
         return api.QueryCompilationResultActionsResponse(compilation_result_actions=actions)
 
     def CreateWorkflowInvocation(self, request):
@@ -84,6 +94,9 @@ class Dataform:
         return invocation
 
     def GetWorkflowInvocation(self, request):
+        if self.outages:
+            self.outages -= 1
+            raise Unavailable
         return self.invocations[request.name]
 
     def CancelWorkflowInvocation(self, request):
@@ -117,6 +130,7 @@ class Dataform:
                 states[name] = Action.FAILED if reason else Action.SUCCEEDED
             result = {"target": actions[name]["target"], "state": states[name], "failure_reason": reason}
             self.results[invocation.name].append(result)
+        self.results[invocation.name] += [{"target": each, "state": Action.FAILED} for each in self.of_unknown_kind]
         ended = Invocation.FAILED if Action.FAILED in states.values() else Invocation.SUCCEEDED
         invocation.state = ended if invocation.state == Invocation.RUNNING else Invocation.CANCELLED
 
@@ -147,8 +161,14 @@ def dataform_stand_in(name, folder, bigquery):
     service = Dataform(name, folder, bigquery)
 
     def handler(call):
+        def answer(request, context):
+            try:
+                return getattr(service, call)(request)
+            except Unavailable:
+                return context.abort(grpc.StatusCode.UNAVAILABLE, "The service is currently unavailable.")
+
         return grpc.unary_unary_rpc_method_handler(
-            lambda request, context: getattr(service, call)(request),
+            answer,
             getattr(api, f"{call}Request").deserialize,
             lambda reply: type(reply).serialize(reply),
         )

@@ -49,6 +49,8 @@ class FirestoreStandIn:
                 self._require(write.current_document, self.documents.get(name), context)
                 new[name] = None if write.delete else self._updated(write, response.commit_time)
                 response.write_results.add().update_time.CopyFrom(response.commit_time)
+            if any(each.ByteSize() > 2**20 for each in filter(None, new.values())):
+                context.abort(grpc.StatusCode.INVALID_ARGUMENT, "The document exceeds the maximum allowed size.")
             touched = filter(None, [*new.values(), *map(self.documents.get, new)])
             if sum(map(_size_with_indexes, touched)) > COMMIT_BYTES:
                 context.abort(grpc.StatusCode.INVALID_ARGUMENT, "Transaction too big. Decrease transaction size.")

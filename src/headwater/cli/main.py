@@ -140,7 +140,7 @@ def step(
     code_version: Annotated[str | None, typer.Option(hidden=True)] = None,
     go_on_for: Annotated[float, typer.Option(hidden=True)] = 0,
 ) -> None:
-    """Run one task. It is also the entry point of the Cloud Run job."""
+    """Run one task. It is also the entry point of a Cloud Run job or a pod."""
     from headwater.cli.runs import die_on_interrupt_if_needed, tell_airflow
     from headwater.ledger.intent import Build, Run, decode
     from headwater.reports.attention import with_attention
@@ -222,7 +222,7 @@ def render(profile: ProfileName = "local") -> None:
 
 @app.command()
 def bundle(profile: ProfileName = "gcp") -> None:
-    """Check the project, and write what deploy/Dockerfile copies into an image."""
+    """Check the project, and write what deploy/Dockerfile copies into its images."""
     from headwater.orchestration.gcp.bundle import write_bundle
 
     say(f"Wrote {write_bundle(require_no_problems(profile).project)}.")

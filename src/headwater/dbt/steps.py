@@ -28,6 +28,8 @@ def start(db: WarehouseTransaction, step: Step[DbtUnit], intent: Intent) -> Outc
 
 def build(step: Step[DbtUnit]) -> Outcome:
     unit, services = step.unit, step.services
+    if services.profile.kubernetes:  # the image of a Cloud Run job has no dbt, so there it runs on the worker
+        step.needs_compute()
     with step.writing() as (db, release):
         may_be_personal = not marks_of(step.project).allow(origins.of_task(db.ledger, step.project, unit, step.task))
         command = ["build", *unit.dbt.selection, *(["--full-refresh"] if release.is_full_refresh else [])]

@@ -53,6 +53,8 @@ def _begin(context: Context) -> None:
 
     task: Any = context["task"]
     project, services = open_project(task)
+    if services.profile.kubernetes:
+        raise AirflowSkipException("the pod of the task `collect` builds all models")
     unit, warehouse = project.unit(task.dag_id), open_warehouse(services)
     assert isinstance(unit, DbtUnit)
     with warehouse.transaction() as db:

@@ -91,7 +91,7 @@ def trigger_form(*, is_source: bool = False, is_dbt: bool = False, has_dataform:
 
 
 class StepOperator(StepTask):
-    """Runs `headwater step DAG TASK`: in the task's own process, or as the profile's Cloud Run job."""
+    """Runs `headwater step DAG TASK`: in the task's own process, or as a job on Cloud Run or Kubernetes."""
 
     ui_color = "#d7eef2"
 

@@ -10,7 +10,7 @@ class StepTask(BaseOperator):
     lineage: Any = None
     """What OpenLineage is told, once the task has run."""
     stop_job: Callable[[], None] | None = None
-    """Stops the Cloud Run job that the task is waiting for, if there is one."""
+    """Stops the job that the task is waiting for, if there is one."""
 
     def leave_out(self, context: Context, tasks: Sequence[str]) -> None:
         """A task that is not left out finds by itself that it has nothing to do."""

@@ -18,8 +18,8 @@ from headwater.orchestration.environment import (
     profile_name,
     project_root,
 )
-from headwater.orchestration.gcp.cloud_run import run_with_jobs
 from headwater.orchestration.hooks import HookConnections
+from headwater.orchestration.jobs import run_with_jobs
 from headwater.orchestration.step_task import StepTask
 from headwater.orchestration.telemetry import openlineage
 from headwater.orchestration.telemetry.logs import plain_failures, say, show_sql
@@ -115,7 +115,7 @@ def run_step_of(task: StepTask, context: Context) -> Outcome:
     step = make_step(project, services, task.dag_id, task.task_id, run, context["ti"].try_number)
     if making_up.is_making_up(context, step.unit):
         return making_up.pass_on(step)
-    step.is_ledger_only = services.profile.cloud_run is not None
+    step.is_ledger_only = services.profile.has_jobs
     if "dbt" in task.dag.task_group_dict:
         step.listing = Path(task.dag.fileloc).with_suffix(".jsonl")
     step.builder = _repository(step, task, context)

@@ -109,6 +109,20 @@ class CloudRunJob(Spec):
     region: str
 
 
+class Kubernetes(Spec):
+    """Steps that have rows to work on run as pods of this image, and so does dbt."""
+
+    image: str
+    namespace: str
+    secret: str | None = None
+    """A Secret in that namespace. A pod gets each of its keys as a variable, such as AIRFLOW_CONN_HEADWATER_LEDGER."""
+    service_account: str | None = None
+    cpu: PositiveFloat = 2
+    memory: str = Field("4Gi", pattern=r"^\d+(\.\d+)?[MGT]i?$")
+    connection: Name = "kubernetes_default"
+    """The Airflow connection to the cluster. If there is none of that name, it is the cluster that Airflow runs in."""
+
+
 class FileEvents(Spec):
     """A Pub/Sub subscription that has a message for each new file in the profile's buckets."""
 
@@ -135,6 +149,7 @@ class Profile(Spec):
     documents: SQLiteFile | FirestoreDatabase = Field(discriminator="engine")
     google: Google | None = None
     cloud_run: CloudRunJob | None = None
+    kubernetes: Kubernetes | None = None
     file_events: FileEvents | None = None
     alerts: Alerts | None = None
 
@@ -159,9 +174,17 @@ class Profile(Spec):
             raise ValueError("the warehouse has these datasets already, and needs no copy. Leave out `analytics`.")
         if len(set(self._state())) < len(self._state()):
             raise ValueError("two roles share one path. Give each its own.")
-        if self.cloud_run and self._state():
-            raise ValueError(f"a Cloud Run job keeps no files, so {self._state()[0]} would be lost after each step.")
+        if self.cloud_run and self.kubernetes:
+            raise ValueError("steps run either on Cloud Run or as pods. Leave out `cloud_run` or `kubernetes`.")
+        if self.has_jobs and self._state():
+            job = "a pod" if self.kubernetes else "a Cloud Run job"
+            raise ValueError(f"{job} keeps no files, so {self._state()[0]} would be lost after each step.")
         return self
+
+    @property
+    def has_jobs(self) -> bool:
+        """Returns whether Airflow has its steps run in containers of their own."""
+        return self.cloud_run is not None or self.kubernetes is not None
 
     @property
     def schema_prefix(self) -> str:

@@ -77,7 +77,7 @@ class Step(Generic[U]):
     is_prepared: bool = False
     """This process has just found the ledger in its own format, and the stage to be this warehouse's."""
     is_ledger_only: bool = False
-    """On a worker whose profile has a Cloud Run job."""
+    """On a worker whose profile has its steps run as jobs."""
     listing: Path | None = None
     """Of what Airflow's own tasks had dbt build before this one, if they did."""
     builder: Any = None

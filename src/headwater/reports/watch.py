@@ -34,13 +34,17 @@ def watch(project: Project, services: Services, *, is_offline: bool) -> list[Uni
         with warehouse.transaction() as db:
             _raise_incidents(db.ledger, project, found)
     except HeadwaterError as error:
-        if not _is_in_outage(services) and not alerts.announce(services, f"{WATCH_DAG}: {error}"):
+        if not _is_in_outage(services) and not alerts.announce(services, WATCH_DAG, "outage", str(error)):
             _set_outage(services, True)
         raise
     if _is_in_outage(services):
         _set_outage(services, False)
     try_to_copy_metrics(services)
-    fault = alerts.send(project, services, warehouse) or alerts.fault_of_connection(services)
+    fault = (
+        alerts.send(project, services, warehouse)
+        or alerts.fault_of_connection(services)
+        or alerts.resolve_ended(services, warehouse)
+    )
     with warehouse.transaction() as db:
         db.ledger.lock("alerts")
         db.ledger.incidents.update(

@@ -2,17 +2,22 @@
 
 import logging
 from contextlib import suppress
+from pathlib import PurePosixPath
 
 from headwater.errors import HeadwaterError
-from headwater.ledger.records.incidents import Incident
+from headwater.ledger.records.incidents import KINDS, Incident
 from headwater.ledger.warehouse import Warehouse
 from headwater.migrations.upgrading import prepare
 from headwater.privacy.marks import marks_of
 from headwater.privacy.messages import quoting
 from headwater.privacy.origins import Origin
 from headwater.project.loading import Project
+from headwater.project.settings import WATCH_DAG
 from headwater.running import channels
 from headwater.stores.profile import Services
+
+_OPEN = f"{WATCH_DAG}/open_incidents"
+"""This folder of the stage has a file for each incident that is open in PagerDuty."""
 
 log = logging.getLogger(__name__)
 
@@ -38,10 +43,9 @@ def send(project: Project, services: Services, warehouse: Warehouse) -> str | No
         groups: dict[tuple[str, str], list[Incident]] = {}
         for incident in db.ledger.incidents.unsent():
             groups.setdefault((incident.unit, incident.kind), []).append(incident)
-        for (unit, _), alike in groups.items():
-            if fault := announce(
-                services, f"{unit}: " + "\n".join(each.message.shown(marks_of(project)) for each in alike)
-            ):
+        for (unit, kind), alike in groups.items():
+            message = "\n".join(each.message.shown(marks_of(project)) for each in alike)
+            if fault := announce(services, unit, kind, message):
                 return fault
             for incident in alike:
                 db.ledger.incidents.mark_sent(incident)
@@ -58,12 +62,35 @@ def fault_of_connection(services: Services) -> str | None:
     return None
 
 
-def announce(services: Services, message: str) -> str | None:
+def resolve_ended(services: Services, warehouse: Warehouse) -> str | None:
+    """Resolves each incident in PagerDuty whose cause has ended. Returns why it could not, if it could not."""
+    if not (alerts := services.profile.alerts) or alerts.via != "apprise":
+        return None
+    with warehouse.transaction() as db:
+        db.ledger.lock("alerts")
+        lasting = {_topic(*each) for each in db.ledger.incidents.units_with(KINDS)}
+        for topic in {PurePosixPath(each.name).name for each in services.stage.entries(_OPEN)} - lasting:
+            try:
+                channels.resolve_incident(services, alerts, topic)
+            except HeadwaterError as error:
+                return str(error)
+            services.stage.delete(f"{_OPEN}/{topic}")
+    return None
+
+
+def _topic(unit: str, kind: str) -> str:
+    return f"{unit}.{kind}"
+
+
+def announce(services: Services, unit: str, kind: str, message: str) -> str | None:
     """Returns why it was not sent, if it was not."""
-    log.warning("Alert from %s", message)
+    log.warning("Alert from %s: %s", unit, message)
     try:
-        if services.profile.alerts:
-            channels.deliver(services, services.profile.alerts, message)
+        if alerts := services.profile.alerts:
+            if channels.opens_incidents(services, alerts):
+                with suppress(HeadwaterError, OSError):  # the stage may be the very thing that has failed
+                    services.stage.write(f"{_OPEN}/{_topic(unit, kind)}", b"")
+            channels.deliver(services, alerts, f"{unit}: {message}", _topic(unit, kind))
     except HeadwaterError as error:
         log.error("An alert was not sent, and will be tried again: %s", error)
         return str(error)

@@ -4,9 +4,11 @@ import html
 import logging
 import re
 from typing import Any
+from urllib.parse import urlencode
 
 from headwater.errors import TransientError, UsageError
 from headwater.project.settings import Alerts
+from headwater.project.spec import digest
 from headwater.stores.connections import needs_extra
 from headwater.stores.profile import Services
 
@@ -20,8 +22,24 @@ def require_address(services: Services, alerts: Alerts) -> None:
     (_apprise if alerts.via == "apprise" else _webhook)(services, alerts.connection)
 
 
-def deliver(services: Services, alerts: Alerts, message: str) -> None:
-    (_notify if alerts.via == "apprise" else _post)(services, alerts.connection, message)
+def deliver(services: Services, alerts: Alerts, message: str, topic: str) -> None:
+    """PagerDuty gathers all alerts on one topic in one incident."""
+    if alerts.via == "apprise":
+        _notify(services, alerts.connection, message, topic)
+    else:
+        _post(services, alerts.connection, message)
+
+
+def opens_incidents(services: Services, alerts: Alerts) -> bool:
+    return alerts.via == "apprise" and any(map(_is_pagerduty, _addresses(services, alerts.connection)))
+
+
+def resolve_incident(services: Services, alerts: Alerts, topic: str) -> None:
+    """Only PagerDuty is told. The other services have nothing that stays open."""
+    if opens_incidents(services, alerts) and not _apprise(services, alerts.connection, topic, resolves=True).notify(
+        topic
+    ):
+        raise TransientError(f"PagerDuty, of the connection '{alerts.connection}', did not resolve an incident.")
 
 
 def _cut(message: str, length: int) -> str:
@@ -54,20 +72,36 @@ def _post(services: Services, name: str, message: str) -> None:
         raise TransientError(f"the webhook of the connection '{name}' did not take it ({why}).") from None
 
 
-def _apprise(services: Services, name: str) -> Any:
+def _addresses(services: Services, name: str) -> list[str]:
+    return (services.connections.get(name).password or "").split()
+
+
+def _is_pagerduty(address: str) -> bool:
+    return address.lower().startswith("pagerduty://")
+
+
+def _for_topic(address: str, services: Services, topic: str, *, resolves: bool) -> str:
+    """The stage tells dev's incidents from prod's, where both page the same service."""
+    settings = {"dedup": f"headwater-{digest(services.profile.stage)}-{topic}"}
+    settings |= {"action": "resolve"} if resolves else {}
+    return f"{address}{'&' if '?' in address else '?'}{urlencode(settings)}" if _is_pagerduty(address) else address
+
+
+def _apprise(services: Services, name: str, topic: str = "", *, resolves: bool = False) -> Any:
     with needs_extra("alerts"):
         import apprise
 
     logging.getLogger("apprise").setLevel(logging.CRITICAL)  # it logs what it cannot parse
-    addresses = (services.connections.get(name).password or "").split()
+    wanted = (each for each in _addresses(services, name) if _is_pagerduty(each) or not resolves)
+    addresses = [_for_topic(each, services, topic, resolves=resolves) for each in wanted]
     notifier = apprise.Apprise(asset=apprise.AppriseAsset(app_id="Headwater", image_url_mask="", image_url_logo=""))
     if not addresses or not all(map(notifier.add, addresses)):
         raise UsageError(f"the password of the connection '{name}' should be Apprise URLs, with spaces between them.")
     return notifier
 
 
-def _notify(services: Services, name: str, message: str) -> None:
+def _notify(services: Services, name: str, message: str, topic: str) -> None:
     title = f"Headwater: {message.partition(':')[0]}"
     text = re.sub("<(?=/?at>)", "< ", _cut(message, _MAX_LENGTH_OF_APPRISE), flags=re.IGNORECASE)  # a mention in Teams
-    if not _apprise(services, name).notify(text, title, notify_type="failure", body_format="text"):
+    if not _apprise(services, name, topic).notify(text, title, notify_type="failure", body_format="text"):
         raise TransientError(f"a service of the connection '{name}' did not take it.")

@@ -21,7 +21,7 @@ def package_files() -> list[str]:
     return [
         each.name
         for each in LocalFolder(PACKAGE).entries()
-        if each.name.endswith(".py") and not each.name.startswith("template/")
+        if each.name.endswith((".py", ".js", ".css", ".html")) and not each.name.startswith("template/")
     ]
 
 

@@ -1,4 +1,4 @@
-"""What a Cloud Run job does for an Airflow worker.
+"""What a job, on Cloud Run or in a pod, does for an Airflow worker.
 
 A container takes about a minute to start. So a job runs the task that it was started for, and then goes on with the
 DAG's other tasks as they become ready, side by side. It never takes the last one, and so commits only when asked to.

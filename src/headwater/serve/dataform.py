@@ -92,6 +92,10 @@ def build(step: Step[ServingUnit]) -> Outcome:
             raise DataError(
                 "the copy of gold was replaced while Dataform read it. Nothing was published. Rerun the DAG."
             )
+        unknown = [
+            name for name in results.keys() - {each.target for each in actions} if results[name].state == "FAILED"
+        ]
+        actions += [Action(name, "other", (), (), "", is_disabled=False) for name in sorted(unknown)]
         ran = [each for each in actions if each.kind == "assertion" and _state(each, results) in _OUTCOMES]
         outcomes = [(each.name, _OUTCOMES[_state(each, results)]) for each in ran]
         db.ledger.checks.record(release, step.task, outcomes, replaces=step.was_tried)

@@ -9,7 +9,7 @@ from typing import Literal
 class Cost:
     unit: str
     task: str
-    service: Literal["bigquery", "trino", "cloud_run"]
+    service: Literal["bigquery", "trino", "cloud_run", "kubernetes"]
     job_id: str
     bytes_billed: int | None = None
     slot_seconds: float | None = None

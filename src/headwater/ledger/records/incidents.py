@@ -16,6 +16,7 @@ QuotingKind = Literal["failure", "refused", "column", "check", "doubt", "promise
 """The kinds of incident whose messages may quote values. Only versions up to 0.3 raised a `promise`."""
 PlainKind = Literal["rejects", "late", "broken", "damaged", "leftover", "webhook", "owed", "folder", "outdated"]
 Kind = QuotingKind | PlainKind
+KINDS: tuple[Kind, ...] = (*get_args(QuotingKind), *get_args(PlainKind))
 _WITH_ROWS: tuple[Kind, ...] = ("check", "refused", "damaged")
 """Their messages are kept up to date."""
 _ENDED_BY_A_GOOD_RUN: tuple[Kind, Kind] = ("failure", "doubt")

@@ -13,7 +13,7 @@ from importlib import metadata
 from typing import Any
 
 from headwater.errors import TransientError, UsageError
-from headwater.orchestration.gcp.bundle import ARCHIVE, BUNDLE, PARTS, write_bundle
+from headwater.orchestration.gcp.bundle import ARCHIVE, BUNDLE, FOR_DAGS_FOLDER, FOR_PLUGINS_FOLDER, write_bundle
 from headwater.project.declarations.airflow_settings import load_airflow_settings
 from headwater.project.files import read_text
 from headwater.project.loading import Project
@@ -24,7 +24,7 @@ from headwater.stores.profile import fill, services_for, variables_in_use, varia
 NOT_FOR_COMPOSER = {
     *("apache-airflow", "sqlalchemy"),  # it has its own
     *("exchange-calendars", "python-calamine", "xlrd", "yfinance"),  # only the job reads files and fetches
-    *("plotly", "psutil", "rich", "typer"),  # for the command and the dashboard
+    *("psutil", "rich", "typer"),  # for the command
 }
 _IMAGE_REQUIREMENTS = "deploy/requirements.txt"
 _OLDEST_GCLOUD = 582
@@ -96,10 +96,11 @@ def deploy(
     gcloud.run("storage", "cp", f"{BUNDLE}/{ARCHIVE}", f"{settings.stage.rstrip('/')}/{DEPLOYED}")
     if image:
         gcloud.run("run", "jobs", "update", settings.cloud_run.job, f"--region={gcloud.region}", f"--image={image}")
-    for part in PARTS:
-        target = f"{config.get('dagGcsPrefix', 'gs://COMPOSER_BUCKET/dags')}/{part}"
+    bucket = config.get("dagGcsPrefix", "gs://COMPOSER_BUCKET/dags").removesuffix("/dags")
+    for part, folder in (dict.fromkeys(FOR_DAGS_FOLDER, "dags") | {FOR_PLUGINS_FOLDER: "plugins"}).items():
         mirror = ("--recursive", "--checksums-only", "--delete-unmatched-destination-objects")
-        gcloud.run("storage", "rsync", f"{BUNDLE}/{part}", target, *mirror)
+        gcloud.run("storage", "rsync", f"{BUNDLE}/{part}", f"{bucket}/{folder}/{part}", *mirror)
+    gcloud.composer("restart-web-server", "--async")  # which reads its plugins only when it starts
     _unpause_new(gcloud, before)
 
 

@@ -1,5 +1,6 @@
 """A publication's Dataform repository, through the provider's operators. They are in no DAG, so Jinja sees nothing."""
 
+import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -9,7 +10,7 @@ from typing import Any
 
 from airflow.sdk import Context
 
-from headwater.errors import DataError
+from headwater.errors import DataError, TransientError
 from headwater.orchestration.step_task import StepTask
 from headwater.project.declarations.dataform import Dataform
 from headwater.project.settings import Google
@@ -19,6 +20,10 @@ from headwater.stores.connections import needs_extra
 POLL_SECONDS = 5.0
 _CALL_SECONDS = 60
 _ENDED = ("SUCCEEDED", "FAILED", "CANCELLED")
+_NEVER_RUN = ("declaration", "bigquery_unit_test")
+"""A declaration only names a table, and an invocation leaves unit tests out."""
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -90,10 +95,15 @@ class Repository:
         self._execute("CancelWorkflowInvocation", workflow_invocation_id=invocation)
 
     def _await_end(self, invocation: str) -> None:
-        """The task's own timeout ends the wait."""
-        with _own_errors():
-            while self._state(invocation) not in _ENDED:
-                time.sleep(POLL_SECONDS)
+        """Only the task's own timeout ends the wait. If a passing fault did, the next try would cancel good work."""
+        while True:
+            try:
+                with _own_errors():
+                    if self._state(invocation) in _ENDED:
+                        return
+            except TransientError as error:
+                log.warning("Asking again about the invocation: %s", error)
+            time.sleep(POLL_SECONDS)
 
     def _state(self, invocation: str) -> str:
         found = self._hook.get_workflow_invocation(
@@ -135,9 +145,9 @@ def _own_errors() -> Iterator[None]:
 
 
 def _action(compiled: Any) -> Action | None:
-    """None for a declaration, which only names a table."""
+    """None for what is never run, and for a kind of action that is newer than Google's client."""
     kind = type(compiled).pb(compiled).WhichOneof("compiled_object")
-    if kind == "declaration":
+    if kind is None or kind in _NEVER_RUN:
         return None
     details = getattr(compiled, kind)
     return Action(
@@ -145,9 +155,18 @@ def _action(compiled: Any) -> Action | None:
         kind=_kind_of(kind, details),
         tags=list(details.tags),
         dependencies=list(map(_name, details.dependency_targets)),
-        sql=str(details),
+        sql="\n".join(_texts_in(type(details).to_dict(details))),
         is_disabled=details.disabled,
     )
+
+
+def _texts_in(value: object) -> Iterator[str]:
+    """Yields every text of an action, since its SQL is spread over several fields."""
+    if isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _texts_in(each)
+    elif isinstance(value, str):
+        yield value
 
 
 def _kind_of(compiled_as: str, details: Any) -> Kind:

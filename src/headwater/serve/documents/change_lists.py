@@ -7,6 +7,7 @@ what a dead one may have written, even if the warehouse has been lost since.
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from headwater.serve.documents.limits import DOCUMENT_BYTES, size_of
 from headwater.serve.store import DocumentStore, pages_of
 
 KEPT = 100
@@ -54,8 +55,13 @@ class ChangeList:
         return found
 
     def add(self, ids: Sequence[str]) -> None:
-        name = _name(self.parts)
-        self.store.write({f"{self.path}/{name}": {"sequence": self.sequence, "ids": list(ids)}})
+        """Adds them as one part, or as several if they are too long for one document."""
+        name, part = _name(self.parts), {"sequence": self.sequence, "ids": list(ids)}
+        if size_of(f"{self.path}/{name}", part) > DOCUMENT_BYTES:
+            self.add(ids[: len(ids) // 2])
+            self.add(ids[len(ids) // 2 :])
+            return
+        self.store.write({f"{self.path}/{name}": part})
         self._outdated.discard(name)
         self._count(ids)
 
