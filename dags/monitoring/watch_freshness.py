@@ -9,6 +9,7 @@ from headwater.orchestration.operators import WatchOperator
 with DAG(
     dag_id="watch_freshness",
     description="Alerts on sources that are late or never ran, DAGs that lag, and project files with mistakes.",
+    doc_md=WatchOperator.ABOUT,
     schedule=CronTriggerTimetable("*/15 * * * *", timezone="UTC"),
     start_date=pendulum.datetime(2026, 1, 1, tz="UTC"),
     catchup=False,
@@ -20,4 +21,4 @@ with DAG(
         "execution_timeout": timedelta(minutes=30),
     },
 ):
-    WatchOperator(task_id="watch")
+    WatchOperator(task_id="watch", doc_md=WatchOperator.ABOUT)

@@ -72,6 +72,7 @@ def test_it_says_when_production_has_moved_on_and_the_next_run_catches_up(team, 
     team.run()
     done = branch.command("sql", "select cost from gold.cost", "--format", "csv")
     assert (done.stdout, "local has moved on in ingest_fees" in done.stderr) == ("cost\n11\n", True)
+    assert "has replaced the documents" in branch.attempt("doc", "margins/1").stderr
     assert branch.run("gold.cost") == ["tiers", "customers"]  # the fees do not reach `largest`
     assert branch.table("gold.customers") == {1: (100, 19, 9, -100)}
     assert "moved on" not in branch.command("status").stderr
@@ -144,6 +145,24 @@ def test_a_failed_check_alerts_nobody_and_its_rows_can_be_seen(team, branch, sit
     assert (branch.attempt("run").returncode, site.requests) == (1, [])
     assert json.loads(branch.command("failing", "gold.cost", "--format", "json").stdout)[0]["cost"] == 1001
     assert (branch.table("gold.cost"), team.status(FINANCE).state) == ({1: (11,)}, "fresh")
+    assert f"not up to date there: {FINANCE}" in branch.command("diff", "gold.cost").stderr
+    assert "headwater failing --branch try-it gold.cost" in branch.command("status").stdout
+
+
+def test_a_warning_of_production_stands_in_the_branch(team):
+    team.edit(TIERS, "key: [customer]", "{key: [customer], checks: [{expect: tier > 5, severity: warning}]}")
+    team.run()
+    (branch := Branch(team.colleague())).run()
+    assert json.loads(branch.command("failing", "gold.tiers", "--format", "json").stdout)[0]["tier"] == 2
+
+
+def test_a_sources_edit_that_is_taken_back_takes_back_what_it_has_fetched(team, branch):
+    team.order((2, 1, 20))
+    branch.checkout.edit("include/sources/orders.yaml", "amount: integer", "amount: {type: integer, max: 500}")
+    branch.run()
+    assert branch.table("gold.gross") == {1: (120,)}
+    branch.checkout.edit("include/sources/orders.yaml", "{type: integer, max: 500}", "integer")
+    assert (branch.run(), branch.own_tables, branch.table("gold.gross")) == ([], [], {1: (100,)})
 
 
 def test_a_large_table_is_built_anew_and_only_its_last_version_is_kept(branch, monkeypatch):
@@ -202,6 +221,23 @@ def test_personal_columns_reach_the_laptop_only_if_that_is_asked_for(people, eng
     assert not branch.has_bytes("zq7ann")
     branch.run("--copy-personal")
     assert (branch.documents("cards/bo@example.com")["city"], branch.has_bytes("zq7ann")) == ("OSLO", True)
+
+
+@pytest.mark.cloud
+@pytest.mark.parametrize("engine", ["postgres"])
+def test_productions_marks_count_in_a_checkout_that_lacks_them_and_a_later_mark_empties_the_branch(people, engine):
+    branch = Branch(people.colleague())
+    branch.checkout.edit("include/sql/shop/gold/cities.sql", "sum(spent)", "max(spent)")
+    branch.checkout.edit(customers.SOURCE, "{type: text, personal: true}", "{type: text, prefix: z}")
+    people.deliver("customers", customers.HEADER, ("3", "zq7cy@example.com", "Rome", 1))
+    assert "bronze.customers has personal values (email)" in branch.attempt("run").stderr
+    assert not branch.has_bytes("zq7")
+
+    branch.checkout.edit(customers.SOURCE, "prefix: z", "personal: true")
+    branch.run()
+    assert branch.has_bytes("Oslo")
+    branch.checkout.edit(customers.SOURCE, "city: text", "city: {type: text, personal: true}")
+    assert ("is emptied" in branch.attempt("status").stderr, branch.has_bytes("Oslo")) == (True, False)
 
 
 @pytest.mark.every_engine

@@ -8,9 +8,13 @@ from urllib.parse import quote
 
 import pytest
 
+from headwater.orchestration.environment import PROJECT_FILES
 from headwater.orchestration.gcp.bundle import write_bundle
+from headwater.orchestration.launch import JobRequest
 from headwater.orchestration.local.private_airflow import local_airflow
+from headwater.orchestration.pods import PodLaunch
 from headwater.orchestration.rendering.dag_files import write_dags
+from headwater.running.job_code import upload_project
 from headwater.stores.connections import parse_connection
 from tests.cloud.test_cloud_run import task_logs
 from tests.dbt.conftest import DBT, UNIT
@@ -74,14 +78,12 @@ def test_the_chain_runs_as_pods_with_a_retry_a_pod_out_of_memory_and_a_stopped_t
         api = airflow.api
         inbox.write("items/a.csv", b"item,shop,price\napple,north,1")
         cluster.fates["fetch"] = "Error"
-        run_id = "$(PGPASSWORD)"
-        api.call("POST", f"/dags/{INGEST}/dagRuns", json={"dag_run_id": run_id, "logical_date": None})
+        api.trigger(INGEST)
         airflow.wait_until(lambda: shop.control and api.is_quiet(), "the publication", seconds=600)
         assert (shop.served_shops(), cluster.pods) == ({"north": {"apple": 1}}, {})
         assert pods()[:2] == [(INGEST, "fetch", "1"), (INGEST, "fetch", "2")]
         assert (GOLD, "dbt_build", "1") in pods()
         assert "dbt passed" in task_logs(shop, GOLD, "dbt_build")
-        assert shop.rows(f"select run_id from ledger.releases where unit = '{INGEST}'") == [(run_id,)]
         assert shop.rows("select count(*) from metrics.costs where service = 'kubernetes'") == [(len(pods()),)]
 
         cluster.fates |= dict.fromkeys(["items", "shops"], "OOMKilled")
@@ -100,3 +102,18 @@ def test_the_chain_runs_as_pods_with_a_retry_a_pod_out_of_memory_and_a_stopped_t
         code, output = cluster.execute(pod["spec"]["containers"][0])
         assert (code, "was replaced" in output, shop.control) == (1, True, control)
     assert dbt_login()["PGPASSWORD"] not in json.dumps(cluster.created)
+
+
+def test_what_a_user_types_into_a_form_is_not_expanded_by_kubernetes(shop, cluster):
+    asked = ["sql", "select '$(PGPASSWORD) $$'", "--format=csv"]
+    variables = {PROJECT_FILES: upload_project(shop.services)}
+    operator = PodLaunch(
+        shop.services.profile.kubernetes, JobRequest(INGEST, "fetch", asked, variables, None)
+    )._operator
+    container = {
+        "image": "step:1",
+        "args": operator.arguments,
+        "env": [{"name": name, "value": value} for name, value in operator.env_vars.items()],
+        "envFrom": [{"secretRef": {"name": "headwater"}}],
+    }
+    assert cluster.execute(container)[1].splitlines()[1] == "$(PGPASSWORD) $$"

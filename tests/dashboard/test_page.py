@@ -6,6 +6,8 @@ import io
 import pytest
 
 from headwater.dashboard.report import write_report
+from headwater.orchestration.rendering.dag_files import write_dags
+from tests import customers
 from tests.browser import browser_page
 from tests.market.market import Market
 
@@ -77,6 +79,74 @@ def test_both_views_draw_what_is_served_and_names_stay_text(page, tmp_path):
     page.get_by_label("Filter").fill("")
     assert "".join(column(page, "Screener", 1)) == "ACB"
     assert (page.locator("main img, main script, main a").count(), page.faults) == (0, [])
+
+    page.get_by_label("Filter").fill("a")
+    shown = column(page, "Screener", 1)
+    page.reload()
+    assert (page.get_by_label("Filter").input_value(), column(page, "Screener", 1)) == ("a", shown)
+    assert page.get_by_role("region", name="Screener").locator("th[aria-sort=ascending]").inner_text() == "Day"
+    page.get_by_label("Filter").fill("")
+
+
+def test_two_indices_of_one_name_are_told_apart_and_the_screener_fits_1280_pixels(page, tmp_path):
+    market = Market(tmp_path)
+    for index in ("one", "two"):
+        market.define(index, ["ABCDEF"], weighting="price")
+        market.edit(f"include/indices/{index}.yaml", f"name: {index}", "name: Twins")
+    market.drop("prices/a.csv", "symbol,date,close\nABCDEF,2024-01-02,12345.67\nABCDEF,2024-01-03,12345.67")
+    names = "Industria de Diseño Textil Sociedad Anónima,Communication Services"
+    market.drop("fundamentals/a.csv", f"symbol,date,longName,sector\nABCDEF,2024-01-02,{names}")
+    market.run()
+    page.set_viewport_size({"width": 1280 - 72, "height": 800})  # less Airflow's own bar
+    open_report(page, market)
+    page.get_by_role("button", name="Market").click()
+    assert page.locator("main .choices").first.get_by_role("button").all_inner_texts() == ["Twins (one)", "Twins (two)"]
+    screener = page.get_by_role("region", name="Screener").locator(".scroll")
+    assert screener.evaluate("each => each.scrollWidth <= each.clientWidth")
+    page.set_viewport_size({"width": 1366, "height": 860})
+
+
+def test_search_puts_exact_names_first_and_the_keyboard_and_back_keep_their_place(page, stocked):
+    open_report(page, stocked)
+    page.get_by_role("button", name="Catalog").click()
+    tables = page.get_by_role("navigation").get_by_role("button")
+    page.get_by_label("Search").fill("shops")
+    assert tables.all_inner_texts()[:3] == ["gold.shops", "shops", "silver.shops"]
+    page.get_by_label("Search").fill("gold.shops.total")
+    assert tables.all_inner_texts() == ["gold.shops\ntotal"]
+    page.get_by_label("Search").fill("items")
+    tables.first.press("Enter")
+    assert page.evaluate("document.activeElement.innerText") == "bronze.items"
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    page.get_by_role("region", name="gold.items").wait_for()
+    page.go_back()
+    page.get_by_role("region", name="bronze.items").wait_for()
+    page.get_by_label("Search").fill("")
+
+
+def test_a_publication_of_rows_shows_its_documents_in_its_releases_and_finds_one_by_its_real_id(page, shop):
+    customers.deliver(customers.become_customers(shop), "1,a@x.org,Oslo,1", "A/B 50%,b@x.org,Rome,2")
+    shop.run()
+    open_report(page, shop)
+    page.locator(".unit", has_text="serve_shop").click()
+    assert page.get_by_role("region", name="Releases").locator("td").all_inner_texts()[-2:] == ["2", "2"]
+    page.get_by_role("button", name="customers", exact=True).click()
+    page.get_by_label("Document", exact=True).fill("A/B 50%")
+    page.keyboard.press("Enter")
+    page.get_by_text('"city": "Rome"').wait_for()
+
+
+def test_a_broken_source_puts_no_blame_on_sound_sql_or_on_its_files(page, stocked):
+    other = "{type: files, description: A., schedule: '@daily', tables: {a: {folder: a, key: [a], columns: {a: text}}}}"
+    stocked.write("include/sources/other.yaml", other)
+    write_dags(stocked.project)
+    stocked.edit("include/sources/shop.yaml", "tables:", "tables: [")
+    open_report(page, stocked)
+    assert "is in no folder" not in page.inner_text("main")
+    page.get_by_role("button", name="Catalog").click()
+    page.get_by_role("navigation").get_by_role("button", name="gold.items").click()
+    assert "not known while ingest_shop has a mistake" in page.get_by_role("region", name="Columns").inner_text()
 
 
 def test_a_flat_series_of_small_prices_has_readable_numbers(page, tmp_path):

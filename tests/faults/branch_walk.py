@@ -12,6 +12,7 @@ from headwater.project.selection import select
 from headwater.reports.querying import ready_to_ask
 from headwater.serve.documents.snapshots import MARKS, ROW_MARKS
 from headwater.serve.stores import documents_of
+from headwater.sql.query import rows_of
 from headwater.stores.profile import services_for
 from tests.branches.branching import all_of_production, fresh_project
 from tests.faults.killing import kill_after
@@ -78,6 +79,8 @@ def contents(workspace, branch=None):
             columns = ", ".join(each for each in tables[name].columns if not each.startswith("_"))
             database, sql = ready_to_ask(project, services, f"select {columns} from {name}", None)
             found[name] = sorted(map(tuple, database.ask(sql)[1]))
+            with open_warehouse(services).transaction() as db:  # as a step or a report reads it
+                assert len(db.engine.records(rows_of(tables[name].relation()))) == len(found[name])
     for collection, store in stores.items():
         found[collection] = {
             name: {field: value for field, value in document.items() if field not in (*MARKS, *ROW_MARKS)}
@@ -92,7 +95,8 @@ class BranchWalk:
         self.chance, self.team, self.scratch, self.login = Random(seed), team, scratch, login
         for path, text in EXTRA_FILES.items():
             team.write(path, text)
-        if self.chance.random() < 0.5:
+        self.prunes = seed % 2 == 0
+        if self.prunes:
             team.edit("headwater.yaml", '"days": 90, "releases": 10', '"days": 0, "releases": 2')
         team.order((1, 1, 100))
         team.charge(1)
@@ -120,6 +124,11 @@ class BranchWalk:
         with self.login():
             found = contents(self.laptop, NAME)
         assert found == contents(fresh_project(self.laptop, self.scratch))
+        if not self.prunes and self.chance.random() < 0.5:  # the branch's tables stay as they are until its next run
+            self.deliver_to_production()
+            with self.login():
+                later = contents(self.laptop, NAME)
+            assert later | {each: found[each] for each in COLLECTIONS.values()} == found
 
     def in_branch(self, work, *arguments):
         before = all_of_production(self.team)

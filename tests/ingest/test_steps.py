@@ -228,3 +228,12 @@ def test_status_names_waiting_and_misplaced_files_and_ignores_unfinished_ones(st
     status = stocked.status(INGEST)
     assert (status.state, status.reasons) == ("stale", ["1 file waits in the inbox, such as items/new.csv"])
     assert status.notices == ["item/typo.csv is in no folder that a source reads, such as items/"]
+
+
+def test_a_resume_does_not_count_a_refused_file_that_has_since_been_delivered_anew(stocked):
+    stocked.drop("items/more.csv", "nothing,like,it\n1,2,3")
+    stocked.attempt()
+    stocked.stock("fig,north,4", file="more.csv")
+    stocked.run()
+    stocked.act(INGEST, "rollback", to_release=3)
+    assert stocked.act(INGEST, "resume")[INGEST, "validate"].message.endswith("0 files refused")

@@ -29,7 +29,9 @@ def scene(tmp_path_factory):
     scene.edit("include/sources/shop.yaml", "0 * * * *", NEVER)
     for cron in ("0 * * * *", "*/15 * * * *"):
         scene.edit("headwater.yaml", cron, NEVER)
-    scene.stock("apple,north,1", "secret,south,3")
+    rejected = (f"bad{number},north,x" for number in range(7))
+    scene.edit("include/sources/shop.yaml", "key: [item]", "key: [item]\n    max_rejected_share: 1")
+    scene.stock(*rejected, "apple,north,1", "secret,south,3")
     with scene.under_airflow(prefix="/team/air", settings=SETTINGS):
         scene.trigger(INGEST)
         scene.stock(*(f"gem{n},north,{1000 + n}" for n in range(8)), "=1+1,north,5000", file="gems.csv")
@@ -95,6 +97,29 @@ def test_a_dags_tab_lists_its_releases_follows_dark_mode_and_keeps_its_view(scen
     assert "secret" in frame.get_by_role("region", name="Sample rows").inner_text()
     assert frame.locator("body").evaluate("body => getComputedStyle(body).backgroundColor") == "rgb(15, 22, 29)"
 
+    frame.get_by_role("alert").get_by_role("button", name=SILVER).click()
+    page.evaluate("history.back()")
+    frame.get_by_role("region", name="Sample rows").wait_for()
+    frame.get_by_role("alert").get_by_role("button", name=SILVER).click()
+    page.reload()
+    assert f"A rollback of {GOLD} takes" in frame.get_by_role("region", name="Releases").inner_text()
+
+
+def test_a_task_has_its_sql_in_its_docs_and_the_watch_has_docs(scene, page):
+    for path, words in ((f"{GOLD}/tasks/items", "from silver.items"), ("watch_freshness", "notices what no run")):
+        page.goto(f"{scene.api.url}/dags/{path}")
+        page.get_by_role("button", name=re.compile("Doc")).last.click()
+        page.get_by_role("dialog").get_by_text(words).first.wait_for()
+
+
+def test_all_rejected_rows_of_a_file_can_be_seen_and_saved(scene, page):
+    page.goto(f"{scene.api.url}/headwater/?dag={INGEST}")
+    page.get_by_role("button", name="Show its 7 rows").first.click()
+    page.get_by_text("7 of 7 rows").wait_for()
+    with page.expect_download() as download:
+        page.get_by_role("button", name="All of them as CSV").click()
+    assert [line.partition(",")[0] for line in download.value.path().read_text().splitlines()[1:]] == list("2345678")
+
 
 def test_asset_events_say_what_changed_and_why(scene):
     events = {each["name"]: each["extra"] for each in scene.api.listing("/assets/events", "asset_events")}
@@ -112,8 +137,33 @@ def test_the_form_names_its_runs_refuses_nonsense_and_a_dry_runs_answer_is_in_th
     page.keyboard.press("Enter")
     scene.mark()
     page.get_by_test_id("trigger-dag-submit").click()
-    page.get_by_text("a rollback needs 'To release'").first.wait_for()
+    page.get_by_role("status").get_by_text("a rollback needs 'To release'").first.wait_for()
+
+    def refusal(visitor, dag, **form):
+        request = {"data": {"logical_date": None, "conf": form}, "headers": {"Origin": scene.api.url}}
+        return visitor.request.post(f"{scene.api.url}/api/v2/dags/{dag}/dagRuns", **request).json()["detail"]
+
+    for dag, form, reason in (
+        (GOLD, {"action": "rollback", "to_release": 99}, "has no release 99. It keeps 1"),
+        (GOLD, {"action": "resume"}, "is not held"),
+        (GOLD, {"action": "accept", "doubt": "gold.items/1"}, "is not doubted"),
+        (GOLD, {"models": "gold.itmes"}, "Did you mean 'gold.items'"),
+        (INGEST, {"action": "backfill", "from": "2024-02-01", "to": "2024-01-01"}, "is empty"),
+        (INGEST, {"action": "withdraw", "delivery": 5}, "does not wait"),
+        (INGEST, {"action": "accept"}, "needs `delivery`"),
+        (INGEST, {"full_refresh": True, "table": "itmes"}, "has no table 'itmes'"),
+    ):
+        assert reason in refusal(page, dag, **form)
+    with page.context.browser.new_page() as stranger:
+        assert "release" not in refusal(stranger, GOLD, action="rollback", to_release=99)
     assert scene.new_runs() == []
+
+    page.goto(f"{scene.api.url}/dags/{GOLD}")
+    page.get_by_test_id("trigger-dag-button").click()
+    page.locator("#element_models").fill("gold.items")
+    page.locator("[data-scope=switch][data-part=control]").last.click()
+    page.get_by_test_id("trigger-dag-submit").click()
+    page.get_by_text("would rebuild gold.items").or_(page.get_by_text("dry_run_rerun_models")).first.wait_for()
 
     [run] = scene.trigger(GOLD, action="rollback", to_release=1, days=3, dry_run=True)
     assert (run["dag_run_id"].partition("__")[0], run["state"]) == ("dry_run_rollback_to_1", "success")
@@ -132,18 +182,18 @@ def test_rows_need_the_right_to_edit_and_no_route_answers_without_a_login(scene,
     def answers(visitor):
         return [visitor.request.get(address).status for address in addresses.values()]
 
-    assert list(addresses) == ["/", "/plotly.js", "/contents", "/failing.csv"]
+    assert list(addresses) == ["/", "/plotly.js", "/contents", "/failing.csv", "/rejected.csv"]
     with page.context.browser.new_page() as visitor:
-        assert answers(visitor) == [401] * 4
+        assert answers(visitor) == [401] * 5
         log_in(visitor, scene, "viewer")
-        assert answers(visitor) == [200, 200, 403, 403]
+        assert answers(visitor) == [200, 200, 403, 403, 403]
         visitor.goto(f"{scene.api.url}/headwater/?table=gold.items")
         visitor.get_by_text("Your login may not see this.").wait_for()
         assert ("from silver.items" in visitor.inner_text("main"), "secret" in visitor.content()) == (True, False)
     with page.context.browser.new_page() as visitor:
         token = visitor.request.post(f"{scene.api.url}/auth/token", data=scene.login_of("stranger")).json()
         visitor.set_extra_http_headers({"Authorization": f"Bearer {token['access_token']}"})
-        assert [visitor.goto(each).status for each in addresses.values()] == [403] * 4
+        assert [visitor.goto(each).status for each in addresses.values()] == [403] * 5
         assert "Your login may not see this." in visitor.inner_text("body")
 
 
@@ -166,3 +216,24 @@ def test_a_new_source_with_a_typo_is_an_import_error(scene):
 
     scene.airflow.wait_until(errors, "the import error")
     assert re.search(r"include/sources/till.yaml:2: .*'description'", errors()[0])
+
+
+def test_the_events_and_logs_of_a_rollback_and_a_resume_say_what_went_and_came(scene, page):
+    def event_of(run):
+        events = scene.api.listing("/assets/events", "asset_events")
+        return next(each["extra"] for each in events if each["source_run_id"] == run["dag_run_id"])
+
+    scene.remove("include/sources/till.yaml")
+    rollback = scene.trigger(INGEST, action="rollback", to_release=1)[0]
+    assert [event_of(rollback)[each] for each in ("to_release", "withdrawn_files")] == [1, ["items/gems.csv"]]
+    held = scene.trigger(INGEST)[0]
+    page.goto(task_page(scene, held, "fetch"))
+    page.get_by_text("or the action resume in its trigger form").first.wait_for()
+
+    scene.stock("fig,north,4", file="figs.csv")
+    resume = scene.trigger(INGEST, action="resume")[0]
+    assert event_of(resume)["files"] == ["items/figs.csv"]
+    marts = [
+        each["extra"] for each in scene.api.listing("/assets/events", "asset_events") if each["name"] == "marts.shelves"
+    ]
+    assert sorted((each["rows"], each["added"]) for each in marts) == [(2, 2), (3, 1)]

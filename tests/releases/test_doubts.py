@@ -69,7 +69,7 @@ def test_a_restatement_waits_until_it_is_accepted(till, promise):
     assert doubt_from(till.run)[0] == name
 
     assert "day=2024-01-20" in till.act(DAG, "accept", doubt=name, is_dry_run=True)[DAG, "plan"].message
-    assert "ann accepted" in till.act(DAG, "accept", doubt=name, by="ann")[DAG, "days"].message
+    assert "ann accepted" in till.act(DAG, "accept", doubt=f"{name}.", by="ann")[DAG, "days"].message
     assert (revenue_on(till, 20), till.status(DAG).state) == (10, "fresh")
     [kept] = json.loads(till.services.stage.read(f"{DAG}/accepted.json"))
     assert (kept["by"], "(1 added, 2 changed, 1 removed)" in kept["doubt"]["evidence"]) == ("ann", True)

@@ -10,8 +10,10 @@ from headwater.errors import TransientError
 from headwater.ledger.copying import LedgerCopy, Spans, StoredTable
 from headwater.ledger.ledger import Ledger
 from headwater.ledger.warehouse import Warehouse
+from headwater.privacy.origins import decoded
 from headwater.project.forks import units_between
 from headwater.project.loading import Project
+from headwater.project.units import is_source
 from headwater.releases.plans.pinning import choose_pins
 from headwater.sql.query import Relation
 from headwater.stores.branch import Borrowed
@@ -50,6 +52,14 @@ class Base:
     @property
     def units_by_table(self) -> dict[str, BaseUnit]:
         return {table: unit for unit in self.units.values() for table in unit.tables}
+
+    @property
+    def personal_columns(self) -> set[str]:
+        """Returns the columns of bronze that the profile has marked, which this checkout may not have."""
+        sources = (unit for name, unit in self.units.items() if is_source(name))
+        recorded = (text for unit in sources for table in unit.tables.values() for text in table.origins)
+        origins = (origin for text in recorded for origin in decoded(text).columns.values())
+        return {name for each in origins if each.is_personal and len(each.columns) == 1 for name in each.columns}
 
     @property
     def borrowed(self) -> Borrowed:

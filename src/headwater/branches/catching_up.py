@@ -21,7 +21,8 @@ from headwater.ledger.schema import FORMAT
 from headwater.ledger.warehouse import Warehouse, WarehouseTransaction
 from headwater.privacy.marks import marks_of
 from headwater.project.loading import Project
-from headwater.project.units import is_serving, is_source
+from headwater.project.units import IngestionUnit, is_serving, is_source
+from headwater.releases.plans.staleness import has_new_declarations
 from headwater.serve import origins
 from headwater.tables import heads
 
@@ -39,11 +40,14 @@ def read_fork(project: Project, place: BranchPlace, record: Record, profile: War
         return Fork(Base())
     with profile.transaction() as db:
         base, copy = read_base(project, db.ledger)
-        if not place.is_preview:
+        if place.is_preview:
+            copy = copy.without_warnings()
+        else:
             # A layer that was rolled back is where a mend is tried, so only a source stays held.
             copy = copy.settled(held_units=list(filter(is_source, base.units)))
         if not place.may_copy_personal(record):
             copy = copy.without_results(_personal_publications(db.ledger, project))
+            copy = copy.without_quotes() if base.personal_columns else copy
     return Fork(base, copy)
 
 
@@ -116,9 +120,13 @@ def undone_units(ledger: Ledger, project: Project, base: Base) -> list[str]:
     """Returns the units whose edit has been taken back, so that the profile's tables are right for them again."""
     found = []
     for name, last in ledger.releases.newest_of_all().items():
-        if name in base.units and name in project.units and not is_source(name):
-            is_as_in_profile = project.units[name].code_hash == base.units[name].code_hash
-            found += [name] if is_as_in_profile and last.code_hash != base.units[name].code_hash else []
+        unit, borrowed = project.units.get(name), base.units.get(name)
+        if not unit or not borrowed or last.release <= borrowed.newest or last.code_hash == unit.code_hash:
+            continue
+        if isinstance(unit, IngestionUnit):
+            found += [] if has_new_declarations(ledger, unit, borrowed.newest) else [name]
+        elif unit.code_hash == borrowed.code_hash:
+            found.append(name)
     return found
 
 

@@ -9,9 +9,8 @@ from headwater.errors import UsageError, suggest
 from headwater.ledger.ledger import Ledger
 from headwater.project.units import ServingUnit
 from headwater.releases import ownership
-from headwater.releases.plans.staleness import plan_from_inputs
 from headwater.serve.store import DocumentStore
-from headwater.serve.stores import documents_of, open_documents
+from headwater.serve.stores import documents_of, is_left_to_profile, open_documents
 from headwater.stores.branch import Borrowed
 from headwater.tables.differences import difference
 from headwater.tables.versions import TableState
@@ -38,20 +37,6 @@ def note_run(branch: OpenBranch) -> list[str]:
     return own
 
 
-def left_behind(branch: OpenBranch) -> list[str]:
-    """Returns the DAGs whose tables do not follow from this checkout's code and the branch's other tables."""
-    project = branch.project
-    with branch.warehouse.transaction() as db:
-        stale = [
-            unit.name
-            for unit in project.units.values()
-            if unit.inputs
-            and db.ledger.releases.newest(unit.name)
-            and plan_from_inputs(db.ledger, project, branch.services, unit).reason
-        ]
-    return [each.name for each in project.with_downstream(stale)]
-
-
 def differences(branch: OpenBranch, table: str) -> tuple[list[str], list[tuple[Any, ...]]]:
     """Returns the rows in which the branch's table differs from the profile's."""
     with branch.warehouse.transaction() as db:
@@ -69,5 +54,7 @@ def store_with(branch: OpenBranch, path: str) -> DocumentStore:
         places = (*unit.publication.collections, unit.publication.control_path())
         if any(f"{path}/".startswith(f"{each}/") for each in places):
             with branch.warehouse.transaction() as db:
+                if unit.name in branch.moved and is_left_to_profile(branch.services, db.ledger, unit.name):
+                    raise UsageError("the profile has replaced the documents that the branch had. Run it, to catch up.")
                 return documents_of(branch.services, db.ledger, unit.name)
     return open_documents(branch.place.services)

@@ -30,6 +30,8 @@ class Record:
     id: str = field(default_factory=lambda: uuid4().hex[:6])
     """It keeps apart the schemas of two developers' branches that have the same name."""
     may_copy_personal: bool = False
+    personal_columns: frozenset[str] = frozenset()
+    """These were known to be personal while it was built. It may have the values of any other column."""
     base: Base | None = None
     """None while the branch is empty or half made. It can then only be started anew."""
     ran_at: datetime | None = None

@@ -3,6 +3,7 @@
 import logging
 import shutil
 from collections.abc import Iterator
+from collections.abc import Set as AbstractSet
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -10,6 +11,7 @@ from headwater.branches import catching_up
 from headwater.branches.base import News, news_of
 from headwater.branches.folders import BranchFolder, Record, every_branch
 from headwater.branches.stage import BranchStage
+from headwater.branches.staleness import left_behind
 from headwater.branches.warehouses import BranchPlace
 from headwater.errors import TransientError, UsageError, first_few, suggest
 from headwater.ledger.warehouse import Warehouse
@@ -39,6 +41,13 @@ class OpenBranch:
     record: Record
     given_up: frozenset[str] = frozenset()
     """The units that it had built, and has just borrowed again in order to catch up."""
+    moved: frozenset[str] = frozenset()
+    """The units in which the profile has moved on since."""
+
+    def warn_if_behind(self) -> None:
+        with self.warehouse.transaction() as db:
+            if behind := left_behind(db.ledger, self.project, self.services):
+                log.warning("Not built in the branch, and so not up to date there: %s.", first_few(behind, 10))
 
     @property
     def borrowed(self) -> Borrowed:
@@ -52,27 +61,44 @@ def open_to_run(project: Project, services: Services, name: str, *, copies_perso
     place = BranchPlace(BranchFolder.named(services.root, services.profile_name, name), services)
     with place.folder.locked():
         profile, record = open_to_read(services), place.folder.read() or Record()
-        record, news = _without_erased_rows(place, record, profile)
         record = replace(record, may_copy_personal=record.may_copy_personal or copies_personal)
-        had: set[str] = set()
-        if not news or not record.base or not catching_up.can_catch_up(record, news):
-            fork = catching_up.read_fork(project, place, record, profile)
-            record = catching_up.start_anew(project, place, record, fork)
-        else:
-            with place.warehouse(record, record.base, marks_of(project)).transaction() as db:
-                had = catching_up.own_units(db.ledger, record.base)
-                undone = catching_up.undone_units(db.ledger, project, record.base)
-            if news.moved:
-                log.info("Catching up with %s, which has moved on in %s.", services.profile_name, _few(news.moved))
-            if news.moved or news.lost or undone:
-                fork = catching_up.read_fork(project, place, record, profile)
-                record = catching_up.catch_up(project, place, record, fork, undone)
+        record, had = _up_to_date(project, place, record, profile)
         place.folder.write(record)
         with opened(project, place, record, profile) as branch:
             assert record.base is not None
             with branch.warehouse.transaction() as db:
                 given_up = had - catching_up.own_units(db.ledger, record.base)
             yield replace(branch, given_up=frozenset(given_up))
+
+
+def _up_to_date(
+    project: Project, place: BranchPlace, record: Record, profile: Warehouse | None
+) -> tuple[Record, set[str]]:
+    """Returns the branch's new record, and the units that it had releases of before."""
+    record, news = _without_erased_rows(place, record, profile)
+    record, had, undone = _noting_marks(place, record, marks_of(project).personal), set[str](), list[str]()
+    can_catch_up = news is not None and catching_up.can_catch_up(record, news)
+    if news and record.base and can_catch_up:
+        with place.warehouse(record, record.base, marks_of(project)).transaction() as db:
+            had = catching_up.own_units(db.ledger, record.base)
+            undone = catching_up.undone_units(db.ledger, project, record.base)
+        if not (news.moved or news.lost or undone):
+            return record, had
+        if news.moved:
+            log.info("Catching up with %s, which has moved on in %s.", place.services.profile_name, _few(news.moved))
+    fork = catching_up.read_fork(project, place, record, profile)
+    record = _noting_marks(place, record, fork.base.personal_columns)
+    if can_catch_up and record.base:
+        return catching_up.catch_up(project, place, record, fork, undone), had
+    return catching_up.start_anew(project, place, record, fork), had
+
+
+def _noting_marks(place: BranchPlace, record: Record, personal: AbstractSet[str]) -> Record:
+    """Empties the branch if it may have copied a column before that was marked as personal."""
+    if record.base and not place.may_copy_personal(record) and not personal <= record.personal_columns:
+        log.warning("The branch %s is emptied, since more columns are personal now.", place.folder.name)
+        record = catching_up.empty(place, record)
+    return replace(record, personal_columns=record.personal_columns.union(personal))
 
 
 @contextmanager
@@ -83,6 +109,7 @@ def open_to_look(project: Project, services: Services, name: str) -> Iterator[Op
     with place.folder.locked():
         profile = open_to_read(services)
         record, news = _without_erased_rows(place, place.folder.read() or Record(), profile)
+        record = _noting_marks(place, record, marks_of(project).personal)
         if not news or not catching_up.can_catch_up(record, news):
             raise UsageError(f"the branch {name} has to be built again: run {run}.")
         if news.lost:
@@ -93,7 +120,8 @@ def open_to_look(project: Project, services: Services, name: str) -> Iterator[Op
         if news.moved:
             log.warning("%s has moved on in %s. To catch up, run %s.", services.profile_name, _few(news.moved), run)
         with opened(project, place, record, profile) as branch:
-            yield branch
+            branch.warn_if_behind()
+            yield replace(branch, moved=frozenset(news.moved))
 
 
 def existing(services: Services, name: str) -> BranchPlace:

@@ -41,12 +41,22 @@ class Lender:
     engine: Database
     units_by_table: Mapping[str, BaseUnit]
     marks: Marks
-    """A column that these hide is not to be stored on this machine."""
+    """A column that is personal by these is not to be stored on this machine."""
+
+    def as_borrowed(self, select: str) -> str:
+        """Returns the SELECT for the profile's engine, where it must not see the rows of later releases.
+
+        The profile may have given those the same numbers that the branch has given its own.
+        """
+        versions = {
+            name.lower(): exp.var(self.units_by_table[name].versions_of(name).select) for name in _tables_in(select)
+        }
+        return redirect(parse_one(select, read=DIALECT), versions).sql(DIALECT)
 
     def personal(self, table: str, columns: Columns) -> list[str]:
         recorded = [decoded(each) for each in self.units_by_table[table].tables[table].origins]
         own = (name for name in columns if name not in ("_added", "_closed"))
-        return [name for name in own if not all(self.marks.allow(each.of(name)) for each in recorded)]
+        return [name for name in own if any(self.marks.is_personal(each.of(name)) for each in recorded)]
 
 
 class PullingDatabase(BranchDatabase):
@@ -71,7 +81,7 @@ class _PullingTransaction(BranchTransaction):
         if not _is_select(sql) or not self._reads_only_elsewhere(sql):
             return super().rows(sql, *values)
         with self._server() as server:
-            return server.rows(sql, *values)
+            return server.rows(self._lender.as_borrowed(sql), *values)
 
     def arrow(self, relation: Relation, order_by: Sequence[str] = ()) -> "pa.RecordBatchReader":
         return self._plain.arrow(self._here(relation, relation.columns), order_by)
@@ -79,8 +89,12 @@ class _PullingTransaction(BranchTransaction):
     def records(self, query: Query, limit: int | None = None) -> list[dict[str, Any]]:
         selects = [query.inputs[name].select for name in tables_read(query.tree)]
         if selects and not self.rejection and all(map(self._reads_only_elsewhere, selects)):
+            inputs = {name: query.inputs[name] for name in tables_read(query.tree)}
+            borrowed = {
+                name: replace(each, select=self._lender.as_borrowed(each.select)) for name, each in inputs.items()
+            }
             with self._server() as server:
-                return server.records(query, limit)
+                return server.records(replace(query, inputs=borrowed), limit)
         return self._plain.records(self.with_inputs_here(query), limit)
 
     def insert_query(self, table: str, columns: Columns, query: Query) -> int:
@@ -145,8 +159,7 @@ class _PullingTransaction(BranchTransaction):
         had = {column for (column,) in self._plain.rows(sql, copy.partition(".")[2])}
         columns = {column: kind for column, kind in rows.columns.items() if column in needed or column in had}
         if not had.issuperset(needed):
-            versions = exp.var(self._lender.units_by_table[table].versions_of(table).select)
-            select = redirect(parse_one(rows.select, read=DIALECT), {table.lower(): versions}).sql(DIALECT)
+            select = self._lender.as_borrowed(rows.select)
             with self._server() as server:
                 pull(server, only(Relation(rows.columns, select), columns), self._plain, copy)
         return whole(copy, columns)

@@ -6,6 +6,7 @@ from headwater.branches.opening import OpenBranch
 from headwater.ledger.intent import Build
 from headwater.ledger.ledger import Ledger
 from headwater.privacy.copies import refusal
+from headwater.privacy.marks import full_name
 from headwater.project.selection import Selection
 from headwater.project.units import IngestionUnit, Unit
 from headwater.releases.plans.staleness import has_all_it_owns, has_new_declarations
@@ -55,6 +56,10 @@ def _require_may_fetch(branch: OpenBranch, unit: IngestionUnit) -> None:
     stays_in_engine = unit.source.type == "table" and branch.place.has_own_schemas
     if branch.place.may_copy_personal(branch.record) or stays_in_engine or unit.source.is_seed:
         return
-    for name, table in unit.source.tables.items():
-        if personal := [column for column, declared in table.columns.items() if declared.personal]:
+    # A delivery is kept as it came, also with a column that this checkout has unmarked or no longer declares.
+    for name in unit.source.tables:
+        starts = tuple(full_name(each, "") for each in unit.source.names_of(name))
+        if personal := sorted(
+            each.split(".", 2)[2] for each in branch.record.personal_columns if each.startswith(starts)
+        ):
             raise refusal(f"bronze.{name}", personal)

@@ -44,4 +44,4 @@ def accept_doubted(project: Project, services: Services, words: Sequence[str], *
 
 
 def _named(waiting: list[doubted.Doubted], name: str) -> list[doubted.Doubted]:
-    return [each for each in waiting if name in (each.name, each.full_name, *each.other_names)]
+    return [each for each in waiting if {name, name.rstrip(".")} & {each.name, each.full_name, *each.other_names}]

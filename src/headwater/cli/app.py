@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from headwater.cli.output.printing import note
+from headwater.cli.output.printing import CURRENT_BRANCH, note
 from headwater.errors import ProjectError, UsageError
 from headwater.orchestration.environment import PROJECT_FILES
 
@@ -29,7 +29,17 @@ app = typer.Typer(
 ProfileName = Annotated[
     str, typer.Option("--profile", envvar="HEADWATER_PROFILE", help="A profile of headwater.yaml, or demo.")
 ]
-BranchName = Annotated[str | None, typer.Option("--branch", metavar="NAME", help="Work in this branch of the profile.")]
+
+
+def _note_branch(name: str | None) -> str | None:
+    CURRENT_BRANCH.set(name)
+    return name
+
+
+BranchName = Annotated[
+    str | None,
+    typer.Option("--branch", metavar="NAME", callback=_note_branch, help="Work in this branch of the profile."),
+]
 Selected = Annotated[
     list[str] | None,
     typer.Argument(

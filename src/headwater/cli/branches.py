@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 import typer
 
 from headwater.cli.app import Output, ProfileName, open_project
-from headwater.cli.output.printing import note, say
+from headwater.cli.output.printing import say
 from headwater.errors import ProjectError, first_few
 
 if TYPE_CHECKING:
@@ -71,13 +71,12 @@ def run(
             branch.project, branch.services, own_sources, with_doubts=not status
         ):
             status = max(status, 1)
-        own, behind = contents.note_run(branch), contents.left_behind(branch)
+        own = contents.note_run(branch)
+        branch.warn_if_behind()
     if own:
         say(f"The branch {name} has its own {first_few(own, _MOST_NAMED)}. It reads all else from {profile}.")
     else:
         say(f"The branch {name} has no table of its own. It reads them all from {profile}.")
-    if behind:
-        note(f"Not built in the branch, and so not up to date there: {first_few(behind, _MOST_NAMED)}.", "yellow")
     if project.problems:
         raise ProjectError(*project.problems)
     raise typer.Exit(status)

@@ -2,8 +2,9 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
+from urllib.parse import unquote
 
 from sqlglot import exp
 
@@ -19,8 +20,9 @@ from headwater.reports import history
 from headwater.reports.failing import read_failing
 from headwater.reports.formatting import format_value, is_number
 from headwater.serve import origins
+from headwater.serve.store import document_id
 from headwater.serve.stores import documents_of
-from headwater.sql.query import Query, Relation, rows_of
+from headwater.sql.query import Query, Relation, ascending, matching, rows_of
 from headwater.stores.profile import Services
 from headwater.tables.differences import difference
 
@@ -28,6 +30,8 @@ Piece = dict[str, Any]
 _ROWS = 20
 _FAILING_ROWS = 200
 """Of each check."""
+_REJECTED_ROWS = 500
+"""Of one file."""
 _RELEASES = 20
 _ROOTS = 200
 _DOCUMENTS = 3
@@ -52,6 +56,8 @@ class Contents:
                 return self._table(name)
             case "difference" if part.isdecimal():
                 return self._difference(name, int(part))
+            case "rejected":
+                return _grid(self.rejected(name, part, _REJECTED_ROWS))
             case "collection":
                 return self._collection(name)
             case "root":
@@ -74,6 +80,16 @@ class Contents:
             )
             found["releases"] = list(map(asdict, history.entries(self.db, self.project, name, _RELEASES)))
         return found
+
+    def rejected(self, table: str, file: str, limit: int | None = None) -> list[MaskedRow]:
+        """Returns the rows of one file that are in a quarantine."""
+        unit = self.db.ledger.owners.of([table]).get(table) if table.startswith("quarantine.") else None
+        if not unit or not (state := self.db.ledger.tables.newest(unit, table)):
+            raise UsageError(f"there is no quarantine {table}.")
+        of_file = matching(state.relation(), {"file": file})
+        in_order = replace(of_file, tree=of_file.tree.order_by(*ascending(["delivery", "line"])))
+        mask, shown = Mask(self.marks, state.origins), ("line", "reason", "row_values")
+        return [mask.row({name: each[name] for name in shown}) for each in self.db.engine.records(in_order, limit)]
 
     def _difference(self, name: str, number: int) -> Piece:
         unit = history.unit_of(self.db.ledger, self.project, name)
@@ -112,10 +128,11 @@ class Contents:
         if Mask(self.marks, served).hides(origins.ID):
             return found | {"roots": []}
         roots = sorted(control["snapshots"]) if "snapshots" in control else list(store.page(name, None, _ROOTS))
-        return found | {"roots": roots[:_ROOTS]}
+        return found | {"roots": list(map(unquote, roots[:_ROOTS]))}
 
-    def _root(self, name: str, root: str) -> Piece:
-        unit = self._serving(name)
+    def _root(self, name: str, real_id: str) -> Piece:
+        """It takes the id as the table has it, such as A/B, and not as the document's path spells it."""
+        unit, root = self._serving(name), document_id(real_id)
         store = documents_of(self.services, self.db.ledger, unit.name)
         publication = unit.publication
         mask = Mask(
@@ -123,7 +140,7 @@ class Contents:
         )
         if mask.hides(origins.ID):
             raise UsageError(f"the ids of {name} are personal. To read a document, use `headwater doc`.")
-        if "/" in root or not root or not (document := store.get(f"{name}/{root}")):
+        if not root or not (document := store.get(f"{name}/{root}")):
             raise UsageError(f"nothing is served at {name}/{root}.")
         paths = {
             part: f"{name}/{root}/snapshots/{document.get('snapshot')}/{part}" for part in publication.subcollections

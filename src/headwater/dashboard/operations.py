@@ -26,7 +26,14 @@ _RELEASES = 60
 _ROWS = 50
 _DAYS_OF_COSTS = 30
 _ROWS_OF_A_FILE = 5
-_RELEASE = "unit release run_id committed_at cause duration_seconds row_count added_count changed_count removed_count"
+_RELEASE = """
+    unit release run_id committed_at cause duration_seconds row_count added_count changed_count removed_count
+    publish_id root_count changed_root_count
+"""
+_WITH_PUBLICATIONS = """(
+    select r.*, p.publish_id, p.root_count, p.changed_count as changed_root_count
+    from metrics.releases as r left join metrics.publications as p on p.unit = r.unit and p.release = r.release
+)"""
 _NEWEST_CHECKS = """
     join (select unit as u, table_name as t, max(release) as r from metrics.checks group by unit, table_name) as newest
     on newest.u = unit and newest.t = table_name and newest.r = release
@@ -41,7 +48,7 @@ def read_operations(project: Project, services: Services, *, is_offline: bool) -
         return {
             "units": [each.as_record() | _place(project, each.unit) for each in units],
             "releases": _newest(
-                metrics, _RELEASE, "metrics.releases", "partition by unit order by release desc", _RELEASES
+                metrics, _RELEASE, _WITH_PUBLICATIONS, "partition by unit order by release desc", _RELEASES
             ),
             "rates": _records(metrics, "unit run_count failed_run_count retried_run_count", "metrics.units"),
             "failures": _failures(db.ledger, marks_of(project)),

@@ -16,6 +16,8 @@ from headwater.stores.profile import Services
 
 _TITLE = b"<title>Headwater</title>"
 _SAVED_ROOTS = 3
+_SAVED_FILES = 10
+"""Of each quarantine."""
 
 
 def write_report(
@@ -37,7 +39,7 @@ def write_report(
         data["profile"] = f"{profile}, branch {branch}"
     parts = [data["operations"], data["catalog"], data["tabs"], *data["tabs"].get("by_title", {}).values()]
     errors = [each["error"] for each in parts if "error" in each]
-    data["saved"] = {} if "error" in data["operations"] else dict(_pieces(project, services, data["catalog"]))
+    data["saved"] = {} if "error" in data["operations"] else dict(_pieces(project, services, data))
     write_whole(project.root / file, render(data).encode())
     return file, errors
 
@@ -66,7 +68,7 @@ def _require_free(project: Project, services: Services, file: Path) -> None:
         raise UsageError(f"{file} exists, and is not an earlier report. Choose another name, or delete it.")
 
 
-def _pieces(project: Project, services: Services, catalog: Data) -> Iterator[tuple[str, Piece]]:
+def _pieces(project: Project, services: Services, data: Data) -> Iterator[tuple[str, Piece]]:
     """Yields what each table and collection shows when it is opened, under the names that the page asks by."""
     warehouse = open_warehouse(services, WAIT_SECONDS)
 
@@ -78,7 +80,10 @@ def _pieces(project: Project, services: Services, catalog: Data) -> Iterator[tup
             return " ".join(asked), {"error": describe(error)}
 
     with warehouse.session():
-        for entry in catalog.get("entries", ()):
+        for quarantine in data["operations"]["quarantine"]:
+            files = list(dict.fromkeys(each["file"] for each in quarantine["rows"]))
+            yield from (read("rejected", quarantine["table"], each) for each in files[:_SAVED_FILES])
+        for entry in data["catalog"].get("entries", ()):
             name = entry["name"]
             key, piece = read("collection" if entry["is_collection"] else "table", name)
             yield key, piece

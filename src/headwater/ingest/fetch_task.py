@@ -108,16 +108,20 @@ def _withdraw(
     db: WarehouseTransaction, step: Step[IngestionUnit], intent: Withdraw, stage: Stage, head: LogHead
 ) -> Outcome:
     # An earlier try may have withdrawn it already, so this goes by what the last release has left out.
-    waiting = {each.delivery: each for each in delivery_log.as_released(db.ledger, step.unit.name).waiting()}
-    if intent.delivery not in waiting:
-        lacks = (
-            "withdrawing needs `delivery`" if intent.delivery is None else f"delivery {intent.delivery} does not wait"
-        )
-        listed = first_few([f"{number} ({each.path})" for number, each in waiting.items()], 10)
-        raise ActionError(f"{lacks}. Waiting to be loaded in {step.unit.name}: {listed or 'none'}.")
+    waiting = delivery_to_withdraw(db.ledger, step.unit.name, intent)
     if step.run.is_dry_run:
-        return Outcome(f"would go on without {_listed([waiting[intent.delivery]])}", is_skipped=True)
-    return _open(db, step, intent, log_sync.withdraw(stage, head, head.withdrawn_numbers | {intent.delivery}), [])
+        return Outcome(f"would go on without {_listed([waiting])}", is_skipped=True)
+    return _open(db, step, intent, log_sync.withdraw(stage, head, head.withdrawn_numbers | {waiting.delivery}), [])
+
+
+def delivery_to_withdraw(ledger: Ledger, unit: str, intent: Withdraw) -> Delivery:
+    """Raises ActionError unless the delivery waits to be loaded."""
+    waiting = {each.delivery: each for each in delivery_log.as_released(ledger, unit).waiting()}
+    if intent.delivery in waiting:
+        return waiting[intent.delivery]
+    lacks = "withdrawing needs `delivery`" if intent.delivery is None else f"delivery {intent.delivery} does not wait"
+    listed = first_few([f"{number} ({each.path})" for number, each in waiting.items()], 10)
+    raise ActionError(f"{lacks}. Waiting to be loaded in {unit}: {listed or 'none'}.")
 
 
 def start_rollback(db: WarehouseTransaction, step: Step[IngestionUnit], intent: Rollback) -> Outcome:

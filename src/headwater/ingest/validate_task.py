@@ -58,11 +58,12 @@ def validate(step: Step[IngestionUnit]) -> Outcome:
             stage.write_head(replace(head, was_released=True))
 
         undeclared = db.ledger.tasks.result(release, "load", Loaded).undeclared
-        metrics = _metrics(release, read, undeclared)
-        stage.write_metrics(release, metrics)
-
+        # A resume reads again the refused files that have since been delivered anew. Those do not count.
         current = [(delivery, load) for delivery, load in read if history.current[delivery.place] == delivery]
         refusals = [load.refusal for _, load in current if load.error]
+        metrics = _metrics(release, read, undeclared, len(refusals))
+        stage.write_metrics(release, metrics)
+
         news: list[str | Message] = [*refusals, *_report_loads(db, step.unit, release, current)]
         news += _report_columns(db.ledger, step, release, undeclared)
         db.ledger.tasks.finish(release, step.task, Validated(news, has_refusals=bool(refusals)))
@@ -98,7 +99,7 @@ def _require_counts_agree(db: WarehouseTransaction, release: Release) -> None:
 
 
 def _metrics(
-    release: Release, read: list[tuple[Delivery, Load]], undeclared: dict[str, dict[str, str]]
+    release: Release, read: list[tuple[Delivery, Load]], undeclared: dict[str, dict[str, str]], refused_count: int
 ) -> dict[str, Any]:
     return {
         "dag": release.unit,
@@ -107,7 +108,7 @@ def _metrics(
         "delivery_count": len(read),
         "valid_count": sum(load.valid_count for _, load in read),
         "invalid_count": sum(load.invalid_count for _, load in read),
-        "refused_count": sum(load.error is not None for _, load in read),
+        "refused_count": refused_count,
         "undeclared_columns": {table: list(names) for table, names in undeclared.items() if names},
         "deliveries": [{"table": each.table_name, "path": each.path, **_counts_of(load)} for each, load in read],
     }

@@ -8,6 +8,7 @@ from typing import Any
 from headwater.engines.interface import placeholders, quote, quote_all, quote_table, standard_literal
 from headwater.ledger import metrics, schema
 from headwater.ledger.ledger import Ledger
+from headwater.privacy.messages import own_words
 from headwater.sql.types import Columns
 
 Spans = Mapping[str, tuple[int, int]]
@@ -15,12 +16,12 @@ Spans = Mapping[str, tuple[int, int]]
 Row = dict[str, Any]
 _NOT_NEEDED = ("ledger.format", "ledger.reports", "ledger.costs")
 _OTHERS_ROWS = {
-    # Only what a preview's own checks find is to be among its incidents.
-    "ledger.alerts": "resolved_at is null and kind not in ('check', 'doubt')",
+    "ledger.alerts": "resolved_at is null and kind <> 'doubt'",
     "ledger.failures": "resolved_at is null",
     "ledger.releases": "1 = 1",
 }
-_OF_RUNS_AND_READERS = ("ledger.alerts", "ledger.failures", "ledger.snapshots")
+_OF_RUNS_AND_READERS = ("ledger.failures", "ledger.snapshots")
+_WARNED = own_words("a check has warned. `headwater failing` shows its rows.")
 
 
 @dataclass(frozen=True)
@@ -57,20 +58,36 @@ class LedgerCopy:
         return found
 
     def settled(self, held_units: Collection[str]) -> "LedgerCopy":
-        """Returns it without unfinished runs, failures, alerts and served snapshots. Only these units stay held."""
+        """Returns it without unfinished runs, failures and served snapshots.
+
+        Of its alerts only the warnings of checks stay, and only these units stay held.
+        """
 
         def stays(name: str, row: Row) -> bool:
             if name == "ledger.holds":
                 return row["unit"] in held_units
+            if name == "ledger.alerts":
+                return bool(row["kind"] == "check")
             is_open = "release" in row and row["release"] > self.spans.get(row["unit"], (0, 0))[1]
             return name not in _OF_RUNS_AND_READERS and not is_open
 
         return LedgerCopy({name: [r for r in rows if stays(name, r)] for name, rows in self.rows.items()}, self.spans)
 
+    def without_warnings(self) -> "LedgerCopy":
+        """A preview is to report only what its own checks find."""
+        return self._with("ledger.alerts", [each for each in self.rows["ledger.alerts"] if each["kind"] != "check"])
+
+    def without_quotes(self) -> "LedgerCopy":
+        """An alert may quote the values of a column that has been marked as personal since."""
+        plain = {"message": str(_WARNED), "message_parts": _WARNED.encoded()}
+        return self._with("ledger.alerts", [each | plain for each in self.rows["ledger.alerts"]])
+
     def without_results(self, units: Collection[str]) -> "LedgerCopy":
         """Returns it without what these units' tasks have noted. A publication's notes name its documents."""
-        steps = [each for each in self.rows["ledger.steps"] if each["unit"] not in units]
-        return LedgerCopy({**self.rows, "ledger.steps": steps}, self.spans)
+        return self._with("ledger.steps", [each for each in self.rows["ledger.steps"] if each["unit"] not in units])
+
+    def _with(self, table: str, rows: list[Row]) -> "LedgerCopy":
+        return LedgerCopy({**self.rows, table: rows}, self.spans)
 
     def write_to(self, ledger: Ledger, keeping: Collection[str] = ()) -> None:
         """Writes it over a branch's ledger, except for what that knows of the units that it is `keeping`."""

@@ -4,7 +4,9 @@ const PERIODS = { Day: "change_1d", Week: "change_5d", "Year to date": "change_y
 
 function view(market) {
   const body = el("div", { style: "display: contents" });
-  const names = market.indices.map((each) => each.factsheet.name);
+  const sheets = market.indices.map((each) => each.factsheet);
+  const isShared = (name) => sheets.filter((each) => each.name === name).length > 1;
+  const names = sheets.map((each) => (isShared(each.name) ? `${each.name} (${each.index_key})` : each.name));
   const leftOut = market.left_out_count ? `, and ${market.left_out_count} more that are not shown` : "";
   const source = el("span", { class: "end soft" }, `Publication ${market.control.publish_id}${leftOut}`);
   const choose = (at) => {
@@ -96,7 +98,7 @@ function screenerCard(constituents) {
   const columns = [
     ["Symbol", "symbol"],
     ["Name", "name", WRAPPED],
-    ["Sector", "sector"],
+    ["Sector", "sector", WRAPPED],
     ["Weight", "weight", numeric(percent)],
     ["Close", "close", { kind: "number", show: (close, member) => `${amount(close)} ${member.currency ?? ""}` }],
     ["Day", "change_1d", numeric(change)],
@@ -109,12 +111,15 @@ function screenerCard(constituents) {
     ["Composite", "composite_score", score],
   ];
   const members = constituents.toSorted((a, b) => b.weight - a.weight);
-  const [listing, none] = [table(columns, members), empty("No member matches", "Try a symbol, a name, a sector or a country.")];
-  const place = el("div", { class: "tall" }, listing);
+  const listing = table(columns, members, { order: here.screenerOrder, onSort: (order) => remember({ screenerOrder: order }) });
+  const none = empty("No member matches", "Try a symbol, a name, a sector or a country.");
+  const place = el("div", { class: "tall dense" });
   const filter = (text) => {
+    remember({ screenerFilter: text });
     const matches = (each) => [each.symbol, each.name, each.sector, each.country].join(" ").toLowerCase().includes(text.toLowerCase());
     listing.keep(matches);
     show(place, members.some(matches) ? listing : none);
   };
-  return card("Screener", el("input", { type: "search", placeholder: "Filter", "aria-label": "Filter", oninput: (event) => filter(event.target.value) }), place);
+  filter(here.screenerFilter ?? "");
+  return card("Screener", el("input", { type: "search", placeholder: "Filter", "aria-label": "Filter", value: here.screenerFilter, oninput: (event) => filter(event.target.value) }), place);
 }

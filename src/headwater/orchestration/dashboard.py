@@ -19,7 +19,7 @@ from headwater.errors import HeadwaterError, describe
 from headwater.orchestration.base_url import airflow_path
 from headwater.orchestration.environment import is_offline, profile_name
 from headwater.orchestration.tasks import open_project_of
-from headwater.privacy.masks import as_grid
+from headwater.privacy.masks import MaskedRow, as_grid
 from headwater.project.loading import Project
 from headwater.project.settings import WATCH_DAG
 from headwater.reports.failing import read_failing
@@ -63,8 +63,17 @@ def contents(kind: str, name: str, part: str = "") -> Response:
 @app.get("/failing.csv", dependencies=[_MAY_READ_ROWS])
 def failing_rows(table: str) -> Response:
     with _open_contents() as found:
-        columns, rows = as_grid(read_failing(found.db, found.project, found.services, table, found.marks))
-    write_csv(text := io.StringIO(), columns, rows)
+        return _as_csv(read_failing(found.db, found.project, found.services, table, found.marks))
+
+
+@app.get("/rejected.csv", dependencies=[_MAY_READ_ROWS])
+def rejected_rows(table: str, file: str = "") -> Response:
+    with _open_contents() as found:
+        return _as_csv(found.rejected(table, file))
+
+
+def _as_csv(rows: list[MaskedRow]) -> Response:
+    write_csv(text := io.StringIO(), *as_grid(rows))
     return Response(text.getvalue(), media_type="text/csv", headers=_NOT_KEPT | {"Content-Disposition": "attachment"})
 
 

@@ -138,6 +138,12 @@ class DataflowOperator(BaseOperator):
 class WatchOperator(BaseOperator):
     """Runs `headwater watch`, on the worker."""
 
+    ABOUT = (
+        "This DAG looks at all the others, and notices what no run of theirs can: a source that is late or never ran, "
+        "a DAG that was left paused, lost documents, or a project file with a mistake.\n\n"
+        "It sends one alert for each such problem, and starts a run of each DAG that has work waiting. "
+        "Its own run fails for as long as any DAG needs attention. The task's log says which one, and why."
+    )
     ui_color = "#d7eef2"
 
     def execute(self, context: Context) -> Any:

@@ -8,8 +8,8 @@ from headwater.stores.profile import Services
 
 def require_may_copy(services: Services, marks: Marks, origins: Origins, name: str) -> None:
     """Refuses to store this table or these documents in a branch if any column is personal, unless that was allowed."""
-    if services.branch and not services.branch.may_copy_personal and not marks.allow(origins.of_all):
-        raise refusal(name, [column for column, origin in origins.columns.items() if not marks.allow(origin)])
+    if services.branch and not services.branch.may_copy_personal and marks.is_personal(origins.of_all):
+        raise refusal(name, [column for column, origin in origins.columns.items() if marks.is_personal(origin)])
 
 
 def refusal(name: str, columns: list[str]) -> UsageError:

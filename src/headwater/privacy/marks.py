@@ -19,6 +19,11 @@ class Marks:
     def allow(self, origin: Origin) -> bool:
         return self.shows_all or (not origin.is_personal and origin.columns <= self.harmless)
 
+    def is_personal(self, origin: Origin) -> bool:
+        """Unlike `allow`, it takes a column that is no longer declared for what its release has recorded."""
+        may_be_any = bool(self.personal) and ANY_COLUMN.columns <= origin.columns
+        return not self.shows_all and (self.noted_in(origin).is_personal or may_be_any)
+
     def noted_in(self, origin: Origin) -> Origin:
         """Returns the origin as a release records it today."""
         return origin if origin.columns.isdisjoint(self.personal) else replace(origin, is_personal=True)

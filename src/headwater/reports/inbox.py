@@ -163,7 +163,9 @@ def _how_to_give_up(ledger: Ledger, unit: IngestionUnit, log: DeliveryLog) -> li
 
 
 def _misplaced(project: Project, unit: IngestionUnit, strays: list[str]) -> list[str]:
-    """Of the sources that share a folder, the first reports them."""
+    """Of the sources that share a folder, the first reports them. A source with a mistake may read any folder."""
+    if any(map(is_source, project.broken)):
+        return []
     if unit.source.is_seed or unit is not next(each for each in _sharers(project, unit) if each.source.type == "files"):
         return []
     examples = ", ".join(folders_read(project, unit)[:5])

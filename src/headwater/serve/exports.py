@@ -47,7 +47,7 @@ def write_exports(step: Step[ServingUnit]) -> Outcome:
                 exported[place] = version
             lines.append(f"{place}: {_describe(version, release)}")
         db.ledger.tasks.finish(release, step.task, exported)
-    return Outcome("; ".join(lines) or "a preview writes no export")
+    return Outcome("; ".join(lines) or "a branch or a preview writes no export")
 
 
 def switch(ledger: Ledger, step: Step[ServingUnit], release: Release) -> None:

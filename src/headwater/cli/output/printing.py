@@ -3,6 +3,7 @@
 import logging
 import re
 import textwrap
+from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
 from rich.console import Console
@@ -16,6 +17,11 @@ if TYPE_CHECKING:
 out = Console(highlight=False, markup=False, emoji=False)
 err = Console(highlight=False, markup=False, emoji=False, stderr=True)
 
+CURRENT_BRANCH = ContextVar[str | None]("branch", default=None)
+_SUGGESTION = re.compile(
+    r"\bheadwater (accept|backfill|failing|replay|resume|rollback|run|status|withdraw)\b(?! --branch)"
+)
+
 
 def text(value: object, style: str = "") -> Text:
     r"""
@@ -25,12 +31,18 @@ def text(value: object, style: str = "") -> Text:
     return Text(re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda m: f"\\x{ord(m[0]):02x}", str(value)), style)
 
 
+def with_branch(message: str) -> str:
+    """A command that a message suggests would change the profile itself, if it were pasted without --branch."""
+    branch = CURRENT_BRANCH.get()
+    return _SUGGESTION.sub(lambda found: f"{found[0]} --branch {branch}", message) if branch else message
+
+
 def say(message: str, style: str = "") -> None:
-    out.print(text(message, style), soft_wrap=True)
+    out.print(text(with_branch(message), style), soft_wrap=True)
 
 
 def note(message: str, style: str = "dim") -> None:
-    err.print(text(message, style), soft_wrap=True)
+    err.print(text(with_branch(message), style), soft_wrap=True)
 
 
 def fail(message: str) -> None:

@@ -16,18 +16,25 @@ function tableList(chosen) {
   const byName = [...entries.values()].sort((a, b) => a.name.localeCompare(b.name));
   const search = (text) => {
     remember({ search: text });
-    const words = text.toLowerCase().split(/\s+/);
-    const has = (...texts) => words.every((word) => texts.join(" ").toLowerCase().includes(word));
-    const item = (entry) => {
-      const own = [entry.name, entry.description, entry.owner, ...entry.tags];
-      const columns = has(...own) ? [] : entry.columns.filter((each) => has(entry.name, each.name, each.description));
-      if (!has(...own) && !columns.length) return [];
-      const open = () => go({ table: entry.name, column: columns.length === 1 ? columns[0].full_name : null });
-      const matches = el("small", { class: "soft" }, columns.map((each) => each.name).join(", "));
-      return [el("button", { onclick: open, "aria-current": String(entry.name === chosen) }, entry.name, matches)];
+    const wanted = text.trim().toLowerCase();
+    const has = (...texts) => wanted.split(/\s+/).every((word) => texts.join(" ").toLowerCase().includes(word));
+    const isExact = (...names) => names.some((each) => each.toLowerCase() === wanted);
+    const match = (entry) => {
+      const isNamed = isExact(entry.name, entry.name.split(".").at(-1));
+      const isOwn = has(entry.name, entry.description, entry.owner, ...entry.tags);
+      const exact = isNamed ? [] : entry.columns.filter((each) => isExact(each.name, each.full_name));
+      const columns = exact.length || isOwn ? exact : entry.columns.filter((each) => has(each.full_name, each.description));
+      const group = isNamed ? "this name" : exact.length ? "this column" : groupOf(entry);
+      return isOwn || columns.length ? [{ entry, columns, group }] : [];
     };
-    const groups = GROUPS.map((group) => [group, byName.filter((each) => groupOf(each) === group).flatMap(item)]);
-    const found = groups.filter(([, items]) => items.length).flatMap(([group, items]) => [el("div", { class: "layer-name" }, group), ...items]);
+    const item = ({ entry, columns }) => {
+      const open = () => go({ table: entry.name, column: columns.length === 1 ? columns[0].full_name : null });
+      const names = el("small", { class: "soft" }, columns.map((each) => each.name).join(", "));
+      return el("button", { onclick: open, "aria-current": String(entry.name === chosen) }, entry.name, names);
+    };
+    const matches = Map.groupBy(byName.flatMap(match), (each) => each.group);
+    const groups = ["this name", "this column", ...GROUPS].filter((group) => matches.has(group));
+    const found = groups.flatMap((group) => [el("div", { class: "layer-name" }, group), ...matches.get(group).map(item)]);
     show(list, found.length ? found : empty("Nothing matches", "Try a table, a column, an owner or a tag."));
   };
   search(here.search ?? "");
@@ -90,8 +97,17 @@ function lineageCard(entry, column, showLineage) {
 function columnsCard(entry, follow) {
   const name = (text, column) => el("button", { class: "link", onclick: () => follow(column.full_name) }, text);
   const columns = [["Name", "name", { show: name }], ["Type", "type"], ["Description", "description", MESSAGE]];
-  const body = entry.columns.length ? table(columns, entry.columns) : empty("Its SQL has a mistake", "`headwater check` says where.", "bad");
+  const body = entry.columns.length ? table(columns, entry.columns) : whyNoColumns(entry);
   return card(entry.is_collection ? "Fields" : "Columns", "Choose one for its lineage", el("div", { class: "tall" }, body));
+}
+
+// Sound SQL has no columns either, if those of an input are not known.
+function whyNoColumns(entry) {
+  const broken = [...units.values()].find((each) => each.state === "broken");
+  const unknown = entry.inputs.filter((name) => !entries.get(name)?.columns.length);
+  if (!unknown.length) return empty("Its SQL has a mistake", "`headwater check` says where.", "bad");
+  const cause = broken ? `while ${broken.unit} has a mistake` : `while those of ${unknown[0]} are not`;
+  return empty(`Its columns are not known ${cause}`, "`headwater check` says where the mistake is.");
 }
 
 function rulesCard(entry) {

@@ -5,11 +5,21 @@ function grid({ columns, rows }) {
   return table(columns.map((each, at) => [each.name, at, { kind: each.is_number ? "number" : "value", show: value }]), rows);
 }
 
+// Airflow's frame may start no download, but its parent may.
+function csvLink(route, parameters, name) {
+  const href = new URL(`${route}?${new URLSearchParams(parameters)}`, location.href);
+  const download = () => Object.assign((isInAirflow ? parent : window).document.createElement("a"), { href, download: `${name}.csv` }).click();
+  return el("button", { class: "link", onclick: download }, "All of them as CSV");
+}
+
+function rejectedRows(name, file, count) {
+  const all = data.is_live ? csvLink("rejected.csv", { table: name, file }, name) : prose(`All of them are in the table \`${name}\`.`);
+  const rows = (found) => [el("div", { class: "row soft" }, `${number(found.rows.length)} of ${plural(count, "row")}`, all), grid(found)];
+  return [el("h3", {}, `Rejected rows of ${file}`), later(load("rejected", name, file), rows)];
+}
+
 function failingCard(entry, failing) {
-  const address = `failing.csv?${new URLSearchParams({ table: entry.name })}`;
-  // Airflow's frame may start no download, but its parent may.
-  const download = () => Object.assign((isInAirflow ? parent : window).document.createElement("a"), { href: new URL(address, location.href), download: `${entry.name}.csv` }).click();
-  const all = data.is_live ? el("button", { class: "link", onclick: download }, "All of them as CSV") : prose(`All of them: \`headwater failing ${entry.name}\``);
+  const all = data.is_live ? csvLink("failing.csv", { table: entry.name }, entry.name) : prose(`All of them: \`headwater failing ${entry.name}\``);
   const found = card("Rows that fail a check", all, grid(failing));
   found.classList.add("failing");
   return found;

@@ -9,8 +9,8 @@ function dagView(unit) {
   return [
     card(unit.unit, aside, el("p", { class: "soft" }, prose(unit.description)), messages, about),
     upstreamWarning(unit.unit),
-    releasesCard(releases),
-    releases.length ? el("div", { class: "pair" }, trendCards(releases)) : null,
+    releasesCard(unit, releases),
+    releases.length ? el("div", { class: "pair" }, trendCards(unit, releases)) : null,
     checks.length ? checksCard(checks) : null,
     quarantine.length ? quarantineCard(quarantine) : null,
     failures.length ? failuresCard(failures) : null,
@@ -29,13 +29,18 @@ function upstreamWarning(dag, { withOwn = false } = {}) {
 const COUNTS = [["Rows", "row_count", numeric()], ["Added", "added_count", numeric()], ["Changed", "changed_count", numeric()], ["Removed", "removed_count", numeric()]];
 const CAUSE = ["Cause", "cause", { show: (cause, release) => runLink(cause, release) ?? cause }];
 
-function releasesCard(releases) {
-  const columns = [["Release", "release", numeric()], ["At (UTC)", "committed_at", TIME], CAUSE, ...COUNTS];
+const PUBLISHED = [["Publish id", "publish_id"], ["Documents", "root_count", numeric()], ["Changed documents", "changed_root_count", numeric()]];
+// A publication has rows of its own only if it has marts.
+const hasRows = (unit, releases) => unit.layer !== "serving" || releases.some((each) => each.row_count || each.removed_count);
+
+function releasesCard(unit, releases) {
+  const counts = [...(unit.layer === "serving" ? PUBLISHED : []), ...(hasRows(unit, releases) ? COUNTS : [])];
+  const columns = [["Release", "release", numeric()], ["At (UTC)", "committed_at", TIME], CAUSE, ...counts];
   const body = releases.length ? table(columns, releases) : empty("No releases yet", "They appear after this DAG's first run.");
-  return card("Releases", "A rollback takes one of these numbers", body);
+  return card("Releases", `A rollback of ${unit.unit} takes one of these numbers`, body);
 }
 
-function trendCards(releases) {
+function trendCards(unit, releases) {
   const rows = releases.toSorted((a, b) => a.release - b.release);
   const values = (field) => rows.map((each) => each[field]);
   const x = values("release");
@@ -54,6 +59,8 @@ function trendCards(releases) {
   if (yaxis2.dtick) yaxis2.tickmode = "linear";
   return [
     card("Duration", null, chart(200, [duration], { xaxis, yaxis: { ticksuffix: " s", rangemode: "tozero" } })),
-    card("Rows", null, chart(200, [...changes, total], { xaxis, yaxis, yaxis2, barmode: "stack", hovermode: "x unified" })),
+    hasRows(unit, releases)
+      ? card("Rows", null, chart(200, [...changes, total], { xaxis, yaxis, yaxis2, barmode: "stack", hovermode: "x unified" }))
+      : card("Changed documents", null, chart(200, [bars("changed", "changed_root_count", "warn")], { xaxis, yaxis: countAxis(values("changed_root_count")) })),
   ];
 }

@@ -65,31 +65,34 @@ function choices(labels, choose, first = 0) {
 }
 
 // A column is [heading, field, {show, kind}]. A click on a heading sorts by it, with missing values last.
-// `keep` on the result filters its rows, and they stay sorted.
-function table(columns, rows) {
+// `keep` on the result filters its rows, and they stay sorted. It starts in the given `order`, and tells `onSort` of a new one.
+function table(columns, rows, { order, onSort } = {}) {
   const body = el("tbody");
   let [sorted, isKept] = [rows, () => true];
   const cell = (row, [heading, field, { show, kind } = {}]) =>
     el("td", { class: kind, "data-heading": heading }, show ? show(row[field], row) : String(row[field] ?? DASH));
   const fill = () => body.replaceChildren(...sorted.filter(isKept).map((row) => el("tr", {}, columns.map((each) => cell(row, each)))));
-  const sort = (heading, field, kind) => {
-    const was = heading.getAttribute("aria-sort");
-    const sign = (was ? was === "ascending" : kind === "number") ? -1 : 1;
+  const sort = ({ at, sign }) => {
+    const [heading, [, field, { kind } = {}]] = [headings[at], columns[at]];
     headings.forEach((each) => each.removeAttribute("aria-sort"));
     heading.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
     const compare = (a, b) => (kind === "number" ? a - b : String(a).localeCompare(String(b)));
     sorted = rows.toSorted(({ [field]: a }, { [field]: b }) => (a == null || b == null ? (a == null) - (b == null) : sign * compare(a, b)));
     fill();
   };
-  const headings = columns.map(([label, field, { kind } = {}]) => {
-    const heading = el("th", { class: kind }, el("button", { onclick: () => sort(heading, field, kind) }, label));
-    return heading;
-  });
+  const turn = (at, kind) => {
+    const was = headings[at].getAttribute("aria-sort");
+    const next = { at, sign: (was ? was === "ascending" : kind === "number") ? -1 : 1 };
+    sort(next);
+    onSort?.(next);
+  };
+  const headings = columns.map(([label, , { kind } = {}], at) => el("th", { class: kind }, el("button", { onclick: () => turn(at, kind) }, label)));
   const keep = (test) => {
     isKept = test;
     fill();
   };
-  fill();
+  if (order) sort(order);
+  else fill();
   const hasMessages = columns.some(([, , options]) => options === MESSAGE);
   const whole = el("table", { class: hasMessages ? "stacks" : null }, el("thead", {}, el("tr", {}, headings)), body);
   return Object.assign(el("div", { class: "scroll" }, whole), { keep });

@@ -116,7 +116,7 @@ function costsCard(costs) {
     ["Jobs", "job_count", numeric()],
     ["BigQuery, GB billed", "bytes_billed", inUnitsOf(1e9)],
     ["Slot minutes", "slot_seconds", inUnitsOf(60)],
-    ["Cloud Run, minutes", "container_seconds", inUnitsOf(60)],
+    ["Container minutes", "container_seconds", inUnitsOf(60)],
   ];
   const rows = costs.toSorted((a, b) => b.bytes_billed - a.bytes_billed || b.container_seconds - a.container_seconds);
   return rows.length ? card("Cost", "The last 30 days, with failed tries", table(columns, rows)) : null;
@@ -124,16 +124,25 @@ function costsCard(costs) {
 
 function quarantineCard(quarantine) {
   const rows = quarantine.flatMap((each) => each.rows.map((row) => ({ ...row, table: each.table })));
+  const ofFile = el("div", { class: "rejected" });
+  const countOf = ({ table: name, file, file_count: count }) => {
+    const open = () => {
+      show(ofFile, rejectedRows(name, file, count));
+      ofFile.scrollIntoView({ block: "nearest" });
+    };
+    const isWhole = rows.filter((each) => each.table === name && each.file === file).length === count;
+    return isWhole ? plural(count, "row") : el("button", { class: "link", onclick: open }, `Show its ${number(count)} rows`);
+  };
   const columns = [
     ["Table", "table"],
-    ["File", "file", { kind: "prose", show: (file, row) => [file, el("div", { class: "soft" }, plural(row.file_count, "row"))] }],
+    ["File", "file", { kind: "prose", show: (file, row) => [file, el("div", { class: "soft" }, countOf(row))] }],
     ["Line", "line", numeric()],
     ["Reason", "reason", MESSAGE],
     ["Values", "row_values", WRAPPED],
   ];
   const all = sum(quarantine, "count");
   const body = rows.length ? table(columns, rows) : empty("Nothing is in quarantine", "A row that breaks a source's rules would show here.");
-  return card("Quarantined rows", all > rows.length ? `${number(rows.length)} of ${number(all)}: the first of each recent file` : null, body);
+  return card("Quarantined rows", all > rows.length ? `${number(rows.length)} of ${number(all)}: the first of each recent file` : null, body, ofFile);
 }
 
 function publicationsCard(rows) {

@@ -17,16 +17,32 @@ function placeAskedFor() {
 const MEMORY = `headwater ${location.pathname}${location.search}`;
 const isByLink = asked.has("table") && performance.getEntriesByType("navigation")[0]?.type !== "reload";
 const here = (!isByLink && JSON.parse(sessionStorage.getItem(MEMORY))) || placeAskedFor();
+// A DAG's tab always opens on that DAG, since its releases are the ones that its trigger form takes.
+if (units.has(asked.get("dag"))) here.dag = asked.get("dag");
 
 function remember(change) {
   sessionStorage.setItem(MEMORY, JSON.stringify(Object.assign(here, change)));
+  history.replaceState(here, "");
 }
 
+// Each place is an entry in the browser's history, so that Back returns to the one before.
 function go(change) {
+  remember({});
+  history.pushState(here, "");
   remember(change);
   draw();
   scrollTo(0, 0);
+  // What had the keyboard's focus has been replaced.
+  const chosen = document.querySelector("nav [aria-current=true]") ?? document.querySelector("header [aria-pressed=true]");
+  chosen.focus({ preventScroll: true });
 }
+
+addEventListener("popstate", ({ state }) => {
+  if (!state) return;
+  Object.keys(here).forEach((name) => delete here[name]);
+  remember(state);
+  draw();
+});
 
 const link = (text, change) => el("button", { class: "link", onclick: () => go(change) }, text);
 const dagLink = (dag) => (units.has(dag) ? link(dag, { view: "Operations", dag }) : dag);

@@ -33,7 +33,7 @@ class Hold:
             what = f"rolled back to release {self.to_release}"
         else:
             what = "rolled back before the warehouse was lost"
-        return f"{what}, and held until `headwater resume {unit}`"
+        return f"{what}, and held until `headwater resume {unit}`, or the action resume in its trigger form"
 
 
 class Holds(Records):

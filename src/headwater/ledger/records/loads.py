@@ -21,12 +21,14 @@ class Loads(Records):
         )
         return {row[0]: Load(*row) for row in self._sql.rows(sql, unit, first_release, last_release)}
 
-    def paths_with_rows(self, unit: str, *, after: int, through: int) -> set[str]:
+    def paths_with_rows(self, unit: str, *, after: int, through: int) -> dict[int, str]:
+        """Returns the path of each delivery that had valid rows in these releases, by its number."""
         sql = (
-            "select d.path from ledger.loads as l join ledger.deliveries as d on d.unit = l.unit and "
-            "d.delivery = l.delivery where l.unit = ? and l.release > ? and l.release <= ? and l.valid_count > 0"
+            "select distinct d.delivery, d.path from ledger.loads as l "
+            "join ledger.deliveries as d on d.unit = l.unit and d.delivery = l.delivery "
+            "where l.unit = ? and l.release > ? and l.release <= ? and l.valid_count > 0"
         )
-        return {path for (path,) in self._sql.rows(sql, unit, after, through)}
+        return dict(self._sql.rows(sql, unit, after, through))
 
     def record(self, release: Release, found: list[Load]) -> None:
         self._sql.delete("loads", OF_RELEASE, release.unit, release.release)

@@ -72,6 +72,7 @@ from headwater.orchestration.operators import WatchOperator
 with DAG(
     dag_id={name},
     description="Alerts on sources that are late or never ran, DAGs that lag, and project files with mistakes.",
+    doc_md=WatchOperator.ABOUT,
     schedule={schedule},
     start_date={start},
     catchup=False,
@@ -83,7 +84,7 @@ with DAG(
         "execution_timeout": timedelta(minutes={defaults.task_timeout_minutes}),
     }},
 ):
-    WatchOperator(task_id="watch")
+    WatchOperator(task_id="watch", doc_md=WatchOperator.ABOUT)
 """
 
 _MISTAKES_TEMPLATE = """\

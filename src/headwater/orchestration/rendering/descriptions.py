@@ -77,6 +77,7 @@ def _table(entry: Entry) -> str:
         f"Defined in {_code(entry.path)}, and owned by {_text(entry.owner)}. Its key is {_code(', '.join(entry.key))}.",
         _grid(["Column", "Type", "Description"], columns),
         "\n".join(["Checks:", *(f"- {_code(each)}" for each in entry.checks)]) if entry.checks else "",
+        _code_block(entry.sql, "python" if entry.path.endswith(".py") else "sql") if entry.sql else "",
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
 
@@ -112,3 +113,9 @@ def _text(text: str) -> str:
 
 def _code(text: str) -> str:
     return f"`` {' '.join(text.replace('``', '` `').split())} ``" if "`" in text else f"`{' '.join(text.split())}`"
+
+
+def _code_block(text: str, language: str) -> str:
+    """Its fence is longer than any row of backticks in the text, which so cannot end the block."""
+    fence = "`" * max([3, *(len(each) + 1 for each in re.findall("`+", text))])
+    return f"{fence}{language}\n{text.strip()}\n{fence}"

@@ -4,7 +4,6 @@ import re
 import sys
 from collections.abc import Iterator, MutableMapping
 from contextlib import contextmanager
-from importlib.metadata import entry_points
 from typing import Any
 from urllib.parse import quote
 
@@ -54,8 +53,6 @@ def _without_traceback(logger: object, method: str, event: MutableMapping[str, A
 
 
 def _with_link(command: re.Match[str]) -> str:
-    if not entry_points(group="airflow.plugins", name="headwater"):  # as on Composer, which so has no dashboard
-        return command[0]
     base = (conf.get("api", "base_url", fallback="") or "").rstrip("/")
     return f"{command[0]}\nOr open {base}/headwater/?table={quote(command[1])}"
 

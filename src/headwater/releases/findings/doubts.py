@@ -96,7 +96,7 @@ def waiting(ledger: Ledger, unit: str) -> list[Doubt]:
 def find(ledger: Ledger, unit: str, intent: Accept) -> Doubt:
     doubted = waiting(ledger, unit)
     for doubt in doubted:
-        if intent.doubt == doubt.name:
+        if (intent.doubt or "").rstrip(".") == doubt.name:  # it may have been copied from the end of a sentence
             return doubt
     lacks = f"{intent.doubt} is not doubted, or no longer" if intent.doubt else "accepting needs `doubt`"
     raise ActionError(f"{lacks}. Waiting in {unit}: {', '.join(each.name for each in doubted) or 'none'}.")
