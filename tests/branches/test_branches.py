@@ -165,6 +165,33 @@ def test_a_sources_edit_that_is_taken_back_takes_back_what_it_has_fetched(team, 
     assert (branch.run(), branch.own_tables, branch.table("gold.gross")) == ([], [], {1: (100,)})
 
 
+def test_a_sources_edit_that_has_failed_and_is_taken_back_leaves_productions_files_waiting(team, branch):
+    team.order((2, 1, 20))
+    needing_more = "amount: integer, extra: {type: text, required: true}"
+    branch.checkout.edit("include/sources/orders.yaml", "amount: integer", needing_more)
+    assert branch.attempt("run").returncode != 0
+    branch.checkout.edit("include/sources/orders.yaml", needing_more, "amount: integer")
+    assert (branch.run(), branch.own_tables, branch.table("gold.gross")) == ([], [], {1: (100,)})
+
+
+def test_a_renamed_source_is_not_told_to_change_productions_stage(branch):
+    sources = branch.checkout.root / "include/sources"
+    (sources / "orders.yaml").rename(sources / "sales.yaml")
+    assert "Leave the table in that source while you try your edits" in branch.attempt("run").stderr
+
+
+def test_an_edited_seed_that_is_not_loaded_is_named(team):
+    tables = "{rates: {key: [tier], columns: {tier: integer}}}"
+    team.write("include/sources/lists.yaml", f"{{type: seed, description: Lists., tables: {tables}}}")
+    team.write("include/seeds/rates.csv", "tier\n1\n")
+    team.run()
+    branch, note = Branch(team.colleague()), "not up to date there: ingest_lists"
+    for text, selected, is_behind in (("2", ["gold.gross"], True), ("x", [], True), ("3", [], False)):
+        branch.checkout.write("include/seeds/rates.csv", f"tier\n{text}\n")
+        branch.attempt("run", *selected)
+        assert (note in branch.command("sql", "select * from bronze.rates").stderr) == is_behind, text
+
+
 def test_a_large_table_is_built_anew_and_only_its_last_version_is_kept(branch, monkeypatch):
     monkeypatch.setattr(choosing, "_ROWS_COMPARED_IN_A_BRANCH", 0)
     sql = "select count(*) from duckdb_tables() where database_name = current_database() and table_name like 'gold_t%'"
@@ -238,6 +265,43 @@ def test_productions_marks_count_in_a_checkout_that_lacks_them_and_a_later_mark_
     assert branch.has_bytes("Oslo")
     branch.checkout.edit(customers.SOURCE, "city: text", "city: {type: text, personal: true}")
     assert ("is emptied" in branch.attempt("status").stderr, branch.has_bytes("Oslo")) == (True, False)
+
+
+@pytest.mark.cloud
+@pytest.mark.parametrize("engine", ["postgres"])
+def test_files_with_personal_values_are_not_fetched_under_any_other_declaration(people, engine):
+    def try_in_branch(name, files):
+        branch = Branch(people.colleague(), name)
+        for path, text in files.items():
+            branch.checkout.write(path, text) if text else branch.checkout.remove(path)
+        done = branch.attempt("run", "ingest_geo" if "include/sources/geo.yaml" in files else "ingest_shop")
+        assert ("--copy-personal" in done.stderr, branch.has_bytes("zq7")) == (True, False), name
+
+    def source(table):
+        declared = "{folder: customers, key: [id], columns: {id: text, city: text}}"
+        return f"{{type: files, description: Homes., schedule: '0 * * * *', tables: {{{table}: {declared}}}}}"
+
+    people.remove("include/sql")
+    people.remove("include/publications")
+    people.deliver("customers", customers.HEADER, ("3", "zq7cy@example.com", "Rome", 1))
+    try_in_branch("renamed-table", {customers.SOURCE: source("clients")})
+    try_in_branch("same-folder", {"include/sources/geo.yaml": source("homes")})
+    try_in_branch("renamed-source", {"include/sources/geo.yaml": source("homes"), customers.SOURCE: None})
+    people.write(customers.SOURCE, source("customers"))
+    people.run()
+    try_in_branch("no-longer-declared", {})
+
+
+@pytest.mark.cloud
+@pytest.mark.parametrize("engine", ["postgres"])
+def test_a_warning_does_not_bring_the_values_of_a_column_that_only_the_checkout_marks(team, engine):
+    check = "/* key: [id]\nchecks: [{expect: email = '', severity: warning}] */"
+    team.write("include/sql/sales/gold/mails.sql", f"{check} select id, 'zq7' || amount as email from silver.orders")
+    team.run()
+    branch = Branch(team.colleague())
+    branch.checkout.edit("include/sources/orders.yaml", "amount: integer", "amount: {type: integer, personal: true}")
+    branch.attempt("run")
+    assert (branch.folder.exists(), branch.has_bytes("zq7100")) == (True, False)
 
 
 @pytest.mark.every_engine

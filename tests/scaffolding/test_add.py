@@ -122,6 +122,11 @@ def test_a_workbook_json_and_a_seed_are_added(empty):
     assert found == [(1, date(2024, 1, 31)), (7, "02134"), ("NO", Decimal("0.25"))]
 
 
+def test_a_field_that_is_an_object_in_only_some_rows_keeps_its_other_values(empty):
+    add(empty, empty.drop("items/a.jsonl", '{"id": 1, "price": {"amount": 5}}\n{"id": 2, "price": 30}\n'))
+    assert empty.rows("select price, price_amount from silver.items order by id") == [('{"amount":5}', 5), ("30", None)]
+
+
 def test_a_databases_table_is_mirrored_by_its_primary_key(empty, monkeypatch):
     with closing(sqlite3.connect(empty.root / "app.db")) as database, database:
         database.execute('create table Lines ("OrderId" int, n int, price decimal(8, 2), primary key ("OrderId", n))')

@@ -32,6 +32,12 @@ class BaseUnit:
     code_hash: str
     tables: dict[str, StoredTable]
 
+    @property
+    def has_personal(self) -> bool:
+        """A quarantine records a column as personal also once it is no longer declared, since files may have it."""
+        recorded = (decoded(text) for table in self.tables.values() for text in table.origins)
+        return any(each.of_all.is_personal for each in recorded)
+
     def versions_of(self, table: str, full_name: str | None = None) -> Relation:
         """Returns the rows of a stored table in those releases, whatever has been written to it since."""
         columns, closed = self.tables[table].columns, f"case when _closed <= {self.newest} then _closed end"

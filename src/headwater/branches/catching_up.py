@@ -47,7 +47,8 @@ def read_fork(project: Project, place: BranchPlace, record: Record, profile: War
             copy = copy.settled(held_units=list(filter(is_source, base.units)))
         if not place.may_copy_personal(record):
             copy = copy.without_results(_personal_publications(db.ledger, project))
-            copy = copy.without_quotes() if base.personal_columns else copy
+            if record.personal_columns or any(each.has_personal for each in base.units.values()):
+                copy = copy.without_quotes()
     return Fork(base, copy)
 
 
@@ -118,14 +119,14 @@ def own_units(ledger: Ledger, base: Base) -> set[str]:
 
 def undone_units(ledger: Ledger, project: Project, base: Base) -> list[str]:
     """Returns the units whose edit has been taken back, so that the profile's tables are right for them again."""
-    found = []
-    for name, last in ledger.releases.newest_of_all().items():
-        unit, borrowed = project.units.get(name), base.units.get(name)
-        if not unit or not borrowed or last.release <= borrowed.newest or last.code_hash == unit.code_hash:
-            continue
-        if isinstance(unit, IngestionUnit):
-            found += [] if has_new_declarations(ledger, unit, borrowed.newest) else [name]
-        elif unit.code_hash == borrowed.code_hash:
+    found, newest = [], ledger.releases.newest_of_all()
+    for name in sorted(own_units(ledger, base) & project.units.keys() & base.units.keys()):
+        unit, borrowed, last = project.units[name], base.units[name], newest[name]
+        has_only_failed = last.release <= borrowed.newest
+        if isinstance(unit, IngestionUnit):  # an edit that failed has fetched files all the same
+            was_edited = has_only_failed or last.code_hash != unit.code_hash
+            found += [name] if was_edited and not has_new_declarations(ledger, unit, borrowed.newest) else []
+        elif not has_only_failed and last.code_hash != unit.code_hash == borrowed.code_hash:
             found.append(name)
     return found
 

@@ -1,14 +1,16 @@
 """`headwater run --branch`: which DAGs run in a branch."""
 
 from collections.abc import Collection, Generator
+from pathlib import Path
 
 from headwater.branches.opening import OpenBranch
 from headwater.ledger.intent import Build
 from headwater.ledger.ledger import Ledger
 from headwater.privacy.copies import refusal
 from headwater.privacy.marks import full_name
+from headwater.project.declarations.sources import SourceTable
 from headwater.project.selection import Selection
-from headwater.project.units import IngestionUnit, Unit
+from headwater.project.units import IngestionUnit, Unit, is_source
 from headwater.releases.plans.staleness import has_all_it_owns, has_new_declarations
 from headwater.running.runner import Report, run_dags
 
@@ -56,10 +58,35 @@ def _require_may_fetch(branch: OpenBranch, unit: IngestionUnit) -> None:
     stays_in_engine = unit.source.type == "table" and branch.place.has_own_schemas
     if branch.place.may_copy_personal(branch.record) or stays_in_engine or unit.source.is_seed:
         return
-    # A delivery is kept as it came, also with a column that this checkout has unmarked or no longer declares.
-    for name in unit.source.tables:
-        starts = tuple(full_name(each, "") for each in unit.source.names_of(name))
-        if personal := sorted(
-            each.split(".", 2)[2] for each in branch.record.personal_columns if each.startswith(starts)
-        ):
-            raise refusal(f"bronze.{name}", personal)
+    if reason := _why_personal(branch, unit):
+        raise refusal(*reason)
+
+
+def _why_personal(branch: OpenBranch, unit: IngestionUnit) -> tuple[str, list[str]] | None:
+    """Returns a table and its personal columns, if the source's deliveries may have their values.
+
+    A delivery is kept as it came, also with a column that this checkout has unmarked or does not declare.
+    """
+    assert branch.record.base is not None
+    project, borrowed = branch.project, branch.record.base.units
+    for other in project.sources:
+        for name, table in other.source.tables.items():
+            if other is not unit and not any(_may_be_same_data(table, each) for each in unit.source.tables.values()):
+                continue
+            starts = tuple(full_name(each, "") for each in other.source.names_of(name))
+            personal = sorted(
+                each.split(".", 2)[2] for each in branch.record.personal_columns if each.startswith(starts)
+            )
+            if personal or (other.name in borrowed and borrowed[other.name].has_personal):
+                return f"bronze.{name}", personal
+    if unit.name not in borrowed:  # it may be a source of the profile's that this checkout has renamed
+        for gone in sorted(filter(is_source, borrowed.keys() - project.units.keys())):
+            if borrowed[gone].has_personal:
+                return f"{gone}, whose place {unit.name} may have taken,", []
+    return None
+
+
+def _may_be_same_data(one: SourceTable, other: SourceTable) -> bool:
+    if one.folder and other.folder:
+        return Path(one.folder).is_relative_to(other.folder) or Path(other.folder).is_relative_to(one.folder)
+    return one.table is not None and one.table == other.table

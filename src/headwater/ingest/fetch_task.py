@@ -37,7 +37,9 @@ def fetch(db: WarehouseTransaction, step: Step[IngestionUnit], intent: Intent) -
         step.needs_compute()
     stage = open_stage(step.services, step.unit)
     head = log_sync.catch_up(db.ledger, stage)
-    renamed_tables.inherit(db.ledger, stage, is_dry_run=step.run.is_dry_run)
+    renamed_tables.inherit(
+        db.ledger, stage, is_dry_run=step.run.is_dry_run, is_in_branch=step.services.branch is not None
+    )
     if not step.run.is_dry_run:
         note_new_marks(db.ledger, step.project, step.unit)
     head = lost_deliveries.mend(db.ledger, stage, head, _inbox(step))

@@ -31,6 +31,7 @@ _CODE = re.compile(
     r"(^|_)(zip|zipcode|postcode|plz|phone|tel|mobile|fax|code|sku|ean|upc|isbn|account)(_(no|number))?$"
 )
 _MOST_IN_PAIRS = 6
+_MIXED = Proposal(NewColumn("json", comment="It is an object in some rows, and another kind of value in others."))
 Reading = Mapping[str, str]
 """Settings of the table without which its file cannot be read, such as its `encoding`."""
 AS_USUAL: Reading = {}
@@ -46,11 +47,18 @@ def propose_table(file: Path, path: str, reading: Reading = AS_USUAL) -> NewTabl
         reading = {**reading, "sheet": grid.sheets[0]} if grid.sheets[1:] else reading
     spellings = names_for([*header, *(each for each in partition_values(path) if each not in header)])
     as_text = {name: Column(type="text", aliases=[spelling]) for name, spelling in spellings.items()}
+    objects = _objects_in(header) if grid.is_typed else set()
     with opened(table := _table_of(as_text, reading)) as (inner, grid), embedded() as db:
         db.create_table("file.cells", stored := dict.fromkeys(spellings, "text") | {"_line": "integer"})
         for batch in declared_cells(table, path, inner, grid, keeps_blank_rows=False):
             db.insert_arrow("file.cells", stored, pa.table(batch.select(list(stored))).to_reader())
-        proposals = _agreeing({name: _propose_column(db, grid, name, each) for name, each in spellings.items()})
+        proposals = _agreeing(
+            {
+                name: _MIXED if each in objects else _propose_column(db, grid, name, each)
+                for name, each in spellings.items()
+                if each not in objects or _has_more_than_objects(db, name)
+            }
+        )
         columns = {name: _with_alias(each.column, name, spellings[name]) for name, each in proposals.items()}
         key = next((each for each in _possible_keys(columns) if _is_unique(db, each)), [])
         [(first_line,)] = db.rows("select min(_line) from file.cells")
@@ -65,12 +73,20 @@ def _table_of(columns: dict[str, Column], reading: Reading) -> SourceTable:
 
 
 def _named_cells(grid: Grid) -> list[str]:
-    """An object of JSON, or a struct, is known by its fields."""
-    objects = {each.rpartition(".")[0] for each in grid.header} if grid.is_typed else set()
-    cells = [each.strip() for each in grid.header if each.strip() and each not in objects]
+    structs = _objects_in(grid.header) & grid.types.keys()
+    cells = [each.strip() for each in grid.header if each.strip() and each not in structs]
     if not cells or any(re.fullmatch(r"\S+@\S+\.\w+", each) for each in cells):
         raise DataError("it has no header that names its columns. Add one, or declare the source by hand.")
     return cells
+
+
+def _objects_in(header: Sequence[str]) -> set[str]:
+    """An object of JSON, or a struct, is known by its fields, and so needs no column of its own."""
+    return {each.rpartition(".")[0] for each in header}
+
+
+def _has_more_than_objects(db: Transaction, name: str) -> bool:
+    return bool(db.rows(f"select 1 from file.cells where not starts_with({quote(name)}, '{{') limit 1"))
 
 
 def names_for(header: Sequence[str]) -> dict[str, str]:

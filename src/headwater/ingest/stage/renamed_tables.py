@@ -15,23 +15,28 @@ from headwater.project.declarations.sources import history_name
 from headwater.project.units import IngestionUnit
 
 
-def inherit(ledger: Ledger, stage: Stage, *, is_dry_run: bool) -> None:
+def inherit(ledger: Ledger, stage: Stage, *, is_dry_run: bool, is_in_branch: bool) -> None:
     unit = stage.unit
     owners = ledger.owners.of([f"bronze.{name}" for name in unit.source.tables])
     for name in unit.source.tables:
         owner = owners.get(f"bronze.{name}")
         if owner not in (None, unit.name):
-            _require_deliveries_of(ledger, stage, name, owner)
+            _require_deliveries_of(ledger, stage, name, owner, is_in_branch=is_in_branch)
         if owner != unit.name:
             _take_over(ledger, stage, name, is_dry_run=is_dry_run)
 
 
-def _require_deliveries_of(ledger: Ledger, stage: Stage, table: str, other: str) -> None:
+def _require_deliveries_of(ledger: Ledger, stage: Stage, table: str, other: str, *, is_in_branch: bool) -> None:
     own = stage.unit.name
     theirs, ours = (
         {each.checksum for each in delivery_log.as_released(ledger, unit).history(table=table).received}
         for unit in (other, own)
     )
+    if theirs - ours and is_in_branch:
+        raise DataError(
+            f"bronze.{table} is filled by {other} in production, and its deliveries are kept under that name. "
+            "Leave the table in that source while you try your edits, and move it when you release them."
+        )
     if theirs - ours:
         raise DataError(
             f"bronze.{table} was filled by {other}, and would lose those rows. If you renamed the source, rename "
