@@ -114,9 +114,11 @@ def test_parsing_a_dag_loads_no_sql_parser_and_no_database():
 
 
 def test_requirements_cover_the_package_and_leave_airflow_unpinned():
-    needed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    package = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = package["optional-dependencies"]
+    needed = [*package["dependencies"], *extras["gcp"], *extras["postgres"], *extras["mssql"]]
     listed = (ROOT / "requirements.txt").read_text().splitlines()
-    assert {"apache-airflow" if each.startswith("apache-airflow") else each for each in needed} <= set(listed)
+    assert {"apache-airflow" if each.startswith("apache-airflow>") else each for each in needed} <= set(listed)
 
 
 def test_a_broken_unit_keeps_its_file_and_a_deleted_one_loses_it(shop):
