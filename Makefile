@@ -3,7 +3,7 @@ PYTHON_313 ?= python3.13
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test test-long test-airflow test-cloud test-deploy test-bigquery test-trino stand-ins benchmark lint install
+.PHONY: demo test test-long test-airflow test-cloud test-deploy test-bigquery test-trino stand-ins benchmark docs lint install
 
 demo: install
 	@$(BIN)/headwater demo
@@ -55,6 +55,11 @@ stand-ins: .venv-bigquery/installed .venv-dbt/installed .dataform-cli/installed
 
 benchmark: install .venv-dbt/installed .venv-sqlmesh/installed
 	$(BIN)/python -m benchmarks $(PARTS)
+
+# The reference pages, from the code, and then the site in build/site/.
+docs: install
+	$(BIN)/python -m manual.reference
+	$(BIN)/mkdocs build
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,22 +1,26 @@
 """Each example in the manual prints what the page shows."""
 
 import json
+import os
 import re
 import shutil
 
 import pytest
 
 from tests.backends import scratch_database
+from tests.dbt.conftest import DBT
 from tests.docs.examples import PAGES, ROOT, Command, examples_in, run_example, run_in_shell, unlabelled_blocks
+from tests.standins.servers import unavailable
 
 _FIRST_COMMANDS = {
     "an empty folder": "true",
+    "an empty folder and dbt": "true",
     "an empty project": "headwater init . --empty",
     "an empty project and PostgreSQL": "headwater init . --empty",
     "the example project": "headwater init .",
 }
 EXAMPLES = [
-    pytest.param(each, id=f"{page.stem}-{n}", marks=pytest.mark.cloud if "SQL" in each.start else pytest.mark.long)
+    pytest.param(each, id=f"{page.stem}-{n}", marks=pytest.mark.cloud if " and " in each.start else pytest.mark.long)
     for page in PAGES
     for n, each in enumerate((each for each in examples_in(page) if each.start), 1)
     if page.stem != "tutorial"
@@ -45,6 +49,11 @@ def test_an_example_prints_what_its_page_shows(example, tmp_path, request, monke
         with scratch_database("postgres", request, monkeypatch) as connection:
             server = request.getfixturevalue("postgres_uri").rpartition("/")[0]
             run_example(example, tmp_path, APP_DATABASE=f"{server}/{json.loads(connection)['schema']}")
+    elif "dbt" in example.start:
+        if not DBT.exists():
+            unavailable("no dbt: make .venv-dbt/installed")
+        monkeypatch.setenv("PATH", f"{os.environ['PATH']}{os.pathsep}{DBT.parent}")
+        run_example(example, tmp_path, DO_NOT_TRACK="1")
     else:
         run_example(example, tmp_path)
 

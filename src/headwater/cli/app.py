@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from headwater.stores.profile import Services
 
 app = typer.Typer(
-    help="Sources in YAML, models in SQL, and Airflow DAGs linked by Assets. Commands work in the current folder.",
+    help="Load, transform and serve data on Apache Airflow. Run each command in the folder that has headwater.yaml.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -71,8 +71,8 @@ Force = Annotated[
     typer.Option("--force", help="Act as a manual run in Airflow does: rebuild even if nothing changed."),
 ]
 Port = Annotated[int, typer.Option(min=0, max=65535, help="For the UI. 0 takes any free port.")]
-Output = Annotated[Literal["table", "csv", "json"], typer.Option("--format")]
-AsJson = Annotated[bool, typer.Option("--json")]
+Output = Annotated[Literal["table", "csv", "json"], typer.Option("--format", help="How to print the result.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 
 def exit_status(error: Exception) -> int:

@@ -17,7 +17,9 @@ commands = typer.Typer(rich_help_panel="Try a change")
 def preview(
     words: Selected = None,
     profile: ProfileName = "local",
-    output: Annotated[Literal["table", "json", "markdown", "csv"], typer.Option("--format")] = "table",
+    output: Annotated[
+        Literal["table", "json", "markdown", "csv"], typer.Option("--format", help="How to print the result.")
+    ] = "table",
     sql: Annotated[str | None, typer.Option(metavar="QUERY", help="Read the tables as they would be.")] = None,
     rows: Annotated[int, typer.Option(min=0, max=1000, help="Examples of each kind of change.")] = 3,
     accept: Annotated[bool, typer.Option("--accept", help="Go on as if each doubt were accepted.")] = False,

@@ -47,7 +47,7 @@ def main() -> None:
 
 @app.command()
 def init(
-    folder: Annotated[Path, typer.Argument(metavar="DIR")],
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder to write it to. No file is overwritten.")],
     is_empty: Annotated[bool, typer.Option("--empty", help="Leave out the example pipelines.")] = False,
 ) -> None:
     """Write a new project."""
@@ -70,7 +70,7 @@ def demo(
     keep: Annotated[bool, typer.Option("--keep", help="Leave the UI up until Ctrl-C.")] = False,
     port: Port = 0,
 ) -> None:
-    """Run a simulated market through a real Airflow, to the control document."""
+    """Run the stock example on made-up prices, in a real Airflow, and print what it serves."""
     from headwater.cli.demo import run_demo
 
     run_demo(read_project(), keep=keep, port=port)
@@ -98,7 +98,7 @@ def run(
         bool, typer.Option("--copy-personal", help="Let the branch keep personal columns on this machine.")
     ] = False,
 ) -> None:
-    """Run these DAGs, or build these models again, and have what is downstream catch up. It needs no Airflow."""
+    """Load new data, build what has changed and publish it, without Airflow."""
     from headwater.cli.runs import run_and_print
     from headwater.ledger.intent import Build, MayRelease
     from headwater.project.selection import select
@@ -126,8 +126,8 @@ def run(
 
 @app.command()
 def step(
-    dag: str,
-    task: str,
+    dag: operating.Dag,
+    task: Annotated[str, typer.Argument(help="One of its tasks, like plan.")],
     profile: ProfileName = "local",
     run_id: Annotated[str, typer.Option(help="The same for every task of one run.")] = "by_hand",
     try_number: Annotated[int | None, typer.Option("--try", min=1, help="Default: one more than the last.")] = None,
@@ -192,12 +192,14 @@ def check(
 
 @app.command()
 def accept(
-    words: Annotated[list[str], typer.Argument(metavar="DELIVERY|TABLE|KEY...")],
+    words: Annotated[
+        list[str], typer.Argument(metavar="DELIVERY|TABLE|KEY...", help="What to accept, as its message names it.")
+    ],
     profile: ProfileName = "local",
     dry_run: operating.DryRun = False,
     branch: BranchName = None,
 ) -> None:
-    """Let through a doubted delivery, a doubted build, or a row that a model holds back."""
+    """Confirm that a delivery, a build or a row is right, though it looked wrong and was kept waiting."""
     from headwater.cli.accept import accept_doubted
 
     with open_to_look(profile, branch) as opened:

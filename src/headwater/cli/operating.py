@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 commands = typer.Typer(rich_help_panel="Mend")
 
-Dag = Annotated[str, typer.Argument(metavar="DAG")]
+Dag = Annotated[str, typer.Argument(metavar="DAG", help="The name of a DAG, like transform_shop_gold.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what it would do, and change nothing.")]
 
 
@@ -55,7 +55,7 @@ def rollback(
     profile: ProfileName = "local",
     dry_run: DryRun = False,
 ) -> None:
-    """Make a new release equal to an earlier one, and hold the DAG until it is resumed."""
+    """Put a DAG's tables back to an earlier release. It takes no new data until you resume it."""
     from headwater.ledger.intent import Rollback
 
     _carry_out(dag, profile, Rollback(to), is_dry_run=dry_run)
@@ -63,7 +63,7 @@ def rollback(
 
 @commands.command()
 def resume(dag: Dag, profile: ProfileName = "local", offline: Offline = False, dry_run: DryRun = False) -> None:
-    """End a hold, and rebuild the DAG's tables in full from the newest inputs."""
+    """Let a DAG go on after a rollback. Its tables are built again from the newest inputs."""
     from headwater.ledger.intent import Resume
 
     _carry_out(dag, profile, Resume(), is_dry_run=dry_run, is_offline=offline)
@@ -71,7 +71,7 @@ def resume(dag: Dag, profile: ProfileName = "local", offline: Offline = False, d
 
 @commands.command()
 def withdraw(
-    source: Annotated[str, typer.Argument(metavar="SOURCE")],
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help="The name of a source's DAG, like ingest_shop.")],
     delivery: Annotated[int, typer.Argument(metavar="DELIVERY", min=1, help="Its number, from `headwater status`.")],
     profile: ProfileName = "local",
     dry_run: DryRun = False,
@@ -84,7 +84,7 @@ def withdraw(
 
 @commands.command()
 def backfill(
-    source: Annotated[str, typer.Argument(metavar="SOURCE")],
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help="The name of a source's DAG, like ingest_shop.")],
     start: Annotated[str, typer.Option("--from", metavar="DAY", help="In the source's time zone.")],
     end: Annotated[str, typer.Option("--to", metavar="DAY", help="A day is included, and a time is not.")],
     profile: ProfileName = "local",
@@ -108,7 +108,7 @@ def replay(
     profile: ProfileName = "local",
     dry_run: DryRun = False,
 ) -> None:
-    """Load the last days again from the stage, or rebuild them. Only a full refresh fetches anything."""
+    """Load the deliveries of the last days again from their kept copies, or build those days again."""
     from headwater.cli.runs import run_and_print
     from headwater.ledger.intent import Replay
 
@@ -122,8 +122,10 @@ def replay(
 
 @commands.command()
 def erase(
-    table: Annotated[str | None, typer.Argument(metavar="TABLE")] = None,
-    values: Annotated[list[str] | None, typer.Argument(metavar="COLUMN=VALUE...")] = None,
+    table: Annotated[str | None, typer.Argument(metavar="TABLE", help="The bronze table that has the person.")] = None,
+    values: Annotated[
+        list[str] | None, typer.Argument(metavar="COLUMN=VALUE...", help="What identifies the person, like id=42.")
+    ] = None,
     profile: ProfileName = "local",
     dry_run: DryRun = False,
     is_sure: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,

@@ -13,11 +13,12 @@ from headwater.cli.output.printing import note, say
 from headwater.errors import DataError, ProjectError, UsageError
 
 commands = typer.Typer(rich_help_panel="Look")
+TableName = Annotated[str, typer.Argument(help="A table with its layer, like gold.cities.")]
 
 
 @commands.command()
 def sql(
-    query: str,
+    query: Annotated[str, typer.Argument(help="A query in the warehouse's own SQL. It cannot write.")],
     profile: ProfileName = "local",
     output: Output = "table",
     as_of: Annotated[
@@ -25,7 +26,7 @@ def sql(
     ] = None,
     branch: BranchName = None,
 ) -> None:
-    """Read the warehouse."""
+    """Query the warehouse."""
     from headwater.cli.output.rows import print_rows
     from headwater.reports.querying import ready_to_ask
 
@@ -39,7 +40,11 @@ def sql(
 
 
 @commands.command()
-def doc(path: str, profile: ProfileName = "local", branch: BranchName = None) -> None:
+def doc(
+    path: Annotated[str, typer.Argument(help="Like cities/Oslo, or cities for all of them.")],
+    profile: ProfileName = "local",
+    branch: BranchName = None,
+) -> None:
     """Print a served document as JSON. For a collection, print its documents by id."""
     from headwater.serve.stores import open_documents
 
@@ -55,7 +60,7 @@ def doc(path: str, profile: ProfileName = "local", branch: BranchName = None) ->
 def status(
     profile: ProfileName = "local", as_json: AsJson = False, offline: Offline = False, branch: BranchName = None
 ) -> None:
-    """Show each unit's release and age, whether it is stale or held, and why."""
+    """Show whether each DAG is up to date. If one is not, say why and what to do."""
     from headwater.cli.output.status import print_status
     from headwater.reports.status import read_status
 
@@ -76,7 +81,10 @@ def watch(profile: ProfileName = "local", offline: Offline = False) -> None:
 
 @commands.command()
 def history(
-    subject: Annotated[str | None, typer.Argument(metavar="[DAG|TABLE|PUBLISH_ID]")] = None,
+    subject: Annotated[
+        str | None,
+        typer.Argument(metavar="[DAG|TABLE|PUBLISH_ID]", help="Whose releases to list. Default: those of all DAGs."),
+    ] = None,
     limit: Annotated[int, typer.Option(min=1, help="Releases, or in a trace, files of each source.")] = 20,
     profile: ProfileName = "local",
     as_json: AsJson = False,
@@ -98,9 +106,9 @@ def history(
 
 @commands.command()
 def diff(
-    table: str,
-    before: Annotated[int | None, typer.Argument(metavar="[A]")] = None,
-    after: Annotated[int | None, typer.Argument(metavar="[B]")] = None,
+    table: TableName,
+    before: Annotated[int | None, typer.Argument(metavar="[A]", help="The number of the earlier release.")] = None,
+    after: Annotated[int | None, typer.Argument(metavar="[B]", help="The number of the later release.")] = None,
     against: Annotated[
         str | None,
         typer.Option(metavar="CONNECTION", help="Compare with another database. Exit with 1 if they differ."),
@@ -142,7 +150,12 @@ def diff(
 
 
 @commands.command()
-def lineage(name: Annotated[str, typer.Argument(metavar="TABLE[.COLUMN]")], as_json: AsJson = False) -> None:
+def lineage(
+    name: Annotated[
+        str, typer.Argument(metavar="TABLE[.COLUMN]", help="Like gold.cities, or gold.cities.mean_celsius.")
+    ],
+    as_json: AsJson = False,
+) -> None:
     """Show what a table or a column comes from, and what depends on it, on to the served fields."""
     from headwater.cli.output.lineage import print_related
     from headwater.cli.output.rows import print_json
@@ -163,8 +176,10 @@ def lineage(name: Annotated[str, typer.Argument(metavar="TABLE[.COLUMN]")], as_j
 
 @commands.command()
 def why(
-    table: str,
-    values: Annotated[list[str], typer.Argument(metavar="COLUMN=VALUE...")],
+    table: TableName,
+    values: Annotated[
+        list[str], typer.Argument(metavar="COLUMN=VALUE...", help="What identifies the row, like city=Oslo.")
+    ],
     profile: ProfileName = "local",
     as_json: AsJson = False,
     branch: BranchName = None,
@@ -187,7 +202,9 @@ def why(
 
 
 @commands.command()
-def failing(table: str, profile: ProfileName = "local", output: Output = "table", branch: BranchName = None) -> None:
+def failing(
+    table: TableName, profile: ProfileName = "local", output: Output = "table", branch: BranchName = None
+) -> None:
     """Show all the rows that fail a table's checks, the worst first."""
     from headwater.cli.output.rows import print_rows
     from headwater.privacy.marks import SHOWING_ALL
@@ -225,7 +242,9 @@ def report(
 @commands.command()
 def inventory(
     folder: Annotated[Path, typer.Argument(metavar="DAGS_FOLDER", help="With --compare, it may be a saved inventory.")],
-    output: Annotated[Literal["table", "json", "mermaid"], typer.Option("--format")] = "table",
+    output: Annotated[
+        Literal["table", "json", "mermaid"], typer.Option("--format", help="How to print the result.")
+    ] = "table",
     strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 if there are findings.")] = False,
     airflow: Annotated[str | None, typer.Option(metavar="URL", help="Add the figures of its past runs.")] = None,
     days: Annotated[int, typer.Option(min=1, max=3650, help="Of past runs.")] = 7,

@@ -74,34 +74,56 @@ Bound = Annotated[float | datetime, WithJsonSchema({"type": ["number", "string"]
 
 
 class Column(Spec):
+    """One column of a source's table. `price: double` is short for `price: {type: double}`."""
+
     type: Type
+    """It is text, integer, double, decimal(digits,decimals), date, timestamp, boolean or json."""
     description: Text = ""
+    """The catalog shows it."""
     aliases: list[Text] = Field(default_factory=list)
+    """Other headers that a file may have for it. Case, spaces and punctuation do not matter."""
     personal: bool = False
     """Its values, and all that is worked out from them, are kept out of messages and pages."""
     required: bool = False
+    """The column must be there, and each row must have a value."""
     min: Bound | None = None
+    """A row with a smaller number or an earlier time is rejected."""
     max: Bound | None = None
+    """A row with a larger number or a later time is rejected."""
     above: float | None = None
+    """A number must be larger than this."""
     decimals: NonNegativeInt | None = Field(None, le=38)
+    """A number may have at most this many decimals."""
     no_leading_zeros: bool = False
     """A number that is written like 02134 is rejected, since it may be a code whose zero would be lost."""
     prefix: Text | None = None
+    """A text must start with this."""
     pattern: str | None = None
+    """A regular expression in RE2's syntax, which must match the whole text."""
     allowed: list[Text] | None = Field(None, min_length=1)
+    """The only values that it may have."""
     unique: bool = False
+    """No two rows of the table may have the same value."""
     not_future: bool = False
+    """A date or a time in the future is rejected."""
     upper_case: bool = False
+    """Its text is converted to upper case."""
     trim: bool | None = None
+    """Whether spaces around a text are removed. By default that is done in CSV files and workbooks, and in keys."""
     hex: bool = False
     """Bytes in a Parquet or ORC file are loaded as hexadecimal digits, even those that could be text."""
     currency: Annotated[str, AfterValidator(_currency)] | None = None
+    """The sign that amounts may have, such as $. An amount with another is rejected. `any` allows all signs."""
     epoch: EpochUnit | DayCount | None = None
+    """The unit of a date or a time that comes as a number. All but spreadsheet_days count from 1970."""
     timezone: Zone | None = None
     """The times that have no offset are in this zone, and are moved to UTC."""
     drop_nanoseconds: bool = False
+    """The digits of a time beyond microseconds are cut off. Without this, such a row is rejected."""
     keeps_value: bool = False
+    """A later row that has no value here leaves the stored value as it is."""
     default: Literal["file_name"] | None = None
+    """A file that lacks this column gives its own name as the value, without the extension."""
     when_missing: Text | None = None
     """The value of a row that has none, or whose delivery does not have this column."""
 

@@ -12,15 +12,22 @@ TASK = "dataform"
 
 
 class Dataform(Spec):
+    """Marts that a Dataform repository builds."""
+
     repository: str
+    """The repository's name."""
     region: str
+    """The region that the repository is in."""
     commit: Text
+    """The whole hash of the commit to run."""
     tags: list[Text] = Field(default_factory=list)
-    """Of the actions to run, with all that they depend on. Default: every action."""
+    """The actions with these tags are run, with all that they depend on. By default, every action is."""
     service_account: str | None = None
+    """The account that Dataform runs as, if that is not the repository's."""
     inputs: list[str] = Field(min_length=1)
     """The gold tables that it reads."""
     outputs: dict[Name, Output] = Field(min_length=1)
+    """The marts to release, by name."""
 
     @property
     def marts(self) -> dict[str, Output]:

@@ -27,10 +27,14 @@ _CLOCK = re.compile(
 
 
 class Output(Spec):
+    """One table that dbt or Dataform builds, and that Headwater releases."""
+
     model: str | None = None
-    """dbt's name for it, if that is not the table's."""
+    """The name that dbt or Dataform has for it, if that is not the table's."""
     key: list[str] = Field(min_length=1)
+    """The columns that tell its rows apart."""
     columns: dict[Name, Type] = Field(min_length=1)
+    """Each column to release, with its type. Other columns are left out."""
 
     def mistakes(self) -> Iterator[tuple[Location, str]]:
         for name in (each for each in self.key if each not in self.columns):
@@ -38,25 +42,38 @@ class Output(Spec):
 
 
 class Dbt(Spec):
+    """A dbt project that runs as one DAG."""
+
     description: str = "Builds and tests a dbt project, and releases its outputs together."
+    """Airflow shows it on the DAG."""
     owner: str | None = None
+    """The DAG's owner, in place of the project's."""
     tags: list[Tag] = Field(default_factory=list)
+    """Airflow and the catalog show them."""
     project: str
     """The folder with dbt_project.yml, from the root of Headwater's project."""
     layer: Literal["silver", "gold"] = "gold"
+    """The layer that its outputs belong to."""
     mode: Literal["compact", "exploded"] = "compact"
+    """`compact` runs dbt in one task. `exploded` has a task for each model."""
     executable: str = "dbt"
+    """The dbt command, as a name or as a path from the project's root. It may hold ${VARIABLE}."""
     profiles_dir: str | None = None
+    """The folder with profiles.yml. By default it is the dbt project's."""
     targets: dict[str, str] = Field(default_factory=dict)
     """dbt's target for each of Headwater's profiles, where the names differ."""
     select: str | None = None
+    """It is passed on to `dbt build`."""
     exclude: str | None = None
+    """It is passed on to `dbt build`."""
     selector: str | None = None
+    """It is passed on to `dbt build`."""
     sources: list[str] | None = None
     """Which of the project's sources the selected models read. Default: all."""
     depends_on_day: bool | None = None
     """Whether it is built again each day. Default: if one of its files names the clock."""
     outputs: dict[Name, Output] = Field(min_length=1)
+    """The tables to release, by name."""
 
     def mistakes(self) -> Iterator[tuple[Location, str]]:
         if self.selector and (self.select or self.exclude):

@@ -11,11 +11,13 @@ Rows = list[dict[str, Text | None]]
 
 
 class ModelTest(Spec):
+    """One test of a model. The file has each test under its name."""
+
     given: dict[str, Rows]
-    """A table that is left out is empty, and a column that is left out is null."""
+    """The rows of each input. A table that is left out is empty, and a column that is left out is null."""
     expect: Rows
-    """All the rows, in any order. A column that is left out is not compared."""
+    """All the rows that must come out, in any order. A column that is left out is not compared."""
     today: date | None = None
-    """For a model that reads `current_date`."""
+    """The day that the model gets as `current_date`."""
     tolerance: NonNegativeFloat | None = None
     """How far a double may be from what is expected. Without it, a billionth of its size."""

@@ -29,13 +29,16 @@ _SET_BY_HEADWATER = (
 
 
 class OwnTask(Spec):
+    """An Airflow task of your own, which runs before or after a DAG's work."""
+
     operator: str = Field(pattern=r"^[A-Za-z_]\w*(\.[A-Za-z_]\w*)+$")
-    """Its class, with its module."""
+    """The operator's class, with its module."""
     arguments: dict[str, Any] = Field(default_factory=dict)
+    """What the operator is given. Airflow fills in its templates."""
     needs: list[Name] = Field(default_factory=list)
     """The tasks of its group that must have passed."""
     profiles: list[Name] | None = Field(None, min_length=1)
-    """Those in which it runs. Default: all but the demo."""
+    """The profiles in which it runs. By default, that is all but the demo."""
 
     def runs_in(self, profile: str) -> bool:
         return profile in self.profiles if self.profiles else profile != DEMO
@@ -61,7 +64,9 @@ def names_a_function(argument: str) -> bool:
 
 class WithOwnTasks(Spec):
     before: dict[Name, OwnTask] = Field(default_factory=dict)
+    """Your own tasks that run first, by name."""
     after: dict[Name, OwnTask] = Field(default_factory=dict)
+    """Your own tasks that run when something has changed, by name."""
 
     def group(self, name: Group) -> dict[str, OwnTask]:
         return self.before if name == "before" else self.after

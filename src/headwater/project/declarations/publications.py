@@ -18,7 +18,9 @@ class Roots(Spec):
     """One row for each root that should exist. A root that leaves this table is removed."""
 
     table: str
+    """The table that has a row for each root."""
     held: str | None = None
+    """A boolean column. Where it is true, the root's last documents stay as they are."""
     while_held: list[str] = Field(default_factory=list)
     """The columns that a held root shows on top of its snapshot, so that readers learn why it is old."""
     reason: str | None = None
@@ -37,73 +39,116 @@ class Embedded(Spec):
     """Rows that become a list inside the root document."""
 
     table: str
+    """The table that has the rows."""
     fields: list[str] = Field(min_length=1)
+    """The columns that each item of the list gets."""
     order_by: list[str] = Field(min_length=1)
+    """The columns that order the list. `-weight` sorts downwards."""
     limit: PositiveInt | None = None
+    """The most items that the list has."""
     may_be_empty: bool = False
+    """Whether a list that is served may become empty. Otherwise that is taken for a mistake."""
 
 
 class RootDocument(Spec):
+    """What each root document has."""
+
     table: str
+    """The table that has a row for each root. Its columns become the fields."""
     as_of: str | None = None
+    """The column that has the date of a root's data."""
     lists: dict[Name, Embedded] = Field(default_factory=dict)
+    """The lists inside the document, by name."""
 
 
 class Grouped(Spec):
     """Rows that share an id become a list inside one document."""
 
     name: Name
+    """The field that has the list."""
     order_by: list[str] = Field(min_length=1)
+    """The columns that order the list. `-weight` sorts downwards."""
 
 
 class Subcollection(Spec):
+    """A collection of documents below each root."""
+
     table: str
+    """The table that has a row for each document."""
     id: str
+    """The column that names each document."""
     count_as: Name | None = None
+    """The control document's name for the number of these documents."""
     rows: Grouped | None = None
+    """It puts the rows that share an id into one document."""
 
 
 class Control(Spec):
+    """Where the control document is. Each publication needs its own."""
+
     collection: Name | None = None
+    """The collection that it is in."""
     document: Name | None = None
+    """Its id."""
     roots_as: Name = "roots"
+    """The name of the field that lists the roots."""
 
 
 class Export(Spec):
     """Tables as files, which are switched together."""
 
     tables: list[str] = Field(min_length=1)
+    """The gold tables or marts to write. Each is written whole, in the order of its key."""
     format: Literal["parquet", "csv"] = "parquet"
+    """The format of the files."""
     folder: Name = "exports"
-    """One of the profile's."""
+    """Which of the profile's `folders` it goes to."""
     guard_formulas: bool = True
     """In CSV, text that a spreadsheet would run gets an apostrophe in front."""
 
 
 class DashboardTab(Spec):
+    """A publication's own tab on the dashboard."""
+
     title: str
+    """The tab's title."""
     function: str
     """As `module:name`. It is given a `headwater.extensions.Served`, and returns a `Tab`."""
 
 
 class Publication(WithOwnTasks):
+    """What one serving DAG publishes."""
+
     description: str
+    """Airflow shows it on the DAG."""
     owner: str | None = None
+    """The DAG's owner, in place of the project's."""
     tags: list[Tag] = Field(default_factory=list)
+    """Airflow and the catalog show them."""
     schema_version: PositiveInt = 1
+    """Your own version of the documents' shape, which the control document has."""
     collection: Name = ""
-    """A publication with only `exports` has no collection, no `id` and no `document`."""
+    """The collection of the roots. A publication with only `exports` has none, and no `id` or `document`."""
     id: str = ""
+    """The column that names the root, in every table."""
     snapshots: bool = True
-    """If not, each row of the document's table is a document, which is written when it changes."""
+    """If it is false, each row of the document's table is one document, which is written when it changes."""
     roots: Roots | None = None
+    """Which roots exist, and which are held."""
     document: RootDocument = Field(default_factory=lambda: RootDocument(table=""))
+    """What each root document has."""
     subcollections: dict[Name, Subcollection] = Field(default_factory=dict)
+    """The collections below each root, by name."""
     exports: dict[Name, Export] = Field(default_factory=dict)
+    """The files to write, by the name of their export."""
     dataform: Dataform | None = None
+    """Marts that Dataform builds first."""
     dashboard: DashboardTab | None = None
+    """A tab of its own on the dashboard."""
     control: Control = Field(default_factory=Control)
+    """Where the control document is."""
     grace_hours: NonNegativeFloat = 24
+    """How long a replaced snapshot stays, for apps that are still reading it."""
 
     def mistakes(self) -> Iterator[tuple[Location, str]]:
         yield from super().mistakes()

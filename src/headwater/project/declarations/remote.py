@@ -16,10 +16,15 @@ class Cursor(Spec):
     """A column that rises as rows are added or changed. Each fetch asks from its last value, less the overlap."""
 
     column: str
+    """The column that rises."""
     overlap: Text | None = None
+    """How far before the last value each fetch starts, to catch rows that were committed late."""
     parameter: str | None = None
+    """For an http source, the parameter that is given the first value to fetch."""
     end_parameter: str | None = None
+    """For an http source, the parameter that is given the end of the range."""
     epoch: EpochUnit | None = None
+    """For an http source, the unit in which the service takes a time as a number."""
     compare_every: Duration = timedelta(days=1)
     """How often a scheduled run looks for rows that were deleted, or that the cursor missed."""
 
@@ -34,12 +39,16 @@ class Cursor(Spec):
 
 
 class Paging(Spec):
-    """Without it, pages are linked by the Link header. A path is dotted, like `meta.next`."""
+    """How an http source finds the next page. Without this, it follows the Link header."""
 
     by: Literal["url", "token", "page", "offset"]
+    """What leads to the next page."""
     path: str | None = None
+    """Where a reply has the next URL or token, like `meta.next`."""
     parameter: str | None = None
+    """The parameter that is given the token, the page's number or the offset."""
     first: NonNegativeInt | None = None
+    """The number of the first page, or the first offset."""
 
     @model_validator(mode="after")
     def _has_what_its_kind_needs(self) -> Self:
@@ -54,26 +63,40 @@ class PasswordAs(Spec):
     """Where a request carries the connection's password, if not in Authorization."""
 
     header: str | None = None
+    """The header that carries it."""
     parameter: str | None = None
+    """The parameter that carries it."""
 
 
 class OAuth2(Spec):
     """Client credentials. The connection's login and password are the client's id and secret."""
 
     token_url: str = Field(pattern="^https?://")
+    """The address that gives out tokens."""
     parameters: dict[str, Text] = Field(default_factory=dict)
+    """Further parameters of the request for a token, such as `scope`."""
     login_in: Literal["header", "body"] = "header"
+    """Where that request carries the client's id and secret."""
 
 
 class Template(Spec):
     """A classic Dataflow template that writes files. Any text may hold ${VARIABLE}."""
 
     path: str
+    """Where the template is, in gs://."""
     location: str
+    """The region that the job runs in."""
     format: Literal["jsonl", "csv"] = "jsonl"
+    """The format of the files that it writes."""
     output_parameter: str = "output"
+    """The parameter that is told where to write."""
     schema_parameter: str | None = "schema"
+    """The parameter that is given the declared columns, in BigQuery's form. With null, none is."""
     interval_parameters: tuple[str, str] | None = None
+    """The two parameters that are given the start and the end of the run's interval."""
     parameters: dict[str, Any] = Field(default_factory=dict)
+    """The template's other parameters."""
     environment: dict[str, Any] = Field(default_factory=dict)
+    """The job's runtime environment, as Dataflow takes it."""
     impersonate: list[str] = Field(default_factory=list)
+    """The chain of service accounts to act as."""

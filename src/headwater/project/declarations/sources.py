@@ -84,54 +84,93 @@ class Unpivot(Spec):
     """Makes one row of each matching header and its cell, for a file that has a column for each currency, say."""
 
     headers: Annotated[str, AfterValidator(regular_expression)]
+    """A regular expression that matches those headers."""
     name: str
+    """The column that gets the header."""
     value: str
+    """The column that gets the cell."""
 
 
 class SourceTable(Spec):
+    """One table of a source."""
+
     description: str = ""
+    """The catalog shows it."""
     folder: str | None = None
+    """The folder of the inbox that has its files."""
     file: SkipJsonSchema[str | None] = None
     """Only a seed has one, which is named after its table."""
     key: list[str] = Field(default_factory=list)
+    """The columns that identify a row."""
     apply: Apply = "upsert"
+    """What a delivery replaces: the rows with its keys, all rows, or the rows that came from the same path."""
     newest_by: OneOrMore = Field(default_factory=list)
+    """The columns that say which version of a row is the newest, in whatever order they come."""
     deleted_when: str | None = None
+    """A condition in SQL. A row that meets it deletes the row with its key."""
     changes: Literal["debezium", "datastream"] | None = None
+    """The tool that wrote the files, if they hold change events."""
     changes_of: str | None = None
     """Which of the database's tables to take, where the files have the changes of several."""
     columns: dict[str, Column] = Field(min_length=1)
+    """Its columns, by name."""
     keep_history: bool = False
+    """Every version of each row is also kept, in a second table."""
     time_column: str | None = None
-    """The source's `freshness` holds for its newest value too."""
+    """A date or a time whose newest value must also be within the source's `freshness`."""
     unpivot: Unpivot | None = None
+    """It turns several columns of a file into rows."""
     accepts: str | None = None
     """A model whose rows wait for a person. `headwater accept` adds the key of one of them to this table."""
     screen: str | None = None
+    """A function, as `module:name`, that may reject rows of each batch."""
     correct: str | None = None
+    """A function, as `module:name`, that may change the rows of each file."""
     review: str | None = None
+    """A class, as `module:name`, that may doubt a new file."""
     encoding: Annotated[str, AfterValidator(_code_page)] | None = None
+    """The code page of the files that are not Unicode, such as windows-1252."""
     header: list[Text] | None = Field(None, min_length=1)
+    """The names of the columns, for files that have no header."""
     quoted: bool | None = None
+    """Whether a quotation mark in a text file encloses a cell, where the file leaves that open."""
     allow_short_rows: bool = False
+    """A row may leave off its last cells, which are then empty."""
     total_rows: Literal["skip", "keep"] | None = None
+    """What to do with rows that look like totals."""
     sheet: Text | None = None
+    """The sheet of a workbook to read, if several have such rows."""
     merged_numbers: Literal["each_row", "first_row"] | None = None
+    """Which rows get the number in a merged cell."""
     date_order: DateOrder | None = None
+    """How to read a date like 01/02/2024."""
     decimal_mark: DecimalMark | None = None
+    """How to read a number like 1.234."""
     skip_empty_rows: bool = False
+    """A row that has nothing but its key is passed over."""
     max_rejected_share: float = Field(1, ge=0, le=1)
+    """A delivery is refused if a larger share of its rows is rejected."""
     max_removed_share: float = Field(0.5, ge=0, le=1)
+    """A `replace` delivery is doubted if it would remove a larger share of a table of 100 rows or more."""
 
     table: str | None = None
+    """For a sql or table source, the table to read."""
     query: str | None = None
+    """For a sql source, a SELECT to read in place of a table."""
     path: str | None = None
+    """For an http source, what follows the source's `url`."""
     parameters: dict[str, Text] = Field(default_factory=dict)
+    """For an http source, the parameters of each request."""
     body: Annotated[str, AfterValidator(_json_object)] | None = None
+    """For an http source, a JSON object to send by POST."""
     records: str | None = None
+    """For an http source, where a reply has its rows, like `data.items`."""
     ignore_fields: list[str] = Field(default_factory=list)
+    """Fields of a reply, such as `total` or `errors`, that say nothing about whether the fetch is complete."""
     paging: Paging | None = None
+    """How an http source finds the next page."""
     cursor: Cursor | None = None
+    """It has each run fetch only what has changed."""
 
     def name_today(self, former: str) -> str | None:
         """Returns the column that had this name. One that was renamed has its former name among its aliases."""
@@ -291,15 +330,25 @@ class AirflowOverrides(Spec):
     """Settings for this source's DAG, in place of those under `dags:` in headwater.yaml."""
 
     pool: str | None = None
+    """The pool that its tasks run in."""
     retries: NonNegativeInt | None = None
+    """How often Airflow tries a failed task again."""
     retry_delay_seconds: PositiveInt | None = None
+    """The wait before the first retry."""
     task_timeout_minutes: PositiveInt | None = None
+    """A task is stopped after this time."""
     run_timeout_minutes: PositiveInt | None = None
+    """A run is stopped after this time."""
     depends_on_past: bool = False
+    """It is Airflow's setting of that name."""
     wait_for_downstream: bool = False
+    """It is Airflow's setting of that name."""
     catchup: bool = False
+    """It is Airflow's setting of that name."""
     start_date: date | None = None
+    """Airflow schedules no run before this day."""
     end_date: date | None = None
+    """Airflow schedules no run after this day."""
 
     def mistakes(self) -> Mistakes:
         if self.start_date and self.end_date and self.end_date < self.start_date:
@@ -312,34 +361,57 @@ def _schedule_is_optional(schema: dict[str, Any]) -> None:
 
 
 class Source(WithOwnTasks, json_schema_extra=_schedule_is_optional):
+    """Where data comes from, and what a valid row is."""
+
     type: Literal["files", "sql", "http", "dataflow", "python", "table", "seed"]
-    """A seed is read as a files source, so this is never `seed` once it has been read."""
+    """The kind of source."""
     description: str
+    """Airflow and the catalog show it."""
     owner: str | None = None
+    """The DAG's owner, in place of the project's."""
     tags: list[Tag] = Field(default_factory=list)
+    """Airflow and the catalog show them."""
     schedule: Cron
+    """The cron on which it looks for new data."""
     timezone: Zone = "UTC"
+    """The zone of that cron."""
     freshness: Duration | None = None
+    """The source is late if no valid row has come for this long."""
     optional: bool = False
     """It may never be used, so it cannot be late until something has come for it."""
     airflow: AirflowOverrides = Field(default_factory=AirflowOverrides)
+    """Airflow's settings for its DAG."""
     folder: Name = "inbox"
+    """Which of the profile's `folders` it reads. Any other name means that folder in include/."""
     max_file_megabytes: PositiveInt | None = None
+    """It changes the limit on the size of a file."""
     settle: Duration = timedelta(seconds=1)
+    """How long a new file must be left alone before it is read."""
     needs_network: bool | None = None
+    """Whether `--offline` leaves it out. By default that is so for sql, http and dataflow."""
     tables: dict[Name, SourceTable] = Field(min_length=1)
+    """Its tables, by the name that each has in bronze."""
     former_tables: dict[Name, Name | None] = Field(default_factory=dict)
     """What became of each table that had a history, or that rows were erased from: its name now, or nothing."""
 
     function: str | None = None
+    """For a python source, the function that fetches, as `module:name`."""
     check: str | None = None
+    """For a python source, a function that `headwater check` calls, as `module:name`."""
     options: dict[str, Any] = Field(default_factory=dict)
+    """For a python source, the settings that its function is given."""
     connection: Name | None = None
+    """The Airflow connection to the database or the service."""
     url: str | None = None
+    """For an http source, the address that its tables' paths start from."""
     password_as: PasswordAs | None = None
+    """Where a request carries the connection's password."""
     oauth2: OAuth2 | None = None
+    """How an http source gets its token."""
     max_pages: PositiveInt = 1000
+    """The most pages that one fetch of an http source may have."""
     template: Template | None = None
+    """For a dataflow source, the template to start."""
 
     @model_validator(mode="before")
     @classmethod

@@ -22,9 +22,14 @@ _KINDS = ("not_null", "unique", "range", "allowed", "relationship", "row_count_c
 
 
 class Range(Spec):
+    """A column's values must lie between these bounds. A null passes."""
+
     column: str
+    """The column to check."""
     min: Bound | None = None
+    """The least value that passes."""
     max: Bound | None = None
+    """The greatest value that passes."""
 
     @model_validator(mode="after")
     def _has_a_bound(self) -> Self:
@@ -37,16 +42,23 @@ class Range(Spec):
 
 
 class Allowed(Spec):
+    """A column may have only these values. A null passes."""
+
     column: str
+    """The column to check."""
     values: list[Text] = Field(min_length=1)
+    """The values that pass."""
 
 
 class Relationship(Spec):
     """Each row's `columns` must be found in the table `to`, under the same names unless `to_columns` gives others."""
 
     columns: list[str] = Field(min_length=1)
+    """The columns of this model."""
     to: str = Field(pattern=r"^\w+\.\w+$")
+    """The table that must have their values."""
     to_columns: list[str] | None = None
+    """The columns of that table, if they have other names."""
 
     @model_validator(mode="after")
     def _pairs_up(self) -> Self:
@@ -56,10 +68,12 @@ class Relationship(Spec):
 
 
 class RowCountChange(Spec):
-    """Shares of the rows in the last release."""
+    """The number of rows may change by at most these shares of the last release's."""
 
     max_drop: float | None = Field(None, ge=0, le=1)
+    """The share by which it may fall."""
     max_rise: float | None = Field(None, ge=0)
+    """The share by which it may rise."""
 
     @model_validator(mode="after")
     def _has_a_limit(self) -> Self:
@@ -87,13 +101,17 @@ class Restated(Spec):
     """Rows that are older than this, by their `date`, must stay as the last release has them."""
 
     date: str
+    """The column that has a row's date."""
     older_than: Duration
+    """The age from which a row must stay as it is."""
     columns: list[str] | None = Field(None, min_length=1)
+    """The columns that are compared. By default, all are."""
     max_change: Decimal | None = Field(None, ge=0, max_digits=30)
-    """Of a number, in its own units."""
+    """How far a number may move, in its own units."""
     max_share: Decimal | None = Field(None, ge=0, max_digits=30)
-    """Of a number's last value."""
+    """How far a number may move, as a share of its last value."""
     allow_new_rows: bool = False
+    """Whether new rows with such an old date may appear."""
 
     @property
     def rule(self) -> str:
@@ -105,19 +123,32 @@ class Restated(Spec):
 
 
 class CheckSpec(Spec):
+    """One check of a model. It has exactly one condition."""
+
     name: str | None = None
+    """What messages call the check."""
     severity: Literal["error", "warning"] = "error"
+    """An error keeps the rows from being released. A warning only alerts."""
     only_changed: bool = False
     """It has no effect, since every check looks only at what a change can reach."""
     not_null: list[str] | None = Field(None, min_length=1)
+    """These columns must have a value in each row."""
     unique: list[str] | None = Field(None, min_length=1)
+    """No two rows may have the same values in these columns."""
     range: Range | None = None
+    """A column must lie between two bounds."""
     allowed: Allowed | None = None
+    """A column may have only some values."""
     relationship: Relationship | None = None
+    """Another table must have each row's values."""
     row_count_change: RowCountChange | None = None
+    """The number of rows must not jump."""
     restated: Restated | None = None
+    """Old rows must not change."""
     expect: str | None = None
+    """A condition in SQL that each row must meet. A null passes."""
     sql: str | None = None
+    """A SELECT that returns the rows that fail."""
 
     @model_validator(mode="after")
     def _is_one_check(self) -> Self:

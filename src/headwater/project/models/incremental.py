@@ -31,9 +31,12 @@ def _look_back(text: str) -> str:
 
 
 class Incremental(Spec):
+    """How you expect a model to be built in part. It changes no row."""
+
     by: list[str] = Field(default_factory=list)
     """A row depends only on input rows with the same values here, where an input has these columns."""
     date: str | None = None
+    """The column that has a row's date."""
     look_back: dict[str, Annotated[str, AfterValidator(_look_back)]] = Field(default_factory=dict)
     """For an input whose rows affect no earlier date: a length of time, `all`, or a column with the first date."""
     ranges: dict[str, tuple[str, str]] = Field(default_factory=dict)

@@ -23,10 +23,14 @@ def date_of(columns: Columns, key: Sequence[str]) -> str | None:
 
 
 class Layout(Spec):
+    """How BigQuery partitions and clusters a table."""
+
     partition_by: str | None = None
+    """The date column to partition by."""
     partition_size: Literal["day", "month", "year"] = "month"
-    """A job may write 4,000 partitions, which is 11 years of days."""
+    """The span of one partition. A job may write 4,000 of them, which is 11 years of days."""
     cluster_by: list[str] | None = Field(None, max_length=_MOST_CLUSTERED)
+    """The columns to cluster by."""
 
     @property
     def sets_partitions(self) -> bool:

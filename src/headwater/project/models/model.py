@@ -28,32 +28,46 @@ READABLE_LAYERS = {"silver": ("bronze", "silver"), "gold": ("bronze", "silver", 
 
 
 class Layer(Spec):
-    """_layer.yaml, in a layer's folder."""
+    """What the DAG of one layer of a domain says about itself."""
 
     description: str | None = None
+    """Airflow shows it on the DAG."""
     owner: str | None = None
+    """The DAG's owner, in place of the project's."""
     tags: list[Tag] = Field(default_factory=list)
+    """Airflow and the catalog show them."""
 
 
 class Header(Spec):
+    """The YAML in the comment at the top of a model."""
+
     description: str = ""
+    """Airflow and the catalog show it."""
     owner: str | None = None
+    """Who answers for this model."""
     tags: list[Tag] = Field(default_factory=list)
+    """The catalog shows them, and `tag:finance` selects models by them."""
     columns: dict[str, Text] = Field(default_factory=dict)
-    """Their descriptions."""
+    """A description of each column, for the catalog."""
     key: list[str] = Field(min_length=1)
+    """The columns that tell its rows apart."""
     checks: list[CheckSpec] = Field(default_factory=list)
+    """What its rows must meet before they are released."""
     notice: str | None = None
+    """A text column whose values `status` shows, as things that someone should know."""
     incremental: Incremental | None = None
+    """How you expect it to be built in part. `headwater check` says if that does not hold."""
     bigquery: Layout | None = None
+    """How BigQuery partitions and clusters it."""
 
 
 class PythonHeader(Header):
-    """It states what SQL would show."""
+    """The header of a Python model, which also states what a SELECT would show."""
 
     inputs: dict[str, Annotated[str, StringConstraints(to_lower=True)]] = Field(default_factory=dict)
     """The table that each parameter is given."""
     types: dict[str, Type] = Field(min_length=1)
+    """Each column that the function returns, with its type."""
 
 
 @dataclass(frozen=True)
