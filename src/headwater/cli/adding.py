@@ -14,13 +14,28 @@ commands = typer.Typer(rich_help_panel="Bring in what you have")
 
 @commands.command()
 def add(
-    file: Annotated[Path | None, typer.Argument(help="In the inbox, in include/seeds, or anywhere else.")] = None,
-    connection: Annotated[str | None, typer.Option(metavar="ID", help="The database that has the table.")] = None,
-    table: Annotated[str | None, typer.Option(metavar="NAME", help="Like orders, or sales.orders.")] = None,
-    name: Annotated[str | None, typer.Option(help="Default: the file's folder, or the database's table.")] = None,
-    domain: Annotated[str | None, typer.Option(help="Of the model. Default: the table's name.")] = None,
-    sheet: Annotated[str | None, typer.Option(help="Of a workbook.")] = None,
-    encoding: Annotated[str | None, typer.Option(help="Of text that is not Unicode, like windows-1252.")] = None,
+    file: Annotated[
+        Path | None,
+        typer.Argument(help="The file to read. It may be in the inbox, in include/seeds, or anywhere else."),
+    ] = None,
+    connection: Annotated[
+        str | None, typer.Option(metavar="ID", help="The Airflow connection to the database that has the table.")
+    ] = None,
+    table: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The table to read from that database, like orders or sales.orders."),
+    ] = None,
+    name: Annotated[
+        str | None,
+        typer.Option(help="The new table's name. Default: that of the file's folder, or of the database's table."),
+    ] = None,
+    domain: Annotated[
+        str | None, typer.Option(help="The model's folder in include/sql. Default: the table's name.")
+    ] = None,
+    sheet: Annotated[str | None, typer.Option(help="The sheet to read, if the file is a workbook.")] = None,
+    encoding: Annotated[
+        str | None, typer.Option(help="The code page of a file that is not Unicode, like windows-1252.")
+    ] = None,
     profile: ProfileName = "local",
 ) -> None:
     """Write a source and a first silver model, from a file or from a database's table."""
@@ -40,12 +55,17 @@ def add(
 
 @commands.command("import-dbt")
 def import_dbt(
-    folder: Annotated[Path, typer.Argument(help="The one with dbt_project.yml.")],
+    folder: Annotated[Path, typer.Argument(help="The folder that has dbt_project.yml.")],
     options: Annotated[
-        list[str] | None, typer.Argument(metavar="[-- DBT_OPTION...]", help="Like --target prod.")
+        list[str] | None,
+        typer.Argument(metavar="[-- DBT_OPTION...]", help="Options to pass on to dbt, like --target prod."),
     ] = None,
-    executable: Annotated[str, typer.Option("--dbt", metavar="PATH", help="The project's own dbt.")] = "dbt",
-    domain: Annotated[str | None, typer.Option(help="Of the models. Default: the dbt project's name.")] = None,
+    executable: Annotated[
+        str, typer.Option("--dbt", metavar="PATH", help="The dbt command that the dbt project is run with.")
+    ] = "dbt",
+    domain: Annotated[
+        str | None, typer.Option(help="The models' folder in include/sql. Default: the dbt project's name.")
+    ] = None,
 ) -> None:
     """Turn a dbt project into native sources, models, checks and tests. It overwrites nothing."""
     from headwater.project.spec import check_name

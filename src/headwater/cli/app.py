@@ -44,7 +44,10 @@ def _options(
 
 
 ProfileName = Annotated[
-    str, typer.Option("--profile", envvar="HEADWATER_PROFILE", help="A profile of headwater.yaml, or demo.")
+    str,
+    typer.Option(
+        "--profile", envvar="HEADWATER_PROFILE", help="Where the data is: a profile of headwater.yaml, or demo."
+    ),
 ]
 
 
@@ -60,7 +63,8 @@ BranchName = Annotated[
 Selected = Annotated[
     list[str] | None,
     typer.Argument(
-        metavar="[DAG|MODEL]...", help="Like gold.cohorts, gold.cohorts+, +gold.cohorts or tag:finance. Default: all."
+        metavar="[DAG|MODEL]...",
+        help="DAGs or models, like gold.cohorts, gold.cohorts+ (with what reads it) or tag:finance. Default: all.",
     ),
 ]
 Offline = Annotated[
@@ -70,7 +74,7 @@ Force = Annotated[
     bool,
     typer.Option("--force", help="Act as a manual run in Airflow does: rebuild even if nothing changed."),
 ]
-Port = Annotated[int, typer.Option(min=0, max=65535, help="For the UI. 0 takes any free port.")]
+Port = Annotated[int, typer.Option(min=0, max=65535, help="The port of Airflow's UI. 0 takes any free one.")]
 Output = Annotated[Literal["table", "csv", "json"], typer.Option("--format", help="How to print the result.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 

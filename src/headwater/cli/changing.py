@@ -20,10 +20,16 @@ def preview(
     output: Annotated[
         Literal["table", "json", "markdown", "csv"], typer.Option("--format", help="How to print the result.")
     ] = "table",
-    sql: Annotated[str | None, typer.Option(metavar="QUERY", help="Read the tables as they would be.")] = None,
-    rows: Annotated[int, typer.Option(min=0, max=1000, help="Examples of each kind of change.")] = 3,
-    accept: Annotated[bool, typer.Option("--accept", help="Go on as if each doubt were accepted.")] = False,
-    shows_personal: Annotated[bool, typer.Option("--show-personal", help="Hide no personal value.")] = False,
+    sql: Annotated[
+        str | None, typer.Option(metavar="QUERY", help="Run this query on the tables as they would be after the run.")
+    ] = None,
+    rows: Annotated[int, typer.Option(min=0, max=1000, help="How many rows to show for each kind of change.")] = 3,
+    accept: Annotated[
+        bool, typer.Option("--accept", help="Go on past a delivery or a build that would wait for `headwater accept`.")
+    ] = False,
+    shows_personal: Annotated[
+        bool, typer.Option("--show-personal", help="Show the values of personal columns, which are otherwise hidden.")
+    ] = False,
 ) -> None:
     """Show what the next run would change. It writes nothing, and fetches nothing."""
     from headwater.cli.output.preview import print_failures, print_preview
@@ -56,7 +62,10 @@ def preview(
 def run_model_tests(
     models: Selected = None,
     condition: Annotated[
-        str | None, typer.Option("--from", metavar="CONDITION", help="Add a test, cut from the released rows.")
+        str | None,
+        typer.Option(
+            "--from", metavar="CONDITION", help="Write a new test from the real rows that meet this condition."
+        ),
     ] = None,
     profile: ProfileName = "local",
 ) -> None:

@@ -129,8 +129,10 @@ def step(
     dag: operating.Dag,
     task: Annotated[str, typer.Argument(help="One of its tasks, like plan.")],
     profile: ProfileName = "local",
-    run_id: Annotated[str, typer.Option(help="The same for every task of one run.")] = "by_hand",
-    try_number: Annotated[int | None, typer.Option("--try", min=1, help="Default: one more than the last.")] = None,
+    run_id: Annotated[str, typer.Option(help="The id of the run. Give the same one to each of its tasks.")] = "by_hand",
+    try_number: Annotated[
+        int | None, typer.Option("--try", min=1, help="The number of this try. Default: one more than the last.")
+    ] = None,
     offline: Offline = False,
     force: Force = False,
     cause: Annotated[str, typer.Option(hidden=True)] = "cli",
@@ -165,7 +167,9 @@ def step(
 @app.command()
 def check(
     profile: ProfileName = "local",
-    show: Annotated[str | None, typer.Option(metavar="MODEL", help="Say how it is built, and print its SQL.")] = None,
+    show: Annotated[
+        str | None, typer.Option(metavar="MODEL", help="Say how this model is built, and print its SQL.")
+    ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Also try to reach the analytics engine.")] = False,
 ) -> None:
     """Find the mistakes in the project's files. Only --dry-run needs a network."""

@@ -51,7 +51,7 @@ def _to_replay(project: "Project", services: "Services", dag: str | None) -> lis
 @commands.command()
 def rollback(
     dag: Dag,
-    to: Annotated[int, typer.Option(metavar="N", min=1, help="A release, from `headwater history`.")],
+    to: Annotated[int, typer.Option(metavar="N", min=1, help="The number of the release, from `headwater history`.")],
     profile: ProfileName = "local",
     dry_run: DryRun = False,
 ) -> None:
@@ -72,7 +72,9 @@ def resume(dag: Dag, profile: ProfileName = "local", offline: Offline = False, d
 @commands.command()
 def withdraw(
     source: Annotated[str, typer.Argument(metavar="SOURCE", help="The name of a source's DAG, like ingest_shop.")],
-    delivery: Annotated[int, typer.Argument(metavar="DELIVERY", min=1, help="Its number, from `headwater status`.")],
+    delivery: Annotated[
+        int, typer.Argument(metavar="DELIVERY", min=1, help="The delivery's number, from `headwater status`.")
+    ],
     profile: ProfileName = "local",
     dry_run: DryRun = False,
 ) -> None:
@@ -85,8 +87,15 @@ def withdraw(
 @commands.command()
 def backfill(
     source: Annotated[str, typer.Argument(metavar="SOURCE", help="The name of a source's DAG, like ingest_shop.")],
-    start: Annotated[str, typer.Option("--from", metavar="DAY", help="In the source's time zone.")],
-    end: Annotated[str, typer.Option("--to", metavar="DAY", help="A day is included, and a time is not.")],
+    start: Annotated[
+        str, typer.Option("--from", metavar="DAY", help="The first day to fetch, in the source's time zone.")
+    ],
+    end: Annotated[
+        str,
+        typer.Option(
+            "--to", metavar="DAY", help="The last day to fetch. If you give a time, the range ends before it."
+        ),
+    ],
     profile: ProfileName = "local",
     offline: Offline = False,
     dry_run: DryRun = False,
@@ -99,8 +108,12 @@ def backfill(
 
 @commands.command()
 def replay(
-    dag: Annotated[str | None, typer.Argument(metavar="[DAG]", help="Default: every source.")] = None,
-    days: Annotated[int | None, typer.Option(metavar="N", min=1, help="Default: all.")] = None,
+    dag: Annotated[
+        str | None, typer.Argument(metavar="[DAG]", help="The DAG to replay. Default: every source.")
+    ] = None,
+    days: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="How many days to go back. Default: all of them.")
+    ] = None,
     full_refresh: Annotated[
         bool, typer.Option("--full-refresh", help="Fetch a source anew and replace its tables, or build dbt's anew.")
     ] = False,
@@ -128,12 +141,13 @@ def erase(
     ] = None,
     profile: ProfileName = "local",
     dry_run: DryRun = False,
-    is_sure: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
+    is_sure: Annotated[bool, typer.Option("--yes", help="Do not ask for confirmation.")] = False,
     is_finishing: Annotated[
-        bool, typer.Option("--finish", help="Purge each store that has missed an erasure.")
+        bool, typer.Option("--finish", help="Complete earlier erasures, after one has failed or a store was restored.")
     ] = False,
     mentions: Annotated[
-        Literal["keep", "remove"] | None, typer.Option(help="Decide, unasked, all that may be someone else's.")
+        Literal["keep", "remove"] | None,
+        typer.Option(help="What to do, without asking, with rows that may be someone else's."),
     ] = None,
 ) -> None:
     """Remove a person's rows from all that Headwater keeps, and keep them out."""
@@ -150,7 +164,9 @@ def erase(
 
 @commands.command()
 def unpublish(
-    names: Annotated[list[str], typer.Argument(metavar="NAME...", help="As `headwater status` lists them.")],
+    names: Annotated[
+        list[str], typer.Argument(metavar="NAME...", help="What to remove, by the names that `headwater status` lists.")
+    ],
     profile: ProfileName = "local",
     dry_run: DryRun = False,
 ) -> None:

@@ -22,7 +22,7 @@ def sql(
     profile: ProfileName = "local",
     output: Output = "table",
     as_of: Annotated[
-        str | None, typer.Option(metavar="TIME", help="Read what readers saw then. Default zone: UTC.")
+        str | None, typer.Option(metavar="TIME", help="Query the tables as they were at this time. Default zone: UTC.")
     ] = None,
     branch: BranchName = None,
 ) -> None:
@@ -85,7 +85,9 @@ def history(
         str | None,
         typer.Argument(metavar="[DAG|TABLE|PUBLISH_ID]", help="Whose releases to list. Default: those of all DAGs."),
     ] = None,
-    limit: Annotated[int, typer.Option(min=1, help="Releases, or in a trace, files of each source.")] = 20,
+    limit: Annotated[
+        int, typer.Option(min=1, help="How many releases to list, or how many files of each source for a PUBLISH_ID.")
+    ] = 20,
     profile: ProfileName = "local",
     as_json: AsJson = False,
 ) -> None:
@@ -113,9 +115,13 @@ def diff(
         str | None,
         typer.Option(metavar="CONNECTION", help="Compare with another database. Exit with 1 if they differ."),
     ] = None,
-    other_table: Annotated[str | None, typer.Option("--table", help="The table to read there.")] = None,
-    query: Annotated[str | None, typer.Option(help="Or the query to run there.")] = None,
-    ignore: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Do not compare it.")] = None,
+    other_table: Annotated[str | None, typer.Option("--table", help="The table to read in the other database.")] = None,
+    query: Annotated[
+        str | None, typer.Option(help="A query to run in the other database, in place of --table.")
+    ] = None,
+    ignore: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="Leave this column out of the comparison.")
+    ] = None,
     profile: ProfileName = "local",
     output: Output = "table",
     branch: BranchName = None,
@@ -223,7 +229,7 @@ def failing(
 @commands.command()
 def report(
     file: Annotated[
-        Path | None, typer.Argument(help="Default: data/report.html, or in the folder of the branch.")
+        Path | None, typer.Argument(help="The file to write. Default: data/report.html, or one in the branch's folder.")
     ] = None,
     profile: ProfileName = "local",
     offline: Offline = False,
@@ -241,14 +247,23 @@ def report(
 
 @commands.command()
 def inventory(
-    folder: Annotated[Path, typer.Argument(metavar="DAGS_FOLDER", help="With --compare, it may be a saved inventory.")],
+    folder: Annotated[
+        Path,
+        typer.Argument(
+            metavar="DAGS_FOLDER", help="The folder of DAG files. With --compare, it may be a saved inventory."
+        ),
+    ],
     output: Annotated[
         Literal["table", "json", "mermaid"], typer.Option("--format", help="How to print the result.")
     ] = "table",
     strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 if there are findings.")] = False,
-    airflow: Annotated[str | None, typer.Option(metavar="URL", help="Add the figures of its past runs.")] = None,
-    days: Annotated[int, typer.Option(min=1, max=3650, help="Of past runs.")] = 7,
-    compare: Annotated[Path | None, typer.Option(metavar="FILE", help="An earlier one, saved as JSON.")] = None,
+    airflow: Annotated[
+        str | None, typer.Option(metavar="URL", help="Also read the past runs from the Airflow at this address.")
+    ] = None,
+    days: Annotated[int, typer.Option(min=1, max=3650, help="How many days of past runs to read.")] = 7,
+    compare: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Compare with an earlier inventory, which was saved as JSON.")
+    ] = None,
 ) -> None:
     """Map the links between the DAGs of any Airflow folder, and their faults, without running its code."""
     from headwater.cli.output.inventory import print_comparison, print_inventory
