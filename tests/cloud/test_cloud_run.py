@@ -159,11 +159,11 @@ def test_the_chain_runs_as_jobs_and_leaks_no_secret(shop, subscription):
         shop.remove("data/slow_update_control_document")
 
         # A job that is killed for its memory is not tried again.
-        shop.write("data/large_build_marts", b"")
+        shop.write("data/large_update_control_document", b"")
         runs, jobs = trigger(SERVE)
-        assert api.tasks(runs[-1])["build_marts"]["try_number"] == 1
-        assert "ran out of memory, and was killed" in task_logs(shop, SERVE, "build_marts")
-        shop.remove("data/large_build_marts")
+        assert api.tasks(runs[-1])["update_control_document"]["try_number"] == 1
+        assert "ran out of memory, and was killed" in task_logs(shop, SERVE, "update_control_document")
+        shop.remove("data/large_update_control_document")
 
         # A data error in a job fails the task at once, with the job's message.
         inbox.write("items/c.csv", b"item,shop,price\napple,north,5000")
