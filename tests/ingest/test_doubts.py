@@ -106,6 +106,21 @@ def test_a_replacement_that_lacks_a_filled_column_is_doubted_too(full):
     assert full.rows("select count(price) from bronze.items") == [(100,)]
 
 
+def test_an_update_with_one_header_in_the_place_of_another_waits_and_one_that_merely_lacks_it_loads(stocked):
+    stocked.drop("items/renamed.csv", "item,shop,cost\napple,north,9\n")
+    assert "it has no column 'price'" in stocked.run()[INGEST, "notify"].message
+    assert stocked.rows("select price from bronze.items where item = 'apple'") == [(1.5,)]
+    stocked.drop("items/short.csv", "item,shop\nfig,north\n")
+    stocked.attempt()
+    assert stocked.rows("select price from bronze.items where item = 'fig'") == [(None,)]
+
+
+def test_an_ambiguous_file_of_a_table_with_a_personal_column_is_refused_in_words(shop):
+    shop.edit(SOURCE, "shop: {type: text,", "day: date\n      shop: {personal: true, type: text,")
+    shop.drop("items/a.csv", "item,shop,price,day\napple,north,1,01/02/2024\n")
+    assert "it can be read in more than one way. Set date_order" in shop.run()[INGEST, "notify"].message
+
+
 IN_CENTS = """
     import pyarrow.compute as pc
     from headwater.ingest.correcting import Corrected

@@ -70,7 +70,7 @@ def erase(
     texts = [value for each in requests for value in each.values if isinstance(value, str)]  # a number is anywhere
     if texts and (paths := sorted(set(elsewhere.staged_mentions(project, services, texts)))):
         note(f"The stage still mentions it, outside the erased rows, in {first_few(paths, 10)}.", "yellow")
-    say("Erased. No delivery, replay or rollback brings those rows back.")
+    say("Erased. No delivery, replay or rollback brings back a row with that value.")
 
 
 def finish(project: Project, services: Services, choice: Choice) -> None:
@@ -153,7 +153,7 @@ def _say_list(title: str, lines: Sequence[str]) -> None:
 
 def _require_none_left(left: Sequence[Found]) -> None:
     if left:
-        title = "The rows that are surely theirs are erased. These have an erased value too, and may be someone else's:"
+        title = "Any rows with exactly that value are erased. These mention it too, and may be someone else's:"
         raise DataError("\n    ".join([title, *map(_describe, left)]) + f"\n{_TO_DECIDE}")
 
 

@@ -89,7 +89,10 @@ def suspect_columns(
         return []
     if apply == "replace":
         return reading.lacking
-    erased = [name for name in reading.lacking if not table.columns[name].keeps_value and unit.source.type == "http"]
+    erased = [name for name in reading.lacking if not table.columns[name].keeps_value]
+    if unit.source.type != "http":
+        looks_renamed = unit.source.type == "files" and len(reading.lacking) == len(reading.undeclared) == 1
+        return erased if looks_renamed else []
     return [
         name for name in erased if valid_count >= _MANY_ROWS or get_close_matches(name, reading.undeclared, cutoff=0.8)
     ]

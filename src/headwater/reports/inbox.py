@@ -31,7 +31,7 @@ from headwater.tables.versions import peek
 
 _ALIKE = 0.8
 """By this measure, `ordres` is like `orders`, and `orders_old` is not."""
-_WITHDRAWN = "was withdrawn. Correct it, remove it, or backfill its day to load it."
+_WITHDRAWN = "was withdrawn. Correct it, remove it, or backfill the day that it was saved to load it."
 
 
 @dataclass(frozen=True)
