@@ -114,7 +114,7 @@ class PrivacyWalk:
         services = services_for(project, "local")
         data = read_data(lambda: (project, services), "local", is_offline=True)
         assert "error" not in data["operations"], (data["operations"], self.moves)
-        self.said(data["operations"], dict(report._pieces(project, services, data["catalog"])))
+        self.said(data["operations"], dict(report._pieces(project, services, data)))
         says_so = "headwater erase --finish" in str(data["operations"]["units"]) or self.people.is_source_broken
         if self.people.erased and not says_so:
             assert files_with(self.shop.root, self.people.never_stored) == [], self.moves
