@@ -14,6 +14,7 @@ from headwater.engines.bigquery.transaction import BigQueryTransaction
 from headwater.errors import DataError, HeadwaterError, TransientError, UsageError
 from headwater.tables import heads
 from headwater.transform.increments import limits
+from tests.branches.branching import Branch
 from tests.raw_tables import RawTables
 from tests.standins.statements import recorded_jobs
 from tests.transform.increments.store import DAG, Store
@@ -21,6 +22,7 @@ from tests.workspace import GOLD, GOOD, SILVER
 
 pytestmark = pytest.mark.cloud
 ITEMS = "include/sql/shop/silver/items.sql"
+TAG = "projects/test/locations/us/taxonomies/1/policyTags/2"
 
 
 @pytest.fixture
@@ -94,12 +96,27 @@ def test_a_view_that_has_yet_to_get_its_new_columns_fails_and_shows_no_earlier_r
     assert silver.rows("select sum(twice) from silver.items") == [(15,)]
 
 
+def tag_price(shop, table):
+    stored = stored_table(shop, table)
+    tagged = bigquery.SchemaField("price", "FLOAT", policy_tags=bigquery.PolicyTagList([TAG]))
+    stored.schema = [tagged if each.name == "price" else each for each in stored.schema]
+    return shop.warehouse.datasets.client.update_table(stored, ["schema"])
+
+
+def test_a_branch_copies_a_table_with_policy_tags_only_if_that_is_asked_for(silver):
+    branch = Branch(silver)
+    for table in ("bronze.items", "silver.items"):
+        tag_price(silver, table)
+    silver.edit(ITEMS, "price from", "price, 1 as one from")
+    for words, name in (([], "silver.items"), (["ingest_shop"], "a table of ingest_shop")):
+        done = branch.attempt("run", *words)
+        assert (done.returncode, f"{name} has policy tags on price" in done.stderr) == (2, True), done.stderr
+    assert branch.run("--copy-personal") == ["items"]
+
+
 def test_a_change_of_columns_keeps_grants_and_policy_tags_and_is_refused_for_a_row_access_policy(silver):
-    client, tag = silver.warehouse.datasets.client, "projects/test/locations/us/taxonomies/1/policyTags/2"
-    old, view = stored_table(silver, "silver.items"), silver.warehouse.datasets.get("silver.items")
-    tagged = bigquery.SchemaField("price", "FLOAT", policy_tags=bigquery.PolicyTagList([tag]))
-    old.schema = [tagged if each.name == "price" else each for each in old.schema]
-    client.update_table(old, ["schema"])
+    client = silver.warehouse.datasets.client
+    old, view = tag_price(silver, "silver.items"), silver.warehouse.datasets.get("silver.items")
     grant = {"role": "roles/bigquery.dataViewer", "members": {"user:reader@example.org"}}
     for each in (old, view):
         (policy := client.get_iam_policy(each)).bindings = [grant]
@@ -108,7 +125,7 @@ def test_a_change_of_columns_keeps_grants_and_policy_tags_and_is_refused_for_a_r
     silver.edit(ITEMS, "price from", "price, 1 as one from")
     silver.run()
     new = stored_table(silver, "silver.items")
-    assert {each.name: each.policy_tags.names for each in new.schema if each.policy_tags} == {"price": (tag,)}
+    assert {each.name: each.policy_tags.names for each in new.schema if each.policy_tags} == {"price": (TAG,)}
     assert (new.table_id != old.table_id, [client.get_iam_policy(each).bindings for each in (new, view)]) == (
         True,
         [[grant], [grant]],

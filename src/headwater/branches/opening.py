@@ -157,6 +157,7 @@ def opened(
         borrowed=record.base.borrowed,
         is_preview=place.is_preview,
         may_copy_personal=place.may_copy_personal(record),
+        protection_of=place.protection_of,
     )
     own_profile = services.profile.model_copy(update={"alerts": None, "analytics": None, "ledger": None})
     own_project = replace(project, settings=project.settings.model_copy(update={"retention": _ONLY_THE_NEWEST}))

@@ -6,7 +6,7 @@ from pathlib import Path
 from headwater.branches.opening import OpenBranch
 from headwater.ledger.intent import Build
 from headwater.ledger.ledger import Ledger
-from headwater.privacy.copies import refusal
+from headwater.privacy.copies import refusal, require_unprotected
 from headwater.privacy.marks import full_name
 from headwater.project.declarations.sources import SourceTable
 from headwater.project.selection import Selection
@@ -35,6 +35,7 @@ def run_in_branch(
     for unit in units:
         if isinstance(unit, IngestionUnit) and not (is_offline and unit.is_remote):
             _require_may_fetch(branch, unit)
+            _require_unprotected_source(branch, unit)
     names = [unit.name for unit in units]
     left_out = project.units.keys() - names
     yield from run_dags(project, branch.services, names, Build(), is_offline=is_offline, leaving_out=left_out)
@@ -60,6 +61,14 @@ def _require_may_fetch(branch: OpenBranch, unit: IngestionUnit) -> None:
         return
     if reason := _why_personal(branch, unit):
         raise refusal(*reason)
+
+
+def _require_unprotected_source(branch: OpenBranch, unit: IngestionUnit) -> None:
+    """Seeds are in git, where no protection of the warehouse's reaches."""
+    assert branch.record.base is not None
+    if not unit.source.is_seed and (borrowed := branch.record.base.units.get(unit.name)):
+        for table in borrowed.tables:
+            require_unprotected(branch.services, table, f"a table of {unit.name}")
 
 
 def _why_personal(branch: OpenBranch, unit: IngestionUnit) -> tuple[str, list[str]] | None:

@@ -68,6 +68,12 @@ class BranchPlace:
         catalog = settings.catalog if isinstance(settings, TrinoWarehouse) else google and google.project
         return ".".join(map(quote, [catalog or "", self.services.profile.schema_prefix + schema, name]))
 
+    def protection_of(self, table: str) -> str | None:
+        if not self.has_own_schemas:
+            return None
+        with open_engine(self.services).transaction() as db:
+            return db.protection_of(table)
+
     def schema_prefix(self, record: Record) -> str:
         """Returns how the names of its own schemas begin, after the profile's own prefix."""
         return f"{_BRANCH}{self.folder.name.replace('-', '_')}_{record.id}_"

@@ -95,7 +95,7 @@ def run(
     ] = False,
     branch: BranchName = None,
     copies_personal: Annotated[
-        bool, typer.Option("--copy-personal", help="Let the branch keep personal columns on this machine.")
+        bool, typer.Option("--copy-personal", help="Let the branch keep copies of personal or protected columns.")
     ] = False,
 ) -> None:
     """Load new data, build what has changed and publish it, without Airflow."""

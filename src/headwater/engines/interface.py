@@ -109,6 +109,9 @@ class Transaction(Protocol):
     def hand_over(self, name: str, old: str, new: str) -> None:
         """Protects a new stored table as the one that it replaces was, or refuses. Only BigQuery protects those."""
 
+    def protection_of(self, table: str) -> str | None:
+        """Says in words what keeps readers from some columns or rows of a stored table. Only BigQuery has that."""
+
     def writable_copy(self, table: str, columns: Columns, new_name: str) -> str:
         """Copies a borrowed table, and returns the copy's name. That is the same name, if a rollback can undo it."""
 

@@ -80,6 +80,9 @@ class BaseTransaction(ABC):
     def hand_over(self, name: str, old: str, new: str) -> None:  # noqa: B027
         pass
 
+    def protection_of(self, table: str) -> str | None:
+        return None
+
     def index_for_lookups(self, table: str, column: str, kind: str) -> None:  # noqa: B027 - only PostgreSQL needs one
         pass
 

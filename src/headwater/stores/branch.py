@@ -1,6 +1,6 @@
 """What a step is given when it runs in a branch. The folder branches/ makes it."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,3 +30,5 @@ class BranchStores:
     is_preview: bool
     """A preview does just what the profile's next run would. A lasting branch has no readers to protect."""
     may_copy_personal: bool
+    protection_of: Callable[[str], str | None]
+    """Given a stored table of the profile's, says which protection a copy in the branch's own schemas would lack."""

@@ -13,7 +13,7 @@ from headwater.errors import DataError
 from headwater.ledger.ledger import Ledger
 from headwater.ledger.records.releases import Release
 from headwater.ledger.warehouse import WarehouseTransaction
-from headwater.privacy.copies import require_may_copy
+from headwater.privacy.copies import require_may_copy, require_unprotected
 from headwater.privacy.marks import marks_of
 from headwater.privacy.masks import Mask
 from headwater.privacy.origins import Origins, union
@@ -131,6 +131,8 @@ def _build_table(
     known = _origins(step.project, whole, inputs)
     if not db.engine.is_distributed:
         require_may_copy(step.services, marks_of(step.project), known.mask(model.table).origins, model.table)
+    elif before:
+        require_unprotected(step.services, before.stored_as, model.table)
     try:
         build = run_build(
             db.ledger, whole, release, inputs, earlier if is_continued else None, is_in_branch=bool(db.borrowed)

@@ -26,6 +26,13 @@ def tagged_columns(table: Any) -> list[str]:
     return [each.name for each in table.schema if each.policy_tags and each.policy_tags.names]
 
 
+def describe(client: Any, table: Any) -> str | None:
+    """Returns None if every reader of the table sees all its columns and rows."""
+    if tagged := tagged_columns(table):
+        return f"policy tags on {first_few(tagged, 5)}"
+    return "a row access policy" if row_policies(client, table) else None
+
+
 def hand_over(client: Any, old: Any, new: Any) -> None:
     """Gives a new table the grants of the old one, and the policy tags of each column that both have."""
     tags = {

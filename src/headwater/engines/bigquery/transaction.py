@@ -259,6 +259,10 @@ class BigQueryTransaction(DistributedTransaction):
     def failing_if(self, condition: str, value: str, message: str) -> str:
         return f"case when {condition} then error({standard_literal(message)}) else {value} end"
 
+    def protection_of(self, table: str) -> str | None:
+        found = self._datasets.find(table)
+        return None if found is None else protection.describe(self._datasets.client, found)
+
     def hand_over(self, name: str, old: str, new: str) -> None:
         self._flush()
         client, found = self._datasets.client, self._datasets.get(old)
