@@ -31,5 +31,7 @@ def test_dbt_reads_the_views_and_its_outputs_are_released_without_leaving_bigque
     assert shop.served_shops() == GOOD
 
     shop.edit("include/dbt/shop/models/properties.yml", "{{ env_var('HEADWATER_SCHEMA_PREFIX', '') }}", prefix)
-    with pytest.raises(ProjectError, match=r"dbt reads silver.items, which would wake nothing.*Write its schema as"):
+    with pytest.raises(
+        ProjectError, match=r"dbt reads silver.items, but a change there would not start its DAG.*Write its schema as"
+    ):
         shop.run(GOLD)

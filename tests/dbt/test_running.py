@@ -95,7 +95,12 @@ def test_an_input_that_changes_while_dbt_runs_releases_nothing_and_a_rollback_re
         (UNIT, "outputs:", "select: +shop_totals\noutputs:", "dbt builds 0 models 'prices_seen'"),
         (UNIT, "total: double", "total: integer", "dbt.shop_totals has values that these types would alter"),
         (UNIT, "{price: double}}", "{price: double, prise: double}}", "no column 'prise'. Did you mean 'price'?"),
-        (UNIT, "outputs:", "sources: []\noutputs:", "dbt reads silver.items, which would wake nothing"),
+        (
+            UNIT,
+            "outputs:",
+            "sources: []\noutputs:",
+            "dbt reads silver.items, but a change there would not start",
+        ),
         (ITEMS, "select", "{{ print('{') }}{{ config(database='other') }} select", "other"),
         (UNIT, "key: [item]", "key: [shop]", "check 'the key is unique' failed"),
         ("include/dbt/shop/profiles.yml", "schema: dbt", "schema: gold", "in gold, which is Headwater's"),

@@ -275,7 +275,7 @@ def test_a_small_number_in_another_cell_takes_no_row_or_file_of_anyone_else(shop
     declare(shop, "id:integer qty:integer note:text")
     deliver_files(shop, {"a.csv": "id,qty,note\n1,2,x\n2,5,x\n8,2\n2,7\n", "odd.csv": "code;qty\n7;2\n"})
     done = shop.command("erase", "bronze.t", "id=2", "--yes")
-    assert (done.returncode, "t/odd.csv, which cannot be read as rows" in done.stderr) == (1, True)
+    assert (done.returncode, "t/odd.csv, in a version that cannot be read as rows" in done.stderr) == (1, True)
     finish(shop, "--mentions", "keep")
     deliver_files(shop, {"b.csv": "id,qty,note,more\n10,2,x,2\n11,2\n2,1,x,\n"})
     assert (bronze(shop, "id"), says_so(shop)) == ([(1,), (10,)], False)
@@ -499,6 +499,17 @@ def test_a_new_table_waits_to_be_told_whether_it_is_the_one_that_left(crm, answe
 def erase_in_t(shop, *asked):
     done = shop.command("erase", "bronze.t", *asked, "--yes")
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.long
+def test_a_mistyped_value_is_not_reported_as_erased(shop):
+    declare(shop, "id:integer email:text")
+    deliver_files(shop, {"a.csv": f"id,email\n1,{EMAIL}\n2,b@x.org\n"})
+    done = shop.command("erase", "bronze.t", "email=zq7xk@gnoe.org", "--yes")
+    assert ("Erased." in done.stdout, "No row had exactly that value" in done.stderr) == (False, True)
+    assert "an erasure was recorded" in str(shop.statuses())
+    done = shop.command("erase", "bronze.t", f"email={EMAIL}", "email=b@y.org", "--yes")
+    assert ("Erased." in done.stdout, "No row of bronze has 1 of the values" in done.stderr) == (True, True)
 
 
 @pytest.mark.long

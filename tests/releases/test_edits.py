@@ -69,7 +69,7 @@ def test_no_command_of_a_checkout_that_is_behind_changes_code_or_views(team, beh
 def test_the_flag_releases_it_all_the_same_and_then_the_other_checkout_is_the_stranger(team, behind):
     assert behind.command("run", "--release-edits").returncode == 0
     assert (gross(team), "transform_marketing_gold" in behind.states()) == (100, False)
-    with pytest.raises(UnreleasableCode, match="releases no edit"):
+    with pytest.raises(UnreleasableCode, match="Only `headwater run` releases edits"):
         team.act(SALES, "replay")
     team.run()  # its commit descends from that one
     assert gross(team) == 105
@@ -82,7 +82,7 @@ def test_run_releases_a_clean_commit_that_descends_from_the_released_one(team, b
     with pytest.raises(UnreleasableCode, match="Commit your edits"):
         behind.run()
     commit(behind)
-    with pytest.raises(UnreleasableCode, match="releases no edit"):
+    with pytest.raises(UnreleasableCode, match="Only `headwater run` releases edits"):
         behind.act(ORDERS, "replay")
     behind.run()
     assert gross(team) == 107

@@ -31,6 +31,8 @@ def test_a_bad_delivery_is_published_rolled_back_and_corrected(spoiled):
         assert "held until `headwater resume" in spoiled.run(force=force)[INGEST, "fetch"].message
     assert spoiled.served_shops() == GOOD
 
+    said = spoiled.act(INGEST, "resume", is_dry_run=True)[INGEST, "fetch"].message
+    assert "to be loaded: items/next.csv\n    withdrawn, and left out: items/bad.csv" in said
     spoiled.act(INGEST, "resume")
     assert spoiled.served_shops() == GOOD | {"south": {"plum": 3, "kiwi": 4}}
     assert "items/bad.csv was withdrawn" in spoiled.status(INGEST).notices[0]

@@ -126,6 +126,20 @@ def test_an_empty_mart_never_wipes_what_is_served(stocked, path, old, new, messa
     assert (stocked.served_shops(), stocked.control["sequence"]) == (FIRST, 1)
 
 
+def test_a_root_may_lose_its_few_documents_and_its_many_only_if_the_publication_says_so(stocked):
+    stocked.stock(*(f"nail{n},west,1" for n in range(20)), file="nails.csv")
+    stocked.edit(SHELVES, "gold.items", "gold.items where shop <> 'south'")
+    stocked.run()
+    assert (stocked.served_shops()["south"], len(stocked.served_shops()["west"])) == ({}, 20)
+
+    stocked.edit(SHELVES, "<> 'south'", "= 'north'")
+    with pytest.raises(DataError, match=r"no rows for 'west', which is served with 20.*`may_be_empty: true`"):
+        stocked.run()
+    stocked.edit(PUBLICATION, "count_as: item", "count_as: item, may_be_empty: true")
+    stocked.run()
+    assert stocked.served_shops() == FIRST | {"south": {}, "west": {}}
+
+
 def test_a_mart_that_fails_a_check_replaces_no_mart(stocked):
     stocked.edit(SHELVES, "/* key: [item] */", "/* {key: [item], checks: [expect: price < 5]} */")
     stocked.stock("apple,north,10")

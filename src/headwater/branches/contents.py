@@ -55,6 +55,8 @@ def store_with(branch: OpenBranch, path: str) -> DocumentStore:
         if any(f"{path}/".startswith(f"{each}/") for each in places):
             with branch.warehouse.transaction() as db:
                 if unit.name in branch.moved and is_left_to_profile(branch.services, db.ledger, unit.name):
-                    raise UsageError("the profile has replaced the documents that the branch had. Run it, to catch up.")
+                    raise UsageError(
+                        "the profile has replaced the documents that the branch had. Run the branch again to catch up."
+                    )
                 return documents_of(branch.services, db.ledger, unit.name)
     return open_documents(branch.place.services)

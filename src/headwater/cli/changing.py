@@ -75,7 +75,7 @@ def run_model_tests(
 
     if condition is not None:
         if not models or models[1:]:
-            raise UsageError("--from cuts a test for one model. Name it.")
+            raise UsageError("--from makes a test for one model. Name that model.")
         path = cut_test(*open_project(profile), models[0], condition)
         say(f"Added a test to {path}. It has real rows, and expects what the model gives now: read it first.")
         return

@@ -20,7 +20,7 @@ from headwater.stores.profile import Services
 
 Choice = Literal["ask", "keep", "remove"] | None
 """What to do with the mentions that may be someone else's. None leaves them waiting."""
-_TO_DECIDE = "To see and decide each, run `headwater erase --finish`. To decide all, add `--mentions keep` or `remove`."
+_TO_DECIDE = "To decide one by one, run `headwater erase --finish`. To decide all, add `--mentions keep` or `remove`."
 
 
 def erase(
@@ -39,6 +39,7 @@ def erase(
     found = [recording.find(project, services, each) for each in requests]
     with open_current_ledger(project, services) as db:
         stored = [elsewhere.rows_in_bronze(db, each) for each in requests]
+        unknown = min(elsewhere.values_not_in_bronze(db, each) for each in requests)
         others = [place for each in requests for place in elsewhere.other_columns(db, project, each)]
         is_repeated = any(recording.was_erased_by_0_3(db.ledger, services, each) for each in requests)
     has_rows = any(stored) or any(each.lines for each in found) or is_repeated
@@ -46,8 +47,10 @@ def erase(
     has_rows |= any(each.unit.source.type == "table" for each in requests)
     for request, staged, rows in zip(requests, found, stored, strict=True):
         _say_what_goes(request, staged, rows)
+    if unknown and any(stored):
+        note(f"No row of bronze has {unknown} of the values. Check their spelling.", "yellow")
     if has_rows or any(each.mentions for each in found):
-        say(f"To be built again, and lose all earlier releases, snapshots and exports: {', '.join(units)}.")
+        say(f"These DAGs are built again, and lose their earlier releases, snapshots and exports: {', '.join(units)}.")
     own = tuple(f"{each.place}," for each in requests if requests[1:])
     _say_list(
         "The value is also here, and stays unless you erase it there too:",
@@ -70,7 +73,10 @@ def erase(
     texts = [value for each in requests for value in each.values if isinstance(value, str)]  # a number is anywhere
     if texts and (paths := sorted(set(elsewhere.staged_mentions(project, services, texts)))):
         note(f"The stage still mentions it, outside the erased rows, in {first_few(paths, 10)}.", "yellow")
-    say("Erased. No delivery, replay or rollback brings back a row with that value.")
+    if has_rows:
+        say("Erased. No delivery, replay or rollback brings back a row with that value.")
+    else:
+        note("No row had exactly that value. Check its spelling. A later row that has it will be dropped.", "yellow")
 
 
 def finish(project: Project, services: Services, choice: Choice) -> None:
@@ -81,7 +87,7 @@ def finish(project: Project, services: Services, choice: Choice) -> None:
     if is_any_recorded:
         say("Every erasure is finished.")
     else:
-        say("No erasure is recorded. One that was stopped before that must be run again, with its value.")
+        say("No erasure is recorded. If `erase` was stopped early, run it again with the value.")
 
 
 def _carry_out(eraser: Eraser, sources: Collection[str], choice: Choice) -> list[Found]:
@@ -123,10 +129,10 @@ def _answer(found: Found, choice: Choice) -> Choice:
 
 
 def _describe(found: Found) -> str:
-    if not (lines := found.mention.lines):
-        return f"{found.path}, {found.where}"
-    listed = first_few(list(map(str, sorted(lines))), 10)
-    return f"{found.path}, {'lines' if lines[1:] else 'line'} {listed}, {found.where}"
+    """A file may have come several times, and every fetch of a table has the same name. So it gives the number."""
+    lines = list(map(str, sorted(found.mention.lines)))
+    listed = f"{'lines' if lines[1:] else 'line'} {first_few(lines, 10)}, " if lines else ""
+    return f"{found.delivery.path}, {listed}{found.where} (delivery {found.delivery.delivery})"
 
 
 def _eraser(project: Project, services: Services) -> Eraser:
@@ -160,5 +166,5 @@ def _require_none_left(left: Sequence[Found]) -> None:
 def _require_gone(project: Project, services: Services, requests: Sequence[Request]) -> None:
     with open_current_ledger(project, services) as db:
         for request in (each for each in requests if elsewhere.rows_in_bronze(db, each)):
-            why = "No delivery has it as it is stored, so `correct` makes it. Erase by the value that is delivered."
+            why = "No delivery has that value, since `correct` has changed it. Erase the value as it was delivered."
             raise DataError(f"{request.place} still has the value. {why}")

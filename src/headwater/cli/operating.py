@@ -115,7 +115,10 @@ def replay(
         int | None, typer.Option(metavar="N", min=1, help="How many days to go back. Default: all of them.")
     ] = None,
     full_refresh: Annotated[
-        bool, typer.Option("--full-refresh", help="Fetch a source anew and replace its tables, or build dbt's anew.")
+        bool,
+        typer.Option(
+            "--full-refresh", help="Fetch a source anew and replace its tables, or build dbt's models in full."
+        ),
     ] = False,
     table: Annotated[str | None, typer.Option(metavar="NAME", help="Refresh only this table of the source.")] = None,
     profile: ProfileName = "local",

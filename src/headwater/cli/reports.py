@@ -52,6 +52,9 @@ def doc(
     store = documents_in_branch(project, services, branch, path) if branch is not None else open_documents(services)
     found = store.get(path) if path.count("/") % 2 else store.collection(path)
     if not found:
+        parts = path.split("/", 2)
+        if parts[2:] and (snapshot := (store.get(root := "/".join(parts[:2])) or {}).get("snapshot")):
+            raise DataError(f"nothing is served at {path}. Its subcollections are in {root}/snapshots/{snapshot}/.")
         raise DataError(f"nothing is served at {path}. `headwater status` says what is published.")
     print(json.dumps(found, indent=2, ensure_ascii=False))
 
@@ -273,7 +276,7 @@ def inventory(
     from headwater.orchestration.local.past_runs import past_runs
 
     if compare and output == "mermaid":
-        raise UsageError("a comparison is a table or JSON.")
+        raise UsageError("with --compare, --format is table or json.")
     earlier = read_saved(compare) if compare else None
     if earlier and folder.is_file() and not airflow:
         print_comparison(earlier, saved := read_saved(folder), output)

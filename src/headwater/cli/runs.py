@@ -103,7 +103,7 @@ def report_standing_faults(project: Project, services: Services, dags: list[str]
 def _say_what_is_left_out(unit: Unit, task: str, outcome: Outcome) -> None:
     if unit.own_tasks and task == unit.last_task and not outcome.is_skipped:
         has_after = any(name.startswith("after.") for name in unit.own_tasks)
-        later = " The DAG's next run there makes up for `after`." if has_after else ""
+        later = " The DAG's next run there runs the `after` tasks." if has_after else ""
         note(f"Not run, since only Airflow runs them: {', '.join(unit.own_tasks)}.{later}", "yellow")
 
 

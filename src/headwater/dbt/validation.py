@@ -60,7 +60,11 @@ def require_watched(unit: DbtUnit, sources: list[Node], prefix: str) -> None:
         if table not in (*unit.inputs, *unit.tables):
             fix = "Name it in a source in the dbt project's own files, and do not leave that out of `sources`."
             fix += f' Write its schema as "{SCHEMA_PREFIX}{table.partition(".")[0]}".' * bool(prefix)
-            raise ProjectError(unit.origin.problem(("sources",), f"dbt reads {table}, which would wake nothing. {fix}"))
+            raise ProjectError(
+                unit.origin.problem(
+                    ("sources",), f"dbt reads {table}, but a change there would not start its DAG. {fix}"
+                )
+            )
 
 
 def require_own_schemas(project: Project, unit: DbtUnit, nodes: list[Node], prefix: str) -> None:

@@ -32,6 +32,17 @@ def rows_in_bronze(db: WarehouseTransaction, request: Request) -> int:
     return _counts(db.engine, state, [_has_value(request)])[0]
 
 
+def values_not_in_bronze(db: WarehouseTransaction, request: Request) -> int:
+    """Returns how many of the values no row has."""
+    state, asked = db.ledger.tables.newest(request.unit.name, f"bronze.{request.table}"), len(set(request.values))
+    if not state or request.column not in state.columns:
+        return asked
+    distinct = exp.Count(this=exp.Distinct(expressions=[exp.column(request.column, quoted=True)]))
+    select = exp.select(distinct.as_("n")).from_("input.source").where(_has_value(request))
+    [found] = db.engine.records(Query(select, {"input.source": state.relation()}))
+    return asked - int(found["n"])
+
+
 def other_columns(db: WarehouseTransaction, project: Project, request: Request) -> Iterator[str]:
     """Yields any text of bronze that is the value in any case, or an integer in a column with a name like its own."""
     for unit in project.sources:
@@ -60,7 +71,8 @@ def _in_table(db: Transaction, state: TableState, request: Request, *, is_own: b
     others = [exp.and_(each, _has_value(request).is_(exp.true()).not_()) if is_own else each for each in tests.values()]
     for name, rows in zip(tests, _counts(db, state, others), strict=True):
         if rows:
-            yield f"{state.name}.{name}, in {count(rows, 'row', 'rows')}"
+            how = ", with other capitals or spaces" if is_own and name == request.column else ""
+            yield f"{state.name}.{name}, in {count(rows, 'row', 'rows')}{how}"
 
 
 def _are_alike(name: str, request: Request) -> bool:
@@ -121,7 +133,7 @@ def beyond_reach(project: Project, services: Services, found: StagedRows, units:
         yield f"The table {found.table.table}, and the system that it is loaded from."
     else:
         yield f"The system that {found.stage.unit.name} fetches from."
-    yield "Backups, reports that were saved or sent, and tests that were cut from real rows."
+    yield "Backups, reports that were saved or sent, and tests that were made from real rows."
     yield "Airflow's logs and Asset events, and alerts that were sent."
     if profile.warehouse.engine != "duckdb":
         yield "The database server's log, statistics and free space, until it reuses them."

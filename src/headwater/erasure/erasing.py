@@ -191,4 +191,4 @@ class Eraser:
             last = db.ledger.releases.newest(unit.name)
             served = (control_of(db.ledger, last) or {}).get("snapshots", {})
             if last and served.keys() & prepared_by(db.ledger, last).held:
-                yield f"{unit.name} serves held roots as they were before. Mend what holds them"
+                yield f"{unit.name} still serves held roots from before the erasure. Mend what holds them"

@@ -42,7 +42,7 @@ def read_requests(project: Project, table: str, asked: Sequence[str]) -> list[Re
     """A column of a model stands for the columns of bronze that it is a copy of."""
     pairs = [each.partition("=") for each in asked]
     if not all(sign and text.strip() for _, sign, text in pairs) or len({name for name, _, _ in pairs}) != 1:
-        raise UsageError("give COLUMN=VALUE, or several for the same column.")
+        raise UsageError("give COLUMN=VALUE. One command takes several values, but only one column.")
     catalog, column = read_catalog(project), pairs[0][0]
     if table not in catalog or catalog[table].is_collection:
         raise UsageError(f"unknown table '{table}'.{suggest(table, project.owners)}")
@@ -59,7 +59,7 @@ def _originals(catalog: Catalog, full_name: str) -> Iterator[str]:
     [column] = [each for each in catalog[table_of(full_name)].columns if each.full_name == full_name]
     if not column.is_copy:
         raise UsageError(
-            f"{full_name} is worked out, and not delivered. Name a column of bronze: see `headwater lineage`."
+            f"{full_name} is computed, so no delivery has it. Name a column of bronze: see `headwater lineage`."
         )
     for source in column.sources:
         yield from _originals(catalog, source)
@@ -72,10 +72,10 @@ def _request(project: Project, full_name: str, texts: list[str]) -> Request:
     name = unit.source.bronze()[bronze].declared_as
     table = unit.source.tables[name]
     if column not in table.columns or (table.unpivot and column in (table.unpivot.name, table.unpivot.value)):
-        raise UsageError(f"{full_name} is no cell of a delivered row. Name a column that tells whose a row is.")
+        raise UsageError(f"{full_name} is not a delivered value. Name a column that identifies the person.")
     kind = table.columns[column].type
     if kind not in ("text", "integer"):
-        raise UsageError(f"{full_name} is {kind}. Name a text or an integer that tells whose a row is.")
+        raise UsageError(f"{full_name} is {kind}. Name a text or integer column that identifies the person.")
     if kind == "text":  # as a delivery's would be
         as_read = Conventions(("point",), "year_first", clock.now(), is_typed=table.columns[column].trim is False)
         return Request(unit, name, column, convert(table, column, pa.array(texts), as_read).values.to_pylist())

@@ -47,7 +47,7 @@ def purge(project: Project, services: Services, unit: IngestionUnit) -> dict[str
             messages.forget_in_stage(db.ledger, stage, erasures.units_reached(db.ledger, project, stage.folder, own))
         note = stage_erasures.read(stage.folder, unit.name)
         waiting = {checksum: path for checksum, path in note.mentions.items() if checksum not in noted_before}
-        waiting |= {each.mention.checksum: each.path for found in left.values() for each in found}
+        waiting |= {each.mention.checksum: each.delivery.path for found in left.values() for each in found}
         purged = stage_erasures.Note(every[-1].erasure_id, mentions=waiting, later_keys=note.later_keys)
         stage_erasures.write(stage.folder, unit.name, purged)
     return {name: found for name, found in left.items() if found}

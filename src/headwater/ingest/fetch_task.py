@@ -1,5 +1,8 @@
 """The task `fetch`: gets what is new into the stage and the log, and opens a release if there is reason to."""
 
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
@@ -50,7 +53,7 @@ def fetch(db: WarehouseTransaction, step: Step[IngestionUnit], intent: Intent) -
     if isinstance(intent, Withdraw):
         return _withdraw(db, step, intent, stage, head)
     rest = partial(_fetch_and_open, step, intent, stage, head, db.ledger.erasures.every_one())
-    return _without_fetching(db.ledger, step, intent, head) or rest
+    return _without_fetching(db, step, intent, head) or rest
 
 
 def _fetch_and_open(
@@ -157,16 +160,18 @@ def _fetches(step: Step[IngestionUnit], intent: Intent) -> bool:
     return not is_from_stage and not _is_left_out(step)
 
 
-def _without_fetching(ledger: Ledger, step: Step[IngestionUnit], intent: Intent, head: LogHead) -> Outcome | None:
+def _without_fetching(
+    db: WarehouseTransaction, step: Step[IngestionUnit], intent: Intent, head: LogHead
+) -> Outcome | None:
     if isinstance(intent, Replay) and intent.is_full_refresh:
         return _instead_of_refreshing(step, intent)
     if step.run.is_dry_run and isinstance(intent, Resume | Replay):
-        log = ledger.deliveries(step.unit.name, head.withdrawn_numbers)
+        log = db.ledger.deliveries(step.unit.name, head.withdrawn_numbers)
         first = log.first_of_last_days(clock.now(), intent.days if isinstance(intent, Replay) else None)
-        also = "fetch, and " if isinstance(intent, Resume) else ""
-        return Outcome(
-            f"would {also}load again from the stage {_listed(log.history(first).deliveries)}", is_skipped=True
-        )
+        again = f"load again from the stage {_listed(log.history(first).deliveries)}"
+        if isinstance(intent, Replay):
+            return Outcome(f"would {again}", is_skipped=True)
+        return Outcome("\n    ".join([f"would fetch, and {again}", *_news_in_inbox(db, step, head)]), is_skipped=True)
     if step.run.is_dry_run and isinstance(intent, Build):
         return Outcome(
             "would fetch, and load what is new. `headwater preview` shows what that changes", is_skipped=True
@@ -176,6 +181,17 @@ def _without_fetching(ledger: Ledger, step: Step[IngestionUnit], intent: Intent,
     if isinstance(intent, Build) and not head.through and _is_left_out(step):
         return Outcome("left out, because it needs a network", is_skipped=True)
     return None
+
+
+def _news_in_inbox(db: WarehouseTransaction, step: Step[IngestionUnit], head: LogHead) -> Iterator[str]:
+    """Says which files a fetch would load, and which it would leave out."""
+    if step.unit.source.type != "files":
+        return
+    reader = SourceReader(step.services, step.unit, head, lambda: nullcontext(db), nullcontext)
+    arrivals = files.look(reader, before_reading=step.needs_compute).arrivals
+    for verdict, title in (("new", "new or corrected, and to be loaded"), ("withdrawn", "withdrawn, and left out")):
+        if paths := [each.file.place[1] for each in arrivals if each.verdict == verdict]:
+            yield f"{title}: {first_few(paths, 10)}"
 
 
 def _instead_of_refreshing(step: Step[IngestionUnit], intent: Replay) -> Outcome | None:
@@ -250,6 +266,7 @@ def _changes_of_withdrawal(ledger: Ledger, unit: IngestionUnit, withdrawn: froze
 
 
 def _listed(some: list[Delivery]) -> str:
-    paths = list(dict.fromkeys(each.path for each in some))
+    times = Counter(each.path for each in some)
+    paths = [path if number == 1 else f"{path} ({number} versions)" for path, number in times.items()]
     named = f": {first_few(paths, 10)}" if paths else ""
     return count(len(some), "delivery", "deliveries") + named

@@ -355,10 +355,11 @@ class _Loader:
         marks, origin = self._marks, self._work.whole_rows
         if not isinstance(error, DataError):
             return "it cannot be read: " + quoting(marks, ascii(str(error))[1:-1], origin, type(error).__name__)
+        text, masked = str(error), without_quotes(str(error), self._table.columns)
         if isinstance(error, AmbiguityError):
-            message = quoting(marks, str(error), origin, "it can be read in more than one way.")
+            message = quoting(marks, text, origin, text if masked == text else "it can be read in more than one way.")
             return message + f" Set {error.setting} in {self._unit.path}."
-        return quoting(marks, str(error), origin, without_quotes(str(error), self._table.columns))
+        return quoting(marks, text, origin, masked)
 
     def _header_as_shown(self, name: str) -> str:
         """A row may have slipped into the header, and a JSON object may have people for its keys."""

@@ -70,6 +70,7 @@ def validate(step: Step[IngestionUnit]) -> Outcome:
     counts = {name: value for name, value in metrics.items() if name.endswith("_count")}
     rows, files = count(counts["valid_count"], "row", "rows"), count(counts["refused_count"], "file", "files")
     message = f"{rows} valid, {counts['invalid_count']:,} quarantined, {files} refused"
+    message += f", in {len(read):,} deliveries" if len(read) > 1 else ""
     return Outcome(message, skips=() if news else ("notify",), metrics=counts)
 
 

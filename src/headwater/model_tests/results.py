@@ -60,7 +60,7 @@ def _of_selected_models(project: Project, files: dict[str, Model], words: Sequen
             found = {(model := find_model(project, word)).table}
             if model.table not in tested:
                 raise UsageError(
-                    f"{model.table} has no tests. Write them in {file_for(model)}, or cut one with --from."
+                    f"{model.table} has no tests. Write them in {file_for(model)}, or make one with --from."
                 )
         else:
             found = set(select(project, [word]).tables)

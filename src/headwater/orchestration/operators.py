@@ -22,7 +22,11 @@ from headwater.errors import TerminalError
 from headwater.orchestration.step_task import StepTask
 
 RETRY_PASSING_FAULTS = ExceptionRetryPolicy(
-    rules=[RetryRule(TerminalError, RetryAction.FAIL, reason="The same data and code would fail again")]
+    rules=[
+        RetryRule(
+            TerminalError, RetryAction.FAIL, reason="It is not retried, since the same data and code would fail again"
+        )
+    ]
 )
 
 

@@ -24,7 +24,7 @@ def describe(ledger: Ledger, unit: Unit, profile: str) -> str | None:
     tasks = [name for name, each in unit.own_tasks.items() if name.startswith("after.") and each.runs_in(profile)]
     if not tasks or not (number := _owing_release(ledger, unit.name)):
         return None
-    return f"release {number} still owes {', '.join(tasks)}, which its DAG's next run in Airflow makes up for"
+    return f"release {number} still owes {', '.join(tasks)}, which the DAG's next run in Airflow will run"
 
 
 def events(ledger: Ledger, unit: Unit) -> Mapping[str, Mapping[str, Any]]:

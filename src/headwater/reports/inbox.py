@@ -6,13 +6,14 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import PurePosixPath
+from zoneinfo import ZoneInfo
 
 from headwater.errors import count, first_few
 from headwater.ingest import delivery_log, doubts, outdated
 from headwater.ingest.fetchers import files
 from headwater.ingest.fetchers.fetch import SourceReader
 from headwater.ingest.files.datasets import is_marker
-from headwater.ingest.files.inbox import path_of
+from headwater.ingest.files.inbox import InboxFile, path_of
 from headwater.ingest.stage import comparisons
 from headwater.ingest.stored import positions_name
 from headwater.ingest.validate_task import Loaded
@@ -31,7 +32,6 @@ from headwater.tables.versions import peek
 
 _ALIKE = 0.8
 """By this measure, `ordres` is like `orders`, and `orders_old` is not."""
-_WITHDRAWN = "was withdrawn. Correct it, remove it, or backfill the day that it was saved to load it."
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ def inbox_news(db: WarehouseTransaction, project: Project, services: Services, u
     new = [each.file.place for each in look.arrivals if each.verdict == "new"]
     withdrawn = [each.file.place for each in look.arrivals if each.verdict == "withdrawn"]
     unchanged = set(look.listing.present).difference(new, withdrawn)
-    notices += [f"{path} {_WITHDRAWN}" for _, path in withdrawn]
+    notices += [_ways_on_from_withdrawal(unit, each.file) for each in look.arrivals if each.verdict == "withdrawn"]
     renamed = {each.origin: each.place for found in look.arrivals for each in found.entries if each.kind == "renamed"}
     places = {load: renamed.get(delivery.delivery, delivery.place) for delivery, load in log.refusals()}
     refused = {load: _refusal(log, load, place[1]).shown(marks) for load, place in places.items() if place in unchanged}
@@ -141,6 +141,12 @@ def _lacking_values(db: WarehouseTransaction, unit: IngestionUnit, release: int)
                     f"bronze.{name} has a null in {count(rows, 'row', 'rows')} for a large value that no event has "
                     "brought yet. If no earlier file is still to come, have Debezium take a snapshot."
                 )
+
+
+def _ways_on_from_withdrawal(unit: IngestionUnit, file: InboxFile) -> str:
+    day = file.entry.saved_at.astimezone(ZoneInfo(unit.source.timezone)).date()
+    backfill = f"headwater backfill {unit.name} --from {day} --to {day}"
+    return f"{file.place[1]} was withdrawn. Correct it or remove it. To load it as it is, run: {backfill}"
 
 
 def _refusal(log: DeliveryLog, load: Load, path_now: str) -> Message:

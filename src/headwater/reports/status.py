@@ -212,7 +212,7 @@ def _held_roots(ledger: Ledger, project: Project, unit: Unit, last: Release | No
     if not isinstance(unit, ServingUnit) or not last or not (roots := prepared_by(ledger, last).held_back):
         return None
     mask = origins.mask_of(ledger, project, last)
-    named = f"{mask.quote_roots(origins.ID, roots, _MOST_ROOTS)}: left as last published, if ever"
+    named = f"{mask.quote_roots(origins.ID, roots, _MOST_ROOTS)}: not updated, so apps see what was last published"
     return "\n".join([named, *map(str, origins.reasons_for(mask, prepared_by(ledger, last), roots[:_MOST_ROOTS]))])
 
 
@@ -268,7 +268,7 @@ def _serving_notices(ledger: Ledger, project: Project, unit: ServingUnit, last: 
     prepared, has_reasons = prepared_by(ledger, last), bool(unit.publication.listing.reason)
     if waiting := [root for root in prepared.waiting if root in prepared.reasons or not has_reasons]:
         roots = origins.mask_of(ledger, project, last).quote_roots(origins.ID, waiting, _MOST_ROOTS)
-        notices.append(f"not published, for want of data: {roots}")
+        notices.append(f"not published, since there is no data yet: {roots}")
     return notices
 
 

@@ -55,7 +55,9 @@ def open_to_read(services: Services) -> Warehouse | None:
         return None
     schema.require_format("the warehouse", found, schema.FORMAT)
     if found < schema.FORMAT:
-        raise UsageError(f"the warehouse has format {found}, and this writes nothing. `headwater status` upgrades it.")
+        raise UsageError(
+            f"the warehouse has format {found}, and this command only reads. `headwater status` upgrades it."
+        )
     with warehouse.transaction() as db:
         require_own_tables(db, db.ledger.format.read())
     return warehouse

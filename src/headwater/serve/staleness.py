@@ -33,7 +33,7 @@ def plan(ledger: Ledger, project: Project, services: Services, unit: ServingUnit
     if live and _is_ahead(live, noted):
         # The warehouse was lost or restored. Publishing from it before it has caught up would take rows away.
         waits_for = sorted({*found.waits_for, *unsettled_ancestors(ledger, project, services, unit)})
-        reason = found.reason or f"this warehouse has not heard of {live.get('publish_id')}, which is served"
+        reason = found.reason or f"this warehouse has no record of {live.get('publish_id')}, which is served"
         return replace(found, reason=reason, waits_for=waits_for, needs_verifying=True)
     if last is None:
         return found
@@ -122,7 +122,7 @@ def _damage_to_rows(
     if ledger.releases.uncommitted(last.unit):
         return None
     if change_lists.was_begun(store, control_path, noted["sequence"] + 1):
-        return "a publication that this warehouse has not heard of was left half done"
+        return "a publication that this warehouse has no record of was left half done"
     if (served := store.count([rows.layout.collection]) - rows.foreign_count) != rows.row_count:
         found = count(served, "document", "documents")
         return f"{rows.layout.collection} has {found}, where {rows.row_count:,} were published"

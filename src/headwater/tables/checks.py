@@ -103,7 +103,7 @@ class FailedChecks(DataError):
     def __init__(self, verdict: Verdict, ways_out: str | None = None) -> None:
         lines: list[str | Message] = [each.message for each in verdict.failures]
         if verdict.having("failed"):
-            lines.append("Readers still see the last release. Correct the input or the model, and the next run heals.")
+            lines.append("Readers still see the last release. Correct the input or the model, and run again.")
             lines.append(f"To see all the rows that fail: headwater failing {verdict.table}")
         else:
             look = f'headwater sql "select * from {pending_name(verdict.table)}"'

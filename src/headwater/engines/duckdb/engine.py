@@ -33,8 +33,8 @@ _SETTINGS = {
 }
 _FOR_READERS = "A notebook can use headwater.query(), and a BI tool a publication's exports."
 _WHEN_DAMAGED = (
-    "No repair could show that its values are right. Restore a backup, or move the file and any .wal beside it to "
-    "another folder. Then `headwater run` builds what is missing from the stage."
+    "A repaired file could have wrong values, so Headwater does not repair it. Restore a backup, or move the file "
+    "and any .wal beside it to another folder. Then `headwater run` builds what is missing from the stage."
 )
 _IN_OWN_SCHEMA = "database_name = current_database() and schema_name = ?"
 """A branch has another database attached, whose schemas have the same names."""

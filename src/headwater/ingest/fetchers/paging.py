@@ -64,7 +64,9 @@ class Pages:
         if more := self.last.says_more():
             raise self.last.refusal(*more, ending)
         if self.last.reply.next_link and self.last.records:
-            raise DataError(f"{self._shown}: the last reply's Link header points on, {ending}. Nothing was stored.")
+            raise DataError(
+                f"{self._shown}: the last reply's Link header names a next page, {ending}. Nothing was stored."
+            )
         if (total := min(self.totals, key=lambda each: each[1], default=None)) and self.rows < total[1]:
             raise self.last.refusal(*total, f"and {self.rows:,} rows came, {ending}")
         if (pages := self.last.page_total) and self.rows and self.count < pages[1]:

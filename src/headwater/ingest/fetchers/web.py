@@ -85,9 +85,11 @@ def follow(url: httpx.URL, link: str) -> httpx.URL:
     try:
         target = url.join(link)
     except httpx.InvalidURL:
-        raise DataError(f"{shown(url)} points on to something that is not a URL.") from None
+        raise DataError(f"{shown(url)} names a next page that is not a URL.") from None
     if (target.scheme, target.netloc) != (url.scheme, url.netloc):
-        raise DataError(f"{shown(url)} points on to {shown(target)}. A source stays with its own scheme and host.")
+        raise DataError(
+            f"{shown(url)} points to a next page at {shown(target)}. A source stays with its own scheme and host."
+        )
     return target
 
 

@@ -83,7 +83,7 @@ class ErasureFilter:
             self._note(mentions.in_refused_file(file, self._erased))
 
     def _note(self, found: list[mentions.Found]) -> None:
-        paths = {each.mention.checksum: each.path for each in found}
+        paths = {each.mention.checksum: each.delivery.path for each in found}
         stage_erasures.add_mentions(self._stage.folder, self._stage.unit.name, paths)
 
     def _is_stored(self, key: Key) -> bool:

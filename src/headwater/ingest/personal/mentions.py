@@ -20,6 +20,7 @@ from headwater.ingest.values import headers
 from headwater.ingest.values.cells import misshapen_rows
 from headwater.ingest.values.read_table import OWN
 from headwater.ingest.values.typed import formatted
+from headwater.ledger.deliveries import Delivery
 from headwater.ledger.records.erasures import Mention
 
 _EXAMPLES = 5
@@ -28,11 +29,11 @@ _JSON_ESCAPE = re.compile(r"\\u([0-9a-cA-CefEF][0-9a-fA-F]{3})")
 
 @dataclass
 class Found:
-    path: str
+    delivery: Delivery
     mention: Mention
     examples: list[str] = field(default_factory=list)
     """The first few of its rows, to show to whoever decides."""
-    where: str = "which cannot be read as rows"
+    where: str = "in a version that cannot be read as rows"
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ def in_refused_file(file: Staged, erased: ErasedValues) -> list[Found]:
     whole = Mention(file.delivery.checksum or "")
     if file.file is None or whole in erased.kept or not has_value(file.file, erased):
         return []
-    return [Found(file.delivery.path, whole)]
+    return [Found(file.delivery, whole)]
 
 
 def in_rows(file: Staged, erased: ErasedValues, going: Collection[int], with_old_key: Collection[int]) -> Search:
@@ -72,13 +73,13 @@ def in_rows(file: Staged, erased: ErasedValues, going: Collection[int], with_old
         if line not in passed_over and header not in kept_columns:
             passed_over.add(line)
             where = f"under {header}" if header else "with the wrong number of cells"
-            own = found.setdefault(header, Found(file.delivery.path, Mention(checksum, [], header), [], where))
+            own = found.setdefault(header, Found(file.delivery, Mention(checksum, [], header), [], where))
             own.mention.lines.append(line)
             own.examples += [f"line {line}: {text}"][: _EXAMPLES - len(own.examples)]
     has_more = (file.table.changes or cells.has_wide_rows) and not file.is_copy and erased.has_distinctive
     is_outside = bool(has_more and file.file and not found and has_value(file.file, erased, only_distinctive=True))
     lines = sorted(set(with_old_key) - passed_over)
-    by_key = Found(file.delivery.path, Mention(checksum, lines), [], "with what was the key of an erased row")
+    by_key = Found(file.delivery, Mention(checksum, lines), [], "with what was the key of an erased row")
     return Search([*found.values(), *[by_key] * bool(lines)], is_outside)
 
 

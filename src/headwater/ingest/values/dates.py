@@ -19,6 +19,7 @@ from headwater.project.declarations.columns import PER_SECOND, DayCount, EpochUn
 from headwater.project.declarations.sources import DateOrder
 
 _ORDERS: dict[DateOrder, str] = {"day_first": "dmy", "month_first": "mdy", "year_first": "ymd"}
+_ORDER_SETTING = "date_order to day_first, month_first or year_first"
 _TIME = re.compile(r"(?:T|,?\s+)(\d{1,2}):\d\d[\d:.,]*\s*(?:[AP]M)?\s*(Z|[A-Z]{2,5}|[+-]\d\d:?\d?\d?)?$", re.I)
 _NUMERIC = re.compile(r"(\d{1,4})([-/.]) ?(\d{1,2})\2 ?(\d{1,4})\.?", re.ASCII)
 _DAY_NUMBER = re.compile(r"[2-7]\d{4}(\.\d+)?", re.ASCII)
@@ -215,11 +216,11 @@ def _order_of(readings: Mapping[str, Readings], setting: DateOrder | None) -> Da
         return setting
     if rival := next((order for order in orders if read[order] != read[orders[0]]), None):
         one, other = min(read[orders[0]] - read[rival]), min(read[rival] - read[orders[0]])
-        raise AmbiguityError(f"'{one}' and '{other}' put day and month in different orders.", "date_order")
+        raise AmbiguityError(f"'{one}' and '{other}' put day and month in different orders.", _ORDER_SETTING)
     for text, each in readings.items():
         if len(days := sorted({day for order in orders if (day := each[order])})) > 1:
             choices = " or ".join(f"{day.day} {day:%B %Y}" for day in days)
-            raise AmbiguityError(f"'{text}' could be {choices}.", "date_order")
+            raise AmbiguityError(f"'{text}' could be {choices}.", _ORDER_SETTING)
     return orders[0]
 
 

@@ -86,7 +86,7 @@ def settle_marks(texts: Texts, setting: DecimalMark | None, *, is_point_usual: b
     if setting:
         return (setting, *shown - {setting})
     if doubts:
-        raise AmbiguityError(min(doubts.values()), "decimal_mark")
+        raise AmbiguityError(min(doubts.values()), "decimal_mark to point or comma")
     return ("point", "comma")  # no value can be read two ways
 
 

@@ -47,7 +47,7 @@ class Embedded(Spec):
     limit: PositiveInt | None = None
     """The most items that the list has."""
     may_be_empty: bool = False
-    """Whether a list that is served may become empty. Otherwise that is taken for a mistake."""
+    """Whether to publish even if every root's list becomes empty, or one root loses all of 20 or more items."""
 
 
 class RootDocument(Spec):
@@ -81,6 +81,8 @@ class Subcollection(Spec):
     """The control document's name for the number of these documents."""
     rows: Grouped | None = None
     """It puts the rows that share an id into one document."""
+    may_be_empty: bool = False
+    """Whether to publish even if no root has such documents any more, or one root loses all of 20 or more."""
 
 
 class Control(Spec):

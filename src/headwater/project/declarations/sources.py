@@ -484,7 +484,10 @@ class Source(WithOwnTasks, json_schema_extra=_schedule_is_optional):
             if name and name not in self.tables:
                 yield ("former_tables", former), f"unknown table '{name}'.{suggest(name, self.tables)}"
             elif name != former and self.former_tables.get(name or "") == former:
-                yield ("former_tables", former), "two tables cannot swap their names in one run. Go by a third name."
+                yield (
+                    ("former_tables", former),
+                    "two tables cannot swap their names in one run. Give one a third name first.",
+                )
         for name, table in self.tables.items():
             found = (*_misplaced(table, _TABLE_SETTINGS, self.type), *self._misfits(table))
             yield from ((("tables", name, *location), message) for location, message in found)

@@ -197,12 +197,12 @@ class Edits:
     def _advice(self, origin: Checkout | None) -> str:
         override = "To release these files all the same, use `headwater run --release-edits`."
         if self.may_release != "if_newer":
-            return "This command releases no edit. Check the released code out, or release yours with `headwater run`."
+            return "Only `headwater run` releases edits. Run that, or check out the released code."
         if not self._here.commit or not origin or not origin.commit:
-            return f"Without a commit on both sides, Headwater cannot tell which is newer. {override}"
+            return f"Unless both are git commits, Headwater cannot tell which is newer. {override}"
         if self._here.local_edits:
             return f"Commit your edits on top of the released code, and run again. {override}"
-        return f"Its history lacks the released code. Pull that, and run again. {override}"
+        return f"This checkout's git history lacks the released code. Pull that, and run again. {override}"
 
 
 def _origin_of(release: Release) -> Checkout | None:

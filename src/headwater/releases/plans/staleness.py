@@ -226,7 +226,7 @@ def _reason(
     if last.fingerprint != own_fingerprint:
         changed = _changed(inputs, last_read)
         changed += ["the day"] if last.day != day else []
-        return f"{first_few(changed, 10)} changed" if changed else "its code, or how that is translated, changed"
+        return f"{first_few(changed, 10)} changed" if changed else "its code, or the translation of its SQL, changed"
     if not has_all_it_owns(ledger, unit):
-        return "what it writes was last released elsewhere"
+        return "another DAG has released its tables since"
     return None

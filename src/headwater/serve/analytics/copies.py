@@ -103,7 +103,9 @@ def require_at_pins(
     copies = _copies(ledger, noted)
     for name, state in staleness.input_states(ledger, project, unit, ledger.pins.of(release)).items():
         if name not in copies or copies[name].version != state.version:
-            raise DataError(f"another publication has moved the copy of {name} since sync_gold. The next run heals.")
+            raise DataError(
+                f"another publication has moved the copy of {name} since sync_gold. The next run mends that."
+            )
     return noted
 
 

@@ -99,5 +99,5 @@ def require_one_commit(roots: Mapping[str, Document], snapshot_id: str, root_ids
     if 3 * _size(root_ids) + len(root_ids) * _size(snapshot_id) > CONTROL_BYTES:
         raise DataError(
             f"{len(root_ids):,} roots are too many for one control document. Nothing was published. "
-            "For a document a row, set `snapshots: false` in the publication."
+            "For a document for each row, set `snapshots: false` in the publication."
         )

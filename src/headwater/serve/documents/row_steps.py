@@ -99,7 +99,7 @@ def validate_serving(step: Step[ServingUnit]) -> Outcome:
     if wrong:
         raise DataError(f"a document differs from its row of {state.name}: '{min(wrong)}'. {_NOT_ANNOUNCED}")
     if listed.length != rows.changed_count:
-        raise DataError(f"the list of the changed ids is not whole. {_NOT_ANNOUNCED}")
+        raise DataError(f"the list of the changed ids is incomplete. {_NOT_ANNOUNCED}")
     return _finished(step, f"{count(listed.length, 'changed document equals', 'changed documents equal')} {state.name}")
 
 
@@ -127,7 +127,7 @@ def _state(db: WarehouseTransaction, release: Release, layout: RowLayout) -> Tab
     state = db.ledger.tables.pinned(db.ledger.pins.of(release), [layout.table])[layout.table]
     if state.key != [layout.id]:
         raise DataError(
-            f"the key of {state.name} is {', '.join(state.key)}. For a document a row, it must be {layout.id}."
+            f"the key of {state.name} is {', '.join(state.key)}. For a document for each row, it must be {layout.id}."
         )
     return state
 

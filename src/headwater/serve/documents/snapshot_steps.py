@@ -11,7 +11,7 @@ from headwater.privacy.copies import require_may_copy
 from headwater.privacy.marks import marks_of
 from headwater.privacy.masks import Mask
 from headwater.privacy.messages import joined, own_words
-from headwater.project.declarations.publications import Publication
+from headwater.project.declarations.publications import Embedded, Publication, Subcollection
 from headwater.project.units import ServingUnit
 from headwater.releases.step import Outcome, Step
 from headwater.serve import origins, purging
@@ -25,6 +25,8 @@ from headwater.sql.query import rows_of
 from headwater.tables.versions import TableState
 
 _HELD = "is held, and is left as it was last published, if ever."
+_MANY_ROWS = 20
+"""A root that loses this many rows at once, and has none left, looks like a fault."""
 
 
 def write_documents(step: Step[ServingUnit]) -> Outcome:
@@ -76,26 +78,30 @@ def write_documents(step: Step[ServingUnit]) -> Outcome:
 def _what_would_be_wiped(
     snapshots: Snapshots, publication: Publication, contents: Contents, served: dict[str, str]
 ) -> str | None:
-    """An empty table is far more often a fault than a wish."""
+    """An empty table is far more often a fault than a wish. A customer whose last order is gone is no fault."""
     if served and not contents.ready and not contents.held:
         return f"{publication.listing.table} is empty, which would remove every root."
-    for root in served.keys() & contents.ready.keys():
-        content, path = contents.ready[root], snapshots.path(root, served[root])
-        if (snapshots.head(root, served[root]) or {}).get("content_hash") == content.content_hash:
-            continue
-        emptied = [
-            part.table
-            for name, part in publication.subcollections.items()
-            if not content.subcollections[name] and snapshots.store.count([f"{path}/{name}"])
-        ] + [
-            embedded.table
-            for name, embedded in publication.document.lists.items()
-            if not embedded.may_be_empty
-            and not content.root[name]
-            and (snapshots.head(root, served[root]) or {}).get(name)
-        ]
-        if emptied:
-            return f"{emptied[0]} has no rows for '{root}', which is served with some."
+    parts: list[tuple[str, Subcollection | Embedded]] = [
+        *publication.subcollections.items(),
+        *publication.document.lists.items(),
+    ]
+    for name, part in parts:
+        is_list = isinstance(part, Embedded)
+        empty = {
+            root for root, each in contents.ready.items() if not (each.root if is_list else each.subcollections)[name]
+        }
+        most_lost = 0 if empty == contents.ready.keys() else _MANY_ROWS - 1
+        for root in () if part.may_be_empty else sorted(empty & served.keys()):
+            head = snapshots.head(root, served[root]) or {}
+            if head.get("content_hash") == contents.ready[root].content_hash:
+                continue
+            path = f"{snapshots.path(root, served[root])}/{name}"
+            lost = len(head.get(name) or ()) if is_list else snapshots.store.count([path])
+            if lost > most_lost:
+                return (
+                    f"{part.table} has no rows for '{root}', which is served with {lost:,}. "
+                    f"If that is right, give `{name}` the setting `may_be_empty: true`."
+                )
     return None
 
 
