@@ -15,6 +15,8 @@ extraEnvFrom: |
       name: headwater
 env:
   - {name: HEADWATER_PROFILE, value: kubernetes}
+  # A new Airflow has no connections. This one stands for the credentials of the pod's own service account.
+  - {name: AIRFLOW_CONN_GOOGLE_CLOUD_DEFAULT, value: "google-cloud-platform://"}
   - {name: AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION, value: "False"}
 
 # A task whose pool is missing never starts.

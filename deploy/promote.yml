@@ -24,9 +24,11 @@ jobs:
       - run: |
           headwater bundle
           for target in step receiver; do
-            docker build -f deploy/Dockerfile --target "$target" -t "$target" .
+            docker build -f deploy/Dockerfile --target "$target" --build-arg DBT="$DBT" -t "$target" .
           done
           docker save step receiver -o images.tar
+        env:
+          DBT: ${{ vars.DBT }} # the smoke run takes a dbt project through the job too
       - uses: actions/upload-artifact@v4
         with: {name: images, path: images.tar, retention-days: 30}
 

@@ -41,6 +41,31 @@ def test_a_dry_run_prints_each_command_in_order_and_needs_no_gcloud(shop, monkey
     assert printed.count("dags unpause") == 5
 
 
+def test_what_a_deployed_copy_would_lack_is_refused_or_named(shop, monkeypatch):
+    for name in ("HEADWATER_GCP_PROJECT", "HEADWATER_GCP_REGION", "HEADWATER_BUCKET"):
+        monkeypatch.setenv(name, "x")
+    shop.edit("include/publications/shop.yaml", "id: shop", "id: shop\ncontrol: {collection: news}")
+    said = shop.command("deploy", "main", "--dry-run").stderr
+    assert re.findall(r"stands, (.*)\. Edit", said) == [
+        "apps may not read the collection shops",
+        "apps may not read the collection news",
+        "the receiver is not called for the control documents in news",
+    ]
+
+    shop.write("outside/rates.py", "def double(x):\n    return 2 * x\n")
+    header = '"""{key: [n], types: {n: integer}}"""\nfrom outside.rates import double\n'
+    shop.write("include/sql/shop/gold/twice.py", f"{header}def model():\n    return double(1)\n")
+    (shop.root / "include/sql/more").symlink_to(shop.root / "outside")
+    done = shop.command("bundle")
+    assert (done.returncode, "it needs outside/rates.py" in done.stderr) == (2, True), done.stderr
+    assert "include/sql/more: this is a link to a folder" in done.stderr
+    checked = shop.command("check")
+    assert "include/sql/more is a link to a folder" in checked.stdout + checked.stderr
+
+    shop.edit("headwater.yaml", "gs://${HEADWATER_BUCKET}/exports", "data/exports")
+    assert "does not have the folder data/exports" in shop.command("check").stderr
+
+
 def test_composer_gets_the_sqlglot_of_the_image(shop, monkeypatch):
     for name in ("HEADWATER_GCP_PROJECT", "HEADWATER_GCP_REGION", "HEADWATER_BUCKET"):
         monkeypatch.setenv(name, "x")

@@ -5,13 +5,19 @@ from contextlib import suppress
 from pathlib import Path
 
 from headwater.errors import Problem, ProjectError
-from headwater.files import finished_files, unicode_form
+from headwater.files import finished_files, is_finished_file, unicode_form
 
 YAML_SUFFIXES = (".yaml", ".yml")
 
 
 def find_files(root: Path, folder: str, suffixes: tuple[str, ...]) -> list[str]:
     return sorted(name for name, _ in finished_files(root, folder) if name.lower().endswith(suffixes))
+
+
+def linked_folders(root: Path, folder: str) -> list[str]:
+    """Returns the symbolic links to folders that are below this one. Nothing that lists files follows them."""
+    links = (each for each in (root / folder).rglob("*") if each.is_symlink() and each.is_dir())
+    return sorted(filter(is_finished_file, (each.relative_to(root).as_posix() for each in links)))
 
 
 def read_text(root: Path, path: str) -> str:

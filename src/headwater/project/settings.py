@@ -12,6 +12,8 @@ WATCH_DAG = "watch_freshness"
 DEMO = "demo"
 DEMO_FOLDER = "data/demo"
 _SIZE = r"^\d+(\.\d+)? ?[MGT]i?B$"
+_WITHIN_REACH_OF_JOBS = ("gs://", "include/", "/", "$")
+"""include/ is deployed, an absolute path may be a mounted volume, and a variable is checked once it is filled in."""
 
 
 class DagDefaults(Spec):
@@ -241,9 +243,12 @@ class Profile(Spec):
             raise ValueError("two roles share one path. Give each its own.")
         if self.cloud_run and self.kubernetes:
             raise ValueError("steps run either on Cloud Run or as pods. Leave out `cloud_run` or `kubernetes`.")
+        job = "a pod" if self.kubernetes else "a Cloud Run job"
         if self.has_jobs and self._state():
-            job = "a pod" if self.kubernetes else "a Cloud Run job"
             raise ValueError(f"{job} keeps no files, so {self._state()[0]} would be lost after each step.")
+        lacking = [each for each in self.folders.values() if not each.startswith(_WITHIN_REACH_OF_JOBS)]
+        if self.has_jobs and lacking:
+            raise ValueError(f"{job} does not have the folder {lacking[0]}. Give one that starts with gs://.")
         return self
 
     @property

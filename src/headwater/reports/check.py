@@ -13,7 +13,7 @@ from headwater.model_tests.cases import problems_in_tests
 from headwater.project.declarations import seeds
 from headwater.project.declarations.accepted import accepted_checksums
 from headwater.project.declarations.airflow_settings import AIRFLOW_SETTINGS_FILE, load_airflow_settings
-from headwater.project.files import find_files
+from headwater.project.files import find_files, linked_folders
 from headwater.project.functions import import_function
 from headwater.project.loading import Project, parse_settings
 from headwater.project.models.model import Model
@@ -66,11 +66,17 @@ def check_project(project: Project, profile: Profile) -> Checked:
 
 
 def advice(checked: Checked) -> list[str]:
-    """Says what is built in the embedded engine or in larger parts than it requires, and which seeds lie unread."""
+    """Says what is built in the embedded engine or in larger parts than it requires, and which files lie unread."""
     project, columns = checked.project, checked.columns
     embedded = [line for model in _bound_models(project, columns) for line in _embedded_parts(project, model, columns)]
     unmet = [str(problem) for each in _explanations(project, columns) for problem, _ in each.unmet_requirements()]
-    return [*embedded, *unmet, *_undeclared_seeds(project)]
+    links = (
+        each for name in ("sources", "sql", "publications") for each in linked_folders(project.root, f"include/{name}")
+    )
+    unread = [
+        f"{each} is a link to a folder, so its files are not read. Put the folder itself there." for each in links
+    ]
+    return [*embedded, *unmet, *unread, *_undeclared_seeds(project)]
 
 
 def _undeclared_seeds(project: Project) -> list[str]:
@@ -190,14 +196,11 @@ def _embedded_parts(project: Project, model: Model, columns: Mapping[str, Column
 
 def _source_problems(project: Project, profile: Profile, unit: IngestionUnit) -> list[Problem]:
     source, path = unit.source, profile.folders.get(unit.source.folder, "")
-    references: dict[tuple[str, ...], str | None] = {("function",): source.function, ("check",): source.check}
-    for name, table in source.tables.items():
-        references |= {("tables", name, hook): getattr(table, hook) for hook in ("screen", "correct", "review")}
     problems: list[Problem] = []
-    for location, reference in references.items():
+    for location, reference in source.functions().items():
         try:
-            function = import_function(project.root, reference) if reference else None
-            if function and location == ("check",) and not path.startswith("gs://"):
+            function = import_function(project.root, reference)
+            if location == ("check",) and not path.startswith("gs://"):
                 function(Request(source, LocalFolder(project.root / path), path))
         except ProjectError as error:
             problems.extend(error.problems)

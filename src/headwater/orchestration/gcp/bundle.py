@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 from headwater.dbt.listings import exploded_units, listing_path
+from headwater.orchestration.gcp.deploy_checks import require_all_in_include
 from headwater.orchestration.rendering.dag_files import render_all
 from headwater.project import checkouts
 from headwater.project.declarations.airflow_settings import load_airflow_settings
@@ -39,6 +40,7 @@ from headwater.orchestration.plugin import HeadwaterPlugin
 
 def write_bundle(project: Project) -> Path:
     """Airflow puts its DAGs folder on the import path, which makes the package importable without an index."""
+    require_all_in_include(project)
     target = project.root / BUNDLE
     if target.exists():
         shutil.rmtree(target)

@@ -14,6 +14,7 @@ from typing import Any
 
 from headwater.errors import TransientError, UsageError
 from headwater.orchestration.gcp.bundle import ARCHIVE, BUNDLE, FOR_DAGS_FOLDER, FOR_PLUGINS_FOLDER, write_bundle
+from headwater.orchestration.gcp.deploy_checks import terraform_warnings
 from headwater.project.declarations.airflow_settings import load_airflow_settings
 from headwater.project.files import read_text
 from headwater.project.loading import Project
@@ -83,6 +84,8 @@ def deploy(
     airflow = load_airflow_settings(project.root)
     _require_recent(gcloud)
     write_bundle(project)
+    for warning in terraform_warnings(project, settings):
+        log.warning("%s", warning)
 
     config = json.loads(gcloud.composer("describe", "--format=json") or "{}").get("config", {})
     _update_software(gcloud, config.get("softwareConfig", {}), profile)

@@ -447,6 +447,13 @@ class Source(WithOwnTasks, json_schema_extra=_schedule_is_optional):
         table = self.tables[name]
         return table.reading() | ({"table": table.table} if self.type == "table" else {})
 
+    def functions(self) -> dict[tuple[str, ...], str]:
+        """Returns each `module:function` that it names, by its place in the file."""
+        found: dict[tuple[str, ...], str | None] = {("function",): self.function, ("check",): self.check}
+        for name, table in self.tables.items():
+            found |= {("tables", name, hook): getattr(table, hook) for hook in ("screen", "correct", "review")}
+        return {location: reference for location, reference in found.items() if reference}
+
     def names_of(self, table: str) -> list[str]:
         """Returns its own name, and then its former ones."""
         return [table, *(former for former, name in self.former_tables.items() if name == table)]
