@@ -238,7 +238,7 @@ def test_one_that_died_is_not_green_and_can_be_run_again(crm, monkeypatch, modul
 STRAYS = {
     "odd.csv": f"mail;town\n{EMAIL};{CITY}\n",
     "shifted.csv": f"{HEADER}\nq,Jr.,{EMAIL},{CITY},1\nc,c@x.org,Linz,3\n",
-    "renamed.csv": f"id,address,city,spent\nr,{EMAIL.upper()},{CITY},1\n",
+    "renamed.csv": f"id,address,city,spent,note\nr,{EMAIL.upper()},{CITY},1,\n",
 }
 
 

@@ -1,7 +1,6 @@
 """`personal: true`"""
 
 import json
-import re
 from pathlib import Path
 
 import pytest
@@ -39,7 +38,8 @@ def all_that_is_shown(shop, webhook):
     events = repr(shop.attempt(force=True))
     stored = repr([shop.rows(f"select * from metrics.{view}") for view in ("loads", "failures")])
     shown = "\n".join([*(each.stdout + each.stderr for each in said), events, stored, report(shop), *webhook.texts])
-    assert not re.findall(f".{{0,200}}{SECRET}.{{0,50}}", shown, re.IGNORECASE)
+    leaked_at = shown.lower().find(SECRET)
+    assert leaked_at < 0, shown[max(leaked_at - 200, 0) : leaked_at + 50]
     assert "Oslo" in shown
     return shown
 
