@@ -236,4 +236,4 @@ def test_a_resume_does_not_count_a_refused_file_that_has_since_been_delivered_an
     stocked.stock("fig,north,4", file="more.csv")
     stocked.run()
     stocked.act(INGEST, "rollback", to_release=3)
-    assert stocked.act(INGEST, "resume")[INGEST, "validate"].message.endswith("0 files refused")
+    assert stocked.act(INGEST, "resume")[INGEST, "validate"].message.endswith("0 files refused, in 3 deliveries")
