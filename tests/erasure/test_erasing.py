@@ -155,6 +155,7 @@ def test_no_table_of_a_server_has_it(crm, firestore):
     assert others(crm) == before
 
 
+@pytest.mark.long
 def test_snapshots_and_marts_lose_it_too(crm):
     crm.write("include/sql/shop/marts/people.sql", "/* key: [email] */ select email, city, spent from gold.customers")
     crm.write(PUBLICATION, "{description: People., collection: people, id: email, document: {table: marts.people}}")

@@ -75,6 +75,7 @@ def test_the_flag_releases_it_all_the_same_and_then_the_other_checkout_is_the_st
     assert gross(team) == 105
 
 
+@pytest.mark.long
 def test_run_releases_a_clean_commit_that_descends_from_the_released_one(team, behind):
     git(behind, "pull", str(team.root))
     behind.act(ORDERS, "replay")  # the same code may be operated from anywhere

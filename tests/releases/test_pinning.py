@@ -43,6 +43,7 @@ def test_a_failed_middle_unit_keeps_its_readers_on_the_sales_that_it_was_built_f
     assert (served(team), set(team.states().values())) == (SECOND, {"fresh"})
 
 
+@pytest.mark.long
 def test_readers_go_as_far_as_the_slower_unit_has_come_and_so_never_starve(team):
     team.order((2, 1, 200))
     team.run_only(ORDERS, SALES_SILVER, CRM_SILVER, SALES, FINANCE, LATER_SALES)
@@ -72,6 +73,7 @@ def test_a_table_that_the_slower_unit_does_not_pass_on_holds_nothing_back(team):
     assert team.rows("select n, cost from gold.audit") == [(2, 11)]
 
 
+@pytest.mark.long
 def test_a_rollback_of_the_middle_unit_takes_its_readers_back_to_the_sales_of_then(team):
     team.order((2, 1, 200))
     team.run()
@@ -109,6 +111,7 @@ def test_an_edit_that_counts_on_an_edit_upstream_is_never_built_from_the_code_be
     assert (results[SERVE_BOARD, "plan"].message, team.margins()) == (f"waiting for {FINANCE}", {1: 89})
 
 
+@pytest.mark.long
 def test_the_slower_unit_wakes_its_readers_though_its_rows_did_not_change_and_only_if_they_wait(team):
     team.order((1, 1, 101))
     team.run_all_but(FINANCE)
@@ -163,6 +166,7 @@ def test_an_edit_is_not_kept_waiting_by_one_of_a_table_that_it_does_not_depend_o
     assert team.margins() == {1: 1089}
 
 
+@pytest.mark.long
 def test_a_rollback_to_before_an_edit_does_not_reach_a_model_that_was_edited_to_match(team):
     team.edit(GROSS, "+ 0 as", "* 100 as")
     team.edit(COST, "g.gross // 10 * 1", "g.gross // 1000")
