@@ -106,9 +106,12 @@ def test_a_dags_tab_lists_its_releases_follows_dark_mode_and_keeps_its_view(scen
 
 
 def test_a_task_has_its_sql_in_its_docs_and_the_watch_has_docs(scene, page):
-    for path, words in ((f"{GOLD}/tasks/items", "from silver.items"), ("watch_freshness", "notices what no run")):
+    for path, button, words in (
+        (f"{GOLD}/tasks/items", "Documentation", "from silver.items"),
+        ("watch_freshness", "Dag Docs", "notices what no run"),
+    ):
         page.goto(f"{scene.api.url}/dags/{path}")
-        page.get_by_role("button", name=re.compile("(Dag|Task) Doc")).click()
+        page.get_by_role("button", name=button, exact=True).click()  # Airflow's own "Docs" is there sooner
         page.get_by_role("dialog").get_by_text(words).first.wait_for()
 
 
