@@ -99,7 +99,7 @@ def test_an_input_that_changes_while_dbt_runs_releases_nothing_and_a_rollback_re
             UNIT,
             "outputs:",
             "sources: []\noutputs:",
-            "dbt reads silver.items, but a change there would not start",
+            "dbt reads silver.items, but a change there would not start its DAG",
         ),
         (ITEMS, "select", "{{ print('{') }}{{ config(database='other') }} select", "other"),
         (UNIT, "key: [item]", "key: [shop]", "check 'the key is unique' failed"),

@@ -39,7 +39,8 @@ def erase(
     found = [recording.find(project, services, each) for each in requests]
     with open_current_ledger(project, services) as db:
         stored = [elsewhere.rows_in_bronze(db, each) for each in requests]
-        unknown = min(elsewhere.values_not_in_bronze(db, each) for each in requests)
+        has_several = len(asked) > 1 and any(stored)  # otherwise the count of rows says it all
+        unknown = min(elsewhere.values_not_in_bronze(db, each) for each in requests) if has_several else 0
         others = [place for each in requests for place in elsewhere.other_columns(db, project, each)]
         is_repeated = any(recording.was_erased_by_0_3(db.ledger, services, each) for each in requests)
     has_rows = any(stored) or any(each.lines for each in found) or is_repeated
@@ -47,7 +48,7 @@ def erase(
     has_rows |= any(each.unit.source.type == "table" for each in requests)
     for request, staged, rows in zip(requests, found, stored, strict=True):
         _say_what_goes(request, staged, rows)
-    if unknown and any(stored):
+    if unknown:
         note(f"No row of bronze has {unknown} of the values. Check their spelling.", "yellow")
     if has_rows or any(each.mentions for each in found):
         say(f"These DAGs are built again, and lose their earlier releases, snapshots and exports: {', '.join(units)}.")
@@ -129,10 +130,12 @@ def _answer(found: Found, choice: Choice) -> Choice:
 
 
 def _describe(found: Found) -> str:
-    """A file may have come several times, and every fetch of a table has the same name. So it gives the number."""
-    lines = list(map(str, sorted(found.mention.lines)))
-    listed = f"{'lines' if lines[1:] else 'line'} {first_few(lines, 10)}, " if lines else ""
-    return f"{found.delivery.path}, {listed}{found.where} (delivery {found.delivery.delivery})"
+    """Says where a mention is. It gives the delivery's number, since several deliveries may have one name."""
+    parts = [found.delivery.path, found.where]
+    if lines := sorted(found.mention.lines):
+        noun = "line" if len(lines) == 1 else "lines"
+        parts.insert(1, f"{noun} {first_few(list(map(str, lines)), 10)}")
+    return f"{', '.join(parts)} (delivery {found.delivery.delivery})"
 
 
 def _eraser(project: Project, services: Services) -> Eraser:

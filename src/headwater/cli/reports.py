@@ -52,8 +52,9 @@ def doc(
     store = documents_in_branch(project, services, branch, path) if branch is not None else open_documents(services)
     found = store.get(path) if path.count("/") % 2 else store.collection(path)
     if not found:
-        parts = path.split("/", 2)
-        if parts[2:] and (snapshot := (store.get(root := "/".join(parts[:2])) or {}).get("snapshot")):
+        root = "/".join(path.split("/")[:2])
+        root_document = store.get(root) if root != path else None
+        if root_document and (snapshot := root_document.get("snapshot")):
             raise DataError(f"nothing is served at {path}. Its subcollections are in {root}/snapshots/{snapshot}/.")
         raise DataError(f"nothing is served at {path}. `headwater status` says what is published.")
     print(json.dumps(found, indent=2, ensure_ascii=False))

@@ -25,17 +25,21 @@ from headwater.stores.profile import Services
 from headwater.tables.versions import TableState
 
 
-def rows_in_bronze(db: WarehouseTransaction, request: Request) -> int:
+def _bronze_with_column(db: WarehouseTransaction, request: Request) -> TableState | None:
+    """Returns the request's table, if it has been released with the request's column."""
     state = db.ledger.tables.newest(request.unit.name, f"bronze.{request.table}")
-    if not state or request.column not in state.columns:
-        return 0
-    return _counts(db.engine, state, [_has_value(request)])[0]
+    return state if state and request.column in state.columns else None
+
+
+def rows_in_bronze(db: WarehouseTransaction, request: Request) -> int:
+    state = _bronze_with_column(db, request)
+    return _counts(db.engine, state, [_has_value(request)])[0] if state else 0
 
 
 def values_not_in_bronze(db: WarehouseTransaction, request: Request) -> int:
     """Returns how many of the values no row has."""
-    state, asked = db.ledger.tables.newest(request.unit.name, f"bronze.{request.table}"), len(set(request.values))
-    if not state or request.column not in state.columns:
+    asked = len(set(request.values))
+    if not (state := _bronze_with_column(db, request)):
         return asked
     distinct = exp.Count(this=exp.Distinct(expressions=[exp.column(request.column, quoted=True)]))
     select = exp.select(distinct.as_("n")).from_("input.source").where(_has_value(request))
@@ -52,8 +56,7 @@ def other_columns(db: WarehouseTransaction, project: Project, request: Request) 
 
 
 def keys_in_bronze(db: WarehouseTransaction, request: Request) -> set[tuple[object, ...]]:
-    state = db.ledger.tables.newest(request.unit.name, f"bronze.{request.table}")
-    if not state or request.column not in state.columns:
+    if not (state := _bronze_with_column(db, request)):
         return set()
     keys = exp.select(*(exp.column(name, quoted=True) for name in state.key)).from_("input.source")
     found = db.engine.records(Query(keys.where(_has_value(request)), {"input.source": state.relation()}))

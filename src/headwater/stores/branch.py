@@ -31,4 +31,4 @@ class BranchStores:
     """A preview does just what the profile's next run would. A lasting branch has no readers to protect."""
     may_copy_personal: bool
     protection_of: Callable[[str], str | None]
-    """Given a stored table of the profile's, says which protection a copy in the branch's own schemas would lack."""
+    """Returns the policy tags or row policies of a profile's stored table in words, or None if it has neither."""

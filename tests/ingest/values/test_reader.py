@@ -66,7 +66,8 @@ def test_workbooks_json_and_parquet_give_the_same_rows():
 def test_an_ambiguous_file_is_refused_until_a_setting_settles_it(text, message, setting, choice, settled):
     with pytest.raises(AmbiguityError, match=message) as refusal:
         read(text)
-    assert refusal.value.setting.split()[0] == setting
+    choices = {"date_order": "day_first, month_first or year_first", "decimal_mark": "point or comma"}
+    assert refusal.value.setting == f"{setting} to {choices[setting]}"
     [(_, day, close, _)] = bars(text, **{setting: choice})
     assert f"{day} {close}" == settled
 

@@ -14,7 +14,7 @@ _TERRAFORM = "deploy/terraform"
 
 
 def require_all_in_include(project: Project) -> None:
-    """Only include/ is deployed, so it refuses a project that needs a file from anywhere else."""
+    """Refuses a project that needs a file from outside include/, since only that folder is deployed."""
     problems = [
         Problem(path, None, f"it needs {needed}, and only what is in include/ is deployed. Move that there.")
         for path, needed in dict.fromkeys(_files_needed(project))
