@@ -2,7 +2,7 @@
 
 import pytest
 
-from headwater.errors import DataError
+from headwater.errors import DataError, UsageError
 from tests.backends import unique
 
 pytestmark = [pytest.mark.cloud, pytest.mark.parametrize("engine", ["postgres"])]
@@ -76,6 +76,28 @@ def test_views_on_the_columns_that_remain_follow_the_new_rows(large):
     execute(large, "drop view public.prices cascade", "drop materialized view public.kept")
     large.run()
     assert large.rows("select count(*) from pg_views where viewname = 'large' or schemaname = 'store'") == [(0,)]
+
+
+@pytest.mark.parametrize("selected", ["price", "count(*) + 2 as price"])
+def test_a_revoked_grant_also_stops_the_views_that_read_through_a_forwarder(large, selected):
+    leaver, stayer = unique(), unique()
+    for owner in (leaver, stayer):
+        execute(
+            large,
+            f"create role {owner}",
+            f"grant select on gold.large to {owner}",
+            f"create materialized view public.{owner} as select {selected} from gold.large",
+            f"alter materialized view public.{owner} owner to {owner}",
+        )
+    rename_shop(large)
+    rename_shop(large, "shop as store", "shop as outlet")
+    [(forwarder,)] = large.rows("select viewname from pg_views where schemaname = 'store'")
+    execute(large, f"refresh materialized view public.{leaver}", f"revoke all on gold.large from {leaver}")
+
+    with pytest.raises(UsageError, match=f"{leaver} may no longer read gold.large.*store.{forwarder}"):
+        execute(large, f"refresh materialized view public.{leaver}")
+    execute(large, f"refresh materialized view public.{stayer}")
+    assert large.rows(f"select * from public.{stayer}") == [(3,)]
 
 
 def test_a_view_on_a_column_that_goes_is_named_and_nothing_changes(large):

@@ -3,13 +3,14 @@
 PostgreSQL cannot rename, retype or drop a view's column in place, and binds a dependent view to the object and not to
 its name. So the old view is moved aside, the new one gets its grants, and each dependent view is defined again. One
 that this login may not define, because it is someone else's or is materialized, stays on the old view. That then lives
-on in the schema `store` as a forwarder, which passes the new view's rows on under the old columns.
+on in the schema `store` as a forwarder, which passes the new view's rows on under the old columns. A grant that is
+revoked on the new view later would stay on the forwarder, so the forwarder compares the two whenever it is read.
 """
 
 from dataclasses import dataclass
 from uuid import uuid4
 
-from headwater.engines.interface import Transaction, quote, quote_table
+from headwater.engines.interface import Transaction, quote, quote_table, standard_literal
 from headwater.errors import DataError
 
 _FORWARDER = "forwarder_"
@@ -33,6 +34,43 @@ _GRANTS = """
     union all
     select a.attname::text, x.privilege_type, x.grantee::regrole::text, x.grantee = 0, x.is_grantable
     from pg_attribute as a, aclexplode(a.attacl) as x where a.attrelid = to_regclass(?)
+"""
+# PostgreSQL checks the grants on a forwarder for whoever names it: the reader, or the owner of the view that is read.
+_CHECK_OF_GRANTS = """
+    create or replace function store.has_no_revoked_grant(forwarder regclass, live regclass, columns text[])
+    returns boolean language plpgsql stable set search_path = pg_catalog as $$
+    declare revoked name;
+    begin
+        if (select bool_and(has_column_privilege(live, c, 'select')) from unnest(columns) as c) then
+            return true;
+        end if;
+        select reader into revoked
+        from (
+            select current_user as reader
+            union
+            select pg_get_userbyid(v.relowner)
+            from pg_depend as d
+            join pg_rewrite as r on d.classid = 'pg_rewrite'::regclass and d.objid = r.oid
+            join pg_class as v on v.oid = r.ev_class
+            where d.refclassid = 'pg_class'::regclass and d.refobjid = forwarder
+        ) as readers
+        where
+            (
+                has_any_column_privilege(reader, forwarder, 'select')
+                and not has_any_column_privilege(reader, live, 'select')
+            )
+            or exists (
+                select from unnest(columns) as c
+                where has_column_privilege(reader, forwarder, c, 'select')
+                    and not has_column_privilege(reader, live, c, 'select')
+            );
+        if found then
+            raise insufficient_privilege using message = concat(
+                revoked, ' may no longer read ', live, '. Grant that again, or revoke it on ', forwarder, ' too.'
+            );
+        end if;
+        return true;
+    end $$
 """
 
 
@@ -63,11 +101,21 @@ def reshape_view(db: Transaction, view: str, select: str) -> None:
         options = f" with ({each.options})" if each.options else ""
         db.execute(f"create or replace view {each.name}{options} as {each.definition}")
     if staying := [each for each in dependents if not each.can_be_redefined]:
-        used = {name for each in staying for name in each.columns_used}
-        listed = (quote(name) if name in used else f"null::{kind} as {quote(name)}" for name, kind in before.items())
-        db.execute(f"create or replace view {old} as select {', '.join(listed)} from {live}")
+        _make_forwarder(db, old, live, before, used={name for each in staying for name in each.columns_used})
     else:
         db.execute(f"drop view {old}")
+
+
+def _make_forwarder(db: Transaction, old: str, live: str, columns: dict[str, str], used: set[str]) -> None:
+    # Two releases cannot replace one function at the same time.
+    db.execute("select pg_advisory_xact_lock(hashtext('store.has_no_revoked_grant'))")
+    db.execute(_CHECK_OF_GRANTS)
+    db.execute("grant execute on function store.has_no_revoked_grant to public")
+    listed = (quote(name) if name in used else f"null::{kind} as {quote(name)}" for name, kind in columns.items())
+    names = ", ".join(map(standard_literal, sorted(used)))
+    arguments = f"{standard_literal(old)}, {standard_literal(live)}, array[{names}]::text[]"
+    is_allowed = f"store.has_no_revoked_grant({arguments})"
+    db.execute(f"create or replace view {old} as select {', '.join(listed)} from {live} where {is_allowed}")
 
 
 def drop_view(db: Transaction, view: str) -> None:
