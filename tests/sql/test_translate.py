@@ -52,7 +52,7 @@ TEXTS = ["a😀b😀", "e\u0301é", "ends  ", None, "東京", ""]
 SPELLED = [" -12 ", "2.5", "2024-02-29", None, "n/a,,x\ny", "2023-02-29"]
 DOCUMENTS = [
     '{"a": "x\\u00e9\\n", "n": 1.50, "b": {"c": [7, true]}}',
-    '{"a": null, "n": -3, "b": {"c": []}}',
+    '{"a": null, "n": -3, "b": {"c": [], "n": "n", "b": 2}}',
     '{"a": "", "n": 100.0, "b": 1}',
     None,
     "[1]",
@@ -276,7 +276,12 @@ def test_every_shipped_model_and_check_is_pushed_down_to_bigquery(tmp_path):
 @pytest.mark.parametrize("engine", on("postgres"))
 @pytest.mark.parametrize(
     ("expression", "expected"),
-    [("try_cast(shop as bigint)", 1000), ("cast('[1e3]' || left(shop, 0) as json) ->> 0", "1000.0")],
+    [
+        ("try_cast(shop as bigint)", 1000),
+        ("cast('[1e3]' || left(shop, 0) as json) ->> 0", "1000.0"),
+        ("""cast('{"a": "first", "a": "last"}' || left(shop, 0) as json) ->> 'a'""", "first"),
+        ("""cast('{"a": {"b": "first"}, "a": {"b": "last"}}' || left(shop, 0) as json) ->> '$.a.b'""", "first"),
+    ],
 )
 def test_a_spelling_that_only_duckdb_reads_is_left_to_it(shop, expression, expected):
     shop.write("include/sql/shop/silver/odd.sql", f"/* key: [item] */ select item, {expression} as v from bronze.items")

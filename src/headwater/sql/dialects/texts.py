@@ -169,6 +169,35 @@ def _json_at(document: exp.Expr, path: str, dialect: str) -> exp.Expr:
     return call("JSON_FORMAT", call("JSON_EXTRACT", document, path))
 
 
+def _without_repeated_names(document: exp.Expr, names: list[str]) -> exp.Expr:
+    """Makes PostgreSQL fail on an object that has one of the names twice. It takes the last, and DuckDB the first.
+
+    A cast to jsonb drops the repeat. That cast is slow, so it is made only if the text has the name more than once.
+    """
+    if not names:
+        return document.copy()
+    rewritten = build_in("postgres", "cast(cast(:document as jsonb) as text)", document=document)
+    is_repeated = (
+        build(
+            "case when :as_written > 1 then :as_written <> :as_rewritten else false end",
+            as_written=_times_in(document, f'"{name}"'),
+            as_rewritten=_times_in(rewritten, f'"{name}"'),
+        )
+        for name in dict.fromkeys(names)
+    )
+    return build(
+        "case when :is_repeated then :fail else :document end",
+        is_repeated=exp.or_(*is_repeated),
+        fail=_failing(document, "postgres"),
+        document=document,
+    )
+
+
+def _times_in(text: exp.Expr, part: str) -> exp.Expr:
+    length, rest = call("OCTET_LENGTH", text), call("OCTET_LENGTH", call("REPLACE", text, part, ""))
+    return call("DIV", exp.Sub(this=length, expression=rest), len(part))
+
+
 def _json_text(node: exp.JSONExtractScalar, dialect: str) -> exp.Expr:
     """DuckDB writes a number anew, as 1.5 for 1.50, and an object without spaces."""
     document: exp.Expr = node
@@ -186,7 +215,8 @@ def _json_text(node: exp.JSONExtractScalar, dialect: str) -> exp.Expr:
         spelled = _json_at(document, path, dialect)
         value = call("JSON_VALUE" if dialect == "bigquery" else "JSON_EXTRACT_SCALAR", document, path)
     else:
-        found: exp.Expr = exp.cast(document.copy(), "json")
+        names = [each for each in steps if isinstance(each, str)]
+        found: exp.Expr = exp.cast(_without_repeated_names(document, names), "json")
         for each in steps:
             found = call("JSON_ARRAY_ELEMENT" if isinstance(each, int) else "JSON_OBJECT_FIELD", found, each)
         spelled, value = exp.cast(found, "text"), call("JSON_EXTRACT_PATH_TEXT", found, exp.var("VARIADIC '{}'"))
