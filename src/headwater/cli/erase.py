@@ -17,6 +17,7 @@ from headwater.ingest.personal.mentions import Found
 from headwater.project.loading import Project
 from headwater.running.ledger_access import open_current_ledger
 from headwater.stores.profile import Services
+from headwater.temporary import delete_abandoned_folders
 
 Choice = Literal["ask", "keep", "remove"] | None
 """What to do with the mentions that may be someone else's. None leaves them waiting."""
@@ -94,6 +95,7 @@ def finish(project: Project, services: Services, choice: Choice) -> None:
 def _carry_out(eraser: Eraser, sources: Collection[str], choice: Choice) -> list[Found]:
     """Returns the mentions that nobody has decided."""
     delete_usual_report(eraser.project, eraser.services.profile_name)
+    delete_abandoned_folders()
     branches.empty_all(eraser.project, eraser.services)
     mentions = eraser.purge_stages(sources)
     if decided := _decide(eraser, mentions, choice):

@@ -10,12 +10,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from string import Template
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from headwater.errors import DataError, ProjectError, TransientError
 from headwater.project.settings import DuckDBFile, Profile
 from headwater.project.units import DbtUnit
+from headwater.temporary import temporary_folder
 
 Node = dict[str, Any]
 _KEYS = (
@@ -119,5 +119,5 @@ class Program:
 @contextmanager
 def program(root: Path, unit: DbtUnit, profile_name: str, profile: Profile) -> Iterator[Program]:
     """dbt's own artifacts go to a temporary folder, so that a run changes no file of the project."""
-    with TemporaryDirectory(prefix="headwater-") as scratch:
-        yield Program(root, unit, profile_name, profile, Path(scratch))
+    with temporary_folder() as scratch:
+        yield Program(root, unit, profile_name, profile, scratch)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Protocol
 
 import duckdb
@@ -15,6 +14,7 @@ from headwater.project.settings import DatabaseServer, DistributedWarehouse, Duc
 from headwater.sql.queries import names_used, tables_read
 from headwater.sql.query import Query, Relation, whole
 from headwater.sql.types import Columns
+from headwater.temporary import temporary_folder
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -40,8 +40,8 @@ def embedded(limits: Limits | None = None) -> Iterator[DuckDBTransaction]:
     limits = limits or DuckDBFile(engine="duckdb", path="")
     sizes = {"memory_limit": limits.memory_limit, "max_temp_directory_size": limits.disk_limit}
     with (
-        TemporaryDirectory(prefix="headwater-") as folder,
-        closing(connect(read_only=False, temp_directory=folder, preserve_insertion_order="false", **sizes)) as own,
+        temporary_folder() as folder,
+        closing(connect(read_only=False, temp_directory=str(folder), preserve_insertion_order="false", **sizes)) as own,
     ):
         try:
             own.begin()

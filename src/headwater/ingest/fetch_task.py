@@ -6,8 +6,6 @@ from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from headwater import clock
 from headwater.errors import ActionError, InterruptedWork, count, first_few
@@ -31,6 +29,7 @@ from headwater.releases.plans.extents import Extent, LogHead
 from headwater.releases.shared_tasks import open_rollback
 from headwater.releases.step import Outcome, Step, idle
 from headwater.stores.folders import Folder
+from headwater.temporary import temporary_folder
 
 _NOTHING = Gathered([], frozenset(), {})
 
@@ -59,8 +58,8 @@ def fetch(db: WarehouseTransaction, step: Step[IngestionUnit], intent: Intent) -
 def _fetch_and_open(
     step: Step[IngestionUnit], intent: Intent, stage: Stage, head: LogHead, erased: list[Erasure]
 ) -> Outcome:
-    with TemporaryDirectory(prefix="headwater-") as scratch:
-        fetching = Fetch(step, stage, _reader(step, head), intent, Path(scratch))
+    with temporary_folder() as scratch:
+        fetching = Fetch(step, stage, _reader(step, head), intent, scratch)
         if fetching.backfill:
             backfilling.require_possible(fetching, is_left_out=_is_left_out(step))
             if step.run.is_dry_run:
@@ -102,8 +101,8 @@ def _accept_rows(
     step.needs_compute()
     # A function's next fetch goes on from the cursor of the last delivery.
     cursor = db.ledger.deliveries(step.unit.name, head.withdrawn_numbers).shared_cursor()
-    with TemporaryDirectory(prefix="headwater-") as scratch:
-        fetching = Fetch(step, stage, _reader(step, head), intent, Path(scratch))
+    with temporary_folder() as scratch:
+        fetching = Fetch(step, stage, _reader(step, head), intent, scratch)
         delivery = fetching.delivery(waiting.table, fetching.write_rows(waiting.table, waiting.key, [keys]), cursor)
     new = [replace(delivery, path=f"accepted/{head.through + 1}.parquet", accepted_by=intent.by)]
     return _open(db, step, intent, log_sync.append(db.ledger, stage, head, new), new)

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from headwater.branches.base import MOST_LOOKS, TOO_BUSY
 from headwater.branches.catching_up import read_fork, start_anew
@@ -18,6 +16,7 @@ from headwater.running.ledger_access import exists, open_to_read
 from headwater.serve.store import Document
 from headwater.serve.stores import open_documents
 from headwater.stores.profile import Services
+from headwater.temporary import temporary_folder
 
 
 @contextmanager
@@ -32,8 +31,8 @@ def open_scratch(project: Project, services: Services) -> Iterator[tuple[OpenBra
     def read(collections: set[str]) -> dict[str, Mapping[str, Document]]:
         return {name: served.collection(name) if served else {} for name in collections}
 
-    with TemporaryDirectory(prefix="headwater-") as folder:
-        place = BranchPlace(BranchFolder("preview", Path(folder)), services, is_preview=True)
+    with temporary_folder() as folder:
+        place = BranchPlace(BranchFolder("preview", folder), services, is_preview=True)
         for _ in range(MOST_LOOKS):
             pinned, fork = read(controls) | read(roots), read_fork(project, place, Record(), profile)
             if read(controls).items() <= pinned.items():

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from datetime import timedelta
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from headwater.engines.interface import Transaction
@@ -23,6 +22,7 @@ from headwater.stores.decimals import with_plain_decimals
 from headwater.stores.formulas import inert_rows
 from headwater.stores.profile import Services
 from headwater.tables.versions import TableState
+from headwater.temporary import temporary_folder
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -124,8 +124,8 @@ def _describe(version: Version | None, release: Release) -> str:
 
 
 def _write(db: Transaction, table: TableState, export: Export, folder: ExportFolder, version: str) -> File:
-    with TemporaryDirectory(prefix="headwater-") as scratch:
-        written = _save(db.arrow(table.relation(), order_by=table.key), export, file := Path(scratch, "rows"))
+    with temporary_folder() as scratch:
+        written = _save(db.arrow(table.relation(), order_by=table.key), export, file := scratch / "rows")
         folder.files.write(path := f"{version}/{table.name}.{export.format}", file)
         return File(path, written, file.stat().st_size)
 

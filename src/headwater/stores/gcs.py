@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, ClassVar
 
 from google.api_core.exceptions import NotFound
@@ -13,6 +12,7 @@ from google.cloud import storage
 from headwater.files import is_finished_file
 from headwater.stores.folders import Entry
 from headwater.stores.google_errors import own_errors
+from headwater.temporary import temporary_folder
 
 
 @dataclass(frozen=True)
@@ -39,9 +39,9 @@ class BucketFolder:
 
     @contextmanager
     def local(self, name: str) -> Iterator[Path]:
-        with TemporaryDirectory() as folder:
+        with temporary_folder() as folder:
             with self._blob(name) as blob:
-                blob.download_to_filename(copy := Path(folder, "copy"))
+                blob.download_to_filename(copy := folder / "copy")
             yield copy
 
     def write(self, name: str, content: bytes | Path) -> None:

@@ -4,8 +4,6 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from headwater.engines.interface import arrow_schema
@@ -13,6 +11,7 @@ from headwater.project.settings import TrinoWarehouse
 from headwater.sql.types import Columns
 from headwater.stores.folders import Folder, LocalFolder
 from headwater.stores.profile import Services
+from headwater.temporary import temporary_folder
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -45,8 +44,8 @@ class Uploads:
 
         own, uploaded, row_count = arrow_schema(columns), arrow_schema(as_uploaded(columns)), 0
         try:
-            with TemporaryDirectory(prefix="headwater-") as scratch:
-                with pq.ParquetWriter(file := Path(scratch, "rows"), uploaded) as writer:
+            with temporary_folder() as scratch:
+                with pq.ParquetWriter(file := scratch / "rows", uploaded) as writer:
                     for batch in rows:
                         writer.write(pa.record_batch(batch.cast(own).columns, names=uploaded.names).cast(uploaded))
                         row_count += len(batch)

@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 
 from headwater.ingest.files import datasets
 from headwater.ingest.stage.manifests import checksum
@@ -13,6 +12,7 @@ from headwater.ledger.records.loads import Note
 from headwater.project.declarations.sources import Source, SourceTable
 from headwater.project.spec import digest
 from headwater.stores.folders import Entry, Folder
+from headwater.temporary import temporary_folder
 
 MAX_MEGABYTES = 512
 _READ_WHOLE = (".json", ".xlsx", ".xlsm", ".xls", ".ods")
@@ -87,9 +87,9 @@ def local_file(inbox: Folder, entry: Entry, parts: Sequence[Entry]) -> Iterator[
             with inbox.local(part.name) as file:
                 yield path_of(part).removeprefix(datasets.root_of(path_of(entry))), file
 
-    with NamedTemporaryFile(prefix="headwater-") as packed:
-        datasets.pack(each_part(), Path(packed.name))
-        yield Path(packed.name)
+    with temporary_folder() as folder:
+        datasets.pack(each_part(), packed := folder / "dataset")
+        yield packed
 
 
 def list_files(source: Source, inbox: Folder, notes: dict[Place, Note], revision: int) -> Listing:

@@ -7,13 +7,13 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
-from tempfile import TemporaryDirectory
 from typing import IO
 
 from headwater.errors import DataError, first_few
 from headwater.files import is_finished_file
 from headwater.ingest.files.datasets import is_marker
 from headwater.ingest.formats.signatures import binary_format
+from headwater.temporary import temporary_folder
 
 _NOTES = ("readme", "license", "licence", "copyright", "terms")
 _DOCUMENTS = (".pdf", ".md", ".htm", ".html", ".doc", ".docx")
@@ -33,8 +33,8 @@ def unpacked(name: str, file: Path, limit: Limit) -> Iterator[tuple[str, Path]]:
     if unpack is None or kind in ("parquet", "orc", "avro"):  # such a name only says how its pages are packed
         yield name, file
         return
-    with TemporaryDirectory(prefix="headwater-") as folder:
-        target = Path(folder, "content")
+    with temporary_folder() as folder:
+        target = folder / "content"
         try:
             inner = unpack(name, file, target, limit)
         except _DAMAGE as error:

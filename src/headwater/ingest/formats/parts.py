@@ -6,7 +6,6 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from shutil import copyfileobj
-from tempfile import NamedTemporaryFile
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,6 +15,7 @@ from headwater.ingest.formats.grid import Batch, Grid, Wanted, require_few
 from headwater.ingest.formats.signatures import format_of
 from headwater.ingest.values import headers
 from headwater.project.declarations.sources import SourceTable
+from headwater.temporary import temporary_folder
 
 _LARGEST_EMPTY_GZIP = 300
 
@@ -67,12 +67,12 @@ def _is_empty(archive: zipfile.ZipFile, part: zipfile.ZipInfo) -> bool:
 
 @contextmanager
 def _opened(dataset: Path, name: str, open_grid: OpenGrid) -> Iterator[Grid]:
-    with NamedTemporaryFile(prefix="headwater-") as copy:
-        with zipfile.ZipFile(dataset) as archive, archive.open(name) as content:
-            copyfileobj(content, copy, 2**20)
-        copy.flush()
+    with temporary_folder() as folder:
+        copy = folder / "part"
+        with zipfile.ZipFile(dataset) as archive, archive.open(name) as content, copy.open("wb") as target:
+            copyfileobj(content, target, 2**20)
         try:
-            with open_grid(name, Path(copy.name)) as (_, grid):
+            with open_grid(name, copy) as (_, grid):
                 yield grid
         except DataError as error:
             error.args = (f"in its part {name}, {error}",)

@@ -1,12 +1,13 @@
 """Sets batches of rows aside, to go through them again: in memory while they are few, and in files beyond that."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from uuid import uuid4
 
 import pyarrow as pa
+
+from headwater.temporary import temporary_folder
 
 
 class SpoolSpace:
@@ -14,15 +15,15 @@ class SpoolSpace:
 
     def __init__(self, megabytes: int) -> None:
         self.free_bytes = megabytes * 2**20
-        self._folder: TemporaryDirectory[str] | None = None
+        self._folder: Path | None = None
+        self._open = ExitStack()
 
     def new_path(self) -> Path:
-        self._folder = self._folder or TemporaryDirectory(prefix="headwater-")
-        return Path(self._folder.name, uuid4().hex)
+        self._folder = self._folder or self._open.enter_context(temporary_folder())
+        return self._folder / uuid4().hex
 
     def close(self) -> None:
-        if self._folder:
-            self._folder.cleanup()
+        self._open.close()
 
 
 @contextmanager

@@ -12,7 +12,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import msgspec
 import pyarrow as pa
@@ -29,6 +28,7 @@ from headwater.ingest.values import dates
 from headwater.ingest.values.cells import tidied
 from headwater.ingest.values.reader import read_rows
 from headwater.project.declarations.sources import SourceTable
+from headwater.temporary import temporary_folder
 
 log = logging.getLogger(__name__)
 
@@ -119,8 +119,8 @@ def _keep_if_needed(stage: Stage, manifest: Manifest, progress: _Progress) -> No
         rejected_then = manifest.load.invalid_count if manifest.load and not is_before_0_3 else 0
         if rejects <= rejected_then:
             return
-        with TemporaryDirectory(prefix="headwater-") as folder:
-            _write_as_it_was_read(file, copy := Path(folder, "rows"), is_before_0_3=is_before_0_3)
+        with temporary_folder() as folder:
+            _write_as_it_was_read(file, copy := folder / "rows", is_before_0_3=is_before_0_3)
             if _count_rejects(replace(file, file=copy, is_copy=True)) < rejects:
                 stage.folder.write(stage.kept_path(manifest.delivery), copy)
                 log.info("Kept the rows of %s as an earlier version read them.", manifest.delivery.path)

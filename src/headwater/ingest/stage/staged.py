@@ -9,7 +9,6 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from headwater.errors import DataError
 from headwater.ingest.files.inbox import size_limit
@@ -23,6 +22,7 @@ from headwater.ingest.values.read_table import read_table
 from headwater.ingest.values.reader import Reading, Screen, read_rows
 from headwater.ledger.deliveries import Delivery
 from headwater.project.declarations.sources import SourceTable
+from headwater.temporary import temporary_folder
 
 UNREADABLE = (DataError, ValueError, OverflowError)
 EMPTY_COPY = b"PK\x05\x06" + bytes(18)
@@ -111,7 +111,7 @@ def _copy_of(stack: ExitStack, stage: Stage, delivery: Delivery) -> Staged | Non
         return None
     if not (member := _member(archive, stage, delivery)):
         return Staged(stage, delivery, None)
-    folder = stack.enter_context(TemporaryDirectory(prefix="headwater-"))
+    folder = stack.enter_context(temporary_folder())
     return Staged(stage, delivery, Path(archive.extract(member, folder)), is_copy=True, is_left_by_erasure=True)
 
 
@@ -136,12 +136,12 @@ def _member(archive: zipfile.ZipFile, stage: Stage, delivery: Delivery) -> str |
 def cut_out(stage: Stage, delivery: Delivery, lines: Collection[int], sharing: Iterable[Delivery]) -> None:
     """Replaces its bytes by a copy without those lines. `sharing` are all the deliveries that have those bytes."""
     readers = {each.table_name: each for each in (*sharing, delivery) if each.table_name in stage.unit.source.tables}
-    with TemporaryDirectory(prefix="headwater-") as folder:
-        with zipfile.ZipFile(packed := Path(folder, "copy"), "w") as archive:
+    with temporary_folder() as folder:
+        with zipfile.ZipFile(packed := folder / "copy", "w") as archive:
             for table, each in readers.items():
                 is_own = table == delivery.table_name
                 with open_staged(stage, each) as staged, suppress(*() if is_own else UNREADABLE):
-                    _copy(staged, lines if is_own else (), rows := Path(folder, "rows"))
+                    _copy(staged, lines if is_own else (), rows := folder / "rows")
                     archive.write(rows, f"{table}.parquet")
         stage.folder.write(stage.object_path(delivery) + ERASED, packed)
     _delete_all_but_what_is_left(stage, delivery)
