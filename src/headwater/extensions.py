@@ -11,7 +11,8 @@ from headwater.ingest.correcting import Corrected, Layout
 from headwater.ingest.fetching import Fetched, Request
 from headwater.ingest.values.headers import plain
 from headwater.ledger.deliveries import Delivery
-from headwater.project.declarations.sources import Source, SourceTable
+from headwater.project.declarations.bronze_tables import SourceTable
+from headwater.project.declarations.sources import Source
 from headwater.project.files import YAML_SUFFIXES, decode
 from headwater.project.spec import Location, Parsed, Spec, check_name, digest, parse_yaml
 

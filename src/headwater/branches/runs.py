@@ -8,7 +8,7 @@ from headwater.ledger.intent import Build
 from headwater.ledger.ledger import Ledger
 from headwater.privacy.copies import refusal, require_unprotected
 from headwater.privacy.marks import full_name
-from headwater.project.declarations.sources import SourceTable
+from headwater.project.declarations.bronze_tables import SourceTable
 from headwater.project.selection import Selection
 from headwater.project.units import IngestionUnit, Unit, is_source
 from headwater.releases.plans.staleness import has_all_it_owns, has_new_declarations

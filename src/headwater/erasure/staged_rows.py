@@ -18,7 +18,7 @@ from headwater.ingest.values.change_marks import carried_columns
 from headwater.ledger.deliveries import Delivery, History
 from headwater.ledger.records.erasures import Mention
 from headwater.ledger.warehouse import WarehouseTransaction
-from headwater.project.declarations.sources import SourceTable
+from headwater.project.declarations.bronze_tables import SourceTable
 
 
 def quarantined_lines(db: WarehouseTransaction, unit: str, table: str) -> dict[int, list[int]]:

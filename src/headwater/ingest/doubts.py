@@ -16,7 +16,7 @@ from headwater.ledger.records.delivery_log import DeliveryLog
 from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.privacy.messages import Message
 from headwater.project.declarations import deleted_when
-from headwater.project.declarations.sources import Apply, SourceTable
+from headwater.project.declarations.bronze_tables import Apply, SourceTable
 from headwater.project.units import IngestionUnit
 from headwater.tables.versions import TableState
 

@@ -21,7 +21,8 @@ from headwater.ledger.intent import Replay, Resume
 from headwater.ledger.ledger import Ledger
 from headwater.ledger.records.releases import Release
 from headwater.privacy.marks import Marks, marks_of
-from headwater.project.declarations.sources import Source, SourceTable
+from headwater.project.declarations.bronze_tables import SourceTable
+from headwater.project.declarations.sources import Source
 from headwater.project.units import IngestionUnit
 from headwater.releases import open_tables
 from headwater.releases.personal import erasures, origins

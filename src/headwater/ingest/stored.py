@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from headwater.engines.interface import Transaction, quote, quote_all, quote_table
-from headwater.project.declarations.sources import history_name
+from headwater.project.declarations.bronze_tables import history_name
 from headwater.sql.query import Relation
 from headwater.sql.types import Columns
 from headwater.tables.versions import TRACKING, TableState

@@ -17,7 +17,7 @@ from headwater.ingest.table_loads import READERS, TableLoad
 from headwater.ledger.records.releases import Release
 from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.privacy.marks import Marks
-from headwater.project.declarations.sources import PROVENANCE, VALIDITY, history_name
+from headwater.project.declarations.bronze_tables import PROVENANCE, VALIDITY, history_name
 from headwater.releases.personal import origins
 from headwater.sql.types import Columns
 from headwater.tables import versions

@@ -35,7 +35,7 @@ from headwater.privacy.messages import HIDDEN, Message, own_words, quoting
 from headwater.privacy.origins import Origin
 from headwater.privacy.redacting import WITHHELD, without_quotes
 from headwater.project.declarations.accepted import accepted_checksums
-from headwater.project.declarations.sources import MAX_KEY_LENGTH, Apply, SourceTable, history_name
+from headwater.project.declarations.bronze_tables import MAX_KEY_LENGTH, Apply, SourceTable, history_name
 from headwater.project.functions import import_function
 from headwater.project.units import IngestionUnit
 from headwater.releases.step import Step

@@ -12,7 +12,7 @@ from headwater.ledger.records.releases import Release
 from headwater.lineage.builds import Builds
 from headwater.lineage.narrowing import Row, conditions_for
 from headwater.lineage.tracing import Traced, trace
-from headwater.project.declarations.sources import PROVENANCE
+from headwater.project.declarations.bronze_tables import PROVENANCE
 from headwater.project.models.model import Model
 from headwater.sql.queries import names_used, tables_read
 from headwater.sql.query import Relation

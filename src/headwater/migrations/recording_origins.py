@@ -8,7 +8,7 @@ from headwater.engines.interface import in_batches, placeholders
 from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.privacy.marks import marks_of
 from headwater.privacy.origins import Origins
-from headwater.project.declarations.sources import history_name
+from headwater.project.declarations.bronze_tables import history_name
 from headwater.project.loading import Project
 from headwater.releases.personal import origins
 from headwater.tables.versions import TableState

@@ -9,7 +9,7 @@ from typing import Any
 from headwater.engines.duckdb.engine import DuckDBTransaction
 from headwater.privacy.marks import Marks
 from headwater.privacy.masks import Mask, MaskedRow
-from headwater.project.declarations.sources import PROVENANCE
+from headwater.project.declarations.bronze_tables import PROVENANCE
 from headwater.sql.query import ascending, rows_of
 from headwater.sql.types import Columns, is_number
 from headwater.tables.differences import pairing_of

@@ -11,9 +11,10 @@ from pathlib import Path, PurePosixPath
 from headwater.errors import Problem, ProjectError, suggest
 from headwater.project import units
 from headwater.project.declarations import seeds
+from headwater.project.declarations.bronze_tables import VALIDITY, history_name
 from headwater.project.declarations.dbt import Dbt, DbtFolder
 from headwater.project.declarations.publications import Publication
-from headwater.project.declarations.sources import VALIDITY, Outline, Source, history_name
+from headwater.project.declarations.sources import Outline, Source
 from headwater.project.files import YAML_SUFFIXES, find_files, read_text, tables_mentioned
 from headwater.project.layer_parts import part_of_each
 from headwater.project.models.model import (

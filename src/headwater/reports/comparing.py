@@ -14,7 +14,7 @@ from headwater.ingest.fetchers.databases import reading
 from headwater.ingest.fetchers.sql import relation
 from headwater.ingest.values.records import as_json_text, as_text
 from headwater.json_values import StoredJson
-from headwater.project.declarations.sources import PROVENANCE
+from headwater.project.declarations.bronze_tables import PROVENANCE
 from headwater.project.loading import Project
 from headwater.running.ledger_access import open_ledger
 from headwater.sql.query import Relation

@@ -11,8 +11,8 @@ from headwater.errors import AmbiguityError, DataError
 from headwater.ingest.values import dates, numbers
 from headwater.ingest.values.cells import NO_VALUE
 from headwater.ingest.values.rules import Conventions, convert
+from headwater.project.declarations.bronze_tables import DateOrder, SourceTable
 from headwater.project.declarations.columns import Column
-from headwater.project.declarations.sources import DateOrder, SourceTable
 from headwater.scaffolding.new_files import NewColumn
 
 _NUMBER = r"^[-+(\x{2212}]?\p{Sc}? ?-?[.,]?\d[\d.,'\pZ]*([eE][-+]?\d+)?\pZ?\p{Sc}?[-)]?$"

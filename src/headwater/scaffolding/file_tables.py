@@ -18,8 +18,8 @@ from headwater.ingest.formats.grid import Grid
 from headwater.ingest.formats.partitions import partition_values
 from headwater.ingest.values import headers
 from headwater.ingest.values.cells import declared_cells
+from headwater.project.declarations.bronze_tables import MAX_KEY_LENGTH, SourceTable
 from headwater.project.declarations.columns import Column
-from headwater.project.declarations.sources import MAX_KEY_LENGTH, SourceTable
 from headwater.project.spec import Origin, checked
 from headwater.scaffolding import column_types
 from headwater.scaffolding.column_types import Proposal

@@ -2,7 +2,7 @@
 
 import json
 
-from headwater.project.declarations.sources import SourceTable
+from headwater.project.declarations.bronze_tables import SourceTable
 from headwater.project.spec import parse_yaml
 from tests.ingest.values.shipped import read
 

@@ -8,7 +8,7 @@ import pytest
 
 from headwater.errors import AmbiguityError, DataError
 from headwater.ingest.formats import grid
-from headwater.project.declarations.sources import SourceTable
+from headwater.project.declarations.bronze_tables import SourceTable
 from headwater.project.spec import parse_yaml
 from tests.ingest.values.shipped import read
 

@@ -8,7 +8,7 @@ from headwater.lineage.behind import Behind
 from headwater.lineage.graph import Related
 from headwater.lineage.versions import Version
 from headwater.lineage.why import Story
-from headwater.project.declarations.sources import PROVENANCE
+from headwater.project.declarations.bronze_tables import PROVENANCE
 from headwater.reports.formatting import format_value
 
 _ROWS_SHOWN = 5

@@ -15,7 +15,7 @@ from headwater.engines.interface import LOCK_WAIT_SECONDS, quote_all, quote_tabl
 from headwater.engines.server import Server, ServerTransaction
 from headwater.engines.sqlserver.shared_steps import keep_shared_steps
 from headwater.errors import DataError, HeadwaterError, InterruptedWork, TransientError, UsageError
-from headwater.project.declarations.sources import MAX_KEY_LENGTH
+from headwater.project.declarations.bronze_tables import MAX_KEY_LENGTH
 from headwater.sql.dialects.translate import to_sql
 from headwater.sql.dialects.tsql import COLLATION, without_counting_collation
 from headwater.sql.query import Query

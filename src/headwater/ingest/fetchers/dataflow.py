@@ -13,8 +13,8 @@ from headwater.ingest.fetchers.fetch import Fetch
 from headwater.ledger.deliveries import Delivery
 from headwater.ledger.intent import Interval
 from headwater.ledger.records.releases import run_key
+from headwater.project.declarations.bronze_tables import SourceTable
 from headwater.project.declarations.remote import Template
-from headwater.project.declarations.sources import SourceTable
 from headwater.sql.types import decimal_size
 from headwater.stores.folders import Folder
 

@@ -22,7 +22,7 @@ from headwater.ingest.stored import Stored, distinct
 from headwater.ingest.values.read_table import ROW_HASH, read_table
 from headwater.ingest.values.reader import Reading, read_rows
 from headwater.ledger.deliveries import Delivery
-from headwater.project.declarations.sources import SourceTable
+from headwater.project.declarations.bronze_tables import SourceTable
 
 _MEGABYTES_IN_MEMORY = 160
 

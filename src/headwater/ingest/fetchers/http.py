@@ -18,7 +18,7 @@ from headwater.ingest.fetchers.web import Question, shown
 from headwater.ingest.values import headers
 from headwater.ingest.values.records import as_text, flattened
 from headwater.ledger.deliveries import Delivery
-from headwater.project.declarations.sources import SourceTable
+from headwater.project.declarations.bronze_tables import SourceTable
 from headwater.stores.connections import Connection
 
 _PASSES = 3

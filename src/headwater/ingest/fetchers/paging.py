@@ -11,8 +11,8 @@ from headwater.errors import DataError
 from headwater.ingest.fetchers.replies import Page, Record
 from headwater.ingest.fetchers.web import Question, ask, follow, shown
 from headwater.ingest.values.records import as_text
+from headwater.project.declarations.bronze_tables import SourceTable
 from headwater.project.declarations.remote import Paging
-from headwater.project.declarations.sources import SourceTable
 
 _USUAL_CAPS = (1_000, 10_000, 100_000)
 

@@ -9,7 +9,7 @@ from typing import Any
 from headwater.errors import DataError
 from headwater.ingest.fetchers.web import Reply, shown
 from headwater.ingest.values.records import as_text, flattened
-from headwater.project.declarations.sources import SourceTable
+from headwater.project.declarations.bronze_tables import SourceTable
 
 Record = dict[str, Any]
 

@@ -15,7 +15,8 @@ from headwater.ingest.files.arrivals import Arrival, entry_for
 from headwater.ingest.files.inbox import InboxFile, Listing, path_of
 from headwater.ledger.deliveries import Delivery
 from headwater.ledger.records.delivery_log import DeliveryLog
-from headwater.project.declarations.sources import Source, SourceTable
+from headwater.project.declarations.bronze_tables import SourceTable
+from headwater.project.declarations.sources import Source
 from headwater.stores.folders import Entry, Folder
 
 _LONGEST_PAUSE = timedelta(hours=1)

@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 
 from headwater.ingest.formats.signatures import DATASET_MARK
 from headwater.ingest.values.headers import column_for
-from headwater.project.declarations.sources import SourceTable
+from headwater.project.declarations.bronze_tables import SourceTable
 
 SUCCESS = "_SUCCESS"
 _MARKER = re.compile(

@@ -9,7 +9,8 @@ from headwater.ingest.files import datasets
 from headwater.ingest.stage.manifests import checksum
 from headwater.ledger.deliveries import Place
 from headwater.ledger.records.loads import Note
-from headwater.project.declarations.sources import Source, SourceTable
+from headwater.project.declarations.bronze_tables import SourceTable
+from headwater.project.declarations.sources import Source
 from headwater.project.spec import digest
 from headwater.stores.folders import Entry, Folder
 from headwater.temporary import temporary_folder

@@ -16,7 +16,7 @@ from headwater.ingest.stage import staged
 from headwater.ingest.stage.manifests import Stage
 from headwater.ingest.values.cells import folder_columns
 from headwater.ledger.deliveries import Delivery
-from headwater.project.declarations.sources import SourceTable
+from headwater.project.declarations.bronze_tables import SourceTable
 
 _TOGETHER = timedelta(minutes=10)
 

@@ -14,7 +14,7 @@ from headwater.ingest.formats.parts import read_dataset
 from headwater.ingest.formats.record_files import read_avro, read_json, read_json_lines, read_parquet_events
 from headwater.ingest.formats.signatures import binary_format
 from headwater.ingest.formats.text import Decode, Text, text_of
-from headwater.project.declarations.sources import SourceTable
+from headwater.project.declarations.bronze_tables import SourceTable
 
 _ARCHIVES = (".zip", ".gz", ".tgz", ".bz2", ".xz", ".zst", ".7z", ".tar", ".rar")
 _STARTS_OF_MARKUP = ("<?xml", "<html", "<!doctype", "<table", "<meta")

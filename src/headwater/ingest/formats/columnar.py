@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from headwater.errors import DataError
 from headwater.ingest.formats.grid import BATCH_BYTES, BATCH_ROWS, Grid
 from headwater.ingest.values.typed import typed_grid
-from headwater.project.declarations.sources import SourceTable
+from headwater.project.declarations.bronze_tables import SourceTable
 
 _PERIOD = "pandas.period"
 

@@ -17,8 +17,8 @@ import pyarrow.parquet as pq
 from headwater.ingest.formats.grid import Batch, Grid, Misshape, Settled, Wanted
 from headwater.ingest.values import headers
 from headwater.ingest.values.typed import formatted_for
+from headwater.project.declarations.bronze_tables import SourceTable
 from headwater.project.declarations.columns import Column
-from headwater.project.declarations.sources import SourceTable
 
 ANY_TEXT = " "
 """The name under which a column that the table does not declare is read."""

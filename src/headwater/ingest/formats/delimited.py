@@ -15,7 +15,7 @@ from headwater.ingest.formats.regular_blocks import Shape, split_if_regular
 from headwater.ingest.formats.text import BYTE_ORDER_MARK, MAX_LINE_LENGTH, Text
 from headwater.ingest.values import headers
 from headwater.ingest.values.headers import Row
-from headwater.project.declarations.sources import SourceTable
+from headwater.project.declarations.bronze_tables import SourceTable
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_LENGTH))
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from headwater.errors import DataError
 from headwater.ingest.values.headers import MAX_COLUMNS, Row
-from headwater.project.declarations.sources import DateOrder, DecimalMark
+from headwater.project.declarations.bronze_tables import DateOrder, DecimalMark
 
 BATCH_ROWS = 100_000
 BATCH_BYTES = 16 * 2**20

@@ -14,7 +14,7 @@ from headwater.errors import DataError
 from headwater.ingest.formats.grid import Batch, Grid, Wanted, require_few
 from headwater.ingest.formats.signatures import format_of
 from headwater.ingest.values import headers
-from headwater.project.declarations.sources import SourceTable
+from headwater.project.declarations.bronze_tables import SourceTable
 from headwater.temporary import temporary_folder
 
 _LARGEST_EMPTY_GZIP = 300

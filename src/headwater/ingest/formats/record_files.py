@@ -21,8 +21,8 @@ from headwater.ingest.values import headers
 from headwater.ingest.values.numbers import unmistakable
 from headwater.ingest.values.records import as_text, flattened
 from headwater.json_values import MalformedJson, parse_json, to_json
+from headwater.project.declarations.bronze_tables import SourceTable
 from headwater.project.declarations.columns import Column
-from headwater.project.declarations.sources import SourceTable
 
 Record = dict[str, Any]
 Records = Callable[[], Iterable[Record]]

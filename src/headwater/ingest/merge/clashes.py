@@ -13,7 +13,7 @@ from headwater.ingest.merge.standing import Rows, has_any, key_columns, rejected
 from headwater.ingest.merge.workbench import Workbench
 from headwater.ingest.stored import Stored
 from headwater.ingest.values.change_marks import mark_columns
-from headwater.project.declarations.sources import Apply, SourceTable
+from headwater.project.declarations.bronze_tables import Apply, SourceTable
 from headwater.sql.types import Columns
 
 TAKEN = "another row has the same"

@@ -15,8 +15,8 @@ import msgspec
 
 from headwater.ingest.merge.event_tables import EventTables
 from headwater.ledger.deliveries import Delivery, Load
+from headwater.project.declarations.bronze_tables import Apply, SourceTable
 from headwater.project.declarations.columns import Column
-from headwater.project.declarations.sources import Apply, SourceTable
 from headwater.project.spec import digest
 
 _NO_RULES: dict[str, Any] = {

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from headwater.errors import AmbiguityError
-from headwater.project.declarations.sources import SourceTable
+from headwater.project.declarations.bronze_tables import SourceTable
 
 
 @dataclass(frozen=True)

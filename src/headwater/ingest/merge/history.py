@@ -12,7 +12,7 @@ from headwater.ingest.merge.standing import Rows, has_any, key_columns
 from headwater.ingest.merge.workbench import Workbench
 from headwater.ingest.stored import Stored, distinct
 from headwater.ledger.deliveries import Delivery
-from headwater.project.declarations.sources import SourceTable
+from headwater.project.declarations.bronze_tables import SourceTable
 from headwater.sql.query import Relation
 from headwater.sql.types import Columns
 

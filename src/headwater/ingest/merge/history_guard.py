@@ -6,7 +6,7 @@ from headwater.ingest.merge.declarations import Declared
 from headwater.ingest.values.headers import plain
 from headwater.ingest.values.reader import Reading
 from headwater.ledger.deliveries import Load
-from headwater.project.declarations.sources import SourceTable
+from headwater.project.declarations.bronze_tables import SourceTable
 
 TO_GIVE_UP = "To give up that part of the history, release the edit once without `keep_history`."
 

@@ -13,7 +13,7 @@ from headwater.ingest.merge.workbench import Workbench
 from headwater.ingest.stage import staged
 from headwater.ingest.stage.manifests import Stage
 from headwater.ledger.deliveries import Delivery
-from headwater.project.declarations.sources import SourceTable
+from headwater.project.declarations.bronze_tables import SourceTable
 
 
 class LaterKeys:

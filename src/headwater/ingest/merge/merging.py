@@ -36,7 +36,7 @@ from headwater.ingest.values.change_marks import mark_columns
 from headwater.ingest.values.read_table import HASHES
 from headwater.ledger.deliveries import Delivery, Load
 from headwater.privacy.messages import own_words
-from headwater.project.declarations.sources import Apply, SourceTable
+from headwater.project.declarations.bronze_tables import Apply, SourceTable
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from headwater.errors import count
 from headwater.ingest.merge.standing import DeliveredRows, Rows, key_columns
 from headwater.ingest.merge.workbench import Workbench
 from headwater.ingest.stored import Stored
-from headwater.project.declarations.sources import SourceTable
+from headwater.project.declarations.bronze_tables import SourceTable
 
 
 def column_that_dates_rows(table: SourceTable, source_type: str) -> str | None:

@@ -16,7 +16,7 @@ from headwater.ingest.stored import Stored, distinct
 from headwater.ingest.values import positions
 from headwater.ingest.values.change_marks import carried_columns, mark_columns
 from headwater.ledger.deliveries import Delivery
-from headwater.project.declarations.sources import SourceTable
+from headwater.project.declarations.bronze_tables import SourceTable
 from headwater.sql.types import Columns
 
 _NEVER = "''"

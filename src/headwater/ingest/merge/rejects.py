@@ -13,7 +13,7 @@ from headwater.ingest.stored import Stored, distinct
 from headwater.ingest.values.change_marks import may_be_unavailable
 from headwater.ingest.values.positions import JUST_AFTER, UNKNOWN_DELETION
 from headwater.ledger.deliveries import Delivery
-from headwater.project.declarations.sources import MAX_KEY_LENGTH, Apply, SourceTable
+from headwater.project.declarations.bronze_tables import MAX_KEY_LENGTH, Apply, SourceTable
 from headwater.sql.types import Columns
 
 QUARANTINE_COLUMNS: Columns = {

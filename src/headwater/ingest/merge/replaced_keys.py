@@ -14,7 +14,7 @@ from headwater.ingest.merge.later_keys import looked_up
 from headwater.ingest.merge.standing import Rows
 from headwater.ingest.merge.workbench import Workbench
 from headwater.ledger.deliveries import Delivery
-from headwater.project.declarations.sources import SourceTable
+from headwater.project.declarations.bronze_tables import SourceTable
 
 
 class ReplacedKeys:

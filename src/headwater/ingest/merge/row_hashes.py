@@ -17,7 +17,7 @@ from headwater.ingest.stage.manifests import Stage
 from headwater.ingest.stored import Stored, distinct
 from headwater.ingest.values.read_table import HASHES, ROW_HASH
 from headwater.ledger.deliveries import Delivery
-from headwater.project.declarations.sources import SourceTable
+from headwater.project.declarations.bronze_tables import SourceTable
 from headwater.sql.types import Columns
 
 _HASH: Columns = {ROW_HASH: "integer"}

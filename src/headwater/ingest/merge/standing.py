@@ -12,7 +12,7 @@ from headwater.ingest.merge.spools import Spool
 from headwater.ingest.merge.workbench import Workbench
 from headwater.ingest.stored import Stored, distinct
 from headwater.ledger.deliveries import Delivery
-from headwater.project.declarations.sources import PROVENANCE, SourceTable
+from headwater.project.declarations.bronze_tables import PROVENANCE, SourceTable
 from headwater.sql.query import Relation
 from headwater.sql.types import Columns
 

@@ -27,7 +27,7 @@ from headwater.ingest.stage.manifests import Manifest, Stage
 from headwater.ingest.values import dates
 from headwater.ingest.values.cells import tidied
 from headwater.ingest.values.reader import read_rows
-from headwater.project.declarations.sources import SourceTable
+from headwater.project.declarations.bronze_tables import SourceTable
 from headwater.temporary import temporary_folder
 
 log = logging.getLogger(__name__)

@@ -11,7 +11,7 @@ from headwater.ledger.deliveries import Delivery, Load
 from headwater.ledger.ledger import Ledger
 from headwater.ledger.records.delivery_log import DeliveryLog
 from headwater.ledger.schema import STAGE_FORMAT
-from headwater.project.declarations.sources import history_name
+from headwater.project.declarations.bronze_tables import history_name
 from headwater.project.units import IngestionUnit
 
 

@@ -21,7 +21,7 @@ from headwater.ingest.stage.manifests import ERASED, Stage
 from headwater.ingest.values.read_table import read_table
 from headwater.ingest.values.reader import Reading, Screen, read_rows
 from headwater.ledger.deliveries import Delivery
-from headwater.project.declarations.sources import SourceTable
+from headwater.project.declarations.bronze_tables import SourceTable
 from headwater.temporary import temporary_folder
 
 UNREADABLE = (DataError, ValueError, OverflowError)

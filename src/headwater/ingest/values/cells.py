@@ -15,7 +15,7 @@ from headwater.ingest.formats.partitions import partition_values
 from headwater.ingest.values import headers
 from headwater.ingest.values.read_table import HASHES, declared_names
 from headwater.ingest.values.text_bytes import has_byte, has_only_bytes
-from headwater.project.declarations.sources import SourceTable
+from headwater.project.declarations.bronze_tables import SourceTable
 
 NO_VALUE = ("", "-", "--", "null", "none", "nan", "nat", "na", "n/a", "#n/a", "<na>", "\N{EN DASH}", "\N{EM DASH}")
 _REASONS: dict[str, str] = {

@@ -17,7 +17,7 @@ from headwater.ingest.merge.event_tables import EventTables
 from headwater.ingest.values import positions
 from headwater.ingest.values.read_table import CHANGE, EVENT_POSITION, declared_names
 from headwater.ingest.values.rules import Breach
-from headwater.project.declarations.sources import SourceTable
+from headwater.project.declarations.bronze_tables import SourceTable
 from headwater.sql.types import Columns
 
 

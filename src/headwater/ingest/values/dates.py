@@ -15,8 +15,8 @@ from dateutil import parser
 from headwater.errors import AmbiguityError, DataError
 from headwater.ingest.formats.grid import no_rows
 from headwater.ingest.values.text_bytes import has_only_bytes
+from headwater.project.declarations.bronze_tables import DateOrder
 from headwater.project.declarations.columns import PER_SECOND, DayCount, EpochUnit
-from headwater.project.declarations.sources import DateOrder
 
 _ORDERS: dict[DateOrder, str] = {"day_first": "dmy", "month_first": "mdy", "year_first": "ymd"}
 _ORDER_SETTING = "date_order to day_first, month_first or year_first"

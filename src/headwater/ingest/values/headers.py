@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from headwater.errors import DataError
 from headwater.ingest.values.read_table import OWN, declared_names
-from headwater.project.declarations.sources import SourceTable
+from headwater.project.declarations.bronze_tables import SourceTable
 
 Row = tuple[int, Sequence[str]]
 """A row's line, and its cells."""

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from headwater.errors import AmbiguityError, DataError
 from headwater.ingest.values.text_bytes import has_byte, has_only_bytes
-from headwater.project.declarations.sources import DecimalMark
+from headwater.project.declarations.bronze_tables import DecimalMark
 from headwater.sql.types import decimal_size
 
 Marks = tuple[DecimalMark, ...]

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from headwater.project.declarations.bronze_tables import SourceTable
 from headwater.project.declarations.columns import Column
-from headwater.project.declarations.sources import SourceTable
 from headwater.sql.types import Columns
 
 OWN = "_hw_"

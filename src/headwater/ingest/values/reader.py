@@ -22,7 +22,7 @@ from headwater.ingest.values.rules import Breach, Conventions, convert
 from headwater.ingest.values.totals import Batches, Total, find_totals
 from headwater.ingest.values.typed import formatted, formatted_for
 from headwater.ledger.deliveries import Delivery
-from headwater.project.declarations.sources import SourceTable
+from headwater.project.declarations.bronze_tables import SourceTable
 
 Screen = Callable[[pa.Table, Delivery], Mapping[int, str]]
 

@@ -14,8 +14,8 @@ from headwater.ingest.values import dates, numbers
 from headwater.ingest.values.mixtures import WITH_OFFSET, WITHOUT_OFFSET
 from headwater.ingest.values.text_bytes import has_byte, has_only_bytes
 from headwater.json_values import compact_json
+from headwater.project.declarations.bronze_tables import MAX_KEY_LENGTH, DateOrder, SourceTable
 from headwater.project.declarations.columns import ANY_CURRENCY, Column
-from headwater.project.declarations.sources import MAX_KEY_LENGTH, DateOrder, SourceTable
 from headwater.sql.types import BOOLEANS, decimal_size
 
 Breach = tuple[pa.Array, str]

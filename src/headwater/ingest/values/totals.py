@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from headwater.ingest.formats.grid import no_rows
 from headwater.ingest.values import numbers
 from headwater.ingest.values.text_bytes import as_one_text
-from headwater.project.declarations.sources import SourceTable
+from headwater.project.declarations.bronze_tables import SourceTable
 
 _WORDS = (
     "(sub-?)?total[set]?|totaal|totaux|sum|suma|(zwischen|gesamt)?summe|(ins)?gesamt|(teil|gesamt)?ergebnis|razem|celkem|toplam|"

@@ -20,8 +20,8 @@ from headwater.ingest.values.numbers import LIKE_THOUSANDS
 from headwater.ingest.values.records import as_text, whole_digits
 from headwater.ingest.values.text_bytes import has_byte, has_only_bytes
 from headwater.json_values import to_json
+from headwater.project.declarations.bronze_tables import SourceTable
 from headwater.project.declarations.columns import Column
-from headwater.project.declarations.sources import SourceTable
 from headwater.stores.decimals import decimals_as_text
 
 FieldPath = tuple[str, ...]

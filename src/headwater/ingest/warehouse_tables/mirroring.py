@@ -18,7 +18,7 @@ from headwater.ingest.warehouse_tables.erased_rows import ERASED, mark_erased, m
 from headwater.ingest.warehouse_tables.progress import Progress
 from headwater.ingest.warehouse_tables.quarantine import MOST_REJECTS, store_rejects
 from headwater.ingest.warehouse_tables.rules import DELETED, HAS_TWIN, REASON, judged_rows
-from headwater.project.declarations.sources import PROVENANCE, SourceTable
+from headwater.project.declarations.bronze_tables import PROVENANCE, SourceTable
 from headwater.sql.query import Query, Relation, whole
 from headwater.tables import versions
 from headwater.tables.pairing import same_key

@@ -8,7 +8,7 @@ import msgspec
 
 from headwater import clock
 from headwater.ledger.records.releases import Release
-from headwater.project.declarations.sources import SourceTable
+from headwater.project.declarations.bronze_tables import SourceTable
 from headwater.stores.folders import Folder
 
 

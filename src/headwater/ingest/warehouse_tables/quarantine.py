@@ -7,7 +7,7 @@ from headwater.engines.embedded import embedded, pull
 from headwater.engines.interface import Transaction, quote, quote_all, quote_table, standard_literal
 from headwater.ingest.merge.rejects import row_key_of
 from headwater.ingest.warehouse_tables.rules import REASON
-from headwater.project.declarations.sources import SourceTable
+from headwater.project.declarations.bronze_tables import SourceTable
 from headwater.sql.query import Relation, nothing
 from headwater.tables.pairing import same_key
 from headwater.tables.storing import store_difference

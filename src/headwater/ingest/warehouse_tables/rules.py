@@ -11,8 +11,8 @@ from headwater import clock
 from headwater.engines.interface import quote, quote_all, standard_literal
 from headwater.engines.outside_tables import ANY_DECIMAL, OutsideColumn, OutsideTable
 from headwater.errors import UsageError, count, suggest
+from headwater.project.declarations.bronze_tables import MAX_KEY_LENGTH, SourceTable
 from headwater.project.declarations.columns import Column
-from headwater.project.declarations.sources import MAX_KEY_LENGTH, SourceTable
 from headwater.sql.queries import DIALECT
 from headwater.sql.query import Query
 from headwater.sql.types import decimal_size

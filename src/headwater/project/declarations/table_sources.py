@@ -7,7 +7,7 @@ from headwater.project.spec import Location
 from headwater.sql.dialects.patterns import tokens_of
 
 if TYPE_CHECKING:
-    from headwater.project.declarations.sources import SourceTable
+    from headwater.project.declarations.bronze_tables import SourceTable
 
 _OWN_SCHEMAS = ("ledger", "metrics", "store", "pending", "bronze", "quarantine", "silver", "gold", "marts")
 _TABLE_SETTINGS = {

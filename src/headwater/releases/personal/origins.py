@@ -7,7 +7,7 @@ from headwater.ledger.ledger import Ledger
 from headwater.privacy.marks import Marks, full_name, marks_of
 from headwater.privacy.origins import NO_ROWS, Origin, Origins, union
 from headwater.privacy.result_origins import TableOrigins
-from headwater.project.declarations.sources import PROVENANCE, VALIDITY, SourceTable
+from headwater.project.declarations.bronze_tables import PROVENANCE, VALIDITY, SourceTable
 from headwater.project.loading import Project
 from headwater.project.models.model import Model
 from headwater.project.spec import digest

@@ -10,7 +10,7 @@ from typing import Any
 
 from headwater.dbt.program import Node
 from headwater.errors import Problem, ProjectError, UsageError, first_few
-from headwater.project.declarations.sources import PROVENANCE, VALIDITY, history_name
+from headwater.project.declarations.bronze_tables import PROVENANCE, VALIDITY, history_name
 from headwater.project.loading import Project
 from headwater.project.models.model import parse_model
 from headwater.scaffolding.dbt_import import data_tests, unit_tests

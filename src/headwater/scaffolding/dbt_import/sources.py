@@ -12,7 +12,7 @@ from sqlglot.errors import SqlglotError
 from headwater.dbt.program import Node
 from headwater.errors import DataError
 from headwater.project.declarations import seeds
-from headwater.project.declarations.sources import history_name
+from headwater.project.declarations.bronze_tables import history_name
 from headwater.scaffolding.column_types import decimal_column
 from headwater.scaffolding.dbt_import.data_tests import DataTest, are_never_null, key_of
 from headwater.scaffolding.dbt_import.manifest import DbtProject, one_line, parents_of

@@ -10,7 +10,7 @@ from headwater.errors import AmbiguityError, DataError
 from headwater.ingest.values import headers, positions
 from headwater.ingest.values.read_table import CHANGE, EVENT_POSITION, ReadTable
 from headwater.json_values import StoredJson, parse_json
-from headwater.project.declarations.sources import SourceTable
+from headwater.project.declarations.bronze_tables import SourceTable
 
 Record = dict[str, Any]
 

@@ -23,7 +23,7 @@ from headwater.ingest.formats.spreadsheets.sheet_details import Details, Range, 
 from headwater.ingest.values import headers
 from headwater.ingest.values.headers import Row
 from headwater.ingest.values.numbers import unmistakable
-from headwater.project.declarations.sources import SourceTable
+from headwater.project.declarations.bronze_tables import SourceTable
 
 MAX_UNPACKED_MEGABYTES = 1024
 _MERGED_NUMBER = "is merged over several rows (set merged_numbers to each_row or first_row)"
