@@ -41,7 +41,9 @@ _CHECK_OF_GRANTS = """
     returns boolean language plpgsql stable set search_path = pg_catalog as $$
     declare revoked name;
     begin
-        if (select bool_and(has_column_privilege(live, c, 'select')) from unnest(columns) as c) then
+        if has_any_column_privilege(live, 'select')
+            and not exists (select from unnest(columns) as c where not has_column_privilege(live, c, 'select'))
+        then
             return true;
         end if;
         select reader into revoked
