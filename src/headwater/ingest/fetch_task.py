@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
@@ -186,7 +185,7 @@ def _news_in_inbox(db: WarehouseTransaction, step: Step[IngestionUnit], head: Lo
     """Says which files a fetch would load, and which it would leave out."""
     if step.unit.source.type != "files":
         return
-    reader = SourceReader(step.services, step.unit, head, lambda: nullcontext(db), nullcontext)
+    reader = SourceReader.within(db, step.services, step.unit, head)
     arrivals = files.look(reader, before_reading=step.needs_compute).arrivals
     for verdict, title in (("new", "new or corrected, and to be loaded"), ("withdrawn", "withdrawn, and left out")):
         if paths := [each.file.place[1] for each in arrivals if each.verdict == verdict]:

@@ -2,7 +2,6 @@
 
 import shlex
 from collections.abc import Iterator
-from contextlib import nullcontext
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import PurePosixPath
@@ -77,7 +76,7 @@ def inbox_news(db: WarehouseTransaction, project: Project, services: Services, u
             unerased,
         )
 
-    reader = SourceReader(services, unit, extent, lambda: nullcontext(db), nullcontext)
+    reader = SourceReader.within(db, services, unit, extent)
     look = files.look(reader)
     new = [each.file.place for each in look.arrivals if each.verdict == "new"]
     withdrawn = [each.file.place for each in look.arrivals if each.verdict == "withdrawn"]

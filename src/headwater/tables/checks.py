@@ -144,10 +144,10 @@ def run_checks(
         elif check.row_count:
             row_count = read(query, 1)[0]["row_count"]
             evidence = past.row_count(check.row_count, row_count)
-        elif (all_pass if check.is_local else still_passes(check, query)) or not read(query, 1):
-            evidence = None
         else:
-            evidence = _failing_rows(read, check, query, checks.key, origins)
+            is_known_to_pass = all_pass if check.is_local else still_passes(check, query)
+            has_failing_rows = not is_known_to_pass and read(query, 1)
+            evidence = _failing_rows(read, check, query, checks.key, origins) if has_failing_rows else None
         findings.append(_finding(check, query, evidence))
     return Verdict(checks.table, findings, origins, row_count)
 

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 from uuid import uuid4
 
 import msgspec
@@ -45,6 +45,11 @@ class SourceReader:
     transaction: Callable[[], AbstractContextManager[WarehouseTransaction]]
     left_free: Callable[[], AbstractContextManager[object]]
     """For slow work, during which others may use the warehouse."""
+
+    @classmethod
+    def within(cls, db: WarehouseTransaction, services: Services, unit: IngestionUnit, extent: Extent) -> Self:
+        """Returns a reader that asks all its questions in a transaction that is already open."""
+        return cls(services, unit, extent, lambda: nullcontext(db), nullcontext)
 
     @property
     def folder_path(self) -> str:

@@ -110,7 +110,8 @@ class Edits:
             origin = _origin_of(last)
             is_own = origin is None or origin.place == self._here.place
             is_claimed = origin is None and self.may_release != "never"  # even if its edit waits behind a hold
-            if is_claimed or (origin != self._here and (is_own or has_released_code) and self._agrees_with(name, last)):
+            may_update_note = origin != self._here and (is_own or has_released_code)
+            if is_claimed or (may_update_note and self._agrees_with(name, last)):
                 self.ledger.releases.note_code_origin(last, checkouts.encode(self._here))
 
     def _agrees_with(self, name: str, last: Release) -> bool:

@@ -86,23 +86,34 @@ def _what_would_be_wiped(
         *publication.document.lists.items(),
     ]
     for name, part in parts:
-        is_list = isinstance(part, Embedded)
-        empty = {
-            root for root, each in contents.ready.items() if not (each.root if is_list else each.subcollections)[name]
-        }
-        most_lost = 0 if empty == contents.ready.keys() else _MANY_ROWS - 1
-        for root in () if part.may_be_empty else sorted(empty & served.keys()):
-            head = snapshots.head(root, served[root]) or {}
-            if head.get("content_hash") == contents.ready[root].content_hash:
-                continue
-            path = f"{snapshots.path(root, served[root])}/{name}"
-            lost = len(head.get(name) or ()) if is_list else snapshots.store.count([path])
-            if lost > most_lost:
+        if part.may_be_empty:
+            continue
+        empty = {root for root, content in contents.ready.items() if not _rows_of_part(content, name, part)}
+        is_empty_for_all = empty == contents.ready.keys()
+        for root in sorted(empty & served.keys()):
+            lost = _rows_lost(snapshots, root, served[root], contents.ready[root], name, part)
+            if lost >= (1 if is_empty_for_all else _MANY_ROWS):
                 return (
                     f"{part.table} has no rows for '{root}', which is served with {lost:,}. "
                     f"If that is right, give `{name}` the setting `may_be_empty: true`."
                 )
     return None
+
+
+def _rows_of_part(content: Content, name: str, part: Subcollection | Embedded) -> object:
+    return content.root[name] if isinstance(part, Embedded) else content.subcollections[name]
+
+
+def _rows_lost(
+    snapshots: Snapshots, root: str, snapshot: str, content: Content, name: str, part: Subcollection | Embedded
+) -> int:
+    """Returns how many items or documents the served snapshot has in a part that the new content leaves empty."""
+    head = snapshots.head(root, snapshot) or {}
+    if head.get("content_hash") == content.content_hash:
+        return 0
+    if isinstance(part, Embedded):
+        return len(head.get(name) or ())
+    return snapshots.store.count([f"{snapshots.path(root, snapshot)}/{name}"])
 
 
 def _held_snapshots(snapshots: Snapshots, held: Collection[str], served: dict[str, str]) -> dict[str, str]:
