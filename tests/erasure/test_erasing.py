@@ -236,6 +236,15 @@ def test_one_that_died_is_not_green_and_can_be_run_again(crm, monkeypatch, modul
     assert set(crm.states().values()) == {"fresh"}
 
 
+@pytest.mark.long
+def test_rows_that_a_killed_command_left_in_the_temporary_folder_go_too(crm, tmp_path_factory):
+    temporary = tmp_path_factory.mktemp("temporary")
+    (left := temporary / "headwater-temporary-killed").mkdir()
+    (left / "rows").write_text(EMAIL)
+    done = crm.command("erase", "bronze.customers", f"email={EMAIL}", "--yes", TMPDIR=str(temporary))
+    assert (done.returncode, files_with(temporary, [EMAIL])) == (0, [])
+
+
 STRAYS = {
     "odd.csv": f"mail;town\n{EMAIL};{CITY}\n",
     "shifted.csv": f"{HEADER}\nq,Jr.,{EMAIL},{CITY},1\nc,c@x.org,Linz,3\n",
