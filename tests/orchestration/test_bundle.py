@@ -62,8 +62,17 @@ def test_what_a_deployed_copy_would_lack_is_refused_or_named(shop, monkeypatch):
     checked = shop.command("check")
     assert "include/sql/more is a link to a folder" in checked.stdout + checked.stderr
 
-    shop.edit("headwater.yaml", "gs://${HEADWATER_BUCKET}/exports", "data/exports")
-    assert "does not have the folder data/exports" in shop.command("check").stderr
+    shop.write("include/rules.py", "from outside import limits\n\ndef screen(rows, context):\n    return {}\n")
+    shop.write("outside/limits.py", "MOST = 3\n")
+    shop.edit("include/sources/shop.yaml", "folder: items", "folder: items\n    screen: include.rules:screen")
+    assert "include/rules.py: it needs outside/limits.py" in shop.command("bundle").stderr
+
+    shop.edit("include/publications/shop.yaml", "roots:", "exports: {bi: {tables: [gold.items]}}\nroots:")
+    shop.edit("headwater.yaml", "gs://${HEADWATER_BUCKET}/exports", "include/out")
+    assert "what a job exports to include/out would be lost" in shop.command("bundle").stderr
+
+    shop.edit("headwater.yaml", "include/out", "include/../data/exports")
+    assert "does not have the folder include/../data/exports" in shop.command("check").stderr
 
 
 def test_composer_gets_the_sqlglot_of_the_image(shop, monkeypatch):

@@ -1,6 +1,7 @@
 """headwater.yaml: the defaults of every DAG, and the profiles that say where data lives."""
 
 from datetime import date
+from os.path import normpath
 from typing import Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
@@ -12,8 +13,12 @@ WATCH_DAG = "watch_freshness"
 DEMO = "demo"
 DEMO_FOLDER = "data/demo"
 _SIZE = r"^\d+(\.\d+)? ?[MGT]i?B$"
-_WITHIN_REACH_OF_JOBS = ("gs://", "include/", "/", "$")
 """include/ is deployed, an absolute path may be a mounted volume, and a variable is checked once it is filled in."""
+
+
+def _is_within_reach_of_jobs(folder: str) -> bool:
+    """A job has buckets, the project's include/, and what is mounted in its container. A variable may name any."""
+    return folder.startswith(("gs://", "/", "$")) or normpath(folder).startswith("include/")
 
 
 class DagDefaults(Spec):
@@ -246,7 +251,7 @@ class Profile(Spec):
         job = "a pod" if self.kubernetes else "a Cloud Run job"
         if self.has_jobs and self._state():
             raise ValueError(f"{job} keeps no files, so {self._state()[0]} would be lost after each step.")
-        lacking = [each for each in self.folders.values() if not each.startswith(_WITHIN_REACH_OF_JOBS)]
+        lacking = [each for each in self.folders.values() if not _is_within_reach_of_jobs(each)]
         if self.has_jobs and lacking:
             raise ValueError(f"{job} does not have the folder {lacking[0]}. Give one that starts with gs://.")
         return self

@@ -7,6 +7,7 @@ from pathlib import Path
 from headwater.errors import Problem, ProjectError
 from headwater.project.files import linked_folders, read_text
 from headwater.project.loading import Project
+from headwater.project.models.python_models import modules_imported
 from headwater.project.settings import Profile
 from headwater.project.units import DbtUnit, ServingUnit
 
@@ -22,8 +23,20 @@ def require_all_in_include(project: Project) -> None:
     ]
     why = "this is a link to a folder, which is not deployed. Put the folder itself here."
     problems += [Problem(path, None, why) for path in linked_folders(project.root, "include")]
+    problems += _exports_into_include(project)
     if problems:
         raise ProjectError(*problems)
+
+
+def _exports_into_include(project: Project) -> Iterator[Problem]:
+    """A job has its own copy of include/, which it can read sources from, and which ends with the job."""
+    serving = [unit for unit in project.units.values() if isinstance(unit, ServingUnit)]
+    for profile in (each for each in project.settings.profiles.values() if each.has_jobs):
+        for unit in serving:
+            for folder in {profile.folders.get(each.folder, "") for each in unit.publication.exports.values()}:
+                if normpath(folder).startswith("include/"):
+                    advice = "Give the profile a folder that starts with gs://."
+                    yield Problem(unit.path, None, f"what a job exports to {folder} would be lost with it. {advice}")
 
 
 def _files_needed(project: Project) -> Iterator[tuple[str, str]]:
@@ -36,8 +49,10 @@ def _files_needed(project: Project) -> Iterator[tuple[str, str]]:
     for unit in project.sources:
         for reference in unit.source.functions().values():
             module = reference.partition(":")[0].replace(".", "/")
-            files = (f"{module}.py", f"{module}/__init__.py")
-            yield from ((unit.path, each) for each in files if (project.root / each).is_file())
+            for file in (each for each in (f"{module}.py", f"{module}/__init__.py") if (project.root / each).is_file()):
+                yield unit.path, file
+                imported = modules_imported(project.root, file, read_text(project.root, file))
+                yield from ((file, each.path) for each in imported)
 
 
 def terraform_warnings(project: Project, profile: Profile) -> Iterator[str]:

@@ -64,13 +64,13 @@ def require_no_clock(path: str, text: str, included: Iterable[Included]) -> None
 
 def files_used(root: Path, path: str, text: str) -> tuple[Included, ...]:
     """Returns the project's modules that a model imports and the files that it reads. Their edits are its edits."""
-    modules = _modules_imported(root, path, text)
+    modules = modules_imported(root, path, text)
     code = {path: text} | {each.path: each.text for each in modules}
     others = files_named(root, [(name, _parsed(source, name)) for name, source in code.items()])
     return (*modules, *(each for each in others if each.path not in code))
 
 
-def _modules_imported(root: Path, path: str, text: str) -> tuple[Included, ...]:
+def modules_imported(root: Path, path: str, text: str) -> tuple[Included, ...]:
     found: dict[str, Included] = {}
     files = [(path, text)]
     for importer, source in files:
