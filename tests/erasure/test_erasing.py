@@ -245,6 +245,15 @@ def test_rows_that_a_killed_command_left_in_the_temporary_folder_go_too(crm, tmp
     assert (done.returncode, files_with(temporary, [EMAIL])) == (0, [])
 
 
+@pytest.mark.long
+def test_a_file_in_the_inbox_is_named_as_it_is_called_now(shop):
+    deliver(become_customers(shop), f"z,{EMAIL},Oslo,1", file="hers.csv")
+    deliver(shop, "a,a@x.org,Oslo,1", file="others.csv")
+    shop.run()
+    shop.move("data/inbox/customers/hers.csv", "data/inbox/customers/old.csv")
+    assert "Files in the inbox: customers/old.csv." in erase(shop, "--dry-run")
+
+
 STRAYS = {
     "odd.csv": f"mail;town\n{EMAIL};{CITY}\n",
     "shifted.csv": f"{HEADER}\nq,Jr.,{EMAIL},{CITY},1\nc,c@x.org,Linz,3\n",
@@ -519,7 +528,7 @@ def test_a_mistyped_value_is_not_reported_as_erased(shop):
     assert ("Erased." in done.stdout, "No row had exactly that value" in done.stderr) == (False, True)
     assert "an erasure was recorded" in str(shop.statuses())
     done = shop.command("erase", "bronze.t", f"email={EMAIL}", "email=b@y.org", "--yes")
-    assert ("Erased." in done.stdout, "No row of bronze has 1 of the values" in done.stderr) == (True, True)
+    assert ("Erased." in done.stdout, "1 of the values. Check the spelling of number 2." in done.stderr) == (True, True)
 
 
 @pytest.mark.long

@@ -17,9 +17,9 @@ def rows_of(shop, size, is_held, price):
     return [*items, f"{shop}_sign,{shop},{0 if is_held else 100}"]
 
 
-def looks_like_a_fault(served, sizes):
-    lost = [len(served[shop]) for shop, size in sizes.items() if size == 0]
-    return any(each >= MANY for each in lost) or (len(lost) == len(sizes) and any(lost))
+def looks_like_a_fault(served, sizes, held):
+    lost = [len(served[shop]) for shop, size in sizes.items() if size == 0 and shop != held]
+    return any(each >= MANY for each in lost) or (any(lost) and not any(sizes.values()))
 
 
 @pytest.mark.long
@@ -32,7 +32,7 @@ def test_a_root_is_emptied_unless_all_are_or_it_loses_many(shop):
         held = rng.choice([None, None, None, *SHOPS]) if price > 1 else None
         shop.stock(*(row for name in SHOPS for row in rows_of(name, sizes[name], name == held, price)))
         ready = {name: size for name, size in sizes.items() if name != held}
-        if looks_like_a_fault(served, ready):
+        if looks_like_a_fault(served, sizes, held):
             with pytest.raises(DataError, match="may_be_empty"):
                 shop.run()
             outcomes["refused"] += 1
@@ -41,4 +41,5 @@ def test_a_root_is_emptied_unless_all_are_or_it_loses_many(shop):
             outcomes["emptied"] += any(served[name] and not size for name, size in ready.items())
             served |= {name: {f"{name}{n}": price for n in range(size)} for name, size in ready.items()}
         assert shop.served_shops() == served
-    assert outcomes["refused"] and outcomes["emptied"]
+    assert outcomes["refused"]
+    assert outcomes["emptied"]

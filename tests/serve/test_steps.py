@@ -140,6 +140,25 @@ def test_a_root_may_lose_its_few_documents_and_its_many_only_if_the_publication_
     assert stocked.served_shops() == FIRST | {"south": {}, "west": {}}
 
 
+@pytest.mark.long
+def test_the_rows_of_a_held_root_show_that_a_subcollection_is_not_empty_for_all(stocked):
+    stocked.edit(SHELVES, "gold.items", "gold.items where price < 100")
+    stocked.stock("apple,north,0", "plum,south,100")
+    stocked.run()
+    assert stocked.served_shops() == FIRST | {"south": {}}
+
+
+@pytest.mark.long
+def test_a_rollback_may_take_back_all_of_a_roots_many_documents(stocked):
+    stocked.edit(SHELVES, "gold.items", "gold.items where item <> 'plum'")
+    stocked.run()
+    stocked.stock(*(f"nail{n},south,1" for n in range(20)), file="nails.csv")
+    stocked.run()
+    stocked.act(INGEST, "rollback", to_release=1)
+    stocked.run()
+    assert stocked.served_shops() == FIRST | {"south": {}}
+
+
 def test_a_mart_that_fails_a_check_replaces_no_mart(stocked):
     stocked.edit(SHELVES, "/* key: [item] */", "/* {key: [item], checks: [expect: price < 5]} */")
     stocked.stock("apple,north,10")

@@ -1,6 +1,7 @@
 """`headwater erase`: says what would go, asks, and says what is left."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Literal
 
 import typer
@@ -14,6 +15,7 @@ from headwater.erasure.requests import Request, read_requests
 from headwater.erasure.staged_rows import StagedRows
 from headwater.errors import DataError, count, first_few
 from headwater.ingest.personal.mentions import Found
+from headwater.ledger.warehouse import WarehouseTransaction
 from headwater.project.loading import Project
 from headwater.running.ledger_access import open_current_ledger
 from headwater.stores.profile import Services
@@ -41,7 +43,7 @@ def erase(
     with open_current_ledger(project, services) as db:
         stored = [elsewhere.rows_in_bronze(db, each) for each in requests]
         has_several = len(asked) > 1 and any(stored)  # otherwise the count of rows says it all
-        unknown = min(elsewhere.values_not_in_bronze(db, each) for each in requests) if has_several else 0
+        unknown = _places_of_unknown_values(db, requests) if has_several else []
         others = [place for each in requests for place in elsewhere.other_columns(db, project, each)]
         is_repeated = any(recording.was_erased_by_0_3(db.ledger, services, each) for each in requests)
     has_rows = any(stored) or any(each.lines for each in found) or is_repeated
@@ -50,7 +52,8 @@ def erase(
     for request, staged, rows in zip(requests, found, stored, strict=True):
         _say_what_goes(request, staged, rows)
     if unknown:
-        note(f"No row of bronze has {unknown} of the values. Check their spelling.", "yellow")
+        places = first_few(list(map(str, unknown)), 20)
+        note(f"No row of bronze has {len(unknown)} of the values. Check the spelling of number {places}.", "yellow")
     if has_rows or any(each.mentions for each in found):
         say(f"These DAGs are built again, and lose their earlier releases, snapshots and exports: {', '.join(units)}.")
     own = tuple(f"{each.place}," for each in requests if requests[1:])
@@ -77,12 +80,14 @@ def erase(
         note(f"The stage still mentions it, outside the erased rows, in {first_few(paths, 10)}.", "yellow")
     if has_rows:
         say("Erased. No delivery, replay or rollback brings back a row with that value.")
+    elif any(each.mentions for each in found):
+        say("No row had exactly that value, and its mentions are dealt with. A later row that has it will be dropped.")
     else:
         note("No row had exactly that value. Check its spelling. A later row that has it will be dropped.", "yellow")
 
 
-def finish(project: Project, services: Services, choice: Choice) -> None:
-    eraser = _eraser(project, services)
+def finish(project: Project, services: Services, choice: Choice, *, allows_empty: bool = False) -> None:
+    eraser = replace(_eraser(project, services), allows_empty=allows_empty)
     with open_current_ledger(project, services) as db:
         is_any_recorded = bool(db.ledger.erasures.every_one())
     _require_none_left(_carry_out(eraser, [each.name for each in project.sources], choice))
@@ -145,6 +150,12 @@ def _eraser(project: Project, services: Services) -> Eraser:
     return Eraser(
         project, services, lambda each: print_report(each, is_last=each.task == project.units[each.dag].last_task)
     )
+
+
+def _places_of_unknown_values(db: WarehouseTransaction, requests: Sequence[Request]) -> list[int]:
+    """Counts the values from 1, as they were given. The values themselves stay out of the output and its logs."""
+    stored = {value for each in requests for value in elsewhere.values_in_bronze(db, each)}
+    return [place for place, value in enumerate(requests[0].values, 1) if value not in stored]
 
 
 def _say_what_goes(request: Request, staged: StagedRows, rows: int) -> None:

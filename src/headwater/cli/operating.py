@@ -152,13 +152,18 @@ def erase(
         Literal["keep", "remove"] | None,
         typer.Option(help="What to do, without asking, with rows that may be someone else's."),
     ] = None,
+    allows_empty: Annotated[
+        bool, typer.Option("--allow-empty", help="With --finish: confirm that the erasure is why a table is empty.")
+    ] = False,
 ) -> None:
     """Remove a person's rows from all that Headwater keeps, and keep them out."""
     from headwater.cli import erase as erasing
 
     choice: erasing.Choice = mentions or (None if is_sure else "ask")
+    if allows_empty and not is_finishing:
+        raise UsageError("--allow-empty is for --finish, after an erasure has stopped at an empty table.")
     if is_finishing and not (table or dry_run):
-        erasing.finish(*open_project(profile), choice)
+        erasing.finish(*open_project(profile), choice, allows_empty=allows_empty)
     elif table and values and not is_finishing:
         erasing.erase(*open_project(profile), table, values, is_dry_run=dry_run, is_sure=is_sure, choice=choice)
     else:

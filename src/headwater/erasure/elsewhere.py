@@ -13,7 +13,7 @@ from headwater.erasure.requests import Request
 from headwater.erasure.staged_rows import StagedRows
 from headwater.errors import count, first_few
 from headwater.ingest import delivery_log
-from headwater.ingest.files.inbox import files_of
+from headwater.ingest.files import inbox
 from headwater.ingest.personal.file_search import has_block_that
 from headwater.ingest.stage.manifests import object_of, open_stage
 from headwater.ledger.warehouse import WarehouseTransaction
@@ -36,15 +36,13 @@ def rows_in_bronze(db: WarehouseTransaction, request: Request) -> int:
     return _counts(db.engine, state, [_has_value(request)])[0] if state else 0
 
 
-def values_not_in_bronze(db: WarehouseTransaction, request: Request) -> int:
-    """Returns how many of the values no row has."""
-    asked = len(set(request.values))
+def values_in_bronze(db: WarehouseTransaction, request: Request) -> set[object]:
+    """Returns those of the request's values that some row has."""
     if not (state := _bronze_with_column(db, request)):
-        return asked
-    distinct = exp.Count(this=exp.Distinct(expressions=[exp.column(request.column, quoted=True)]))
-    select = exp.select(distinct.as_("n")).from_("input.source").where(_has_value(request))
-    [found] = db.engine.records(Query(select, {"input.source": state.relation()}))
-    return asked - int(found["n"])
+        return set()
+    column = exp.column(request.column, quoted=True).as_("found")
+    select = exp.select(column).distinct().from_("input.source").where(_has_value(request))
+    return {each["found"] for each in db.engine.records(Query(select, {"input.source": state.relation()}))}
 
 
 def other_columns(db: WarehouseTransaction, project: Project, request: Request) -> Iterator[str]:
@@ -68,7 +66,8 @@ def _in_table(db: Transaction, state: TableState, request: Request, *, is_own: b
     for name, kind in state.columns.items():
         column = exp.column(name, quoted=True)
         if is_text and kind == "text":
-            tests[name] = exp.Lower(this=exp.Trim(this=column)).isin(*(str(each).lower() for each in request.values))
+            tidied = (str(each).strip().lower() for each in request.values)
+            tests[name] = exp.Lower(this=exp.Trim(this=column)).isin(*tidied)
         elif not is_text and kind == "integer" and _are_alike(name, request):
             tests[name] = column.isin(*request.values)
     others = [exp.and_(each, _has_value(request).is_(exp.true()).not_()) if is_own else each for each in tests.values()]
@@ -124,13 +123,24 @@ def _pattern_for(values: Sequence[object], encoding: str | None) -> re.Pattern[b
     return re.compile(b"(?<![A-Za-z0-9])(?:%s)(?![A-Za-z0-9])" % b"|".join(map(re.escape, sorted(spellings))))
 
 
+def _files_in_inbox(project: Project, services: Services, found: StagedRows) -> list[str]:
+    """Returns the files that have the name or the content of a delivery with the value. One may have been renamed."""
+    unit, deliveries = found.stage.unit, [*found.lines, *found.unreadable]
+    folder = services.folder(services.profile.folders[unit.source.folder])
+    with open_current_ledger(project, services) as db:
+        notes = db.ledger.inbox.read(unit.name)
+    # With no file settled, the listing has them all. Only those whose checksum is not noted are read.
+    unsettled = {place: note._replace(settled_in=None) for place, note in notes.items()}
+    listing = inbox.with_checksums(inbox.list_files(unit.source, folder, unsettled, revision=1), folder)
+    paths, checksums = {each.path for each in deliveries}, {each.checksum for each in deliveries if each.checksum}
+    files = (each for each in (*listing.unsettled, *listing.datasets) if each.place[0] == found.name)
+    return sorted({each.place[1] for each in files if each.place[1] in paths or each.checksum in checksums})
+
+
 def beyond_reach(project: Project, services: Services, found: StagedRows, units: list[str]) -> Iterator[str]:
     source, profile = found.stage.unit.source, services.profile
     if source.type == "files":
-        inbox = profile.folders[source.folder]
-        files, datasets = files_of(found.table, services.folder(inbox))
-        present = {each.name for each in (*files, *datasets)}
-        paths = sorted(present & {each.path for each in (*found.lines, *found.unreadable)})
+        paths = _files_in_inbox(project, services, found)
         yield f"Files in the inbox{f': {first_few(paths, 10)}' if paths else ''}."
     elif source.type == "table":
         yield f"The table {found.table.table}, and the system that it is loaded from."

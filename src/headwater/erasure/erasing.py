@@ -40,6 +40,8 @@ class Eraser:
     project: Project
     services: Services
     on_report: Callable[[Report], None]
+    allows_empty: bool = False
+    """A publication may lose all its documents, even if new data or an edit could be the reason."""
 
     def __post_init__(self) -> None:
         if self.project.problems:  # what a file with a mistake reads cannot be told
@@ -160,8 +162,10 @@ class Eraser:
 
     def _run(self, dags: list[str], intent: Intent) -> bool:
         """Returns whether every task has passed."""
+        if not dags:
+            return True
         has_failed = False
-        for report in run_dags(self.project, self.services, dags, intent) if dags else ():
+        for report in run_dags(self.project, self.services, dags, intent, allows_empty=self.allows_empty):
             self.on_report(report)
             has_failed |= isinstance(report.result, HeadwaterError)
         return not has_failed

@@ -136,6 +136,8 @@ class Run:
     due_at: datetime | None = None
     """When the schedule asked for it, if it did."""
     may_release: MayRelease = "always"
+    allows_empty: bool = False
+    """A person has said that an erasure is why a publication's table is empty."""
 
     @property
     def is_by_hand(self) -> bool:

@@ -105,11 +105,12 @@ def run_dags(
     is_offline: bool = False,
     leaving_out: Collection[str] = (),
     may_release: MayRelease = "never",
+    allows_empty: bool = False,
 ) -> Generator[Report, None, None]:
     """Runs these DAGs with the intent, and has all that is downstream catch up."""
     warehouse = open_warehouse(services)
     run_id = f"cli__{clock.now():%Y-%m-%dT%H:%M:%S}_{uuid4().hex[:6]}"
-    named = Run(run_id, "cli", intent, is_dry_run, is_offline, may_release=may_release)
+    named = Run(run_id, "cli", intent, is_dry_run, is_offline, may_release=may_release, allows_empty=allows_empty)
     is_prepared = False
     with warehouse.session():
         edited = _edits_to_release(project, services, warehouse, dags, may_release) if is_shared(services) else []

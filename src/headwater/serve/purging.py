@@ -200,12 +200,6 @@ def describe(ledger: Ledger, project: Project, services: Services, unit: Serving
     return [f"an erasure has yet to reach {names}, which may still have its rows. {FINISH}"] if names else []
 
 
-def may_lose_all_rows(ledger: Ledger, project: Project, services: Services, unit: ServingUnit) -> bool:
-    """An empty table is taken for a fault, unless an erasure is being carried out."""
-    is_reached = unit.name in erasures.units_reached(ledger, project, services.stage, ledger.erasures.not_purged())
-    return is_reached or bool(stores_behind(ledger, project, services, unit))
-
-
 def before_writing(ledger: Ledger, services: Services, store: Store) -> None:
     """A new store is as clean as the warehouse. And a note that a restore has made void must not come to hold again."""
     if not ledger.erasures.every_one() or services.branch or store.last_erasure():

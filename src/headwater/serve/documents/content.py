@@ -50,6 +50,8 @@ class Contents:
     """The held roots that have merely had no data yet."""
     reasons: dict[str, str]
     """Why each is held, where the publication has a column for that."""
+    tables_of_held: set[str]
+    """The tables of subcollections and lists that have rows for a held root."""
 
 
 RowReader = Callable[[str, list[exp.Ordered]], list[Document]]
@@ -100,7 +102,10 @@ def read_contents(read: RowReader, publication: Publication, columns: Mapping[st
         )
     without_data = [root for root in held if roots.waiting and declared[root][0][roots.waiting]]
     reasons = {root: str(why) for root in held if roots.reason and (why := declared[root][0][roots.reason])}
-    return Contents(ready, held, without_data, reasons)
+    tables = {each.table: lists[name] for name, each in layout.lists.items()}
+    tables |= {each.table: parts[name] for name, each in publication.subcollections.items()}
+    tables_of_held = {table for table, rows_of in tables.items() if any(rows_of[root] for root in held)}
+    return Contents(ready, held, without_data, reasons, tables_of_held)
 
 
 def _documents(rows: list[Document], part: Subcollection, root_column: str) -> dict[str, Document]:

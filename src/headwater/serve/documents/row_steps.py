@@ -16,7 +16,7 @@ from headwater.project.settings import DuckDBFile
 from headwater.project.units import ServingUnit
 from headwater.releases.shared_tasks import rollback_target
 from headwater.releases.step import Outcome, Step
-from headwater.serve import origins, purging
+from headwater.serve import emptying, origins, purging
 from headwater.serve.documents.change_lists import ChangeList
 from headwater.serve.documents.ramp import Ramp
 from headwater.serve.documents.row_documents import RowDocuments
@@ -39,8 +39,9 @@ def write_documents(step: Step[ServingUnit]) -> Outcome:
         marks = {"publish_id": baseline.new_publish_id(), "gold_release": gold_release(db.ledger, step.unit, release)}
         purging.before_writing(db.ledger, step.services, purging.Documents(open_documents(step.services), step.unit))
         would_wipe = not state.rows and (baseline.control or {}).get("root_doc_count")
-        if would_wipe and not purging.may_lose_all_rows(db.ledger, step.project, step.services, step.unit):
-            raise DataError(f"{layout.table} is empty, which would remove every document. Nothing was published.")
+        if would_wipe and not emptying.is_due_to_erasure(db.ledger, step, release):
+            ending = emptying.ending_of_refusal(db.ledger, step)
+            raise DataError(f"{layout.table} is empty, which would remove every document. {ending}")
 
     with _opened(step, layout, baseline.sequence + 1) as (documents, listed):
         with step.writing() as (db, release):

@@ -10,11 +10,11 @@ from headwater.ledger.ledger import Ledger
 from headwater.privacy.copies import require_may_copy
 from headwater.privacy.marks import marks_of
 from headwater.privacy.masks import Mask
-from headwater.privacy.messages import joined, own_words
+from headwater.privacy.messages import Message, attach, joined, own_words
 from headwater.project.declarations.publications import Embedded, Publication, Subcollection
 from headwater.project.units import ServingUnit
 from headwater.releases.step import Outcome, Step
-from headwater.serve import origins, purging
+from headwater.serve import emptying, origins, purging
 from headwater.serve.documents.content import Content, Contents, read_contents
 from headwater.serve.documents.limits import require_one_commit, require_within_limits
 from headwater.serve.documents.snapshots import Snapshots, open_snapshots
@@ -39,9 +39,14 @@ def write_documents(step: Step[ServingUnit]) -> Outcome:
         baseline, contents = baseline_of(db.ledger, release), _contents(db.engine, step.unit.publication, tables)
         snapshots.fetch_heads(baseline.served)
         purging.before_writing(db.ledger, step.services, purging.Documents(snapshots.store, step.unit))
-        loss = _what_would_be_wiped(snapshots, step.unit.publication, contents, baseline.served)
-        if loss and not purging.may_lose_all_rows(db.ledger, step.project, step.services, step.unit):
-            raise DataError(f"{loss} Nothing was published.")
+        mask = Mask(marks_of(step.project), fields)
+        loss = _loss_of_all_roots(step.unit.publication, contents, baseline.served)
+        if not loss and not emptying.is_due_to_rollback(db.ledger, release):
+            loss = _loss_within_a_root(snapshots, step.unit.publication, contents, baseline.served, mask)
+        if loss and not emptying.is_due_to_erasure(db.ledger, step, release):
+            refusal = loss + f" {emptying.ending_of_refusal(db.ledger, step)}"
+            attach(error := DataError(str(refusal)), refusal)
+            raise error
         held = _held_snapshots(snapshots, contents.held, baseline.served)
         unchanged = _unchanged_snapshots(snapshots, contents, baseline)
         new = {root: content for root, content in contents.ready.items() if root not in unchanged}
@@ -67,7 +72,7 @@ def write_documents(step: Step[ServingUnit]) -> Outcome:
             contents.reasons,
         )
         db.ledger.tasks.finish(release, step.task, origins.with_origins(db.ledger, release, baseline, prepared, fields))
-        mask, to_verify = Mask(marks_of(step.project), fields), held if baseline.verifies else {}
+        to_verify = held if baseline.verifies else {}
         warnings = _warn_of_held(db.ledger, mask, step.unit, snapshots, prepared, to_verify)
 
     written = count(sum(map(len, documents)), "document", "documents")
@@ -75,12 +80,16 @@ def write_documents(step: Step[ServingUnit]) -> Outcome:
     return Outcome("\n".join([message, *warnings]), is_warning=bool(warnings))
 
 
-def _what_would_be_wiped(
-    snapshots: Snapshots, publication: Publication, contents: Contents, served: dict[str, str]
-) -> str | None:
-    """An empty table is far more often a fault than a wish. A customer whose last order is gone is no fault."""
+def _loss_of_all_roots(publication: Publication, contents: Contents, served: dict[str, str]) -> Message | None:
     if served and not contents.ready and not contents.held:
-        return f"{publication.listing.table} is empty, which would remove every root."
+        return own_words(f"{publication.listing.table} is empty, which would remove every root.")
+    return None
+
+
+def _loss_within_a_root(
+    snapshots: Snapshots, publication: Publication, contents: Contents, served: dict[str, str], mask: Mask
+) -> Message | None:
+    """Finds a subcollection or a list whose emptying looks like a fault. A customer's last order may go."""
     parts: list[tuple[str, Subcollection | Embedded]] = [
         *publication.subcollections.items(),
         *publication.document.lists.items(),
@@ -89,14 +98,14 @@ def _what_would_be_wiped(
         if part.may_be_empty:
             continue
         empty = {root for root, content in contents.ready.items() if not _rows_of_part(content, name, part)}
-        is_empty_for_all = empty == contents.ready.keys()
+        is_empty_for_all = empty == contents.ready.keys() and part.table not in contents.tables_of_held
         for root in sorted(empty & served.keys()):
             lost = _rows_lost(snapshots, root, served[root], contents.ready[root], name, part)
             if lost >= (1 if is_empty_for_all else _MANY_ROWS):
-                return (
-                    f"{part.table} has no rows for '{root}', which is served with {lost:,}. "
-                    f"If that is right, give `{name}` the setting `may_be_empty: true`."
-                )
+                whose = mask.quote(origins.ID, f"'{root}'", "a root")
+                others = " It has none for any other root either." if is_empty_for_all else ""
+                advice = f"If that is right, give `{name}` the setting `may_be_empty: true`."
+                return f"{part.table} has no rows for " + whose + f", which is served with {lost:,}.{others} {advice}"
     return None
 
 
