@@ -40,6 +40,7 @@ def test_where_a_delivery_may_be_the_reason_a_person_has_to_allow_it(crm):
         crm.run()
     stopped = erase(crm, "a", "b")
     assert (stopped.returncode, "erase --finish --allow-empty" in stopped.stdout + stopped.stderr) == (1, True)
+    assert "The last run of serve_shop failed" in stopped.stderr
     assert (crm.command("erase", "--finish").returncode, crm.control["root_doc_count"]) == (1, 2)
 
     assert (crm.command("erase", "--finish", "--allow-empty").returncode, crm.control["root_doc_count"]) == (0, 0)

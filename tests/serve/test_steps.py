@@ -159,6 +159,19 @@ def test_a_rollback_may_take_back_all_of_a_roots_many_documents(stocked):
     assert stocked.served_shops() == FIRST | {"south": {}}
 
 
+@pytest.mark.long
+def test_a_rollback_to_a_release_that_was_refused_is_refused_too(stocked):
+    stocked.edit(SHELVES, "gold.items", "gold.items where price < 100")
+    stocked.run()
+    for name, rows in (("bad", ["apple,north,100", "pear,north,100", "plum,south,100"]), ("next", ["fig,north,200"])):
+        stocked.stock(*rows, file=f"{name}.csv")
+        with pytest.raises(DataError, match="no rows for 'north', 'south', which are served with 3"):
+            stocked.run()
+    with pytest.raises(DataError, match="may_be_empty"):
+        stocked.act(INGEST, "rollback", to_release=2)
+    assert stocked.served_shops() == FIRST
+
+
 def test_a_mart_that_fails_a_check_replaces_no_mart(stocked):
     stocked.edit(SHELVES, "/* key: [item] */", "/* {key: [item], checks: [expect: price < 5]} */")
     stocked.stock("apple,north,10")

@@ -44,6 +44,7 @@ def erase(
         stored = [elsewhere.rows_in_bronze(db, each) for each in requests]
         has_several = len(asked) > 1 and any(stored)  # otherwise the count of rows says it all
         unknown = _places_of_unknown_values(db, requests) if has_several else []
+        failed = [name for name in units if db.ledger.failures.unresolved(name)]
         others = [place for each in requests for place in elsewhere.other_columns(db, project, each)]
         is_repeated = any(recording.was_erased_by_0_3(db.ledger, services, each) for each in requests)
     has_rows = any(stored) or any(each.lines for each in found) or is_repeated
@@ -65,6 +66,9 @@ def erase(
         say(f"These branches are to be emptied, and their next run builds them again: {', '.join(emptied)}.")
     beyond = [line for each in found for line in elsewhere.beyond_reach(project, services, each, units)]
     _say_list("Out of reach:", [*beyond, *branches.beyond_reach(project, services)])
+    if failed:
+        why = "The erasure cannot finish until that is mended, and nothing can be rolled back meanwhile"
+        note(f"The last run of {', '.join(failed)} failed. {why}. If that takes a rollback, make it first.", "yellow")
     if is_dry_run:
         return
     if not is_sure and not typer.confirm("This cannot be undone. Erase?", err=True):

@@ -9,8 +9,6 @@ from headwater.releases.plans import extents
 from headwater.releases.step import Step
 from headwater.serve import purging
 
-_ALLOW = "If an erasure is the reason, run: headwater erase --finish --allow-empty"
-
 
 def is_due_to_erasure(ledger: Ledger, step: Step[ServingUnit], release: Release) -> bool:
     """Returns whether an erasure is all that can have taken rows away, or else a person has said that it has."""
@@ -24,8 +22,14 @@ def is_due_to_rollback(ledger: Ledger, release: Release) -> bool:
     return release.follows_rollback and _has_nothing_new(ledger, release)
 
 
-def ending_of_refusal(ledger: Ledger, step: Step[ServingUnit]) -> str:
-    return f"Nothing was published. {_ALLOW}" if _is_erasing(ledger, step) else "Nothing was published."
+def ending_of_refusal(ledger: Ledger, step: Step[ServingUnit], release: Release) -> str:
+    if _is_erasing(ledger, step):
+        advice = "If an erasure is the reason for all of that, run: headwater erase --finish --allow-empty"
+    elif release.follows_rollback:
+        advice = f"To take wrong documents back meanwhile, run: headwater rollback {step.unit.name} --to RELEASE"
+    else:
+        return "Nothing was published."
+    return f"Nothing was published. {advice}"
 
 
 def _is_erasing(ledger: Ledger, step: Step[ServingUnit]) -> bool:
@@ -38,6 +42,9 @@ def _has_nothing_new(ledger: Ledger, release: Release) -> bool:
     pairs, seen = [(ledger.releases.newest(release.unit), release)], set[tuple[str, int, int]]()
     for before, now in pairs:
         if isinstance(now.intent, Rollback):
+            # A rollback to a later release than the published one brings what was new in that release.
+            if before is None or (now.intent.to_release or now.release) > before.release:
+                return False
             continue
         if before is None or (before.code_hash, before.day) != (now.code_hash, now.day):
             return False

@@ -40,7 +40,7 @@ def write_documents(step: Step[ServingUnit]) -> Outcome:
         purging.before_writing(db.ledger, step.services, purging.Documents(open_documents(step.services), step.unit))
         would_wipe = not state.rows and (baseline.control or {}).get("root_doc_count")
         if would_wipe and not emptying.is_due_to_erasure(db.ledger, step, release):
-            ending = emptying.ending_of_refusal(db.ledger, step)
+            ending = emptying.ending_of_refusal(db.ledger, step, release)
             raise DataError(f"{layout.table} is empty, which would remove every document. {ending}")
 
     with _opened(step, layout, baseline.sequence + 1) as (documents, listed):

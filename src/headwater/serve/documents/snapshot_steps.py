@@ -42,9 +42,9 @@ def write_documents(step: Step[ServingUnit]) -> Outcome:
         mask = Mask(marks_of(step.project), fields)
         loss = _loss_of_all_roots(step.unit.publication, contents, baseline.served)
         if not loss and not emptying.is_due_to_rollback(db.ledger, release):
-            loss = _loss_within_a_root(snapshots, step.unit.publication, contents, baseline.served, mask)
+            loss = _losses_within_roots(snapshots, step.unit.publication, contents, baseline.served, mask)
         if loss and not emptying.is_due_to_erasure(db.ledger, step, release):
-            refusal = loss + f" {emptying.ending_of_refusal(db.ledger, step)}"
+            refusal = loss + f" {emptying.ending_of_refusal(db.ledger, step, release)}"
             attach(error := DataError(str(refusal)), refusal)
             raise error
         held = _held_snapshots(snapshots, contents.held, baseline.served)
@@ -86,27 +86,31 @@ def _loss_of_all_roots(publication: Publication, contents: Contents, served: dic
     return None
 
 
-def _loss_within_a_root(
+def _losses_within_roots(
     snapshots: Snapshots, publication: Publication, contents: Contents, served: dict[str, str], mask: Mask
 ) -> Message | None:
-    """Finds a subcollection or a list whose emptying looks like a fault. A customer's last order may go."""
+    """Names each subcollection and list whose emptying looks like a fault. A customer's last order may go."""
     parts: list[tuple[str, Subcollection | Embedded]] = [
         *publication.subcollections.items(),
         *publication.document.lists.items(),
     ]
+    losses = []
     for name, part in parts:
         if part.may_be_empty:
             continue
         empty = {root for root, content in contents.ready.items() if not _rows_of_part(content, name, part)}
         is_empty_for_all = empty == contents.ready.keys() and part.table not in contents.tables_of_held
-        for root in sorted(empty & served.keys()):
-            lost = _rows_lost(snapshots, root, served[root], contents.ready[root], name, part)
-            if lost >= (1 if is_empty_for_all else _MANY_ROWS):
-                whose = mask.quote(origins.ID, f"'{root}'", "a root")
-                others = " It has none for any other root either." if is_empty_for_all else ""
-                advice = f"If that is right, give `{name}` the setting `may_be_empty: true`."
-                return f"{part.table} has no rows for " + whose + f", which is served with {lost:,}.{others} {advice}"
-    return None
+        lost = {
+            root: _rows_lost(snapshots, root, served[root], contents.ready[root], name, part)
+            for root in sorted(empty & served.keys())
+        }
+        if roots := [root for root, rows in lost.items() if rows >= (1 if is_empty_for_all else _MANY_ROWS)]:
+            whose = mask.quote_roots(origins.ID, [f"'{root}'" for root in roots], 10)
+            served_with = f"which {'are' if roots[1:] else 'is'} served with {sum(lost[root] for root in roots):,}."
+            others = " It has none for any other root either." if is_empty_for_all else ""
+            advice = f"If that is right, give `{name}` the setting `may_be_empty: true`."
+            losses.append(f"{part.table} has no rows for " + whose + f", {served_with}{others} {advice}")
+    return joined(" ", losses) if losses else None
 
 
 def _rows_of_part(content: Content, name: str, part: Subcollection | Embedded) -> object:
