@@ -1,4 +1,5 @@
 import os
+import signal
 import tempfile
 from datetime import timedelta
 from functools import cache
@@ -26,6 +27,8 @@ for _name in list(os.environ):
 os.environ |= {"XDG_CACHE_HOME": f"{_airflow_home.name}/cache"}
 os.environ |= {"AIRFLOW_HOME": _airflow_home.name, "NO_GCE_CHECK": "true", "GRPC_VERBOSITY": "ERROR"}
 
+# A shell's background job ignores Ctrl-C, and so would every command that a test starts in order to interrupt it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # A test reads its project again for every task. Parsing the same text once saves minutes.
 draft.parse_model = cache(draft.parse_model)
