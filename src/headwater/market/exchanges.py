@@ -125,7 +125,7 @@ def unfinished_bars(rows: "pa.Table", delivery: Delivery) -> dict[int, str]:
     """Screens a price file for bars whose session had not closed when the file was saved."""
     import pyarrow.compute as pc
 
-    saved = delivery.saved_at
+    saved = min(delivery.saved_at, delivery.received_at)
     recent = pc.indices_nonzero(pc.greater_equal(rows["date"], saved.date() - _DAY).combine_chunks())
     reasons = {}
     for at, bar in zip(recent.to_pylist(), rows.select(["symbol", "date"]).take(recent).to_pylist(), strict=True):

@@ -82,6 +82,28 @@ def test_a_part_that_is_left_from_the_last_export_is_doubted_until_it_is_removed
     assert (deliver(crm, {}), bronze(crm)) == (None, [(0, "new"), (1, "new")])
 
 
+def save_ahead_of_the_clock(shop, files, minutes):
+    """As a file server does whose clock is fast, or an archive that was made in another time zone."""
+    for name, content in files.items():
+        shop.drop(f"t/{name}", content)
+        backdate(shop, name, minutes=-minutes)
+
+
+def test_a_deleted_part_takes_no_rows_away_though_the_parts_are_dated_in_the_future(crm):
+    save_ahead_of_the_clock(crm, {f"part-0000{at}-7c1e.csv": part(at) for at in range(3)}, minutes=120)
+    assert (deliver(crm, {}), ids(crm)) == (None, [0, 1, 2])
+    crm.remove("data/inbox/t/part-00001-7c1e.csv")
+    assert (deliver(crm, {}), ids(crm)) == (None, [0, 1, 2])
+
+
+@pytest.mark.long
+def test_a_part_that_is_left_is_doubted_though_the_parts_are_dated_in_the_future(crm):
+    save_ahead_of_the_clock(crm, {f"a-00000000000{at}.csv": part(at) for at in range(3)}, minutes=120)
+    deliver(crm, {})
+    save_ahead_of_the_clock(crm, {f"a-00000000000{at}.csv": part(at, v="new") for at in range(2)}, minutes=125)
+    assert "may be left from an earlier export: t/a-000000000002.csv" in deliver(crm, {})
+
+
 @pytest.mark.long
 def test_files_that_came_together_and_share_no_row_are_all_doubted_until_a_marker_joins_them(crm):
     deliver(crm, {"old.txt": part(9)})

@@ -143,7 +143,8 @@ class Judge:
 
     def _has_moved(self, entry: Delivery, file: InboxFile) -> bool:
         """A new file may say what an old one said, so the same bytes are not always enough."""
-        has_same_time = entry.saved_at == min(_saved_at(file), entry.received_at)
+        # For a file that was dated in the future, a log from before version 0.4 has the time of its receipt.
+        has_same_time = entry.saved_at in (_saved_at(file), min(_saved_at(file), entry.received_at))
         if entry.place not in self._present and self._last_seen[entry.place] is entry:
             if self._folder_values(entry.place) != self._folder_values(file.place):  # so it has other rows
                 return has_same_time and self._replaces_file(file.place)
@@ -163,7 +164,9 @@ class Judge:
 
     def _has_new_time(self, file: InboxFile) -> bool:
         seen = self._last_seen.get(file.place)
-        return seen is not None and seen.file_checksum == file.checksum and _saved_at(file) > seen.received_at
+        if seen is None or seen.file_checksum != file.checksum:
+            return False
+        return _saved_at(file) > max(seen.saved_at, seen.received_at)
 
     def _checksum_at(self, place: Place) -> str | None:
         return self._checksums.get(place, self._last_seen[place].file_checksum) if place in self._present else None
@@ -261,8 +264,7 @@ def _saved_at(file: InboxFile) -> datetime:
 
 
 def entry_for(file: InboxFile) -> Delivery:
-    now = clock.now()
-    saved_at = min(_saved_at(file), now)
+    saved_at, now = _saved_at(file), clock.now()
     return Delivery(0, *file.place, file.checksum, saved_at, now, size=file.entry.size, file_checksum=file.checksum)
 
 
