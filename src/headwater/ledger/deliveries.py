@@ -41,7 +41,7 @@ class Delivery:
     checksum: str | None
     """Of the bytes in the stage that its rows are read from."""
     saved_at: datetime
-    """By the clock of whoever saved the file, so it can be later than `received_at`."""
+    """When the file was saved, by the clock of whoever saved it. So this can be later than `received_at`."""
     received_at: datetime
     source_cursor: str | None = None
     kind: Kind = "delivered"

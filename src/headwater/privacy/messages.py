@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from headwater.errors import describe
+from headwater.errors import DataError, describe
 from headwater.privacy.marks import Marks
 from headwater.privacy.origins import ANY_COLUMN, Origin
 
@@ -80,6 +80,12 @@ def stored(text: str, parts: str | None, otherwise: str) -> Message:
 
 def attach(error: BaseException, message: Message) -> None:
     error.__dict__["message_with_values"] = message
+
+
+def data_error(message: Message) -> DataError:
+    """Returns an error that says the message, and has it attached."""
+    attach(error := DataError(str(message)), message)
+    return error
 
 
 def attached_to(error: BaseException) -> Message | None:

@@ -13,11 +13,10 @@ WATCH_DAG = "watch_freshness"
 DEMO = "demo"
 DEMO_FOLDER = "data/demo"
 _SIZE = r"^\d+(\.\d+)? ?[MGT]i?B$"
-"""include/ is deployed, an absolute path may be a mounted volume, and a variable is checked once it is filled in."""
 
 
 def _is_within_reach_of_jobs(folder: str) -> bool:
-    """A job has buckets, the project's include/, and what is mounted in its container. A variable may name any."""
+    """A job has buckets, the project's include/, and its mounted volumes. A variable is checked once it is filled."""
     return folder.startswith(("gs://", "/", "$")) or normpath(folder).startswith("include/")
 
 

@@ -8,7 +8,7 @@ from headwater.engines.interface import Filled, Transaction, quote_all
 from headwater.errors import DataError, ProjectError, suggest
 from headwater.ledger.records.releases import Release
 from headwater.ledger.warehouse import WarehouseTransaction
-from headwater.privacy.messages import attach, joined
+from headwater.privacy.messages import data_error, joined
 from headwater.project.declarations.dbt import Output
 from headwater.project.models.checks import TableChecks, key_checks
 from headwater.project.spec import Location, Origin
@@ -89,9 +89,7 @@ def store_output(
     verdict = checks.run_checks(db.engine.records, own, queries, checks.Past(), inputs.with_table(table, built_from))
     if verdict.failures:
         where = f"Readers still see the last release. The rows are in {built.built_in}."
-        message = joined("\n", [*(each.message for each in verdict.failures), where])
-        attach(error := DataError(str(message)), message)
-        raise error
+        raise data_error(joined("\n", [*(each.message for each in verdict.failures), where]))
     before = db.ledger.tables.one(unit.name, release.release - 1, table)
     target = Target(table, release.release, columns, key, release.fingerprint, before)
     state = store_difference(db.engine, target, built.rows, noisy=columns)  # only that program knows which are sums

@@ -10,7 +10,7 @@ from headwater.ledger.ledger import Ledger
 from headwater.privacy.copies import require_may_copy
 from headwater.privacy.marks import marks_of
 from headwater.privacy.masks import Mask
-from headwater.privacy.messages import Message, attach, joined, own_words
+from headwater.privacy.messages import Message, data_error, joined, own_words
 from headwater.project.declarations.publications import Embedded, Publication, Subcollection
 from headwater.project.units import ServingUnit
 from headwater.releases.step import Outcome, Step
@@ -44,9 +44,7 @@ def write_documents(step: Step[ServingUnit]) -> Outcome:
         if not loss and not emptying.is_due_to_rollback(db.ledger, release):
             loss = _losses_within_roots(snapshots, step.unit.publication, contents, baseline.served, mask)
         if loss and not emptying.is_due_to_erasure(db.ledger, step, release):
-            refusal = loss + f" {emptying.ending_of_refusal(db.ledger, step, release)}"
-            attach(error := DataError(str(refusal)), refusal)
-            raise error
+            raise data_error(loss + f" {emptying.ending_of_refusal(db.ledger, step, release)}")
         held = _held_snapshots(snapshots, contents.held, baseline.served)
         unchanged = _unchanged_snapshots(snapshots, contents, baseline)
         new = {root: content for root, content in contents.ready.items() if root not in unchanged}
@@ -104,7 +102,9 @@ def _losses_within_roots(
             root: _rows_lost(snapshots, root, served[root], contents.ready[root], name, part)
             for root in sorted(empty & served.keys())
         }
-        if roots := [root for root, rows in lost.items() if rows >= (1 if is_empty_for_all else _MANY_ROWS)]:
+        smallest_suspect_loss = 1 if is_empty_for_all else _MANY_ROWS
+        roots = [root for root, rows in lost.items() if rows >= smallest_suspect_loss]
+        if roots:
             whose = mask.quote_roots(origins.ID, [f"'{root}'" for root in roots], 10)
             served_with = f"which {'are' if roots[1:] else 'is'} served with {sum(lost[root] for root in roots):,}."
             others = " It has none for any other root either." if is_empty_for_all else ""
